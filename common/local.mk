@@ -1,0 +1,13 @@
+noinst_LIBRARIES += libcommon.a
+libcommon_a_SOURCES = \
+	common/buffer.c common/buffer.h \
+	common/cleanup.h \
+	common/clock.h \
+	common/cursor.h \
+	common/digest.c common/digest.h \
+	common/error.c common/error.h \
+	common/file.c common/file.h \
+	common/hash.c common/hash.h \
+	common/json_writer.c common/json_writer.h \
+	common/text.c common/text.h \
+	common/vector.c common/vector.h
