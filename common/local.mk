@@ -9,5 +9,6 @@ libcommon_a_SOURCES = \
 	common/file.c common/file.h \
 	common/hash.c common/hash.h \
 	common/json_writer.c common/json_writer.h \
+	common/reason.h \
 	common/text.c common/text.h \
 	common/vector.c common/vector.h
