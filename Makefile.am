@@ -13,7 +13,6 @@ bin_PROGRAMS =
 pkglibexec_PROGRAMS =
 check_PROGRAMS =
 noinst_LIBRARIES =
-TESTS =
 BUILT_SOURCES =
 CLEANFILES =
 EXTRA_DIST = LICENSE README.md docs scripts

@@ -1,0 +1,32 @@
+check_PROGRAMS += unit-tests
+unit_tests_SOURCES = tests/unit/main.c tests/unit/unit.h
+unit_tests_CFLAGS = $(AM_CFLAGS) $(CHECK_CFLAGS)
+unit_tests_LDADD = $(unit_tested) libcommon.a $(unit_libs) $(NETTLE_LIBS) $(CHECK_LIBS)
+
+# The project's archives that the suites test, each before those that it calls.
+unit_tested =
+# The system's libraries that those archives need.
+unit_libs = $(JANSSON_LIBS)
+
+# One line a suite.
+unit_tests_SOURCES += tests/unit/test_buffer.c
+unit_tests_SOURCES += tests/unit/test_cursor.c
+unit_tests_SOURCES += tests/unit/test_digest.c
+unit_tests_SOURCES += tests/unit/test_error.c
+unit_tests_SOURCES += tests/unit/test_file.c
+unit_tests_SOURCES += tests/unit/test_hash.c
+unit_tests_SOURCES += tests/unit/test_json_writer.c
+unit_tests_SOURCES += tests/unit/test_text.c
+
+EXTRA_DIST += setup.cfg tests/harness tests/system
+
+run_python = TRACESYM_BUILD='$(abs_top_builddir)' PYTHONPATH='$(abs_top_srcdir)/tests' $(PYTHON) -B
+
+.PHONY: check-unit check-system
+check-local: check-unit check-system
+
+check-unit: unit-tests$(EXEEXT)
+	./unit-tests$(EXEEXT)
+
+check-system: all
+	$(run_python) -m pytest $(srcdir)/tests/system $(PYTEST_FLAGS)

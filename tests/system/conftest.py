@@ -1,0 +1,68 @@
+"""The fixtures that every system test may ask for."""
+
+from contextlib import ExitStack
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from harness.client import Client  # noqa: E402
+from harness.daemon import Daemon  # noqa: E402
+from harness.programs import BUILD  # noqa: E402
+from harness.toolchain import run  # noqa: E402
+
+
+@pytest.fixture
+def cleanup():
+    with ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def start_daemon(cleanup):
+    """Starts a daemon from Daemon's arguments, such as extra flags."""
+    return lambda *flags, **options: cleanup.enter_context(Daemon(*flags, **options))
+
+
+@pytest.fixture
+def daemon(start_daemon):
+    """A daemon with an empty store, for this test alone."""
+    return start_daemon()
+
+
+@pytest.fixture(scope="session")
+def shared_daemon():
+    """One long-lived daemon, which holds whatever earlier tests sent it."""
+    with Daemon() as running:
+        yield running
+
+
+@pytest.fixture
+def make_client(cleanup):
+    """Makes a client from Client's arguments: a server's address, and a bindir."""
+    return lambda *arguments, **options: cleanup.enter_context(Client(*arguments, **options))
+
+
+@pytest.fixture
+def client(make_client, daemon):
+    return make_client(daemon.address)
+
+
+@pytest.fixture
+def shared_client(make_client, shared_daemon):
+    return make_client(shared_daemon.address)
+
+
+@pytest.fixture
+def private_client(make_client):
+    """A client that starts its own daemon, which is stopped after the test."""
+    return make_client("private")
+
+
+@pytest.fixture(scope="session")
+def installed(tmp_path_factory):
+    """The prefix of a staged `make install`: it holds bin/ and libexec/tracesym/."""
+    stage = tmp_path_factory.mktemp("installed")
+    run("make", "-C", BUILD, "install", f"DESTDIR={stage}")
+    (daemon_program,) = stage.glob("**/bin/tracesymd")
+    return daemon_program.parents[1]
