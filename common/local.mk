@@ -9,6 +9,11 @@ libcommon_a_SOURCES = \
 	common/file.c common/file.h \
 	common/hash.c common/hash.h \
 	common/json_writer.c common/json_writer.h \
+	common/json_tree.h \
+	common/lock.h \
+	common/log.c common/log.h \
 	common/reason.h \
+	common/stream.h \
+	common/warnings.c common/warnings.h \
 	common/text.c common/text.h \
 	common/vector.c common/vector.h
