@@ -18,11 +18,11 @@ unit_tests_SOURCES += tests/unit/test_hash.c
 unit_tests_SOURCES += tests/unit/test_json_writer.c
 unit_tests_SOURCES += tests/unit/test_text.c
 
-EXTRA_DIST += setup.cfg tests/harness tests/system
+EXTRA_DIST += .clang-format .clang-tidy setup.cfg tests/harness tests/system
 
 run_python = TRACESYM_BUILD='$(abs_top_builddir)' PYTHONPATH='$(abs_top_srcdir)/tests' $(PYTHON) -B
 
-.PHONY: check-unit check-system
+.PHONY: check-unit check-system tidy
 check-local: check-unit check-system
 
 check-unit: unit-tests$(EXEEXT)
@@ -30,3 +30,8 @@ check-unit: unit-tests$(EXEEXT)
 
 check-system: all
 	$(run_python) -m pytest $(srcdir)/tests/system $(PYTEST_FLAGS)
+
+# For scripts/test, which lists the files.
+tidy: $(BUILT_SOURCES)
+	xargs -a tidy-files -d '\n' -P $(TIDY_JOBS) -I{} clang-tidy-19 --quiet {} -- \
+		$(DEFS) $(DEFAULT_INCLUDES) $(AM_CPPFLAGS) $(CHECK_CFLAGS) -std=gnu11

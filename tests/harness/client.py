@@ -64,10 +64,9 @@ class Client:
 
     def spawn(self, *arguments: str | Path, **options: Any) -> "subprocess.Popen[str]":
         """Start tracesymc as a co-process, on line-buffered pipes unless `options` say else."""
-        defaults = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "cwd": self.folder,
-                    "env": self.env}
-        return subprocess.Popen([self.program, *arguments], text=True, bufsize=1,
-                                **(defaults | options))
+        options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "cwd": self.folder,
+                   "env": self.env, **options}
+        return subprocess.Popen([self.program, *arguments], text=True, bufsize=1, **options)
 
     def _reports(self) -> str:
         return "".join(path.read_text(errors="replace") for path in self.folder.glob("sanitizer.*"))

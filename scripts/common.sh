@@ -1,0 +1,70 @@
+# shellcheck shell=bash
+# What scripts/demo and scripts/test share: Debian's packages, and builds under build/.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+jobs=$(nproc)
+
+say() {
+	printf '== %s\n' "$*" >&2
+}
+
+# install_packages PATTERN: install what is missing of the packages whose mark matches.
+install_packages() {
+	if ! command -v apt-get >/dev/null; then
+		say "No apt-get here; assuming the equivalents of $root/scripts/packages are installed"
+		return
+	fi
+	local mark package missing=() as_root=()
+	while read -r mark package; do
+		if [[ $mark =~ ^($1)$ ]] &&
+			[[ $(dpkg-query -Wf '${db:Status-Status}' "$package" 2>/dev/null) != installed* ]]; then
+			missing+=("$package")
+		fi
+	done <"$root/scripts/packages"
+	((${#missing[@]})) || return 0
+
+	say "Installing ${missing[*]}"
+	if ((EUID)); then
+		if ! command -v sudo >/dev/null; then
+			say "There is no sudo; as root, run: apt-get install ${missing[*]}"
+			return 1
+		fi
+		as_root=(sudo)
+	fi
+	# One unreachable source fails the update, though the packages may come from another.
+	"${as_root[@]}" apt-get update -qq >&2 || true
+	"${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-remove \
+		--no-install-recommends -o DPkg::Lock::Timeout=300 "${missing[@]}" </dev/null >&2
+}
+
+# Print a source folder that a separate build folder can use. Autoconf refuses a tree that has been
+# configured in place, so that one is copied and the copy cleaned.
+source_folder() {
+	if [[ ! -e $root/config.status ]]; then
+		echo "$root"
+		return
+	fi
+	local copy=$root/build/source
+	rm -rf "$copy" && mkdir -p "$copy" &&
+		tar -C "$root" --exclude=./build --exclude=./.git --format=posix -c . | tar -C "$copy" -x &&
+		make -s -C "$copy" distclean >/dev/null && echo "$copy"
+}
+
+# configure_in NAME [ARGUMENT...]: configure build/NAME, unless that has been done in the same way.
+configure_in() {
+	local folder=$root/build/$1 source
+	shift
+	[[ -e $root/configure ]] || (cd "$root" && autoreconf -i 2>&1 | sed '/: installing /d' >&2) ||
+		return
+	source=$(source_folder) || return
+	# Relative, because make cannot have a blank in the source folder's name.
+	local command=("$(realpath -m --relative-to="$folder" "$source")/configure" -q "$@")
+	[[ -e $folder/Makefile && $(cat "$folder/configured" 2>/dev/null) == "${command[*]}" ]] && return
+	rm -rf "$folder" && mkdir -p "$folder" &&
+		(cd "$folder" && "${command[@]}" >&2 && echo "${command[*]}" >configured)
+}
+
+# make_in NAME [ARGUMENT...]
+make_in() {
+	make -s --no-print-directory -j"$jobs" -C "$root/build/$1" "${@:2}"
+}
