@@ -5,6 +5,7 @@ libcommon_a_SOURCES = \
 	common/clock.h \
 	common/cursor.h \
 	common/digest.c common/digest.h \
+	common/elf_identity.c common/elf_identity.h \
 	common/error.c common/error.h \
 	common/file.c common/file.h \
 	common/hash.c common/hash.h \
