@@ -1,0 +1,36 @@
+# What tracesymc and the drop-in commands share. libcurl is loaded at run time, and only if needed.
+noinst_LIBRARIES += libclient.a
+libclient_a_SOURCES = \
+	client/arguments.c client/arguments.h \
+	client/binary.c client/binary.h \
+	client/client.c client/client.h \
+	client/companion_ids.c client/companion_ids.h \
+	client/companion_paths.c client/companion_paths.h \
+	client/companions.c client/companions.h \
+	client/console.c client/console.h \
+	client/digest_memo.c client/digest_memo.h \
+	client/http/connect.c client/http/connect.h \
+	client/http/curl.c client/http/curl.h \
+	client/http/exchange.c client/http/exchange.h \
+	client/http/plain.c client/http/plain.h \
+	client/job.c client/job.h \
+	client/line_reader.c client/line_reader.h \
+	client/local_file.c client/local_file.h \
+	client/lookup.c client/lookup.h \
+	client/modules.c client/modules.h \
+	client/output.c client/output.h \
+	client/path.c client/path.h \
+	client/private_daemon.c client/private_daemon.h \
+	client/process.c client/process.h \
+	client/server.c client/server.h
+client_libs = libclient.a libcommon.a $(JANSSON_LIBS) $(NETTLE_LIBS) $(ZLIB_LIBS) $(ZSTD_LIBS)
+
+bin_PROGRAMS += tracesymc
+tracesymc_LDADD = $(client_libs)
+tracesymc_DEPENDENCIES = libclient.a libcommon.a
+tracesymc_SOURCES = client/main.c client/command.h
+tracesymc_SOURCES += client/commands/lookup.c
+tracesymc_SOURCES += client/commands/status.c
+tracesymc_SOURCES += client/commands/stop.c
+tracesymc_SOURCES += client/commands/symbolize.c
+tracesymc_SOURCES += client/commands/upload.c

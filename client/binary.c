@@ -1,0 +1,254 @@
+#include "client/binary.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <sys/random.h>
+
+#include "client/companions.h"
+#include "client/console.h"
+#include "client/digest_memo.h"
+#include "client/path.h"
+
+enum {
+	BOUNDARY_BYTES = 16
+};
+
+struct sharing {
+	struct ts_client *client;
+	struct ts_local_file file;
+	enum ts_lifetime lifetime;
+	struct ts_binary *binary;
+};
+
+void ts_binary_deinit(struct ts_binary *binary)
+{
+	json_decref(binary->description);
+	ts_error_destroy(binary->conflict);
+	*binary = (struct ts_binary){ 0 };
+}
+
+bool ts_error_is_about_a_file(const struct ts_error *err)
+{
+	return ts_error_code_status(err->code) == 422 || err->code == TS_ERROR_NOT_FOUND ||
+	       err->code == TS_ERROR_CONFLICT || err->code == TS_ERROR_TOO_LARGE;
+}
+
+static struct ts_error *take_digest(const struct sharing *sharing, const json_t *reply)
+{
+	struct ts_id id;
+	ts_cleanup_error struct ts_error *err =
+		ts_id_parse(ts_text_of(ts_json_member(reply, "digest")), &id);
+	if (err || !ts_id_is_digest(id.text))
+		return ts_server_confused(sharing->client->server);
+	memcpy(sharing->binary->digest.text, id.text, sizeof(struct ts_digest));
+	return NULL;
+}
+
+static struct ts_error *take_description(const struct sharing *sharing,
+					 const struct ts_response *response)
+{
+	json_decref(sharing->binary->description);
+	sharing->binary->description = ts_response_json(response);
+	return sharing->binary->description ? NULL : ts_server_confused(sharing->client->server);
+}
+
+/* Leaves the description NULL if the daemon lacks the file. */
+static struct ts_error *describe(const struct sharing *sharing)
+{
+	char target[sizeof("/v1/binaries/") + sizeof(struct ts_digest)];
+	snprintf(target, sizeof(target), "/v1/binaries/%s", sharing->binary->digest.text);
+	struct ts_request request = { .method = "GET", .target = target };
+	ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
+	ts_cleanup_error struct ts_error *err =
+		ts_server_send(sharing->client->server, &request, &response);
+	if (err)
+		return err->code == TS_ERROR_MISSING ? NULL : ts_steal(err);
+	return take_description(sharing, &response);
+}
+
+/* Post to /v1/binaries, or to the binary's own route if @p to_digest is not NULL. */
+static struct ts_error *post(const struct sharing *sharing, const char *to_digest,
+			     struct ts_request request, struct ts_response *response)
+{
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer target = { 0 };
+	ts_buffer_string(&target, "/v1/binaries");
+	if (to_digest)
+		ts_buffer_format(&target, "/%s", to_digest);
+	else
+		ts_query_add(&target, "name", ts_path_base(sharing->file.name));
+	ts_query_add(&target, "keep", sharing->lifetime == TS_AS_DATA ? "true" : "false");
+	ts_query_add(&target, "index", "false");
+	request.method = "POST";
+	request.verb = "uploading";
+	if (!(request.target = ts_buffer_c_string(&target)))
+		return &ts_enomem;
+	struct ts_error *err = ts_server_send(sharing->client->server, &request, response);
+	for (size_t i = 0; i < request.part_count; i++) {
+		const struct ts_local_file *file = request.parts[i].file;
+		struct ts_error *changed = file ? ts_local_file_check_unchanged(file) : NULL;
+		if (changed) {
+			ts_error_destroy(err);
+			return changed;
+		}
+	}
+	return ts_response_blame(response, err, request.subject);
+}
+
+static struct ts_error *upload(const struct sharing *sharing)
+{
+	struct ts_binary *binary = sharing->binary;
+	struct ts_body_part body = { .file = &sharing->file };
+	struct ts_request request = { .parts = &body,
+				      .part_count = 1,
+				      .subject = sharing->file.name };
+	ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
+	struct ts_error *err = post(sharing, NULL, request, &response);
+	if (err && err->code != TS_ERROR_CONFLICT)
+		return err;
+	binary->conflict = err;
+	if ((err = take_description(sharing, &response)) ||
+	    (err = take_digest(sharing, binary->description)))
+		return err;
+	/* The table serves every server, so a remote one's word does not enter it. */
+	if (ts_server_is_local(sharing->client->server))
+		ts_digest_memo_add(&sharing->file, &binary->digest);
+	return binary->conflict ? describe(sharing) : NULL;
+}
+
+static struct ts_error *ensure_stored(const struct sharing *sharing)
+{
+	struct ts_error *err;
+	struct ts_binary *binary = sharing->binary;
+	if (!ts_digest_memo_find(&sharing->file, &binary->digest)) {
+		/* A local daemon hashes the file as it arrives; hashing it first would double that.
+		 */
+		if (ts_server_is_local(sharing->client->server))
+			return upload(sharing);
+		if ((err = ts_local_file_digest(&sharing->file, &binary->digest)))
+			return err;
+		ts_digest_memo_add(&sharing->file, &binary->digest);
+	}
+	if ((err = describe(sharing)))
+		return err;
+	bool is_data = json_is_true(json_object_get(binary->description, "keep"));
+	return binary->description && (is_data || sharing->lifetime == TS_AS_CACHE)
+		       ? NULL
+		       : upload(sharing);
+}
+
+static struct ts_error *post_multipart(const struct sharing *sharing,
+				       const struct ts_companion_batch *batch,
+				       struct ts_response *response)
+{
+	unsigned char random[BOUNDARY_BYTES];
+	char boundary[2 * BOUNDARY_BYTES + 1];
+	if (getrandom(random, sizeof(random), 0) != sizeof(random))
+		return ts_error_errno(errno, "cannot draw a random boundary");
+	ts_format_hex_bytes(random, sizeof(random), boundary);
+	ts_cleanup_free char *type = ts_path_format("multipart/form-data; boundary=%s", boundary);
+	ts_cleanup_free char *end = ts_path_format("\r\n--%s--\r\n", boundary);
+	ts_cleanup_free char *head =
+		ts_path_format("\r\n--%s\r\nContent-Disposition: form-data; name=\"binary\"; "
+			       "filename=\"companion\"\r\n\r\n",
+			       boundary);
+	if (!type || !end || !head)
+		return &ts_enomem;
+
+	struct ts_body_part parts[2 * TS_MAX_COMPANIONS_AT_ONCE + 1];
+	struct ts_request request = { .content_type = type,
+				      .parts = parts,
+				      .subject = sharing->file.name };
+	for (size_t i = 0; i < batch->count; i++) {
+		const char *text = i ? head : head + strlen("\r\n");
+		parts[request.part_count++] = (struct ts_body_part){ .text = ts_text_of(text) };
+		parts[request.part_count++] = (struct ts_body_part){ .file = &batch->files[i] };
+	}
+	parts[request.part_count++] = (struct ts_body_part){ .text = ts_text_of(end) };
+	return post(sharing, sharing->binary->digest.text, request, response);
+}
+
+/* A companion that the daemon refuses costs only the detail that it would have added. */
+static struct ts_error *send_companion(const struct sharing *sharing,
+				       const struct ts_local_file *file)
+{
+	struct ts_body_part body = { .file = file };
+	struct ts_request request = { .parts = &body, .part_count = 1, .subject = file->name };
+	ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
+	ts_cleanup_error struct ts_error *err =
+		post(sharing, sharing->binary->digest.text, request, &response);
+	if (!err)
+		return take_description(sharing, &response);
+	if (!ts_error_is_about_a_file(err))
+		return ts_steal(err);
+	ts_say_warning("ignoring %s", err->message);
+	return NULL;
+}
+
+static struct ts_error *send_batch(const struct sharing *sharing,
+				   const struct ts_companion_batch *batch)
+{
+	struct ts_error *err = NULL;
+	if (batch->count > 1) {
+		ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
+		if (!(err = post_multipart(sharing, batch, &response)))
+			return take_description(sharing, &response);
+		if (!ts_error_is_about_a_file(err))
+			return err;
+		ts_error_destroy(ts_steal(err)); /* One by one shows which it was. */
+	}
+	for (size_t i = 0; i < batch->count && !err; i++)
+		err = send_companion(sharing, &batch->files[i]);
+	return err;
+}
+
+static const json_t *wants_of(const struct ts_binary *binary)
+{
+	return json_object_get(binary->description, "wants");
+}
+
+static struct ts_error *send_companions(const struct sharing *sharing)
+{
+	ts_cleanup(ts_companion_search_deinit) struct ts_companion_search search = { 0 };
+	struct ts_error *err =
+		ts_companion_search_init(&search, &sharing->client->arguments, &sharing->file);
+	while (!err) {
+		ts_cleanup(ts_companion_batch_deinit) struct ts_companion_batch batch = { 0 };
+		err = ts_companion_search_next(&search, wants_of(sharing->binary), &batch);
+		if (err || !batch.count)
+			break;
+		err = send_batch(sharing, &batch);
+	}
+	return err;
+}
+
+struct ts_error *ts_binary_share(struct ts_client *client, const char *path,
+				 enum ts_lifetime lifetime, struct ts_binary *binary)
+{
+	ts_binary_deinit(binary);
+	struct sharing sharing = { .client = client, .lifetime = lifetime, .binary = binary };
+	struct ts_error *err = ts_local_file_open(path, &sharing.file);
+	if (err)
+		return err;
+	if (!(err = ts_check_elf(sharing.file.fd, path)) && !(err = ensure_stored(&sharing)) &&
+	    json_array_size(wants_of(binary)))
+		err = send_companions(&sharing);
+	ts_local_file_close(&sharing.file);
+	return err;
+}
+
+struct ts_error *ts_binary_await_index(struct ts_client *client, const char *id, const char *path,
+				       struct ts_response *response)
+{
+	/* Any lookup waits for the index, and one in text turns a module's fault into an error. */
+	ts_cleanup_free char *target = ts_path_format("/v1/lookup?format=text&build_id=%s", id);
+	if (!target)
+		return &ts_enomem;
+	struct ts_request request = { .method = "POST",
+				      .target = target,
+				      .parts = &(struct ts_body_part){ .text = TS_TEXT("0\n") },
+				      .part_count = 1,
+				      .verb = "indexing",
+				      .subject = path ? path : id };
+	struct ts_error *err = ts_server_send(client->server, &request, response);
+	return ts_response_blame(response, err, path);
+}

@@ -1,0 +1,38 @@
+/** @file
+ * Makes a local ELF file known to the daemon, with its companions, so that a request can name that
+ * very file by its digest. Only what the daemon lacks is sent. */
+#ifndef TS_BINARY_H
+#define TS_BINARY_H
+
+#include "client/client.h"
+
+enum ts_lifetime {
+	TS_AS_CACHE,
+	TS_AS_DATA,
+};
+
+/** A zeroed one is empty. */
+struct ts_binary {
+	struct ts_digest digest;
+	json_t *description; /* As GET /v1/binaries/{id} gives it. */
+	/* Set if the file was just sent and other code has its build-id. The digest works. */
+	struct ts_error *conflict;
+};
+
+void ts_binary_deinit(struct ts_binary *binary);
+
+/** Replace the contents of @p binary with what the daemon knows of the file at @p path, after
+ * sending what it lacks. Nothing is indexed yet. Errors name the file. */
+ts_must_check struct ts_error *ts_binary_share(struct ts_client *client, const char *path,
+					       enum ts_lifetime lifetime, struct ts_binary *binary);
+
+/** Wait until the binary @p id is indexed. @p path is its local file, or NULL. Its warnings are in
+ * the headers of @p response, which the caller deinitializes. */
+ts_must_check struct ts_error *ts_binary_await_index(struct ts_client *client, const char *id,
+						     const char *path,
+						     struct ts_response *response);
+
+/** Whether @p err is the fault of one file, so that the work on others can go on. */
+bool ts_error_is_about_a_file(const struct ts_error *err);
+
+#endif

@@ -1,0 +1,35 @@
+/** @file
+ * The commands of tracesymc. A new one is a file in client/commands/ and a row here. */
+#ifndef TS_COMMAND_H
+#define TS_COMMAND_H
+
+#include "client/client.h"
+
+#define TS_COMMANDS(X)                                                                             \
+	X(lookup)                                                                                  \
+	X(symbolize)                                                                               \
+	X(upload)                                                                                  \
+	X(status)                                                                                  \
+	X(stop)
+
+enum {
+	TS_MAX_FLAG_TABLES = 6
+};
+
+struct ts_command {
+	const char *name;
+	const char *usage;   /* What follows the name. */
+	const char *summary; /* One line. */
+	const char *description, *examples;
+	/* Ends with ts_client_flags and NULL. */
+	const struct ts_flag *flags[TS_MAX_FLAG_TABLES];
+	const char *operand; /* What one operand is called; NULL if it takes none. */
+	size_t min_operands, max_operands;
+	struct ts_error *(*run)(struct ts_client *client);
+};
+
+#define X(name) extern const struct ts_command ts_##name##_command;
+TS_COMMANDS(X)
+#undef X
+
+#endif

@@ -1,0 +1,122 @@
+#include "client/digest_memo.h"
+
+#include <fcntl.h>
+#include <stddef.h>
+#include <zlib.h>
+
+#include "client/path.h"
+#include "common/clock.h"
+#include "common/file.h"
+
+enum {
+	BUCKETS = 4096,
+	RECORDS_PER_BUCKET = 8,
+};
+
+struct key {
+	uint64_t device, inode, size, modified, changed;
+};
+
+struct record {
+	struct key key;
+	struct ts_digest digest;
+	uint64_t checksum; /* In place of a lock: a torn record is no record. */
+};
+
+struct bucket {
+	off_t offset;
+	struct record records[RECORDS_PER_BUCKET];
+};
+
+static uint64_t nanoseconds(struct timespec time)
+{
+	return (uint64_t)time.tv_sec * TS_SECOND + time.tv_nsec;
+}
+
+static struct key key_of(const struct ts_local_file *file)
+{
+	const struct stat *status = &file->status;
+	return (struct key){ status->st_dev, status->st_ino, status->st_size,
+			     nanoseconds(status->st_mtim), nanoseconds(status->st_ctim) };
+}
+
+static uint32_t checksum(const void *bytes, size_t size)
+{
+	return crc32_z(0, bytes, size);
+}
+
+static uint32_t record_checksum(const struct record *record)
+{
+	return checksum(record, offsetof(struct record, checksum));
+}
+
+static int open_table(int flags)
+{
+	ts_cleanup_free char *folder = NULL;
+	ts_cleanup_error struct ts_error *err = ts_cache_folder(&folder);
+	if (err || ((flags & O_CREAT) && (err = ts_make_folders(folder, 0700))))
+		return -1;
+	ts_cleanup_free char *path = ts_path_format("%s/digests", folder);
+	return path ? open(path, flags | O_NONBLOCK | O_CLOEXEC, 0600) : -1;
+}
+
+static bool read_bucket(int fd, const struct key *key, struct bucket *ret)
+{
+	size_t number = checksum(key, offsetof(struct key, size)) % BUCKETS;
+	*ret = (struct bucket){ .offset = (off_t)(number * sizeof(ret->records)) };
+	return fd >= 0 && pread(fd, ret->records, sizeof(ret->records), ret->offset) >= 0;
+}
+
+bool ts_digest_memo_find(const struct ts_local_file *file, struct ts_digest *ret)
+{
+	ts_cleanup_close int fd = open_table(O_RDONLY);
+	struct key key = key_of(file);
+	struct bucket bucket;
+	if (!read_bucket(fd, &key, &bucket))
+		return false;
+	for (size_t i = 0; i < RECORDS_PER_BUCKET; i++) {
+		const struct record *record = &bucket.records[i];
+		if (memcmp(&record->key, &key, sizeof(key)) == 0 &&
+		    record->checksum == record_checksum(record)) {
+			*ret = record->digest;
+			ret->text[sizeof(ret->text) - 1] = '\0';
+			return true;
+		}
+	}
+	return false;
+}
+
+/* A file that was opened within a tick of its last change can change again and keep its times. A
+ * time with no fraction suggests a file system that counts in ones or twos of seconds. */
+static bool had_settled(const struct ts_local_file *file)
+{
+	uint64_t tick = file->status.st_ctim.tv_nsec ? 20 * TS_MILLISECOND : 2 * TS_SECOND;
+	return nanoseconds(file->status.st_ctim) + tick < nanoseconds(file->opened_at);
+}
+
+/* The file's own record, else a free one, else any. */
+static size_t choose_slot(const struct bucket *bucket, const struct record *record)
+{
+	for (size_t i = 0; i < RECORDS_PER_BUCKET; i++) {
+		const struct record *old = &bucket->records[i];
+		if (!old->digest.text[0] ||
+		    (old->key.device == record->key.device && old->key.inode == record->key.inode))
+			return i;
+	}
+	return record->checksum % RECORDS_PER_BUCKET;
+}
+
+void ts_digest_memo_add(const struct ts_local_file *file, const struct ts_digest *digest)
+{
+	if (file->is_copy || !had_settled(file))
+		return;
+	ts_cleanup_close int fd = open_table(O_RDWR | O_CREAT);
+	struct record record = { .key = key_of(file), .digest = *digest };
+	record.checksum = record_checksum(&record);
+	struct bucket bucket;
+	if (!read_bucket(fd, &record.key, &bucket))
+		return;
+	off_t offset = bucket.offset + (off_t)(choose_slot(&bucket, &record) * sizeof(record));
+	if (lseek(fd, offset, SEEK_SET) == offset)
+		ts_error_destroy(ts_write_all(fd, &record, sizeof(record), "the digests"));
+}

@@ -1,0 +1,14 @@
+/** @file
+ * Remembers the digests of local files between runs, by device, inode, size and times, in one
+ * table of fixed size in the user's cache folder. Any number of processes may share it. It is only
+ * a shortcut: whatever goes wrong, the file counts as not remembered. */
+#ifndef TS_DIGEST_MEMO_H
+#define TS_DIGEST_MEMO_H
+
+#include "client/local_file.h"
+
+bool ts_digest_memo_find(const struct ts_local_file *file, struct ts_digest *ret);
+/** @p digest is that of the bytes read since @p file was opened. */
+void ts_digest_memo_add(const struct ts_local_file *file, const struct ts_digest *digest);
+
+#endif

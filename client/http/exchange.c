@@ -1,0 +1,113 @@
+#include "client/http/exchange.h"
+
+#include <ctype.h>
+
+#include "client/console.h"
+
+enum {
+	MAX_HEAD_BYTES = 1 << 20,
+	MAX_KEPT_BODY_BYTES = 64 << 20,
+};
+
+void ts_response_deinit(struct ts_response *response)
+{
+	ts_buffer_deinit(&response->headers);
+	ts_buffer_deinit(&response->body);
+	response->status = 0;
+}
+
+uint64_t ts_request_body_size(const struct ts_request *request)
+{
+	uint64_t size = 0;
+	for (size_t i = 0; i < request->part_count; i++)
+		size += ts_body_part_size(&request->parts[i]);
+	return size;
+}
+
+bool ts_next_header(struct ts_text *headers, const char *name, struct ts_text *ret)
+{
+	size_t name_size = strlen(name);
+	for (const char *end;
+	     headers->size && (end = memchr(headers->data, '\n', headers->size));) {
+		struct ts_text line = { headers->data, end - headers->data };
+		*headers = ts_text_skip(*headers, line.size + 1);
+		if (line.size > name_size && line.data[name_size] == ':' &&
+		    strncasecmp(line.data, name, name_size) == 0) {
+			*ret = ts_text_trim(ts_text_skip(line, name_size + 1));
+			return true;
+		}
+	}
+	return false;
+}
+
+struct ts_text ts_response_header(const struct ts_response *response, const char *name)
+{
+	struct ts_text headers = ts_buffer_view(&response->headers), value = { 0 };
+	ts_next_header(&headers, name, &value);
+	return value;
+}
+
+static bool parse_status(struct ts_text head, uint64_t *ret)
+{
+	return ts_text_starts_with(ts_text_next_word(&head), TS_TEXT("HTTP/")) &&
+	       ts_parse_decimal(ts_text_next_word(&head), ret) && *ret >= 100 && *ret < 600;
+}
+
+struct ts_error *ts_response_add_line(struct ts_response *response, struct ts_text line)
+{
+	uint64_t status;
+	ts_buffer_text(&response->headers, line);
+	if (response->headers.failed)
+		return &ts_enomem;
+	if (response->headers.size > MAX_HEAD_BYTES ||
+	    !parse_status(ts_buffer_view(&response->headers), &status))
+		return ts_error_format(TS_ERROR_INTERNAL,
+				       "the server does not answer in HTTP; check its address");
+	if (ts_text_trim(line).size)
+		return NULL;
+	if (status < 200)
+		response->headers.size = 0;
+	else
+		response->status = (int)status;
+	return NULL;
+}
+
+struct ts_error *ts_response_add_body(struct ts_response *response,
+				      const struct ts_request *request, struct ts_text bytes)
+{
+	if (request->output && response->status == 200) {
+		ts_progress_end();
+		return ts_output_write(request->output, bytes);
+	}
+	if (response->body.size + bytes.size > MAX_KEPT_BODY_BYTES)
+		return ts_error_format(TS_ERROR_TOO_LARGE,
+				       "the server's reply is over %d MiB; check its address",
+				       MAX_KEPT_BODY_BYTES >> 20);
+	ts_buffer_text(&response->body, bytes);
+	return ts_buffer_check(&response->body);
+}
+
+void ts_query_add(struct ts_buffer *target, const char *name, const char *value)
+{
+	bool has_query = target->size && memchr(target->data, '?', target->size);
+	ts_buffer_char(target, has_query ? '&' : '?');
+	ts_buffer_string(target, name);
+	ts_buffer_char(target, '=');
+	for (const unsigned char *c = (const unsigned char *)value; *c; c++) {
+		if (isalnum(*c) || strchr("-._~", *c))
+			ts_buffer_char(target, (char)*c);
+		else
+			ts_buffer_format(target, "%%%02X", *c);
+	}
+}
+
+void ts_append_percent_decoded(struct ts_buffer *out, struct ts_text text)
+{
+	for (size_t i = 0; i < text.size; i++) {
+		uint64_t byte = (unsigned char)text.data[i];
+		if (byte == '%' && text.size - i > 2 &&
+		    ts_parse_hex((struct ts_text){ text.data + i + 1, 2 }, &byte))
+			i += 2;
+		ts_buffer_char(out, (char)byte);
+	}
+}

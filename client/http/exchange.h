@@ -1,0 +1,67 @@
+/** @file
+ * One HTTP request and its reply, as both transports see them. */
+#ifndef TS_HTTP_EXCHANGE_H
+#define TS_HTTP_EXCHANGE_H
+
+#include "client/local_file.h"
+#include "client/output.h"
+
+enum {
+	TS_CONNECT_SECONDS = 10,
+	/* Twice the time after which a daemon that is still indexing says so. */
+	TS_SILENCE_SECONDS = 600,
+};
+
+/** A stretch of a request's body: a whole file if there is one, or else text. */
+struct ts_body_part {
+	const struct ts_local_file *file;
+	struct ts_text text;
+};
+
+/** Borrows all that it points to. A request can be sent any number of times. */
+struct ts_request {
+	const char *method;
+	const char *target;	  /* Path and query, encoded. */
+	const char *content_type; /* NULL for a raw body. */
+	const struct ts_body_part *parts;
+	size_t part_count;
+	struct ts_output *output;   /* Takes the body of a successful reply, if given. */
+	const char *verb, *subject; /* For the progress line, if given. */
+};
+
+/** A zeroed one is empty. */
+struct ts_response {
+	int status;		  /* 0 until the head has arrived. */
+	struct ts_buffer headers; /* Lines, the status line among them. */
+	struct ts_buffer body;	  /* Unless it went to the request's output. */
+};
+
+void ts_response_deinit(struct ts_response *response);
+
+static inline uint64_t ts_body_part_size(const struct ts_body_part *part)
+{
+	return part->file ? (uint64_t)part->file->status.st_size : part->text.size;
+}
+
+uint64_t ts_request_body_size(const struct ts_request *request);
+
+/** Take the value of the next header called @p name off @p headers. */
+bool ts_next_header(struct ts_text *headers, const char *name, struct ts_text *ret);
+/** The value of the first header called @p name; empty if there is none. */
+struct ts_text ts_response_header(const struct ts_response *response, const char *name);
+
+/** For transports: add a line of the head, with its line end. The empty line sets `status`, unless
+ * it ends an interim reply, which is dropped. */
+ts_must_check struct ts_error *ts_response_add_line(struct ts_response *response,
+						    struct ts_text line);
+/** For transports: pass on the next bytes of the body. */
+ts_must_check struct ts_error *ts_response_add_body(struct ts_response *response,
+						    const struct ts_request *request,
+						    struct ts_text bytes);
+
+/** Append `?name=value` or `&name=value` to a target, encoding the value. */
+void ts_query_add(struct ts_buffer *target, const char *name, const char *value);
+/** Append @p text with its `%XX` escapes undone. */
+void ts_append_percent_decoded(struct ts_buffer *out, struct ts_text text);
+
+#endif

@@ -1,0 +1,153 @@
+#include "client/job.h"
+
+#include "client/console.h"
+#include "client/modules.h"
+#include "client/path.h"
+
+const struct ts_flag ts_job_flags[] = {
+	{ .name = "build-id",
+	  .value = "ID",
+	  .help = "the stored binary of a trace with one module",
+	  .traits = TS_FLAG_JOB },
+	{ .name = "on-missing",
+	  .value = "fail|continue",
+	  .help = "what to do about a module without a binary",
+	  .traits = TS_FLAG_JOB },
+	{ .name = "kind", .value = "KIND", .help = "the trace's format, if it is not detected" },
+	{ 0 },
+};
+
+static void close_traces(struct ts_trace_vector *traces)
+{
+	ts_vector_for_each (trace, traces) {
+		ts_local_file_close(&trace->file);
+		json_decref(trace->description);
+	}
+	ts_trace_vector_deinit(traces);
+}
+
+static struct ts_error *open_traces(const struct ts_arguments *arguments,
+				    struct ts_trace_vector *traces)
+{
+	struct ts_error *err = NULL;
+	for (size_t i = 0; i < arguments->operand_count && !err; i++) {
+		if (!ts_trace_vector_append(traces, (struct ts_trace){ 0 }))
+			return &ts_enomem;
+		err = ts_local_file_open_input(arguments->operands[i],
+					       &ts_vector_last(traces)->file);
+	}
+	return err;
+}
+
+static struct ts_error *send_trace(struct ts_client *client, struct ts_trace *trace)
+{
+	const char *kind = ts_arguments_get(&client->arguments, "kind", NULL);
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer target = { 0 };
+	ts_buffer_string(&target, "/v1/traces?keep=false");
+	if (kind)
+		ts_query_add(&target, "kind", kind);
+	struct ts_request request = { .method = "POST",
+				      .target = ts_buffer_c_string(&target),
+				      .parts = &(struct ts_body_part){ .file = &trace->file },
+				      .part_count = 1,
+				      .verb = "uploading",
+				      .subject = trace->file.name };
+	if (!request.target)
+		return &ts_enomem;
+	ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
+	struct ts_error *err = ts_server_send(client->server, &request, &response);
+	if (err)
+		return ts_response_blame(&response, err, trace->file.name);
+	json_decref(trace->description);
+	trace->description = ts_response_json(&response);
+	return ts_json_member(trace->description, "trace_id") ? NULL
+							      : ts_server_confused(client->server);
+}
+
+static char *format_body(const struct ts_trace_vector *traces, const struct ts_bindings *bindings)
+{
+	ts_cleanup_json json_t *ids = json_array();
+	ts_vector_for_each (trace, traces)
+		if (json_array_append(ids, json_object_get(trace->description, "trace_id")) < 0)
+			return NULL;
+	ts_cleanup_json json_t *body =
+		json_pack("{sOsOss*}", "traces", ids, "modules", bindings->digests, "build_id",
+			  bindings->sole.text[0] ? bindings->sole.text : NULL);
+	return body ? json_dumps(body, JSON_COMPACT) : NULL;
+}
+
+/* The daemon misses the modules that the client could not open, and knows less about why. */
+static bool repeats_a_report(const struct ts_bindings *bindings, const char *warning)
+{
+	struct ts_text prefix = TS_TEXT("module ");
+	if (!ts_text_starts_with(ts_text_of(warning), prefix))
+		return false;
+	const char *name = warning + prefix.size;
+	for (const char *end = name; (end = strstr(end, ": ")); end++)
+		if (ts_string_set_find(&bindings->reported, (struct ts_text){ name, end - name }) !=
+		    TS_NOT_FOUND)
+			return true;
+	return false;
+}
+
+static void report(struct ts_client *client, const struct ts_bindings *bindings,
+		   const struct ts_response *response)
+{
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer decoded = { 0 };
+	struct ts_text headers = ts_buffer_view(&response->headers);
+	for (const char *warning; (warning = ts_next_warning(&headers, &decoded));)
+		if (!repeats_a_report(bindings, warning))
+			ts_say_warning("%s", warning);
+	ts_client_count_misses(client, response);
+}
+
+static struct ts_error *attempt(struct ts_client *client, const char *target,
+				struct ts_trace_vector *traces)
+{
+	struct ts_error *err;
+	ts_vector_for_each (trace, traces)
+		if ((err = send_trace(client, trace)))
+			return err;
+	ts_cleanup(ts_bindings_deinit) struct ts_bindings bindings = { 0 };
+	if ((err = ts_modules_bind(client, traces, &bindings)))
+		return err;
+	ts_cleanup_free char *body = format_body(traces, &bindings);
+	if (!body)
+		return &ts_enomem;
+	const char *sole_name = traces->size == 1 ? traces->data[0].file.name : NULL;
+	struct ts_request request = { .method = "POST",
+				      .target = target,
+				      .content_type = "application/json",
+				      .parts = &(struct ts_body_part){ .text = ts_text_of(body) },
+				      .part_count = 1,
+				      .output = &client->output,
+				      .verb = "working on",
+				      .subject = sole_name ? sole_name : "the traces" };
+	ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
+	if ((err = ts_server_send(client->server, &request, &response)))
+		return sole_name && (err->line || err->code == TS_ERROR_BAD_TRACE)
+			       ? ts_error_prefix(err, "%s", sole_name)
+			       : err;
+	report(client, &bindings, &response);
+	return NULL;
+}
+
+struct ts_error *ts_job_run(struct ts_client *client, const char *route)
+{
+	struct ts_error *err;
+	ts_cleanup(close_traces) struct ts_trace_vector traces = { 0 };
+	if ((err = ts_modules_check_flags(&client->arguments)) ||
+	    (err = open_traces(&client->arguments, &traces)))
+		return err;
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer target = { 0 };
+	ts_buffer_string(&target, route);
+	ts_arguments_append_query(&client->arguments, &target);
+	if (!ts_buffer_c_string(&target))
+		return &ts_enomem;
+	err = attempt(client, target.data, &traces);
+	if (!err || (err->code != TS_ERROR_MISSING && err->code != TS_ERROR_NOT_FOUND))
+		return err;
+	/* A binary or a trace has left the daemon's cache since it was sent. */
+	ts_error_destroy(err);
+	return attempt(client, target.data, &traces);
+}

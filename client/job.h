@@ -1,0 +1,16 @@
+/** @file
+ * Runs one of the daemon's jobs over local traces: sends them, binds their modules to local files,
+ * and streams the answer to the client's output. */
+#ifndef TS_JOB_H
+#define TS_JOB_H
+
+#include "client/client.h"
+
+/** `--kind`, `--build-id` and `--on-missing`, which every job over traces takes. */
+extern const struct ts_flag ts_job_flags[];
+
+/** Run the job at @p route, such as "/v1/symbolize", over the traces that are the client's
+ * operands, with its settings as options. */
+ts_must_check struct ts_error *ts_job_run(struct ts_client *client, const char *route);
+
+#endif

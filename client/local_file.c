@@ -1,0 +1,217 @@
+#include "client/local_file.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <poll.h>
+#include <time.h>
+#include <zlib.h>
+
+#include "client/console.h"
+#include "client/path.h"
+#include "common/file.h"
+
+enum {
+	BLOCK_BYTES = 128 << 10
+};
+
+static struct ts_error *open_error(const char *path)
+{
+	bool absent = errno == ENOENT || errno == ENOTDIR || errno == ENAMETOOLONG;
+	struct ts_error *err = ts_error_errno(errno, "cannot open %s", path);
+	if (err != &ts_enomem)
+		err->code = absent ? TS_ERROR_NOT_FOUND : TS_ERROR_BAD_BINARY;
+	return err;
+}
+
+/* Takes @p fd over on success. */
+static struct ts_error *adopt(int *fd, const char *name, struct ts_local_file *ret)
+{
+	struct ts_local_file file = { 0 };
+	clock_gettime(CLOCK_REALTIME, &file.opened_at);
+	if (fstat(*fd, &file.status) < 0)
+		return open_error(name);
+	if (!(file.name = strdup(name)))
+		return &ts_enomem;
+	file.fd = ts_steal_fd(fd);
+	*ret = file;
+	return NULL;
+}
+
+static struct ts_error *check_regular(const char *path, const struct stat *status)
+{
+	if (S_ISREG(status->st_mode))
+		return NULL;
+	return ts_error_format(TS_ERROR_NOT_ELF, "%s is %s; give a regular file", path,
+			       S_ISDIR(status->st_mode) ? "a folder" : "a pipe, socket or device");
+}
+
+struct ts_error *ts_local_file_open(const char *path, struct ts_local_file *ret)
+{
+	struct ts_error *err;
+	/* Look first, since merely opening a device can set it going. */
+	struct stat status;
+	if (stat(path, &status) < 0)
+		return open_error(path);
+	if ((err = check_regular(path, &status)))
+		return err;
+	ts_cleanup_close int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+	if (fd < 0)
+		return open_error(path);
+	if (!(err = adopt(&fd, path, ret)) && (err = check_regular(path, &ret->status)))
+		ts_local_file_close(ret);
+	return err;
+}
+
+static struct ts_error *copy_stream(int from, const char *name, int to, const char *copy_name)
+{
+	struct ts_error *err;
+	ts_cleanup_free char *block = malloc(BLOCK_BYTES);
+	if (!block)
+		return &ts_enomem;
+	for (ssize_t count; (count = read(from, block, BLOCK_BYTES));) {
+		if (count > 0 && (err = ts_write_all(to, block, count, copy_name)))
+			return err;
+		if (count < 0 && errno == EAGAIN)
+			poll(&(struct pollfd){ .fd = from, .events = POLLIN }, 1, -1);
+		else if (count < 0 && errno != EINTR)
+			return ts_error_errno(errno, "cannot read %s", name);
+	}
+	return NULL;
+}
+
+static struct ts_error *open_copy(int from, const char *name, struct ts_local_file *ret)
+{
+	struct ts_error *err;
+	ts_cleanup_free char *path = ts_path_format("%s/tracesym-XXXXXX", ts_temporary_folder());
+	if (!path)
+		return &ts_enomem;
+	ts_cleanup_close int fd = mkostemp(path, O_CLOEXEC);
+	if (fd < 0)
+		return ts_error_errno(errno, "cannot copy %s into %s (set TMPDIR)", name,
+				      ts_temporary_folder());
+	unlink(path);
+	if ((err = copy_stream(from, name, fd, path)) || (err = adopt(&fd, name, ret)))
+		return err;
+	ret->is_copy = true;
+	return NULL;
+}
+
+struct ts_error *ts_local_file_open_input(const char *path, struct ts_local_file *ret)
+{
+	if (strcmp(path, "-") == 0)
+		return open_copy(STDIN_FILENO, "standard input", ret);
+	struct stat status;
+	if (stat(path, &status) < 0 || !S_ISFIFO(status.st_mode))
+		return ts_local_file_open(path, ret);
+	ts_cleanup_close int fd = open(path, O_RDONLY | O_CLOEXEC);
+	return fd < 0 ? open_error(path) : open_copy(fd, path, ret);
+}
+
+void ts_local_file_close(struct ts_local_file *file)
+{
+	if (file->name)
+		close(file->fd);
+	free(file->name);
+	file->name = NULL;
+}
+
+struct ts_error *ts_local_file_check_unchanged(const struct ts_local_file *file)
+{
+	struct stat now;
+	if (fstat(file->fd, &now) == 0 && now.st_size == file->status.st_size &&
+	    now.st_mtim.tv_sec == file->status.st_mtim.tv_sec &&
+	    now.st_mtim.tv_nsec == file->status.st_mtim.tv_nsec)
+		return NULL;
+	return ts_error_format(TS_ERROR_MISMATCH,
+			       "%s changed while it was read; try again once it is written",
+			       file->name);
+}
+
+static struct ts_error *feed(const struct ts_local_file *file,
+			     void (*consume)(void *state, const void *bytes, size_t size),
+			     void *state)
+{
+	struct ts_error *err = NULL;
+	ts_cleanup_free char *block = malloc(BLOCK_BYTES);
+	if (!block)
+		return &ts_enomem;
+	ts_progress_begin("reading", file->name);
+	size_t size = BLOCK_BYTES;
+	for (uint64_t offset = 0; size == BLOCK_BYTES; offset += size) {
+		if ((err = ts_read_at(file->fd, block, BLOCK_BYTES, offset, file->name, &size)))
+			break;
+		consume(state, block, size);
+		ts_progress_update(offset, file->status.st_size);
+	}
+	ts_progress_end();
+	return err ? err : ts_local_file_check_unchanged(file);
+}
+
+static void update_digest(void *hasher, const void *bytes, size_t size)
+{
+	ts_hasher_update(hasher, bytes, size);
+}
+
+struct ts_error *ts_local_file_digest(const struct ts_local_file *file, struct ts_digest *ret)
+{
+	struct ts_hasher hasher;
+	ts_hasher_init(&hasher);
+	struct ts_error *err = feed(file, update_digest, &hasher);
+	if (!err)
+		*ret = ts_hasher_finish(&hasher);
+	return err;
+}
+
+static void update_crc32(void *state, const void *bytes, size_t size)
+{
+	uint32_t *sum = state;
+	*sum = crc32_z(*sum, bytes, size);
+}
+
+struct ts_error *ts_local_file_crc32(const struct ts_local_file *file, uint32_t *ret)
+{
+	*ret = 0;
+	return feed(file, update_crc32, ret);
+}
+
+static bool continues_path(char c)
+{
+	return isalnum((unsigned char)c) || (unsigned char)c >= 0x80 || (c && strchr("/._-~", c));
+}
+
+/* The first and the last byte of @p window serve only as neighbours. */
+static bool holds_path(struct ts_text window, struct ts_text path)
+{
+	const char *end = window.data + window.size - 1;
+	for (const char *at = window.data + 1;
+	     at < end && (at = memmem(at, end - at, path.data, path.size)); at++)
+		if (!continues_path(at[-1]) && !continues_path(at[path.size]))
+			return true;
+	return false;
+}
+
+struct ts_error *ts_local_file_mentions(const struct ts_local_file *file, const char *path,
+					bool *ret)
+{
+	struct ts_text wanted = ts_text_of(path);
+	*ret = false;
+	if (!wanted.size || wanted.size > PATH_MAX)
+		return NULL;
+	ts_cleanup_free char *window = malloc(BLOCK_BYTES + 2);
+	if (!window)
+		return &ts_enomem;
+	size_t size = BLOCK_BYTES;
+	for (uint64_t offset = 0; size == BLOCK_BYTES && !*ret; offset += size - wanted.size - 1) {
+		struct ts_error *err =
+			ts_read_at(file->fd, window + 1, BLOCK_BYTES, offset, file->name, &size);
+		if (err)
+			return err;
+		/* The file's ends separate; a block's ends prove nothing, so blocks overlap. */
+		window[0] = offset ? '/' : '\n';
+		window[size + 1] = size == BLOCK_BYTES ? '/' : '\n';
+		*ret = holds_path((struct ts_text){ window, size + 2 }, wanted);
+	}
+	return NULL;
+}

@@ -1,0 +1,38 @@
+/** @file
+ * An open regular file that may be sent to the daemon. */
+#ifndef TS_LOCAL_FILE_H
+#define TS_LOCAL_FILE_H
+
+#include <sys/stat.h>
+
+#include "common/digest.h"
+
+/** A zeroed one is closed. */
+struct ts_local_file {
+	char *name; /* What messages call it. */
+	int fd;
+	struct stat status;	   /* When it was opened. */
+	struct timespec opened_at; /* By the wall clock, just before `status` was taken. */
+	bool is_copy;		   /* Of a pipe, so `name` is no path and its times mean nothing. */
+};
+
+/** Open a regular file. Anything else is refused without waiting, even a FIFO, as TS_ERROR_NOT_ELF.
+ * A path that leads nowhere is TS_ERROR_NOT_FOUND, and an unreadable file TS_ERROR_BAD_BINARY. */
+ts_must_check struct ts_error *ts_local_file_open(const char *path, struct ts_local_file *ret);
+/** The same, but "-" (stdin) and pipes are accepted and copied to an unnamed temporary file. */
+ts_must_check struct ts_error *ts_local_file_open_input(const char *path,
+							struct ts_local_file *ret);
+void ts_local_file_close(struct ts_local_file *file);
+
+/** Fails if the file has been written to since it was opened. */
+ts_must_check struct ts_error *ts_local_file_check_unchanged(const struct ts_local_file *file);
+
+ts_must_check struct ts_error *ts_local_file_digest(const struct ts_local_file *file,
+						    struct ts_digest *ret);
+/** The checksum that a `.gnu_debuglink` section holds. */
+ts_must_check struct ts_error *ts_local_file_crc32(const struct ts_local_file *file, uint32_t *ret);
+/** Whether @p path stands in the file as a whole, and not only as a part of a longer path. */
+ts_must_check struct ts_error *ts_local_file_mentions(const struct ts_local_file *file,
+						      const char *path, bool *ret);
+
+#endif

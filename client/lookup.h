@@ -1,0 +1,26 @@
+/** @file
+ * Looks up batches of addresses in one binary and streams the answers to the client's output. */
+#ifndef TS_LOOKUP_H
+#define TS_LOOKUP_H
+
+#include "client/binary.h"
+
+/** Owns nothing. */
+struct ts_lookup {
+	struct ts_client *client;
+	const char *path; /* Borrowed; NULL for a stored binary. */
+	struct ts_id id;
+};
+
+/** Use the local file at @p path, which is sent if the daemon lacks it. */
+ts_must_check struct ts_error *ts_lookup_init_file(struct ts_lookup *lookup,
+						   struct ts_client *client, const char *path);
+/** Use the stored binary with a build-id or digest. */
+ts_must_check struct ts_error *ts_lookup_init_id(struct ts_lookup *lookup, struct ts_client *client,
+						 const char *id);
+
+/** Look up @p addresses, one in hex a line, with the client's settings as options. A file that has
+ * left the daemon's cache is sent again. */
+ts_must_check struct ts_error *ts_lookup_run(struct ts_lookup *lookup, struct ts_text addresses);
+
+#endif

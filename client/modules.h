@@ -1,0 +1,42 @@
+/** @file
+ * Finds the local file of each module of some traces, and has the daemon index it.
+ *
+ * A module's file is, in this order: the one that `--module` gives; the `--exe` with its build-id,
+ * name or base name; the only `--exe`, if there is only one module; the file at the path in the
+ * trace. That path must really stand in the trace, so a server cannot ask for other files. */
+#ifndef TS_MODULES_H
+#define TS_MODULES_H
+
+#include "client/client.h"
+#include "common/hash.h"
+
+/** A local trace that the daemon has read. The client itself knows no trace format. */
+struct ts_trace {
+	struct ts_local_file file;
+	json_t *description; /* The reply to POST /v1/traces. */
+};
+
+TS_DEFINE_VECTOR(ts_trace_vector, struct ts_trace)
+
+/** A zeroed one is empty. */
+struct ts_bindings {
+	json_t *digests;	       /* An object: each module that has a file, to its digest. */
+	struct ts_digest sole;	       /* Of the only `--exe`, for traces that name no module. */
+	struct ts_string_set reported; /* The modules without a file that the user was told of. */
+};
+
+/** `--exe` and `--module`. */
+extern const struct ts_flag ts_module_flags[];
+
+void ts_bindings_deinit(struct ts_bindings *bindings);
+
+/** Refuse wrong uses of those flags, before any work is done. */
+ts_must_check struct ts_error *ts_modules_check_flags(const struct ts_arguments *arguments);
+
+/** Fill an empty @p bindings. A fault in a file from the command line is an error; a fault in one
+ * that only a trace names is a warning, and leaves its module unbound. */
+ts_must_check struct ts_error *ts_modules_bind(struct ts_client *client,
+					       const struct ts_trace_vector *traces,
+					       struct ts_bindings *bindings);
+
+#endif

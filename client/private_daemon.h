@@ -1,0 +1,22 @@
+/** @file
+ * The daemon that a user gets without setting anything up.
+ *
+ * There is one for each state folder, and that folder says where it is, so that clients with
+ * different runtime folders share it:
+ *
+ *   socket       a link to its socket, whose name ends with its version
+ *   daemon.lock  its stdin, locked for as long as it lives, so the kernel can tell its pid
+ *   start.lock   held by the client that is starting or stopping it
+ *   daemon.log   its stderr
+ */
+#ifndef TS_PRIVATE_DAEMON_H
+#define TS_PRIVATE_DAEMON_H
+
+#include "common/error.h"
+
+/** Connect to it. It is started first if it is absent, or replaced if it is of another version. */
+ts_must_check struct ts_error *ts_private_daemon_connect(int *ret);
+/** Stop it and wait until it has gone. */
+ts_must_check struct ts_error *ts_private_daemon_stop(bool *was_running_ret);
+
+#endif

@@ -1,0 +1,28 @@
+/** @file
+ * Starting, finding and ending a process that outlives the client. */
+#ifndef TS_PROCESS_H
+#define TS_PROCESS_H
+
+#include <sys/types.h>
+
+#include "common/error.h"
+
+struct ts_detached_process {
+	const char *const *arguments; /* The program's path first, NULL last. */
+	const char *folder;	      /* Its working folder. */
+	const char *lock;	      /* Its stdin, which it holds locked until it ends. */
+	const char *log;	      /* Its stdout and stderr. The former log becomes LOG.old. */
+};
+
+/** Run a program in a session of its own, with none of the caller's descriptors, so that the
+ * caller's pipes close when the caller ends. On return it holds its lock, or else it has ended and
+ * its log says why. */
+ts_must_check struct ts_error *ts_process_detach(const struct ts_detached_process *process);
+
+/** Whether a process holds @p lock. Its pid is not positive if it cannot be seen from here. */
+bool ts_process_holding(const char *lock, pid_t *pid_ret);
+
+/** Ask a process to end, kill it if it does not, and wait until it has gone. */
+ts_must_check struct ts_error *ts_process_end(pid_t pid);
+
+#endif

@@ -1,0 +1,40 @@
+/** @file
+ * The daemon that a run talks to: choosing it, connecting on first use, sending a request again
+ * where that is safe, and turning its refusals into errors. For one thread. */
+#ifndef TS_SERVER_H
+#define TS_SERVER_H
+
+#include "client/http/exchange.h"
+#include "common/json_tree.h"
+
+struct ts_server;
+
+/** @p address is `http://...`, `https://...`, `unix:PATH` or `private`. NULL stands for
+ * $TRACESYM_SERVER, else the system's socket, else the private daemon. Nothing is opened yet. */
+ts_must_check struct ts_error *ts_server_create(const char *address, struct ts_server **ret);
+/** Accepts NULL. */
+void ts_server_destroy(struct ts_server *server);
+
+/** Its address, or "the private daemon". An automatic choice is made by the first request. */
+const char *ts_server_name(const struct ts_server *server);
+/** Whether the user gave an address other than `private`. */
+bool ts_server_is_named(const struct ts_server *server);
+/** Whether it is on this machine, where sending a file costs about as much as hashing it. */
+bool ts_server_is_local(const struct ts_server *server);
+
+/** Send @p request, and go on waiting for as long as the daemon says `pending`. A status other than
+ * 2xx is an error with the daemon's code and sentence. Deinitialize @p response in any case. */
+ts_must_check struct ts_error *ts_server_send(struct ts_server *server,
+					      const struct ts_request *request,
+					      struct ts_response *response);
+
+/** The JSON object in the body, owned by the caller; NULL if it is none. */
+json_t *ts_response_json(const struct ts_response *response);
+/** Put a local file's @p name, which the daemon does not know, before its refusal of that file.
+ * Takes @p err over. NULL, a NULL name and errors of any other cause pass through. */
+ts_must_check struct ts_error *ts_response_blame(const struct ts_response *response,
+						 struct ts_error *err, const char *name);
+/** The error for a reply that no daemon would give. */
+ts_must_check struct ts_error *ts_server_confused(const struct ts_server *server);
+
+#endif
