@@ -124,12 +124,13 @@ static struct ts_error *attempt(struct ts_client *client, const char *target,
 				      .verb = "working on",
 				      .subject = sole_name ? sole_name : "the traces" };
 	ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
-	if ((err = ts_server_send(client->server, &request, &response)))
-		return sole_name && (err->line || err->code == TS_ERROR_BAD_TRACE)
-			       ? ts_error_prefix(err, "%s", sole_name)
-			       : err;
-	report(client, &bindings, &response);
-	return NULL;
+	if (!(err = ts_server_send(client->server, &request, &response)))
+		report(client, &bindings, &response);
+	else if (err->code == TS_ERROR_NOT_FOUND)
+		err->code = TS_ERROR_MISSING; /* Of a trace, and cured in the same way. */
+	else if (err->line || err->code == TS_ERROR_BAD_TRACE)
+		return ts_response_blame(&response, err, sole_name);
+	return err;
 }
 
 struct ts_error *ts_job_run(struct ts_client *client, const char *route)
@@ -145,7 +146,7 @@ struct ts_error *ts_job_run(struct ts_client *client, const char *route)
 	if (!ts_buffer_c_string(&target))
 		return &ts_enomem;
 	err = attempt(client, target.data, &traces);
-	if (!err || (err->code != TS_ERROR_MISSING && err->code != TS_ERROR_NOT_FOUND))
+	if (!err || err->code != TS_ERROR_MISSING)
 		return err;
 	/* A binary or a trace has left the daemon's cache since it was sent. */
 	ts_error_destroy(err);

@@ -4,14 +4,15 @@ unit_tests_CFLAGS = $(AM_CFLAGS) $(CHECK_CFLAGS)
 unit_tests_LDADD = $(unit_tested) libcommon.a $(unit_libs) $(NETTLE_LIBS) $(CHECK_LIBS)
 
 # The project's archives that the suites test, each before those that it calls.
-unit_tested =
+unit_tested = libclient.a
 # The system's libraries that those archives need.
-unit_libs = $(JANSSON_LIBS)
+unit_libs = $(JANSSON_LIBS) $(ZLIB_LIBS) $(ZSTD_LIBS)
 
 # One line a suite.
 unit_tests_SOURCES += tests/unit/test_buffer.c
 unit_tests_SOURCES += tests/unit/test_cursor.c
 unit_tests_SOURCES += tests/unit/test_digest.c
+unit_tests_SOURCES += tests/unit/test_elf_identity.c
 unit_tests_SOURCES += tests/unit/test_error.c
 unit_tests_SOURCES += tests/unit/test_file.c
 unit_tests_SOURCES += tests/unit/test_hash.c
