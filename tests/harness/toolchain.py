@@ -1,8 +1,10 @@
 """Real compilers and binutils, for making binaries and for learning the truth about them."""
 
+import os
 import re
 import shlex
 import subprocess
+from functools import cache
 from pathlib import Path
 from textwrap import dedent
 from typing import Mapping
@@ -20,6 +22,13 @@ def run(*command: str | Path, cwd: Path | None = None, input: str = "",
                           env=clean_environment() | dict(env or {}))
     assert done.returncode == 0, f"{shlex.join(map(str, command))} failed:\n{done.stderr}"
     return done.stdout
+
+
+@cache
+def search_path() -> str:
+    """A PATH on which `clang` and `ld.lld` are LLVM 19's, and other compilers the system's."""
+    llvm = run("llvm-config-19", "--bindir").strip()
+    return os.pathsep.join([llvm, "/usr/bin", os.environ["PATH"]])
 
 
 def compile_program(output: Path, source: str, *flags: str | Path, compiler: str = "gcc") -> Path:
@@ -42,3 +51,11 @@ def build_id(binary: Path) -> str:
     found = re.search(r"Build ID: (\w+)", run("readelf", "--notes", binary))
     assert found, f"{binary} has no build-id"
     return found[1]
+
+
+def function_ranges(binary: Path) -> list[range]:
+    """The bytes of each function symbol that has a size."""
+    rows = (line.split() for line in run("readelf", "--syms", "--wide", binary).splitlines())
+    found = {(int(row[1], 16), int(row[2], 0)) for row in rows
+             if len(row) >= 8 and row[3] == "FUNC" and row[6] != "UND"}
+    return [range(start, start + size) for start, size in sorted(found) if start and size]

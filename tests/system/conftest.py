@@ -4,8 +4,9 @@ from contextlib import ExitStack
 
 import pytest
 
-pytest.register_assert_rewrite("harness")
+pytest.register_assert_rewrite("cases", "harness")
 
+from cases.case import Case  # noqa: E402
 from harness.client import Client  # noqa: E402
 from harness.daemon import Daemon  # noqa: E402
 from harness.programs import BUILD  # noqa: E402
@@ -57,6 +58,12 @@ def shared_client(make_client, shared_daemon):
 def private_client(make_client):
     """A client that starts its own daemon, which is stopped after the test."""
     return make_client("private")
+
+
+@pytest.fixture
+def case(tmp_path, shared_client):
+    """A binary to build, with known answers that the long-lived daemon must give."""
+    return Case(tmp_path, shared_client)
 
 
 @pytest.fixture(scope="session")

@@ -1,0 +1,1 @@
+"""Builds hard binaries whose answers are known by construction, never from a symbolizer."""
