@@ -1,8 +1,9 @@
 #include "client/job.h"
 
+#include <sys/resource.h>
+
 #include "client/console.h"
 #include "client/modules.h"
-#include "client/path.h"
 
 const struct ts_flag ts_job_flags[] = {
 	{ .name = "build-id",
@@ -30,6 +31,10 @@ static struct ts_error *open_traces(const struct ts_arguments *arguments,
 				    struct ts_trace_vector *traces)
 {
 	struct ts_error *err = NULL;
+	/* All stay open, and there may be more than the customary soft limit of 1024. */
+	struct rlimit files;
+	if (arguments->operand_count > 1 && getrlimit(RLIMIT_NOFILE, &files) == 0)
+		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
 	for (size_t i = 0; i < arguments->operand_count && !err; i++) {
 		if (!ts_trace_vector_append(traces, (struct ts_trace){ 0 }))
 			return &ts_enomem;

@@ -32,13 +32,21 @@ static const struct ts_command *command_called(const char *name)
 	return NULL;
 }
 
+static bool awaits_value(const char *word)
+{
+	for (size_t i = 0; i < TS_ARRAY_SIZE(commands); i++)
+		if (ts_flags_await_value(commands[i]->flags, word))
+			return true;
+	return false;
+}
+
 /* Options may stand before the command, so it is the first name that is no option's value. It is
  * taken out of the arguments. */
 static const struct ts_command *take_command(int *argc, char **argv)
 {
 	for (int i = 1; i < *argc && strcmp(argv[i], "--") != 0; i++) {
 		const struct ts_command *command = command_called(argv[i]);
-		if (command && !ts_flags_await_value(command->flags, argv[i - 1])) {
+		if (command && !awaits_value(argv[i - 1])) {
 			for ((*argc)--; i <= *argc; i++)
 				argv[i] = argv[i + 1];
 			return command;
@@ -93,7 +101,7 @@ static struct ts_error *point_to_help(struct ts_error *err, const struct ts_comm
 static const char *first_operand(int argc, char **argv)
 {
 	for (int i = 1; i < argc; i++)
-		if (argv[i][0] != '-' && !ts_flags_await_value(overview.flags, argv[i - 1]))
+		if (argv[i][0] != '-' && !awaits_value(argv[i - 1]))
 			return argv[i];
 	return NULL;
 }
