@@ -1,0 +1,11 @@
+noinst_LIBRARIES += libindex.a libindexwriter.a
+libindex_a_SOURCES = \
+	daemon/index/format.h \
+	daemon/index/frame.h \
+	daemon/index/index.h \
+	daemon/index/lookup.c \
+	daemon/index/protocol.h \
+	daemon/index/reader.c daemon/index/reader.h
+libindexwriter_a_SOURCES = \
+	daemon/index/body.c daemon/index/body.h \
+	daemon/index/writer.c daemon/index/writer.h

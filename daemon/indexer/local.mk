@@ -1,0 +1,38 @@
+pkglibexec_PROGRAMS += tracesym-indexer
+tracesym_indexer_SOURCES = daemon/indexer/main.c
+tracesym_indexer_LDADD = libindexer.a libindexwriter.a libcommon.a $(indexer_libs)
+tracesym_indexer_LDFLAGS = $(AM_LDFLAGS) $(indexer_ldflags)
+
+# daemon/indexer/demangle.c bounds the demangler's output through realloc().
+indexer_ldflags = -Wl,--wrap=realloc
+indexer_libs = $(DEMANGLER_LIBS) $(INDEXER_LIBS) $(ZSTD_LIBS)
+
+noinst_LIBRARIES += libindexer.a
+libindexer_a_SOURCES = \
+	daemon/indexer/build.c daemon/indexer/build.h \
+	daemon/indexer/damage.c daemon/indexer/damage.h \
+	daemon/indexer/demangle.c daemon/indexer/demangle.h \
+	daemon/indexer/dwarf/addresses.c daemon/indexer/dwarf/addresses.h \
+	daemon/indexer/dwarf/entries.c daemon/indexer/dwarf/entries.h \
+	daemon/indexer/dwarf/form.c daemon/indexer/dwarf/form.h \
+	daemon/indexer/dwarf/lines.c daemon/indexer/dwarf/lines.h \
+	daemon/indexer/dwarf/names.c daemon/indexer/dwarf/names.h \
+	daemon/indexer/dwarf/sections.c daemon/indexer/dwarf/sections.h \
+	daemon/indexer/dwarf/split.c daemon/indexer/dwarf/split.h \
+	daemon/indexer/dwarf/unit.c daemon/indexer/dwarf/unit.h \
+	daemon/indexer/elf/contents.c daemon/indexer/elf/contents.h \
+	daemon/indexer/elf/file.c daemon/indexer/elf/file.h \
+	daemon/indexer/elf/plt.c daemon/indexer/elf/plt.h \
+	daemon/indexer/elf/relocate.c daemon/indexer/elf/relocate.h \
+	daemon/indexer/elf/tables.c daemon/indexer/elf/tables.h \
+	daemon/indexer/encoder.c daemon/indexer/encoder.h \
+	daemon/indexer/inputs.c daemon/indexer/inputs.h \
+	daemon/indexer/inspect.c daemon/indexer/inspect.h \
+	daemon/indexer/layout.c daemon/indexer/layout.h \
+	daemon/indexer/liveness.c daemon/indexer/liveness.h \
+	daemon/indexer/output.c daemon/indexer/output.h \
+	daemon/indexer/parallel.c daemon/indexer/parallel.h \
+	daemon/indexer/ranges.c daemon/indexer/ranges.h \
+	daemon/indexer/spans.c daemon/indexer/spans.h \
+	daemon/indexer/symbols.c daemon/indexer/symbols.h \
+	daemon/indexer/units.c daemon/indexer/units.h

@@ -1,0 +1,104 @@
+#include "daemon/index/body.h"
+
+enum {
+	MAX_RECORD_SIZE = 1 + 6 * 5 /* Of a row or a call. */
+};
+
+void ts_body_builder_deinit(struct ts_body_builder *builder)
+{
+	ts_buffer_deinit(&builder->checkpoints);
+	ts_buffer_deinit(&builder->rows);
+	ts_buffer_deinit(&builder->calls);
+}
+
+static char *put_number(char *out, uint32_t value)
+{
+	for (; value >= 0x80; value >>= 7)
+		*out++ = (char)(value | 0x80);
+	*out++ = (char)value;
+	return out;
+}
+
+uint32_t ts_body_add_call(struct ts_body_builder *builder, uint32_t name,
+			  struct ts_body_place place)
+{
+	struct ts_buffer *calls = &builder->calls;
+	if (!ts_buffer_reserve(calls, MAX_RECORD_SIZE))
+		return 0;
+	uint32_t call = calls->size + 1;
+	char *out = mempcpy(calls->data + calls->size, &name, sizeof(name));
+	out = put_number(out, place.call ? call - place.call : 0);
+	out = put_number(out, place.file);
+	out = put_number(out, place.line);
+	out = put_number(out, place.column);
+	out = put_number(out, place.discriminator);
+	calls->size = out - calls->data;
+	return call;
+}
+
+static void add_checkpoint(struct ts_body_builder *builder, uint64_t address)
+{
+	struct ts_format_checkpoint checkpoint = { address - builder->start, builder->rows.size };
+	ts_buffer_append(&builder->checkpoints, &checkpoint, sizeof(checkpoint));
+	builder->address = address;
+	builder->place = (struct ts_body_place){ 0 };
+}
+
+void ts_body_add_row(struct ts_body_builder *builder, uint64_t address, struct ts_body_place place)
+{
+	struct ts_buffer *rows = &builder->rows;
+	if (!builder->row_count)
+		builder->start = address;
+	else if (memcmp(&place, &builder->place, sizeof(place)) == 0)
+		return;
+	if (builder->row_count++ % TS_FORMAT_RUN_ROWS == 0)
+		add_checkpoint(builder, address);
+	if (!ts_buffer_reserve(rows, MAX_RECORD_SIZE))
+		return;
+
+	uint32_t step = address - builder->address, change = place.line - builder->place.line;
+	unsigned head = step < TS_ROW_STEP_MASK ? step : TS_ROW_STEP_MASK;
+	head |= place.file != builder->place.file ? TS_ROW_FILE : 0;
+	head |= place.call != builder->place.call ? TS_ROW_CALL : 0;
+	head |= place.discriminator ? TS_ROW_DISCRIMINATOR : 0;
+	char *out = rows->data + rows->size;
+	*out++ = (char)head;
+	if (step >= TS_ROW_STEP_MASK)
+		out = put_number(out, step);
+	out = put_number(out, (change << 1) ^ -(change >> 31));
+	out = put_number(out, place.column);
+	if (head & TS_ROW_FILE)
+		out = put_number(out, place.file);
+	if (head & TS_ROW_CALL)
+		out = put_number(out, place.call);
+	if (head & TS_ROW_DISCRIMINATOR)
+		out = put_number(out, place.discriminator);
+	rows->size = out - rows->data;
+	builder->address = address;
+	builder->place = place;
+}
+
+uint32_t ts_body_finish(struct ts_body_builder *builder, struct ts_index_stream *stream)
+{
+	struct ts_format_body body = {
+		.start = builder->start,
+		.run_count = builder->checkpoints.size / sizeof(struct ts_format_checkpoint),
+	};
+	add_checkpoint(builder, builder->address);
+	struct ts_buffer *parts[] = { &builder->checkpoints, &builder->rows, &builder->calls };
+	size_t size = builder->checkpoints.size + builder->rows.size + builder->calls.size;
+	body.size = size;
+	uint32_t offset;
+	char *out = ts_index_stream_reserve(stream, sizeof(body) + size, &offset);
+	if (out)
+		out = mempcpy(out, &body, sizeof(body));
+	for (size_t i = 0; i < TS_ARRAY_SIZE(parts); i++) {
+		if (parts[i]->failed)
+			ts_index_writer_fail(stream->writer, &ts_enomem);
+		if (out && parts[i]->size)
+			out = mempcpy(out, parts[i]->data, parts[i]->size);
+		parts[i]->size = 0;
+	}
+	builder->row_count = 0;
+	return offset;
+}

@@ -1,0 +1,210 @@
+#include "daemon/indexer/build.h"
+
+#include "common/json_writer.h"
+#include "daemon/indexer/layout.h"
+#include "daemon/indexer/units.h"
+
+enum {
+	/* Below this many bytes of symbols and DWARF, threads cost more than they save. */
+	SMALL_INPUT_SIZE = 512 << 10,
+	NAMES_PER_TASK = 2048,
+};
+
+enum {
+	OWN_DWARF,
+	SHARED_DWARF,
+	DWARF_FILE_COUNT
+};
+
+struct build {
+	struct ts_output output;
+	const struct ts_inputs *inputs;
+	const struct ts_elf *program; /* The file that holds the code, if either does. */
+	struct ts_damage damage;
+	struct ts_span_vector code;
+	struct ts_symbols symbols;
+	struct ts_dwarf_file dwarf[DWARF_FILE_COUNT];
+	struct ts_split_file *split_files;
+	struct ts_dwarf_unit_vector units;
+	struct ts_unit_context context;
+	struct ts_unit_indexer *indexers[TS_MAX_THREADS];
+	struct ts_format_footer footer;
+};
+
+static void build_deinit(struct build *build)
+{
+	for (size_t i = 0; i < TS_MAX_THREADS; i++)
+		ts_unit_indexer_destroy(build->indexers[i]);
+	ts_pair_set_deinit(&build->context.split_ids);
+	ts_split_unit_pointers_deinit(&build->context.split_units);
+	free(build->context.owners);
+	ts_dwarf_unit_vector_deinit(&build->units);
+	for (size_t i = 0; build->split_files && i < build->inputs->dwos.size; i++)
+		ts_split_file_deinit(&build->split_files[i]);
+	free(build->split_files);
+	for (size_t i = 0; i < DWARF_FILE_COUNT; i++)
+		ts_dwarf_file_deinit(&build->dwarf[i]);
+	ts_symbols_deinit(&build->symbols);
+	ts_span_vector_deinit(&build->code);
+	ts_output_deinit(&build->output);
+}
+
+/* Take each kind of information from the file that has the most of it. */
+static struct ts_error *choose_sources(struct build *build, int fd)
+{
+	const struct ts_inputs *inputs = build->inputs;
+	const struct ts_elf *debug = inputs->debug ? inputs->debug : inputs->program;
+	bool swapped = !ts_elf_holds_code(inputs->program) && ts_elf_holds_code(debug);
+	build->program = swapped ? debug : inputs->program;
+	if (swapped)
+		debug = inputs->program;
+
+	struct ts_dwarf_file *dwarf = &build->dwarf[OWN_DWARF], other;
+	ts_dwarf_file_init(dwarf, build->program, false);
+	ts_dwarf_file_init(&other, debug, false);
+	if (ts_dwarf_file_size(&other, TS_DEBUG_INFO) > ts_dwarf_file_size(dwarf, TS_DEBUG_INFO))
+		*dwarf = other;
+	if (inputs->dwz)
+		ts_dwarf_file_init(&build->dwarf[SHARED_DWARF], inputs->dwz, false);
+
+	struct ts_error *err;
+	if ((err = ts_symbols_load(&build->symbols, build->program, debug, &build->damage)) ||
+	    (err = ts_elf_code_spans(build->symbols.elf, &build->code)))
+		return err;
+	uint64_t size = ts_dwarf_file_size(dwarf, TS_DEBUG_INFO) +
+			ts_dwarf_file_size(dwarf, TS_DEBUG_LINE) +
+			build->symbols.all.size * sizeof(struct ts_binary_symbol);
+	ts_output_init(&build->output, fd, size < SMALL_INPUT_SIZE);
+	build->split_files = calloc(inputs->dwos.size + 1, sizeof(*build->split_files));
+	build->context.owners = calloc(build->symbols.all.size + 1, sizeof(*build->context.owners));
+	return build->split_files && build->context.owners ? NULL : &ts_enomem;
+}
+
+static void write_symbol_names(struct build *build, struct ts_lane *lane, size_t first)
+{
+	struct ts_binary_symbol_vector *all = &build->symbols.all;
+	for (size_t i = first; i < all->size && i < first + NAMES_PER_TASK; i++)
+		all->data[i].name = ts_output_name(lane, all->data[i].elf.name);
+}
+
+/* One section inflates on one thread, so all else that needs no DWARF is done beside it. */
+static size_t preparation_count(const struct build *build)
+{
+	return DWARF_FILE_COUNT * TS_DEBUG_COUNT + build->inputs->dwos.size + 1 +
+	       (build->symbols.all.size + NAMES_PER_TASK - 1) / NAMES_PER_TASK;
+}
+
+static struct ts_error *prepare(void *context, size_t thread, size_t task)
+{
+	struct build *build = context;
+	const struct ts_elf_vector *dwos = &build->inputs->dwos;
+	if (task < DWARF_FILE_COUNT * TS_DEBUG_COUNT)
+		return ts_damage_absorb(&build->damage,
+					ts_dwarf_file_load(&build->dwarf[task % DWARF_FILE_COUNT],
+							   task / DWARF_FILE_COUNT));
+	task -= DWARF_FILE_COUNT * TS_DEBUG_COUNT;
+	if (task < dwos->size) {
+		struct ts_error *err =
+			ts_split_file_load(&build->split_files[task], dwos->data[task], false);
+		return ts_damage_absorb(&build->damage, ts_error_prefix(err, "in a .dwo file"));
+	}
+	task -= dwos->size;
+	if (!task)
+		return ts_symbols_place(&build->symbols);
+	write_symbol_names(build, &build->output.lanes[thread], (task - 1) * NAMES_PER_TASK);
+	return NULL;
+}
+
+static struct ts_error *list_split_units(struct build *build)
+{
+	struct ts_unit_context *context = &build->context;
+	for (size_t i = 0; i < build->inputs->dwos.size; i++) {
+		ts_vector_for_each (unit, &build->split_files[i].units) {
+			uint32_t number = ts_pair_set_add(&context->split_ids, 0, unit->id);
+			if (number == TS_NOT_FOUND ||
+			    (number == context->split_units.size &&
+			     !ts_split_unit_pointers_append(&context->split_units, unit)))
+				return &ts_enomem;
+		}
+	}
+	return NULL;
+}
+
+static struct ts_error *list_units(struct build *build)
+{
+	struct ts_dwarf_file *own = &build->dwarf[OWN_DWARF], *shared = &build->dwarf[SHARED_DWARF];
+	build->context.sections = &own->sections;
+	build->context.shared = shared->elf ? &shared->sections : NULL;
+	build->context.code = &build->code;
+	build->context.symbols = &build->symbols;
+	build->context.damage = &build->damage;
+	struct ts_error *err;
+	if ((err = ts_damage_absorb(&build->damage, ts_dwarf_file_finish(own))) ||
+	    (err = ts_damage_absorb(&build->damage, ts_dwarf_file_finish(shared))) ||
+	    (err = ts_dwarf_list_units(own, &build->damage, &build->units)))
+		return err;
+	return list_split_units(build);
+}
+
+/* The first task writes the tables that are ready; each of the others is a unit. */
+static struct ts_error *index_unit(void *context, size_t thread, size_t task)
+{
+	struct build *build = context;
+	struct ts_lane *lane = &build->output.lanes[thread];
+	if (!task)
+		return ts_layout_write(lane, build->program, &build->symbols, &build->damage,
+				       &build->footer);
+	struct ts_unit_indexer **indexer = &build->indexers[thread];
+	struct ts_error *err =
+		*indexer ? NULL : ts_unit_indexer_create(&build->context, lane, indexer);
+	return err ? err : ts_unit_indexer_run(*indexer, &build->units.data[task - 1], task - 1);
+}
+
+/* A task only for the sake of its stack: it may demangle. */
+static struct ts_error *write_ranges(void *context, size_t thread, size_t task)
+{
+	(void)task;
+	struct build *build = context;
+	ts_cleanup(ts_piece_vector_deinit) struct ts_piece_vector pieces = { 0 };
+	for (size_t i = 0; i < TS_MAX_THREADS; i++) {
+		if (!build->indexers[i])
+			continue;
+		const struct ts_piece_vector *some = ts_unit_indexer_pieces(build->indexers[i]);
+		ts_vector_for_each (piece, some)
+			if (!ts_piece_vector_append(&pieces, *piece))
+				return &ts_enomem;
+	}
+	return ts_ranges_write(&build->output.lanes[thread], &build->code, &build->symbols, &pieces,
+			       &build->footer);
+}
+
+static struct ts_error *write_summary(struct build *build, uint64_t size)
+{
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer text = { 0 };
+	struct ts_json json = { .out = &text };
+	ts_json_begin_object(&json, NULL);
+	ts_json_number(&json, "size", size);
+	ts_json_begin_array(&json, "warnings");
+	for (size_t i = 0; i < build->damage.count; i++)
+		ts_json_string(&json, NULL, build->damage.sentences[i]);
+	ts_json_end_array(&json);
+	ts_json_end_object(&json);
+	struct ts_error *err = ts_buffer_check(&text);
+	return err ? err : ts_index_put_summary(&build->output.writer, ts_buffer_view(&text));
+}
+
+struct ts_error *ts_build_index(const struct ts_inputs *inputs, int fd)
+{
+	ts_cleanup(build_deinit) struct build build = { .inputs = inputs,
+							.damage = TS_DAMAGE_INIT };
+	struct ts_error *err = choose_sources(&build, fd);
+	size_t threads = build.output.lane_count;
+	uint64_t size;
+	if (err || (err = ts_run_tasks(threads, preparation_count(&build), prepare, &build)) ||
+	    (err = list_units(&build)) ||
+	    (err = ts_run_tasks(threads, build.units.size + 1, index_unit, &build)) ||
+	    (err = ts_run_tasks(1, 1, write_ranges, &build)) ||
+	    (err = ts_output_finish(&build.output, build.footer, &size)))
+		return err;
+	return write_summary(&build, size);
+}

@@ -1,0 +1,35 @@
+#include "daemon/indexer/damage.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+void ts_damage_note(struct ts_damage *damage, const char *format, ...)
+{
+	char sentence[TS_MAX_DAMAGE_NOTE_SIZE] = "";
+	va_list arguments;
+	va_start(arguments, format);
+	vsnprintf(sentence, sizeof(sentence), format, arguments);
+	va_end(arguments);
+
+	pthread_mutex_lock(&damage->lock);
+	size_t i = 0;
+	while (i < damage->count && strcmp(damage->sentences[i], sentence) < 0)
+		i++;
+	if (i < TS_MAX_DAMAGE_NOTES && strcmp(damage->sentences[i], sentence) != 0) {
+		damage->count += damage->count < TS_MAX_DAMAGE_NOTES;
+		memmove(damage->sentences + i + 1, damage->sentences + i,
+			(damage->count - i - 1) * sizeof(sentence));
+		memcpy(damage->sentences[i], sentence, sizeof(sentence));
+	}
+	pthread_mutex_unlock(&damage->lock);
+}
+
+struct ts_error *ts_damage_absorb(struct ts_damage *damage, struct ts_error *err)
+{
+	if (!err || err->code != TS_ERROR_BAD_BINARY)
+		return err;
+	ts_damage_note(damage, "%s", err->message);
+	ts_error_destroy(err);
+	return NULL;
+}

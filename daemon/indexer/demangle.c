@@ -1,0 +1,156 @@
+#include "daemon/indexer/demangle.h"
+
+#include <libiberty/demangle.h>
+#include <pthread.h>
+#include <setjmp.h>
+#include <signal.h>
+#include <sys/time.h>
+
+#include "daemon/indexer/parallel.h"
+
+enum {
+	/* One byte of a name can open a level of recursion, and no level takes more than this. */
+	STACK_PER_BYTE = 1024,
+	/* Back-references let a short name double its output again and again. */
+	MAX_GROWTH = 512,
+	TICK_MICROSECONDS = 50000,
+	MAX_TICKS = 4,
+};
+
+/* The libraries cannot be told to stop, so an attempt that goes too far is left by a jump. */
+struct attempt {
+	const char *name;
+	struct ts_buffer *out;
+	size_t limit;
+	sigjmp_buf escape;
+	volatile sig_atomic_t ticks, allocating;
+	char *volatile text; /* What __cxa_demangle() prints into. */
+	bool succeeded;
+};
+
+static _Thread_local struct attempt *volatile running;
+
+// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): not our names.
+char *__cxa_demangle(const char *name, char *buffer, size_t *size, int *status);
+void *__real_realloc(void *memory, size_t size);
+void *__wrap_realloc(void *memory, size_t size);
+
+/* Growing its output is the only call that __cxa_demangle() makes while it prints. */
+void *__wrap_realloc(void *memory, size_t size)
+{
+	struct attempt *attempt = running;
+	if (!attempt)
+		return __real_realloc(memory, size);
+	bool is_text = memory && memory == attempt->text;
+	/* It asks for twice the room that it had. */
+	if (is_text && size / 2 > attempt->limit)
+		siglongjmp(attempt->escape, 1);
+	attempt->allocating = true;
+	void *grown = __real_realloc(memory, size);
+	if (is_text && grown)
+		attempt->text = grown;
+	attempt->allocating = false;
+	return grown;
+}
+// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+
+/* Empty parameter packs can take exponential time and print nothing. Parsing is linear and long
+ * over by the last tick, so the jump never leaves the allocator. */
+static void on_tick(int number)
+{
+	(void)number;
+	struct attempt *attempt = running;
+	if (attempt && ++attempt->ticks >= MAX_TICKS && !attempt->allocating)
+		siglongjmp(attempt->escape, 1);
+}
+
+/* The signal goes to whichever thread is using the processor. */
+static void start_ticking(void)
+{
+	struct sigaction action = { .sa_handler = on_tick, .sa_flags = SA_RESTART | SA_NODEFER };
+	struct timeval tick = { .tv_usec = TICK_MICROSECONDS };
+	if (sigaction(SIGVTALRM, &action, NULL) == 0)
+		setitimer(ITIMER_VIRTUAL, &(struct itimerval){ tick, tick }, NULL);
+}
+
+static void collect(const char *bytes, size_t size, void *context)
+{
+	struct attempt *attempt = context;
+	if (attempt->out->size + size > attempt->limit)
+		siglongjmp(attempt->escape, 1);
+	ts_buffer_append(attempt->out, bytes, size);
+}
+
+static bool demangle_rust(struct attempt *attempt)
+{
+	if (!rust_demangle_callback(attempt->name, 0, collect, attempt))
+		return false;
+	const char *suffix = strchr(attempt->name, '.');
+	if (suffix) {
+		ts_buffer_string(attempt->out, " (");
+		ts_buffer_string(attempt->out, suffix);
+		ts_buffer_char(attempt->out, ')');
+	}
+	return true;
+}
+
+static bool demangle_itanium(struct attempt *attempt)
+{
+#ifdef HAVE_LIBCXXABI
+	size_t size = 1000;
+	if (!(attempt->text = malloc(size)) ||
+	    !__cxa_demangle(attempt->name, attempt->text, &size, NULL))
+		return false;
+	collect(attempt->text, strlen(attempt->text), attempt);
+	return true;
+#else
+	return cplus_demangle_v3_callback(attempt->name, DMGL_PARAMS | DMGL_ANSI | DMGL_VERBOSE,
+					  collect, attempt);
+#endif
+}
+
+static void *run_attempt(void *argument)
+{
+	struct attempt *attempt = argument;
+	if (!sigsetjmp(attempt->escape, 0)) {
+		running = attempt;
+		attempt->succeeded = attempt->name[1] == 'R' ? demangle_rust(attempt)
+							     : demangle_itanium(attempt);
+	}
+	running = NULL;
+	free(attempt->text);
+	return NULL;
+}
+
+/* One at a time, since the stack of a very long name takes much address space. */
+static void run_long_attempt(struct attempt *attempt, size_t stack_size)
+{
+	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+	pthread_mutex_lock(&lock);
+	ts_run_on_stack(stack_size, run_attempt, attempt);
+	pthread_mutex_unlock(&lock);
+}
+
+bool ts_demangle(struct ts_text name, struct ts_buffer *out)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	if (!ts_is_mangled(name) || name.size > TS_MAX_MANGLED_SIZE)
+		return false;
+	pthread_once(&once, start_ticking);
+	const char *tail = memchr(name.data, '@', name.size);
+	size_t size = tail ? (size_t)(tail - name.data) : name.size;
+	ts_cleanup_free char *mangled = strndup(name.data, size);
+	if (!mangled)
+		return false;
+
+	struct attempt attempt = { .name = mangled, .out = out, .limit = size * MAX_GROWTH };
+	if (attempt.limit > TS_MAX_DEMANGLED_SIZE)
+		attempt.limit = TS_MAX_DEMANGLED_SIZE;
+	out->size = 0;
+	if (size * STACK_PER_BYTE <= TS_THREAD_STACK_SIZE / 2)
+		run_attempt(&attempt);
+	else
+		run_long_attempt(&attempt, 2 * size * STACK_PER_BYTE);
+	ts_buffer_text(out, ts_text_skip(name, size));
+	return attempt.succeeded && out->size && !out->failed;
+}

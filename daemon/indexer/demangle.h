@@ -1,0 +1,24 @@
+/** @file
+ * C++ and Rust names as LLVM spells them. Neither demangler bounds its stack, output or time, so
+ * this file does. Call it on a thread with TS_THREAD_STACK_SIZE, in a program that is linked with
+ * `--wrap=realloc`. */
+#ifndef TS_INDEXER_DEMANGLE_H
+#define TS_INDEXER_DEMANGLE_H
+
+#include "common/buffer.h"
+
+enum {
+	TS_MAX_MANGLED_SIZE = 256 << 10,
+	TS_MAX_DEMANGLED_SIZE = 1 << 20,
+};
+
+static inline bool ts_is_mangled(struct ts_text name)
+{
+	return ts_text_starts_with(name, TS_TEXT("_Z")) || ts_text_starts_with(name, TS_TEXT("_R"));
+}
+
+/** Replace @p out with the readable form of @p name; a tail such as `@plt` or `@@VERSION` is kept.
+ * False if the name is not mangled, or is past a limit. */
+bool ts_demangle(struct ts_text name, struct ts_buffer *out);
+
+#endif

@@ -1,0 +1,224 @@
+#include "daemon/indexer/dwarf/entries.h"
+
+enum {
+	ATTRIBUTE_GNU_DISCRIMINATOR = 0x2136 /* dwarf.h lacks it. */
+};
+
+void ts_dwarf_walk_deinit(struct ts_dwarf_walk *walk)
+{
+	ts_abbreviation_vector_deinit(&walk->abbreviations);
+	ts_abbreviation_step_vector_deinit(&walk->steps);
+	ts_pair_set_deinit(&walk->codes);
+}
+
+static enum ts_slot slot_of(uint64_t attribute)
+{
+	switch (attribute) {
+	case DW_AT_low_pc:
+		return TS_SLOT_LOW_PC;
+	case DW_AT_high_pc:
+		return TS_SLOT_HIGH_PC;
+	case DW_AT_ranges:
+		return TS_SLOT_RANGES;
+	case DW_AT_abstract_origin:
+		return TS_SLOT_ORIGIN;
+	case DW_AT_call_file:
+		return TS_SLOT_CALL_FILE;
+	case DW_AT_call_line:
+		return TS_SLOT_CALL_LINE;
+	case DW_AT_call_column:
+		return TS_SLOT_CALL_COLUMN;
+	case ATTRIBUTE_GNU_DISCRIMINATOR:
+		return TS_SLOT_DISCRIMINATOR;
+	case DW_AT_declaration:
+	case DW_AT_inline:
+		return TS_SLOT_NO_CODE;
+	case DW_AT_language:
+		return TS_SLOT_LANGUAGE;
+	case DW_AT_stmt_list:
+		return TS_SLOT_LINES;
+	case DW_AT_addr_base:
+	case DW_AT_GNU_addr_base:
+		return TS_SLOT_ADDR_BASE;
+	case DW_AT_rnglists_base:
+		return TS_SLOT_RNGLISTS_BASE;
+	case DW_AT_GNU_ranges_base:
+		return TS_SLOT_GNU_RANGES_BASE;
+	case DW_AT_GNU_dwo_id:
+		return TS_SLOT_DWO_ID;
+	default:
+		return TS_SLOT_COUNT;
+	}
+}
+
+struct specification {
+	uint64_t attribute, form;
+	int64_t constant;
+};
+
+/* False at the end of an abbreviation. */
+static bool read_specification(struct ts_cursor *table, struct specification *ret)
+{
+	ret->attribute = ts_cursor_uleb128(table);
+	ret->form = ts_cursor_uleb128(table);
+	ret->constant = ret->form == DW_FORM_implicit_const ? ts_cursor_sleb128(table) : 0;
+	return ret->attribute || ret->form;
+}
+
+static bool is_wanted(uint32_t tag)
+{
+	return tag == DW_TAG_subprogram || tag == DW_TAG_inlined_subroutine ||
+	       tag == DW_TAG_compile_unit || tag == DW_TAG_partial_unit ||
+	       tag == DW_TAG_skeleton_unit;
+}
+
+static bool compile_abbreviation(struct ts_dwarf_walk *walk, struct ts_cursor *table, uint64_t code)
+{
+	struct ts_abbreviation abbreviation = { .code = code, .first_step = walk->steps.size };
+	abbreviation.tag = ts_cursor_uleb128(table);
+	abbreviation.has_children = ts_cursor_u8(table);
+	abbreviation.wanted = is_wanted(abbreviation.tag);
+	for (struct specification next; read_specification(table, &next);) {
+		/* Most functions are only declared, and nothing is wanted of those. */
+		if (next.attribute == DW_AT_declaration && next.form == DW_FORM_flag_present)
+			abbreviation.wanted = false;
+		enum ts_slot slot = abbreviation.wanted ? slot_of(next.attribute) : TS_SLOT_COUNT;
+		int size = ts_form_size(next.form, walk->encoding);
+		if (slot == TS_SLOT_COUNT && size != TS_FORM_VARIABLE) {
+			abbreviation.tail += size;
+			continue;
+		}
+		struct ts_abbreviation_step step = { abbreviation.tail, next.form, slot,
+						     next.constant };
+		if (!ts_abbreviation_step_vector_append(&walk->steps, step))
+			return false;
+		abbreviation.step_count++;
+		abbreviation.tail = 0;
+	}
+	return ts_abbreviation_vector_append(&walk->abbreviations, abbreviation);
+}
+
+static struct ts_error *compile_table(struct ts_dwarf_walk *walk, const struct ts_dwarf_unit *unit)
+{
+	struct ts_cursor table = unit->sections->of[TS_DEBUG_ABBREV];
+	ts_cursor_seek(&table, unit->abbreviations);
+	const unsigned char *start = table.data + table.position;
+	if (start == walk->table &&
+	    memcmp(&walk->encoding, &unit->encoding, sizeof(walk->encoding)) == 0)
+		return NULL;
+	walk->table = NULL;
+	walk->encoding = unit->encoding;
+	walk->abbreviations.size = walk->steps.size = 0;
+	ts_pair_set_deinit(&walk->codes);
+	bool in_order = true;
+	for (uint64_t code; (code = ts_cursor_uleb128(&table));) {
+		if (!compile_abbreviation(walk, &table, code))
+			return &ts_enomem;
+		in_order &= code == walk->abbreviations.size;
+	}
+	for (size_t i = 0; !in_order && i < walk->abbreviations.size; i++) {
+		uint32_t number =
+			ts_pair_set_add(&walk->codes, 0, walk->abbreviations.data[i].code);
+		if (number != i)
+			return number == TS_NOT_FOUND
+				       ? &ts_enomem
+				       : ts_dwarf_damaged(unit->offset, "abbreviations");
+	}
+	walk->table = start;
+	return NULL;
+}
+
+static inline void read_values(struct ts_dwarf_walk *walk,
+			       const struct ts_abbreviation *abbreviation,
+			       struct ts_dwarf_entry *entry)
+{
+	entry->slots = 0;
+	for (uint32_t i = 0; i < abbreviation->step_count; i++) {
+		const struct ts_abbreviation_step *step =
+			&walk->steps.data[abbreviation->first_step + i];
+		uint32_t form = step->form;
+		ts_cursor_take(&walk->cursor, step->skip);
+		uint64_t value = form == DW_FORM_implicit_const
+					 ? (uint64_t)step->constant
+					 : ts_form_read(&walk->cursor, &form, walk->encoding);
+		if (step->slot < TS_SLOT_COUNT) {
+			entry->slots |= 1U << step->slot;
+			entry->forms[step->slot] = form;
+			entry->values[step->slot] = value;
+		}
+	}
+	ts_cursor_take(&walk->cursor, abbreviation->tail);
+}
+
+/* NULL at the end of a list of children, or after damage. */
+static inline const struct ts_abbreviation *read_entry(struct ts_dwarf_walk *walk,
+						       struct ts_dwarf_entry *entry)
+{
+	entry->offset = walk->cursor.position;
+	uint64_t code = ts_cursor_uleb128(&walk->cursor);
+	if (!code)
+		return NULL;
+	uint64_t number = walk->codes.size ? ts_pair_set_find(&walk->codes, 0, code) : code - 1;
+	if (number >= walk->abbreviations.size) {
+		ts_cursor_fail(&walk->cursor);
+		return NULL;
+	}
+	const struct ts_abbreviation *abbreviation = &walk->abbreviations.data[number];
+	entry->tag = abbreviation->tag;
+	entry->depth = walk->depth;
+	read_values(walk, abbreviation, entry);
+	walk->depth += abbreviation->has_children;
+	return walk->cursor.failed ? NULL : abbreviation;
+}
+
+struct ts_error *ts_dwarf_walk_begin(struct ts_dwarf_walk *walk, const struct ts_dwarf_unit *unit,
+				     struct ts_dwarf_entry *root_ret)
+{
+	struct ts_error *err = compile_table(walk, unit);
+	if (err)
+		return err;
+	walk->cursor = unit->sections->of[TS_DEBUG_INFO];
+	walk->cursor.position = unit->first_entry;
+	walk->cursor.size = unit->end;
+	walk->depth = 0;
+	walk->damaged = false;
+	*root_ret = (struct ts_dwarf_entry){ 0 };
+	if (ts_cursor_left(&walk->cursor))
+		read_entry(walk, root_ret);
+	return walk->cursor.failed ? ts_dwarf_damaged(unit->offset, "entries") : NULL;
+}
+
+bool ts_dwarf_walk_next(struct ts_dwarf_walk *walk, struct ts_dwarf_entry *ret,
+			uint32_t *closed_ret)
+{
+	*closed_ret = walk->depth;
+	while (walk->depth && ts_cursor_left(&walk->cursor)) {
+		const struct ts_abbreviation *abbreviation = read_entry(walk, ret);
+		if (abbreviation && abbreviation->wanted)
+			return true;
+		if (!abbreviation && !walk->cursor.failed && --walk->depth < *closed_ret)
+			*closed_ret = walk->depth;
+	}
+	/* Only padding may follow the root's last child. */
+	walk->damaged = walk->cursor.failed;
+	while (!walk->damaged && ts_cursor_left(&walk->cursor))
+		walk->damaged = ts_cursor_u8(&walk->cursor);
+	return false;
+}
+
+struct ts_dwarf_features ts_dwarf_find_features(struct ts_cursor abbreviations,
+						struct ts_dwarf_features sought)
+{
+	struct ts_dwarf_features found = { 0 };
+	while (ts_cursor_left(&abbreviations) &&
+	       (found.inlines < sought.inlines || found.skeletons < sought.skeletons)) {
+		if (!ts_cursor_uleb128(&abbreviations))
+			continue;
+		found.inlines |= ts_cursor_uleb128(&abbreviations) == DW_TAG_inlined_subroutine;
+		ts_cursor_u8(&abbreviations);
+		for (struct specification next; read_specification(&abbreviations, &next);)
+			found.skeletons |= next.attribute == DW_AT_dwo_name ||
+					   next.attribute == DW_AT_GNU_dwo_name;
+	}
+	return found;
+}

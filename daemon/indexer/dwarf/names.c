@@ -1,0 +1,247 @@
+#include "daemon/indexer/dwarf/names.h"
+
+#include <ctype.h>
+#include <elfutils/libdw.h>
+#include <stddef.h>
+
+enum {
+	MAX_REFERENCES = 32 /* In a row; compilers make three. */
+};
+
+static const enum ts_dwarf_section shown[] = {
+	TS_DEBUG_INFO, TS_DEBUG_ABBREV, TS_DEBUG_STR, TS_DEBUG_STR_OFFSETS, TS_DEBUG_LINE_STR,
+};
+
+enum {
+	SHOWN_COUNT = TS_ARRAY_SIZE(shown),
+	/* Before them: the null section, the names, and a stand-in for `.debug_line`, without which
+	 * libdw refuses a dwz file of strings alone. */
+	FIRST_SHOWN = 3,
+};
+
+/* An ELF file of headers only. Its sections are then pointed at our bytes, so none is copied. */
+struct view {
+	struct image {
+		Elf64_Ehdr header;
+		Elf64_Shdr sections[FIRST_SHOWN + SHOWN_COUNT];
+		char names[128];
+	} image;
+	Elf *elf;
+	Dwarf *dwarf;
+};
+
+struct ts_dwarf_names {
+	struct view own, shared;
+};
+
+static void name_section(struct image *image, size_t number, const char *name, size_t *used)
+{
+	image->sections[number] = (Elf64_Shdr){
+		.sh_name = *used,
+		.sh_type = number == 1 ? SHT_STRTAB : SHT_PROGBITS,
+		.sh_offset = offsetof(struct image, names),
+		.sh_size = sizeof(image->names),
+	};
+	*used = stpcpy(image->names + *used, name) + 1 - image->names;
+}
+
+static bool make_image(struct image *image, const struct ts_dwarf_sections *sections)
+{
+	/* libdw takes the byte order of the DWARF from that of the headers. */
+	unsigned order = sections->of[TS_DEBUG_INFO].big_endian ? ELFDATA2MSB : ELFDATA2LSB;
+	image->header = (Elf64_Ehdr){
+		.e_ident = { ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, order, EV_CURRENT },
+		.e_type = ET_EXEC,
+		.e_version = EV_CURRENT,
+		.e_shoff = offsetof(struct image, sections),
+		.e_ehsize = sizeof(Elf64_Ehdr),
+		.e_shentsize = sizeof(Elf64_Shdr),
+		.e_shnum = TS_ARRAY_SIZE(image->sections),
+		.e_shstrndx = 1,
+	};
+	size_t used = 1;
+	name_section(image, 1, "", &used);
+	name_section(image, 2, ts_dwarf_section_name(TS_DEBUG_LINE), &used);
+	for (size_t i = 0; i < SHOWN_COUNT; i++)
+		name_section(image, FIRST_SHOWN + i, ts_dwarf_section_name(shown[i]), &used);
+
+	Elf_Data header = { &image->header, ELF_T_EHDR, EV_CURRENT,
+			    .d_size = sizeof(image->header) };
+	Elf_Data table = { image->sections, ELF_T_SHDR, EV_CURRENT,
+			   .d_size = sizeof(image->sections) };
+	return elf64_xlatetof(&header, &header, order) && elf64_xlatetof(&table, &table, order);
+}
+
+static bool view_init(struct view *view, const struct ts_dwarf_sections *sections)
+{
+	if (!make_image(&view->image, sections) ||
+	    !(view->elf = elf_memory((char *)&view->image, sizeof(view->image))))
+		return false;
+	for (size_t i = 0; i < SHOWN_COUNT; i++) {
+		Elf_Data *data = elf_getdata(elf_getscn(view->elf, FIRST_SHOWN + i), NULL);
+		if (!data)
+			return false;
+		data->d_buf = (void *)sections->of[shown[i]].data;
+		data->d_size = sections->of[shown[i]].size;
+	}
+	view->dwarf = dwarf_begin_elf(view->elf, DWARF_C_READ, NULL);
+	return view->dwarf;
+}
+
+struct ts_error *ts_dwarf_names_create(const struct ts_dwarf_sections *sections,
+				       const struct ts_dwarf_sections *shared,
+				       struct ts_dwarf_names **ret)
+{
+	ts_cleanup(ts_dwarf_names_destroyp) struct ts_dwarf_names *names =
+		calloc(1, sizeof(*names));
+	/* The image is ours, so nothing but memory can be lacking. */
+	if (!names || !view_init(&names->own, sections) ||
+	    (shared && !view_init(&names->shared, shared)))
+		return &ts_enomem;
+	if (shared)
+		dwarf_setalt(names->own.dwarf, names->shared.dwarf);
+	*ret = ts_steal(names);
+	return NULL;
+}
+
+void ts_dwarf_names_destroy(struct ts_dwarf_names *names)
+{
+	if (!names)
+		return;
+	dwarf_end(names->own.dwarf);
+	elf_end(names->own.elf);
+	dwarf_end(names->shared.dwarf);
+	elf_end(names->shared.elf);
+	free(names);
+}
+
+/* One entry's. Those that it lacks have no `valp`. */
+struct attributes {
+	Dwarf_Attribute linkage_name, name, reference, file, line;
+};
+
+static int keep_attribute(Dwarf_Attribute *attribute, void *context)
+{
+	struct attributes *kept = context;
+	switch (attribute->code) {
+	case DW_AT_linkage_name:
+	case DW_AT_MIPS_linkage_name:
+		kept->linkage_name = *attribute;
+		break;
+	case DW_AT_name:
+		kept->name = *attribute;
+		break;
+	case DW_AT_abstract_origin:
+	case DW_AT_specification:
+		kept->reference = *attribute;
+		break;
+	case DW_AT_decl_file:
+		kept->file = *attribute;
+		break;
+	case DW_AT_decl_line:
+		kept->line = *attribute;
+		break;
+	default:
+		break;
+	}
+	return DWARF_CB_OK;
+}
+
+/* The dwz file was not given, which is no damage. */
+static bool is_out_of_reach(const struct ts_dwarf_names *names, const Dwarf_Attribute *attribute)
+{
+	unsigned form = attribute->form;
+	return !names->shared.dwarf &&
+	       (form == DW_FORM_GNU_ref_alt || form == DW_FORM_GNU_strp_alt ||
+		form == DW_FORM_ref_sup4 || form == DW_FORM_ref_sup8 || form == DW_FORM_strp_sup);
+}
+
+static struct ts_text read_name(const struct ts_dwarf_names *names, Dwarf_Attribute *attribute,
+				bool *damaged)
+{
+	if (!attribute->valp || is_out_of_reach(names, attribute))
+		return (struct ts_text){ 0 };
+	const char *name = dwarf_formstring(attribute);
+	*damaged |= !name;
+	return ts_text_of(name);
+}
+
+static uint32_t read_number(Dwarf_Attribute *attribute)
+{
+	Dwarf_Word value;
+	return attribute->valp && dwarf_formudata(attribute, &value) == 0 ? value : 0;
+}
+
+static bool follow(const struct ts_dwarf_names *names, Dwarf_Attribute *reference, Dwarf_Die *ret)
+{
+	if (reference->form != DW_FORM_ref_sup4 && reference->form != DW_FORM_ref_sup8)
+		return dwarf_formref_die(reference, ret);
+	/* libdw 0.188 looks for these in the wrong file. */
+	Dwarf_Word offset;
+	reference->form = reference->form == DW_FORM_ref_sup4 ? DW_FORM_data4 : DW_FORM_data8;
+	reference->code = DW_AT_const_value;
+	return dwarf_formudata(reference, &offset) == 0 &&
+	       dwarf_offdie(names->shared.dwarf, offset, ret);
+}
+
+struct ts_dwarf_function ts_dwarf_names_function(struct ts_dwarf_names *names, uint64_t offset)
+{
+	struct ts_dwarf_function function = { 0 };
+	Dwarf_Die entry;
+	bool found = dwarf_offdie(names->own.dwarf, offset, &entry);
+	const Dwarf_CU *unit = found ? entry.cu : NULL;
+	for (size_t count = 0; found && count < MAX_REFERENCES; count++) {
+		struct attributes kept = { 0 };
+		int tag = dwarf_tag(&entry);
+		if ((tag != DW_TAG_subprogram && tag != DW_TAG_inlined_subroutine) ||
+		    dwarf_getattrs(&entry, keep_attribute, &kept, 0) != 1)
+			break;
+		if (!function.line)
+			function.line = read_number(&kept.line);
+		if (!function.file && entry.cu == unit)
+			function.file = read_number(&kept.file);
+		struct ts_text linkage_name =
+			read_name(names, &kept.linkage_name, &function.damaged);
+		if (linkage_name.size) {
+			function.name = linkage_name;
+			return function;
+		}
+		if (!function.name.size)
+			function.name = read_name(names, &kept.name, &function.damaged);
+		if (!kept.reference.valp || is_out_of_reach(names, &kept.reference))
+			return function;
+		found = follow(names, &kept.reference, &entry);
+	}
+	function.damaged = true;
+	return function;
+}
+
+struct ts_text ts_dwarf_names_of_unit(struct ts_dwarf_names *names,
+				      const struct ts_dwarf_unit *unit, unsigned attribute)
+{
+	Dwarf_Die root;
+	Dwarf_Attribute value;
+	if (!dwarf_offdie(names->own.dwarf, unit->first_entry, &root) ||
+	    !dwarf_attr(&root, attribute, &value) || is_out_of_reach(names, &value))
+		return (struct ts_text){ 0 };
+	return ts_text_of(dwarf_formstring(&value));
+}
+
+/* A cross-compiler may have run on Windows. */
+static bool is_absolute(struct ts_text path)
+{
+	return path.data[0] == '/' || ts_text_starts_with(path, TS_TEXT("\\\\")) ||
+	       (path.size > 2 && isalpha((unsigned char)path.data[0]) && path.data[1] == ':' &&
+		strchr("/\\", path.data[2]));
+}
+
+void ts_dwarf_join_path(struct ts_buffer *out, struct ts_text path)
+{
+	if (!path.size)
+		return;
+	if (is_absolute(path))
+		out->size = 0;
+	if (out->size && out->data[out->size - 1] != '/')
+		ts_buffer_char(out, '/');
+	ts_buffer_text(out, path);
+}

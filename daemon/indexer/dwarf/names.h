@@ -1,0 +1,37 @@
+/** @file
+ * The names in DWARF, which libdw finds by following references from unit to unit and into a dwz
+ * file. It is shown only sections in memory, so it opens no path. A handle is one thread's, and the
+ * texts that it gives are lent by the sections. */
+#ifndef TS_INDEXER_DWARF_NAMES_H
+#define TS_INDEXER_DWARF_NAMES_H
+
+#include "common/buffer.h"
+#include "daemon/indexer/dwarf/unit.h"
+
+struct ts_dwarf_names;
+
+/** @p shared is the dwz file's sections, or NULL. Both must outlive the handle. */
+ts_must_check struct ts_error *ts_dwarf_names_create(const struct ts_dwarf_sections *sections,
+						     const struct ts_dwarf_sections *shared,
+						     struct ts_dwarf_names **ret);
+/** Accepts NULL. */
+void ts_dwarf_names_destroy(struct ts_dwarf_names *names);
+TS_DEFINE_CLEANUP(struct ts_dwarf_names *, ts_dwarf_names_destroy)
+
+struct ts_dwarf_function {
+	struct ts_text name; /* The linker's, if DWARF has it. Empty if unknown. */
+	/** Where it is declared; 0 if unknown. The file is a number in the unit's line table. */
+	uint32_t file, line;
+	bool damaged;
+};
+
+/** What is known of the function or inlined call whose entry is at @p offset. */
+struct ts_dwarf_function ts_dwarf_names_function(struct ts_dwarf_names *names, uint64_t offset);
+/** The string in that @p attribute of a unit's root. Empty if there is none. */
+struct ts_text ts_dwarf_names_of_unit(struct ts_dwarf_names *names,
+				      const struct ts_dwarf_unit *unit, unsigned attribute);
+
+/** Append @p path to the one in @p out, or replace that if @p path is absolute. */
+void ts_dwarf_join_path(struct ts_buffer *out, struct ts_text path);
+
+#endif

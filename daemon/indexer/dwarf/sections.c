@@ -1,0 +1,82 @@
+#include "daemon/indexer/dwarf/sections.h"
+
+#include "daemon/indexer/elf/relocate.h"
+
+const char *ts_dwarf_section_name(enum ts_dwarf_section id)
+{
+	static const char *const names[TS_DEBUG_COUNT] = {
+		[TS_DEBUG_INFO] = ".debug_info",
+		[TS_DEBUG_STR] = ".debug_str",
+		[TS_DEBUG_LINE] = ".debug_line",
+		[TS_DEBUG_RANGES] = ".debug_ranges",
+		[TS_DEBUG_RNGLISTS] = ".debug_rnglists",
+		[TS_DEBUG_ABBREV] = ".debug_abbrev",
+		[TS_DEBUG_STR_OFFSETS] = ".debug_str_offsets",
+		[TS_DEBUG_ADDR] = ".debug_addr",
+		[TS_DEBUG_LINE_STR] = ".debug_line_str",
+		[TS_DEBUG_CU_INDEX] = ".debug_cu_index",
+	};
+	return names[id];
+}
+
+bool ts_dwarf_section_is(const struct ts_elf_section *section, enum ts_dwarf_section id, bool split)
+{
+	const char *name = section->name, *wanted = ts_dwarf_section_name(id) + 1;
+	if (!section->data || *name++ != '.')
+		return false;
+	name += *name == 'z';
+	return strncmp(name, wanted, strlen(wanted)) == 0 &&
+	       strcmp(name + strlen(wanted), split && id != TS_DEBUG_CU_INDEX ? ".dwo" : "") == 0;
+}
+
+void ts_dwarf_file_init(struct ts_dwarf_file *file, const struct ts_elf *elf, bool split)
+{
+	*file = (struct ts_dwarf_file){ .elf = elf };
+	/* An object file has each type unit in a section of the same name, in a group. */
+	ts_vector_for_each (section, &elf->sections)
+		for (size_t id = 0; id < TS_DEBUG_COUNT; id++)
+			if (ts_dwarf_section_is(section, id, split) &&
+			    (!file->sources[id] ||
+			     (file->sources[id]->header.sh_flags & SHF_GROUP)))
+				file->sources[id] = section;
+}
+
+void ts_dwarf_file_deinit(struct ts_dwarf_file *file)
+{
+	for (size_t id = 0; id < TS_DEBUG_COUNT; id++)
+		ts_contents_deinit(&file->contents[id]);
+}
+
+uint64_t ts_dwarf_file_size(const struct ts_dwarf_file *file, enum ts_dwarf_section id)
+{
+	return ts_contents_size(file->elf, file->sources[id]);
+}
+
+struct ts_error *ts_dwarf_file_load(struct ts_dwarf_file *file, enum ts_dwarf_section id)
+{
+	if (!file->sources[id] || file->contents[id].data)
+		return NULL;
+	return ts_contents_load(file->elf, file->sources[id], &file->contents[id]);
+}
+
+struct ts_error *ts_dwarf_file_finish(struct ts_dwarf_file *file)
+{
+	struct ts_dwarf_sections sections = { 0 };
+	for (size_t id = 0; id < TS_DEBUG_COUNT; id++) {
+		struct ts_contents *contents = &file->contents[id];
+		if (!contents->size)
+			continue;
+		struct ts_error *err = ts_relocate(file->elf, file->sources[id], contents);
+		if (err)
+			return err;
+		size_t size = contents->size;
+		/* libdw does not check that the last string ends. */
+		while ((id == TS_DEBUG_STR || id == TS_DEBUG_LINE_STR) && size &&
+		       contents->data[size - 1])
+			size--;
+		sections.of[id] = (struct ts_cursor){ contents->data, size,
+						      .big_endian = file->elf->big_endian };
+	}
+	file->sections = sections;
+	return NULL;
+}

@@ -1,0 +1,154 @@
+#include "daemon/indexer/dwarf/split.h"
+
+enum {
+	MAX_PACKAGE_COLUMNS = 16
+};
+
+void ts_split_file_deinit(struct ts_split_file *file)
+{
+	ts_dwarf_file_deinit(&file->dwarf);
+	ts_split_unit_vector_deinit(&file->units);
+}
+
+bool ts_split_id(const struct ts_dwarf_unit *unit, const struct ts_dwarf_entry *root, uint64_t *ret)
+{
+	bool in_header = unit->type == DW_UT_skeleton || unit->type == DW_UT_split_compile;
+	*ret = in_header ? unit->id : ts_entry_value(root, TS_SLOT_DWO_ID);
+	return in_header || ts_entry_has(root, TS_SLOT_DWO_ID);
+}
+
+static struct ts_error *list_loose_units(struct ts_split_file *file)
+{
+	const struct ts_dwarf_sections *sections = &file->dwarf.sections;
+	ts_cleanup(ts_dwarf_walk_deinit) struct ts_dwarf_walk walk = { 0 };
+	struct ts_dwarf_unit unit;
+	for (uint64_t offset = 0; offset < sections->of[TS_DEBUG_INFO].size; offset = unit.end) {
+		if (!ts_dwarf_unit_read(sections, offset, &unit))
+			return ts_dwarf_damaged(offset, "headers");
+		if (ts_dwarf_unit_is_type(&unit))
+			continue;
+		struct ts_dwarf_entry root;
+		struct ts_error *err = ts_dwarf_walk_begin(&walk, &unit, &root);
+		if (err)
+			return err;
+		struct ts_split_unit split = { .offset = offset, .sections = *sections };
+		if (ts_split_id(&unit, &root, &split.id) &&
+		    !ts_split_unit_vector_append(&file->units, split))
+			return &ts_enomem;
+	}
+	return NULL;
+}
+
+/* GCC gives each type unit a `.debug_info.dwo` of its own, so all of that name are tried. */
+static struct ts_error *load_loose_file(struct ts_split_file *file)
+{
+	struct ts_dwarf_file *dwarf = &file->dwarf;
+	ts_vector_for_each (section, &dwarf->elf->sections) {
+		if (!ts_dwarf_section_is(section, TS_DEBUG_INFO, true))
+			continue;
+		ts_contents_deinit(&dwarf->contents[TS_DEBUG_INFO]);
+		dwarf->sources[TS_DEBUG_INFO] = section;
+		struct ts_error *err;
+		if ((err = ts_dwarf_file_load(dwarf, TS_DEBUG_INFO)) ||
+		    (err = ts_dwarf_file_finish(dwarf)) || (err = list_loose_units(file)) ||
+		    file->units.size)
+			return err;
+	}
+	return NULL;
+}
+
+/* The tables of `.debug_cu_index`. */
+struct package {
+	uint32_t column_count, unit_count, slot_count;
+	struct ts_cursor ids, rows, columns, offsets, sizes;
+};
+
+static struct ts_cursor take_table(struct ts_cursor *index, uint64_t size)
+{
+	struct ts_cursor table = *index;
+	ts_cursor_take(index, size);
+	return table;
+}
+
+static enum ts_dwarf_section column_section(uint32_t column)
+{
+	switch (column) {
+	case DW_SECT_INFO:
+		return TS_DEBUG_INFO;
+	case DW_SECT_ABBREV:
+		return TS_DEBUG_ABBREV;
+	case DW_SECT_STR_OFFSETS:
+		return TS_DEBUG_STR_OFFSETS;
+	case DW_SECT_RNGLISTS: /* Before DWARF 5 it means macros, and there is no such section. */
+		return TS_DEBUG_RNGLISTS;
+	default:
+		return TS_DEBUG_COUNT;
+	}
+}
+
+/* Narrow each section to the share of the unit in that row. A share out of bounds is empty. */
+static void take_shares(struct package package, uint32_t row, struct ts_dwarf_sections *sections)
+{
+	uint64_t skipped = (uint64_t)row * package.column_count * sizeof(uint32_t);
+	ts_cursor_take(&package.offsets, skipped);
+	ts_cursor_take(&package.sizes, skipped);
+	for (size_t i = 0; i < package.column_count; i++) {
+		enum ts_dwarf_section id = column_section(ts_cursor_u32(&package.columns));
+		uint32_t offset = ts_cursor_u32(&package.offsets),
+			 size = ts_cursor_u32(&package.sizes);
+		if (id == TS_DEBUG_COUNT)
+			continue;
+		struct ts_cursor whole = sections->of[id];
+		ts_cursor_seek(&whole, offset);
+		sections->of[id].data = ts_cursor_take(&whole, size);
+		sections->of[id].size = whole.failed ? 0 : size;
+	}
+}
+
+static struct ts_error *load_package(struct ts_split_file *file)
+{
+	struct ts_error *err = ts_dwarf_file_finish(&file->dwarf);
+	if (err)
+		return err;
+	struct ts_cursor index = file->dwarf.sections.of[TS_DEBUG_CU_INDEX];
+	struct package package;
+	ts_cursor_u32(&index); /* Both versions have the same shape. */
+	package.column_count = ts_cursor_u32(&index);
+	package.unit_count = ts_cursor_u32(&index);
+	package.slot_count = ts_cursor_u32(&index);
+	uint64_t row_size = package.column_count * sizeof(uint32_t);
+	package.ids = take_table(&index, package.slot_count * sizeof(uint64_t));
+	package.rows = take_table(&index, package.slot_count * sizeof(uint32_t));
+	package.columns = take_table(&index, row_size);
+	package.offsets = take_table(&index, package.unit_count * row_size);
+	package.sizes = take_table(&index, package.unit_count * row_size);
+	if (index.failed || package.column_count > MAX_PACKAGE_COLUMNS)
+		return ts_error_format(TS_ERROR_BAD_BINARY,
+				       "the table of a .dwp package is damaged; make it again");
+	for (size_t slot = 0; slot < package.slot_count; slot++) {
+		struct ts_split_unit unit = { .id = ts_cursor_u64(&package.ids),
+					      .sections = file->dwarf.sections };
+		uint32_t row = ts_cursor_u32(&package.rows);
+		if (!row || row > package.unit_count)
+			continue;
+		take_shares(package, row - 1, &unit.sections);
+		if (!ts_split_unit_vector_append(&file->units, unit))
+			return &ts_enomem;
+	}
+	return NULL;
+}
+
+struct ts_error *ts_split_file_load(struct ts_split_file *file, const struct ts_elf *elf,
+				    bool ids_only)
+{
+	ts_dwarf_file_init(&file->dwarf, elf, true);
+	bool is_package = file->dwarf.sources[TS_DEBUG_CU_INDEX];
+	for (size_t id = 0; id < TS_DEBUG_COUNT; id++) {
+		bool needed = ids_only ? id == (is_package ? TS_DEBUG_CU_INDEX : TS_DEBUG_ABBREV)
+				       : id != TS_DEBUG_LINE && (is_package || id != TS_DEBUG_INFO);
+		struct ts_error *err = needed ? ts_dwarf_file_load(&file->dwarf, id) : NULL;
+		if (err)
+			return err;
+	}
+	return is_package ? load_package(file) : load_loose_file(file);
+}

@@ -1,0 +1,31 @@
+/** @file
+ * The units of a `.dwo` file or a `.dwp` package, by the ids that their skeletons know them by. */
+#ifndef TS_INDEXER_DWARF_SPLIT_H
+#define TS_INDEXER_DWARF_SPLIT_H
+
+#include "daemon/indexer/dwarf/entries.h"
+
+struct ts_split_unit {
+	uint64_t id, offset;
+	struct ts_dwarf_sections sections;
+};
+
+TS_DEFINE_VECTOR(ts_split_unit_vector, struct ts_split_unit)
+
+/** Borrows its ELF file. A zeroed one has no units. */
+struct ts_split_file {
+	struct ts_dwarf_file dwarf;
+	struct ts_split_unit_vector units;
+};
+
+/** Find the units. With @p ids_only, load no more than that takes. Threads may load different files
+ * at once. After a TS_ERROR_BAD_BINARY, the units that were found are sound. */
+ts_must_check struct ts_error *ts_split_file_load(struct ts_split_file *file,
+						  const struct ts_elf *elf, bool ids_only);
+void ts_split_file_deinit(struct ts_split_file *file);
+
+/** Whether @p unit is a skeleton or a split unit, and if so its id. */
+bool ts_split_id(const struct ts_dwarf_unit *unit, const struct ts_dwarf_entry *root,
+		 uint64_t *ret);
+
+#endif

@@ -1,0 +1,63 @@
+/** @file
+ * Joins the lines of a stretch of code with the calls that were inlined there, into a body of the
+ * index. Only the names and paths that some address needs are looked up. */
+#ifndef TS_INDEXER_ENCODER_H
+#define TS_INDEXER_ENCODER_H
+
+#include "daemon/index/body.h"
+#include "daemon/indexer/dwarf/lines.h"
+#include "daemon/indexer/dwarf/names.h"
+#include "daemon/indexer/output.h"
+
+enum {
+	TS_MAX_INLINE_DEPTH = 1024
+};
+
+struct ts_inlined_call {
+	uint64_t entry, origin; /* The offset of its entry, and the reference to its function. */
+	uint32_t origin_form;	/* 0 if it has none. */
+	uint32_t parent;	/* The position of the call that it is in, plus 1; or 0. */
+	uint32_t depth;
+	uint32_t file, line, column, discriminator;
+	uint32_t body, number; /* The last body that it was added to, and as what. */
+};
+
+TS_DEFINE_VECTOR(ts_inlined_call_vector, struct ts_inlined_call)
+
+/** The names of origins, by reference. */
+struct ts_name_cache {
+	struct ts_pair_set origins;
+	struct ts_u32_vector names;
+};
+
+/** One thread reuses it from unit to unit. One with only `lane` and `lines` set is ready. A lack of
+ * memory is reported to the index's writer. */
+struct ts_encoder {
+	struct ts_lane *lane;
+	const struct ts_line_table *lines;
+	struct ts_inlined_call_vector calls; /* The caller fills it. */
+	bool damaged_names;
+
+	struct ts_dwarf_names *names;
+	bool split;
+	struct ts_text build_folder;
+	struct ts_u32_vector files; /* The index's number for each of the unit's. */
+	struct ts_name_cache in_unit, across_units;
+	struct ts_body_builder builder;
+	uint32_t body_count;
+	struct ts_buffer path;
+};
+
+void ts_encoder_deinit(struct ts_encoder *encoder);
+
+/** Begin the unit whose table is now in `lines`. False if memory runs out. */
+ts_must_check bool ts_encoder_begin(struct ts_encoder *encoder, struct ts_dwarf_names *names,
+				    bool split, struct ts_text build_folder);
+
+/** Write the body of @p span and return its offset. @p sequences and @p calls are flat, and their
+ * items are positions in the line table and in `calls`. */
+uint32_t ts_encoder_write(struct ts_encoder *encoder, struct ts_span span,
+			  const struct ts_span_vector *sequences,
+			  const struct ts_span_vector *calls);
+
+#endif

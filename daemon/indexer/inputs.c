@@ -1,0 +1,80 @@
+#include "daemon/indexer/inputs.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/socket.h>
+
+void ts_inputs_deinit(struct ts_inputs *inputs)
+{
+	ts_elf_destroy(inputs->program);
+	ts_elf_destroy(inputs->debug);
+	ts_elf_destroy(inputs->dwz);
+	ts_vector_for_each (dwo, &inputs->dwos)
+		ts_elf_destroy(*dwo);
+	ts_elf_vector_deinit(&inputs->dwos);
+}
+
+static struct ts_error *add(struct ts_inputs *inputs, struct ts_text role, int fd)
+{
+	struct ts_elf **place = NULL;
+	if (ts_text_equal(role, TS_TEXT("program"))) {
+		place = &inputs->program;
+	} else if (ts_text_equal(role, TS_TEXT("debug"))) {
+		place = &inputs->debug;
+	} else if (ts_text_equal(role, TS_TEXT("dwz"))) {
+		place = &inputs->dwz;
+	} else if (ts_text_equal(role, TS_TEXT("dwo"))) {
+		if (!ts_elf_vector_append(&inputs->dwos, NULL))
+			return &ts_enomem;
+		place = ts_vector_last(&inputs->dwos);
+	}
+	if (!place || *place)
+		return ts_error_format(TS_ERROR_BAD_REQUEST,
+				       "the role '%.*s' is unknown or repeated",
+				       TS_TEXT_EXCERPT(role));
+	struct ts_error *err = ts_elf_open(fd, place);
+	return place == &inputs->program
+		       ? err
+		       : ts_error_prefix(err, "the %.*s file", TS_TEXT_ARGS(role));
+}
+
+struct ts_error *ts_inputs_receive(struct ts_inputs *inputs, int socket)
+{
+	for (;;) {
+		char role[16];
+		union {
+			struct cmsghdr header;
+			char bytes[CMSG_SPACE(sizeof(int))];
+		} control;
+		struct msghdr message = {
+			.msg_iov = &(struct iovec){ role, sizeof(role) },
+			.msg_iovlen = 1,
+			.msg_control = &control,
+			.msg_controllen = sizeof(control),
+		};
+		ssize_t size = TEMP_FAILURE_RETRY(recvmsg(socket, &message, MSG_CMSG_CLOEXEC));
+		if (size <= 0)
+			return size ? ts_error_errno(errno, "cannot receive the files") : NULL;
+		const struct cmsghdr *header = CMSG_FIRSTHDR(&message);
+		if (!header || header->cmsg_type != SCM_RIGHTS ||
+		    header->cmsg_len != CMSG_LEN(sizeof(int)))
+			return ts_error_format(TS_ERROR_INTERNAL, "a role came without its file");
+		ts_cleanup_close int fd = -1;
+		memcpy(&fd, CMSG_DATA(header), sizeof(fd));
+		struct ts_error *err =
+			add(inputs, (struct ts_text){ role, strnlen(role, size) }, fd);
+		if (err)
+			return err;
+	}
+}
+
+struct ts_error *ts_inputs_open(struct ts_inputs *inputs, const char *argument)
+{
+	const char *equals = strchr(argument, '=');
+	if (!equals)
+		return ts_error_format(TS_ERROR_BAD_REQUEST, "'%s' is not ROLE=PATH", argument);
+	ts_cleanup_close int fd = open(equals + 1, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	if (fd < 0)
+		return ts_error_errno(errno, "cannot open %s", equals + 1);
+	return add(inputs, (struct ts_text){ argument, equals - argument }, fd);
+}

@@ -1,0 +1,174 @@
+#include "daemon/indexer/layout.h"
+
+TS_DEFINE_VECTOR(section_vector, struct ts_format_section)
+TS_DEFINE_VECTOR(segment_vector, struct ts_format_segment)
+TS_DEFINE_VECTOR(sled_vector, struct ts_format_sled)
+
+static struct ts_format_table write_symbols(struct ts_lane *lane, const struct ts_symbols *symbols)
+{
+	struct ts_format_table table = { .count = symbols->all.size };
+	char *out = ts_index_stream_reserve(
+		lane->bodies, symbols->all.size * sizeof(struct ts_format_symbol), &table.offset);
+	for (size_t i = 0; out && i < symbols->all.size; i++) {
+		const struct ts_binary_symbol *symbol = &symbols->all.data[i];
+		struct ts_format_symbol entry = {
+			.value = symbol->elf.value,
+			.address = symbol->elf.address,
+			.size = symbol->elf.size,
+			.name = symbol->name,
+			.section = symbol->elf.section,
+			.next_alias = symbol->next_alias,
+			.type = symbol->elf.type,
+			.binding = symbol->elf.binding,
+		};
+		out = mempcpy(out, &entry, sizeof(entry));
+	}
+	return table;
+}
+
+static struct ts_error *write_sections(struct ts_lane *lane, const struct ts_elf *elf,
+				       struct ts_format_table *ret)
+{
+	ts_cleanup(section_vector_deinit) struct section_vector entries = { 0 };
+	ts_vector_for_each (section, &elf->sections) {
+		struct ts_format_section entry = {
+			.address = section->address,
+			.size = section->header.sh_size,
+			.flags = section->header.sh_flags,
+			.name = ts_output_name(lane, ts_text_of(section->name)),
+		};
+		if (!section_vector_append(&entries, entry))
+			return &ts_enomem;
+	}
+	*ret = ts_index_put_vector(lane->bodies, &entries);
+	return NULL;
+}
+
+/* An object file has no segments, so its sections stand in for them. */
+static struct ts_error *write_segments(struct ts_lane *lane, const struct ts_elf *program,
+				       struct ts_format_table *ret)
+{
+	ts_cleanup(segment_vector_deinit) struct segment_vector entries = { 0 };
+	if (!segment_vector_reserve(&entries, program->segments.size + program->sections.size))
+		return &ts_enomem;
+	ts_vector_for_each (segment, &program->segments)
+		if (segment->p_type == PT_LOAD)
+			entries.data[entries.size++] =
+				(struct ts_format_segment){ segment->p_offset, segment->p_filesz,
+							    segment->p_vaddr,
+							    (segment->p_flags & PF_X) != 0 };
+	ts_vector_for_each (section, &program->sections)
+		if (program->header.e_type == ET_REL && section->data &&
+		    (section->header.sh_flags & SHF_ALLOC))
+			entries.data[entries.size++] = (struct ts_format_segment){
+				section->header.sh_offset, section->header.sh_size,
+				section->address, ts_elf_is_code(section)
+			};
+	*ret = ts_index_put_vector(lane->bodies, &entries);
+	return NULL;
+}
+
+/* A small address in an object file is an offset into .text, or else into the only code section
+ * that is long enough. */
+static struct ts_format_table write_windows(struct ts_lane *lane, const struct ts_elf *elf)
+{
+	struct ts_format_window text = { 0 }, several = { 0 }, longest = { 0 };
+	ts_vector_for_each (section, &elf->sections) {
+		struct ts_format_window window = { section->header.sh_size, section->address };
+		if (!ts_elf_is_code(section))
+			continue;
+		if (!text.end && strcmp(section->name, ".text") == 0)
+			text = window;
+		if (window.end > several.end)
+			several.end = window.end < longest.end ? window.end : longest.end;
+		if (window.end > longest.end)
+			longest = window;
+	}
+	struct ts_format_window windows[] = { text, several, longest };
+	return ts_index_put_table(lane->bodies, windows, TS_ARRAY_SIZE(windows), sizeof(*windows));
+}
+
+struct xray_map {
+	const struct ts_elf *program;
+	uint64_t address;
+	struct ts_cursor cursor;
+	struct ts_dynamic_relocations relocations;
+};
+
+/* From version 2 an address counts from its own field. Before, it is absolute, and in a
+ * position-independent file left for the dynamic linker to fill in. */
+static uint64_t read_sled_address(struct xray_map *map, uint8_t version)
+{
+	uint64_t field = map->address + map->cursor.position;
+	uint64_t value = ts_cursor_uint(&map->cursor, map->program->address_size);
+	if (version >= 2)
+		return map->program->address_size == 4 ? (uint32_t)(field + value) : field + value;
+	const struct ts_relocation *relocation =
+		value ? NULL : ts_dynamic_relocations_find(&map->relocations, field);
+	if (!relocation)
+		return value;
+	return ts_symbol_table_get(&map->relocations.symbols, relocation->symbol).address +
+	       relocation->addend;
+}
+
+static struct ts_error *read_sleds(struct xray_map *map, struct sled_vector *sleds)
+{
+	const size_t word = map->program->address_size;
+	struct ts_format_sled sled = { 0 };
+	while (ts_cursor_left(&map->cursor) >= 4 * word) {
+		const unsigned char *details = map->cursor.data + map->cursor.position + 2 * word;
+		uint64_t previous = sled.function;
+		sled.kind = details[0];
+		sled.always_instrument = details[1] != 0;
+		sled.version = details[2];
+		sled.address = read_sled_address(map, sled.version);
+		sled.function = read_sled_address(map, sled.version);
+		sled.id += !sled.id || sled.function != previous;
+		ts_cursor_take(&map->cursor, 2 * word);
+		if (!sled_vector_append(sleds, sled))
+			return &ts_enomem;
+	}
+	return NULL;
+}
+
+static struct ts_error *write_sleds(struct ts_lane *lane, const struct ts_elf *program,
+				    struct ts_damage *damage, struct ts_format_table *ret)
+{
+	const struct ts_elf_section *section = ts_elf_section_named(program, TS_XRAY_MAP_SECTION);
+	/* Ids are given by the linker's order, so an object file has none yet. */
+	if (!section || program->header.e_type == ET_REL)
+		return NULL;
+	struct xray_map map = { program, section->address,
+				.cursor = ts_elf_cursor(program, section) };
+	ts_cleanup(sled_vector_deinit) struct sled_vector sleds = { 0 };
+	struct ts_error *err = ts_dynamic_relocations_init(&map.relocations, program);
+	if (!err)
+		err = read_sleds(&map, &sleds);
+	ts_dynamic_relocations_deinit(&map.relocations);
+	if (!err && ts_cursor_left(&map.cursor))
+		ts_damage_note(damage,
+			       "the XRay map ends in the middle of an entry, which was left out");
+	*ret = ts_index_put_vector(lane->bodies, &sleds);
+	return err;
+}
+
+struct ts_error *ts_layout_write(struct ts_lane *lane, const struct ts_elf *program,
+				 const struct ts_symbols *symbols, struct ts_damage *damage,
+				 struct ts_format_footer *footer)
+{
+	struct ts_format_table *tables = footer->tables;
+	footer->machine = program->header.e_machine;
+	footer->type = program->header.e_type;
+	footer->address_size = program->address_size;
+	footer->big_endian = program->big_endian;
+	footer->has_program = ts_elf_holds_code(program);
+	footer->dynamic_symbols_only = symbols->dynamic_only;
+	footer->listed_symbols = symbols->listed_count;
+	tables[TS_TABLE_SYMBOLS] = write_symbols(lane, symbols);
+	if (program->header.e_type == ET_REL)
+		tables[TS_TABLE_WINDOWS] = write_windows(lane, symbols->elf);
+	struct ts_error *err = write_sections(lane, symbols->elf, &tables[TS_TABLE_SECTIONS]);
+	if (!err && footer->has_program)
+		err = write_segments(lane, program, &tables[TS_TABLE_SEGMENTS]);
+	return err ? err : write_sleds(lane, program, damage, &tables[TS_TABLE_SLEDS]);
+}

@@ -1,0 +1,137 @@
+#include "daemon/indexer/liveness.h"
+
+void ts_liveness_deinit(struct ts_liveness *liveness)
+{
+	ts_span_vector_deinit(&liveness->sequences);
+	ts_span_vector_deinit(&liveness->coverage);
+	ts_span_vector_deinit(&liveness->scratch);
+}
+
+bool ts_liveness_in_code(const struct ts_liveness *liveness, struct ts_span span)
+{
+	const struct ts_span *code = ts_spans_find(liveness->code, span.start);
+	return code && span.end <= code->end && span.end - span.start <= UINT32_MAX;
+}
+
+bool ts_liveness_begin(struct ts_liveness *liveness)
+{
+	const struct ts_line_sequence_vector *all = &liveness->lines->sequences;
+	struct ts_span_vector *kept = &liveness->sequences, *scratch = &liveness->scratch;
+	kept->size = scratch->size = 0;
+	liveness->shadow = 0;
+	if (!ts_span_vector_reserve(kept, all->size) || !ts_span_vector_reserve(scratch, all->size))
+		return false;
+	for (size_t i = 0; i < all->size; i++) {
+		/* Of two that overlap, the first is believed, unless it is at 0. */
+		struct ts_span span = { all->data[i].start, all->data[i].end, i,
+					.rank = all->data[i].start ? UINT32_MAX - i : 0 };
+		if (!span.start && span.end > liveness->shadow)
+			liveness->shadow = span.end;
+		if (ts_liveness_in_code(liveness, span))
+			kept->data[kept->size++] = span;
+	}
+	if (!ts_spans_sort(kept->data, kept->size))
+		return false;
+	memcpy(scratch->data, kept->data, kept->size * sizeof(*kept->data));
+	return ts_spans_flatten(scratch->data, kept->size, &liveness->coverage);
+}
+
+static bool judge_at_zero(const struct ts_liveness *liveness, struct ts_span span,
+			  struct ts_text name, enum ts_trust *ret)
+{
+	const struct ts_symbols *symbols = liveness->symbols;
+	const struct ts_binary_symbol *symbol = ts_symbols_find(symbols, 0);
+	if (!symbol) {
+		*ret = TS_TRUST_AT_ZERO;
+		return !symbols->extents.size || symbols->extents.data[0].start >= span.end;
+	}
+	*ret = TS_TRUST_CONFIRMED;
+	symbol = ts_symbols_match(symbols, symbol, name);
+	return symbol && (!symbol->elf.size || symbol->elf.size == span.end);
+}
+
+bool ts_liveness_judge(const struct ts_liveness *liveness, struct ts_span span, struct ts_text name,
+		       enum ts_trust *ret)
+{
+	if (!span.start)
+		return judge_at_zero(liveness, span, name, ret);
+	const struct ts_binary_symbol *symbol = ts_symbols_find(liveness->symbols, span.start);
+	bool starts = symbol && symbol->elf.address == span.start;
+	bool fits = starts && symbol->elf.size == span.end - span.start;
+	bool suspect = span.start < liveness->shadow;
+	*ret = TS_TRUST_CONFIRMED;
+	if ((fits && !suspect) || (starts && ts_symbols_match(liveness->symbols, symbol, name)))
+		return true;
+	*ret = fits ? TS_TRUST_CONFIRMED : TS_TRUST_FUNCTION;
+	if (!suspect)
+		return true;
+	/* The address may be an offset in a discarded section. Then the unit has no lines there,
+	 * or the function starts in the middle of another. */
+	const struct ts_span *lines = ts_spans_find(&liveness->coverage, span.start);
+	if (!lines || span.end > lines->end || (symbol && symbol->elf.size && !starts))
+		return false;
+	return liveness->lines->sequences.data[lines->item].start || fits || !symbol;
+}
+
+/* How badly a sequence suits a function, whose first row should follow its declaration closely. */
+static uint64_t misfit(const struct ts_line_table *lines, const struct ts_span *candidate,
+		       struct ts_span span, const struct ts_dwarf_function *function)
+{
+	const struct ts_line_sequence *sequence = &lines->sequences.data[candidate->item];
+	const struct ts_line_row *row = ts_line_table_search(lines, sequence, span.start);
+	if (row == &lines->rows.data[sequence->first_row + sequence->row_count] ||
+	    row->address != span.start)
+		return UINT64_MAX - 1;
+	uint64_t other_file = function->file && row->file != function->file;
+	uint64_t distance = function->line ? (uint32_t)(row->line - function->line) : 0;
+	return other_file << 33 | distance << 1 | (candidate->end != span.end);
+}
+
+uint32_t ts_liveness_own_sequence(const struct ts_liveness *liveness, struct ts_span span,
+				  const struct ts_dwarf_function *function)
+{
+	const struct ts_span *covering = ts_spans_find(&liveness->coverage, span.start);
+	if (!covering)
+		return TS_NOT_FOUND;
+	uint64_t start = liveness->lines->sequences.data[covering->item].start;
+	const struct ts_span *sorted = liveness->sequences.data;
+	size_t first = 0;
+	for (size_t end = liveness->sequences.size; first < end;) {
+		size_t middle = first + (end - first) / 2;
+		if (sorted[middle].start < start)
+			first = middle + 1;
+		else
+			end = middle;
+	}
+	if (first + 1 == liveness->sequences.size || sorted[first + 1].start != start)
+		return TS_NOT_FOUND;
+	uint32_t best = TS_NOT_FOUND;
+	uint64_t least = UINT64_MAX;
+	for (size_t i = first; i < liveness->sequences.size && sorted[i].start == start; i++) {
+		uint64_t score = sorted[i].end < span.end
+					 ? UINT64_MAX
+					 : misfit(liveness->lines, &sorted[i], span, function);
+		if (score < least) {
+			least = score;
+			best = sorted[i].item;
+		}
+	}
+	return best;
+}
+
+bool ts_liveness_stands_alone(const struct ts_liveness *liveness, uint32_t position,
+			      bool unit_has_functions)
+{
+	const struct ts_line_sequence *sequence = &liveness->lines->sequences.data[position];
+	if (sequence->start)
+		return true;
+	/* Assembly may start at 0. It is believed if it has no rival and ends where a symbol may.
+	 */
+	const struct ts_span_vector *all = &liveness->sequences;
+	if (unit_has_functions || (all->size > 1 && !all->data[1].start))
+		return false;
+	const struct ts_binary_symbol *first = ts_symbols_find(liveness->symbols, 0);
+	const struct ts_binary_symbol *last = ts_symbols_find(liveness->symbols, sequence->end - 1);
+	return first && first->elf.type != STT_OBJECT &&
+	       (!last || !last->elf.size || last->elf.address + last->elf.size == sequence->end);
+}

@@ -1,0 +1,45 @@
+/** @file
+ * Which of a unit's functions and line sequences describe code that is really there. A linker
+ * leaves the DWARF of discarded code in place, at address 0 or, under gold, at its offset in the
+ * discarded section, and it points the DWARF of folded functions at one copy. */
+#ifndef TS_INDEXER_LIVENESS_H
+#define TS_INDEXER_LIVENESS_H
+
+#include "daemon/indexer/dwarf/lines.h"
+#include "daemon/indexer/dwarf/names.h"
+#include "daemon/indexer/ranges.h"
+
+/** One thread reuses it from unit to unit. One with only its three pointers set is ready. */
+struct ts_liveness {
+	const struct ts_span_vector *code;
+	const struct ts_symbols *symbols;
+	const struct ts_line_table *lines;
+
+	/* In both, an item is the position of a sequence. */
+	struct ts_span_vector sequences; /* Those in code, by start. */
+	struct ts_span_vector coverage;	 /* The same, flat. */
+	struct ts_span_vector scratch;
+	uint64_t shadow; /* The end of the longest sequence at 0. */
+};
+
+void ts_liveness_deinit(struct ts_liveness *liveness);
+/** Begin the unit whose table is now in `lines`. False if memory runs out. */
+ts_must_check bool ts_liveness_begin(struct ts_liveness *liveness);
+
+/** Whether all of @p span lies in code. */
+bool ts_liveness_in_code(const struct ts_liveness *liveness, struct ts_span span);
+
+/** Whether the function called @p name is at @p span, which lies in code, and how sure that is. */
+bool ts_liveness_judge(const struct ts_liveness *liveness, struct ts_span span, struct ts_text name,
+		       enum ts_trust *ret);
+
+/** Where several sequences begin at one address and hold @p span, the position of the one that
+ * belongs to @p function. TS_NOT_FOUND if `coverage` leaves no doubt. */
+uint32_t ts_liveness_own_sequence(const struct ts_liveness *liveness, struct ts_span span,
+				  const struct ts_dwarf_function *function);
+
+/** Whether the sequence at that @p position is believed where no function vouches for it. */
+bool ts_liveness_stands_alone(const struct ts_liveness *liveness, uint32_t position,
+			      bool unit_has_functions);
+
+#endif

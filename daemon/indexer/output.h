@@ -1,0 +1,52 @@
+/** @file
+ * The index while it is made: each distinct name and path is stored once, whichever thread meets it
+ * first. Threads share the output, and each writes through a lane of its own. A failure is kept by
+ * the writer; until it is reported, the functions here return 0. */
+#ifndef TS_INDEXER_OUTPUT_H
+#define TS_INDEXER_OUTPUT_H
+
+#include "common/hash.h"
+#include "daemon/index/writer.h"
+#include "daemon/indexer/parallel.h"
+
+enum {
+	TS_NAME_SHARDS = 64,
+	/** A longer name or path counts as unknown. */
+	TS_MAX_NAME_SIZE = 4 << 20,
+};
+
+struct ts_lane {
+	struct ts_output *output;
+	/** Apart, so that a lookup loads no mangled names unless it wants them. */
+	struct ts_index_stream *bodies, *names, *linkage_names;
+	struct ts_index_stream streams[3];
+	struct ts_buffer clean, demangled;
+} __attribute__((aligned(64)));
+
+struct ts_output {
+	struct ts_lane lanes[TS_MAX_THREADS];
+	size_t lane_count;
+	struct ts_index_writer writer;
+	struct ts_name_shard {
+		pthread_mutex_t lock;
+		struct ts_pair_set hashes;
+		struct ts_u32_vector offsets;
+	} shards[TS_NAME_SHARDS];
+	pthread_mutex_t paths_lock;
+	struct ts_string_set paths;
+};
+
+/** A @p small index has one lane of one stream, so that it fills as few blocks as can be. */
+void ts_output_init(struct ts_output *output, int fd, bool small);
+void ts_output_deinit(struct ts_output *output);
+
+/** The offset of the name that the linker spells so. 0 for an empty one. */
+uint32_t ts_output_name(struct ts_lane *lane, struct ts_text linkage);
+/** The number of the file with that path. 0 for an empty one. */
+uint32_t ts_output_file(struct ts_lane *lane, struct ts_text path);
+
+/** Write the paths and @p footer, once every thread is done. */
+ts_must_check struct ts_error *ts_output_finish(struct ts_output *output,
+						struct ts_format_footer footer, uint64_t *size_ret);
+
+#endif

@@ -1,0 +1,140 @@
+#include "daemon/indexer/ranges.h"
+
+TS_DEFINE_VECTOR(page_vector, struct ts_format_page)
+
+struct table {
+	struct ts_lane *lane;
+	const struct ts_symbols *symbols;
+	enum ts_reason uncovered;
+	struct page_vector pages;
+	struct ts_u64_vector fences;
+	size_t count;
+	struct ts_format_range last;
+	uint32_t file_symbol, file; /* The latest that was asked for. */
+};
+
+static void table_deinit(struct table *table)
+{
+	page_vector_deinit(&table->pages);
+	ts_u64_vector_deinit(&table->fences);
+}
+
+static bool append(struct table *table, uint64_t start, struct ts_format_range range)
+{
+	size_t position = table->count++ % TS_FORMAT_PAGE_RANGES;
+	if (!position) {
+		if (!page_vector_reserve(&table->pages, 1) ||
+		    !ts_u64_vector_append(&table->fences, start))
+			return false;
+		table->pages.size++;
+	}
+	ts_vector_last(&table->pages)->starts[position] = start;
+	ts_vector_last(&table->pages)->ranges[position] = table->last = range;
+	return true;
+}
+
+static uint32_t file_of(struct table *table, const struct ts_binary_symbol *symbol)
+{
+	if (symbol->file && symbol->file != table->file_symbol) {
+		table->file_symbol = symbol->file;
+		table->file = ts_output_file(table->lane,
+					     table->symbols->all.data[symbol->file - 1].elf.name);
+	}
+	return symbol->file ? table->file : 0;
+}
+
+static struct ts_format_range describe(struct table *table, bool is_code,
+				       const struct ts_binary_symbol *symbol,
+				       const struct ts_piece *piece)
+{
+	struct ts_text function = piece ? piece->function : (struct ts_text){ 0 };
+	/* A label does not reach into the next function just because that one lost its symbol. */
+	if (symbol && function.size && !symbol->elf.size && symbol->elf.address < piece->start)
+		symbol = NULL;
+	if (symbol)
+		symbol = ts_symbols_choose_twin(table->symbols, symbol, function);
+	struct ts_format_range range = { .symbol = symbol ? symbol - table->symbols->all.data + 1
+							  : 0 };
+	if (!is_code) {
+		range.reason = TS_REASON_OUTSIDE_CODE;
+	} else if (!symbol && !piece) {
+		range.reason = table->uncovered;
+	} else {
+		range.body = piece ? piece->body : 0;
+		range.name = symbol ? symbol->name : ts_output_name(table->lane, function);
+		range.file = symbol ? file_of(table, symbol) : 0;
+	}
+	return range;
+}
+
+/* Without symbols, the live function at 0 is the longest that runs into no other function. */
+static const struct ts_piece *live_piece_at_zero(const struct ts_piece_vector *pieces)
+{
+	uint64_t room = UINT64_MAX;
+	ts_vector_for_each (piece, pieces)
+		if (piece->trust > TS_TRUST_AT_ZERO && piece->start < room)
+			room = piece->start;
+	const struct ts_piece *best = NULL;
+	ts_vector_for_each (piece, pieces)
+		if (piece->trust == TS_TRUST_AT_ZERO && piece->end <= room &&
+		    (!best || piece->end > best->end ||
+		     (piece->end == best->end && piece->unit < best->unit)))
+			best = piece;
+	return best;
+}
+
+static bool settle_pieces(const struct ts_piece_vector *pieces, struct ts_span_vector *ret)
+{
+	const uint32_t last_unit = (1U << 30) - 1;
+	const struct ts_piece *at_zero = live_piece_at_zero(pieces);
+	ts_cleanup_spans struct ts_span_vector spans = { 0 };
+	if (!ts_span_vector_reserve(&spans, pieces->size))
+		return false;
+	ts_vector_for_each (piece, pieces)
+		if (piece->trust != TS_TRUST_AT_ZERO || piece == at_zero)
+			spans.data[spans.size++] = (struct ts_span){
+				.start = piece->start,
+				.end = piece->end,
+				.item = piece - pieces->data,
+				.rank = (uint32_t)piece->trust << 30 | (~piece->unit & last_unit),
+			};
+	return ts_spans_flatten(spans.data, spans.size, ret);
+}
+
+struct ts_error *ts_ranges_write(struct ts_lane *lane, const struct ts_span_vector *code,
+				 const struct ts_symbols *symbols,
+				 const struct ts_piece_vector *pieces,
+				 struct ts_format_footer *footer)
+{
+	ts_cleanup_spans struct ts_span_vector settled = { 0 };
+	if (!settle_pieces(pieces, &settled))
+		return &ts_enomem;
+	ts_cleanup(table_deinit) struct table table = {
+		.lane = lane,
+		.symbols = symbols,
+		.uncovered = symbols->names_code || settled.size ? TS_REASON_NOT_COVERED
+								 : TS_REASON_NO_SYMBOLS,
+	};
+	size_t at_code = 0, at_symbol = 0, at_piece = 0;
+	for (uint64_t address = 0, next; address < UINT64_MAX; address = next) {
+		next = UINT64_MAX;
+		bool is_code = ts_spans_follow(code, &at_code, address, &next);
+		const struct ts_span *symbol =
+			ts_spans_follow(&symbols->extents, &at_symbol, address, &next);
+		const struct ts_span *piece = ts_spans_follow(&settled, &at_piece, address, &next);
+		struct ts_format_range range =
+			describe(&table, is_code, symbol ? &symbols->all.data[symbol->item] : NULL,
+				 piece ? &pieces->data[piece->item] : NULL);
+		if ((!table.count || memcmp(&range, &table.last, sizeof(range)) != 0) &&
+		    !append(&table, address, range))
+			return &ts_enomem;
+	}
+	do {
+		if (!append(&table, UINT64_MAX,
+			    (struct ts_format_range){ .reason = TS_REASON_OUTSIDE_CODE }))
+			return &ts_enomem;
+	} while (table.count % TS_FORMAT_PAGE_RANGES);
+	footer->tables[TS_TABLE_PAGES] = ts_index_put_vector(lane->bodies, &table.pages);
+	footer->tables[TS_TABLE_FENCES] = ts_index_put_vector(lane->bodies, &table.fences);
+	return NULL;
+}

@@ -1,0 +1,36 @@
+/** @file
+ * Decides what holds at every address, from the code sections, the symbols and what DWARF told. */
+#ifndef TS_INDEXER_RANGES_H
+#define TS_INDEXER_RANGES_H
+
+#include "daemon/indexer/output.h"
+#include "daemon/indexer/symbols.h"
+
+/** How far a piece is believed where several claim an address. Among equals, the first unit wins,
+ * as it does when a linker picks one copy of an inline function. */
+enum ts_trust {
+	TS_TRUST_LINES,	    /* No function is known there. */
+	TS_TRUST_AT_ZERO,   /* It may be discarded code, and there is no symbol to tell. */
+	TS_TRUST_FUNCTION,  /* It lies in code. */
+	TS_TRUST_CONFIRMED, /* A symbol agrees. */
+};
+
+/** A stretch of code that one unit describes. */
+struct ts_piece {
+	uint64_t start, end;
+	struct ts_text function; /* As DWARF calls it. */
+	uint32_t body;
+	uint32_t unit;
+	enum ts_trust trust;
+};
+
+TS_DEFINE_VECTOR(ts_piece_vector, struct ts_piece)
+
+/** Write the tables of ranges and enter them in @p footer. The symbols' names must be written. */
+ts_must_check struct ts_error *ts_ranges_write(struct ts_lane *lane,
+					       const struct ts_span_vector *code,
+					       const struct ts_symbols *symbols,
+					       const struct ts_piece_vector *pieces,
+					       struct ts_format_footer *footer);
+
+#endif

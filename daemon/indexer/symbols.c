@@ -1,0 +1,337 @@
+#include "daemon/indexer/symbols.h"
+
+#include <stdio.h>
+
+#include "daemon/indexer/elf/contents.h"
+#include "daemon/indexer/elf/plt.h"
+
+void ts_symbols_deinit(struct ts_symbols *symbols)
+{
+	ts_binary_symbol_vector_deinit(&symbols->all);
+	ts_span_vector_deinit(&symbols->extents);
+	ts_elf_destroy(symbols->mini_debug_info);
+	ts_buffer_deinit(&symbols->stub_names);
+	ts_string_set_deinit(&symbols->shared_names);
+	free(symbols->defined);
+}
+
+static bool section_holds(const struct ts_elf_section *section, uint64_t address)
+{
+	return (section->header.sh_flags & SHF_ALLOC) && address >= section->address &&
+	       address - section->address < section->header.sh_size;
+}
+
+/* The number of the section at an address, or 0. `guess` is tried first. */
+static uint32_t section_at(const struct ts_elf *elf, uint64_t address, uint32_t guess)
+{
+	if (guess < elf->sections.size && section_holds(&elf->sections.data[guess], address))
+		return guess;
+	ts_vector_for_each (section, &elf->sections)
+		if (section_holds(section, address) && !(section->header.sh_flags & SHF_TLS))
+			return section - elf->sections.data;
+	return 0;
+}
+
+static struct ts_error *add_table(struct ts_symbols *symbols, const struct ts_elf *elf,
+				  uint32_t type)
+{
+	struct ts_symbol_table table = ts_symbol_table_open(elf, ts_elf_section_of_type(elf, type));
+	if (!ts_binary_symbol_vector_reserve(&symbols->all, table.count))
+		return &ts_enomem;
+	uint32_t file = 0;
+	for (size_t i = 0; i < table.count; i++) {
+		struct ts_binary_symbol symbol = { .elf = ts_symbol_table_get(&table, i) };
+		if (!symbol.elf.defined)
+			continue;
+		if (elf != symbols->elf && symbol.elf.section)
+			symbol.elf.section =
+				section_at(symbols->elf, symbol.elf.address, symbol.elf.section);
+		if (symbol.elf.type == STT_FILE)
+			file = symbols->all.size + 1;
+		symbol.file = symbol.elf.binding == STB_LOCAL ? file : 0;
+		symbols->all.data[symbols->all.size++] = symbol;
+	}
+	return NULL;
+}
+
+/* In the first ABI of 64-bit PowerPC, a function's symbol is that of a pointer to its code. */
+static void follow_descriptors(struct ts_symbols *symbols, const struct ts_elf *program)
+{
+	const struct ts_elf_section *descriptors = ts_elf_section_named(program, ".opd");
+	if (program->header.e_machine != EM_PPC64 || program->header.e_type == ET_REL ||
+	    !descriptors)
+		return;
+	ts_vector_for_each (symbol, &symbols->all) {
+		struct ts_cursor cursor = ts_elf_cursor(program, descriptors);
+		ts_cursor_seek(&cursor, symbol->elf.address - descriptors->address);
+		uint64_t entry = ts_cursor_u64(&cursor);
+		if (entry && ts_elf_symbol_is_function(&symbol->elf)) {
+			symbol->elf.address = entry;
+			symbol->elf.section = section_at(symbols->elf, entry, 0);
+		}
+	}
+}
+
+static struct ts_error *add_stubs(struct ts_symbols *symbols, const struct ts_elf *program)
+{
+	const struct ts_text suffix = TS_TEXT("@plt");
+	ts_cleanup(ts_plt_stub_vector_deinit) struct ts_plt_stub_vector stubs = { 0 };
+	struct ts_error *err = ts_plt_find_stubs(program, &stubs);
+	if (err)
+		return err;
+	size_t size = 0;
+	ts_vector_for_each (stub, &stubs)
+		size += stub->target.size + suffix.size;
+	struct ts_buffer *names = &symbols->stub_names;
+	if (!ts_buffer_reserve(names, size) ||
+	    !ts_binary_symbol_vector_reserve(&symbols->all, stubs.size))
+		return &ts_enomem;
+	ts_vector_for_each (stub, &stubs) {
+		struct ts_elf_symbol symbol = {
+			.name = { names->data + names->size, stub->target.size + suffix.size },
+			.value = stub->address,
+			.size = stub->size,
+			.address = stub->address,
+			.section = section_at(symbols->elf, stub->address, 0),
+			.type = STT_FUNC,
+		};
+		ts_buffer_text(names, stub->target);
+		ts_buffer_text(names, suffix);
+		symbols->all.data[symbols->all.size++] = (struct ts_binary_symbol){ .elf = symbol };
+	}
+	return NULL;
+}
+
+static size_t full_table_size(const struct ts_elf *elf)
+{
+	return ts_elf_cursor(elf, ts_elf_section_of_type(elf, SHT_SYMTAB)).size;
+}
+
+/* MiniDebugInfo holds only what the dynamic table lacks. */
+static struct ts_error *add_stripped_tables(struct ts_symbols *symbols, struct ts_damage *damage)
+{
+	struct ts_error *err = ts_damage_absorb(
+		damage, ts_elf_open_mini_debug_info(symbols->elf, &symbols->mini_debug_info));
+	if (!err && symbols->mini_debug_info)
+		err = add_table(symbols, symbols->mini_debug_info, SHT_SYMTAB);
+	symbols->dynamic_only = !symbols->all.size;
+	return err ? err : add_table(symbols, symbols->elf, SHT_DYNSYM);
+}
+
+struct ts_error *ts_symbols_load(struct ts_symbols *symbols, const struct ts_elf *program,
+				 const struct ts_elf *debug, struct ts_damage *damage)
+{
+	symbols->elf = full_table_size(debug) > full_table_size(program) ? debug : program;
+	struct ts_error *err = full_table_size(symbols->elf)
+				       ? add_table(symbols, symbols->elf, SHT_SYMTAB)
+				       : add_stripped_tables(symbols, damage);
+	if (err)
+		return err;
+	symbols->listed_count = symbols->all.size;
+	follow_descriptors(symbols, program);
+	return add_stubs(symbols, program);
+}
+
+/* Assemblers mark instruction sets with `$x` and the like, and RISC-V keeps its `.L` labels. */
+static bool is_marker(uint16_t machine, struct ts_text name)
+{
+	if (ts_text_starts_with(name, TS_TEXT(".L")))
+		return true;
+	if (name.size < 2 || name.data[0] != '$' || !strchr("adtx", name.data[1]))
+		return false;
+	return machine == EM_RISCV || ((machine == EM_ARM || machine == EM_AARCH64) &&
+				       (name.size == 2 || name.data[2] == '.'));
+}
+
+static bool names_an_address(const struct ts_elf *elf, const struct ts_elf_symbol *symbol)
+{
+	if (!symbol->name.size || !symbol->section ||
+	    !section_holds(&elf->sections.data[symbol->section], symbol->address))
+		return false;
+	if (symbol->type == STT_NOTYPE)
+		return !is_marker(elf->header.e_machine, symbol->name);
+	return symbol->type == STT_OBJECT || ts_elf_symbol_is_function(symbol);
+}
+
+static struct ts_text without_clone_suffix(struct ts_text name)
+{
+	const char *dot = name.size ? memchr(name.data, '.', name.size) : NULL;
+	return (struct ts_text){ name.data, dot ? (size_t)(dot - name.data) : name.size };
+}
+
+/* Link symbols of one address, and return the one that llvm-symbolizer shows: the largest, and of
+ * those the last in the table. */
+static size_t link_aliases(struct ts_symbols *symbols, const struct ts_span *group, size_t count)
+{
+	struct ts_binary_symbol *all = symbols->all.data;
+	size_t best = 0;
+	for (size_t i = 0; count > 1 && i < count; i++) {
+		all[group[i].item].next_alias = group[(i + 1) % count].item + 1;
+		if (all[group[i].item].elf.size >= all[group[best].item].elf.size)
+			best = i;
+	}
+	return best;
+}
+
+static struct ts_error *collect_shared_names(struct ts_symbols *symbols)
+{
+	ts_vector_for_each (symbol, &symbols->all) {
+		struct ts_text name = without_clone_suffix(symbol->elf.name);
+		if (symbol->next_alias && ts_elf_symbol_is_function(&symbol->elf) &&
+		    !ts_text_starts_with(name, TS_TEXT("_Z")) &&
+		    ts_string_set_add(&symbols->shared_names, name) == TS_NOT_FOUND)
+			return &ts_enomem;
+	}
+	symbols->defined =
+		calloc(ts_string_set_size(&symbols->shared_names) + 1, sizeof(atomic_bool));
+	return symbols->defined ? NULL : &ts_enomem;
+}
+
+/* Each symbol that names an address, reaching to the end of its section at most. */
+static bool list_spans(struct ts_symbols *symbols, struct ts_span_vector *spans)
+{
+	if (!ts_span_vector_reserve(spans, symbols->all.size))
+		return false;
+	for (size_t i = 0; i < symbols->all.size; i++) {
+		const struct ts_elf_symbol *symbol = &symbols->all.data[i].elf;
+		if (!names_an_address(symbols->elf, symbol))
+			continue;
+		const struct ts_elf_section *section =
+			&symbols->elf->sections.data[symbol->section];
+		uint64_t size = section->header.sh_size - (symbol->address - section->address);
+		if (symbol->size && symbol->size < size)
+			size = symbol->size;
+		spans->data[spans->size++] = (struct ts_span){ .start = symbol->address,
+							       .end = symbol->address + size,
+							       .item = i };
+		symbols->names_code |= ts_elf_is_code(section) && i < symbols->listed_count;
+	}
+	return ts_spans_sort(spans->data, spans->size);
+}
+
+struct ts_error *ts_symbols_place(struct ts_symbols *symbols)
+{
+	ts_cleanup_spans struct ts_span_vector spans = { 0 };
+	if (!list_spans(symbols, &spans))
+		return &ts_enomem;
+	size_t kept = 0;
+	uint64_t enclosing_end = 0;
+	for (size_t first = 0, next = 0; first < spans.size; first = next) {
+		while (next < spans.size && spans.data[next].start == spans.data[first].start)
+			next++;
+		struct ts_span span =
+			spans.data[first + link_aliases(symbols, &spans.data[first], next - first)];
+		if (symbols->all.data[span.item].elf.size) {
+			enclosing_end = span.end > enclosing_end ? span.end : enclosing_end;
+		} else {
+			/* A label ends at the next symbol, or with the one that it is inside. */
+			if (next < spans.size && spans.data[next].start < span.end)
+				span.end = spans.data[next].start;
+			if (enclosing_end > span.start && enclosing_end < span.end)
+				span.end = enclosing_end;
+		}
+		span.rank = kept; /* An inner symbol hides the one around it. */
+		spans.data[kept++] = span;
+	}
+	if (!ts_spans_flatten(spans.data, kept, &symbols->extents))
+		return &ts_enomem;
+	return collect_shared_names(symbols);
+}
+
+const struct ts_binary_symbol *ts_symbols_find(const struct ts_symbols *symbols, uint64_t address)
+{
+	const struct ts_span *span = ts_spans_find(&symbols->extents, address);
+	return span ? &symbols->all.data[span->item] : NULL;
+}
+
+/* GCC gives a C++ function that is local to its unit only its plain name, which the symbol then
+ * holds after its length. */
+static bool mangles(struct ts_text symbol, struct ts_text name)
+{
+	if (!ts_text_starts_with(symbol, TS_TEXT("_Z")))
+		return false;
+	const char *arguments = memchr(name.data, '<', name.size);
+	if (arguments)
+		name.size = arguments - name.data;
+	char length[24];
+	struct ts_text digits = { length, snprintf(length, sizeof(length), "%zu", name.size) };
+	for (; symbol.size > digits.size; symbol = ts_text_skip(symbol, 1))
+		if (ts_text_starts_with(symbol, digits) &&
+		    ts_text_starts_with(ts_text_skip(symbol, digits.size), name))
+			return true;
+	return false;
+}
+
+/* The same name, but for a suffix such as `.cold`, `.llvm.123` or `@@VERSION`. */
+static bool spells(struct ts_text symbol, struct ts_text name)
+{
+	return ts_text_starts_with(symbol, name) &&
+	       (symbol.size == name.size || strchr(".@", symbol.data[name.size]));
+}
+
+static const struct ts_binary_symbol *find_alias(const struct ts_symbols *symbols,
+						 const struct ts_binary_symbol *first,
+						 bool (*matches)(struct ts_text, struct ts_text),
+						 struct ts_text name)
+{
+	const struct ts_binary_symbol *symbol = first;
+	do {
+		if (matches(symbol->elf.name, name))
+			return symbol;
+		symbol = symbol->next_alias ? &symbols->all.data[symbol->next_alias - 1] : first;
+	} while (symbol != first);
+	return NULL;
+}
+
+const struct ts_binary_symbol *ts_symbols_match(const struct ts_symbols *symbols,
+						const struct ts_binary_symbol *symbol,
+						struct ts_text name)
+{
+	if (!name.size)
+		return NULL;
+	const struct ts_binary_symbol *match = find_alias(symbols, symbol, spells, name);
+	return match ? match : find_alias(symbols, symbol, mangles, name);
+}
+
+static atomic_bool *definition_flag(const struct ts_symbols *symbols, struct ts_text name)
+{
+	uint32_t number = ts_string_set_find(&symbols->shared_names, without_clone_suffix(name));
+	return number == TS_NOT_FOUND ? NULL : &symbols->defined[number];
+}
+
+void ts_symbols_note_definition(const struct ts_symbols *symbols, struct ts_text name)
+{
+	atomic_bool *flag = definition_flag(symbols, name);
+	if (flag)
+		*flag = true;
+}
+
+/* The variants of one constructor or destructor differ in the digit after a `C` or `D`. */
+static bool are_variants(struct ts_text a, struct ts_text b)
+{
+	a = without_clone_suffix(a);
+	b = without_clone_suffix(b);
+	size_t same = 0;
+	while (same < a.size && same < b.size && a.data[same] == b.data[same])
+		same++;
+	return same && same < a.size && same < b.size && strchr("CDI", a.data[same - 1]) &&
+	       strchr("012345", a.data[same]) &&
+	       ts_text_equal(ts_text_skip(a, same + 1), ts_text_skip(b, same + 1));
+}
+
+const struct ts_binary_symbol *ts_symbols_choose_twin(const struct ts_symbols *symbols,
+						      const struct ts_binary_symbol *symbol,
+						      struct ts_text name)
+{
+	if (!symbol->next_alias)
+		return symbol;
+	const struct ts_binary_symbol *own = ts_symbols_match(symbols, symbol, name);
+	if (!own)
+		return symbol;
+	/* C++ has no aliases to speak of but those variants. In C, an alias has no definition. */
+	const atomic_bool *defined = definition_flag(symbols, symbol->elf.name);
+	bool is_twin = ts_text_starts_with(symbol->elf.name, TS_TEXT("_Z"))
+			       ? !are_variants(symbol->elf.name, own->elf.name)
+			       : defined && *defined;
+	return is_twin ? own : symbol;
+}

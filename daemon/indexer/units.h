@@ -1,0 +1,42 @@
+/** @file
+ * Turns DWARF units into pieces of the index. Each thread has an indexer of its own, and whichever
+ * takes a unit, the answers come out the same. */
+#ifndef TS_INDEXER_UNITS_H
+#define TS_INDEXER_UNITS_H
+
+#include "daemon/indexer/dwarf/split.h"
+#include "daemon/indexer/ranges.h"
+
+TS_DEFINE_VECTOR(ts_split_unit_pointers, const struct ts_split_unit *)
+
+/** What the threads share. Only `damage` and `owners` change. */
+struct ts_unit_context {
+	const struct ts_dwarf_sections *sections;
+	const struct ts_dwarf_sections *shared; /* Those of the dwz file, or NULL. */
+	struct ts_pair_set split_ids;
+	struct ts_split_unit_pointers split_units; /* By the numbers of their ids. */
+	const struct ts_span_vector *code;
+	const struct ts_symbols *symbols;
+	struct ts_damage *damage;
+	/** For each symbol, the first unit that is known to describe all of it, plus 1. A later
+	 * unit's copy of the function would lose to that one, so it is not encoded. */
+	_Atomic uint32_t *owners;
+};
+
+struct ts_unit_indexer;
+
+/** @p context and @p lane must outlive the indexer. */
+ts_must_check struct ts_error *ts_unit_indexer_create(const struct ts_unit_context *context,
+						      struct ts_lane *lane,
+						      struct ts_unit_indexer **ret);
+/** Accepts NULL. */
+void ts_unit_indexer_destroy(struct ts_unit_indexer *indexer);
+
+/** Index the unit with that @p number. Damage is noted, and is no error. */
+ts_must_check struct ts_error *ts_unit_indexer_run(struct ts_unit_indexer *indexer,
+						   const struct ts_dwarf_unit *unit,
+						   uint32_t number);
+/** The pieces of all units so far. Their names are lent by the sections. */
+const struct ts_piece_vector *ts_unit_indexer_pieces(const struct ts_unit_indexer *indexer);
+
+#endif
