@@ -9,12 +9,23 @@
 #define TS_MILLISECOND INT64_C(1000000)
 #define TS_SECOND INT64_C(1000000000)
 
+static inline int64_t ts_read_clock(clockid_t clock)
+{
+	struct timespec now;
+	clock_gettime(clock, &now);
+	return now.tv_sec * TS_SECOND + now.tv_nsec;
+}
+
 /** Nanoseconds since an arbitrary moment. */
 static inline int64_t ts_now(void)
 {
-	struct timespec now;
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * TS_SECOND + now.tv_nsec;
+	return ts_read_clock(CLOCK_MONOTONIC);
+}
+
+/** Nanoseconds for which the calling thread has run. */
+static inline int64_t ts_thread_time(void)
+{
+	return ts_read_clock(CLOCK_THREAD_CPUTIME_ID);
 }
 
 static inline struct timespec ts_timespec(int64_t nanoseconds)

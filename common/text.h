@@ -42,6 +42,12 @@ static inline struct ts_text ts_text_skip(struct ts_text text, size_t count)
 	return count ? (struct ts_text){ text.data + count, text.size - count } : text;
 }
 
+/** The size of the UTF-8 byte order mark that starts @p text, or 0. */
+static inline size_t ts_byte_order_mark_size(struct ts_text text)
+{
+	return ts_text_starts_with(text, TS_TEXT("\xef\xbb\xbf")) ? 3 : 0;
+}
+
 static inline bool ts_is_blank(char c)
 {
 	return c == ' ' || (c >= '\t' && c <= '\r');
