@@ -1,0 +1,242 @@
+#include "daemon/store/catalog.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "common/log.h"
+#include "daemon/store/internal.h"
+
+/* What read_file() takes. The first parameter of the query is the space. */
+#define FILE_COLUMNS "id, digest, name, size, keep, space = ?1 AS own, conflicting, facts"
+
+void ts_file_destroy(struct ts_file *file)
+{
+	if (!file)
+		return;
+	free(file->name);
+	json_decref(file->facts);
+	free(file);
+}
+
+void ts_files_deinit(struct ts_file_vector *files)
+{
+	ts_vector_for_each (file, files)
+		ts_file_destroy(*file);
+	ts_file_vector_deinit(files);
+}
+
+static struct ts_file *read_file(sqlite3_stmt *row)
+{
+	ts_cleanup(ts_file_destroyp) struct ts_file *file = malloc(sizeof(*file));
+	if (!file)
+		return NULL;
+	*file = (struct ts_file){ .id = sqlite3_column_int64(row, 0),
+				  .name = strdup(ts_column_text(row, 2)),
+				  .size = sqlite3_column_int64(row, 3),
+				  .keep = sqlite3_column_int(row, 4),
+				  .own = sqlite3_column_int(row, 5),
+				  .conflicting = sqlite3_column_int(row, 6),
+				  .facts = json_loads(ts_column_text(row, 7), 0, NULL) };
+	snprintf(file->digest.text, sizeof(file->digest.text), "%s", ts_column_text(row, 1));
+	return file->name && file->facts ? ts_steal(file) : NULL;
+}
+
+static struct ts_error *finish_with_files(struct ts_session *session, sqlite3_stmt *row,
+					  struct ts_file_vector *files)
+{
+	while (ts_next_row(session, row)) {
+		struct ts_file *file = read_file(row);
+		if (!file || !ts_file_vector_append(files, file)) {
+			ts_file_destroy(file);
+			ts_session_fail(session, &ts_enomem);
+		}
+	}
+	return ts_session_finish(session);
+}
+
+struct ts_error *ts_catalog_find(struct ts_store *store, const char *space, const char *type,
+				 const char *digest, struct ts_file **ret)
+{
+	ts_cleanup(ts_files_deinit) struct ts_file_vector files = { 0 };
+	struct ts_session session = ts_session_begin(store->catalog, TS_SESSION_READ);
+	sqlite3_stmt *row =
+		ts_query(&session,
+			 "SELECT " FILE_COLUMNS " FROM files WHERE digest = ?3 AND "
+			 "space IN (?1, 'shared') AND type = ?2 ORDER BY own DESC LIMIT 1",
+			 ts_sql_text(space), ts_sql_text(type), ts_sql_text(digest));
+	struct ts_error *err = finish_with_files(&session, row, &files);
+	if (!err)
+		*ret = files.size ? ts_steal(files.data[0]) : NULL;
+	return err;
+}
+
+struct ts_error *ts_catalog_find_by_key(struct ts_store *store, const char *space, const char *key,
+					struct ts_file_vector *files)
+{
+	struct ts_session session = ts_session_begin(store->catalog, TS_SESSION_READ);
+	sqlite3_stmt *row = ts_query(&session,
+				     "SELECT " FILE_COLUMNS " FROM file_keys CROSS JOIN files "
+				     "ON id = file WHERE key = ?2 AND space IN (?1, 'shared') "
+				     "ORDER BY own DESC, stored_at DESC",
+				     ts_sql_text(space), ts_sql_text(key));
+	return finish_with_files(&session, row, files);
+}
+
+struct ts_error *ts_catalog_list(struct ts_store *store, const char *space, const char *type,
+				 const char *after, size_t limit, struct ts_file_vector *files)
+{
+	struct ts_session session = ts_session_begin(store->catalog, TS_SESSION_READ);
+	sqlite3_stmt *row = ts_query(
+		&session,
+		"SELECT " FILE_COLUMNS " FROM files AS f WHERE digest > ?3 AND +type = ?2 AND "
+		"(+space = ?1 OR +space = 'shared' AND NOT EXISTS (SELECT 1 FROM files "
+		"WHERE digest = f.digest AND space = ?1 AND type = ?2)) ORDER BY digest LIMIT ?4",
+		ts_sql_text(space), ts_sql_text(type), ts_sql_text(after),
+		ts_sql_int((int64_t)limit));
+	return finish_with_files(&session, row, files);
+}
+
+static bool has_bytes(struct ts_store *store, const struct ts_spool *spool)
+{
+	struct stat status;
+	return fstatat(store->files, spool->digest.text, &status, 0) == 0 &&
+	       (uint64_t)status.st_size == spool->size;
+}
+
+/* Cache is not synced, so it must not replace a copy that is. */
+static struct ts_error *place_bytes(struct ts_store *store, struct ts_spool *spool, bool keep)
+{
+	if (!keep && has_bytes(store, spool))
+		return NULL;
+	if (renameat(store->temporary, spool->name, store->files, spool->digest.text) < 0 ||
+	    (keep && fsync(store->files) < 0))
+		return ts_error_errno(errno, "cannot move a file into the store");
+	return NULL;
+}
+
+static void note_change(struct ts_store *store, bool of_binaries)
+{
+	store->binaries_version += of_binaries;
+	ts_housekeeper_note_write(store->housekeeper);
+}
+
+struct ts_error *ts_catalog_add(struct ts_store *store, struct ts_spool *spool,
+				const struct ts_new_file *file)
+{
+	ts_cleanup_free char *facts = json_dumps(file->facts, JSON_COMPACT);
+	if (!facts)
+		return &ts_enomem;
+	if (file->keep && fsync(spool->fd) < 0)
+		return ts_error_errno(errno, "cannot write to the state folder");
+
+	TS_HOLD(&store->files_lock);
+	struct ts_error *err = place_bytes(store, spool, file->keep);
+	if (err)
+		return err;
+	struct ts_session session = ts_session_begin(
+		store->catalog, file->keep ? TS_SESSION_WRITE_DURABLY : TS_SESSION_WRITE);
+	int64_t id = ts_query_int(
+		&session,
+		"INSERT INTO files VALUES (NULL, ?1, ?2, ?3, coalesce(?4, ''), ?5, ?6, ?7, ?8, ?9, "
+		"?10, ?11, ?11) ON CONFLICT DO UPDATE SET name = coalesce(?4, name), "
+		"keep = keep OR ?6, conflicting = ?8, facts = ?9, facts_version = ?10, "
+		"stored_at = ?11, used_at = ?11 RETURNING id",
+		ts_sql_text(file->space), ts_sql_text(file->type), ts_sql_text(spool->digest.text),
+		ts_sql_text(file->name), ts_sql_int((int64_t)spool->size), ts_sql_int(file->keep),
+		ts_sql_text(ts_json_member(file->facts, "build_id")), ts_sql_int(file->conflicting),
+		ts_sql_text(facts), ts_sql_int(file->facts_version), ts_sql_int(ts_sql_now()));
+	for (size_t i = 0; file->keys && i < ts_string_set_size(file->keys); i++)
+		ts_execute(&session, "INSERT OR IGNORE INTO file_keys VALUES (?, ?)",
+			   ts_sql_text(ts_string_set_get(file->keys, i).data), ts_sql_int(id));
+	err = ts_session_finish(&session);
+	note_change(store, strcmp(file->type, TS_FILE_BINARY) == 0);
+	return err;
+}
+
+/* Takes the digests that a DELETE returns, and frees what no row refers to any more. */
+static struct ts_error *finish_removal(struct ts_store *store, struct ts_session *session,
+				       sqlite3_stmt *row, bool *found_ret)
+{
+	ts_cleanup(ts_string_set_deinit) struct ts_string_set digests = { 0 };
+	while (ts_next_row(session, row))
+		if (ts_string_set_add(&digests, ts_text_of(ts_column_text(row, 0))) == TS_NOT_FOUND)
+			ts_session_fail(session, &ts_enomem);
+	struct ts_error *err = ts_session_finish(session);
+	*found_ret = ts_string_set_size(&digests) > 0;
+	note_change(store, *found_ret);
+	for (size_t i = 0; !err && i < ts_string_set_size(&digests); i++) {
+		const char *digest = ts_string_set_get(&digests, i).data;
+		*session = ts_session_begin(store->catalog, TS_SESSION_READ);
+		bool in_use = ts_query_int(session, "SELECT 1 FROM files WHERE digest = ?",
+					   ts_sql_text(digest));
+		if (!(err = ts_session_finish(session)) && !in_use) {
+			unlinkat(store->files, digest, 0);
+			err = ts_indexes_drop_made_from(store, digest);
+		}
+	}
+	return err;
+}
+
+struct ts_error *ts_catalog_remove(struct ts_store *store, const char *space, const char *type,
+				   const char *id, bool *found_ret)
+{
+	TS_HOLD(&store->files_lock);
+	struct ts_session session = ts_session_begin(store->catalog, TS_SESSION_WRITE_DURABLY);
+	sqlite3_stmt *row = ts_query(&session,
+				     "DELETE FROM files WHERE space = ?1 AND type = ?2 AND "
+				     "?3 IN (digest, build_id) RETURNING digest",
+				     ts_sql_text(space), ts_sql_text(type), ts_sql_text(id));
+	return finish_removal(store, &session, row, found_ret);
+}
+
+static struct ts_error *remove_row(struct ts_store *store, int64_t file, bool even_data)
+{
+	bool found;
+	TS_HOLD(&store->files_lock);
+	struct ts_session session = ts_session_begin(store->catalog, TS_SESSION_WRITE);
+	sqlite3_stmt *row = ts_query(
+		&session, "DELETE FROM files WHERE id = ? AND (? OR NOT keep) RETURNING digest",
+		ts_sql_int(file), ts_sql_int(even_data));
+	return finish_removal(store, &session, row, &found);
+}
+
+struct ts_error *ts_catalog_evict(struct ts_store *store, int64_t file)
+{
+	return remove_row(store, file, false);
+}
+
+struct ts_error *ts_catalog_open(struct ts_store *store, const struct ts_file *file, int *fd_ret)
+{
+	struct stat status;
+	ts_cleanup_close int fd = openat(store->files, file->digest.text, O_RDONLY | O_CLOEXEC);
+	if (fd < 0 ? errno != ENOENT : fstat(fd, &status) < 0)
+		return ts_error_errno(errno, "cannot open the stored file %s", file->digest.text);
+	if (fd >= 0 && (uint64_t)status.st_size == file->size) {
+		*fd_ret = ts_steal_fd(&fd);
+		return NULL;
+	}
+	ts_log_error(remove_row(store, file->id, true));
+	return ts_error_format(TS_ERROR_MISSING, "the file %s has left the store; upload it again",
+			       file->digest.text);
+}
+
+static struct ts_error *record_use(struct ts_store *store, const void *argument, size_t size)
+{
+	(void)size;
+	struct ts_session session = ts_session_begin(store->catalog, TS_SESSION_WRITE);
+	ts_execute(&session, "UPDATE files SET used_at = ? WHERE id = ?", ts_sql_int(ts_sql_now()),
+		   ts_sql_int(*(const int64_t *)argument));
+	return ts_session_finish(&session);
+}
+
+void ts_catalog_touch(struct ts_store *store, const struct ts_file *file)
+{
+	ts_housekeeper_defer(store->housekeeper, record_use, &file->id, sizeof(file->id));
+}
+
+uint64_t ts_catalog_version(struct ts_store *store)
+{
+	return store->binaries_version;
+}

@@ -1,0 +1,144 @@
+#include "daemon/store/housekeeper.h"
+
+#include <string.h>
+
+#include "common/clock.h"
+#include "common/log.h"
+#include "daemon/store/internal.h"
+
+enum {
+	MAX_QUEUED_BYTES = 32 << 20
+};
+
+/* Gathers a burst of writes into one tidying, and keeps it away from the job that follows them. */
+#define TIDY_DELAY TS_SECOND
+/* What was too recently used to evict comes of age without any write. */
+#define TIDY_INTERVAL (60 * TS_SECOND)
+
+struct chore {
+	struct chore *next;
+	ts_chore_function *function;
+	size_t size;
+	_Alignas(int64_t) char argument[];
+};
+
+struct ts_housekeeper {
+	struct ts_store *store;
+	pthread_t thread;
+	pthread_mutex_t lock;
+	pthread_cond_t changed;
+	struct chore *first, **last;
+	size_t queued_bytes;
+	int64_t tidy_at;
+	bool stopping;
+};
+
+static void tidy_soon(struct ts_housekeeper *housekeeper)
+{
+	int64_t soon = ts_now() + TIDY_DELAY;
+	if (housekeeper->tidy_at > soon)
+		housekeeper->tidy_at = soon;
+}
+
+enum work {
+	WORK_CHORE,
+	WORK_TIDY,
+	WORK_STOP
+};
+
+static enum work wait_for_work(struct ts_housekeeper *housekeeper, struct chore **chore_ret)
+{
+	TS_HOLD(&housekeeper->lock);
+	for (;;) {
+		if (!housekeeper->stopping && ts_now() >= housekeeper->tidy_at) {
+			housekeeper->tidy_at = ts_now() + TIDY_INTERVAL;
+			return WORK_TIDY;
+		}
+		struct chore *chore = housekeeper->first;
+		if (chore) {
+			if (!(housekeeper->first = chore->next))
+				housekeeper->last = &housekeeper->first;
+			housekeeper->queued_bytes -= sizeof(*chore) + chore->size;
+			tidy_soon(housekeeper);
+			*chore_ret = chore;
+			return WORK_CHORE;
+		}
+		if (housekeeper->stopping)
+			return WORK_STOP;
+		struct timespec until = ts_timespec(housekeeper->tidy_at);
+		pthread_cond_clockwait(&housekeeper->changed, &housekeeper->lock, CLOCK_MONOTONIC,
+				       &until);
+	}
+}
+
+static void *keep_house(void *argument)
+{
+	struct ts_housekeeper *housekeeper = argument;
+	struct ts_store *store = housekeeper->store;
+	struct chore *chore;
+	for (enum work work; (work = wait_for_work(housekeeper, &chore)) != WORK_STOP;) {
+		if (work == WORK_CHORE) {
+			ts_log_error(chore->function(store, chore->argument, chore->size));
+			free(chore);
+		} else {
+			ts_log_error(ts_cache_trim(store));
+			ts_log_error(ts_database_checkpoint(store->catalog));
+			ts_log_error(ts_database_checkpoint(store->cache));
+		}
+	}
+	return NULL;
+}
+
+struct ts_error *ts_housekeeper_create(struct ts_store *store, struct ts_housekeeper **ret)
+{
+	ts_cleanup_free struct ts_housekeeper *housekeeper = malloc(sizeof(*housekeeper));
+	if (!housekeeper)
+		return &ts_enomem;
+	*housekeeper = (struct ts_housekeeper){ .store = store,
+						.lock = PTHREAD_MUTEX_INITIALIZER,
+						.changed = PTHREAD_COND_INITIALIZER,
+						.last = &housekeeper->first,
+						.tidy_at = ts_now() + TIDY_DELAY };
+	int status = pthread_create(&housekeeper->thread, NULL, keep_house, housekeeper);
+	if (status)
+		return ts_error_errno(status, "cannot start a thread");
+	*ret = ts_steal(housekeeper);
+	return NULL;
+}
+
+void ts_housekeeper_destroy(struct ts_housekeeper *housekeeper)
+{
+	if (!housekeeper)
+		return;
+	pthread_mutex_lock(&housekeeper->lock);
+	housekeeper->stopping = true;
+	pthread_cond_signal(&housekeeper->changed);
+	pthread_mutex_unlock(&housekeeper->lock);
+	pthread_join(housekeeper->thread, NULL);
+	free(housekeeper);
+}
+
+void ts_housekeeper_defer(struct ts_housekeeper *housekeeper, ts_chore_function *function,
+			  const void *argument, size_t size)
+{
+	ts_cleanup_free struct chore *chore = malloc(sizeof(*chore) + size);
+	if (!chore)
+		return;
+	*chore = (struct chore){ .function = function, .size = size };
+	memcpy(chore->argument, argument, size);
+
+	TS_HOLD(&housekeeper->lock);
+	if (housekeeper->queued_bytes > MAX_QUEUED_BYTES)
+		return;
+	housekeeper->queued_bytes += sizeof(*chore) + size;
+	*housekeeper->last = chore;
+	housekeeper->last = &ts_steal(chore)->next;
+	pthread_cond_signal(&housekeeper->changed);
+}
+
+void ts_housekeeper_note_write(struct ts_housekeeper *housekeeper)
+{
+	TS_HOLD(&housekeeper->lock);
+	tidy_soon(housekeeper);
+	pthread_cond_signal(&housekeeper->changed);
+}

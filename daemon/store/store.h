@@ -1,0 +1,29 @@
+/** @file
+ * The state folder: the catalog (catalog.h), the files' bytes (spool.h) and what was computed from
+ * them (indexes.h, results.h). Every function may be called from any thread. */
+#ifndef TS_STORE_H
+#define TS_STORE_H
+
+#include "common/error.h"
+
+/** The space that every caller reads after their own. */
+#define TS_SHARED_SPACE "shared"
+
+struct ts_store;
+
+/** Open or create the store in @p folder, which no other daemon may hold. */
+ts_must_check struct ts_error *ts_store_create(const char *folder, uint64_t cache_limit,
+					       struct ts_store **ret);
+/** Finishes the writes that are queued. Accepts NULL. */
+void ts_store_destroy(struct ts_store *store);
+
+struct ts_store_usage {
+	uint64_t binaries, traces, data_bytes; /* What the space's owner can read. */
+	uint64_t cache_bytes, cache_limit;
+	uint64_t result_hits, results;
+};
+
+ts_must_check struct ts_error *ts_store_usage(struct ts_store *store, const char *space,
+					      struct ts_store_usage *ret);
+
+#endif
