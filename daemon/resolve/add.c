@@ -1,0 +1,92 @@
+/* Takes a binary into the catalog. */
+#include <errno.h>
+
+#include "daemon/resolve/facts.h"
+#include "daemon/resolve/internal.h"
+
+static struct ts_error *learn_facts(struct ts_resolver *resolver, const struct ts_spool *spool,
+				    const char *space, json_t **ret)
+{
+	ts_cleanup(ts_file_destroyp) struct ts_file *known = NULL;
+	struct ts_error *err =
+		ts_catalog_find(resolver->store, space, TS_FILE_BINARY, spool->digest.text, &known);
+	if (err || !known)
+		return err ? err : ts_indexer_inspect(&resolver->indexer, spool, ret);
+	*ret = json_incref(known->facts);
+	return NULL;
+}
+
+static struct ts_error *check_expectations(const json_t *facts, const struct ts_upload *upload)
+{
+	const char *build_id = ts_json_member(facts, "build_id");
+	if (upload->build_id && (!build_id || strcmp(build_id, upload->build_id) != 0))
+		return ts_error_format(TS_ERROR_MISMATCH, "its build-id is %s, not %s",
+				       build_id ? build_id : "missing", upload->build_id);
+	if (upload->companion_of && !ts_plan_accepts(upload->companion_of, facts))
+		return ts_error_format(
+			TS_ERROR_MISMATCH,
+			"its id, checksum, code or symbols do not match %s; send the "
+			"file from the same build",
+			ts_plan_label(upload->companion_of));
+	return NULL;
+}
+
+static struct ts_error *find_conflict(struct ts_store *store, const char *space,
+				      const json_t *facts, bool *ret)
+{
+	const char *build_id = ts_json_member(facts, "build_id");
+	*ret = false;
+	if (!build_id)
+		return NULL;
+	ts_cleanup(ts_files_deinit) struct ts_file_vector files = { 0 };
+	struct ts_error *err =
+		ts_catalog_find_by_key(store, space, ts_key_of("build-id", build_id).text, &files);
+	ts_vector_for_each (file, &files)
+		if ((*file)->own && !(*file)->conflicting &&
+		    ts_facts_conflict((*file)->facts, facts))
+			*ret = true;
+	return err;
+}
+
+static bool collect_keys(const json_t *facts, const struct ts_plan *owner,
+			 struct ts_string_set *keys)
+{
+	if (owner && ts_facts_stands_alone(facts)) {
+		struct ts_key key = ts_key_of("companion-of", owner->named->digest.text);
+		if (ts_string_set_add(keys, ts_text_of(key.text)) == TS_NOT_FOUND)
+			return false;
+	}
+	return ts_facts_keys(facts, keys);
+}
+
+struct ts_error *ts_resolver_add(struct ts_resolver *resolver, struct ts_spool *spool,
+				 const struct ts_upload *upload)
+{
+	ts_cleanup_json json_t *facts = NULL;
+	ts_cleanup(ts_string_set_deinit) struct ts_string_set keys = { 0 };
+	struct ts_error *err;
+	if ((err = learn_facts(resolver, spool, upload->space, &facts)) ||
+	    (err = check_expectations(facts, upload)))
+		return err;
+	if (!collect_keys(facts, upload->companion_of, &keys))
+		return &ts_enomem;
+	/* The catalog syncs it too, but then other uploads would wait behind the lock. */
+	if (upload->keep && fsync(spool->fd) < 0)
+		return ts_error_errno(errno, "cannot write to the state folder");
+
+	struct ts_new_file file = { .space = upload->space,
+				    .type = TS_FILE_BINARY,
+				    .name = upload->name,
+				    .keep = upload->keep,
+				    .facts = facts,
+				    .facts_version = TS_INDEX_VERSION,
+				    .keys = &keys };
+	TS_HOLD(&resolver->add_lock);
+	if ((err = find_conflict(resolver->store, upload->space, facts, &file.conflicting)) ||
+	    (err = ts_catalog_add(resolver->store, spool, &file)) || !file.conflicting)
+		return err;
+	return ts_error_format(TS_ERROR_CONFLICT,
+			       "other code is stored under the build-id %s; name this file by its "
+			       "digest %s, or delete the other and upload it again",
+			       ts_json_member(facts, "build_id"), spool->digest.text);
+}

@@ -1,0 +1,36 @@
+/** @file
+ * One indexer process, spoken to as daemon/index/protocol.h describes. */
+#ifndef TS_CHILD_H
+#define TS_CHILD_H
+
+#include <sys/types.h>
+
+#include "common/error.h"
+
+struct ts_child_limits {
+	int64_t timeout;
+	uint64_t memory;
+	int stop_fd; /* Ends the process once it can be read. */
+};
+
+struct ts_child {
+	struct ts_child_limits limits;
+	int64_t deadline;
+	pid_t pid;
+	int input, messages;
+	/** It died of a fault of its own, as it would again. Set by ts_child_finish(). */
+	bool crashed;
+};
+
+/** Run `PATH MODE` with its stdout on @p output_fd. Call ts_child_deinit() even after an error. */
+ts_must_check struct ts_error *ts_child_init(struct ts_child *child, const char *path,
+					     const char *mode, int output_fd,
+					     struct ts_child_limits limits);
+/** Kills the process if it still runs. */
+void ts_child_deinit(struct ts_child *child);
+
+ts_must_check struct ts_error *ts_child_send(struct ts_child *child, const char *role, int fd);
+/** End the list of files and wait for the process. The error is its own, or says how it died. */
+ts_must_check struct ts_error *ts_child_finish(struct ts_child *child);
+
+#endif

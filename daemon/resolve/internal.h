@@ -1,0 +1,43 @@
+/** @file
+ * What the files of the resolver share with one another. */
+#ifndef TS_RESOLVE_INTERNAL_H
+#define TS_RESOLVE_INTERNAL_H
+
+#include "common/lock.h"
+#include "daemon/resolve/indexer.h"
+#include "daemon/resolve/resolver.h"
+
+enum {
+	TS_PLAN_MEMO_COUNT = 4096
+};
+
+/** A recent plan, which spares a request the catalog. */
+struct ts_plan_memo {
+	char *key; /* The space and the id. */
+	struct ts_plan *plan;
+	uint64_t catalog_version;
+	int64_t expires_at;
+};
+
+struct ts_resolver {
+	struct ts_store *store;
+	const struct ts_resolver_settings *settings;
+	int stop_fd; /* Can be read once the resolver stops. */
+	struct ts_indexer indexer;
+	struct ts_tasks *tasks;
+	struct ts_memory_cache *memory;
+	struct ts_symbol_paths *symbol_paths;
+	struct ts_debuginfod *debuginfod;
+
+	/** Makes the check for a conflict and the addition one step. */
+	pthread_mutex_t add_lock;
+	pthread_mutex_t memo_lock;
+	struct ts_plan_memo memos[TS_PLAN_MEMO_COUNT];
+};
+
+/** Put what the symbol paths and servers have for @p id into the shared space. An error means that
+ * one of them may have had more. */
+ts_must_check struct ts_error *ts_resolver_fetch(struct ts_resolver *resolver, const char *space,
+						 const char *id, int64_t deadline);
+
+#endif

@@ -1,0 +1,31 @@
+/** @file
+ * The indexes in memory, shared by all threads. An index takes memory only for the blocks that
+ * were read. Over the limit, the least recently used indexes that no request holds are unloaded. */
+#ifndef TS_MEMORY_CACHE_H
+#define TS_MEMORY_CACHE_H
+
+#include "daemon/index/index.h"
+#include "daemon/store/indexes.h"
+
+struct ts_memory_cache;
+
+struct ts_loaded_index {
+	struct ts_index *index;
+	struct ts_stored_index *stored;
+};
+
+ts_must_check struct ts_error *ts_memory_cache_create(struct ts_store *store, uint64_t limit,
+						      struct ts_memory_cache **ret);
+/** Accepts NULL. */
+void ts_memory_cache_destroy(struct ts_memory_cache *cache);
+
+/** Hold the index with that key. Sets @p ret to NULL if none is stored. */
+ts_must_check struct ts_error *ts_memory_cache_acquire(struct ts_memory_cache *cache,
+						       const struct ts_digest *key,
+						       struct ts_loaded_index **ret);
+/** Accepts NULL. */
+void ts_loaded_index_release(struct ts_loaded_index *loaded);
+
+uint64_t ts_memory_cache_bytes(const struct ts_memory_cache *cache);
+
+#endif

@@ -1,0 +1,339 @@
+#include "daemon/resolve/plan.h"
+
+#include <stdio.h>
+
+#include "daemon/index/index.h"
+#include "daemon/resolve/facts.h"
+
+enum {
+	MAX_NAMED_MISSING_UNITS = 5
+};
+
+struct planner {
+	struct ts_store *store;
+	const char *space;
+	struct ts_plan *plan;
+	bool debug_is_certain;
+};
+
+static struct ts_error *find(const struct planner *planner, const char *prefix, const char *value,
+			     struct ts_file_vector *files)
+{
+	if (!value)
+		return NULL;
+	return ts_catalog_find_by_key(planner->store, planner->space, ts_key_of(prefix, value).text,
+				      files);
+}
+
+/* Moves a candidate, if there is one, into the plan. */
+static struct ts_error *adopt(struct ts_plan *plan, struct ts_file **candidate,
+			      const struct ts_file **ret)
+{
+	if (!candidate)
+		return NULL;
+	if (!ts_file_vector_append(&plan->files, *candidate))
+		return &ts_enomem;
+	*ret = ts_steal(*candidate);
+	return NULL;
+}
+
+/* Candidates come in the order of preference, so only a higher rank displaces an earlier one. */
+static bool outranks(const struct ts_file *file, struct ts_file *const *best)
+{
+	return !best || ts_facts_rank(file->facts) > ts_facts_rank((*best)->facts);
+}
+
+static struct ts_error *choose_by_build_id(const struct planner *planner, const char *build_id)
+{
+	ts_cleanup(ts_files_deinit) struct ts_file_vector files = { 0 };
+	struct ts_error *err = find(planner, "build-id", build_id, &files);
+	if (err)
+		return err;
+	struct ts_file **best = NULL;
+	ts_vector_for_each (file, &files) {
+		bool fits = !best || !ts_facts_conflict((*file)->facts, (*best)->facts);
+		if (!(*file)->conflicting && fits && outranks(*file, best))
+			best = file;
+	}
+	return adopt(planner->plan, best, &planner->plan->named);
+}
+
+static struct ts_error *choose_by_digest(const struct planner *planner, const char *digest)
+{
+	ts_cleanup(ts_file_destroyp) struct ts_file *file = NULL;
+	struct ts_error *err =
+		ts_catalog_find(planner->store, planner->space, TS_FILE_BINARY, digest, &file);
+	return err ? err : adopt(planner->plan, file ? &file : NULL, &planner->plan->named);
+}
+
+/* Where two builds have shared a build-id, only the code itself tells which file is whose. */
+static bool build_id_suffices(const struct ts_file *a, const struct ts_file *b)
+{
+	return (!a->conflicting && !b->conflicting) ||
+	       (ts_facts_is_kind(a->facts, "program") && ts_facts_is_kind(b->facts, "program"));
+}
+
+/* A debug file lacks the segments, the PLT and the XRay map of its program. */
+static struct ts_error *choose_program(struct planner *planner)
+{
+	struct ts_plan *plan = planner->plan;
+	const struct ts_file *debug = plan->named;
+	ts_cleanup(ts_files_deinit) struct ts_file_vector files = { 0 };
+	struct ts_error *err;
+	if ((err = find(planner, "debuglink", ts_json_member(debug->facts, "crc32"), &files)) ||
+	    (err = find(planner, "build-id", plan->build_id, &files)))
+		return err;
+	ts_vector_for_each (file, &files) {
+		const json_t *facts = (*file)->facts;
+		if (ts_facts_is_kind(facts, "program") && !ts_facts_conflict(facts, debug->facts) &&
+		    ts_facts_rank(facts) < ts_facts_rank(debug->facts) &&
+		    (ts_facts_linked(facts, debug->facts) || build_id_suffices(*file, debug))) {
+			plan->debug = debug;
+			planner->debug_is_certain = true;
+			return adopt(plan, file, &plan->program);
+		}
+	}
+	return NULL;
+}
+
+static struct ts_error *choose_debug(struct planner *planner)
+{
+	struct ts_plan *plan = planner->plan;
+	const struct ts_file *program = plan->program;
+	const char *checksum =
+		ts_json_member(json_object_get(program->facts, "debuglink"), "crc32");
+	ts_cleanup(ts_files_deinit) struct ts_file_vector files = { 0 };
+	struct ts_error *err;
+	if ((err = find(planner, "crc32", checksum, &files)) ||
+	    (err = find(planner, "companion-of", program->digest.text, &files)))
+		return err;
+	size_t vouched_count = files.size;
+	if ((err = find(planner, "build-id", plan->build_id, &files)))
+		return err;
+
+	struct ts_file **best = NULL;
+	for (size_t i = 0; i < files.size; i++) {
+		const struct ts_file *file = files.data[i];
+		bool vouched = i < vouched_count;
+		if (ts_facts_rank(file->facts) > ts_facts_rank(program->facts) &&
+		    outranks(file, best) && (vouched || build_id_suffices(file, program)) &&
+		    ts_facts_describes(file->facts, program->facts, vouched)) {
+			best = &files.data[i];
+			planner->debug_is_certain = vouched || !checksum;
+		}
+	}
+	return adopt(plan, best, &plan->debug);
+}
+
+static const json_t *dwarf_facts(const struct ts_plan *plan)
+{
+	return (plan->debug ? plan->debug : plan->program)->facts;
+}
+
+static struct ts_error *add_want(struct ts_plan *plan, const char *role, const json_t *link)
+{
+	const char *name = ts_json_member(link, "name");
+	struct ts_want want = { role, name ? name : "", ts_json_member(link, "id"), NULL };
+	return ts_want_vector_append(&plan->wants, want) ? NULL : &ts_enomem;
+}
+
+static struct ts_error *want_debug(const struct planner *planner)
+{
+	struct ts_plan *plan = planner->plan;
+	bool has_lines = ts_plan_has(plan, "lines");
+	if (has_lines && (!plan->debug || planner->debug_is_certain))
+		return NULL;
+	const json_t *link = json_object_get(plan->program->facts, "debuglink");
+	struct ts_want want = { "debug", ts_json_member(link, "name"), plan->build_id,
+				ts_json_member(link, "crc32") };
+	if (!want.name && want.id && strlen(want.id) >= 2) {
+		snprintf(plan->debug_path, sizeof(plan->debug_path), ".build-id/%.2s/%s.debug",
+			 want.id, want.id + 2);
+		want.name = plan->debug_path;
+	}
+	const char *lack = ts_plan_has(plan, "symbols") ? "no debug information, so no source lines"
+							: "no symbols and no debug information";
+	if (has_lines)
+		ts_warn(&plan->warnings,
+			"its debug file %s is missing, so names come from another copy with the "
+			"same build-id and code",
+			want.name);
+	else if (want.name)
+		ts_warn(&plan->warnings, "it has %s; supply its debug file %s, or build with -g",
+			lack, want.name);
+	else
+		ts_warn(&plan->warnings, "it has %s; build with -g and do not strip it", lack);
+	return !want.name || ts_want_vector_append(&plan->wants, want) ? NULL : &ts_enomem;
+}
+
+static struct ts_error *choose_dwz(const struct planner *planner)
+{
+	struct ts_plan *plan = planner->plan;
+	const json_t *link = json_object_get(dwarf_facts(plan), "dwz");
+	if (!link)
+		return NULL;
+	ts_cleanup(ts_files_deinit) struct ts_file_vector files = { 0 };
+	struct ts_error *err = find(planner, "build-id", ts_json_member(link, "id"), &files);
+	if (err || files.size)
+		return err ? err : adopt(plan, &files.data[0], &plan->dwz);
+	if (!(err = add_want(plan, "dwz", link)))
+		ts_warn(&plan->warnings,
+			"its shared debug file %s is missing, so some names are unknown; supply it",
+			ts_vector_last(&plan->wants)->name);
+	return err;
+}
+
+/* A package holds many units: @p held spares the catalog a query for each. */
+static struct ts_error *choose_unit(const struct planner *planner, const json_t *unit,
+				    struct ts_string_set *held)
+{
+	const char *id = ts_json_member(unit, "id");
+	if (!id || ts_string_set_find(held, ts_text_of(ts_key_of("dwo", id).text)) != TS_NOT_FOUND)
+		return NULL;
+	ts_cleanup(ts_files_deinit) struct ts_file_vector files = { 0 };
+	struct ts_error *err = find(planner, "dwo", id, &files);
+	if (err || !files.size)
+		return err ? err : add_want(planner->plan, "dwo", unit);
+	if (!ts_facts_keys(files.data[0]->facts, held))
+		return &ts_enomem;
+	const struct ts_file *adopted;
+	return adopt(planner->plan, &files.data[0], &adopted);
+}
+
+static struct ts_error *choose_units(const struct planner *planner)
+{
+	struct ts_plan *plan = planner->plan;
+	ts_cleanup(ts_string_set_deinit) struct ts_string_set held = { 0 };
+	size_t first_want = plan->wants.size, i;
+	const json_t *unit;
+	json_array_foreach (json_object_get(dwarf_facts(plan), "needs_dwo"), i, unit) {
+		struct ts_error *err = choose_unit(planner, unit, &held);
+		if (err)
+			return err;
+	}
+	size_t missing = plan->wants.size - first_want;
+	for (i = 0; i < missing && i < MAX_NAMED_MISSING_UNITS; i++)
+		ts_warn(&plan->warnings,
+			"%s is missing, so the functions inlined in that unit are unknown; supply "
+			"it "
+			"or the .dwp",
+			plan->wants.data[first_want + i].name);
+	if (missing > i)
+		ts_warn(&plan->warnings, "%zu more .dwo files are missing", missing - i);
+	return NULL;
+}
+
+/* Puts the program first, and gives the same files the same key however they were found. */
+static void seal(struct ts_plan *plan)
+{
+	if (plan->files.data[0] != plan->program) {
+		struct ts_file *program = plan->files.data[1];
+		plan->files.data[1] = plan->files.data[0];
+		plan->files.data[0] = program;
+	}
+	struct ts_hasher hasher;
+	ts_hasher_init(&hasher);
+	char version[32];
+	snprintf(version, sizeof(version), "index %d", TS_INDEX_VERSION);
+	ts_hasher_field(&hasher, version);
+	ts_vector_for_each (file, &plan->files)
+		ts_hasher_field(&hasher, (*file)->digest.text);
+	plan->key = ts_hasher_finish(&hasher);
+}
+
+static struct ts_error *choose_companions(struct planner *planner)
+{
+	struct ts_plan *plan = planner->plan;
+	const json_t *facts = plan->named->facts;
+	struct ts_error *err = NULL;
+	if (!ts_facts_stands_alone(facts))
+		return NULL;
+	if (ts_facts_is_kind(facts, "debug"))
+		err = choose_program(planner);
+	else if (!ts_facts_has(facts, "lines"))
+		err = choose_debug(planner);
+	if (err || (err = choose_dwz(planner)) || (err = choose_units(planner)))
+		return err;
+	return want_debug(planner);
+}
+
+struct ts_error *ts_plan_create(struct ts_store *store, const char *space, const char *id,
+				struct ts_plan **ret)
+{
+	ts_cleanup(ts_plan_releasep) struct ts_plan *plan = calloc(1, sizeof(*plan));
+	if (!plan)
+		return &ts_enomem;
+	plan->references = 1;
+	struct planner planner = { store, space, plan, false };
+	struct ts_error *err = ts_id_is_digest(id) ? choose_by_digest(&planner, id)
+						   : choose_by_build_id(&planner, id);
+	*ret = NULL;
+	if (err || !plan->named)
+		return err;
+	plan->program = plan->named;
+	plan->build_id = ts_json_member(plan->named->facts, "build_id");
+	if ((err = choose_companions(&planner)))
+		return err;
+	seal(plan);
+	*ret = ts_steal(plan);
+	return NULL;
+}
+
+struct ts_plan *ts_plan_retain(struct ts_plan *plan)
+{
+	plan->references++;
+	return plan;
+}
+
+void ts_plan_release(struct ts_plan *plan)
+{
+	if (!plan || --plan->references)
+		return;
+	ts_files_deinit(&plan->files);
+	ts_want_vector_deinit(&plan->wants);
+	ts_warnings_deinit(&plan->warnings);
+	free(plan);
+}
+
+bool ts_plan_has(const struct ts_plan *plan, const char *feature)
+{
+	ts_vector_for_each (file, &plan->files)
+		if (*file != plan->dwz && ts_facts_has((*file)->facts, feature))
+			return true;
+	return false;
+}
+
+const char *ts_plan_label(const struct ts_plan *plan)
+{
+	if (*plan->named->name)
+		return plan->named->name;
+	return plan->build_id ? plan->build_id : plan->named->digest.text;
+}
+
+static bool holds_needed_unit(const json_t *facts, const json_t *needed)
+{
+	ts_cleanup(ts_string_set_deinit) struct ts_string_set keys = { 0 };
+	if (!ts_facts_keys(facts, &keys))
+		return false;
+	size_t i;
+	const json_t *unit;
+	json_array_foreach (needed, i, unit) {
+		const char *id = ts_json_member(unit, "id");
+		if (id && ts_string_set_find(&keys, ts_text_of(ts_key_of("dwo", id).text)) !=
+				  TS_NOT_FOUND)
+			return true;
+	}
+	return false;
+}
+
+bool ts_plan_accepts(const struct ts_plan *plan, const json_t *facts)
+{
+	const json_t *named = plan->named->facts;
+	if (ts_facts_is_kind(facts, "dwo"))
+		return holds_needed_unit(facts, json_object_get(dwarf_facts(plan), "needs_dwo"));
+	if (json_equal(json_object_get(facts, "build_id"),
+		       json_object_get(json_object_get(dwarf_facts(plan), "dwz"), "id")))
+		return true;
+	return ts_facts_describes(facts, named, true) ||
+	       (ts_facts_is_kind(facts, "program") && ts_facts_describes(named, facts, true));
+}

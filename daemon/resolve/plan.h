@@ -1,0 +1,53 @@
+/** @file
+ * Which stored files an id stands for, and which are still missing. A plan is not changed once it
+ * is shared, and is freed with its last reference. */
+#ifndef TS_PLAN_H
+#define TS_PLAN_H
+
+#include <stdatomic.h>
+
+#include "common/warnings.h"
+#include "daemon/store/catalog.h"
+
+/** A missing companion. The strings belong to the plan. */
+struct ts_want {
+	const char *role; /* "debug", "dwz" or "dwo" */
+	const char *name;
+	const char *id;	   /* NULL for the debug file of a program without a build-id. */
+	const char *crc32; /* Of a debuglink, else NULL. */
+};
+TS_DEFINE_VECTOR(ts_want_vector, struct ts_want)
+
+struct ts_plan {
+	/** The file with that digest, or the best with that build-id. */
+	const struct ts_file *named;
+	const char *build_id; /* May be NULL. */
+	/** All that goes into the index, `program` first. The rest are split units. */
+	struct ts_file_vector files;
+	const struct ts_file *program, *debug, *dwz; /* The last two may be NULL. */
+	struct ts_digest key;			     /* Of the index. */
+
+	struct ts_want_vector wants;
+	/** How the answers are poorer or less certain than they could be. */
+	struct ts_warnings warnings;
+
+	char debug_path[sizeof(struct ts_id) + 32];
+	atomic_uint references;
+};
+
+/** Sets @p ret to NULL if @p id is not stored. */
+ts_must_check struct ts_error *ts_plan_create(struct ts_store *store, const char *space,
+					      const char *id, struct ts_plan **ret);
+struct ts_plan *ts_plan_retain(struct ts_plan *plan);
+/** Accepts NULL. */
+void ts_plan_release(struct ts_plan *plan);
+TS_DEFINE_CLEANUP(struct ts_plan *, ts_plan_release)
+
+/** Whether one of its files gives "symbols", "lines", "inlines" or "xray". */
+bool ts_plan_has(const struct ts_plan *plan, const char *feature);
+/** What a message calls the binary: its name, else its build-id, else its digest. */
+const char *ts_plan_label(const struct ts_plan *plan);
+/** Whether a file with these facts is a companion of the plan's binary. */
+bool ts_plan_accepts(const struct ts_plan *plan, const json_t *facts);
+
+#endif

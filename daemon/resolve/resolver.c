@@ -1,0 +1,205 @@
+#include <errno.h>
+#include <stdio.h>
+#include <sys/eventfd.h>
+
+#include "common/clock.h"
+#include "daemon/resolve/debuginfod.h"
+#include "daemon/resolve/facts.h"
+#include "daemon/resolve/internal.h"
+#include "daemon/resolve/memory_cache.h"
+#include "daemon/resolve/symbol_paths.h"
+#include "daemon/resolve/tasks.h"
+
+/* Making a plan anew also records the use of its files. */
+#define MEMO_LIFETIME (10 * TS_SECOND)
+/* For a plan whose missing files may turn up in a symbol path or on a server. */
+#define INCOMPLETE_MEMO_LIFETIME TS_SECOND
+
+struct ts_error *ts_resolver_create(struct ts_store *store,
+				    const struct ts_resolver_settings *settings,
+				    struct ts_resolver **ret)
+{
+	struct ts_resolver *resolver = calloc(1, sizeof(*resolver));
+	if (!resolver)
+		return &ts_enomem;
+	resolver->store = store;
+	resolver->settings = settings;
+	resolver->stop_fd = eventfd(0, EFD_CLOEXEC);
+	resolver->indexer = (struct ts_indexer){ .store = store,
+						 .timeout = settings->index_timeout,
+						 .memory_limit = settings->index_memory_limit,
+						 .stop_fd = resolver->stop_fd };
+	pthread_mutex_init(&resolver->add_lock, NULL);
+	pthread_mutex_init(&resolver->memo_lock, NULL);
+	struct ts_error *err =
+		resolver->stop_fd < 0 ? ts_error_errno(errno, "cannot create an event") : NULL;
+	if (err || (err = ts_indexer_init(&resolver->indexer)) ||
+	    (err = ts_tasks_create(resolver, &resolver->tasks)) ||
+	    (err = ts_memory_cache_create(store, settings->memory_limit, &resolver->memory)) ||
+	    (err = ts_symbol_paths_create(&settings->symbol_paths, &resolver->symbol_paths)) ||
+	    (err = ts_debuginfod_create(settings, resolver->stop_fd, &resolver->debuginfod))) {
+		ts_resolver_destroy(resolver);
+		return err;
+	}
+	*ret = resolver;
+	return NULL;
+}
+
+void ts_resolver_stop(struct ts_resolver *resolver)
+{
+	eventfd_write(resolver->stop_fd, 1);
+}
+
+void ts_resolver_destroy(struct ts_resolver *resolver)
+{
+	if (!resolver)
+		return;
+	ts_resolver_stop(resolver);
+	ts_tasks_destroy(resolver->tasks);
+	for (size_t i = 0; i < TS_PLAN_MEMO_COUNT; i++) {
+		free(resolver->memos[i].key);
+		ts_plan_release(resolver->memos[i].plan);
+	}
+	ts_debuginfod_destroy(resolver->debuginfod);
+	ts_symbol_paths_destroy(resolver->symbol_paths);
+	ts_memory_cache_destroy(resolver->memory);
+	ts_indexer_deinit(&resolver->indexer);
+	ts_closep(&resolver->stop_fd);
+	free(resolver);
+}
+
+static struct ts_plan_memo *memo_slot(struct ts_resolver *resolver, const char *key)
+{
+	return &resolver->memos[ts_hash_bytes(key, strlen(key)) % TS_PLAN_MEMO_COUNT];
+}
+
+static struct ts_plan *recall_plan(struct ts_resolver *resolver, const char *key)
+{
+	TS_HOLD(&resolver->memo_lock);
+	const struct ts_plan_memo *memo = memo_slot(resolver, key);
+	bool valid = memo->key && strcmp(memo->key, key) == 0 && ts_now() < memo->expires_at &&
+		     memo->catalog_version == ts_catalog_version(resolver->store);
+	return valid ? ts_plan_retain(memo->plan) : NULL;
+}
+
+static void remember_plan(struct ts_resolver *resolver, const char *key, struct ts_plan *plan,
+			  uint64_t catalog_version, int64_t lifetime)
+{
+	TS_HOLD(&resolver->memo_lock);
+	struct ts_plan_memo *memo = memo_slot(resolver, key);
+	free(memo->key);
+	ts_plan_release(memo->plan);
+	*memo = (struct ts_plan_memo){ strdup(key), ts_plan_retain(plan), catalog_version,
+				       ts_now() + lifetime };
+}
+
+static bool could_fetch_more(const struct ts_resolver *resolver, const char *id,
+			     const struct ts_plan *plan)
+{
+	if (!resolver->settings->symbol_paths.size && !resolver->settings->debuginfod_urls.size)
+		return false;
+	return plan ? plan->wants.size > 0 : !ts_id_is_digest(id);
+}
+
+struct ts_error *ts_resolver_plan(struct ts_resolver *resolver, const char *space, const char *id,
+				  int64_t deadline, struct ts_plan **ret)
+{
+	struct ts_key key = ts_key_of(space, id);
+	if ((*ret = recall_plan(resolver, key.text)))
+		return NULL;
+
+	uint64_t version = ts_catalog_version(resolver->store);
+	ts_cleanup(ts_plan_releasep) struct ts_plan *plan = NULL;
+	ts_cleanup_error struct ts_error *fetch_error = NULL;
+	struct ts_error *err = ts_plan_create(resolver->store, space, id, &plan);
+	if (!err && could_fetch_more(resolver, id, plan)) {
+		fetch_error = ts_resolver_fetch(resolver, space, id, deadline);
+		ts_plan_release(ts_steal(plan));
+		version = ts_catalog_version(resolver->store);
+		err = ts_plan_create(resolver->store, space, id, &plan);
+	}
+	if (err || (!plan && fetch_error))
+		return err ? err : ts_steal(fetch_error);
+	if (!plan)
+		return ts_error_format(TS_ERROR_MISSING,
+				       "no binary is stored under %s; upload it with `tracesymc "
+				       "upload` or POST /v1/binaries",
+				       id);
+	if (fetch_error)
+		ts_warn(&plan->warnings, "%s", fetch_error->message);
+	ts_vector_for_each (file, &plan->files)
+		ts_catalog_touch(resolver->store, *file);
+	remember_plan(resolver, key.text, plan, version,
+		      could_fetch_more(resolver, id, plan) ? INCOMPLETE_MEMO_LIFETIME
+							   : MEMO_LIFETIME);
+	*ret = ts_steal(plan);
+	return NULL;
+}
+
+static struct ts_error *run_indexing(void *context, void *argument)
+{
+	struct ts_resolver *resolver = context;
+	const struct ts_plan *plan = argument;
+	/* Another run may have ended since the request looked. */
+	struct ts_stored_index *stored = NULL;
+	struct ts_error *err = ts_indexes_open(resolver->store, plan->key.text, &stored);
+	bool is_stored = stored;
+	ts_stored_index_close(stored);
+	return err || is_stored ? err : ts_indexer_index(&resolver->indexer, plan);
+}
+
+static void release_plan(void *plan)
+{
+	ts_plan_release(plan);
+}
+
+static struct ts_error *load_index(struct ts_resolver *resolver, struct ts_binary *binary,
+				   int64_t deadline)
+{
+	static const struct ts_task_type indexing = { run_indexing, release_plan };
+	struct ts_plan *plan = binary->plan;
+	if (!ts_facts_stands_alone(plan->named->facts))
+		return ts_error_format(TS_ERROR_BAD_BINARY,
+				       "it is only a part of a program's debug information (%s); "
+				       "name the program instead",
+				       ts_json_member(plan->named->facts, "kind"));
+	struct ts_error *err =
+		ts_memory_cache_acquire(resolver->memory, &plan->key, &binary->loaded);
+	if (err || binary->loaded)
+		return err;
+	if ((err = ts_tasks_await(resolver->tasks, plan->key.text, &indexing, ts_plan_retain(plan),
+				  deadline)) ||
+	    (err = ts_memory_cache_acquire(resolver->memory, &plan->key, &binary->loaded)) ||
+	    binary->loaded)
+		return err;
+	return ts_error_format(TS_ERROR_UNAVAILABLE, "its files have just changed; try again");
+}
+
+struct ts_error *ts_binary_open(struct ts_binary *binary, struct ts_resolver *resolver,
+				const char *space, const char *id, int64_t deadline)
+{
+	*binary = (struct ts_binary){ 0 };
+	struct ts_error *err;
+	if ((err = ts_resolver_plan(resolver, space, id, deadline, &binary->plan)) ||
+	    (err = load_index(resolver, binary, deadline)))
+		return err;
+	binary->index = binary->loaded->index;
+	binary->generation = binary->loaded->stored->generation;
+	binary->index_warnings = &binary->loaded->stored->warnings;
+	return NULL;
+}
+
+void ts_binary_close(struct ts_binary *binary)
+{
+	ts_loaded_index_release(binary->loaded);
+	ts_plan_release(binary->plan);
+	*binary = (struct ts_binary){ 0 };
+}
+
+struct ts_resolver_usage ts_resolver_usage(struct ts_resolver *resolver)
+{
+	return (struct ts_resolver_usage){ .memory_bytes = ts_memory_cache_bytes(resolver->memory),
+					   .memory_limit = resolver->settings->memory_limit,
+					   .index_runs = resolver->indexer.index_runs,
+					   .running_tasks = ts_tasks_running(resolver->tasks) };
+}
