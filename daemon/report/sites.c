@@ -1,0 +1,40 @@
+#include "daemon/report/sites.h"
+
+void ts_sites_deinit(struct ts_sites *sites)
+{
+	ts_site_vector_deinit(&sites->all);
+	ts_pair_set_deinit(&sites->numbers);
+	ts_frame_vector_deinit(&sites->frames);
+}
+
+static struct ts_error *add_sites(void *context, const struct ts_event *events, size_t count)
+{
+	struct ts_sites *sites = context;
+	for (const struct ts_event *event = events; event < events + count; event++) {
+		uint32_t number = ts_pair_set_add(&sites->numbers, event->module, event->location);
+		if (number < sites->all.size)
+			continue;
+		struct ts_site site = { .location = event->location, .module = event->module };
+		if (number == TS_NOT_FOUND || !ts_site_vector_append(&sites->all, site))
+			return &ts_enomem;
+		if (number == TS_MAX_SITES)
+			return ts_error_format(
+				TS_ERROR_TOO_LARGE,
+				"the trace has more than %d distinct addresses; split it",
+				TS_MAX_SITES);
+	}
+	return NULL;
+}
+
+struct ts_error *ts_sites_collect(struct ts_sites *sites, const struct ts_trace *trace)
+{
+	return ts_trace_read(trace, add_sites, sites);
+}
+
+const struct ts_frame *ts_site_frames(const struct ts_sites *sites, const struct ts_site *site,
+				      size_t *count_ret)
+{
+	static const struct ts_frame unknown;
+	*count_ret = site->frame_count ? site->frame_count : 1;
+	return site->frame_count ? &sites->frames.data[site->first_frame] : &unknown;
+}

@@ -1,0 +1,135 @@
+#include "daemon/trace/trace.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <sys/stat.h>
+
+#include "common/file.h"
+
+enum {
+	HEAD_SIZE = 8192,
+	DEFAULT_INDENT = 2
+};
+
+/* In the order of detection. */
+static const struct ts_trace_format *const formats[] = {
+	&ts_calltree_format,
+};
+
+static struct ts_error *find_format(const char *kind, const struct ts_trace_format **ret)
+{
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer kinds = { 0 };
+	for (size_t i = 0; i < TS_ARRAY_SIZE(formats); i++) {
+		if (strcmp(formats[i]->kind, kind) == 0) {
+			*ret = formats[i];
+			return NULL;
+		}
+		ts_buffer_format(&kinds, "%s%s", i ? ", " : "", formats[i]->kind);
+	}
+	return ts_error_format(TS_ERROR_BAD_OPTION, "kind=%.60s is unknown; choose from: %.*s",
+			       kind, TS_TEXT_ARGS(ts_buffer_view(&kinds)));
+}
+
+static struct ts_error *detect_format(int fd, const struct ts_trace_format **ret)
+{
+	char bytes[HEAD_SIZE];
+	struct ts_text head = { bytes, 0 };
+	struct ts_error *err = ts_read_at(fd, bytes, sizeof(bytes), 0, "the trace", &head.size);
+	if (err)
+		return err;
+	if (ts_text_starts_with(head, TS_TEXT("\177ELF")))
+		return ts_error_format(TS_ERROR_BAD_TRACE,
+				       "this is an ELF binary, not a trace; swap the two files");
+	size_t i = 0;
+	while (i + 1 < TS_ARRAY_SIZE(formats) && !formats[i]->detect(head))
+		i++;
+	*ret = formats[i];
+	return NULL;
+}
+
+struct ts_error *ts_trace_open(int fd, const char *kind, struct ts_trace **ret)
+{
+	ts_cleanup_close int owned = fd;
+	struct stat status;
+	if (fstat(fd, &status) < 0)
+		return ts_error_errno(errno, "cannot read the trace");
+	const struct ts_trace_format *format;
+	struct ts_error *err = kind ? find_format(kind, &format) : detect_format(fd, &format);
+	if (err)
+		return err;
+	ts_cleanup(ts_trace_closep) struct ts_trace *trace = malloc(sizeof(*trace));
+	if (!trace)
+		return &ts_enomem;
+	*trace = (struct ts_trace){ .format = format,
+				    .fd = ts_steal_fd(&owned),
+				    .size = status.st_size,
+				    .indent = DEFAULT_INDENT };
+	if ((err = format->open(trace)))
+		return err;
+	*ret = ts_steal(trace);
+	return NULL;
+}
+
+void ts_trace_close(struct ts_trace *trace)
+{
+	if (!trace)
+		return;
+	trace->format->close(trace->state);
+	ts_vector_for_each (module, &trace->modules) {
+		free(module->name);
+		free(module->build_id);
+	}
+	ts_trace_module_vector_deinit(&trace->modules);
+	ts_string_set_deinit(&trace->module_names);
+	ts_string_set_deinit(&trace->threads);
+	ts_warnings_deinit(&trace->warnings);
+	close(trace->fd);
+	free(trace);
+}
+
+struct ts_error *ts_event_sink_flush(struct ts_event_sink *sink)
+{
+	size_t count = sink->count;
+	sink->count = 0;
+	return sink->consume(sink->context, sink->batch, count);
+}
+
+struct ts_error *ts_trace_read(const struct ts_trace *trace, ts_event_consumer *consume,
+			       void *context)
+{
+	struct ts_event_sink sink = { .consume = consume, .context = context };
+	struct ts_error *err = trace->format->read(trace, &sink);
+	return err ? err : ts_event_sink_flush(&sink);
+}
+
+static struct ts_error *add_name(struct ts_string_set *names, struct ts_text name, size_t limit,
+				 const char *what, uint32_t *ret)
+{
+	if (name.size > PATH_MAX)
+		return ts_error_format(TS_ERROR_TOO_LARGE, "a %s's name is longer than %d bytes",
+				       what, PATH_MAX);
+	if ((*ret = ts_string_set_add(names, name)) == TS_NOT_FOUND)
+		return &ts_enomem;
+	if (*ret >= limit)
+		return ts_error_format(TS_ERROR_TOO_LARGE,
+				       "the trace has more than %zu %ss; split it", limit, what);
+	return NULL;
+}
+
+struct ts_error *ts_trace_add_module(struct ts_trace *trace, struct ts_text name, uint32_t *ret)
+{
+	struct ts_error *err =
+		add_name(&trace->module_names, name, TS_MAX_TRACE_MODULES, "module", ret);
+	if (err || *ret < trace->modules.size)
+		return err;
+	struct ts_trace_module module = { .name = strndup(name.data, name.size) };
+	if (module.name && ts_trace_module_vector_append(&trace->modules, module))
+		return NULL;
+	free(module.name);
+	return &ts_enomem;
+}
+
+struct ts_error *ts_trace_add_thread(struct ts_trace *trace, struct ts_text label, uint32_t *ret)
+{
+	return add_name(&trace->threads, label, TS_MAX_TRACE_THREADS, "thread", ret);
+}

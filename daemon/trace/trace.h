@@ -1,0 +1,103 @@
+/** @file
+ * Traces of every kind, read as the same events. A reader knows bytes and no symbols. A new kind is
+ * one file that defines a struct ts_trace_format, and a row in trace.c. */
+#ifndef TS_TRACE_H
+#define TS_TRACE_H
+
+#include "common/warnings.h"
+
+enum {
+	TS_MAX_TRACE_MODULES = 10000,
+	TS_MAX_TRACE_THREADS = 1000000
+};
+
+enum ts_event_kind {
+	TS_EVENT_ENTER,
+	TS_EVENT_EXIT,
+	TS_EVENT_VISIT, /* A call whose end is not recorded. */
+};
+
+struct ts_event {
+	uint64_t location; /* As the module's `locations` says. */
+	uint64_t time;	   /* In ticks; 0 if the trace has no clock. */
+	uint32_t module, thread;
+	/** Of an entry or a visit, from 1. It ends the thread's calls of that depth and deeper. */
+	uint32_t depth;
+	enum ts_event_kind kind;
+};
+
+enum ts_location_kind {
+	TS_LOCATION_ADDRESS, /* At link time. */
+	TS_LOCATION_FILE_OFFSET,
+};
+
+struct ts_trace_module {
+	char *name;
+	char *build_id; /* NULL if the trace does not say. */
+	enum ts_location_kind locations;
+};
+TS_DEFINE_VECTOR(ts_trace_module_vector, struct ts_trace_module)
+
+struct ts_trace {
+	const struct ts_trace_format *format;
+	int fd;
+	uint64_t size;
+
+	struct ts_trace_module_vector modules; /* In order of first appearance. */
+	struct ts_string_set module_names;     /* Under the same numbers. */
+	struct ts_string_set threads;	       /* Their labels. Empty: one thread, numbered 0. */
+	unsigned indent;		       /* Columns a level of depth, for output as text. */
+	struct ts_warnings warnings;
+	void *state; /* The format's. */
+};
+
+/** Takes events in batches, in the order of each thread. */
+typedef struct ts_error *ts_event_consumer(void *context, const struct ts_event *events,
+					   size_t count);
+
+struct ts_event_sink {
+	ts_event_consumer *consume;
+	void *context;
+	size_t count;
+	struct ts_event batch[256];
+};
+
+ts_must_check struct ts_error *ts_event_sink_flush(struct ts_event_sink *sink);
+
+ts_must_check static inline struct ts_error *ts_event_sink_put(struct ts_event_sink *sink,
+							       struct ts_event event)
+{
+	sink->batch[sink->count++] = event;
+	return sink->count == TS_ARRAY_SIZE(sink->batch) ? ts_event_sink_flush(sink) : NULL;
+}
+
+struct ts_trace_format {
+	const char *kind;
+	/** Whether a file that begins with @p head is of this kind. NULL for the last resort. */
+	bool (*detect)(struct ts_text head);
+	/** Check the whole trace, and fill in its modules, threads and warnings. */
+	struct ts_error *(*open)(struct ts_trace *trace);
+	/** Yield every event. May be called again and again. */
+	struct ts_error *(*read)(const struct ts_trace *trace, struct ts_event_sink *sink);
+	/** Free `state`, which may be NULL or half built. */
+	void (*close)(void *state);
+};
+
+extern const struct ts_trace_format ts_calltree_format;
+
+/** Check the trace in @p fd, which it takes over in any case. A NULL @p kind is detected. */
+ts_must_check struct ts_error *ts_trace_open(int fd, const char *kind, struct ts_trace **ret);
+/** Accepts NULL. */
+void ts_trace_close(struct ts_trace *trace);
+TS_DEFINE_CLEANUP(struct ts_trace *, ts_trace_close)
+
+ts_must_check struct ts_error *ts_trace_read(const struct ts_trace *trace,
+					     ts_event_consumer *consume, void *context);
+
+/* For readers: the number of a module or a thread, which is added if it is new. */
+ts_must_check struct ts_error *ts_trace_add_module(struct ts_trace *trace, struct ts_text name,
+						   uint32_t *ret);
+ts_must_check struct ts_error *ts_trace_add_thread(struct ts_trace *trace, struct ts_text label,
+						   uint32_t *ret);
+
+#endif
