@@ -1,0 +1,61 @@
+# Everything but main(), so that unit tests can link it.
+noinst_LIBRARIES += libdaemon.a
+libdaemon_a_SOURCES = \
+	daemon/http/access.c daemon/http/access.h \
+	daemon/http/body.c daemon/http/body.h \
+	daemon/http/inflater.c daemon/http/inflater.h \
+	daemon/http/listener.c daemon/http/listener.h \
+	daemon/http/relay.c daemon/http/relay.h \
+	daemon/http/response.c daemon/http/response.h \
+	daemon/http/routes.c daemon/http/routes.h \
+	daemon/http/server.c daemon/http/server.h \
+	daemon/job/address_lists.c daemon/job/address_lists.h \
+	daemon/job/binaries.c \
+	daemon/job/binding.c daemon/job/binding.h \
+	daemon/job/jobs.h \
+	daemon/job/lookup.c \
+	daemon/job/module.c daemon/job/module.h \
+	daemon/job/options.c daemon/job/options.h \
+	daemon/job/reply_cache.c daemon/job/reply_cache.h \
+	daemon/job/request.c daemon/job/request.h \
+	daemon/job/status.c \
+	daemon/job/stored_files.c daemon/job/stored_files.h \
+	daemon/job/symbolize.c \
+	daemon/job/trace_job.c daemon/job/trace_job.h \
+	daemon/job/traces.c daemon/job/traces.h \
+	daemon/report/calls.c daemon/report/calls.h \
+	daemon/report/calls_folded.c \
+	daemon/report/calls_list.c \
+	daemon/report/folded.c daemon/report/folded.h \
+	daemon/report/frames.c daemon/report/frames.h \
+	daemon/report/patterns.c daemon/report/patterns.h \
+	daemon/report/sites.c daemon/report/sites.h \
+	daemon/resolve/add.c \
+	daemon/resolve/child.c daemon/resolve/child.h \
+	daemon/resolve/debuginfod.c daemon/resolve/debuginfod.h \
+	daemon/resolve/facts.c daemon/resolve/facts.h \
+	daemon/resolve/fetch.c \
+	daemon/resolve/indexer.c daemon/resolve/indexer.h \
+	daemon/resolve/internal.h \
+	daemon/resolve/location.c daemon/resolve/location.h \
+	daemon/resolve/memory_cache.c daemon/resolve/memory_cache.h \
+	daemon/resolve/plan.c daemon/resolve/plan.h \
+	daemon/resolve/resolver.c daemon/resolve/resolver.h \
+	daemon/resolve/symbol_paths.c daemon/resolve/symbol_paths.h \
+	daemon/resolve/tasks.c daemon/resolve/tasks.h \
+	daemon/store/catalog.c daemon/store/catalog.h \
+	daemon/store/database.c daemon/store/database.h \
+	daemon/store/eviction.c \
+	daemon/store/housekeeper.c daemon/store/housekeeper.h \
+	daemon/store/indexes.c daemon/store/indexes.h \
+	daemon/store/internal.h \
+	daemon/store/results.c daemon/store/results.h \
+	daemon/store/spool.c daemon/store/spool.h \
+	daemon/store/store.c daemon/store/store.h \
+	daemon/trace/calltree.c \
+	daemon/trace/lines.c daemon/trace/lines.h \
+	daemon/trace/trace.c daemon/trace/trace.h \
+	schema/embedded.h
+nodist_libdaemon_a_SOURCES = schema/embedded.c
+daemon_libraries = $(DAEMON_LIBS) $(CURL_LIBS) $(JANSSON_LIBS) $(NETTLE_LIBS) $(ZLIB_LIBS) \
+	$(ZSTD_LIBS)

@@ -1,0 +1,257 @@
+#include "daemon/http/body.h"
+
+#include <inttypes.h>
+#include <strings.h>
+
+#include "daemon/http/inflater.h"
+
+enum {
+	MAX_TEXT_SIZE = 128 << 20,
+	MAX_JSON_SIZE = 2 << 20,
+	MAX_FIELD_BYTES = 2 << 20,
+	MAX_PARTS = 2000,
+	MULTIPART_BUFFER_SIZE = 128 << 10,
+};
+
+struct ts_body {
+	struct ts_request *request;
+	enum {
+		INTO_TEXT,
+		INTO_FILE,
+		INTO_PARTS
+	} destination;
+	struct ts_inflater *inflater;
+	uint64_t limit, size, file_bytes;
+
+	struct MHD_PostProcessor *multipart;
+	struct ts_error *multipart_error;
+	/* The part that is arriving: a file, which may be compressed in itself, or an option. */
+	char *field;
+	uint64_t part_size, field_bytes;
+	struct ts_inflater *file_inflater;
+	struct ts_buffer value;
+};
+
+static struct ts_error *count(const struct ts_body *body, uint64_t *total, uint64_t size)
+{
+	if ((*total += size) <= body->limit)
+		return NULL;
+	return ts_error_format(TS_ERROR_TOO_LARGE,
+			       "the body is larger than the limit of %" PRIu64 " bytes; %s",
+			       body->limit,
+			       body->destination == INTO_TEXT ? "split the request"
+							      : "raise the daemon's --max-upload");
+}
+
+static struct ts_error *begin_file(struct ts_request *request, const char *field, const char *name)
+{
+	if (request->parts.size == MAX_PARTS)
+		return ts_error_format(TS_ERROR_TOO_LARGE,
+				       "the request has more than %d files; upload them one by one",
+				       MAX_PARTS);
+	if (!ts_part_vector_append(&request->parts, (struct ts_part){ 0 }))
+		return &ts_enomem;
+	struct ts_part *part = ts_vector_last(&request->parts);
+	if (!(part->field = strdup(field)) || !(part->file_name = strdup(name)))
+		return &ts_enomem;
+	return ts_spool_create(request->service->store, &part->spool);
+}
+
+static struct ts_error *write_file(void *context, const char *bytes, size_t size)
+{
+	struct ts_body *body = context;
+	struct ts_error *err = count(body, &body->file_bytes, size);
+	return err ? err
+		   : ts_spool_write(ts_vector_last(&body->request->parts)->spool, bytes, size);
+}
+
+static struct ts_error *end_part(struct ts_body *body)
+{
+	struct ts_error *err = NULL;
+	if (body->file_inflater)
+		err = ts_inflater_finish(body->file_inflater);
+	else if (body->field && !(err = ts_buffer_check(&body->value)))
+		ts_options_add(&body->request->options, ts_text_of(body->field),
+			       ts_buffer_view(&body->value));
+	ts_inflater_destroy(ts_steal(body->file_inflater));
+	free(ts_steal(body->field));
+	body->value.size = body->part_size = 0;
+	return err;
+}
+
+static struct ts_error *begin_part(struct ts_body *body, const char *field, const char *file_name)
+{
+	struct ts_error *err = end_part(body);
+	if (err || !(body->field = strdup(field)))
+		return err ? err : &ts_enomem;
+	if (!file_name || (err = begin_file(body->request, field, file_name)))
+		return err;
+	return ts_inflater_create(write_file, body, &body->file_inflater);
+}
+
+/* The library may announce a part with no bytes, and then start it again at offset 0. */
+static bool is_same_part(const struct ts_body *body, const char *field, const char *file_name)
+{
+	if (!body->field || body->part_size || strcmp(body->field, field) != 0)
+		return false;
+	if (!body->file_inflater || !file_name)
+		return !body->file_inflater && !file_name;
+	return strcmp(ts_vector_last(&body->request->parts)->file_name, file_name) == 0;
+}
+
+static struct ts_error *write_part(struct ts_body *body, const char *field, const char *file_name,
+				   uint64_t offset, struct ts_text bytes)
+{
+	if (!field || !*field)
+		return ts_error_format(TS_ERROR_BAD_REQUEST, "a part has no name; give each one");
+	struct ts_error *err;
+	if (!offset && !is_same_part(body, field, file_name) &&
+	    (err = begin_part(body, field, file_name)))
+		return err;
+	body->part_size += bytes.size;
+	if (body->file_inflater)
+		return ts_inflater_write(body->file_inflater, bytes.data, bytes.size);
+	if ((body->field_bytes += bytes.size) > MAX_FIELD_BYTES)
+		return ts_error_format(TS_ERROR_TOO_LARGE,
+				       "the field %.60s is too long; give a file part a file name",
+				       field);
+	ts_buffer_text(&body->value, bytes);
+	return NULL;
+}
+
+static enum MHD_Result on_part(void *context, __attribute__((unused)) enum MHD_ValueKind kind,
+			       const char *field, const char *file_name,
+			       __attribute__((unused)) const char *content_type,
+			       __attribute__((unused)) const char *transfer_encoding,
+			       const char *bytes, uint64_t offset, size_t size)
+{
+	struct ts_body *body = context;
+	if (!body->multipart_error)
+		body->multipart_error =
+			write_part(body, field, file_name, offset, (struct ts_text){ bytes, size });
+	return body->multipart_error ? MHD_NO : MHD_YES;
+}
+
+static struct ts_error *multipart_error(struct ts_body *body)
+{
+	if (body->multipart_error)
+		return ts_steal(body->multipart_error);
+	return ts_error_format(TS_ERROR_BAD_REQUEST,
+			       "the multipart body is malformed or cut short; check its boundary");
+}
+
+static struct ts_error *write_inflated(void *context, const char *bytes, size_t size)
+{
+	struct ts_body *body = context;
+	if (body->destination == INTO_FILE)
+		return write_file(body, bytes, size);
+	struct ts_error *err = count(body, &body->size, size);
+	if (err || !size)
+		return err;
+	if (body->destination == INTO_PARTS)
+		return MHD_post_process(body->multipart, bytes, size) == MHD_YES
+			       ? NULL
+			       : multipart_error(body);
+	ts_buffer_append(&body->request->text, bytes, size);
+	return ts_buffer_check(&body->request->text);
+}
+
+static const char *header(struct MHD_Connection *connection, const char *name)
+{
+	const char *value = MHD_lookup_connection_value(connection, MHD_HEADER_KIND, name);
+	return value ? value : "";
+}
+
+static bool is_media_type(const char *value, const char *type)
+{
+	size_t size = strcspn(value, "; \t");
+	return size == strlen(type) && strncasecmp(value, type, size) == 0;
+}
+
+/* The inflater goes by the bytes, so the header only has to name something that it knows. */
+static struct ts_error *check_encoding(const char *encoding)
+{
+	static const char *const known[] = { "", "identity", "gzip", "x-gzip", "zstd" };
+	for (size_t i = 0; i < TS_ARRAY_SIZE(known); i++)
+		if (strcasecmp(encoding, known[i]) == 0)
+			return NULL;
+	return ts_error_format(TS_ERROR_BAD_ENCODING,
+			       "Content-Encoding %.60s is not supported; use gzip or zstd",
+			       encoding);
+}
+
+static struct ts_error *choose_destination(struct ts_body *body, struct MHD_Connection *connection,
+					   enum ts_body_kind kind)
+{
+	const char *type = header(connection, MHD_HTTP_HEADER_CONTENT_TYPE);
+	body->request->is_json = is_media_type(type, "application/json");
+	if (is_media_type(type, MHD_HTTP_POST_ENCODING_MULTIPART_FORMDATA)) {
+		if (kind != TS_BODY_FILES)
+			return ts_error_format(TS_ERROR_BAD_REQUEST,
+					       "this route takes no multipart body; send JSON");
+		body->destination = INTO_PARTS;
+		body->multipart =
+			MHD_create_post_processor(connection, MULTIPART_BUFFER_SIZE, on_part, body);
+		return body->multipart ? NULL : multipart_error(body);
+	}
+	if (kind == TS_BODY_FILES && !body->request->is_json) {
+		body->destination = INTO_FILE;
+		return begin_file(body->request, "", "");
+	}
+	body->limit = kind == TS_BODY_TEXT ? MAX_TEXT_SIZE : MAX_JSON_SIZE;
+	return NULL;
+}
+
+struct ts_error *ts_body_create(struct MHD_Connection *connection, enum ts_body_kind kind,
+				uint64_t max_upload, struct ts_request *request,
+				struct ts_body **ret)
+{
+	ts_cleanup(ts_body_destroyp) struct ts_body *body = malloc(sizeof(*body));
+	if (!body)
+		return &ts_enomem;
+	*body = (struct ts_body){ .request = request, .limit = max_upload };
+	uint64_t announced = 0;
+	ts_parse_decimal(ts_text_of(header(connection, MHD_HTTP_HEADER_CONTENT_LENGTH)),
+			 &announced);
+	struct ts_error *err;
+	if ((err = check_encoding(header(connection, MHD_HTTP_HEADER_CONTENT_ENCODING))) ||
+	    (err = choose_destination(body, connection, kind)) ||
+	    (err = count(body, &announced, 0)) ||
+	    (err = ts_inflater_create(write_inflated, body, &body->inflater)))
+		return err;
+	*ret = ts_steal(body);
+	return NULL;
+}
+
+void ts_body_destroy(struct ts_body *body)
+{
+	if (!body)
+		return;
+	if (body->multipart)
+		MHD_destroy_post_processor(body->multipart);
+	ts_error_destroy(body->multipart_error);
+	ts_inflater_destroy(body->inflater);
+	ts_inflater_destroy(body->file_inflater);
+	ts_buffer_deinit(&body->value);
+	free(body->field);
+	free(body);
+}
+
+struct ts_error *ts_body_write(struct ts_body *body, const char *bytes, size_t size)
+{
+	return ts_inflater_write(body->inflater, bytes, size);
+}
+
+struct ts_error *ts_body_finish(struct ts_body *body)
+{
+	struct ts_error *err = ts_inflater_finish(body->inflater);
+	if (err)
+		return err;
+	if (body->multipart && MHD_destroy_post_processor(ts_steal(body->multipart)) != MHD_YES)
+		return multipart_error(body);
+	if ((err = end_part(body)))
+		return err;
+	ts_vector_for_each (part, &body->request->parts)
+		ts_spool_finish(part->spool);
+	return NULL;
+}

@@ -1,0 +1,143 @@
+#include "daemon/http/response.h"
+
+/* Together they stay under the 8 KiB of headers that proxies commonly allow. */
+enum {
+	MAX_WARNING_HEADERS = 20,
+	MAX_WARNING_HEADER_BYTES = 6 << 10
+};
+
+static const char *const media_types[] = {
+	[TS_MEDIA_JSON] = "application/json",
+	[TS_MEDIA_TEXT] = "text/plain; charset=utf-8",
+};
+
+unsigned ts_reply_status(const struct ts_reply *reply)
+{
+	static const unsigned statuses[] = {
+		[TS_OUTCOME_DONE] = MHD_HTTP_OK,
+		[TS_OUTCOME_ACCEPTED] = MHD_HTTP_ACCEPTED,
+		[TS_OUTCOME_EMPTY] = MHD_HTTP_NO_CONTENT,
+	};
+	return statuses[reply->head.outcome];
+}
+
+static void add_common_headers(struct MHD_Response *response, const char *media_type)
+{
+	MHD_add_response_header(response, MHD_HTTP_HEADER_SERVER, "tracesymd/" PACKAGE_VERSION);
+	MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
+	if (media_type)
+		MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, media_type);
+}
+
+/* Empties @p value. */
+static void add_header(struct MHD_Response *response, const char *name, struct ts_buffer *value)
+{
+	if (value->size && ts_buffer_c_string(value))
+		MHD_add_response_header(response, name, value->data);
+	value->size = 0;
+}
+
+static void percent_encode(struct ts_buffer *out, const char *text)
+{
+	for (const unsigned char *c = (const unsigned char *)text; *c; c++) {
+		if (*c < ' ' || *c > '~' || *c == '%')
+			ts_buffer_format(out, "%%%02X", *c);
+		else
+			ts_buffer_char(out, (char)*c);
+	}
+}
+
+static void add_warnings(struct MHD_Response *response, const struct ts_warnings *warnings)
+{
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer value = { 0 };
+	size_t count = ts_warnings_count(warnings), bytes = 0;
+	for (size_t i = 0; i < count; i++) {
+		percent_encode(&value, ts_warnings_get(warnings, i));
+		bytes += value.size;
+		if (bytes > MAX_WARNING_HEADER_BYTES ||
+		    (i == MAX_WARNING_HEADERS - 1 && count > MAX_WARNING_HEADERS)) {
+			value.size = 0;
+			ts_buffer_format(&value, "%zu more warnings; format=json lists them",
+					 count - i);
+			count = i;
+		}
+		add_header(response, "Tracesym-Warning", &value);
+	}
+}
+
+static void add_misses(struct MHD_Response *response, const struct ts_reply *reply)
+{
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer value = { 0 };
+	ts_buffer_decimal(&value, ts_reply_unresolved(reply));
+	add_header(response, "Tracesym-Unresolved", &value);
+	for (size_t reason = TS_REASON_NONE + 1; reason < TS_REASON_COUNT; reason++) {
+		if (!reply->head.misses[reason])
+			continue;
+		ts_buffer_format(&value, "%s%s=", value.size ? ", " : "", ts_reason_name(reason));
+		ts_buffer_decimal(&value, reply->head.misses[reason]);
+	}
+	add_header(response, "Tracesym-Reasons", &value);
+}
+
+struct MHD_Response *ts_response_describe(struct MHD_Response *response,
+					  const struct ts_reply *reply)
+{
+	const struct ts_reply_head *head = &reply->head;
+	if (!response)
+		return NULL;
+	add_common_headers(
+		response, head->outcome == TS_OUTCOME_EMPTY ? NULL : media_types[head->media_type]);
+	if (head->media_type != TS_MEDIA_JSON)
+		add_warnings(response, &reply->warnings);
+	if (head->counts_misses)
+		add_misses(response, reply);
+	return response;
+}
+
+static struct MHD_Response *take_buffer(struct ts_buffer *buffer)
+{
+	if (buffer->failed)
+		return NULL;
+	struct MHD_Response *response =
+		MHD_create_response_from_buffer(buffer->size, buffer->data, MHD_RESPMEM_MUST_FREE);
+	if (response)
+		*buffer = (struct ts_buffer){ 0 };
+	return response;
+}
+
+struct MHD_Response *ts_response_of_reply(struct ts_reply *reply)
+{
+	return ts_response_describe(take_buffer(&reply->out.buffer), reply);
+}
+
+struct MHD_Response *ts_response_of_error(const struct ts_error *err, const char *digest,
+					  const char *allowed_methods)
+{
+	unsigned status = ts_error_code_status(err->code);
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer body = { 0 };
+	struct ts_json json = { &body, false };
+	ts_json_begin_object(&json, NULL);
+	ts_json_string(&json, "type", "about:blank");
+	ts_json_string(&json, "title", MHD_get_reason_phrase_for(status));
+	ts_json_number(&json, "status", status);
+	ts_json_string(&json, "code", ts_error_code_name(err->code));
+	ts_json_string(&json, "detail", err->message);
+	if (err->line)
+		ts_json_number(&json, "line", err->line);
+	if (err->offset >= 0)
+		ts_json_number(&json, "offset", err->offset);
+	if (digest && *digest)
+		ts_json_string(&json, "digest", digest);
+	ts_json_end_object(&json);
+	ts_buffer_char(&body, '\n');
+
+	struct MHD_Response *response = take_buffer(&body);
+	if (!response)
+		return NULL;
+	add_common_headers(response, "application/problem+json");
+	if (status == MHD_HTTP_SERVICE_UNAVAILABLE)
+		MHD_add_response_header(response, MHD_HTTP_HEADER_RETRY_AFTER, "1");
+	if (allowed_methods && *allowed_methods)
+		MHD_add_response_header(response, MHD_HTTP_HEADER_ALLOW, allowed_methods);
+	return response;
+}

@@ -1,0 +1,57 @@
+#include "daemon/http/routes.h"
+
+#include "daemon/job/jobs.h"
+
+static const struct ts_route routes[] = {
+	{ "POST", "/v1/lookup", ts_lookup, TS_BODY_TEXT, true },
+	{ "POST", "/v1/symbolize", ts_symbolize, TS_BODY_FILES, true },
+	{ "GET", "/v1/binaries", ts_list_binaries, TS_BODY_NONE, false },
+	{ "POST", "/v1/binaries", ts_upload_binary, TS_BODY_FILES, false },
+	{ "GET", "/v1/binaries/{id}", ts_describe_binary, TS_BODY_NONE, false },
+	{ "POST", "/v1/binaries/{id}", ts_add_companions, TS_BODY_FILES, false },
+	{ "DELETE", "/v1/binaries/{id}", ts_delete_binary, TS_BODY_NONE, false },
+	{ "POST", "/v1/traces", ts_upload_trace, TS_BODY_FILES, false },
+	{ "GET", "/v1/traces/{id}", ts_describe_trace, TS_BODY_NONE, false },
+	{ "DELETE", "/v1/traces/{id}", ts_delete_trace, TS_BODY_NONE, false },
+	{ "GET", "/v1/status", ts_status, TS_BODY_NONE, false },
+	{ "GET", "/healthz", ts_health, TS_BODY_NONE, false },
+	{ "GET", "/openapi.json", ts_openapi, TS_BODY_NONE, false },
+};
+
+static bool matches(const char *pattern, const char *path, struct ts_text *id_ret)
+{
+	const char *slot = strchr(pattern, '{');
+	*id_ret = (struct ts_text){ 0 };
+	if (!slot)
+		return strcmp(pattern, path) == 0;
+	if (strncmp(pattern, path, slot - pattern) != 0)
+		return false;
+	path += slot - pattern;
+	*id_ret = (struct ts_text){ path, strcspn(path, "/") };
+	return id_ret->size && strcmp(slot + strlen("{id}"), path + id_ret->size) == 0;
+}
+
+struct ts_error *ts_route_find(const char *method, const char *path, struct ts_buffer *allowed,
+			       struct ts_id *id_ret, const struct ts_route **ret)
+{
+	if (strcmp(method, "HEAD") == 0)
+		method = "GET";
+	for (const struct ts_route *route = routes; route < routes + TS_ARRAY_SIZE(routes);
+	     route++) {
+		struct ts_text id;
+		if (!matches(route->pattern, path, &id))
+			continue;
+		if (strcmp(route->method, method) == 0) {
+			*ret = route;
+			allowed->size = 0;
+			return id.size ? ts_id_parse(id, id_ret) : NULL;
+		}
+		ts_buffer_string(allowed, allowed->size ? ", " : "");
+		ts_buffer_string(allowed, route->method);
+	}
+	if (!allowed->size)
+		return ts_error_format(TS_ERROR_NOT_FOUND,
+				       "there is no route %.200s; /openapi.json lists them", path);
+	return ts_error_format(TS_ERROR_BAD_METHOD, "%.200s does not take %.20s; use %.*s", path,
+			       method, TS_TEXT_ARGS(ts_buffer_view(allowed)));
+}

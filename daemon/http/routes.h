@@ -1,0 +1,28 @@
+/** @file
+ * Which job answers a method and a path. A new route is a row in routes.c and a job. */
+#ifndef TS_ROUTES_H
+#define TS_ROUTES_H
+
+#include "daemon/job/request.h"
+
+enum ts_body_kind {
+	TS_BODY_NONE,
+	TS_BODY_TEXT,  /* Held in memory. */
+	TS_BODY_FILES, /* Spooled to disk, unless it is JSON. */
+};
+
+struct ts_route {
+	const char *method, *pattern;
+	ts_job *job;
+	enum ts_body_kind body;
+	/** The reply can be long, so the job runs beside the thread that sends it. */
+	bool streams;
+};
+
+/** Fills @p id_ret if the route has an {id}. With TS_ERROR_BAD_METHOD, @p allowed lists the
+ * methods that the path has. */
+ts_must_check struct ts_error *ts_route_find(const char *method, const char *path,
+					     struct ts_buffer *allowed, struct ts_id *id_ret,
+					     const struct ts_route **ret);
+
+#endif

@@ -1,0 +1,31 @@
+/** @file
+ * Reads the addresses of a lookup, far faster and in less memory than a JSON tree would take. */
+#ifndef TS_ADDRESS_LISTS_H
+#define TS_ADDRESS_LISTS_H
+
+#include "common/error.h"
+#include "common/json_tree.h"
+#include "common/text.h"
+#include "common/vector.h"
+
+enum {
+	TS_MAX_LOOKUP_ADDRESSES = 4000000
+};
+
+/** A zeroed one is empty. */
+struct ts_address_lists {
+	struct ts_u64_vector addresses;
+	struct ts_u64_vector ends; /* Of each list in `addresses`. */
+};
+
+void ts_address_lists_deinit(struct ts_address_lists *lists);
+
+/** One list, of the blank-separated hex addresses in @p text. */
+ts_must_check struct ts_error *ts_address_lists_read_text(struct ts_address_lists *lists,
+							  struct ts_text text);
+/** One list for each array named `addresses`, in the document's order. @p rest_ret is the document
+ * with those arrays emptied. */
+ts_must_check struct ts_error *ts_address_lists_read_json(struct ts_address_lists *lists,
+							  struct ts_text text, json_t **rest_ret);
+
+#endif

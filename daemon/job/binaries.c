@@ -1,0 +1,223 @@
+/* Stores, describes, lists and removes binaries. */
+#include "common/log.h"
+#include "daemon/job/jobs.h"
+#include "daemon/job/stored_files.h"
+#include "daemon/resolve/facts.h"
+
+enum {
+	DEFAULT_PAGE_SIZE = 100,
+	MAX_PAGE_SIZE = 1000
+};
+
+static void write_file(struct ts_json *json, const struct ts_file *file)
+{
+	ts_json_string(json, "build_id", ts_json_member(file->facts, "build_id"));
+	ts_json_string(json, "digest", file->digest.text);
+	ts_json_string(json, "name", file->name);
+	ts_json_number(json, "size", file->size);
+	ts_json_string(json, "kind", ts_json_member(file->facts, "kind"));
+	ts_json_bool(json, "keep", file->keep);
+}
+
+static struct ts_error *describe(struct ts_reply *reply, const struct ts_plan *plan,
+				 const char *status)
+{
+	static const char *const features[] = { "symbols", "lines", "inlines", "xray" };
+	struct ts_json json = ts_reply_begin_json(reply);
+	if (status)
+		ts_json_string(&json, "status", status);
+	write_file(&json, plan->named);
+	ts_json_begin_array(&json, "has");
+	for (size_t i = 0; i < TS_ARRAY_SIZE(features); i++)
+		if (ts_plan_has(plan, features[i]))
+			ts_json_string(&json, NULL, features[i]);
+	ts_json_end_array(&json);
+	ts_json_begin_array(&json, "wants");
+	ts_vector_for_each (want, &plan->wants) {
+		ts_json_begin_object(&json, NULL);
+		ts_json_string(&json, "role", want->role);
+		ts_json_string(&json, "name", want->name);
+		ts_json_string(&json, "id", want->id);
+		if (want->crc32)
+			ts_json_string(&json, "crc32", want->crc32);
+		ts_json_end_object(&json);
+	}
+	ts_json_end_array(&json);
+	ts_warnings_merge(&reply->warnings, NULL, &plan->warnings);
+	ts_warnings_write_json(&reply->warnings, &json);
+	return ts_reply_end_json(reply, &json);
+}
+
+struct upload {
+	struct ts_request *request;
+	struct ts_reply *reply;
+	bool keep, index;
+	int64_t deadline;
+};
+
+static struct upload read_options(struct ts_request *request, struct ts_reply *reply)
+{
+	struct upload upload = { .request = request, .reply = reply };
+	upload.keep = ts_options_bool(&request->options, "keep", true);
+	upload.index = ts_options_bool(&request->options, "index", true);
+	upload.deadline = ts_request_deadline(request);
+	return upload;
+}
+
+static struct ts_error *find_plan(const struct upload *upload, const char *id, struct ts_plan **ret)
+{
+	const struct ts_request *request = upload->request;
+	return ts_resolver_plan(request->service->resolver, request->caller.space, id,
+				upload->deadline, ret);
+}
+
+static struct ts_error *add_part(const struct upload *upload, const struct ts_part *part,
+				 const char *name, const struct ts_plan *owner)
+{
+	const struct ts_request *request = upload->request;
+	struct ts_upload file = { .space = request->caller.space,
+				  .name = ts_part_label(part, name),
+				  .keep = upload->keep,
+				  .companion_of = owner };
+	struct ts_error *err = ts_resolver_add(request->service->resolver, part->spool, &file);
+	if (err && err->code == TS_ERROR_CONFLICT) {
+		/* The companion of a file that is known to conflict is bound to conflict too. */
+		if (owner && owner->named->conflicting) {
+			ts_error_destroy(err);
+			return NULL;
+		}
+		upload->reply->stored_digest = part->spool->digest;
+	}
+	return *part->file_name ? ts_error_prefix(err, "%s", part->file_name) : err;
+}
+
+/* One companion may be wanted only by another, so those that do not fit get further turns. */
+static struct ts_error *add_companions(const struct upload *upload, const char *id, size_t first)
+{
+	struct ts_part_vector *parts = &upload->request->parts;
+	while (first < parts->size) {
+		ts_cleanup(ts_plan_releasep) struct ts_plan *owner = NULL;
+		ts_cleanup_error struct ts_error *misfit = NULL;
+		struct ts_error *err = find_plan(upload, id, &owner);
+		size_t first_before = first;
+		for (size_t i = first; !err && i < parts->size; i++) {
+			struct ts_part part = parts->data[i];
+			if (!(err = add_part(upload, &part, NULL, owner))) {
+				parts->data[i] = parts->data[first];
+				parts->data[first++] = part;
+			} else if (err->code == TS_ERROR_MISMATCH) {
+				ts_error_destroy(misfit);
+				misfit = ts_steal(err);
+			}
+		}
+		if (err || first == first_before)
+			return err ? err : ts_steal(misfit);
+	}
+	return NULL;
+}
+
+static struct ts_error *index_and_describe(const struct upload *upload, const char *id)
+{
+	const struct ts_request *request = upload->request;
+	struct ts_reply *reply = upload->reply;
+	ts_cleanup(ts_plan_releasep) struct ts_plan *plan = NULL;
+	struct ts_error *err = find_plan(upload, id, &plan);
+	if (err || !upload->index || !ts_facts_stands_alone(plan->named->facts))
+		return err ? err : describe(reply, plan, "ok");
+
+	ts_cleanup(ts_binary_close) struct ts_binary binary;
+	err = ts_binary_open(&binary, request->service->resolver, request->caller.space, id,
+			     upload->deadline);
+	if (!err) {
+		ts_warnings_merge(&reply->warnings, NULL, binary.index_warnings);
+		return describe(reply, binary.plan, "ok");
+	}
+	if (err->code != TS_ERROR_PENDING)
+		return err;
+	ts_error_destroy(err);
+	reply->head.outcome = TS_OUTCOME_ACCEPTED;
+	return describe(reply, plan, "pending");
+}
+
+static struct ts_error *is_own_file(const struct ts_request *request, const char *digest, bool *ret)
+{
+	ts_cleanup(ts_file_destroyp) struct ts_file *file = NULL;
+	struct ts_error *err = ts_catalog_find(request->service->store, request->caller.space,
+					       TS_FILE_BINARY, digest, &file);
+	*ret = file && file->own;
+	return err;
+}
+
+struct ts_error *ts_upload_binary(struct ts_request *request, struct ts_reply *reply)
+{
+	struct upload upload = read_options(request, reply);
+	const char *name = ts_upload_name(request);
+	struct ts_error *err;
+	if ((err = ts_options_finish(&request->options)) ||
+	    (err = ts_require_file(request, "binary")))
+		return err;
+	const char *digest = request->parts.data[0].spool->digest.text;
+	bool was_stored;
+	if ((err = is_own_file(request, digest, &was_stored)) ||
+	    (err = add_part(&upload, &request->parts.data[0], name, NULL)) ||
+	    (err = add_companions(&upload, digest, 1)))
+		return err;
+	err = index_and_describe(&upload, digest);
+	/* A file that cannot be indexed must not displace an older one under its build-id. */
+	if (err && !was_stored && ts_error_code_status(err->code) < 500)
+		ts_log_error(ts_catalog_remove(request->service->store, request->caller.space,
+					       TS_FILE_BINARY, digest, &was_stored));
+	return err;
+}
+
+struct ts_error *ts_add_companions(struct ts_request *request, struct ts_reply *reply)
+{
+	struct upload upload = read_options(request, reply);
+	struct ts_error *err;
+	if ((err = ts_options_finish(&request->options)) ||
+	    (err = ts_require_file(request, "companion file")) ||
+	    (err = add_companions(&upload, request->id.text, 0)))
+		return err;
+	return index_and_describe(&upload, request->id.text);
+}
+
+struct ts_error *ts_describe_binary(struct ts_request *request, struct ts_reply *reply)
+{
+	int64_t deadline = ts_request_deadline(request);
+	ts_cleanup(ts_plan_releasep) struct ts_plan *plan = NULL;
+	struct ts_error *err;
+	if ((err = ts_options_finish(&request->options)) ||
+	    (err = ts_resolver_plan(request->service->resolver, request->caller.space,
+				    request->id.text, deadline, &plan)))
+		return err;
+	return describe(reply, plan, NULL);
+}
+
+struct ts_error *ts_list_binaries(struct ts_request *request, struct ts_reply *reply)
+{
+	size_t limit =
+		ts_options_integer(&request->options, "limit", DEFAULT_PAGE_SIZE, 1, MAX_PAGE_SIZE);
+	const char *after = ts_options_string(&request->options, "after", "");
+	ts_cleanup(ts_files_deinit) struct ts_file_vector files = { 0 };
+	struct ts_error *err;
+	if ((err = ts_options_finish(&request->options)) ||
+	    (err = ts_catalog_list(request->service->store, request->caller.space, TS_FILE_BINARY,
+				   after, limit + 1, &files)))
+		return err;
+	struct ts_json json = ts_reply_begin_json(reply);
+	ts_json_begin_array(&json, "binaries");
+	for (size_t i = 0; i < files.size && i < limit; i++) {
+		ts_json_begin_object(&json, NULL);
+		write_file(&json, files.data[i]);
+		ts_json_end_object(&json);
+	}
+	ts_json_end_array(&json);
+	ts_json_string(&json, "next",
+		       files.size > limit ? files.data[limit - 1]->digest.text : NULL);
+	return ts_reply_end_json(reply, &json);
+}
+
+struct ts_error *ts_delete_binary(struct ts_request *request, struct ts_reply *reply)
+{
+	return ts_delete_files(request, reply, TS_FILE_BINARY);
+}

@@ -1,0 +1,248 @@
+#include "daemon/job/binding.h"
+
+#include "daemon/job/stored_files.h"
+#include "daemon/resolve/facts.h"
+
+/* A binary that the request offers under a name: a `module` option or a `binary` part. */
+struct offer {
+	struct ts_text name;
+	struct ts_id id;
+	const json_t *facts; /* Of a part. */
+	bool taken;
+};
+TS_DEFINE_VECTOR(offer_vector, struct offer)
+
+struct binder {
+	struct ts_trace_job *job;
+	struct offer_vector options, parts;
+	struct ts_file_vector files; /* Of the parts. */
+};
+
+struct choice {
+	const char *id, *bound_by;
+};
+
+static void binder_deinit(struct binder *binder)
+{
+	offer_vector_deinit(&binder->options);
+	offer_vector_deinit(&binder->parts);
+	ts_files_deinit(&binder->files);
+}
+
+static struct ts_error *offer_options(struct binder *binder)
+{
+	ts_vector_for_each (option, &binder->job->module_options) {
+		const char *separator = strrchr(*option, '=');
+		if (!separator)
+			return ts_error_format(TS_ERROR_BAD_OPTION,
+					       "module cannot be '%.60s'; give NAME=ID", *option);
+		struct offer offer = { .name = { *option, separator - *option } };
+		struct ts_error *err = ts_id_parse(ts_text_of(separator + 1), &offer.id);
+		if (err)
+			return ts_error_prefix(err, "module %.*s", TS_TEXT_ARGS(offer.name));
+		if (!offer_vector_append(&binder->options, offer))
+			return &ts_enomem;
+	}
+	return NULL;
+}
+
+static struct ts_error *store_part(const struct ts_request *request, const struct ts_part *part,
+				   struct ts_file **ret)
+{
+	struct ts_upload upload = { .space = request->caller.space,
+				    .name = ts_part_label(part, NULL) };
+	struct ts_error *err = ts_resolver_add(request->service->resolver, part->spool, &upload);
+	/* The job names the file by its digest, so other code under its build-id does no harm. */
+	if (err && err->code != TS_ERROR_CONFLICT)
+		return err;
+	ts_error_destroy(err);
+	err = ts_catalog_find(request->service->store, upload.space, TS_FILE_BINARY,
+			      part->spool->digest.text, ret);
+	return err || *ret ? err
+			   : ts_error_format(TS_ERROR_UNAVAILABLE, "it was deleted; try again");
+}
+
+struct ts_error *ts_store_binary_parts(const struct ts_request *request,
+				       struct ts_file_vector *files)
+{
+	ts_vector_for_each (part, &request->parts) {
+		if (!ts_is_binary_part(part))
+			continue;
+		if (!ts_file_vector_append(files, NULL))
+			return &ts_enomem;
+		struct ts_error *err = store_part(request, part, ts_vector_last(files));
+		if (err)
+			return ts_error_prefix(err, "%s", part->file_name);
+	}
+	return NULL;
+}
+
+static struct ts_error *offer_parts(struct binder *binder)
+{
+	const struct ts_request *request = binder->job->request;
+	struct ts_error *err = ts_store_binary_parts(request, &binder->files);
+	for (size_t i = 0, next = 0; !err && next < binder->files.size; i++) {
+		const struct ts_part *part = &request->parts.data[i];
+		if (!ts_is_binary_part(part))
+			continue;
+		const struct ts_file *file = binder->files.data[next++];
+		struct offer offer = { .name = ts_text_of(part->file_name), .facts = file->facts };
+		memcpy(offer.id.text, file->digest.text, sizeof(file->digest.text));
+		if (ts_facts_stands_alone(file->facts) &&
+		    !offer_vector_append(&binder->parts, offer))
+			err = &ts_enomem;
+	}
+	return err;
+}
+
+static bool is_only_with_base_name(const struct ts_trace *trace, struct ts_text base_name)
+{
+	size_t count = 0;
+	ts_vector_for_each (module, &trace->modules)
+		count += ts_text_equal(ts_text_base_name(ts_text_of(module->name)), base_name);
+	return count == 1;
+}
+
+/* The offer with the module's name, else with its base name if that is unambiguous. */
+static struct offer *find_by_name(const struct offer_vector *offers, const struct ts_trace *trace,
+				  struct ts_text name)
+{
+	struct ts_text base_name = ts_text_base_name(name);
+	struct offer *exact = NULL, *similar = NULL;
+	bool exact_is_unique = true, similar_is_unique = true;
+	ts_vector_for_each (offer, offers) {
+		if (ts_text_equal(offer->name, name)) {
+			exact_is_unique &= !exact || strcmp(exact->id.text, offer->id.text) == 0;
+			exact = offer;
+		} else if (ts_text_equal(ts_text_base_name(offer->name), base_name)) {
+			similar_is_unique &= !similar;
+			similar = offer;
+		}
+	}
+	if (exact)
+		return exact_is_unique ? exact : NULL;
+	return similar && similar_is_unique && is_only_with_base_name(trace, base_name) ? similar
+											: NULL;
+}
+
+/* The part with that build-id, or if it is NULL, the only part. A program comes before its own
+ * debug file. */
+static struct offer *find_sole_part(const struct binder *binder, const char *build_id)
+{
+	struct offer *programs = NULL, *others = NULL;
+	size_t program_count = 0, other_count = 0;
+	ts_vector_for_each (part, &binder->parts) {
+		const char *its_id = ts_json_member(part->facts, "build_id");
+		if (build_id && (!its_id || strcmp(its_id, build_id) != 0))
+			continue;
+		bool is_program = ts_facts_is_kind(part->facts, "program");
+		*(is_program ? &programs : &others) = part;
+		++*(is_program ? &program_count : &other_count);
+	}
+	if (build_id || (program_count ? program_count : other_count) == 1)
+		return programs ? programs : others;
+	return NULL;
+}
+
+static struct choice take(struct offer *offer, const char *bound_by)
+{
+	offer->taken = true;
+	return (struct choice){ offer->id.text, bound_by };
+}
+
+static struct choice choose(const struct binder *binder, const struct ts_trace *trace,
+			    const struct ts_trace_module *module)
+{
+	struct ts_text name = ts_text_of(module->name);
+	bool is_sole = trace->modules.size == 1;
+	struct offer *offer;
+	if ((offer = find_by_name(&binder->options, trace, name)))
+		return take(offer, "module");
+	if (is_sole && *binder->job->build_id.text)
+		return (struct choice){ binder->job->build_id.text, "build_id" };
+	if (module->build_id && (offer = find_sole_part(binder, module->build_id)))
+		return take(offer, "trace");
+	if ((offer = find_by_name(&binder->parts, trace, name)))
+		return take(offer, "file_name");
+	if (is_sole && (offer = find_sole_part(binder, NULL)))
+		return take(offer, "sole_binary");
+	return (struct choice){ module->build_id, module->build_id ? "trace" : NULL };
+}
+
+static struct ts_error *check_identity(const struct ts_trace_module *module, const char *id,
+				       const struct ts_plan *plan)
+{
+	if (!module->build_id || (!plan && ts_id_is_digest(id)))
+		return NULL;
+	const char *bound = plan ? plan->build_id : id;
+	if (bound && strcmp(bound, module->build_id) == 0)
+		return NULL;
+	return ts_error_format(
+		TS_ERROR_MISMATCH,
+		"the trace was recorded with the build-id %s, but the binary has %s; "
+		"give the build that was traced",
+		module->build_id, bound ? bound : "none");
+}
+
+static struct ts_error *bind_module(const struct binder *binder, const struct ts_trace *trace,
+				    const struct ts_trace_module *module,
+				    struct ts_binding *binding)
+{
+	const struct ts_trace_job *job = binder->job;
+	struct choice choice = choose(binder, trace, module);
+	struct ts_error *err = ts_patterns_match(job->exclude_modules, ts_text_of(module->name),
+						 &binding->excluded);
+	if (err || binding->excluded)
+		return err;
+
+	struct ts_module *opened = &binding->module;
+	binding->bound_by = module->build_id ? "trace" : choice.bound_by;
+	if (choice.id) {
+		ts_module_open(opened, job->request, choice.id, job->deadline);
+		err = check_identity(module, choice.id, opened->binary.plan);
+	} else {
+		opened->failure = ts_error_format(
+			TS_ERROR_UNBOUND, "no binary is given for this module; send it with "
+					  "the trace, or bind it with module=NAME=ID");
+	}
+	/* A reply full of ?? would pass for the final answer, so the caller is told to come back.
+	 */
+	bool is_pending = ts_module_reason(opened) == TS_REASON_MODULE_PENDING;
+	if (!err && (job->fails_on_missing || is_pending))
+		err = ts_steal(opened->failure);
+	if (!err)
+		ts_module_warn(opened, module->name, &job->reply->warnings);
+	return ts_error_prefix(err, "%s", module->name);
+}
+
+static struct ts_error *bind_trace(const struct binder *binder, struct ts_job_trace *input)
+{
+	const struct ts_trace *trace = input->trace;
+	if (*binder->job->build_id.text && trace->modules.size > 1)
+		return ts_error_format(TS_ERROR_UNBOUND,
+				       "build_id serves a trace with one module, and this has %zu; "
+				       "bind each with module=NAME=ID",
+				       trace->modules.size);
+	struct ts_error *err = NULL;
+	for (size_t i = 0; i < trace->modules.size && !err; i++)
+		err = bind_module(binder, trace, &trace->modules.data[i], &input->bindings[i]);
+	return err;
+}
+
+struct ts_error *ts_bind_modules(struct ts_trace_job *job)
+{
+	ts_cleanup(binder_deinit) struct binder binder = { .job = job };
+	struct ts_error *err;
+	if ((err = offer_options(&binder)) || (err = offer_parts(&binder)))
+		return err;
+	ts_vector_for_each (input, &job->traces)
+		if ((err = bind_trace(&binder, input)))
+			return err;
+	ts_vector_for_each (option, &binder.options)
+		if (!option->taken)
+			ts_warn(&job->reply->warnings,
+				"module %.*s is not used: it is not in the trace, or it is "
+				"ambiguous",
+				TS_TEXT_ARGS(option->name));
+	return NULL;
+}

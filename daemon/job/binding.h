@@ -1,0 +1,21 @@
+/** @file
+ * Decides which binary answers for each module of a job's traces. A module's name is only compared
+ * with what the same request brings: it never selects a stored binary, and is never opened. */
+#ifndef TS_BINDING_H
+#define TS_BINDING_H
+
+#include "daemon/job/trace_job.h"
+
+static inline bool ts_is_binary_part(const struct ts_part *part)
+{
+	return strcmp(part->field, "binary") == 0;
+}
+
+/** Store the request's `binary` parts as cache. */
+ts_must_check struct ts_error *ts_store_binary_parts(const struct ts_request *request,
+						     struct ts_file_vector *files);
+
+/** Fill in the bindings of the job's traces, and open their binaries. */
+ts_must_check struct ts_error *ts_bind_modules(struct ts_trace_job *job);
+
+#endif

@@ -1,0 +1,14 @@
+/** @file
+ * The operations, one for each route. schema/openapi.json describes them. */
+#ifndef TS_JOBS_H
+#define TS_JOBS_H
+
+#include "daemon/job/request.h"
+
+ts_job ts_upload_binary, ts_add_companions, ts_list_binaries, ts_describe_binary, ts_delete_binary;
+ts_job ts_upload_trace, ts_describe_trace, ts_delete_trace;
+ts_job ts_lookup;
+ts_job ts_symbolize;
+ts_job ts_status, ts_health, ts_openapi;
+
+#endif

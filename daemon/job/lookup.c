@@ -1,0 +1,281 @@
+/* Addresses to frames. */
+#include "daemon/job/address_lists.h"
+#include "daemon/job/jobs.h"
+#include "daemon/job/module.h"
+#include "daemon/report/frames.h"
+#include "daemon/resolve/location.h"
+
+enum {
+	MAX_MODULES = 10000
+};
+
+enum adjustment {
+	ADJUST_NONE,
+	ADJUST_ALL,
+	ADJUST_ALL_BUT_FIRST
+};
+
+/* The addresses of one module. */
+struct query {
+	struct ts_id id;
+	struct ts_addressing addressing;
+	enum adjustment adjustment;
+	size_t first, end; /* In the lookup's addresses. */
+	struct ts_module module;
+};
+TS_DEFINE_VECTOR(query_vector, struct query)
+
+struct lookup {
+	struct ts_request *request;
+	struct ts_reply *reply;
+	struct ts_address_lists lists;
+	struct query_vector queries;
+	struct ts_answer_style style;
+	bool as_text;
+	unsigned flags;
+	int64_t deadline;
+	struct ts_answer answer;
+};
+
+static void lookup_deinit(struct lookup *lookup)
+{
+	ts_vector_for_each (query, &lookup->queries)
+		ts_module_close(&query->module);
+	query_vector_deinit(&lookup->queries);
+	ts_address_lists_deinit(&lookup->lists);
+	ts_answer_deinit(&lookup->answer);
+}
+
+static void reject(struct ts_options *options, const char *sentence)
+{
+	ts_options_fail(options, ts_error_format(TS_ERROR_BAD_OPTION, "%s", sentence));
+}
+
+static void read_addressing(struct ts_options *options, struct ts_addressing *addressing)
+{
+	static const char *const kinds[] = { "virtual", "file_offset", NULL };
+	addressing->kind = ts_options_choice(options, "address_kind", kinds, TS_ADDRESS_VIRTUAL);
+	bool has_bias = ts_options_address(options, "load_bias", &addressing->base);
+	bool has_start = ts_options_address(options, "mapping_start", &addressing->base);
+	bool has_offset = ts_options_address(options, "mapping_offset", &addressing->offset);
+	if (has_start != has_offset)
+		reject(options, "a mapping needs its start and its offset, as in /proc/PID/maps");
+	if (has_bias + has_start + (addressing->kind == TS_ADDRESS_FILE_OFFSET) > 1)
+		reject(options, "give only one of load_bias, mapping and address_kind=file_offset");
+	if (has_start)
+		addressing->kind = TS_ADDRESS_FILE_OFFSET;
+}
+
+static struct ts_error *add_query(struct lookup *lookup, struct ts_options *options)
+{
+	static const char *const adjustments[] = { "none", "all", "all_but_first", NULL };
+	size_t number = lookup->queries.size;
+	struct query query = { .first = number ? lookup->lists.ends.data[number - 1] : 0,
+			       .end = lookup->lists.ends.data[number] };
+	bool has_id = ts_options_id(options, "id", &query.id);
+	if (ts_options_id(options, "build_id", &query.id) == has_id)
+		reject(options, "name the binary once, with build_id (a build-id or a digest)");
+	read_addressing(options, &query.addressing);
+	query.adjustment = ts_options_choice(options, "adjust", adjustments, ADJUST_NONE);
+	return query_vector_append(&lookup->queries, query) ? NULL : &ts_enomem;
+}
+
+static struct ts_error *read_module(struct lookup *lookup, json_t *module)
+{
+	if (!json_is_array(json_object_get(module, "addresses")) ||
+	    lookup->queries.size == lookup->lists.ends.size)
+		return ts_error_format(TS_ERROR_BAD_JSON,
+				       "it must be an object with an array \"addresses\"");
+	ts_cleanup(ts_options_deinit) struct ts_options options = { 0 };
+	const char *key;
+	const json_t *value;
+	json_object_foreach (module, key, value)
+		ts_options_add_json(&options, key, value);
+	struct ts_error *err = add_query(lookup, &options);
+	return err ? err : ts_options_finish(&options);
+}
+
+static struct ts_error *read_json(struct lookup *lookup)
+{
+	struct ts_request *request = lookup->request;
+	ts_cleanup_json json_t *root = NULL;
+	struct ts_error *err =
+		ts_address_lists_read_json(&lookup->lists, ts_buffer_view(&request->text), &root);
+	if (err)
+		return err;
+	const json_t *modules = json_object_get(root, "modules");
+	if (json_array_size(modules) > MAX_MODULES)
+		return ts_error_format(TS_ERROR_TOO_LARGE,
+				       "the request has more than %d modules; split it",
+				       MAX_MODULES);
+	size_t i;
+	json_t *value;
+	json_array_foreach (modules, i, value)
+		if ((err = read_module(lookup, value)))
+			return ts_error_prefix(err, "modules[%zu]", i);
+	/* A stray list would pair every later one with the wrong module. */
+	if (!json_is_array(modules) || lookup->queries.size != lookup->lists.ends.size)
+		return ts_error_format(TS_ERROR_BAD_JSON,
+				       "the body must be {\"modules\": [{\"build_id\": ID, "
+				       "\"addresses\": [\"0x1139\"]}]}, and options");
+	const char *key;
+	json_object_foreach (root, key, value)
+		if (value != modules)
+			ts_options_add_json(&request->options, key, value);
+	return NULL;
+}
+
+static struct ts_error *read_text(struct lookup *lookup)
+{
+	struct ts_request *request = lookup->request;
+	struct ts_error *err =
+		ts_address_lists_read_text(&lookup->lists, ts_buffer_view(&request->text));
+	return err ? err : add_query(lookup, &request->options);
+}
+
+static struct ts_error *read_options(struct lookup *lookup)
+{
+	static const char *const formats[] = { "json", "text", NULL };
+	static const char *const styles[] = { "llvm", "gnu", NULL };
+	struct ts_options *options = &lookup->request->options;
+	struct ts_answer_style *style = &lookup->style;
+	lookup->as_text = ts_options_choice(options, "format", formats, 0);
+	lookup->deadline = ts_request_deadline(lookup->request);
+	style->inlines = ts_options_bool(options, "inlines", true);
+	if (!ts_options_bool(options, "demangle", true))
+		lookup->flags = TS_LOOKUP_NO_DEMANGLED;
+	else if (lookup->as_text)
+		lookup->flags = TS_LOOKUP_NO_LINKAGE;
+	if (lookup->as_text) {
+		style->gnu = ts_options_choice(options, "style", styles, 0);
+		style->print_address = ts_options_bool(options, "print_address", false);
+		style->pretty = ts_options_bool(options, "pretty", false);
+		style->basenames = ts_options_bool(options, "basenames", false);
+		style->functions = ts_options_bool(options, "functions", true);
+	} else {
+		lookup->flags |= TS_LOOKUP_SYMBOL | TS_LOOKUP_ALIASES;
+	}
+	return ts_options_finish(options);
+}
+
+/* A return address lies behind its call, perhaps on another line, so the byte before it is used. */
+static bool is_return_address(const struct query *query, size_t i)
+{
+	return query->adjustment == ADJUST_ALL ||
+	       (query->adjustment == ADJUST_ALL_BUT_FIRST && i > query->first);
+}
+
+static struct ts_error *translate(const struct lookup *lookup, const struct query *query, size_t i,
+				  uint64_t *address_ret, enum ts_reason *reason_ret)
+{
+	uint64_t location = lookup->lists.addresses.data[i] - is_return_address(query, i);
+	if (!query->module.failure)
+		return ts_translate(query->module.binary.index, &query->addressing, location,
+				    address_ret, reason_ret);
+	*address_ret = location;
+	*reason_ret = ts_module_reason(&query->module);
+	return NULL;
+}
+
+/* The count goes out before the reply's first byte. */
+static struct ts_error *count_misses(const struct lookup *lookup, const struct query *query)
+{
+	for (size_t i = query->first; i < query->end; i++) {
+		uint64_t address;
+		enum ts_reason reason;
+		struct ts_error *err = translate(lookup, query, i, &address, &reason);
+		if (err || (!reason &&
+			    (err = ts_index_probe(query->module.binary.index, address, &reason))))
+			return err;
+		lookup->reply->head.misses[reason]++;
+	}
+	return NULL;
+}
+
+static struct ts_error *open_module(struct lookup *lookup, struct query *query)
+{
+	struct ts_module *module = &query->module;
+	ts_module_open(module, lookup->request, query->id.text, lookup->deadline);
+	const char *label =
+		module->binary.plan ? ts_plan_label(module->binary.plan) : query->id.text;
+	if (lookup->as_text && module->failure)
+		return module->binary.plan ? ts_error_prefix(ts_steal(module->failure), "%s", label)
+					   : ts_steal(module->failure);
+	ts_module_warn(module, label, &lookup->reply->warnings);
+	return lookup->as_text ? count_misses(lookup, query) : NULL;
+}
+
+static struct ts_error *write_answers(struct lookup *lookup, const struct query *query,
+				      struct ts_json *json)
+{
+	struct ts_answer *answer = &lookup->answer;
+	struct ts_stream *out = &lookup->reply->out;
+	for (size_t i = query->first; i < query->end; i++) {
+		uint64_t given = lookup->lists.addresses.data[i], address;
+		enum ts_reason reason;
+		struct ts_error *err = translate(lookup, query, i, &address, &reason);
+		if (err || (!reason && (err = ts_index_lookup(query->module.binary.index, address,
+							      lookup->flags, answer))))
+			return err;
+		const struct ts_answer miss = { .reason = reason };
+		if (json)
+			ts_write_answer_json(json, given, address + is_return_address(query, i),
+					     reason ? &miss : answer, &lookup->style);
+		else
+			ts_write_answer_text(&out->buffer, given, reason ? &miss : answer,
+					     &lookup->style);
+		if ((err = ts_stream_pump(out)))
+			return err;
+	}
+	return NULL;
+}
+
+static struct ts_error *write_json(struct lookup *lookup)
+{
+	struct ts_json json = ts_reply_begin_json(lookup->reply);
+	ts_json_begin_array(&json, "modules");
+	ts_vector_for_each (query, &lookup->queries) {
+		ts_json_begin_object(&json, NULL);
+		ts_json_string(&json, "build_id", query->id.text);
+		ts_json_string(&json, "status", ts_module_status(&query->module));
+		if (query->module.failure)
+			ts_json_string(&json, "detail", query->module.failure->message);
+		ts_json_begin_array(&json, "results");
+		struct ts_error *err = write_answers(lookup, query, &json);
+		if (err)
+			return err;
+		ts_json_end_array(&json);
+		ts_json_end_object(&json);
+	}
+	ts_json_end_array(&json);
+	ts_warnings_write_json(&lookup->reply->warnings, &json);
+	return ts_reply_end_json(lookup->reply, &json);
+}
+
+static struct ts_error *write_text(struct lookup *lookup)
+{
+	struct ts_error *err = NULL;
+	lookup->reply->head.media_type = TS_MEDIA_TEXT;
+	lookup->reply->head.counts_misses = true;
+	for (size_t i = 0; i < lookup->queries.size && !err; i++)
+		err = write_answers(lookup, &lookup->queries.data[i], NULL);
+	return err;
+}
+
+struct ts_error *ts_lookup(struct ts_request *request, struct ts_reply *reply)
+{
+	ts_cleanup(lookup_deinit) struct lookup lookup = { .request = request, .reply = reply };
+	/* No list of addresses begins with a brace, and `curl -d` claims to send a form. */
+	bool is_json =
+		request->is_json ||
+		ts_text_starts_with(ts_text_trim(ts_buffer_view(&request->text)), TS_TEXT("{"));
+	struct ts_error *err;
+	if ((err = is_json ? read_json(&lookup) : read_text(&lookup)) ||
+	    (err = read_options(&lookup)))
+		return err;
+	ts_buffer_deinit(&request->text);
+	ts_vector_for_each (query, &lookup.queries)
+		if ((err = open_module(&lookup, query)))
+			return err;
+	return lookup.as_text ? write_text(&lookup) : write_json(&lookup);
+}

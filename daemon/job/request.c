@@ -1,0 +1,83 @@
+#include "daemon/job/request.h"
+
+#include "common/clock.h"
+
+#define DEFAULT_WAIT (300 * TS_SECOND)
+#define MAX_WAIT (3600 * TS_SECOND)
+
+/* jansson takes about a hundred times a document's size. */
+enum {
+	MAX_JSON_SIZE = 2 << 20
+};
+
+void ts_request_deinit(struct ts_request *request)
+{
+	ts_options_deinit(&request->options);
+	ts_vector_for_each (part, &request->parts) {
+		free(part->field);
+		free(part->file_name);
+		ts_spool_destroy(part->spool);
+	}
+	ts_part_vector_deinit(&request->parts);
+	ts_buffer_deinit(&request->text);
+}
+
+int64_t ts_request_deadline(struct ts_request *request)
+{
+	int64_t wait = ts_options_duration(&request->options, "wait", DEFAULT_WAIT);
+	return ts_now() + (wait < MAX_WAIT ? wait : MAX_WAIT);
+}
+
+struct ts_error *ts_parse_json_object(struct ts_text text, json_t **ret)
+{
+	if (text.size > MAX_JSON_SIZE)
+		return ts_error_format(TS_ERROR_TOO_LARGE,
+				       "the JSON body is longer than %d MiB; split the request",
+				       MAX_JSON_SIZE >> 20);
+	size_t skipped = ts_byte_order_mark_size(text);
+	json_error_t fault;
+	ts_cleanup_json json_t *root =
+		json_loadb(text.size ? text.data + skipped : "", text.size - skipped,
+			   JSON_REJECT_DUPLICATES, &fault);
+	if (json_is_object(root)) {
+		*ret = ts_steal(root);
+		return NULL;
+	}
+	if (root)
+		return ts_error_at_offset(TS_ERROR_BAD_JSON, 0, "the body must be a JSON object");
+	struct ts_error *err =
+		ts_error_at_line(TS_ERROR_BAD_JSON, fault.line > 0 ? fault.line : 1,
+				 "the body is not valid JSON (%s); see /openapi.json", fault.text);
+	if (err != &ts_enomem)
+		err->offset = fault.position + (int64_t)skipped;
+	return err;
+}
+
+void ts_reply_deinit(struct ts_reply *reply)
+{
+	ts_warnings_deinit(&reply->warnings);
+	ts_buffer_deinit(&reply->out.buffer);
+}
+
+uint64_t ts_reply_unresolved(const struct ts_reply *reply)
+{
+	uint64_t total = 0;
+	for (size_t reason = TS_REASON_NONE + 1; reason < TS_REASON_COUNT; reason++)
+		total += reply->head.misses[reason];
+	return total;
+}
+
+struct ts_json ts_reply_begin_json(struct ts_reply *reply)
+{
+	struct ts_json json = { &reply->out.buffer, false };
+	reply->head.media_type = TS_MEDIA_JSON;
+	ts_json_begin_object(&json, NULL);
+	return json;
+}
+
+struct ts_error *ts_reply_end_json(struct ts_reply *reply, struct ts_json *json)
+{
+	ts_json_end_object(json);
+	ts_buffer_char(json->out, '\n');
+	return ts_buffer_check(&reply->out.buffer);
+}

@@ -1,0 +1,87 @@
+/** @file
+ * What a job is given and what it fills in, with no word of HTTP. */
+#ifndef TS_REQUEST_H
+#define TS_REQUEST_H
+
+#include "common/reason.h"
+#include "common/stream.h"
+#include "daemon/job/options.h"
+#include "daemon/resolve/resolver.h"
+
+/** What all requests share. */
+struct ts_service {
+	struct ts_store *store;
+	struct ts_resolver *resolver;
+	int64_t started_at;
+};
+
+struct ts_caller {
+	char name[32];
+	char space[32]; /* Where their uploads go. */
+};
+
+/** A file that came with the request. */
+struct ts_part {
+	char *field;	 /* Empty for a raw body. */
+	char *file_name; /* May be empty. Only ever compared and shown. */
+	struct ts_spool *spool;
+};
+TS_DEFINE_VECTOR(ts_part_vector, struct ts_part)
+
+struct ts_request {
+	const struct ts_service *service;
+	struct ts_caller caller;
+	struct ts_id id; /* The one in the path, if the route has one. */
+	struct ts_options options;
+	struct ts_part_vector parts;
+	struct ts_buffer text; /* A body that is held in memory. */
+	bool is_json;
+};
+
+void ts_request_deinit(struct ts_request *request);
+
+/** Ask for the option `wait`, and return when the waiting for indexes ends. */
+int64_t ts_request_deadline(struct ts_request *request);
+
+/** Parse the JSON object in @p text. An error gives the line and the offset. */
+ts_must_check struct ts_error *ts_parse_json_object(struct ts_text text, json_t **ret);
+
+enum ts_media_type {
+	TS_MEDIA_JSON,
+	TS_MEDIA_TEXT
+};
+
+enum ts_outcome {
+	TS_OUTCOME_DONE,
+	TS_OUTCOME_ACCEPTED, /* The work goes on after the reply. */
+	TS_OUTCOME_EMPTY,
+};
+
+/** What is said of a reply before its first byte. It must be final when `out` is first pumped. */
+struct ts_reply_head {
+	enum ts_outcome outcome;
+	enum ts_media_type media_type;
+	bool counts_misses;
+	uint64_t misses[TS_REASON_COUNT]; /* Addresses without frames, by reason. */
+};
+
+struct ts_reply {
+	struct ts_reply_head head;
+	struct ts_warnings warnings; /* Like the head, unless the reply is JSON. */
+	struct ts_stream out;
+	/** Named in an error, when a file was stored all the same. */
+	struct ts_digest stored_digest;
+};
+
+void ts_reply_deinit(struct ts_reply *reply);
+uint64_t ts_reply_unresolved(const struct ts_reply *reply);
+
+/** Open the reply's JSON object. */
+struct ts_json ts_reply_begin_json(struct ts_reply *reply);
+/** Close it. */
+ts_must_check struct ts_error *ts_reply_end_json(struct ts_reply *reply, struct ts_json *json);
+
+/** An error before `out` has passed anything on replaces the reply; a later one breaks it off. */
+typedef struct ts_error *ts_job(struct ts_request *request, struct ts_reply *reply);
+
+#endif

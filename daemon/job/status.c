@@ -1,0 +1,57 @@
+/* What the service says about itself. */
+#include "common/clock.h"
+#include "daemon/job/jobs.h"
+#include "schema/embedded.h"
+
+static void write_pair(struct ts_json *json, const char *key, const char *first_key, uint64_t first,
+		       const char *second_key, uint64_t second)
+{
+	ts_json_begin_object(json, key);
+	ts_json_number(json, first_key, first);
+	ts_json_number(json, second_key, second);
+	ts_json_end_object(json);
+}
+
+struct ts_error *ts_status(struct ts_request *request, struct ts_reply *reply)
+{
+	const struct ts_service *service = request->service;
+	struct ts_store_usage store;
+	struct ts_error *err;
+	if ((err = ts_options_finish(&request->options)) ||
+	    (err = ts_store_usage(service->store, request->caller.space, &store)))
+		return err;
+	struct ts_resolver_usage resolver = ts_resolver_usage(service->resolver);
+
+	struct ts_json json = ts_reply_begin_json(reply);
+	ts_json_string(&json, "version", PACKAGE_VERSION);
+	ts_json_number(&json, "pid", getpid());
+	ts_json_number(&json, "uptime_seconds", (ts_now() - service->started_at) / TS_SECOND);
+	ts_json_string(&json, "caller", request->caller.name);
+	ts_json_number(&json, "binaries", store.binaries);
+	ts_json_number(&json, "traces", store.traces);
+	ts_json_number(&json, "data_bytes", store.data_bytes);
+	write_pair(&json, "cache", "bytes", store.cache_bytes, "limit", store.cache_limit);
+	write_pair(&json, "memory", "bytes", resolver.memory_bytes, "limit", resolver.memory_limit);
+	write_pair(&json, "indexer", "runs", resolver.index_runs, "running",
+		   resolver.running_tasks);
+	write_pair(&json, "results", "hits", store.result_hits, "stored", store.results);
+	return ts_reply_end_json(reply, &json);
+}
+
+static struct ts_error *reply_with(struct ts_request *request, struct ts_reply *reply,
+				   enum ts_media_type media_type, const char *body)
+{
+	reply->head.media_type = media_type;
+	ts_buffer_string(&reply->out.buffer, body);
+	return ts_options_finish(&request->options);
+}
+
+struct ts_error *ts_health(struct ts_request *request, struct ts_reply *reply)
+{
+	return reply_with(request, reply, TS_MEDIA_TEXT, "ok\n");
+}
+
+struct ts_error *ts_openapi(struct ts_request *request, struct ts_reply *reply)
+{
+	return reply_with(request, reply, TS_MEDIA_JSON, ts_openapi_json[0]);
+}

@@ -1,0 +1,65 @@
+#include "daemon/job/stored_files.h"
+
+#include <limits.h>
+
+const char *ts_upload_name(struct ts_request *request)
+{
+	const char *name = ts_options_string(&request->options, "name", NULL);
+	if (name && strlen(name) > NAME_MAX)
+		ts_options_fail(&request->options,
+				ts_error_format(TS_ERROR_BAD_OPTION,
+						"name is longer than %d bytes; shorten it",
+						NAME_MAX));
+	return name;
+}
+
+const char *ts_part_label(const struct ts_part *part, const char *name)
+{
+	const char *base_name = basename(part->file_name);
+	if (name)
+		return name;
+	return *base_name && strlen(base_name) <= NAME_MAX ? base_name : NULL;
+}
+
+struct ts_error *ts_require_file(const struct ts_request *request, const char *what)
+{
+	if (request->parts.size)
+		return NULL;
+	return ts_error_format(
+		TS_ERROR_BAD_REQUEST,
+		"the request has no %s; send it as the body, as `curl -X POST -T FILE` "
+		"does, with any type but application/json",
+		what);
+}
+
+static struct ts_error *explain_absence(struct ts_request *request, const char *type)
+{
+	struct ts_store *store = request->service->store;
+	const char *id = request->id.text;
+	bool is_binary = strcmp(type, TS_FILE_BINARY) == 0;
+	ts_cleanup(ts_plan_releasep) struct ts_plan *plan = NULL;
+	ts_cleanup(ts_file_destroyp) struct ts_file *file = NULL;
+	struct ts_error *err = is_binary ? ts_plan_create(store, TS_SHARED_SPACE, id, &plan)
+					 : ts_catalog_find(store, TS_SHARED_SPACE, type, id, &file);
+	if (err)
+		return err;
+	if (plan || file)
+		return ts_error_format(TS_ERROR_FORBIDDEN,
+				       "%s is in the shared space; only a publisher can delete it",
+				       id);
+	return ts_error_format(is_binary ? TS_ERROR_MISSING : TS_ERROR_NOT_FOUND,
+			       "no %s is stored under %s; check the id", type, id);
+}
+
+struct ts_error *ts_delete_files(struct ts_request *request, struct ts_reply *reply,
+				 const char *type)
+{
+	bool found;
+	struct ts_error *err;
+	if ((err = ts_options_finish(&request->options)) ||
+	    (err = ts_catalog_remove(request->service->store, request->caller.space, type,
+				     request->id.text, &found)))
+		return err;
+	reply->head.outcome = TS_OUTCOME_EMPTY;
+	return found ? NULL : explain_absence(request, type);
+}

@@ -1,0 +1,231 @@
+#include "daemon/job/trace_job.h"
+
+#include "daemon/job/binding.h"
+#include "daemon/job/traces.h"
+#include "daemon/resolve/location.h"
+
+/* `"modules": {NAME: ID}` is the JSON form of `module=NAME=ID`. */
+static struct ts_error *add_module_options(struct ts_options *options, json_t *modules)
+{
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer text = { 0 };
+	bool valid = json_is_object(modules);
+	const char *name;
+	const json_t *id;
+	json_object_foreach (modules, name, id) {
+		if (!(valid = json_is_string(id)))
+			break;
+		text.size = 0;
+		ts_buffer_format(&text, "%s=%s", name, json_string_value(id));
+		ts_options_add(options, TS_TEXT("module"), ts_buffer_view(&text));
+	}
+	if (valid)
+		return ts_buffer_check(&text);
+	return ts_error_format(
+		TS_ERROR_BAD_JSON,
+		"modules must be an object of names and ids, as in {\"app\": \"fb66\"}");
+}
+
+static struct ts_error *read_json_options(struct ts_request *request)
+{
+	ts_cleanup_json json_t *root = NULL;
+	struct ts_error *err = ts_parse_json_object(ts_buffer_view(&request->text), &root);
+	const char *key;
+	json_t *value;
+	json_object_foreach (root, key, value) {
+		if (strcmp(key, "modules") == 0)
+			err = add_module_options(&request->options, value);
+		else
+			ts_options_add_json(&request->options,
+					    strcmp(key, "traces") == 0 ? "trace" : key, value);
+	}
+	return err;
+}
+
+static bool collect(struct ts_options *options, const char *name, struct ts_string_vector *values)
+{
+	size_t position = 0;
+	for (const char *value; (value = ts_options_next(options, name, &position));)
+		if (!ts_string_vector_append(values, value))
+			return false;
+	return true;
+}
+
+struct ts_error *ts_trace_job_init(struct ts_trace_job *job, const struct ts_trace_job_type *type,
+				   struct ts_request *request, struct ts_reply *reply)
+{
+	static const char *const policies[] = { "continue", "fail", NULL };
+	*job = (struct ts_trace_job){ .type = type, .request = request, .reply = reply };
+	struct ts_error *err = request->is_json ? read_json_options(request) : NULL;
+	if (err)
+		return err;
+	struct ts_options *options = &request->options;
+	if (!collect(options, "trace", &job->trace_ids) ||
+	    !collect(options, "module", &job->module_options))
+		return &ts_enomem;
+	ts_options_id(options, "build_id", &job->build_id);
+	job->kind = ts_options_string(options, "kind", NULL);
+	job->fails_on_missing =
+		ts_options_choice(options, "on_missing", policies, type->fails_on_missing);
+	job->deadline = ts_request_deadline(request);
+	reply->head.counts_misses = true;
+	return NULL;
+}
+
+void ts_trace_job_deinit(struct ts_trace_job *job)
+{
+	ts_vector_for_each (input, &job->traces) {
+		for (size_t i = 0; input->bindings && i < input->trace->modules.size; i++)
+			ts_module_close(&input->bindings[i].module);
+		free(input->bindings);
+		free(input->name);
+		ts_trace_close(input->trace);
+	}
+	ts_job_trace_vector_deinit(&job->traces);
+	ts_string_vector_deinit(&job->trace_ids);
+	ts_string_vector_deinit(&job->module_options);
+	ts_patterns_destroy(job->exclude_modules);
+}
+
+/* Takes @p trace over. */
+static struct ts_error *add_trace(struct ts_trace_job *job, struct ts_trace *trace,
+				  const struct ts_digest *digest, const char *name)
+{
+	if (!ts_job_trace_vector_append(&job->traces, (struct ts_job_trace){ .trace = trace })) {
+		ts_trace_close(trace);
+		return &ts_enomem;
+	}
+	struct ts_job_trace *input = ts_vector_last(&job->traces);
+	input->digest = *digest;
+	input->name = strdup(name);
+	input->bindings = calloc(trace->modules.size + 1, sizeof(*input->bindings));
+	ts_warnings_merge(&job->reply->warnings, *name ? name : NULL, &trace->warnings);
+	return input->name && input->bindings ? NULL : &ts_enomem;
+}
+
+/* An empty body beside `trace=ID` is no trace of its own. */
+static bool is_trace_part(const struct ts_trace_job *job, const struct ts_part *part)
+{
+	if (!*part->field)
+		return part->spool->size || !job->trace_ids.size;
+	return strcmp(part->field, "trace") == 0;
+}
+
+static struct ts_error *check_trace_count(const struct ts_trace_job *job)
+{
+	size_t count = job->trace_ids.size;
+	ts_vector_for_each (part, &job->request->parts) {
+		count += is_trace_part(job, part);
+		if (*part->field && !is_trace_part(job, part) && !ts_is_binary_part(part))
+			return ts_error_format(
+				TS_ERROR_BAD_REQUEST,
+				"a file part cannot be called '%.60s'; call it trace "
+				"or binary",
+				part->field);
+	}
+	if (!count)
+		return ts_error_format(
+			TS_ERROR_BAD_REQUEST,
+			"the request has no trace; send it as the body, as a file part "
+			"called trace, or by its id in traces");
+	if (count > job->type->max_traces)
+		return ts_error_format(TS_ERROR_BAD_REQUEST,
+				       "the request has %zu traces; %s takes at most %zu", count,
+				       job->type->name, job->type->max_traces);
+	return NULL;
+}
+
+static struct ts_error *open_traces(struct ts_trace_job *job)
+{
+	struct ts_trace *trace;
+	struct ts_error *err;
+	ts_vector_for_each (id, &job->trace_ids) {
+		ts_cleanup(ts_file_destroyp) struct ts_file *file = NULL;
+		if ((err = ts_open_stored_trace(job->request, *id, job->kind, &file, &trace)) ||
+		    (err = add_trace(job, trace, &file->digest, file->name)))
+			return err;
+	}
+	ts_vector_for_each (part, &job->request->parts)
+		if (is_trace_part(job, part) &&
+		    ((err = ts_open_trace_part(part, job->kind, &trace)) ||
+		     (err = add_trace(job, trace, &part->spool->digest, part->file_name))))
+			return err;
+	return NULL;
+}
+
+struct ts_error *ts_trace_job_open(struct ts_trace_job *job)
+{
+	struct ts_error *err;
+	if ((err = ts_options_finish(&job->request->options)) || (err = check_trace_count(job)) ||
+	    (err = open_traces(job)))
+		return err;
+	return ts_bind_modules(job);
+}
+
+static struct ts_error *translate(const struct ts_index *index, enum ts_location_kind kind,
+				  struct ts_site *site)
+{
+	struct ts_addressing addressing = { 0 };
+	if (kind == TS_LOCATION_FILE_OFFSET)
+		addressing.kind = TS_ADDRESS_FILE_OFFSET;
+	return ts_translate(index, &addressing, site->location, &site->address, &site->reason);
+}
+
+static struct ts_error *look_up(const struct ts_index *index, struct ts_resolution resolution,
+				struct ts_answer *answer, struct ts_site *site,
+				struct ts_frame_vector *frames)
+{
+	struct ts_error *err = ts_index_lookup(index, site->address, resolution.flags, answer);
+	if (err)
+		return err;
+	size_t count = answer->frames.size;
+	if (frames->size + count > UINT32_MAX || !ts_frame_vector_reserve(frames, count))
+		return &ts_enomem;
+	site->reason = answer->reason;
+	site->first_frame = frames->size;
+	for (size_t i = resolution.inlines || !count ? 0 : count - 1; i < count; i++)
+		frames->data[frames->size++] = answer->frames.data[i];
+	site->frame_count = frames->size - site->first_frame;
+	return NULL;
+}
+
+struct ts_error *ts_trace_job_resolve(struct ts_trace_job *job, const struct ts_job_trace *input,
+				      struct ts_resolution resolution, struct ts_sites *sites)
+{
+	struct ts_error *err = ts_sites_collect(sites, input->trace);
+	ts_cleanup(ts_answer_deinit) struct ts_answer answer = { 0 };
+	for (size_t i = 0; i < sites->all.size && !err; i++) {
+		struct ts_site *site = &sites->all.data[i];
+		const struct ts_binding *binding = &input->bindings[site->module];
+		const struct ts_index *index = binding->module.binary.index;
+		if (binding->excluded)
+			continue;
+		site->address = site->location;
+		site->reason = ts_module_reason(&binding->module);
+		if (index)
+			err = translate(index, input->trace->modules.data[site->module].locations,
+					site);
+		if (!err && !site->reason)
+			err = look_up(index, resolution, &answer, site, &sites->frames);
+		job->reply->head.misses[site->reason]++;
+	}
+	return err;
+}
+
+void ts_job_trace_write_modules(const struct ts_job_trace *input, struct ts_json *json)
+{
+	ts_json_begin_array(json, "modules");
+	for (size_t i = 0; i < input->trace->modules.size; i++) {
+		const struct ts_trace_module *module = &input->trace->modules.data[i];
+		const struct ts_binding *binding = &input->bindings[i];
+		const struct ts_plan *plan = binding->module.binary.plan;
+		ts_json_begin_object(json, NULL);
+		ts_json_string(json, "name", module->name);
+		ts_json_string(json, "build_id", plan ? plan->build_id : module->build_id);
+		ts_json_string(json, "digest", plan ? plan->named->digest.text : NULL);
+		ts_json_string(json, "status",
+			       binding->excluded ? "excluded" : ts_module_status(&binding->module));
+		ts_json_string(json, "bound_by", binding->bound_by);
+		ts_json_end_object(json);
+	}
+	ts_json_end_array(json);
+}

@@ -1,0 +1,77 @@
+/** @file
+ * The steps that every job on traces takes:
+ *
+ *   ts_trace_job_init()     the options that they share; the job then asks for its own
+ *   ts_trace_job_open()     checks the traces, binds their modules and opens the binaries
+ *   ts_reply_from_cache()   (reply_cache.h) a stored reply, or the job's function, which may use
+ *   ts_trace_job_resolve()  the frames of a trace's distinct locations */
+#ifndef TS_TRACE_JOB_H
+#define TS_TRACE_JOB_H
+
+#include "daemon/job/module.h"
+#include "daemon/report/patterns.h"
+#include "daemon/report/sites.h"
+
+/** The binary for one module of a trace. */
+struct ts_binding {
+	/** "trace", "module", "build_id", "file_name" or "sole_binary"; NULL if it is unbound. */
+	const char *bound_by;
+	bool excluded; /* By `exclude_modules`. Then it is not opened either. */
+	struct ts_module module;
+};
+
+struct ts_job_trace {
+	struct ts_trace *trace;
+	struct ts_digest digest;
+	char *name;		     /* May be empty. */
+	struct ts_binding *bindings; /* One for each of the trace's modules. */
+};
+TS_DEFINE_VECTOR(ts_job_trace_vector, struct ts_job_trace)
+
+struct ts_trace_job_type {
+	const char *name;
+	size_t max_traces;
+	bool fails_on_missing; /* The default of `on_missing`. */
+};
+
+struct ts_trace_job {
+	const struct ts_trace_job_type *type;
+	struct ts_request *request;
+	struct ts_reply *reply;
+	struct ts_job_trace_vector traces;
+	int64_t deadline;
+	bool fails_on_missing;
+	/** The job may set this before it opens the traces. It is destroyed with the job. */
+	struct ts_patterns *exclude_modules;
+
+	const char *kind;
+	struct ts_string_vector trace_ids, module_options;
+	struct ts_id build_id; /* Empty if it was not given. */
+};
+
+/** Deinitialize @p job whatever the outcome. */
+ts_must_check struct ts_error *ts_trace_job_init(struct ts_trace_job *job,
+						 const struct ts_trace_job_type *type,
+						 struct ts_request *request,
+						 struct ts_reply *reply);
+void ts_trace_job_deinit(struct ts_trace_job *job);
+
+/** Finishes the options too. There is at least one trace afterwards. */
+ts_must_check struct ts_error *ts_trace_job_open(struct ts_trace_job *job);
+
+struct ts_resolution {
+	unsigned flags; /* Of ts_index_lookup(). */
+	bool inlines;	/* Otherwise a site has only its outermost frame. */
+};
+
+/** Fill the empty @p sites, and count their misses in the reply. Those of excluded modules get no
+ * frames and are not counted. */
+ts_must_check struct ts_error *ts_trace_job_resolve(struct ts_trace_job *job,
+						    const struct ts_job_trace *input,
+						    struct ts_resolution resolution,
+						    struct ts_sites *sites);
+
+/** The member `modules`: how each was bound, and its status. */
+void ts_job_trace_write_modules(const struct ts_job_trace *input, struct ts_json *json);
+
+#endif

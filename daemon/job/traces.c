@@ -1,0 +1,103 @@
+/* Stores, opens, describes and removes traces. */
+#include "daemon/job/traces.h"
+
+#include <errno.h>
+#include <fcntl.h>
+
+#include "daemon/job/jobs.h"
+#include "daemon/job/stored_files.h"
+
+struct ts_error *ts_open_trace_part(const struct ts_part *part, const char *kind,
+				    struct ts_trace **ret)
+{
+	int fd = fcntl(part->spool->fd, F_DUPFD_CLOEXEC, 0);
+	struct ts_error *err = fd < 0 ? ts_error_errno(errno, "cannot read the trace")
+				      : ts_trace_open(fd, kind, ret);
+	return *part->file_name ? ts_error_prefix(err, "%s", part->file_name) : err;
+}
+
+struct ts_error *ts_open_stored_trace(const struct ts_request *request, const char *id,
+				      const char *kind, struct ts_file **file_ret,
+				      struct ts_trace **ret)
+{
+	struct ts_store *store = request->service->store;
+	ts_cleanup(ts_file_destroyp) struct ts_file *file = NULL;
+	struct ts_error *err =
+		ts_catalog_find(store, request->caller.space, TS_FILE_TRACE, id, &file);
+	if (err)
+		return err;
+	if (!file)
+		return ts_error_format(TS_ERROR_NOT_FOUND,
+				       "no trace is stored under %.80s; POST it to /v1/traces", id);
+	int fd;
+	if ((err = ts_catalog_open(store, file, &fd)) ||
+	    (err = ts_trace_open(fd, kind ? kind : ts_json_member(file->facts, "kind"), ret)))
+		return err;
+	ts_catalog_touch(store, file);
+	*file_ret = ts_steal(file);
+	return NULL;
+}
+
+static struct ts_error *describe(struct ts_reply *reply, const struct ts_digest *digest,
+				 const struct ts_trace *trace)
+{
+	struct ts_json json = ts_reply_begin_json(reply);
+	ts_json_string(&json, "trace_id", digest->text);
+	ts_json_string(&json, "kind", trace->format->kind);
+	ts_json_number(&json, "size", trace->size);
+	ts_json_begin_array(&json, "modules");
+	ts_vector_for_each (module, &trace->modules) {
+		ts_json_begin_object(&json, NULL);
+		ts_json_string(&json, "name", module->name);
+		ts_json_string(&json, "build_id", module->build_id);
+		ts_json_end_object(&json);
+	}
+	ts_json_end_array(&json);
+	ts_warnings_write_json(&trace->warnings, &json);
+	return ts_reply_end_json(reply, &json);
+}
+
+struct ts_error *ts_upload_trace(struct ts_request *request, struct ts_reply *reply)
+{
+	bool keep = ts_options_bool(&request->options, "keep", true);
+	const char *kind = ts_options_string(&request->options, "kind", NULL);
+	const char *name = ts_upload_name(request);
+	struct ts_error *err;
+	if ((err = ts_options_finish(&request->options)) ||
+	    (err = ts_require_file(request, "trace")))
+		return err;
+	if (request->parts.size > 1)
+		return ts_error_format(TS_ERROR_BAD_REQUEST,
+				       "the request has %zu files; send one trace at a time",
+				       request->parts.size);
+	const struct ts_part *part = &request->parts.data[0];
+	ts_cleanup(ts_trace_closep) struct ts_trace *trace = NULL;
+	if ((err = ts_open_trace_part(part, kind, &trace)))
+		return err;
+	ts_cleanup_json json_t *facts = json_pack("{ss}", "kind", trace->format->kind);
+	struct ts_new_file file = { .space = request->caller.space,
+				    .type = TS_FILE_TRACE,
+				    .name = ts_part_label(part, name),
+				    .keep = keep,
+				    .facts = facts,
+				    .facts_version = TS_INDEX_VERSION };
+	if ((err = ts_catalog_add(request->service->store, part->spool, &file)))
+		return err;
+	return describe(reply, &part->spool->digest, trace);
+}
+
+struct ts_error *ts_describe_trace(struct ts_request *request, struct ts_reply *reply)
+{
+	ts_cleanup(ts_file_destroyp) struct ts_file *file = NULL;
+	ts_cleanup(ts_trace_closep) struct ts_trace *trace = NULL;
+	struct ts_error *err;
+	if ((err = ts_options_finish(&request->options)) ||
+	    (err = ts_open_stored_trace(request, request->id.text, NULL, &file, &trace)))
+		return err;
+	return describe(reply, &file->digest, trace);
+}
+
+struct ts_error *ts_delete_trace(struct ts_request *request, struct ts_reply *reply)
+{
+	return ts_delete_files(request, reply, TS_FILE_TRACE);
+}

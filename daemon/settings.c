@@ -1,0 +1,209 @@
+#include "daemon/settings.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stddef.h>
+#include <stdio.h>
+
+#include "common/file.h"
+
+enum {
+	MAX_FILE_SIZE = 1 << 20
+};
+
+enum type {
+	SWITCH,
+	STRING,
+	LIST,
+	SIZE,
+	DURATION
+};
+
+#define AT(member) offsetof(struct ts_settings, member)
+
+static const struct flag {
+	const char *name, *argument;
+	enum type type;
+	size_t offset;
+	const char *fallback, *help;
+} flags[] = {
+	{ "listen", "unix:PATH|HOST:PORT", LIST, AT(server.addresses), "unix:/run/tracesym/socket",
+	  "where to serve; repeatable" },
+	{ "state-dir", "DIR", STRING, AT(state_dir), "/var/lib/tracesym",
+	  "where uploads and indexes are kept" },
+	{ "config", "FILE", STRING, AT(file), NULL,
+	  "read flags from FILE, as lines of NAME = VALUE" },
+	{ "anonymous", NULL, SWITCH, AT(server.anonymous), NULL,
+	  "let anyone on TCP read and write the shared space" },
+	{ "allow-host", "NAME", LIST, AT(server.allowed_hosts), NULL,
+	  "a further DNS name that TCP callers may use; repeatable" },
+	{ "symbol-path", "DIR", LIST, AT(resolver.symbol_paths), NULL,
+	  "find binaries under DIR by build-id; repeatable" },
+	{ "debuginfod", "URL", LIST, AT(resolver.debuginfod_urls), NULL,
+	  "download binaries from this server; repeatable" },
+	{ "debuginfod-timeout", "DURATION", DURATION, AT(resolver.download_timeout), "15s",
+	  "give up on a server that stalls for this long" },
+	{ "memory-limit", "SIZE", SIZE, AT(resolver.memory_limit), "1G", "for indexes in memory" },
+	{ "cache-limit", "SIZE", SIZE, AT(cache_limit), "10G",
+	  "for indexes, results and files that are not kept" },
+	{ "max-upload", "SIZE", SIZE, AT(server.max_upload), "16G",
+	  "the largest body or download, once inflated" },
+	{ "index-timeout", "DURATION", DURATION, AT(resolver.index_timeout), "10m",
+	  "for one run of the indexer" },
+	{ "index-memory-limit", "SIZE", SIZE, AT(resolver.index_memory_limit), "32G",
+	  "for one run of the indexer" },
+	{ "idle-exit", "DURATION", DURATION, AT(idle_exit), NULL,
+	  "exit after this long without a request" },
+	{ "help", NULL, SWITCH, AT(help), NULL, "print this and exit" },
+	{ "version", NULL, SWITCH, AT(version), NULL, "print the version and exit" },
+};
+
+/* Where each flag's value came from. A later source leaves an earlier one's value alone. */
+enum source {
+	UNSET,
+	COMMAND_LINE,
+	CONFIGURATION,
+	FALLBACK
+};
+
+struct parser {
+	struct ts_settings *settings;
+	enum source source, sources[TS_ARRAY_SIZE(flags)];
+};
+
+void ts_settings_print_help(void)
+{
+	puts("Usage: tracesymd [FLAG]...\n"
+	     "Index binaries once, and symbolize addresses and traces over HTTP.\n");
+	for (const struct flag *flag = flags; flag < flags + TS_ARRAY_SIZE(flags); flag++) {
+		printf("  --%s %s\n        %s", flag->name, flag->argument ? flag->argument : "",
+		       flag->help);
+		if (flag->fallback)
+			printf(" (default %s)", flag->fallback);
+		putchar('\n');
+	}
+	puts("\nSizes read 512M, durations 30s. Examples:\n"
+	     "  tracesymd --listen unix:/tmp/tracesym.sock --state-dir ~/tracesym\n"
+	     "  tracesymd --listen 127.0.0.1:8080 --anonymous --symbol-path /usr/lib/debug");
+}
+
+static struct ts_error *find_flag(struct ts_text name, const struct flag **ret)
+{
+	for (*ret = flags; *ret < flags + TS_ARRAY_SIZE(flags); ++*ret)
+		if (ts_text_equal(name, ts_text_of((*ret)->name)))
+			return NULL;
+	*ret = flags;
+	return ts_error_format(TS_ERROR_BAD_OPTION, "'%.*s' is no flag; see tracesymd --help",
+			       TS_TEXT_EXCERPT(name));
+}
+
+static struct ts_error *reject(const struct flag *flag, const char *value, const char *expected)
+{
+	return ts_error_format(TS_ERROR_BAD_OPTION, "--%s cannot be '%s'; give %s", flag->name,
+			       value, expected);
+}
+
+static struct ts_error *set(struct parser *parser, const struct flag *flag, const char *value)
+{
+	enum source *source = &parser->sources[flag - flags];
+	if (*source != UNSET && *source != parser->source)
+		return NULL;
+	*source = parser->source;
+	void *member = (char *)parser->settings + flag->offset;
+	if (flag->type != SWITCH && !*value)
+		return reject(flag, value, flag->argument);
+	switch (flag->type) {
+	case SWITCH:
+		*(bool *)member = strcmp(value, "false") != 0;
+		if (*value && strcmp(value, "true") != 0 && strcmp(value, "false") != 0)
+			return reject(flag, value, "true or false");
+		return NULL;
+	case STRING:
+		*(const char **)member = value;
+		return NULL;
+	case LIST:
+		return ts_string_vector_append(member, value) ? NULL : &ts_enomem;
+	case SIZE:
+		return ts_parse_size(ts_text_of(value), member)
+			       ? NULL
+			       : reject(flag, value, "a size such as 512M");
+	default:
+		return ts_parse_duration(ts_text_of(value), member)
+			       ? NULL
+			       : reject(flag, value, "a duration such as 30s or 10m");
+	}
+}
+
+static struct ts_error *read_arguments(struct parser *parser, int argc, char **argv)
+{
+	for (int i = 1; i < argc; i++) {
+		const char *name = strcmp(argv[i], "-h") == 0 ? "--help" : argv[i];
+		if (strncmp(name, "--", 2) != 0)
+			return ts_error_format(TS_ERROR_BAD_OPTION,
+					       "'%s' is no flag; see tracesymd --help", name);
+		name += 2;
+		const char *end = strchrnul(name, '='), *value = *end ? end + 1 : "";
+		const struct flag *flag;
+		struct ts_error *err = find_flag((struct ts_text){ name, end - name }, &flag);
+		if (!err && !*end && flag->argument && i + 1 < argc)
+			value = argv[++i];
+		if (err || (err = set(parser, flag, value)))
+			return err;
+	}
+	return NULL;
+}
+
+/* "NAME", "NAME VALUE" or "NAME = VALUE", with or without the dashes of a flag. */
+static struct ts_error *read_line(struct parser *parser, char *line)
+{
+	struct ts_text text = ts_text_trim(ts_text_of(line));
+	if (!text.size || text.data[0] == '#')
+		return NULL;
+	line[text.data + text.size - line] = '\0';
+	const char *name = text.data + strspn(text.data, "-"), *end = name + strcspn(name, "= \t");
+	const char *value = end + strspn(end, " \t");
+	if (*value == '=')
+		value += 1 + strspn(value + 1, " \t");
+	const struct flag *flag;
+	struct ts_error *err = find_flag((struct ts_text){ name, end - name }, &flag);
+	return err ? err : set(parser, flag, value);
+}
+
+static struct ts_error *read_file(struct parser *parser, const char *path)
+{
+	struct ts_buffer *text = &parser->settings->file_text;
+	ts_cleanup_close int fd = open(path, O_RDONLY | O_CLOEXEC);
+	struct ts_error *err = fd < 0 ? ts_error_errno(errno, "cannot open --config %s", path)
+				      : ts_read_all(fd, MAX_FILE_SIZE, path, text);
+	if (err || !ts_buffer_c_string(text))
+		return err ? err : &ts_enomem;
+	char *rest = text->data + ts_byte_order_mark_size(ts_buffer_view(text));
+	for (unsigned number = 1; rest; number++)
+		if ((err = read_line(parser, strsep(&rest, "\n"))))
+			return ts_error_prefix(err, "%s: line %u", path, number);
+	return NULL;
+}
+
+struct ts_error *ts_settings_init(struct ts_settings *settings, int argc, char **argv)
+{
+	*settings = (struct ts_settings){ 0 };
+	struct parser parser = { .settings = settings, .source = COMMAND_LINE };
+	struct ts_error *err = read_arguments(&parser, argc, argv);
+	parser.source = CONFIGURATION;
+	if (!err && settings->file)
+		err = read_file(&parser, settings->file);
+	parser.source = FALLBACK;
+	for (size_t i = 0; i < TS_ARRAY_SIZE(flags) && !err; i++)
+		if (flags[i].fallback)
+			err = set(&parser, &flags[i], flags[i].fallback);
+	settings->resolver.max_file_size = settings->server.max_upload;
+	return err ? err : ts_server_check_settings(&settings->server);
+}
+
+void ts_settings_deinit(struct ts_settings *settings)
+{
+	for (size_t i = 0; i < TS_ARRAY_SIZE(flags); i++)
+		if (flags[i].type == LIST)
+			ts_string_vector_deinit((void *)((char *)settings + flags[i].offset));
+	ts_buffer_deinit(&settings->file_text);
+}

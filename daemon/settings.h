@@ -1,0 +1,27 @@
+/** @file
+ * The daemon's settings, from its flags and its configuration file. */
+#ifndef TS_SETTINGS_H
+#define TS_SETTINGS_H
+
+#include "daemon/http/server.h"
+
+struct ts_settings {
+	struct ts_server_settings server;
+	struct ts_resolver_settings resolver;
+	const char *state_dir;
+	uint64_t cache_limit;
+	int64_t idle_exit; /* 0: never. */
+	bool help, version;
+
+	const char *file;
+	struct ts_buffer file_text; /* Holds the strings that came from the file. */
+};
+
+/** A flag wins over the file. Call ts_settings_deinit() even after an error. */
+ts_must_check struct ts_error *ts_settings_init(struct ts_settings *settings, int argc,
+						char **argv);
+void ts_settings_deinit(struct ts_settings *settings);
+
+void ts_settings_print_help(void);
+
+#endif
