@@ -93,8 +93,9 @@ static struct ts_error *apply(struct ts_arguments *arguments, const struct ts_fl
 				value ? value : implied, flag->traits);
 }
 
-static struct ts_error *misuse(const struct ts_flag *flag, const char *word)
+static struct ts_error *misuse(const struct getopt_tables *tables, const char *word)
 {
+	const struct ts_flag *flag = flag_with_code(tables, optopt);
 	if (flag && needs_value(flag))
 		return ts_error_format(TS_ERROR_BAD_OPTION, "--%s needs a value (%s)", flag->name,
 				       flag->value);
@@ -102,7 +103,11 @@ static struct ts_error *misuse(const struct ts_flag *flag, const char *word)
 		return ts_error_format(TS_ERROR_BAD_OPTION, "--%s takes no value", flag->name);
 	if (optopt)
 		return ts_error_format(TS_ERROR_BAD_OPTION, "unknown option '-%c'", optopt);
-	return ts_error_format(TS_ERROR_BAD_OPTION, "unknown option '%s'", word);
+	size_t meanings = 0;
+	for (int i = 0; i < tables->count; i++)
+		meanings += strncmp(tables->flags[i]->name, word + 2, strcspn(word + 2, "=")) == 0;
+	return ts_error_format(TS_ERROR_BAD_OPTION, "%s option '%s'",
+			       meanings > 1 ? "ambiguous" : "unknown", word);
 }
 
 struct ts_error *ts_arguments_parse(struct ts_arguments *arguments, int argc, char **argv,
@@ -116,8 +121,7 @@ struct ts_error *ts_arguments_parse(struct ts_arguments *arguments, int argc, ch
 	for (int code; (code = getopt_long(argc, argv, known.letters, known.options, NULL)) >= 0;) {
 		const struct ts_flag *flag = flag_with_code(&known, code);
 		struct ts_error *err =
-			flag ? apply(arguments, flag, optarg)
-			     : misuse(flag_with_code(&known, optopt), argv[optind - 1]);
+			flag ? apply(arguments, flag, optarg) : misuse(&known, argv[optind - 1]);
 		if (err)
 			return err;
 	}

@@ -32,4 +32,8 @@ struct ts_command {
 TS_COMMANDS(X)
 #undef X
 
+/** Too few or too many operands are TS_ERROR_BAD_OPTION. */
+ts_must_check struct ts_error *ts_command_check_operands(const struct ts_command *command,
+							 const struct ts_arguments *arguments);
+
 #endif

@@ -4,6 +4,7 @@ libclient_a_SOURCES = \
 	client/arguments.c client/arguments.h \
 	client/binary.c client/binary.h \
 	client/client.c client/client.h \
+	client/command.c client/command.h \
 	client/companion_ids.c client/companion_ids.h \
 	client/companion_paths.c client/companion_paths.h \
 	client/companions.c client/companions.h \
@@ -28,7 +29,7 @@ client_libs = libclient.a libcommon.a $(JANSSON_LIBS) $(NETTLE_LIBS) $(ZLIB_LIBS
 bin_PROGRAMS += tracesymc
 tracesymc_LDADD = $(client_libs)
 tracesymc_DEPENDENCIES = libclient.a libcommon.a
-tracesymc_SOURCES = client/main.c client/command.h
+tracesymc_SOURCES = client/main.c
 tracesymc_SOURCES += client/commands/lookup.c
 tracesymc_SOURCES += client/commands/status.c
 tracesymc_SOURCES += client/commands/stop.c

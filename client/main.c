@@ -80,12 +80,7 @@ static struct ts_error *check_operands(const struct ts_command *command,
 {
 	if (command == &overview)
 		return ts_error_format(TS_ERROR_BAD_OPTION, "a command is missing");
-	if (arguments->operand_count < command->min_operands)
-		return ts_error_format(TS_ERROR_BAD_OPTION, "%s is missing", command->operand);
-	if (arguments->operand_count > command->max_operands)
-		return ts_error_format(TS_ERROR_BAD_OPTION, "'%s' is one argument too many",
-				       arguments->operands[command->max_operands]);
-	return NULL;
+	return ts_command_check_operands(command, arguments);
 }
 
 /* Takes @p err over. */

@@ -71,25 +71,25 @@ struct ts_error *ts_make_folders(const char *path, mode_t mode)
 	return NULL;
 }
 
-/* Append the way from TS_BINDIR to @p folder, such as "../libexec/tracesym". */
-static void append_relative_to_bindir(struct ts_buffer *path, const char *folder)
+/* Append the way from the folder @p from to @p to, such as "/../libexec/tracesym". */
+static void append_way(struct ts_buffer *path, const char *from, const char *to)
 {
-	const char *bindir = TS_BINDIR;
 	size_t shared = 0;
-	for (size_t i = 0; bindir[i] && bindir[i] == folder[i]; i++)
-		if (bindir[i] == '/')
+	for (size_t i = 0; from[i] && from[i] == to[i]; i++)
+		if (from[i] == '/')
 			shared = i;
-	for (const char *c = bindir + shared; *c; c++)
+	for (const char *c = from + shared; *c; c++)
 		if (*c == '/')
 			ts_buffer_string(path, "/..");
-	ts_buffer_string(path, folder + shared);
+	ts_buffer_string(path, to + shared);
 }
 
 struct ts_error *ts_find_installed(const char *installed_folder, const char *name, char **ret)
 {
 	enum {
 		BESIDE_SELF,
-		RELATIVE_TO_SELF,
+		SELF_IN_BINDIR,
+		SELF_IN_LIBEXECDIR,
 		AS_CONFIGURED
 	};
 	ts_cleanup_free char *self = realpath("/proc/self/exe", NULL);
@@ -99,8 +99,10 @@ struct ts_error *ts_find_installed(const char *installed_folder, const char *nam
 			ts_buffer_string(&path, installed_folder);
 		else
 			ts_buffer_append(&path, self, strrchr(self, '/') - self);
-		if (place == RELATIVE_TO_SELF)
-			append_relative_to_bindir(&path, installed_folder);
+		if (place == SELF_IN_BINDIR)
+			append_way(&path, TS_BINDIR, installed_folder);
+		else if (place == SELF_IN_LIBEXECDIR)
+			append_way(&path, TS_LIBEXECDIR, installed_folder);
 		ts_buffer_format(&path, "/%s", name);
 		if (!ts_buffer_c_string(&path))
 			return &ts_enomem;

@@ -1,0 +1,18 @@
+# The drop-ins for the scripts that tracesym replaces.
+pkglibexec_PROGRAMS += tracesym-compat
+tracesym_compat_LDADD = $(client_libs)
+tracesym_compat_DEPENDENCIES = libclient.a libcommon.a
+tracesym_compat_SOURCES = client/compat/main.c client/compat/compat.h
+
+# A launcher finds tracesym-compat one folder up, so the build tree has a compat/ too.
+compatdir = $(pkglibexecdir)/compat
+compat_SCRIPTS =
+compat_SCRIPTS += compat/ftrace.py
+compat_SCRIPTS += compat/symbolize.py
+CLEANFILES += $(compat_SCRIPTS)
+EXTRA_DIST += client/compat/launcher.py.in
+
+$(compat_SCRIPTS): $(srcdir)/client/compat/launcher.py.in
+	$(AM_V_GEN)$(MKDIR_P) compat && \
+	sed 's/@NAME@/$(@F)/g' $(srcdir)/client/compat/launcher.py.in >$@.new && \
+	chmod +x $@.new && mv $@.new $@
