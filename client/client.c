@@ -83,12 +83,15 @@ const char *ts_next_warning(struct ts_text *headers, struct ts_buffer *out)
 	return ts_buffer_c_string(out);
 }
 
-void ts_say_warnings_of(const struct ts_response *response, const char *context)
+void ts_say_warnings_of(const struct ts_response *response, const char *path)
 {
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer decoded = { 0 };
 	struct ts_text headers = ts_buffer_view(&response->headers);
 	for (const char *warning; (warning = ts_next_warning(&headers, &decoded));)
-		ts_say_warning("%s%s%s", context ? context : "", context ? ": " : "", warning);
+		if (path)
+			ts_say_warning("%s: %s", path, ts_without_label(warning, path));
+		else
+			ts_say_warning("%s", warning);
 }
 
 int ts_client_finish(struct ts_client *client, struct ts_error *err)

@@ -36,7 +36,7 @@ int ts_client_finish(struct ts_client *client, struct ts_error *err);
 void ts_client_count_misses(struct ts_client *client, const struct ts_response *response);
 /** Take the next of a reply's warnings off @p headers, decoded into @p out. NULL at the end. */
 const char *ts_next_warning(struct ts_text *headers, struct ts_buffer *out);
-/** Print the warnings in a reply's headers, after "CONTEXT: " unless @p context is NULL. */
-void ts_say_warnings_of(const struct ts_response *response, const char *context);
+/** Print the warnings in a reply's headers. They are about the file at @p path, if not NULL. */
+void ts_say_warnings_of(const struct ts_response *response, const char *path);
 
 #endif

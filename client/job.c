@@ -14,7 +14,10 @@ const struct ts_flag ts_job_flags[] = {
 	  .value = "fail|continue",
 	  .help = "what to do about a module without a binary",
 	  .traits = TS_FLAG_JOB },
-	{ .name = "kind", .value = "KIND", .help = "the trace's format, if it is not detected" },
+	{ .name = "kind",
+	  .value = "KIND",
+	  .help = "the trace's format, if it is not detected",
+	  .traits = TS_FLAG_JOB },
 	{ 0 },
 };
 
@@ -84,13 +87,9 @@ static char *format_body(const struct ts_trace_vector *traces, const struct ts_b
 /* The daemon misses the modules that the client could not open, and knows less about why. */
 static bool repeats_a_report(const struct ts_bindings *bindings, const char *warning)
 {
-	struct ts_text prefix = TS_TEXT("module ");
-	if (!ts_text_starts_with(ts_text_of(warning), prefix))
-		return false;
-	const char *name = warning + prefix.size;
-	for (const char *end = name; (end = strstr(end, ": ")); end++)
-		if (ts_string_set_find(&bindings->reported, (struct ts_text){ name, end - name }) !=
-		    TS_NOT_FOUND)
+	for (const char *end = warning; (end = strstr(end, ": ")); end++)
+		if (ts_string_set_find(&bindings->reported,
+				       (struct ts_text){ warning, end - warning }) != TS_NOT_FOUND)
 			return true;
 	return false;
 }

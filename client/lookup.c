@@ -43,7 +43,7 @@ static struct ts_error *attempt(const struct ts_lookup *lookup, struct ts_text a
 		return &ts_enomem;
 	if ((err = ts_server_send(client->server, &request, &response)))
 		return ts_response_blame(&response, err, lookup->path);
-	ts_say_warnings_of(&response, NULL);
+	ts_say_warnings_of(&response, lookup->path);
 	ts_client_count_misses(client, &response);
 	return NULL;
 }

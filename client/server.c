@@ -8,6 +8,7 @@
 #include "client/http/connect.h"
 #include "client/http/curl.h"
 #include "client/http/plain.h"
+#include "client/path.h"
 #include "client/private_daemon.h"
 
 #define SYSTEM_ADDRESS "unix:/run/tracesym/socket"
@@ -248,12 +249,26 @@ json_t *ts_response_json(const struct ts_response *response)
 	return NULL;
 }
 
+const char *ts_without_label(const char *sentence, const char *path)
+{
+	const char *label = ts_path_base(path);
+	size_t size = strlen(label);
+	return strncmp(sentence, label, size) == 0 && strncmp(sentence + size, ": ", 2) == 0
+		       ? sentence + size + 2
+		       : sentence;
+}
+
 struct ts_error *ts_response_blame(const struct ts_response *response, struct ts_error *err,
 				   const char *name)
 {
 	bool is_refusal = err && response->status >= 400 && err->code != TS_ERROR_BAD_OPTION &&
 			  err->code != TS_ERROR_UNAVAILABLE;
-	return is_refusal && name ? ts_error_prefix(err, "%s", name) : err;
+	if (!is_refusal || !name)
+		return err;
+	const char *bare = ts_without_label(err->message, name);
+	if (bare != err->message)
+		memmove(err->message, bare, strlen(bare) + 1);
+	return ts_error_prefix(err, "%s", name);
 }
 
 static struct ts_error *refusal(const struct ts_server *server, const struct ts_response *response)

@@ -30,6 +30,8 @@ ts_must_check struct ts_error *ts_server_send(struct ts_server *server,
 
 /** The JSON object in the body, owned by the caller; NULL if it is none. */
 json_t *ts_response_json(const struct ts_response *response);
+/** @p sentence without the "BASENAME: " by which the daemon calls the file at @p path. */
+const char *ts_without_label(const char *sentence, const char *path);
 /** Put a local file's @p name, which the daemon does not know, before its refusal of that file.
  * Takes @p err over. NULL, a NULL name and errors of any other cause pass through. */
 ts_must_check struct ts_error *ts_response_blame(const struct ts_response *response,

@@ -52,7 +52,7 @@ static const struct ts_flag flags[] = {
 	{ "load-bias", 0, "HEX", .help = "addresses are run-time ones, moved by HEX" },
 	{ "adjust-vma", 0, "N", .help = "the same, in decimal unless it has 0x" },
 	{ "mapping", 0, "START:OFFSET", .help = "they lie in this line of /proc/PID/maps" },
-	{ "address-kind", 0, "vaddr|file_offset", "they are link-time addresses or file offsets",
+	{ "address-kind", 0, "virtual|file_offset", "they are link-time addresses or file offsets",
 	  JOB },
 	{ "adjust", 0, "none|all|all_but_first", "which of them are return addresses", JOB },
 	{ 0 },
@@ -113,12 +113,25 @@ static struct ts_error *read_placement(struct filter *filter)
 	return bias || vma ? set_number(filter, "load_bias", value, &filter->load_bias) : NULL;
 }
 
+static struct ts_error *refuse_text_flags(const struct ts_arguments *arguments)
+{
+	static const char *const settings[] = { "style", "print-address", "pretty", "basenames" };
+	bool is_shaped = ts_arguments_is(arguments, "names", "none");
+	for (size_t i = 0; i < TS_ARRAY_SIZE(settings); i++)
+		is_shaped |= ts_arguments_get(arguments, settings[i], NULL) != NULL;
+	return is_shaped ? ts_error_format(TS_ERROR_BAD_OPTION,
+					   "-a, -p, -s, --functions and --output-style shape text; "
+					   "leave them out with --format json")
+			 : NULL;
+}
+
 static struct ts_error *read_settings(struct filter *filter)
 {
 	struct ts_error *err;
 	const struct ts_arguments *arguments = &filter->client->arguments;
 	filter->is_json = ts_arguments_is(arguments, "format", "json");
-	if (!filter->is_json && (err = set_option(filter, "format", "text")))
+	if ((err = filter->is_json ? refuse_text_flags(arguments)
+				   : set_option(filter, "format", "text")))
 		return err;
 	if (ts_arguments_is(arguments, "names", "none") &&
 	    (err = set_option(filter, "functions", "false")))
