@@ -59,3 +59,7 @@ libdaemon_a_SOURCES = \
 nodist_libdaemon_a_SOURCES = schema/embedded.c
 daemon_libraries = $(DAEMON_LIBS) $(CURL_LIBS) $(JANSSON_LIBS) $(NETTLE_LIBS) $(ZLIB_LIBS) \
 	$(ZSTD_LIBS)
+
+bin_PROGRAMS += tracesymd
+tracesymd_SOURCES = daemon/main.c daemon/settings.c daemon/settings.h
+tracesymd_LDADD = libdaemon.a libindex.a libcommon.a $(daemon_libraries)
