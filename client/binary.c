@@ -52,7 +52,7 @@ static struct ts_error *take_description(const struct sharing *sharing,
 	return sharing->binary->description ? NULL : ts_server_confused(sharing->client->server);
 }
 
-/* Leaves the description NULL if the daemon lacks the file. */
+/* Leaves the description as it was if the daemon lacks the file. */
 static struct ts_error *describe(const struct sharing *sharing)
 {
 	char target[sizeof("/v1/binaries/") + sizeof(struct ts_digest)];
@@ -234,6 +234,11 @@ struct ts_error *ts_binary_share(struct ts_client *client, const char *path,
 		err = send_companions(&sharing);
 	ts_local_file_close(&sharing.file);
 	return err;
+}
+
+struct ts_error *ts_binary_refresh(struct ts_client *client, struct ts_binary *binary)
+{
+	return describe(&(struct sharing){ .client = client, .binary = binary });
 }
 
 struct ts_error *ts_binary_await_index(struct ts_client *client, const char *id, const char *path,

@@ -26,6 +26,10 @@ void ts_binary_deinit(struct ts_binary *binary);
 ts_must_check struct ts_error *ts_binary_share(struct ts_client *client, const char *path,
 					       enum ts_lifetime lifetime, struct ts_binary *binary);
 
+/** Ask for the description again, since other files may have added to it. */
+ts_must_check struct ts_error *ts_binary_refresh(struct ts_client *client,
+						 struct ts_binary *binary);
+
 /** Wait until the binary @p id is indexed. @p path is its local file, or NULL. Its warnings are in
  * the headers of @p response, which the caller deinitializes. */
 ts_must_check struct ts_error *ts_binary_await_index(struct ts_client *client, const char *id,

@@ -104,7 +104,7 @@ static struct ts_error *store_folder(struct upload *upload, char *folder)
 	return err;
 }
 
-static struct ts_error *index_file(struct upload *upload, const struct stored_file *file)
+static struct ts_error *index_file(struct upload *upload, struct stored_file *file)
 {
 	const char *kind = ts_json_member(file->binary.description, "kind");
 	if (!kind || (strcmp(kind, "program") != 0 && strcmp(kind, "debug") != 0))
@@ -113,6 +113,8 @@ static struct ts_error *index_file(struct upload *upload, const struct stored_fi
 	struct ts_error *err = ts_binary_await_index(upload->client, file->binary.digest.text,
 						     file->path, &response);
 	ts_say_warnings_of(&response, file->path);
+	if (!err && json_array_size(json_object_get(file->binary.description, "wants")))
+		err = ts_binary_refresh(upload->client, &file->binary);
 	return go_on_after(upload, err);
 }
 
