@@ -10,6 +10,7 @@ from cases.case import Case  # noqa: E402
 from harness.client import Client  # noqa: E402
 from harness.daemon import Daemon  # noqa: E402
 from harness.programs import BUILD  # noqa: E402
+from harness.shop import build_shop  # noqa: E402
 from harness.toolchain import run  # noqa: E402
 
 
@@ -73,3 +74,9 @@ def installed(tmp_path_factory):
     run("make", "-C", BUILD, "install", f"DESTDIR={stage}")
     (daemon_program,) = stage.glob("**/bin/tracesymd")
     return daemon_program.parents[1]
+
+
+@pytest.fixture(scope="session")
+def shop(tmp_path_factory):
+    """A small program with full debug information, which no test may change."""
+    return build_shop(tmp_path_factory.mktemp("shop"))
