@@ -12,6 +12,7 @@ libdaemon_a_SOURCES = \
 	daemon/job/address_lists.c daemon/job/address_lists.h \
 	daemon/job/binaries.c \
 	daemon/job/binding.c daemon/job/binding.h \
+	daemon/job/fit.c daemon/job/fit.h \
 	daemon/job/jobs.h \
 	daemon/job/lookup.c \
 	daemon/job/module.c daemon/job/module.h \
@@ -52,8 +53,12 @@ libdaemon_a_SOURCES = \
 	daemon/store/results.c daemon/store/results.h \
 	daemon/store/spool.c daemon/store/spool.h \
 	daemon/store/store.c daemon/store/store.h \
+	daemon/trace/build_ids.c daemon/trace/build_ids.h \
 	daemon/trace/calltree.c \
+	daemon/trace/chromium.c \
+	daemon/trace/cygprofile.c \
 	daemon/trace/lines.c daemon/trace/lines.h \
+	daemon/trace/mappings.c daemon/trace/mappings.h \
 	daemon/trace/trace.c daemon/trace/trace.h \
 	schema/embedded.h
 nodist_libdaemon_a_SOURCES = schema/embedded.c

@@ -2,6 +2,7 @@
 
 #include "daemon/job/stored_files.h"
 #include "daemon/resolve/facts.h"
+#include "daemon/resolve/location.h"
 
 /* A binary that the request offers under a name: a `module` option or a `binary` part. */
 struct offer {
@@ -210,6 +211,8 @@ static struct ts_error *bind_module(const struct binder *binder, const struct ts
 	bool is_pending = ts_module_reason(opened) == TS_REASON_MODULE_PENDING;
 	if (!err && (job->fails_on_missing || is_pending))
 		err = ts_steal(opened->failure);
+	if (!err && opened->binary.index && module->locations == TS_LOCATION_TEXT_OFFSET)
+		err = ts_find_start_of_text(opened->binary.index, &binding->origin);
 	if (!err)
 		ts_module_warn(opened, module->name, &job->reply->warnings);
 	return ts_error_prefix(err, "%s", module->name);

@@ -1,6 +1,7 @@
 #include "daemon/job/trace_job.h"
 
 #include "daemon/job/binding.h"
+#include "daemon/job/fit.h"
 #include "daemon/job/traces.h"
 #include "daemon/resolve/location.h"
 
@@ -161,13 +162,17 @@ struct ts_error *ts_trace_job_open(struct ts_trace_job *job)
 	return ts_bind_modules(job);
 }
 
-static struct ts_error *translate(const struct ts_index *index, enum ts_location_kind kind,
+static struct ts_error *translate(const struct ts_binding *binding, enum ts_location_kind kind,
 				  struct ts_site *site)
 {
-	struct ts_addressing addressing = { 0 };
+	const struct ts_index *index = binding->module.binary.index;
 	if (kind == TS_LOCATION_FILE_OFFSET)
-		addressing.kind = TS_ADDRESS_FILE_OFFSET;
-	return ts_translate(index, &addressing, site->location, &site->address, &site->reason);
+		return ts_translate(index,
+				    &(struct ts_addressing){ .kind = TS_ADDRESS_FILE_OFFSET },
+				    site->location, &site->address, &site->reason);
+	if (__builtin_add_overflow(site->location, binding->origin, &site->address))
+		site->reason = TS_REASON_OUTSIDE_CODE;
+	return NULL;
 }
 
 static struct ts_error *look_up(const struct ts_index *index, struct ts_resolution resolution,
@@ -201,14 +206,18 @@ struct ts_error *ts_trace_job_resolve(struct ts_trace_job *job, const struct ts_
 			continue;
 		site->address = site->location;
 		site->reason = ts_module_reason(&binding->module);
-		if (index)
-			err = translate(index, input->trace->modules.data[site->module].locations,
-					site);
+		enum ts_location_kind kind = input->trace->modules.data[site->module].locations;
+		if (ts_location_is_unmapped(kind, site->location)) {
+			site->address &= ~TS_LOCATION_UNMAPPED;
+			site->reason = TS_REASON_OUTSIDE_SEGMENTS;
+		} else if (index) {
+			err = translate(binding, kind, site);
+		}
 		if (!err && !site->reason)
 			err = look_up(index, resolution, &answer, site, &sites->frames);
 		job->reply->head.misses[site->reason]++;
 	}
-	return err;
+	return err ? err : ts_check_fit(input, sites, &job->reply->warnings);
 }
 
 void ts_job_trace_write_modules(const struct ts_job_trace *input, struct ts_json *json)

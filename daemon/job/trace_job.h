@@ -18,6 +18,7 @@ struct ts_binding {
 	const char *bound_by;
 	bool excluded; /* By `exclude_modules`. Then it is not opened either. */
 	struct ts_module module;
+	uint64_t origin; /* The link-time address that its locations count from. */
 };
 
 struct ts_job_trace {
@@ -65,7 +66,7 @@ struct ts_resolution {
 };
 
 /** Fill the empty @p sites, and count their misses in the reply. Those of excluded modules get no
- * frames and are not counted. */
+ * frames and are not counted. A log that does not fit its binary is an error (fit.h). */
 ts_must_check struct ts_error *ts_trace_job_resolve(struct ts_trace_job *job,
 						    const struct ts_job_trace *input,
 						    struct ts_resolution resolution,

@@ -1,4 +1,6 @@
 /* The calls one after another, as an indented tree or as a JSON array. */
+#include <inttypes.h>
+
 #include "daemon/report/calls.h"
 #include "daemon/report/frames.h"
 
@@ -19,12 +21,23 @@ static void write_thread_change(struct listing *listing, uint32_t thread)
 			 ts_string_set_get(threads, thread).data);
 }
 
+static void write_clock(struct ts_buffer *out, const struct ts_trace *trace,
+			const struct ts_event *event)
+{
+	ts_buffer_format(out, "%" PRIu64 " %06" PRIu32 "\t%s\t", ts_event_seconds(event),
+			 event->microseconds,
+			 ts_string_set_get(&trace->threads, event->thread).data);
+}
+
 static struct ts_error *write_call_text(void *context, struct ts_call *call)
 {
 	struct listing *listing = context;
 	const struct ts_calls *calls = listing->calls;
 	struct ts_buffer *out = &listing->out->buffer;
-	write_thread_change(listing, call->event->thread);
+	if (calls->trace->has_clock)
+		write_clock(out, calls->trace, call->event);
+	else
+		write_thread_change(listing, call->event->thread);
 	ts_buffer_repeat(out, ' ', (size_t)(call->event->depth - 1) * calls->trace->indent);
 	size_t count;
 	const struct ts_frame *frames = ts_site_frames(calls->sites, call->site, &count);
@@ -58,6 +71,10 @@ static struct ts_error *write_call_json(void *context, struct ts_call *call)
 	if (ts_string_set_size(&trace->threads))
 		ts_json_text(json, "thread",
 			     ts_string_set_get(&trace->threads, call->event->thread));
+	if (trace->has_clock) {
+		ts_json_key(json, "time");
+		ts_buffer_format(json->out, "\"%" PRIu64 "\"", call->event->time);
+	}
 	ts_json_text(json, "module", ts_string_set_get(&trace->module_names, call->site->module));
 	ts_json_hex(json, "address", call->site->address);
 	size_t count;

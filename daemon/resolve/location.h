@@ -20,4 +20,8 @@ ts_must_check struct ts_error *ts_translate(const struct ts_index *index,
 					    uint64_t location, uint64_t *address_ret,
 					    enum ts_reason *reason_ret);
 
+/** Find where the offsets of Chromium's dumps count from. TS_ERROR_MISMATCH if the binary does not
+ * have that symbol. */
+ts_must_check struct ts_error *ts_find_start_of_text(const struct ts_index *index, uint64_t *ret);
+
 #endif

@@ -1,14 +1,21 @@
-/* Call trees: one call a line, as "INDENT ADDRESS (MODULE)". See docs/call-trees.md. */
+/* Call trees: one call a line, as "INDENT ADDRESS (MODULE)". See docs/call-trees.md.
+ *
+ * The dialect of ftrace.py has a level for every two blanks of any kind, and reads an address as C
+ * does, so that bare digits are decimal. */
+#include <ctype.h>
 #include <inttypes.h>
 
-#include "common/digest.h"
+#include "daemon/trace/build_ids.h"
 #include "daemon/trace/lines.h"
-#include "daemon/trace/trace.h"
 
 enum {
 	TAB_STOP = 8,
-	USUAL_STEP = 2
+	USUAL_STEP = 2,
+	MAX_SPELLINGS = 20000000
 };
+
+/* For a word that ftrace.py cannot read. No code is there. */
+#define NO_ADDRESS UINT64_MAX
 
 struct calltree {
 	uint32_t step;	     /* Columns a level. */
@@ -20,41 +27,43 @@ struct line {
 		LINE_NOTHING,
 		LINE_CALL,
 		LINE_THREAD,
-		LINE_BUILD_ID,
 		LINE_MALFORMED
 	} type;
 	uint32_t column;
 	bool has_spaces, has_prefix;
 	uint64_t address;
-	struct ts_text word; /* The address, thread or build-id as written. */
+	struct ts_text word; /* The address or thread as written. */
 	struct ts_text module;
 };
-
-static struct ts_text module_name(struct ts_text text)
-{
-	text = ts_text_trim(text);
-	if (text.size >= 2 && text.data[0] == '(' && text.data[text.size - 1] == ')')
-		return ts_text_trim((struct ts_text){ text.data + 1, text.size - 2 });
-	return text;
-}
 
 static void parse_comment(struct ts_text text, struct line *line)
 {
 	struct ts_text keyword = ts_text_next_word(&text);
 	line->word = ts_text_next_word(&text);
-	line->module = module_name(text);
-	if (ts_text_equal(keyword, TS_TEXT("build-id")))
-		line->type = LINE_BUILD_ID;
-	else if (ts_text_equal(keyword, TS_TEXT("thread")) && line->word.size && !line->module.size)
+	if (ts_text_equal(keyword, TS_TEXT("thread")) && line->word.size &&
+	    !ts_text_trim(text).size)
 		line->type = LINE_THREAD;
 }
 
-static struct line parse_line(struct ts_text text)
+static uint64_t script_address(const struct line *line)
+{
+	uint64_t address;
+	if (line->has_prefix)
+		return ts_parse_hex(line->word, &address) ? address : NO_ADDRESS;
+	char digits[32] = "", *end;
+	if (line->word.size >= sizeof(digits) || !isdigit((unsigned char)line->word.data[0]))
+		return NO_ADDRESS;
+	memcpy(digits, line->word.data, line->word.size);
+	address = strtoull(digits, &end, 0);
+	return *end ? NO_ADDRESS : address;
+}
+
+static struct line parse_line(const struct ts_trace *trace, struct ts_text text)
 {
 	struct line line = { 0 };
 	size_t start = 0;
 	for (; start < text.size && ts_is_blank(text.data[start]); start++) {
-		bool is_tab = text.data[start] == '\t';
+		bool is_tab = text.data[start] == '\t' && !trace->format->dialect;
 		line.column += is_tab ? TAB_STOP - line.column % TAB_STOP : 1;
 		line.has_spaces |= !is_tab;
 	}
@@ -66,14 +75,18 @@ static struct line parse_line(struct ts_text text)
 		return line;
 	}
 	line.word = ts_text_next_word(&text);
-	line.module = module_name(text);
+	line.module = ts_unwrap_module_name(text);
 	line.has_prefix =
 		line.word.size > 2 && (line.word.data[1] | 0x20) == 'x' && line.word.data[0] == '0';
 	/* A bracket that is never closed is the mark of a line that was cut short. */
 	bool is_cut = line.module.size && line.module.data[0] == '(' &&
 		      !memchr(line.module.data, ')', line.module.size);
-	bool is_call = ts_parse_hex(line.word, &line.address) && line.module.size && !is_cut;
-	line.type = is_call ? LINE_CALL : LINE_MALFORMED;
+	bool has_address = ts_parse_hex(line.word, &line.address);
+	if (trace->format->dialect) {
+		has_address |= text.size && memchr(text.data, '(', text.size);
+		line.address = script_address(&line);
+	}
+	line.type = has_address && line.module.size && !is_cut ? LINE_CALL : LINE_MALFORMED;
 	return line;
 }
 
@@ -86,6 +99,12 @@ static struct ts_error *malformed(struct ts_text text)
 			       TS_TEXT_EXCERPT(text));
 }
 
+/* The script takes any two words for a call, and fails on one. */
+static bool is_script_title(const struct line *line)
+{
+	return line->type == LINE_MALFORMED && line->module.size;
+}
+
 /* A title is a first line with no `0x`, before a call that is written in another way. */
 static struct ts_error *find_title(struct ts_trace *trace, struct calltree *tree)
 {
@@ -93,7 +112,7 @@ static struct ts_error *find_title(struct ts_trace *trace, struct calltree *tree
 	uint64_t first_number = 0;
 	bool first_is_call = false;
 	for (struct ts_text text; ts_lines_next(&lines, &text);) {
-		struct line line = parse_line(text);
+		struct line line = parse_line(trace, text);
 		if (line.type != LINE_CALL && line.type != LINE_MALFORMED)
 			continue;
 		if (first_number) {
@@ -101,7 +120,7 @@ static struct ts_error *find_title(struct ts_trace *trace, struct calltree *tree
 				tree->title_line = first_number;
 			break;
 		}
-		if (line.has_prefix)
+		if (line.has_prefix || (trace->format->dialect && !is_script_title(&line)))
 			break;
 		first_number = lines.number;
 		first_is_call = line.type == LINE_CALL && text.data[text.size - 1] == ')';
@@ -118,17 +137,18 @@ struct survey {
 	uint32_t module;
 	uint32_t column, common_divisor;
 	uint64_t calls, steps_of[USUAL_STEP + 1];
+	uint64_t first_bare_line; /* The first whose address has no 0x. */
 	bool has_spaces, may_be_decimal;
-	struct ts_string_set identified; /* Module names, and under the same numbers: */
-	struct ts_u32_vector identities; /* their build-ids' numbers in: */
-	struct ts_string_set build_ids;
+	struct ts_build_ids build_ids;
+	struct ts_string_set spellings; /* Of ftrace.py: a module's number and an address. */
+	struct ts_buffer spelling;
 };
 
 static void survey_deinit(struct survey *survey)
 {
-	ts_string_set_deinit(&survey->identified);
-	ts_u32_vector_deinit(&survey->identities);
-	ts_string_set_deinit(&survey->build_ids);
+	ts_build_ids_deinit(&survey->build_ids);
+	ts_string_set_deinit(&survey->spellings);
+	ts_buffer_deinit(&survey->spelling);
 }
 
 static uint32_t greatest_common_divisor(uint32_t a, uint32_t b)
@@ -147,9 +167,30 @@ static bool is_module(const struct ts_trace *trace, uint32_t number, struct ts_t
 	       ts_text_equal(ts_string_set_get(&trace->module_names, number), name);
 }
 
-static struct ts_error *survey_call(struct ts_trace *trace, struct survey *survey,
-				    const struct line *line)
+static struct ts_error *count_spelling(struct ts_trace *trace, struct survey *survey,
+				       struct ts_text address)
 {
+	struct ts_buffer *key = &survey->spelling;
+	key->size = 0;
+	ts_buffer_append(key, &survey->module, sizeof(survey->module));
+	ts_buffer_text(key, address);
+	size_t known = ts_string_set_size(&survey->spellings);
+	uint32_t number = ts_string_set_add(&survey->spellings, ts_buffer_view(key));
+	if (key->failed || number == TS_NOT_FOUND)
+		return &ts_enomem;
+	if (number == MAX_SPELLINGS)
+		return ts_error_format(TS_ERROR_TOO_LARGE,
+				       "the trace has more than %d distinct addresses; split it",
+				       MAX_SPELLINGS);
+	trace->modules.data[survey->module].spellings += number == known;
+	return NULL;
+}
+
+static struct ts_error *survey_call(struct ts_trace *trace, struct survey *survey,
+				    const struct line *line, uint64_t line_number)
+{
+	if (!line->has_prefix && !survey->first_bare_line)
+		survey->first_bare_line = line_number;
 	survey->calls++;
 	survey->has_spaces |= line->has_spaces;
 	survey->common_divisor = greatest_common_divisor(line->column, survey->common_divisor);
@@ -158,9 +199,10 @@ static struct ts_error *survey_call(struct ts_trace *trace, struct survey *surve
 	survey->column = line->column;
 	uint64_t number;
 	survey->may_be_decimal = survey->may_be_decimal && ts_parse_decimal(line->word, &number);
-	if (is_module(trace, survey->module, line->module))
-		return NULL;
-	return ts_trace_add_module(trace, line->module, &survey->module);
+	struct ts_error *err = NULL;
+	if (!is_module(trace, survey->module, line->module))
+		err = ts_trace_add_module(trace, line->module, &survey->module);
+	return err || !trace->format->dialect ? err : count_spelling(trace, survey, line->word);
 }
 
 static struct ts_error *survey_thread(struct ts_trace *trace, const struct survey *survey,
@@ -174,32 +216,16 @@ static struct ts_error *survey_thread(struct ts_trace *trace, const struct surve
 	return err ? err : ts_trace_add_thread(trace, line->word, &thread);
 }
 
-static struct ts_error *survey_build_id(struct survey *survey, const struct line *line)
+static void conclude(struct ts_trace *trace, struct calltree *tree, const struct survey *survey)
 {
-	struct ts_id id;
-	ts_cleanup_error struct ts_error *err = ts_id_parse(line->word, &id);
-	if (err || ts_id_is_digest(id.text) || !line->module.size)
-		return ts_error_format(TS_ERROR_BAD_TRACE, "write '# build-id HEX (MODULE)'");
-	uint32_t module = ts_string_set_add(&survey->identified, line->module);
-	uint32_t identity = ts_string_set_add(&survey->build_ids, ts_text_of(id.text));
-	if (module == TS_NOT_FOUND || identity == TS_NOT_FOUND ||
-	    (module == survey->identities.size &&
-	     !ts_u32_vector_append(&survey->identities, identity)))
-		return &ts_enomem;
-	if (module >= TS_MAX_TRACE_MODULES)
-		return ts_error_format(TS_ERROR_TOO_LARGE, "the trace has more than %d build-ids",
-				       TS_MAX_TRACE_MODULES);
-	if (survey->identities.data[module] == identity)
-		return NULL;
-	return ts_error_format(TS_ERROR_BAD_TRACE,
-			       "%.*s had another build-id before; keep each build's calls in a "
-			       "trace of its own",
-			       TS_TEXT_ARGS(line->module));
-}
-
-static struct ts_error *conclude(struct ts_trace *trace, struct calltree *tree,
-				 const struct survey *survey)
-{
+	if (trace->format->dialect) {
+		tree->step = USUAL_STEP;
+		if (survey->first_bare_line)
+			ts_warn(&trace->warnings,
+				"line %" PRIu64 ": an address without 0x is not read as hex",
+				survey->first_bare_line);
+		return;
+	}
 	if (survey->common_divisor >= USUAL_STEP)
 		tree->step = survey->common_divisor;
 	else
@@ -208,18 +234,6 @@ static struct ts_error *conclude(struct ts_trace *trace, struct calltree *tree,
 		trace->indent = tree->step;
 	if (survey->calls && survey->may_be_decimal)
 		ts_warn(&trace->warnings, "no address has 0x or a letter; they were read as hex");
-
-	for (uint32_t i = 0; i < trace->modules.size; i++) {
-		uint32_t number = ts_string_set_find(&survey->identified,
-						     ts_string_set_get(&trace->module_names, i));
-		if (number >= survey->identities.size)
-			continue;
-		struct ts_text id =
-			ts_string_set_get(&survey->build_ids, survey->identities.data[number]);
-		if (!(trace->modules.data[i].build_id = strdup(id.data)))
-			return &ts_enomem;
-	}
-	return NULL;
 }
 
 static struct ts_error *open_calltree(struct ts_trace *trace)
@@ -231,20 +245,22 @@ static struct ts_error *open_calltree(struct ts_trace *trace)
 	ts_cleanup(survey_deinit) struct survey survey = { .may_be_decimal = true };
 	ts_cleanup(ts_lines_deinit) struct ts_lines lines = { .fd = trace->fd };
 	for (struct ts_text text; !err && ts_lines_next(&lines, &text);) {
-		struct line line = parse_line(text);
+		struct line line = parse_line(trace, text);
 		if (lines.number == tree->title_line)
 			continue;
 		if (line.type == LINE_CALL)
-			err = survey_call(trace, &survey, &line);
+			err = survey_call(trace, &survey, &line, lines.number);
 		else if (line.type == LINE_THREAD)
 			err = survey_thread(trace, &survey, &line);
-		else if (line.type == LINE_BUILD_ID)
-			err = survey_build_id(&survey, &line);
+		else if (line.type == LINE_NOTHING)
+			err = ts_build_ids_note(&survey.build_ids, text);
 		else if (line.type == LINE_MALFORMED)
 			err = malformed(text);
 	}
-	err = ts_lines_finish(&lines, err);
-	return err ? err : conclude(trace, tree, &survey);
+	if ((err = ts_lines_finish(&lines, err)))
+		return err;
+	conclude(trace, tree, &survey);
+	return ts_build_ids_apply(&survey.build_ids, trace);
 }
 
 static struct ts_error *read_calltree(const struct ts_trace *trace, struct ts_event_sink *sink)
@@ -253,7 +269,7 @@ static struct ts_error *read_calltree(const struct ts_trace *trace, struct ts_ev
 	struct ts_event event = { .kind = TS_EVENT_ENTER };
 	ts_cleanup(ts_lines_deinit) struct ts_lines lines = { .fd = trace->fd };
 	for (struct ts_text text; ts_lines_next(&lines, &text);) {
-		struct line line = parse_line(text);
+		struct line line = parse_line(trace, text);
 		if (line.type == LINE_THREAD)
 			event.thread = ts_string_set_find(&trace->threads, line.word);
 		if (line.type != LINE_CALL || lines.number == tree->title_line)
@@ -271,6 +287,14 @@ static struct ts_error *read_calltree(const struct ts_trace *trace, struct ts_ev
 
 const struct ts_trace_format ts_calltree_format = {
 	.kind = "calltree",
+	.open = open_calltree,
+	.read = read_calltree,
+	.close = free,
+};
+
+const struct ts_trace_format ts_ftrace_py_format = {
+	.kind = "calltree",
+	.dialect = "ftrace.py",
 	.open = open_calltree,
 	.read = read_calltree,
 	.close = free,

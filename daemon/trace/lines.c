@@ -124,3 +124,19 @@ struct ts_error *ts_lines_finish(struct ts_lines *lines, struct ts_error *err)
 	ts_cleanup_error struct ts_error *unplaced = err;
 	return ts_error_at_line(err->code, lines->number, "%s", unplaced->message);
 }
+
+bool ts_head_next_line(struct ts_text *head, struct ts_head_line *ret)
+{
+	ret->text = (struct ts_text){ ret->bytes, 0 };
+	if (!head->size)
+		return false;
+	while (head->size) {
+		unsigned char c = head->data[0];
+		*head = ts_text_skip(*head, 1);
+		if (c == '\n' || c == '\r')
+			break;
+		if (c && c < 0x80 && ret->text.size < sizeof(ret->bytes))
+			ret->bytes[ret->text.size++] = (char)c;
+	}
+	return true;
+}

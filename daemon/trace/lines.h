@@ -38,4 +38,13 @@ bool ts_lines_next(struct ts_lines *lines, struct ts_text *ret);
 /** Add the latest line's number to @p err, or if that is NULL, return the reader's own error. */
 ts_must_check struct ts_error *ts_lines_finish(struct ts_lines *lines, struct ts_error *err);
 
+struct ts_head_line {
+	struct ts_text text;
+	char bytes[256];
+};
+
+/** For telling formats apart: take a line off @p head, the first bytes of a file, and keep the
+ * start of its ASCII, which is the same in every encoding that is read. False at the end. */
+bool ts_head_next_line(struct ts_text *head, struct ts_head_line *ret);
+
 #endif

@@ -11,20 +11,22 @@ enum {
 	DEFAULT_INDENT = 2
 };
 
-/* In the order of detection. */
+/* In the order of detection. What none detects is read as a call tree. */
 static const struct ts_trace_format *const formats[] = {
-	&ts_calltree_format,
+	&ts_cygprofile_format, &ts_chromium_format,	&ts_calltree_format,
+	&ts_ftrace_py_format,  &ts_symbolize_py_format,
 };
 
 static struct ts_error *find_format(const char *kind, const struct ts_trace_format **ret)
 {
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer kinds = { 0 };
 	for (size_t i = 0; i < TS_ARRAY_SIZE(formats); i++) {
-		if (strcmp(formats[i]->kind, kind) == 0) {
+		const char *name = formats[i]->dialect ? formats[i]->dialect : formats[i]->kind;
+		if (strcmp(name, kind) == 0) {
 			*ret = formats[i];
 			return NULL;
 		}
-		ts_buffer_format(&kinds, "%s%s", i ? ", " : "", formats[i]->kind);
+		ts_buffer_format(&kinds, "%s%s", i ? ", " : "", name);
 	}
 	return ts_error_format(TS_ERROR_BAD_OPTION, "kind=%.60s is unknown; choose from: %.*s",
 			       kind, TS_TEXT_ARGS(ts_buffer_view(&kinds)));
@@ -41,9 +43,9 @@ static struct ts_error *detect_format(int fd, const struct ts_trace_format **ret
 		return ts_error_format(TS_ERROR_BAD_TRACE,
 				       "this is an ELF binary, not a trace; swap the two files");
 	size_t i = 0;
-	while (i + 1 < TS_ARRAY_SIZE(formats) && !formats[i]->detect(head))
+	while (i < TS_ARRAY_SIZE(formats) && !(formats[i]->detect && formats[i]->detect(head)))
 		i++;
-	*ret = formats[i];
+	*ret = i < TS_ARRAY_SIZE(formats) ? formats[i] : &ts_calltree_format;
 	return NULL;
 }
 

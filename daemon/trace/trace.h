@@ -8,7 +8,8 @@
 
 enum {
 	TS_MAX_TRACE_MODULES = 10000,
-	TS_MAX_TRACE_THREADS = 1000000
+	TS_MAX_TRACE_THREADS = 1000000,
+	TS_MICROSECONDS_A_SECOND = 1000000
 };
 
 enum ts_event_kind {
@@ -24,17 +25,35 @@ struct ts_event {
 	/** Of an entry or a visit, from 1. It ends the thread's calls of that depth and deeper. */
 	uint32_t depth;
 	enum ts_event_kind kind;
+	/** With `has_clock`, the part of `time` that was not written as seconds. */
+	uint32_t microseconds;
 };
+
+static inline uint64_t ts_event_seconds(const struct ts_event *event)
+{
+	return (event->time - event->microseconds) / TS_MICROSECONDS_A_SECOND;
+}
 
 enum ts_location_kind {
 	TS_LOCATION_ADDRESS, /* At link time. */
 	TS_LOCATION_FILE_OFFSET,
+	TS_LOCATION_TEXT_OFFSET, /* From the symbol linker_script_start_of_text. */
 };
+
+/** In place of a file offset, this marks a run-time address that no mapping held. */
+#define TS_LOCATION_UNMAPPED (UINT64_C(1) << 63)
+
+static inline bool ts_location_is_unmapped(enum ts_location_kind kind, uint64_t location)
+{
+	return kind == TS_LOCATION_FILE_OFFSET && (location & TS_LOCATION_UNMAPPED);
+}
 
 struct ts_trace_module {
 	char *name;
 	char *build_id; /* NULL if the trace does not say. */
 	enum ts_location_kind locations;
+	uint64_t
+		spellings; /* Its distinct addresses as written. Only ftrace.py's dialect counts. */
 };
 TS_DEFINE_VECTOR(ts_trace_module_vector, struct ts_trace_module)
 
@@ -47,6 +66,7 @@ struct ts_trace {
 	struct ts_string_set module_names;     /* Under the same numbers. */
 	struct ts_string_set threads;	       /* Their labels. Empty: one thread, numbered 0. */
 	unsigned indent;		       /* Columns a level of depth, for output as text. */
+	bool has_clock; /* Each call has a thread, and a time in microseconds. */
 	struct ts_warnings warnings;
 	void *state; /* The format's. */
 };
@@ -73,7 +93,9 @@ ts_must_check static inline struct ts_error *ts_event_sink_put(struct ts_event_s
 
 struct ts_trace_format {
 	const char *kind;
-	/** Whether a file that begins with @p head is of this kind. NULL for the last resort. */
+	/** The script whose way of reading that kind this is. Such a format goes by that name. */
+	const char *dialect;
+	/** Whether a file that begins with @p head is of this kind. NULL: never detected. */
 	bool (*detect)(struct ts_text head);
 	/** Check the whole trace, and fill in its modules, threads and warnings. */
 	struct ts_error *(*open)(struct ts_trace *trace);
@@ -83,7 +105,8 @@ struct ts_trace_format {
 	void (*close)(void *state);
 };
 
-extern const struct ts_trace_format ts_calltree_format;
+extern const struct ts_trace_format ts_calltree_format, ts_chromium_format, ts_cygprofile_format;
+extern const struct ts_trace_format ts_ftrace_py_format, ts_symbolize_py_format;
 
 /** Check the trace in @p fd, which it takes over in any case. A NULL @p kind is detected. */
 ts_must_check struct ts_error *ts_trace_open(int fd, const char *kind, struct ts_trace **ret);

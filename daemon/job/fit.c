@@ -1,0 +1,180 @@
+/* Most logs hold the entries of functions, but some writers log an address further in. So an
+ * address inside a function counts against the binary only where the log shows that it holds
+ * entries: they are aligned as functions are, or one shift takes them to the starts of functions.
+ */
+#include "daemon/job/fit.h"
+
+#include <inttypes.h>
+
+enum {
+	/* Fewer distinct addresses than these could miss, or be aligned, by chance. */
+	MIN_FOR_MISSES = 4,
+	MIN_FOR_PATTERNS = 6,
+	FUNCTION_ALIGNMENT = 16,
+	MAX_SAMPLES = 32,
+	MAX_SHIFT = 8192,
+};
+
+/* What the distinct addresses of one module hit. */
+struct evidence {
+	uint64_t misses, entries, inner, aligned;
+	/* Of the inner ones, evenly spread: */
+	uint64_t samples[MAX_SAMPLES], depths[MAX_SAMPLES];
+	size_t sample_count;
+	unsigned stride_log2;
+};
+
+struct judge {
+	const struct ts_index *index;
+	struct ts_answer *answer;
+	struct ts_error *err;
+};
+
+/* How far @p address is into its symbol. False if it has none. */
+static bool find_depth(struct judge *judge, uint64_t address, uint64_t *ret)
+{
+	struct ts_answer *answer = judge->answer;
+	if (!judge->err)
+		judge->err = ts_index_lookup(judge->index, address,
+					     TS_LOOKUP_SYMBOL | TS_LOOKUP_NO_DEMANGLED, answer);
+	*ret = address - answer->symbol_start;
+	return !judge->err && !answer->reason && answer->symbol.linkage.size;
+}
+
+static bool is_start(struct judge *judge, uint64_t address)
+{
+	uint64_t depth;
+	return find_depth(judge, address, &depth) && !depth;
+}
+
+static void add_inner(struct evidence *evidence, uint64_t address, uint64_t depth)
+{
+	if (evidence->inner++ % (UINT64_C(1) << evidence->stride_log2))
+		return;
+	if (evidence->sample_count == MAX_SAMPLES) {
+		evidence->sample_count /= 2;
+		evidence->stride_log2++;
+		for (size_t i = 0; i < evidence->sample_count; i++) {
+			evidence->samples[i] = evidence->samples[2 * i];
+			evidence->depths[i] = evidence->depths[2 * i];
+		}
+	}
+	evidence->samples[evidence->sample_count] = address;
+	evidence->depths[evidence->sample_count++] = depth;
+}
+
+static void weigh(struct judge *judge, const struct ts_site *site, struct evidence *evidence)
+{
+	/* In a stripped binary, code without a name is no surprise. */
+	bool is_stripped = ts_index_info(judge->index)->dynamic_symbols_only;
+	uint64_t depth;
+	if (site->reason == TS_REASON_OUTSIDE_CODE || site->reason == TS_REASON_OUTSIDE_SEGMENTS ||
+	    (site->reason == TS_REASON_NOT_COVERED && !is_stripped)) {
+		evidence->misses++;
+	} else if (!site->reason && find_depth(judge, site->address, &depth)) {
+		evidence->aligned += site->address % FUNCTION_ALIGNMENT == 0;
+		if (depth <= 1) /* The address of a Thumb function is odd. */
+			evidence->entries++;
+		else
+			add_inner(evidence, site->address, depth);
+	}
+}
+
+/* Whether half of the samples are equally far into their functions, as a hook's return is. */
+static bool share_a_depth(const struct evidence *evidence)
+{
+	for (size_t i = 0; i < evidence->sample_count; i++) {
+		size_t same = 0;
+		for (size_t j = 0; j < evidence->sample_count; j++)
+			same += evidence->depths[i] == evidence->depths[j];
+		if (same > 1 && 2 * same >= evidence->sample_count)
+			return true;
+	}
+	return false;
+}
+
+/* Whether one shift takes three samples in four to the start of a function. */
+static bool is_shifted(struct judge *judge, const struct evidence *evidence)
+{
+	size_t count = evidence->sample_count;
+	for (int64_t shift = -MAX_SHIFT; shift <= MAX_SHIFT; shift++) {
+		if (!is_start(judge, evidence->samples[count / 2] + shift))
+			continue;
+		size_t others = 0;
+		for (size_t i = 0; i < count && 4 * others <= count; i++)
+			others += !is_start(judge, evidence->samples[i] + shift);
+		if (4 * others <= count)
+			return true;
+	}
+	return false;
+}
+
+static struct ts_error *misfit(uint64_t count, uint64_t total, const char *fault)
+{
+	return ts_error_format(TS_ERROR_MISMATCH,
+			       "the log does not fit this binary, since %" PRIu64 " of its %" PRIu64
+			       " addresses %s; give the build that was traced",
+			       count, total, fault);
+}
+
+static struct ts_error *give_verdict(struct judge *judge, const struct ts_trace_module *module,
+				     const struct evidence *evidence, struct ts_warnings *warnings)
+{
+	uint64_t named = evidence->entries + evidence->inner, total = named + evidence->misses;
+	if (total >= MIN_FOR_MISSES && evidence->misses > named &&
+	    evidence->entries <= evidence->inner)
+		return misfit(evidence->misses, total, "are in no function");
+	if (module->locations == TS_LOCATION_TEXT_OFFSET || 4 * evidence->inner <= named)
+		return NULL;
+	bool is_regular = share_a_depth(evidence);
+	bool is_aligned = named >= MIN_FOR_PATTERNS && 10 * evidence->aligned >= 9 * named;
+	if (is_regular && !(is_aligned && evidence->entries))
+		return NULL;
+	if (is_aligned ||
+	    (evidence->sample_count >= MIN_FOR_PATTERNS && is_shifted(judge, evidence)))
+		return misfit(evidence->inner + evidence->misses, total,
+			      "miss the start of a function");
+	if (evidence->inner > 1)
+		ts_warn(warnings,
+			"%s: %" PRIu64 " of %" PRIu64
+			" addresses miss the start of a function; if the "
+			"log holds entries, this is another build and the names are wrong",
+			module->name, evidence->inner + evidence->misses, total);
+	return NULL;
+}
+
+/* NULL if the module is not to be judged. */
+static const struct ts_index *index_in_doubt(const struct ts_job_trace *input, uint32_t number)
+{
+	const struct ts_trace_module *module = &input->trace->modules.data[number];
+	bool has_offsets = module->locations == TS_LOCATION_FILE_OFFSET ||
+			   module->locations == TS_LOCATION_TEXT_OFFSET;
+	return has_offsets && !module->build_id ? input->bindings[number].module.binary.index
+						: NULL;
+}
+
+struct ts_error *ts_check_fit(const struct ts_job_trace *input, const struct ts_sites *sites,
+			      struct ts_warnings *warnings)
+{
+	const struct ts_trace_module_vector *modules = &input->trace->modules;
+	ts_cleanup_free struct evidence *evidence = calloc(modules->size + 1, sizeof(*evidence));
+	if (!evidence)
+		return &ts_enomem;
+	ts_cleanup(ts_answer_deinit) struct ts_answer answer = { 0 };
+	struct judge judge = { .answer = &answer };
+	ts_vector_for_each (site, &sites->all)
+		if ((judge.index = index_in_doubt(input, site->module)) &&
+		    !ts_location_is_unmapped(modules->data[site->module].locations, site->location))
+			weigh(&judge, site, &evidence[site->module]);
+	for (uint32_t i = 0; i < modules->size && !judge.err; i++) {
+		if (!(judge.index = index_in_doubt(input, i)))
+			continue;
+		struct ts_error *err =
+			give_verdict(&judge, &modules->data[i], &evidence[i], warnings);
+		if (err) {
+			ts_error_destroy(judge.err);
+			return ts_error_prefix(err, "%s", modules->data[i].name);
+		}
+	}
+	return judge.err;
+}

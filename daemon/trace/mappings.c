@@ -1,0 +1,114 @@
+#include "daemon/trace/mappings.h"
+
+#include <limits.h>
+
+#include "daemon/trace/trace.h"
+
+enum {
+	MAX_MAPPINGS = TS_MAX_TRACE_MODULES
+};
+
+static bool parse_range(struct ts_text word, struct ts_maps_line *line)
+{
+	const char *dash = word.size ? memchr(word.data, '-', word.size) : NULL;
+	if (!dash)
+		return false;
+	struct ts_text start = { word.data, dash - word.data };
+	return ts_parse_hex(start, &line->start) &&
+	       ts_parse_hex(ts_text_skip(word, start.size + 1), &line->end);
+}
+
+static bool are_permissions(struct ts_text word)
+{
+	static const char *const choices[] = { "r-", "w-", "x-", "ps" };
+	if (word.size != TS_ARRAY_SIZE(choices))
+		return false;
+	for (size_t i = 0; i < word.size; i++)
+		if (!strchr(choices[i], word.data[i]))
+			return false;
+	return true;
+}
+
+static struct ts_text path_in(struct ts_text rest)
+{
+	struct ts_text after = rest;
+	struct ts_text device = ts_text_next_word(&after);
+	uint64_t inode;
+	bool has_device = device.size && memchr(device.data, ':', device.size) &&
+			  ts_parse_decimal(ts_text_next_word(&after), &inode);
+	struct ts_text path = ts_text_trim(has_device ? after : rest);
+	const struct ts_text mark = TS_TEXT(" (deleted)");
+	if (path.size > mark.size && ts_text_equal(ts_text_skip(path, path.size - mark.size), mark))
+		path.size -= mark.size;
+	return path;
+}
+
+bool ts_maps_line_parse(struct ts_text text, struct ts_maps_line *ret)
+{
+	struct ts_maps_line line = { 0 };
+	if (!parse_range(ts_text_next_word(&text), &line))
+		return false;
+	struct ts_text permissions = ts_text_next_word(&text);
+	if (!are_permissions(permissions) || !ts_parse_hex(ts_text_next_word(&text), &line.offset))
+		return false;
+	line.executable = permissions.data[2] == 'x';
+	line.path = path_in(text);
+	*ret = line;
+	return true;
+}
+
+void ts_mappings_deinit(struct ts_mappings *mappings)
+{
+	ts_mapping_vector_deinit(&mappings->live);
+	ts_string_set_deinit(&mappings->paths);
+}
+
+static size_t first_ending_after(const struct ts_mapping_vector *live, uint64_t address)
+{
+	size_t low = 0, high = live->size;
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+		if (live->data[middle].end <= address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+struct ts_error *ts_mappings_add(struct ts_mappings *mappings, const struct ts_maps_line *line)
+{
+	if (line->end <= line->start)
+		return ts_error_format(TS_ERROR_BAD_TRACE,
+				       "the mapping does not end after its start; copy the line "
+				       "from /proc/PID/maps as it is");
+	if (line->path.size > PATH_MAX)
+		return ts_error_format(TS_ERROR_TOO_LARGE, "the path is longer than %d bytes",
+				       PATH_MAX);
+	struct ts_mapping_vector *live = &mappings->live;
+	uint32_t path = ts_string_set_add(&mappings->paths,
+					  line->path.size ? line->path : TS_TEXT("[anonymous]"));
+	if (path == TS_NOT_FOUND || !ts_mapping_vector_reserve(live, 1))
+		return &ts_enomem;
+
+	size_t first = first_ending_after(live, line->start), next = first;
+	while (next < live->size && live->data[next].start < line->end)
+		next++;
+	memmove(&live->data[first + 1], &live->data[next],
+		(live->size - next) * sizeof(*live->data));
+	live->size = live->size + 1 - (next - first);
+	live->data[first] = (struct ts_mapping){ line->start, line->end, line->offset, path };
+	if (live->size > MAX_MAPPINGS || path >= MAX_MAPPINGS)
+		return ts_error_format(TS_ERROR_TOO_LARGE,
+				       "the log has more than %d executable mappings; keep those "
+				       "that have calls",
+				       MAX_MAPPINGS);
+	return NULL;
+}
+
+const struct ts_mapping *ts_mappings_find(const struct ts_mappings *mappings, uint64_t address)
+{
+	const struct ts_mapping_vector *live = &mappings->live;
+	size_t i = first_ending_after(live, address);
+	return i < live->size && live->data[i].start <= address ? &live->data[i] : NULL;
+}

@@ -1,0 +1,36 @@
+/** @file
+ * The executable mappings of a process, from lines of /proc/PID/maps. A zeroed table is empty. */
+#ifndef TS_MAPPINGS_H
+#define TS_MAPPINGS_H
+
+#include "common/hash.h"
+
+struct ts_maps_line {
+	uint64_t start, end, offset;
+	bool executable;
+	struct ts_text path; /* Borrowed from the line. Empty if the mapping has no file. */
+};
+
+/** Read "START-END PERMISSIONS OFFSET [DEVICE INODE] [PATH]". False if @p text is not that. */
+bool ts_maps_line_parse(struct ts_text text, struct ts_maps_line *ret);
+
+struct ts_mapping {
+	uint64_t start, end, offset;
+	uint32_t path; /* Its number in `paths`. */
+};
+TS_DEFINE_VECTOR(ts_mapping_vector, struct ts_mapping)
+
+struct ts_mappings {
+	struct ts_mapping_vector live; /* By address. None overlaps another. */
+	struct ts_string_set paths;    /* In order of first appearance. */
+};
+
+void ts_mappings_deinit(struct ts_mappings *mappings);
+
+/** Add a mapping in place of all that it overlaps. */
+ts_must_check struct ts_error *ts_mappings_add(struct ts_mappings *mappings,
+					       const struct ts_maps_line *line);
+/** The mapping that holds @p address, until the next is added, or NULL. */
+const struct ts_mapping *ts_mappings_find(const struct ts_mappings *mappings, uint64_t address);
+
+#endif
