@@ -19,11 +19,11 @@ unit_tests_SOURCES += tests/unit/test_hash.c
 unit_tests_SOURCES += tests/unit/test_json_writer.c
 unit_tests_SOURCES += tests/unit/test_text.c
 
-EXTRA_DIST += .clang-format .clang-tidy setup.cfg tests/harness tests/system
+EXTRA_DIST += .clang-format .clang-tidy setup.cfg tests/bench tests/cases tests/harness tests/system
 
 run_python = TRACESYM_BUILD='$(abs_top_builddir)' PYTHONPATH='$(abs_top_srcdir)/tests' $(PYTHON) -B
 
-.PHONY: check-unit check-system tidy
+.PHONY: bench check-unit check-system tidy
 check-local: check-unit check-system
 
 check-unit: unit-tests$(EXEEXT)
@@ -31,6 +31,9 @@ check-unit: unit-tests$(EXEEXT)
 
 check-system: all
 	$(run_python) -m pytest $(srcdir)/tests/system $(PYTEST_FLAGS)
+
+bench: all
+	@$(run_python) -m bench $(BENCH_FLAGS)
 
 # For scripts/test, which lists the files.
 tidy: $(BUILT_SOURCES)

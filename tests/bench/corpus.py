@@ -1,0 +1,65 @@
+"""Real debug binaries, unpacked from Debian's packages. Nothing is installed."""
+
+import itertools
+import os
+import random
+import re
+import sys
+from functools import cached_property
+from pathlib import Path
+
+from harness.toolchain import function_ranges, run
+
+# The package that holds each, and a pattern: the largest file that matches is the one.
+SOURCES = {
+    "python": ("python3.11-dbg", "python3.11d"),
+    "vmlinux": ("linux-image-cloud-amd64-dbg", "vmlinux-*"),
+    "libjvm": ("openjdk-17-dbg", "*.debug"),
+    "ceph-osd": ("ceph-osd-dbg", "*.debug"),
+}
+
+
+def _folder() -> Path:
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return Path(os.environ.get("CORPUS_DIR") or cache / "tracesym-corpus").resolve()
+
+
+def _unpack(name: str) -> Path:
+    package, pattern = SOURCES.get(name, (name, "*.debug"))
+    if name == "vmlinux":  # Its package only depends on that of the current kernel.
+        package = re.findall(r"Depends: (\S+)", run("apt-cache", "depends", package))[0]
+    print(f"fetching {package}", file=sys.stderr)
+    tree = _folder() / "packages" / package
+    tree.mkdir(parents=True, exist_ok=True)
+    proxies = {key: value for key, value in os.environ.items() if key.lower().endswith("_proxy")}
+    run("apt-get", "download", "-qq", package, cwd=tree, env=proxies)
+    for archive in tree.glob("*.deb"):
+        run("dpkg-deb", "-x", archive, tree)
+        archive.unlink()
+    files = [path for path in tree.rglob(pattern) if path.is_file() and not path.is_symlink()]
+    assert files, f"{package} holds no {pattern}"
+    return max(files, key=lambda path: path.stat().st_size)
+
+
+class Binary:
+    """One of SOURCES, or the largest debug file of any -dbg package. Fetched if need be."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        link = _folder() / "bin" / name
+        if not link.exists():
+            target = _unpack(name)
+            link.parent.mkdir(exist_ok=True)
+            link.unlink(missing_ok=True)
+            link.symlink_to(target)
+        self.path = link.resolve()
+
+    @cached_property
+    def functions(self) -> list[range]:
+        return function_ranges(self.path)
+
+    def sample(self, count: int) -> list[int]:
+        """Addresses drawn evenly from the bytes of its functions, new at each call."""
+        weights = list(itertools.accumulate(map(len, self.functions)))
+        return [random.choice(function)
+                for function in random.choices(self.functions, cum_weights=weights, k=count)]

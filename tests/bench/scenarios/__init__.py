@@ -1,0 +1,7 @@
+"""Importing a module registers its rows, so this is the order of the table."""
+
+import bench.scenarios.lookup  # noqa: F401
+import bench.scenarios.indexing  # noqa: F401
+import bench.scenarios.serving  # noqa: F401
+import bench.scenarios.scale  # noqa: F401
+import bench.scenarios.call_trees  # noqa: F401
