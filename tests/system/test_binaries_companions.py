@@ -1,0 +1,195 @@
+"""Debug information that lives in other files, which the client has to find."""
+
+import pytest
+
+from cases import chain
+from harness.answers import parse_answers
+from harness.toolchain import build_id
+
+SPLITTERS = ["gcc -gdwarf-4", "gcc -gdwarf-5", "clang -gdwarf-4", "clang -gdwarf-5"]
+
+
+@pytest.fixture
+def fresh_case(case, client):
+    """A case whose daemon cannot have a companion file from another test."""
+    case.client = client
+    return case
+
+
+def package(case, packer="llvm-dwp"):
+    case.run(f"{packer} -o program.dwp *.dwo")
+    case.remove("*.dwo")
+
+
+def share_with_sibling(case, compiler, dwz_flags=""):
+    """Move what the program has in common with another build of it to common.debug."""
+    case.run(f"{compiler} -O1 src/one.c src/two.c -o sibling")
+    case.run(f"dwz {dwz_flags} -m common.debug -r program sibling")
+    case.remove("sibling")
+    assert {".gnu_debugaltlink", ".debug_sup"} & set(case.elf().sections)
+
+
+@pytest.mark.parametrize("compiler", [*SPLITTERS, "clang -gdwarf-5 -gdwarf64",
+                                      "clang -g -fsplit-dwarf-inlining", "gcc -g -gz=zlib"])
+@pytest.mark.parametrize("layout", ["", "-ffunction-sections"])
+def test_dwo(fresh_case, compiler, layout):
+    chain.build(fresh_case, f"{compiler} {layout} -gsplit-dwarf")
+    assert fresh_case.check() == ""
+
+
+def test_dwo_under_a_relative_build_folder_is_found_beside_the_program(case):
+    chain.build(case, f"gcc -g -gsplit-dwarf {case.record_folder_as('.')}")
+    case.check()
+
+
+def test_split_and_whole_units_in_one_program(case):
+    case.write(chain.SOURCES)
+    case.run("gcc -gdwarf-4 -gsplit-dwarf -O2 -c src/one.c")
+    case.run("clang -gdwarf-5 -O2 one.o src/two.c -o program")
+    chain.expect(case)
+    case.check()
+
+
+@pytest.mark.parametrize("compiler, packer", [
+    ("gcc -gdwarf-4", "dwp"), ("clang -gdwarf-4", "llvm-dwp"), ("clang -gdwarf-5", "llvm-dwp"),
+    (chain.cross("i386") + " -gdwarf-5", "llvm-dwp"),
+], ids=["gcc-4", "clang-4", "clang-5", "32-bit"])
+def test_dwp(fresh_case, compiler, packer):
+    chain.build(fresh_case, f"{compiler} -gsplit-dwarf -ffunction-sections")
+    package(fresh_case, packer)
+    assert fresh_case.check() == ""
+
+
+@pytest.mark.parametrize("version", [4, 5])
+@pytest.mark.parametrize("packaged", [False, True], ids=["dwo", "dwp"])
+def test_split_dwarf_on_arm_behind_a_debuglink(fresh_case, version, packaged):
+    chain.build(fresh_case, f"{chain.cross('arm')} -mthumb -gdwarf-{version} -gsplit-dwarf")
+    fresh_case.move_debug_info(objcopy="llvm-objcopy")
+    if packaged:
+        package(fresh_case)
+    fresh_case.check()
+
+
+@pytest.mark.parametrize("compiler", SPLITTERS)
+def test_a_missing_dwo_is_named_and_used_once_it_is_back(fresh_case, compiler):
+    case = fresh_case
+    chain.link(case, f"{compiler} -gsplit-dwarf")
+    (dwo,) = case.folder.glob("*one.dwo")
+    away = dwo.rename(case.folder / "away")
+    chain.expect_function(case, "second")
+    case.expect(("hidden", "hidden"))  # The program itself has the symbols and the lines.
+    case.expect(("first", "first"))
+    assert dwo.name in case.check()
+
+    away.rename(dwo)
+    chain.expect_function(case, "first")
+    assert case.check() == ""
+
+
+def test_a_dwo_from_another_build_is_not_believed(fresh_case):
+    case = fresh_case
+    chain.link(case, "gcc -g -gsplit-dwarf")
+    case.run("gcc -g -gsplit-dwarf -O2 -Dleaf=wrong -Dfirst=wrong_too -c src/one.c -o other.o")
+    case.run("mv other.dwo program-one.dwo")
+    case.expect(("first", "leaf"))
+    chain.expect_function(case, "second")
+    assert "program-one.dwo" in case.check()
+
+
+def test_dwz_within_one_file(case):
+    chain.build(case, "gcc -g")
+    case.run("dwz program")
+    case.check()
+
+
+@pytest.mark.parametrize("dwz_flags", ["", "-5"], ids=["altlink", "supplementary"])
+@pytest.mark.parametrize("version", [4, 5])
+def test_dwz_common_file(fresh_case, version, dwz_flags):
+    chain.build(fresh_case, f"gcc -gdwarf-{version}")
+    share_with_sibling(fresh_case, f"gcc -gdwarf-{version}", dwz_flags)
+    assert fresh_case.check() == ""
+
+
+@pytest.mark.parametrize("dwz_flags", ["", "-5"], ids=["altlink", "supplementary"])
+def test_dwz_common_file_that_holds_only_strings(case, dwz_flags):
+    chain.build(case, "gcc -g")
+    case.write({"src/other.c": "char middle, leaf; void first(void) {} void main(void) {}"})
+    case.run("gcc -g -O2 src/other.c -o sibling")
+    case.run(f"dwz {dwz_flags} -m common.debug -r program sibling")
+    sections = case.run("readelf -SW common.debug")
+    assert ".debug_str" in sections and ".debug_info" not in sections
+    assert case.check() == ""
+
+
+def test_a_missing_dwz_file_is_named_and_no_name_is_made_up(fresh_case):
+    case = fresh_case
+    chain.link(case, "gcc -gdwarf-4")
+    share_with_sibling(case, "gcc -gdwarf-4")
+    case.remove("common.debug")
+    result = case.lookup(hex(case.address_of("leaf", "first")))
+    *inlined, outer = parse_answers(result.stdout)[0]
+    assert outer.function == "first"
+    assert {frame.function for frame in inlined} <= {"??", "leaf", "middle"}
+    assert "common.debug" in result.stderr
+
+
+@pytest.mark.parametrize("place", ["program.debug", ".debug/program.debug"])
+@pytest.mark.parametrize("style", ["sha1", "none"])
+def test_debuglink(case, place, style):
+    chain.build(case, f"gcc -g -Wl,--build-id={style}")
+    case.move_debug_info(place)
+    assert case.check() == ""
+
+
+def test_debuglink_to_a_compressed_file_that_needs_a_dwz_file(fresh_case):
+    """As distributions ship their packages."""
+    case = fresh_case
+    chain.build(case, "gcc -gdwarf-4")
+    share_with_sibling(case, "gcc -gdwarf-4")
+    case.run("objcopy --compress-debug-sections=zlib common.debug")
+    case.move_debug_info(objcopy="objcopy --compress-debug-sections=zstd")
+    assert case.check() == ""
+
+
+def test_a_debug_file_answers_without_its_program(case):
+    chain.build(case, "gcc -g")
+    case.run("objcopy --only-keep-debug program")
+    case.check()
+
+
+@pytest.mark.parametrize("style", ["sha1", "none"])
+def test_a_debuglink_file_from_another_build_is_not_believed(case, style):
+    chain.link(case, f"gcc -g -Wl,--build-id={style}")
+    case.expect_at(case.address_of("hidden"))
+    case.expect_at(case.address_of("second"))
+    case.move_debug_info()
+    case.run(f"gcc -g -O2 -Wl,--build-id={style} -Dhidden=wrong -Dsecond=wrong_too"
+             " src/one.c src/two.c -o other")
+    case.run("objcopy --only-keep-debug other program.debug")
+    assert "program.debug" in case.check()
+
+
+def test_build_id_tree(case):
+    chain.build(case, "gcc -g -Wl,--build-id")
+    digits = build_id(case.program)
+    debug_file = case.folder / "debug" / ".build-id" / digits[:2] / f"{digits[2:]}.debug"
+    debug_file.parent.mkdir(parents=True)
+    case.run(f"objcopy --only-keep-debug program {debug_file}")
+    case.run("strip program")
+    assert case.check("--debug-file-directory", case.folder / "debug") == ""
+
+
+@pytest.mark.parametrize("compiler, objcopy", [
+    ("gcc", "objcopy"), (chain.cross("thumb"), "llvm-objcopy"),
+    (chain.cross("powerpc64"), "llvm-objcopy"),
+], ids=["native", "thumb", "big-endian"])
+def test_minidebuginfo(case, compiler, objcopy):
+    chain.build(case, f"{compiler} -g", lines=False)
+    case.embed_symbols("hidden", "first", "second", "main", objcopy=objcopy)
+    case.check()
+
+
+def test_minidebuginfo_holds_only_what_dynsym_lacks(case):
+    chain.build(case, "gcc -g -shared -fPIC", lines=False)
+    case.embed_symbols("hidden")
+    case.check()

@@ -1,0 +1,243 @@
+"""What linkers do to code after its debug information has been written."""
+
+import pytest
+
+from cases import chain
+
+LINKERS = ["bfd", "gold", "lld", "mold"]
+COMPILERS = ["gcc -gdwarf-4", "gcc -gdwarf-5", "clang -gdwarf-4", "clang -gdwarf-5"]
+COLLECT = "-fPIE -pie -ffunction-sections -Wl,--gc-sections"
+
+DEAD_SIZE = 0x4000
+DEAD = {"src/dead.c": f"""
+    static INLINE void dead_inline(void)
+    {{
+        __asm__ volatile(".fill {DEAD_SIZE}, 1, 0");
+    }}
+    __attribute__((weak)) void dead(void)
+    {{
+        dead_inline();
+        __asm__ volatile("nop");
+    }}
+"""}
+
+
+def build_over_dead_code(case, command):
+    """The DWARF of a large discarded function now starts at or near zero, over live code."""
+    case.write(DEAD | {"src/bare.c": "NOINLINE void bare(void) { MARK(bare); }"})
+    case.run("gcc -O2 -c src/bare.c")
+    chain.build(case, f"{command} {COLLECT} -Wl,-u,bare bare.o")
+    symbols = case.elf().symbols
+    assert "dead" not in symbols and max(symbols["second"].end, symbols["bare"].end) < DEAD_SIZE
+    case.expect(("bare", "bare"), lines=False)
+
+
+@pytest.mark.parametrize("dead", ["src/dead.c", "-include src/dead.c"], ids=["apart", "within"])
+@pytest.mark.parametrize("compiler", COMPILERS)
+@pytest.mark.parametrize("linker", LINKERS)
+def test_gc_sections(case, linker, compiler, dead):
+    build_over_dead_code(case, f"{compiler} -fuse-ld={linker} {dead}")
+    assert case.check() == ""
+    assert case.describe(0x10)["reason"] == "outside_code"
+
+
+@pytest.mark.parametrize("compiler", COMPILERS)
+def test_gc_sections_with_split_dwarf(case, compiler):
+    build_over_dead_code(case, f"{compiler} -gsplit-dwarf -fuse-ld=gold -include src/dead.c")
+    case.check()
+
+
+@pytest.mark.parametrize("padding", [0, DEAD_SIZE], ids=["same-size", "larger"])
+@pytest.mark.parametrize("compiler", ["g++ -gdwarf-4", "clang++ -gdwarf-5"])
+@pytest.mark.parametrize("linker", LINKERS)
+def test_discarded_comdat_copy(case, linker, compiler, padding):
+    case.write({
+        "src/shared.h": """
+            INLINE void inner()
+            {
+                MARK(inner);
+            }
+            inline NOINLINE void shared()
+            {
+                __asm__ volatile(".fill %c0, 1, 0x90" : : "i"(PADDING));
+                inner(); //@ shared_calls
+            }
+        """,
+        "src/kept.cc": """
+            #include "shared.h"
+            void other();
+            int main()
+            {
+                shared();
+                other();
+                MARK(main);
+            }
+        """,
+        "src/other.cc": """
+            #include "shared.h"
+            void other()
+            {
+                shared();
+                MARK(other);
+            }
+        """})
+    case.run(f"{compiler} -O2 -fPIE -DPADDING=0 -c src/kept.cc")
+    case.run(f"{compiler} -O2 -fPIE -DPADDING={padding} -c src/other.cc")
+    case.run(f"gcc -pie -fuse-ld={linker} kept.o other.o -o program")
+    case.expect(("_Z5innerv", "inner"), ("_Z6sharedv", "shared_calls"))
+    case.expect(("main", "main"))
+    case.expect(("_Z5otherv", "other"))
+    assert case.check() == ""
+
+
+@pytest.mark.parametrize("target", ["i386", "thumb", "riscv64"])
+def test_live_code_at_address_zero(case, target):
+    chain.build(case, f"{chain.cross(target)} -g -Wl,-Ttext=0")
+    assert case.elf().symbols["hidden"].start == 0
+    case.check()
+
+
+@pytest.mark.parametrize("linker", ["bfd", "lld"])
+def test_live_and_dead_code_both_at_address_zero(case, linker):
+    """As in firmware: only the symbol table tells the two ranges apart."""
+    case.write(DEAD)
+    chain.build(case, f"gcc -g -fuse-ld={linker} -nostdlib -static -ffunction-sections"
+                      " -fno-reorder-functions -Wl,-e,main,--gc-sections,-Ttext=0,--build-id=none"
+                      " src/dead.c")
+    symbols = case.elf().symbols
+    assert "dead" not in symbols and symbols["hidden"].start == 0
+    case.check()
+
+
+def twin(name):
+    return f"""
+        extern volatile int sink;
+        static INLINE void {name}_inner(int n)
+        {{
+            sink = n;
+            MARK(twin); //@ {name}_inner
+        }}
+        NOINLINE void {name}(int n)
+        {{
+            {name}_inner(n); //@ {name}_calls
+            MARK(tail); //@ {name}_tail
+        }}
+    """
+
+
+TWINS = ["left", "centre", "right"]
+TWIN_CALLER = """
+    volatile int sink;
+    void left(int), centre(int), right(int);
+    int main(void)
+    {
+        left(1); centre(2); right(3);
+        MARK(main);
+    }
+"""
+
+
+def build_twins(case, compiler, linker, together):
+    if together:
+        # The file's last function has padded unwind data, which keeps gold and mold from folding.
+        case.write({"src/twins.c": "".join(map(twin, TWINS)) + "void last(void) {}"})
+    else:
+        case.write({f"src/{name}.c": "\n" * shift + twin(name) for shift, name in enumerate(TWINS)})
+    case.write({"src/main.c": TWIN_CALLER})
+    case.run(f"{compiler} -g -O2 -ffunction-sections -fuse-ld={linker} -Wl,--icf=all src/*.c"
+             " -o program")
+
+
+@pytest.mark.parametrize("compiler, together", [
+    ("gcc -fno-ipa-icf", True), ("gcc -fno-ipa-icf", False), ("clang", False),
+    ("clang -gdwarf-4", False),
+])
+@pytest.mark.parametrize("linker", ["gold", "lld", "mold"])
+def test_name_and_line_come_from_the_same_folded_twin(case, linker, compiler, together):
+    build_twins(case, compiler, linker, together)
+    for name in TWINS:
+        case.expect_at(case.address_of("twin"),
+                       (f"{name}_inner", f"{name}_inner"), (name, f"{name}_calls"))
+        case.expect_at(case.address_of("tail"), (name, f"{name}_tail"))
+    case.expect(("main", "main"))
+    case.check()
+
+
+def test_json_lists_the_other_twins(case):
+    build_twins(case, "clang", "lld", together=False)
+    result = case.describe(case.address_of("tail"))
+    assert sorted([result["frames"][0]["function"], *result["aliases"]]) == sorted(TWINS)
+
+
+ACROSS_UNITS = {
+    "src/inner.c": """
+        volatile int sink;
+        void inner(int n)
+        {
+            MARK(inner);
+            sink = n;
+        }
+    """,
+    "src/relay.c": """
+        void inner(int);
+        void relay(int n)
+        {
+            inner(n + 1); //@ relay_calls
+            MARK(relay);
+        }
+    """,
+    "src/main.c": """
+        void relay(int);
+        int main(int argc, char **argv)
+        {
+            relay(argc); //@ main_calls
+            MARK(main);
+            return 0;
+        }
+    """,
+}
+
+
+@pytest.mark.parametrize("shrunk", [False, True], ids=["plain", "gc-sections-zstd"])
+@pytest.mark.parametrize("compiler", [
+    "gcc -flto", "gcc -flto -gdwarf-4 -fuse-ld=gold", "clang -flto -fuse-ld=lld",
+    "clang -flto=thin -fuse-ld=lld",
+])
+def test_lto_inlines_across_units(case, compiler, shrunk):
+    case.write(ACROSS_UNITS | DEAD)
+    case.run("gcc -g -O2 -ffunction-sections -c src/dead.c")
+    case.run(f"{compiler} -g -O2 {COLLECT + ' dead.o' if shrunk else ''}"
+             f" {' '.join(ACROSS_UNITS)} -o program")
+    case.expect(("inner", "inner"), ("relay", "relay_calls"), ("main", "main_calls"))
+    case.expect(("relay", "relay"), ("main", "main_calls"))
+    case.expect(("main", "main"))
+    if shrunk:
+        case.run("objcopy --compress-debug-sections=zstd program")
+        assert case.elf().is_compressed() and "dead" not in case.elf().symbols
+    case.check()
+
+
+@pytest.mark.parametrize("flags", ["-gdwarf-4", "-gdwarf-5", "-gdwarf-4 -gsplit-dwarf",
+                                   "-gdwarf-5 -gsplit-dwarf"])
+def test_hot_and_cold_parts(case, flags):
+    case.write({"src/split.c": """
+        volatile int sink;
+        __attribute__((cold, noinline)) void complain(void) { sink = -1; }
+        static INLINE void give_up(void)
+        {
+            complain();
+            MARK(cold);
+            complain();
+        }
+        NOINLINE void work(int n)
+        {
+            if (n < 0)
+                give_up(); //@ work_calls
+            MARK(hot);
+        }
+        int main(void) { work(sink); }
+    """})
+    case.run(f"gcc {flags} -O2 src/split.c -o program")
+    case.expect(("work", "hot"))
+    case.expect(("give_up", "cold"), ("work.cold", "work_calls"))
+    case.check()

@@ -1,0 +1,181 @@
+"""Addresses that only the symbol table, or nothing at all, describes."""
+
+import re
+
+import pytest
+
+from cases import chain
+
+ASSEMBLY = {"src/code.s": """
+        .text
+        .globl _start
+        .type _start, @function
+    _start:
+        MARK(start)
+        ret
+        .size _start, . - _start
+
+        .type sizeless, @function
+    sizeless:
+        MARK(sizeless)
+        ret
+
+    plain_label:
+        MARK(label)
+        ret
+
+        .section .nameless, "ax", @progbits
+        .balign 64
+        MARK(nameless)
+"""}
+
+
+@pytest.mark.parametrize("compiler", ["gcc -gdwarf-4", "gcc -gdwarf-5", "clang -g"])
+def test_assembly_with_lines(case, compiler):
+    case.write(ASSEMBLY)
+    case.run(f"{compiler} -nostdlib -static src/code.s -o program")
+    case.expect(("_start", "start"))
+    case.expect_at(case.address_of("sizeless"), ("sizeless", "sizeless"))
+    case.expect_at(case.address_of("label"), ("plain_label", "label"))
+    case.check()
+
+
+def test_a_sizeless_symbol_ends_at_the_next_one_or_with_its_section(case):
+    case.write(ASSEMBLY)
+    case.run("gcc -nostdlib -static src/code.s -o program")
+    case.expect_edges("_start")
+    case.expect_at(case.address_of("sizeless"), ("sizeless", None))
+    case.expect_at(case.address_of("label"), ("plain_label", None))
+    case.expect_at(case.address_of("nameless"))
+    case.check()
+
+
+def test_a_function_goes_on_after_one_nested_in_it(case):
+    case.write({"src/nested.s": """
+            .globl _start
+            .type _start, @function
+            .type entry, @function
+        _start:
+            nop
+        entry:
+            MARK(entry)
+            .size entry, . - entry
+            MARK(after)
+            .size _start, . - _start
+    """})
+    case.run("gcc -nostdlib -static src/nested.s -o program")
+    case.expect(("entry", "entry"), lines=False)
+    case.expect(("_start", "after"), lines=False)
+    case.check()
+
+
+def test_a_hidden_function_does_not_take_the_name_of_an_exported_one(case):
+    case.write(chain.SOURCES)
+    case.run("gcc -O2 -shared -fPIC src/two.c src/one.c -o program")
+    case.expect_edges("first")
+    case.expect_edges("second")
+    case.expect_at(case.address_of("hidden"))
+    case.run("strip program")
+    case.check()
+
+
+def test_padding_is_unknown(case):
+    chain.build(case, "gcc -g -ffunction-sections -falign-functions=256")
+    for function in ("hidden", "first"):
+        end = case.elf().symbols[function].end
+        assert end % 256
+        case.expect_at(end)
+        case.expect_at(end | 255)
+    case.check()
+    assert case.describe(end)["reason"] == "not_covered"
+
+
+def test_addresses_past_the_end_do_not_wrap_around(case):
+    chain.build(case, "gcc -g")
+    end = max(section.address + section.size for section in case.elf().sections.values())
+    for address in (end + 0x1000, 0x7FFF_FFFF_F000, 2**32 + case.address_of("first"), 2**64 - 1):
+        case.expect_at(address)
+        assert case.describe(address)["reason"] == "outside_code"
+    case.check()
+
+
+def test_code_at_the_top_of_the_address_space(case):
+    chain.build(case, f"{chain.cross('x86-64')} -g -mcmodel=kernel -fno-pic"
+                      " -Wl,--image-base=0xffffffff81000000")
+    case.check()
+
+
+def test_a_stripped_program_says_why_it_has_no_names(case):
+    chain.link(case, chain.cross("x86-64"))
+    address = case.address_of("first")
+    case.expect_at(address)
+    case.run("strip program")
+    assert "symbols" in case.check()
+    assert case.describe(address)["reason"] == "no_symbols"
+
+
+def test_data_symbols(case):
+    case.write({"src/data.c": """
+        int table[8] = { 1 };
+        const char greeting[] = "hello, world";
+        static __attribute__((used)) char zeroed[100];
+        __thread char per_thread[1 << 16];
+        int main(void) { MARK(main); }
+    """})
+    case.run("gcc -g -fPIE -pie src/data.c -o program")
+    symbols = case.elf().symbols
+    for name in ("table", "greeting", "zeroed"):
+        symbol = case.describe(symbols[name].start + 5)["symbol"]
+        assert (symbol["name"], symbol["offset"]) == (name, "0x5")
+    # A thread-local symbol's value is an offset, and covers no address.
+    assert case.describe(case.address_of("main"))["symbol"]["name"] == "main"
+    assert "symbol" not in case.describe(8)
+
+
+def on(target):
+    return f"clang {chain.TARGETS[target]} -fuse-ld=lld"
+
+
+PLT_STYLES = {
+    "bfd-lazy": "gcc -fuse-ld=bfd -fcf-protection=none -Wl,-z,lazy",
+    "bfd-now": "gcc -fuse-ld=bfd -Wl,-z,now",
+    "bfd-ibt": "gcc -fuse-ld=bfd -fcf-protection=full -Wl,-z,ibtplt",
+    "bfd-i386": "gcc -m32 -fuse-ld=bfd",
+    "gold": "gcc -fuse-ld=gold",
+    "mold": "gcc -fuse-ld=mold",
+    "lld": on("x86-64"),
+    "lld-ibt": on("x86-64") + " -fcf-protection=full",
+    "i386": on("i386"),
+    "arm": on("arm"),
+    "aarch64": on("aarch64"),
+    "aarch64-bti": on("aarch64") + " -mbranch-protection=standard -Wl,-z,pac-plt",
+    "riscv64": on("riscv64"),
+}
+
+
+@pytest.mark.parametrize("style", PLT_STYLES)
+def test_plt_stubs(case, style):
+    """A stub is where its caller's call goes. Taking an address moves a stub to .plt.got."""
+    case.write({"src/calls.c": """
+        int alpha(void), beta(void), taken(void);
+        int call_alpha(void) { return alpha() + 1; }
+        int call_taken(void) { return taken() + 2; }
+        int call_beta(void) { return beta() + 3; }
+        void *address(void) { return taken; }
+    """})
+    case.run(f"{PLT_STYLES[style]} -g -O2 -fPIC -shared -nostdlib src/calls.c -o program")
+    for name in ("alpha", "beta", "taken"):
+        code = case.run(f"llvm-objdump --disassemble-symbols=call_{name} program")
+        stub = int(re.findall(r"\s(?:call[lq]|bl|jal)\s+0x(\w+)", code)[-1], 16)
+        case.expect_at(stub, (f"{name}@plt", None))
+        case.expect_at(stub + 4, (f"{name}@plt", None))
+    case.check()
+
+
+def test_the_plt_header_does_not_take_the_name_of_init(case):
+    case.write({"src/hello.c": 'int puts(const char *); int main(void) { return puts("hello"); }'})
+    case.run("gcc -g -O2 -fcf-protection=none -fuse-ld=bfd -Wl,-z,lazy src/hello.c -o program")
+    plt = case.elf().sections[".plt"]
+    case.expect_at(plt.address)
+    case.expect_at(plt.address + 16, ("puts@plt", None))
+    case.check()
