@@ -1,12 +1,14 @@
 check_PROGRAMS += unit-tests
 unit_tests_SOURCES = tests/unit/main.c tests/unit/unit.h
-unit_tests_CFLAGS = $(AM_CFLAGS) $(CHECK_CFLAGS)
+# The indexer's suites read the DWARF of the test program itself.
+unit_tests_CFLAGS = $(AM_CFLAGS) $(CHECK_CFLAGS) -g
+unit_tests_LDFLAGS = $(AM_LDFLAGS) $(indexer_ldflags)
 unit_tests_LDADD = $(unit_tested) libcommon.a $(unit_libs) $(NETTLE_LIBS) $(CHECK_LIBS)
 
 # The project's archives that the suites test, each before those that it calls.
-unit_tested = libclient.a
+unit_tested = libclient.a libindexer.a libindexwriter.a libindex.a
 # The system's libraries that those archives need.
-unit_libs = $(JANSSON_LIBS) $(ZLIB_LIBS) $(ZSTD_LIBS)
+unit_libs = $(JANSSON_LIBS) $(ZLIB_LIBS) $(ZSTD_LIBS) $(indexer_libs)
 
 # One line a suite.
 unit_tests_SOURCES += tests/unit/test_buffer.c
@@ -16,6 +18,10 @@ unit_tests_SOURCES += tests/unit/test_elf_identity.c
 unit_tests_SOURCES += tests/unit/test_error.c
 unit_tests_SOURCES += tests/unit/test_file.c
 unit_tests_SOURCES += tests/unit/test_hash.c
+unit_tests_SOURCES += tests/unit/test_index.c
+unit_tests_SOURCES += tests/unit/test_indexer_demangle.c
+unit_tests_SOURCES += tests/unit/test_indexer_dwarf.c
+unit_tests_SOURCES += tests/unit/test_indexer_spans.c
 unit_tests_SOURCES += tests/unit/test_json_writer.c
 unit_tests_SOURCES += tests/unit/test_text.c
 

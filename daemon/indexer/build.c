@@ -17,7 +17,7 @@ enum {
 };
 
 struct build {
-	struct ts_output output;
+	struct ts_draft draft;
 	const struct ts_inputs *inputs;
 	const struct ts_elf *program; /* The file that holds the code, if either does. */
 	struct ts_damage damage;
@@ -46,7 +46,7 @@ static void build_deinit(struct build *build)
 		ts_dwarf_file_deinit(&build->dwarf[i]);
 	ts_symbols_deinit(&build->symbols);
 	ts_span_vector_deinit(&build->code);
-	ts_output_deinit(&build->output);
+	ts_draft_deinit(&build->draft);
 }
 
 /* Take each kind of information from the file that has the most of it. */
@@ -74,7 +74,7 @@ static struct ts_error *choose_sources(struct build *build, int fd)
 	uint64_t size = ts_dwarf_file_size(dwarf, TS_DEBUG_INFO) +
 			ts_dwarf_file_size(dwarf, TS_DEBUG_LINE) +
 			build->symbols.all.size * sizeof(struct ts_binary_symbol);
-	ts_output_init(&build->output, fd, size < SMALL_INPUT_SIZE);
+	ts_draft_init(&build->draft, fd, size < SMALL_INPUT_SIZE);
 	build->split_files = calloc(inputs->dwos.size + 1, sizeof(*build->split_files));
 	build->context.owners = calloc(build->symbols.all.size + 1, sizeof(*build->context.owners));
 	return build->split_files && build->context.owners ? NULL : &ts_enomem;
@@ -84,7 +84,7 @@ static void write_symbol_names(struct build *build, struct ts_lane *lane, size_t
 {
 	struct ts_binary_symbol_vector *all = &build->symbols.all;
 	for (size_t i = first; i < all->size && i < first + NAMES_PER_TASK; i++)
-		all->data[i].name = ts_output_name(lane, all->data[i].elf.name);
+		all->data[i].name = ts_draft_name(lane, all->data[i].elf.name);
 }
 
 /* One section inflates on one thread, so all else that needs no DWARF is done beside it. */
@@ -111,7 +111,7 @@ static struct ts_error *prepare(void *context, size_t thread, size_t task)
 	task -= dwos->size;
 	if (!task)
 		return ts_symbols_place(&build->symbols);
-	write_symbol_names(build, &build->output.lanes[thread], (task - 1) * NAMES_PER_TASK);
+	write_symbol_names(build, &build->draft.lanes[thread], (task - 1) * NAMES_PER_TASK);
 	return NULL;
 }
 
@@ -150,7 +150,7 @@ static struct ts_error *list_units(struct build *build)
 static struct ts_error *index_unit(void *context, size_t thread, size_t task)
 {
 	struct build *build = context;
-	struct ts_lane *lane = &build->output.lanes[thread];
+	struct ts_lane *lane = &build->draft.lanes[thread];
 	if (!task)
 		return ts_layout_write(lane, build->program, &build->symbols, &build->damage,
 				       &build->footer);
@@ -174,7 +174,7 @@ static struct ts_error *write_ranges(void *context, size_t thread, size_t task)
 			if (!ts_piece_vector_append(&pieces, *piece))
 				return &ts_enomem;
 	}
-	return ts_ranges_write(&build->output.lanes[thread], &build->code, &build->symbols, &pieces,
+	return ts_ranges_write(&build->draft.lanes[thread], &build->code, &build->symbols, &pieces,
 			       &build->footer);
 }
 
@@ -190,7 +190,7 @@ static struct ts_error *write_summary(struct build *build, uint64_t size)
 	ts_json_end_array(&json);
 	ts_json_end_object(&json);
 	struct ts_error *err = ts_buffer_check(&text);
-	return err ? err : ts_index_put_summary(&build->output.writer, ts_buffer_view(&text));
+	return err ? err : ts_index_put_summary(&build->draft.writer, ts_buffer_view(&text));
 }
 
 struct ts_error *ts_build_index(const struct ts_inputs *inputs, int fd)
@@ -198,13 +198,13 @@ struct ts_error *ts_build_index(const struct ts_inputs *inputs, int fd)
 	ts_cleanup(build_deinit) struct build build = { .inputs = inputs,
 							.damage = TS_DAMAGE_INIT };
 	struct ts_error *err = choose_sources(&build, fd);
-	size_t threads = build.output.lane_count;
+	size_t threads = build.draft.lane_count;
 	uint64_t size;
 	if (err || (err = ts_run_tasks(threads, preparation_count(&build), prepare, &build)) ||
 	    (err = list_units(&build)) ||
 	    (err = ts_run_tasks(threads, build.units.size + 1, index_unit, &build)) ||
 	    (err = ts_run_tasks(1, 1, write_ranges, &build)) ||
-	    (err = ts_output_finish(&build.output, build.footer, &size)))
+	    (err = ts_draft_finish(&build.draft, build.footer, &size)))
 		return err;
 	return write_summary(&build, size);
 }

@@ -32,6 +32,8 @@ static _Thread_local struct attempt *volatile running;
 
 // NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): not our names.
 char *__cxa_demangle(const char *name, char *buffer, size_t *size, int *status);
+__attribute__((weak)) void __lsan_disable(void);
+__attribute__((weak)) void __lsan_enable(void);
 void *__real_realloc(void *memory, size_t size);
 void *__wrap_realloc(void *memory, size_t size);
 
@@ -112,12 +114,17 @@ static bool demangle_itanium(struct attempt *attempt)
 static void *run_attempt(void *argument)
 {
 	struct attempt *attempt = argument;
+	/* A jump loses the parser's memory, which the length of the name bounds. */
+	if (__lsan_disable)
+		__lsan_disable();
 	if (!sigsetjmp(attempt->escape, 0)) {
 		running = attempt;
 		attempt->succeeded = attempt->name[1] == 'R' ? demangle_rust(attempt)
 							     : demangle_itanium(attempt);
 	}
 	running = NULL;
+	if (__lsan_enable)
+		__lsan_enable();
 	free(attempt->text);
 	return NULL;
 }

@@ -37,7 +37,7 @@ bool ts_encoder_begin(struct ts_encoder *encoder, struct ts_dwarf_names *names, 
 
 static void fail(struct ts_encoder *encoder)
 {
-	ts_index_writer_fail(&encoder->lane->output->writer, &ts_enomem);
+	ts_index_writer_fail(&encoder->lane->draft->writer, &ts_enomem);
 }
 
 static inline uint32_t file_number(struct ts_encoder *encoder, uint32_t file)
@@ -49,7 +49,7 @@ static inline uint32_t file_number(struct ts_encoder *encoder, uint32_t file)
 		if (encoder->path.failed)
 			fail(encoder);
 		encoder->files.data[file] =
-			ts_output_file(encoder->lane, ts_buffer_view(&encoder->path));
+			ts_draft_file(encoder->lane, ts_buffer_view(&encoder->path));
 	}
 	return encoder->files.data[file];
 }
@@ -64,7 +64,7 @@ static uint32_t callee_name(struct ts_encoder *encoder, const struct ts_inlined_
 		return cache->names.data[number];
 
 	struct ts_dwarf_function callee = ts_dwarf_names_function(encoder->names, call->entry);
-	uint32_t name = ts_output_name(encoder->lane, callee.name);
+	uint32_t name = ts_draft_name(encoder->lane, callee.name);
 	encoder->damaged_names |= callee.damaged;
 	if (call->origin_form && !callee.damaged &&
 	    (!ts_u32_vector_append(&cache->names, name) ||

@@ -5,9 +5,9 @@
 #define TS_INDEXER_ENCODER_H
 
 #include "daemon/index/body.h"
+#include "daemon/indexer/draft.h"
 #include "daemon/indexer/dwarf/lines.h"
 #include "daemon/indexer/dwarf/names.h"
-#include "daemon/indexer/output.h"
 
 enum {
 	TS_MAX_INLINE_DEPTH = 1024

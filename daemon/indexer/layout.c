@@ -35,7 +35,7 @@ static struct ts_error *write_sections(struct ts_lane *lane, const struct ts_elf
 			.address = section->address,
 			.size = section->header.sh_size,
 			.flags = section->header.sh_flags,
-			.name = ts_output_name(lane, ts_text_of(section->name)),
+			.name = ts_draft_name(lane, ts_text_of(section->name)),
 		};
 		if (!section_vector_append(&entries, entry))
 			return &ts_enomem;

@@ -3,7 +3,7 @@
 #ifndef TS_INDEXER_LAYOUT_H
 #define TS_INDEXER_LAYOUT_H
 
-#include "daemon/indexer/output.h"
+#include "daemon/indexer/draft.h"
 #include "daemon/indexer/symbols.h"
 
 #define TS_XRAY_MAP_SECTION "xray_instr_map"

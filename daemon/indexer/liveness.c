@@ -73,22 +73,37 @@ bool ts_liveness_judge(const struct ts_liveness *liveness, struct ts_span span, 
 	return liveness->lines->sequences.data[lines->item].start || fits || !symbol;
 }
 
-/* How badly a sequence suits a function, whose first row should follow its declaration closely. */
+/* How closely after the declaration of `function` the nearest row in `span` comes. */
+static uint32_t distance(const struct ts_line_table *lines, const struct ts_line_sequence *sequence,
+			 struct ts_span span, const struct ts_dwarf_function *function)
+{
+	const struct ts_line_row *end = ts_line_table_search(lines, sequence, span.end);
+	uint32_t least = INT32_MAX;
+	for (const struct ts_line_row *row = ts_line_table_search(lines, sequence, span.start);
+	     function->line && row < end; row++)
+		if ((!function->file || row->file == function->file) &&
+		    row->line >= function->line && row->line - function->line < least)
+			least = row->line - function->line;
+	return least;
+}
+
+/* How badly a sequence suits a function. What is inlined at its start counts most, since a function
+ * that is all one inlined call may have no row of its own. */
 static uint64_t misfit(const struct ts_line_table *lines, const struct ts_span *candidate,
-		       struct ts_span span, const struct ts_dwarf_function *function)
+		       struct ts_span span, const struct ts_dwarf_function *function,
+		       const struct ts_dwarf_function *callee)
 {
 	const struct ts_line_sequence *sequence = &lines->sequences.data[candidate->item];
-	const struct ts_line_row *row = ts_line_table_search(lines, sequence, span.start);
-	if (row == &lines->rows.data[sequence->first_row + sequence->row_count] ||
-	    row->address != span.start)
-		return UINT64_MAX - 1;
-	uint64_t other_file = function->file && row->file != function->file;
-	uint64_t distance = function->line ? (uint32_t)(row->line - function->line) : 0;
-	return other_file << 33 | distance << 1 | (candidate->end != span.end);
+	struct ts_span first_byte = { .start = span.start, .end = span.start + 1 };
+	if (candidate->end < span.end)
+		return UINT64_MAX;
+	return (uint64_t)distance(lines, sequence, first_byte, callee) << 32 |
+	       distance(lines, sequence, span, function) << 1 | (candidate->end != span.end);
 }
 
 uint32_t ts_liveness_own_sequence(const struct ts_liveness *liveness, struct ts_span span,
-				  const struct ts_dwarf_function *function)
+				  const struct ts_dwarf_function *function,
+				  const struct ts_dwarf_function *callee)
 {
 	const struct ts_span *covering = ts_spans_find(&liveness->coverage, span.start);
 	if (!covering)
@@ -108,9 +123,7 @@ uint32_t ts_liveness_own_sequence(const struct ts_liveness *liveness, struct ts_
 	uint32_t best = TS_NOT_FOUND;
 	uint64_t least = UINT64_MAX;
 	for (size_t i = first; i < liveness->sequences.size && sorted[i].start == start; i++) {
-		uint64_t score = sorted[i].end < span.end
-					 ? UINT64_MAX
-					 : misfit(liveness->lines, &sorted[i], span, function);
+		uint64_t score = misfit(liveness->lines, &sorted[i], span, function, callee);
 		if (score < least) {
 			least = score;
 			best = sorted[i].item;

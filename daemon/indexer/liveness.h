@@ -34,9 +34,11 @@ bool ts_liveness_judge(const struct ts_liveness *liveness, struct ts_span span, 
 		       enum ts_trust *ret);
 
 /** Where several sequences begin at one address and hold @p span, the position of the one that
- * belongs to @p function. TS_NOT_FOUND if `coverage` leaves no doubt. */
+ * belongs to @p function, which starts in an inlined @p callee unless that is zeroed. TS_NOT_FOUND
+ * if `coverage` leaves no doubt. */
 uint32_t ts_liveness_own_sequence(const struct ts_liveness *liveness, struct ts_span span,
-				  const struct ts_dwarf_function *function);
+				  const struct ts_dwarf_function *function,
+				  const struct ts_dwarf_function *callee);
 
 /** Whether the sequence at that @p position is believed where no function vouches for it. */
 bool ts_liveness_stands_alone(const struct ts_liveness *liveness, uint32_t position,

@@ -30,7 +30,7 @@ libindexer_a_SOURCES = \
 	daemon/indexer/inspect.c daemon/indexer/inspect.h \
 	daemon/indexer/layout.c daemon/indexer/layout.h \
 	daemon/indexer/liveness.c daemon/indexer/liveness.h \
-	daemon/indexer/output.c daemon/indexer/output.h \
+	daemon/indexer/draft.c daemon/indexer/draft.h \
 	daemon/indexer/parallel.c daemon/indexer/parallel.h \
 	daemon/indexer/ranges.c daemon/indexer/ranges.h \
 	daemon/indexer/spans.c daemon/indexer/spans.h \

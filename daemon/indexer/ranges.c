@@ -37,8 +37,8 @@ static uint32_t file_of(struct table *table, const struct ts_binary_symbol *symb
 {
 	if (symbol->file && symbol->file != table->file_symbol) {
 		table->file_symbol = symbol->file;
-		table->file = ts_output_file(table->lane,
-					     table->symbols->all.data[symbol->file - 1].elf.name);
+		table->file = ts_draft_file(table->lane,
+					    table->symbols->all.data[symbol->file - 1].elf.name);
 	}
 	return symbol->file ? table->file : 0;
 }
@@ -61,7 +61,7 @@ static struct ts_format_range describe(struct table *table, bool is_code,
 		range.reason = table->uncovered;
 	} else {
 		range.body = piece ? piece->body : 0;
-		range.name = symbol ? symbol->name : ts_output_name(table->lane, function);
+		range.name = symbol ? symbol->name : ts_draft_name(table->lane, function);
 		range.file = symbol ? file_of(table, symbol) : 0;
 	}
 	return range;

@@ -3,7 +3,7 @@
 #ifndef TS_INDEXER_RANGES_H
 #define TS_INDEXER_RANGES_H
 
-#include "daemon/indexer/output.h"
+#include "daemon/indexer/draft.h"
 #include "daemon/indexer/symbols.h"
 
 /** How far a piece is believed where several claim an address. Among equals, the first unit wins,

@@ -97,10 +97,10 @@ static bool read_spans(struct ts_unit_indexer *indexer, const struct ts_dwarf_en
 	return status != TS_DWARF_NO_MEMORY;
 }
 
-static bool is_owned_elsewhere(struct ts_unit_indexer *indexer, struct ts_span part)
+static bool is_owned_elsewhere(struct ts_unit_indexer *indexer,
+			       const struct ts_binary_symbol *symbol, struct ts_span part)
 {
 	const struct ts_symbols *symbols = indexer->context->symbols;
-	const struct ts_binary_symbol *symbol = ts_symbols_find(symbols, part.start);
 	if (!symbol || symbol->elf.address != part.start ||
 	    symbol->elf.size != part.end - part.start)
 		return false;
@@ -115,8 +115,10 @@ static bool is_owned_elsewhere(struct ts_unit_indexer *indexer, struct ts_span p
 /* Of the function's parts, keep those that are to be encoded. */
 static bool sift_parts(struct ts_unit_indexer *indexer, struct scope *scope)
 {
+	const struct ts_symbols *symbols = indexer->context->symbols;
 	struct ts_span_vector *parts = &indexer->parts;
 	size_t kept = scope->first_part;
+	bool stands_apart = false;
 	for (size_t i = kept; i < parts->size; i++) {
 		struct ts_span part = parts->data[i];
 		enum ts_trust trust;
@@ -125,10 +127,15 @@ static bool sift_parts(struct ts_unit_indexer *indexer, struct scope *scope)
 			continue;
 		if (!ts_span_vector_append(&indexer->claims, part))
 			return false;
+		const struct ts_binary_symbol *symbol = ts_symbols_find(symbols, part.start);
+		stands_apart |= !symbol || !symbol->next_alias;
 		part.rank = trust;
-		if (!is_owned_elsewhere(indexer, part))
+		if (!is_owned_elsewhere(indexer, symbol, part))
 			parts->data[kept++] = part;
 	}
+	/* One with code of its own is no twin. An assembler calls each alias a function. */
+	if (!stands_apart && !indexer->is_assembly)
+		ts_symbols_note_definition(symbols, scope->function.name);
 	parts->size = kept;
 	scope->live = kept > scope->first_part;
 	return true;
@@ -146,11 +153,7 @@ static bool open_function(struct ts_unit_indexer *indexer, const struct ts_dwarf
 	if (ts_entry_has_addresses(entry) || !ts_entry_value(entry, TS_SLOT_NO_CODE)) {
 		scope.function = ts_dwarf_names_function(indexer->encoder.names, entry->offset);
 		indexer->encoder.damaged_names |= scope.function.damaged;
-		/* An assembler describes each name of a function as a function. */
-		if (!indexer->is_assembly) {
-			ts_symbols_note_definition(indexer->context->symbols, scope.function.name);
-			indexer->has_functions = true;
-		}
+		indexer->has_functions |= !indexer->is_assembly;
 		if (!read_spans(indexer, entry, CLAIM_FUNCTION, &indexer->parts) ||
 		    !sift_parts(indexer, &scope))
 			return false;
@@ -197,15 +200,20 @@ static bool add_piece(struct ts_unit_indexer *indexer, struct ts_span span, enum
 static bool add_part(struct ts_unit_indexer *indexer, struct ts_span part,
 		     const struct ts_dwarf_function *function)
 {
+	const struct ts_span *call = ts_spans_find(&indexer->flat, part.start);
+	struct ts_dwarf_function callee = { 0 };
+	if (call)
+		callee = ts_dwarf_names_function(indexer->encoder.names,
+						 indexer->encoder.calls.data[call->item].entry);
 	struct ts_span own = part;
-	own.item = ts_liveness_own_sequence(&indexer->liveness, part, function);
+	own.item = ts_liveness_own_sequence(&indexer->liveness, part, function, &callee);
 	struct ts_span_vector only = { .data = &own, .size = 1 };
 	uint32_t body = ts_encoder_write(
 		&indexer->encoder, part,
 		own.item == TS_NOT_FOUND ? &indexer->liveness.coverage : &only, &indexer->flat);
 	/* If the index will use this name, demangle it now, while all threads are at work. */
 	if (!ts_symbols_find(indexer->context->symbols, part.start))
-		ts_output_name(indexer->encoder.lane, function->name);
+		ts_draft_name(indexer->encoder.lane, function->name);
 	return add_piece(indexer, part, part.rank, function->name, body);
 }
 

@@ -128,9 +128,8 @@ static struct ts_error *compile_table(struct ts_dwarf_walk *walk, const struct t
 	return NULL;
 }
 
-static inline void read_values(struct ts_dwarf_walk *walk,
-			       const struct ts_abbreviation *abbreviation,
-			       struct ts_dwarf_entry *entry)
+static void read_values(struct ts_dwarf_walk *walk, const struct ts_abbreviation *abbreviation,
+			struct ts_dwarf_entry *entry)
 {
 	entry->slots = 0;
 	for (uint32_t i = 0; i < abbreviation->step_count; i++) {
@@ -151,8 +150,8 @@ static inline void read_values(struct ts_dwarf_walk *walk,
 }
 
 /* NULL at the end of a list of children, or after damage. */
-static inline const struct ts_abbreviation *read_entry(struct ts_dwarf_walk *walk,
-						       struct ts_dwarf_entry *entry)
+__attribute__((always_inline)) static inline const struct ts_abbreviation *
+read_entry(struct ts_dwarf_walk *walk, struct ts_dwarf_entry *entry)
 {
 	entry->offset = walk->cursor.position;
 	uint64_t code = ts_cursor_uleb128(&walk->cursor);
@@ -166,7 +165,10 @@ static inline const struct ts_abbreviation *read_entry(struct ts_dwarf_walk *wal
 	const struct ts_abbreviation *abbreviation = &walk->abbreviations.data[number];
 	entry->tag = abbreviation->tag;
 	entry->depth = walk->depth;
-	read_values(walk, abbreviation, entry);
+	if (abbreviation->step_count || abbreviation->wanted)
+		read_values(walk, abbreviation, entry);
+	else
+		ts_cursor_take(&walk->cursor, abbreviation->tail);
 	walk->depth += abbreviation->has_children;
 	return walk->cursor.failed ? NULL : abbreviation;
 }

@@ -1,9 +1,9 @@
 /** @file
  * The index while it is made: each distinct name and path is stored once, whichever thread meets it
- * first. Threads share the output, and each writes through a lane of its own. A failure is kept by
+ * first. Threads share the draft, and each writes through a lane of its own. A failure is kept by
  * the writer; until it is reported, the functions here return 0. */
-#ifndef TS_INDEXER_OUTPUT_H
-#define TS_INDEXER_OUTPUT_H
+#ifndef TS_INDEXER_DRAFT_H
+#define TS_INDEXER_DRAFT_H
 
 #include "common/hash.h"
 #include "daemon/index/writer.h"
@@ -16,14 +16,14 @@ enum {
 };
 
 struct ts_lane {
-	struct ts_output *output;
+	struct ts_draft *draft;
 	/** Apart, so that a lookup loads no mangled names unless it wants them. */
 	struct ts_index_stream *bodies, *names, *linkage_names;
 	struct ts_index_stream streams[3];
 	struct ts_buffer clean, demangled;
 } __attribute__((aligned(64)));
 
-struct ts_output {
+struct ts_draft {
 	struct ts_lane lanes[TS_MAX_THREADS];
 	size_t lane_count;
 	struct ts_index_writer writer;
@@ -37,16 +37,16 @@ struct ts_output {
 };
 
 /** A @p small index has one lane of one stream, so that it fills as few blocks as can be. */
-void ts_output_init(struct ts_output *output, int fd, bool small);
-void ts_output_deinit(struct ts_output *output);
+void ts_draft_init(struct ts_draft *draft, int fd, bool small);
+void ts_draft_deinit(struct ts_draft *draft);
 
 /** The offset of the name that the linker spells so. 0 for an empty one. */
-uint32_t ts_output_name(struct ts_lane *lane, struct ts_text linkage);
+uint32_t ts_draft_name(struct ts_lane *lane, struct ts_text linkage);
 /** The number of the file with that path. 0 for an empty one. */
-uint32_t ts_output_file(struct ts_lane *lane, struct ts_text path);
+uint32_t ts_draft_file(struct ts_lane *lane, struct ts_text path);
 
 /** Write the paths and @p footer, once every thread is done. */
-ts_must_check struct ts_error *ts_output_finish(struct ts_output *output,
-						struct ts_format_footer footer, uint64_t *size_ret);
+ts_must_check struct ts_error *ts_draft_finish(struct ts_draft *draft,
+					       struct ts_format_footer footer, uint64_t *size_ret);
 
 #endif

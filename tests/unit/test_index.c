@@ -1,0 +1,191 @@
+/* What the writer is given, the reader gives back, block by block; and no damage crashes it. */
+#include <sys/mman.h>
+
+#include "common/file.h"
+#include "daemon/index/body.h"
+#include "daemon/index/protocol.h"
+#include "daemon/indexer/ranges.h"
+#include "tests/unit/unit.h"
+
+enum {
+	CODE_START = 0x1000,
+	FUNCTION_SIZE = 0x400,
+	FUNCTION_COUNT = 300,
+	CODE_SIZE = FUNCTION_COUNT * FUNCTION_SIZE,
+	MAX_BLOCKS = 64,
+};
+
+struct sample {
+	struct ts_index_image image;
+	struct ts_buffer records;
+	struct ts_text packed[MAX_BLOCKS];
+	atomic_bool loaded[MAX_BLOCKS];
+	size_t load_count;
+	struct ts_body_place places[CODE_SIZE]; /* `call` is the depth of inlining. */
+	unsigned char bytes[MAX_BLOCKS][TS_INDEX_BLOCK_SIZE];
+	struct ts_answer answer;
+	struct ts_index *index;
+};
+
+static void sample_destroy(struct sample *sample)
+{
+	ts_index_destroy(sample->index);
+	ts_answer_deinit(&sample->answer);
+	ts_buffer_deinit(&sample->records);
+	free(sample);
+}
+TS_DEFINE_CLEANUP(struct sample *, sample_destroy)
+
+static struct ts_error *load_block(struct ts_index_image *image, size_t block)
+{
+	struct sample *sample = (struct sample *)image;
+	if (ZSTD_isError(ZSTD_decompress(sample->bytes[block], TS_INDEX_BLOCK_SIZE,
+					 sample->packed[block].data, sample->packed[block].size)))
+		return ts_error_format(TS_ERROR_UNAVAILABLE, "the block is gone");
+	sample->load_count++;
+	sample->loaded[block] = true;
+	return NULL;
+}
+
+static uint32_t write_body(struct ts_lane *lane, uint64_t start, struct ts_body_place *places)
+{
+	ts_cleanup(ts_body_builder_deinit) struct ts_body_builder builder = { 0 };
+	uint32_t file = ts_draft_file(lane, TS_TEXT("/src/a\n.c")), calls[3] = { 0 };
+	for (size_t depth = 1; depth < TS_ARRAY_SIZE(calls); depth++)
+		calls[depth] = ts_body_add_call(
+			&builder, ts_draft_name(lane, TS_TEXT("_Z5inneri")),
+			(struct ts_body_place){ file, depth, .call = calls[depth - 1] });
+	for (size_t offset = 0; offset < FUNCTION_SIZE;) {
+		struct ts_body_place place = { file, ts_random_magnitude(), ts_random_magnitude(),
+					       ts_random_below(3), ts_random_below(3) };
+		struct ts_body_place row = place;
+		row.call = calls[place.call];
+		ts_body_add_row(&builder, start + offset, row);
+		for (size_t size = 1 + ts_random_below(40); size && offset < FUNCTION_SIZE; size--)
+			places[offset++] = place;
+	}
+	return ts_body_finish(&builder, lane->bodies);
+}
+
+static void write_index(struct sample *sample, int fd)
+{
+	ts_cleanup(ts_draft_deinit) struct ts_draft draft;
+	ts_draft_init(&draft, fd, false);
+	struct ts_piece pieces[FUNCTION_COUNT];
+	for (size_t i = 0; i < FUNCTION_COUNT; i++) {
+		uint64_t start = CODE_START + i * FUNCTION_SIZE;
+		uint32_t body = write_body(&draft.lanes[i % draft.lane_count], start,
+					   &sample->places[i * FUNCTION_SIZE]);
+		pieces[i] = (struct ts_piece){ start, start + FUNCTION_SIZE, TS_TEXT("outer"), body,
+					       .trust = TS_TRUST_FUNCTION };
+	}
+	struct ts_span code = { .start = CODE_START, .end = CODE_START + CODE_SIZE + 1 };
+	struct ts_format_footer footer = { 0 };
+	ts_assert_ok(ts_ranges_write(draft.lanes, &(struct ts_span_vector){ &code, .size = 1 },
+				     &(struct ts_symbols){ 0 },
+				     &(struct ts_piece_vector){ pieces, .size = FUNCTION_COUNT },
+				     &footer));
+	ts_assert_ok(ts_draft_finish(&draft, footer, &sample->image.size));
+}
+
+static struct sample *sample_create(void)
+{
+	struct sample *sample = calloc(1, sizeof(*sample));
+	ts_cleanup_close int fd = memfd_create("index", MFD_CLOEXEC);
+	if (!sample || fd < 0)
+		abort();
+	sample->image = (struct ts_index_image){ sample->bytes[0], 0, sample->loaded, load_block };
+	write_index(sample, fd);
+	lseek(fd, 0, SEEK_SET);
+	ts_assert_ok(ts_read_all(fd, sizeof(sample->bytes), "the index", &sample->records));
+	for (struct ts_text rest = ts_buffer_view(&sample->records); rest.size;) {
+		struct ts_index_record record;
+		memcpy(&record, rest.data, sizeof(record));
+		ck_assert_uint_lt(record.block, MAX_BLOCKS);
+		sample->packed[record.block] =
+			(struct ts_text){ rest.data + sizeof(record), record.size };
+		rest = ts_text_skip(rest, sizeof(record) + record.size);
+	}
+	ts_assert_ok(ts_index_create(&sample->image, &sample->index));
+	return sample;
+}
+
+static bool has_frames_of(const struct ts_answer *answer, struct ts_body_place place)
+{
+	const struct ts_frame *frames = answer->frames.data;
+	if (answer->frames.size != place.call + 1 || frames->line != place.line ||
+	    frames->column != place.column || frames->discriminator != place.discriminator)
+		return false;
+	for (size_t i = 0; i <= place.call; i++) {
+		bool outer = i == place.call;
+		if (!ts_text_equal(frames[i].function.demangled,
+				   ts_text_of(outer ? "outer" : "inner(int)")) ||
+		    !ts_text_equal(frames[i].function.linkage,
+				   ts_text_of(outer ? "outer" : "_Z5inneri")) ||
+		    !ts_text_equal(frames[i].file, TS_TEXT("/src/a?.c")) ||
+		    (i && frames[i].line != place.call + 1 - i))
+			return false;
+	}
+	return true;
+}
+
+TS_TEST(every_address_has_the_frames_that_were_written)
+{
+	ts_cleanup(sample_destroyp) struct sample *sample = sample_create();
+	for (size_t offset = 0; offset < CODE_SIZE; offset++)
+		if (ts_index_lookup(sample->index, CODE_START + offset, 0, &sample->answer) ||
+		    !has_frames_of(&sample->answer, sample->places[offset]))
+			ck_abort_msg("wrong frames at offset %zu", offset);
+}
+
+static const struct {
+	uint64_t address;
+	enum ts_reason reason;
+} misses[] = {
+	{ 0, TS_REASON_OUTSIDE_CODE },
+	{ CODE_START - 1, TS_REASON_OUTSIDE_CODE },
+	{ CODE_START + CODE_SIZE, TS_REASON_NOT_COVERED },
+	{ CODE_START + CODE_SIZE + 1, TS_REASON_OUTSIDE_CODE },
+	{ UINT64_MAX, TS_REASON_OUTSIDE_CODE },
+};
+
+TS_TEST_EACH(a_miss_has_its_reason, misses)
+{
+	ts_cleanup(sample_destroyp) struct sample *sample = sample_create();
+	enum ts_reason reason;
+	ts_assert_ok(ts_index_lookup(sample->index, row->address, 0, &sample->answer));
+	ts_assert_ok(ts_index_probe(sample->index, row->address, &reason));
+	ck_assert_uint_eq(sample->answer.frames.size, 0);
+	ck_assert_int_eq(sample->answer.reason, row->reason);
+	ck_assert_int_eq(reason, row->reason);
+}
+
+TS_TEST(blocks_are_loaded_when_needed_and_a_failure_is_passed_on)
+{
+	ts_cleanup(sample_destroyp) struct sample *sample = sample_create();
+	ck_assert_uint_le(sample->load_count, 2);
+	for (size_t block = 0; block < MAX_BLOCKS; block++)
+		sample->packed[block] = TS_TEXT("junk");
+	ts_assert_error(ts_index_lookup(sample->index, CODE_START, 0, &sample->answer),
+			TS_ERROR_UNAVAILABLE, "gone");
+}
+
+TS_TEST(damage_is_an_error_and_never_a_crash)
+{
+	ts_cleanup(sample_destroyp) struct sample *sample = sample_create();
+	size_t size = sample->image.size, refused = 0;
+	for (size_t block = 0; block * TS_INDEX_BLOCK_SIZE < size; block++)
+		ts_assert_ok(load_block(&sample->image, block));
+	unsigned char *bytes = (unsigned char *)sample->bytes;
+	for (size_t round = 0; round < 50000; round++) {
+		bytes[ts_random_below(size)] = ts_random();
+		ts_cleanup_error struct ts_error *err =
+			ts_index_lookup(sample->index, CODE_START + ts_random_below(CODE_SIZE),
+					TS_LOOKUP_SYMBOL | TS_LOOKUP_ALIASES, &sample->answer);
+		refused += err && err->code == TS_ERROR_DAMAGED;
+	}
+	ck_assert_uint_gt(refused, 0);
+	struct ts_index *index;
+	sample->image.size = 8;
+	ts_assert_error(ts_index_create(&sample->image, &index), TS_ERROR_DAMAGED, "damaged");
+}
