@@ -1,5 +1,6 @@
 #include "client/binary.h"
 
+#include <ar.h>
 #include <errno.h>
 #include <stdio.h>
 #include <sys/random.h>
@@ -8,6 +9,7 @@
 #include "client/console.h"
 #include "client/digest_memo.h"
 #include "client/path.h"
+#include "common/bitcode.h"
 
 enum {
 	BOUNDARY_BYTES = 16
@@ -221,19 +223,44 @@ static struct ts_error *send_companions(const struct sharing *sharing)
 	return err;
 }
 
-struct ts_error *ts_binary_share(struct ts_client *client, const char *path,
-				 enum ts_lifetime lifetime, struct ts_binary *binary)
+static struct ts_error *check_format(const struct ts_local_file *file, unsigned flags)
+{
+	char magic[SARMAG];
+	if ((flags & TS_SHARE_BITCODE) && ts_is_bitcode(file->fd))
+		return NULL;
+	if (pread(file->fd, magic, SARMAG, 0) == SARMAG && memcmp(magic, ARMAG, SARMAG) == 0)
+		return ts_error_format(
+			TS_ERROR_NOT_ELF,
+			"%s is not an ELF file but an archive; take its members out with `ar x`",
+			file->name);
+	return ts_check_elf(file->fd, file->name);
+}
+
+static struct ts_error *share(struct ts_client *client, const char *path, enum ts_lifetime lifetime,
+			      unsigned flags, struct ts_binary *binary)
 {
 	ts_binary_deinit(binary);
 	struct sharing sharing = { .client = client, .lifetime = lifetime, .binary = binary };
 	struct ts_error *err = ts_local_file_open(path, &sharing.file);
 	if (err)
 		return err;
-	if (!(err = ts_check_elf(sharing.file.fd, path)) && !(err = ensure_stored(&sharing)) &&
-	    json_array_size(wants_of(binary)))
+	if (!(err = check_format(&sharing.file, flags)) && !(err = ensure_stored(&sharing)) &&
+	    !(flags & TS_SHARE_ALONE) && json_array_size(wants_of(binary)))
 		err = send_companions(&sharing);
 	ts_local_file_close(&sharing.file);
 	return err;
+}
+
+struct ts_error *ts_binary_share(struct ts_client *client, const char *path,
+				 enum ts_lifetime lifetime, struct ts_binary *binary)
+{
+	return share(client, path, lifetime, 0, binary);
+}
+
+struct ts_error *ts_binary_share_as(struct ts_client *client, const char *path, unsigned flags,
+				    struct ts_binary *binary)
+{
+	return share(client, path, TS_AS_CACHE, flags, binary);
 }
 
 struct ts_error *ts_binary_refresh(struct ts_client *client, struct ts_binary *binary)

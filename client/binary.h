@@ -26,6 +26,15 @@ void ts_binary_deinit(struct ts_binary *binary);
 ts_must_check struct ts_error *ts_binary_share(struct ts_client *client, const char *path,
 					       enum ts_lifetime lifetime, struct ts_binary *binary);
 
+enum ts_sharing_flags {
+	TS_SHARE_BITCODE = 1 << 0, /* LLVM bitcode passes as well as ELF. */
+	TS_SHARE_ALONE = 1 << 1,   /* No companions are looked for. */
+};
+
+/** The same, as cache, in the way that those @p flags say. */
+ts_must_check struct ts_error *ts_binary_share_as(struct ts_client *client, const char *path,
+						  unsigned flags, struct ts_binary *binary);
+
 /** Ask for the description again, since other files may have added to it. */
 ts_must_check struct ts_error *ts_binary_refresh(struct ts_client *client,
 						 struct ts_binary *binary);

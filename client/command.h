@@ -8,6 +8,8 @@
 #define TS_COMMANDS(X)                                                                             \
 	X(lookup)                                                                                  \
 	X(symbolize)                                                                               \
+	X(symbols)                                                                                 \
+	X(fdata)                                                                                   \
 	X(upload)                                                                                  \
 	X(status)                                                                                  \
 	X(stop)

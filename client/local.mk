@@ -3,6 +3,7 @@ noinst_LIBRARIES += libclient.a
 libclient_a_SOURCES = \
 	client/arguments.c client/arguments.h \
 	client/binary.c client/binary.h \
+	client/binary_job.c client/binary_job.h \
 	client/client.c client/client.h \
 	client/command.c client/command.h \
 	client/companion_ids.c client/companion_ids.h \
@@ -30,8 +31,10 @@ bin_PROGRAMS += tracesymc
 tracesymc_LDADD = $(client_libs)
 tracesymc_DEPENDENCIES = libclient.a libcommon.a
 tracesymc_SOURCES = client/main.c
+tracesymc_SOURCES += client/commands/fdata.c
 tracesymc_SOURCES += client/commands/lookup.c
 tracesymc_SOURCES += client/commands/status.c
 tracesymc_SOURCES += client/commands/stop.c
 tracesymc_SOURCES += client/commands/symbolize.c
+tracesymc_SOURCES += client/commands/symbols.c
 tracesymc_SOURCES += client/commands/upload.c

@@ -32,6 +32,7 @@
 	X(BAD_TRACE, "bad_trace", 422)                                                             \
 	X(MISMATCH, "mismatch", 422)                                                               \
 	X(UNBOUND, "unbound_module", 422)                                                          \
+	X(UNDEFINED_SYMBOL, "undefined_symbol", 422)                                               \
 	X(INTERNAL, "internal", 500)                                                               \
 	X(DAMAGED, "damaged_store", 500)                                                           \
 	X(PENDING, "pending", 503)                                                                 \

@@ -1,5 +1,6 @@
 noinst_LIBRARIES += libcommon.a
 libcommon_a_SOURCES = \
+	common/bitcode.h \
 	common/buffer.c common/buffer.h \
 	common/cleanup.h \
 	common/clock.h \

@@ -13,6 +13,7 @@ libdaemon_a_SOURCES = \
 	daemon/job/binaries.c \
 	daemon/job/binding.c daemon/job/binding.h \
 	daemon/job/fit.c daemon/job/fit.h \
+	daemon/job/fdata.c \
 	daemon/job/jobs.h \
 	daemon/job/lookup.c \
 	daemon/job/module.c daemon/job/module.h \
@@ -22,16 +23,21 @@ libdaemon_a_SOURCES = \
 	daemon/job/status.c \
 	daemon/job/stored_files.c daemon/job/stored_files.h \
 	daemon/job/symbolize.c \
+	daemon/job/symbols.c \
 	daemon/job/trace_job.c daemon/job/trace_job.h \
 	daemon/job/traces.c daemon/job/traces.h \
 	daemon/report/calls.c daemon/report/calls.h \
 	daemon/report/calls_folded.c \
 	daemon/report/calls_list.c \
+	daemon/report/fdata.c daemon/report/fdata.h \
 	daemon/report/folded.c daemon/report/folded.h \
 	daemon/report/frames.c daemon/report/frames.h \
 	daemon/report/patterns.c daemon/report/patterns.h \
 	daemon/report/sites.c daemon/report/sites.h \
+	daemon/report/symbols.c daemon/report/symbols.h \
+	daemon/report/symbols_select.c \
 	daemon/resolve/add.c \
+	daemon/resolve/bolt_names.c daemon/resolve/bolt_names.h \
 	daemon/resolve/child.c daemon/resolve/child.h \
 	daemon/resolve/debuginfod.c daemon/resolve/debuginfod.h \
 	daemon/resolve/facts.c daemon/resolve/facts.h \
@@ -57,6 +63,7 @@ libdaemon_a_SOURCES = \
 	daemon/trace/calltree.c \
 	daemon/trace/chromium.c \
 	daemon/trace/cygprofile.c \
+	daemon/trace/fdata.c daemon/trace/fdata.h \
 	daemon/trace/lines.c daemon/trace/lines.h \
 	daemon/trace/mappings.c daemon/trace/mappings.h \
 	daemon/trace/trace.c daemon/trace/trace.h \

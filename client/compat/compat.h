@@ -10,7 +10,7 @@
 
 #include "client/command.h"
 
-#define TS_DROP_INS(X)
+#define TS_DROP_INS(X) X(link_fdata)
 
 #define X(name) extern const struct ts_command ts_##name##_drop_in;
 TS_DROP_INS(X)

@@ -3,12 +3,15 @@ pkglibexec_PROGRAMS += tracesym-compat
 tracesym_compat_LDADD = $(client_libs)
 tracesym_compat_DEPENDENCIES = libclient.a libcommon.a
 tracesym_compat_SOURCES = client/compat/main.c client/compat/compat.h
+tracesym_compat_SOURCES += client/compat/link_fdata.c
 
 # A launcher finds tracesym-compat one folder up, so the build tree has a compat/ too.
 compatdir = $(pkglibexecdir)/compat
 compat_SCRIPTS =
 compat_SCRIPTS += compat/ftrace.py
+compat_SCRIPTS += compat/link_fdata.py
 compat_SCRIPTS += compat/symbolize.py
+dist_compat_SCRIPTS = client/compat/symbol_extractor.py
 CLEANFILES += $(compat_SCRIPTS)
 EXTRA_DIST += client/compat/launcher.py.in
 

@@ -5,11 +5,13 @@
 static const struct ts_route routes[] = {
 	{ "POST", "/v1/lookup", ts_lookup, TS_BODY_TEXT, true },
 	{ "POST", "/v1/symbolize", ts_symbolize, TS_BODY_FILES, true },
+	{ "POST", "/v1/fdata", ts_fdata, TS_BODY_FILES, true },
 	{ "GET", "/v1/binaries", ts_list_binaries, TS_BODY_NONE, false },
 	{ "POST", "/v1/binaries", ts_upload_binary, TS_BODY_FILES, false },
 	{ "GET", "/v1/binaries/{id}", ts_describe_binary, TS_BODY_NONE, false },
 	{ "POST", "/v1/binaries/{id}", ts_add_companions, TS_BODY_FILES, false },
 	{ "DELETE", "/v1/binaries/{id}", ts_delete_binary, TS_BODY_NONE, false },
+	{ "GET", "/v1/binaries/{id}/symbols", ts_list_symbols, TS_BODY_NONE, true },
 	{ "POST", "/v1/traces", ts_upload_trace, TS_BODY_FILES, false },
 	{ "GET", "/v1/traces/{id}", ts_describe_trace, TS_BODY_NONE, false },
 	{ "DELETE", "/v1/traces/{id}", ts_delete_trace, TS_BODY_NONE, false },

@@ -66,6 +66,7 @@ struct ts_index_info {
 	bool big_endian;
 	bool dynamic_symbols_only; /* The symbols are those of .dynsym. */
 	size_t section_count, symbol_count, sled_count;
+	size_t stub_count; /* PLT stubs, which ts_index_symbol() numbers after the symbols. */
 };
 
 const struct ts_index_info *ts_index_info(const struct ts_index *index);

@@ -13,7 +13,7 @@
  * Ids are lower-case hex. Members that do not apply are left out.
  *
  *   kind            "program" (it holds its code, stripped or not), "debug" (its code sections are
- *                   NOBITS), "dwz" or "dwo" (a .dwo or .dwp file)
+ *                   NOBITS), "dwz", "dwo" (a .dwo or .dwp file) or "bitcode" (LLVM's)
  *   build_id        for a DWARF 5 supplementary file, its checksum
  *   has             of "symbols", "lines", "inlines" and "xray", what this file itself gives
  *   symbol_table    "full" (.symtab), "mini" (.gnu_debugdata) or "dynamic": the best that it has

@@ -58,6 +58,7 @@ struct ts_error *ts_index_create(struct ts_index_image *image, struct ts_index *
 		.dynamic_symbols_only = footer->dynamic_symbols_only,
 		.section_count = footer->tables[TS_TABLE_SECTIONS].count,
 		.symbol_count = footer->listed_symbols,
+		.stub_count = footer->tables[TS_TABLE_SYMBOLS].count - footer->listed_symbols,
 		.sled_count = footer->tables[TS_TABLE_SLEDS].count,
 	};
 	*ret = ts_steal(index);

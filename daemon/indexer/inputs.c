@@ -4,6 +4,9 @@
 #include <fcntl.h>
 #include <sys/socket.h>
 
+#include "common/bitcode.h"
+#include "daemon/indexer/bitcode/object.h"
+
 void ts_inputs_deinit(struct ts_inputs *inputs)
 {
 	ts_elf_destroy(inputs->program);
@@ -32,7 +35,8 @@ static struct ts_error *add(struct ts_inputs *inputs, struct ts_text role, int f
 		return ts_error_format(TS_ERROR_BAD_REQUEST,
 				       "the role '%.*s' is unknown or repeated",
 				       TS_TEXT_EXCERPT(role));
-	struct ts_error *err = ts_elf_open(fd, place);
+	struct ts_error *err =
+		ts_is_bitcode(fd) ? ts_bitcode_open(fd, place) : ts_elf_open(fd, place);
 	return place == &inputs->program
 		       ? err
 		       : ts_error_prefix(err, "the %.*s file", TS_TEXT_ARGS(role));

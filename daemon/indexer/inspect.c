@@ -84,6 +84,8 @@ static struct ts_error *find_shared_file(struct inspection *inspection)
 static const char *kind_of(const struct inspection *inspection)
 {
 	const struct ts_elf *elf = inspection->elf;
+	if (elf->is_bitcode)
+		return "bitcode";
 	bool loads = false, split = false;
 	ts_vector_for_each (section, &elf->sections) {
 		loads |= (section->header.sh_flags & SHF_ALLOC) && section->header.sh_size &&

@@ -9,6 +9,9 @@ indexer_libs = $(DEMANGLER_LIBS) $(INDEXER_LIBS) $(ZSTD_LIBS)
 
 noinst_LIBRARIES += libindexer.a
 libindexer_a_SOURCES = \
+	daemon/indexer/bitcode/names.c daemon/indexer/bitcode/names.h \
+	daemon/indexer/bitcode/object.c daemon/indexer/bitcode/object.h \
+	daemon/indexer/bitcode/stream.c daemon/indexer/bitcode/stream.h \
 	daemon/indexer/build.c daemon/indexer/build.h \
 	daemon/indexer/damage.c daemon/indexer/damage.h \
 	daemon/indexer/demangle.c daemon/indexer/demangle.h \

@@ -213,7 +213,7 @@ static struct ts_error *bind_module(const struct binder *binder, const struct ts
 		err = ts_steal(opened->failure);
 	if (!err && opened->binary.index && module->locations == TS_LOCATION_TEXT_OFFSET)
 		err = ts_find_start_of_text(opened->binary.index, &binding->origin);
-	if (!err)
+	if (!err && (opened->failure || !job->type->needs_no_lines))
 		ts_module_warn(opened, module->name, &job->reply->warnings);
 	return ts_error_prefix(err, "%s", module->name);
 }

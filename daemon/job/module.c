@@ -1,10 +1,18 @@
 #include "daemon/job/module.h"
 
+#include "daemon/resolve/facts.h"
+
 void ts_module_open(struct ts_module *module, const struct ts_request *request, const char *id,
 		    int64_t deadline)
 {
 	module->failure = ts_binary_open(&module->binary, request->service->resolver,
 					 request->caller.space, id, deadline);
+	if (module->failure || !ts_facts_is_kind(module->binary.plan->named->facts, "bitcode"))
+		return;
+	module->binary.index = NULL;
+	module->failure = ts_error_format(
+		TS_ERROR_NOT_ELF,
+		"it is LLVM bitcode, which has no addresses; give the linked program");
 }
 
 void ts_module_close(struct ts_module *module)

@@ -33,6 +33,7 @@ struct ts_trace_job_type {
 	const char *name;
 	size_t max_traces;
 	bool fails_on_missing; /* The default of `on_missing`. */
+	bool needs_no_lines;   /* So a lack of debug information deserves no warning. */
 };
 
 struct ts_trace_job {

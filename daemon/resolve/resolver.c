@@ -158,7 +158,8 @@ static struct ts_error *load_index(struct ts_resolver *resolver, struct ts_binar
 {
 	static const struct ts_task_type indexing = { run_indexing, release_plan };
 	struct ts_plan *plan = binary->plan;
-	if (!ts_facts_stands_alone(plan->named->facts))
+	if (!ts_facts_stands_alone(plan->named->facts) &&
+	    !ts_facts_is_kind(plan->named->facts, "bitcode"))
 		return ts_error_format(TS_ERROR_BAD_BINARY,
 				       "it is only a part of a program's debug information (%s); "
 				       "name the program instead",

@@ -106,6 +106,7 @@ struct ts_trace_format {
 };
 
 extern const struct ts_trace_format ts_calltree_format, ts_chromium_format, ts_cygprofile_format;
+extern const struct ts_trace_format ts_fdata_format;
 extern const struct ts_trace_format ts_ftrace_py_format, ts_symbolize_py_format;
 
 /** Check the trace in @p fd, which it takes over in any case. A NULL @p kind is detected. */

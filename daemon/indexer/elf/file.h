@@ -23,6 +23,7 @@ struct ts_elf {
 	const unsigned char *data;
 	size_t size;
 	bool mapped;
+	bool is_bitcode; /* It only stands in for a file of LLVM bitcode. */
 	Elf *handle;
 	GElf_Ehdr header;
 	bool big_endian;

@@ -1,0 +1,48 @@
+#include "client/binary_job.h"
+#include "client/command.h"
+#include "client/companion_paths.h"
+
+#define JOB .traits = TS_FLAG_JOB
+/* clang-format off */
+static const struct ts_flag flags[] = {
+	{ "exe", 'e', "FILE", .help = "the binary that the profile is for" },
+	{ "build-id", 0, "ID", .help = "a stored binary instead" },
+	{ "prefix", 0, "PREFIX", "read the lines that begin with '# PREFIX: ' (FDATA)", JOB },
+	{ "no-lbr", 0, NULL, "begin with the line no_lbr, as samples must", JOB },
+	{ "no-redefine", 0, NULL, "of symbols with one name, use the first", JOB },
+	{ "on-missing", 0, "fail|continue", "continue drops records with unknown symbols", JOB },
+	{ "format", 0, "text|json", "text is what BOLT reads", JOB },
+	{ 0 },
+};
+/* clang-format on */
+
+static struct ts_error *run(struct ts_client *client)
+{
+	const struct ts_arguments *arguments = &client->arguments;
+	ts_cleanup(ts_local_file_close) struct ts_local_file input = { 0 };
+	struct ts_error *err = ts_local_file_open_input(arguments->operands[0], &input);
+	return err ? err
+		   : ts_fdata_job_run(client, ts_arguments_get(arguments, "exe", NULL), &input);
+}
+
+const struct ts_command ts_fdata_command = {
+	.name = "fdata",
+	.usage = "(-e FILE | --build-id ID) INPUT",
+	.summary = "make a BOLT profile from directives in a source file",
+	.description =
+		"Prints the records that follow '# FDATA: ' or '// FDATA: ' in INPUT ('-' is\n"
+		"stdin), with the offset or address of each #name#. A record is one of:\n"
+		"\n"
+		"  1 main #call# 1 parse 0 MISPREDICTIONS COUNT    a branch\n"
+		"  1 main #loop# COUNT                             a sample, for --no-lbr\n"
+		"  B #call# #parse# COUNT MISPREDICTIONS           pre-aggregated\n"
+		"\n"
+		"A static function is written NAME/FILE/N, as in parse/main.c/1.\n",
+	.examples = "  tracesymc fdata -e app -o app.fdata app.s\n"
+		    "  tracesymc fdata -e app --prefix SAMPLES --no-lbr app.s\n",
+	.flags = { flags, ts_companion_flags, ts_client_flags },
+	.operand = "INPUT",
+	.min_operands = 1,
+	.max_operands = 1,
+	.run = run,
+};
