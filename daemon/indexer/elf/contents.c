@@ -8,10 +8,10 @@
 #include "common/buffer.h"
 
 enum method {
-	STORED,
+	STORED = 0,
 	ZLIB = ELFCOMPRESS_ZLIB,
-	ZSTD, /* ELFCOMPRESS_ZSTD, which older headers lack. */
-	UNKNOWN,
+	ZSTD = 2, /* ELFCOMPRESS_ZSTD, which older headers lack. */
+	UNKNOWN = 3,
 };
 
 enum {
