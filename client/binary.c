@@ -130,7 +130,8 @@ static struct ts_error *ensure_stored(const struct sharing *sharing)
 	}
 	if ((err = describe(sharing)))
 		return err;
-	bool is_data = json_is_true(json_object_get(binary->description, "keep"));
+	bool is_data = json_is_true(json_object_get(binary->description, "keep")) &&
+		       !json_object_get(binary->description, "conflict");
 	return binary->description && (is_data || sharing->lifetime == TS_AS_CACHE)
 		       ? NULL
 		       : upload(sharing);
@@ -201,19 +202,27 @@ static struct ts_error *send_batch(const struct sharing *sharing,
 	return err;
 }
 
-static const json_t *wants_of(const struct ts_binary *binary)
+/* The companions that are missing, and those that the daemon matched by their id alone. */
+static json_t *wants_of(const struct ts_binary *binary)
 {
-	return json_object_get(binary->description, "wants");
+	json_t *wants = json_array();
+	json_array_extend(wants, json_object_get(binary->description, "wants"));
+	json_array_extend(wants, json_object_get(binary->description, "unconfirmed"));
+	return wants;
 }
 
 static struct ts_error *send_companions(const struct sharing *sharing)
 {
+	ts_cleanup_json json_t *first_wants = wants_of(sharing->binary);
+	if (!json_array_size(first_wants))
+		return first_wants ? NULL : &ts_enomem;
 	ts_cleanup(ts_companion_search_deinit) struct ts_companion_search search = { 0 };
 	struct ts_error *err =
 		ts_companion_search_init(&search, &sharing->client->arguments, &sharing->file);
 	while (!err) {
 		ts_cleanup(ts_companion_batch_deinit) struct ts_companion_batch batch = { 0 };
-		err = ts_companion_search_next(&search, wants_of(sharing->binary), &batch);
+		ts_cleanup_json json_t *wants = wants_of(sharing->binary);
+		err = wants ? ts_companion_search_next(&search, wants, &batch) : &ts_enomem;
 		if (err || !batch.count)
 			break;
 		err = send_batch(sharing, &batch);
@@ -229,8 +238,7 @@ struct ts_error *ts_binary_share(struct ts_client *client, const char *path,
 	struct ts_error *err = ts_local_file_open(path, &sharing.file);
 	if (err)
 		return err;
-	if (!(err = ts_check_elf(sharing.file.fd, path)) && !(err = ensure_stored(&sharing)) &&
-	    json_array_size(wants_of(binary)))
+	if (!(err = ts_check_elf(sharing.file.fd, path)) && !(err = ensure_stored(&sharing)))
 		err = send_companions(&sharing);
 	ts_local_file_close(&sharing.file);
 	return err;

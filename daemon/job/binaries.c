@@ -9,14 +9,39 @@ enum {
 	MAX_PAGE_SIZE = 1000
 };
 
-static void write_file(struct ts_json *json, const struct ts_file *file)
+static void write_file(struct ts_json *json, const struct ts_file *file, bool keep)
 {
 	ts_json_string(json, "build_id", ts_json_member(file->facts, "build_id"));
 	ts_json_string(json, "digest", file->digest.text);
 	ts_json_string(json, "name", file->name);
 	ts_json_number(json, "size", file->size);
 	ts_json_string(json, "kind", ts_json_member(file->facts, "kind"));
-	ts_json_bool(json, "keep", file->keep);
+	ts_json_bool(json, "keep", keep);
+	if (file->conflicting)
+		ts_json_bool(json, "conflict", true);
+}
+
+static void write_wants(struct ts_json *json, const char *key, const struct ts_want_vector *wants)
+{
+	ts_json_begin_array(json, key);
+	ts_vector_for_each (want, wants) {
+		ts_json_begin_object(json, NULL);
+		ts_json_string(json, "role", want->role);
+		ts_json_string(json, "name", want->name);
+		ts_json_string(json, "id", want->id);
+		if (want->crc32)
+			ts_json_string(json, "crc32", want->crc32);
+		ts_json_end_object(json);
+	}
+	ts_json_end_array(json);
+}
+
+static bool is_kept_whole(const struct ts_plan *plan)
+{
+	ts_vector_for_each (file, &plan->files)
+		if ((*file)->own && !(*file)->keep)
+			return false;
+	return plan->named->keep;
 }
 
 static struct ts_error *describe(struct ts_reply *reply, const struct ts_plan *plan,
@@ -26,23 +51,14 @@ static struct ts_error *describe(struct ts_reply *reply, const struct ts_plan *p
 	struct ts_json json = ts_reply_begin_json(reply);
 	if (status)
 		ts_json_string(&json, "status", status);
-	write_file(&json, plan->named);
+	write_file(&json, plan->named, is_kept_whole(plan));
 	ts_json_begin_array(&json, "has");
 	for (size_t i = 0; i < TS_ARRAY_SIZE(features); i++)
 		if (ts_plan_has(plan, features[i]))
 			ts_json_string(&json, NULL, features[i]);
 	ts_json_end_array(&json);
-	ts_json_begin_array(&json, "wants");
-	ts_vector_for_each (want, &plan->wants) {
-		ts_json_begin_object(&json, NULL);
-		ts_json_string(&json, "role", want->role);
-		ts_json_string(&json, "name", want->name);
-		ts_json_string(&json, "id", want->id);
-		if (want->crc32)
-			ts_json_string(&json, "crc32", want->crc32);
-		ts_json_end_object(&json);
-	}
-	ts_json_end_array(&json);
+	write_wants(&json, "wants", &plan->wants);
+	write_wants(&json, "unconfirmed", &plan->unconfirmed);
 	ts_warnings_merge(&reply->warnings, NULL, &plan->warnings);
 	ts_warnings_write_json(&reply->warnings, &json);
 	return ts_reply_end_json(reply, &json);
@@ -116,13 +132,25 @@ static struct ts_error *add_companions(const struct upload *upload, const char *
 	return NULL;
 }
 
+/* Data must not depend on companions that an earlier job left in the cache. */
+static struct ts_error *keep_companions(const struct upload *upload, const char *id)
+{
+	ts_cleanup(ts_plan_releasep) struct ts_plan *plan = NULL;
+	struct ts_error *err = find_plan(upload, id, &plan);
+	for (size_t i = 0; !err && i < plan->files.size; i++)
+		if (plan->files.data[i]->own && !plan->files.data[i]->keep)
+			err = ts_catalog_keep(upload->request->service->store, plan->files.data[i]);
+	return err;
+}
+
 static struct ts_error *index_and_describe(const struct upload *upload, const char *id)
 {
 	const struct ts_request *request = upload->request;
 	struct ts_reply *reply = upload->reply;
 	ts_cleanup(ts_plan_releasep) struct ts_plan *plan = NULL;
-	struct ts_error *err = find_plan(upload, id, &plan);
-	if (err || !upload->index || !ts_facts_stands_alone(plan->named->facts))
+	struct ts_error *err = upload->keep ? keep_companions(upload, id) : NULL;
+	if (err || (err = find_plan(upload, id, &plan)) || !upload->index ||
+	    !ts_facts_stands_alone(plan->named->facts))
 		return err ? err : describe(reply, plan, "ok");
 
 	ts_cleanup(ts_binary_close) struct ts_binary binary;
@@ -208,7 +236,7 @@ struct ts_error *ts_list_binaries(struct ts_request *request, struct ts_reply *r
 	ts_json_begin_array(&json, "binaries");
 	for (size_t i = 0; i < files.size && i < limit; i++) {
 		ts_json_begin_object(&json, NULL);
-		write_file(&json, files.data[i]);
+		write_file(&json, files.data[i], files.data[i]->keep);
 		ts_json_end_object(&json);
 	}
 	ts_json_end_array(&json);

@@ -48,17 +48,6 @@ static struct ts_error *find_conflict(struct ts_store *store, const char *space,
 	return err;
 }
 
-static bool collect_keys(const json_t *facts, const struct ts_plan *owner,
-			 struct ts_string_set *keys)
-{
-	if (owner && ts_facts_stands_alone(facts)) {
-		struct ts_key key = ts_key_of("companion-of", owner->named->digest.text);
-		if (ts_string_set_add(keys, ts_text_of(key.text)) == TS_NOT_FOUND)
-			return false;
-	}
-	return ts_facts_keys(facts, keys);
-}
-
 struct ts_error *ts_resolver_add(struct ts_resolver *resolver, struct ts_spool *spool,
 				 const struct ts_upload *upload)
 {
@@ -68,7 +57,8 @@ struct ts_error *ts_resolver_add(struct ts_resolver *resolver, struct ts_spool *
 	if ((err = learn_facts(resolver, spool, upload->space, &facts)) ||
 	    (err = check_expectations(facts, upload)))
 		return err;
-	if (!collect_keys(facts, upload->companion_of, &keys))
+	if (upload->companion_of ? !ts_plan_companion_keys(upload->companion_of, facts, &keys)
+				 : !ts_facts_keys(facts, &keys))
 		return &ts_enomem;
 	/* The catalog syncs it too, but then other uploads would wait behind the lock. */
 	if (upload->keep && fsync(spool->fd) < 0)

@@ -14,7 +14,7 @@ static const char *debuglink_checksum(const json_t *facts)
 	return ts_json_member(json_object_get(facts, "debuglink"), "crc32");
 }
 
-static bool add_key(struct ts_string_set *keys, const char *prefix, const char *value)
+bool ts_keys_add(struct ts_string_set *keys, const char *prefix, const char *value)
 {
 	return !value ||
 	       ts_string_set_add(keys, ts_text_of(ts_key_of(prefix, value).text)) != TS_NOT_FOUND;
@@ -25,11 +25,11 @@ bool ts_facts_keys(const json_t *facts, struct ts_string_set *keys)
 	size_t i;
 	const json_t *id;
 	json_array_foreach (json_object_get(facts, "dwo_ids"), i, id)
-		if (!add_key(keys, "dwo", json_string_value(id)))
+		if (!ts_keys_add(keys, "dwo", json_string_value(id)))
 			return false;
-	return add_key(keys, "build-id", ts_json_member(facts, "build_id")) &&
-	       add_key(keys, "crc32", ts_json_member(facts, "crc32")) &&
-	       add_key(keys, "debuglink", debuglink_checksum(facts));
+	return ts_keys_add(keys, "build-id", ts_json_member(facts, "build_id")) &&
+	       ts_keys_add(keys, "crc32", ts_json_member(facts, "crc32")) &&
+	       ts_keys_add(keys, "debuglink", debuglink_checksum(facts));
 }
 
 static bool equal(const char *a, const char *b)

@@ -12,6 +12,8 @@ struct ts_key {
 };
 
 struct ts_key ts_key_of(const char *prefix, const char *value);
+/** Adds nothing for a NULL @p value. False: out of memory. */
+ts_must_check bool ts_keys_add(struct ts_string_set *keys, const char *prefix, const char *value);
 /** Add the keys under which other files look for this one. False: out of memory. */
 ts_must_check bool ts_facts_keys(const json_t *facts, struct ts_string_set *keys);
 

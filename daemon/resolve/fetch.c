@@ -22,6 +22,7 @@ struct fetch {
 	struct ts_resolver *resolver;
 	char *space, *id;
 	struct ts_error *first_error;
+	const struct ts_plan *owner; /* Of the files that are being imported by name. */
 	bool added;
 };
 
@@ -36,9 +37,9 @@ static void note_outcome(struct fetch *fetch, struct ts_error *err)
 }
 
 static struct ts_error *add_shared(struct ts_resolver *resolver, struct ts_spool *spool,
-				   const char *name, const char *build_id)
+				   struct ts_upload upload)
 {
-	struct ts_upload upload = { .space = TS_SHARED_SPACE, .name = name, .build_id = build_id };
+	upload.space = TS_SHARED_SPACE;
 	struct ts_error *err = ts_resolver_add(resolver, spool, &upload);
 	if (!err || err->code != TS_ERROR_CONFLICT)
 		return err;
@@ -78,17 +79,22 @@ static void import_file(void *context, const char *path, struct ts_import_record
 {
 	struct fetch *fetch = context;
 	struct ts_resolver *resolver = fetch->resolver;
-	if (record->unusable || is_stored(resolver->store, &record->digest))
+	struct ts_digest owner =
+		fetch->owner ? fetch->owner->program->digest : (struct ts_digest){ "" };
+	if (strcmp(record->owner.text, owner.text) == 0 &&
+	    (record->refused || is_stored(resolver->store, &record->digest)))
 		return;
+	struct ts_upload upload = { .name = basename(path), .companion_of = fetch->owner };
 	ts_cleanup(ts_spool_destroyp) struct ts_spool *spool = NULL;
 	struct ts_error *err;
 	if (!(err = ts_spool_create(resolver->store, &spool)) &&
 	    !(err = copy_file(path, resolver->settings->max_file_size, spool)) &&
-	    !(err = add_shared(resolver, spool, basename(path), NULL)))
+	    !(err = add_shared(resolver, spool, upload)))
 		record->digest = spool->digest;
+	record->owner = owner;
 	/* Such a file stays bad until it changes, which is no reason to tell callers to retry. */
-	record->unusable = err && ts_error_code_status(err->code) < 500;
-	if (record->unusable)
+	record->refused = err && ts_error_code_status(err->code) < 500;
+	if (record->refused)
 		ts_log_error(ts_error_prefix(err, "ignoring %s", path));
 	else
 		note_outcome(fetch, ts_error_prefix(err, "%s in a symbol path", basename(path)));
@@ -96,7 +102,7 @@ static void import_file(void *context, const char *path, struct ts_import_record
 
 static struct ts_error *accept_download(void *context, struct ts_spool *spool, const char *build_id)
 {
-	return add_shared(context, spool, NULL, build_id);
+	return add_shared(context, spool, (struct ts_upload){ .build_id = build_id });
 }
 
 static void download(struct fetch *fetch, const char *build_id, const char *artifact)
@@ -106,19 +112,21 @@ static void download(struct fetch *fetch, const char *build_id, const char *arti
 						   artifact, accept_download, resolver));
 }
 
-static void import_named(struct fetch *fetch, const char *name)
+static void import_named(struct fetch *fetch, const struct ts_plan *owner, const char *name)
 {
+	fetch->owner = owner;
 	ts_symbol_paths_visit(fetch->resolver->symbol_paths, ts_key_of("name", basename(name)).text,
 			      import_file, fetch);
 }
 
 static void import_build(struct fetch *fetch, const char *build_id)
 {
+	fetch->owner = NULL;
 	ts_symbol_paths_visit(fetch->resolver->symbol_paths, ts_key_of("build-id", build_id).text,
 			      import_file, fetch);
 }
 
-/* Names only suggest files here. A plan takes one if its id or checksum is right. */
+/* Names only suggest files here. One is taken if its id or checksum is right. */
 static void import_wants(struct fetch *fetch, const struct ts_plan *plan)
 {
 	bool wants_units = false;
@@ -127,12 +135,12 @@ static void import_wants(struct fetch *fetch, const struct ts_plan *plan)
 		wants_units |= is_unit;
 		if (want->id && !is_unit)
 			import_build(fetch, want->id);
-		import_named(fetch, want->name);
+		import_named(fetch, plan, want->name);
 	}
 	for (size_t i = 0; wants_units && i < plan->files.size && i < 2; i++) {
 		char package[sizeof(struct ts_id)];
 		snprintf(package, sizeof(package), "%s.dwp", plan->files.data[i]->name);
-		import_named(fetch, package);
+		import_named(fetch, plan, package);
 	}
 }
 

@@ -104,12 +104,9 @@ static void trim(struct ts_memory_cache *cache)
 
 static struct ts_error *discard_if_damaged(struct entry *entry, struct ts_error *err)
 {
-	if (!err || err->code != TS_ERROR_DAMAGED)
-		return err;
-	ts_log_error(err);
-	ts_log_error(ts_stored_index_discard(entry->loaded.stored));
-	return ts_error_format(TS_ERROR_UNAVAILABLE,
-			       "a stored index was damaged and will be made anew; try again");
+	if (err && err->code == TS_ERROR_DAMAGED)
+		ts_log_error(ts_stored_index_discard(entry->loaded.stored));
+	return err;
 }
 
 static struct ts_error *load_block(struct ts_index_image *image, size_t block)

@@ -19,7 +19,8 @@ ts_must_check struct ts_error *ts_memory_cache_create(struct ts_store *store, ui
 /** Accepts NULL. */
 void ts_memory_cache_destroy(struct ts_memory_cache *cache);
 
-/** Hold the index with that key. Sets @p ret to NULL if none is stored. */
+/** Hold the index with that key. Sets @p ret to NULL if none is stored. An index that turns out to
+ * be damaged, now or at a later read, leaves the store. */
 ts_must_check struct ts_error *ts_memory_cache_acquire(struct ts_memory_cache *cache,
 						       const struct ts_digest *key,
 						       struct ts_loaded_index **ret);

@@ -13,7 +13,7 @@ struct planner {
 	struct ts_store *store;
 	const char *space;
 	struct ts_plan *plan;
-	bool debug_is_certain;
+	bool by_digest, debug_is_certain;
 };
 
 static struct ts_error *find(const struct planner *planner, const char *prefix, const char *value,
@@ -125,16 +125,21 @@ static struct ts_error *choose_debug(struct planner *planner)
 	return adopt(plan, best, &plan->debug);
 }
 
-static const json_t *dwarf_facts(const struct ts_plan *plan)
+static const struct ts_file *dwarf_file(const struct ts_plan *plan)
 {
-	return (plan->debug ? plan->debug : plan->program)->facts;
+	return plan->debug ? plan->debug : plan->program;
 }
 
-static struct ts_error *add_want(struct ts_plan *plan, const char *role, const json_t *link)
+static const json_t *dwarf_facts(const struct ts_plan *plan)
+{
+	return dwarf_file(plan)->facts;
+}
+
+static struct ts_error *add_want(struct ts_want_vector *wants, const char *role, const json_t *link)
 {
 	const char *name = ts_json_member(link, "name");
 	struct ts_want want = { role, name ? name : "", ts_json_member(link, "id"), NULL };
-	return ts_want_vector_append(&plan->wants, want) ? NULL : &ts_enomem;
+	return ts_want_vector_append(wants, want) ? NULL : &ts_enomem;
 }
 
 static struct ts_error *want_debug(const struct planner *planner)
@@ -163,7 +168,8 @@ static struct ts_error *want_debug(const struct planner *planner)
 			lack, want.name);
 	else
 		ts_warn(&plan->warnings, "it has %s; build with -g and do not strip it", lack);
-	return !want.name || ts_want_vector_append(&plan->wants, want) ? NULL : &ts_enomem;
+	struct ts_want_vector *wants = has_lines ? &plan->unconfirmed : &plan->wants;
+	return !want.name || ts_want_vector_append(wants, want) ? NULL : &ts_enomem;
 }
 
 static struct ts_error *choose_dwz(const struct planner *planner)
@@ -176,41 +182,71 @@ static struct ts_error *choose_dwz(const struct planner *planner)
 	struct ts_error *err = find(planner, "build-id", ts_json_member(link, "id"), &files);
 	if (err || files.size)
 		return err ? err : adopt(plan, &files.data[0], &plan->dwz);
-	if (!(err = add_want(plan, "dwz", link)))
+	if (!(err = add_want(&plan->wants, "dwz", link)))
 		ts_warn(&plan->warnings,
 			"its shared debug file %s is missing, so some names are unknown; supply it",
 			ts_vector_last(&plan->wants)->name);
 	return err;
 }
 
-/* A package holds many units: @p held spares the catalog a query for each. */
-static struct ts_error *choose_unit(const struct planner *planner, const json_t *unit,
+static bool holds(const struct ts_string_set *keys, const char *unit_id)
+{
+	return unit_id &&
+	       ts_string_set_find(keys, ts_text_of(ts_key_of("dwo", unit_id).text)) != TS_NOT_FOUND;
+}
+
+/* @p held gathers the units of the files so far, so that a package is taken only once. */
+static struct ts_error *adopt_units(struct ts_plan *plan, struct ts_file **file,
 				    struct ts_string_set *held)
 {
-	const char *id = ts_json_member(unit, "id");
-	if (!id || ts_string_set_find(held, ts_text_of(ts_key_of("dwo", id).text)) != TS_NOT_FOUND)
-		return NULL;
-	ts_cleanup(ts_files_deinit) struct ts_file_vector files = { 0 };
-	struct ts_error *err = find(planner, "dwo", id, &files);
-	if (err || !files.size)
-		return err ? err : add_want(planner->plan, "dwo", unit);
-	if (!ts_facts_keys(files.data[0]->facts, held))
+	size_t held_before = ts_string_set_size(held);
+	if (!ts_facts_keys((*file)->facts, held))
 		return &ts_enomem;
 	const struct ts_file *adopted;
-	return adopt(planner->plan, &files.data[0], &adopted);
+	return ts_string_set_size(held) > held_before ? adopt(plan, file, &adopted) : NULL;
+}
+
+/* clang keeps a DWO id when an edit only moves lines, so the files that were sent for this very
+ * binary come first, and those sent for another are never used. */
+static struct ts_error *choose_sent_units(const struct planner *planner, struct ts_string_set *held)
+{
+	struct ts_plan *plan = planner->plan;
+	ts_cleanup(ts_files_deinit) struct ts_file_vector files = { 0 };
+	struct ts_error *err = find(planner, "units-of", dwarf_file(plan)->digest.text, &files);
+	if (!err && !planner->by_digest)
+		err = find(planner, "units-of", plan->build_id, &files);
+	for (size_t i = 0; i < files.size && !err; i++)
+		err = adopt_units(plan, &files.data[i], held);
+	return err;
+}
+
+static struct ts_error *choose_unit_by_id(const struct planner *planner, const json_t *unit,
+					  struct ts_string_set *held)
+{
+	struct ts_plan *plan = planner->plan;
+	const char *id = ts_json_member(unit, "id");
+	if (!holds(held, id)) {
+		ts_cleanup(ts_files_deinit) struct ts_file_vector files = { 0 };
+		struct ts_error *err = find(planner, "dwo", id, &files);
+		if (err || (files.size && (err = adopt_units(plan, &files.data[0], held))))
+			return err;
+	}
+	return add_want(holds(held, id) ? &plan->unconfirmed : &plan->wants, "dwo", unit);
 }
 
 static struct ts_error *choose_units(const struct planner *planner)
 {
 	struct ts_plan *plan = planner->plan;
-	ts_cleanup(ts_string_set_deinit) struct ts_string_set held = { 0 };
+	const json_t *needed = json_object_get(dwarf_facts(plan), "needs_dwo"), *unit;
+	ts_cleanup(ts_string_set_deinit) struct ts_string_set sent = { 0 };
+	ts_cleanup(ts_string_set_deinit) struct ts_string_set found = { 0 };
 	size_t first_want = plan->wants.size, i;
-	const json_t *unit;
-	json_array_foreach (json_object_get(dwarf_facts(plan), "needs_dwo"), i, unit) {
-		struct ts_error *err = choose_unit(planner, unit, &held);
-		if (err)
-			return err;
-	}
+	struct ts_error *err = needed ? choose_sent_units(planner, &sent) : NULL;
+	json_array_foreach (needed, i, unit)
+		if (!err && !holds(&sent, ts_json_member(unit, "id")))
+			err = choose_unit_by_id(planner, unit, &found);
+	if (err)
+		return err;
 	size_t missing = plan->wants.size - first_want;
 	for (i = 0; i < missing && i < MAX_NAMED_MISSING_UNITS; i++)
 		ts_warn(&plan->warnings,
@@ -264,9 +300,9 @@ struct ts_error *ts_plan_create(struct ts_store *store, const char *space, const
 	if (!plan)
 		return &ts_enomem;
 	plan->references = 1;
-	struct planner planner = { store, space, plan, false };
-	struct ts_error *err = ts_id_is_digest(id) ? choose_by_digest(&planner, id)
-						   : choose_by_build_id(&planner, id);
+	struct planner planner = { store, space, plan, ts_id_is_digest(id), false };
+	struct ts_error *err = planner.by_digest ? choose_by_digest(&planner, id)
+						 : choose_by_build_id(&planner, id);
 	*ret = NULL;
 	if (err || !plan->named)
 		return err;
@@ -291,6 +327,7 @@ void ts_plan_release(struct ts_plan *plan)
 		return;
 	ts_files_deinit(&plan->files);
 	ts_want_vector_deinit(&plan->wants);
+	ts_want_vector_deinit(&plan->unconfirmed);
 	ts_warnings_deinit(&plan->warnings);
 	free(plan);
 }
@@ -317,13 +354,20 @@ static bool holds_needed_unit(const json_t *facts, const json_t *needed)
 		return false;
 	size_t i;
 	const json_t *unit;
-	json_array_foreach (needed, i, unit) {
-		const char *id = ts_json_member(unit, "id");
-		if (id && ts_string_set_find(&keys, ts_text_of(ts_key_of("dwo", id).text)) !=
-				  TS_NOT_FOUND)
+	json_array_foreach (needed, i, unit)
+		if (holds(&keys, ts_json_member(unit, "id")))
 			return true;
-	}
 	return false;
+}
+
+bool ts_plan_companion_keys(const struct ts_plan *plan, const json_t *facts,
+			    struct ts_string_set *keys)
+{
+	if (ts_facts_is_kind(facts, "dwo"))
+		return ts_keys_add(keys, "units-of", dwarf_file(plan)->digest.text) &&
+		       ts_keys_add(keys, "units-of", plan->build_id);
+	return ts_keys_add(keys, "companion-of", plan->named->digest.text) &&
+	       ts_facts_keys(facts, keys);
 }
 
 bool ts_plan_accepts(const struct ts_plan *plan, const json_t *facts)

@@ -28,6 +28,9 @@ struct ts_plan {
 	struct ts_digest key;			     /* Of the index. */
 
 	struct ts_want_vector wants;
+	/** Companions for which a file with the right id stands in. Ids can outlive a rebuild, so
+	 * the caller's own copy is still welcome. */
+	struct ts_want_vector unconfirmed;
 	/** How the answers are poorer or less certain than they could be. */
 	struct ts_warnings warnings;
 
@@ -47,6 +50,10 @@ TS_DEFINE_CLEANUP(struct ts_plan *, ts_plan_release)
 bool ts_plan_has(const struct ts_plan *plan, const char *feature);
 /** What a message calls the binary: its name, else its build-id, else its digest. */
 const char *ts_plan_label(const struct ts_plan *plan);
+/** Add the keys under which the plan will find a companion that was sent for it. False: out of
+ * memory. */
+ts_must_check bool ts_plan_companion_keys(const struct ts_plan *plan, const json_t *facts,
+					  struct ts_string_set *keys);
 /** Whether a file with these facts is a companion of the plan's binary. */
 bool ts_plan_accepts(const struct ts_plan *plan, const json_t *facts);
 

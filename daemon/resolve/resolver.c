@@ -3,6 +3,7 @@
 #include <sys/eventfd.h>
 
 #include "common/clock.h"
+#include "common/log.h"
 #include "daemon/resolve/debuginfod.h"
 #include "daemon/resolve/facts.h"
 #include "daemon/resolve/internal.h"
@@ -165,6 +166,8 @@ static struct ts_error *load_index(struct ts_resolver *resolver, struct ts_binar
 				       ts_json_member(plan->named->facts, "kind"));
 	struct ts_error *err =
 		ts_memory_cache_acquire(resolver->memory, &plan->key, &binary->loaded);
+	if (err && err->code == TS_ERROR_DAMAGED)
+		ts_log_error(ts_steal(err));
 	if (err || binary->loaded)
 		return err;
 	if ((err = ts_tasks_await(resolver->tasks, plan->key.text, &indexing, ts_plan_retain(plan),

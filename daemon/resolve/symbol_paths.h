@@ -20,7 +20,8 @@ ts_must_check struct ts_error *ts_symbol_paths_rescan(struct ts_symbol_paths *pa
 /** A visitor's note on a file, kept until the file changes. Zeroed at first. */
 struct ts_import_record {
 	struct ts_digest digest;
-	bool unusable;
+	struct ts_digest owner; /* The binary as whose companion it was last tried, if any. */
+	bool refused;
 };
 
 typedef void ts_path_visitor(void *context, const char *path, struct ts_import_record *record);

@@ -222,6 +222,25 @@ struct ts_error *ts_catalog_open(struct ts_store *store, const struct ts_file *f
 			       file->digest.text);
 }
 
+struct ts_error *ts_catalog_keep(struct ts_store *store, const struct ts_file *file)
+{
+	ts_cleanup_close int fd = -1;
+	struct ts_error *err = ts_catalog_open(store, file, &fd);
+	if (err)
+		return err;
+	if (fsync(fd) < 0 || fsync(store->files) < 0)
+		return ts_error_errno(errno, "cannot write to the state folder");
+	struct ts_session session = ts_session_begin(store->catalog, TS_SESSION_WRITE_DURABLY);
+	if (!ts_query_int(&session, "UPDATE files SET keep = 1 WHERE id = ? RETURNING id",
+			  ts_sql_int(file->id)))
+		ts_session_fail(&session,
+				ts_error_format(TS_ERROR_UNAVAILABLE,
+						"a file has just been evicted; upload it again"));
+	err = ts_session_finish(&session);
+	note_change(store, true);
+	return err;
+}
+
 static struct ts_error *record_use(struct ts_store *store, const void *argument, size_t size)
 {
 	(void)size;

@@ -60,6 +60,8 @@ ts_must_check struct ts_error *ts_catalog_list(struct ts_store *store, const cha
  * leaves the catalog so that it can be uploaded again. */
 ts_must_check struct ts_error *ts_catalog_open(struct ts_store *store, const struct ts_file *file,
 					       int *fd_ret);
+/** Turn a file of the cache into data. */
+ts_must_check struct ts_error *ts_catalog_keep(struct ts_store *store, const struct ts_file *file);
 /** Record a use, for eviction. */
 void ts_catalog_touch(struct ts_store *store, const struct ts_file *file);
 

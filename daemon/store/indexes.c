@@ -231,9 +231,10 @@ struct ts_error *ts_stored_index_read(const struct ts_stored_index *index, size_
 		ts_sql_int(index->generation), ts_sql_int((int64_t)block));
 	const void *frame = ts_next_row(&session, row) ? sqlite3_column_blob(row, 0) : NULL;
 	if (!frame || ZSTD_decompress(bytes, size, frame, sqlite3_column_bytes(row, 0)) != size)
-		ts_session_fail(&session,
-				ts_error_format(TS_ERROR_DAMAGED,
-						"block %zu of an index is damaged", block));
+		ts_session_fail(&session, ts_error_format(TS_ERROR_DAMAGED,
+							  "block %zu of a stored index is damaged; "
+							  "try again, and it is made anew",
+							  block));
 	return ts_session_finish(&session);
 }
 

@@ -22,7 +22,7 @@ CREATE INDEX files_by_space ON files (space, type, digest);
 CREATE INDEX cached_files_by_use ON files (used_at) WHERE NOT keep;
 
 -- The names under which other files look for this one: 'build-id:HEX', 'crc32:HEX',
--- 'debuglink:CRC32', 'dwo:HEX' and 'companion-of:DIGEST'.
+-- 'debuglink:CRC32', 'dwo:HEX', 'companion-of:DIGEST' and 'units-of:ID'.
 CREATE TABLE file_keys (
 	key TEXT NOT NULL,
 	file INTEGER NOT NULL REFERENCES files ON DELETE CASCADE,

@@ -96,6 +96,19 @@ def test_a_dwo_from_another_build_is_not_believed(fresh_case):
     assert "program-one.dwo" in case.check()
 
 
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_a_rebuild_that_only_moves_lines_does_not_get_the_old_dwo(case, compiler):
+    """A DWO id need not cover the lines of inlined calls, so it can survive such an edit."""
+    chain.build(case, f"{compiler} -g -gsplit-dwarf")
+    case.check()
+    case.answers.clear()
+    case.write({name: text.replace("        middle(n", "\n\n        middle(n")
+                for name, text in chain.SOURCES.items()})
+    case.run(f"{compiler} -g -gsplit-dwarf -O2 src/one.c src/two.c -o program")
+    chain.expect(case)
+    case.check()
+
+
 def test_dwz_within_one_file(case):
     chain.build(case, "gcc -g")
     case.run("dwz program")

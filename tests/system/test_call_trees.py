@@ -119,7 +119,7 @@ def test_ordinary_variants_give_the_same_tree(symbolize, shop, change):
     ({"exclude_symbol": "discount"},
      "main\n  checkout()\n    member_discount\n      price\nmain\n"),
     ({"exclude_symbol": [r"mem\w+$", r".*/app\.cc:1:"]}, "main\n  checkout()\nmain\n"),
-    ({"exclude_symbol": "(?!main)"}, "main\nmain\n"),
+    ({"exclude_symbol": "(?!main|/src)"}, "main\nmain\n"),
     ({"exclude_module": "lib/"}, TREE.replace("      price\n", "")),
     ({"exclude_module": "libprice"}, TREE),
     ({"demangle": False}, TREE.replace("checkout()", "_Z8checkoutv")),

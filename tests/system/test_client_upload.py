@@ -24,12 +24,25 @@ def test_an_upload_answers_by_build_id_after_its_files_have_gone(client, daemon,
     assert daemon.status()["indexer"]["runs"] == 0
 
 
-def test_only_upload_makes_data(client, daemon, shop):
+def test_only_upload_makes_data_of_a_file_and_its_companions(client, daemon, tmp_path):
+    shop = build_shop(tmp_path, "-gsplit-dwarf")
+    split_debug_file(shop.program, tmp_path / "shop.debug")
+    files = [shop.program, tmp_path / "shop.debug", tmp_path / "obj/buy.dwo"]
     settle(shop.program)
     client.run("lookup", "-e", shop.program, "0")
-    assert not is_kept(daemon, shop.program)
+    assert [is_kept(daemon, file) for file in files] == [False] * 3
     client.run("upload", shop.program)
-    assert is_kept(daemon, shop.program)
+    assert [is_kept(daemon, file) for file in files] == [True] * 3
+
+
+def test_a_companion_that_a_lookup_added_later_becomes_data_too(client, daemon, tmp_path):
+    shop = build_shop(tmp_path)
+    split_debug_file(shop.program, tmp_path / "late/shop.debug")
+    settle(shop.program)
+    assert "shop.debug" in client.run("upload", shop.program).stderr
+    client.run("lookup", "-e", shop.program, "--debug-file-directory", tmp_path / "late", "0")
+    client.run("upload", shop.program)
+    assert is_kept(daemon, tmp_path / "late/shop.debug")
 
 
 def test_a_folder_gives_its_elf_files_in_order(client, tmp_path):
@@ -62,12 +75,14 @@ def test_bad_files_fail_the_run_but_do_not_stop_it(client, shop, tmp_path):
     assert result.stdout.split()[1:] == [digest(shop.program), str(shop.program)]
 
 
-def test_a_taken_build_id_is_a_failure(client, tmp_path):
+def test_a_taken_build_id_is_a_failure_each_time(client, tmp_path):
     same_id = "-Wl,--build-id=0x1122334455667788"
     client.run("upload", build_shop(tmp_path / "first", same_id).program)
     second = build_shop(tmp_path / "second", same_id, main="volatile int n = 7; return n * n;")
-    result = client.run("upload", second.program, status=1)
-    assert "1122334455667788" in result.stderr and digest(second.program) in result.stdout
+    settle(second.program)
+    for _ in range(2):
+        result = client.run("upload", second.program, status=1)
+        assert "1122334455667788" in result.stderr and digest(second.program) in result.stdout
 
 
 def test_a_file_over_the_limit_is_refused(start_daemon, make_client, shop, tmp_path):

@@ -20,7 +20,7 @@ def test_an_upload_is_named_by_build_id_and_digest(daemon, tiny):
     stored = daemon.upload(tiny.full)
     assert stored["build_id"] == tiny.build_id
     assert stored["digest"] == "sha256-" + hashlib.sha256(tiny.full.read_bytes()).hexdigest()
-    assert (stored["has"], stored["wants"]) == (["symbols", "lines", "inlines"], [])
+    assert (stored["has"], stored["wants"]) == (["symbols", "lines"], [])
     for name in stored["digest"], tiny.build_id, tiny.build_id.upper():
         assert ask(daemon, name, tiny.local) == ("helper", 1)
     assert daemon.lookup(tiny.build_id[:16], [tiny.local])["status"] == "missing"
@@ -117,7 +117,7 @@ def test_companions_may_come_in_the_upload_in_any_order(daemon, tmp_path):
     (unit,) = tmp_path.glob("*.dwo")
     parts = [("binary", file) for file in (tiny.stripped(link=True), unit, tiny.debug())]
     stored = daemon.post("/v1/binaries", parts=parts).ok().json
-    assert (stored["has"], stored["wants"]) == (["symbols", "lines", "inlines"], [])
+    assert (stored["has"], stored["wants"]) == (["symbols", "lines"], [])
 
 
 def test_a_missing_split_unit_is_named(daemon, tmp_path):
@@ -129,6 +129,20 @@ def test_a_missing_split_unit_is_named(daemon, tmp_path):
     unit_digest = daemon.upload(unit)["digest"]
     assert daemon.get(f"/v1/binaries/{tiny.build_id}").json["wants"] == []
     assert daemon.lookup(unit_digest, [0])["status"] == "invalid"
+
+
+def test_a_split_unit_serves_only_the_binary_that_it_was_sent_for(daemon, tmp_path):
+    first = build_tiny(tmp_path / "app", "-gsplit-dwarf")
+    (unit,) = tmp_path.glob("*.dwo")
+    daemon.post("/v1/binaries", parts=[("binary", first.full), ("binary", unit)]).ok()
+    run("objcopy", "--remove-section=.comment", first.full, tmp_path / "other")
+    other = daemon.upload(tmp_path / "other")
+    assert [want["name"] for want in other["wants"]] == [str(unit)]
+    assert daemon.get(f"/v1/binaries/{first.build_id}").json["wants"] == []
+
+    daemon.upload(unit)
+    described = daemon.get(f"/v1/binaries/{other['digest']}").json
+    assert (described["wants"], described["unconfirmed"]) == ([], other["wants"])
 
 
 def test_listing_pages_and_deleting(daemon, tiny):

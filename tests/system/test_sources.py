@@ -75,7 +75,7 @@ def test_a_symbol_path_completes_an_upload(start_daemon, tmp_path, folder):
         shutil.move(file, folder)
     daemon = start_daemon("--symbol-path", folder)
     stored = daemon.upload(tiny.stripped())
-    assert (stored["has"], stored["wants"]) == (["symbols", "lines", "inlines"], [])
+    assert (stored["has"], stored["wants"]) == (["symbols", "lines"], [])
     assert ask(daemon, stored["digest"], tiny.local) == ("helper", 1)
 
 
