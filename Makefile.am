@@ -23,5 +23,6 @@ include daemon/local.mk
 include daemon/index/local.mk
 include daemon/indexer/local.mk
 include client/local.mk
+include client/recorder/local.mk
 include client/compat/local.mk
 include tests/local.mk

@@ -111,5 +111,5 @@ int ts_client_finish(struct ts_client *client, struct ts_error *err)
 	}
 	int status = err->code == TS_ERROR_BAD_OPTION ? TS_EXIT_USAGE : EXIT_FAILURE;
 	ts_error_destroy(err);
-	return status;
+	return client->exit_status ? client->exit_status : status;
 }

@@ -8,6 +8,7 @@
 #define TS_COMMANDS(X)                                                                             \
 	X(lookup)                                                                                  \
 	X(symbolize)                                                                               \
+	X(record)                                                                                  \
 	X(upload)                                                                                  \
 	X(status)                                                                                  \
 	X(stop)

@@ -31,6 +31,10 @@ tracesymc_LDADD = $(client_libs)
 tracesymc_DEPENDENCIES = libclient.a libcommon.a
 tracesymc_SOURCES = client/main.c
 tracesymc_SOURCES += client/commands/lookup.c
+tracesymc_SOURCES += client/commands/record.c \
+	client/record/calltree.c client/record/cygprofile.c client/record/writers.h \
+	client/record/program.c client/record/program.h \
+	client/record/recording.c client/record/recording.h
 tracesymc_SOURCES += client/commands/status.c
 tracesymc_SOURCES += client/commands/stop.c
 tracesymc_SOURCES += client/commands/symbolize.c

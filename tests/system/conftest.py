@@ -11,6 +11,7 @@ from harness.client import Client  # noqa: E402
 from harness.daemon import Daemon  # noqa: E402
 from harness.programs import BUILD  # noqa: E402
 from harness.shop import build_shop  # noqa: E402
+from harness.recording import calls_of  # noqa: E402
 from harness.toolchain import run  # noqa: E402
 
 
@@ -59,6 +60,15 @@ def shared_client(make_client, shared_daemon):
 def private_client(make_client):
     """A client that starts its own daemon, which is stopped after the test."""
     return make_client("private")
+
+
+@pytest.fixture
+def record(private_client):
+    """Records a command, and returns its calls by name. It needs no daemon."""
+    def recorded(*command, kind="calltree", flags=(), **options):
+        result = private_client.run("record", "--kind", kind, *flags, "--", *command, **options)
+        return calls_of(kind, result.stdout)
+    return recorded
 
 
 @pytest.fixture

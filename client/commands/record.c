@@ -1,0 +1,216 @@
+#include <inttypes.h>
+
+#include "client/command.h"
+#include "client/console.h"
+#include "client/record/program.h"
+#include "client/record/writers.h"
+#include "common/clock.h"
+
+/* How soon the trace is written after the program itself has stopped the recording. */
+#define POLL_INTERVAL (50 * TS_MILLISECOND)
+
+/* clang-format off */
+static const struct ts_flag flags[] = {
+	{ "kind", 0, "calltree|cygprofile", .help = "every call (the default), or first calls only" },
+	{ "duration", 0, "TIME", .help = "stop recording after TIME, as in 500ms or 2s" },
+	{ "depth", 0, "N", .help = "leave out calls deeper than N (default 10000)" },
+	{ "max-size", 0, "SIZE", .help = "the most memory for the calls (default 1G)" },
+	{ "wait-children", 0, NULL, .help = "go on until all that PROGRAM starts has ended" },
+	{ "from", 0, "FILE", .help = "run nothing; read what TRACESYM_RECORD=FILE made" },
+	{ 0 },
+};
+/* clang-format on */
+
+static struct ts_error *bad_value(const char *flag, const char *wanted, const char *value)
+{
+	return ts_error_format(TS_ERROR_BAD_OPTION, "--%s takes %s, not '%s'", flag, wanted, value);
+}
+
+/* The duration is 0 if there is none. */
+static struct ts_error *read_options(const struct ts_arguments *arguments,
+				     struct ts_recording_options *options, int64_t *duration_ret)
+{
+	const char *value;
+	uint64_t depth = TS_DEFAULT_RECORDING_DEPTH;
+	options->size = TS_DEFAULT_RECORDING_SIZE;
+	*duration_ret = 0;
+	ts_parse_recording_kind(ts_arguments_get(arguments, "kind", "calltree"), &options->kind);
+	if ((value = ts_arguments_get(arguments, "duration", NULL)) &&
+	    (!ts_parse_duration(ts_text_of(value), duration_ret) || *duration_ret <= 0))
+		return bad_value("duration", "a time such as 500ms or 2s", value);
+	if ((value = ts_arguments_get(arguments, "max-size", NULL)) &&
+	    (!ts_parse_size(ts_text_of(value), &options->size) ||
+	     !ts_is_recording_size(options->size)))
+		return bad_value("max-size", "a size from 64K to 32G", value);
+	if ((value = ts_arguments_get(arguments, "depth", NULL)) &&
+	    (!ts_parse_decimal(ts_text_of(value), &depth) || !depth ||
+	     depth > TS_MAX_RECORDING_DEPTH))
+		return bad_value("depth", "a number from 1 to 1000000", value);
+	if (value && options->kind != TS_RECORDING_CALLTREE)
+		return ts_error_format(TS_ERROR_BAD_OPTION, "--depth is only for --kind calltree");
+	options->max_depth = depth;
+	return NULL;
+}
+
+static void warn_of_losses(const struct ts_recording *recording)
+{
+	const struct ts_recording_header *header = recording->header;
+	uint32_t losses = header->losses;
+	if (losses & TS_LOSS_FULL)
+		ts_say_warning("the recording is full, and later calls are missing; raise %s",
+			       recording->fd ? "--max-size" : "TRACESYM_RECORD_MAX_SIZE");
+	if (losses & TS_LOSS_NO_SPACE)
+		ts_say_warning("the disk or the memory ran out, and later calls are missing");
+	if (losses & TS_LOSS_NO_MEMORY)
+		ts_say_warning("calls are missing where the program could map no more memory");
+	if (losses & TS_LOSS_TOO_DEEP)
+		ts_say_warning("calls deeper than %" PRIu32 " levels are left out (--depth)",
+			       header->max_depth);
+	if (losses & TS_LOSS_NO_MODULE)
+		ts_say_warning("calls to code that the dynamic linker does not know are left out");
+}
+
+static struct ts_error *explain_no_calls(const struct ts_recording *recording, const char *subject,
+					 bool was_stopped)
+{
+	const char *reason = "build the program with -finstrument-functions";
+	if (!recording->header->joined)
+		reason = "the recorder did not start in it; a static program must link "
+			 "libtracesym-recorder.a, and a set-uid one cannot be recorded";
+	else if (was_stopped)
+		reason = "the recording stopped first, or the program was not built with "
+			 "-finstrument-functions";
+	return ts_error_format(TS_ERROR_BAD_TRACE, "no call was recorded from %s: %s", subject,
+			       reason);
+}
+
+static struct ts_error *flush_to_output(void *output, struct ts_buffer *buffer)
+{
+	return ts_output_drain(output, buffer);
+}
+
+/* The output is committed here, since the program may run on for long. */
+static struct ts_error *write_trace(struct ts_client *client, struct ts_recording *recording,
+				    const char *subject, bool was_stopped)
+{
+	struct ts_stream stream = { .flush = flush_to_output, .context = &client->output };
+	uint64_t count = 0;
+	warn_of_losses(recording);
+	struct ts_error *err = recording->header->kind == TS_RECORDING_CALLTREE
+				       ? ts_write_recorded_tree(recording, &stream, &count)
+				       : ts_write_first_calls(recording, &stream, &count);
+	if (!err)
+		err = count ? ts_output_drain(&client->output, &stream.buffer)
+			    : explain_no_calls(recording, subject, was_stopped);
+	ts_buffer_deinit(&stream.buffer);
+	if (err || (err = ts_output_commit(&client->output)))
+		return err;
+	ts_output_deinit(&client->output);
+	return ts_output_init(&client->output, NULL);
+}
+
+static void wait_for_stop(struct ts_program *program, const struct ts_recording *recording,
+			  int64_t duration)
+{
+	int64_t start = ts_now();
+	while (!program->is_done && !program->stop_requested && !recording->header->stopped) {
+		int64_t left = duration ? duration - (ts_now() - start) : POLL_INTERVAL;
+		if (left <= 0)
+			break;
+		ts_program_watch(program, left < POLL_INTERVAL ? left : POLL_INTERVAL);
+	}
+}
+
+static struct ts_error *follow(struct ts_client *client, struct ts_program *program,
+			       struct ts_recording *recording, int64_t duration)
+{
+	const char *name = program->arguments[0];
+	wait_for_stop(program, recording, duration);
+	bool was_stopped = atomic_exchange(&recording->header->stopped, true) || !program->is_done;
+	if (!was_stopped && program->has_children)
+		ts_say_warning("%s left processes running, whose later calls are missing; "
+			       "--wait-children waits for them",
+			       name);
+	struct ts_error *err = write_trace(client, recording, name, was_stopped);
+	if (!err && !program->is_done)
+		ts_say("the trace is written; %s runs on", name);
+	if (err && !program->is_done && !client->output.reader_gone) {
+		ts_say("%s", err->message);
+		ts_error_destroy(err);
+		ts_output_deinit(&client->output);
+		err = ts_output_init(&client->output, NULL);
+		client->exit_status = EXIT_FAILURE;
+	}
+	while (!program->is_done)
+		ts_program_watch(program, -1);
+	if (program->fatal_signal)
+		ts_say("%s ended by signal %d (%s)", name, program->fatal_signal,
+		       strsignal(program->fatal_signal));
+	return err;
+}
+
+static struct ts_error *record(struct ts_client *client)
+{
+	struct ts_error *err;
+	struct ts_recording_options options;
+	int64_t duration;
+	ts_cleanup(ts_recording_deinit) struct ts_recording recording = { 0 };
+	if ((err = read_options(&client->arguments, &options, &duration)) ||
+	    (err = ts_recording_create(&recording, options)))
+		return err;
+	struct ts_program program = {
+		.arguments = client->arguments.operands,
+		.stdout_to_stderr = client->output.fd == STDOUT_FILENO,
+		.waits_for_children = ts_arguments_is(&client->arguments, "wait-children", "true"),
+	};
+	if (!(err = ts_program_start(&program, recording.fd)))
+		err = follow(client, &program, &recording, duration);
+	if (program.exit_status)
+		client->exit_status = program.exit_status;
+	return err;
+}
+
+static struct ts_error *convert(struct ts_client *client, const char *path)
+{
+	for (const struct ts_flag *flag = flags; flag->name; flag++)
+		if (strcmp(flag->name, "from") != 0 &&
+		    ts_arguments_get(&client->arguments, flag->name, NULL))
+			return ts_error_format(TS_ERROR_BAD_OPTION,
+					       "--%s cannot change a recording that --from reads",
+					       flag->name);
+	ts_cleanup(ts_recording_deinit) struct ts_recording recording = { 0 };
+	struct ts_error *err = ts_recording_open(&recording, path);
+	return err ? err : write_trace(client, &recording, path, recording.header->stopped);
+}
+
+static struct ts_error *run(struct ts_client *client)
+{
+	const char *path = ts_arguments_get(&client->arguments, "from", NULL);
+	if (!path == !client->arguments.operand_count)
+		return ts_error_format(TS_ERROR_BAD_OPTION, "give either PROGRAM or --from; see "
+							    "'tracesymc record --help'");
+	return path ? convert(client, path) : record(client);
+}
+
+const struct ts_command ts_record_command = {
+	.name = "record",
+	.usage = "-- PROGRAM [ARGUMENT...]",
+	.summary = "run a program and write a trace of its calls",
+	.description =
+		"Runs PROGRAM, built with -finstrument-functions, and writes a trace of its "
+		"threads,\n"
+		"libraries and child processes, even if it crashes. Without -o the trace goes to\n"
+		"stdout, and the program's own stdout to stderr. The exit status is the "
+		"program's.\n"
+		"\n"
+		"The recording stops early after --duration, when tracesymc gets SIGUSR1, or when\n"
+		"the program calls tracesym_stop_recording(). The trace is then written at once,\n"
+		"and the program runs on.\n",
+	.examples = "  tracesymc record -o app.trace -- ./app --its-flag\n"
+		    "  tracesymc record --kind cygprofile --duration 2s -o start.log -- ./server\n"
+		    "  tracesymc record -- ./app | tracesymc symbolize -\n",
+	.flags = { flags, ts_client_flags },
+	.operand = "PROGRAM",
+	.max_operands = SIZE_MAX,
+	.run = run,
+};

@@ -1,0 +1,107 @@
+/* A call tree, with each thread's calls together and the threads in order of their first call. */
+#include <inttypes.h>
+
+#include "client/record/writers.h"
+
+struct tree_writer {
+	struct ts_recording *recording;
+	struct ts_stream *stream;
+	uint64_t count;
+	uint32_t pid, tid;     /* Of the last line. */
+	uint32_t module_block; /* Likewise. */
+	struct ts_text module_name;
+	uint32_t files_named;
+};
+
+static int compare_keys(const void *a, const void *b)
+{
+	uint64_t left = *(const uint64_t *)a, right = *(const uint64_t *)b;
+	return (left > right) - (left < right);
+}
+
+static struct ts_error *sort_by_thread(const struct ts_recording *recording,
+				       struct ts_u64_vector *offsets)
+{
+	ts_cleanup(ts_pair_set_deinit) struct ts_pair_set threads = { 0 };
+	ts_vector_for_each (offset, offsets) {
+		const struct ts_calls_block *block = ts_recording_at(recording, *offset);
+		uint32_t thread = ts_pair_set_add(&threads, block->pid, block->tid);
+		if (thread == TS_NOT_FOUND)
+			return &ts_enomem;
+		*offset = (uint64_t)thread << 32 | *offset / TS_BLOCK_ALIGNMENT;
+	}
+	if (offsets->size)
+		qsort(offsets->data, offsets->size, sizeof(*offsets->data), compare_keys);
+	ts_vector_for_each (key, offsets)
+		*key = (*key & UINT32_MAX) * TS_BLOCK_ALIGNMENT;
+	return NULL;
+}
+
+static struct ts_error *change_module(struct tree_writer *writer, uint32_t block)
+{
+	struct ts_recording *recording = writer->recording;
+	uint32_t index;
+	struct ts_error *err = ts_recording_module(recording, block, &index);
+	if (err)
+		return err;
+	uint32_t file = recording->modules.data[index].file;
+	if (file == writer->files_named)
+		ts_recording_append_build_id(recording, writer->files_named++,
+					     &writer->stream->buffer);
+	writer->module_block = block;
+	writer->module_name = ts_string_set_get(&recording->names, file);
+	return NULL;
+}
+
+static struct ts_error *write_call(struct tree_writer *writer, const struct ts_calls_block *block,
+				   const struct ts_recorded_call *call)
+{
+	struct ts_error *err;
+	struct ts_buffer *out = &writer->stream->buffer;
+	uint64_t address = call->address;
+	if (!address)
+		return NULL;
+	uint32_t depth = call->depth;
+	if (depth >= TS_MAX_RECORDING_DEPTH)
+		return ts_recording_damage(writer->recording, call);
+	if ((!writer->count || call->module != writer->module_block) &&
+	    (err = change_module(writer, call->module)))
+		return err;
+	if (block->pid != writer->pid || block->tid != writer->tid) {
+		writer->pid = block->pid;
+		writer->tid = block->tid;
+		ts_buffer_format(out, "# thread %" PRIu32 ":%" PRIu32 "\n", block->pid, block->tid);
+	}
+	ts_buffer_repeat(out, ' ', 2 * (size_t)depth);
+	ts_buffer_hex(out, address);
+	ts_buffer_text(out, TS_TEXT(" ("));
+	ts_buffer_text(out, writer->module_name);
+	ts_buffer_text(out, TS_TEXT(")\n"));
+	writer->count++;
+	return ts_stream_pump(writer->stream);
+}
+
+static struct ts_error *write_block(struct tree_writer *writer, const struct ts_calls_block *block)
+{
+	struct ts_error *err = NULL;
+	size_t capacity = (TS_BLOCK_SIZE(block->head) - sizeof(*block)) / sizeof(block->calls[0]);
+	size_t taken = block->taken;
+	for (size_t i = 0; !err && i < taken && i < capacity; i++)
+		err = write_call(writer, block, &block->calls[i]);
+	return err;
+}
+
+struct ts_error *ts_write_recorded_tree(struct ts_recording *recording, struct ts_stream *stream,
+					uint64_t *count)
+{
+	struct ts_error *err;
+	struct tree_writer writer = { .recording = recording, .stream = stream };
+	ts_cleanup(ts_u64_vector_deinit) struct ts_u64_vector offsets = { 0 };
+	if ((err = ts_recording_list(recording, TS_BLOCK_CALLS, &offsets)) ||
+	    (err = sort_by_thread(recording, &offsets)))
+		return err;
+	for (size_t i = 0; !err && i < offsets.size; i++)
+		err = write_block(&writer, ts_recording_at(recording, offsets.data[i]));
+	*count += writer.count;
+	return err;
+}

@@ -1,0 +1,138 @@
+/** @file
+ * A recording: the memory that every recorded process shares with `tracesymc record`. It is a
+ * header and then blocks, in the machine's byte order, and starts out as zeros. A call counts once
+ * its address is there, which is written last, so a process may die at any instruction. */
+#ifndef TS_RECORDER_FORMAT_H
+#define TS_RECORDER_FORMAT_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+#define TS_RECORDING_MAGIC "tracesym calls 1"
+/** The path of the recording that a process is to join. */
+#define TS_RECORDING_VARIABLE "TRACESYM_RECORDING"
+
+#define TS_MIN_RECORDING_SIZE (UINT64_C(64) << 10)
+#define TS_DEFAULT_RECORDING_SIZE (UINT64_C(1) << 30)
+#define TS_MAX_RECORDING_SIZE (UINT64_C(32) << 30)
+
+enum {
+	/* A line's indentation grows with its depth, so endless recursion must be cut off. */
+	TS_DEFAULT_RECORDING_DEPTH = 10000,
+	TS_MAX_RECORDING_DEPTH = 1000000,
+	TS_BLOCK_ALIGNMENT = 16,
+	TS_MAX_CODE_SEGMENTS = 8,
+	TS_MAX_RECORDED_ID_BYTES = 256,
+	TS_CACHE_LINE = 64,
+};
+
+enum ts_recording_kind {
+	TS_RECORDING_CALLTREE = 1,
+	TS_RECORDING_CYGPROFILE,
+};
+
+/** Why calls were left out. */
+enum ts_recording_loss {
+	TS_LOSS_FULL = 1 << 0,
+	TS_LOSS_NO_SPACE = 1 << 1,
+	TS_LOSS_NO_MEMORY = 1 << 2,
+	TS_LOSS_TOO_DEEP = 1 << 3,
+	TS_LOSS_NO_MODULE = 1 << 4,
+};
+
+struct ts_recording_header {
+	char magic[sizeof(TS_RECORDING_MAGIC) - 1];
+	uint64_t size;
+	uint32_t kind, max_depth;
+	_Atomic uint32_t stopped, joined, losses;
+	/* Where the next block goes. Apart from the above, which every call reads. */
+	_Alignas(TS_CACHE_LINE) _Atomic uint64_t used;
+};
+
+enum ts_block_type {
+	TS_BLOCK_MODULE = 1,
+	TS_BLOCK_CALLS,
+	TS_BLOCK_FIRST_CALL,
+};
+
+/** Each block begins with this word, which is set when the block is claimed. */
+typedef _Atomic uint64_t ts_block_head;
+#define TS_BLOCK_HEAD(type, size) ((uint64_t)(type) << 32 | (size))
+#define TS_BLOCK_TYPE(head) ((uint32_t)((head) >> 32))
+#define TS_BLOCK_SIZE(head) ((uint32_t)(head))
+
+/** Whole pages of code, at link-time addresses. */
+struct ts_code_segment {
+	uint64_t start, end, file_offset;
+};
+
+/** One ELF file as one process has loaded it. It is complete before any call refers to it. */
+struct ts_module_block {
+	ts_block_head head;
+	uint64_t load_bias, inode;
+	uint32_t device_major, device_minor;
+	uint32_t is_program, segment_count, build_id_size;
+	struct ts_code_segment segments[TS_MAX_CODE_SEGMENTS];
+	unsigned char build_id[TS_MAX_RECORDED_ID_BYTES];
+	char path[];
+};
+
+struct ts_recorded_call {
+	_Atomic uint64_t address; /* At link time. */
+	uint32_t module;	  /* Its block's offset over TS_BLOCK_ALIGNMENT. */
+	uint32_t depth;		  /* From 0. */
+};
+
+/** A run of one thread's calls, which may have gaps. */
+struct ts_calls_block {
+	ts_block_head head;
+	uint32_t pid, tid;
+	uint32_t capacity;
+	_Atomic uint32_t taken; /* May pass the capacity. */
+	struct ts_recorded_call calls[];
+};
+
+struct ts_first_call_block {
+	ts_block_head head;
+	uint32_t pid, tid;
+	uint64_t microseconds; /* Since the epoch. */
+	struct ts_recorded_call call;
+};
+
+struct ts_recording_options {
+	enum ts_recording_kind kind;
+	uint64_t size;
+	uint32_t max_depth;
+};
+
+static inline bool ts_parse_recording_kind(const char *name, enum ts_recording_kind *ret)
+{
+	*ret = strcmp(name, "calltree") == 0 ? TS_RECORDING_CALLTREE : TS_RECORDING_CYGPROFILE;
+	return *ret == TS_RECORDING_CALLTREE || strcmp(name, "cygprofile") == 0;
+}
+
+static inline bool ts_is_recording_size(uint64_t size)
+{
+	return size >= TS_MIN_RECORDING_SIZE && size <= TS_MAX_RECORDING_SIZE;
+}
+
+static inline struct ts_recording_header ts_new_recording(struct ts_recording_options options)
+{
+	return (struct ts_recording_header){ .magic = TS_RECORDING_MAGIC,
+					     .size = options.size,
+					     .kind = options.kind,
+					     .max_depth = options.max_depth,
+					     .used = sizeof(struct ts_recording_header) };
+}
+
+static inline bool ts_is_recording(const struct ts_recording_header *header)
+{
+	return memcmp(header->magic, TS_RECORDING_MAGIC, sizeof(header->magic)) == 0 &&
+	       (header->kind == TS_RECORDING_CALLTREE || header->kind == TS_RECORDING_CYGPROFILE) &&
+	       ts_is_recording_size(header->size) && header->max_depth &&
+	       header->max_depth <= TS_MAX_RECORDING_DEPTH;
+}
+
+#endif

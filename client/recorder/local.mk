@@ -1,0 +1,35 @@
+# The library that recorded programs load or link. It has rules of its own because it runs inside
+# other programs, and so must not take on this build's sanitizers, coverage or instrumentation.
+recorderdir = $(pkglibexecdir)
+recorder_DATA = libtracesym-recorder.so libtracesym-recorder.a
+include_HEADERS = client/recorder/tracesym-recorder.h
+
+recorder_files = \
+	client/recorder/format.h \
+	client/recorder/hooks.c \
+	client/recorder/mapped_file.c client/recorder/mapped_file.h \
+	client/recorder/modules.c client/recorder/modules.h \
+	client/recorder/open_calls.c client/recorder/open_calls.h \
+	client/recorder/shared.c client/recorder/shared.h \
+	client/recorder/tree.c client/recorder/tree.h \
+	common/cleanup.h common/cursor.h common/text.c common/text.h
+EXTRA_DIST += $(recorder_files)
+CLEANFILES += $(recorder_DATA) tracesym-recorder.o
+
+recorder_unwanted = -fsanitize% -finstrument% -fprofile% -fcoverage% -ftest-coverage --coverage \
+	-flto% -pg -pie -static
+recorder_cc = $(filter-out $(recorder_unwanted),$(CC) $(AM_CFLAGS) $(CFLAGS))
+
+# One object, so that a program that links the archive gets the constructor along with the hooks.
+tracesym-recorder.o: $(recorder_files) config.h
+	$(AM_V_CC)$(filter-out -pthread,$(recorder_cc)) $(DEFS) $(DEFAULT_INCLUDES) $(AM_CPPFLAGS) \
+		$(CPPFLAGS) -fPIC -fvisibility=hidden -nostdlib -r -o $@ $(filter %.c,$^)
+
+# Bound at once, since lazy binding is not for signal handlers; never unloaded, since threads
+# end in it.
+libtracesym-recorder.so: tracesym-recorder.o
+	$(AM_V_CCLD)$(recorder_cc) $(filter-out $(recorder_unwanted),$(LDFLAGS)) -shared \
+		-Wl,-soname,$@,-z,now,-z,nodelete,-z,defs -o $@ $<
+
+libtracesym-recorder.a: tracesym-recorder.o
+	$(AM_V_AR)rm -f $@ && $(AR) $(ARFLAGS) $@ $< && $(RANLIB) $@

@@ -1,0 +1,21 @@
+/** @file
+ * The file behind an address, from the list of mappings in /proc, read without stdio or malloc().
+ */
+#ifndef TS_RECORDER_MAPPED_FILE_H
+#define TS_RECORDER_MAPPED_FILE_H
+
+#include <limits.h>
+
+#include "common/text.h"
+
+/** Too large for the stack of a signal handler. */
+struct ts_mapped_file {
+	struct ts_text path; /* Within `lines`. */
+	uint64_t device_major, device_minor, inode;
+	char lines[8 * PATH_MAX];
+};
+
+/** False if no file is mapped at @p address, or there is no /proc. */
+bool ts_find_mapped_file(uintptr_t address, struct ts_mapped_file *file);
+
+#endif

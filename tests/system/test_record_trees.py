@@ -1,0 +1,215 @@
+"""The depth of each recorded call, whichever way the calls before it ended."""
+
+import random
+
+import pytest
+
+from harness.recording import instrumented, names, outline, tree_calls
+
+C_BUILDS = [("gcc", "-O0"), ("gcc", "-O2"), ("clang-19", "-O0"), ("clang-19", "-O2")]
+CXX_BUILDS = [("g++", "-O0"), ("g++", "-O2"), ("clang++-19", "-O0"), ("clang++-19", "-O2")]
+APART = "#define APART __attribute__((noinline))\n"
+
+
+def random_program(seed):
+    """Source and outline of a program whose functions are inlined or not, and vary in size."""
+    rng = random.Random(seed)
+    source, callees = [], []
+    for number in range(40):
+        callees.append(rng.choices(range(number), k=rng.choice((0, 1, 2, 2))) if number else [])
+        attribute = rng.choice(["", "inline __attribute__((always_inline))",
+                                "__attribute__((noinline))"])
+        frame = rng.choice(["", "volatile char pad[40]; pad[0] = 1;",
+                            "volatile char pad[5000]; pad[0] = 1;",
+                            "volatile char pad[size]; pad[0] = 1;"])
+        calls = "".join(f"f{callee}(); " for callee in callees[number])
+        source.append(f"static {attribute} void f{number}(void) {{ {frame} {calls} }}")
+
+    def walk(number, depth):
+        return ["." * depth + f"f{number}",
+                *(line for callee in callees[number] for line in walk(callee, depth + 1))]
+    main = "".join(f"f{number}(); " for number in range(40))
+    return ("\n".join(["volatile int size = 100;", *source, f"int main(void) {{ {main} }}"]),
+            " ".join(["main", *(line for number in range(40) for line in walk(number, 1))]))
+
+
+@pytest.mark.parametrize("seed, build", list(enumerate([*C_BUILDS, ("gcc", "-Os")])))
+def test_a_tree_has_the_shape_of_the_source(tmp_path, record, seed, build):
+    source, expected = random_program(seed)
+    program = instrumented(tmp_path / "app", source, build[1], compiler=build[0])
+    assert outline(record(program)) == expected
+
+
+@pytest.mark.parametrize("compiler, level", C_BUILDS)
+def test_recursion_and_callbacks_nest(tmp_path, record, compiler, level):
+    program = instrumented(tmp_path / "app", """
+        #include <stdlib.h>
+        static int fib(int n) { return n < 2 ? n : fib(n - 1) + fib(n - 2); }
+        static int compare(const void *a, const void *b) { return fib(1); }
+        int main(int argc, char **argv) {
+            int pair[2] = {fib(argc + 2)};
+            qsort(pair, 2, sizeof(int), compare);
+        }
+    """, level, compiler=compiler)
+    assert outline(record(program)) == "main .fib ..fib ...fib ...fib ..fib .compare ..fib"
+
+
+@pytest.mark.parametrize("compiler, level", C_BUILDS)
+def test_longjmp_ends_the_calls_that_it_leaves(tmp_path, record, compiler, level):
+    program = instrumented(tmp_path / "app", APART + """
+        #include <setjmp.h>
+        static jmp_buf back;
+        APART void jump(void) { longjmp(back, 1); }
+        APART void deep(void) { jump(); }
+        APART void twin(void) { jump(); }
+        APART void small(void) {}
+        APART void large(void) { volatile char pad[9000]; pad[0] = 1; small(); }
+        APART void returns_at_once(void) { if (!setjmp(back)) deep(); }
+        void (*volatile table[])(void) = {deep, deep, twin, small};
+        volatile int count = 4;
+        int main(void) {
+            if (!setjmp(back)) deep();
+            small();
+            if (!setjmp(back)) deep();
+            large();
+            returns_at_once();
+            for (volatile int i = 0; i < count; i++)
+                if (!setjmp(back)) table[i]();
+        }
+    """, level, compiler=compiler)
+    assert outline(record(program)) == (
+        "main .deep ..jump .small .deep ..jump .large ..small .returns_at_once ..deep ...jump "
+        ".deep ..jump .deep ..jump .twin ..jump .small")
+
+
+@pytest.mark.parametrize("compiler, level", CXX_BUILDS)
+def test_an_exception_ends_the_calls_that_it_leaves(tmp_path, record, compiler, level):
+    program = instrumented(tmp_path / "app", APART + """
+        extern "C" {
+        APART void fail() { throw 1; }
+        APART void tidy(int *) {}
+        APART void guarded() { __attribute__((cleanup(tidy))) int guard; fail(); }
+        inline __attribute__((always_inline, used)) void inlined() { fail(); }
+        APART void large() { volatile char pad[9000]; pad[0] = 1; }
+        APART void retry(int n) { while (n--) try { inlined(); } catch (int) {} }
+        }
+        int main(int argc, char **) {
+            try { guarded(); } catch (int) { large(); }
+            retry(argc + 1);
+            large();
+        }
+    """, level, compiler=compiler)
+    assert outline(record(program)) == (
+        "main .guarded ..fail ..tidy .large .retry ..inlined ...fail ..inlined ...fail .large")
+
+
+@pytest.mark.parametrize("stack", ["0", "malloc(SIZE)", "above"])
+def test_a_signal_handler_is_inside_the_call_that_it_interrupts(tmp_path, record, stack):
+    program = instrumented(tmp_path / "app", """
+        #include <setjmp.h>
+        #include <signal.h>
+        #include <stdlib.h>
+        enum { SIZE = 65536 };
+        static sigjmp_buf back;
+        void leaf(void) {}
+        void handler(int number) { leaf(); if (number == SIGUSR2) siglongjmp(back, 1); }
+        void work(int number) { raise(number); leaf(); }
+        int main(void) {
+            char above[SIZE];
+            stack_t stack = {.ss_sp = STACK, .ss_size = SIZE};
+            if (stack.ss_sp) sigaltstack(&stack, 0);
+            struct sigaction action = {.sa_handler = handler, .sa_flags = SA_ONSTACK};
+            sigaction(SIGUSR1, &action, 0);
+            sigaction(SIGUSR2, &action, 0);
+            work(SIGUSR1);
+            if (!sigsetjmp(back, 1)) work(SIGUSR2);
+            leaf();
+        }
+    """, f"-DSTACK={stack}")
+    assert outline(record(program)) == (
+        "main .work ..handler ...leaf ..leaf .work ..handler ...leaf .leaf")
+
+
+def test_signals_that_land_inside_the_hooks_lose_and_misplace_nothing(tmp_path, private_client):
+    program = instrumented(tmp_path / "app", """
+        #include <signal.h>
+        #include <stdio.h>
+        #include <sys/time.h>
+        static volatile int ticks;
+        void in_handler(void) { ticks++; }
+        void handler(int number) { in_handler(); }
+        void inner(void) {}
+        void outer(void) { inner(); }
+        int main(void) {
+            int rounds = 0;
+            signal(SIGALRM, handler);
+            setitimer(ITIMER_REAL, &(struct itimerval){{0, 50}, {0, 50}}, 0);
+            for (; ticks < 150 && rounds < 200000; rounds++) outer();
+            signal(SIGALRM, SIG_IGN);
+            printf("%d %d", rounds, ticks);
+        }
+    """)
+    result = private_client.run("record", "--", program)
+    rounds, ticks = map(int, result.stderr.split())
+    calls, stack = tree_calls(result.stdout), []
+    assert ticks > 0
+    assert [names(calls).count(name) for name in ("outer", "inner", "handler", "in_handler")] == [
+        rounds, rounds, ticks, ticks]
+    parents = {"outer": "main", "inner": "outer", "in_handler": "handler"}
+    for call in calls:
+        assert call.depth <= len(stack)
+        stack[call.depth:] = [call.name]
+        assert call.name not in parents or stack[-2] == parents[call.name]
+
+
+def test_calls_past_the_depth_limit_are_left_out_with_a_warning(tmp_path, private_client):
+    program = instrumented(tmp_path / "app", """
+        void leaf(void) {}
+        void down(int n) { if (n) down(n - 1); leaf(); }
+        int main(void) { down(50); leaf(); }
+    """)
+    result = private_client.run("record", "--depth", "3", "--", program)
+    assert outline(tree_calls(result.stdout)) == "main .down ..down ..leaf .leaf"
+    assert "deeper than 3 levels" in result.stderr
+
+
+def test_threads_have_trees_of_their_own(tmp_path, record):
+    program = instrumented(tmp_path / "app", """
+        #include <pthread.h>
+        static pthread_key_t key;
+        void leaf(void) {}
+        void farewell(void *value) { leaf(); }
+        void *work(void *value) {
+            pthread_setspecific(key, &key);
+            for (int i = 0; i < 5000; i++) leaf();
+            pthread_exit(0);
+        }
+        int main(void) {
+            pthread_t threads[8];
+            pthread_key_create(&key, farewell);
+            for (int i = 0; i < 8; i++) pthread_create(&threads[i], 0, work, 0);
+            for (int i = 0; i < 8; i++) pthread_join(threads[i], 0);
+            leaf();
+        }
+    """)
+    calls = record(program)
+    assert outline(calls) == "main .leaf" + 8 * (" work" + 5000 * " .leaf" + " farewell .leaf")
+    assert len({call.tid for call in calls}) == 9
+    assert {call.pid for call in calls} == {calls[0].tid}
+
+
+def test_ended_threads_give_their_memory_back(tmp_path, record):
+    program = instrumented(tmp_path / "app", """
+        #include <pthread.h>
+        #include <stdio.h>
+        long pages(void) { long n; fscanf(fopen("/proc/self/statm", "r"), "%ld", &n); return n; }
+        void *work(void *value) { return 0; }
+        void spawn(void) { pthread_t t; pthread_create(&t, 0, work, 0); pthread_join(t, 0); }
+        int main(void) {
+            spawn();
+            long before = pages();
+            for (int i = 0; i < 200; i++) spawn();
+            return pages() - before >= 200;
+        }
+    """)
+    assert names(record(program)).count("work") == 201
