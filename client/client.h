@@ -17,6 +17,7 @@ struct ts_client {
 	struct ts_server *server;
 	struct ts_output output;
 	int exit_status; /* For a command that has reported a failure itself and gone on. */
+	bool is_drop_in; /* It has none of tracesymc's flags, and keeps to its original's stderr. */
 	uint64_t unresolved, unresolved_by_reason[TS_REASON_COUNT];
 };
 

@@ -251,13 +251,15 @@ static struct ts_error *bind_to(struct binder *binder, const struct module *modu
 	if (has_other_build_id(program, module))
 		return ts_error_format(TS_ERROR_MISMATCH,
 				       "%s is not the build that %s was recorded from, which has "
-				       "the build-id %s; give that build with -e",
-				       program->path, trace->name, module->build_id);
+				       "the build-id %s; give that build%s",
+				       program->path, trace->name, module->build_id,
+				       binder->client->is_drop_in ? "" : " with -e");
 	struct ts_digest digest;
 	struct ts_error *err = share_indexed(binder->client, program->path, &digest);
 	if (err)
 		return err;
-	if (!module->build_id && !trace->is_copy && is_newer(&program->status, &trace->status))
+	if (!module->build_id && !trace->is_copy && !binder->client->is_drop_in &&
+	    is_newer(&program->status, &trace->status))
 		ts_say_warning("%s is newer than %s; if it was rebuilt since, the names are wrong",
 			       program->path, trace->name);
 	return json_object_set_new(binder->bindings->digests, module->name,
@@ -280,7 +282,8 @@ static void guess_paths(const struct binder *binder, const struct module *module
 	if (in_root)
 		ts_path_list_add(list, "%s", in_root);
 	const struct ts_local_file *trace = &module->trace->file;
-	ts_cleanup_free char *folder = trace->is_copy ? NULL : ts_path_folder(trace->name);
+	ts_cleanup_free char *folder =
+		trace->is_copy || binder->client->is_drop_in ? NULL : ts_path_folder(trace->name);
 	if (folder && !is_absolute)
 		ts_path_list_add(list, "%s/%s", folder, name);
 	if (folder && module->build_id)
@@ -327,6 +330,9 @@ static struct ts_error *bind_to_first(struct binder *binder, const struct module
 	}
 	if (reason)
 		return ts_steal(reason);
+	if (binder->client->is_drop_in)
+		return ts_error_format(TS_ERROR_NOT_FOUND,
+				       "there is no such file; run from the folder that holds it");
 	return ts_error_format(TS_ERROR_NOT_FOUND, "there is no such file; give it with -e FILE or "
 						   "--module NAME=FILE, or use --sysroot");
 }

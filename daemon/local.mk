@@ -12,6 +12,7 @@ libdaemon_a_SOURCES = \
 	daemon/job/address_lists.c daemon/job/address_lists.h \
 	daemon/job/binaries.c \
 	daemon/job/binding.c daemon/job/binding.h \
+	daemon/job/dialects.c daemon/job/dialects.h \
 	daemon/job/fit.c daemon/job/fit.h \
 	daemon/job/jobs.h \
 	daemon/job/lookup.c \
@@ -27,10 +28,14 @@ libdaemon_a_SOURCES = \
 	daemon/report/calls.c daemon/report/calls.h \
 	daemon/report/calls_folded.c \
 	daemon/report/calls_list.c \
+	daemon/report/covering.c daemon/report/covering.h \
 	daemon/report/folded.c daemon/report/folded.h \
 	daemon/report/frames.c daemon/report/frames.h \
+	daemon/report/ftrace_py.c \
 	daemon/report/patterns.c daemon/report/patterns.h \
+	daemon/report/scripts.h \
 	daemon/report/sites.c daemon/report/sites.h \
+	daemon/report/symbolize_py.c \
 	daemon/resolve/add.c \
 	daemon/resolve/child.c daemon/resolve/child.h \
 	daemon/resolve/debuginfod.c daemon/resolve/debuginfod.h \

@@ -10,7 +10,7 @@
 
 #include "client/command.h"
 
-#define TS_DROP_INS(X)
+#define TS_DROP_INS(X) X(ftrace) X(symbolize)
 
 #define X(name) extern const struct ts_command ts_##name##_drop_in;
 TS_DROP_INS(X)
@@ -18,5 +18,10 @@ TS_DROP_INS(X)
 
 /** `--help` alone. It ends a drop-in's tables of flags. */
 extern const struct ts_flag ts_compat_flags[];
+
+/** Run the symbolize job on the file @p trace in the dialect of @p script, in place of the client's
+ * operands. */
+ts_must_check struct ts_error *ts_compat_symbolize(struct ts_client *client, const char *script,
+						   const char *trace);
 
 #endif

@@ -3,6 +3,9 @@ pkglibexec_PROGRAMS += tracesym-compat
 tracesym_compat_LDADD = $(client_libs)
 tracesym_compat_DEPENDENCIES = libclient.a libcommon.a
 tracesym_compat_SOURCES = client/compat/main.c client/compat/compat.h
+tracesym_compat_SOURCES += client/compat/ftrace.c
+tracesym_compat_SOURCES += client/compat/symbolize.c
+tracesym_compat_SOURCES += client/compat/trace_job.c
 
 # A launcher finds tracesym-compat one folder up, so the build tree has a compat/ too.
 compatdir = $(pkglibexecdir)/compat

@@ -77,7 +77,8 @@ struct ts_error *ts_response_add_body(struct ts_response *response,
 {
 	if (request->output && response->status == 200) {
 		ts_progress_end();
-		return ts_output_write(request->output, bytes);
+		struct ts_output *output = request->output;
+		return (output->filter ? output->filter : ts_output_write)(output, bytes);
 	}
 	if (response->body.size + bytes.size > MAX_KEPT_BODY_BYTES)
 		return ts_error_format(TS_ERROR_TOO_LARGE,

@@ -41,7 +41,11 @@ struct ts_format_range {
 	uint32_t name;	 /* Of the outermost frame. */
 	uint32_t file;	 /* Of the outermost frame, where the body gives none. */
 	uint32_t symbol; /* The one that covers the range. */
-	uint32_t reason; /* enum ts_reason */
+	uint8_t reason;	 /* enum ts_reason */
+	/* Debug information calls the function by the first `defined_size` bytes (0: all) of the
+	 * name that is `defined_alias` steps along the symbol's ring. */
+	uint8_t defined_alias;
+	uint16_t defined_size;
 };
 
 enum {

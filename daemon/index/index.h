@@ -44,6 +44,9 @@ enum ts_lookup_flags {
 	TS_LOOKUP_NO_DEMANGLED = 1 << 2,
 	/** Set `linkage` equal to `demangled`. */
 	TS_LOOKUP_NO_LINKAGE = 1 << 3,
+	/** Name the outermost frame as addr2line does: by the alias that debug information defines,
+	 * without a clone's suffix, and not demangled. */
+	TS_LOOKUP_DEFINED_NAME = 1 << 4,
 };
 
 /** Replace @p answer with what is at the link-time @p address. A miss is no error. */

@@ -216,6 +216,19 @@ static void add_aliases(struct ts_index_reader *reader, const struct ts_format_r
 	}
 }
 
+static struct ts_name defined_name(struct ts_index_reader *reader,
+				   const struct ts_format_range *range)
+{
+	struct ts_format_symbol symbol = { .next_alias = range->symbol };
+	for (unsigned i = 0; i <= range->defined_alias; i++)
+		ts_index_entry(reader, TS_TABLE_SYMBOLS, symbol.next_alias - 1, &symbol,
+			       sizeof(symbol));
+	struct ts_text name = ts_index_name(reader, symbol.name, TS_LOOKUP_NO_DEMANGLED).linkage;
+	if (range->defined_size && range->defined_size < name.size)
+		name.size = range->defined_size;
+	return (struct ts_name){ name, name };
+}
+
 struct ts_error *ts_index_lookup(const struct ts_index *index, uint64_t address, unsigned flags,
 				 struct ts_answer *answer)
 {
@@ -228,6 +241,8 @@ struct ts_error *ts_index_lookup(const struct ts_index *index, uint64_t address,
 	answer->symbol_start = answer->symbol_size = 0;
 	if (range.reason == TS_REASON_NONE)
 		add_frames(&reader, &range, address + base, flags, &answer->frames);
+	if ((flags & TS_LOOKUP_DEFINED_NAME) && range.symbol && answer->frames.size)
+		ts_vector_last(&answer->frames)->function = defined_name(&reader, &range);
 	if (!range.symbol || !(flags & (TS_LOOKUP_SYMBOL | TS_LOOKUP_ALIASES)))
 		return reader.err;
 

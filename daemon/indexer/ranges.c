@@ -43,6 +43,23 @@ static uint32_t file_of(struct table *table, const struct ts_binary_symbol *symb
 	return symbol->file ? table->file : 0;
 }
 
+static void note_defined_name(const struct ts_symbols *symbols,
+			      const struct ts_binary_symbol *symbol, struct ts_text function,
+			      struct ts_format_range *range)
+{
+	if (!symbol->next_alias && symbol->elf.name.size == function.size)
+		return;
+	const struct ts_binary_symbol *own = ts_symbols_match(symbols, symbol, function);
+	unsigned steps = 0;
+	for (; own && symbol != own && steps < UINT8_MAX; steps++)
+		symbol = &symbols->all.data[symbol->next_alias - 1];
+	if (!own || symbol != own)
+		return;
+	range->defined_alias = steps;
+	if (function.size <= UINT16_MAX && ts_text_starts_with(own->elf.name, function))
+		range->defined_size = function.size;
+}
+
 static struct ts_format_range describe(struct table *table, bool is_code,
 				       const struct ts_binary_symbol *symbol,
 				       const struct ts_piece *piece)
@@ -63,6 +80,8 @@ static struct ts_format_range describe(struct table *table, bool is_code,
 		range.body = piece ? piece->body : 0;
 		range.name = symbol ? symbol->name : ts_output_name(table->lane, function);
 		range.file = symbol ? file_of(table, symbol) : 0;
+		if (symbol)
+			note_defined_name(table->symbols, symbol, function, &range);
 	}
 	return range;
 }

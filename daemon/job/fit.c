@@ -1,9 +1,9 @@
-/* Most logs hold the entries of functions, but some writers log an address further in. So an
- * address inside a function counts against the binary only where the log shows that it holds
- * entries: they are aligned as functions are, or one shift takes them to the starts of functions.
- */
+/* Most logs hold the entries of functions, but some writers log an address further in. So addresses
+ * inside functions count against the binary only with a second sign: they are aligned as entries
+ * are, one shift takes them to entries, or the binary cannot have had the log's mapping. */
 #include "daemon/job/fit.h"
 
+#include <elf.h>
 #include <inttypes.h>
 
 enum {
@@ -18,6 +18,7 @@ enum {
 /* What the distinct addresses of one module hit. */
 struct evidence {
 	uint64_t misses, entries, inner, aligned;
+	uint64_t code_shift; /* From an offset in the file's code to its address. */
 	/* Of the inner ones, evenly spread: */
 	uint64_t samples[MAX_SAMPLES], depths[MAX_SAMPLES];
 	size_t sample_count;
@@ -72,6 +73,7 @@ static void weigh(struct judge *judge, const struct ts_site *site, struct eviden
 	    (site->reason == TS_REASON_NOT_COVERED && !is_stripped)) {
 		evidence->misses++;
 	} else if (!site->reason && find_depth(judge, site->address, &depth)) {
+		evidence->code_shift = site->address - site->location;
 		evidence->aligned += site->address % FUNCTION_ALIGNMENT == 0;
 		if (depth <= 1) /* The address of a Thumb function is odd. */
 			evidence->entries++;
@@ -109,6 +111,24 @@ static bool is_shifted(struct judge *judge, const struct evidence *evidence)
 	return false;
 }
 
+/* A fixed executable runs where it was linked, and a mapping holds all of .text. */
+static bool is_misplaced(struct judge *judge, struct ts_placement placement, uint64_t code_shift)
+{
+	const struct ts_index_info *info = ts_index_info(judge->index);
+	if (!placement.end)
+		return false;
+	uint64_t start = placement.offset + code_shift, size = placement.end - placement.start;
+	if (info->type == ET_EXEC && start != placement.start)
+		return true;
+	for (size_t i = 1; i < info->section_count && !judge->err; i++) {
+		struct ts_section text;
+		if (!(judge->err = ts_index_section(judge->index, i, &text)) &&
+		    ts_text_equal(text.name, TS_TEXT(".text")))
+			return text.address < start || text.address - start + text.size > size;
+	}
+	return false;
+}
+
 static struct ts_error *misfit(uint64_t count, uint64_t total, const char *fault)
 {
 	return ts_error_format(TS_ERROR_MISMATCH,
@@ -131,6 +151,7 @@ static struct ts_error *give_verdict(struct judge *judge, const struct ts_trace_
 	if (is_regular && !(is_aligned && evidence->entries))
 		return NULL;
 	if (is_aligned ||
+	    (evidence->inner > 1 && is_misplaced(judge, module->placement, evidence->code_shift)) ||
 	    (evidence->sample_count >= MIN_FOR_PATTERNS && is_shifted(judge, evidence)))
 		return misfit(evidence->inner + evidence->misses, total,
 			      "miss the start of a function");

@@ -1,4 +1,5 @@
 /* A trace with names in place of its addresses. */
+#include "daemon/job/dialects.h"
 #include "daemon/job/jobs.h"
 #include "daemon/job/reply_cache.h"
 #include "daemon/report/calls.h"
@@ -9,7 +10,14 @@ enum format {
 	FORMAT_FOLDED
 };
 
+enum dialect {
+	DIALECT_FTRACE_PY,
+	DIALECT_SYMBOLIZE_PY,
+	DIALECT_NONE
+};
+
 struct symbolize {
+	enum dialect dialect;
 	enum format format;
 	struct ts_resolution resolution;
 	struct ts_patterns *exclude_symbols;
@@ -24,14 +32,37 @@ static void read_patterns(struct ts_options *options, const char *name, struct t
 		ts_options_fail(options, ts_patterns_add(ret, name, pattern));
 }
 
+static enum dialect read_dialect(struct ts_trace_job *job)
+{
+	static const char *const scripts[] = { "ftrace.py", "symbolize.py", NULL };
+	struct ts_options *options = &job->request->options;
+	enum dialect dialect = ts_options_choice(options, "dialect", scripts, DIALECT_NONE);
+	if (dialect == DIALECT_NONE)
+		return dialect;
+	if (job->kind && strcmp(job->kind, scripts[dialect]) != 0)
+		ts_options_fail(
+			options,
+			ts_error_format(TS_ERROR_BAD_OPTION,
+					"a dialect reads one kind of trace; leave kind out"));
+	job->kind = scripts[dialect];
+	return dialect;
+}
+
 static void read_options(struct ts_trace_job *job, struct symbolize *symbolize)
 {
 	static const char *const formats[] = { "json", "text", "folded", NULL };
 	struct ts_options *options = &job->request->options;
-	symbolize->format = ts_options_choice(options, "format", formats, FORMAT_JSON);
 	symbolize->depth = ts_options_integer(options, "depth", 0, INT64_MIN, INT64_MAX);
 	read_patterns(options, "exclude_symbol", &symbolize->exclude_symbols);
 	read_patterns(options, "exclude_module", &job->exclude_modules);
+	if (symbolize->dialect == DIALECT_FTRACE_PY) {
+		ts_ftrace_py_check_patterns(options);
+		symbolize->format = FORMAT_TEXT;
+		symbolize->lines = true;
+		symbolize->resolution.flags = TS_LOOKUP_NO_LINKAGE;
+		return;
+	}
+	symbolize->format = ts_options_choice(options, "format", formats, FORMAT_JSON);
 	symbolize->resolution.inlines = ts_options_bool(options, "inlines", false);
 	symbolize->lines = ts_options_bool(options, "lines", symbolize->format != FORMAT_FOLDED);
 	if (!ts_options_bool(options, "demangle", true))
@@ -86,6 +117,8 @@ static struct ts_error *produce(struct ts_trace_job *job, void *context)
 		return write_json(job->reply, input, &calls);
 	}
 	job->reply->head.media_type = TS_MEDIA_TEXT;
+	if (symbolize->dialect == DIALECT_FTRACE_PY)
+		return ts_ftrace_py_reply(job, &calls);
 	if (symbolize->format == FORMAT_FOLDED)
 		return ts_calls_write_folded(&calls, &job->reply->out);
 	return ts_calls_write_text(&calls, &job->reply->out);
@@ -98,7 +131,9 @@ struct ts_error *ts_symbolize(struct ts_request *request, struct ts_reply *reply
 	struct ts_error *err = ts_trace_job_init(&job, &type, request, reply);
 	if (err)
 		return err;
-	struct symbolize symbolize = { 0 };
+	struct symbolize symbolize = { .dialect = read_dialect(&job) };
+	if (symbolize.dialect == DIALECT_SYMBOLIZE_PY)
+		return ts_symbolize_py_run(&job);
 	read_options(&job, &symbolize);
 	if (!(err = ts_trace_job_open(&job)))
 		err = ts_reply_from_cache(&job, NULL, produce, &symbolize);

@@ -143,13 +143,23 @@ static struct ts_error *no_mapping(const char *fault)
 			       fault);
 }
 
-static struct ts_error *add_module(struct ts_trace *trace, struct ts_text path)
+/* @p mapping holds the call, unless it is NULL. */
+static struct ts_error *add_module(struct ts_trace *trace, struct ts_text path,
+				   const struct ts_mapping *mapping)
 {
+	size_t known = trace->modules.size;
 	uint32_t number;
 	struct ts_error *err = ts_trace_add_module(trace, path, &number);
-	if (!err)
-		trace->modules.data[number].locations = TS_LOCATION_FILE_OFFSET;
-	return err;
+	if (err)
+		return err;
+	struct ts_trace_module *module = &trace->modules.data[number];
+	module->locations = TS_LOCATION_FILE_OFFSET;
+	if (mapping && number == known)
+		module->placement =
+			(struct ts_placement){ mapping->start, mapping->end, mapping->offset };
+	else if (!mapping || mapping->start != module->placement.start)
+		module->placement = (struct ts_placement){ 0 };
+	return NULL;
 }
 
 /* Only a mapping that has calls becomes a module, so that no other needs a binary. */
@@ -173,7 +183,8 @@ static struct ts_error *survey_call(struct survey *survey, const struct call *ca
 	struct ts_text path = locate(reader, call->address, &location);
 	if (!path.size)
 		count_line(survey, &survey->unmapped);
-	struct ts_error *err = path.size ? add_module(survey->trace, path) : NULL;
+	const struct ts_mapping *mapping = ts_mappings_find(&reader->mappings, call->address);
+	struct ts_error *err = path.size ? add_module(survey->trace, path, mapping) : NULL;
 	return err ? err : ts_trace_add_thread(survey->trace, call->thread, &thread);
 }
 
@@ -237,7 +248,7 @@ static struct ts_error *conclude(const struct survey *survey)
 	/* Calls outside every mapping count as the first module's, so there must be one. */
 	struct ts_error *err = NULL;
 	if (!trace->modules.size && (survey->calls || reader->as_script))
-		err = add_module(trace, ts_string_set_get(&reader->mappings.paths, 0));
+		err = add_module(trace, ts_string_set_get(&reader->mappings.paths, 0), NULL);
 	return err ? err : ts_build_ids_apply(&survey->build_ids, trace);
 }
 

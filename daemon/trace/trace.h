@@ -48,12 +48,19 @@ static inline bool ts_location_is_unmapped(enum ts_location_kind kind, uint64_t 
 	return kind == TS_LOCATION_FILE_OFFSET && (location & TS_LOCATION_UNMAPPED);
 }
 
+/** The file's bytes from `offset` on were at the run-time addresses from `start` to `end`. */
+struct ts_placement {
+	uint64_t start, end, offset;
+};
+
 struct ts_trace_module {
 	char *name;
 	char *build_id; /* NULL if the trace does not say. */
 	enum ts_location_kind locations;
-	uint64_t
-		spellings; /* Its distinct addresses as written. Only ftrace.py's dialect counts. */
+	/** Of its code, if all its calls were in one mapping. Otherwise zeroed. */
+	struct ts_placement placement;
+	/** Its distinct addresses as written. Only ftrace.py's dialect counts them. */
+	uint64_t spellings;
 };
 TS_DEFINE_VECTOR(ts_trace_module_vector, struct ts_trace_module)
 

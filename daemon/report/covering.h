@@ -1,0 +1,24 @@
+/** @file
+ * The symbols that `nm -S` lists with a size and the letter t, T or W, by the addresses that they
+ * cover. Names are borrowed from the index. A zeroed table is empty. */
+#ifndef TS_COVERING_H
+#define TS_COVERING_H
+
+#include "daemon/index/index.h"
+
+struct ts_covering_symbol {
+	uint64_t start, size;
+	struct ts_text name;
+	size_t outer_plus_one; /* The nearest earlier one that covers its start; 0 if none does. */
+};
+TS_DEFINE_VECTOR(ts_covering, struct ts_covering_symbol)
+
+/** Fill the empty @p table, in order of address and then of name. */
+ts_must_check struct ts_error *ts_covering_load(struct ts_covering *table,
+						const struct ts_index *index);
+
+/** The innermost symbol that covers @p address and all that share its start. NULL if none does. */
+const struct ts_covering_symbol *ts_covering_find(const struct ts_covering *table, uint64_t address,
+						  size_t *count_ret);
+
+#endif
