@@ -2,6 +2,7 @@
 #include "daemon/job/address_lists.h"
 #include "daemon/job/jobs.h"
 #include "daemon/job/module.h"
+#include "daemon/job/slices.h"
 #include "daemon/report/frames.h"
 #include "daemon/resolve/location.h"
 
@@ -34,7 +35,6 @@ struct lookup {
 	bool as_text;
 	unsigned flags;
 	int64_t deadline;
-	struct ts_answer answer;
 };
 
 static void lookup_deinit(struct lookup *lookup)
@@ -43,7 +43,6 @@ static void lookup_deinit(struct lookup *lookup)
 		ts_module_close(&query->module);
 	query_vector_deinit(&lookup->queries);
 	ts_address_lists_deinit(&lookup->lists);
-	ts_answer_deinit(&lookup->answer);
 }
 
 static void reject(struct ts_options *options, const char *sentence)
@@ -205,29 +204,38 @@ static struct ts_error *open_module(struct lookup *lookup, struct query *query)
 	return lookup->as_text ? count_misses(lookup, query) : NULL;
 }
 
-static struct ts_error *write_answers(struct lookup *lookup, const struct query *query,
-				      struct ts_json *json)
+struct answering {
+	const struct lookup *lookup;
+	const struct query *query;
+};
+
+static struct ts_error *write_slice(void *context, size_t first, size_t end, struct ts_buffer *out)
 {
-	struct ts_answer *answer = &lookup->answer;
-	struct ts_stream *out = &lookup->reply->out;
-	for (size_t i = query->first; i < query->end; i++) {
+	const struct lookup *lookup = ((const struct answering *)context)->lookup;
+	const struct query *query = ((const struct answering *)context)->query;
+	struct ts_json json = { out, first > 0 };
+	ts_cleanup(ts_answer_deinit) struct ts_answer answer = { 0 };
+	for (size_t i = query->first + first; i < query->first + end; i++) {
 		uint64_t given = lookup->lists.addresses.data[i], address;
 		enum ts_reason reason;
 		struct ts_error *err = translate(lookup, query, i, &address, &reason);
 		if (err || (!reason && (err = ts_index_lookup(query->module.binary.index, address,
-							      lookup->flags, answer))))
+							      lookup->flags, &answer))))
 			return err;
 		const struct ts_answer miss = { .reason = reason };
-		if (json)
-			ts_write_answer_json(json, given, address + is_return_address(query, i),
-					     reason ? &miss : answer, &lookup->style);
+		if (lookup->as_text)
+			ts_write_answer_text(out, given, reason ? &miss : &answer, &lookup->style);
 		else
-			ts_write_answer_text(&out->buffer, given, reason ? &miss : answer,
-					     &lookup->style);
-		if ((err = ts_stream_pump(out)))
-			return err;
+			ts_write_answer_json(&json, given, address + is_return_address(query, i),
+					     reason ? &miss : &answer, &lookup->style);
 	}
 	return NULL;
+}
+
+static struct ts_error *write_answers(const struct lookup *lookup, const struct query *query)
+{
+	return ts_write_slices(&lookup->reply->out, query->end - query->first, write_slice,
+			       &(struct answering){ lookup, query });
 }
 
 static struct ts_error *write_json(struct lookup *lookup)
@@ -241,7 +249,7 @@ static struct ts_error *write_json(struct lookup *lookup)
 		if (query->module.failure)
 			ts_json_string(&json, "detail", query->module.failure->message);
 		ts_json_begin_array(&json, "results");
-		struct ts_error *err = write_answers(lookup, query, &json);
+		struct ts_error *err = write_answers(lookup, query);
 		if (err)
 			return err;
 		ts_json_end_array(&json);
@@ -258,7 +266,7 @@ static struct ts_error *write_text(struct lookup *lookup)
 	lookup->reply->head.media_type = TS_MEDIA_TEXT;
 	lookup->reply->head.counts_misses = true;
 	for (size_t i = 0; i < lookup->queries.size && !err; i++)
-		err = write_answers(lookup, &lookup->queries.data[i], NULL);
+		err = write_answers(lookup, &lookup->queries.data[i]);
 	return err;
 }
 
