@@ -18,6 +18,7 @@ libdaemon_a_SOURCES = \
 	daemon/job/options.c daemon/job/options.h \
 	daemon/job/reply_cache.c daemon/job/reply_cache.h \
 	daemon/job/request.c daemon/job/request.h \
+	daemon/job/slices.c daemon/job/slices.h \
 	daemon/job/status.c \
 	daemon/job/stored_files.c daemon/job/stored_files.h \
 	daemon/job/symbolize.c \
@@ -45,6 +46,7 @@ libdaemon_a_SOURCES = \
 	daemon/resolve/tasks.c daemon/resolve/tasks.h \
 	daemon/store/catalog.c daemon/store/catalog.h \
 	daemon/store/database.c daemon/store/database.h \
+	daemon/store/digester.c daemon/store/digester.h \
 	daemon/store/eviction.c \
 	daemon/store/housekeeper.c daemon/store/housekeeper.h \
 	daemon/store/indexes.c daemon/store/indexes.h \

@@ -65,11 +65,17 @@ static struct ts_error *write_file(void *context, const char *bytes, size_t size
 		   : ts_spool_write(ts_vector_last(&body->request->parts)->spool, bytes, size);
 }
 
+static struct ts_error *end_file(struct ts_body *body)
+{
+	struct ts_error *err = body->file_inflater ? ts_inflater_finish(body->file_inflater) : NULL;
+	return err ? err : ts_spool_finish(ts_vector_last(&body->request->parts)->spool);
+}
+
 static struct ts_error *end_part(struct ts_body *body)
 {
 	struct ts_error *err = NULL;
 	if (body->file_inflater)
-		err = ts_inflater_finish(body->file_inflater);
+		err = end_file(body);
 	else if (body->field && !(err = ts_buffer_check(&body->value)))
 		ts_options_add(&body->request->options, ts_text_of(body->field),
 			       ts_buffer_view(&body->value));
@@ -249,9 +255,5 @@ struct ts_error *ts_body_finish(struct ts_body *body)
 		return err;
 	if (body->multipart && MHD_destroy_post_processor(ts_steal(body->multipart)) != MHD_YES)
 		return multipart_error(body);
-	if ((err = end_part(body)))
-		return err;
-	ts_vector_for_each (part, &body->request->parts)
-		ts_spool_finish(part->spool);
-	return NULL;
+	return body->destination == INTO_FILE ? end_file(body) : end_part(body);
 }

@@ -161,11 +161,9 @@ struct ts_error *ts_debuginfod_download(struct ts_debuginfod *client, struct ts_
 		bool found = false;
 		struct ts_error *err;
 		if (!(err = ts_spool_create(store, &spool)) &&
-		    !(err = get(client, url.data, spool, &found)) && found) {
-			ts_spool_finish(spool);
-			if (!(err = accept(context, spool, id.text)))
-				return NULL;
-		}
+		    !(err = get(client, url.data, spool, &found)) && found &&
+		    !(err = ts_spool_finish(spool)) && !(err = accept(context, spool, id.text)))
+			return NULL;
 		if (err) {
 			ts_error_destroy(failure);
 			failure = err;

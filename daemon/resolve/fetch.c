@@ -64,8 +64,7 @@ static struct ts_error *copy_file(const char *path, uint64_t limit, struct ts_sp
 			return ts_error_format(TS_ERROR_TOO_LARGE,
 					       "it is larger than --max-upload");
 	}
-	ts_spool_finish(spool);
-	return NULL;
+	return ts_spool_finish(spool);
 }
 
 static bool is_stored(struct ts_store *store, const struct ts_digest *digest)

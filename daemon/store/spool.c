@@ -19,7 +19,7 @@ struct ts_error *ts_spool_create(struct ts_store *store, struct ts_spool **ret)
 	if (spool->fd < 0)
 		return ts_error_errno(errno, "cannot create a file in the state folder");
 	spool->store = store;
-	ts_hasher_init(&spool->hasher);
+	ts_digester_init(&spool->digester, spool->fd);
 	*ret = ts_steal(spool);
 	return NULL;
 }
@@ -28,6 +28,7 @@ void ts_spool_destroy(struct ts_spool *spool)
 {
 	if (!spool)
 		return;
+	ts_digester_deinit(&spool->digester);
 	unlinkat(spool->store->temporary, spool->name, 0);
 	ts_closep(&spool->fd);
 	free(spool);
@@ -35,14 +36,17 @@ void ts_spool_destroy(struct ts_spool *spool)
 
 struct ts_error *ts_spool_write(struct ts_spool *spool, const void *bytes, size_t size)
 {
-	ts_hasher_update(&spool->hasher, bytes, size);
+	struct ts_error *err = ts_write_all(spool->fd, bytes, size, "to the state folder");
+	if (err)
+		return err;
+	ts_digester_note(&spool->digester, bytes, size);
 	spool->size += size;
-	return ts_write_all(spool->fd, bytes, size, "to the state folder");
+	return NULL;
 }
 
-void ts_spool_finish(struct ts_spool *spool)
+struct ts_error *ts_spool_finish(struct ts_spool *spool)
 {
-	spool->digest = ts_hasher_finish(&spool->hasher);
+	return ts_digester_finish(&spool->digester, &spool->digest);
 }
 
 struct ts_error *ts_store_scratch_file(struct ts_store *store, int *fd_ret)

@@ -4,7 +4,7 @@
 #ifndef TS_SPOOL_H
 #define TS_SPOOL_H
 
-#include "common/digest.h"
+#include "daemon/store/digester.h"
 #include "daemon/store/store.h"
 
 struct ts_spool {
@@ -13,7 +13,7 @@ struct ts_spool {
 	struct ts_digest digest; /* Set by ts_spool_finish(). */
 
 	struct ts_store *store;
-	struct ts_hasher hasher;
+	struct ts_digester digester;
 	char name[24];
 };
 
@@ -24,7 +24,7 @@ TS_DEFINE_CLEANUP(struct ts_spool *, ts_spool_destroy)
 
 ts_must_check struct ts_error *ts_spool_write(struct ts_spool *spool, const void *bytes,
 					      size_t size);
-void ts_spool_finish(struct ts_spool *spool);
+ts_must_check struct ts_error *ts_spool_finish(struct ts_spool *spool);
 
 /** Open a file without a name, for what is too large for memory. */
 ts_must_check struct ts_error *ts_store_scratch_file(struct ts_store *store, int *fd_ret);

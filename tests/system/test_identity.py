@@ -1,6 +1,7 @@
 """Which files answer for a build-id or a digest, whatever the order in which they came."""
 
 import hashlib
+import random
 from itertools import permutations
 
 import pytest
@@ -16,7 +17,9 @@ def tiny(tmp_path):
     return build_tiny(tmp_path / "app")
 
 
-def test_an_upload_is_named_by_build_id_and_digest(daemon, tiny):
+@pytest.mark.parametrize("padding", [0, 1 << 20, 9_999_999])
+def test_an_upload_is_named_by_build_id_and_digest(daemon, tiny, padding):
+    tiny.full.write_bytes(tiny.full.read_bytes() + random.Random(1).randbytes(padding))
     stored = daemon.upload(tiny.full)
     assert stored["build_id"] == tiny.build_id
     assert stored["digest"] == "sha256-" + hashlib.sha256(tiny.full.read_bytes()).hexdigest()
