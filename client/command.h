@@ -10,6 +10,7 @@
 	X(symbolize)                                                                               \
 	X(symbols)                                                                                 \
 	X(fdata)                                                                                   \
+	X(record)                                                                                  \
 	X(upload)                                                                                  \
 	X(status)                                                                                  \
 	X(stop)

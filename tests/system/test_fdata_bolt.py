@@ -85,11 +85,11 @@ def graphs(folder, profile):
     assert "stale" not in output
     found = re.findall(r'^Binary Function "(.+?)(?:\(\*\d+\))?" after building cfg(.*?)^End of',
                        output, re.M | re.S)
-    return {name: graph for name, graph in found if re.search(r"^  Exec Count  : [1-9]", graph, re.M)}
+    return {name: graph for name, graph in found if re.search(r"Exec Count  : [1-9]", graph)}
 
 
 def counts(graphs):
-    return {name: int(re.search(r"Exec Count  : (\d+)", graph)[1]) for name, graph in graphs.items()}
+    return {name: int(re.search(r"Exec Count  : (\d+)", text)[1]) for name, text in graphs.items()}
 
 
 def test_branches_attach_to_global_local_and_spaced_names(folder, profile):

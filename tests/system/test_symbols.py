@@ -5,10 +5,10 @@ import sys
 
 import pytest
 
-from harness.programs import SOURCE
+from harness.programs import BUILD
 from harness.toolchain import build_id, compile_program, run, search_path
 
-MODULE = SOURCE / "client/compat/symbol_extractor.py"
+MODULE = BUILD / "compat/symbol_extractor.py"
 
 
 def function(name, size, kind="function"):
@@ -40,9 +40,8 @@ def app(tmp_path_factory):
 
 @pytest.fixture
 def python(shared_client):
-    """Runs Python with the module and the tracesymc under test in reach."""
-    env = {"PYTHONPATH": str(MODULE.parent), "PYTHONDONTWRITEBYTECODE": "1",
-           "PATH": str(shared_client.program.parent)}
+    """Runs Python with the module in reach, and no tool."""
+    env = {"PYTHONPATH": str(MODULE.parent), "PYTHONDONTWRITEBYTECODE": "1", "PATH": ""}
     return lambda *arguments, **options: shared_client.run(
         *arguments, program=sys.executable, env=env, **options)
 

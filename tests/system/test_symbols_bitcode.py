@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from harness.programs import BUILD, SOURCE, assert_no_sanitizer_report
+from harness.programs import BUILD, assert_no_sanitizer_report
 from harness.toolchain import run
 
 PROGRAM = """
@@ -112,8 +112,7 @@ def test_bitcode_has_names_and_nothing_else(daemon, client, tmp_path):
 
 def test_the_drop_in_lists_bitcode(shared_client, tmp_path):
     def extract(path):
-        return shared_client.run(SOURCE / "client/compat/symbol_extractor.py", path,
-                                 program=sys.executable, env={"PATH": str(BUILD)})
+        return shared_client.run(BUILD / "compat/symbol_extractor.py", path, program=sys.executable)
     path = compile_bitcode(tmp_path / "shape.o", PROGRAM, "-flto")
     assert extract(path).stdout.splitlines() == nm_names(path)
     path = compile_bitcode(tmp_path / "data.o", "int datum;", "-flto")
