@@ -14,6 +14,7 @@ libcommon_a_SOURCES = \
 	common/json_tree.h \
 	common/lock.h \
 	common/log.c common/log.h \
+	common/mapping_symbol.h \
 	common/reason.h \
 	common/stream.h \
 	common/warnings.c common/warnings.h \

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "common/mapping_symbol.h"
 #include "daemon/indexer/elf/contents.h"
 #include "daemon/indexer/elf/plt.h"
 
@@ -135,12 +136,7 @@ struct ts_error *ts_symbols_load(struct ts_symbols *symbols, const struct ts_elf
 /* Assemblers mark instruction sets with `$x` and the like, and RISC-V keeps its `.L` labels. */
 static bool is_marker(uint16_t machine, struct ts_text name)
 {
-	if (ts_text_starts_with(name, TS_TEXT(".L")))
-		return true;
-	if (name.size < 2 || name.data[0] != '$' || !strchr("adtx", name.data[1]))
-		return false;
-	return machine == EM_RISCV || ((machine == EM_ARM || machine == EM_AARCH64) &&
-				       (name.size == 2 || name.data[2] == '.'));
+	return ts_text_starts_with(name, TS_TEXT(".L")) || ts_is_mapping_symbol(machine, name);
 }
 
 static bool names_an_address(const struct ts_elf *elf, const struct ts_elf_symbol *symbol)

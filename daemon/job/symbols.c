@@ -5,7 +5,7 @@
 #include "daemon/resolve/facts.h"
 
 enum {
-	MAX_NAMED_REPEATS = 10
+	MAX_NAMED_REPEATS = 5
 };
 
 struct listing {
@@ -90,7 +90,7 @@ static void warn_of_repeats(const struct ts_symbol_list *list, struct ts_warning
 	ts_vector_for_each (symbol, &list->repeated)
 		if (symbol->first_namesake == symbol->position && count++ < MAX_NAMED_REPEATS)
 			ts_buffer_format(&names, "%s%.*s", names.size ? ", " : "",
-					 TS_TEXT_EXCERPT(symbol->name.linkage));
+					 TS_TEXT_ARGS(symbol->name.linkage));
 	if (count)
 		ts_warn(warnings, "%zu %s repeated (%.*s%s); ask for 'repeated' to see where",
 			count, count == 1 ? "name is" : "names are",

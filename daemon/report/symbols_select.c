@@ -2,6 +2,7 @@
 #include <elf.h>
 
 #include "common/hash.h"
+#include "common/mapping_symbol.h"
 #include "daemon/report/symbols.h"
 
 /* Chromium's linker script puts it before the code, and its profiles count from there. */
@@ -11,15 +12,6 @@ void ts_symbol_list_deinit(struct ts_symbol_list *list)
 {
 	ts_listed_symbol_vector_deinit(&list->all);
 	ts_listed_symbol_vector_deinit(&list->repeated);
-}
-
-/* `$a`, `$d.1` and the like mark where one instruction set, or data, begins. */
-static bool is_mapping_symbol(uint16_t machine, struct ts_text name)
-{
-	if (name.size < 2 || name.data[0] != '$' || !strchr("adtx", name.data[1]))
-		return false;
-	bool is_arm = machine == EM_ARM || machine == EM_AARCH64;
-	return machine == EM_RISCV || (is_arm && (name.size == 2 || name.data[2] == '.'));
 }
 
 static bool is_selected(struct ts_symbol_list *list, const struct ts_symbol *symbol,
@@ -44,7 +36,7 @@ static struct ts_error *consider(struct ts_symbol_list *list, const struct ts_in
 {
 	struct ts_text name = symbol.name.linkage;
 	if (!name.size || symbol.type == STT_FILE || symbol.type == STT_SECTION ||
-	    is_mapping_symbol(ts_index_info(index)->machine, name))
+	    ts_is_mapping_symbol(ts_index_info(index)->machine, name))
 		return NULL;
 	list->is_gcc_bytecode |= ts_text_equal(name, TS_TEXT("__gnu_lto_slim"));
 	struct ts_section section = { 0 };

@@ -120,8 +120,10 @@ static bool has_shape(struct ts_fdata_record *record, size_t place_count)
 	}
 	record->place_count = place_count;
 	record->dropped = ts_text_trim((struct ts_text){ unread.data, unread.size + rest.size });
+	/* A branch that lacks a field begins like a sample, so after one of those no number is
+	 * safe. */
 	if (!is_comment(record->dropped))
-		return !has_number(rest);
+		return !has_number(place_count == 1 ? rest : next_field(&rest));
 	record->dropped.size = 0;
 	return true;
 }
@@ -169,16 +171,25 @@ struct ts_error *ts_fdata_read(const struct ts_trace *trace, struct ts_text pref
 	return ts_lines_finish(&lines, err);
 }
 
-/* Under any prefix. A pre-aggregated record is too like prose, unless it names a symbol. */
+static bool is_customary_prefix(struct ts_text field)
+{
+	for (size_t i = 0; i < field.size; i++)
+		if (field.data[i] >= 'a' && field.data[i] <= 'z')
+			return false;
+	return field.size > 1 && field.data[field.size - 1] == ':';
+}
+
+/* Strict, so that a comment in a call tree does not pass for one. */
 static bool is_directive(struct ts_text line)
 {
-	if (!take_comment_mark(&line))
+	if (!take_comment_mark(&line) || !is_customary_prefix(next_field(&line)))
 		return false;
-	struct ts_text prefix = next_field(&line), before, symbol;
 	struct ts_fdata_record record = { .text = line };
-	return prefix.size > 1 && prefix.data[prefix.size - 1] == ':' && has_known_shape(&record) &&
-	       (record.place_count ? !record.dropped.size
-				   : ts_fdata_next_symbol(&line, &before, &symbol));
+	struct ts_text before, symbol;
+	if (!has_known_shape(&record))
+		return false;
+	return record.place_count ? !record.dropped.size
+				  : ts_fdata_next_symbol(&line, &before, &symbol);
 }
 
 static bool detect(struct ts_text head)

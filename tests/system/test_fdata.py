@@ -131,6 +131,7 @@ def test_a_bad_record_is_refused_with_its_line(post, record, code, words):
     ("1 main #twin# 1", {}, "1 main 58 1", "twin is defined more than once, and the last"),
     ("1 main #twin# 1", {"no_redefine": True}, "1 main 24 1", "and the first"),
     ("1 main #call# 12x", {}, "1 main 10 12", "'x' after the last count"),
+    ("1 main 0 1 main 4 0 7 in 2 runs", {}, "1 main 0 1 main 4 0 7", "'in 2 runs' after the last"),
     ("1 main/1 #call# 1", {}, "1 main/1 10 1", "BOLT will ignore main/1"),
     ("1 helper #third_end# 1", {}, "1 helper 7 1", "BOLT will ignore helper"),
 ])
@@ -179,6 +180,16 @@ def test_the_three_ways_to_send_a_job_agree(daemon, app):
             {"line": 4, "type": "preaggregated", "text": "S 0000000000010000 3"}]
     refusal = daemon.post("/v1/symbolize", source, build_id=build_id(app))
     assert "/v1/fdata" in refusal.problem(422, "bad_trace")["detail"]
+
+
+def test_a_comment_in_a_call_tree_is_no_directive(shared_daemon):
+    tree = "# cpus: 0 1 2 3\n# NOTE: E is the entry\n0x10 (app)\n"
+    assert shared_daemon.post("/v1/traces", tree).ok().json["kind"] == "calltree"
+
+
+def test_a_huge_name_does_not_break_the_warning_headers(post):
+    reply = post(f"# FDATA: S #{'x' * 1000000}# 1\n", on_missing="continue").ok()
+    assert "symbol xxx" in reply.warnings[0]
 
 
 def test_what_is_missing_fails_unless_told_to_continue(post, shared_daemon):

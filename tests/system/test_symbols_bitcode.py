@@ -120,6 +120,15 @@ def test_the_drop_in_lists_bitcode(shared_client, tmp_path):
         f"WARNING:root:No symbols for {path} (size {path.stat().st_size})\n")
 
 
+@pytest.mark.parametrize("flag", ["-flto", "-ffunction-sections"])
+def test_the_module_names_the_code_of_either_kind_of_object(shared_client, tmp_path, flag):
+    path = compile_bitcode(tmp_path / "f.o", 'extern "C" { void g() {} void f() {} int d; }', flag)
+    result = shared_client.run(
+        "-Bc", f"import symbol_extractor as s; print(s.SymbolNamesFromLlvmBitcodeFile('{path}'))",
+        program=sys.executable, cwd=BUILD / "compat")
+    assert result.stdout == "['f', 'g']\n"
+
+
 @pytest.mark.parametrize("has_table", [True, False])
 def test_damage_never_crashes_and_a_cut_is_always_refused(tmp_path, has_table):
     path = tmp_path / "input.bc"

@@ -23,10 +23,10 @@ enum record_code {
 
 /* Of those four records. */
 enum operand {
-	NAME_OFFSET,
-	NAME_SIZE,
+	NAME_OFFSET = 0,
+	NAME_SIZE = 1,
 	DEFINITION = 4, /* Initializer + 1, "is a prototype", or the number of the aliased value. */
-	LINKAGE
+	LINKAGE = 5
 };
 
 /* Sets of LINKAGE values, one bit each. */
