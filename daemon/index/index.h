@@ -62,12 +62,18 @@ ts_must_check struct ts_error *ts_index_file_offset(const struct ts_index *index
 						    uint64_t *address_ret,
 						    enum ts_reason *reason_ret);
 
+/** Find the link-time start of the one executable segment whose pages take up @p size bytes. This
+ * places a mapping for a debug file, which has lost the program's offsets. */
+ts_must_check struct ts_error *ts_index_code_mapping(const struct ts_index *index, uint64_t size,
+						     uint64_t *address_ret, bool *found_ret);
+
 struct ts_index_info {
 	uint16_t machine;     /* EM_* */
 	uint16_t type;	      /* ET_* */
 	uint8_t address_size; /* 4 or 8 */
 	bool big_endian;
 	bool dynamic_symbols_only; /* The symbols are those of .dynsym. */
+	bool has_program;	   /* Otherwise there was only a debug file. */
 	size_t section_count, symbol_count, sled_count;
 };
 

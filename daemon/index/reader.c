@@ -56,6 +56,7 @@ struct ts_error *ts_index_create(struct ts_index_image *image, struct ts_index *
 		.address_size = footer->address_size,
 		.big_endian = footer->big_endian,
 		.dynamic_symbols_only = footer->dynamic_symbols_only,
+		.has_program = footer->has_program,
 		.section_count = footer->tables[TS_TABLE_SECTIONS].count,
 		.symbol_count = footer->listed_symbols,
 		.sled_count = footer->tables[TS_TABLE_SLEDS].count,
@@ -79,6 +80,8 @@ struct ts_error *ts_index_file_offset(const struct ts_index *index, uint64_t off
 {
 	struct ts_index_reader reader = { .index = index };
 	*reason_ret = index->footer.has_program ? TS_REASON_OUTSIDE_SEGMENTS : TS_REASON_NO_PROGRAM;
+	if (!index->footer.has_program)
+		return NULL;
 	for (size_t i = 0; i < index->footer.tables[TS_TABLE_SEGMENTS].count && !reader.err; i++) {
 		struct ts_format_segment segment;
 		ts_index_entry(&reader, TS_TABLE_SEGMENTS, i, &segment, sizeof(segment));
@@ -89,6 +92,28 @@ struct ts_error *ts_index_file_offset(const struct ts_index *index, uint64_t off
 		if (segment.executable)
 			break;
 	}
+	return reader.err;
+}
+
+struct ts_error *ts_index_code_mapping(const struct ts_index *index, uint64_t size,
+				       uint64_t *address_ret, bool *found_ret)
+{
+	static const uint64_t page_sizes[] = { 4 << 10, 16 << 10, 64 << 10 };
+	struct ts_index_reader reader = { .index = index };
+	size_t matches = 0;
+	for (size_t i = 0; i < index->footer.tables[TS_TABLE_SEGMENTS].count && !reader.err; i++) {
+		struct ts_format_segment segment;
+		ts_index_entry(&reader, TS_TABLE_SEGMENTS, i, &segment, sizeof(segment));
+		for (size_t j = 0; segment.executable && j < TS_ARRAY_SIZE(page_sizes); j++) {
+			uint64_t mask = page_sizes[j] - 1, start = segment.address & ~mask;
+			if (((segment.address + segment.size + mask) & ~mask) - start != size)
+				continue;
+			*address_ret = start;
+			matches++;
+			break;
+		}
+	}
+	*found_ret = matches == 1;
 	return reader.err;
 }
 

@@ -44,19 +44,21 @@ static struct ts_error *write_sections(struct ts_lane *lane, const struct ts_elf
 	return NULL;
 }
 
-/* An object file has no segments, so its sections stand in for them. */
+/* An object file has no segments, so its sections stand in for them. A debug file's have only their
+ * places in memory. */
 static struct ts_error *write_segments(struct ts_lane *lane, const struct ts_elf *program,
-				       struct ts_format_table *ret)
+				       bool has_program, struct ts_format_table *ret)
 {
 	ts_cleanup(segment_vector_deinit) struct segment_vector entries = { 0 };
 	if (!segment_vector_reserve(&entries, program->segments.size + program->sections.size))
 		return &ts_enomem;
 	ts_vector_for_each (segment, &program->segments)
 		if (segment->p_type == PT_LOAD)
-			entries.data[entries.size++] =
-				(struct ts_format_segment){ segment->p_offset, segment->p_filesz,
-							    segment->p_vaddr,
-							    (segment->p_flags & PF_X) != 0 };
+			entries.data[entries.size++] = (struct ts_format_segment){
+				segment->p_offset,
+				has_program ? segment->p_filesz : segment->p_memsz,
+				segment->p_vaddr, (segment->p_flags & PF_X) != 0
+			};
 	ts_vector_for_each (section, &program->sections)
 		if (program->header.e_type == ET_REL && section->data &&
 		    (section->header.sh_flags & SHF_ALLOC))
@@ -168,7 +170,8 @@ struct ts_error *ts_layout_write(struct ts_lane *lane, const struct ts_elf *prog
 	if (program->header.e_type == ET_REL)
 		tables[TS_TABLE_WINDOWS] = write_windows(lane, symbols->elf);
 	struct ts_error *err = write_sections(lane, symbols->elf, &tables[TS_TABLE_SECTIONS]);
-	if (!err && footer->has_program)
-		err = write_segments(lane, program, &tables[TS_TABLE_SEGMENTS]);
+	if (!err)
+		err = write_segments(lane, program, footer->has_program,
+				     &tables[TS_TABLE_SEGMENTS]);
 	return err ? err : write_sleds(lane, program, damage, &tables[TS_TABLE_SLEDS]);
 }

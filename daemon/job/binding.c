@@ -185,6 +185,28 @@ static struct ts_error *check_identity(const struct ts_trace_module *module, con
 		module->build_id, bound ? bound : "none");
 }
 
+static struct ts_error *find_origin(const struct ts_trace_module *module,
+				    struct ts_binding *binding)
+{
+	const struct ts_index *index = binding->module.binary.index;
+	if (module->locations == TS_LOCATION_TEXT_OFFSET) {
+		binding->has_origin = true;
+		return ts_find_start_of_text(index, &binding->origin);
+	}
+	struct ts_placement placement = module->placement;
+	if (!placement.end || ts_index_info(index)->has_program)
+		return NULL;
+	uint64_t start;
+	bool found;
+	struct ts_error *err =
+		ts_index_code_mapping(index, placement.end - placement.start, &start, &found);
+	if (!err && found && start >= placement.offset) {
+		binding->origin = start - placement.offset;
+		binding->has_origin = true;
+	}
+	return err;
+}
+
 static struct ts_error *bind_module(const struct binder *binder, const struct ts_trace *trace,
 				    const struct ts_trace_module *module,
 				    struct ts_binding *binding)
@@ -211,8 +233,8 @@ static struct ts_error *bind_module(const struct binder *binder, const struct ts
 	bool is_pending = ts_module_reason(opened) == TS_REASON_MODULE_PENDING;
 	if (!err && (job->fails_on_missing || is_pending))
 		err = ts_steal(opened->failure);
-	if (!err && opened->binary.index && module->locations == TS_LOCATION_TEXT_OFFSET)
-		err = ts_find_start_of_text(opened->binary.index, &binding->origin);
+	if (!err && opened->binary.index)
+		err = find_origin(module, binding);
 	if (!err)
 		ts_module_warn(opened, module->name, &job->reply->warnings);
 	return ts_error_prefix(err, "%s", module->name);

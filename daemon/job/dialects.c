@@ -72,19 +72,15 @@ struct ts_error *ts_ftrace_py_reply(struct ts_trace_job *job, const struct ts_ca
 }
 
 /* The script's output has no place for a reason, so one that holds for every call is an error. */
-static struct ts_error *check_binary(const struct ts_index *index,
+static struct ts_error *check_binary(const struct ts_binding *binding,
 				     const struct ts_covering *symbols, bool needs_symbols)
 {
-	uint64_t address;
-	enum ts_reason reason;
-	struct ts_error *err = ts_index_file_offset(index, 0, &address, &reason);
-	if (err)
-		return err;
-	if (reason == TS_REASON_NO_PROGRAM)
-		return ts_error_format(TS_ERROR_BAD_BINARY,
-				       "a debug file does not say how the program was mapped; give "
-				       "the program, which finds its debug file");
-	const struct ts_index_info *info = ts_index_info(index);
+	const struct ts_index_info *info = ts_index_info(binding->module.binary.index);
+	if (!info->has_program && !binding->has_origin)
+		return ts_error_format(
+			TS_ERROR_MISMATCH,
+			"the log's mapping is not as large as the code of this debug "
+			"file; give the program that was traced");
 	if (info->dynamic_symbols_only || !info->symbol_count || (needs_symbols && !symbols->size))
 		return ts_error_format(TS_ERROR_NO_SYMBOLS,
 				       "the binary is stripped; give it as it was before strip, or "
@@ -95,7 +91,7 @@ static struct ts_error *check_binary(const struct ts_index *index,
 static struct ts_error *produce_symbolize_py(struct ts_trace_job *job, void *context)
 {
 	const struct ts_job_trace *input = &job->traces.data[0];
-	const struct ts_index *index = input->bindings[0].module.binary.index;
+	const struct ts_binary *binary = &input->bindings[0].module.binary;
 	ts_cleanup(ts_sites_deinit) struct ts_sites sites = { 0 };
 	ts_cleanup(ts_covering_deinit) struct ts_covering symbols = { 0 };
 	const struct ts_symbolize_py script = { *(const enum ts_symbolize_py_type *)context,
@@ -104,9 +100,12 @@ static struct ts_error *produce_symbolize_py(struct ts_trace_job *job, void *con
 						  true };
 	bool needs_symbols = script.type != TS_SYMBOLIZE_PY_LINES;
 	struct ts_error *err;
-	if ((needs_symbols && (err = ts_covering_load(&symbols, index))) ||
-	    (err = check_binary(index, &symbols, needs_symbols)))
-		return ts_error_prefix(err, "%s", input->trace->modules.data[0].name);
+	if ((needs_symbols && (err = ts_covering_load(&symbols, binary->index))) ||
+	    (err = check_binary(&input->bindings[0], &symbols, needs_symbols)))
+		return ts_error_prefix(err, "%s",
+				       *binary->plan->named->name
+					       ? binary->plan->named->name
+					       : input->trace->modules.data[0].name);
 	if ((err = ts_trace_job_resolve(job, input, resolution, &sites)))
 		return err;
 	job->reply->head.media_type = TS_MEDIA_TEXT;

@@ -166,7 +166,7 @@ static struct ts_error *translate(const struct ts_binding *binding, enum ts_loca
 				  struct ts_site *site)
 {
 	const struct ts_index *index = binding->module.binary.index;
-	if (kind == TS_LOCATION_FILE_OFFSET)
+	if (kind == TS_LOCATION_FILE_OFFSET && !binding->has_origin)
 		return ts_translate(index,
 				    &(struct ts_addressing){ .kind = TS_ADDRESS_FILE_OFFSET },
 				    site->location, &site->address, &site->reason);

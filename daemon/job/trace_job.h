@@ -18,7 +18,10 @@ struct ts_binding {
 	const char *bound_by;
 	bool excluded; /* By `exclude_modules`. Then it is not opened either. */
 	struct ts_module module;
-	uint64_t origin; /* The link-time address that its locations count from. */
+	/** The link-time address that its locations count from. File offsets have one only where
+	 * the binary's segments cannot translate them. */
+	uint64_t origin;
+	bool has_origin;
 };
 
 struct ts_job_trace {

@@ -40,7 +40,7 @@ def shop(tmp_path_factory):
     library = compile_program(folder / "libprice.so", "void price(void) {}", "-shared", *flags)
     addresses = symbol_addresses(library) | symbol_addresses(app)
     run("objcopy", "--strip-symbol=taxed", app)
-    run("objcopy", "--strip-debug", app, folder / "bare")
+    run("objcopy", "--strip-debug", "--remove-section=.note.gnu.build-id", app, folder / "bare")
     shutil.copy(app, folder / "my shop (1)")
     return folder, addresses
 
@@ -108,7 +108,7 @@ def test_aliases_print_as_one_name(ftrace):
     ("discount", ["main", "  member_discount", "    price", "price"]),
     (r"m\w+_(x|d)is", ["main", "  discount", "    main", "price"]),
     (r"/src/app\.cc:\d:0$", ["price"]),
-    ("(?!main)", ["main"]),
+    ("(?!main|/)", ["main"]),
 ])
 def test_a_pattern_matches_at_the_start_and_drops_the_subtree(pattern, left, ftrace):
     result = ftrace(TREE, "--exclude-symbol", pattern)
@@ -130,7 +130,8 @@ def test_an_excluded_module_goes_at_any_depth_but_is_listed(ftrace):
 @pytest.mark.parametrize("depth, indents", [
     ("0", [4, 0, 6, 8, 2]), ("1", [4, 0]), ("+02", [4, 0, 6, 2]), ("-1", [4, 0])])
 def test_depth_cuts_children_and_levels_print_as_given(depth, indents, ftrace):
-    tree = "".join(f"{blanks}{{main}} (app)\n" for blanks in (" " * 4, "\t", " " * 7, " " * 8, "\t\t"))
+    margins = " " * 4, "\t", " " * 7, " " * 8, "\t\t"
+    tree = "".join(margin + "{main} (app)\n" for margin in margins)
     result = ftrace(tree, "--dep", depth)
     assert outline(result) == [" " * indent + "main" for indent in indents]
     assert f"with depth {int(depth)} for 2 global" in result.stdout
@@ -170,7 +171,7 @@ def test_a_build_id_in_the_trace_is_obeyed(ftrace, shop):
     assert outline(ftrace(tree % "abcd1234")) == ["??"]
 
 
-def test_the_dialect_leaves_the_stored_trace_a_plain_call_tree(ftrace, shop, shared_client, tmp_path):
+def test_the_dialect_does_not_stick_to_the_stored_trace(ftrace, shop, shared_client, tmp_path):
     assert outline(ftrace("{main} (app)\n    {main} (app)\n\t\t{main} (app)\n"))[2] == "  main"
     native = shared_client.run("symbolize", "--no-lines", tmp_path / "app.trace", cwd=shop[0])
     assert native.stdout.splitlines()[2] == " " * 16 + "main"

@@ -1,6 +1,5 @@
 """The drop-in for symbolize.py: what it keeps of the original, and what it mends."""
 
-import random
 import sys
 
 import pytest
@@ -70,7 +69,8 @@ def test_numbers_and_threads_print_as_written_less_leading_zeros(script, mapping
 def test_a_repeated_address_is_warned_of_first_and_prints_again(kind, lines, script, mapping, at):
     price = at["price"]
     warning, *rest = script(mapping.log([price, price + 1, price]), "-t", kind).stdout.splitlines()
-    assert warning == f"WARNING: Address {price:#x} (line= price:/src/libprice.c:4:) already profiled."
+    assert warning == (f"WARNING: Address {price:#x} (line= price:/src/libprice.c:4:) "
+                       "already profiled.")
     assert len(rest) == lines and sum("price" in line for line in rest) == 3
 
 
@@ -103,7 +103,7 @@ def test_every_missing_address_is_named_on_stderr(script, mapping, at):
 
 
 def test_lineize_marks_what_it_does_not_know(script, mapping, at, library, tmp_path):
-    run("objcopy", "--strip-debug", library, tmp_path / "bare")
+    run("objcopy", "--strip-debug", "-R", ".note.gnu.build-id", library, tmp_path / "bare")
     result = script(mapping.log([0x100000, at["tax"]]), "-t", "lineize", binary="bare")
     unknown, bare = (line.split("\t")[2] for line in result.stdout.splitlines())
     assert unknown == "??:??:0:" and bare in ("tax:??:?:", "Toll:??:?:", "zoll:??:?:")
@@ -128,26 +128,31 @@ def test_a_long_log_with_repeats_is_whole(script, mapping, at):
     assert len(lines) == 199_999 and lines[-1] == "17 99999\t35:36\tprice:/src/libprice.c:4:"
 
 
-def test_lineize_says_what_addr2line_says(script, tmp_path):
-    program = compile_program(tmp_path / "shapes", """
-        volatile int sink;
-        struct Shape { __attribute__((noinline)) Shape(int sides); int sides; };
-        Shape::Shape(int n) : sides(n) { for (int i = 0; i < n; i++) sink = i ? sink * 3 : 1; }
-        inline int area(int side) { return side * sink; }
-        extern "C" {
-        static __attribute__((noinline)) int scaled(int by, int unused) { return area(by) + 7; }
-        }
-        int measure(int n) { return Shape(n).sides + scaled(3, n) + scaled(3, 1); }
-    """, "-O2", "-shared", "-fPIC", compiler="g++")
+SHAPES = """
+    volatile int sink;
+    extern inline __attribute__((gnu_inline)) int area(int side) { return side * sink; }
+    static __attribute__((noinline)) int scaled(int by, int unused) { return area(by) + 7; }
+    int measure(int n) { for (; n < 9; n++) sink = n ? scaled(3, n) : 1; return scaled(3, 1); }
+    #ifdef __cplusplus
+    struct Shape { Shape(int sides); };
+    Shape::Shape(int sides) { sink = sides; }
+    #endif
+"""
+
+
+@pytest.mark.parametrize("compiler, words", [
+    ("gcc", ["(discriminator", "\tarea:", "\tscaled:"]),
+    ("g++", ["\t_Z4areai:", "\t_ZN5ShapeC2Ei:", "\t_ZL6scaledii.constprop"])])
+def test_lineize_says_what_addr2line_says(compiler, words, script, tmp_path):
+    program = compile_program(tmp_path / "shapes", SHAPES, "-O2", "-shared", "-fPIC",
+                              compiler=compiler)
     addresses = [address for function in function_ranges(program) for address in function]
-    random.Random(1).shuffle(addresses)
     log = Mapping.of(program).log(addresses) + f"# build-id {build_id(program)} ({program})\n"
     ours = script(log, "-t", "lineize", binary=program).stdout
     # One process an address, as in the original: addr2line's names depend on what it saw before.
-    assert ours == "".join(
-        f"17 {n}\t35:36\t" + run("addr2line", "-fe", program, hex(address)).replace("\n", ":") + "\n"
-        for n, address in enumerate(addresses))
-    assert "(discriminator" in ours and "_Z4areai" in ours and "ShapeC2" in ours
+    places = (run("addr2line", "-fe", program, hex(each)).replace("\n", ":") for each in addresses)
+    assert ours == "".join(f"17 {n}\t35:36\t{place}\n" for n, place in enumerate(places))
+    assert all(word in ours for word in words)
 
 
 def assert_one_line(result, words):
@@ -171,7 +176,7 @@ def test_a_bad_log_is_one_line(log, words, script):
     (None, "No such file"), ("--strip-all", "stripped"), ("--only-keep-debug", "debug file")])
 def test_a_useless_binary_is_one_line(kind, flag, words, script, mapping, tmp_path):
     if flag:
-        whole = compile_program(tmp_path / "whole", f"char made_for[] = \"{flag}\"; int main() {{}}")
+        whole = compile_program(tmp_path / "whole", f'asm(".skip 9000 # {flag}"); int main() {{}}')
         run("objcopy", flag, whole, tmp_path / "given")
     result = script(mapping.log([0x1100]), "-t", kind, binary="given", status=1)
     assert_one_line(result, words)

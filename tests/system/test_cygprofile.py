@@ -62,6 +62,19 @@ def test_names_and_lines_are_right_under_every_layout(layout, tmp_path, shared_c
     assert script.stdout == "".join(f"17 {n}\t35:36\t{name}\n" for n, name in enumerate(CALLS))
 
 
+@pytest.mark.parametrize("linker", ["bfd", "gold", "lld", "mold"])
+def test_a_debug_file_alone_serves_a_whole_mapping(linker, daemon, tmp_path):
+    program = build_logger(tmp_path / "app", f"-fuse-ld={linker}")
+    run("objcopy", "--only-keep-debug", program, tmp_path / "app.debug")
+    binary = daemon.upload(tmp_path / "app.debug")["build_id"]
+    log = run(program)
+    assert names(daemon.post("/v1/symbolize", log, build_id=binary, format="text",
+                             lines=False)) == CALLS
+    widened = log.replace("-", "-1", 1)
+    calls = daemon.post("/v1/symbolize", widened, build_id=binary).ok().json["calls"]
+    assert {call["reason"] for call in calls} == {"no_program"}
+
+
 def test_json_has_thread_time_and_link_time_address(symbolize, app):
     reply = symbolize(app.log, format="json").ok().json
     assert reply["kind"] == "cygprofile"
