@@ -45,7 +45,7 @@ enum ts_lookup_flags {
 	/** Set `linkage` equal to `demangled`. */
 	TS_LOOKUP_NO_LINKAGE = 1 << 3,
 	/** Name the outermost frame as addr2line does: by the alias that debug information defines,
-	 * without a clone's suffix, and not demangled. */
+	 * without a clone's suffix, or else by the first alias. It is not demangled. */
 	TS_LOOKUP_DEFINED_NAME = 1 << 4,
 };
 
@@ -75,6 +75,7 @@ struct ts_index_info {
 	bool dynamic_symbols_only; /* The symbols are those of .dynsym. */
 	bool has_program;	   /* Otherwise there was only a debug file. */
 	size_t section_count, symbol_count, sled_count;
+	size_t stub_count; /* PLT stubs, which ts_index_symbol() numbers after the symbols. */
 };
 
 const struct ts_index_info *ts_index_info(const struct ts_index *index);

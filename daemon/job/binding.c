@@ -235,7 +235,7 @@ static struct ts_error *bind_module(const struct binder *binder, const struct ts
 		err = ts_steal(opened->failure);
 	if (!err && opened->binary.index)
 		err = find_origin(module, binding);
-	if (!err)
+	if (!err && (opened->failure || !job->type->needs_no_lines))
 		ts_module_warn(opened, module->name, &job->reply->warnings);
 	return ts_error_prefix(err, "%s", module->name);
 }

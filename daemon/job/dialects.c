@@ -117,6 +117,11 @@ struct ts_error *ts_symbolize_py_run(struct ts_trace_job *job)
 	static const char *const types[] = { "symbolize", "lineize", "orderfile", NULL };
 	enum ts_symbolize_py_type type = ts_options_choice(&job->request->options, "output_type",
 							   types, TS_SYMBOLIZE_PY_NAMES);
+	static const struct ts_trace_job_type by_symbols = { .name = "symbolize",
+							     .max_traces = 1,
+							     .needs_no_lines = true };
+	if (type != TS_SYMBOLIZE_PY_LINES)
+		job->type = &by_symbols;
 	job->fails_on_missing = true;
 	struct ts_error *err = ts_trace_job_open(job);
 	return err ? err : ts_reply_from_cache(job, NULL, produce_symbolize_py, &type);

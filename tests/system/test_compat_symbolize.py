@@ -106,7 +106,8 @@ def test_lineize_marks_what_it_does_not_know(script, mapping, at, library, tmp_p
     run("objcopy", "--strip-debug", "-R", ".note.gnu.build-id", library, tmp_path / "bare")
     result = script(mapping.log([0x100000, at["tax"]]), "-t", "lineize", binary="bare")
     unknown, bare = (line.split("\t")[2] for line in result.stdout.splitlines())
-    assert unknown == "??:??:0:" and bare in ("tax:??:?:", "Toll:??:?:", "zoll:??:?:")
+    assert unknown == "??:??:0:" and bare.endswith(":??:?:")
+    assert bare == run("addr2line", "-fe", tmp_path / "bare", hex(at["tax"])).replace("\n", ":")
 
 
 def test_a_symbol_that_encloses_others_is_found(script, mapping, at):
