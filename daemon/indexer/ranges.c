@@ -43,6 +43,17 @@ static uint32_t file_of(struct table *table, const struct ts_binary_symbol *symb
 	return symbol->file ? table->file : 0;
 }
 
+/* Of the aliases as large as @p symbol, the first in the table. */
+static const struct ts_binary_symbol *first_alias(const struct ts_symbols *symbols,
+						  const struct ts_binary_symbol *symbol)
+{
+	const struct ts_binary_symbol *first = symbol, *alias = symbol;
+	while (alias->next_alias && (alias = &symbols->all.data[alias->next_alias - 1]) != symbol)
+		if (alias < first && alias->elf.size == symbol->elf.size)
+			first = alias;
+	return first;
+}
+
 static void note_defined_name(const struct ts_symbols *symbols,
 			      const struct ts_binary_symbol *symbol, struct ts_text function,
 			      struct ts_format_range *range)
@@ -50,10 +61,12 @@ static void note_defined_name(const struct ts_symbols *symbols,
 	if (!symbol->next_alias && symbol->elf.name.size == function.size)
 		return;
 	const struct ts_binary_symbol *own = ts_symbols_match(symbols, symbol, function);
+	if (!own)
+		own = first_alias(symbols, symbol);
 	unsigned steps = 0;
-	for (; own && symbol != own && steps < UINT8_MAX; steps++)
+	for (; symbol != own && steps < UINT8_MAX; steps++)
 		symbol = &symbols->all.data[symbol->next_alias - 1];
-	if (!own || symbol != own)
+	if (symbol != own)
 		return;
 	range->defined_alias = steps;
 	if (function.size <= UINT16_MAX && ts_text_starts_with(own->elf.name, function))
