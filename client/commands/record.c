@@ -21,6 +21,14 @@ static const struct ts_flag flags[] = {
 };
 /* clang-format on */
 
+struct recorder {
+	struct ts_client *client;
+	const char *subject; /* The program, or the file of --from. */
+	struct ts_program program;
+	struct ts_recording recording;
+	bool stopped_early;
+};
+
 static struct ts_error *bad_value(const char *flag, const char *wanted, const char *value)
 {
 	return ts_error_format(TS_ERROR_BAD_OPTION, "--%s takes %s, not '%s'", flag, wanted, value);
@@ -70,117 +78,127 @@ static void warn_of_losses(const struct ts_recording *recording)
 		ts_say_warning("calls to code that the dynamic linker does not know are left out");
 }
 
-static struct ts_error *explain_no_calls(const struct ts_recording *recording, const char *subject,
-					 bool was_stopped)
+static struct ts_error *explain_no_calls(const struct recorder *recorder)
 {
 	const char *reason = "build the program with -finstrument-functions";
-	if (!recording->header->joined)
+	if (!recorder->recording.header->joined)
 		reason = "the recorder did not start in it; a static program must link "
 			 "libtracesym-recorder.a, and a set-uid one cannot be recorded";
-	else if (was_stopped)
+	else if (recorder->stopped_early)
 		reason = "the recording stopped first, or the program was not built with "
 			 "-finstrument-functions";
-	return ts_error_format(TS_ERROR_BAD_TRACE, "no call was recorded from %s: %s", subject,
-			       reason);
+	return ts_error_format(TS_ERROR_BAD_TRACE, "no call was recorded from %s: %s",
+			       recorder->subject, reason);
 }
 
-static struct ts_error *flush_to_output(void *output, struct ts_buffer *buffer)
+/* A long trace takes a while, and signals must be heard meanwhile. */
+static struct ts_error *flush(void *context, struct ts_buffer *buffer)
 {
-	return ts_output_drain(output, buffer);
+	struct recorder *recorder = context;
+	if (recorder->program.arguments)
+		ts_program_watch(&recorder->program, 0);
+	if (recorder->program.is_abandoned)
+		return ts_error_format(TS_ERROR_UNAVAILABLE, "interrupted while writing the trace");
+	return ts_output_drain(&recorder->client->output, buffer);
 }
 
-/* The output is committed here, since the program may run on for long. */
-static struct ts_error *write_trace(struct ts_client *client, struct ts_recording *recording,
-				    const char *subject, bool was_stopped)
+static struct ts_error *write_trace(struct recorder *recorder)
 {
-	struct ts_stream stream = { .flush = flush_to_output, .context = &client->output };
+	struct ts_recording *recording = &recorder->recording;
+	struct ts_stream stream = { .flush = flush, .context = recorder };
 	uint64_t count = 0;
 	warn_of_losses(recording);
 	struct ts_error *err = recording->header->kind == TS_RECORDING_CALLTREE
 				       ? ts_write_recorded_tree(recording, &stream, &count)
 				       : ts_write_first_calls(recording, &stream, &count);
 	if (!err)
-		err = count ? ts_output_drain(&client->output, &stream.buffer)
-			    : explain_no_calls(recording, subject, was_stopped);
+		err = count ? ts_output_drain(&recorder->client->output, &stream.buffer)
+			    : explain_no_calls(recorder);
 	ts_buffer_deinit(&stream.buffer);
-	if (err || (err = ts_output_commit(&client->output)))
-		return err;
-	ts_output_deinit(&client->output);
-	return ts_output_init(&client->output, NULL);
+	return err;
 }
 
-static void wait_for_stop(struct ts_program *program, const struct ts_recording *recording,
-			  int64_t duration)
+static void wait_for_stop(struct recorder *recorder, int64_t duration)
 {
+	struct ts_program *program = &recorder->program;
+	struct ts_recording_header *header = recorder->recording.header;
 	int64_t start = ts_now();
-	while (!program->is_done && !program->stop_requested && !recording->header->stopped) {
+	while (!program->is_done && !program->stop_requested && !header->stopped) {
 		int64_t left = duration ? duration - (ts_now() - start) : POLL_INTERVAL;
 		if (left <= 0)
 			break;
 		ts_program_watch(program, left < POLL_INTERVAL ? left : POLL_INTERVAL);
 	}
-}
-
-static struct ts_error *follow(struct ts_client *client, struct ts_program *program,
-			       struct ts_recording *recording, int64_t duration)
-{
-	const char *name = program->arguments[0];
-	wait_for_stop(program, recording, duration);
-	bool was_stopped = atomic_exchange(&recording->header->stopped, true) || !program->is_done;
-	if (!was_stopped && program->has_children)
+	recorder->stopped_early = atomic_exchange(&header->stopped, true) || !program->is_done;
+	if (!recorder->stopped_early && program->has_children)
 		ts_say_warning("%s left processes running, whose later calls are missing; "
 			       "--wait-children waits for them",
-			       name);
-	struct ts_error *err = write_trace(client, recording, name, was_stopped);
-	if (!err && !program->is_done)
-		ts_say("the trace is written; %s runs on", name);
-	if (err && !program->is_done && !client->output.reader_gone) {
-		ts_say("%s", err->message);
-		ts_error_destroy(err);
-		ts_output_deinit(&client->output);
-		err = ts_output_init(&client->output, NULL);
+			       recorder->subject);
+}
+
+/* The program may run for days yet, so the output is settled and the outcome told now. Takes
+ * @p err over. */
+static struct ts_error *conclude_early(struct recorder *recorder, struct ts_error *err)
+{
+	struct ts_client *client = recorder->client;
+	if (err || (err = ts_output_commit(&client->output)))
 		client->exit_status = EXIT_FAILURE;
-	}
+	ts_say("%s; %s runs on", err ? err->message : "the trace is written", recorder->subject);
+	ts_error_destroy(err);
+	ts_recording_discard(&recorder->recording);
+	ts_output_deinit(&client->output);
+	return ts_output_init(&client->output, NULL);
+}
+
+static struct ts_error *follow(struct recorder *recorder, int64_t duration)
+{
+	struct ts_program *program = &recorder->program;
+	wait_for_stop(recorder, duration);
+	struct ts_error *err = write_trace(recorder);
+	if (!program->is_done)
+		err = conclude_early(recorder, err);
 	while (!program->is_done)
 		ts_program_watch(program, -1);
 	if (program->fatal_signal)
-		ts_say("%s ended by signal %d (%s)", name, program->fatal_signal,
+		ts_say("%s ended by signal %d (%s)", recorder->subject, program->fatal_signal,
 		       strsignal(program->fatal_signal));
 	return err;
 }
 
-static struct ts_error *record(struct ts_client *client)
+static struct ts_error *record(struct recorder *recorder)
 {
 	struct ts_error *err;
+	struct ts_client *client = recorder->client;
 	struct ts_recording_options options;
 	int64_t duration;
-	ts_cleanup(ts_recording_deinit) struct ts_recording recording = { 0 };
 	if ((err = read_options(&client->arguments, &options, &duration)) ||
-	    (err = ts_recording_create(&recording, options)))
+	    (err = ts_recording_create(&recorder->recording, options)))
 		return err;
-	struct ts_program program = {
+	recorder->program = (struct ts_program){
 		.arguments = client->arguments.operands,
 		.stdout_to_stderr = client->output.fd == STDOUT_FILENO,
 		.waits_for_children = ts_arguments_is(&client->arguments, "wait-children", "true"),
 	};
-	if (!(err = ts_program_start(&program, recording.fd)))
-		err = follow(client, &program, &recording, duration);
-	if (program.exit_status)
-		client->exit_status = program.exit_status;
+	if (!(err = ts_program_start(&recorder->program, recorder->recording.fd)))
+		err = follow(recorder, duration);
+	if (recorder->program.exit_status)
+		client->exit_status = recorder->program.exit_status;
 	return err;
 }
 
-static struct ts_error *convert(struct ts_client *client, const char *path)
+static struct ts_error *convert(struct recorder *recorder)
 {
 	for (const struct ts_flag *flag = flags; flag->name; flag++)
 		if (strcmp(flag->name, "from") != 0 &&
-		    ts_arguments_get(&client->arguments, flag->name, NULL))
+		    ts_arguments_get(&recorder->client->arguments, flag->name, NULL))
 			return ts_error_format(TS_ERROR_BAD_OPTION,
 					       "--%s cannot change a recording that --from reads",
 					       flag->name);
-	ts_cleanup(ts_recording_deinit) struct ts_recording recording = { 0 };
-	struct ts_error *err = ts_recording_open(&recording, path);
-	return err ? err : write_trace(client, &recording, path, recording.header->stopped);
+	struct ts_error *err = ts_recording_open(&recorder->recording, recorder->subject);
+	if (err)
+		return err;
+	recorder->stopped_early = recorder->recording.header->stopped;
+	return write_trace(recorder);
 }
 
 static struct ts_error *run(struct ts_client *client)
@@ -189,7 +207,11 @@ static struct ts_error *run(struct ts_client *client)
 	if (!path == !client->arguments.operand_count)
 		return ts_error_format(TS_ERROR_BAD_OPTION, "give either PROGRAM or --from; see "
 							    "'tracesymc record --help'");
-	return path ? convert(client, path) : record(client);
+	struct recorder recorder = { .client = client,
+				     .subject = path ? path : client->arguments.operands[0] };
+	struct ts_error *err = path ? convert(&recorder) : record(&recorder);
+	ts_recording_deinit(&recorder.recording);
+	return err;
 }
 
 const struct ts_command ts_record_command = {

@@ -142,9 +142,11 @@ void ts_program_watch(struct ts_program *program, int64_t nanoseconds)
 	} else if (number == SIGUSR1) {
 		program->stop_requested = true;
 	} else if (number > 0) {
+		/* The terminal sends its keys to the program too. */
+		bool is_key = info.si_code == SI_KERNEL && number != SIGHUP;
+		program->is_abandoned |= is_key && program->is_done;
 		program->waits_for_children = false;
-		/* The terminal has sent its keys to the program too. */
-		if (program->pid && (info.si_code != SI_KERNEL || number == SIGHUP))
+		if (program->pid && !is_key)
 			kill(program->pid, number);
 	}
 	program->is_done = !program->pid && !(program->waits_for_children && program->has_children);

@@ -18,6 +18,7 @@ struct ts_program {
 	int fatal_signal; /* 0 if none. */
 	bool has_children, is_done;
 	bool stop_requested; /* SIGUSR1 has come. */
+	bool is_abandoned;   /* A key on the terminal has asked the client itself to end. */
 };
 
 /** Run it with the recorder preloaded and the recording in @p recording_fd. If it cannot be run,

@@ -72,6 +72,12 @@ void ts_recording_deinit(struct ts_recording *recording)
 	ts_u32_vector_deinit(&recording->build_id_of_file);
 }
 
+void ts_recording_discard(struct ts_recording *recording)
+{
+	size_t kept = getpagesize(); /* The header, which says that it has stopped. */
+	madvise((char *)recording->header + kept, recording->mapped_size - kept, MADV_REMOVE);
+}
+
 struct ts_error *ts_recording_damage(const struct ts_recording *recording, const void *place)
 {
 	return ts_error_format(TS_ERROR_BAD_TRACE,

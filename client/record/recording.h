@@ -38,6 +38,8 @@ ts_must_check struct ts_error *ts_recording_create(struct ts_recording *recordin
 /** For reading only. @p path is borrowed. */
 ts_must_check struct ts_error *ts_recording_open(struct ts_recording *recording, const char *path);
 void ts_recording_deinit(struct ts_recording *recording);
+/** Give back the memory of a stopped one that was created, though processes still map it. */
+void ts_recording_discard(struct ts_recording *recording);
 
 /** Append the offset of each block of @p type, in order. Each has at least its fixed members. */
 ts_must_check struct ts_error *ts_recording_list(const struct ts_recording *recording,

@@ -25,21 +25,17 @@ __attribute__((noinline)) static bool interrupts(const struct ts_open_call *ente
 	return is_on_signal_stack(entered) && !is_on_signal_stack(call);
 }
 
-/* A function with a large frame has a lower stack pointer than the smaller ones that it replaces.
- * What tells them apart is the top of its frame, where x86 keeps the return address. The search
- * ends there at the latest, so it stays within the frame. */
-static bool frame_ends_below(const struct ts_open_call *entered, const char *limit)
+/* Stack pointers do not say who called whom: frames differ in size, and GCC leaves the arguments of
+ * one call on the stack during the next. The tops of frames do, where x86 keeps the return address.
+ * An old copy of that ends the search too low, but never below the stack pointer. */
+static const char *find_frame_top(const struct ts_open_call *call)
 {
+	const char *const *word = (const void *)call->stack;
 #if defined(__x86_64__) || defined(__i386__)
-	const char *const *word = (const void *)entered->stack;
-	for (size_t i = 0; i < MAX_SEARCHED_WORDS; i++) {
-		if ((const char *)&word[i] >= limit)
-			return false;
-		if (word[i] == entered->call_site)
-			return true;
-	}
+	for (size_t i = 0; i < MAX_SEARCHED_WORDS && *word != call->call_site; i++)
+		word++;
 #endif
-	return entered->stack < limit;
+	return (const char *)word;
 }
 
 /* Of the innermost calls that share one frame, those that are left if @p entered is inlined in it
@@ -49,11 +45,11 @@ static uint32_t count_if_inlined(const struct ts_open_call *calls, uint32_t coun
 {
 	bool is_in_prologue =
 		(uintptr_t)entered->hook_site - (uintptr_t)entered->function <= MAX_PROLOGUE;
-	const char *stack = calls[count - 1].stack;
-	for (uint32_t i = count; i-- && calls[i].stack == stack;) {
-		/* To be at the same place in the same frame again, it has left the last time. */
-		if (calls[i].hook_site == entered->hook_site && stack == entered->stack)
-			return i && calls[i - 1].stack == stack ? i : 0;
+	const char *top = calls[count - 1].frame_top;
+	for (uint32_t i = count; i-- && calls[i].frame_top == top;) {
+		/* To be at the same place again, it has left the last time or has a new frame. */
+		if (calls[i].hook_site == entered->hook_site)
+			return i && calls[i - 1].frame_top == top ? i : 0;
 		if (calls[i].hook_site > entered->function &&
 		    calls[i].hook_site < entered->hook_site)
 			is_in_prologue = false;
@@ -61,25 +57,32 @@ static uint32_t count_if_inlined(const struct ts_open_call *calls, uint32_t coun
 	return is_in_prologue ? 0 : count;
 }
 
-uint32_t ts_count_running(const struct ts_open_call *calls, uint32_t count,
-			  const struct ts_open_call *entered)
+uint32_t ts_place_call(const struct ts_open_call *calls, uint32_t count,
+		       struct ts_open_call *entered)
 {
 	bool may_be_in_handler = true;
+	entered->frame_top = find_frame_top(entered);
 	for (; count; count--) {
 		const struct ts_open_call *last = &calls[count - 1];
-		uint32_t running;
-		if (last->stack < entered->stack) {
+		if (last->frame_top < entered->stack) {
 			if (may_be_in_handler && interrupts(entered, last))
 				break;
 			may_be_in_handler = is_on_signal_stack(entered);
-		} else if (is_on_signal_stack(last) && !is_on_signal_stack(entered)) {
 			continue;
-		} else if (last->call_site == entered->call_site &&
-			   (running = count_if_inlined(calls, count, entered))) {
-			return running;
-		} else if (frame_ends_below(entered, last->stack)) {
-			break;
 		}
+		if (is_on_signal_stack(last) && !is_on_signal_stack(entered))
+			continue;
+		if (last->call_site == entered->call_site) {
+			uint32_t running = count_if_inlined(calls, count, entered);
+			if (running) {
+				entered->frame_top = last->frame_top;
+				return running;
+			}
+			if (last->stack <= entered->stack)
+				continue;
+		}
+		if (entered->frame_top < last->frame_top)
+			break;
 	}
 	return count;
 }

@@ -6,16 +6,18 @@
 
 #include "client/recorder/shared.h"
 
-/** An inlined function has the call site and the stack of the function that it is part of. */
+/** An inlined function has the call site and the frame of the function that it is part of. */
 struct ts_open_call {
 	const char *stack; /* The stack pointer at its call to the hook. */
 	const char *function;
 	const char *call_site; /* Where it returns to. */
 	const char *hook_site; /* Where the hook returned to. */
+	const char *frame_top;
 };
 
-/** How many of the @p count @p calls, outermost first, enclose @p entered. */
-uint32_t ts_count_running(const struct ts_open_call *calls, uint32_t count,
-			  const struct ts_open_call *entered);
+/** Set the `frame_top` of @p entered, and return how many of the @p count @p calls, outermost
+ * first, enclose it. */
+uint32_t ts_place_call(const struct ts_open_call *calls, uint32_t count,
+		       struct ts_open_call *entered);
 
 #endif

@@ -163,7 +163,7 @@ void *ts_shared_claim(enum ts_block_type type, size_t size)
 {
 	struct ts_recording_header *shared = ts_shared;
 	size = (size + TS_BLOCK_ALIGNMENT - 1) & -(size_t)TS_BLOCK_ALIGNMENT;
-	for (;;) {
+	while (!shared->stopped) {
 		uint64_t start = shared->used;
 		if (start + size > shared->size)
 			return end_for(TS_LOSS_FULL);
@@ -176,6 +176,7 @@ void *ts_shared_claim(enum ts_block_type type, size_t size)
 		if (is_ours)
 			return (void *)head;
 	}
+	return NULL;
 }
 
 void *ts_map_pages(size_t size)

@@ -22,8 +22,8 @@ extern ts_internal ts_thread_local bool ts_is_aside;
 
 /** Map the recording that the environment names, once. NULL if it is too early to tell. */
 struct ts_recording_header *ts_shared_join(void);
-/** A zeroed block of at least @p size bytes. NULL if there is no room, which ends the recording.
- * For a thread that has stepped aside. */
+/** A zeroed block of at least @p size bytes. NULL if the recording has stopped, as it does when
+ * there is no room. For a thread that has stepped aside. */
 void *ts_shared_claim(enum ts_block_type type, size_t size);
 void ts_shared_note_loss(enum ts_recording_loss loss);
 

@@ -113,6 +113,7 @@ static struct ts_recorded_call *push(const struct ts_open_call *entered, uint32_
 		call->function = entered->function;
 		call->call_site = entered->call_site;
 		call->hook_site = entered->hook_site;
+		call->frame_top = entered->frame_top;
 		*thread_depth = depth + 1;
 	} while (call->stack != entered->stack);
 	return slot;
@@ -123,8 +124,8 @@ void ts_tree_enter(const struct ts_loaded_module *module, void *function, const 
 {
 	if ((!thread.pid || thread.pid != *process_id) && !start_thread())
 		return;
-	struct ts_open_call entered = { stack, function, call_site, hook_site };
-	uint32_t depth = ts_count_running(thread.calls, thread.depth, &entered);
+	struct ts_open_call entered = { stack, function, call_site, hook_site, NULL };
+	uint32_t depth = ts_place_call(thread.calls, thread.depth, &entered);
 	if (depth == ts_shared->max_depth) {
 		thread.unrecorded_depth++;
 		ts_shared_note_loss(TS_LOSS_TOO_DEEP);

@@ -1,10 +1,12 @@
 """The command: exit statuses, the ways to stop, crashes, limits, and recording without it."""
 
+import fcntl
 import os
 import random
 import shutil
 import signal
 import subprocess
+import termios
 
 import pytest
 
@@ -122,6 +124,29 @@ def test_a_request_to_end_goes_to_the_program(start, tmp_path, number, cleanup):
     process = start("bpwa")
     process.send_signal(number)
     assert process.wait(TIMEOUT_SECONDS) == 128 + number
+    assert names(tree_calls((tmp_path / "trace").read_text())) == ["main", "before"]
+
+
+def test_a_failure_is_told_at_the_stop_and_the_program_runs_on(actor, private_client):
+    with private_client.spawn("record", "-o", "/dev/full", "--", actor, "bswp",
+                              stderr=subprocess.PIPE) as process:
+        assert "No space left" in process.stderr.readline()
+        assert process.communicate("\n", timeout=TIMEOUT_SECONDS) == ("ready\n", "")
+    assert process.returncode == 1
+
+
+def test_control_c_ends_the_program_and_keeps_the_trace(actor, private_client, tmp_path, cleanup):
+    keyboard, terminal = (cleanup.enter_context(open(fd, "wb", buffering=0)) for fd in os.openpty())
+
+    def take_terminal():
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+    with private_client.spawn("record", "-o", tmp_path / "trace", "--", actor, "bpwa",
+                              stdin=terminal, start_new_session=True,
+                              preexec_fn=take_terminal) as process:
+        assert process.stdout.readline() == "ready\n"
+        keyboard.write(b"\x03")
+        assert process.wait(TIMEOUT_SECONDS) == 128 + signal.SIGINT
     assert names(tree_calls((tmp_path / "trace").read_text())) == ["main", "before"]
 
 

@@ -92,7 +92,8 @@ def test_a_repeated_call_makes_no_system_call(tmp_path, record):
 
 def test_racing_threads_and_processes_log_each_function_once_in_order(tmp_path, record):
     functions = [f"f{number}" for number in range(1000)]
-    program = instrumented(tmp_path / "app", "".join(f"void {f}(void) {{}}" for f in functions) + f"""
+    definitions = "".join(f"void {name}(void) {{}}" for name in functions)
+    program = instrumented(tmp_path / "app", definitions + f"""
         #include <pthread.h>
         #include <sys/wait.h>
         #include <unistd.h>
@@ -174,6 +175,20 @@ def test_a_library_that_is_loaded_where_another_was(tmp_path, private_client, ki
     assert calls == once * (2 if kind == "calltree" else 1)
 
 
+def test_the_daemon_reads_a_log_of_modules_that_take_turns(tmp_path, shared_client):
+    for name in "red", "tan":
+        plugin(tmp_path / f"{name}.so", name)
+    program = instrumented(tmp_path / "app", LOADER + """
+        void last(void) {}
+        int main(void) { use("./red.so"); use("./tan.so"); last(); }
+    """)
+    log = shared_client.run("record", "--kind", "cygprofile", "--", program, cwd=tmp_path).stdout
+    result = shared_client.run("symbolize", "--format", "json", "-", input=log)
+    assert [call["frames"][0]["function"] for call in result.json["calls"]] == [
+        "main", "use", "entry", "red", "entry", "tan", "last"]
+    assert not result.json["warnings"]
+
+
 def test_a_library_that_is_rebuilt_meanwhile_gets_a_second_name(tmp_path, private_client):
     path, new = plugin(tmp_path / "p.so", "red"), plugin(tmp_path / "new.so", "tan")
     old = tmp_path / "old.so"
@@ -231,7 +246,7 @@ def test_the_library_exports_only_the_hooks_and_needs_only_libc():
     assert needed and all("[libc.so" in line or "[ld-" in line for line in needed)
 
 
-def test_the_programs_own_preloads_stay(tmp_path, record, private_client):
+def test_the_programs_own_preloads_stay(tmp_path, private_client):
     extra = library(tmp_path / "extra.so", "__attribute__((constructor)) void extra(void) {}")
     result = private_client.run("record", "--", instrumented(tmp_path / "app", SIMPLE),
                                 env={"LD_PRELOAD": str(extra)})

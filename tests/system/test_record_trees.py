@@ -12,25 +12,32 @@ APART = "#define APART __attribute__((noinline))\n"
 
 
 def random_program(seed):
-    """Source and outline of a program whose functions are inlined or not, and vary in size."""
+    """Source and outline of a program whose functions are inlined or not, instrumented or not, and
+    vary in size. GCC may leave the arguments of wide() on the stack until after the next call."""
     rng = random.Random(seed)
-    source, callees = [], []
-    for number in range(40):
+    source = ["volatile int size = 100;", "void (*volatile wide)() = (void (*)())getpid;"]
+    callees, hidden = [], set(rng.sample(range(60), 12))
+    for number in range(60):
         callees.append(rng.choices(range(number), k=rng.choice((0, 1, 2, 2))) if number else [])
         attribute = rng.choice(["", "inline __attribute__((always_inline))",
                                 "__attribute__((noinline))"])
+        if number in hidden:
+            attribute += " __attribute__((no_instrument_function))"
         frame = rng.choice(["", "volatile char pad[40]; pad[0] = 1;",
                             "volatile char pad[5000]; pad[0] = 1;",
                             "volatile char pad[size]; pad[0] = 1;"])
-        calls = "".join(f"f{callee}(); " for callee in callees[number])
+        calls = "".join(rng.choice(["", "wide(1, 2, 3, 4, 5, 6, 7, 8); "]) + f"f{callee}(); "
+                        for callee in callees[number])
         source.append(f"static {attribute} void f{number}(void) {{ {frame} {calls} }}")
 
-    def walk(number, depth):
-        return ["." * depth + f"f{number}",
-                *(line for callee in callees[number] for line in walk(callee, depth + 1))]
-    main = "".join(f"f{number}(); " for number in range(40))
-    return ("\n".join(["volatile int size = 100;", *source, f"int main(void) {{ {main} }}"]),
-            " ".join(["main", *(line for number in range(40) for line in walk(number, 1))]))
+    def walk(numbers, depth):
+        for number in numbers:
+            if number not in hidden:
+                yield "." * depth + f"f{number}"
+            yield from walk(callees[number], depth + (number not in hidden))
+    main = "".join(f"f{number}(); " for number in range(60))
+    return ("\n".join(["#include <unistd.h>", *source, f"int main(void) {{ {main} }}"]),
+            " ".join(["main", *walk(range(60), 1)]))
 
 
 @pytest.mark.parametrize("seed, build", list(enumerate([*C_BUILDS, ("gcc", "-Os")])))
