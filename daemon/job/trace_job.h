@@ -18,7 +18,10 @@ struct ts_binding {
 	const char *bound_by;
 	bool excluded; /* By `exclude_modules`. Then it is not opened either. */
 	struct ts_module module;
-	uint64_t origin; /* The link-time address that its locations count from. */
+	/** The link-time address that its locations count from. File offsets have one only where
+	 * the binary's segments cannot translate them. */
+	uint64_t origin;
+	bool has_origin;
 };
 
 struct ts_job_trace {
@@ -33,6 +36,7 @@ struct ts_trace_job_type {
 	const char *name;
 	size_t max_traces;
 	bool fails_on_missing; /* The default of `on_missing`. */
+	bool needs_no_lines;   /* So a lack of debug information deserves no warning. */
 };
 
 struct ts_trace_job {
