@@ -314,10 +314,11 @@ static struct ts_error *bind_to_first(struct binder *binder, const struct module
 			err = ts_local_file_mentions(&module->trace->file, module->name,
 						     &is_mentioned);
 		if (!err && !is_mentioned)
-			return ts_error_format(TS_ERROR_MISMATCH,
-					       "the server names it but %s does not, so it is not "
-					       "sent",
-					       module->trace->file.name);
+			return ts_error_format(
+				TS_ERROR_MISMATCH,
+				"the server names it but the bytes of %s do not, so it is not "
+				"sent; if the trace is compressed, give it with -e FILE",
+				module->trace->file.name);
 		if (!err && !(err = bind_to(binder, module, prefer_exe(binder, &found))))
 			return NULL;
 		if (!ts_error_is_about_a_file(err))

@@ -18,7 +18,9 @@ static inline void ts_unlockp(pthread_mutex_t **mutex)
 	pthread_mutex_unlock(*mutex);
 }
 
+// NOLINTBEGIN(bugprone-macro-parentheses): it is a declaration.
 #define TS_HOLD(mutex)                                                                             \
 	__attribute__((unused)) ts_cleanup(ts_unlockp) pthread_mutex_t *held_ = ts_lock(mutex)
+// NOLINTEND(bugprone-macro-parentheses)
 
 #endif

@@ -5,6 +5,7 @@ libdaemon_a_SOURCES = \
 	daemon/http/body.c daemon/http/body.h \
 	daemon/http/inflater.c daemon/http/inflater.h \
 	daemon/http/listener.c daemon/http/listener.h \
+	daemon/http/multipart.c daemon/http/multipart.h \
 	daemon/http/relay.c daemon/http/relay.h \
 	daemon/http/response.c daemon/http/response.h \
 	daemon/http/routes.c daemon/http/routes.h \
@@ -35,6 +36,7 @@ libdaemon_a_SOURCES = \
 	daemon/resolve/child.c daemon/resolve/child.h \
 	daemon/resolve/debuginfod.c daemon/resolve/debuginfod.h \
 	daemon/resolve/facts.c daemon/resolve/facts.h \
+	daemon/resolve/family.c daemon/resolve/family.h \
 	daemon/resolve/fetch.c \
 	daemon/resolve/indexer.c daemon/resolve/indexer.h \
 	daemon/resolve/internal.h \

@@ -4,13 +4,13 @@
 #include <strings.h>
 
 #include "daemon/http/inflater.h"
+#include "daemon/http/multipart.h"
 
 enum {
 	MAX_TEXT_SIZE = 128 << 20,
 	MAX_JSON_SIZE = 2 << 20,
 	MAX_FIELD_BYTES = 2 << 20,
 	MAX_PARTS = 2000,
-	MULTIPART_BUFFER_SIZE = 128 << 10,
 };
 
 struct ts_body {
@@ -23,11 +23,10 @@ struct ts_body {
 	struct ts_inflater *inflater;
 	uint64_t limit, size, file_bytes;
 
-	struct MHD_PostProcessor *multipart;
-	struct ts_error *multipart_error;
+	struct ts_multipart multipart;
 	/* The part that is arriving: a file, which may be compressed in itself, or an option. */
 	char *field;
-	uint64_t part_size, field_bytes;
+	uint64_t field_bytes;
 	struct ts_inflater *file_inflater;
 	struct ts_buffer value;
 };
@@ -68,7 +67,13 @@ static struct ts_error *write_file(void *context, const char *bytes, size_t size
 static struct ts_error *end_file(struct ts_body *body)
 {
 	struct ts_error *err = body->file_inflater ? ts_inflater_finish(body->file_inflater) : NULL;
-	return err ? err : ts_spool_finish(ts_vector_last(&body->request->parts)->spool);
+	struct ts_part *part = ts_vector_last(&body->request->parts);
+	if (err || part->spool->size || !*part->field || *part->file_name)
+		return err ? err : ts_spool_finish(part->spool);
+	/* This is what a browser sends when no file was chosen. */
+	ts_part_deinit(part);
+	body->request->parts.size--;
+	return NULL;
 }
 
 static struct ts_error *end_part(struct ts_body *body)
@@ -81,12 +86,13 @@ static struct ts_error *end_part(struct ts_body *body)
 			       ts_buffer_view(&body->value));
 	ts_inflater_destroy(ts_steal(body->file_inflater));
 	free(ts_steal(body->field));
-	body->value.size = body->part_size = 0;
+	body->value.size = 0;
 	return err;
 }
 
-static struct ts_error *begin_part(struct ts_body *body, const char *field, const char *file_name)
+static struct ts_error *begin_part(void *context, const char *field, const char *file_name)
 {
+	struct ts_body *body = context;
 	struct ts_error *err = end_part(body);
 	if (err || !(body->field = strdup(field)))
 		return err ? err : &ts_enomem;
@@ -95,55 +101,17 @@ static struct ts_error *begin_part(struct ts_body *body, const char *field, cons
 	return ts_inflater_create(write_file, body, &body->file_inflater);
 }
 
-/* The library may announce a part with no bytes, and then start it again at offset 0. */
-static bool is_same_part(const struct ts_body *body, const char *field, const char *file_name)
-{
-	if (!body->field || body->part_size || strcmp(body->field, field) != 0)
-		return false;
-	if (!body->file_inflater || !file_name)
-		return !body->file_inflater && !file_name;
-	return strcmp(ts_vector_last(&body->request->parts)->file_name, file_name) == 0;
-}
-
-static struct ts_error *write_part(struct ts_body *body, const char *field, const char *file_name,
-				   uint64_t offset, struct ts_text bytes)
-{
-	if (!field || !*field)
-		return ts_error_format(TS_ERROR_BAD_REQUEST, "a part has no name; give each one");
-	struct ts_error *err;
-	if (!offset && !is_same_part(body, field, file_name) &&
-	    (err = begin_part(body, field, file_name)))
-		return err;
-	body->part_size += bytes.size;
-	if (body->file_inflater)
-		return ts_inflater_write(body->file_inflater, bytes.data, bytes.size);
-	if ((body->field_bytes += bytes.size) > MAX_FIELD_BYTES)
-		return ts_error_format(TS_ERROR_TOO_LARGE,
-				       "the field %.60s is too long; give a file part a file name",
-				       field);
-	ts_buffer_text(&body->value, bytes);
-	return NULL;
-}
-
-static enum MHD_Result on_part(void *context, __attribute__((unused)) enum MHD_ValueKind kind,
-			       const char *field, const char *file_name,
-			       __attribute__((unused)) const char *content_type,
-			       __attribute__((unused)) const char *transfer_encoding,
-			       const char *bytes, uint64_t offset, size_t size)
+static struct ts_error *write_part(void *context, const char *bytes, size_t size)
 {
 	struct ts_body *body = context;
-	if (!body->multipart_error)
-		body->multipart_error =
-			write_part(body, field, file_name, offset, (struct ts_text){ bytes, size });
-	return body->multipart_error ? MHD_NO : MHD_YES;
-}
-
-static struct ts_error *multipart_error(struct ts_body *body)
-{
-	if (body->multipart_error)
-		return ts_steal(body->multipart_error);
-	return ts_error_format(TS_ERROR_BAD_REQUEST,
-			       "the multipart body is malformed or cut short; check its boundary");
+	if (body->file_inflater)
+		return ts_inflater_write(body->file_inflater, bytes, size);
+	if ((body->field_bytes += size) > MAX_FIELD_BYTES)
+		return ts_error_format(TS_ERROR_TOO_LARGE,
+				       "the field %.60s is too long; give a file part a file name",
+				       body->field);
+	ts_buffer_append(&body->value, bytes, size);
+	return NULL;
 }
 
 static struct ts_error *write_inflated(void *context, const char *bytes, size_t size)
@@ -155,9 +123,7 @@ static struct ts_error *write_inflated(void *context, const char *bytes, size_t 
 	if (err || !size)
 		return err;
 	if (body->destination == INTO_PARTS)
-		return MHD_post_process(body->multipart, bytes, size) == MHD_YES
-			       ? NULL
-			       : multipart_error(body);
+		return ts_multipart_write(&body->multipart, bytes, size);
 	ts_buffer_append(&body->request->text, bytes, size);
 	return ts_buffer_check(&body->request->text);
 }
@@ -189,6 +155,7 @@ static struct ts_error *check_encoding(const char *encoding)
 static struct ts_error *choose_destination(struct ts_body *body, struct MHD_Connection *connection,
 					   enum ts_body_kind kind)
 {
+	static const struct ts_multipart_handler handler = { begin_part, write_part };
 	const char *type = header(connection, MHD_HTTP_HEADER_CONTENT_TYPE);
 	body->request->is_json = is_media_type(type, "application/json");
 	if (is_media_type(type, MHD_HTTP_POST_ENCODING_MULTIPART_FORMDATA)) {
@@ -196,9 +163,7 @@ static struct ts_error *choose_destination(struct ts_body *body, struct MHD_Conn
 			return ts_error_format(TS_ERROR_BAD_REQUEST,
 					       "this route takes no multipart body; send JSON");
 		body->destination = INTO_PARTS;
-		body->multipart =
-			MHD_create_post_processor(connection, MULTIPART_BUFFER_SIZE, on_part, body);
-		return body->multipart ? NULL : multipart_error(body);
+		return ts_multipart_init(&body->multipart, type, &handler, body);
 	}
 	if (kind == TS_BODY_FILES && !body->request->is_json) {
 		body->destination = INTO_FILE;
@@ -233,9 +198,7 @@ void ts_body_destroy(struct ts_body *body)
 {
 	if (!body)
 		return;
-	if (body->multipart)
-		MHD_destroy_post_processor(body->multipart);
-	ts_error_destroy(body->multipart_error);
+	ts_multipart_deinit(&body->multipart);
 	ts_inflater_destroy(body->inflater);
 	ts_inflater_destroy(body->file_inflater);
 	ts_buffer_deinit(&body->value);
@@ -251,9 +214,8 @@ struct ts_error *ts_body_write(struct ts_body *body, const char *bytes, size_t s
 struct ts_error *ts_body_finish(struct ts_body *body)
 {
 	struct ts_error *err = ts_inflater_finish(body->inflater);
-	if (err)
+	if (err ||
+	    (body->destination == INTO_PARTS && (err = ts_multipart_finish(&body->multipart))))
 		return err;
-	if (body->multipart && MHD_destroy_post_processor(ts_steal(body->multipart)) != MHD_YES)
-		return multipart_error(body);
 	return body->destination == INTO_FILE ? end_file(body) : end_part(body);
 }

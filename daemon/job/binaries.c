@@ -187,11 +187,11 @@ struct ts_error *ts_upload_binary(struct ts_request *request, struct ts_reply *r
 	const char *digest = request->parts.data[0].spool->digest.text;
 	bool was_stored;
 	if ((err = is_own_file(request, digest, &was_stored)) ||
-	    (err = add_part(&upload, &request->parts.data[0], name, NULL)) ||
-	    (err = add_companions(&upload, digest, 1)))
+	    (err = add_part(&upload, &request->parts.data[0], name, NULL)))
 		return err;
-	err = index_and_describe(&upload, digest);
-	/* A file that cannot be indexed must not displace an older one under its build-id. */
+	if (!(err = add_companions(&upload, digest, 1)))
+		err = index_and_describe(&upload, digest);
+	/* A refused file must not displace an older one under its build-id. */
 	if (err && !was_stored && ts_error_code_status(err->code) < 500)
 		ts_log_error(ts_catalog_remove(request->service->store, request->caller.space,
 					       TS_FILE_BINARY, digest, &was_stored));

@@ -1,4 +1,6 @@
 /* Addresses to frames. */
+#include <stdio.h>
+
 #include "daemon/job/address_lists.h"
 #include "daemon/job/jobs.h"
 #include "daemon/job/module.h"
@@ -18,7 +20,7 @@ enum adjustment {
 
 /* The addresses of one module. */
 struct query {
-	struct ts_id id;
+	struct ts_id id; /* As it was given, if it is no id. */
 	struct ts_addressing addressing;
 	enum adjustment adjustment;
 	size_t first, end; /* In the lookup's addresses. */
@@ -71,9 +73,15 @@ static struct ts_error *add_query(struct lookup *lookup, struct ts_options *opti
 	size_t number = lookup->queries.size;
 	struct query query = { .first = number ? lookup->lists.ends.data[number - 1] : 0,
 			       .end = lookup->lists.ends.data[number] };
-	bool has_id = ts_options_id(options, "id", &query.id);
-	if (ts_options_id(options, "build_id", &query.id) == has_id)
+	const char *id = ts_options_string(options, "id", NULL);
+	const char *build_id = ts_options_string(options, "build_id", NULL);
+	if (!id == !build_id)
 		reject(options, "name the binary once, with build_id (a build-id or a digest)");
+	if (snprintf(query.id.text, sizeof(query.id.text), "%s",
+		     id		? id
+		     : build_id ? build_id
+				: "") >= (int)sizeof(query.id.text))
+		reject(options, "the id is longer than any build-id; check it");
 	read_addressing(options, &query.addressing);
 	query.adjustment = ts_options_choice(options, "adjust", adjustments, ADJUST_NONE);
 	return query_vector_append(&lookup->queries, query) ? NULL : &ts_enomem;
@@ -194,7 +202,8 @@ static struct ts_error *count_misses(const struct lookup *lookup, const struct q
 static struct ts_error *open_module(struct lookup *lookup, struct query *query)
 {
 	struct ts_module *module = &query->module;
-	ts_module_open(module, lookup->request, query->id.text, lookup->deadline);
+	if (!(module->failure = ts_id_parse(ts_text_of(query->id.text), &query->id)))
+		ts_module_open(module, lookup->request, query->id.text, lookup->deadline);
 	const char *label =
 		module->binary.plan ? ts_plan_label(module->binary.plan) : query->id.text;
 	if (lookup->as_text && module->failure)

@@ -10,14 +10,18 @@ enum {
 	MAX_JSON_SIZE = 2 << 20
 };
 
+void ts_part_deinit(struct ts_part *part)
+{
+	free(part->field);
+	free(part->file_name);
+	ts_spool_destroy(part->spool);
+}
+
 void ts_request_deinit(struct ts_request *request)
 {
 	ts_options_deinit(&request->options);
-	ts_vector_for_each (part, &request->parts) {
-		free(part->field);
-		free(part->file_name);
-		ts_spool_destroy(part->spool);
-	}
+	ts_vector_for_each (part, &request->parts)
+		ts_part_deinit(part);
 	ts_part_vector_deinit(&request->parts);
 	ts_buffer_deinit(&request->text);
 }

@@ -28,6 +28,8 @@ struct ts_part {
 };
 TS_DEFINE_VECTOR(ts_part_vector, struct ts_part)
 
+void ts_part_deinit(struct ts_part *part);
+
 struct ts_request {
 	const struct ts_service *service;
 	struct ts_caller caller;

@@ -11,8 +11,9 @@ struct ts_error *ts_open_trace_part(const struct ts_part *part, const char *kind
 				    struct ts_trace **ret)
 {
 	int fd = fcntl(part->spool->fd, F_DUPFD_CLOEXEC, 0);
-	struct ts_error *err = fd < 0 ? ts_error_errno(errno, "cannot read the trace")
-				      : ts_trace_open(fd, kind, ret);
+	if (fd < 0)
+		return ts_error_errno(errno, "cannot read the trace");
+	struct ts_error *err = ts_trace_open(fd, kind, ret);
 	return *part->file_name ? ts_error_prefix(err, "%s", part->file_name) : err;
 }
 

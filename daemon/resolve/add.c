@@ -1,7 +1,6 @@
 /* Takes a binary into the catalog. */
-#include <errno.h>
-
 #include "daemon/resolve/facts.h"
+#include "daemon/resolve/family.h"
 #include "daemon/resolve/internal.h"
 
 static struct ts_error *learn_facts(struct ts_resolver *resolver, const struct ts_spool *spool,
@@ -10,7 +9,7 @@ static struct ts_error *learn_facts(struct ts_resolver *resolver, const struct t
 	ts_cleanup(ts_file_destroyp) struct ts_file *known = NULL;
 	struct ts_error *err =
 		ts_catalog_find(resolver->store, space, TS_FILE_BINARY, spool->digest.text, &known);
-	if (err || !known)
+	if (err || !known || known->facts_version != TS_INDEX_VERSION)
 		return err ? err : ts_indexer_inspect(&resolver->indexer, spool, ret);
 	*ret = json_incref(known->facts);
 	return NULL;
@@ -31,23 +30,6 @@ static struct ts_error *check_expectations(const json_t *facts, const struct ts_
 	return NULL;
 }
 
-static struct ts_error *find_conflict(struct ts_store *store, const char *space,
-				      const json_t *facts, bool *ret)
-{
-	const char *build_id = ts_json_member(facts, "build_id");
-	*ret = false;
-	if (!build_id)
-		return NULL;
-	ts_cleanup(ts_files_deinit) struct ts_file_vector files = { 0 };
-	struct ts_error *err =
-		ts_catalog_find_by_key(store, space, ts_key_of("build-id", build_id).text, &files);
-	ts_vector_for_each (file, &files)
-		if ((*file)->own && !(*file)->conflicting &&
-		    ts_facts_conflict((*file)->facts, facts))
-			*ret = true;
-	return err;
-}
-
 struct ts_error *ts_resolver_add(struct ts_resolver *resolver, struct ts_spool *spool,
 				 const struct ts_upload *upload)
 {
@@ -60,9 +42,6 @@ struct ts_error *ts_resolver_add(struct ts_resolver *resolver, struct ts_spool *
 	if (upload->companion_of ? !ts_plan_companion_keys(upload->companion_of, facts, &keys)
 				 : !ts_facts_keys(facts, &keys))
 		return &ts_enomem;
-	/* The catalog syncs it too, but then other uploads would wait behind the lock. */
-	if (upload->keep && fsync(spool->fd) < 0)
-		return ts_error_errno(errno, "cannot write to the state folder");
 
 	struct ts_new_file file = { .space = upload->space,
 				    .type = TS_FILE_BINARY,
@@ -71,12 +50,14 @@ struct ts_error *ts_resolver_add(struct ts_resolver *resolver, struct ts_spool *
 				    .facts = facts,
 				    .facts_version = TS_INDEX_VERSION,
 				    .keys = &keys };
-	TS_HOLD(&resolver->add_lock);
-	if ((err = find_conflict(resolver->store, upload->space, facts, &file.conflicting)) ||
-	    (err = ts_catalog_add(resolver->store, spool, &file)) || !file.conflicting)
+	ts_cleanup(ts_files_deinit) struct ts_file_vector family = { 0 };
+	if ((err = ts_catalog_add(resolver->store, spool, &file)) ||
+	    (err = ts_family_find(resolver->store, upload->space, ts_json_member(facts, "build_id"),
+				  &family)) ||
+	    !ts_family_disowns(&family, &spool->digest))
 		return err;
 	return ts_error_format(TS_ERROR_CONFLICT,
 			       "other code is stored under the build-id %s; name this file by its "
-			       "digest %s, or delete the other and upload it again",
+			       "digest %s, or delete the other",
 			       ts_json_member(facts, "build_id"), spool->digest.text);
 }

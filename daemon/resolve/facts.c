@@ -85,6 +85,11 @@ bool ts_facts_conflict(const json_t *a, const json_t *b)
 	return disagree(a, b, "build_id") || disagree(a, b, "layout") || disagree(a, b, "code");
 }
 
+bool ts_facts_renamed(const json_t *a, const json_t *b)
+{
+	return disagree(a, b, "local_symbols") && !disagree(a, b, "global_symbols");
+}
+
 bool ts_facts_linked(const json_t *program, const json_t *debug)
 {
 	return equal(debuglink_checksum(program), ts_json_member(debug, "crc32"));
@@ -101,5 +106,11 @@ bool ts_facts_describes(const json_t *debug, const json_t *program, bool vouched
 		return false;
 	if (!agree(debug, program, "build_id"))
 		return vouched && !debuglink_checksum(program);
-	return vouched || !debuglink_checksum(program) || ts_facts_is_kind(debug, "program");
+	/* The program knows of better names, or has some of its own that cannot be compared. */
+	bool has_own_names = debuglink_checksum(program) ||
+			     equal(ts_json_member(program, "symbol_table"), "mini");
+	if (vouched || !has_own_names)
+		return true;
+	return ts_facts_has(debug, "lines") &&
+	       (!debuglink_checksum(program) || ts_facts_is_kind(debug, "program"));
 }

@@ -26,6 +26,8 @@ int ts_facts_rank(const json_t *facts);
 
 /** Whether the files certainly describe different code. */
 bool ts_facts_conflict(const json_t *a, const json_t *b);
+/** Whether their static functions differ, as after a rebuild that kept the build-id. */
+bool ts_facts_renamed(const json_t *a, const json_t *b);
 /** Whether @p program's debuglink holds the checksum of @p debug. */
 bool ts_facts_linked(const json_t *program, const json_t *debug);
 /** Whether the names in @p debug may be given for @p program's addresses. @p vouched says that the

@@ -29,8 +29,6 @@ struct ts_resolver {
 	struct ts_symbol_paths *symbol_paths;
 	struct ts_debuginfod *debuginfod;
 
-	/** Makes the check for a conflict and the addition one step. */
-	pthread_mutex_t add_lock;
 	pthread_mutex_t memo_lock;
 	struct ts_plan_memo memos[TS_PLAN_MEMO_COUNT];
 };

@@ -4,6 +4,7 @@
 
 #include "daemon/index/index.h"
 #include "daemon/resolve/facts.h"
+#include "daemon/resolve/family.h"
 
 enum {
 	MAX_NAMED_MISSING_UNITS = 5
@@ -13,8 +14,14 @@ struct planner {
 	struct ts_store *store;
 	const char *space;
 	struct ts_plan *plan;
+	struct ts_file_vector family; /* Less the files that the plan has taken, which are NULL. */
 	bool by_digest, debug_is_certain;
 };
+
+static void planner_deinit(struct planner *planner)
+{
+	ts_files_deinit(&planner->family);
+}
 
 static struct ts_error *find(const struct planner *planner, const char *prefix, const char *value,
 			     struct ts_file_vector *files)
@@ -43,27 +50,30 @@ static bool outranks(const struct ts_file *file, struct ts_file *const *best)
 	return !best || ts_facts_rank(file->facts) > ts_facts_rank((*best)->facts);
 }
 
-static struct ts_error *choose_by_build_id(const struct planner *planner, const char *build_id)
+static struct ts_error *choose_by_build_id(struct planner *planner, const char *build_id)
 {
-	ts_cleanup(ts_files_deinit) struct ts_file_vector files = { 0 };
-	struct ts_error *err = find(planner, "build-id", build_id, &files);
-	if (err)
-		return err;
+	struct ts_error *err =
+		ts_family_find(planner->store, planner->space, build_id, &planner->family);
 	struct ts_file **best = NULL;
-	ts_vector_for_each (file, &files) {
-		bool fits = !best || !ts_facts_conflict((*file)->facts, (*best)->facts);
-		if (!(*file)->conflicting && fits && outranks(*file, best))
+	ts_vector_for_each (file, &planner->family)
+		if (!(*file)->conflicting && outranks(*file, best) &&
+		    (!best || !ts_facts_renamed((*file)->facts, (*best)->facts)))
 			best = file;
-	}
-	return adopt(planner->plan, best, &planner->plan->named);
+	return err ? err : adopt(planner->plan, best, &planner->plan->named);
 }
 
-static struct ts_error *choose_by_digest(const struct planner *planner, const char *digest)
+static struct ts_error *choose_by_digest(struct planner *planner, const char *digest)
 {
 	ts_cleanup(ts_file_destroyp) struct ts_file *file = NULL;
-	struct ts_error *err =
-		ts_catalog_find(planner->store, planner->space, TS_FILE_BINARY, digest, &file);
-	return err ? err : adopt(planner->plan, file ? &file : NULL, &planner->plan->named);
+	struct ts_error *err;
+	if ((err = ts_catalog_find(planner->store, planner->space, TS_FILE_BINARY, digest,
+				   &file)) ||
+	    !file ||
+	    (err = ts_family_find(planner->store, planner->space,
+				  ts_json_member(file->facts, "build_id"), &planner->family)))
+		return err;
+	file->conflicting = ts_family_disowns(&planner->family, &file->digest);
+	return adopt(planner->plan, &file, &planner->plan->named);
 }
 
 /* Where two builds have shared a build-id, only the code itself tells which file is whose. */
@@ -73,27 +83,38 @@ static bool build_id_suffices(const struct ts_file *a, const struct ts_file *b)
 	       (ts_facts_is_kind(a->facts, "program") && ts_facts_is_kind(b->facts, "program"));
 }
 
+static struct ts_file **find_program(const struct ts_file_vector *files,
+				     const struct ts_file *debug, bool linked)
+{
+	ts_vector_for_each (file, files)
+		if (*file && ts_facts_is_kind((*file)->facts, "program") &&
+		    !ts_facts_conflict((*file)->facts, debug->facts) &&
+		    ts_facts_rank((*file)->facts) < ts_facts_rank(debug->facts) &&
+		    (linked || build_id_suffices(*file, debug)))
+			return file;
+	return NULL;
+}
+
 /* A debug file lacks the segments, the PLT and the XRay map of its program. */
 static struct ts_error *choose_program(struct planner *planner)
 {
 	struct ts_plan *plan = planner->plan;
-	const struct ts_file *debug = plan->named;
-	ts_cleanup(ts_files_deinit) struct ts_file_vector files = { 0 };
-	struct ts_error *err;
-	if ((err = find(planner, "debuglink", ts_json_member(debug->facts, "crc32"), &files)) ||
-	    (err = find(planner, "build-id", plan->build_id, &files)))
+	ts_cleanup(ts_files_deinit) struct ts_file_vector linked = { 0 };
+	struct ts_error *err =
+		find(planner, "debuglink", ts_json_member(plan->named->facts, "crc32"), &linked);
+	struct ts_file **program = find_program(&linked, plan->named, true);
+	if (err || (!program && !(program = find_program(&planner->family, plan->named, false))))
 		return err;
-	ts_vector_for_each (file, &files) {
-		const json_t *facts = (*file)->facts;
-		if (ts_facts_is_kind(facts, "program") && !ts_facts_conflict(facts, debug->facts) &&
-		    ts_facts_rank(facts) < ts_facts_rank(debug->facts) &&
-		    (ts_facts_linked(facts, debug->facts) || build_id_suffices(*file, debug))) {
-			plan->debug = debug;
-			planner->debug_is_certain = true;
-			return adopt(plan, file, &plan->program);
-		}
-	}
-	return NULL;
+	plan->debug = plan->named;
+	planner->debug_is_certain = true;
+	return adopt(plan, program, &plan->program);
+}
+
+static bool improves(const struct ts_file *file, const struct ts_file *program,
+		     struct ts_file *const *best, bool vouched)
+{
+	return ts_facts_rank(file->facts) > ts_facts_rank(program->facts) && outranks(file, best) &&
+	       ts_facts_describes(file->facts, program->facts, vouched);
 }
 
 static struct ts_error *choose_debug(struct planner *planner)
@@ -102,26 +123,23 @@ static struct ts_error *choose_debug(struct planner *planner)
 	const struct ts_file *program = plan->program;
 	const char *checksum =
 		ts_json_member(json_object_get(program->facts, "debuglink"), "crc32");
-	ts_cleanup(ts_files_deinit) struct ts_file_vector files = { 0 };
+	ts_cleanup(ts_files_deinit) struct ts_file_vector vouched = { 0 };
 	struct ts_error *err;
-	if ((err = find(planner, "crc32", checksum, &files)) ||
-	    (err = find(planner, "companion-of", program->digest.text, &files)))
+	if ((err = find(planner, "crc32", checksum, &vouched)) ||
+	    (err = find(planner, "companion-of", program->digest.text, &vouched)))
 		return err;
-	size_t vouched_count = files.size;
-	if ((err = find(planner, "build-id", plan->build_id, &files)))
-		return err;
-
 	struct ts_file **best = NULL;
-	for (size_t i = 0; i < files.size; i++) {
-		const struct ts_file *file = files.data[i];
-		bool vouched = i < vouched_count;
-		if (ts_facts_rank(file->facts) > ts_facts_rank(program->facts) &&
-		    outranks(file, best) && (vouched || build_id_suffices(file, program)) &&
-		    ts_facts_describes(file->facts, program->facts, vouched)) {
-			best = &files.data[i];
-			planner->debug_is_certain = vouched || !checksum;
-		}
-	}
+	ts_vector_for_each (file, &vouched)
+		if (improves(*file, program, best, true))
+			best = file;
+	planner->debug_is_certain = best;
+
+	/* A file with only the build-id to show must have the names of the best one so far. */
+	ts_vector_for_each (file, &planner->family)
+		if (*file && build_id_suffices(*file, program) &&
+		    improves(*file, program, best, false) &&
+		    (!best || !ts_facts_renamed((*file)->facts, (*best)->facts)))
+			best = file;
 	return adopt(plan, best, &plan->debug);
 }
 
@@ -142,12 +160,8 @@ static struct ts_error *add_want(struct ts_want_vector *wants, const char *role,
 	return ts_want_vector_append(wants, want) ? NULL : &ts_enomem;
 }
 
-static struct ts_error *want_debug(const struct planner *planner)
+static struct ts_want describe_debug_file(struct ts_plan *plan)
 {
-	struct ts_plan *plan = planner->plan;
-	bool has_lines = ts_plan_has(plan, "lines");
-	if (has_lines && (!plan->debug || planner->debug_is_certain))
-		return NULL;
 	const json_t *link = json_object_get(plan->program->facts, "debuglink");
 	struct ts_want want = { "debug", ts_json_member(link, "name"), plan->build_id,
 				ts_json_member(link, "crc32") };
@@ -156,17 +170,29 @@ static struct ts_error *want_debug(const struct planner *planner)
 			 want.id, want.id + 2);
 		want.name = plan->debug_path;
 	}
+	return want;
+}
+
+static struct ts_error *want_debug(const struct planner *planner)
+{
+	struct ts_plan *plan = planner->plan;
+	bool has_lines = ts_plan_has(plan, "lines");
+	bool is_borrowed = plan->debug && !planner->debug_is_certain;
+	if (has_lines && !is_borrowed)
+		return NULL;
+	struct ts_want want = describe_debug_file(plan);
+	/* A linker's build-id covers the names in DWARF, but not those in the symbol table. */
+	if (is_borrowed && (want.crc32 || !has_lines))
+		ts_warn(&plan->warnings,
+			"its names come from another file with the same build-id and code; if "
+			"a function was renamed since, supply %s",
+			want.name);
 	const char *lack = ts_plan_has(plan, "symbols") ? "no debug information, so no source lines"
 							: "no symbols and no debug information";
-	if (has_lines)
-		ts_warn(&plan->warnings,
-			"its debug file %s is missing, so names come from another copy with the "
-			"same build-id and code",
-			want.name);
-	else if (want.name)
+	if (!has_lines && want.name)
 		ts_warn(&plan->warnings, "it has %s; supply its debug file %s, or build with -g",
 			lack, want.name);
-	else
+	else if (!has_lines)
 		ts_warn(&plan->warnings, "it has %s; build with -g and do not strip it", lack);
 	struct ts_want_vector *wants = has_lines ? &plan->unconfirmed : &plan->wants;
 	return !want.name || ts_want_vector_append(wants, want) ? NULL : &ts_enomem;
@@ -259,6 +285,12 @@ static struct ts_error *choose_units(const struct planner *planner)
 	return NULL;
 }
 
+static int compare_digests(const void *a, const void *b)
+{
+	return strcmp((*(struct ts_file *const *)a)->digest.text,
+		      (*(struct ts_file *const *)b)->digest.text);
+}
+
 /* Puts the program first, and gives the same files the same key however they were found. */
 static void seal(struct ts_plan *plan)
 {
@@ -267,6 +299,10 @@ static void seal(struct ts_plan *plan)
 		plan->files.data[1] = plan->files.data[0];
 		plan->files.data[0] = program;
 	}
+	size_t first_unit = 1 + (plan->debug != NULL) + (plan->dwz != NULL);
+	qsort(plan->files.data + first_unit, plan->files.size - first_unit,
+	      sizeof(struct ts_file *), compare_digests);
+
 	struct ts_hasher hasher;
 	ts_hasher_init(&hasher);
 	char version[32];
@@ -300,7 +336,9 @@ struct ts_error *ts_plan_create(struct ts_store *store, const char *space, const
 	if (!plan)
 		return &ts_enomem;
 	plan->references = 1;
-	struct planner planner = { store, space, plan, ts_id_is_digest(id), false };
+	ts_cleanup(planner_deinit) struct planner planner = {
+		.store = store, .space = space, .plan = plan, .by_digest = ts_id_is_digest(id)
+	};
 	struct ts_error *err = planner.by_digest ? choose_by_digest(&planner, id)
 						 : choose_by_build_id(&planner, id);
 	*ret = NULL;

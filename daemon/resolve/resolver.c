@@ -11,6 +11,10 @@
 #include "daemon/resolve/symbol_paths.h"
 #include "daemon/resolve/tasks.h"
 
+enum {
+	MAX_OPEN_ATTEMPTS = 3
+};
+
 /* Making a plan anew also records the use of its files. */
 #define MEMO_LIFETIME (10 * TS_SECOND)
 /* For a plan whose missing files may turn up in a symbol path or on a server. */
@@ -30,7 +34,6 @@ struct ts_error *ts_resolver_create(struct ts_store *store,
 						 .timeout = settings->index_timeout,
 						 .memory_limit = settings->index_memory_limit,
 						 .stop_fd = resolver->stop_fd };
-	pthread_mutex_init(&resolver->add_lock, NULL);
 	pthread_mutex_init(&resolver->memo_lock, NULL);
 	struct ts_error *err =
 		resolver->stop_fd < 0 ? ts_error_errno(errno, "cannot create an event") : NULL;
@@ -171,21 +174,26 @@ static struct ts_error *load_index(struct ts_resolver *resolver, struct ts_binar
 	if (err || binary->loaded)
 		return err;
 	if ((err = ts_tasks_await(resolver->tasks, plan->key.text, &indexing, ts_plan_retain(plan),
-				  deadline)) ||
-	    (err = ts_memory_cache_acquire(resolver->memory, &plan->key, &binary->loaded)) ||
-	    binary->loaded)
+				  deadline)))
 		return err;
-	return ts_error_format(TS_ERROR_UNAVAILABLE, "its files have just changed; try again");
+	return ts_memory_cache_acquire(resolver->memory, &plan->key, &binary->loaded);
 }
 
 struct ts_error *ts_binary_open(struct ts_binary *binary, struct ts_resolver *resolver,
 				const char *space, const char *id, int64_t deadline)
 {
 	*binary = (struct ts_binary){ 0 };
-	struct ts_error *err;
-	if ((err = ts_resolver_plan(resolver, space, id, deadline, &binary->plan)) ||
-	    (err = load_index(resolver, binary, deadline)))
-		return err;
+	/* A better file may arrive, and take the new index away, before it is loaded. */
+	for (int attempt = 0; !binary->loaded; attempt++) {
+		if (attempt == MAX_OPEN_ATTEMPTS)
+			return ts_error_format(TS_ERROR_UNAVAILABLE,
+					       "its files keep changing; try again");
+		ts_binary_close(binary);
+		struct ts_error *err;
+		if ((err = ts_resolver_plan(resolver, space, id, deadline, &binary->plan)) ||
+		    (err = load_index(resolver, binary, deadline)))
+			return err;
+	}
 	binary->index = binary->loaded->index;
 	binary->generation = binary->loaded->stored->generation;
 	binary->index_warnings = &binary->loaded->stored->warnings;

@@ -4,10 +4,14 @@
 
 #include "common/clock.h"
 #include "common/lock.h"
+#include "common/log.h"
 
 enum {
 	MAX_TASKS = 256
 };
+
+/* For how long an outcome that nobody waited for is kept for a caller who polls. */
+#define OUTCOME_LIFETIME (10 * TS_SECOND)
 
 struct task {
 	struct task *next;
@@ -15,8 +19,9 @@ struct task {
 	const struct ts_task_type *type;
 	void *argument;
 	struct ts_error *outcome;
-	unsigned references; /* Its thread and its waiters. */
-	bool done;
+	unsigned waiters;
+	bool listed;
+	int64_t ended_at; /* 0 while it runs. */
 	char key[];
 };
 
@@ -24,8 +29,8 @@ struct ts_tasks {
 	void *context;
 	pthread_mutex_t lock;
 	pthread_cond_t task_ended;
-	struct task *running;
-	size_t count;
+	struct task *listed;
+	size_t running;
 };
 
 struct ts_error *ts_tasks_create(void *context, struct ts_tasks **ret)
@@ -40,6 +45,31 @@ struct ts_error *ts_tasks_create(void *context, struct ts_tasks **ret)
 	return NULL;
 }
 
+/* For a task that has ended. The last of its waiters frees it. */
+static void forget(struct ts_tasks *tasks, struct task *task)
+{
+	if (task->listed) {
+		struct task **link = &tasks->listed;
+		while (*link != task)
+			link = &(*link)->next;
+		*link = task->next;
+		task->listed = false;
+	}
+	if (task->waiters)
+		return;
+	ts_error_destroy(task->outcome);
+	free(task);
+}
+
+static void forget_outcomes(struct ts_tasks *tasks, int64_t before)
+{
+	for (struct task *task = tasks->listed, *next; task; task = next) {
+		next = task->next;
+		if (task->ended_at && task->ended_at < before)
+			forget(tasks, task);
+	}
+}
+
 void ts_tasks_destroy(struct ts_tasks *tasks)
 {
 	if (!tasks)
@@ -48,15 +78,8 @@ void ts_tasks_destroy(struct ts_tasks *tasks)
 	while (tasks->running)
 		pthread_cond_wait(&tasks->task_ended, &tasks->lock);
 	pthread_mutex_unlock(&tasks->lock);
+	forget_outcomes(tasks, INT64_MAX);
 	free(tasks);
-}
-
-static void release(struct task *task)
-{
-	if (--task->references)
-		return;
-	ts_error_destroy(task->outcome);
-	free(task);
 }
 
 static void *run_task(void *argument)
@@ -67,13 +90,10 @@ static void *run_task(void *argument)
 	task->type->destroy(task->argument);
 
 	TS_HOLD(&tasks->lock);
-	struct task **link = &tasks->running;
-	while (*link != task)
-		link = &(*link)->next;
-	*link = task->next;
-	tasks->count--;
-	task->done = true;
-	release(task);
+	tasks->running--;
+	task->ended_at = ts_now();
+	if (!task->waiters && task->outcome)
+		ts_log("%s", task->outcome->message);
 	pthread_cond_broadcast(&tasks->task_ended);
 	return NULL;
 }
@@ -81,7 +101,7 @@ static void *run_task(void *argument)
 static struct ts_error *start(struct ts_tasks *tasks, const char *key,
 			      const struct ts_task_type *type, void *argument, struct task **ret)
 {
-	if (tasks->count == MAX_TASKS)
+	if (tasks->running == MAX_TASKS)
 		return ts_error_format(TS_ERROR_UNAVAILABLE,
 				       "%d binaries are waiting to be indexed; try again later",
 				       MAX_TASKS);
@@ -89,15 +109,15 @@ static struct ts_error *start(struct ts_tasks *tasks, const char *key,
 	ts_cleanup_free struct task *task = malloc(sizeof(*task) + key_size);
 	if (!task)
 		return &ts_enomem;
-	*task = (struct task){ tasks->running, tasks, type, argument, NULL, 1, false };
+	*task = (struct task){ tasks->listed, tasks, type, argument, NULL, 0, true, 0 };
 	memcpy(task->key, key, key_size);
 	pthread_t thread;
 	int status = pthread_create(&thread, NULL, run_task, task);
 	if (status)
 		return ts_error_errno(status, "cannot start a thread");
 	pthread_detach(thread);
-	tasks->count++;
-	*ret = tasks->running = ts_steal(task);
+	tasks->running++;
+	*ret = tasks->listed = ts_steal(task);
 	return NULL;
 }
 
@@ -105,7 +125,8 @@ struct ts_error *ts_tasks_await(struct ts_tasks *tasks, const char *key,
 				const struct ts_task_type *type, void *argument, int64_t deadline)
 {
 	TS_HOLD(&tasks->lock);
-	struct task *task = tasks->running;
+	forget_outcomes(tasks, ts_now() - OUTCOME_LIFETIME);
+	struct task *task = tasks->listed;
 	while (task && strcmp(task->key, key) != 0)
 		task = task->next;
 	struct ts_error *err = NULL;
@@ -114,22 +135,25 @@ struct ts_error *ts_tasks_await(struct ts_tasks *tasks, const char *key,
 	if (err)
 		return err;
 
-	task->references++;
+	task->waiters++;
 	struct timespec until = ts_timespec(deadline);
-	while (!task->done &&
+	while (!task->ended_at &&
 	       !pthread_cond_clockwait(&tasks->task_ended, &tasks->lock, CLOCK_MONOTONIC, &until))
 		continue;
-	if (!task->done)
-		err = ts_error_format(TS_ERROR_PENDING,
-				      "it is still being indexed; try again, or raise `wait`");
+	if (!task->ended_at)
+		err = ts_error_format(
+			TS_ERROR_PENDING,
+			"it is still being fetched or indexed; try again, or raise `wait`");
 	else if (task->outcome)
 		err = ts_error_copy(task->outcome);
-	release(task);
+	task->waiters--;
+	if (task->ended_at)
+		forget(tasks, task);
 	return err;
 }
 
 size_t ts_tasks_running(struct ts_tasks *tasks)
 {
 	TS_HOLD(&tasks->lock);
-	return tasks->count;
+	return tasks->running;
 }

@@ -9,7 +9,7 @@
 #include "daemon/store/internal.h"
 
 /* What read_file() takes. The first parameter of the query is the space. */
-#define FILE_COLUMNS "id, digest, name, size, keep, space = ?1 AS own, conflicting, facts"
+#define FILE_COLUMNS "id, digest, name, size, keep, space = ?1 AS own, since, facts, facts_version"
 
 void ts_file_destroy(struct ts_file *file)
 {
@@ -37,7 +37,8 @@ static struct ts_file *read_file(sqlite3_stmt *row)
 				  .size = sqlite3_column_int64(row, 3),
 				  .keep = sqlite3_column_int(row, 4),
 				  .own = sqlite3_column_int(row, 5),
-				  .conflicting = sqlite3_column_int(row, 6),
+				  .since = sqlite3_column_int64(row, 6),
+				  .facts_version = sqlite3_column_int(row, 8),
 				  .facts = json_loads(ts_column_text(row, 7), 0, NULL) };
 	snprintf(file->digest.text, sizeof(file->digest.text), "%s", ts_column_text(row, 1));
 	return file->name && file->facts ? ts_steal(file) : NULL;
@@ -79,7 +80,7 @@ struct ts_error *ts_catalog_find_by_key(struct ts_store *store, const char *spac
 	sqlite3_stmt *row = ts_query(&session,
 				     "SELECT " FILE_COLUMNS " FROM file_keys CROSS JOIN files "
 				     "ON id = file WHERE key = ?2 AND space IN (?1, 'shared') "
-				     "ORDER BY own DESC, stored_at DESC",
+				     "ORDER BY own DESC, keep DESC, stored_at DESC",
 				     ts_sql_text(space), ts_sql_text(key));
 	return finish_with_files(&session, row, files);
 }
@@ -139,14 +140,16 @@ struct ts_error *ts_catalog_add(struct ts_store *store, struct ts_spool *spool,
 		store->catalog, file->keep ? TS_SESSION_WRITE_DURABLY : TS_SESSION_WRITE);
 	int64_t id = ts_query_int(
 		&session,
-		"INSERT INTO files VALUES (NULL, ?1, ?2, ?3, coalesce(?4, ''), ?5, ?6, ?7, ?8, ?9, "
-		"?10, ?11, ?11) ON CONFLICT DO UPDATE SET name = coalesce(?4, name), "
-		"keep = keep OR ?6, conflicting = ?8, facts = ?9, facts_version = ?10, "
-		"stored_at = ?11, used_at = ?11 RETURNING id",
+		"INSERT INTO files VALUES (NULL, ?1, ?2, ?3, coalesce(?4, ''), ?5, ?6, ?7, ?10, "
+		"?8, "
+		"?9, ?10, ?10) ON CONFLICT DO UPDATE SET name = coalesce(?4, name), "
+		"keep = keep OR ?6, since = iif(?6 > keep, ?10, since), facts = ?8, "
+		"facts_version = ?9, stored_at = iif(?6 < keep, stored_at, ?10), used_at = ?10 "
+		"RETURNING id",
 		ts_sql_text(file->space), ts_sql_text(file->type), ts_sql_text(spool->digest.text),
 		ts_sql_text(file->name), ts_sql_int((int64_t)spool->size), ts_sql_int(file->keep),
-		ts_sql_text(ts_json_member(file->facts, "build_id")), ts_sql_int(file->conflicting),
-		ts_sql_text(facts), ts_sql_int(file->facts_version), ts_sql_int(ts_sql_now()));
+		ts_sql_text(ts_json_member(file->facts, "build_id")), ts_sql_text(facts),
+		ts_sql_int(file->facts_version), ts_sql_int(ts_sql_now()));
 	for (size_t i = 0; file->keys && i < ts_string_set_size(file->keys); i++)
 		ts_execute(&session, "INSERT OR IGNORE INTO file_keys VALUES (?, ?)",
 			   ts_sql_text(ts_string_set_get(file->keys, i).data), ts_sql_int(id));
@@ -184,10 +187,18 @@ struct ts_error *ts_catalog_remove(struct ts_store *store, const char *space, co
 {
 	TS_HOLD(&store->files_lock);
 	struct ts_session session = ts_session_begin(store->catalog, TS_SESSION_WRITE_DURABLY);
-	sqlite3_stmt *row = ts_query(&session,
-				     "DELETE FROM files WHERE space = ?1 AND type = ?2 AND "
-				     "?3 IN (digest, build_id) RETURNING digest",
-				     ts_sql_text(space), ts_sql_text(type), ts_sql_text(id));
+	sqlite3_stmt *row = ts_query(
+		&session,
+		"WITH named AS (SELECT id, digest FROM files "
+		"  WHERE space = ?1 AND type = ?2 AND ?3 IN (digest, build_id)), "
+		"units AS (SELECT file FROM named JOIN file_keys ON key = 'units-of:' || digest), "
+		"still_needed AS (SELECT file FROM units JOIN file_keys USING (file) "
+		"  WHERE key LIKE 'dwo:%' OR EXISTS (SELECT 1 FROM files WHERE space = ?1 AND "
+		"  digest = substr(key, length('units-of:') + 1) AND id NOT IN (SELECT id FROM "
+		"named))) "
+		"DELETE FROM files WHERE id IN (SELECT id FROM named) OR "
+		"space = ?1 AND id IN units AND id NOT IN still_needed RETURNING digest",
+		ts_sql_text(space), ts_sql_text(type), ts_sql_text(id));
 	return finish_removal(store, &session, row, found_ret);
 }
 
@@ -231,8 +242,9 @@ struct ts_error *ts_catalog_keep(struct ts_store *store, const struct ts_file *f
 	if (fsync(fd) < 0 || fsync(store->files) < 0)
 		return ts_error_errno(errno, "cannot write to the state folder");
 	struct ts_session session = ts_session_begin(store->catalog, TS_SESSION_WRITE_DURABLY);
-	if (!ts_query_int(&session, "UPDATE files SET keep = 1 WHERE id = ? RETURNING id",
-			  ts_sql_int(file->id)))
+	if (!ts_query_int(&session,
+			  "UPDATE files SET keep = 1, since = ? WHERE id = ? RETURNING id",
+			  ts_sql_int(ts_sql_now()), ts_sql_int(file->id)))
 		ts_session_fail(&session,
 				ts_error_format(TS_ERROR_UNAVAILABLE,
 						"a file has just been evicted; upload it again"));

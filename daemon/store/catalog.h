@@ -17,8 +17,10 @@ struct ts_file {
 	uint64_t size;
 	bool keep;	  /* It is data, not cache. */
 	bool own;	  /* It is in the space that was asked for. */
-	bool conflicting; /* Other code had its build-id first. */
-	json_t *facts;	  /* Of a binary, what the indexer's `inspect` said. */
+	bool conflicting; /* Its build-id belongs to other code. The catalog leaves this false. */
+	int64_t since;	  /* When it became data, or cache. */
+	int facts_version;
+	json_t *facts; /* Of a binary, what the indexer's `inspect` said. */
 };
 
 /** Accepts NULL. */
@@ -32,7 +34,7 @@ void ts_files_deinit(struct ts_file_vector *files);
 struct ts_new_file {
 	const char *space, *type;
 	const char *name; /* NULL keeps the one that it has. */
-	bool keep, conflicting;
+	bool keep;
 	const json_t *facts;
 	int facts_version;
 	const struct ts_string_set *keys; /* For ts_catalog_find_by_key(). May be NULL. */
@@ -47,7 +49,7 @@ ts_must_check struct ts_error *ts_catalog_add(struct ts_store *store, struct ts_
 ts_must_check struct ts_error *ts_catalog_find(struct ts_store *store, const char *space,
 					       const char *type, const char *digest,
 					       struct ts_file **ret);
-/** Append the binaries that have @p key: the space's own first, and of those the newest first. */
+/** Append the binaries that have @p key: the space's own first, then data, then the newest. */
 ts_must_check struct ts_error *ts_catalog_find_by_key(struct ts_store *store, const char *space,
 						      const char *key,
 						      struct ts_file_vector *files);
@@ -65,7 +67,8 @@ ts_must_check struct ts_error *ts_catalog_keep(struct ts_store *store, const str
 /** Record a use, for eviction. */
 void ts_catalog_touch(struct ts_store *store, const struct ts_file *file);
 
-/** Remove the files of @p space alone that have @p id as their digest or build-id. */
+/** Remove the files of @p space alone that have @p id as their digest or build-id, and the split
+ * units that were sent for them alone. */
 ts_must_check struct ts_error *ts_catalog_remove(struct ts_store *store, const char *space,
 						 const char *type, const char *id, bool *found_ret);
 

@@ -89,7 +89,8 @@ struct ts_error *ts_indexes_add(struct ts_store *store, const char *key, const c
 		"SELECT old.generation FROM index_files AS new JOIN index_files AS old USING "
 		"(digest) "
 		"WHERE new.generation = ?1 AND old.generation != ?1 GROUP BY old.generation HAVING "
-		"count(*) = (SELECT count(*) FROM index_files WHERE generation = old.generation)",
+		"count(*) = (SELECT count(*) FROM index_files WHERE generation = old.generation) "
+		"AND count(*) < (SELECT count(*) FROM index_files WHERE generation = ?1)",
 		ts_sql_int(generation));
 	return finish_and_drop(store, &session, poorer);
 }

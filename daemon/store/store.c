@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "common/file.h"
+#include "common/log.h"
 #include "daemon/store/internal.h"
 #include "schema/embedded.h"
 
@@ -28,6 +29,18 @@ static struct ts_error *lock_folder(struct ts_store *store, const char *folder)
 			       folder);
 }
 
+/* Nothing is lost with the cache, so one that is damaged must not keep the daemon from starting. */
+static struct ts_error *remove_if_damaged(const struct ts_store *store, struct ts_error *err)
+{
+	static const char *const files[] = { "cache.db", "cache.db-wal", "cache.db-shm" };
+	if (!err || err->code != TS_ERROR_DAMAGED)
+		return err;
+	ts_log_error(ts_error_prefix(err, "starting with an empty cache"));
+	for (size_t i = 0; i < TS_ARRAY_SIZE(files); i++)
+		unlinkat(store->folder, files[i], 0);
+	return NULL;
+}
+
 static struct ts_error *open_databases(struct ts_store *store, const char *folder)
 {
 	char catalog[PATH_MAX], cache[PATH_MAX];
@@ -36,10 +49,13 @@ static struct ts_error *open_databases(struct ts_store *store, const char *folde
 		return ts_error_errno(ENAMETOOLONG, "cannot use the state folder");
 	struct ts_error *err;
 	if ((err = ts_database_check_version(catalog, ts_catalog_migrations)) ||
-	    (err = ts_database_check_version(cache, ts_cache_migrations)) ||
-	    (err = ts_database_create(catalog, ts_catalog_migrations, &store->catalog)))
+	    (err = remove_if_damaged(store,
+				     ts_database_check_version(cache, ts_cache_migrations))) ||
+	    (err = ts_database_create(catalog, ts_catalog_migrations, &store->catalog)) ||
+	    (err = remove_if_damaged(
+		     store, ts_database_create(cache, ts_cache_migrations, &store->cache))))
 		return err;
-	return ts_database_create(cache, ts_cache_migrations, &store->cache);
+	return store->cache ? NULL : ts_database_create(cache, ts_cache_migrations, &store->cache);
 }
 
 static struct ts_error *open_subfolder(struct ts_store *store, const char *name, int *ret)

@@ -24,7 +24,7 @@ struct line {
 		LINE_MALFORMED
 	} type;
 	uint32_t column;
-	bool has_spaces, has_prefix;
+	bool has_spaces, has_prefix, has_brackets;
 	uint64_t address;
 	struct ts_text word; /* The address, thread or build-id as written. */
 	struct ts_text module;
@@ -67,6 +67,7 @@ static struct line parse_line(struct ts_text text)
 	}
 	line.word = ts_text_next_word(&text);
 	line.module = module_name(text);
+	line.has_brackets = ts_text_starts_with(ts_text_trim(text), TS_TEXT("("));
 	line.has_prefix =
 		line.word.size > 2 && (line.word.data[1] | 0x20) == 'x' && line.word.data[0] == '0';
 	/* A bracket that is never closed is the mark of a line that was cut short. */
@@ -86,7 +87,8 @@ static struct ts_error *malformed(struct ts_text text)
 			       TS_TEXT_EXCERPT(text));
 }
 
-/* A title is a first line with no `0x`, before a call that is written in another way. */
+/* A title is a first line that lacks both marks of a call, `0x` and brackets, where the next call
+ * has one. */
 static struct ts_error *find_title(struct ts_trace *trace, struct calltree *tree)
 {
 	ts_cleanup(ts_lines_deinit) struct ts_lines lines = { .fd = trace->fd };
@@ -97,14 +99,15 @@ static struct ts_error *find_title(struct ts_trace *trace, struct calltree *tree
 		if (line.type != LINE_CALL && line.type != LINE_MALFORMED)
 			continue;
 		if (first_number) {
-			if (line.type == LINE_CALL && (line.has_prefix || !first_is_call))
+			if (line.type == LINE_CALL &&
+			    (line.has_prefix || line.has_brackets || !first_is_call))
 				tree->title_line = first_number;
 			break;
 		}
-		if (line.has_prefix)
+		if (line.has_prefix || (line.type == LINE_CALL && line.has_brackets))
 			break;
 		first_number = lines.number;
-		first_is_call = line.type == LINE_CALL && text.data[text.size - 1] == ')';
+		first_is_call = line.type == LINE_CALL;
 	}
 	if (tree->title_line)
 		ts_warn(&trace->warnings,

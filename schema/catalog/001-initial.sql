@@ -10,10 +10,10 @@ CREATE TABLE files (
 	size INTEGER NOT NULL,
 	keep INTEGER NOT NULL, -- 1: data, removed only on request. 0: cache.
 	build_id TEXT,
-	conflicting INTEGER NOT NULL, -- Other code had this build-id first.
+	since INTEGER NOT NULL, -- When it became what `keep` says. Decides who owns a build-id.
 	facts TEXT NOT NULL, -- JSON: what the indexer or the trace's reader found.
 	facts_version INTEGER NOT NULL, -- TS_INDEX_VERSION at that time.
-	stored_at INTEGER NOT NULL,
+	stored_at INTEGER NOT NULL, -- The latest upload.
 	used_at INTEGER NOT NULL,
 	UNIQUE (digest, space, type)
 ) STRICT;

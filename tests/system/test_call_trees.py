@@ -103,6 +103,7 @@ def test_the_three_ways_of_sending_agree(shared_daemon, symbolize, shop):
     lambda text: text.replace("  ", " "),
     lambda text: text.replace(" (my", "\t(my").replace("\n", "  \n\n"),
     lambda text: text.replace("0x", ""),
+    lambda text: text.replace("0x", "", 1),
     lambda text: text.replace("0x", "0X000"),
     lambda text: text.replace("(lib/libprice.so)", "lib/libprice.so"),
     lambda text: "Trace of the shop\n# a comment\n" + text,

@@ -82,6 +82,22 @@ def test_bodies_that_cannot_be_read(start_daemon):
             400, "bad_request")
 
 
+@pytest.mark.parametrize("piece", [1, 7, 1000])
+@pytest.mark.parametrize("parameters, disposition", [
+    ("boundary=b", 'Content-Disposition: form-data; name="trace"; filename="a;\\"b"'),
+    ('boundary="b"; charset=utf-8', "content-disposition:form-data;filename=t;name=trace"),
+    ("charset=utf-8;BOUNDARY=b", "A: b\r\nContent-Disposition: form-data; name=trace; filename=t")])
+def test_multipart_as_clients_write_it(shared_daemon, parameters, disposition, piece):
+    body = (f"preamble\r\n--b \r\n{disposition}\r\n\r\n0x1 (--b)\r\n\r\n  0x2 (--b)\r\n"
+            '--b\r\nContent-Disposition: form-data; name="binary"; filename=""\r\n\r\n\r\n'
+            '--b\r\nContent-Disposition: form-data; name="format"\r\n\r\nfolded\r\n'
+            "--b--\r\nepilogue").encode()
+    reply = shared_daemon.post("/v1/symbolize",
+                               (body[i:i + piece] for i in range(0, len(body), piece)),
+                               headers={"Content-Type": f"multipart/form-data; {parameters}"})
+    assert reply.text == "?? 1\n??;?? 1\n"
+
+
 def test_curl_uploads_and_the_answer_outlives_file_and_daemon(start_daemon, tmp_path):
     daemon, tiny = start_daemon(*TCP), build_tiny(tmp_path / "app")
     name = tiny.build_id

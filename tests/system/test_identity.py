@@ -107,6 +107,73 @@ def test_other_code_under_a_build_id_is_a_conflict_but_usable(daemon, tmp_path):
     assert ask(daemon, stripped["digest"], second.local) == ("two", 1)
 
 
+def test_a_conflicting_builds_debug_file_does_not_take_the_first_over(daemon, tmp_path):
+    first = build_tiny(tmp_path / "first", SAME_ID, name="one", value=1)
+    second = build_tiny(tmp_path / "second", SAME_ID, name="two", value=2)
+    first_digest = daemon.upload(first.stripped())["digest"]
+    daemon.upload(first.debug())
+    second_digest = daemon.post("/v1/binaries", second.stripped()).json["digest"]
+    assert ask(daemon, second_digest, second.local) in ("no_symbols", "not_covered")
+    daemon.post(f"/v1/binaries/{second_digest}", second.debug()).ok()
+    assert ask(daemon, second_digest, second.local) == ("two", 1)
+    for name in first_digest, first.build_id:
+        assert ask(daemon, name, first.local) == ("one", 1)
+
+
+def test_a_build_id_belongs_to_data_before_cache_and_passes_on(daemon, tmp_path):
+    cached = build_tiny(tmp_path / "cached", SAME_ID, name="one", value=1)
+    kept = build_tiny(tmp_path / "kept", SAME_ID, name="two", value=2)
+    renamed = build_tiny(tmp_path / "renamed", SAME_ID, name="three", value=2)
+    daemon.upload(cached.full, keep=False)
+    kept_digest = daemon.upload(kept.full)["digest"]
+    renamed_digest = daemon.upload(renamed.full, keep=False)["digest"]
+    daemon.post("/v1/binaries", cached.full).problem(409, "build_id_conflict")
+    assert ask(daemon, kept.build_id, kept.local) == ("two", 1)
+    for digest in kept_digest, renamed_digest:
+        daemon.delete(f"/v1/binaries/{digest}").ok()
+    assert ask(daemon, kept.build_id, kept.local) == ("one", 1)
+
+
+def test_an_older_richer_file_does_not_lend_a_rebuild_its_names(daemon, tmp_path):
+    old = build_tiny(tmp_path / "old", SAME_ID, name="before")
+    new = build_tiny(tmp_path / "new", SAME_ID, "-g0", name="after")
+    daemon.upload(old.full)
+    daemon.upload(new.debug())
+    for name in daemon.upload(new.stripped(link=True))["digest"], new.build_id:
+        assert ask(daemon, name, new.local) == ("after", 0)
+
+
+def test_names_from_a_symbol_table_alone_are_lent_only_with_a_warning(daemon, tmp_path):
+    old = build_tiny(tmp_path / "old", SAME_ID, "-g0", name="before")
+    new = build_tiny(tmp_path / "new", SAME_ID, "-g0", name="after")
+    daemon.upload(old.full)
+    linked = daemon.upload(new.stripped(link=True))["digest"]
+    assert ask(daemon, linked, new.local) in ("no_symbols", "not_covered")
+    assert "renamed" in daemon.upload(new.stripped())["warnings"][0]
+
+
+def test_the_client_replaces_a_stand_in_with_its_own_debug_file(client, daemon, tmp_path):
+    daemon.upload(build_tiny(tmp_path / "old", SAME_ID, name="before").debug())
+    new = build_tiny(tmp_path / "new", SAME_ID, name="after")
+    tree = tmp_path / "debug" / ".build-id" / new.build_id[:2]
+    tree.mkdir(parents=True)
+    new.debug().rename(tree / f"{new.build_id[2:]}.debug")
+    result = client.run("lookup", "-e", new.stripped(), "--debug-file-directory",
+                        tmp_path / "debug", hex(new.local))
+    assert result.stdout.startswith("after\n")
+
+
+def test_split_units_are_deleted_with_their_binary(daemon, tmp_path):
+    tiny = build_tiny(tmp_path / "app", "-gsplit-dwarf")
+    (unit,) = tmp_path.glob("*.dwo")
+    full, debug = (daemon.post("/v1/binaries", parts=[("a", file), ("b", unit)]).json["digest"]
+                   for file in (tiny.full, tiny.debug()))
+    daemon.delete(f"/v1/binaries/{full}").ok()
+    assert daemon.get(f"/v1/binaries/{debug}").json["wants"] == []
+    daemon.delete(f"/v1/binaries/{tiny.build_id}").ok()
+    assert daemon.status()["binaries"] == 0
+
+
 def test_a_companion_of_another_build_is_refused(daemon, tiny, tmp_path):
     other = build_tiny(tmp_path / "other", value=2)
     daemon.upload(tiny.stripped())

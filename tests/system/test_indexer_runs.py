@@ -17,7 +17,7 @@ def tiny(tmp_path):
 
 @pytest.fixture
 def start_with_prelude(start_daemon, tmp_path):
-    """Starts a daemon whose indexer first runs shell code, in `index` mode while `trouble` exists."""
+    """Starts a daemon whose indexer runs shell code before it indexes, while `trouble` exists."""
     def start(prelude, *flags):
         shutil.copy(BUILD / "tracesymd", tmp_path)
         (tmp_path / "trouble").touch()
@@ -66,6 +66,17 @@ def test_requests_share_one_run_and_need_not_wait_for_it(start_with_prelude, tin
         answers = [pool.submit(ask, daemon, tiny.build_id, tiny.local) for _ in range(4)]
         (tmp_path / "trouble").unlink()
     assert [answer.result() for answer in answers] == [("helper", 1)] * 4
+    assert daemon.status()["indexer"]["runs"] == 1
+
+
+def test_a_caller_who_polls_learns_of_a_failure(start_with_prelude, tiny):
+    daemon = start_with_prelude("sleep 0.1; kill -KILL $$")
+    daemon.upload(tiny.full, index=False)
+
+    def poll():
+        return daemon.post("/v1/lookup", "0x1", build_id=tiny.build_id, format="text", wait=0)
+
+    wait_until(lambda: poll().json["code"] == "indexer_failed", "the failure")
     assert daemon.status()["indexer"]["runs"] == 1
 
 

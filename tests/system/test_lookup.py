@@ -89,10 +89,12 @@ def test_a_data_address_has_its_symbol_and_no_frames(shared_daemon, tiny):
 
 def test_a_missing_module_does_not_fail_its_neighbours(shared_daemon, tiny):
     modules = [{"build_id": name, "addresses": addresses} for name, addresses in [
-        ("00ff", ["0x1"]), (tiny.build_id, []), (tiny.build_id, [f"0X{tiny.local:X}"])]]
+        ("00ff", ["0x1"]), ("", ["0x1"]),
+        (tiny.build_id, []), (tiny.build_id, [f"0X{tiny.local:X}"])]]
     replied = shared_daemon.post("/v1/lookup", json={"modules": modules}).ok().json["modules"]
     assert [(module["status"], list(map(place, module["results"]))) for module in replied] == [
-        ("missing", ["module_missing"]), ("ok", []), ("ok", [("helper", 1)])]
+        ("missing", ["module_missing"]), ("invalid", ["module_invalid"]),
+        ("ok", []), ("ok", [("helper", 1)])]
     shared_daemon.post("/v1/lookup", "0x1", build_id="00ff", format="text").problem(404, "missing")
 
 
@@ -117,7 +119,6 @@ def test_a_long_reply_is_streamed_whole(shared_daemon, tiny):
     ('{"modules": [{"id": "ab"}]}', "bad_json", "modules[0]", None),
     ('{"addresses": ["0x1"], "modules": [{"id": "ab", "addresses": []}]}', "bad_json", "", None),
     ('{"modules": [{"addresses": []}]}', "bad_option", "build_id", None),
-    ('{"modules": [{"id": "xyz", "addresses": []}]}', "bad_option", "xyz", None),
     ('{"modules": [{"id": "ab", "bias": "0x1", "addresses": []}]}', "bad_option", "bias", None),
     ('{"modules": [{"id": "ab", "load_bias": 4096, "addresses": []}]}', "bad_option", "0x", None),
     ('{"modules": [{"id": "ab", "mapping": {"start": "0x1"}, "addresses": []}]}', "bad_option",

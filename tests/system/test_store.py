@@ -1,5 +1,6 @@
 """What the state folder keeps, refuses, evicts and mends."""
 
+import os
 import sqlite3
 import subprocess
 from contextlib import closing
@@ -43,10 +44,12 @@ def test_a_second_daemon_is_refused(daemon):
     assert daemon.get("/healthz").status == 200
 
 
-def test_the_cache_can_be_thrown_away(daemon, tiny):
+@pytest.mark.parametrize("lose", [os.unlink, lambda path: os.truncate(path, 40000),
+                                  lambda path: path.write_text("junk" * 9999)])
+def test_the_cache_can_be_lost(daemon, tiny, lose):
     daemon.upload(tiny.full)
     daemon.stop()
-    (daemon.state / "cache.db").unlink()
+    lose(daemon.state / "cache.db")
     (daemon.state / "tmp" / "left-over").touch()
     daemon.start()
     assert ask(daemon, tiny.build_id, tiny.local) == ("helper", 1)

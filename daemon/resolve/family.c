@@ -1,0 +1,75 @@
+#include "daemon/resolve/family.h"
+
+#include "daemon/resolve/facts.h"
+
+static bool is_senior(const struct ts_file *a, const struct ts_file *b)
+{
+	if (a->own != b->own)
+		return a->own;
+	return a->keep != b->keep ? a->keep : a->since < b->since;
+}
+
+/* The senior file, or the senior program, that does not conflict. */
+static const struct ts_file *find_senior(const struct ts_file_vector *family, bool with_code)
+{
+	const struct ts_file *senior = NULL;
+	ts_vector_for_each (file, family)
+		if (!(*file)->conflicting &&
+		    (!with_code || ts_facts_is_kind((*file)->facts, "program")) &&
+		    (!senior || is_senior(*file, senior)))
+			senior = *file;
+	return senior;
+}
+
+static void mark_conflicts_with(struct ts_file_vector *family, const struct ts_file *senior)
+{
+	for (size_t i = 0; senior && i < family->size; i++)
+		family->data[i]->conflicting |=
+			ts_facts_conflict(family->data[i]->facts, senior->facts);
+}
+
+static bool contains(const struct ts_file_vector *files, const struct ts_file *wanted)
+{
+	ts_vector_for_each (file, files)
+		if ((*file)->id == wanted->id)
+			return true;
+	return false;
+}
+
+/* A debug file holds no code to compare, so it goes with the program that it is tied to. */
+static struct ts_error *mark_debug_files(struct ts_store *store, const char *space,
+					 struct ts_file_vector *family,
+					 const struct ts_file *program)
+{
+	ts_cleanup(ts_files_deinit) struct ts_file_vector sent = { 0 };
+	struct ts_error *err = ts_catalog_find_by_key(
+		store, space, ts_key_of("companion-of", program->digest.text).text, &sent);
+	ts_vector_for_each (file, family)
+		if (ts_facts_is_kind((*file)->facts, "debug") &&
+		    (ts_facts_linked(program->facts, (*file)->facts) || contains(&sent, *file)))
+			(*file)->conflicting = true;
+	return err;
+}
+
+struct ts_error *ts_family_find(struct ts_store *store, const char *space, const char *build_id,
+				struct ts_file_vector *family)
+{
+	struct ts_error *err =
+		build_id ? ts_catalog_find_by_key(store, space,
+						  ts_key_of("build-id", build_id).text, family)
+			 : NULL;
+	mark_conflicts_with(family, find_senior(family, false));
+	mark_conflicts_with(family, find_senior(family, true));
+	ts_vector_for_each (file, family)
+		if (!err && (*file)->conflicting && ts_facts_is_kind((*file)->facts, "program"))
+			err = mark_debug_files(store, space, family, *file);
+	return err;
+}
+
+bool ts_family_disowns(const struct ts_file_vector *family, const struct ts_digest *digest)
+{
+	ts_vector_for_each (file, family)
+		if (strcmp((*file)->digest.text, digest->text) == 0)
+			return (*file)->conflicting;
+	return false;
+}

@@ -1,0 +1,15 @@
+/** @file
+ * The files under one build-id. Two builds can share one, so it belongs to the senior of them: the
+ * caller's own before a shared one, data before cache, and then whichever came first. */
+#ifndef TS_FAMILY_H
+#define TS_FAMILY_H
+
+#include "daemon/store/catalog.h"
+
+/** Fill the empty @p family in the order of ts_catalog_find_by_key(), and mark the files of other
+ * builds as `conflicting`. A NULL @p build_id has none. */
+ts_must_check struct ts_error *ts_family_find(struct ts_store *store, const char *space,
+					      const char *build_id, struct ts_file_vector *family);
+bool ts_family_disowns(const struct ts_file_vector *family, const struct ts_digest *digest);
+
+#endif
