@@ -1,0 +1,182 @@
+/* A cut by time or duration cannot judge a call at its entry. So the entry is held back on the
+ * stack, and shown once the call qualifies. A caller always qualifies before its callee. */
+#include "daemon/trace/xray/internal.h"
+
+TS_DEFINE_VECTOR(frame_vector, struct ts_xray_frame)
+
+#define NO_SELECTION SIZE_MAX
+
+struct thread {
+	struct frame_vector stack;
+	/* The frames from `base` on are within a selected function; those below `shown` were shown. */
+	size_t base, shown;
+	uint64_t ticks;
+};
+TS_DEFINE_VECTOR(thread_vector, struct thread)
+
+struct ts_xray_walker {
+	struct ts_xray_state *state;
+	struct ts_xray_cut cut;
+	const struct ts_xray_visitor *visitor;
+	void *context;
+	struct thread_vector threads;
+	/* By function, over all threads: spares an exit without an entry the search of a stack. */
+	struct ts_u32_vector open_calls;
+	size_t open_total;
+};
+
+static struct ts_error *show_record(const struct ts_xray_walker *walker, const struct ts_xray_record *record)
+{
+	return walker->visitor->record ? walker->visitor->record(walker->context, record) : NULL;
+}
+
+static struct ts_xray_call call_at(const struct thread *thread, uint32_t number, size_t depth)
+{
+	return (struct ts_xray_call){ .thread = number, .stack = thread->stack.data + thread->base, .depth = depth - thread->base };
+}
+
+static bool qualifies(const struct ts_xray_cut *cut, const struct ts_xray_frame *frame, uint64_t now)
+{
+	return frame->entered <= cut->to && now >= cut->from &&
+	       (!cut->min_ticks || (now >= frame->entered && now - frame->entered >= cut->min_ticks));
+}
+
+static struct ts_error *show_entry(const struct ts_xray_walker *walker, struct thread *thread, const struct ts_xray_record *record)
+{
+	struct ts_xray_call call = call_at(thread, record->thread, ++thread->shown);
+	struct ts_error *err = show_record(walker, record);
+	return err || !walker->visitor->enter ? err : walker->visitor->enter(walker->context, &call);
+}
+
+static struct ts_error *show_held_back(const struct ts_xray_walker *walker, struct thread *thread, const struct ts_xray_record *now)
+{
+	struct ts_error *err = NULL;
+	while (!err && thread->base != NO_SELECTION && thread->shown < thread->stack.size &&
+	       qualifies(&walker->cut, &thread->stack.data[thread->shown], now->ticks)) {
+		const struct ts_xray_frame *frame = &thread->stack.data[thread->shown];
+		struct ts_xray_record entry = { .ticks = frame->entered,
+						.kind = frame->has_argument ? TS_XRAY_ENTER_WITH_ARGUMENT : TS_XRAY_ENTER,
+						.thread = now->thread, .function = frame->function, .cpu = frame->cpu,
+						.arguments = &frame->argument, .argument_count = frame->has_argument };
+		err = show_entry(walker, thread, &entry);
+	}
+	return err;
+}
+
+static struct ts_error *enter(struct ts_xray_walker *walker, struct thread *thread, const struct ts_xray_record *record)
+{
+	if (walker->open_total++ == TS_XRAY_MAX_OPEN_CALLS)
+		return ts_error_format(TS_ERROR_TOO_LARGE, "the log has more than %d calls that have not ended; check that it records exits", TS_XRAY_MAX_OPEN_CALLS);
+	struct ts_xray_frame frame = { .entered = record->ticks,
+				       .argument = record->argument_count ? record->arguments[0] : 0,
+				       .function = record->function, .cpu = record->cpu,
+				       .has_argument = record->argument_count };
+	size_t position = thread->stack.size;
+	if (!frame_vector_append(&thread->stack, frame))
+		return &ts_enomem;
+	walker->open_calls.data[record->function]++;
+	if (thread->base == NO_SELECTION && walker->cut.functions[record->function])
+		thread->base = thread->shown = position;
+	if (thread->base == NO_SELECTION || thread->shown < position || !qualifies(&walker->cut, &frame, record->ticks))
+		return NULL;
+	return show_entry(walker, thread, record);
+}
+
+static struct ts_error *end_call(struct ts_xray_walker *walker, struct thread *thread, const struct ts_xray_record *record)
+{
+	size_t depth = thread->stack.size--;
+	const struct ts_xray_frame *frame = &thread->stack.data[depth - 1];
+	walker->open_calls.data[frame->function]--;
+	walker->open_total--;
+	/* Clocks of different processors may disagree by a little. */
+	uint64_t ticks = record->ticks > frame->entered ? record->ticks - frame->entered : frame->entered - record->ticks;
+	if (depth > 1)
+		thread->stack.data[depth - 2].callee_ticks += ticks;
+
+	struct ts_error *err = NULL;
+	if (thread->base != NO_SELECTION && thread->shown == depth) {
+		struct ts_xray_call call = call_at(thread, record->thread, thread->shown--);
+		call.exited = record->ticks;
+		call.ticks = ticks;
+		call.self_ticks = ticks > frame->callee_ticks ? ticks - frame->callee_ticks : 0;
+		if (frame->function == record->function)
+			err = show_record(walker, record);
+		if (!err && walker->visitor->exit)
+			err = walker->visitor->exit(walker->context, &call);
+	}
+	if (walker->cut.functions && thread->base == depth - 1)
+		thread->base = NO_SELECTION;
+	return err;
+}
+
+/* A record that belongs to no call is kept unless the cut asks for what it cannot tell. */
+static struct ts_error *show_loose(const struct ts_xray_walker *walker, const struct thread *thread, const struct ts_xray_record *record)
+{
+	const struct ts_xray_cut *cut = &walker->cut;
+	bool is_kept = thread->base != NO_SELECTION && !cut->min_ticks && record->ticks >= cut->from && record->ticks <= cut->to;
+	return is_kept ? show_record(walker, record) : NULL;
+}
+
+static struct ts_error *leave(struct ts_xray_walker *walker, struct thread *thread, const struct ts_xray_record *record)
+{
+	struct ts_xray_faults *faults = &walker->state->faults;
+	size_t depth = walker->open_calls.data[record->function] ? thread->stack.size : 0;
+	while (depth && thread->stack.data[depth - 1].function != record->function)
+		depth--;
+	if (!depth) {
+		faults->unmatched_exits++;
+		return show_loose(walker, thread, record);
+	}
+	faults->unwound_calls += thread->stack.size - depth;
+	struct ts_error *err = NULL;
+	while (!err && thread->stack.size >= depth)
+		err = end_call(walker, thread, record);
+	return err;
+}
+
+/* The first walk meets threads and functions as the reader numbers them. */
+static bool make_room(struct ts_xray_walker *walker)
+{
+	const struct ts_xray_log *log = &walker->state->log;
+	struct thread fresh = { .base = walker->cut.functions ? NO_SELECTION : 0 };
+	while (walker->threads.size < log->threads.size)
+		if (!thread_vector_append(&walker->threads, fresh))
+			return false;
+	while (walker->open_calls.size < log->functions.size)
+		if (!ts_u32_vector_append(&walker->open_calls, 0))
+			return false;
+	return true;
+}
+
+struct ts_error *ts_xray_yield(struct ts_xray_walker *walker, const struct ts_xray_record *record)
+{
+	if (walker->cut.threads && !walker->cut.threads[record->thread])
+		return NULL;
+	if (!make_room(walker))
+		return &ts_enomem;
+	struct thread *thread = &walker->threads.data[record->thread];
+	walker->state->faults.steps_back += record->ticks < thread->ticks;
+	thread->ticks = record->ticks;
+	struct ts_error *err = show_held_back(walker, thread, record);
+	if (err)
+		return err;
+	if (record->kind == TS_XRAY_ENTER || record->kind == TS_XRAY_ENTER_WITH_ARGUMENT)
+		return enter(walker, thread, record);
+	if (record->kind == TS_XRAY_EXIT || record->kind == TS_XRAY_TAIL_EXIT)
+		return leave(walker, thread, record);
+	return show_loose(walker, thread, record);
+}
+
+struct ts_error *ts_xray_walk(const struct ts_trace *trace, struct ts_xray_cut cut,
+			      const struct ts_xray_visitor *visitor, void *context)
+{
+	struct ts_xray_state *state = trace->state;
+	struct ts_xray_walker walker = { .state = state, .cut = cut, .visitor = visitor, .context = context };
+	struct ts_error *err = state->read(state, &walker);
+	state->faults.open_calls = walker.open_total;
+	ts_vector_for_each (thread, &walker.threads)
+		frame_vector_deinit(&thread->stack);
+	thread_vector_deinit(&walker.threads);
+	ts_u32_vector_deinit(&walker.open_calls);
+	return err;
+}

@@ -1,0 +1,117 @@
+/* The YAML form of an XRay log. */
+#include "daemon/trace/xray/internal.h"
+#include "daemon/trace/xray/yaml_stream.h"
+
+static const char *const booleans[] = { "false", "true", NULL };
+
+/* In the order of enum ts_xray_kind. */
+static const char *const kinds[] = { "function-enter", "function-exit", "function-tail-exit",
+				     "function-enter-arg", "custom-event", "typed-event", NULL };
+
+struct entry {
+	struct ts_xray_record record;
+	uint64_t arguments[TS_XRAY_MAX_ARGUMENTS];
+	uint32_t pid, tid;
+	int32_t id;
+	bool has_kind, has_ticks;
+};
+
+static void read_header(struct ts_yaml *yaml, struct ts_xray_log *log)
+{
+	for (ts_yaml_begin_mapping(yaml); ts_yaml_next_key(yaml);) {
+		if (ts_yaml_key_is(yaml, "version"))
+			log->version = ts_yaml_number(yaml, UINT16_MAX);
+		else if (ts_yaml_key_is(yaml, "type"))
+			log->type = ts_yaml_number(yaml, UINT16_MAX);
+		else if (ts_yaml_key_is(yaml, "constant-tsc"))
+			log->constant_tsc = ts_yaml_choice(yaml, booleans);
+		else if (ts_yaml_key_is(yaml, "nonstop-tsc"))
+			log->nonstop_tsc = ts_yaml_choice(yaml, booleans);
+		else if (ts_yaml_key_is(yaml, "cycle-frequency"))
+			log->ticks_per_second = ts_yaml_number(yaml, UINT64_MAX);
+		else
+			ts_yaml_fail(yaml, "the header has no key '%s'", yaml->key);
+	}
+}
+
+static void read_arguments(struct ts_yaml *yaml, struct entry *entry)
+{
+	for (bool is_list = ts_yaml_begin_list(yaml); is_list && ts_yaml_next_item(yaml);) {
+		if (entry->record.argument_count == TS_XRAY_MAX_ARGUMENTS)
+			ts_yaml_fail(yaml, "a call has more than %d arguments", TS_XRAY_MAX_ARGUMENTS);
+		else
+			entry->arguments[entry->record.argument_count++] = ts_yaml_number(yaml, UINT64_MAX);
+	}
+}
+
+static void read_member(struct ts_yaml *yaml, struct entry *entry, struct ts_buffer *payload)
+{
+	struct ts_xray_record *record = &entry->record;
+	entry->has_kind |= ts_yaml_key_is(yaml, "kind");
+	entry->has_ticks |= ts_yaml_key_is(yaml, "tsc");
+	if (ts_yaml_key_is(yaml, "kind"))
+		record->kind = ts_yaml_choice(yaml, kinds);
+	else if (ts_yaml_key_is(yaml, "tsc"))
+		record->ticks = ts_yaml_number(yaml, UINT64_MAX);
+	else if (ts_yaml_key_is(yaml, "type"))
+		record->event_type = ts_yaml_number(yaml, UINT16_MAX);
+	else if (ts_yaml_key_is(yaml, "func-id"))
+		entry->id = ts_yaml_int32(yaml);
+	else if (ts_yaml_key_is(yaml, "cpu"))
+		record->cpu = ts_yaml_number(yaml, UINT16_MAX);
+	else if (ts_yaml_key_is(yaml, "thread"))
+		entry->tid = ts_yaml_number(yaml, UINT32_MAX);
+	else if (ts_yaml_key_is(yaml, "process"))
+		entry->pid = ts_yaml_number(yaml, UINT32_MAX);
+	else if (ts_yaml_key_is(yaml, "args"))
+		read_arguments(yaml, entry);
+	else if (ts_yaml_key_is(yaml, "data"))
+		ts_buffer_text(payload, ts_yaml_text(yaml));
+	else if (ts_yaml_key_is(yaml, "function"))
+		ts_yaml_text(yaml);
+	else
+		ts_yaml_fail(yaml, "a record has no key '%s'", yaml->key);
+}
+
+static struct ts_error *yield(struct ts_xray_state *state, struct ts_xray_walker *walker, struct entry *entry)
+{
+	struct ts_xray_record *record = &entry->record;
+	record->arguments = entry->arguments;
+	if (record->kind != TS_XRAY_TYPED_EVENT)
+		record->event_type = 0;
+	struct ts_error *err = ts_xray_number_thread(state, entry->pid, entry->tid, &record->thread);
+	if (!err && record->kind < TS_XRAY_CUSTOM_EVENT)
+		err = ts_xray_number_function(state, entry->id, &record->function);
+	return err ? err : ts_xray_yield(walker, record);
+}
+
+static void read_records(struct ts_yaml *yaml, struct ts_xray_state *state, struct ts_xray_walker *walker)
+{
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer payload = { 0 };
+	for (bool is_list = ts_yaml_begin_list(yaml); is_list && ts_yaml_next_item(yaml);) {
+		struct entry entry = { 0 };
+		payload.size = 0;
+		for (ts_yaml_begin_mapping(yaml); ts_yaml_next_key(yaml);)
+			read_member(yaml, &entry, &payload);
+		if (!entry.has_kind || !entry.has_ticks)
+			ts_yaml_fail(yaml, "a record lacks its kind or its tsc");
+		entry.record.payload = ts_buffer_view(&payload);
+		if (!yaml->error && !(yaml->error = ts_buffer_check(&payload)))
+			yaml->error = yield(state, walker, &entry);
+	}
+}
+
+struct ts_error *ts_xray_read_yaml(struct ts_xray_state *state, struct ts_xray_walker *walker)
+{
+	struct ts_yaml yaml;
+	ts_yaml_init(&yaml, state->fd, "an XRay log");
+	for (ts_yaml_begin_mapping(&yaml); ts_yaml_next_key(&yaml);) {
+		if (ts_yaml_key_is(&yaml, "header"))
+			read_header(&yaml, &state->log);
+		else if (ts_yaml_key_is(&yaml, "records"))
+			read_records(&yaml, state, walker);
+		else
+			ts_yaml_fail(&yaml, "'%s' is neither header nor records", yaml.key);
+	}
+	return ts_yaml_finish(&yaml);
+}
