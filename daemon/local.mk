@@ -29,6 +29,8 @@ libdaemon_a_SOURCES = \
 	daemon/job/symbols.c \
 	daemon/job/trace_job.c daemon/job/trace_job.h \
 	daemon/job/traces.c daemon/job/traces.h \
+	daemon/job/xray.c \
+	daemon/job/xray_source.c daemon/job/xray_source.h \
 	daemon/report/calls.c daemon/report/calls.h \
 	daemon/report/calls_folded.c \
 	daemon/report/calls_list.c \
@@ -43,6 +45,7 @@ libdaemon_a_SOURCES = \
 	daemon/report/symbolize_py.c \
 	daemon/report/symbols.c daemon/report/symbols.h \
 	daemon/report/symbols_select.c \
+	daemon/report/xray/convert.h \
 	daemon/resolve/add.c \
 	daemon/resolve/bolt_names.c daemon/resolve/bolt_names.h \
 	daemon/resolve/child.c daemon/resolve/child.h \

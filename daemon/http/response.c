@@ -9,6 +9,9 @@ enum {
 static const char *const media_types[] = {
 	[TS_MEDIA_JSON] = "application/json",
 	[TS_MEDIA_TEXT] = "text/plain; charset=utf-8",
+	[TS_MEDIA_FOREIGN_JSON] = "application/json",
+	[TS_MEDIA_TAR] = "application/x-tar",
+	[TS_MEDIA_YAML] = "application/yaml",
 };
 
 unsigned ts_reply_status(const struct ts_reply *reply)

@@ -52,6 +52,9 @@ static struct ts_digest identify_job(struct identity *identity, const struct ts_
 			identify_binary(identity, &binding->module.binary);
 		}
 	}
+	ts_vector_for_each (part, &job->request->parts)
+		if (ts_is_own_part(job, part))
+			ts_hasher_field(hasher, part->spool->digest.text);
 	if (other)
 		identify_binary(identity, other);
 	return ts_hasher_finish(hasher);

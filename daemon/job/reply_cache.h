@@ -10,7 +10,7 @@ typedef struct ts_error *ts_reply_producer(struct ts_trace_job *job, void *conte
 
 /** Reply with the stored result of the same opened job, or call @p produce, and store its reply if
  * that will be much quicker to read than it was to make. @p produce may depend on the job's
- * options, traces and modules, and on @p other, which may be NULL. */
+ * options, traces, modules and own parts, and on @p other, which may be NULL. */
 ts_must_check struct ts_error *ts_reply_from_cache(struct ts_trace_job *job,
 						   const struct ts_binary *other,
 						   ts_reply_producer *produce, void *context);

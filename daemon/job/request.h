@@ -50,7 +50,10 @@ ts_must_check struct ts_error *ts_parse_json_object(struct ts_text text, json_t 
 
 enum ts_media_type {
 	TS_MEDIA_JSON,
-	TS_MEDIA_TEXT
+	TS_MEDIA_TEXT,
+	TS_MEDIA_FOREIGN_JSON, /* In another tool's shape, so its warnings go into headers. */
+	TS_MEDIA_TAR,
+	TS_MEDIA_YAML,
 };
 
 enum ts_outcome {

@@ -116,7 +116,8 @@ static struct ts_error *check_trace_count(const struct ts_trace_job *job)
 	size_t count = job->trace_ids.size;
 	ts_vector_for_each (part, &job->request->parts) {
 		count += is_trace_part(job, part);
-		if (*part->field && !is_trace_part(job, part) && !ts_is_binary_part(part))
+		if (*part->field && !is_trace_part(job, part) && !ts_is_binary_part(part) &&
+		    !ts_is_own_part(job, part))
 			return ts_error_format(
 				TS_ERROR_BAD_REQUEST,
 				"a file part cannot be called '%.60s'; call it trace "

@@ -37,6 +37,7 @@ struct ts_trace_job_type {
 	size_t max_traces;
 	bool fails_on_missing; /* The default of `on_missing`. */
 	bool needs_no_lines;   /* So a lack of debug information deserves no warning. */
+	const char *own_part;  /* The name of file parts that the job reads itself, or NULL. */
 };
 
 struct ts_trace_job {
@@ -53,6 +54,11 @@ struct ts_trace_job {
 	struct ts_string_vector trace_ids, module_options;
 	struct ts_id build_id; /* Empty if it was not given. */
 };
+
+static inline bool ts_is_own_part(const struct ts_trace_job *job, const struct ts_part *part)
+{
+	return job->type->own_part && strcmp(part->field, job->type->own_part) == 0;
+}
 
 /** Deinitialize @p job whatever the outcome. */
 ts_must_check struct ts_error *ts_trace_job_init(struct ts_trace_job *job,
