@@ -20,7 +20,7 @@ ts_must_check struct ts_error *ts_xray_write_trace_events(const struct ts_xray_s
 ts_must_check struct ts_error *ts_xray_write_yaml(const struct ts_xray_source *source,
 						  struct ts_stream *out);
 
-/** The members `header`, `threads`, `functions` and `records`. @p json writes to @p out. */
+/** The members `header` and `records`. @p json writes to @p out. */
 ts_must_check struct ts_error *ts_xray_write_json(const struct ts_xray_source *source,
 						  struct ts_json *json, struct ts_stream *out);
 

@@ -1,0 +1,197 @@
+/* The records as they were logged, in YAML and in JSON. */
+#include <inttypes.h>
+
+#include "daemon/report/xray/convert.h"
+#include "daemon/report/xray/pieces.h"
+
+static const char *const kind_names[] = {
+	[TS_XRAY_ENTER] = "function-enter",
+	[TS_XRAY_EXIT] = "function-exit",
+	[TS_XRAY_TAIL_EXIT] = "function-tail-exit",
+	[TS_XRAY_ENTER_WITH_ARGUMENT] = "function-enter-arg",
+	[TS_XRAY_CUSTOM_EVENT] = "custom-event",
+	[TS_XRAY_TYPED_EVENT] = "typed-event",
+};
+
+struct writer {
+	struct ts_stream *out;
+	struct ts_pieces functions, threads;
+	struct ts_counter ticks;
+	bool has_records;
+};
+
+struct syntax {
+	ts_piece_renderer *render_function, *render_thread;
+	struct ts_xray_visitor visitor;
+};
+
+static void writer_deinit(struct writer *writer)
+{
+	ts_pieces_deinit(&writer->functions);
+	ts_pieces_deinit(&writer->threads);
+}
+
+static struct ts_error *write_records(struct writer *writer, const struct ts_xray_source *source,
+				      const struct syntax *syntax)
+{
+	struct ts_error *err;
+	if ((err = ts_pieces_init(&writer->functions, source, source->log->functions.size,
+				  syntax->render_function)) ||
+	    (err = ts_pieces_init(&writer->threads, source, source->log->threads.size,
+				  syntax->render_thread)))
+		return err;
+	return ts_xray_walk(source->trace, source->cut, &syntax->visitor, writer);
+}
+
+/* Each byte that is not printable ASCII or part of a printable character becomes `\xNN`. */
+static void quote_yaml(struct ts_buffer *out, struct ts_text text)
+{
+	ts_buffer_char(out, '"');
+	while (text.size) {
+		unsigned char c = text.data[0];
+		size_t length = ts_utf8_length(text);
+		if (!length || c < ' ' || c == 0x7f ||
+		    (c == 0xc2 && (unsigned char)text.data[1] < 0xa0)) {
+			ts_buffer_format(out, "\\x%02X", c);
+			length = 1;
+		} else {
+			ts_buffer_repeat(out, '\\', c == '"' || c == '\\');
+			ts_buffer_append(out, text.data, length);
+		}
+		text = ts_text_skip(text, length);
+	}
+	ts_buffer_char(out, '"');
+}
+
+static void render_yaml_function(struct ts_buffer *out, const struct ts_xray_source *source,
+				 size_t number)
+{
+	ts_buffer_format(out, ", func-id: %" PRId32 ", function: ",
+			 source->log->functions.data[number].id);
+	quote_yaml(out, source->functions[number].function.demangled);
+}
+
+static void render_yaml_thread(struct ts_buffer *out, const struct ts_xray_source *source,
+			       size_t number)
+{
+	struct ts_xray_thread thread = source->log->threads.data[number];
+	if (thread.tid)
+		ts_buffer_format(out, ", thread: %" PRIu32, thread.tid);
+	if (thread.pid)
+		ts_buffer_format(out, ", process: %" PRIu32, thread.pid);
+	ts_buffer_string(out, ", kind: ");
+}
+
+static struct ts_error *write_yaml_record(void *context, const struct ts_xray_record *record)
+{
+	struct writer *writer = context;
+	struct ts_buffer *out = &writer->out->buffer;
+	writer->has_records = true;
+	ts_buffer_string(out, "\n  - { type: ");
+	ts_buffer_decimal(out, record->kind == TS_XRAY_TYPED_EVENT ? record->event_type : 0);
+	ts_buffer_text(out, ts_xray_is_event(record) ? TS_TEXT(", func-id: 0")
+						     : ts_piece(&writer->functions, record->function));
+	for (size_t i = 0; i < record->argument_count; i++) {
+		ts_buffer_string(out, i ? ", " : ", args: [ ");
+		ts_buffer_decimal(out, record->arguments[i]);
+	}
+	ts_buffer_text(out, record->argument_count ? TS_TEXT(" ], cpu: ") : TS_TEXT(", cpu: "));
+	ts_buffer_decimal(out, record->cpu);
+	ts_buffer_text(out, ts_piece(&writer->threads, record->thread));
+	ts_buffer_string(out, kind_names[record->kind]);
+	ts_buffer_string(out, ", tsc: ");
+	ts_counter_append(&writer->ticks, out, record->ticks);
+	ts_buffer_string(out, ", data: ");
+	if (ts_xray_is_event(record))
+		quote_yaml(out, record->payload);
+	else
+		ts_buffer_string(out, "''");
+	ts_buffer_string(out, " }");
+	return ts_stream_pump(writer->out);
+}
+
+struct ts_error *ts_xray_write_yaml(const struct ts_xray_source *source, struct ts_stream *out)
+{
+	static const struct syntax syntax = { render_yaml_function,
+					      render_yaml_thread,
+					      { .record = write_yaml_record } };
+	const struct ts_xray_log *log = source->log;
+	/* The YAML form has one version, and llvm-xray refuses any other number. */
+	ts_buffer_format(&out->buffer,
+			 "---\nheader:\n  version:         1\n  type:            %u\n"
+			 "  constant-tsc:    %s\n  nonstop-tsc:     %s\n"
+			 "  cycle-frequency: %" PRIu64 "\nrecords:",
+			 log->type, log->constant_tsc ? "true" : "false",
+			 log->nonstop_tsc ? "true" : "false", source->ticks_per_second);
+	ts_cleanup(writer_deinit) struct writer writer = { .out = out };
+	struct ts_error *err = write_records(&writer, source, &syntax);
+	ts_buffer_string(&out->buffer, writer.has_records ? "\n...\n" : " []\n...\n");
+	return err ? err : ts_buffer_check(&out->buffer);
+}
+
+static void render_json_function(struct ts_buffer *out, const struct ts_xray_source *source,
+				 size_t number)
+{
+	ts_buffer_format(out, ",\"id\":%" PRId32 ",\"function\":",
+			 source->log->functions.data[number].id);
+	ts_json_quote(out, source->functions[number].function.demangled);
+}
+
+static void render_json_thread(struct ts_buffer *out, const struct ts_xray_source *source,
+			       size_t number)
+{
+	struct ts_xray_thread thread = source->log->threads.data[number];
+	ts_buffer_format(out, "\",\"pid\":%" PRIu32 ",\"tid\":%" PRIu32 ",\"cpu\":", thread.pid,
+			 thread.tid);
+}
+
+static struct ts_error *write_json_record(void *context, const struct ts_xray_record *record)
+{
+	struct writer *writer = context;
+	struct ts_buffer *out = &writer->out->buffer;
+	struct ts_json json = { out, true };
+	ts_buffer_repeat(out, ',', writer->has_records);
+	writer->has_records = true;
+	ts_buffer_string(out, "\n{\"kind\":\"");
+	ts_buffer_string(out, kind_names[record->kind]);
+	ts_buffer_text(out, ts_piece(&writer->threads, record->thread));
+	ts_buffer_decimal(out, record->cpu);
+	ts_buffer_string(out, ",\"ticks\":\"");
+	ts_counter_append(&writer->ticks, out, record->ticks);
+	ts_buffer_char(out, '"');
+	if (record->kind == TS_XRAY_TYPED_EVENT)
+		ts_json_number(&json, "type", record->event_type);
+	if (ts_xray_is_event(record))
+		ts_xray_write_payload(&json, record->payload);
+	else
+		ts_buffer_text(out, ts_piece(&writer->functions, record->function));
+	if (record->argument_count) {
+		ts_json_begin_array(&json, "arguments");
+		for (size_t i = 0; i < record->argument_count; i++)
+			ts_xray_write_wide_number(&json, NULL, record->arguments[i]);
+		ts_json_end_array(&json);
+	}
+	ts_json_end_object(&json);
+	return ts_stream_pump(writer->out);
+}
+
+struct ts_error *ts_xray_write_json(const struct ts_xray_source *source, struct ts_json *json,
+				    struct ts_stream *out)
+{
+	static const struct syntax syntax = { render_json_function,
+					      render_json_thread,
+					      { .record = write_json_record } };
+	const struct ts_xray_log *log = source->log;
+	ts_json_begin_object(json, "header");
+	ts_json_number(json, "version", log->version);
+	ts_json_string(json, "mode", log->type ? "fdr" : "basic");
+	ts_json_bool(json, "constant_tsc", log->constant_tsc);
+	ts_json_bool(json, "nonstop_tsc", log->nonstop_tsc);
+	ts_json_number(json, "ticks_per_second", source->ticks_per_second);
+	ts_json_end_object(json);
+	ts_json_begin_array(json, "records");
+	ts_cleanup(writer_deinit) struct writer writer = { .out = out };
+	struct ts_error *err = write_records(&writer, source, &syntax);
+	ts_json_end_array(json);
+	return err;
+}
