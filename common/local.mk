@@ -18,5 +18,6 @@ libcommon_a_SOURCES = \
 	common/reason.h \
 	common/stream.h \
 	common/warnings.c common/warnings.h \
+	common/tar.c common/tar.h \
 	common/text.c common/text.h \
 	common/vector.c common/vector.h

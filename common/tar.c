@@ -31,7 +31,8 @@ void ts_tar_append_header(struct ts_buffer *out, const char *name, uint64_t size
 		snprintf(header.size, sizeof(header.size), "%011" PRIo64, size);
 	} else {
 		memcpy(header.size, binary_mark, sizeof(binary_mark));
-		memcpy(header.size + sizeof(binary_mark), &(uint64_t){ htobe64(size) }, sizeof(size));
+		memcpy(header.size + sizeof(binary_mark), &(uint64_t){ htobe64(size) },
+		       sizeof(size));
 	}
 	set_checksum(&header);
 	ts_buffer_append(out, &header, sizeof(header));

@@ -46,6 +46,10 @@ libdaemon_a_SOURCES = \
 	daemon/report/symbols.c daemon/report/symbols.h \
 	daemon/report/symbols_select.c \
 	daemon/report/xray/convert.h \
+	daemon/report/xray/optrack.c \
+	daemon/report/xray/pieces.c daemon/report/xray/pieces.h \
+	daemon/report/xray/records.c \
+	daemon/report/xray/trace_events.c \
 	daemon/resolve/add.c \
 	daemon/resolve/bolt_names.c daemon/resolve/bolt_names.h \
 	daemon/resolve/child.c daemon/resolve/child.h \

@@ -137,7 +137,9 @@ static struct ts_error *check_logs(const struct xray *xray)
 /* A single map serves both logs. */
 static struct ts_xray_names names_of(const struct xray *xray, size_t log)
 {
-	struct ts_xray_names names = { &xray->job.traces.data[log].bindings[0].module.binary };
+	struct ts_xray_names names = {
+		.binary = &xray->job.traces.data[log].bindings[0].module.binary
+	};
 	if (xray->map_count)
 		names.map = &xray->maps[log < xray->map_count ? log : 0];
 	return names;

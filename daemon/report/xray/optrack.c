@@ -85,11 +85,13 @@ static struct ts_error *spill(struct optrack *optrack, struct thread *thread)
 {
 	struct link link = { optrack->scratch_size, thread->held.size };
 	size_t size = thread->held.size * sizeof(struct line);
-	struct ts_error *err = write_scratch(optrack->scratch, thread->held.data, size, link.offset);
+	struct ts_error *err =
+		write_scratch(optrack->scratch, thread->held.data, size, link.offset);
 	if (!thread->first.line_count)
 		thread->first = link;
 	else if (!err)
-		err = write_scratch(optrack->scratch, &link, sizeof(link), thread->last_link_offset);
+		err = write_scratch(optrack->scratch, &link, sizeof(link),
+				    thread->last_link_offset);
 	thread->last_link_offset = link.offset + size;
 	optrack->scratch_size += size + sizeof(link);
 	optrack->held_count -= thread->held.size;
@@ -126,7 +128,8 @@ static struct ts_error *hold(void *context, const struct ts_xray_record *record)
 	struct line line = { record->ticks, (2 * record->function) + is_exit };
 	if (!line_vector_append(&thread->held, line))
 		return &ts_enomem;
-	thread->file_size += ts_piece(&optrack->starts, line.start).size + digit_count(line.ticks) + 1;
+	thread->file_size +=
+		ts_piece(&optrack->starts, line.start).size + digit_count(line.ticks) + 1;
 	if (++optrack->held_count == MAX_HELD_LINES)
 		return spill_all(optrack);
 	return thread->held.size == MAX_CHUNK_LINES ? spill(optrack, thread) : NULL;

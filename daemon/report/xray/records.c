@@ -66,8 +66,8 @@ static void quote_yaml(struct ts_buffer *out, struct ts_text text)
 static void render_yaml_function(struct ts_buffer *out, const struct ts_xray_source *source,
 				 size_t number)
 {
-	ts_buffer_format(out, ", func-id: %" PRId32 ", function: ",
-			 source->log->functions.data[number].id);
+	ts_buffer_format(
+		out, ", func-id: %" PRId32 ", function: ", source->log->functions.data[number].id);
 	quote_yaml(out, source->functions[number].function.demangled);
 }
 
@@ -89,8 +89,9 @@ static struct ts_error *write_yaml_record(void *context, const struct ts_xray_re
 	writer->has_records = true;
 	ts_buffer_string(out, "\n  - { type: ");
 	ts_buffer_decimal(out, record->kind == TS_XRAY_TYPED_EVENT ? record->event_type : 0);
-	ts_buffer_text(out, ts_xray_is_event(record) ? TS_TEXT(", func-id: 0")
-						     : ts_piece(&writer->functions, record->function));
+	ts_buffer_text(out, ts_xray_is_event(record)
+				    ? TS_TEXT(", func-id: 0")
+				    : ts_piece(&writer->functions, record->function));
 	for (size_t i = 0; i < record->argument_count; i++) {
 		ts_buffer_string(out, i ? ", " : ", args: [ ");
 		ts_buffer_decimal(out, record->arguments[i]);
@@ -132,8 +133,8 @@ struct ts_error *ts_xray_write_yaml(const struct ts_xray_source *source, struct 
 static void render_json_function(struct ts_buffer *out, const struct ts_xray_source *source,
 				 size_t number)
 {
-	ts_buffer_format(out, ",\"id\":%" PRId32 ",\"function\":",
-			 source->log->functions.data[number].id);
+	ts_buffer_format(
+		out, ",\"id\":%" PRId32 ",\"function\":", source->log->functions.data[number].id);
 	ts_json_quote(out, source->functions[number].function.demangled);
 }
 

@@ -138,8 +138,8 @@ static struct ts_error *on_enter(void *context, const struct ts_xray_call *call)
 static struct ts_error *on_exit_of_call(void *context, const struct ts_xray_call *call)
 {
 	struct writer *writer = context;
-	begin_event(writer, ts_piece(&writer->functions, call->stack[call->depth - 1].function), 'E',
-		    call->thread, call->exited);
+	begin_event(writer, ts_piece(&writer->functions, call->stack[call->depth - 1].function),
+		    'E', call->thread, call->exited);
 	return end_event(writer);
 }
 
@@ -160,7 +160,8 @@ struct ts_error *ts_xray_write_trace_events(const struct ts_xray_source *source,
 			 "\",\"ticks_per_second\":\"%" PRIu64 "\"},\"traceEvents\":[\n",
 			 log->first_ticks, rate);
 	struct ts_error *err;
-	if ((err = ts_pieces_init(&writer.functions, source, log->functions.size, render_function)) ||
+	if ((err = ts_pieces_init(&writer.functions, source, log->functions.size,
+				  render_function)) ||
 	    (err = ts_pieces_init(&writer.threads, source, log->threads.size, render_thread)) ||
 	    (err = ts_xray_walk(source->trace, source->cut, &visitor, &writer)))
 		return err;
