@@ -1,0 +1,44 @@
+#include "client/command.h"
+#include "client/companion_paths.h"
+#include "client/job.h"
+#include "client/modules.h"
+#include "client/order.h"
+
+static const struct ts_flag flags[] = {
+	{ .name = "format",
+	  .value = "symbols|sections|ld-script|json",
+	  .help = "for lld (the default), gold, or GNU ld and mold",
+	  .traits = TS_FLAG_JOB },
+	{ 0 },
+};
+
+static struct ts_error *run(struct ts_client *client)
+{
+	return ts_order_run(client, "/v1/orderfile", "symbols");
+}
+
+const struct ts_command ts_orderfile_command = {
+	.name = "orderfile",
+	.usage = "TRACE...",
+	.summary = "make a linker put the traced functions side by side",
+	.description =
+		"Prints the functions that ran, in an order under which each TRACE touches few\n"
+		"pages. -e is the build that was traced. --target is the optimized build, linked\n"
+		"once without an order; its names are the ones printed. Compile it with\n"
+		"-ffunction-sections, and link it again with:\n"
+		"\n"
+		"  symbols    -fuse-ld=lld -Wl,--symbol-ordering-file=FILE\n"
+		"  sections   -fuse-ld=gold -Wl,--section-ordering-file=FILE\n"
+		"  ld-script  -Wl,-T,FILE\n"
+		"\n"
+		"For mold, first join the objects: ld -r --force-group-allocation -T FILE *.o\n",
+	.examples =
+		"  tracesymc orderfile -e app-traced --target app -o app.order start.log\n"
+		"  tracesymc orderfile -e libui.so --format ld-script -o ui.ld traces/*\n",
+	.flags = { ts_module_flags, ts_order_flags, flags, ts_job_flags, ts_companion_flags,
+		   ts_client_flags },
+	.operand = "TRACE",
+	.min_operands = 1,
+	.max_operands = SIZE_MAX,
+	.run = run,
+};

@@ -1,0 +1,51 @@
+#include "client/order.h"
+
+#include "client/binary.h"
+#include "client/job.h"
+
+const struct ts_flag ts_order_flags[] = {
+	{ .name = "target", .value = "FILE", .help = "the release build, if another was traced" },
+	{ .name = "order-module",
+	  .value = "NAME",
+	  .help = "which module of the traces is meant",
+	  .traits = TS_FLAG_JOB },
+	{ .name = "page-size", .value = "SIZE", .help = "4K unless given", .traits = TS_FLAG_JOB },
+	{ 0 },
+};
+
+static struct ts_error *add_digest(struct ts_client *client, const char *path, json_t *body,
+				   const char *key)
+{
+	struct ts_digest digest;
+	struct ts_error *err = ts_binary_share_indexed(client, path, &digest);
+	if (!err && json_object_set_new(body, key, json_string(digest.text)) < 0)
+		return &ts_enomem;
+	return err;
+}
+
+static const char *sole_exe(const struct ts_arguments *arguments)
+{
+	size_t position = 0;
+	const char *path = ts_arguments_next(arguments, "exe", &position);
+	return path && !ts_arguments_next(arguments, "exe", &position) ? path : NULL;
+}
+
+/* The client binds every module that it finds, so it must say which one the user gave. */
+static struct ts_error *add_binaries(struct ts_client *client, json_t *body)
+{
+	const struct ts_arguments *arguments = &client->arguments;
+	const char *target = ts_arguments_get(arguments, "target", NULL);
+	const char *exe = sole_exe(arguments);
+	struct ts_error *err = target ? add_digest(client, target, body, "target") : NULL;
+	if (!err && exe && !ts_arguments_get(arguments, "order-module", NULL))
+		err = add_digest(client, exe, body, "order_module");
+	return err;
+}
+
+struct ts_error *ts_order_run(struct ts_client *client, const char *route,
+			      const char *default_format)
+{
+	const char *format = ts_arguments_get(&client->arguments, "format", default_format);
+	struct ts_error *err = ts_arguments_set(&client->arguments, "format", format, TS_FLAG_JOB);
+	return err ? err : ts_job_run_extended(client, route, add_binaries);
+}

@@ -1,0 +1,323 @@
+#include "daemon/job/order_job.h"
+
+#include "daemon/job/binding.h"
+
+enum {
+	DEFAULT_PAGE_SIZE = 4096,
+	MIN_PAGE_SIZE = 256,
+	MAX_PAGE_SIZE = 1 << 30,
+	MAX_LISTED_BYTES = 1500,
+	/* Any two programs share `main`. With this many functions, one match is no sign of kinship. */
+	MANY_FUNCTIONS = 8,
+};
+
+static uint32_t read_page_size(struct ts_options *options)
+{
+	const char *text = ts_options_string(options, "page_size", NULL);
+	uint64_t size = DEFAULT_PAGE_SIZE;
+	if (text && (!ts_parse_size(ts_text_of(text), &size) || size < MIN_PAGE_SIZE ||
+		     size > MAX_PAGE_SIZE || (size & (size - 1))))
+		ts_options_fail(options, ts_error_format(TS_ERROR_BAD_OPTION,
+							 "page_size cannot be '%.60s'; give a power "
+							 "of two from 256 to 1G, such as 16K",
+							 text));
+	return size;
+}
+
+struct ts_error *ts_order_job_init(struct ts_order_job *job, const struct ts_trace_job_type *type,
+				   struct ts_request *request, struct ts_reply *reply)
+{
+	*job = (struct ts_order_job){ .runs = { .target = &job->functions } };
+	struct ts_error *err = ts_trace_job_init(&job->base, type, request, reply);
+	if (err)
+		return err;
+	ts_options_id(&request->options, "target", &job->target_id);
+	job->wanted_module = ts_options_string(&request->options, "order_module", NULL);
+	job->page_size = read_page_size(&request->options);
+	/* Once a module is named, only its own absence matters. */
+	job->fails_on_missing = job->base.fails_on_missing;
+	job->base.fails_on_missing &= !job->wanted_module;
+	return NULL;
+}
+
+void ts_order_job_deinit(struct ts_order_job *job)
+{
+	ts_runs_deinit(&job->runs);
+	ts_functions_deinit(&job->functions);
+	ts_module_close(&job->target);
+	ts_trace_job_deinit(&job->base);
+}
+
+static struct ts_error *store_target_part(struct ts_order_job *job)
+{
+	const struct ts_request *request = job->base.request;
+	ts_vector_for_each (part, &request->parts) {
+		if (!ts_is_target_part(part))
+			continue;
+		if (*job->target_id.text)
+			return ts_error_format(TS_ERROR_BAD_REQUEST,
+					       "the request has more than one target; give one file "
+					       "part or one id");
+		ts_cleanup(ts_file_destroyp) struct ts_file *file = NULL;
+		struct ts_error *err = ts_store_part(request, part, &file);
+		if (err)
+			return ts_error_prefix(err, "target");
+		memcpy(job->target_id.text, file->digest.text, sizeof(file->digest.text));
+	}
+	return NULL;
+}
+
+struct ts_error *ts_order_job_run(struct ts_order_job *job, ts_reply_producer *produce,
+				  void *context)
+{
+	struct ts_error *err;
+	if ((err = ts_trace_job_open(&job->base)) || (err = store_target_part(job)))
+		return err;
+	if (*job->target_id.text) {
+		ts_module_open(&job->target, job->base.request, job->target_id.text,
+			       job->base.deadline);
+		if (job->target.failure)
+			return ts_error_prefix(ts_steal(job->target.failure), "target");
+		job->binary = &job->target.binary;
+	}
+	return ts_reply_from_cache(&job->base, job->binary, produce, context);
+}
+
+static struct ts_error *load_functions(const struct ts_order_job *job,
+				       const struct ts_binary *binary,
+				       struct ts_functions *functions)
+{
+	struct ts_error *err = ts_functions_load(functions, binary->index);
+	if (!err && !functions->all.size)
+		return ts_error_format(TS_ERROR_NO_SYMBOLS,
+				       "%s has no function symbols; give the file from before it "
+				       "was stripped",
+				       ts_plan_label(binary->plan));
+	if (ts_index_info(binary->index)->dynamic_symbols_only)
+		ts_warn(&job->base.reply->warnings,
+			"%s is stripped, so only its exported functions are known; give the file "
+			"from before it was stripped",
+			ts_plan_label(binary->plan));
+	return err;
+}
+
+/* One trace, on its way to becoming a run. */
+struct reading {
+	const char *label;
+	const struct ts_binary *binary;
+	const struct ts_functions *functions;
+	struct ts_u32_vector used;
+	size_t addresses, entries, misses;
+};
+
+static void reading_deinit(struct reading *reading)
+{
+	ts_u32_vector_deinit(&reading->used);
+}
+
+static struct ts_error *find_used(struct ts_order_job *job, const struct ts_job_trace *input,
+				  struct reading *reading)
+{
+	ts_cleanup(ts_sites_deinit) struct ts_sites sites = { 0 };
+	struct ts_resolution resolution = { .flags = TS_LOOKUP_NO_DEMANGLED };
+	struct ts_error *err = ts_trace_job_resolve(&job->base, input, resolution, &sites);
+	if (err)
+		return err;
+	ts_vector_for_each (site, &sites.all) {
+		if (input->bindings[site->module].excluded)
+			continue;
+		reading->addresses++;
+		uint32_t function = site->reason ? TS_NOT_FOUND
+						 : ts_functions_at(reading->functions, site->address);
+		if (function == TS_NOT_FOUND) {
+			reading->misses++;
+			job->base.reply->head.misses[TS_REASON_NOT_COVERED] += !site->reason;
+			continue;
+		}
+		reading->entries += site->address == reading->functions->all.data[function].address;
+		if (!ts_u32_vector_append(&reading->used, function))
+			return &ts_enomem;
+	}
+	return NULL;
+}
+
+/* In another build most addresses still fall into some function. But a tracer records either the
+ * entries of functions or places inside them, so a mixture is suspect. */
+static struct ts_error *check_fit(const struct ts_order_job *job, const struct reading *reading)
+{
+	const char *binary = ts_plan_label(reading->binary->plan);
+	if (reading->misses > reading->addresses / 2)
+		return ts_error_format(TS_ERROR_MISMATCH,
+				       "%s does not fit %s: %zu of its %zu addresses are in no "
+				       "function; give the build that was traced, with its symbols",
+				       reading->label, binary, reading->misses, reading->addresses);
+	if (reading->entries && reading->entries < reading->used.size / 4 * 3)
+		ts_warn(&job->base.reply->warnings,
+			"only %zu of the %zu addresses of %s are where a function of %s starts; if "
+			"another build was traced, the names are wrong",
+			reading->entries, reading->addresses, reading->label, binary);
+	return NULL;
+}
+
+static const struct ts_module *ordered_module_of(const struct ts_job_trace *input)
+{
+	for (size_t i = 0; i < input->trace->modules.size; i++)
+		if (!input->bindings[i].excluded)
+			return &input->bindings[i].module;
+	return NULL;
+}
+
+/* The functions of the build that the last trace came from, which the next one usually shares. */
+struct traced_build {
+	const struct ts_binary *binary;
+	struct ts_functions functions;
+};
+
+static void traced_build_deinit(struct traced_build *build)
+{
+	ts_functions_deinit(&build->functions);
+}
+
+static struct ts_error *read_trace(struct ts_order_job *job, const struct ts_job_trace *input,
+				   struct traced_build *build, struct reading *reading)
+{
+	struct ts_error *err = NULL;
+	if (!ts_same_binary(reading->binary, job->binary)) {
+		reading->functions = &build->functions;
+		if (!build->binary || !ts_same_binary(reading->binary, build->binary)) {
+			ts_functions_deinit(&build->functions);
+			build->binary = reading->binary;
+			err = load_functions(job, build->binary, &build->functions);
+		}
+	}
+	return err || (err = find_used(job, input, reading)) ? err : check_fit(job, reading);
+}
+
+static struct ts_error *add_run(struct ts_order_job *job, size_t trace, struct traced_build *build)
+{
+	const struct ts_job_trace *input = &job->base.traces.data[trace];
+	const struct ts_module *module = ordered_module_of(input);
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer label = { 0 };
+	ts_order_job_append_label(job, trace, &label);
+	ts_cleanup(reading_deinit) struct reading reading = { .label = ts_buffer_c_string(&label),
+							      .functions = &job->functions };
+	if (!reading.label)
+		return &ts_enomem;
+	struct ts_error *err = NULL;
+	if (module && !module->failure) {
+		reading.binary = &module->binary;
+		err = read_trace(job, input, build, &reading);
+	} else if (module && job->fails_on_missing) {
+		err = ts_error_prefix(ts_error_copy(module->failure), "%s", job->ordered.name);
+	} else if (module) {
+		err = find_used(job, input, &reading); /* Only to count its misses. */
+	}
+	if (!err && !reading.addresses)
+		ts_warn(&job->base.reply->warnings, "%s has no call in %s", reading.label,
+			job->ordered.name);
+	return err ? err : ts_runs_add(&job->runs, reading.functions, &reading.used);
+}
+
+static struct ts_error *report_unmatched(const struct ts_order_job *job)
+{
+	const struct ts_string_set *unmatched = &job->runs.unmatched;
+	size_t count = ts_string_set_size(unmatched), listed = 0;
+	size_t matched = ts_string_set_size(&job->runs.matched);
+	if (!count)
+		return NULL;
+	const char *binary = ts_plan_label(job->binary->plan);
+	if (!matched || (matched == 1 && count >= MANY_FUNCTIONS))
+		return ts_error_format(TS_ERROR_MISMATCH,
+				       "%s has %s of the %zu functions that ran in %s; give a build "
+				       "of the same program, with its symbols",
+				       binary, matched ? "only one" : "none", count + matched,
+				       job->ordered.name);
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer names = { 0 };
+	for (; listed < count && names.size < MAX_LISTED_BYTES; listed++)
+		ts_buffer_format(&names, "%s%.200s", listed ? ", " : "",
+				 ts_string_set_get(unmatched, listed).data);
+	if (listed < count)
+		ts_buffer_format(&names, " and %zu more, which the format json lists", count - listed);
+	ts_warn(&job->base.reply->warnings,
+		"%zu of %zu traced functions matched nothing in %s (inlined, or removed): %.*s", count,
+		count + matched, binary, TS_TEXT_ARGS(ts_buffer_view(&names)));
+	return NULL;
+}
+
+static struct ts_error *choose_binary(struct ts_order_job *job)
+{
+	struct ts_error *err;
+	const struct ts_functions *target = job->binary ? &job->functions : NULL;
+	if ((target && (err = load_functions(job, job->binary, &job->functions))) ||
+	    (err = ts_choose_ordered_module(&job->base, job->wanted_module, target, &job->ordered)))
+		return err;
+	if (target)
+		return NULL;
+	job->binary = &job->ordered.module->binary;
+	return job->binary->index ? load_functions(job, job->binary, &job->functions) : NULL;
+}
+
+struct ts_error *ts_order_job_collect(struct ts_order_job *job)
+{
+	struct ts_error *err = choose_binary(job);
+	ts_cleanup(traced_build_deinit) struct traced_build build = { 0 };
+	for (size_t i = 0; !err && i < job->base.traces.size; i++)
+		err = add_run(job, i, &build);
+	if (err || (err = report_unmatched(job)))
+		return err;
+	if (!job->runs.function_count && !job->ordered.module->failure)
+		return ts_error_format(TS_ERROR_BAD_TRACE,
+				       "there is no call in %s; record a build of it that was "
+				       "compiled with -finstrument-functions",
+				       job->ordered.name);
+	return NULL;
+}
+
+void ts_order_job_append_label(const struct ts_order_job *job, size_t trace, struct ts_buffer *out)
+{
+	const char *name = job->base.traces.data[trace].name;
+	if (!*name && job->base.traces.size == 1)
+		ts_buffer_string(out, "the trace");
+	else if (!*name)
+		ts_buffer_format(out, "trace %zu", trace + 1);
+	for (; *name; name++)
+		ts_buffer_append(out, (unsigned char)*name < ' ' ? "?" : name, 1);
+}
+
+void ts_order_job_write_summary(const struct ts_order_job *job, struct ts_json *json)
+{
+	const struct ts_plan *plan = job->binary->plan;
+	ts_json_string(json, "module", job->ordered.name);
+	ts_json_begin_object(json, "binary");
+	ts_json_string(json, "build_id", plan ? plan->build_id : NULL);
+	ts_json_string(json, "digest", plan ? plan->named->digest.text : NULL);
+	ts_json_end_object(json);
+	ts_json_begin_array(json, "unmatched");
+	for (size_t i = 0; i < ts_string_set_size(&job->runs.unmatched); i++)
+		ts_json_text(json, NULL, ts_string_set_get(&job->runs.unmatched, i));
+	ts_json_end_array(json);
+	ts_json_number(json, "unresolved", ts_reply_unresolved(job->base.reply));
+	ts_warnings_write_json(&job->base.reply->warnings, json);
+}
+
+void ts_order_job_write_trace(const struct ts_order_job *job, size_t trace, struct ts_json *json)
+{
+	const struct ts_job_trace *input = &job->base.traces.data[trace];
+	ts_json_string(json, "name", *input->name ? input->name : NULL);
+	ts_json_string(json, "kind", input->trace->format->kind);
+	ts_job_trace_write_modules(input, json);
+}
+
+void ts_order_job_write_function(const struct ts_order_job *job, uint32_t function,
+				 struct ts_json *json)
+{
+	const struct ts_function_name *first = ts_first_name(&job->functions, function);
+	ts_json_text(json, "name", first->name.linkage);
+	ts_json_text(json, "function", first->name.demangled);
+	ts_json_begin_array(json, "aliases");
+	ts_for_each_name (name, &job->functions, function)
+		if (name != first)
+			ts_json_text(json, NULL, name->name.linkage);
+	ts_json_end_array(json);
+	ts_json_number(json, "size", job->functions.all.data[function].size);
+}

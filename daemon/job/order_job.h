@@ -1,0 +1,55 @@
+/** @file
+ * What making an orderfile and checking a layout have in common: from the request to the functions
+ * of the target that each trace ran. The steps are those of trace_job.h. */
+#ifndef TS_ORDER_JOB_H
+#define TS_ORDER_JOB_H
+
+#include "daemon/job/ordered_module.h"
+#include "daemon/job/reply_cache.h"
+#include "daemon/report/order/runs.h"
+
+struct ts_order_job {
+	struct ts_trace_job base;
+	uint32_t page_size;
+	struct ts_ordered_module ordered;
+	/** The `target`, else the traced build. It has no index if that is missing. */
+	const struct ts_binary *binary;
+	struct ts_functions functions; /* Of `binary`. */
+	struct ts_runs runs;	       /* One for each trace. */
+
+	bool fails_on_missing;
+	const char *wanted_module;
+	struct ts_id target_id; /* Empty if there is no target. */
+	struct ts_module target;
+};
+
+/** Deinitialize @p job whatever the outcome. */
+ts_must_check struct ts_error *ts_order_job_init(struct ts_order_job *job,
+						 const struct ts_trace_job_type *type,
+						 struct ts_request *request,
+						 struct ts_reply *reply);
+void ts_order_job_deinit(struct ts_order_job *job);
+
+/** Open the traces and binaries, and reply from the cache or through @p produce. */
+ts_must_check struct ts_error *ts_order_job_run(struct ts_order_job *job,
+						ts_reply_producer *produce, void *context);
+
+/** For a producer: fill in all that is above. A trace that does not fit its binary is an error. */
+ts_must_check struct ts_error *ts_order_job_collect(struct ts_order_job *job);
+
+/** Append the trace's name, or else "trace N". */
+void ts_order_job_append_label(const struct ts_order_job *job, size_t trace, struct ts_buffer *out);
+
+/** The members `module`, `binary`, `unmatched`, `unresolved` and `warnings`. */
+void ts_order_job_write_summary(const struct ts_order_job *job, struct ts_json *json);
+/** The members `name`, `kind` and `modules` of one trace. */
+void ts_order_job_write_trace(const struct ts_order_job *job, size_t trace, struct ts_json *json);
+/** The members `name`, `function`, `aliases` and `size` of one function. */
+void ts_order_job_write_function(const struct ts_order_job *job, uint32_t function,
+				 struct ts_json *json);
+
+enum {
+	TS_MAX_ORDER_TRACES = 1000
+};
+
+#endif

@@ -1,0 +1,155 @@
+#include "daemon/report/order/dialects.h"
+
+struct writer {
+	enum ts_dialect dialect;
+	const struct ts_functions *functions;
+	struct ts_buffer *out;
+	struct ts_warnings *warnings;
+	struct ts_buffer entry;
+	struct ts_string_set written;
+	bool out_of_memory;
+};
+
+static void writer_deinit(struct writer *writer)
+{
+	ts_buffer_deinit(&writer->entry);
+	ts_string_set_deinit(&writer->written);
+}
+
+static bool is_new(struct writer *writer, struct ts_text entry)
+{
+	size_t count = ts_string_set_size(&writer->written);
+	uint32_t number = ts_string_set_add(&writer->written, entry);
+	writer->out_of_memory |= number == TS_NOT_FOUND;
+	return number == count;
+}
+
+/* lld trims each line, takes `#` for a comment, and has no way to quote. */
+static void write_symbol(struct writer *writer, struct ts_text name)
+{
+	if (name.data[0] == '#' || ts_text_trim(name).size != name.size) {
+		ts_warn(writer->warnings,
+			"'%.*s' is left out, since a list of symbols cannot hold that name; "
+			"the format ld-script can",
+			TS_TEXT_EXCERPT(name));
+	} else if (is_new(writer, name)) {
+		ts_buffer_text(writer->out, name);
+		ts_buffer_char(writer->out, '\n');
+	}
+}
+
+static bool needs_quotes(struct ts_text pattern)
+{
+	for (size_t i = 0; i < pattern.size; i++) {
+		char c = pattern.data[i];
+		if (!(c >= 'a' && c <= 'z') && !(c >= 'A' && c <= 'Z') && !(c >= '0' && c <= '9') &&
+		    c != '_' && c != '.')
+			return true;
+	}
+	return false;
+}
+
+/* The linkers read a section's name as a glob, in quotes too. They agree on no escape for a quote
+ * or a backslash, so any character may stand in the place of those. */
+static void append_as_glob(struct ts_buffer *out, struct ts_text name)
+{
+	for (size_t i = 0; i < name.size; i++) {
+		char c = name.data[i];
+		if (c == '*' || c == '?' || c == '[')
+			ts_buffer_format(out, "[%c]", c);
+		else if (c == '"' || c == '\\')
+			ts_buffer_char(out, '?');
+		else
+			ts_buffer_char(out, c);
+	}
+}
+
+static void write_section(struct writer *writer, const char *prefix, struct ts_text name)
+{
+	writer->entry.size = 0;
+	ts_buffer_string(&writer->entry, prefix);
+	append_as_glob(&writer->entry, name);
+	struct ts_text pattern = ts_buffer_view(&writer->entry);
+	if (!is_new(writer, pattern))
+		return;
+	if (writer->dialect == TS_DIALECT_SECTIONS)
+		ts_buffer_format(writer->out, "%.*s\n", TS_TEXT_ARGS(pattern));
+	else if (needs_quotes(pattern))
+		ts_buffer_format(writer->out, "    *(\"%.*s\")\n", TS_TEXT_ARGS(pattern));
+	else
+		ts_buffer_format(writer->out, "    *(%.*s)\n", TS_TEXT_ARGS(pattern));
+}
+
+/* The name of the function that `NAME.cold` was split off; empty for any other name. */
+static struct ts_text parent_of_cold_part(struct ts_text name)
+{
+	const struct ts_text suffix = TS_TEXT(".cold");
+	if (name.size <= suffix.size ||
+	    !ts_text_equal(ts_text_skip(name, name.size - suffix.size), suffix))
+		return (struct ts_text){ 0 };
+	return (struct ts_text){ name.data, name.size - suffix.size };
+}
+
+static bool has_cold_part(const struct ts_functions *functions, const struct ts_function_name *name)
+{
+	struct ts_origin origin = { .stem = name->origin.stem, .is_cold = true };
+	return !name->origin.is_cold &&
+	       !ts_name_range_is_empty(ts_functions_with_stem(functions, &origin));
+}
+
+/* Clang gives these no sections of their own, even with -ffunction-sections. */
+static bool initializes_globals(struct ts_text name)
+{
+	return ts_text_starts_with(name, TS_TEXT("_GLOBAL__sub_I_")) ||
+	       ts_text_starts_with(name, TS_TEXT("__cxx_global_var_init"));
+}
+
+/* A linked binary does not say which prefix the compiler chose, so each is listed. */
+static void write_sections(struct writer *writer, const struct ts_function_name *name)
+{
+	static const char *const prefixes[] = { ".text.", ".text.hot.", ".text.startup.",
+						".text.exit." };
+	struct ts_text linkage = name->name.linkage, parent = parent_of_cold_part(linkage);
+	if (parent.size) {
+		write_section(writer, ".text.unlikely.", parent);
+		write_section(writer, ".text.split.", parent);
+		return;
+	}
+	for (size_t i = 0; i < TS_ARRAY_SIZE(prefixes); i++)
+		write_section(writer, prefixes[i], linkage);
+	/* If the function has a cold part, that is what lies in this section. */
+	if (!has_cold_part(writer->functions, name))
+		write_section(writer, ".text.unlikely.", linkage);
+	if (initializes_globals(linkage))
+		write_section(writer, ".text.startup", TS_TEXT(""));
+}
+
+struct ts_error *ts_orderfile_write(enum ts_dialect dialect, const struct ts_functions *functions,
+				    const struct ts_u32_vector *order, struct ts_buffer *out,
+				    struct ts_warnings *warnings)
+{
+	static const struct {
+		const char *head, *tail;
+	} frames[] = {
+		[TS_DIALECT_SYMBOLS] = { "", "" },
+		/* gold puts first whatever is not listed. */
+		[TS_DIALECT_SECTIONS] = { "", ".text\n.text.*\n" },
+		[TS_DIALECT_LD_SCRIPT] = { "SECTIONS {\n  .text.ordered : {\n",
+					   "  }\n} INSERT BEFORE .text;\n" },
+	};
+	ts_cleanup(writer_deinit) struct writer writer = {
+		.dialect = dialect, .functions = functions, .out = out, .warnings = warnings
+	};
+	ts_buffer_string(out, frames[dialect].head);
+	ts_vector_for_each (function, order) {
+		/* Any of a function's aliases may be the one that its section is named after. */
+		ts_for_each_name (name, functions, *function) {
+			if (dialect == TS_DIALECT_SYMBOLS)
+				write_symbol(&writer, name->name.linkage);
+			else
+				write_sections(&writer, name);
+		}
+	}
+	ts_buffer_string(out, frames[dialect].tail);
+	return writer.out_of_memory || writer.entry.failed ? &ts_enomem : ts_buffer_check(out);
+}

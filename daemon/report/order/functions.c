@@ -1,0 +1,258 @@
+#include "daemon/report/order/functions.h"
+
+#include <elf.h>
+
+enum {
+	USUAL_ALIGNMENT = 16
+};
+
+/* The text up to the next dot, which is taken off @p rest with that dot. */
+static struct ts_text next_component(struct ts_text *rest)
+{
+	const char *dot = rest->size ? memchr(rest->data, '.', rest->size) : NULL;
+	struct ts_text component = { rest->data, dot ? (size_t)(dot - rest->data) : rest->size };
+	*rest = ts_text_skip(*rest, component.size + (dot != NULL));
+	return component;
+}
+
+static bool marks_a_clone(struct ts_text component)
+{
+	static const char *const words[] = { "__part",	  "__uniq",    "argelim", "argprom",
+					     "clone",	  "cold",      "constprop", "isra",
+					     "llvm",	  "localalias", "lto_priv", "part",
+					     "specialized" };
+	for (size_t i = 0; i < TS_ARRAY_SIZE(words); i++)
+		if (ts_text_equal(component, ts_text_of(words[i])))
+			return true;
+	uint64_t number;
+	return ts_parse_decimal(component, &number);
+}
+
+/* Not every dot starts a suffix: Go writes `main.run`, and Rust `core..clone..Clone`. */
+struct ts_origin ts_origin_of(struct ts_text name, struct ts_text file)
+{
+	struct ts_origin origin = { .stem = name, .unit = file };
+	struct ts_text rest = name, previous = next_component(&rest);
+	while (rest.size) {
+		struct ts_text component = next_component(&rest);
+		if (origin.stem.size == name.size && previous.size && marks_a_clone(component))
+			origin.stem.size = component.data - 1 - name.data;
+		if (origin.stem.size < name.size) {
+			origin.is_cold |= ts_text_equal(component, TS_TEXT("cold"));
+			if (ts_text_equal(previous, TS_TEXT("__uniq")))
+				origin.unit = component;
+		}
+		previous = component;
+	}
+	return origin;
+}
+
+static int compare_texts(struct ts_text a, struct ts_text b)
+{
+	int order = a.size && b.size ? memcmp(a.data, b.data, a.size < b.size ? a.size : b.size) : 0;
+	return order ? order : TS_COMPARE(a.size, b.size);
+}
+
+static int compare_stems(const struct ts_origin *a, const struct ts_origin *b)
+{
+	int order = compare_texts(a->stem, b->stem);
+	return order ? order : TS_COMPARE(a->is_cold, b->is_cold);
+}
+
+static int compare_origins(const struct ts_origin *a, const struct ts_origin *b)
+{
+	int order = compare_stems(a, b);
+	return order ? order : compare_texts(a->unit, b->unit);
+}
+
+static int compare_names(const void *left, const void *right)
+{
+	const struct ts_function_name *a = left, *b = right;
+	int order = compare_origins(&a->origin, &b->origin);
+	if (!order)
+		order = compare_texts(a->name.linkage, b->name.linkage);
+	return order ? order : TS_COMPARE(a->function, b->function);
+}
+
+struct code_symbol {
+	struct ts_name name;
+	struct ts_text file;
+	uint64_t address, size, section_end;
+	bool is_versioned;
+};
+TS_DEFINE_VECTOR(code_symbol_vector, struct code_symbol)
+
+static int compare_symbols(const void *left, const void *right)
+{
+	const struct code_symbol *a = left, *b = right;
+	return a->address != b->address ? TS_COMPARE(a->address, b->address)
+					: TS_COMPARE(a->is_versioned, b->is_versioned);
+}
+
+static bool may_be_function(const struct ts_symbol *symbol)
+{
+	return symbol->section && symbol->name.linkage.size &&
+	       (symbol->type == STT_FUNC || symbol->type == STT_GNU_IFUNC ||
+		(symbol->type == STT_NOTYPE && symbol->size));
+}
+
+static struct ts_error *add_if_code(const struct ts_index *index, const struct ts_symbol *symbol,
+				    struct ts_text file, struct code_symbol_vector *symbols)
+{
+	struct ts_section section;
+	struct ts_error *err = ts_index_section(index, symbol->section, &section);
+	if (err || !(section.flags & SHF_EXECINSTR) || section.size > UINT64_MAX - section.address ||
+	    symbol->address - section.address >= section.size)
+		return err;
+	struct ts_text name = symbol->name.linkage;
+	struct code_symbol code = {
+		.name = symbol->name,
+		.file = symbol->binding == STB_LOCAL ? file : (struct ts_text){ 0 },
+		.address = symbol->address,
+		.size = symbol->size,
+		.section_end = section.address + section.size,
+		.is_versioned = memchr(name.data, '@', name.size),
+	};
+	return code_symbol_vector_append(symbols, code) ? NULL : &ts_enomem;
+}
+
+static struct ts_error *read_symbols(const struct ts_index *index,
+				     struct code_symbol_vector *symbols)
+{
+	struct ts_text file = { 0 };
+	for (size_t i = 0; i < ts_index_info(index)->symbol_count; i++) {
+		struct ts_symbol symbol;
+		struct ts_error *err = ts_index_symbol(index, i, &symbol);
+		if (!err && may_be_function(&symbol))
+			err = add_if_code(index, &symbol, file, symbols);
+		if (err)
+			return err;
+		if (symbol.type == STT_FILE)
+			file = ts_text_base_name(symbol.name.linkage);
+	}
+	return NULL;
+}
+
+static uint32_t covering(const struct ts_functions *functions, uint32_t number, uint64_t address)
+{
+	const struct ts_function *all = functions->all.data;
+	while (number != TS_NOT_FOUND && address - all[number].address >= all[number].size)
+		number = all[number].enclosing;
+	return number;
+}
+
+/* Make one function of the symbols at the address of @p first, and return the symbol after them.
+ * There must be room in both vectors. */
+static const struct code_symbol *add_function(struct ts_functions *functions,
+					      const struct code_symbol *first,
+					      const struct code_symbol *end)
+{
+	uint32_t number = functions->all.size;
+	struct ts_function function = {
+		.address = first->address,
+		.name = TS_NOT_FOUND,
+		.enclosing = number ? covering(functions, number - 1, first->address) : TS_NOT_FOUND,
+	};
+	const struct code_symbol *symbol = first;
+	for (; symbol < end && symbol->address == first->address; symbol++) {
+		if (symbol->size > function.size)
+			function.size = symbol->size;
+		/* `f@@VERSION` is the linker's own spelling, which its input does not have. */
+		if (symbol->is_versioned == first->is_versioned)
+			functions->names.data[functions->names.size++] = (struct ts_function_name){
+				.name = symbol->name,
+				.origin = ts_origin_of(symbol->name.linkage, symbol->file),
+				.function = number,
+			};
+	}
+	if (!function.size)
+		function.size = (symbol < end ? symbol->address : UINT64_MAX) - first->address;
+	if (function.size > first->section_end - first->address)
+		function.size = first->section_end - first->address;
+	functions->all.data[functions->all.size++] = function;
+	return symbol;
+}
+
+struct ts_error *ts_functions_load(struct ts_functions *functions, const struct ts_index *index)
+{
+	ts_cleanup(code_symbol_vector_deinit) struct code_symbol_vector symbols = { 0 };
+	struct ts_error *err = read_symbols(index, &symbols);
+	if (err || !symbols.size)
+		return err;
+	if (!ts_function_vector_reserve(&functions->all, symbols.size) ||
+	    !ts_function_name_vector_reserve(&functions->names, symbols.size))
+		return &ts_enomem;
+	qsort(symbols.data, symbols.size, sizeof(*symbols.data), compare_symbols);
+	const struct code_symbol *end = symbols.data + symbols.size;
+	for (const struct code_symbol *symbol = symbols.data; symbol < end;)
+		symbol = add_function(functions, symbol, end);
+
+	struct ts_function_name *names = functions->names.data;
+	qsort(names, functions->names.size, sizeof(*names), compare_names);
+	for (size_t i = functions->names.size; i--;) {
+		struct ts_function *function = &functions->all.data[names[i].function];
+		names[i].next = function->name;
+		function->name = i;
+	}
+	return NULL;
+}
+
+void ts_functions_deinit(struct ts_functions *functions)
+{
+	ts_function_vector_deinit(&functions->all);
+	ts_function_name_vector_deinit(&functions->names);
+}
+
+uint32_t ts_functions_at(const struct ts_functions *functions, uint64_t address)
+{
+	size_t low = 0, high = functions->all.size;
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+		if (functions->all.data[middle].address <= address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low ? covering(functions, low - 1, address) : TS_NOT_FOUND;
+}
+
+typedef int origin_order(const struct ts_origin *a, const struct ts_origin *b);
+
+/* The first name for which @p compare gives at least @p least. */
+static uint32_t search(const struct ts_functions *functions, const struct ts_origin *origin,
+		       origin_order *compare, int least)
+{
+	size_t low = 0, high = functions->names.size;
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+		if (compare(&functions->names.data[middle].origin, origin) < least)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+struct ts_name_range ts_functions_with_stem(const struct ts_functions *functions,
+					    const struct ts_origin *origin)
+{
+	return (struct ts_name_range){ search(functions, origin, compare_stems, 0),
+				       search(functions, origin, compare_stems, 1) };
+}
+
+struct ts_name_range ts_functions_with_origin(const struct ts_functions *functions,
+					      const struct ts_origin *origin)
+{
+	return (struct ts_name_range){ search(functions, origin, compare_origins, 0),
+				       search(functions, origin, compare_origins, 1) };
+}
+
+uint64_t ts_function_footprint(const struct ts_functions *functions, uint32_t function)
+{
+	const struct ts_function *own = &functions->all.data[function];
+	uint64_t room = function + 1 < functions->all.size ? own[1].address - own->address : 0;
+	uint64_t padding = -own->size % USUAL_ALIGNMENT;
+	if (room <= own->size)
+		return own->size;
+	return room - own->size < padding ? room : own->size + padding;
+}

@@ -1,0 +1,111 @@
+#include "daemon/report/order/runs.h"
+
+/* What is known about one of the target's names. Many may share a stem, so each range of them is
+ * walked only once, and what came of it is noted at its first name. */
+enum {
+	UNIT_TAKEN = 1 << 0,
+	STEM_TAKEN = 1 << 1,
+	STEM_HAS_STRAYS = 1 << 2,
+	IN_RUN = 1 << 3, /* At a function's first name. */
+};
+
+struct matcher {
+	const struct ts_functions *traced, *target;
+	uint8_t *marks;
+	struct ts_u32_vector *run;
+	bool out_of_memory;
+};
+
+void ts_runs_deinit(struct ts_runs *runs)
+{
+	ts_vector_for_each (run, &runs->all)
+		ts_u32_vector_deinit(run);
+	ts_run_vector_deinit(&runs->all);
+	ts_string_set_deinit(&runs->matched);
+	ts_string_set_deinit(&runs->unmatched);
+}
+
+/* Whether the mark is new. */
+static bool mark(struct matcher *matcher, uint32_t name, uint8_t flag)
+{
+	bool is_new = !(matcher->marks[name] & flag);
+	matcher->marks[name] |= flag;
+	return is_new;
+}
+
+static void take(struct matcher *matcher, uint32_t name)
+{
+	uint32_t function = matcher->target->names.data[name].function;
+	if (mark(matcher, matcher->target->all.data[function].name, IN_RUN) &&
+	    !ts_u32_vector_append(matcher->run, function))
+		matcher->out_of_memory = true;
+}
+
+static bool take_from_unit(struct matcher *matcher, const struct ts_origin *origin)
+{
+	struct ts_name_range range = ts_functions_with_origin(matcher->target, origin);
+	if (ts_name_range_is_empty(range))
+		return false;
+	if (mark(matcher, range.first, UNIT_TAKEN))
+		for (uint32_t name = range.first; name < range.end; name++)
+			take(matcher, name);
+	return true;
+}
+
+/* A stray is in a unit where the traced build has no function of its stem: the local clone of a
+ * global function, or what link-time optimization has moved. Any of that stem may be its source. */
+static bool take_strays(struct matcher *matcher, const struct ts_origin *origin)
+{
+	struct ts_name_range range = ts_functions_with_stem(matcher->target, origin);
+	if (ts_name_range_is_empty(range))
+		return false;
+	bool is_new = mark(matcher, range.first, STEM_TAKEN);
+	for (uint32_t name = range.first; is_new && name < range.end; name++) {
+		const struct ts_origin *its_origin = &matcher->target->names.data[name].origin;
+		if (ts_name_range_is_empty(ts_functions_with_origin(matcher->traced, its_origin))) {
+			mark(matcher, range.first, STEM_HAS_STRAYS);
+			take(matcher, name);
+		}
+	}
+	return matcher->marks[range.first] & STEM_HAS_STRAYS;
+}
+
+static bool match(struct matcher *matcher, uint32_t function)
+{
+	bool found = false;
+	ts_for_each_name (name, matcher->traced, function) {
+		found |= take_from_unit(matcher, &name->origin);
+		found |= take_strays(matcher, &name->origin);
+	}
+	return found;
+}
+
+struct ts_error *ts_runs_add(struct ts_runs *runs, const struct ts_functions *traced,
+			     const struct ts_u32_vector *used)
+{
+	ts_cleanup_free uint8_t *marks = calloc(runs->target->names.size + 1, sizeof(*marks));
+	if (!marks || !ts_run_vector_append(&runs->all, (struct ts_u32_vector){ 0 }))
+		return &ts_enomem;
+	struct matcher matcher = { traced, runs->target, marks, ts_vector_last(&runs->all), false };
+	ts_vector_for_each (function, used) {
+		struct ts_string_set *names =
+			match(&matcher, *function) ? &runs->matched : &runs->unmatched;
+		struct ts_text name = ts_first_name(traced, *function)->name.linkage;
+		if (ts_string_set_add(names, name) == TS_NOT_FOUND || matcher.out_of_memory)
+			return &ts_enomem;
+	}
+	if ((runs->function_count += matcher.run->size) > TS_MAX_RUN_FUNCTIONS)
+		return ts_error_format(TS_ERROR_TOO_LARGE,
+				       "the traces' functions add up to more than %d; give fewer traces",
+				       TS_MAX_RUN_FUNCTIONS);
+	return NULL;
+}
+
+uint32_t *ts_runs_count_uses(const struct ts_runs *runs)
+{
+	uint32_t *uses = calloc(runs->target->all.size + 1, sizeof(*uses));
+	for (size_t i = 0; uses && i < runs->all.size; i++)
+		ts_vector_for_each (function, &runs->all.data[i])
+			uses[*function]++;
+	return uses;
+}

@@ -1,0 +1,36 @@
+/** @file
+ * What each trace ran, as functions of the build that is to be linked: the target. That need not be
+ * the traced build, so functions are matched by their origin. One of the source may have become
+ * several clones in the target, or none if it was inlined everywhere. */
+#ifndef TS_ORDER_RUNS_H
+#define TS_ORDER_RUNS_H
+
+#include "daemon/report/order/functions.h"
+
+enum {
+	/** Over all runs, each of which counts a function once. */
+	TS_MAX_RUN_FUNCTIONS = 50000000
+};
+
+TS_DEFINE_VECTOR(ts_run_vector, struct ts_u32_vector)
+
+/** A zeroed one with a `target` is empty. */
+struct ts_runs {
+	const struct ts_functions *target;
+	struct ts_run_vector all; /* Each in order of first use, without repeats. */
+	size_t function_count;
+	/** The names of the traced functions that are in the target, and of those that are not. */
+	struct ts_string_set matched, unmatched;
+};
+
+void ts_runs_deinit(struct ts_runs *runs);
+
+/** Add the run of a trace that used the functions @p used of the build @p traced. */
+ts_must_check struct ts_error *ts_runs_add(struct ts_runs *runs, const struct ts_functions *traced,
+					   const struct ts_u32_vector *used);
+
+/** For each of the target's functions, the number of runs that hold it. The caller frees it. NULL:
+ * out of memory. */
+uint32_t *ts_runs_count_uses(const struct ts_runs *runs);
+
+#endif
