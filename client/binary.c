@@ -257,3 +257,15 @@ struct ts_error *ts_binary_await_index(struct ts_client *client, const char *id,
 	struct ts_error *err = ts_server_send(client->server, &request, response);
 	return ts_response_blame(response, err, path);
 }
+
+struct ts_error *ts_binary_share_indexed(struct ts_client *client, const char *path,
+					 struct ts_digest *ret)
+{
+	struct ts_error *err;
+	ts_cleanup(ts_binary_deinit) struct ts_binary binary = { 0 };
+	ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
+	if (!(err = ts_binary_share(client, path, TS_AS_CACHE, &binary)) &&
+	    !(err = ts_binary_await_index(client, binary.digest.text, path, &response)))
+		*ret = binary.digest;
+	return err;
+}

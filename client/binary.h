@@ -36,6 +36,10 @@ ts_must_check struct ts_error *ts_binary_await_index(struct ts_client *client, c
 						     const char *path,
 						     struct ts_response *response);
 
+/** Share the file at @p path as cache, and wait until it is indexed. */
+ts_must_check struct ts_error *ts_binary_share_indexed(struct ts_client *client, const char *path,
+						       struct ts_digest *ret);
+
 /** Whether @p err is the fault of one file, so that the work on others can go on. */
 bool ts_error_is_about_a_file(const struct ts_error *err);
 

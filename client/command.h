@@ -8,6 +8,8 @@
 #define TS_COMMANDS(X)                                                                             \
 	X(lookup)                                                                                  \
 	X(symbolize)                                                                               \
+	X(orderfile)                                                                               \
+	X(check)                                                                                   \
 	X(upload)                                                                                  \
 	X(status)                                                                                  \
 	X(stop)

@@ -4,6 +4,7 @@
 
 #include "client/console.h"
 #include "client/modules.h"
+#include "client/path.h"
 
 const struct ts_flag ts_job_flags[] = {
 	{ .name = "build-id",
@@ -54,6 +55,8 @@ static struct ts_error *send_trace(struct ts_client *client, struct ts_trace *tr
 	ts_buffer_string(&target, "/v1/traces?keep=false");
 	if (kind)
 		ts_query_add(&target, "kind", kind);
+	if (client->arguments.operand_count > 1) /* So that the daemon can say which it means. */
+		ts_query_add(&target, "name", ts_path_base(trace->file.name));
 	struct ts_request request = { .method = "POST",
 				      .target = ts_buffer_c_string(&target),
 				      .parts = &(struct ts_body_part){ .file = &trace->file },
@@ -72,16 +75,14 @@ static struct ts_error *send_trace(struct ts_client *client, struct ts_trace *tr
 							      : ts_server_confused(client->server);
 }
 
-static char *format_body(const struct ts_trace_vector *traces, const struct ts_bindings *bindings)
+static json_t *make_body(const struct ts_trace_vector *traces, const struct ts_bindings *bindings)
 {
 	ts_cleanup_json json_t *ids = json_array();
 	ts_vector_for_each (trace, traces)
 		if (json_array_append(ids, json_object_get(trace->description, "trace_id")) < 0)
 			return NULL;
-	ts_cleanup_json json_t *body =
-		json_pack("{sOsOss*}", "traces", ids, "modules", bindings->digests, "build_id",
-			  bindings->sole.text[0] ? bindings->sole.text : NULL);
-	return body ? json_dumps(body, JSON_COMPACT) : NULL;
+	return json_pack("{sOsOss*}", "traces", ids, "modules", bindings->digests, "build_id",
+			 bindings->sole.text[0] ? bindings->sole.text : NULL);
 }
 
 /* The daemon misses the modules that the client could not open, and knows less about why. */
@@ -103,10 +104,12 @@ static void report(struct ts_client *client, const struct ts_bindings *bindings,
 		if (!repeats_a_report(bindings, warning))
 			ts_say_warning("%s", warning);
 	ts_client_count_misses(client, response);
+	if (ts_text_equal(ts_response_header(response, "Tracesym-Verdict"), TS_TEXT("failed")))
+		client->exit_status = EXIT_FAILURE;
 }
 
 static struct ts_error *attempt(struct ts_client *client, const char *target,
-				struct ts_trace_vector *traces)
+				struct ts_trace_vector *traces, ts_job_extension *extend)
 {
 	struct ts_error *err;
 	ts_vector_for_each (trace, traces)
@@ -115,7 +118,10 @@ static struct ts_error *attempt(struct ts_client *client, const char *target,
 	ts_cleanup(ts_bindings_deinit) struct ts_bindings bindings = { 0 };
 	if ((err = ts_modules_bind(client, traces, &bindings)))
 		return err;
-	ts_cleanup_free char *body = format_body(traces, &bindings);
+	ts_cleanup_json json_t *members = make_body(traces, &bindings);
+	if (members && extend && (err = extend(client, members)))
+		return err;
+	ts_cleanup_free char *body = members ? json_dumps(members, JSON_COMPACT) : NULL;
 	if (!body)
 		return &ts_enomem;
 	const char *sole_name = traces->size == 1 ? traces->data[0].file.name : NULL;
@@ -139,6 +145,12 @@ static struct ts_error *attempt(struct ts_client *client, const char *target,
 
 struct ts_error *ts_job_run(struct ts_client *client, const char *route)
 {
+	return ts_job_run_extended(client, route, NULL);
+}
+
+struct ts_error *ts_job_run_extended(struct ts_client *client, const char *route,
+				     ts_job_extension *extend)
+{
 	struct ts_error *err;
 	ts_cleanup(close_traces) struct ts_trace_vector traces = { 0 };
 	if ((err = ts_modules_check_flags(&client->arguments)) ||
@@ -149,10 +161,10 @@ struct ts_error *ts_job_run(struct ts_client *client, const char *route)
 	ts_arguments_append_query(&client->arguments, &target);
 	if (!ts_buffer_c_string(&target))
 		return &ts_enomem;
-	err = attempt(client, target.data, &traces);
+	err = attempt(client, target.data, &traces, extend);
 	if (!err || err->code != TS_ERROR_MISSING)
 		return err;
 	/* A binary or a trace has left the daemon's cache since it was sent. */
 	ts_error_destroy(err);
-	return attempt(client, target.data, &traces);
+	return attempt(client, target.data, &traces, extend);
 }

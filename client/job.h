@@ -13,4 +13,11 @@ extern const struct ts_flag ts_job_flags[];
  * operands, with its settings as options. */
 ts_must_check struct ts_error *ts_job_run(struct ts_client *client, const char *route);
 
+/** Adds members to a job's request. It is called again if what it sent has left the cache. */
+typedef struct ts_error *ts_job_extension(struct ts_client *client, json_t *body);
+
+/** The same, for a job that takes more than traces and their modules. */
+ts_must_check struct ts_error *ts_job_run_extended(struct ts_client *client, const char *route,
+						   ts_job_extension *extend);
+
 #endif

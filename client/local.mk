@@ -19,6 +19,7 @@ libclient_a_SOURCES = \
 	client/local_file.c client/local_file.h \
 	client/lookup.c client/lookup.h \
 	client/modules.c client/modules.h \
+	client/order.c client/order.h \
 	client/output.c client/output.h \
 	client/path.c client/path.h \
 	client/private_daemon.c client/private_daemon.h \
@@ -30,7 +31,9 @@ bin_PROGRAMS += tracesymc
 tracesymc_LDADD = $(client_libs)
 tracesymc_DEPENDENCIES = libclient.a libcommon.a
 tracesymc_SOURCES = client/main.c
+tracesymc_SOURCES += client/commands/check.c
 tracesymc_SOURCES += client/commands/lookup.c
+tracesymc_SOURCES += client/commands/orderfile.c
 tracesymc_SOURCES += client/commands/status.c
 tracesymc_SOURCES += client/commands/stop.c
 tracesymc_SOURCES += client/commands/symbolize.c

@@ -232,18 +232,6 @@ static struct ts_error *apply_flags(struct binder *binder)
 	return err;
 }
 
-static struct ts_error *share_indexed(struct ts_client *client, const char *path,
-				      struct ts_digest *ret)
-{
-	struct ts_error *err;
-	ts_cleanup(ts_binary_deinit) struct ts_binary binary = { 0 };
-	ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
-	if (!(err = ts_binary_share(client, path, TS_AS_CACHE, &binary)) &&
-	    !(err = ts_binary_await_index(client, binary.digest.text, path, &response)))
-		*ret = binary.digest;
-	return err;
-}
-
 static struct ts_error *bind_to(struct binder *binder, const struct module *module,
 				const struct program *program)
 {
@@ -254,7 +242,7 @@ static struct ts_error *bind_to(struct binder *binder, const struct module *modu
 				       "the build-id %s; give that build with -e",
 				       program->path, trace->name, module->build_id);
 	struct ts_digest digest;
-	struct ts_error *err = share_indexed(binder->client, program->path, &digest);
+	struct ts_error *err = ts_binary_share_indexed(binder->client, program->path, &digest);
 	if (err)
 		return err;
 	if (!module->build_id && !trace->is_copy && is_newer(&program->status, &trace->status))
@@ -363,7 +351,8 @@ struct ts_error *ts_modules_bind(struct ts_client *client, const struct ts_trace
 	if ((err = apply_flags(&binder)))
 		return err;
 	if (!binder.modules.size && binder.exe_count == 1)
-		return share_indexed(client, binder.programs.data[0].path, &bindings->sole);
+		return ts_binary_share_indexed(client, binder.programs.data[0].path,
+					       &bindings->sole);
 	ts_vector_for_each (module, &binder.modules)
 		if ((err = module->program ? bind_to(&binder, module, module->program)
 					   : bind_by_path(&binder, module)))

@@ -17,6 +17,10 @@ libdaemon_a_SOURCES = \
 	daemon/job/lookup.c \
 	daemon/job/module.c daemon/job/module.h \
 	daemon/job/options.c daemon/job/options.h \
+	daemon/job/order_check.c \
+	daemon/job/order_job.c daemon/job/order_job.h \
+	daemon/job/ordered_module.c daemon/job/ordered_module.h \
+	daemon/job/orderfile.c \
 	daemon/job/reply_cache.c daemon/job/reply_cache.h \
 	daemon/job/request.c daemon/job/request.h \
 	daemon/job/status.c \
@@ -29,6 +33,11 @@ libdaemon_a_SOURCES = \
 	daemon/report/calls_list.c \
 	daemon/report/folded.c daemon/report/folded.h \
 	daemon/report/frames.c daemon/report/frames.h \
+	daemon/report/order/dialects.c daemon/report/order/dialects.h \
+	daemon/report/order/functions.c daemon/report/order/functions.h \
+	daemon/report/order/merge.c daemon/report/order/merge.h \
+	daemon/report/order/pages.c daemon/report/order/pages.h \
+	daemon/report/order/runs.c daemon/report/order/runs.h \
 	daemon/report/patterns.c daemon/report/patterns.h \
 	daemon/report/sites.c daemon/report/sites.h \
 	daemon/resolve/add.c \

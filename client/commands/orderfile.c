@@ -32,9 +32,8 @@ const struct ts_command ts_orderfile_command = {
 		"  ld-script  -Wl,-T,FILE\n"
 		"\n"
 		"For mold, first join the objects: ld -r --force-group-allocation -T FILE *.o\n",
-	.examples =
-		"  tracesymc orderfile -e app-traced --target app -o app.order start.log\n"
-		"  tracesymc orderfile -e libui.so --format ld-script -o ui.ld traces/*\n",
+	.examples = "  tracesymc orderfile -e app-traced --target app -o app.order start.log\n"
+		    "  tracesymc orderfile -e libui.so --format ld-script -o ui.ld traces/*\n",
 	.flags = { ts_module_flags, ts_order_flags, flags, ts_job_flags, ts_companion_flags,
 		   ts_client_flags },
 	.operand = "TRACE",

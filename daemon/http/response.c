@@ -91,6 +91,9 @@ struct MHD_Response *ts_response_describe(struct MHD_Response *response,
 		add_warnings(response, &reply->warnings);
 	if (head->counts_misses)
 		add_misses(response, reply);
+	if (head->verdict)
+		MHD_add_response_header(response, "Tracesym-Verdict",
+					head->verdict == TS_VERDICT_PASSED ? "passed" : "failed");
 	return response;
 }
 

@@ -5,6 +5,8 @@
 static const struct ts_route routes[] = {
 	{ "POST", "/v1/lookup", ts_lookup, TS_BODY_TEXT, true },
 	{ "POST", "/v1/symbolize", ts_symbolize, TS_BODY_FILES, true },
+	{ "POST", "/v1/orderfile", ts_orderfile, TS_BODY_FILES, true },
+	{ "POST", "/v1/orderfile/check", ts_check_order, TS_BODY_FILES, true },
 	{ "GET", "/v1/binaries", ts_list_binaries, TS_BODY_NONE, false },
 	{ "POST", "/v1/binaries", ts_upload_binary, TS_BODY_FILES, false },
 	{ "GET", "/v1/binaries/{id}", ts_describe_binary, TS_BODY_NONE, false },

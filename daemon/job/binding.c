@@ -47,8 +47,8 @@ static struct ts_error *offer_options(struct binder *binder)
 	return NULL;
 }
 
-static struct ts_error *store_part(const struct ts_request *request, const struct ts_part *part,
-				   struct ts_file **ret)
+struct ts_error *ts_store_part(const struct ts_request *request, const struct ts_part *part,
+			       struct ts_file **ret)
 {
 	struct ts_upload upload = { .space = request->caller.space,
 				    .name = ts_part_label(part, NULL) };
@@ -71,7 +71,7 @@ struct ts_error *ts_store_binary_parts(const struct ts_request *request,
 			continue;
 		if (!ts_file_vector_append(files, NULL))
 			return &ts_enomem;
-		struct ts_error *err = store_part(request, part, ts_vector_last(files));
+		struct ts_error *err = ts_store_part(request, part, ts_vector_last(files));
 		if (err)
 			return ts_error_prefix(err, "%s", part->file_name);
 	}

@@ -11,6 +11,14 @@ static inline bool ts_is_binary_part(const struct ts_part *part)
 	return strcmp(part->field, "binary") == 0;
 }
 
+static inline bool ts_is_target_part(const struct ts_part *part)
+{
+	return strcmp(part->field, "target") == 0;
+}
+
+/** Store the binary in one of the request's parts as cache. */
+ts_must_check struct ts_error *ts_store_part(const struct ts_request *request,
+					     const struct ts_part *part, struct ts_file **ret);
 /** Store the request's `binary` parts as cache. */
 ts_must_check struct ts_error *ts_store_binary_parts(const struct ts_request *request,
 						     struct ts_file_vector *files);

@@ -9,6 +9,7 @@ ts_job ts_upload_binary, ts_add_companions, ts_list_binaries, ts_describe_binary
 ts_job ts_upload_trace, ts_describe_trace, ts_delete_trace;
 ts_job ts_lookup;
 ts_job ts_symbolize;
+ts_job ts_orderfile, ts_check_order;
 ts_job ts_status, ts_health, ts_openapi;
 
 #endif

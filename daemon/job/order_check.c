@@ -45,10 +45,11 @@ static double read_max_ratio(struct ts_options *options)
 	char *end;
 	double ratio = strtod(text, &end);
 	if (*end || !(ratio >= 1 && ratio <= LARGEST_MAX_RATIO))
-		ts_options_fail(options, ts_error_format(TS_ERROR_BAD_OPTION,
-							 "max_ratio cannot be '%.60s'; give a number "
-							 "from 1 to %d, such as 1.15",
-							 text, LARGEST_MAX_RATIO));
+		ts_options_fail(options,
+				ts_error_format(TS_ERROR_BAD_OPTION,
+						"max_ratio cannot be '%.60s'; give a number "
+						"from 1 to %d, such as 1.15",
+						text, LARGEST_MAX_RATIO));
 	return ratio;
 }
 
@@ -173,7 +174,8 @@ static void write_outliers(const struct check *check, struct ts_buffer *out)
 				 count == 1 ? "function is" : "functions are");
 	for (size_t i = 0; i < count && i < MAX_LISTED_OUTLIERS; i++) {
 		uint32_t function = check->outliers.data[i];
-		ts_buffer_format(out, "  %#" PRIx64 "  %.*s\n", functions->all.data[function].address,
+		ts_buffer_format(out, "  %#" PRIx64 "  %.*s\n",
+				 functions->all.data[function].address,
 				 TS_TEXT_ARGS(ts_first_name(functions, function)->name.demangled));
 	}
 	if (count > MAX_LISTED_OUTLIERS)

@@ -7,7 +7,8 @@ enum {
 	MIN_PAGE_SIZE = 256,
 	MAX_PAGE_SIZE = 1 << 30,
 	MAX_LISTED_BYTES = 1500,
-	/* Any two programs share `main`. With this many functions, one match is no sign of kinship. */
+	/* Any two programs share `main`. With this many functions, one match is no sign of kinship.
+	 */
 	MANY_FUNCTIONS = 8,
 };
 
@@ -17,10 +18,11 @@ static uint32_t read_page_size(struct ts_options *options)
 	uint64_t size = DEFAULT_PAGE_SIZE;
 	if (text && (!ts_parse_size(ts_text_of(text), &size) || size < MIN_PAGE_SIZE ||
 		     size > MAX_PAGE_SIZE || (size & (size - 1))))
-		ts_options_fail(options, ts_error_format(TS_ERROR_BAD_OPTION,
-							 "page_size cannot be '%.60s'; give a power "
-							 "of two from 256 to 1G, such as 16K",
-							 text));
+		ts_options_fail(options,
+				ts_error_format(TS_ERROR_BAD_OPTION,
+						"page_size cannot be '%.60s'; give a power "
+						"of two from 256 to 1G, such as 16K",
+						text));
 	return size;
 }
 
@@ -55,9 +57,10 @@ static struct ts_error *store_target_part(struct ts_order_job *job)
 		if (!ts_is_target_part(part))
 			continue;
 		if (*job->target_id.text)
-			return ts_error_format(TS_ERROR_BAD_REQUEST,
-					       "the request has more than one target; give one file "
-					       "part or one id");
+			return ts_error_format(
+				TS_ERROR_BAD_REQUEST,
+				"the request has more than one target; give one file "
+				"part or one id");
 		ts_cleanup(ts_file_destroyp) struct ts_file *file = NULL;
 		struct ts_error *err = ts_store_part(request, part, &file);
 		if (err)
@@ -127,8 +130,9 @@ static struct ts_error *find_used(struct ts_order_job *job, const struct ts_job_
 		if (input->bindings[site->module].excluded)
 			continue;
 		reading->addresses++;
-		uint32_t function = site->reason ? TS_NOT_FOUND
-						 : ts_functions_at(reading->functions, site->address);
+		uint32_t function = site->reason
+					    ? TS_NOT_FOUND
+					    : ts_functions_at(reading->functions, site->address);
 		if (function == TS_NOT_FOUND) {
 			reading->misses++;
 			job->base.reply->head.misses[TS_REASON_NOT_COVERED] += !site->reason;
@@ -227,20 +231,21 @@ static struct ts_error *report_unmatched(const struct ts_order_job *job)
 		return NULL;
 	const char *binary = ts_plan_label(job->binary->plan);
 	if (!matched || (matched == 1 && count >= MANY_FUNCTIONS))
-		return ts_error_format(TS_ERROR_MISMATCH,
-				       "%s has %s of the %zu functions that ran in %s; give a build "
-				       "of the same program, with its symbols",
-				       binary, matched ? "only one" : "none", count + matched,
-				       job->ordered.name);
+		return ts_error_format(
+			TS_ERROR_MISMATCH,
+			"%s has %s of the %zu functions that ran in %s; give a build "
+			"of the same program, with its symbols",
+			binary, matched ? "only one" : "none", count + matched, job->ordered.name);
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer names = { 0 };
 	for (; listed < count && names.size < MAX_LISTED_BYTES; listed++)
 		ts_buffer_format(&names, "%s%.200s", listed ? ", " : "",
 				 ts_string_set_get(unmatched, listed).data);
 	if (listed < count)
-		ts_buffer_format(&names, " and %zu more, which the format json lists", count - listed);
+		ts_buffer_format(&names, " and %zu more, which the format json lists",
+				 count - listed);
 	ts_warn(&job->base.reply->warnings,
-		"%zu of %zu traced functions matched nothing in %s (inlined, or removed): %.*s", count,
-		count + matched, binary, TS_TEXT_ARGS(ts_buffer_view(&names)));
+		"%zu of %zu traced functions matched nothing in %s (inlined, or removed): %.*s",
+		count, count + matched, binary, TS_TEXT_ARGS(ts_buffer_view(&names)));
 	return NULL;
 }
 

@@ -30,7 +30,8 @@ static struct ts_error *warn_of_namesakes(const struct ts_order_job *job, const 
 	if (count)
 		ts_warn(&job->base.reply->warnings,
 			"%zu %s that did not run will move too, for sharing a name such as '%.*s' "
-			"with one that did; Clang's -funique-internal-linkage-names tells them apart",
+			"with one that did; Clang's -funique-internal-linkage-names tells them "
+			"apart",
 			count, count == 1 ? "function" : "functions", TS_TEXT_EXCERPT(example));
 	return NULL;
 }

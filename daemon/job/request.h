@@ -57,10 +57,18 @@ enum ts_outcome {
 	TS_OUTCOME_EMPTY,
 };
 
+/** Of a job that judges its input. */
+enum ts_verdict {
+	TS_VERDICT_NONE,
+	TS_VERDICT_PASSED,
+	TS_VERDICT_FAILED,
+};
+
 /** What is said of a reply before its first byte. It must be final when `out` is first pumped. */
 struct ts_reply_head {
 	enum ts_outcome outcome;
 	enum ts_media_type media_type;
+	enum ts_verdict verdict;
 	bool counts_misses;
 	uint64_t misses[TS_REASON_COUNT]; /* Addresses without frames, by reason. */
 };

@@ -116,12 +116,13 @@ static struct ts_error *check_trace_count(const struct ts_trace_job *job)
 	size_t count = job->trace_ids.size;
 	ts_vector_for_each (part, &job->request->parts) {
 		count += is_trace_part(job, part);
-		if (*part->field && !is_trace_part(job, part) && !ts_is_binary_part(part))
-			return ts_error_format(
-				TS_ERROR_BAD_REQUEST,
-				"a file part cannot be called '%.60s'; call it trace "
-				"or binary",
-				part->field);
+		if (*part->field && !is_trace_part(job, part) && !ts_is_binary_part(part) &&
+		    !(job->type->takes_target && ts_is_target_part(part)))
+			return ts_error_format(TS_ERROR_BAD_REQUEST,
+					       "a file part cannot be called '%.60s'; call it %s",
+					       part->field,
+					       job->type->takes_target ? "trace, binary or target"
+								       : "trace or binary");
 	}
 	if (!count)
 		return ts_error_format(

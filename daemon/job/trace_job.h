@@ -16,7 +16,7 @@
 struct ts_binding {
 	/** "trace", "module", "build_id", "file_name" or "sole_binary"; NULL if it is unbound. */
 	const char *bound_by;
-	bool excluded; /* By `exclude_modules`. Then it is not opened either. */
+	bool excluded; /* By `exclude_modules`, and then not opened either, or later by the job. */
 	struct ts_module module;
 	uint64_t origin; /* The link-time address that its locations count from. */
 };
@@ -33,6 +33,7 @@ struct ts_trace_job_type {
 	const char *name;
 	size_t max_traces;
 	bool fails_on_missing; /* The default of `on_missing`. */
+	bool takes_target;     /* A file part called `target`, which the job stores itself. */
 };
 
 struct ts_trace_job {

@@ -17,9 +17,9 @@ static struct ts_text next_component(struct ts_text *rest)
 
 static bool marks_a_clone(struct ts_text component)
 {
-	static const char *const words[] = { "__part",	  "__uniq",    "argelim", "argprom",
-					     "clone",	  "cold",      "constprop", "isra",
-					     "llvm",	  "localalias", "lto_priv", "part",
+	static const char *const words[] = { "__part",	   "__uniq",	 "argelim",   "argprom",
+					     "clone",	   "cold",	 "constprop", "isra",
+					     "llvm",	   "localalias", "lto_priv",  "part",
 					     "specialized" };
 	for (size_t i = 0; i < TS_ARRAY_SIZE(words); i++)
 		if (ts_text_equal(component, ts_text_of(words[i])))
@@ -49,7 +49,8 @@ struct ts_origin ts_origin_of(struct ts_text name, struct ts_text file)
 
 static int compare_texts(struct ts_text a, struct ts_text b)
 {
-	int order = a.size && b.size ? memcmp(a.data, b.data, a.size < b.size ? a.size : b.size) : 0;
+	int order =
+		a.size && b.size ? memcmp(a.data, b.data, a.size < b.size ? a.size : b.size) : 0;
 	return order ? order : TS_COMPARE(a.size, b.size);
 }
 
@@ -101,7 +102,8 @@ static struct ts_error *add_if_code(const struct ts_index *index, const struct t
 {
 	struct ts_section section;
 	struct ts_error *err = ts_index_section(index, symbol->section, &section);
-	if (err || !(section.flags & SHF_EXECINSTR) || section.size > UINT64_MAX - section.address ||
+	if (err || !(section.flags & SHF_EXECINSTR) ||
+	    section.size > UINT64_MAX - section.address ||
 	    symbol->address - section.address >= section.size)
 		return err;
 	struct ts_text name = symbol->name.linkage;
@@ -151,7 +153,8 @@ static const struct code_symbol *add_function(struct ts_functions *functions,
 	struct ts_function function = {
 		.address = first->address,
 		.name = TS_NOT_FOUND,
-		.enclosing = number ? covering(functions, number - 1, first->address) : TS_NOT_FOUND,
+		.enclosing =
+			number ? covering(functions, number - 1, first->address) : TS_NOT_FOUND,
 	};
 	const struct code_symbol *symbol = first;
 	for (; symbol < end && symbol->address == first->address; symbol++) {

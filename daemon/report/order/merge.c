@@ -144,7 +144,8 @@ static bool form_groups(struct merger *merger)
 					 (struct group){ .users = items[i].users, .first = i }))
 			return false;
 		struct group *group = ts_vector_last(&merger->groups);
-		uint64_t size = up_to_a_page(merger, merger->target->all.data[items[i].function].size);
+		uint64_t size =
+			up_to_a_page(merger, merger->target->all.data[items[i].function].size);
 		group->size = up_to_a_page(merger, group->size + size);
 		group->end = i + 1;
 	}

@@ -22,7 +22,8 @@ struct ts_page_use ts_page_use_of(const struct ts_functions *functions,
 		use.pages += next_page - first_page;
 	}
 	use.least_pages = use.bytes / page_size + (use.bytes % page_size != 0);
-	if (use.least_pages > use.pages) /* The last padding may reach into a page that is not used. */
+	if (use.least_pages >
+	    use.pages) /* The last padding may reach into a page that is not used. */
 		use.least_pages = use.pages;
 	return use;
 }
@@ -47,7 +48,8 @@ bool ts_find_outliers(const struct ts_functions *functions, const struct ts_u32_
 		}
 	}
 	for (size_t i = 0; i < set->size; i++)
-		if ((i < best_first || i >= best_end) && !ts_u32_vector_append(outliers, set->data[i]))
+		if ((i < best_first || i >= best_end) &&
+		    !ts_u32_vector_append(outliers, set->data[i]))
 			return false;
 	return true;
 }

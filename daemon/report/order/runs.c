@@ -95,9 +95,10 @@ struct ts_error *ts_runs_add(struct ts_runs *runs, const struct ts_functions *tr
 			return &ts_enomem;
 	}
 	if ((runs->function_count += matcher.run->size) > TS_MAX_RUN_FUNCTIONS)
-		return ts_error_format(TS_ERROR_TOO_LARGE,
-				       "the traces' functions add up to more than %d; give fewer traces",
-				       TS_MAX_RUN_FUNCTIONS);
+		return ts_error_format(
+			TS_ERROR_TOO_LARGE,
+			"the traces' functions add up to more than %d; give fewer traces",
+			TS_MAX_RUN_FUNCTIONS);
 	return NULL;
 }
 
