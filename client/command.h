@@ -15,7 +15,7 @@
 	X(stop)
 
 enum {
-	TS_MAX_FLAG_TABLES = 6
+	TS_MAX_FLAG_TABLES = 8
 };
 
 struct ts_command {

@@ -112,7 +112,7 @@ static bool is_shifted(struct judge *judge, const struct evidence *evidence)
 static struct ts_error *misfit(uint64_t count, uint64_t total, const char *fault)
 {
 	return ts_error_format(TS_ERROR_MISMATCH,
-			       "the log does not fit this binary, since %" PRIu64 " of its %" PRIu64
+			       "the trace does not fit this binary, since %" PRIu64 " of its %" PRIu64
 			       " addresses %s; give the build that was traced",
 			       count, total, fault);
 }
@@ -138,23 +138,26 @@ static struct ts_error *give_verdict(struct judge *judge, const struct ts_trace_
 		ts_warn(warnings,
 			"%s: %" PRIu64 " of %" PRIu64
 			" addresses miss the start of a function; if the "
-			"log holds entries, this is another build and the names are wrong",
+			"trace holds entries, this is another build and the names are wrong",
 			module->name, evidence->inner + evidence->misses, total);
 	return NULL;
 }
 
 /* NULL if the module is not to be judged. */
-static const struct ts_index *index_in_doubt(const struct ts_job_trace *input, uint32_t number)
+static const struct ts_index *index_in_doubt(const struct ts_job_trace *input, uint32_t number,
+					     bool doubts_addresses)
 {
 	const struct ts_trace_module *module = &input->trace->modules.data[number];
 	bool has_offsets = module->locations == TS_LOCATION_FILE_OFFSET ||
 			   module->locations == TS_LOCATION_TEXT_OFFSET;
-	return has_offsets && !module->build_id ? input->bindings[number].module.binary.index
-						: NULL;
+	return (has_offsets || doubts_addresses) && !module->build_id &&
+			       !input->bindings[number].excluded
+		       ? input->bindings[number].module.binary.index
+		       : NULL;
 }
 
 struct ts_error *ts_check_fit(const struct ts_job_trace *input, const struct ts_sites *sites,
-			      struct ts_warnings *warnings)
+			      bool doubts_addresses, struct ts_warnings *warnings)
 {
 	const struct ts_trace_module_vector *modules = &input->trace->modules;
 	ts_cleanup_free struct evidence *evidence = calloc(modules->size + 1, sizeof(*evidence));
@@ -163,11 +166,11 @@ struct ts_error *ts_check_fit(const struct ts_job_trace *input, const struct ts_
 	ts_cleanup(ts_answer_deinit) struct ts_answer answer = { 0 };
 	struct judge judge = { .answer = &answer };
 	ts_vector_for_each (site, &sites->all)
-		if ((judge.index = index_in_doubt(input, site->module)) &&
+		if ((judge.index = index_in_doubt(input, site->module, doubts_addresses)) &&
 		    !ts_location_is_unmapped(modules->data[site->module].locations, site->location))
 			weigh(&judge, site, &evidence[site->module]);
 	for (uint32_t i = 0; i < modules->size && !judge.err; i++) {
-		if (!(judge.index = index_in_doubt(input, i)))
+		if (!(judge.index = index_in_doubt(input, i, doubts_addresses)))
 			continue;
 		struct ts_error *err =
 			give_verdict(&judge, &modules->data[i], &evidence[i], warnings);

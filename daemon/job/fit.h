@@ -7,9 +7,10 @@
 #include "daemon/job/trace_job.h"
 
 /** Judge each module that has no build-id and whose locations are offsets, by its resolved
- * @p sites. A plain misfit is TS_ERROR_MISMATCH, and a doubt is a warning. */
+ * @p sites; with @p doubts_addresses, those with link-time addresses too. A plain misfit is
+ * TS_ERROR_MISMATCH, and a doubt is a warning. */
 ts_must_check struct ts_error *ts_check_fit(const struct ts_job_trace *input,
-					    const struct ts_sites *sites,
+					    const struct ts_sites *sites, bool doubts_addresses,
 					    struct ts_warnings *warnings);
 
 #endif

@@ -110,7 +110,7 @@ struct reading {
 	const struct ts_binary *binary;
 	const struct ts_functions *functions;
 	struct ts_u32_vector used;
-	size_t addresses, entries, misses;
+	size_t addresses, misses;
 };
 
 static void reading_deinit(struct reading *reading)
@@ -122,10 +122,11 @@ static struct ts_error *find_used(struct ts_order_job *job, const struct ts_job_
 				  struct reading *reading)
 {
 	ts_cleanup(ts_sites_deinit) struct ts_sites sites = { 0 };
-	struct ts_resolution resolution = { .flags = TS_LOOKUP_NO_DEMANGLED };
+	struct ts_resolution resolution = { .flags = TS_LOOKUP_NO_DEMANGLED,
+					    .doubts_addresses = true };
 	struct ts_error *err = ts_trace_job_resolve(&job->base, input, resolution, &sites);
 	if (err)
-		return err;
+		return job->base.traces.size > 1 ? ts_error_prefix(err, "%s", reading->label) : err;
 	ts_vector_for_each (site, &sites.all) {
 		if (input->bindings[site->module].excluded)
 			continue;
@@ -138,16 +139,13 @@ static struct ts_error *find_used(struct ts_order_job *job, const struct ts_job_
 			job->base.reply->head.misses[TS_REASON_NOT_COVERED] += !site->reason;
 			continue;
 		}
-		reading->entries += site->address == reading->functions->all.data[function].address;
 		if (!ts_u32_vector_append(&reading->used, function))
 			return &ts_enomem;
 	}
 	return NULL;
 }
 
-/* In another build most addresses still fall into some function. But a tracer records either the
- * entries of functions or places inside them, so a mixture is suspect. */
-static struct ts_error *check_fit(const struct ts_order_job *job, const struct reading *reading)
+static struct ts_error *check_misses(const struct reading *reading)
 {
 	const char *binary = ts_plan_label(reading->binary->plan);
 	if (reading->misses > reading->addresses / 2)
@@ -155,11 +153,6 @@ static struct ts_error *check_fit(const struct ts_order_job *job, const struct r
 				       "%s does not fit %s: %zu of its %zu addresses are in no "
 				       "function; give the build that was traced, with its symbols",
 				       reading->label, binary, reading->misses, reading->addresses);
-	if (reading->entries && reading->entries < reading->used.size / 4 * 3)
-		ts_warn(&job->base.reply->warnings,
-			"only %zu of the %zu addresses of %s are where a function of %s starts; if "
-			"another build was traced, the names are wrong",
-			reading->entries, reading->addresses, reading->label, binary);
 	return NULL;
 }
 
@@ -194,7 +187,7 @@ static struct ts_error *read_trace(struct ts_order_job *job, const struct ts_job
 			err = load_functions(job, build->binary, &build->functions);
 		}
 	}
-	return err || (err = find_used(job, input, reading)) ? err : check_fit(job, reading);
+	return err || (err = find_used(job, input, reading)) ? err : check_misses(reading);
 }
 
 static struct ts_error *add_run(struct ts_order_job *job, size_t trace, struct traced_build *build)

@@ -218,7 +218,8 @@ struct ts_error *ts_trace_job_resolve(struct ts_trace_job *job, const struct ts_
 			err = look_up(index, resolution, &answer, site, &sites->frames);
 		job->reply->head.misses[site->reason]++;
 	}
-	return err ? err : ts_check_fit(input, sites, &job->reply->warnings);
+	return err ? err
+		   : ts_check_fit(input, sites, resolution.doubts_addresses, &job->reply->warnings);
 }
 
 void ts_job_trace_write_modules(const struct ts_job_trace *input, struct ts_json *json)

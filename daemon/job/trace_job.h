@@ -62,8 +62,9 @@ void ts_trace_job_deinit(struct ts_trace_job *job);
 ts_must_check struct ts_error *ts_trace_job_open(struct ts_trace_job *job);
 
 struct ts_resolution {
-	unsigned flags; /* Of ts_index_lookup(). */
-	bool inlines;	/* Otherwise a site has only its outermost frame. */
+	unsigned flags;	       /* Of ts_index_lookup(). */
+	bool inlines;	       /* Otherwise a site has only its outermost frame. */
+	bool doubts_addresses; /* For ts_check_fit(). */
 };
 
 /** Fill the empty @p sites, and count their misses in the reply. Those of excluded modules get no

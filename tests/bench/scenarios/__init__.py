@@ -5,3 +5,4 @@ import bench.scenarios.indexing  # noqa: F401
 import bench.scenarios.serving  # noqa: F401
 import bench.scenarios.scale  # noqa: F401
 import bench.scenarios.call_trees  # noqa: F401
+import bench.scenarios.orderfiles  # noqa: F401
