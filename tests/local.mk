@@ -23,6 +23,7 @@ unit_tests_SOURCES += tests/unit/test_indexer_demangle.c
 unit_tests_SOURCES += tests/unit/test_indexer_dwarf.c
 unit_tests_SOURCES += tests/unit/test_indexer_spans.c
 unit_tests_SOURCES += tests/unit/test_json_writer.c
+unit_tests_SOURCES += tests/unit/test_order.c
 unit_tests_SOURCES += tests/unit/test_text.c
 
 EXTRA_DIST += .clang-format .clang-tidy setup.cfg tests/bench tests/cases tests/harness tests/system

@@ -185,6 +185,16 @@ static struct ts_error *check_identity(const struct ts_trace_module *module, con
 		module->build_id, bound ? bound : "none");
 }
 
+static void warn_about(const struct ts_trace_job *job, const struct ts_module *module,
+		       const char *name)
+{
+	const struct ts_binary *binary = &module->binary;
+	if (job->type->needs_no_lines && binary->index && !ts_plan_has(binary->plan, "lines"))
+		ts_warnings_merge(&job->reply->warnings, name, binary->index_warnings);
+	else
+		ts_module_warn(module, name, &job->reply->warnings);
+}
+
 static struct ts_error *bind_module(const struct binder *binder, const struct ts_trace *trace,
 				    const struct ts_trace_module *module,
 				    struct ts_binding *binding)
@@ -214,7 +224,7 @@ static struct ts_error *bind_module(const struct binder *binder, const struct ts
 	if (!err && opened->binary.index && module->locations == TS_LOCATION_TEXT_OFFSET)
 		err = ts_find_start_of_text(opened->binary.index, &binding->origin);
 	if (!err)
-		ts_module_warn(opened, module->name, &job->reply->warnings);
+		warn_about(job, opened, module->name);
 	return ts_error_prefix(err, "%s", module->name);
 }
 

@@ -231,13 +231,9 @@ static struct ts_error *produce(struct ts_trace_job *base, void *context)
 
 struct ts_error *ts_check_order(struct ts_request *request, struct ts_reply *reply)
 {
-	static const struct ts_trace_job_type type = { .name = "check",
-						       .max_traces = TS_MAX_ORDER_TRACES,
-						       .fails_on_missing = true,
-						       .takes_target = true };
 	static const char *const formats[] = { "json", "text", NULL };
 	ts_cleanup(check_deinit) struct check check = { 0 };
-	struct ts_error *err = ts_order_job_init(&check.job, &type, request, reply);
+	struct ts_error *err = ts_order_job_init(&check.job, "check", request, reply);
 	if (err)
 		return err;
 	struct ts_options *options = &request->options;

@@ -3,6 +3,7 @@
 #include "daemon/job/binding.h"
 
 enum {
+	MAX_TRACES = 1000,
 	DEFAULT_PAGE_SIZE = 4096,
 	MIN_PAGE_SIZE = 256,
 	MAX_PAGE_SIZE = 1 << 30,
@@ -26,11 +27,18 @@ static uint32_t read_page_size(struct ts_options *options)
 	return size;
 }
 
-struct ts_error *ts_order_job_init(struct ts_order_job *job, const struct ts_trace_job_type *type,
+struct ts_error *ts_order_job_init(struct ts_order_job *job, const char *name,
 				   struct ts_request *request, struct ts_reply *reply)
 {
-	*job = (struct ts_order_job){ .runs = { .target = &job->functions } };
-	struct ts_error *err = ts_trace_job_init(&job->base, type, request, reply);
+	*job = (struct ts_order_job){
+		.runs = { .target = &job->functions },
+		.type = { .name = name,
+			  .max_traces = MAX_TRACES,
+			  .fails_on_missing = true,
+			  .takes_target = true,
+			  .needs_no_lines = true },
+	};
+	struct ts_error *err = ts_trace_job_init(&job->base, &job->type, request, reply);
 	if (err)
 		return err;
 	ts_options_id(&request->options, "target", &job->target_id);

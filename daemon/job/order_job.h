@@ -17,6 +17,7 @@ struct ts_order_job {
 	struct ts_functions functions; /* Of `binary`. */
 	struct ts_runs runs;	       /* One for each trace. */
 
+	struct ts_trace_job_type type;
 	bool fails_on_missing;
 	const char *wanted_module;
 	struct ts_id target_id; /* Empty if there is no target. */
@@ -24,8 +25,7 @@ struct ts_order_job {
 };
 
 /** Deinitialize @p job whatever the outcome. */
-ts_must_check struct ts_error *ts_order_job_init(struct ts_order_job *job,
-						 const struct ts_trace_job_type *type,
+ts_must_check struct ts_error *ts_order_job_init(struct ts_order_job *job, const char *name,
 						 struct ts_request *request,
 						 struct ts_reply *reply);
 void ts_order_job_deinit(struct ts_order_job *job);
@@ -47,9 +47,5 @@ void ts_order_job_write_trace(const struct ts_order_job *job, size_t trace, stru
 /** The members `name`, `function`, `aliases` and `size` of one function. */
 void ts_order_job_write_function(const struct ts_order_job *job, uint32_t function,
 				 struct ts_json *json);
-
-enum {
-	TS_MAX_ORDER_TRACES = 1000
-};
 
 #endif

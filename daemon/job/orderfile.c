@@ -1,16 +1,16 @@
 /* The order in which a linker should place the functions that some traces ran. */
 #include "daemon/job/jobs.h"
 #include "daemon/job/order_job.h"
-#include "daemon/report/order/dialects.h"
+#include "daemon/report/order/formats.h"
 #include "daemon/report/order/merge.h"
 
 enum {
-	FORMAT_JSON = TS_DIALECT_LD_SCRIPT + 1
+	FORMAT_JSON = TS_ORDER_LD_SCRIPT + 1
 };
 
 struct orderfile {
 	struct ts_order_job job;
-	size_t format; /* A dialect, or FORMAT_JSON. */
+	size_t format; /* An enum ts_order_format, or FORMAT_JSON. */
 };
 
 /* A line moves every function of that name, whether it ran or not. */
@@ -85,17 +85,13 @@ static struct ts_error *produce(struct ts_trace_job *base, void *context)
 
 struct ts_error *ts_orderfile(struct ts_request *request, struct ts_reply *reply)
 {
-	static const struct ts_trace_job_type type = { .name = "orderfile",
-						       .max_traces = TS_MAX_ORDER_TRACES,
-						       .fails_on_missing = true,
-						       .takes_target = true };
-	static const char *const formats[] = { [TS_DIALECT_SYMBOLS] = "symbols",
-					       [TS_DIALECT_SECTIONS] = "sections",
-					       [TS_DIALECT_LD_SCRIPT] = "ld-script",
+	static const char *const formats[] = { [TS_ORDER_SYMBOLS] = "symbols",
+					       [TS_ORDER_SECTIONS] = "sections",
+					       [TS_ORDER_LD_SCRIPT] = "ld-script",
 					       [FORMAT_JSON] = "json",
 					       NULL };
 	struct orderfile orderfile;
-	struct ts_error *err = ts_order_job_init(&orderfile.job, &type, request, reply);
+	struct ts_error *err = ts_order_job_init(&orderfile.job, "orderfile", request, reply);
 	if (!err) {
 		orderfile.format =
 			ts_options_choice(&request->options, "format", formats, FORMAT_JSON);

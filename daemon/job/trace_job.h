@@ -34,6 +34,7 @@ struct ts_trace_job_type {
 	size_t max_traces;
 	bool fails_on_missing; /* The default of `on_missing`. */
 	bool takes_target;     /* A file part called `target`, which the job stores itself. */
+	bool needs_no_lines;   /* So a lack of debug information deserves no warning. */
 };
 
 struct ts_trace_job {

@@ -141,7 +141,7 @@ def units_with_namesakes(folder, label, *flags, compiler="gcc"):
 
 
 def trace_of_second_helper(traced):
-    helpers = sorted((each for each in functions(traced) if each.name.startswith("helper")),
+    helpers = sorted((each for each in functions(traced) if "helper" in each.name),
                      key=lambda each: each.size)
     return (call_tree(traced, ["main"]) + f"{helpers[1].address:#x} (app)\n"
             + call_tree(traced, ["entry1"]))

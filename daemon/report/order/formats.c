@@ -1,7 +1,7 @@
-#include "daemon/report/order/dialects.h"
+#include "daemon/report/order/formats.h"
 
 struct writer {
-	enum ts_dialect dialect;
+	enum ts_order_format format;
 	const struct ts_functions *functions;
 	struct ts_buffer *out;
 	struct ts_warnings *warnings;
@@ -72,7 +72,7 @@ static void write_section(struct writer *writer, const char *prefix, struct ts_t
 	struct ts_text pattern = ts_buffer_view(&writer->entry);
 	if (!is_new(writer, pattern))
 		return;
-	if (writer->dialect == TS_DIALECT_SECTIONS)
+	if (writer->format == TS_ORDER_SECTIONS)
 		ts_buffer_format(writer->out, "%.*s\n", TS_TEXT_ARGS(pattern));
 	else if (needs_quotes(pattern))
 		ts_buffer_format(writer->out, "    *(\"%.*s\")\n", TS_TEXT_ARGS(pattern));
@@ -124,32 +124,33 @@ static void write_sections(struct writer *writer, const struct ts_function_name 
 		write_section(writer, ".text.startup", TS_TEXT(""));
 }
 
-struct ts_error *ts_orderfile_write(enum ts_dialect dialect, const struct ts_functions *functions,
+struct ts_error *ts_orderfile_write(enum ts_order_format format,
+				    const struct ts_functions *functions,
 				    const struct ts_u32_vector *order, struct ts_buffer *out,
 				    struct ts_warnings *warnings)
 {
 	static const struct {
 		const char *head, *tail;
 	} frames[] = {
-		[TS_DIALECT_SYMBOLS] = { "", "" },
+		[TS_ORDER_SYMBOLS] = { "", "" },
 		/* gold puts first whatever is not listed. */
-		[TS_DIALECT_SECTIONS] = { "", ".text\n.text.*\n" },
-		[TS_DIALECT_LD_SCRIPT] = { "SECTIONS {\n  .text.ordered : {\n",
-					   "  }\n} INSERT BEFORE .text;\n" },
+		[TS_ORDER_SECTIONS] = { "", ".text\n.text.*\n" },
+		[TS_ORDER_LD_SCRIPT] = { "SECTIONS {\n  .text.ordered : {\n",
+					 "  }\n} INSERT BEFORE .text;\n" },
 	};
 	ts_cleanup(writer_deinit) struct writer writer = {
-		.dialect = dialect, .functions = functions, .out = out, .warnings = warnings
+		.format = format, .functions = functions, .out = out, .warnings = warnings
 	};
-	ts_buffer_string(out, frames[dialect].head);
+	ts_buffer_string(out, frames[format].head);
 	ts_vector_for_each (function, order) {
 		/* Any of a function's aliases may be the one that its section is named after. */
 		ts_for_each_name (name, functions, *function) {
-			if (dialect == TS_DIALECT_SYMBOLS)
+			if (format == TS_ORDER_SYMBOLS)
 				write_symbol(&writer, name->name.linkage);
 			else
 				write_sections(&writer, name);
 		}
 	}
-	ts_buffer_string(out, frames[dialect].tail);
+	ts_buffer_string(out, frames[format].tail);
 	return writer.out_of_memory || writer.entry.failed ? &ts_enomem : ts_buffer_check(out);
 }
