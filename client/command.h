@@ -10,6 +10,7 @@
 	X(symbolize)                                                                               \
 	X(orderfile)                                                                               \
 	X(check)                                                                                   \
+	X(record)                                                                                  \
 	X(upload)                                                                                  \
 	X(status)                                                                                  \
 	X(stop)
