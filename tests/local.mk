@@ -6,7 +6,7 @@ unit_tests_LDFLAGS = $(AM_LDFLAGS) $(indexer_ldflags)
 unit_tests_LDADD = $(unit_tested) libcommon.a $(unit_libs) $(NETTLE_LIBS) $(CHECK_LIBS)
 
 # The project's archives that the suites test, each before those that it calls.
-unit_tested = libclient.a libindexer.a libindexwriter.a libindex.a
+unit_tested = libclient.a libindexer.a libindexwriter.a libdaemon.a libindex.a
 # The system's libraries that those archives need.
 unit_libs = $(JANSSON_LIBS) $(ZLIB_LIBS) $(ZSTD_LIBS) $(indexer_libs)
 

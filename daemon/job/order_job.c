@@ -7,7 +7,7 @@ enum {
 	DEFAULT_PAGE_SIZE = 4096,
 	MIN_PAGE_SIZE = 256,
 	MAX_PAGE_SIZE = 1 << 30,
-	MAX_LISTED_BYTES = 1500,
+	MAX_LISTED_BYTES = 480, /* With one more name, that fits a warning. */
 	/* Any two programs share `main`. With this many functions, one match is no sign of kinship.
 	 */
 	MANY_FUNCTIONS = 8,
@@ -239,7 +239,7 @@ static struct ts_error *report_unmatched(const struct ts_order_job *job)
 			binary, matched ? "only one" : "none", count + matched, job->ordered.name);
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer names = { 0 };
 	for (; listed < count && names.size < MAX_LISTED_BYTES; listed++)
-		ts_buffer_format(&names, "%s%.200s", listed ? ", " : "",
+		ts_buffer_format(&names, "%s%.160s", listed ? ", " : "",
 				 ts_string_set_get(unmatched, listed).data);
 	if (listed < count)
 		ts_buffer_format(&names, " and %zu more, which the format json lists",
