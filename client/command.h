@@ -10,6 +10,8 @@
 	X(symbolize)                                                                               \
 	X(orderfile)                                                                               \
 	X(check)                                                                                   \
+	X(symbols)                                                                                 \
+	X(fdata)                                                                                   \
 	X(record)                                                                                  \
 	X(upload)                                                                                  \
 	X(status)                                                                                  \

@@ -8,7 +8,6 @@ from harness.programs import clean_environment
 from harness.toolchain import run, search_path
 
 PAGE = 4096
-ALIGNMENT = 16
 FORMATS = {"lld": "symbols", "gold": "sections", "bfd": "ld-script", "mold": "ld-script"}
 
 
@@ -46,14 +45,15 @@ def functions(binary: Path) -> list[Function]:
             if len(row) == 4 and row[2] in ("t", "T", "W")]
 
 
-def pages(some: Iterable[Function], page: int = PAGE) -> int:
+def pages(some: Iterable[Function]) -> int:
     return len({number for each in some
-                for number in range(each.address // page,
-                                    (each.address + each.size - 1) // page + 1)})
+                for number in range(each.address // PAGE,
+                                    (each.address + each.size - 1) // PAGE + 1)})
 
 
-def least_pages(some: Iterable[Function], page: int = PAGE) -> int:
-    return -(-sum(each.size + -each.size % ALIGNMENT for each in some) // page)
+def least_pages(some: Iterable[Function]) -> int:
+    """If they were packed with no padding at all."""
+    return -(-sum(each.size for each in some) // PAGE)
 
 
 def call_tree(binary: Path, names: Iterable[str], module: str = "app") -> str:

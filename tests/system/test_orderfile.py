@@ -310,4 +310,4 @@ def test_record_order_and_check(shared_client, startup, tmp_path, linker, kind):
     ran = made_from(binary, program.calls(0))
     assert ran == [each for each in functions(binary) if each in ran]
     assert (report["functions"], report["pages"]) == (len(ran), pages(ran))
-    assert pages(ran) <= least_pages(ran) + 1 and report["out_of_place"] == []
+    assert pages(ran) <= 1.05 * least_pages(ran) + 1 and report["out_of_place"] == []

@@ -9,7 +9,7 @@ from typing import NamedTuple, Sequence
 from bench import measure
 from bench.subject import Service, Subject
 from bench.table import Cell, Target, duration, scenario, size, times
-from harness.ordering import FORMATS, Function, least_pages, link, pages
+from harness.ordering import FORMATS, Function, functions, least_pages, link, pages
 from harness.startup import Program, made_from
 from harness.toolchain import run
 
@@ -101,6 +101,8 @@ def orderfile_memory(subject: Subject) -> Cell:
     trace, order = subject.listing(starts, " (app)"), subject.scratch / "order"
     subject.service.daemon.restart()
     seconds = subject.service.seconds("orderfile", "-e", subject.binary.path, trace, stdout=order)
-    assert len(order.read_text().split()) >= len(set(starts))
+    called = set(starts)
+    assert set(order.read_text().split()) >= {
+        each.name for each in functions(subject.binary.path) if each.address in called}
     peak = measure.peak_bytes(subject.service.daemon.pid)
     return Cell(peak, f"**{size(peak)}** ({duration(seconds)})")
