@@ -82,17 +82,31 @@ static void weigh(struct judge *judge, const struct ts_site *site, struct eviden
 	}
 }
 
-/* Whether half of the samples are equally far into their functions, as a hook's return is. */
-static bool share_a_depth(const struct evidence *evidence)
+/* How far half of the samples are into their functions, as a hook's return is; 0 if they differ. */
+static uint64_t common_depth(const struct evidence *evidence)
 {
 	for (size_t i = 0; i < evidence->sample_count; i++) {
 		size_t same = 0;
 		for (size_t j = 0; j < evidence->sample_count; j++)
 			same += evidence->depths[i] == evidence->depths[j];
 		if (same > 1 && 2 * same >= evidence->sample_count)
-			return true;
+			return evidence->depths[i];
 	}
-	return false;
+	return 0;
+}
+
+/* A small shift looks like a common depth, but carries the entries of short functions past their
+ * ends. Whether that explains most of the other samples. */
+static bool spills_over(struct judge *judge, const struct evidence *evidence, uint64_t depth)
+{
+	size_t others = 0, spilled = 0;
+	for (size_t i = 0; i < evidence->sample_count; i++) {
+		if (evidence->depths[i] == depth)
+			continue;
+		others++;
+		spilled += is_start(judge, evidence->samples[i] - depth);
+	}
+	return spilled > 1 && 2 * spilled > others;
 }
 
 /* Whether one shift takes three samples in four to the start of a function. */
@@ -129,6 +143,17 @@ static bool is_misplaced(struct judge *judge, struct ts_placement placement, uin
 	return false;
 }
 
+static bool has_second_sign(struct judge *judge, const struct ts_trace_module *module,
+			    const struct evidence *evidence)
+{
+	uint64_t named = evidence->entries + evidence->inner, depth = common_depth(evidence);
+	bool is_aligned = named >= MIN_FOR_PATTERNS && 10 * evidence->aligned >= 9 * named;
+	if (depth)
+		return (is_aligned && evidence->entries) || spills_over(judge, evidence, depth);
+	return is_aligned || is_misplaced(judge, module->placement, evidence->code_shift) ||
+	       (evidence->sample_count >= MIN_FOR_PATTERNS && is_shifted(judge, evidence));
+}
+
 static struct ts_error *misfit(uint64_t count, uint64_t total, const char *fault)
 {
 	return ts_error_format(TS_ERROR_MISMATCH,
@@ -144,18 +169,13 @@ static struct ts_error *give_verdict(struct judge *judge, const struct ts_trace_
 	if (total >= MIN_FOR_MISSES && evidence->misses > named &&
 	    evidence->entries <= evidence->inner)
 		return misfit(evidence->misses, total, "are in no function");
-	if (module->locations == TS_LOCATION_TEXT_OFFSET || 4 * evidence->inner <= named)
+	if (module->locations == TS_LOCATION_TEXT_OFFSET || evidence->inner < 2 ||
+	    4 * evidence->inner <= named)
 		return NULL;
-	bool is_regular = share_a_depth(evidence);
-	bool is_aligned = named >= MIN_FOR_PATTERNS && 10 * evidence->aligned >= 9 * named;
-	if (is_regular && !(is_aligned && evidence->entries))
-		return NULL;
-	if (is_aligned ||
-	    (evidence->inner > 1 && is_misplaced(judge, module->placement, evidence->code_shift)) ||
-	    (evidence->sample_count >= MIN_FOR_PATTERNS && is_shifted(judge, evidence)))
+	if (has_second_sign(judge, module, evidence))
 		return misfit(evidence->inner + evidence->misses, total,
 			      "miss the start of a function");
-	if (evidence->inner > 1)
+	if (evidence->entries || !common_depth(evidence))
 		ts_warn(warnings,
 			"%s: %" PRIu64 " of %" PRIu64
 			" addresses miss the start of a function; if the "

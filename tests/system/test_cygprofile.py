@@ -204,6 +204,17 @@ def test_addresses_equally_far_into_their_functions_fit(depth, symbolize, app):
     assert names(reply) == CALLS and reply.warnings == []
 
 
+def test_a_shift_that_passes_only_the_short_functions_is_refused(symbolize, app):
+    depth = app.at["step_4"] - app.at["step_3"] + 3
+    log = app.mapping.log(app.at[name] + depth for name in CALLS)
+    assert "miss the start" in symbolize(log).problem(422, "mismatch")["detail"]
+
+
+def test_entries_mixed_with_a_common_depth_are_doubted(symbolize, app):
+    reply = symbolize(app.mapping.log(app.at[name] + n % 2 * 4 for n, name in enumerate(CALLS)))
+    assert names(reply) == CALLS and "6 of 13 addresses miss" in reply.warnings[0]
+
+
 def test_scattered_addresses_are_doubted_unless_a_build_id_vouches(symbolize, app):
     log = app.mapping.log(app.at[name] + 2 + 3 * n for n, name in enumerate(CALLS))
     doubted = symbolize(log)
