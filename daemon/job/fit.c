@@ -1,6 +1,6 @@
 /* Most logs hold the entries of functions, but some writers log an address further in. So addresses
- * inside functions count against the binary only with a second sign: they are aligned as entries
- * are, one shift takes them to entries, or the binary cannot have had the log's mapping. */
+ * inside functions count against the binary only with a second sign, either that the log holds
+ * entries or that the binary cannot have had its mapping. docs/cygprofile.md lists them. */
 #include "daemon/job/fit.h"
 
 #include <elf.h>
@@ -10,6 +10,7 @@ enum {
 	/* Fewer distinct addresses than these could miss, or be aligned, by chance. */
 	MIN_FOR_MISSES = 4,
 	MIN_FOR_PATTERNS = 6,
+	MIN_FOR_MIXTURE = 100,
 	FUNCTION_ALIGNMENT = 16,
 	MAX_SAMPLES = 32,
 	MAX_SHIFT = 8192,
@@ -148,6 +149,9 @@ static bool has_second_sign(struct judge *judge, const struct ts_trace_module *m
 {
 	uint64_t named = evidence->entries + evidence->inner, depth = common_depth(evidence);
 	bool is_aligned = named >= MIN_FOR_PATTERNS && 10 * evidence->aligned >= 9 * named;
+	/* No writer mixes the two, but a rebuild moves only the functions after the change. */
+	if (named >= MIN_FOR_MIXTURE && 4 * evidence->entries >= named)
+		return true;
 	if (depth)
 		return (is_aligned && evidence->entries) || spills_over(judge, evidence, depth);
 	return is_aligned || is_misplaced(judge, module->placement, evidence->code_shift) ||

@@ -210,6 +210,14 @@ def test_a_shift_that_passes_only_the_short_functions_is_refused(symbolize, app)
     assert "miss the start" in symbolize(log).problem(422, "mismatch")["detail"]
 
 
+def test_a_rebuild_that_moved_half_of_the_functions_is_refused(symbolize, tmp_path):
+    source = "".join(f'void f{n}(void) {{ asm(".skip 50"); }}' for n in range(100))
+    many = compile_program(tmp_path / "many.so", source, "-shared")
+    at = symbol_addresses(many)
+    log = Mapping.of(many).log(at[f"f{n}"] + (n // 2 if n >= 50 else 0) for n in range(100))
+    assert "50 of its 100" in symbolize(log, many).problem(422, "mismatch")["detail"]
+
+
 def test_entries_mixed_with_a_common_depth_are_doubted(symbolize, app):
     reply = symbolize(app.mapping.log(app.at[name] + n % 2 * 4 for n, name in enumerate(CALLS)))
     assert names(reply) == CALLS and "6 of 13 addresses miss" in reply.warnings[0]
