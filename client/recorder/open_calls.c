@@ -46,12 +46,12 @@ static uint32_t count_if_inlined(const struct ts_open_call *calls, uint32_t coun
 	bool is_in_prologue =
 		(uintptr_t)entered->hook_site - (uintptr_t)entered->function <= MAX_PROLOGUE;
 	const char *top = calls[count - 1].frame_top;
-	for (uint32_t i = count; i-- && calls[i].frame_top == top;) {
+	for (uint32_t i = count; i && calls[i - 1].frame_top == top; i--) {
+		const char *hook_site = calls[i - 1].hook_site;
 		/* To be at the same place again, it has left the last time or has a new frame. */
-		if (calls[i].hook_site == entered->hook_site)
-			return i && calls[i - 1].frame_top == top ? i : 0;
-		if (calls[i].hook_site > entered->function &&
-		    calls[i].hook_site < entered->hook_site)
+		if (hook_site == entered->hook_site)
+			return i > 1 && calls[i - 2].frame_top == top ? i - 1 : 0;
+		if (hook_site > entered->function && hook_site < entered->hook_site)
 			is_in_prologue = false;
 	}
 	return is_in_prologue ? 0 : count;

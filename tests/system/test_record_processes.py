@@ -175,6 +175,26 @@ def test_a_library_that_is_loaded_where_another_was(tmp_path, private_client, ki
     assert calls == once * (2 if kind == "calltree" else 1)
 
 
+@both_kinds
+def test_threads_that_load_and_unload_libraries_at_once(tmp_path, record, kind):
+    for name in "red", "tan":
+        plugin(tmp_path / f"{name}.so", name)
+    program = instrumented(tmp_path / "app", LOADER + """
+        #include <pthread.h>
+        void *work(void *path) { for (int i = 0; i < 200; i++) use(path); }
+        int main(void) {
+            pthread_t thread;
+            pthread_create(&thread, 0, work, "./red.so");
+            pthread_create(&thread, 0, work, "./tan.so");
+            pthread_exit(0);
+        }
+    """)
+    calls = [call for call in record(program, kind=kind, cwd=tmp_path)
+             if call.module != str(program)]
+    assert len(calls) == (800 if kind == "calltree" else 4)
+    assert len({(call.tid, call.module) for call in calls}) == 2
+
+
 def test_the_daemon_reads_a_log_of_modules_that_take_turns(tmp_path, shared_client):
     for name in "red", "tan":
         plugin(tmp_path / f"{name}.so", name)

@@ -1,6 +1,7 @@
 """The depth of each recorded call, whichever way the calls before it ended."""
 
 import random
+import re
 
 import pytest
 
@@ -203,6 +204,25 @@ def test_threads_have_trees_of_their_own(tmp_path, record):
     assert outline(calls) == "main .leaf" + 8 * (" work" + 5000 * " .leaf" + " farewell .leaf")
     assert len({call.tid for call in calls}) == 9
     assert {call.pid for call in calls} == {calls[0].tid}
+
+
+def test_a_kill_in_the_middle_of_busy_threads_leaves_whole_trees(tmp_path, record):
+    program = instrumented(tmp_path / "app", """
+        #include <pthread.h>
+        #include <signal.h>
+        static _Atomic int rounds;
+        void inner(void) {}
+        void outer(void) { inner(); }
+        void *work(void *value) { for (;; outer()) if (++rounds >= 20000) raise(SIGKILL); }
+        int main(void) {
+            pthread_t thread;
+            for (int i = 0; i < 4; i++) pthread_create(&thread, 0, work, 0);
+            pthread_join(thread, 0);
+        }
+    """)
+    calls = record(program, status=137)
+    assert re.fullmatch(r"main( work( \.outer \.\.inner)*( \.outer)?)+", outline(calls))
+    assert names(calls).count("inner") >= 20000 - 4
 
 
 def test_ended_threads_give_their_memory_back(tmp_path, record):
