@@ -2,11 +2,11 @@
 noinst_LIBRARIES += libdaemon.a
 libdaemon_a_SOURCES = \
 	daemon/http/access.c daemon/http/access.h \
-	daemon/http/body.c daemon/http/body.h \
 	daemon/http/inflater.c daemon/http/inflater.h \
 	daemon/http/listener.c daemon/http/listener.h \
 	daemon/http/multipart.c daemon/http/multipart.h \
 	daemon/http/relay.c daemon/http/relay.h \
+	daemon/http/request_body.c daemon/http/request_body.h \
 	daemon/http/response.c daemon/http/response.h \
 	daemon/http/routes.c daemon/http/routes.h \
 	daemon/http/server.c daemon/http/server.h \

@@ -6,7 +6,7 @@ unit_tests_LDFLAGS = $(AM_LDFLAGS) $(indexer_ldflags)
 unit_tests_LDADD = $(unit_tested) libcommon.a $(unit_libs) $(NETTLE_LIBS) $(CHECK_LIBS)
 
 # The project's archives that the suites test, each before those that it calls.
-unit_tested = libclient.a libindexer.a libindexwriter.a libindex.a
+unit_tested = libdaemon.a libclient.a libindexer.a libindexwriter.a libindex.a
 # The system's libraries that those archives need.
 unit_libs = $(JANSSON_LIBS) $(ZLIB_LIBS) $(ZSTD_LIBS) $(indexer_libs)
 
@@ -23,6 +23,8 @@ unit_tests_SOURCES += tests/unit/test_indexer_demangle.c
 unit_tests_SOURCES += tests/unit/test_indexer_dwarf.c
 unit_tests_SOURCES += tests/unit/test_indexer_spans.c
 unit_tests_SOURCES += tests/unit/test_json_writer.c
+unit_tests_SOURCES += tests/unit/test_lines.c
+unit_tests_SOURCES += tests/unit/test_multipart.c
 unit_tests_SOURCES += tests/unit/test_text.c
 
 EXTRA_DIST += .clang-format .clang-tidy setup.cfg tests/bench tests/cases tests/harness tests/system

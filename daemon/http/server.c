@@ -3,8 +3,8 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "daemon/http/access.h"
-#include "daemon/http/body.h"
 #include "daemon/http/relay.h"
+#include "daemon/http/request_body.h"
 #include "daemon/http/response.h"
 
 enum {
@@ -37,7 +37,7 @@ struct exchange {
 	const struct ts_route *route;
 	struct ts_request request;
 	struct ts_reply reply;
-	struct ts_body *body;
+	struct ts_request_body *body;
 	struct ts_relay *relay;
 	/* The library cannot reply during an upload, so this waits while the rest is discarded. */
 	struct ts_error *error;
@@ -71,8 +71,8 @@ static struct ts_error *begin(const struct endpoint *endpoint, struct MHD_Connec
 				    &request->options);
 	if (exchange->route->body == TS_BODY_NONE)
 		return NULL;
-	return ts_body_create(connection, exchange->route->body, settings->max_upload, request,
-			      &exchange->body);
+	return ts_request_body_create(connection, exchange->route->body, settings->max_upload,
+				      request, &exchange->body);
 }
 
 static enum MHD_Result queue(struct MHD_Connection *connection, unsigned status,
@@ -100,7 +100,7 @@ static enum MHD_Result send_error(struct MHD_Connection *connection, struct exch
 static struct ts_error *run_job(struct exchange *exchange)
 {
 	const struct ts_route *route = exchange->route;
-	struct ts_error *err = exchange->body ? ts_body_finish(exchange->body) : NULL;
+	struct ts_error *err = exchange->body ? ts_request_body_finish(exchange->body) : NULL;
 	if (err)
 		return err;
 	bool is_short =
@@ -148,7 +148,7 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
 	if (!*size)
 		return respond(connection, exchange);
 	if (exchange->body && !exchange->error)
-		exchange->error = ts_body_write(exchange->body, bytes, *size);
+		exchange->error = ts_request_body_write(exchange->body, bytes, *size);
 	*size = 0;
 	return MHD_YES;
 }
@@ -162,7 +162,7 @@ static void on_completion(void *context, __attribute__((unused)) struct MHD_Conn
 	if (!exchange)
 		return;
 	ts_relay_destroy(exchange->relay);
-	ts_body_destroy(exchange->body);
+	ts_request_body_destroy(exchange->body);
 	ts_request_deinit(&exchange->request);
 	ts_reply_deinit(&exchange->reply);
 	ts_error_destroy(exchange->error);

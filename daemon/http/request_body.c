@@ -1,4 +1,4 @@
-#include "daemon/http/body.h"
+#include "daemon/http/request_body.h"
 
 #include <inttypes.h>
 #include <strings.h>
@@ -13,7 +13,7 @@ enum {
 	MAX_PARTS = 2000,
 };
 
-struct ts_body {
+struct ts_request_body {
 	struct ts_request *request;
 	enum {
 		INTO_TEXT,
@@ -31,7 +31,7 @@ struct ts_body {
 	struct ts_buffer value;
 };
 
-static struct ts_error *count(const struct ts_body *body, uint64_t *total, uint64_t size)
+static struct ts_error *count(const struct ts_request_body *body, uint64_t *total, uint64_t size)
 {
 	if ((*total += size) <= body->limit)
 		return NULL;
@@ -58,13 +58,13 @@ static struct ts_error *begin_file(struct ts_request *request, const char *field
 
 static struct ts_error *write_file(void *context, const char *bytes, size_t size)
 {
-	struct ts_body *body = context;
+	struct ts_request_body *body = context;
 	struct ts_error *err = count(body, &body->file_bytes, size);
 	return err ? err
 		   : ts_spool_write(ts_vector_last(&body->request->parts)->spool, bytes, size);
 }
 
-static struct ts_error *end_file(struct ts_body *body)
+static struct ts_error *end_file(struct ts_request_body *body)
 {
 	struct ts_error *err = body->file_inflater ? ts_inflater_finish(body->file_inflater) : NULL;
 	struct ts_part *part = ts_vector_last(&body->request->parts);
@@ -76,7 +76,7 @@ static struct ts_error *end_file(struct ts_body *body)
 	return NULL;
 }
 
-static struct ts_error *end_part(struct ts_body *body)
+static struct ts_error *end_part(struct ts_request_body *body)
 {
 	struct ts_error *err = NULL;
 	if (body->file_inflater)
@@ -92,7 +92,7 @@ static struct ts_error *end_part(struct ts_body *body)
 
 static struct ts_error *begin_part(void *context, const char *field, const char *file_name)
 {
-	struct ts_body *body = context;
+	struct ts_request_body *body = context;
 	struct ts_error *err = end_part(body);
 	if (err || !(body->field = strdup(field)))
 		return err ? err : &ts_enomem;
@@ -103,7 +103,7 @@ static struct ts_error *begin_part(void *context, const char *field, const char 
 
 static struct ts_error *write_part(void *context, const char *bytes, size_t size)
 {
-	struct ts_body *body = context;
+	struct ts_request_body *body = context;
 	if (body->file_inflater)
 		return ts_inflater_write(body->file_inflater, bytes, size);
 	if ((body->field_bytes += size) > MAX_FIELD_BYTES)
@@ -116,7 +116,7 @@ static struct ts_error *write_part(void *context, const char *bytes, size_t size
 
 static struct ts_error *write_inflated(void *context, const char *bytes, size_t size)
 {
-	struct ts_body *body = context;
+	struct ts_request_body *body = context;
 	if (body->destination == INTO_FILE)
 		return write_file(body, bytes, size);
 	struct ts_error *err = count(body, &body->size, size);
@@ -152,7 +152,8 @@ static struct ts_error *check_encoding(const char *encoding)
 			       encoding);
 }
 
-static struct ts_error *choose_destination(struct ts_body *body, struct MHD_Connection *connection,
+static struct ts_error *choose_destination(struct ts_request_body *body,
+					   struct MHD_Connection *connection,
 					   enum ts_body_kind kind)
 {
 	static const struct ts_multipart_handler handler = { begin_part, write_part };
@@ -173,14 +174,14 @@ static struct ts_error *choose_destination(struct ts_body *body, struct MHD_Conn
 	return NULL;
 }
 
-struct ts_error *ts_body_create(struct MHD_Connection *connection, enum ts_body_kind kind,
-				uint64_t max_upload, struct ts_request *request,
-				struct ts_body **ret)
+struct ts_error *ts_request_body_create(struct MHD_Connection *connection, enum ts_body_kind kind,
+					uint64_t max_upload, struct ts_request *request,
+					struct ts_request_body **ret)
 {
-	ts_cleanup(ts_body_destroyp) struct ts_body *body = malloc(sizeof(*body));
+	ts_cleanup(ts_request_body_destroyp) struct ts_request_body *body = malloc(sizeof(*body));
 	if (!body)
 		return &ts_enomem;
-	*body = (struct ts_body){ .request = request, .limit = max_upload };
+	*body = (struct ts_request_body){ .request = request, .limit = max_upload };
 	uint64_t announced = 0;
 	ts_parse_decimal(ts_text_of(header(connection, MHD_HTTP_HEADER_CONTENT_LENGTH)),
 			 &announced);
@@ -194,7 +195,7 @@ struct ts_error *ts_body_create(struct MHD_Connection *connection, enum ts_body_
 	return NULL;
 }
 
-void ts_body_destroy(struct ts_body *body)
+void ts_request_body_destroy(struct ts_request_body *body)
 {
 	if (!body)
 		return;
@@ -206,12 +207,12 @@ void ts_body_destroy(struct ts_body *body)
 	free(body);
 }
 
-struct ts_error *ts_body_write(struct ts_body *body, const char *bytes, size_t size)
+struct ts_error *ts_request_body_write(struct ts_request_body *body, const char *bytes, size_t size)
 {
 	return ts_inflater_write(body->inflater, bytes, size);
 }
 
-struct ts_error *ts_body_finish(struct ts_body *body)
+struct ts_error *ts_request_body_finish(struct ts_request_body *body)
 {
 	struct ts_error *err = ts_inflater_finish(body->inflater);
 	if (err ||
