@@ -35,21 +35,21 @@ static enum likeness likeness_of(struct ts_ordered_module a, struct ts_ordered_m
 
 static void exclude_others(struct ts_job_trace *input, struct ts_ordered_module chosen)
 {
-	const struct ts_module *closest = NULL;
+	struct ts_binding *bindings = input->bindings;
+	size_t closest = 0;
 	enum likeness best = UNLIKE;
 	for (size_t i = 0; i < input->trace->modules.size; i++) {
 		enum likeness likeness = likeness_of(module_of(input, i), chosen);
 		if (likeness > best) {
 			best = likeness;
-			closest = &input->bindings[i].module;
+			closest = i;
 		}
 	}
-	for (size_t i = 0; i < input->trace->modules.size; i++) {
-		const struct ts_module *module = &input->bindings[i].module;
-		input->bindings[i].excluded =
-			!closest ||
-			(module != closest && !ts_same_binary(&module->binary, &closest->binary));
-	}
+	for (size_t i = 0; i < input->trace->modules.size; i++)
+		bindings[i].excluded =
+			best == UNLIKE ||
+			(i != closest && !ts_same_binary(&bindings[i].module.binary,
+							 &bindings[closest].module.binary));
 }
 
 static bool is_wanted(struct ts_ordered_module candidate, const char *wanted)
