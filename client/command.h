@@ -8,6 +8,8 @@
 #define TS_COMMANDS(X)                                                                             \
 	X(lookup)                                                                                  \
 	X(symbolize)                                                                               \
+	X(orderfile)                                                                               \
+	X(check)                                                                                   \
 	X(symbols)                                                                                 \
 	X(fdata)                                                                                   \
 	X(record)                                                                                  \
@@ -16,7 +18,7 @@
 	X(stop)
 
 enum {
-	TS_MAX_FLAG_TABLES = 6
+	TS_MAX_FLAG_TABLES = 8
 };
 
 struct ts_command {

@@ -20,6 +20,7 @@ libclient_a_SOURCES = \
 	client/local_file.c client/local_file.h \
 	client/lookup.c client/lookup.h \
 	client/modules.c client/modules.h \
+	client/order.c client/order.h \
 	client/output.c client/output.h \
 	client/path.c client/path.h \
 	client/private_daemon.c client/private_daemon.h \
@@ -31,8 +32,10 @@ bin_PROGRAMS += tracesymc
 tracesymc_LDADD = $(client_libs)
 tracesymc_DEPENDENCIES = libclient.a libcommon.a
 tracesymc_SOURCES = client/main.c
+tracesymc_SOURCES += client/commands/check.c
 tracesymc_SOURCES += client/commands/fdata.c
 tracesymc_SOURCES += client/commands/lookup.c
+tracesymc_SOURCES += client/commands/orderfile.c
 tracesymc_SOURCES += client/commands/record.c \
 	client/record/calltree.c client/record/cygprofile.c client/record/writers.h \
 	client/record/program.c client/record/program.h \

@@ -2,11 +2,11 @@
 noinst_LIBRARIES += libdaemon.a
 libdaemon_a_SOURCES = \
 	daemon/http/access.c daemon/http/access.h \
-	daemon/http/body.c daemon/http/body.h \
 	daemon/http/inflater.c daemon/http/inflater.h \
 	daemon/http/listener.c daemon/http/listener.h \
 	daemon/http/multipart.c daemon/http/multipart.h \
 	daemon/http/relay.c daemon/http/relay.h \
+	daemon/http/request_body.c daemon/http/request_body.h \
 	daemon/http/response.c daemon/http/response.h \
 	daemon/http/routes.c daemon/http/routes.h \
 	daemon/http/server.c daemon/http/server.h \
@@ -20,6 +20,10 @@ libdaemon_a_SOURCES = \
 	daemon/job/lookup.c \
 	daemon/job/module.c daemon/job/module.h \
 	daemon/job/options.c daemon/job/options.h \
+	daemon/job/order_check.c \
+	daemon/job/order_job.c daemon/job/order_job.h \
+	daemon/job/ordered_module.c daemon/job/ordered_module.h \
+	daemon/job/orderfile.c \
 	daemon/job/reply_cache.c daemon/job/reply_cache.h \
 	daemon/job/request.c daemon/job/request.h \
 	daemon/job/slices.c daemon/job/slices.h \
@@ -30,6 +34,7 @@ libdaemon_a_SOURCES = \
 	daemon/job/trace_job.c daemon/job/trace_job.h \
 	daemon/job/traces.c daemon/job/traces.h \
 	daemon/job/xray.c \
+	daemon/job/xray_fit.c daemon/job/xray_fit.h \
 	daemon/job/xray_source.c daemon/job/xray_source.h \
 	daemon/report/calls.c daemon/report/calls.h \
 	daemon/report/calls_folded.c \
@@ -39,6 +44,11 @@ libdaemon_a_SOURCES = \
 	daemon/report/folded.c daemon/report/folded.h \
 	daemon/report/frames.c daemon/report/frames.h \
 	daemon/report/ftrace_py.c \
+	daemon/report/order/formats.c daemon/report/order/formats.h \
+	daemon/report/order/functions.c daemon/report/order/functions.h \
+	daemon/report/order/merge.c daemon/report/order/merge.h \
+	daemon/report/order/pages.c daemon/report/order/pages.h \
+	daemon/report/order/runs.c daemon/report/order/runs.h \
 	daemon/report/patterns.c daemon/report/patterns.h \
 	daemon/report/scripts.h \
 	daemon/report/sites.c daemon/report/sites.h \
@@ -83,6 +93,16 @@ libdaemon_a_SOURCES = \
 	daemon/trace/lines.c daemon/trace/lines.h \
 	daemon/trace/mappings.c daemon/trace/mappings.h \
 	daemon/trace/trace.c daemon/trace/trace.h \
+	daemon/trace/xray/basic.c \
+	daemon/trace/xray/fdr.c daemon/trace/xray/fdr.h \
+	daemon/trace/xray/fdr_blocks.c \
+	daemon/trace/xray/internal.h \
+	daemon/trace/xray/log.c daemon/trace/xray/log.h \
+	daemon/trace/xray/map.c daemon/trace/xray/map.h \
+	daemon/trace/xray/walk.c daemon/trace/xray/walk.h \
+	daemon/trace/xray/window.c daemon/trace/xray/window.h \
+	daemon/trace/xray/yaml_log.c \
+	daemon/trace/xray/yaml_stream.c daemon/trace/xray/yaml_stream.h \
 	schema/embedded.h
 nodist_libdaemon_a_SOURCES = schema/embedded.c
 daemon_libraries = $(DAEMON_LIBS) $(CURL_LIBS) $(JANSSON_LIBS) $(NETTLE_LIBS) $(ZLIB_LIBS) \

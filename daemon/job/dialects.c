@@ -96,8 +96,9 @@ static struct ts_error *produce_symbolize_py(struct ts_trace_job *job, void *con
 	ts_cleanup(ts_covering_deinit) struct ts_covering symbols = { 0 };
 	const struct ts_symbolize_py script = { *(const enum ts_symbolize_py_type *)context,
 						input->trace, &sites, &symbols };
-	const struct ts_resolution resolution = { TS_LOOKUP_NO_DEMANGLED | TS_LOOKUP_DEFINED_NAME,
-						  true };
+	const struct ts_resolution resolution = {
+		.flags = TS_LOOKUP_NO_DEMANGLED | TS_LOOKUP_DEFINED_NAME, .inlines = true
+	};
 	bool needs_symbols = script.type != TS_SYMBOLIZE_PY_LINES;
 	struct ts_error *err;
 	if ((needs_symbols && (err = ts_covering_load(&symbols, binary->index))) ||

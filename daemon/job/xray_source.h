@@ -4,9 +4,8 @@
 #ifndef TS_JOB_XRAY_SOURCE_H
 #define TS_JOB_XRAY_SOURCE_H
 
-#include "daemon/job/trace_job.h"
+#include "daemon/job/xray_fit.h"
 #include "daemon/report/xray/source.h"
-#include "daemon/trace/xray/map.h"
 
 struct ts_xray_thread_choice {
 	const char *text;
@@ -27,12 +26,6 @@ struct ts_xray_options {
 /** Faults are left for ts_options_finish(). */
 void ts_xray_options_init(struct ts_xray_options *xray, struct ts_options *options);
 void ts_xray_options_deinit(struct ts_xray_options *xray);
-
-/** Where a log's names come from. */
-struct ts_xray_names {
-	const struct ts_binary *binary; /* Its index may be NULL. */
-	const struct ts_xray_map *map;	/* If not NULL, it stands in for the binary's own. */
-};
 
 /** A source, and the memory behind it. It borrows from the job and the names. A zeroed one may be
  * deinitialized. */

@@ -38,6 +38,7 @@ enum ts_location_kind {
 	TS_LOCATION_ADDRESS, /* At link time. */
 	TS_LOCATION_FILE_OFFSET,
 	TS_LOCATION_TEXT_OFFSET, /* From the symbol linker_script_start_of_text. */
+TS_LOCATION_XRAY_ID,
 };
 
 /** In place of a file offset, this marks a run-time address that no mapping held. */
@@ -113,7 +114,7 @@ struct ts_trace_format {
 };
 
 extern const struct ts_trace_format ts_calltree_format, ts_chromium_format, ts_cygprofile_format;
-extern const struct ts_trace_format ts_fdata_format;
+extern const struct ts_trace_format ts_fdata_format, ts_xray_format;
 extern const struct ts_trace_format ts_ftrace_py_format, ts_symbolize_py_format;
 
 /** Check the trace in @p fd, which it takes over in any case. A NULL @p kind is detected. */

@@ -2,7 +2,12 @@
 #include "daemon/trace/xray/internal.h"
 #include "daemon/trace/xray/window.h"
 
-enum { RECORD_SIZE = 32, FUNCTION_RECORD = 0, ARGUMENT_RECORD = 1, FIRST_VERSION_WITH_PID = 3 };
+enum {
+	RECORD_SIZE = 32,
+	FUNCTION_RECORD = 0,
+	ARGUMENT_RECORD = 1,
+	FIRST_VERSION_WITH_PID = 3
+};
 
 struct fields {
 	uint16_t type;
@@ -41,8 +46,9 @@ static inline bool peek(struct reader *reader, struct fields *ret)
 static size_t take_arguments(struct reader *reader, const struct fields *owner, uint64_t *arguments)
 {
 	size_t count = 0;
-	for (struct fields next; count < TS_XRAY_MAX_ARGUMENTS && peek(reader, &next) &&
-	     next.type == ARGUMENT_RECORD && next.id == owner->id && next.tid == owner->tid && next.pid == owner->pid;
+	for (struct fields next;
+	     count < TS_XRAY_MAX_ARGUMENTS && peek(reader, &next) && next.type == ARGUMENT_RECORD &&
+	     next.id == owner->id && next.tid == owner->tid && next.pid == owner->pid;
 	     reader->offset += RECORD_SIZE)
 		arguments[count++] = next.value;
 	return count;
@@ -52,7 +58,8 @@ static size_t take_arguments(struct reader *reader, const struct fields *owner, 
 static bool is_record(const struct fields *fields)
 {
 	if (fields->type == FUNCTION_RECORD)
-		return fields->kind <= TS_XRAY_ENTER_WITH_ARGUMENT && (fields->id || fields->tid || fields->value);
+		return fields->kind <= TS_XRAY_ENTER_WITH_ARGUMENT &&
+		       (fields->id || fields->tid || fields->value);
 	return fields->type == ARGUMENT_RECORD;
 }
 
@@ -73,14 +80,17 @@ static struct ts_error *read_records(struct reader *reader, struct ts_xray_walke
 			state->faults.stray_arguments++;
 			continue;
 		}
-		if (record.thread == TS_NOT_FOUND || fields.tid != thread.tid || fields.pid != thread.pid) {
+		if (record.thread == TS_NOT_FOUND || fields.tid != thread.tid ||
+		    fields.pid != thread.pid) {
 			thread = (struct ts_xray_thread){ fields.pid, fields.tid };
 			err = ts_xray_number_thread(state, fields.pid, fields.tid, &record.thread);
 		}
 		record.ticks = fields.value;
 		record.kind = fields.kind;
 		record.cpu = fields.cpu;
-		record.argument_count = fields.kind == TS_XRAY_ENTER_WITH_ARGUMENT ? take_arguments(reader, &fields, arguments) : 0;
+		record.argument_count = fields.kind == TS_XRAY_ENTER_WITH_ARGUMENT
+						? take_arguments(reader, &fields, arguments)
+						: 0;
 		if (!err && !(err = ts_xray_number_function(state, fields.id, &record.function)))
 			err = ts_xray_yield(walker, &record);
 	}
@@ -89,7 +99,11 @@ static struct ts_error *read_records(struct reader *reader, struct ts_xray_walke
 
 struct ts_error *ts_xray_read_basic(struct ts_xray_state *state, struct ts_xray_walker *walker)
 {
-	struct reader reader = { state, { .fd = state->fd, .big_endian = state->big_endian, .end = state->size }, TS_XRAY_HEADER_SIZE };
+	struct reader reader = {
+		state,
+		{ .fd = state->fd, .big_endian = state->big_endian, .end = state->size },
+		TS_XRAY_HEADER_SIZE
+	};
 	struct ts_error *err = read_records(&reader, walker);
 	if (!err)
 		err = ts_steal(reader.window.error);

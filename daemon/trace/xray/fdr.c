@@ -1,7 +1,11 @@
 /* Replays the buffers of an FDR log, whose records hold differences of time. */
 #include "daemon/trace/xray/fdr.h"
 
-enum { MAX_PAYLOAD_SIZE = 16 << 20, FIRST_VERSION_WITH_EVENT_CPU = 4, FIRST_VERSION_WITH_EVENT_DELTA = 5 };
+enum {
+	MAX_PAYLOAD_SIZE = 16 << 20,
+	FIRST_VERSION_WITH_EVENT_CPU = 4,
+	FIRST_VERSION_WITH_EVENT_DELTA = 5
+};
 
 struct replay {
 	struct ts_xray_state *state;
@@ -12,8 +16,8 @@ struct replay {
 	uint64_t offset, ticks;
 	uint32_t thread;
 	uint16_t cpu;
-	/* The runtime leaves a typed event's record out of its buffer's length, so the buffer's last
-	 * records never reach the file. */
+	/* The runtime leaves a typed event's record out of its buffer's length, so the buffer's
+	 * last records never reach the file. */
 	bool has_typed_event;
 };
 
@@ -23,8 +27,11 @@ static bool replay_function(struct replay *replay, struct ts_cursor *fields)
 {
 	uint32_t word = ts_cursor_u32(fields);
 	uint64_t arguments[TS_XRAY_MAX_ARGUMENTS];
-	struct ts_xray_record record = { .ticks = replay->ticks += ts_cursor_u32(fields), .kind = word >> 1 & 7,
-					 .thread = replay->thread, .cpu = replay->cpu, .arguments = arguments };
+	struct ts_xray_record record = { .ticks = replay->ticks += ts_cursor_u32(fields),
+					 .kind = word >> 1 & 7,
+					 .thread = replay->thread,
+					 .cpu = replay->cpu,
+					 .arguments = arguments };
 	if (record.kind > TS_XRAY_ENTER_WITH_ARGUMENT)
 		return false;
 	replay->offset += TS_FDR_FUNCTION_SIZE;
@@ -35,7 +42,8 @@ static bool replay_function(struct replay *replay, struct ts_cursor *fields)
 		record.kind = TS_XRAY_ENTER_WITH_ARGUMENT;
 		arguments[record.argument_count++] = ts_cursor_u64(fields);
 	}
-	if (!(replay->error = ts_xray_number_function(replay->state, (int32_t)(word >> 4), &record.function)))
+	if (!(replay->error = ts_xray_number_function(replay->state, (int32_t)(word >> 4),
+						      &record.function)))
 		replay->error = ts_xray_yield(replay->walker, &record);
 	return true;
 }
@@ -43,7 +51,9 @@ static bool replay_function(struct replay *replay, struct ts_cursor *fields)
 static bool replay_event(struct replay *replay, enum ts_xray_kind kind, struct ts_cursor *fields)
 {
 	uint16_t version = replay->state->log.version;
-	struct ts_xray_record record = { .kind = kind, .thread = replay->thread, .cpu = replay->cpu };
+	struct ts_xray_record record = { .kind = kind,
+					 .thread = replay->thread,
+					 .cpu = replay->cpu };
 	uint32_t size = ts_cursor_u32(fields);
 	if (kind == TS_XRAY_TYPED_EVENT || version >= FIRST_VERSION_WITH_EVENT_DELTA) {
 		record.ticks = replay->ticks += (int32_t)ts_cursor_u32(fields);
@@ -56,7 +66,8 @@ static bool replay_event(struct replay *replay, enum ts_xray_kind kind, struct t
 		record.event_type = ts_cursor_u16(fields);
 		replay->has_typed_event = true;
 	}
-	if (size > MAX_PAYLOAD_SIZE || !ts_window_at(&replay->window, replay->offset + TS_FDR_METADATA_SIZE, size, fields))
+	if (size > MAX_PAYLOAD_SIZE ||
+	    !ts_window_at(&replay->window, replay->offset + TS_FDR_METADATA_SIZE, size, fields))
 		return false;
 	record.payload = (struct ts_text){ (const char *)fields->data, size };
 	replay->offset += TS_FDR_METADATA_SIZE + size;
@@ -99,10 +110,13 @@ static void replay_block(struct replay *replay, const struct ts_fdr_block *block
 	replay->ticks = block->ticks;
 	replay->cpu = block->cpu;
 	replay->has_typed_event = false;
-	replay->error = ts_xray_number_thread(replay->state, block->pid, block->tid, &replay->thread);
+	replay->error =
+		ts_xray_number_thread(replay->state, block->pid, block->tid, &replay->thread);
 	for (struct ts_cursor fields;
-	     !replay->error && ts_window_at(&replay->window, replay->offset, TS_FDR_FUNCTION_SIZE, &fields);)
-		if (!(fields.data[0] & 1 ? replay_metadata(replay) : replay_function(replay, &fields)))
+	     !replay->error &&
+	     ts_window_at(&replay->window, replay->offset, TS_FDR_FUNCTION_SIZE, &fields);)
+		if (!(fields.data[0] & 1 ? replay_metadata(replay)
+					 : replay_function(replay, &fields)))
 			break;
 	if (block->is_cut)
 		faults->cut_at = replay->offset;
@@ -112,7 +126,8 @@ static void replay_block(struct replay *replay, const struct ts_fdr_block *block
 
 struct ts_error *ts_xray_read_fdr(struct ts_xray_state *state, struct ts_xray_walker *walker)
 {
-	struct replay replay = { .state = state, .walker = walker,
+	struct replay replay = { .state = state,
+				 .walker = walker,
 				 .window = { .fd = state->fd, .big_endian = state->big_endian } };
 	for (size_t i = 0; i < state->blocks.size && !replay.error; i++) {
 		replay_block(&replay, &state->blocks.data[i]);

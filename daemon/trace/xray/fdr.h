@@ -6,7 +6,10 @@
 #include "daemon/trace/xray/internal.h"
 #include "daemon/trace/xray/window.h"
 
-enum { TS_FDR_FUNCTION_SIZE = 8, TS_FDR_METADATA_SIZE = 16 };
+enum {
+	TS_FDR_FUNCTION_SIZE = 8,
+	TS_FDR_METADATA_SIZE = 16
+};
 
 /** A metadata record's first byte. A function record's has its lowest bit clear. */
 enum ts_fdr_tag {
@@ -23,9 +26,11 @@ enum ts_fdr_tag {
 };
 
 /** Whether a whole record with @p tag lies at @p offset. @p fields is then at its first field. */
-static inline bool ts_fdr_metadata_at(struct ts_window *window, uint64_t offset, enum ts_fdr_tag tag, struct ts_cursor *fields)
+static inline bool ts_fdr_metadata_at(struct ts_window *window, uint64_t offset,
+				      enum ts_fdr_tag tag, struct ts_cursor *fields)
 {
-	return ts_window_at(window, offset, TS_FDR_METADATA_SIZE, fields) && ts_cursor_u8(fields) == tag;
+	return ts_window_at(window, offset, TS_FDR_METADATA_SIZE, fields) &&
+	       ts_cursor_u8(fields) == tag;
 }
 
 #endif

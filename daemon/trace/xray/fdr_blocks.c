@@ -2,7 +2,10 @@
  * the order of the slots, which after a wrap is another. */
 #include "daemon/trace/xray/fdr.h"
 
-enum { MAX_BLOCKS = 20000000, PREAMBLE_SIZE = 5 * TS_FDR_METADATA_SIZE };
+enum {
+	MAX_BLOCKS = 20000000,
+	PREAMBLE_SIZE = 5 * TS_FDR_METADATA_SIZE
+};
 
 struct finder {
 	struct ts_xray_state *state;
@@ -10,7 +13,8 @@ struct finder {
 	uint64_t buffer_size;
 };
 
-static bool take(struct ts_window *window, struct ts_fdr_block *block, enum ts_fdr_tag tag, struct ts_cursor *fields)
+static bool take(struct ts_window *window, struct ts_fdr_block *block, enum ts_fdr_tag tag,
+		 struct ts_cursor *fields)
 {
 	bool found = ts_fdr_metadata_at(window, block->start, tag, fields);
 	block->start += found ? TS_FDR_METADATA_SIZE : 0;
@@ -44,7 +48,8 @@ static void find_end_of_buffer(struct ts_window *window, struct ts_fdr_block *bl
 {
 	struct ts_cursor fields;
 	window->end = block->end;
-	for (uint64_t offset = block->start; ts_window_at(window, offset, TS_FDR_FUNCTION_SIZE, &fields);) {
+	for (uint64_t offset = block->start;
+	     ts_window_at(window, offset, TS_FDR_FUNCTION_SIZE, &fields);) {
 		uint8_t tag = ts_cursor_u8(&fields);
 		if (tag == TS_FDR_END_OF_BUFFER || tag == TS_FDR_NEW_BUFFER) {
 			block->end = offset;
@@ -65,7 +70,8 @@ static bool starts_buffer(struct finder *finder, uint64_t offset)
 		offset += TS_FDR_METADATA_SIZE;
 	}
 	return ts_fdr_metadata_at(&finder->window, offset, TS_FDR_NEW_BUFFER, &fields) &&
-	       ts_fdr_metadata_at(&finder->window, offset + TS_FDR_METADATA_SIZE, TS_FDR_WALL_TIME, &fields);
+	       ts_fdr_metadata_at(&finder->window, offset + TS_FDR_METADATA_SIZE, TS_FDR_WALL_TIME,
+				  &fields);
 }
 
 /* The file's size if there is none. */
@@ -73,7 +79,9 @@ static uint64_t seek_buffer(struct finder *finder, uint64_t offset)
 {
 	struct ts_cursor ahead;
 	finder->window.end = finder->state->size;
-	for (; ts_window_at(&finder->window, offset, PREAMBLE_SIZE - 2 * TS_FDR_METADATA_SIZE, &ahead); offset++)
+	for (; ts_window_at(&finder->window, offset, PREAMBLE_SIZE - 2 * TS_FDR_METADATA_SIZE,
+			    &ahead);
+	     offset++)
 		if (starts_buffer(finder, offset))
 			return offset;
 	return finder->state->size;
@@ -121,16 +129,20 @@ static uint64_t read_block(struct finder *finder, uint64_t offset, struct ts_fdr
 	if (has_extents)
 		return found.end;
 	/* What is left of the buffer may hold old records. */
-	bool is_padded = finder->buffer_size > found.end - offset && finder->buffer_size <= size - offset &&
-			 (offset + finder->buffer_size == size || starts_buffer(finder, offset + finder->buffer_size));
+	bool is_padded = finder->buffer_size > found.end - offset &&
+			 finder->buffer_size <= size - offset &&
+			 (offset + finder->buffer_size == size ||
+			  starts_buffer(finder, offset + finder->buffer_size));
 	return is_padded ? offset + finder->buffer_size : seek_buffer(finder, found.end);
 }
 
 static int compare_times(const void *first, const void *second)
 {
 	const struct ts_fdr_block *a = first, *b = second;
-	const uint64_t keys[][2] = { { a->seconds, b->seconds }, { a->microseconds, b->microseconds },
-				     { a->ticks, b->ticks }, { a->start, b->start } };
+	const uint64_t keys[][2] = { { a->seconds, b->seconds },
+				     { a->microseconds, b->microseconds },
+				     { a->ticks, b->ticks },
+				     { a->start, b->start } };
 	for (size_t i = 0; i < TS_ARRAY_SIZE(keys); i++)
 		if (keys[i][0] != keys[i][1])
 			return keys[i][0] < keys[i][1] ? -1 : 1;
@@ -139,13 +151,18 @@ static int compare_times(const void *first, const void *second)
 
 struct ts_error *ts_xray_open_fdr(struct ts_xray_state *state, uint64_t buffer_size)
 {
-	struct finder finder = { state, { .fd = state->fd, .big_endian = state->big_endian }, buffer_size };
+	struct finder finder = { state,
+				 { .fd = state->fd, .big_endian = state->big_endian },
+				 buffer_size };
 	struct ts_error *err = NULL;
 	for (uint64_t offset = TS_XRAY_HEADER_SIZE; offset < state->size && !err;) {
 		struct ts_fdr_block block = { 0 };
 		offset = read_block(&finder, offset, &block);
 		if (state->blocks.size == MAX_BLOCKS)
-			err = ts_error_at_offset(TS_ERROR_TOO_LARGE, offset, "the log has more than %d buffers; record with larger ones", MAX_BLOCKS);
+			err = ts_error_at_offset(
+				TS_ERROR_TOO_LARGE, offset,
+				"the log has more than %d buffers; record with larger ones",
+				MAX_BLOCKS);
 		else if (block.end && !ts_fdr_block_vector_append(&state->blocks, block))
 			err = &ts_enomem;
 		else
@@ -153,6 +170,7 @@ struct ts_error *ts_xray_open_fdr(struct ts_xray_state *state, uint64_t buffer_s
 	}
 	ts_window_deinit(&finder.window);
 	if (state->blocks.size)
-		qsort(state->blocks.data, state->blocks.size, sizeof(*state->blocks.data), compare_times);
+		qsort(state->blocks.data, state->blocks.size, sizeof(*state->blocks.data),
+		      compare_times);
 	return err;
 }

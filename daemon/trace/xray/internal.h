@@ -47,14 +47,20 @@ struct ts_xray_state {
 };
 
 /* The readers yield their records to the walk through these. */
-ts_must_check struct ts_error *ts_xray_number_thread(struct ts_xray_state *state, uint32_t pid, uint32_t tid, uint32_t *ret);
-ts_must_check struct ts_error *ts_xray_number_function(struct ts_xray_state *state, int32_t id, uint32_t *ret);
-ts_must_check struct ts_error *ts_xray_yield(struct ts_xray_walker *walker, const struct ts_xray_record *record);
+ts_must_check struct ts_error *ts_xray_number_thread(struct ts_xray_state *state, uint32_t pid,
+						     uint32_t tid, uint32_t *ret);
+ts_must_check struct ts_error *ts_xray_number_function(struct ts_xray_state *state, int32_t id,
+						       uint32_t *ret);
+ts_must_check struct ts_error *ts_xray_yield(struct ts_xray_walker *walker,
+					     const struct ts_xray_record *record);
 
-ts_must_check struct ts_error *ts_xray_read_basic(struct ts_xray_state *state, struct ts_xray_walker *walker);
+ts_must_check struct ts_error *ts_xray_read_basic(struct ts_xray_state *state,
+						  struct ts_xray_walker *walker);
 /** Finds and sorts the blocks. @p buffer_size is the header's. */
 ts_must_check struct ts_error *ts_xray_open_fdr(struct ts_xray_state *state, uint64_t buffer_size);
-ts_must_check struct ts_error *ts_xray_read_fdr(struct ts_xray_state *state, struct ts_xray_walker *walker);
-ts_must_check struct ts_error *ts_xray_read_yaml(struct ts_xray_state *state, struct ts_xray_walker *walker);
+ts_must_check struct ts_error *ts_xray_read_fdr(struct ts_xray_state *state,
+						struct ts_xray_walker *walker);
+ts_must_check struct ts_error *ts_xray_read_yaml(struct ts_xray_state *state,
+						 struct ts_xray_walker *walker);
 
 #endif

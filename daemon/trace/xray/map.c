@@ -4,8 +4,10 @@
 #include "daemon/trace/xray/yaml_stream.h"
 
 /* In the order of their numbers in `xray_instr_map`. */
-static const char *const sled_kinds[] = { "function-enter", "function-exit", "tail-exit", "log-args-enter",
-					  "custom-event", "typed-event", NULL };
+static const char *const sled_kinds[] = {
+	"function-enter", "function-exit", "tail-exit", "log-args-enter",
+	"custom-event",	  "typed-event",   NULL
+};
 
 void ts_xray_map_deinit(struct ts_xray_map *map)
 {
@@ -21,7 +23,8 @@ static uint32_t read_name(struct ts_yaml *yaml, struct ts_xray_map *map)
 	for (size_t i = 0; i < name.size; i++)
 		if ((unsigned char)name.data[i] < ' ')
 			name.data[i] = '?';
-	uint32_t number = name.size ? ts_string_set_add(&map->names, ts_buffer_view(&name)) : TS_NOT_FOUND;
+	uint32_t number =
+		name.size ? ts_string_set_add(&map->names, ts_buffer_view(&name)) : TS_NOT_FOUND;
 	if (!yaml->error && (name.failed || (name.size && number == TS_NOT_FOUND)))
 		yaml->error = &ts_enomem;
 	return number;

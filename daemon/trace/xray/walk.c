@@ -8,7 +8,8 @@ TS_DEFINE_VECTOR(frame_vector, struct ts_xray_frame)
 
 struct thread {
 	struct frame_vector stack;
-	/* The frames from `base` on are within a selected function; those below `shown` were shown. */
+	/* The frames from `base` on are within a selected function; those below `shown` were shown.
+	 */
 	size_t base, shown;
 	uint64_t ticks;
 };
@@ -25,51 +26,70 @@ struct ts_xray_walker {
 	size_t open_total;
 };
 
-static struct ts_error *show_record(const struct ts_xray_walker *walker, const struct ts_xray_record *record)
+static struct ts_error *show_record(const struct ts_xray_walker *walker,
+				    const struct ts_xray_record *record)
 {
 	return walker->visitor->record ? walker->visitor->record(walker->context, record) : NULL;
 }
 
 static struct ts_xray_call call_at(const struct thread *thread, uint32_t number, size_t depth)
 {
-	return (struct ts_xray_call){ .thread = number, .stack = thread->stack.data + thread->base, .depth = depth - thread->base };
+	return (struct ts_xray_call){ .thread = number,
+				      .stack = thread->stack.data + thread->base,
+				      .depth = depth - thread->base };
 }
 
-static bool qualifies(const struct ts_xray_cut *cut, const struct ts_xray_frame *frame, uint64_t now)
+static bool qualifies(const struct ts_xray_cut *cut, const struct ts_xray_frame *frame,
+		      uint64_t now)
 {
 	return frame->entered <= cut->to && now >= cut->from &&
-	       (!cut->min_ticks || (now >= frame->entered && now - frame->entered >= cut->min_ticks));
+	       (!cut->min_ticks ||
+		(now >= frame->entered && now - frame->entered >= cut->min_ticks));
 }
 
-static struct ts_error *show_entry(const struct ts_xray_walker *walker, struct thread *thread, const struct ts_xray_record *record)
+static struct ts_error *show_entry(const struct ts_xray_walker *walker, struct thread *thread,
+				   const struct ts_xray_record *record)
 {
 	struct ts_xray_call call = call_at(thread, record->thread, ++thread->shown);
 	struct ts_error *err = show_record(walker, record);
-	return err || !walker->visitor->enter ? err : walker->visitor->enter(walker->context, &call);
+	return err || !walker->visitor->enter ? err
+					      : walker->visitor->enter(walker->context, &call);
 }
 
-static struct ts_error *show_held_back(const struct ts_xray_walker *walker, struct thread *thread, const struct ts_xray_record *now)
+static struct ts_error *show_held_back(const struct ts_xray_walker *walker, struct thread *thread,
+				       const struct ts_xray_record *now)
 {
 	struct ts_error *err = NULL;
 	while (!err && thread->base != NO_SELECTION && thread->shown < thread->stack.size &&
 	       qualifies(&walker->cut, &thread->stack.data[thread->shown], now->ticks)) {
 		const struct ts_xray_frame *frame = &thread->stack.data[thread->shown];
 		struct ts_xray_record entry = { .ticks = frame->entered,
-						.kind = frame->has_argument ? TS_XRAY_ENTER_WITH_ARGUMENT : TS_XRAY_ENTER,
-						.thread = now->thread, .function = frame->function, .cpu = frame->cpu,
-						.arguments = &frame->argument, .argument_count = frame->has_argument };
+						.kind = frame->has_argument
+								? TS_XRAY_ENTER_WITH_ARGUMENT
+								: TS_XRAY_ENTER,
+						.thread = now->thread,
+						.function = frame->function,
+						.cpu = frame->cpu,
+						.arguments = &frame->argument,
+						.argument_count = frame->has_argument };
 		err = show_entry(walker, thread, &entry);
 	}
 	return err;
 }
 
-static struct ts_error *enter(struct ts_xray_walker *walker, struct thread *thread, const struct ts_xray_record *record)
+static struct ts_error *enter(struct ts_xray_walker *walker, struct thread *thread,
+			      const struct ts_xray_record *record)
 {
 	if (walker->open_total++ == TS_XRAY_MAX_OPEN_CALLS)
-		return ts_error_format(TS_ERROR_TOO_LARGE, "the log has more than %d calls that have not ended; check that it records exits", TS_XRAY_MAX_OPEN_CALLS);
+		return ts_error_format(TS_ERROR_TOO_LARGE,
+				       "the log has more than %d calls that have not ended; check "
+				       "that it records exits",
+				       TS_XRAY_MAX_OPEN_CALLS);
 	struct ts_xray_frame frame = { .entered = record->ticks,
-				       .argument = record->argument_count ? record->arguments[0] : 0,
-				       .function = record->function, .cpu = record->cpu,
+				       .argument =
+					       record->argument_count ? record->arguments[0] : 0,
+				       .function = record->function,
+				       .cpu = record->cpu,
 				       .has_argument = record->argument_count };
 	size_t position = thread->stack.size;
 	if (!frame_vector_append(&thread->stack, frame))
@@ -77,19 +97,22 @@ static struct ts_error *enter(struct ts_xray_walker *walker, struct thread *thre
 	walker->open_calls.data[record->function]++;
 	if (thread->base == NO_SELECTION && walker->cut.functions[record->function])
 		thread->base = thread->shown = position;
-	if (thread->base == NO_SELECTION || thread->shown < position || !qualifies(&walker->cut, &frame, record->ticks))
+	if (thread->base == NO_SELECTION || thread->shown < position ||
+	    !qualifies(&walker->cut, &frame, record->ticks))
 		return NULL;
 	return show_entry(walker, thread, record);
 }
 
-static struct ts_error *end_call(struct ts_xray_walker *walker, struct thread *thread, const struct ts_xray_record *record)
+static struct ts_error *end_call(struct ts_xray_walker *walker, struct thread *thread,
+				 const struct ts_xray_record *record)
 {
 	size_t depth = thread->stack.size--;
 	const struct ts_xray_frame *frame = &thread->stack.data[depth - 1];
 	walker->open_calls.data[frame->function]--;
 	walker->open_total--;
 	/* Clocks of different processors may disagree by a little. */
-	uint64_t ticks = record->ticks > frame->entered ? record->ticks - frame->entered : frame->entered - record->ticks;
+	uint64_t ticks = record->ticks > frame->entered ? record->ticks - frame->entered
+							: frame->entered - record->ticks;
 	if (depth > 1)
 		thread->stack.data[depth - 2].callee_ticks += ticks;
 
@@ -110,14 +133,17 @@ static struct ts_error *end_call(struct ts_xray_walker *walker, struct thread *t
 }
 
 /* A record that belongs to no call is kept unless the cut asks for what it cannot tell. */
-static struct ts_error *show_loose(const struct ts_xray_walker *walker, const struct thread *thread, const struct ts_xray_record *record)
+static struct ts_error *show_loose(const struct ts_xray_walker *walker, const struct thread *thread,
+				   const struct ts_xray_record *record)
 {
 	const struct ts_xray_cut *cut = &walker->cut;
-	bool is_kept = thread->base != NO_SELECTION && !cut->min_ticks && record->ticks >= cut->from && record->ticks <= cut->to;
+	bool is_kept = thread->base != NO_SELECTION && !cut->min_ticks &&
+		       record->ticks >= cut->from && record->ticks <= cut->to;
 	return is_kept ? show_record(walker, record) : NULL;
 }
 
-static struct ts_error *leave(struct ts_xray_walker *walker, struct thread *thread, const struct ts_xray_record *record)
+static struct ts_error *leave(struct ts_xray_walker *walker, struct thread *thread,
+			      const struct ts_xray_record *record)
 {
 	struct ts_xray_faults *faults = &walker->state->faults;
 	size_t depth = walker->open_calls.data[record->function] ? thread->stack.size : 0;
@@ -171,7 +197,9 @@ struct ts_error *ts_xray_walk(const struct ts_trace *trace, struct ts_xray_cut c
 			      const struct ts_xray_visitor *visitor, void *context)
 {
 	struct ts_xray_state *state = trace->state;
-	struct ts_xray_walker walker = { .state = state, .cut = cut, .visitor = visitor, .context = context };
+	struct ts_xray_walker walker = {
+		.state = state, .cut = cut, .visitor = visitor, .context = context
+	};
 	struct ts_error *err = state->read(state, &walker);
 	state->faults.open_calls = walker.open_total;
 	ts_vector_for_each (thread, &walker.threads)

@@ -2,7 +2,9 @@
 
 #include "common/file.h"
 
-enum { READ_SIZE = 128 << 10 };
+enum {
+	READ_SIZE = 128 << 10
+};
 
 void ts_window_deinit(struct ts_window *window)
 {
@@ -19,7 +21,8 @@ bool ts_window_move(struct ts_window *window, uint64_t offset, size_t size)
 	window->bytes.size = 0;
 	if (!window->error)
 		window->error = ts_buffer_reserve(&window->bytes, wanted)
-			? ts_read_at(window->fd, window->bytes.data, wanted, offset, "the log", &window->bytes.size)
-			: &ts_enomem;
+					? ts_read_at(window->fd, window->bytes.data, wanted, offset,
+						     "the log", &window->bytes.size)
+					: &ts_enomem;
 	return !window->error && window->bytes.size >= size;
 }

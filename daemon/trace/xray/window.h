@@ -25,15 +25,18 @@ bool ts_window_move(struct ts_window *window, uint64_t offset, size_t size);
 
 /** A cursor over @p size bytes at @p offset, valid until the next call. False if they do not end by
  * `end`, or after an error. */
-static inline bool ts_window_at(struct ts_window *window, uint64_t offset, size_t size, struct ts_cursor *ret)
+static inline bool ts_window_at(struct ts_window *window, uint64_t offset, size_t size,
+				struct ts_cursor *ret)
 {
 	if (offset > window->end || size > window->end - offset)
 		return false;
 	if ((offset < window->start || offset + size > window->start + window->bytes.size) &&
 	    !ts_window_move(window, offset, size))
 		return false;
-	*ret = (struct ts_cursor){ .data = (unsigned char *)window->bytes.data + (offset - window->start),
-				   .size = size, .big_endian = window->big_endian };
+	*ret = (struct ts_cursor){ .data = (unsigned char *)window->bytes.data +
+					   (offset - window->start),
+				   .size = size,
+				   .big_endian = window->big_endian };
 	return true;
 }
 

@@ -5,8 +5,13 @@
 static const char *const booleans[] = { "false", "true", NULL };
 
 /* In the order of enum ts_xray_kind. */
-static const char *const kinds[] = { "function-enter", "function-exit", "function-tail-exit",
-				     "function-enter-arg", "custom-event", "typed-event", NULL };
+static const char *const kinds[] = { "function-enter",
+				     "function-exit",
+				     "function-tail-exit",
+				     "function-enter-arg",
+				     "custom-event",
+				     "typed-event",
+				     NULL };
 
 struct entry {
 	struct ts_xray_record record;
@@ -38,9 +43,11 @@ static void read_arguments(struct ts_yaml *yaml, struct entry *entry)
 {
 	for (bool is_list = ts_yaml_begin_list(yaml); is_list && ts_yaml_next_item(yaml);) {
 		if (entry->record.argument_count == TS_XRAY_MAX_ARGUMENTS)
-			ts_yaml_fail(yaml, "a call has more than %d arguments", TS_XRAY_MAX_ARGUMENTS);
+			ts_yaml_fail(yaml, "a call has more than %d arguments",
+				     TS_XRAY_MAX_ARGUMENTS);
 		else
-			entry->arguments[entry->record.argument_count++] = ts_yaml_number(yaml, UINT64_MAX);
+			entry->arguments[entry->record.argument_count++] =
+				ts_yaml_number(yaml, UINT64_MAX);
 	}
 }
 
@@ -73,19 +80,22 @@ static void read_member(struct ts_yaml *yaml, struct entry *entry, struct ts_buf
 		ts_yaml_fail(yaml, "a record has no key '%s'", yaml->key);
 }
 
-static struct ts_error *yield(struct ts_xray_state *state, struct ts_xray_walker *walker, struct entry *entry)
+static struct ts_error *yield(struct ts_xray_state *state, struct ts_xray_walker *walker,
+			      struct entry *entry)
 {
 	struct ts_xray_record *record = &entry->record;
 	record->arguments = entry->arguments;
 	if (record->kind != TS_XRAY_TYPED_EVENT)
 		record->event_type = 0;
-	struct ts_error *err = ts_xray_number_thread(state, entry->pid, entry->tid, &record->thread);
+	struct ts_error *err =
+		ts_xray_number_thread(state, entry->pid, entry->tid, &record->thread);
 	if (!err && record->kind < TS_XRAY_CUSTOM_EVENT)
 		err = ts_xray_number_function(state, entry->id, &record->function);
 	return err ? err : ts_xray_yield(walker, record);
 }
 
-static void read_records(struct ts_yaml *yaml, struct ts_xray_state *state, struct ts_xray_walker *walker)
+static void read_records(struct ts_yaml *yaml, struct ts_xray_state *state,
+			 struct ts_xray_walker *walker)
 {
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer payload = { 0 };
 	for (bool is_list = ts_yaml_begin_list(yaml); is_list && ts_yaml_next_item(yaml);) {

@@ -15,7 +15,9 @@ void ts_yaml_fail(struct ts_yaml *yaml, const char *format, ...)
 	va_start(arguments, format);
 	vsnprintf(fault, sizeof(fault), format, arguments);
 	va_end(arguments);
-	yaml->error = ts_error_at_line(TS_ERROR_BAD_TRACE, yaml->line + 1, "%s; check that this is %s as llvm-xray writes it", fault, yaml->what);
+	yaml->error = ts_error_at_line(TS_ERROR_BAD_TRACE, yaml->line + 1,
+				       "%s; check that this is %s as llvm-xray writes it", fault,
+				       yaml->what);
 }
 
 static int read_bytes(void *context, unsigned char *bytes, size_t size, size_t *size_ret)
@@ -37,7 +39,8 @@ static yaml_event_type_t peek(struct ts_yaml *yaml)
 			yaml->line = yaml->parser.mark.line;
 			if (yaml->parser.error != YAML_READER_ERROR)
 				yaml->line = yaml->parser.problem_mark.line;
-			ts_yaml_fail(yaml, "the YAML is not valid (%s)", yaml->parser.problem ? yaml->parser.problem : "out of memory");
+			ts_yaml_fail(yaml, "the YAML is not valid (%s)",
+				     yaml->parser.problem ? yaml->parser.problem : "out of memory");
 		}
 	}
 	return yaml->error ? YAML_NO_EVENT : yaml->event.type;
@@ -107,7 +110,8 @@ bool ts_yaml_next_item(struct ts_yaml *yaml)
 struct ts_text ts_yaml_text(struct ts_yaml *yaml)
 {
 	if (take(yaml, YAML_SCALAR_EVENT))
-		return (struct ts_text){ (const char *)yaml->event.data.scalar.value, yaml->event.data.scalar.length };
+		return (struct ts_text){ (const char *)yaml->event.data.scalar.value,
+					 yaml->event.data.scalar.length };
 	ts_yaml_fail(yaml, "a plain value should stand here");
 	return (struct ts_text){ 0 };
 }
@@ -116,7 +120,8 @@ static uint64_t parse_number(struct ts_yaml *yaml, struct ts_text text, uint64_t
 {
 	uint64_t number;
 	bool is_hex = text.size > 2 && strncasecmp(text.data, "0x", 2) == 0;
-	if ((is_hex ? ts_parse_hex(text, &number) : ts_parse_decimal(text, &number)) && number <= max)
+	if ((is_hex ? ts_parse_hex(text, &number) : ts_parse_decimal(text, &number)) &&
+	    number <= max)
 		return number;
 	ts_yaml_fail(yaml, "%s cannot be '%.*s'", yaml->key, TS_TEXT_EXCERPT(text));
 	return 0;
@@ -131,7 +136,8 @@ int32_t ts_yaml_int32(struct ts_yaml *yaml)
 {
 	struct ts_text text = ts_yaml_text(yaml);
 	bool negative = ts_text_starts_with(text, TS_TEXT("-"));
-	int64_t magnitude = (int64_t)parse_number(yaml, ts_text_skip(text, negative), (uint64_t)INT32_MAX + negative);
+	int64_t magnitude = (int64_t)parse_number(yaml, ts_text_skip(text, negative),
+						  (uint64_t)INT32_MAX + negative);
 	return (int32_t)(negative ? -magnitude : magnitude);
 }
 
@@ -139,7 +145,8 @@ size_t ts_yaml_choice(struct ts_yaml *yaml, const char *const *choices)
 {
 	struct ts_text text = ts_yaml_text(yaml);
 	for (size_t i = 0; choices[i]; i++)
-		if (text.size == strlen(choices[i]) && strncasecmp(text.data, choices[i], text.size) == 0)
+		if (text.size == strlen(choices[i]) &&
+		    strncasecmp(text.data, choices[i], text.size) == 0)
 			return i;
 	ts_yaml_fail(yaml, "%s cannot be '%.*s'", yaml->key, TS_TEXT_EXCERPT(text));
 	return 0;
