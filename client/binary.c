@@ -3,17 +3,13 @@
 #include <ar.h>
 #include <errno.h>
 #include <stdio.h>
-#include <sys/random.h>
 
 #include "client/companions.h"
 #include "client/console.h"
 #include "client/digest_memo.h"
+#include "client/http/multipart.h"
 #include "client/path.h"
 #include "common/bitcode.h"
-
-enum {
-	BOUNDARY_BYTES = 16
-};
 
 struct sharing {
 	struct ts_client *client;
@@ -143,31 +139,11 @@ static struct ts_error *post_multipart(const struct sharing *sharing,
 				       const struct ts_companion_batch *batch,
 				       struct ts_response *response)
 {
-	unsigned char random[BOUNDARY_BYTES];
-	char boundary[2 * BOUNDARY_BYTES + 1];
-	if (getrandom(random, sizeof(random), 0) != sizeof(random))
-		return ts_error_errno(errno, "cannot draw a random boundary");
-	ts_format_hex_bytes(random, sizeof(random), boundary);
-	ts_cleanup_free char *type = ts_path_format("multipart/form-data; boundary=%s", boundary);
-	ts_cleanup_free char *end = ts_path_format("\r\n--%s--\r\n", boundary);
-	ts_cleanup_free char *head =
-		ts_path_format("\r\n--%s\r\nContent-Disposition: form-data; name=\"binary\"; "
-			       "filename=\"companion\"\r\n\r\n",
-			       boundary);
-	if (!type || !end || !head)
-		return &ts_enomem;
-
-	struct ts_body_part parts[2 * TS_MAX_COMPANIONS_AT_ONCE + 1];
-	struct ts_request request = { .content_type = type,
-				      .parts = parts,
-				      .subject = sharing->file.name };
-	for (size_t i = 0; i < batch->count; i++) {
-		const char *text = i ? head : head + strlen("\r\n");
-		parts[request.part_count++] = (struct ts_body_part){ .text = ts_text_of(text) };
-		parts[request.part_count++] = (struct ts_body_part){ .file = &batch->files[i] };
-	}
-	parts[request.part_count++] = (struct ts_body_part){ .text = ts_text_of(end) };
-	return post(sharing, sharing->binary->digest.text, request, response);
+	ts_cleanup(ts_multipart_deinit) struct ts_multipart multipart = { 0 };
+	struct ts_request request = { .subject = sharing->file.name };
+	struct ts_error *err = ts_multipart_attach(&multipart, "binary", "companion", batch->files,
+						   batch->count, &request);
+	return err ? err : post(sharing, sharing->binary->digest.text, request, response);
 }
 
 /* A companion that the daemon refuses costs only the detail that it would have added. */

@@ -9,6 +9,7 @@
 	X(lookup)                                                                                  \
 	X(symbolize)                                                                               \
 	X(symbols)                                                                                 \
+	X(xray)                                                                                    \
 	X(fdata)                                                                                   \
 	X(record)                                                                                  \
 	X(upload)                                                                                  \
@@ -28,6 +29,8 @@ struct ts_command {
 	const struct ts_flag *flags[TS_MAX_FLAG_TABLES];
 	const char *operand; /* What one operand is called; NULL if it takes none. */
 	size_t min_operands, max_operands;
+	/** Adjusts the settings before tracesymc opens the output. May be NULL. */
+	struct ts_error *(*prepare)(struct ts_arguments *arguments);
 	struct ts_error *(*run)(struct ts_client *client);
 };
 

@@ -3,7 +3,17 @@
 #include <sys/resource.h>
 
 #include "client/console.h"
+#include "client/http/multipart.h"
 #include "client/modules.h"
+#include "client/path.h"
+
+TS_DEFINE_VECTOR(file_vector, struct ts_local_file)
+
+struct job {
+	const char *route;
+	bool has_no_local_binary; /* Then none is looked for. */
+	struct file_vector maps;
+};
 
 const struct ts_flag ts_job_flags[] = {
 	{ .name = "build-id",
@@ -79,9 +89,26 @@ static char *format_body(const struct ts_trace_vector *traces, const struct ts_b
 		if (json_array_append(ids, json_object_get(trace->description, "trace_id")) < 0)
 			return NULL;
 	ts_cleanup_json json_t *body =
-		json_pack("{sOsOss*}", "traces", ids, "modules", bindings->digests, "build_id",
+		json_pack("{sOsO*ss*}", "traces", ids, "modules", bindings->digests, "build_id",
 			  bindings->sole.text[0] ? bindings->sole.text : NULL);
 	return body ? json_dumps(body, JSON_COMPACT) : NULL;
+}
+
+/* Beside files, the body has no room for JSON, so the ids go into the query. */
+static void add_ids(struct ts_buffer *target, const struct ts_trace_vector *traces,
+		    const struct ts_bindings *bindings)
+{
+	ts_vector_for_each (trace, traces)
+		ts_query_add(target, "trace", ts_json_member(trace->description, "trace_id"));
+	const char *name;
+	const json_t *digest;
+	json_object_foreach (bindings->digests, name, digest) {
+		ts_cleanup_free char *pair =
+			ts_path_format("%s=%s", name, json_string_value(digest));
+		if (pair)
+			ts_query_add(target, "module", pair);
+		target->failed |= !pair;
+	}
 }
 
 /* The daemon misses the modules that the client could not open, and knows less about why. */
@@ -105,7 +132,7 @@ static void report(struct ts_client *client, const struct ts_bindings *bindings,
 	ts_client_count_misses(client, response);
 }
 
-static struct ts_error *attempt(struct ts_client *client, const char *target,
+static struct ts_error *attempt(struct ts_client *client, const struct job *job,
 				struct ts_trace_vector *traces)
 {
 	struct ts_error *err;
@@ -113,46 +140,86 @@ static struct ts_error *attempt(struct ts_client *client, const char *target,
 		if ((err = send_trace(client, trace)))
 			return err;
 	ts_cleanup(ts_bindings_deinit) struct ts_bindings bindings = { 0 };
-	if ((err = ts_modules_bind(client, traces, &bindings)))
+	if (!job->has_no_local_binary && (err = ts_modules_bind(client, traces, &bindings)))
 		return err;
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer target = { 0 };
+	ts_buffer_string(&target, job->route);
+	ts_arguments_append_query(&client->arguments, &target);
+	if (job->maps.size)
+		add_ids(&target, traces, &bindings);
 	ts_cleanup_free char *body = format_body(traces, &bindings);
-	if (!body)
+	if (!body || !ts_buffer_c_string(&target))
 		return &ts_enomem;
 	const char *sole_name = traces->size == 1 ? traces->data[0].file.name : NULL;
 	struct ts_request request = { .method = "POST",
-				      .target = target,
+				      .target = target.data,
 				      .content_type = "application/json",
 				      .parts = &(struct ts_body_part){ .text = ts_text_of(body) },
 				      .part_count = 1,
 				      .output = &client->output,
 				      .verb = "working on",
 				      .subject = sole_name ? sole_name : "the traces" };
+	ts_cleanup(ts_multipart_deinit) struct ts_multipart multipart = { 0 };
+	if (job->maps.size && (err = ts_multipart_attach(&multipart, "map", "the map",
+							 job->maps.data, job->maps.size, &request)))
+		return err;
 	ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
 	if (!(err = ts_server_send(client->server, &request, &response)))
 		report(client, &bindings, &response);
 	else if (err->code == TS_ERROR_NOT_FOUND)
 		err->code = TS_ERROR_MISSING; /* Of a trace, and cured in the same way. */
-	else if (err->line || err->code == TS_ERROR_BAD_TRACE)
+	else if (!job->maps.size && (err->line || err->code == TS_ERROR_BAD_TRACE))
 		return ts_response_blame(&response, err, sole_name);
 	return err;
 }
 
-struct ts_error *ts_job_run(struct ts_client *client, const char *route)
+static struct ts_error *run(struct ts_client *client, const struct job *job)
 {
 	struct ts_error *err;
 	ts_cleanup(close_traces) struct ts_trace_vector traces = { 0 };
 	if ((err = ts_modules_check_flags(&client->arguments)) ||
 	    (err = open_traces(&client->arguments, &traces)))
 		return err;
-	ts_cleanup(ts_buffer_deinit) struct ts_buffer target = { 0 };
-	ts_buffer_string(&target, route);
-	ts_arguments_append_query(&client->arguments, &target);
-	if (!ts_buffer_c_string(&target))
-		return &ts_enomem;
-	err = attempt(client, target.data, &traces);
+	err = attempt(client, job, &traces);
 	if (!err || err->code != TS_ERROR_MISSING)
 		return err;
 	/* A binary or a trace has left the daemon's cache since it was sent. */
 	ts_error_destroy(err);
-	return attempt(client, target.data, &traces);
+	return attempt(client, job, &traces);
+}
+
+struct ts_error *ts_job_run(struct ts_client *client, const char *route)
+{
+	return run(client, &(struct job){ .route = route });
+}
+
+static void job_deinit(struct job *job)
+{
+	ts_vector_for_each (map, &job->maps)
+		ts_local_file_close(map);
+	file_vector_deinit(&job->maps);
+}
+
+struct ts_error *ts_xray_job_run(struct ts_client *client)
+{
+	struct ts_arguments *arguments = &client->arguments;
+	ts_cleanup(job_deinit) struct job job = {
+		.route = "/v1/xray",
+		.has_no_local_binary = !ts_arguments_get(arguments, "exe", NULL),
+	};
+	struct ts_error *err = NULL;
+	const char *path;
+	for (size_t at = 0; !err && (path = ts_arguments_next(arguments, "map", &at));)
+		err = file_vector_append(&job.maps, (struct ts_local_file){ 0 })
+			      ? ts_local_file_open_input(path, ts_vector_last(&job.maps))
+			      : &ts_enomem;
+	if (job.has_no_local_binary && !job.maps.size &&
+	    !ts_arguments_get(arguments, "build-id", NULL) &&
+	    !ts_arguments_is(arguments, "on-missing", "continue"))
+		return ts_error_format(TS_ERROR_BAD_OPTION,
+				       "a log does not name its program; give it with -e FILE, or "
+				       "give --map or --build-id");
+	if (!err && !ts_arguments_get(arguments, "kind", NULL))
+		err = ts_arguments_set(arguments, "kind", "xray", TS_FLAG_JOB);
+	return err ? err : run(client, &job);
 }

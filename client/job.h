@@ -12,5 +12,7 @@ extern const struct ts_flag ts_job_flags[];
 /** Run the job at @p route, such as "/v1/symbolize", over the traces that are the client's
  * operands, with its settings as options. */
 ts_must_check struct ts_error *ts_job_run(struct ts_client *client, const char *route);
+/** The same for /v1/xray. The names come from the settings `exe`, `map` or `build-id`. */
+ts_must_check struct ts_error *ts_xray_job_run(struct ts_client *client);
 
 #endif

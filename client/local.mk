@@ -14,12 +14,14 @@ libclient_a_SOURCES = \
 	client/http/connect.c client/http/connect.h \
 	client/http/curl.c client/http/curl.h \
 	client/http/exchange.c client/http/exchange.h \
+	client/http/multipart.c client/http/multipart.h \
 	client/http/plain.c client/http/plain.h \
 	client/job.c client/job.h \
 	client/line_reader.c client/line_reader.h \
 	client/local_file.c client/local_file.h \
 	client/lookup.c client/lookup.h \
 	client/modules.c client/modules.h \
+	client/optrack.c client/optrack.h \
 	client/output.c client/output.h \
 	client/path.c client/path.h \
 	client/private_daemon.c client/private_daemon.h \
@@ -42,3 +44,4 @@ tracesymc_SOURCES += client/commands/stop.c
 tracesymc_SOURCES += client/commands/symbolize.c
 tracesymc_SOURCES += client/commands/symbols.c
 tracesymc_SOURCES += client/commands/upload.c
+tracesymc_SOURCES += client/commands/xray.c

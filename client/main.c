@@ -119,7 +119,8 @@ static struct ts_error *run(struct ts_client *client, int argc, char **argv)
 		return show_help(client, command);
 	if (ts_arguments_is(arguments, "version", "true"))
 		return ts_output_write(&client->output, TS_TEXT("tracesymc " PACKAGE_VERSION "\n"));
-	if ((err = check_operands(command, arguments)))
+	if ((err = check_operands(command, arguments)) ||
+	    (command->prepare && (err = command->prepare(arguments))))
 		return point_to_help(err, command);
 	return (err = ts_client_open(client)) ? err : command->run(client);
 }

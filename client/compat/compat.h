@@ -10,7 +10,7 @@
 
 #include "client/command.h"
 
-#define TS_DROP_INS(X) X(ftrace) X(symbolize) X(link_fdata)
+#define TS_DROP_INS(X) X(ftrace) X(symbolize) X(link_fdata) X(xray_to_optrack)
 
 #define X(name) extern const struct ts_command ts_##name##_drop_in;
 TS_DROP_INS(X)

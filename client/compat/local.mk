@@ -7,6 +7,7 @@ tracesym_compat_SOURCES += client/compat/ftrace.c
 tracesym_compat_SOURCES += client/compat/link_fdata.c
 tracesym_compat_SOURCES += client/compat/symbolize.c
 tracesym_compat_SOURCES += client/compat/trace_job.c
+tracesym_compat_SOURCES += client/compat/xray_to_optrack.c
 
 # A launcher finds tracesym-compat one folder up, so the build tree has a compat/ too.
 compatdir = $(pkglibexecdir)/compat
@@ -14,6 +15,7 @@ compat_SCRIPTS =
 compat_SCRIPTS += compat/ftrace.py
 compat_SCRIPTS += compat/link_fdata.py
 compat_SCRIPTS += compat/symbolize.py
+compat_SCRIPTS += compat/xray_to_optrack
 dist_compat_SCRIPTS = client/compat/symbol_extractor.py
 CLEANFILES += $(compat_SCRIPTS)
 EXTRA_DIST += client/compat/launcher.py.in

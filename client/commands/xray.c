@@ -1,0 +1,69 @@
+#include "client/command.h"
+#include "client/companion_paths.h"
+#include "client/job.h"
+#include "client/optrack.h"
+
+#define JOB .traits = TS_FLAG_JOB
+#define JOB_LIST .traits = (TS_FLAG_JOB | TS_FLAG_REPEATS)
+/* clang-format off */
+static const struct ts_flag flags[] = {
+	{ "exe", 'e', "FILE", "the program that was traced", .traits = TS_FLAG_REPEATS },
+	{ "map", 0, "FILE", "its map in YAML, from llvm-xray extract", .traits = TS_FLAG_REPEATS },
+	{ "format", 0, "FORMAT", "one of those above", JOB },
+	{ "thread", 0, "[PID:]TID", "keep this thread", JOB_LIST },
+	{ "function", 0, "PATTERN", "keep these functions' calls, and what they call", JOB_LIST },
+	{ "from", 0, "TIME", "keep calls that end this late or later", JOB },
+	{ "to", 0, "TIME", "keep calls that begin this early or earlier", JOB },
+	{ "min-duration", 0, "TIME", "keep calls that last this long", JOB },
+	{ "ticks-per-second", 0, "N", "override the log's tick rate", JOB },
+	{ "quote", 0, NULL, "optrack: quote names that hold spaces", JOB },
+	{ "demangle", 'C', JOB },
+	{ "no-demangle", 0, NULL, "print linkage names", JOB, "demangle", "false" },
+	{ 0 },
+};
+/* clang-format on */
+
+/* For OpTrack files, --output is a folder, which the client must not open as its output. */
+static struct ts_error *prepare(struct ts_arguments *arguments)
+{
+	const char *format = ts_arguments_get(arguments, "format", "account");
+	const char *output = ts_arguments_get(arguments, "output", ".");
+	struct ts_error *err = ts_arguments_set(arguments, "format", format, TS_FLAG_JOB);
+	if (err || strcmp(format, "optrack") != 0 || strcmp(output, "-") == 0)
+		return err;
+	err = ts_arguments_set(arguments, "folder", output, 0);
+	return err ? err : ts_arguments_set(arguments, "output", "-", 0);
+}
+
+static struct ts_error *run(struct ts_client *client)
+{
+	const char *folder = ts_arguments_get(&client->arguments, "folder", NULL);
+	return folder ? ts_optrack_unpack(client, folder, ts_xray_job_run)
+		      : ts_xray_job_run(client);
+}
+
+const struct ts_command ts_xray_command = {
+	.name = "xray",
+	.usage = "(-e FILE | --map FILE | --build-id ID) LOG",
+	.summary = "sum up or convert an XRay log",
+	.description =
+		"Reads LOG ('-' is stdin) in basic, FDR or YAML form. The formats are:\n"
+		"\n"
+		"  account       the latencies of each function (the default)\n"
+		"  optrack       a file for each thread, in the folder -o (default .); -o - is a "
+		"tar\n"
+		"  trace-event   for Perfetto and chrome://tracing\n"
+		"  yaml, json    every record\n"
+		"\n"
+		"A TIME is like 250us or 1.5s; --from and --to count from the first record.\n"
+		"A PATTERN is a Perl-style regular expression that must match at the start.\n",
+	.examples = "  tracesymc xray -e app xray-log.app.Ab12Cd\n"
+		    "  tracesymc xray -e app --format optrack --quote -o optrack/ app.xray\n"
+		    "  tracesymc xray -e app --format trace-event --to 2s -o app.json app.xray\n",
+	.flags = { flags, ts_job_flags, ts_companion_flags, ts_client_flags },
+	.operand = "LOG",
+	.min_operands = 1,
+	.max_operands = 1,
+	.prepare = prepare,
+	.run = run,
+};
