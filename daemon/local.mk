@@ -31,6 +31,7 @@ libdaemon_a_SOURCES = \
 	daemon/job/traces.c daemon/job/traces.h \
 	daemon/job/xray.c \
 	daemon/job/xray_source.c daemon/job/xray_source.h \
+	daemon/job/xray_statistics.c daemon/job/xray_statistics.h \
 	daemon/report/calls.c daemon/report/calls.h \
 	daemon/report/calls_folded.c \
 	daemon/report/calls_list.c \
@@ -50,6 +51,14 @@ libdaemon_a_SOURCES = \
 	daemon/report/xray/pieces.c daemon/report/xray/pieces.h \
 	daemon/report/xray/records.c \
 	daemon/report/xray/trace_events.c \
+	daemon/report/xray/account.c \
+	daemon/report/xray/compare.c \
+	daemon/report/xray/figures.c daemon/report/xray/figures.h \
+	daemon/report/xray/latencies.c daemon/report/xray/latencies.h \
+	daemon/report/xray/ranks.c daemon/report/xray/ranks.h \
+	daemon/report/xray/slowest.c \
+	daemon/report/xray/stacks.c \
+	daemon/report/xray/statistics.h \
 	daemon/resolve/add.c \
 	daemon/resolve/bolt_names.c daemon/resolve/bolt_names.h \
 	daemon/resolve/child.c daemon/resolve/child.h \

@@ -156,11 +156,14 @@ static struct choice choose(const struct binder *binder, const struct ts_trace *
 {
 	struct ts_text name = ts_text_of(module->name);
 	bool is_sole = trace->modules.size == 1;
+	const struct ts_trace_job *job = binder->job;
+	if (is_sole && *job->first_build_id.text && trace == job->traces.data[0].trace)
+		return (struct choice){ job->first_build_id.text, "build_id" };
 	struct offer *offer;
 	if ((offer = find_by_name(&binder->options, trace, name)))
 		return take(offer, "module");
-	if (is_sole && *binder->job->build_id.text)
-		return (struct choice){ binder->job->build_id.text, "build_id" };
+	if (is_sole && *job->build_id.text)
+		return (struct choice){ job->build_id.text, "build_id" };
 	if (module->build_id && (offer = find_sole_part(binder, module->build_id)))
 		return take(offer, "trace");
 	if ((offer = find_by_name(&binder->parts, trace, name)))

@@ -49,6 +49,8 @@ struct ts_trace_job {
 	bool fails_on_missing;
 	/** The job may set this before it opens the traces. It is destroyed with the job. */
 	struct ts_patterns *exclude_modules;
+	/** It may also set the binary of the first trace alone, whatever the others have. */
+	struct ts_id first_build_id;
 
 	const char *kind;
 	struct ts_string_vector trace_ids, module_options;

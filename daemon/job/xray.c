@@ -3,6 +3,7 @@
 #include "daemon/job/jobs.h"
 #include "daemon/job/reply_cache.h"
 #include "daemon/job/xray_source.h"
+#include "daemon/job/xray_statistics.h"
 #include "daemon/report/xray/convert.h"
 
 enum {
@@ -19,6 +20,7 @@ struct xray {
 
 	/* The options of single formats. */
 	bool quote;
+	struct ts_xray_statistics statistics;
 };
 
 struct format {
@@ -27,6 +29,7 @@ struct format {
 	size_t log_count;
 	void (*read_options)(struct xray *xray, struct ts_options *options); /* May be NULL. */
 	struct ts_error *(*write)(struct xray *xray, struct ts_reply *reply);
+	const struct ts_xray_report *report; /* Of statistics. */
 };
 
 static void read_optrack_options(struct xray *xray, struct ts_options *options)
@@ -57,22 +60,48 @@ static struct ts_error *write_yaml(struct xray *xray, struct ts_reply *reply)
 	return ts_xray_write_yaml(&xray->inputs[0].source, &reply->out);
 }
 
-static struct ts_error *write_json(struct xray *xray, struct ts_reply *reply)
+static struct ts_json begin_json(const struct xray *xray, struct ts_reply *reply)
 {
 	struct ts_json json = ts_reply_begin_json(reply);
-	ts_job_trace_write_modules(&xray->job.traces.data[0], &json);
+	ts_job_trace_write_modules(ts_vector_last(&xray->job.traces), &json);
 	ts_json_number(&json, "unresolved", ts_reply_unresolved(reply));
 	ts_warnings_write_json(&reply->warnings, &json);
+	return json;
+}
+
+static struct ts_error *write_json(struct xray *xray, struct ts_reply *reply)
+{
+	struct ts_json json = begin_json(xray, reply);
 	struct ts_error *err = ts_xray_write_json(&xray->inputs[0].source, &json, &reply->out);
+	return err ? err : ts_reply_end_json(reply, &json);
+}
+
+static struct ts_error *write_report(struct xray *xray, struct ts_reply *reply)
+{
+	const struct ts_xray_report *report = xray->format->report;
+	xray->statistics.baseline = &xray->inputs[0].source;
+	xray->statistics.source = &xray->inputs[xray->format->log_count - 1].source;
+	if (report->write)
+		return report->write(&xray->statistics, &reply->out);
+	struct ts_json json = begin_json(xray, reply);
+	struct ts_error *err = report->write_json(&xray->statistics, &json, &reply->out);
 	return err ? err : ts_reply_end_json(reply, &json);
 }
 
 /* The first is the default. */
 static const struct format formats[] = {
-	{ "json", TS_MEDIA_JSON, 1, NULL, write_json },
-	{ "optrack", TS_MEDIA_TAR, 1, read_optrack_options, write_optrack },
-	{ "trace-event", TS_MEDIA_FOREIGN_JSON, 1, NULL, write_trace_events },
-	{ "yaml", TS_MEDIA_YAML, 1, NULL, write_yaml },
+	{ "json", TS_MEDIA_JSON, 1, NULL, write_json, NULL },
+	{ "optrack", TS_MEDIA_TAR, 1, read_optrack_options, write_optrack, NULL },
+	{ "trace-event", TS_MEDIA_FOREIGN_JSON, 1, NULL, write_trace_events, NULL },
+	{ "yaml", TS_MEDIA_YAML, 1, NULL, write_yaml, NULL },
+	{ "account", TS_MEDIA_TEXT, 1, NULL, write_report, &ts_xray_account },
+	{ "account-csv", TS_MEDIA_CSV, 1, NULL, write_report, &ts_xray_account_csv },
+	{ "account-json", TS_MEDIA_JSON, 1, NULL, write_report, &ts_xray_account_json },
+	{ "folded", TS_MEDIA_TEXT, 1, NULL, write_report, &ts_xray_folded },
+	{ "slowest", TS_MEDIA_TEXT, 1, NULL, write_report, &ts_xray_slowest },
+	{ "slowest-json", TS_MEDIA_JSON, 1, NULL, write_report, &ts_xray_slowest_json },
+	{ "compare", TS_MEDIA_TEXT, 2, NULL, write_report, &ts_xray_compare },
+	{ "compare-json", TS_MEDIA_JSON, 2, NULL, write_report, &ts_xray_compare_json },
 };
 
 static void xray_deinit(struct xray *xray)
@@ -94,6 +123,8 @@ static void read_options(struct xray *xray, struct ts_options *options)
 	ts_xray_options_init(&xray->options, options);
 	if (xray->format->read_options)
 		xray->format->read_options(xray, options);
+	if (xray->format->report)
+		xray->format->report->read_options(&xray->statistics, &xray->job);
 }
 
 static struct ts_error *read_maps(struct xray *xray)

@@ -1,0 +1,96 @@
+#include "daemon/report/xray/latencies.h"
+
+#include "daemon/report/xray/figures.h"
+#include "daemon/report/xray/ranks.h"
+
+const char *const ts_xray_figure_names[TS_XRAY_FIGURES] = { TS_XRAY_FIGURE_NAMES };
+
+/* From TS_XRAY_MEDIAN on. */
+static const double fractions[] = { 0.5, 0.9, 0.99, 0.999 };
+#define PERCENTILES TS_ARRAY_SIZE(fractions)
+
+struct measuring {
+	const uint32_t *groups;
+	struct ts_xray_latency *latencies;
+	struct ts_rank *ranks; /* PERCENTILES for each group. */
+};
+
+static size_t group_of(const struct measuring *measuring, const struct ts_xray_call *call)
+{
+	uint32_t function = call->stack[call->depth - 1].function;
+	return measuring->groups ? measuring->groups[function] : function;
+}
+
+static struct ts_error *count_call(void *context, const struct ts_xray_call *call)
+{
+	struct measuring *measuring = context;
+	uint64_t *figures = measuring->latencies[group_of(measuring, call)].figures;
+	if (!figures[TS_XRAY_COUNT]++ || call->ticks < figures[TS_XRAY_MIN])
+		figures[TS_XRAY_MIN] = call->ticks;
+	if (call->ticks > figures[TS_XRAY_MAX])
+		figures[TS_XRAY_MAX] = call->ticks;
+	struct ts_error *err = ts_xray_add_ticks(&figures[TS_XRAY_TOTAL], call->ticks);
+	return err ? err : ts_xray_add_ticks(&figures[TS_XRAY_SELF], call->self_ticks);
+}
+
+static struct ts_error *rank_call(void *context, const struct ts_xray_call *call)
+{
+	struct measuring *measuring = context;
+	struct ts_rank *ranks = &measuring->ranks[group_of(measuring, call) * PERCENTILES];
+	for (size_t i = 0; i < PERCENTILES; i++)
+		ts_rank_add(&ranks[i], call->ticks);
+	return NULL;
+}
+
+static struct ts_error *find_percentiles(const struct ts_xray_source *source,
+					 struct measuring *measuring, size_t group_count)
+{
+	size_t count = group_count * PERCENTILES;
+	struct ts_rank *ranks = measuring->ranks;
+	for (size_t i = 0; i < count; i++) {
+		const uint64_t *figures = measuring->latencies[i / PERCENTILES].figures;
+		ranks[i] = (struct ts_rank){
+			.low = figures[TS_XRAY_MIN],
+			.high = figures[TS_XRAY_MAX],
+			.count = figures[TS_XRAY_COUNT],
+			/* In doubles, to pick the call that llvm-xray picks. */
+			.index = (uint64_t)((double)figures[TS_XRAY_COUNT] *
+					    fractions[i % PERCENTILES]),
+		};
+	}
+
+	static const struct ts_xray_visitor visitor = { .exit = rank_call };
+	ts_cleanup(ts_u64_vector_deinit) struct ts_u64_vector cells = { 0 };
+	struct ts_error *err;
+	while (!(err = ts_ranks_begin_pass(ranks, count, PERCENTILES, &cells)) && cells.size) {
+		if ((err = ts_xray_walk(source->trace, source->cut, &visitor, measuring)))
+			return err;
+		ts_ranks_end_pass(ranks, count);
+	}
+	for (size_t i = 0; i < count; i++)
+		measuring->latencies[i / PERCENTILES].figures[TS_XRAY_MEDIAN + i % PERCENTILES] =
+			ranks[i].low;
+	return err;
+}
+
+struct ts_error *ts_xray_measure(const struct ts_xray_source *source, const uint32_t *groups,
+				 size_t count, struct ts_xray_latency **ret)
+{
+	ts_cleanup_free struct ts_xray_latency *latencies = calloc(count + 1, sizeof(*latencies));
+	ts_cleanup_free struct ts_rank *ranks = calloc(count + 1, PERCENTILES * sizeof(*ranks));
+	if (!latencies || !ranks)
+		return &ts_enomem;
+	static const struct ts_xray_visitor visitor = { .exit = count_call };
+	struct measuring measuring = { groups, latencies, ranks };
+	struct ts_error *err = ts_xray_walk(source->trace, source->cut, &visitor, &measuring);
+	if (!err && !(err = find_percentiles(source, &measuring, count)))
+		*ret = ts_steal(latencies);
+	return err;
+}
+
+void ts_xray_write_latency_json(struct ts_json *json, const struct ts_xray_latency *latency)
+{
+	ts_json_number(json, "count", latency->figures[TS_XRAY_COUNT]);
+	for (size_t i = TS_XRAY_MIN; i < TS_XRAY_FIGURES; i++)
+		ts_xray_write_u64_json(json, ts_xray_figure_names[i], latency->figures[i]);
+}
