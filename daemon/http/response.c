@@ -12,6 +12,7 @@ static const char *const media_types[] = {
 	[TS_MEDIA_FOREIGN_JSON] = "application/json",
 	[TS_MEDIA_TAR] = "application/x-tar",
 	[TS_MEDIA_YAML] = "application/yaml",
+	[TS_MEDIA_CSV] = "text/csv; charset=utf-8",
 };
 
 unsigned ts_reply_status(const struct ts_reply *reply)

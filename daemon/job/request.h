@@ -54,6 +54,7 @@ enum ts_media_type {
 	TS_MEDIA_FOREIGN_JSON, /* In another tool's shape, so its warnings go into headers. */
 	TS_MEDIA_TAR,
 	TS_MEDIA_YAML,
+	TS_MEDIA_CSV,
 };
 
 enum ts_outcome {
