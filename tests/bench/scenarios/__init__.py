@@ -7,3 +7,4 @@ import bench.scenarios.scale  # noqa: F401
 import bench.scenarios.call_trees  # noqa: F401
 import bench.scenarios.recording  # noqa: F401
 import bench.scenarios.logs  # noqa: F401
+import bench.scenarios.xray_account  # noqa: F401

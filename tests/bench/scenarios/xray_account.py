@@ -1,0 +1,58 @@
+"""Latencies by function from XRay logs of 10 million records, in both modes."""
+
+import re
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from bench import measure
+from bench.subject import Cost, Service, Subject
+from bench.table import Cell, Target, scenario, size, speedup
+from harness.xray import Recipe, record
+
+CALLS = 5_000_000
+OPTIONS = {"basic": "", "fdr": f"buffer_size=65536 buffer_max={CALLS // 3000 + 64}"}
+
+
+class Outcome(NamedTuple):
+    ours: Cost
+    llvm_seconds: float
+
+
+def check_counts(table: Path) -> None:
+    counts = re.findall(r"^ *(\d+) .* btree_page_operation_", table.read_text(), re.M)
+    assert sum(map(int, counts)) == CALLS
+
+
+def account(mode: str, subject: Subject) -> Outcome:
+    """LLVM is spared the sorted copy that it needs to be right."""
+    big = record(subject.scratch / mode, Recipe(mode, "big.c", "", OPTIONS[mode], str(CALLS)))
+    service, table = Service(subject.cleanup), subject.scratch / "account"
+    seconds = service.seconds("xray", "--format", "account", "-e", big.program, big.log,
+                              stdout=table)
+    check_counts(table)
+    theirs = measure.seconds(["llvm-xray-19", "account", "-d", "-k", "-m", big.program, big.log])
+    big.log.unlink()
+    return Outcome(Cost(seconds, measure.peak_bytes(service.daemon.pid)), theirs)
+
+
+BASIC, FDR = partial(account, "basic"), partial(account, "fdr")
+
+
+@scenario(f"latencies from a basic XRay log of {2 * CALLS:,} records, upload included: speed "
+          "against llvm-xray account, run once", Target("≥ 3×", least=3), only="python")
+def xray_account_basic(subject: Subject) -> Cell:
+    ours, theirs = subject.shared(BASIC)
+    return speedup(ours.seconds, theirs)
+
+
+@scenario("the same from an FDR log", Target("≥ 3×", least=3), only="python")
+def xray_account_fdr(subject: Subject) -> Cell:
+    ours, theirs = subject.shared(FDR)
+    return speedup(ours.seconds, theirs)
+
+
+@scenario("the same two: the daemon's peak memory", Target("≤ 128 MB", most=128e6), only="python")
+def xray_account_memory(subject: Subject) -> Cell:
+    peak = max(subject.shared(mode).ours.bytes for mode in (BASIC, FDR))
+    return Cell(peak, f"**{size(peak)}**")
