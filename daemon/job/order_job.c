@@ -62,7 +62,7 @@ static struct ts_error *store_target_part(struct ts_order_job *job)
 {
 	const struct ts_request *request = job->base.request;
 	ts_vector_for_each (part, &request->parts) {
-		if (!ts_is_target_part(part))
+		if (!ts_is_own_part(&job->base, part))
 			continue;
 		if (*job->target_id.text)
 			return ts_error_format(
