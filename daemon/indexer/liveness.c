@@ -59,10 +59,13 @@ bool ts_liveness_judge(const struct ts_liveness *liveness, struct ts_span span, 
 	bool starts = symbol && symbol->elf.address == span.start;
 	bool fits = starts && symbol->elf.size == span.end - span.start;
 	bool suspect = span.start < liveness->shadow;
-	*ret = TS_TRUST_CONFIRMED;
-	if ((fits && !suspect) || (starts && ts_symbols_match(liveness->symbols, symbol, name)))
+	*ret = fits ? TS_TRUST_SIZED : TS_TRUST_FUNCTION;
+	if (fits && !suspect)
 		return true;
-	*ret = fits ? TS_TRUST_CONFIRMED : TS_TRUST_FUNCTION;
+	if (starts && ts_symbols_match(liveness->symbols, symbol, name)) {
+		*ret = fits ? TS_TRUST_SIZED : TS_TRUST_CONFIRMED;
+		return true;
+	}
 	if (!suspect)
 		return true;
 	/* The address may be an offset in a discarded section. Then the unit has no lines there,
@@ -75,7 +78,7 @@ bool ts_liveness_judge(const struct ts_liveness *liveness, struct ts_span span, 
 
 /* How closely after the declaration of `function` the nearest row in `span` comes. */
 static uint32_t distance(const struct ts_line_table *lines, const struct ts_line_sequence *sequence,
-			 struct ts_span span, const struct ts_dwarf_function *function)
+			 struct ts_span span, const struct ts_dwarf_declaration *function)
 {
 	const struct ts_line_row *end = ts_line_table_search(lines, sequence, span.end);
 	uint32_t least = INT32_MAX;
@@ -90,8 +93,8 @@ static uint32_t distance(const struct ts_line_table *lines, const struct ts_line
 /* How badly a sequence suits a function. What is inlined at its start counts most, since a function
  * that is all one inlined call may have no row of its own. */
 static uint64_t misfit(const struct ts_line_table *lines, const struct ts_span *candidate,
-		       struct ts_span span, const struct ts_dwarf_function *function,
-		       const struct ts_dwarf_function *callee)
+		       struct ts_span span, const struct ts_dwarf_declaration *function,
+		       const struct ts_dwarf_declaration *callee)
 {
 	const struct ts_line_sequence *sequence = &lines->sequences.data[candidate->item];
 	struct ts_span first_byte = { .start = span.start, .end = span.start + 1 };
@@ -102,8 +105,7 @@ static uint64_t misfit(const struct ts_line_table *lines, const struct ts_span *
 }
 
 uint32_t ts_liveness_own_sequence(const struct ts_liveness *liveness, struct ts_span span,
-				  const struct ts_dwarf_function *function,
-				  const struct ts_dwarf_function *callee)
+				  struct ts_dwarf_names *names, uint64_t function, uint64_t call)
 {
 	const struct ts_span *covering = ts_spans_find(&liveness->coverage, span.start);
 	if (!covering)
@@ -120,10 +122,14 @@ uint32_t ts_liveness_own_sequence(const struct ts_liveness *liveness, struct ts_
 	}
 	if (first + 1 == liveness->sequences.size || sorted[first + 1].start != start)
 		return TS_NOT_FOUND;
+	struct ts_dwarf_declaration outer = ts_dwarf_names_declaration(names, function);
+	struct ts_dwarf_declaration inner = { 0 };
+	if (call)
+		inner = ts_dwarf_names_declaration(names, call);
 	uint32_t best = TS_NOT_FOUND;
 	uint64_t least = UINT64_MAX;
 	for (size_t i = first; i < liveness->sequences.size && sorted[i].start == start; i++) {
-		uint64_t score = misfit(liveness->lines, &sorted[i], span, function, callee);
+		uint64_t score = misfit(liveness->lines, &sorted[i], span, &outer, &inner);
 		if (score < least) {
 			least = score;
 			best = sorted[i].item;

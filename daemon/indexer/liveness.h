@@ -29,16 +29,16 @@ ts_must_check bool ts_liveness_begin(struct ts_liveness *liveness);
 /** Whether all of @p span lies in code. */
 bool ts_liveness_in_code(const struct ts_liveness *liveness, struct ts_span span);
 
-/** Whether the function called @p name is at @p span, which lies in code, and how sure that is. */
+/** Whether the function called @p name is at @p span, which lies in code, and how sure that is.
+ * TS_TRUST_SIZED leaves it to the caller to compare the names. */
 bool ts_liveness_judge(const struct ts_liveness *liveness, struct ts_span span, struct ts_text name,
 		       enum ts_trust *ret);
 
 /** Where several sequences begin at one address and hold @p span, the position of the one that
- * belongs to @p function, which starts in an inlined @p callee unless that is zeroed. TS_NOT_FOUND
- * if `coverage` leaves no doubt. */
+ * belongs to the function whose entry is at @p function. That starts in the inlined call at @p
+ * call, unless this is 0. TS_NOT_FOUND if `coverage` leaves no doubt. */
 uint32_t ts_liveness_own_sequence(const struct ts_liveness *liveness, struct ts_span span,
-				  const struct ts_dwarf_function *function,
-				  const struct ts_dwarf_function *callee);
+				  struct ts_dwarf_names *names, uint64_t function, uint64_t call);
 
 /** Whether the sequence at that @p position is believed where no function vouches for it. */
 bool ts_liveness_stands_alone(const struct ts_liveness *liveness, uint32_t position,

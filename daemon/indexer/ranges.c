@@ -51,7 +51,7 @@ static struct ts_format_range describe(struct table *table, bool is_code,
 	/* A label does not reach into the next function just because that one lost its symbol. */
 	if (symbol && function.size && !symbol->elf.size && symbol->elf.address < piece->start)
 		symbol = NULL;
-	if (symbol)
+	if (symbol && piece)
 		symbol = ts_symbols_choose_twin(table->symbols, symbol, function);
 	struct ts_format_range range = { .symbol = symbol ? symbol - table->symbols->all.data + 1
 							  : 0 };
@@ -85,7 +85,6 @@ static const struct ts_piece *live_piece_at_zero(const struct ts_piece_vector *p
 
 static bool settle_pieces(const struct ts_piece_vector *pieces, struct ts_span_vector *ret)
 {
-	const uint32_t last_unit = (1U << 30) - 1;
 	const struct ts_piece *at_zero = live_piece_at_zero(pieces);
 	ts_cleanup_spans struct ts_span_vector spans = { 0 };
 	if (!ts_span_vector_reserve(&spans, pieces->size))
@@ -96,7 +95,7 @@ static bool settle_pieces(const struct ts_piece_vector *pieces, struct ts_span_v
 				.start = piece->start,
 				.end = piece->end,
 				.item = piece - pieces->data,
-				.rank = (uint32_t)piece->trust << 30 | (~piece->unit & last_unit),
+				.rank = ts_piece_rank(piece->trust, piece->unit),
 			};
 	return ts_spans_flatten(spans.data, spans.size, ret);
 }

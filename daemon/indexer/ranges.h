@@ -12,17 +12,25 @@ enum ts_trust {
 	TS_TRUST_LINES,	    /* No function is known there. */
 	TS_TRUST_AT_ZERO,   /* It may be discarded code, and there is no symbol to tell. */
 	TS_TRUST_FUNCTION,  /* It lies in code. */
+	TS_TRUST_SIZED,	    /* A symbol has its extent, but may be a twin's. */
 	TS_TRUST_CONFIRMED, /* A symbol agrees. */
 };
 
 /** A stretch of code that one unit describes. */
 struct ts_piece {
 	uint64_t start, end;
-	struct ts_text function; /* As DWARF calls it. */
+	struct ts_text function; /* As DWARF calls it, or its own of several symbols. */
 	uint32_t body;
 	uint32_t unit;
 	enum ts_trust trust;
 };
+
+/** Of the pieces that claim an address, that of the highest rank gets it. */
+static inline uint32_t ts_piece_rank(enum ts_trust trust, uint32_t unit)
+{
+	const uint32_t last_unit = (1U << 29) - 1;
+	return (uint32_t)trust << 29 | (~unit & last_unit);
+}
 
 TS_DEFINE_VECTOR(ts_piece_vector, struct ts_piece)
 

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "daemon/indexer/demangle.h"
 #include "daemon/indexer/elf/contents.h"
 #include "daemon/indexer/elf/plt.h"
 
@@ -178,7 +179,7 @@ static struct ts_error *collect_shared_names(struct ts_symbols *symbols)
 	ts_vector_for_each (symbol, &symbols->all) {
 		struct ts_text name = without_clone_suffix(symbol->elf.name);
 		if (symbol->next_alias && ts_elf_symbol_is_function(&symbol->elf) &&
-		    !ts_text_starts_with(name, TS_TEXT("_Z")) &&
+		    !ts_is_mangled(name) &&
 		    ts_string_set_add(&symbols->shared_names, name) == TS_NOT_FOUND)
 			return &ts_enomem;
 	}
@@ -244,22 +245,49 @@ const struct ts_binary_symbol *ts_symbols_find(const struct ts_symbols *symbols,
 	return span ? &symbols->all.data[span->item] : NULL;
 }
 
-/* GCC gives a C++ function that is local to its unit only its plain name, which the symbol then
- * holds after its length. */
-static bool mangles(struct ts_text symbol, struct ts_text name)
+/* Move past the first `part` in `text`. */
+static bool pass(struct ts_text *text, struct ts_text part)
 {
-	if (!ts_text_starts_with(symbol, TS_TEXT("_Z")))
-		return false;
-	const char *arguments = memchr(name.data, '<', name.size);
+	const char *found = memmem(text->data, text->size, part.data, part.size);
+	if (found)
+		*text = ts_text_skip(*text, found - text->data + part.size);
+	return found;
+}
+
+/* A mangled name holds an identifier after its length, and template arguments in other words. */
+static bool pass_identifier(struct ts_text *symbol, struct ts_text name)
+{
+	const char *arguments = name.size ? memchr(name.data, '<', name.size) : NULL;
 	if (arguments)
 		name.size = arguments - name.data;
 	char length[24];
 	struct ts_text digits = { length, snprintf(length, sizeof(length), "%zu", name.size) };
-	for (; symbol.size > digits.size; symbol = ts_text_skip(symbol, 1))
-		if (ts_text_starts_with(symbol, digits) &&
-		    ts_text_starts_with(ts_text_skip(symbol, digits.size), name))
+	for (struct ts_text rest = *symbol; name.size && pass(&rest, digits);) {
+		if (ts_text_starts_with(rest, name)) {
+			*symbol = ts_text_skip(rest, name.size);
 			return true;
+		}
+		/* In `_N_111identifiers`, the length overlaps an earlier match. */
+		rest = (struct ts_text){ rest.data - digits.size + 1, rest.size + digits.size - 1 };
+	}
 	return false;
+}
+
+/* Whether the rest of a mangled name may spell the function with that plain name. */
+static bool holds_function(struct ts_text symbol, struct ts_text name)
+{
+	if (ts_text_starts_with(name, TS_TEXT("~")))
+		return pass(&symbol, TS_TEXT("D0E")) || pass(&symbol, TS_TEXT("D1E")) ||
+		       pass(&symbol, TS_TEXT("D2E"));
+	if (ts_text_starts_with(name, TS_TEXT("operator()")))
+		return pass(&symbol, TS_TEXT("clE")) || pass(&symbol, TS_TEXT("clI"));
+	return pass_identifier(&symbol, name);
+}
+
+/* GCC gives a C++ function that is local to its unit only its plain name. */
+static bool mangles(struct ts_text symbol, struct ts_text name)
+{
+	return ts_text_starts_with(symbol, TS_TEXT("_Z")) && holds_function(symbol, name);
 }
 
 /* The same name, but for a suffix such as `.cold`, `.llvm.123` or `@@VERSION`. */
@@ -269,18 +297,24 @@ static bool spells(struct ts_text symbol, struct ts_text name)
 	       (symbol.size == name.size || strchr(".@", symbol.data[name.size]));
 }
 
+/* NULL once the ring is back at `first`. */
+static const struct ts_binary_symbol *next_alias(const struct ts_symbols *symbols,
+						 const struct ts_binary_symbol *symbol,
+						 const struct ts_binary_symbol *first)
+{
+	symbol = symbol->next_alias ? &symbols->all.data[symbol->next_alias - 1] : first;
+	return symbol == first ? NULL : symbol;
+}
+
 static const struct ts_binary_symbol *find_alias(const struct ts_symbols *symbols,
 						 const struct ts_binary_symbol *first,
 						 bool (*matches)(struct ts_text, struct ts_text),
 						 struct ts_text name)
 {
 	const struct ts_binary_symbol *symbol = first;
-	do {
-		if (matches(symbol->elf.name, name))
-			return symbol;
-		symbol = symbol->next_alias ? &symbols->all.data[symbol->next_alias - 1] : first;
-	} while (symbol != first);
-	return NULL;
+	while (symbol && !matches(symbol->elf.name, name))
+		symbol = next_alias(symbols, symbol, first);
+	return symbol;
 }
 
 const struct ts_binary_symbol *ts_symbols_match(const struct ts_symbols *symbols,
@@ -291,6 +325,25 @@ const struct ts_binary_symbol *ts_symbols_match(const struct ts_symbols *symbols
 		return NULL;
 	const struct ts_binary_symbol *match = find_alias(symbols, symbol, spells, name);
 	return match ? match : find_alias(symbols, symbol, mangles, name);
+}
+
+const struct ts_binary_symbol *ts_symbols_match_method(const struct ts_symbols *symbols,
+						       const struct ts_binary_symbol *first,
+						       struct ts_text class_name,
+						       struct ts_text name)
+{
+	/* Constructors and most operators are known only by their class. */
+	bool is_nameless = ts_text_starts_with(class_name, name) ||
+			   (ts_text_starts_with(name, TS_TEXT("operator")) &&
+			    !ts_text_starts_with(name, TS_TEXT("operator()")));
+	for (const struct ts_binary_symbol *symbol = first; symbol;
+	     symbol = next_alias(symbols, symbol, first)) {
+		struct ts_text rest = symbol->elf.name;
+		if (pass_identifier(&rest, class_name) &&
+		    (is_nameless || holds_function(rest, name)))
+			return symbol;
+	}
+	return NULL;
 }
 
 static atomic_bool *definition_flag(const struct ts_symbols *symbols, struct ts_text name)
@@ -319,19 +372,44 @@ static bool are_variants(struct ts_text a, struct ts_text b)
 	       ts_text_equal(ts_text_skip(a, same + 1), ts_text_skip(b, same + 1));
 }
 
+/* In C, a mere alias has no definition. It may be an alias of a twin, though. */
+static bool has_other_definition(const struct ts_symbols *symbols,
+				 const struct ts_binary_symbol *own)
+{
+	const atomic_bool *own_flag = definition_flag(symbols, own->elf.name);
+	for (const struct ts_binary_symbol *other = own;
+	     (other = next_alias(symbols, other, own));) {
+		const atomic_bool *flag = definition_flag(symbols, other->elf.name);
+		if (flag && flag != own_flag && *flag)
+			return true;
+	}
+	return false;
+}
+
+static const struct ts_binary_symbol *first_alias(const struct ts_symbols *symbols,
+						  const struct ts_binary_symbol *start)
+{
+	const struct ts_binary_symbol *first = start;
+	for (const struct ts_binary_symbol *other = start;
+	     (other = next_alias(symbols, other, start));)
+		if (other < first && other->elf.size == start->elf.size)
+			first = other;
+	return first;
+}
+
 const struct ts_binary_symbol *ts_symbols_choose_twin(const struct ts_symbols *symbols,
 						      const struct ts_binary_symbol *symbol,
 						      struct ts_text name)
 {
 	if (!symbol->next_alias)
 		return symbol;
-	const struct ts_binary_symbol *own = ts_symbols_match(symbols, symbol, name);
-	if (!own)
+	const struct ts_binary_symbol *own =
+		name.size ? ts_symbols_match(symbols, symbol, name) : first_alias(symbols, symbol);
+	if (!own || own == symbol)
 		return symbol;
-	/* C++ has no aliases to speak of but those variants. In C, an alias has no definition. */
-	const atomic_bool *defined = definition_flag(symbols, symbol->elf.name);
-	bool is_twin = ts_text_starts_with(symbol->elf.name, TS_TEXT("_Z"))
+	/* C++ and Rust have no aliases to speak of but those variants. */
+	bool is_twin = ts_is_mangled(symbol->elf.name)
 			       ? !are_variants(symbol->elf.name, own->elf.name)
-			       : defined && *defined;
+			       : has_other_definition(symbols, own);
 	return is_twin ? own : symbol;
 }

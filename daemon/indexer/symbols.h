@@ -51,10 +51,16 @@ const struct ts_binary_symbol *ts_symbols_find(const struct ts_symbols *symbols,
 const struct ts_binary_symbol *ts_symbols_match(const struct ts_symbols *symbols,
 						const struct ts_binary_symbol *symbol,
 						struct ts_text name);
+/** The same for a method that DWARF knows only by its plain name and that of its class. */
+const struct ts_binary_symbol *ts_symbols_match_method(const struct ts_symbols *symbols,
+						       const struct ts_binary_symbol *first,
+						       struct ts_text class_name,
+						       struct ts_text name);
 /** Note that DWARF defines a function of that name, so it is no mere alias of another. */
 void ts_symbols_note_definition(const struct ts_symbols *symbols, struct ts_text name);
 /** The symbol to show with the lines of the function that DWARF calls @p name. That is @p symbol,
- * unless it is another function, folded into the same code. */
+ * unless it is another function, folded into the same code. Lines with no @p name are those of
+ * the first twin that was linked, which is most often the first in the table. */
 const struct ts_binary_symbol *ts_symbols_choose_twin(const struct ts_symbols *symbols,
 						      const struct ts_binary_symbol *symbol,
 						      struct ts_text name);

@@ -1,5 +1,6 @@
 #include "daemon/indexer/units.h"
 
+#include "daemon/indexer/demangle.h"
 #include "daemon/indexer/dwarf/addresses.h"
 #include "daemon/indexer/encoder.h"
 #include "daemon/indexer/liveness.h"
@@ -12,7 +13,8 @@ struct scope {
 	uint32_t call; /* Its position among the encoder's calls, plus 1; 0 for a function. */
 	/* A function's share of the vectors reaches from these to their ends. */
 	size_t first_part, first_call, first_call_span;
-	struct ts_dwarf_function function;
+	uint64_t entry;
+	struct ts_text name;
 };
 
 TS_DEFINE_VECTOR(scope_vector, struct scope)
@@ -30,10 +32,13 @@ struct ts_unit_indexer {
 	uint32_t number;
 	struct ts_dwarf_bases bases;
 	bool is_assembly, has_functions;
+	bool is_complete;    /* It says where its code is, and all its entries are here. */
 	const char *damaged; /* What is, or NULL. */
 	struct scope_vector scopes;
 	struct ts_span_vector
 		parts; /* The live code of the open functions. A rank is a ts_trust. */
+	struct ts_pair_set
+		unconfirmed; /* The sizes and starts of parts that no symbol vouches for. */
 	struct ts_span_vector call_spans;
 	struct ts_span_vector claims; /* An item is a `enum claim`. */
 	struct ts_span_vector flat;
@@ -75,6 +80,7 @@ void ts_unit_indexer_destroy(struct ts_unit_indexer *indexer)
 	ts_piece_vector_deinit(&indexer->pieces);
 	scope_vector_deinit(&indexer->scopes);
 	ts_span_vector_deinit(&indexer->parts);
+	ts_pair_set_deinit(&indexer->unconfirmed);
 	ts_span_vector_deinit(&indexer->call_spans);
 	ts_span_vector_deinit(&indexer->claims);
 	ts_span_vector_deinit(&indexer->flat);
@@ -97,19 +103,39 @@ static bool read_spans(struct ts_unit_indexer *indexer, const struct ts_dwarf_en
 	return status != TS_DWARF_NO_MEMORY;
 }
 
-static bool is_owned_elsewhere(struct ts_unit_indexer *indexer,
-			       const struct ts_binary_symbol *symbol, struct ts_span part)
+/* Of `symbol` and its aliases, the function's own, or NULL. GCC gives a C++ function that is local
+ * to its unit only a plain name, which the methods of other classes may share. */
+static const struct ts_binary_symbol *own_symbol(struct ts_unit_indexer *indexer,
+						 const struct scope *function,
+						 const struct ts_binary_symbol *symbol)
 {
 	const struct ts_symbols *symbols = indexer->context->symbols;
-	if (!symbol || symbol->elf.address != part.start ||
-	    symbol->elf.size != part.end - part.start)
+	struct ts_text class_name = { 0 };
+	if (function->name.size && !ts_is_mangled(function->name) &&
+	    ts_is_mangled(symbol->elf.name))
+		class_name = ts_dwarf_names_declaration(indexer->encoder.names, function->entry)
+				     .class_name;
+	return class_name.size
+		       ? ts_symbols_match_method(symbols, symbol, class_name, function->name)
+		       : ts_symbols_match(symbols, symbol, function->name);
+}
+
+/* Whether the function is the best so far of those with just the extent of `symbol`. gold drops the
+ * symbols of local twins and keeps their entries, so one whose name is still there is better. */
+static bool wins_symbol(struct ts_unit_indexer *indexer, const struct scope *function,
+			const struct ts_binary_symbol *symbol, enum ts_trust *trust)
+{
+	const struct ts_unit_context *context = indexer->context;
+	_Atomic uint32_t *owner = &context->owners[symbol - context->symbols->all.data];
+	uint32_t best = *owner;
+	if (best >= ts_piece_rank(TS_TRUST_CONFIRMED, indexer->number))
 		return false;
-	_Atomic uint32_t *owner = &indexer->context->owners[symbol - symbols->all.data];
-	uint32_t seen = *owner;
-	while (!seen || seen > indexer->number + 1)
-		if (atomic_compare_exchange_weak(owner, &seen, indexer->number + 1))
-			return false;
-	return true;
+	if (own_symbol(indexer, function, symbol))
+		*trust = TS_TRUST_CONFIRMED;
+	for (uint32_t rank = ts_piece_rank(*trust, indexer->number); best < rank;)
+		if (atomic_compare_exchange_weak(owner, &best, rank))
+			return true;
+	return false;
 }
 
 /* Of the function's parts, keep those that are to be encoded. */
@@ -123,19 +149,29 @@ static bool sift_parts(struct ts_unit_indexer *indexer, struct scope *scope)
 		struct ts_span part = parts->data[i];
 		enum ts_trust trust;
 		if (!ts_liveness_in_code(&indexer->liveness, part) ||
-		    !ts_liveness_judge(&indexer->liveness, part, scope->function.name, &trust))
+		    !ts_liveness_judge(&indexer->liveness, part, scope->name, &trust))
 			continue;
 		if (!ts_span_vector_append(&indexer->claims, part))
 			return false;
 		const struct ts_binary_symbol *symbol = ts_symbols_find(symbols, part.start);
 		stands_apart |= !symbol || !symbol->next_alias;
+		if (trust == TS_TRUST_SIZED && !wins_symbol(indexer, scope, symbol, &trust))
+			continue;
+		/* Without a symbol to choose by, the first twin will do for all. */
+		if (trust < TS_TRUST_SIZED) {
+			size_t count = indexer->unconfirmed.size;
+			if (ts_pair_set_add(&indexer->unconfirmed, part.end - part.start,
+					    part.start) == TS_NOT_FOUND)
+				return false;
+			if (indexer->unconfirmed.size == count)
+				continue;
+		}
 		part.rank = trust;
-		if (!is_owned_elsewhere(indexer, symbol, part))
-			parts->data[kept++] = part;
+		parts->data[kept++] = part;
 	}
 	/* One with code of its own is no twin. An assembler calls each alias a function. */
 	if (!stands_apart && !indexer->is_assembly)
-		ts_symbols_note_definition(symbols, scope->function.name);
+		ts_symbols_note_definition(symbols, scope->name);
 	parts->size = kept;
 	scope->live = kept > scope->first_part;
 	return true;
@@ -146,13 +182,16 @@ static bool open_function(struct ts_unit_indexer *indexer, const struct ts_dwarf
 	struct scope scope = {
 		.depth = entry->depth,
 		.is_function = true,
+		.entry = entry->offset,
 		.first_part = indexer->parts.size,
 		.first_call = indexer->encoder.calls.size,
 		.first_call_span = indexer->call_spans.size,
 	};
 	if (ts_entry_has_addresses(entry) || !ts_entry_value(entry, TS_SLOT_NO_CODE)) {
-		scope.function = ts_dwarf_names_function(indexer->encoder.names, entry->offset);
-		indexer->encoder.damaged_names |= scope.function.damaged;
+		struct ts_dwarf_function function =
+			ts_dwarf_names_function(indexer->encoder.names, entry->offset);
+		scope.name = function.name;
+		indexer->encoder.damaged_names |= function.damaged;
 		indexer->has_functions |= !indexer->is_assembly;
 		if (!read_spans(indexer, entry, CLAIM_FUNCTION, &indexer->parts) ||
 		    !sift_parts(indexer, &scope))
@@ -198,23 +237,25 @@ static bool add_piece(struct ts_unit_indexer *indexer, struct ts_span span, enum
 }
 
 static bool add_part(struct ts_unit_indexer *indexer, struct ts_span part,
-		     const struct ts_dwarf_function *function)
+		     const struct scope *function)
 {
 	const struct ts_span *call = ts_spans_find(&indexer->flat, part.start);
-	struct ts_dwarf_function callee = { 0 };
-	if (call)
-		callee = ts_dwarf_names_function(indexer->encoder.names,
-						 indexer->encoder.calls.data[call->item].entry);
 	struct ts_span own = part;
-	own.item = ts_liveness_own_sequence(&indexer->liveness, part, function, &callee);
+	own.item = ts_liveness_own_sequence(
+		&indexer->liveness, part, indexer->encoder.names, function->entry,
+		call ? indexer->encoder.calls.data[call->item].entry : 0);
 	struct ts_span_vector only = { .data = &own, .size = 1 };
 	uint32_t body = ts_encoder_write(
 		&indexer->encoder, part,
 		own.item == TS_NOT_FOUND ? &indexer->liveness.coverage : &only, &indexer->flat);
+	const struct ts_binary_symbol *symbol =
+		ts_symbols_find(indexer->context->symbols, part.start);
 	/* If the index will use this name, demangle it now, while all threads are at work. */
-	if (!ts_symbols_find(indexer->context->symbols, part.start))
+	if (!symbol)
 		ts_draft_name(indexer->encoder.lane, function->name);
-	return add_piece(indexer, part, part.rank, function->name, body);
+	symbol = symbol && symbol->next_alias ? own_symbol(indexer, function, symbol) : NULL;
+	return add_piece(indexer, part, part.rank, symbol ? symbol->elf.name : function->name,
+			 body);
 }
 
 static bool close_function(struct ts_unit_indexer *indexer, const struct scope *scope)
@@ -226,7 +267,7 @@ static bool close_function(struct ts_unit_indexer *indexer, const struct scope *
 			      &indexer->flat))
 		return false;
 	for (size_t i = scope->first_part; i < indexer->parts.size; i++)
-		if (!add_part(indexer, indexer->parts.data[i], &scope->function))
+		if (!add_part(indexer, indexer->parts.data[i], scope))
 			return false;
 	indexer->parts.size = scope->first_part;
 	indexer->encoder.calls.size = scope->first_call;
@@ -260,10 +301,31 @@ static bool read_functions(struct ts_unit_indexer *indexer)
 	return close_scopes(indexer, 0);
 }
 
+/* A thunk, or under clang's -g1 any function without inlined calls, has lines and no entry. GNU ld
+ * points the entries of discarded copies at it, and those must not win for being entries. */
+static bool add_lines(struct ts_unit_indexer *indexer, struct ts_span span)
+{
+	const struct ts_symbols *symbols = indexer->context->symbols;
+	const struct ts_span_vector *extents = &symbols->extents, no_calls = { 0 };
+	const struct ts_text no_name = { 0 };
+	uint32_t body =
+		ts_encoder_write(&indexer->encoder, span, &indexer->liveness.coverage, &no_calls);
+	bool vouches = indexer->is_complete && !indexer->damaged && !indexer->is_assembly;
+	for (size_t i = ts_spans_search(extents, span.start);
+	     vouches && i < extents->size && extents->data[i].end <= span.end; i++) {
+		struct ts_span extent = extents->data[i];
+		if (extent.start >= span.start && extent.start &&
+		    !symbols->all.data[extent.item].next_alias &&
+		    !add_piece(indexer, extent, TS_TRUST_CONFIRMED, no_name, body))
+			return false;
+	}
+	return add_piece(indexer, span, TS_TRUST_LINES, no_name, body);
+}
+
 /* Assembly, padding, and the code of a unit whose functions are in a file that is missing. */
 static bool add_bare_lines(struct ts_unit_indexer *indexer)
 {
-	const struct ts_span_vector *coverage = &indexer->liveness.coverage, no_calls = { 0 };
+	const struct ts_span_vector *coverage = &indexer->liveness.coverage;
 	if (!ts_spans_flatten(indexer->claims.data, indexer->claims.size, &indexer->flat))
 		return false;
 	ts_vector_for_each (claim, &indexer->flat) {
@@ -276,9 +338,7 @@ static bool add_bare_lines(struct ts_unit_indexer *indexer)
 			span.end = span.end < claim->end ? span.end : claim->end;
 			if (ts_liveness_stands_alone(&indexer->liveness, span.item,
 						     indexer->has_functions) &&
-			    !add_piece(
-				    indexer, span, TS_TRUST_LINES, (struct ts_text){ 0 },
-				    ts_encoder_write(&indexer->encoder, span, coverage, &no_calls)))
+			    !add_lines(indexer, span))
 				return false;
 		}
 	}
@@ -291,6 +351,7 @@ static struct ts_error *read_root(struct ts_unit_indexer *indexer, const struct 
 	const struct ts_unit_context *context = indexer->context;
 	indexer->bases = ts_dwarf_bases_of(unit, root);
 	indexer->is_assembly = ts_entry_value(root, TS_SLOT_LANGUAGE) == DW_LANG_Mips_Assembler;
+	indexer->is_complete = ts_entry_has_addresses(root);
 	if (!read_spans(indexer, root, CLAIM_UNIT, &indexer->claims))
 		return &ts_enomem;
 	struct ts_span everywhere = { .end = UINT64_MAX, .item = CLAIM_UNIT };
@@ -315,11 +376,13 @@ static struct ts_error *enter_split_unit(struct ts_unit_indexer *indexer,
 {
 	const struct ts_unit_context *context = indexer->context;
 	uint64_t id;
-	uint32_t number = ts_split_id(skeleton, root, &id)
-				  ? ts_pair_set_find(&context->split_ids, 0, id)
-				  : TS_NOT_FOUND;
-	if (number == TS_NOT_FOUND)
+	if (!ts_split_id(skeleton, root, &id))
 		return NULL;
+	uint32_t number = ts_pair_set_find(&context->split_ids, 0, id);
+	if (number == TS_NOT_FOUND) {
+		indexer->is_complete = false;
+		return NULL;
+	}
 	const struct ts_split_unit *split = context->split_units.data[number];
 	struct ts_dwarf_unit unit;
 	struct ts_dwarf_entry split_root;
@@ -361,5 +424,6 @@ struct ts_error *ts_unit_indexer_run(struct ts_unit_indexer *indexer,
 	indexer->has_functions = false;
 	indexer->damaged = NULL;
 	indexer->claims.size = 0;
+	ts_pair_set_deinit(&indexer->unconfirmed);
 	return ts_damage_absorb(indexer->context->damage, index_unit(indexer, unit));
 }

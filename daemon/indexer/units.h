@@ -18,8 +18,8 @@ struct ts_unit_context {
 	const struct ts_span_vector *code;
 	const struct ts_symbols *symbols;
 	struct ts_damage *damage;
-	/** For each symbol, the first unit that is known to describe all of it, plus 1. A later
-	 * unit's copy of the function would lose to that one, so it is not encoded. */
+	/** For each symbol, the rank of the best function that is known to describe all of it. One
+	 * that would lose to that is not encoded. */
 	_Atomic uint32_t *owners;
 };
 

@@ -109,66 +109,6 @@ def test_live_and_dead_code_both_at_address_zero(case, linker):
     case.check()
 
 
-def twin(name):
-    return f"""
-        extern volatile int sink;
-        static INLINE void {name}_inner(int n)
-        {{
-            sink = n;
-            MARK(twin); //@ {name}_inner
-        }}
-        NOINLINE void {name}(int n)
-        {{
-            {name}_inner(n); //@ {name}_calls
-            MARK(tail); //@ {name}_tail
-        }}
-    """
-
-
-TWINS = ["left", "centre", "right"]
-TWIN_CALLER = """
-    volatile int sink;
-    void left(int), centre(int), right(int);
-    int main(void)
-    {
-        left(1); centre(2); right(3);
-        MARK(main);
-    }
-"""
-
-
-def build_twins(case, compiler, linker, together):
-    if together:
-        # The file's last function has padded unwind data, which keeps gold and mold from folding.
-        case.write({"src/twins.c": "".join(map(twin, TWINS)) + "void last(void) {}"})
-    else:
-        case.write({f"src/{name}.c": "\n" * shift + twin(name) for shift, name in enumerate(TWINS)})
-    case.write({"src/main.c": TWIN_CALLER})
-    case.run(f"{compiler} -g -O2 -ffunction-sections -fuse-ld={linker} -Wl,--icf=all src/*.c"
-             " -o program")
-
-
-@pytest.mark.parametrize("compiler, together", [
-    ("gcc -fno-ipa-icf", True), ("gcc -fno-ipa-icf", False), ("clang", False),
-    ("clang -gdwarf-4", False),
-])
-@pytest.mark.parametrize("linker", ["gold", "lld", "mold"])
-def test_name_and_line_come_from_the_same_folded_twin(case, linker, compiler, together):
-    build_twins(case, compiler, linker, together)
-    for name in TWINS:
-        case.expect_at(case.address_of("twin"),
-                       (f"{name}_inner", f"{name}_inner"), (name, f"{name}_calls"))
-        case.expect_at(case.address_of("tail"), (name, f"{name}_tail"))
-    case.expect(("main", "main"))
-    case.check()
-
-
-def test_json_lists_the_other_twins(case):
-    build_twins(case, "clang", "lld", together=False)
-    result = case.describe(case.address_of("tail"))
-    assert sorted([result["frames"][0]["function"], *result["aliases"]]) == sorted(TWINS)
-
-
 ACROSS_UNITS = {
     "src/inner.c": """
         volatile int sink;

@@ -1,9 +1,12 @@
 /* What the writer is given, the reader gives back, block by block; and no damage crashes it. */
+#include <inttypes.h>
+#include <jansson.h>
 #include <sys/mman.h>
 
 #include "common/file.h"
 #include "daemon/index/body.h"
 #include "daemon/index/protocol.h"
+#include "daemon/indexer/build.h"
 #include "daemon/indexer/ranges.h"
 #include "tests/unit/unit.h"
 
@@ -88,19 +91,25 @@ static void write_index(struct sample *sample, int fd)
 	ts_assert_ok(ts_draft_finish(&draft, footer, &sample->image.size));
 }
 
-static struct sample *sample_create(void)
+static struct sample *sample_create(void (*write)(struct sample *sample, int fd))
 {
 	struct sample *sample = calloc(1, sizeof(*sample));
 	ts_cleanup_close int fd = memfd_create("index", MFD_CLOEXEC);
 	if (!sample || fd < 0)
 		abort();
 	sample->image = (struct ts_index_image){ sample->bytes[0], 0, sample->loaded, load_block };
-	write_index(sample, fd);
+	write(sample, fd);
 	lseek(fd, 0, SEEK_SET);
 	ts_assert_ok(ts_read_all(fd, sizeof(sample->bytes), "the index", &sample->records));
 	for (struct ts_text rest = ts_buffer_view(&sample->records); rest.size;) {
 		struct ts_index_record record;
 		memcpy(&record, rest.data, sizeof(record));
+		if (record.block == TS_INDEX_SUMMARY) {
+			json_auto_t *summary =
+				json_loadb(rest.data + sizeof(record), record.size, 0, NULL);
+			sample->image.size = json_integer_value(json_object_get(summary, "size"));
+			break;
+		}
 		ck_assert_uint_lt(record.block, MAX_BLOCKS);
 		sample->packed[record.block] =
 			(struct ts_text){ rest.data + sizeof(record), record.size };
@@ -131,7 +140,7 @@ static bool has_frames_of(const struct ts_answer *answer, struct ts_body_place p
 
 TS_TEST(every_address_has_the_frames_that_were_written)
 {
-	ts_cleanup(sample_destroyp) struct sample *sample = sample_create();
+	ts_cleanup(sample_destroyp) struct sample *sample = sample_create(write_index);
 	for (size_t offset = 0; offset < CODE_SIZE; offset++)
 		if (ts_index_lookup(sample->index, CODE_START + offset, 0, &sample->answer) ||
 		    !has_frames_of(&sample->answer, sample->places[offset]))
@@ -151,7 +160,7 @@ static const struct {
 
 TS_TEST_EACH(a_miss_has_its_reason, misses)
 {
-	ts_cleanup(sample_destroyp) struct sample *sample = sample_create();
+	ts_cleanup(sample_destroyp) struct sample *sample = sample_create(write_index);
 	enum ts_reason reason;
 	ts_assert_ok(ts_index_lookup(sample->index, row->address, 0, &sample->answer));
 	ts_assert_ok(ts_index_probe(sample->index, row->address, &reason));
@@ -162,7 +171,7 @@ TS_TEST_EACH(a_miss_has_its_reason, misses)
 
 TS_TEST(blocks_are_loaded_when_needed_and_a_failure_is_passed_on)
 {
-	ts_cleanup(sample_destroyp) struct sample *sample = sample_create();
+	ts_cleanup(sample_destroyp) struct sample *sample = sample_create(write_index);
 	ck_assert_uint_le(sample->load_count, 2);
 	for (size_t block = 0; block < MAX_BLOCKS; block++)
 		sample->packed[block] = TS_TEXT("junk");
@@ -172,7 +181,7 @@ TS_TEST(blocks_are_loaded_when_needed_and_a_failure_is_passed_on)
 
 TS_TEST(damage_is_an_error_and_never_a_crash)
 {
-	ts_cleanup(sample_destroyp) struct sample *sample = sample_create();
+	ts_cleanup(sample_destroyp) struct sample *sample = sample_create(write_index);
 	size_t size = sample->image.size, refused = 0;
 	for (size_t block = 0; block * TS_INDEX_BLOCK_SIZE < size; block++)
 		ts_assert_ok(load_block(&sample->image, block));
@@ -188,4 +197,64 @@ TS_TEST(damage_is_an_error_and_never_a_crash)
 	struct ts_index *index;
 	sample->image.size = 8;
 	ts_assert_error(ts_index_create(&sample->image, &index), TS_ERROR_DAMAGED, "damaged");
+}
+
+static void index_program(struct sample *sample, int fd)
+{
+	(void)sample;
+	ts_cleanup(ts_inputs_deinit) struct ts_inputs inputs = { 0 };
+	ts_assert_ok(ts_inputs_open(&inputs, "program=program"));
+	ts_assert_ok(ts_build_index(&inputs, fd));
+}
+
+/* Build `program` in the current folder, and return llvm-xray's listing of its sleds. */
+static FILE *build_with_sleds(const char *flags)
+{
+	char command[512];
+	snprintf(command, sizeof(command),
+		 "echo 'int leaf(int n) { return n; }"
+		 " __attribute__((xray_always_instrument)) int fork2(int n) { return n ? leaf(n) : "
+		 "7; }"
+		 " void _start(void) { fork2(1); }'"
+		 " | clang-19 %s -O1 -fno-inline -fxray-instrument -fxray-instruction-threshold=1"
+		 " -fno-xray-link-deps -nostdlib -fuse-ld=lld -xc - -o program"
+		 " && llvm-xray-19 extract program",
+		 flags);
+	return popen(command, "r"); // NOLINT(cert-env33-c): the command is fixed.
+}
+
+static const char *const xray_flags[] = {
+	"--target=x86_64-linux-gnu -static",
+	"--target=x86_64-linux-gnu -fPIE -pie",
+	"--target=aarch64-linux-gnu -fPIE -pie",
+	"--target=armv7-linux-gnueabihf -static",
+	"--target=powerpc64le-linux-gnu -static -Wl,--unresolved-symbols=ignore-all",
+};
+
+TS_TEST_EACH(the_xray_map_is_the_one_that_llvm_extracts, xray_flags)
+{
+	static const char *const kinds[] = { "function-enter", "function-exit", "tail-exit" };
+	ck_assert_int_eq(chdir(ts_unit_folder()), 0);
+	FILE *listing = build_with_sleds(*row);
+	ck_assert_ptr_nonnull(listing);
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer expected = { 0 }, ours = { 0 };
+	ts_assert_ok(ts_read_all(fileno(listing), 1 << 20, "the listing", &expected));
+	ck_assert_int_eq(pclose(listing), 0);
+
+	ts_cleanup(sample_destroyp) struct sample *sample = sample_create(index_program);
+	ts_buffer_string(&ours, "---\n");
+	for (size_t i = 0; i < ts_index_info(sample->index)->sled_count; i++) {
+		struct ts_sled sled;
+		ts_assert_ok(ts_index_sled(sample->index, i, &sled));
+		ck_assert_uint_lt(sled.kind, TS_ARRAY_SIZE(kinds));
+		ts_buffer_format(
+			&ours,
+			"- { id: %u, address: 0x%" PRIX64 ", function: 0x%" PRIX64
+			", kind: %s, always-instrument: %s, function-name: '', version: %u }\n",
+			sled.id, sled.address, sled.function, kinds[sled.kind],
+			sled.always_instrument ? "true" : "false", sled.version);
+	}
+	ts_buffer_string(&ours, "...\n");
+	ts_buffer_char(&expected, '\0');
+	ts_assert_text(ts_buffer_view(&ours), expected.data);
 }

@@ -117,7 +117,7 @@ void ts_dwarf_names_destroy(struct ts_dwarf_names *names)
 
 /* One entry's. Those that it lacks have no `valp`. */
 struct attributes {
-	Dwarf_Attribute linkage_name, name, reference, file, line;
+	Dwarf_Attribute linkage_name, name, reference, file, line, object, type;
 };
 
 static int keep_attribute(Dwarf_Attribute *attribute, void *context)
@@ -140,6 +140,12 @@ static int keep_attribute(Dwarf_Attribute *attribute, void *context)
 		break;
 	case DW_AT_decl_line:
 		kept->line = *attribute;
+		break;
+	case DW_AT_object_pointer:
+		kept->object = *attribute;
+		break;
+	case DW_AT_type:
+		kept->type = *attribute;
 		break;
 	default:
 		break;
@@ -189,17 +195,12 @@ struct ts_dwarf_function ts_dwarf_names_function(struct ts_dwarf_names *names, u
 	struct ts_dwarf_function function = { 0 };
 	Dwarf_Die entry;
 	bool found = dwarf_offdie(names->own.dwarf, offset, &entry);
-	const Dwarf_CU *unit = found ? entry.cu : NULL;
 	for (size_t count = 0; found && count < MAX_REFERENCES; count++) {
 		struct attributes kept = { 0 };
 		int tag = dwarf_tag(&entry);
 		if ((tag != DW_TAG_subprogram && tag != DW_TAG_inlined_subroutine) ||
 		    dwarf_getattrs(&entry, keep_attribute, &kept, 0) != 1)
 			break;
-		if (!function.line)
-			function.line = read_number(&kept.line);
-		if (!function.file && entry.cu == unit)
-			function.file = read_number(&kept.file);
 		struct ts_text linkage_name =
 			read_name(names, &kept.linkage_name, &function.damaged);
 		if (linkage_name.size) {
@@ -214,6 +215,52 @@ struct ts_dwarf_function ts_dwarf_names_function(struct ts_dwarf_names *names, u
 	}
 	function.damaged = true;
 	return function;
+}
+
+/* Move to the entry that `reference` leads to, if there is one, and read that. */
+static bool step(const struct ts_dwarf_names *names, Dwarf_Attribute reference, Dwarf_Die *entry,
+		 struct attributes *kept)
+{
+	*kept = (struct attributes){ 0 };
+	return reference.valp && !is_out_of_reach(names, &reference) &&
+	       follow(names, &reference, entry) &&
+	       dwarf_getattrs(entry, keep_attribute, kept, 0) == 1;
+}
+
+/* From the parameter `this`, through its qualifiers and its pointer, to the class. */
+static struct ts_text class_name(const struct ts_dwarf_names *names, Dwarf_Attribute next)
+{
+	Dwarf_Die entry;
+	struct attributes kept;
+	for (size_t count = 0; count < MAX_REFERENCES && step(names, next, &entry, &kept);
+	     count++) {
+		bool damaged = false;
+		if (!kept.type.valp && !kept.reference.valp)
+			return read_name(names, &kept.name, &damaged);
+		next = kept.type.valp ? kept.type : kept.reference;
+	}
+	return (struct ts_text){ 0 };
+}
+
+struct ts_dwarf_declaration ts_dwarf_names_declaration(struct ts_dwarf_names *names,
+						       uint64_t offset)
+{
+	struct ts_dwarf_declaration declaration = { 0 };
+	Dwarf_Die entry;
+	struct attributes kept = { 0 };
+	bool found = dwarf_offdie(names->own.dwarf, offset, &entry) &&
+		     dwarf_getattrs(&entry, keep_attribute, &kept, 0) == 1;
+	const Dwarf_CU *unit = found ? entry.cu : NULL;
+	for (size_t count = 0; found && count < MAX_REFERENCES; count++) {
+		if (!declaration.line)
+			declaration.line = read_number(&kept.line);
+		if (!declaration.file && entry.cu == unit)
+			declaration.file = read_number(&kept.file);
+		if (!declaration.class_name.size)
+			declaration.class_name = class_name(names, kept.object);
+		found = step(names, kept.reference, &entry, &kept);
+	}
+	return declaration;
 }
 
 struct ts_text ts_dwarf_names_of_unit(struct ts_dwarf_names *names,

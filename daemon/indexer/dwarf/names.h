@@ -20,13 +20,21 @@ TS_DEFINE_CLEANUP(struct ts_dwarf_names *, ts_dwarf_names_destroy)
 
 struct ts_dwarf_function {
 	struct ts_text name; /* The linker's, if DWARF has it. Empty if unknown. */
-	/** Where it is declared; 0 if unknown. The file is a number in the unit's line table. */
-	uint32_t file, line;
 	bool damaged;
+};
+
+/** What tells a function from the twins that were folded with it. Zeros stand for unknown. */
+struct ts_dwarf_declaration {
+	struct ts_text class_name; /* The plain name of the class whose method it is. */
+	uint32_t file;		   /* A number in the unit's line table. */
+	uint32_t line;
 };
 
 /** What is known of the function or inlined call whose entry is at @p offset. */
 struct ts_dwarf_function ts_dwarf_names_function(struct ts_dwarf_names *names, uint64_t offset);
+/** The declaration of the same. It costs more, and damage only leaves it unknown. */
+struct ts_dwarf_declaration ts_dwarf_names_declaration(struct ts_dwarf_names *names,
+						       uint64_t offset);
 /** The string in that @p attribute of a unit's root. Empty if there is none. */
 struct ts_text ts_dwarf_names_of_unit(struct ts_dwarf_names *names,
 				      const struct ts_dwarf_unit *unit, unsigned attribute);

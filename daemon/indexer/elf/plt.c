@@ -32,10 +32,34 @@ static uint64_t sign_extend(uint64_t value, unsigned bits)
 	return (value ^ sign) - sign;
 }
 
+static uint64_t read_x86_slot(const struct site *site, struct ts_cursor *code, bool from_got)
+{
+	uint64_t operand = sign_extend(ts_cursor_u32(code), 32);
+	if (site->elf->header.e_machine == EM_X86_64)
+		return operand + site->address + code->position;
+	return operand + (from_got ? site->got : 0);
+}
+
+/* lld's retpoline stub loads its slot into a register, and calls or jumps to a thunk. */
+static size_t decode_retpoline(struct site *site, bool wide, uint64_t *slot_ret)
+{
+	struct ts_cursor code = site->code;
+	bool from_got = !wide && accept_bytes(&code, TS_TEXT("\x50\x8b\x83"));
+	if (!from_got && !accept_bytes(&code, wide ? TS_TEXT("\x4c\x8b\x1d") : TS_TEXT("\x50\xa1")))
+		return 0;
+	*slot_ret = read_x86_slot(site, &code, from_got);
+	return accept_bytes(&code, TS_TEXT("\xe8"))   ? 32
+	       : accept_bytes(&code, TS_TEXT("\xe9")) ? 16
+						      : 0;
+}
+
 static size_t decode_x86(struct site *site, uint64_t *slot_ret)
 {
 	struct ts_cursor *code = &site->code;
 	bool wide = site->elf->header.e_machine == EM_X86_64;
+	size_t size = decode_retpoline(site, wide, slot_ret);
+	if (size)
+		return size;
 	accept_bytes(code, wide ? TS_TEXT("\xf3\x0f\x1e\xfa") : TS_TEXT("\xf3\x0f\x1e\xfb"));
 	/* mold loads the stub's number first. */
 	if (accept_bytes(code, wide ? TS_TEXT("\x41\xbb") : TS_TEXT("\xb9")))
@@ -44,8 +68,7 @@ static size_t decode_x86(struct site *site, uint64_t *slot_ret)
 	bool from_got = !wide && accept_bytes(code, TS_TEXT("\xff\xa3"));
 	if (!from_got && !accept_bytes(code, TS_TEXT("\xff\x25")))
 		return 0;
-	uint64_t operand = sign_extend(ts_cursor_u32(code), 32);
-	*slot_ret = operand + (wide ? site->address + code->position : from_got ? site->got : 0);
+	*slot_ret = read_x86_slot(site, code, from_got);
 	/* A lazy stub goes on to push its number. */
 	return code->position > 8 || accept_bytes(code, TS_TEXT("\x68")) ? 16 : 8;
 }
