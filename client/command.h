@@ -8,12 +8,17 @@
 #define TS_COMMANDS(X)                                                                             \
 	X(lookup)                                                                                  \
 	X(symbolize)                                                                               \
+	X(orderfile)                                                                               \
+	X(check)                                                                                   \
+	X(symbols)                                                                                 \
+	X(fdata)                                                                                   \
+	X(record)                                                                                  \
 	X(upload)                                                                                  \
 	X(status)                                                                                  \
 	X(stop)
 
 enum {
-	TS_MAX_FLAG_TABLES = 6
+	TS_MAX_FLAG_TABLES = 8
 };
 
 struct ts_command {
@@ -31,5 +36,9 @@ struct ts_command {
 #define X(name) extern const struct ts_command ts_##name##_command;
 TS_COMMANDS(X)
 #undef X
+
+/** Too few or too many operands are TS_ERROR_BAD_OPTION. */
+ts_must_check struct ts_error *ts_command_check_operands(const struct ts_command *command,
+							 const struct ts_arguments *arguments);
 
 #endif

@@ -3,7 +3,9 @@ noinst_LIBRARIES += libclient.a
 libclient_a_SOURCES = \
 	client/arguments.c client/arguments.h \
 	client/binary.c client/binary.h \
+	client/binary_job.c client/binary_job.h \
 	client/client.c client/client.h \
+	client/command.c client/command.h \
 	client/companion_ids.c client/companion_ids.h \
 	client/companion_paths.c client/companion_paths.h \
 	client/companions.c client/companions.h \
@@ -18,6 +20,7 @@ libclient_a_SOURCES = \
 	client/local_file.c client/local_file.h \
 	client/lookup.c client/lookup.h \
 	client/modules.c client/modules.h \
+	client/order.c client/order.h \
 	client/output.c client/output.h \
 	client/path.c client/path.h \
 	client/private_daemon.c client/private_daemon.h \
@@ -28,9 +31,17 @@ client_libs = libclient.a libcommon.a $(JANSSON_LIBS) $(NETTLE_LIBS) $(ZLIB_LIBS
 bin_PROGRAMS += tracesymc
 tracesymc_LDADD = $(client_libs)
 tracesymc_DEPENDENCIES = libclient.a libcommon.a
-tracesymc_SOURCES = client/main.c client/command.h
+tracesymc_SOURCES = client/main.c
+tracesymc_SOURCES += client/commands/check.c
+tracesymc_SOURCES += client/commands/fdata.c
 tracesymc_SOURCES += client/commands/lookup.c
+tracesymc_SOURCES += client/commands/orderfile.c
+tracesymc_SOURCES += client/commands/record.c \
+	client/record/calltree.c client/record/cygprofile.c client/record/writers.h \
+	client/record/program.c client/record/program.h \
+	client/record/recording.c client/record/recording.h
 tracesymc_SOURCES += client/commands/status.c
 tracesymc_SOURCES += client/commands/stop.c
 tracesymc_SOURCES += client/commands/symbolize.c
+tracesymc_SOURCES += client/commands/symbols.c
 tracesymc_SOURCES += client/commands/upload.c

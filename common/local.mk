@@ -1,5 +1,6 @@
 noinst_LIBRARIES += libcommon.a
 libcommon_a_SOURCES = \
+	common/bitcode.h \
 	common/buffer.c common/buffer.h \
 	common/cleanup.h \
 	common/clock.h \
@@ -13,6 +14,7 @@ libcommon_a_SOURCES = \
 	common/json_tree.h \
 	common/lock.h \
 	common/log.c common/log.h \
+	common/mapping_symbol.h \
 	common/reason.h \
 	common/stream.h \
 	common/warnings.c common/warnings.h \

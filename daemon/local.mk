@@ -13,26 +13,47 @@ libdaemon_a_SOURCES = \
 	daemon/job/address_lists.c daemon/job/address_lists.h \
 	daemon/job/binaries.c \
 	daemon/job/binding.c daemon/job/binding.h \
+	daemon/job/dialects.c daemon/job/dialects.h \
+	daemon/job/fit.c daemon/job/fit.h \
+	daemon/job/fdata.c \
 	daemon/job/jobs.h \
 	daemon/job/lookup.c \
 	daemon/job/module.c daemon/job/module.h \
 	daemon/job/options.c daemon/job/options.h \
+	daemon/job/order_check.c \
+	daemon/job/order_job.c daemon/job/order_job.h \
+	daemon/job/ordered_module.c daemon/job/ordered_module.h \
+	daemon/job/orderfile.c \
 	daemon/job/reply_cache.c daemon/job/reply_cache.h \
 	daemon/job/request.c daemon/job/request.h \
 	daemon/job/slices.c daemon/job/slices.h \
 	daemon/job/status.c \
 	daemon/job/stored_files.c daemon/job/stored_files.h \
 	daemon/job/symbolize.c \
+	daemon/job/symbols.c \
 	daemon/job/trace_job.c daemon/job/trace_job.h \
 	daemon/job/traces.c daemon/job/traces.h \
 	daemon/report/calls.c daemon/report/calls.h \
 	daemon/report/calls_folded.c \
 	daemon/report/calls_list.c \
+	daemon/report/covering.c daemon/report/covering.h \
+	daemon/report/fdata.c daemon/report/fdata.h \
 	daemon/report/folded.c daemon/report/folded.h \
 	daemon/report/frames.c daemon/report/frames.h \
+	daemon/report/ftrace_py.c \
+	daemon/report/order/formats.c daemon/report/order/formats.h \
+	daemon/report/order/functions.c daemon/report/order/functions.h \
+	daemon/report/order/merge.c daemon/report/order/merge.h \
+	daemon/report/order/pages.c daemon/report/order/pages.h \
+	daemon/report/order/runs.c daemon/report/order/runs.h \
 	daemon/report/patterns.c daemon/report/patterns.h \
+	daemon/report/scripts.h \
 	daemon/report/sites.c daemon/report/sites.h \
+	daemon/report/symbolize_py.c \
+	daemon/report/symbols.c daemon/report/symbols.h \
+	daemon/report/symbols_select.c \
 	daemon/resolve/add.c \
+	daemon/resolve/bolt_names.c daemon/resolve/bolt_names.h \
 	daemon/resolve/child.c daemon/resolve/child.h \
 	daemon/resolve/debuginfod.c daemon/resolve/debuginfod.h \
 	daemon/resolve/facts.c daemon/resolve/facts.h \
@@ -56,8 +77,13 @@ libdaemon_a_SOURCES = \
 	daemon/store/results.c daemon/store/results.h \
 	daemon/store/spool.c daemon/store/spool.h \
 	daemon/store/store.c daemon/store/store.h \
+	daemon/trace/build_ids.c daemon/trace/build_ids.h \
 	daemon/trace/calltree.c \
+	daemon/trace/chromium.c \
+	daemon/trace/cygprofile.c \
+	daemon/trace/fdata.c daemon/trace/fdata.h \
 	daemon/trace/lines.c daemon/trace/lines.h \
+	daemon/trace/mappings.c daemon/trace/mappings.h \
 	daemon/trace/trace.c daemon/trace/trace.h \
 	schema/embedded.h
 nodist_libdaemon_a_SOURCES = schema/embedded.c

@@ -2,6 +2,7 @@
 
 #include "daemon/job/stored_files.h"
 #include "daemon/resolve/facts.h"
+#include "daemon/resolve/location.h"
 
 /* A binary that the request offers under a name: a `module` option or a `binary` part. */
 struct offer {
@@ -46,8 +47,8 @@ static struct ts_error *offer_options(struct binder *binder)
 	return NULL;
 }
 
-static struct ts_error *store_part(const struct ts_request *request, const struct ts_part *part,
-				   struct ts_file **ret)
+struct ts_error *ts_store_part(const struct ts_request *request, const struct ts_part *part,
+			       struct ts_file **ret)
 {
 	struct ts_upload upload = { .space = request->caller.space,
 				    .name = ts_part_label(part, NULL) };
@@ -70,7 +71,7 @@ struct ts_error *ts_store_binary_parts(const struct ts_request *request,
 			continue;
 		if (!ts_file_vector_append(files, NULL))
 			return &ts_enomem;
-		struct ts_error *err = store_part(request, part, ts_vector_last(files));
+		struct ts_error *err = ts_store_part(request, part, ts_vector_last(files));
 		if (err)
 			return ts_error_prefix(err, "%s", part->file_name);
 	}
@@ -184,6 +185,28 @@ static struct ts_error *check_identity(const struct ts_trace_module *module, con
 		module->build_id, bound ? bound : "none");
 }
 
+static struct ts_error *find_origin(const struct ts_trace_module *module,
+				    struct ts_binding *binding)
+{
+	const struct ts_index *index = binding->module.binary.index;
+	if (module->locations == TS_LOCATION_TEXT_OFFSET) {
+		binding->has_origin = true;
+		return ts_find_start_of_text(index, &binding->origin);
+	}
+	struct ts_placement placement = module->placement;
+	if (!placement.end || ts_index_info(index)->has_program)
+		return NULL;
+	uint64_t start;
+	bool found;
+	struct ts_error *err =
+		ts_index_code_mapping(index, placement.end - placement.start, &start, &found);
+	if (!err && found && start >= placement.offset) {
+		binding->origin = start - placement.offset;
+		binding->has_origin = true;
+	}
+	return err;
+}
+
 static struct ts_error *bind_module(const struct binder *binder, const struct ts_trace *trace,
 				    const struct ts_trace_module *module,
 				    struct ts_binding *binding)
@@ -210,7 +233,9 @@ static struct ts_error *bind_module(const struct binder *binder, const struct ts
 	bool is_pending = ts_module_reason(opened) == TS_REASON_MODULE_PENDING;
 	if (!err && (job->fails_on_missing || is_pending))
 		err = ts_steal(opened->failure);
-	if (!err)
+	if (!err && opened->binary.index)
+		err = find_origin(module, binding);
+	if (!err && (opened->failure || !job->type->needs_no_lines))
 		ts_module_warn(opened, module->name, &job->reply->warnings);
 	return ts_error_prefix(err, "%s", module->name);
 }

@@ -1,6 +1,7 @@
 #include "daemon/job/trace_job.h"
 
 #include "daemon/job/binding.h"
+#include "daemon/job/fit.h"
 #include "daemon/job/traces.h"
 #include "daemon/resolve/location.h"
 
@@ -115,12 +116,13 @@ static struct ts_error *check_trace_count(const struct ts_trace_job *job)
 	size_t count = job->trace_ids.size;
 	ts_vector_for_each (part, &job->request->parts) {
 		count += is_trace_part(job, part);
-		if (*part->field && !is_trace_part(job, part) && !ts_is_binary_part(part))
-			return ts_error_format(
-				TS_ERROR_BAD_REQUEST,
-				"a file part cannot be called '%.60s'; call it trace "
-				"or binary",
-				part->field);
+		if (*part->field && !is_trace_part(job, part) && !ts_is_binary_part(part) &&
+		    !(job->type->takes_target && ts_is_target_part(part)))
+			return ts_error_format(TS_ERROR_BAD_REQUEST,
+					       "a file part cannot be called '%.60s'; call it %s",
+					       part->field,
+					       job->type->takes_target ? "trace, binary or target"
+								       : "trace or binary");
 	}
 	if (!count)
 		return ts_error_format(
@@ -161,13 +163,17 @@ struct ts_error *ts_trace_job_open(struct ts_trace_job *job)
 	return ts_bind_modules(job);
 }
 
-static struct ts_error *translate(const struct ts_index *index, enum ts_location_kind kind,
+static struct ts_error *translate(const struct ts_binding *binding, enum ts_location_kind kind,
 				  struct ts_site *site)
 {
-	struct ts_addressing addressing = { 0 };
-	if (kind == TS_LOCATION_FILE_OFFSET)
-		addressing.kind = TS_ADDRESS_FILE_OFFSET;
-	return ts_translate(index, &addressing, site->location, &site->address, &site->reason);
+	const struct ts_index *index = binding->module.binary.index;
+	if (kind == TS_LOCATION_FILE_OFFSET && !binding->has_origin)
+		return ts_translate(index,
+				    &(struct ts_addressing){ .kind = TS_ADDRESS_FILE_OFFSET },
+				    site->location, &site->address, &site->reason);
+	if (__builtin_add_overflow(site->location, binding->origin, &site->address))
+		site->reason = TS_REASON_OUTSIDE_CODE;
+	return NULL;
 }
 
 static struct ts_error *look_up(const struct ts_index *index, struct ts_resolution resolution,
@@ -201,14 +207,19 @@ struct ts_error *ts_trace_job_resolve(struct ts_trace_job *job, const struct ts_
 			continue;
 		site->address = site->location;
 		site->reason = ts_module_reason(&binding->module);
-		if (index)
-			err = translate(index, input->trace->modules.data[site->module].locations,
-					site);
+		enum ts_location_kind kind = input->trace->modules.data[site->module].locations;
+		if (ts_location_is_unmapped(kind, site->location)) {
+			site->address &= ~TS_LOCATION_UNMAPPED;
+			site->reason = TS_REASON_OUTSIDE_SEGMENTS;
+		} else if (index) {
+			err = translate(binding, kind, site);
+		}
 		if (!err && !site->reason)
 			err = look_up(index, resolution, &answer, site, &sites->frames);
 		job->reply->head.misses[site->reason]++;
 	}
-	return err;
+	return err ? err
+		   : ts_check_fit(input, sites, resolution.doubts_addresses, &job->reply->warnings);
 }
 
 void ts_job_trace_write_modules(const struct ts_job_trace *input, struct ts_json *json)

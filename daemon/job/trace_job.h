@@ -16,8 +16,12 @@
 struct ts_binding {
 	/** "trace", "module", "build_id", "file_name" or "sole_binary"; NULL if it is unbound. */
 	const char *bound_by;
-	bool excluded; /* By `exclude_modules`. Then it is not opened either. */
+	bool excluded; /* By `exclude_modules`, and then not opened either, or later by the job. */
 	struct ts_module module;
+	/** The link-time address that its locations count from. File offsets have one only where
+	 * the binary's segments cannot translate them. */
+	uint64_t origin;
+	bool has_origin;
 };
 
 struct ts_job_trace {
@@ -32,6 +36,8 @@ struct ts_trace_job_type {
 	const char *name;
 	size_t max_traces;
 	bool fails_on_missing; /* The default of `on_missing`. */
+	bool takes_target;     /* A file part called `target`, which the job stores itself. */
+	bool needs_no_lines;   /* So a lack of debug information deserves no warning. */
 };
 
 struct ts_trace_job {
@@ -60,12 +66,13 @@ void ts_trace_job_deinit(struct ts_trace_job *job);
 ts_must_check struct ts_error *ts_trace_job_open(struct ts_trace_job *job);
 
 struct ts_resolution {
-	unsigned flags; /* Of ts_index_lookup(). */
-	bool inlines;	/* Otherwise a site has only its outermost frame. */
+	unsigned flags;	       /* Of ts_index_lookup(). */
+	bool inlines;	       /* Otherwise a site has only its outermost frame. */
+	bool doubts_addresses; /* For ts_check_fit(). */
 };
 
 /** Fill the empty @p sites, and count their misses in the reply. Those of excluded modules get no
- * frames and are not counted. */
+ * frames and are not counted. A log that does not fit its binary is an error (fit.h). */
 ts_must_check struct ts_error *ts_trace_job_resolve(struct ts_trace_job *job,
 						    const struct ts_job_trace *input,
 						    struct ts_resolution resolution,

@@ -5,3 +5,6 @@ import bench.scenarios.indexing  # noqa: F401
 import bench.scenarios.serving  # noqa: F401
 import bench.scenarios.scale  # noqa: F401
 import bench.scenarios.call_trees  # noqa: F401
+import bench.scenarios.orderfiles  # noqa: F401
+import bench.scenarios.recording  # noqa: F401
+import bench.scenarios.logs  # noqa: F401

@@ -1,0 +1,238 @@
+#include <inttypes.h>
+
+#include "client/command.h"
+#include "client/console.h"
+#include "client/record/program.h"
+#include "client/record/writers.h"
+#include "common/clock.h"
+
+/* How soon the trace is written after the program itself has stopped the recording. */
+#define POLL_INTERVAL (50 * TS_MILLISECOND)
+
+/* clang-format off */
+static const struct ts_flag flags[] = {
+	{ "kind", 0, "calltree|cygprofile", .help = "every call (the default), or first calls only" },
+	{ "duration", 0, "TIME", .help = "stop recording after TIME, as in 500ms or 2s" },
+	{ "depth", 0, "N", .help = "leave out calls deeper than N (default 10000)" },
+	{ "max-size", 0, "SIZE", .help = "the most memory for the calls (default 1G)" },
+	{ "wait-children", 0, NULL, .help = "go on until all that PROGRAM starts has ended" },
+	{ "from", 0, "FILE", .help = "run nothing; read what TRACESYM_RECORD=FILE made" },
+	{ 0 },
+};
+/* clang-format on */
+
+struct recorder {
+	struct ts_client *client;
+	const char *subject; /* The program, or the file of --from. */
+	struct ts_program program;
+	struct ts_recording recording;
+	bool stopped_early;
+};
+
+static struct ts_error *bad_value(const char *flag, const char *wanted, const char *value)
+{
+	return ts_error_format(TS_ERROR_BAD_OPTION, "--%s takes %s, not '%s'", flag, wanted, value);
+}
+
+/* The duration is 0 if there is none. */
+static struct ts_error *read_options(const struct ts_arguments *arguments,
+				     struct ts_recording_options *options, int64_t *duration_ret)
+{
+	const char *value;
+	uint64_t depth = TS_DEFAULT_RECORDING_DEPTH;
+	options->size = TS_DEFAULT_RECORDING_SIZE;
+	*duration_ret = 0;
+	ts_parse_recording_kind(ts_arguments_get(arguments, "kind", "calltree"), &options->kind);
+	if ((value = ts_arguments_get(arguments, "duration", NULL)) &&
+	    (!ts_parse_duration(ts_text_of(value), duration_ret) || *duration_ret <= 0))
+		return bad_value("duration", "a time such as 500ms or 2s", value);
+	if ((value = ts_arguments_get(arguments, "max-size", NULL)) &&
+	    (!ts_parse_size(ts_text_of(value), &options->size) ||
+	     !ts_is_recording_size(options->size)))
+		return bad_value("max-size", "a size from 64K to 32G", value);
+	if ((value = ts_arguments_get(arguments, "depth", NULL)) &&
+	    (!ts_parse_decimal(ts_text_of(value), &depth) || !depth ||
+	     depth > TS_MAX_RECORDING_DEPTH))
+		return bad_value("depth", "a number from 1 to 1000000", value);
+	if (value && options->kind != TS_RECORDING_CALLTREE)
+		return ts_error_format(TS_ERROR_BAD_OPTION, "--depth is only for --kind calltree");
+	options->max_depth = depth;
+	return NULL;
+}
+
+static void warn_of_losses(const struct ts_recording *recording)
+{
+	const struct ts_recording_header *header = recording->header;
+	uint32_t losses = header->losses;
+	if (losses & TS_LOSS_FULL)
+		ts_say_warning("the recording is full, and later calls are missing; raise %s",
+			       recording->fd ? "--max-size" : "TRACESYM_RECORD_MAX_SIZE");
+	if (losses & TS_LOSS_NO_SPACE)
+		ts_say_warning("the disk or the memory ran out, and later calls are missing");
+	if (losses & TS_LOSS_NO_MEMORY)
+		ts_say_warning("calls are missing where the program could map no more memory");
+	if (losses & TS_LOSS_TOO_DEEP)
+		ts_say_warning("calls deeper than %" PRIu32 " levels are left out (--depth)",
+			       header->max_depth);
+	if (losses & TS_LOSS_NO_MODULE)
+		ts_say_warning("calls to code that the dynamic linker does not know are left out");
+}
+
+static struct ts_error *explain_no_calls(const struct recorder *recorder)
+{
+	const char *reason = "build the program with -finstrument-functions";
+	if (!recorder->recording.header->joined)
+		reason = "the recorder did not start in it; a static program must link "
+			 "libtracesym-recorder.a, and a set-uid one cannot be recorded";
+	else if (recorder->stopped_early)
+		reason = "the recording stopped first, or the program was not built with "
+			 "-finstrument-functions";
+	return ts_error_format(TS_ERROR_BAD_TRACE, "no call was recorded from %s: %s",
+			       recorder->subject, reason);
+}
+
+/* A long trace takes a while, and signals must be heard meanwhile. */
+static struct ts_error *flush(void *context, struct ts_buffer *buffer)
+{
+	struct recorder *recorder = context;
+	if (recorder->program.arguments)
+		ts_program_watch(&recorder->program, 0);
+	if (recorder->program.is_abandoned)
+		return ts_error_format(TS_ERROR_UNAVAILABLE, "interrupted while writing the trace");
+	return ts_output_drain(&recorder->client->output, buffer);
+}
+
+static struct ts_error *write_trace(struct recorder *recorder)
+{
+	struct ts_recording *recording = &recorder->recording;
+	struct ts_stream stream = { .flush = flush, .context = recorder };
+	uint64_t count = 0;
+	warn_of_losses(recording);
+	struct ts_error *err = recording->header->kind == TS_RECORDING_CALLTREE
+				       ? ts_write_recorded_tree(recording, &stream, &count)
+				       : ts_write_first_calls(recording, &stream, &count);
+	if (!err)
+		err = count ? ts_output_drain(&recorder->client->output, &stream.buffer)
+			    : explain_no_calls(recorder);
+	ts_buffer_deinit(&stream.buffer);
+	return err;
+}
+
+static void wait_for_stop(struct recorder *recorder, int64_t duration)
+{
+	struct ts_program *program = &recorder->program;
+	struct ts_recording_header *header = recorder->recording.header;
+	int64_t start = ts_now();
+	while (!program->is_done && !program->stop_requested && !header->stopped) {
+		int64_t left = duration ? duration - (ts_now() - start) : POLL_INTERVAL;
+		if (left <= 0)
+			break;
+		ts_program_watch(program, left < POLL_INTERVAL ? left : POLL_INTERVAL);
+	}
+	recorder->stopped_early = atomic_exchange(&header->stopped, true) || !program->is_done;
+	if (!recorder->stopped_early && program->has_children)
+		ts_say_warning("%s left processes running, whose later calls are missing; "
+			       "--wait-children waits for them",
+			       recorder->subject);
+}
+
+/* The program may run for days yet, so the output is settled and the outcome told now. Takes
+ * @p err over. */
+static struct ts_error *conclude_early(struct recorder *recorder, struct ts_error *err)
+{
+	struct ts_client *client = recorder->client;
+	if (err || (err = ts_output_commit(&client->output)))
+		client->exit_status = EXIT_FAILURE;
+	ts_say("%s; %s runs on", err ? err->message : "the trace is written", recorder->subject);
+	ts_error_destroy(err);
+	ts_recording_discard(&recorder->recording);
+	ts_output_deinit(&client->output);
+	return ts_output_init(&client->output, NULL);
+}
+
+static struct ts_error *follow(struct recorder *recorder, int64_t duration)
+{
+	struct ts_program *program = &recorder->program;
+	wait_for_stop(recorder, duration);
+	struct ts_error *err = write_trace(recorder);
+	if (!program->is_done)
+		err = conclude_early(recorder, err);
+	while (!program->is_done)
+		ts_program_watch(program, -1);
+	if (program->fatal_signal)
+		ts_say("%s ended by signal %d (%s)", recorder->subject, program->fatal_signal,
+		       strsignal(program->fatal_signal));
+	return err;
+}
+
+static struct ts_error *record(struct recorder *recorder)
+{
+	struct ts_error *err;
+	struct ts_client *client = recorder->client;
+	struct ts_recording_options options;
+	int64_t duration;
+	if ((err = read_options(&client->arguments, &options, &duration)) ||
+	    (err = ts_recording_create(&recorder->recording, options)))
+		return err;
+	recorder->program = (struct ts_program){
+		.arguments = client->arguments.operands,
+		.stdout_to_stderr = client->output.fd == STDOUT_FILENO,
+		.waits_for_children = ts_arguments_is(&client->arguments, "wait-children", "true"),
+	};
+	if (!(err = ts_program_start(&recorder->program, recorder->recording.fd)))
+		err = follow(recorder, duration);
+	if (recorder->program.exit_status)
+		client->exit_status = recorder->program.exit_status;
+	return err;
+}
+
+static struct ts_error *convert(struct recorder *recorder)
+{
+	for (const struct ts_flag *flag = flags; flag->name; flag++)
+		if (strcmp(flag->name, "from") != 0 &&
+		    ts_arguments_get(&recorder->client->arguments, flag->name, NULL))
+			return ts_error_format(TS_ERROR_BAD_OPTION,
+					       "--%s cannot change a recording that --from reads",
+					       flag->name);
+	struct ts_error *err = ts_recording_open(&recorder->recording, recorder->subject);
+	if (err)
+		return err;
+	recorder->stopped_early = recorder->recording.header->stopped;
+	return write_trace(recorder);
+}
+
+static struct ts_error *run(struct ts_client *client)
+{
+	const char *path = ts_arguments_get(&client->arguments, "from", NULL);
+	if (!path == !client->arguments.operand_count)
+		return ts_error_format(TS_ERROR_BAD_OPTION, "give either PROGRAM or --from; see "
+							    "'tracesymc record --help'");
+	struct recorder recorder = { .client = client,
+				     .subject = path ? path : client->arguments.operands[0] };
+	struct ts_error *err = path ? convert(&recorder) : record(&recorder);
+	ts_recording_deinit(&recorder.recording);
+	return err;
+}
+
+const struct ts_command ts_record_command = {
+	.name = "record",
+	.usage = "-- PROGRAM [ARGUMENT...]",
+	.summary = "run a program and write a trace of its calls",
+	.description =
+		"Runs PROGRAM, built with -finstrument-functions, and writes a trace of its "
+		"threads,\n"
+		"libraries and child processes, even if it crashes. Without -o the trace goes to\n"
+		"stdout, and the program's own stdout to stderr. The exit status is the "
+		"program's.\n"
+		"\n"
+		"The recording stops early after --duration, when tracesymc gets SIGUSR1, or when\n"
+		"the program calls tracesym_stop_recording(). The trace is then written at once,\n"
+		"and the program runs on.\n",
+	.examples = "  tracesymc record -o app.trace -- ./app --its-flag\n"
+		    "  tracesymc record --kind cygprofile --duration 2s -o start.log -- ./server\n"
+		    "  tracesymc record -- ./app | tracesymc symbolize -\n",
+	.flags = { flags, ts_client_flags },
+	.operand = "PROGRAM",
+	.max_operands = SIZE_MAX,
+	.run = run,
+};
