@@ -5,6 +5,7 @@
 static const struct ts_route routes[] = {
 	{ "POST", "/v1/lookup", ts_lookup, TS_BODY_TEXT, true },
 	{ "POST", "/v1/symbolize", ts_symbolize, TS_BODY_FILES, true },
+	{ "POST", "/v1/xray", ts_xray, TS_BODY_FILES, true },
 	{ "POST", "/v1/orderfile", ts_orderfile, TS_BODY_FILES, true },
 	{ "POST", "/v1/orderfile/check", ts_check_order, TS_BODY_FILES, true },
 	{ "POST", "/v1/fdata", ts_fdata, TS_BODY_FILES, true },
