@@ -1,6 +1,7 @@
 """Real XRay logs, recorded on first use and once a run, and logs made by hand."""
 
 import atexit
+import re
 import shutil
 import struct
 import tempfile
@@ -93,3 +94,14 @@ def yaml_map(*names: str) -> bytes:
              for number, quoted in enumerate((name.replace("'", "''") for name in names), 1)
              for kind in ("function-enter", "log-args-enter", "function-exit", "tail-exit"))
     return f"---\n{''.join(sleds)}...\n".encode()
+
+
+def llvm_records(program: Path, log: Path) -> list[tuple[int, int, int, str, str, list[int]]]:
+    """The pid, tid, ticks, kind, name and arguments of each function record, in LLVM's order."""
+    text = run("llvm-xray-19", "convert", "-f", "yaml", "--sort=false", "--symbolize", "-m",
+               program, log)
+    pattern = (r"""function: ['"]?(.*?)['"]?, (?:args: \[ (.*?) \], )?cpu: \d+, thread: (\d+), """
+               r"process: (\d+), kind: (function-[\w-]+), tsc: (\d+)")
+    return [(int(pid), int(tid), int(ticks), kind, name,
+             [int(value) for value in re.findall(r"\d+", arguments)])
+            for name, arguments, tid, pid, kind, ticks in re.findall(pattern, text)]
