@@ -132,6 +132,23 @@ static void report(struct ts_client *client, const struct ts_bindings *bindings,
 	ts_client_count_misses(client, response);
 }
 
+static struct ts_error *bind_traces(struct ts_client *client, const struct job *job,
+				    struct ts_trace_vector traces, struct ts_bindings *bindings,
+				    struct ts_buffer *target)
+{
+	const char *baseline = ts_arguments_get(&client->arguments, "baseline-exe", NULL);
+	if (baseline && traces.size) {
+		struct ts_digest digest;
+		struct ts_error *err = ts_modules_bind_one(client, traces.data, baseline, &digest);
+		if (err)
+			return err;
+		ts_query_add(target, "baseline_build_id", digest.text);
+		traces.data++;
+		traces.size--;
+	}
+	return job->has_no_local_binary ? NULL : ts_modules_bind(client, &traces, bindings);
+}
+
 static struct ts_error *attempt(struct ts_client *client, const struct job *job,
 				struct ts_trace_vector *traces)
 {
@@ -140,11 +157,11 @@ static struct ts_error *attempt(struct ts_client *client, const struct job *job,
 		if ((err = send_trace(client, trace)))
 			return err;
 	ts_cleanup(ts_bindings_deinit) struct ts_bindings bindings = { 0 };
-	if (!job->has_no_local_binary && (err = ts_modules_bind(client, traces, &bindings)))
-		return err;
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer target = { 0 };
 	ts_buffer_string(&target, job->route);
 	ts_arguments_append_query(&client->arguments, &target);
+	if ((err = bind_traces(client, job, *traces, &bindings, &target)))
+		return err;
 	if (job->maps.size)
 		add_ids(&target, traces, &bindings);
 	ts_cleanup_free char *body = format_body(traces, &bindings);

@@ -244,6 +244,23 @@ static struct ts_error *share_indexed(struct ts_client *client, const char *path
 	return err;
 }
 
+static void warn_if_newer(const struct program *program, const struct ts_local_file *trace)
+{
+	if (!trace->is_copy && is_newer(&program->status, &trace->status))
+		ts_say_warning("%s is newer than %s; if it was rebuilt since, the names are wrong",
+			       program->path, trace->name);
+}
+
+struct ts_error *ts_modules_bind_one(struct ts_client *client, const struct ts_trace *trace,
+				     const char *path, struct ts_digest *ret)
+{
+	struct program program;
+	struct ts_error *err = identify(path, &program);
+	if (!err && !(err = share_indexed(client, path, ret)))
+		warn_if_newer(&program, &trace->file);
+	return err;
+}
+
 static struct ts_error *bind_to(struct binder *binder, const struct module *module,
 				const struct program *program)
 {
@@ -258,10 +275,8 @@ static struct ts_error *bind_to(struct binder *binder, const struct module *modu
 	struct ts_error *err = share_indexed(binder->client, program->path, &digest);
 	if (err)
 		return err;
-	if (!module->build_id && !trace->is_copy && !binder->client->is_drop_in &&
-	    is_newer(&program->status, &trace->status))
-		ts_say_warning("%s is newer than %s; if it was rebuilt since, the names are wrong",
-			       program->path, trace->name);
+	if (!module->build_id && !binder->client->is_drop_in)
+		warn_if_newer(program, trace);
 	return json_object_set_new(binder->bindings->digests, module->name,
 				   json_string(digest.text)) < 0
 		       ? &ts_enomem

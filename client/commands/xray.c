@@ -16,6 +16,13 @@ static const struct ts_flag flags[] = {
 	{ "to", 0, "TIME", "keep calls that begin this early or earlier", JOB },
 	{ "min-duration", 0, "TIME", "keep calls that last this long", JOB },
 	{ "ticks-per-second", 0, "N", "override the log's tick rate", JOB },
+	{ "sort", 0, "KEY", "account, compare: a column (default total), name or id", JOB },
+	{ "order", 0, "asc|desc", "account, compare: the direction of --sort", JOB },
+	{ "top", 0, "N", "account, compare, slowest: how many to list", JOB },
+	{ "per-function", 0, NULL, "slowest: list --top calls of each function", JOB },
+	{ "per-thread", 0, NULL, "folded: keep the threads apart", JOB },
+	{ "baseline-exe", 0, "FILE", .help = "compare: the program of the first log" },
+	{ "baseline-build-id", 0, "ID", "compare: the same, as a stored binary", JOB },
 	{ "quote", 0, NULL, "optrack: quote names that hold spaces", JOB },
 	{ "demangle", 'C', JOB },
 	{ "no-demangle", 0, NULL, "print linkage names", JOB, "demangle", "false" },
@@ -26,7 +33,12 @@ static const struct ts_flag flags[] = {
 /* For OpTrack files, --output is a folder, which the client must not open as its output. */
 static struct ts_error *prepare(struct ts_arguments *arguments)
 {
-	const char *format = ts_arguments_get(arguments, "format", "account");
+	bool has_baseline = arguments->operand_count == 2;
+	if (!has_baseline && ts_arguments_get(arguments, "baseline-exe", NULL))
+		return ts_error_format(TS_ERROR_BAD_OPTION,
+				       "--baseline-exe is for two logs; give the baseline first");
+	const char *format =
+		ts_arguments_get(arguments, "format", has_baseline ? "compare" : "account");
 	const char *output = ts_arguments_get(arguments, "output", ".");
 	struct ts_error *err = ts_arguments_set(arguments, "format", format, TS_FLAG_JOB);
 	if (err || strcmp(format, "optrack") != 0 || strcmp(output, "-") == 0)
@@ -44,26 +56,32 @@ static struct ts_error *run(struct ts_client *client)
 
 const struct ts_command ts_xray_command = {
 	.name = "xray",
-	.usage = "(-e FILE | --map FILE | --build-id ID) LOG",
+	.usage = "(-e FILE | --map FILE | --build-id ID) [BASELINE] LOG",
 	.summary = "sum up or convert an XRay log",
 	.description =
 		"Reads LOG ('-' is stdin) in basic, FDR or YAML form. The formats are:\n"
 		"\n"
 		"  account       the latencies of each function (the default)\n"
+		"  slowest       the slowest calls, with their stacks\n"
+		"  compare       LOG against the log BASELINE (the default for two logs)\n"
+		"  folded        stacks with self time, for flame graphs\n"
 		"  optrack       a file for each thread, in the folder -o (default .); -o - is a "
 		"tar\n"
 		"  trace-event   for Perfetto and chrome://tracing\n"
 		"  yaml, json    every record\n"
 		"\n"
+		"For scripts there are account-csv, account-json, slowest-json and compare-json.\n"
 		"A TIME is like 250us or 1.5s; --from and --to count from the first record.\n"
 		"A PATTERN is a Perl-style regular expression that must match at the start.\n",
 	.examples = "  tracesymc xray -e app xray-log.app.Ab12Cd\n"
+		    "  tracesymc xray -e app --format slowest --function commit app.xray\n"
+		    "  tracesymc xray --baseline-exe old/app -e app old.xray app.xray\n"
 		    "  tracesymc xray -e app --format optrack --quote -o optrack/ app.xray\n"
 		    "  tracesymc xray -e app --format trace-event --to 2s -o app.json app.xray\n",
 	.flags = { flags, ts_job_flags, ts_companion_flags, ts_client_flags },
 	.operand = "LOG",
 	.min_operands = 1,
-	.max_operands = 1,
+	.max_operands = 2,
 	.prepare = prepare,
 	.run = run,
 };
