@@ -8,6 +8,8 @@
 #define TS_COMMANDS(X)                                                                             \
 	X(lookup)                                                                                  \
 	X(symbolize)                                                                               \
+	X(orderfile)                                                                               \
+	X(check)                                                                                   \
 	X(symbols)                                                                                 \
 	X(xray)                                                                                    \
 	X(fdata)                                                                                   \
@@ -17,7 +19,7 @@
 	X(stop)
 
 enum {
-	TS_MAX_FLAG_TABLES = 6
+	TS_MAX_FLAG_TABLES = 8
 };
 
 struct ts_command {

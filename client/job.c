@@ -11,6 +11,7 @@ TS_DEFINE_VECTOR(file_vector, struct ts_local_file)
 
 struct job {
 	const char *route;
+	ts_job_extension *extend;
 	bool has_no_local_binary; /* Then none is looked for. */
 	struct file_vector maps;
 };
@@ -64,6 +65,8 @@ static struct ts_error *send_trace(struct ts_client *client, struct ts_trace *tr
 	ts_buffer_string(&target, "/v1/traces?keep=false");
 	if (kind)
 		ts_query_add(&target, "kind", kind);
+	if (client->arguments.operand_count > 1) /* So that the daemon can say which it means. */
+		ts_query_add(&target, "name", ts_path_base(trace->file.name));
 	struct ts_request request = { .method = "POST",
 				      .target = ts_buffer_c_string(&target),
 				      .parts = &(struct ts_body_part){ .file = &trace->file },
@@ -82,16 +85,14 @@ static struct ts_error *send_trace(struct ts_client *client, struct ts_trace *tr
 							      : ts_server_confused(client->server);
 }
 
-static char *format_body(const struct ts_trace_vector *traces, const struct ts_bindings *bindings)
+static json_t *make_body(const struct ts_trace_vector *traces, const struct ts_bindings *bindings)
 {
 	ts_cleanup_json json_t *ids = json_array();
 	ts_vector_for_each (trace, traces)
 		if (json_array_append(ids, json_object_get(trace->description, "trace_id")) < 0)
 			return NULL;
-	ts_cleanup_json json_t *body =
-		json_pack("{sOsO*ss*}", "traces", ids, "modules", bindings->digests, "build_id",
-			  bindings->sole.text[0] ? bindings->sole.text : NULL);
-	return body ? json_dumps(body, JSON_COMPACT) : NULL;
+	return json_pack("{sOsO*ss*}", "traces", ids, "modules", bindings->digests, "build_id",
+			 bindings->sole.text[0] ? bindings->sole.text : NULL);
 }
 
 /* Beside files, the body has no room for JSON, so the ids go into the query. */
@@ -130,6 +131,8 @@ static void report(struct ts_client *client, const struct ts_bindings *bindings,
 		if (!repeats_a_report(bindings, warning))
 			ts_say_warning("%s", warning);
 	ts_client_count_misses(client, response);
+	if (ts_text_equal(ts_response_header(response, "Tracesym-Verdict"), TS_TEXT("failed")))
+		client->exit_status = EXIT_FAILURE;
 }
 
 static struct ts_error *bind_traces(struct ts_client *client, const struct job *job,
@@ -164,7 +167,10 @@ static struct ts_error *attempt(struct ts_client *client, const struct job *job,
 		return err;
 	if (job->maps.size)
 		add_ids(&target, traces, &bindings);
-	ts_cleanup_free char *body = format_body(traces, &bindings);
+	ts_cleanup_json json_t *members = make_body(traces, &bindings);
+	if (members && job->extend && (err = job->extend(client, members)))
+		return err;
+	ts_cleanup_free char *body = members ? json_dumps(members, JSON_COMPACT) : NULL;
 	if (!body || !ts_buffer_c_string(&target))
 		return &ts_enomem;
 	const char *sole_name = traces->size == 1 ? traces->data[0].file.name : NULL;
@@ -207,7 +213,13 @@ static struct ts_error *run(struct ts_client *client, const struct job *job)
 
 struct ts_error *ts_job_run(struct ts_client *client, const char *route)
 {
-	return run(client, &(struct job){ .route = route });
+	return ts_job_run_extended(client, route, NULL);
+}
+
+struct ts_error *ts_job_run_extended(struct ts_client *client, const char *route,
+				     ts_job_extension *extend)
+{
+	return run(client, &(struct job){ .route = route, .extend = extend });
 }
 
 static void job_deinit(struct job *job)

@@ -7,12 +7,9 @@ enum {
 };
 
 static const char *const media_types[] = {
-	[TS_MEDIA_JSON] = "application/json",
-	[TS_MEDIA_TEXT] = "text/plain; charset=utf-8",
-	[TS_MEDIA_FOREIGN_JSON] = "application/json",
-	[TS_MEDIA_TAR] = "application/x-tar",
-	[TS_MEDIA_YAML] = "application/yaml",
-	[TS_MEDIA_CSV] = "text/csv; charset=utf-8",
+	[TS_MEDIA_JSON] = "application/json",	      [TS_MEDIA_TEXT] = "text/plain; charset=utf-8",
+	[TS_MEDIA_FOREIGN_JSON] = "application/json", [TS_MEDIA_TAR] = "application/x-tar",
+	[TS_MEDIA_YAML] = "application/yaml",	      [TS_MEDIA_CSV] = "text/csv; charset=utf-8",
 };
 
 unsigned ts_reply_status(const struct ts_reply *reply)
@@ -95,6 +92,9 @@ struct MHD_Response *ts_response_describe(struct MHD_Response *response,
 		add_warnings(response, &reply->warnings);
 	if (head->counts_misses)
 		add_misses(response, reply);
+	if (head->verdict)
+		MHD_add_response_header(response, "Tracesym-Verdict",
+					head->verdict == TS_VERDICT_PASSED ? "passed" : "failed");
 	return response;
 }
 

@@ -16,7 +16,7 @@
 struct ts_binding {
 	/** "trace", "module", "build_id", "file_name" or "sole_binary"; NULL if it is unbound. */
 	const char *bound_by;
-	bool excluded; /* By `exclude_modules`. Then it is not opened either. */
+	bool excluded; /* By `exclude_modules`, and then not opened either, or later by the job. */
 	struct ts_module module;
 	/** The link-time address that its locations count from. File offsets have one only where
 	 * the binary's segments cannot translate them. */
@@ -73,8 +73,9 @@ void ts_trace_job_deinit(struct ts_trace_job *job);
 ts_must_check struct ts_error *ts_trace_job_open(struct ts_trace_job *job);
 
 struct ts_resolution {
-	unsigned flags; /* Of ts_index_lookup(). */
-	bool inlines;	/* Otherwise a site has only its outermost frame. */
+	unsigned flags;	       /* Of ts_index_lookup(). */
+	bool inlines;	       /* Otherwise a site has only its outermost frame. */
+	bool doubts_addresses; /* For ts_check_fit(). */
 };
 
 /** Fill the empty @p sites, and count their misses in the reply. Those of excluded modules get no

@@ -5,15 +5,6 @@
 
 #include "common/clock.h"
 
-/* As in the section xray_instr_map. */
-enum {
-	SLED_ENTER = 1 << 0,
-	SLED_EXIT = 1 << 1,
-	SLED_TAIL_EXIT = 1 << 2,
-	SLED_ENTER_WITH_ARGUMENT = 1 << 3,
-	SLED_KIND_COUNT = 6
-};
-
 static struct ts_error *add_thread_choice(struct ts_xray_options *xray, const char *text)
 {
 	const char *colon = strchr(text, ':');
@@ -56,76 +47,11 @@ struct namer {
 	struct ts_reply *reply;
 	unsigned lookup_flags;
 	struct ts_answer answer;
-	size_t unknown_count;
-	int32_t first_unknown;
-};
+	};
 
 static void namer_deinit(struct namer *namer)
 {
 	ts_answer_deinit(&namer->answer);
-}
-
-/* Leaves `sled_kinds` at 0 if the map lacks the id. */
-static struct ts_error *find_in_index(const struct ts_index *index, struct ts_xray_map_entry *entry)
-{
-	size_t count = ts_index_info(index)->sled_count, low = 0;
-	struct ts_sled sled;
-	struct ts_error *err;
-	for (size_t high = count; low < high;) {
-		size_t middle = low + ((high - low) / 2);
-		if ((err = ts_index_sled(index, middle, &sled)))
-			return err;
-		if ((int64_t)sled.id < entry->id)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	for (; low < count; low++) {
-		if ((err = ts_index_sled(index, low, &sled)) || (int64_t)sled.id != entry->id)
-			return err;
-		entry->function = sled.function;
-		entry->sled_kinds |= 1U
-				     << (sled.kind < SLED_KIND_COUNT ? sled.kind : SLED_KIND_COUNT);
-	}
-	return NULL;
-}
-
-static struct ts_error *find_entry(struct ts_xray_names names, int32_t id,
-				   struct ts_xray_map_entry *ret)
-{
-	const struct ts_xray_map_entry *found = names.map ? ts_xray_map_find(names.map, id) : NULL;
-	*ret = found ? *found : (struct ts_xray_map_entry){ .id = id, .name = TS_NOT_FOUND };
-	return !names.map && names.binary->index ? find_in_index(names.binary->index, ret) : NULL;
-}
-
-static struct ts_error *mismatch(int32_t id, const char *fault)
-{
-	return ts_error_format(TS_ERROR_MISMATCH,
-			       "the map does not fit the log: function %" PRId32
-			       " %s; give the build that was traced",
-			       id, fault);
-}
-
-/* A runtime may log the richer kinds of sled as plain entries and exits, but never the reverse. */
-static struct ts_error *check_kinds(const struct ts_xray_function *function, unsigned sled_kinds)
-{
-	static const struct {
-		unsigned sleds;
-		const char *fault;
-	} needs[] = {
-		[TS_XRAY_ENTER] = { SLED_ENTER | SLED_ENTER_WITH_ARGUMENT,
-				    "is entered, but has no sled for that" },
-		[TS_XRAY_EXIT] = { SLED_EXIT | SLED_TAIL_EXIT,
-				   "returns, but has no sled for that" },
-		[TS_XRAY_TAIL_EXIT] = { SLED_TAIL_EXIT,
-					"makes a tail call, but has no sled for that" },
-		[TS_XRAY_ENTER_WITH_ARGUMENT] = { SLED_ENTER_WITH_ARGUMENT,
-						  "logs an argument, but has no sled for that" },
-	};
-	for (size_t kind = 0; kind < TS_ARRAY_SIZE(needs); kind++)
-		if ((function->kinds & (1U << kind)) && !(sled_kinds & needs[kind].sleds))
-			return mismatch(function->id, needs[kind].fault);
-	return NULL;
 }
 
 /* The binary knows more than a map's `function-name`, so it is asked first. */
@@ -143,7 +69,7 @@ static struct ts_error *name_entry(struct namer *namer, const struct ts_xray_map
 		if (namer->names.map &&
 		    (answer->reason == TS_REASON_OUTSIDE_CODE ||
 		     (answer->symbol.linkage.size && answer->symbol_start != entry->function)))
-			return mismatch(entry->id, "starts where none of the binary's does");
+			return ts_xray_mismatch(entry->id, "starts where none of the binary's does");
 		*reason_ret = answer->reason ? answer->reason : TS_REASON_NOT_COVERED;
 		if (answer->frames.size)
 			*frame = *ts_vector_last(&answer->frames);
@@ -165,21 +91,16 @@ static struct ts_error *name_function(struct namer *namer, size_t number)
 	char *stand_in = input->stand_ins[number];
 	enum ts_reason reason = TS_REASON_MODULE_MISSING;
 	struct ts_xray_map_entry entry;
-	struct ts_error *err = find_entry(namer->names, function->id, &entry);
+	struct ts_error *err = ts_xray_find_entry(namer->names, function->id, &entry);
 	if (err)
 		return err;
 	if (entry.sled_kinds) {
-		if ((err = check_kinds(function, entry.sled_kinds)) ||
-		    (err = name_entry(namer, &entry, frame, &reason)))
+		if ((err = name_entry(namer, &entry, frame, &reason)))
 			return err;
 		snprintf(stand_in, sizeof(*input->stand_ins), "@(%" PRIx64 ")", entry.function);
 	} else {
 		snprintf(stand_in, sizeof(*input->stand_ins), "#%" PRId32, function->id);
-		if (namer->names.map || namer->names.binary->index) {
-			reason = TS_REASON_UNKNOWN_ID;
-			if (!namer->unknown_count++)
-				namer->first_unknown = function->id;
-		}
+		if (namer->names.map || namer->names.binary->index) reason = TS_REASON_UNKNOWN_ID;
 	}
 	if (reason)
 		frame->function = (struct ts_name){ ts_text_of(stand_in), ts_text_of(stand_in) };
@@ -187,42 +108,13 @@ static struct ts_error *name_function(struct namer *namer, size_t number)
 	return NULL;
 }
 
-static struct ts_error *check_has_map(const struct ts_binary *binary)
-{
-	const struct ts_index_info *info = ts_index_info(binary->index);
-	if (info->sled_count)
-		return NULL;
-	return ts_error_format(TS_ERROR_MISMATCH,
-			       info->has_program
-				       ? "%s has no XRay map; give the program that was traced, "
-					 "which was built with -fxray-instrument"
-				       : "%s is a debug file, which lacks the XRay map; give the "
-					 "program too, or its map in YAML",
-			       ts_plan_label(binary->plan));
-}
-
 static struct ts_error *name_functions(struct namer *namer)
 {
-	size_t count = namer->input->source.log->functions.size;
-	struct ts_error *err = NULL;
-	if (!namer->names.map && namer->names.binary->index)
-		err = check_has_map(namer->names.binary);
-	for (size_t i = 0; i < count && !err; i++)
+	const struct ts_xray_log *log = namer->input->source.log;
+	struct ts_error *err = ts_xray_check_map(log, namer->names, &namer->reply->warnings);
+	for (size_t i = 0; i < log->functions.size && !err; i++)
 		err = name_function(namer, i);
-	if (err || !namer->unknown_count)
-		return err;
-	if (namer->unknown_count > count / 2)
-		return ts_error_format(
-			TS_ERROR_MISMATCH,
-			"the map does not fit the log: it lacks %zu of the log's %zu "
-			"functions; give the build that was traced",
-			namer->unknown_count, count);
-	ts_warn(&namer->reply->warnings,
-		"the map lacks %zu of the log's %zu functions, such as #%" PRId32
-		"; unless they are a shared library's, this is another build and the names are "
-		"wrong",
-		namer->unknown_count, count, namer->first_unknown);
-	return NULL;
+	return err;
 }
 
 static struct ts_error *choose_threads(struct ts_xray_input *input,

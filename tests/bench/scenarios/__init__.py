@@ -5,6 +5,7 @@ import bench.scenarios.indexing  # noqa: F401
 import bench.scenarios.serving  # noqa: F401
 import bench.scenarios.scale  # noqa: F401
 import bench.scenarios.call_trees  # noqa: F401
+import bench.scenarios.orderfiles  # noqa: F401
 import bench.scenarios.recording  # noqa: F401
 import bench.scenarios.logs  # noqa: F401
 import bench.scenarios.xray_account  # noqa: F401
