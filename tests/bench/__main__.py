@@ -28,6 +28,10 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--ftrace", type=Path, default=os.environ.get("TRACESYM_BENCH_FTRACE"),
                         help="the original ftrace.py, the peer for call trees "
                              "(default: $TRACESYM_BENCH_FTRACE)")
+    parser.add_argument("--xray-to-optrack", type=Path,
+                        default=os.environ.get("TRACESYM_BENCH_XRAY_TO_OPTRACK"),
+                        help="the original xray_to_optrack, the peer for OpTrack files "
+                             "(default: $TRACESYM_BENCH_XRAY_TO_OPTRACK)")
     arguments = parser.parse_args()
     for name in arguments.scenarios:
         if name not in table.SCENARIOS:
@@ -52,7 +56,8 @@ def main() -> int:
     results: dict[str, dict[str, table.Cell]] = {
         name: {} for name in arguments.scenarios or table.SCENARIOS}
     with ExitStack() as session_cleanup:
-        session = Session(binaries, arguments.runs, arguments.ftrace, session_cleanup)
+        session = Session(binaries, arguments.runs, arguments.ftrace, arguments.xray_to_optrack,
+                          session_cleanup)
         for binary in binaries:
             with ExitStack() as cleanup:
                 subject = Subject(session, binary, cleanup)

@@ -28,6 +28,7 @@ class Session:
     binaries: list[Binary]
     runs: int
     ftrace: Path | None
+    xray_to_optrack: Path | None
     cleanup: ExitStack
     made: dict[object, object] = field(default_factory=dict)
 

@@ -8,4 +8,5 @@ import bench.scenarios.call_trees  # noqa: F401
 import bench.scenarios.orderfiles  # noqa: F401
 import bench.scenarios.recording  # noqa: F401
 import bench.scenarios.logs  # noqa: F401
+import bench.scenarios.xray_convert  # noqa: F401
 import bench.scenarios.xray_account  # noqa: F401

@@ -8,10 +8,7 @@ from typing import NamedTuple
 from bench import measure
 from bench.subject import Cost, Service, Subject
 from bench.table import Cell, Target, scenario, size, speedup
-from harness.xray import Recipe, record
-
-CALLS = 5_000_000
-OPTIONS = {"basic": "", "fdr": f"buffer_size=65536 buffer_max={CALLS // 3000 + 64}"}
+from bench.xray_logs import CALLS, long_log
 
 
 class Outcome(NamedTuple):
@@ -26,13 +23,13 @@ def check_counts(table: Path) -> None:
 
 def account(mode: str, subject: Subject) -> Outcome:
     """LLVM is spared the sorted copy that it needs to be right."""
-    big = record(subject.scratch / mode, Recipe(mode, "big.c", "", OPTIONS[mode], str(CALLS)))
     service, table = Service(subject.cleanup), subject.scratch / "account"
-    seconds = service.seconds("xray", "--format", "account", "-e", big.program, big.log,
-                              stdout=table)
+    with long_log(subject, mode) as big:
+        seconds = service.seconds("xray", "--format", "account", "-e", big.program, big.log,
+                                  stdout=table)
+        theirs = measure.seconds(["llvm-xray-19", "account", "-d", "-k", "-m", big.program,
+                                  big.log])
     check_counts(table)
-    theirs = measure.seconds(["llvm-xray-19", "account", "-d", "-k", "-m", big.program, big.log])
-    big.log.unlink()
     return Outcome(Cost(seconds, measure.peak_bytes(service.daemon.pid)), theirs)
 
 
