@@ -9,8 +9,8 @@ from collections import Counter
 import pytest
 
 from harness.toolchain import build_id, run
-from harness.xray import (ENTER, ENTER_WITH_ARGUMENT, EXIT, RECIPES, basic_log, basic_record,
-                          record, recorded, yaml_map)
+from harness.xray import (ENTER, ENTER_WITH_ARGUMENT, EXIT, SOURCES, basic_log, basic_record,
+                          recorded, yaml_map)
 
 FIGURES = ("count", "min", "median", "p90", "p99", "p999", "max", "total", "self")
 EPOCH = 1_800_000_000_000_000_001  # Too large for a double.
@@ -76,14 +76,21 @@ def real(request, tmp_path, shared_daemon):
 
 def test_account_equals_llvms_on_a_sorted_copy(real):
     ours, theirs = real("account-json", "account", "-d", "-k")
-    rows = re.findall(r"^ *(\d+) +(\d+) \[(.*?)\] +(\S+)  (\S+?):(\d+):\d+: (.*)$", theirs, re.M)
+    rows = re.findall(r"^ *(\d+) +(\d+) \[(.*?)\] +(\S+)  \S+ (.*)$", theirs, re.M)
     assert rows
     assert {row["id"]: ([int(row[key]) for key in FIGURES if key not in ("p999", "self")],
-                        row["file"].rpartition("/")[2], row.get("line", 0), row["function"])
+                        row["function"])
             for row in ours.json["functions"]} == {
-        int(number): ([int(float(figure)) for figure in (count, *spread.split(","), total)],
-                      file, int(line), name)
-        for number, count, spread, total, file, line, name in rows}
+        int(number): ([int(float(figure)) for figure in (count, *spread.split(","), total)], name)
+        for number, count, spread, total, name in rows}
+
+
+def test_a_function_has_its_own_place_and_not_that_of_inlined_code(shared_client):
+    recording, source = recorded("cxx-names"), SOURCES / "names.cpp"
+    start = source.read_text().partition("plain_c(")[0].count("\n") + 1
+    table = shared_client.run("xray", "-e", recording.program, recording.log).stdout
+    file, line = re.search(r"  plain_c  (.*):(\d+)$", table, re.M).groups()
+    assert source.samefile(file) and start <= int(line) <= start + 2
 
 
 def test_folded_stacks_are_llvms_less_the_callees(real):
@@ -262,8 +269,8 @@ def test_ticks_are_not_compared_with_seconds(compare):
     compare((NAMES, [(1, 5)], 0), (NAMES, [(1, 5)], 1000)).problem(422, "mismatch")
 
 
-def test_each_log_of_a_comparison_has_its_own_program(shared_client, shared_daemon, tmp_path):
-    old, new = recorded("basic-single"), record(tmp_path, RECIPES["fdr-threads"])
+def test_each_log_of_a_comparison_has_its_own_program(shared_client, shared_daemon):
+    old, new = recorded("basic-single"), recorded("fdr-threads")
 
     def alone(recording):
         rows = shared_client.run("xray", "--format", "account-json", "--sort", "name",
