@@ -47,7 +47,7 @@ struct namer {
 	struct ts_reply *reply;
 	unsigned lookup_flags;
 	struct ts_answer answer;
-	};
+};
 
 static void namer_deinit(struct namer *namer)
 {
@@ -69,7 +69,8 @@ static struct ts_error *name_entry(struct namer *namer, const struct ts_xray_map
 		if (namer->names.map &&
 		    (answer->reason == TS_REASON_OUTSIDE_CODE ||
 		     (answer->symbol.linkage.size && answer->symbol_start != entry->function)))
-			return ts_xray_mismatch(entry->id, "starts where none of the binary's does");
+			return ts_xray_mismatch(entry->id,
+						"starts where none of the binary's does");
 		*reason_ret = answer->reason ? answer->reason : TS_REASON_NOT_COVERED;
 		if (answer->frames.size)
 			*frame = *ts_vector_last(&answer->frames);
@@ -100,7 +101,8 @@ static struct ts_error *name_function(struct namer *namer, size_t number)
 		snprintf(stand_in, sizeof(*input->stand_ins), "@(%" PRIx64 ")", entry.function);
 	} else {
 		snprintf(stand_in, sizeof(*input->stand_ins), "#%" PRId32, function->id);
-		if (namer->names.map || namer->names.binary->index) reason = TS_REASON_UNKNOWN_ID;
+		if (namer->names.map || namer->names.binary->index)
+			reason = TS_REASON_UNKNOWN_ID;
 	}
 	if (reason)
 		frame->function = (struct ts_name){ ts_text_of(stand_in), ts_text_of(stand_in) };

@@ -19,12 +19,16 @@ void ts_pieces_deinit(struct ts_pieces *pieces)
 	free(pieces->starts);
 }
 
+bool ts_is_utf8(struct ts_text text)
+{
+	for (size_t length; text.size && (length = ts_utf8_length(text));)
+		text = ts_text_skip(text, length);
+	return !text.size;
+}
+
 void ts_xray_write_payload(struct ts_json *json, struct ts_text payload)
 {
-	struct ts_text rest = payload;
-	for (size_t length; rest.size && (length = ts_utf8_length(rest));)
-		rest = ts_text_skip(rest, length);
-	if (!rest.size) {
+	if (ts_is_utf8(payload)) {
 		ts_json_text(json, "data", payload);
 		return;
 	}

@@ -74,6 +74,7 @@ static inline bool ts_xray_is_event(const struct ts_xray_record *record)
 	return record->kind == TS_XRAY_CUSTOM_EVENT || record->kind == TS_XRAY_TYPED_EVENT;
 }
 
+bool ts_is_utf8(struct ts_text text);
 /** An event's payload: the member `data` if it is UTF-8, or else `data_hex`. */
 void ts_xray_write_payload(struct ts_json *json, struct ts_text payload);
 /** A number as a decimal string, since it may not fit a double. */

@@ -1,5 +1,6 @@
 /* The records as they were logged, in YAML and in JSON. */
 #include <inttypes.h>
+#include <nettle/base64.h>
 
 #include "daemon/report/xray/convert.h"
 #include "daemon/report/xray/pieces.h"
@@ -43,24 +44,52 @@ static struct ts_error *write_records(struct writer *writer, const struct ts_xra
 	return ts_xray_walk(source->trace, source->cut, &syntax->visitor, writer);
 }
 
-/* Each byte that is not printable ASCII or part of a printable character becomes `\xNN`. */
+/* Of a valid character of @p length bytes. */
+static uint32_t code_point(const char *bytes, size_t length)
+{
+	uint32_t point = (unsigned char)bytes[0] & (length == 1 ? 0x7fU : 0x7fU >> length);
+	for (size_t i = 1; i < length; i++)
+		point = (point << 6) | (bytes[i] & 0x3f);
+	return point;
+}
+
+/* YAML forbids some characters, and takes others for line ends. */
+static bool needs_escape(uint32_t point)
+{
+	return point < ' ' || (point >= 0x7f && point < 0xa0) || point == 0x2028 ||
+	       point == 0x2029 || point == 0xfeff || (point >= 0xfffd && point <= 0xffff);
+}
+
 static void quote_yaml(struct ts_buffer *out, struct ts_text text)
 {
 	ts_buffer_char(out, '"');
 	while (text.size) {
-		unsigned char c = text.data[0];
 		size_t length = ts_utf8_length(text);
-		if (!length || c < ' ' || c == 0x7f ||
-		    (c == 0xc2 && (unsigned char)text.data[1] < 0xa0)) {
-			ts_buffer_format(out, "\\x%02X", c);
-			length = 1;
+		uint32_t point = length ? code_point(text.data, length) : 0xfffd;
+		if (needs_escape(point)) {
+			ts_buffer_format(out, "\\u%04" PRIX32, point);
 		} else {
-			ts_buffer_repeat(out, '\\', c == '"' || c == '\\');
+			ts_buffer_repeat(out, '\\', point == '"' || point == '\\');
 			ts_buffer_append(out, text.data, length);
 		}
-		text = ts_text_skip(text, length);
+		text = ts_text_skip(text, length ? length : 1);
 	}
 	ts_buffer_char(out, '"');
+}
+
+static void write_yaml_payload(struct ts_buffer *out, struct ts_text payload)
+{
+	if (ts_is_utf8(payload)) {
+		quote_yaml(out, payload);
+		return;
+	}
+	size_t size = BASE64_ENCODE_RAW_LENGTH(payload.size);
+	ts_buffer_string(out, "!!binary ");
+	if (ts_buffer_reserve(out, size)) {
+		base64_encode_raw(out->data + out->size, payload.size,
+				  (const uint8_t *)payload.data);
+		out->size += size;
+	}
 }
 
 static void render_yaml_function(struct ts_buffer *out, const struct ts_xray_source *source,
@@ -104,7 +133,7 @@ static struct ts_error *write_yaml_record(void *context, const struct ts_xray_re
 	ts_counter_append(&writer->ticks, out, record->ticks);
 	ts_buffer_string(out, ", data: ");
 	if (ts_xray_is_event(record))
-		quote_yaml(out, record->payload);
+		write_yaml_payload(out, record->payload);
 	else
 		ts_buffer_string(out, "''");
 	ts_buffer_string(out, " }");

@@ -73,7 +73,7 @@ static void read_member(struct ts_yaml *yaml, struct entry *entry, struct ts_buf
 	else if (ts_yaml_key_is(yaml, "args"))
 		read_arguments(yaml, entry);
 	else if (ts_yaml_key_is(yaml, "data"))
-		ts_buffer_text(payload, ts_yaml_text(yaml));
+		ts_yaml_bytes(yaml, payload);
 	else if (ts_yaml_key_is(yaml, "function"))
 		ts_yaml_text(yaml);
 	else

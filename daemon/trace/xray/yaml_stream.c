@@ -1,5 +1,6 @@
 #include "daemon/trace/xray/yaml_stream.h"
 
+#include <nettle/base64.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <strings.h>
@@ -114,6 +115,27 @@ struct ts_text ts_yaml_text(struct ts_yaml *yaml)
 					 yaml->event.data.scalar.length };
 	ts_yaml_fail(yaml, "a plain value should stand here");
 	return (struct ts_text){ 0 };
+}
+
+void ts_yaml_bytes(struct ts_yaml *yaml, struct ts_buffer *out)
+{
+	struct ts_text text = ts_yaml_text(yaml);
+	const char *tag = text.size ? (const char *)yaml->event.data.scalar.tag : NULL;
+	if (!tag || strcmp(tag, "tag:yaml.org,2002:binary") != 0) {
+		ts_buffer_text(out, text);
+		return;
+	}
+	size_t size = BASE64_DECODE_LENGTH(text.size);
+	if (!ts_buffer_reserve(out, size))
+		return;
+	struct base64_decode_ctx decoder;
+	base64_decode_init(&decoder);
+	if (base64_decode_update(&decoder, &size, (uint8_t *)out->data + out->size, text.size,
+				 text.data) &&
+	    base64_decode_final(&decoder))
+		out->size += size;
+	else
+		ts_yaml_fail(yaml, "%s is not in base64", yaml->key);
 }
 
 static uint64_t parse_number(struct ts_yaml *yaml, struct ts_text text, uint64_t max)

@@ -6,8 +6,7 @@
 
 #include <yaml.h>
 
-#include "common/error.h"
-#include "common/text.h"
+#include "common/buffer.h"
 
 struct ts_yaml {
 	struct ts_error *error;
@@ -40,6 +39,8 @@ bool ts_yaml_next_item(struct ts_yaml *yaml);
 
 /** Valid until the next step. */
 struct ts_text ts_yaml_text(struct ts_yaml *yaml);
+/** Append a text, or the bytes of a `!!binary`. */
+void ts_yaml_bytes(struct ts_yaml *yaml, struct ts_buffer *out);
 /** Decimal, or hex after `0x`. */
 uint64_t ts_yaml_number(struct ts_yaml *yaml, uint64_t max);
 int32_t ts_yaml_int32(struct ts_yaml *yaml);
