@@ -203,6 +203,8 @@ struct ts_error *ts_xray(struct ts_request *request, struct ts_reply *reply)
 	struct ts_error *err = ts_trace_job_init(&xray.job, &type, request, reply);
 	if (err)
 		return err;
+	if (!xray.job.kind)
+		xray.job.kind = "xray";
 	read_options(&xray, &request->options);
 	if ((err = read_maps(&xray)) || (err = ts_trace_job_open(&xray.job)) ||
 	    (err = check_logs(&xray)))

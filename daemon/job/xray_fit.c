@@ -11,6 +11,11 @@ enum {
 	SLED_KIND_COUNT = 6
 };
 
+enum {
+	FIRST_LIBRARY_ID = 1 << 24, /* The high bits number the shared library. */
+	FEW_IDS = 3
+};
+
 static struct ts_error *find_in_index(const struct ts_index *index, struct ts_xray_map_entry *entry)
 {
 	size_t count = ts_index_info(index)->sled_count, low = 0;
@@ -92,7 +97,7 @@ struct ts_error *ts_xray_check_map(const struct ts_xray_log *log, struct ts_xray
 	if (!names.map && !names.binary->index)
 		return NULL;
 	struct ts_error *err = names.map ? NULL : check_has_map(names.binary);
-	size_t count = log->functions.size, unknown_count = 0;
+	size_t count = log->functions.size, unknown_count = 0, library_count = 0;
 	int32_t first_unknown = 0;
 	for (size_t i = 0; i < count && !err; i++) {
 		const struct ts_xray_function *function = &log->functions.data[i];
@@ -101,10 +106,12 @@ struct ts_error *ts_xray_check_map(const struct ts_xray_log *log, struct ts_xray
 			err = check_kinds(function, entry.sled_kinds);
 		else if (!unknown_count++)
 			first_unknown = function->id;
+		library_count += !entry.sled_kinds && function->id >= FIRST_LIBRARY_ID;
 	}
 	if (err || !unknown_count)
 		return err;
-	if (unknown_count > count / 2)
+	size_t lacking = unknown_count - library_count;
+	if (lacking > (count - library_count) / (lacking > FEW_IDS ? 4 : 2))
 		return ts_error_format(
 			TS_ERROR_MISMATCH,
 			"the map does not fit the log: it lacks %zu of the log's %zu "

@@ -67,6 +67,14 @@ def test_the_yaml_loses_nothing(convert, name):
             == convert(case.log, case.program).ok().json["records"])
 
 
+def test_the_yaml_keeps_awkward_text(convert):
+    text = "\0\t\n'\"\\ \x7f\x85é\u2028 \ufeff\uffff"
+    log = convert(basic_log([]), format="yaml").ok().text.replace(
+        "[]", f"[{{type: 0, cpu: 0, kind: custom-event, tsc: 1, data: {json.dumps(text)}}}]")
+    again = convert(log.encode(), format="yaml").ok().body
+    assert convert(again).ok().json["records"][0]["data"] == text
+
+
 @pytest.mark.parametrize("name", ["basic-threads", "tail-calls", "fdr-threads"])
 def test_trace_events_are_llvms(convert, name):
     case = recorded(name)
@@ -197,6 +205,11 @@ def test_unknown_ids_and_nameless_addresses(convert):
     assert files_of(reply) == {"optrack_1_1": "0 main 1\n0 @(2000) 2\n0 #7 3\n"}
     assert reply.headers["Tracesym-Unresolved"] == "2"
     assert any("lacks 1 of the log's 3 functions, such as #7" in text for text in reply.warnings)
+
+
+def test_shared_libraries_do_not_make_a_mismatch(convert):
+    log = basic_log(calls(*((ENTER, library << 24 | 1, library) for library in range(6))))
+    assert convert(log).ok().json["unresolved"] == 5
 
 
 def test_a_program_that_does_not_fit_is_refused(convert, shop):
