@@ -5,6 +5,7 @@ import io
 import json
 import random
 import re
+import resource
 import tarfile
 from decimal import Decimal
 
@@ -261,3 +262,12 @@ def test_other_traces_and_too_many_files_are_refused(shared_daemon, convert):
     log, names = ("trace", ("log", CUT_LOG)), ("map", ("map", NAMES))
     for parts in [log, log, names], [log, names, names]:
         shared_daemon.post("/v1/xray", parts=parts).problem(400, "bad_request")
+
+
+def test_a_scratch_file_that_cannot_be_written_is_an_error(daemon):
+    log = basic_log(calls(*((ticks % 2, 1, ticks) for ticks in range(100_000))))
+    trace = daemon.post("/v1/traces", log).ok().json["trace_id"]
+    resource.prlimit(daemon.pid, resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
+    reply = daemon.post("/v1/xray", json={"traces": [trace]}, format="optrack",
+                        on_missing="continue")
+    assert reply.status >= 500 and "cannot write a scratch file" in reply.json["detail"]

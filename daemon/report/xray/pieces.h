@@ -41,7 +41,7 @@ static inline void ts_put_four_digits(char *out, uint32_t value)
 
 /** A zeroed one is ready. */
 struct ts_counter {
-	uint64_t leading; /* All but the last eight digits. */
+	uint64_t leading; /* All but the last four digits. */
 	size_t size;
 	char text[16];
 };
@@ -50,22 +50,20 @@ struct ts_counter {
 static inline void ts_counter_append(struct ts_counter *counter, struct ts_buffer *out,
 				     uint64_t value)
 {
-	uint64_t leading = value / 100000000;
+	uint64_t leading = value / 10000;
 	if (!leading || leading != counter->leading) {
 		size_t start = out->size;
 		ts_buffer_decimal(out, value);
 		if (leading && !out->failed) {
 			counter->leading = leading;
-			counter->size = out->size - start - 8;
+			counter->size = out->size - start - 4;
 			memcpy(counter->text, out->data + start, counter->size);
 		}
-	} else if (ts_buffer_reserve(out, sizeof(counter->text) + 8)) {
+	} else if (ts_buffer_reserve(out, sizeof(counter->text) + 4)) {
 		char *end = out->data + out->size;
-		uint32_t rest = value % 100000000;
 		memcpy(end, counter->text, sizeof(counter->text));
-		ts_put_four_digits(end + counter->size, rest / 10000);
-		ts_put_four_digits(end + counter->size + 4, rest % 10000);
-		out->size += counter->size + 8;
+		ts_put_four_digits(end + counter->size, value % 10000);
+		out->size += counter->size + 4;
 	}
 }
 

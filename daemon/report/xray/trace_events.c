@@ -19,6 +19,7 @@ struct writer {
 	uint64_t ticks_per_second;
 	uint64_t steps_per_tick;       /* 0 unless it is whole. */
 	uint64_t second, second_start; /* Of the latest time, to save a division. */
+	struct ts_counter microseconds;
 };
 
 static void writer_deinit(struct writer *writer)
@@ -56,16 +57,16 @@ static void write_time(struct writer *writer, uint64_t ticks)
 				 ? ticks * writer->steps_per_tick
 				 : (uint64_t)((unsigned __int128)ticks * STEPS_A_SECOND / rate);
 	uint32_t microseconds = steps / 10000;
-	char text[] = "00000000.0000";
-	ts_put_four_digits(text, microseconds / 10000);
-	ts_put_four_digits(text + 4, microseconds % 10000);
-	ts_put_four_digits(text + 9, steps % 10000);
-	size_t start = 2;
-	if (writer->second)
-		ts_buffer_decimal(out, writer->second);
-	while (!writer->second && start < 7 && text[start] == '0')
-		start++;
-	ts_buffer_append(out, text + start, sizeof(text) - 1 - start);
+	if (writer->second <= UINT32_MAX)
+		ts_counter_append(&writer->microseconds, out,
+				  (writer->second * 1000000) + microseconds);
+	else
+		ts_buffer_format(out, "%" PRIu64 "%06" PRIu32, writer->second, microseconds);
+	if (ts_buffer_reserve(out, strlen(".0000"))) {
+		out->data[out->size] = '.';
+		ts_put_four_digits(out->data + out->size + 1, steps % 10000);
+		out->size += strlen(".0000");
+	}
 }
 
 /* The event stays open for more members. */

@@ -85,20 +85,22 @@ static struct ts_error *enter(struct ts_xray_walker *walker, struct thread *thre
 				       "the log has more than %d calls that have not ended; check "
 				       "that it records exits",
 				       TS_XRAY_MAX_OPEN_CALLS);
-	struct ts_xray_frame frame = { .entered = record->ticks,
-				       .argument =
-					       record->argument_count ? record->arguments[0] : 0,
-				       .function = record->function,
-				       .cpu = record->cpu,
-				       .has_argument = record->argument_count };
-	size_t position = thread->stack.size;
-	if (!frame_vector_append(&thread->stack, frame))
+	if (!frame_vector_reserve(&thread->stack, 1))
 		return &ts_enomem;
+	/* Filled in place: copying fields of mixed sizes just after writing them stalls the CPU. */
+	size_t position = thread->stack.size++;
+	struct ts_xray_frame *frame = &thread->stack.data[position];
+	*frame = (struct ts_xray_frame){ .entered = record->ticks,
+					 .argument =
+						 record->argument_count ? record->arguments[0] : 0,
+					 .function = record->function,
+					 .cpu = record->cpu,
+					 .has_argument = record->argument_count };
 	walker->open_calls.data[record->function]++;
 	if (thread->base == NO_SELECTION && walker->cut.functions[record->function])
 		thread->base = thread->shown = position;
 	if (thread->base == NO_SELECTION || thread->shown < position ||
-	    !qualifies(&walker->cut, &frame, record->ticks))
+	    !qualifies(&walker->cut, frame, record->ticks))
 		return NULL;
 	return show_entry(walker, thread, record);
 }

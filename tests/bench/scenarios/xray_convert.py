@@ -25,7 +25,8 @@ def convert(case: Recording, format: str, output: str | Path = "-") -> Cost:
         service = Service(cleanup)
         seconds = service.seconds("xray", "--format", format, "-e", case.program, "-o", output,
                                   case.log)
-        return Cost(seconds, measure.peak_bytes(service.daemon.pid))
+        peak = measure.peak_bytes(service.daemon.pid)
+    return Cost(seconds, peak)
 
 
 def check_files(ours: Path, theirs: Path, mode: str) -> None:
