@@ -196,7 +196,7 @@ static const struct ts_index *index_in_doubt(const struct ts_job_trace *input, u
 	bool has_offsets = module->locations == TS_LOCATION_FILE_OFFSET ||
 			   module->locations == TS_LOCATION_TEXT_OFFSET;
 	bool has_addresses = module->locations == TS_LOCATION_ADDRESS;
-return (has_offsets || (has_addresses && doubts_addresses)) && !module->build_id &&
+	return (has_offsets || (has_addresses && doubts_addresses)) && !module->build_id &&
 			       !input->bindings[number].excluded
 		       ? input->bindings[number].module.binary.index
 		       : NULL;

@@ -115,13 +115,15 @@ static bool is_trace_part(const struct ts_trace_job *job, const struct ts_part *
 static struct ts_error *check_trace_count(const struct ts_trace_job *job)
 {
 	const char *own_part = job->type->own_part;
-size_t count = job->trace_ids.size;
+	size_t count = job->trace_ids.size;
 	ts_vector_for_each (part, &job->request->parts) {
 		count += is_trace_part(job, part);
 		if (*part->field && !is_trace_part(job, part) && !ts_is_binary_part(part) &&
 		    !ts_is_own_part(job, part))
-			return ts_error_format(TS_ERROR_BAD_REQUEST, "a file part cannot be called '%.60s'; call it trace or binary%s%s",
-					       part->field, own_part ? " or " : "", own_part ? own_part : "");
+			return ts_error_format(
+				TS_ERROR_BAD_REQUEST,
+				"a file part cannot be called '%.60s'; call it trace or binary%s%s",
+				part->field, own_part ? " or " : "", own_part ? own_part : "");
 	}
 	if (!count)
 		return ts_error_format(
@@ -167,8 +169,8 @@ static struct ts_error *translate(const struct ts_binding *binding, enum ts_loca
 {
 	const struct ts_index *index = binding->module.binary.index;
 	if (kind == TS_LOCATION_XRAY_ID)
-return ts_translate_xray_id(index, site);
-if (kind == TS_LOCATION_FILE_OFFSET && !binding->has_origin)
+		return ts_translate_xray_id(index, site);
+	if (kind == TS_LOCATION_FILE_OFFSET && !binding->has_origin)
 		return ts_translate(index,
 				    &(struct ts_addressing){ .kind = TS_ADDRESS_FILE_OFFSET },
 				    site->location, &site->address, &site->reason);
@@ -199,8 +201,8 @@ struct ts_error *ts_trace_job_resolve(struct ts_trace_job *job, const struct ts_
 				      struct ts_resolution resolution, struct ts_sites *sites)
 {
 	struct ts_error *err = ts_check_xray_fit(input, &job->reply->warnings);
-if (!err)
-err = ts_sites_collect(sites, input->trace);
+	if (!err)
+		err = ts_sites_collect(sites, input->trace);
 	ts_cleanup(ts_answer_deinit) struct ts_answer answer = { 0 };
 	for (size_t i = 0; i < sites->all.size && !err; i++) {
 		struct ts_site *site = &sites->all.data[i];

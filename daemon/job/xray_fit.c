@@ -41,7 +41,7 @@ static struct ts_error *find_in_index(const struct ts_index *index, struct ts_xr
 }
 
 struct ts_error *ts_xray_find_entry(struct ts_xray_names names, int32_t id,
-				   struct ts_xray_map_entry *ret)
+				    struct ts_xray_map_entry *ret)
 {
 	const struct ts_xray_map_entry *found = names.map ? ts_xray_map_find(names.map, id) : NULL;
 	*ret = found ? *found : (struct ts_xray_map_entry){ .id = id, .name = TS_NOT_FOUND };
@@ -92,7 +92,8 @@ static struct ts_error *check_has_map(const struct ts_binary *binary)
 			       ts_plan_label(binary->plan));
 }
 
-struct ts_error *ts_xray_check_map(const struct ts_xray_log *log, struct ts_xray_names names, struct ts_warnings *warnings)
+struct ts_error *ts_xray_check_map(const struct ts_xray_log *log, struct ts_xray_names names,
+				   struct ts_warnings *warnings)
 {
 	if (!names.map && !names.binary->index)
 		return NULL;

@@ -15,17 +15,23 @@ struct ts_xray_names {
 };
 
 /** Leaves `sled_kinds` at 0 if the map lacks the id, or there is no map. */
-ts_must_check struct ts_error *ts_xray_find_entry(struct ts_xray_names names, int32_t id, struct ts_xray_map_entry *ret);
+ts_must_check struct ts_error *ts_xray_find_entry(struct ts_xray_names names, int32_t id,
+						  struct ts_xray_map_entry *ret);
 /** A plain misfit is TS_ERROR_MISMATCH, and a doubt is a warning. */
-ts_must_check struct ts_error *ts_xray_check_map(const struct ts_xray_log *log, struct ts_xray_names names, struct ts_warnings *warnings);
+ts_must_check struct ts_error *ts_xray_check_map(const struct ts_xray_log *log,
+						 struct ts_xray_names names,
+						 struct ts_warnings *warnings);
 /** "the map does not fit the log: function ID FAULT" */
-ts_must_check __attribute__((returns_nonnull)) struct ts_error *ts_xray_mismatch(int32_t id, const char *fault);
+ts_must_check __attribute__((returns_nonnull)) struct ts_error *ts_xray_mismatch(int32_t id,
+										 const char *fault);
 
 /* For the jobs that take any trace. */
 
 /** ts_xray_check_map() with the trace's own binary. Passes a trace of another kind. */
-ts_must_check struct ts_error *ts_check_xray_fit(const struct ts_job_trace *input, struct ts_warnings *warnings);
+ts_must_check struct ts_error *ts_check_xray_fit(const struct ts_job_trace *input,
+						 struct ts_warnings *warnings);
 /** Set the site's address, or its reason, from the id that is its location. */
-ts_must_check struct ts_error *ts_translate_xray_id(const struct ts_index *index, struct ts_site *site);
+ts_must_check struct ts_error *ts_translate_xray_id(const struct ts_index *index,
+						    struct ts_site *site);
 
 #endif

@@ -11,7 +11,8 @@
 enum {
 	BUCKET_COUNT = 1024,
 	BLOCK_LOCK_COUNT = 64,
-	MAX_LOADED_INDEXES = 4096
+	MAX_LOADED_INDEXES = 4096,
+	MAX_HEADROOM = 64 << 20
 };
 #define MAX_IMAGE_SIZE (UINT64_C(64) << 30)
 #define TOUCH_INTERVAL (10 * TS_SECOND)
@@ -246,7 +247,9 @@ struct ts_error *ts_memory_cache_create(struct ts_store *store, uint64_t limit,
 	if (!cache)
 		return &ts_enomem;
 	cache->store = store;
-	cache->limit = limit;
+	/* Requests' buffers and SQLite's pages are not counted, so they get a share of their own.
+	 */
+	cache->limit = limit - (limit / 4 < MAX_HEADROOM ? limit / 4 : MAX_HEADROOM);
 	pthread_mutex_init(&cache->lock, NULL);
 	for (size_t i = 0; i < BLOCK_LOCK_COUNT; i++)
 		pthread_mutex_init(&cache->block_locks[i], NULL);

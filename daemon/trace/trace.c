@@ -13,9 +13,8 @@ enum {
 
 /* In the order of detection. What none detects is read as a call tree. */
 static const struct ts_trace_format *const formats[] = {
-&ts_xray_format,
-	&ts_cygprofile_format, &ts_chromium_format,  &ts_fdata_format,
-	&ts_calltree_format,   &ts_ftrace_py_format, &ts_symbolize_py_format,
+	&ts_xray_format,     &ts_cygprofile_format, &ts_chromium_format,     &ts_fdata_format,
+	&ts_calltree_format, &ts_ftrace_py_format,  &ts_symbolize_py_format,
 };
 
 static struct ts_error *find_format(const char *kind, const struct ts_trace_format **ret)

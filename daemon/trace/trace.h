@@ -38,7 +38,7 @@ enum ts_location_kind {
 	TS_LOCATION_ADDRESS, /* At link time. */
 	TS_LOCATION_FILE_OFFSET,
 	TS_LOCATION_TEXT_OFFSET, /* From the symbol linker_script_start_of_text. */
-TS_LOCATION_XRAY_ID,
+	TS_LOCATION_XRAY_ID,
 };
 
 /** In place of a file offset, this marks a run-time address that no mapping held. */

@@ -1,17 +1,22 @@
 """Ten times the work, against the time that an address takes in an ordinary batch."""
 
 import os
-from typing import NamedTuple
+import statistics
+from itertools import cycle
+from pathlib import Path
+from typing import Callable, NamedTuple, Sequence
 
 from bench import measure
-from bench.scenarios.indexing import index_bytes
+from bench.scenarios.indexing import first_answer_cost, index_bytes
 from bench.scenarios.lookup import batch_seconds
 from bench.subject import BATCH, Service, Subject, rebrand
-from bench.table import Cell, Target, scenario, share, size
+from bench.table import Cell, Target, duration, scenario, share, size
 from harness.toolchain import compile_program
 
 CROWD = 1000
+ROTATION = 4
 STEADY = Target("≤ 1.5×", most=1.5)
+WITHIN_LIMIT = Target("≤ 1× on the large three", most=1, exempt=("python",))
 
 
 def per_address(subject: Subject, seconds: float, count: int = BATCH) -> Cell:
@@ -50,26 +55,89 @@ class Squeezed(NamedTuple):
     growth: int
 
 
-def squeeze(subject: Subject) -> Squeezed:
-    limit, daemon = subject.shared(index_bytes) // 2, subject.service.daemon
+def squeeze(subject: Subject, limit: int, binaries: Sequence[Path]) -> Squeezed:
+    """Batches on the `binaries` in turn, in a daemon that is restarted with that limit."""
+    daemon, turns = subject.service.daemon, cycle(binaries)
     daemon.restart("--memory-limit", str(limit))
     try:
         idle = measure.peak_bytes(daemon.pid)
-        seconds = subject.median(lambda: subject.lookup_seconds(BATCH))
+        seconds = statistics.median(
+            subject.service.seconds("lookup", "-e", next(turns), stdin=subject.fresh(BATCH))
+            for _ in range(subject.session.runs * len(binaries)))
         return Squeezed(seconds, limit, measure.peak_bytes(daemon.pid) - idle)
     finally:
         daemon.flags = ()
         daemon.restart()
 
 
-@scenario("the same with `--memory-limit` at half the stored index",
-          Target("≤ 1.5×, but for reloads", most=1.5))
+def loaded_bytes(subject: Subject) -> int:
+    """The memory that the index takes after a batch."""
+    subject.shared(index_bytes)  # Before other indexes are stored.
+    subject.service.daemon.restart()
+    subject.lookup_seconds(BATCH)
+    return int(subject.service.daemon.status()["memory"]["bytes"])
+
+
+def rotation(subject: Subject) -> Squeezed:
+    limit = subject.shared(loaded_bytes) * (ROTATION - 1)
+    copies = [subject.scratch / f"copy-{number}" for number in range(ROTATION - 1)]
+    rebrand(subject.binary.path, copies)
+    for copy in copies:
+        subject.service.seconds("lookup", "-e", copy, "0")
+    os.sync()
+    return squeeze(subject, limit, [subject.binary.path, *copies])
+
+
+def oversize(subject: Subject) -> Squeezed:
+    return squeeze(subject, subject.shared(loaded_bytes) // 2, [subject.binary.path])
+
+
+@scenario(f"the same on {ROTATION} binaries in turn, with `--memory-limit` for {ROTATION - 1}, "
+          "so that each batch reloads its index; against a first batch after a restart", STEADY)
 def over_limit(subject: Subject) -> Cell:
-    return per_address(subject, subject.shared(squeeze).seconds)
+    def reloading() -> float:
+        subject.service.daemon.restart()
+        return subject.lookup_seconds(BATCH)
+    return share(subject.shared(rotation).seconds, subject.median(reloading), duration)
 
 
-@scenario("the daemon's peak memory then, above its idle size, against the limit",
-          Target("≤ 1× on the large three", most=1, exempt=("python",)))
+@scenario("the daemon's peak memory then, above its idle size, against the limit", WITHIN_LIMIT)
 def over_limit_memory(subject: Subject) -> Cell:
-    squeezed = subject.shared(squeeze)
-    return share(squeezed.growth, squeezed.limit, size)
+    return share(subject.shared(rotation).growth, subject.shared(rotation).limit, size)
+
+
+@scenario("the same with a limit of half of one index", WITHIN_LIMIT)
+def oversize_memory(subject: Subject) -> Cell:
+    return share(subject.shared(oversize).growth, subject.shared(oversize).limit, size)
+
+
+def serial_share(seconds: Callable[[], float]) -> Cell:
+    """Amdahl's law, fitted to the times on one core and on all. Children inherit the cores."""
+    cores = os.sched_getaffinity(0)
+    if len(cores) == 1:
+        return Cell(None, "needs 2 cores")
+    on_all = seconds()
+    os.sched_setaffinity(0, [min(cores)])
+    try:
+        on_one = seconds()
+    finally:
+        os.sched_setaffinity(0, cores)
+    serial = min(max((len(cores) * on_all / on_one - 1) / (len(cores) - 1), 0), 1)
+    return Cell(None, f"**{serial:.0%}** ({duration(on_one)} on 1, "
+                      f"{duration(on_one * (serial + (1 - serial) / 16))} on 16)")
+
+
+@scenario("a new file to its first answer: the serial share, and what it predicts for 16 cores")
+def serial_indexing(subject: Subject) -> Cell:
+    return serial_share(lambda: first_answer_cost(subject).seconds)
+
+
+@scenario(f"the same for {BATCH:,} addresses")
+def serial_lookup(subject: Subject) -> Cell:
+    def warm_batch() -> float:
+        subject.service.daemon.restart()
+        subject.lookup_seconds(BATCH)
+        return batch_seconds(subject)
+    cell = serial_share(warm_batch)
+    subject.service.daemon.restart()  # It was left on one core.
+    return cell
