@@ -182,9 +182,24 @@ def test_one_summary_counts_what_does_not_pair(read):
     assert re.search("without an entry.*exception.*still open.*fork", warnings)
 
 
+def test_an_exit_ends_only_what_its_own_thread_has_open(post):
+    log = basic_log(expand("+d@0", tid=2)
+                    + expand("+a@1 +b@2 -d@3 -b@4 -b@5 +c@6 +b@7 +d@8 -c@12 -b@13 -d@14 -a@20"))
+    assert post(log, format="folded").ok().text == "a 11\na;b 2\na;c 1\na;c;b 1\na;c;b;d 4\n"
+
+
+def test_real_exceptions_end_with_the_caller_that_returns(post, tmp_path):
+    real = record(tmp_path, Recipe("basic", "exceptions.cpp"))
+    replied = post(real.log.read_bytes(), real.program, format="account-json", sort="name").ok()
+    assert [(row["function"], row["count"]) for row in replied.json["functions"]] == [
+        ("attempt(int)", 6), ("relay(int)", 6), ("throw_if_odd(int)", 6)]
+    assert replied.json["warnings"] == [
+        "log: calls without an exit, ended with their caller (an exception): 6"]
+
+
 @pytest.mark.parametrize("log, words", [
     (basic_log([])[:20], "inside its header"), (b"\x09" + basic_log([])[1:], "version 9"),
-    (basic_log([b"\xff" * 32]), "no XRay record")])
+    (basic_log([b"\xff" * 32]), "no XRay record"), (b"\x7fELF" + bytes(60), "a program")])
 def test_what_is_no_log_is_refused(post, log, words):
     problem = post(log).problem(422, "bad_trace")
     assert words in problem["detail"] and "offset" in problem
@@ -208,6 +223,15 @@ records:
 @pytest.mark.parametrize("text", [YAML, "\ufeff# A log\r\n" + YAML.replace("\n", "\r\n\r\n")])
 def test_yaml_logs(read, text):
     assert read(text.encode()) == ("+a(5)(16)@10 it's7@11 -a@12", "")
+
+
+def test_a_yaml_log_cut_in_a_line_gives_the_records_before_it(read):
+    whole = YAML[:YAML.index("...")]
+    line = "  - { func-id: 2, function: 'f(int)', args: [ 5 ], kind: function-enter, tsc: 1300 }"
+    for length in range(3, len(line)):
+        records, warnings = read((whole + line[:length]).encode())
+        assert records == "+a(5)(16)@10 it's7@11 -a@12"
+        assert f"cut at offset {len(whole)} " in warnings
 
 
 def test_llvms_own_conversion_reads_back(post):

@@ -1,4 +1,5 @@
 /* Opens an XRay log of any form, sums up its faults, and gives its calls as a trace's events. */
+#include <elf.h>
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -104,6 +105,10 @@ static struct ts_error *read_header(struct ts_xray_state *state)
 	struct ts_error *err =
 		ts_read_at(state->fd, bytes, sizeof(bytes), 0, "the log", &head.size);
 	state->read = ts_xray_read_yaml;
+	if (!err && ts_text_starts_with(head, TS_TEXT(ELFMAG)))
+		return ts_error_at_offset(TS_ERROR_BAD_TRACE, 0,
+					  "this is a program, not an XRay log; check the order of "
+					  "the files");
 	if (err || !find_binary_header(head, &cursor))
 		return err;
 

@@ -11,6 +11,7 @@ struct thread {
 	/* The frames from `base` on are within a selected function; those below `shown` were shown.
 	 */
 	size_t base, shown;
+	size_t counted; /* The frames below this are in the walker's `open_counts`. */
 	uint64_t ticks;
 };
 TS_DEFINE_VECTOR(thread_vector, struct thread)
@@ -21,8 +22,10 @@ struct ts_xray_walker {
 	const struct ts_xray_visitor *visitor;
 	void *context;
 	struct thread_vector threads;
-	/* By function, over all threads: spares an exit without an entry the search of a stack. */
-	struct ts_u32_vector open_calls;
+	/* By thread and function: spares an exit without an entry the search of a deep stack.
+	 * Frames are only counted once an exit does not match the top one. */
+	struct ts_pair_set open_numbers;
+	struct ts_u32_vector open_counts;
 	size_t open_total;
 };
 
@@ -94,7 +97,6 @@ static struct ts_error *enter(struct ts_xray_walker *walker, struct thread *thre
 	size_t position = thread->stack.size;
 	if (!frame_vector_append(&thread->stack, frame))
 		return &ts_enomem;
-	walker->open_calls.data[record->function]++;
 	if (thread->base == NO_SELECTION && walker->cut.functions[record->function])
 		thread->base = thread->shown = position;
 	if (thread->base == NO_SELECTION || thread->shown < position ||
@@ -108,7 +110,11 @@ static struct ts_error *end_call(struct ts_xray_walker *walker, struct thread *t
 {
 	size_t depth = thread->stack.size--;
 	const struct ts_xray_frame *frame = &thread->stack.data[depth - 1];
-	walker->open_calls.data[frame->function]--;
+	if (thread->counted == depth) {
+		thread->counted--;
+		walker->open_counts.data[ts_pair_set_find(&walker->open_numbers, record->thread,
+							  frame->function)]--;
+	}
 	walker->open_total--;
 	/* Clocks of different processors may disagree by a little. */
 	uint64_t ticks = record->ticks > frame->entered ? record->ticks - frame->entered
@@ -142,34 +148,61 @@ static struct ts_error *show_loose(const struct ts_xray_walker *walker, const st
 	return is_kept ? show_record(walker, record) : NULL;
 }
 
+static bool count_frames(struct ts_xray_walker *walker, struct thread *thread, uint32_t number)
+{
+	for (; thread->counted < thread->stack.size; thread->counted++) {
+		uint32_t pair = ts_pair_set_add(&walker->open_numbers, number,
+						thread->stack.data[thread->counted].function);
+		if (pair == TS_NOT_FOUND || (pair == walker->open_counts.size &&
+					     !ts_u32_vector_append(&walker->open_counts, 0)))
+			return false;
+		walker->open_counts.data[pair]++;
+	}
+	return true;
+}
+
+/* The depth of the call that an exit ends; 0 if there is none. */
+static struct ts_error *find_call(struct ts_xray_walker *walker, struct thread *thread,
+				  const struct ts_xray_record *record, size_t *ret)
+{
+	*ret = thread->stack.size;
+	if (!*ret || thread->stack.data[*ret - 1].function == record->function)
+		return NULL;
+	if (!count_frames(walker, thread, record->thread))
+		return &ts_enomem;
+	uint32_t pair = ts_pair_set_find(&walker->open_numbers, record->thread, record->function);
+	if (pair == TS_NOT_FOUND || !walker->open_counts.data[pair])
+		*ret = 0;
+	while (*ret && thread->stack.data[*ret - 1].function != record->function)
+		--*ret;
+	return NULL;
+}
+
 static struct ts_error *leave(struct ts_xray_walker *walker, struct thread *thread,
 			      const struct ts_xray_record *record)
 {
 	struct ts_xray_faults *faults = &walker->state->faults;
-	size_t depth = walker->open_calls.data[record->function] ? thread->stack.size : 0;
-	while (depth && thread->stack.data[depth - 1].function != record->function)
-		depth--;
+	size_t depth;
+	struct ts_error *err = find_call(walker, thread, record, &depth);
+	if (err)
+		return err;
 	if (!depth) {
 		faults->unmatched_exits++;
 		return show_loose(walker, thread, record);
 	}
 	faults->unwound_calls += thread->stack.size - depth;
-	struct ts_error *err = NULL;
 	while (!err && thread->stack.size >= depth)
 		err = end_call(walker, thread, record);
 	return err;
 }
 
-/* The first walk meets threads and functions as the reader numbers them. */
+/* The first walk meets threads as the reader numbers them. */
 static bool make_room(struct ts_xray_walker *walker)
 {
 	const struct ts_xray_log *log = &walker->state->log;
 	struct thread fresh = { .base = walker->cut.functions ? NO_SELECTION : 0 };
 	while (walker->threads.size < log->threads.size)
 		if (!thread_vector_append(&walker->threads, fresh))
-			return false;
-	while (walker->open_calls.size < log->functions.size)
-		if (!ts_u32_vector_append(&walker->open_calls, 0))
 			return false;
 	return true;
 }
@@ -205,6 +238,7 @@ struct ts_error *ts_xray_walk(const struct ts_trace *trace, struct ts_xray_cut c
 	ts_vector_for_each (thread, &walker.threads)
 		frame_vector_deinit(&thread->stack);
 	thread_vector_deinit(&walker.threads);
-	ts_u32_vector_deinit(&walker.open_calls);
+	ts_pair_set_deinit(&walker.open_numbers);
+	ts_u32_vector_deinit(&walker.open_counts);
 	return err;
 }

@@ -1,5 +1,6 @@
 /* The YAML form of an XRay log. */
 #include "daemon/trace/xray/internal.h"
+#include "daemon/trace/xray/window.h"
 #include "daemon/trace/xray/yaml_stream.h"
 
 static const char *const booleans[] = { "false", "true", NULL };
@@ -111,6 +112,24 @@ static void read_records(struct ts_yaml *yaml, struct ts_xray_state *state,
 	}
 }
 
+/* Where the last line starts, if it is unfinished and @p line (from 0) is not before it. Else 0. */
+static uint64_t find_cut(const struct ts_xray_state *state, uint64_t line)
+{
+	ts_cleanup(ts_window_deinit) struct ts_window window = { .fd = state->fd,
+								 .end = state->size };
+	uint64_t line_count = 0, line_start = 0;
+	unsigned char last = '\n';
+	struct ts_cursor byte;
+	for (uint64_t offset = 0; line_count <= line && ts_window_at(&window, offset, 1, &byte);) {
+		offset++;
+		if ((last = byte.data[0]) == '\n') {
+			line_count++;
+			line_start = offset;
+		}
+	}
+	return window.error || last == '\n' || last == '}' ? 0 : line_start;
+}
+
 struct ts_error *ts_xray_read_yaml(struct ts_xray_state *state, struct ts_xray_walker *walker)
 {
 	struct ts_yaml yaml;
@@ -123,5 +142,10 @@ struct ts_error *ts_xray_read_yaml(struct ts_xray_state *state, struct ts_xray_w
 		else
 			ts_yaml_fail(&yaml, "'%s' is neither header nor records", yaml.key);
 	}
-	return ts_yaml_finish(&yaml);
+	struct ts_error *err = ts_yaml_finish(&yaml);
+	if (!yaml.is_malformed || !state->log.record_count ||
+	    !(state->faults.cut_at = find_cut(state, yaml.line)))
+		return err;
+	ts_error_destroy(err);
+	return NULL;
 }

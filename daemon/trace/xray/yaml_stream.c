@@ -16,6 +16,7 @@ void ts_yaml_fail(struct ts_yaml *yaml, const char *format, ...)
 	va_start(arguments, format);
 	vsnprintf(fault, sizeof(fault), format, arguments);
 	va_end(arguments);
+	yaml->is_malformed = true;
 	yaml->error = ts_error_at_line(TS_ERROR_BAD_TRACE, yaml->line + 1,
 				       "%s; check that this is %s as llvm-xray writes it", fault,
 				       yaml->what);

@@ -10,7 +10,8 @@
 
 struct ts_yaml {
 	struct ts_error *error;
-	char key[32]; /* The latest, cut short if it is longer than any that we know. */
+	bool is_malformed; /* The error is one of ts_yaml_fail(), at `line`. */
+	char key[32];	   /* The latest, cut short if it is longer than any that we know. */
 
 	const char *what;
 	int fd;
