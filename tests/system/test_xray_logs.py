@@ -70,7 +70,8 @@ class Fdr:
         return self.meta(7, "Q", len(data)) + data
 
     def log(self, *blocks):
-        return struct.pack(self.order + "HHIQQ8x", self.version, 1, 3, 10**9, 512) + b"".join(blocks)
+        header = struct.pack(self.order + "HHIQQ8x", self.version, 1, 3, 10**9, 512)
+        return header + b"".join(blocks)
 
 
 @pytest.mark.parametrize("name", sorted(set(RECIPES) - {"fdr-typed", "fdr-many-buffers"}))
