@@ -28,9 +28,11 @@ UNTRACED static void body(unsigned self, int depth)
 		m(h##b) m(h##c) m(h##d) m(h##e) m(h##f)
 #define X256(m)                                                                                    \
 	X16(m, 0x0)                                                                                \
-	X16(m, 0x1) X16(m, 0x2) X16(m, 0x3) X16(m, 0x4) X16(m, 0x5) X16(m, 0x6) X16(m, 0x7)        \
-		X16(m, 0x8) X16(m, 0x9) X16(m, 0xa) X16(m, 0xb) X16(m, 0xc) X16(m, 0xd)            \
-			X16(m, 0xe) X16(m, 0xf)
+	X16(m, 0x1)                                                                                \
+	X16(m, 0x2)                                                                                \
+	X16(m, 0x3)                                                                                \
+	X16(m, 0x4) X16(m, 0x5) X16(m, 0x6) X16(m, 0x7) X16(m, 0x8) X16(m, 0x9) X16(m, 0xa)        \
+		X16(m, 0xb) X16(m, 0xc) X16(m, 0xd) X16(m, 0xe) X16(m, 0xf)
 #define DEFINE(n)                                                                                  \
 	TRACED static void btree_page_operation_##n(int depth)                                     \
 	{                                                                                          \
