@@ -111,11 +111,11 @@ static struct ts_error *misuse(const struct getopt_tables *tables, const char *w
 }
 
 struct ts_error *ts_arguments_parse(struct ts_arguments *arguments, int argc, char **argv,
-				    const struct ts_flag *const *tables)
+				    const ts_flag_tables tables)
 {
 	struct getopt_tables known = { .letters = ":" }; /* The colon keeps getopt quiet. */
-	for (; *tables; tables++)
-		for (const struct ts_flag *flag = *tables; flag->name; flag++)
+	for (size_t i = 0; i < TS_MAX_FLAG_TABLES && tables[i]; i++)
+		for (const struct ts_flag *flag = tables[i]; flag->name; flag++)
 			add_flag(&known, flag);
 	optind = 0;
 	for (int code; (code = getopt_long(argc, argv, known.letters, known.options, NULL)) >= 0;) {
@@ -167,12 +167,12 @@ void ts_arguments_append_query(const struct ts_arguments *arguments, struct ts_b
 	}
 }
 
-bool ts_flags_await_value(const struct ts_flag *const *tables, const char *word)
+bool ts_flags_await_value(const ts_flag_tables tables, const char *word)
 {
 	if (word[0] != '-' || !word[1])
 		return false;
-	for (; *tables; tables++)
-		for (const struct ts_flag *flag = *tables; flag->name; flag++)
+	for (size_t i = 0; i < TS_MAX_FLAG_TABLES && tables[i]; i++)
+		for (const struct ts_flag *flag = tables[i]; flag->name; flag++)
 			if (word[1] == '-' ? strcmp(word + 2, flag->name) == 0
 					   : word[strlen(word) - 1] == flag->letter)
 				return needs_value(flag);
@@ -197,10 +197,10 @@ static void append_flag_help(const struct ts_flag *flag, struct ts_buffer *out)
 			 flag->traits & TS_FLAG_REPEATS ? " (repeatable)" : "");
 }
 
-void ts_flags_append_help(const struct ts_flag *const *tables, struct ts_buffer *out)
+void ts_flags_append_help(const ts_flag_tables tables, struct ts_buffer *out)
 {
-	for (; *tables; tables++)
-		for (const struct ts_flag *flag = *tables; flag->name; flag++)
+	for (size_t i = 0; i < TS_MAX_FLAG_TABLES && tables[i]; i++)
+		for (const struct ts_flag *flag = tables[i]; flag->name; flag++)
 			if (flag->help)
 				append_flag_help(flag, out);
 }

@@ -27,6 +27,13 @@ struct ts_flag {
 	const char *implies; /* The value of that setting, if none is given and not "true". */
 };
 
+enum {
+	TS_MAX_FLAG_TABLES = 8
+};
+
+/** Places that are not needed stay NULL. */
+typedef const struct ts_flag *ts_flag_tables[TS_MAX_FLAG_TABLES];
+
 struct ts_setting {
 	const char *name;
 	const char *value;
@@ -44,10 +51,9 @@ struct ts_arguments {
 
 void ts_arguments_deinit(struct ts_arguments *arguments);
 
-/** Read @p argv, which is changed, by the @p tables, the last of which is NULL. Wrong usage is
- * TS_ERROR_BAD_OPTION. */
+/** Read @p argv, which is changed, by the @p tables. Wrong usage is TS_ERROR_BAD_OPTION. */
 ts_must_check struct ts_error *ts_arguments_parse(struct ts_arguments *arguments, int argc,
-						  char **argv, const struct ts_flag *const *tables);
+						  char **argv, const ts_flag_tables tables);
 /** Give a setting as a flag with those @p traits would. */
 ts_must_check struct ts_error *ts_arguments_set(struct ts_arguments *arguments, const char *name,
 						const char *value, unsigned traits);
@@ -64,8 +70,8 @@ const char *ts_arguments_next(const struct ts_arguments *arguments, const char *
 void ts_arguments_append_query(const struct ts_arguments *arguments, struct ts_buffer *target);
 
 /** Whether @p word is a flag whose value is the next word. */
-bool ts_flags_await_value(const struct ts_flag *const *tables, const char *word);
+bool ts_flags_await_value(const ts_flag_tables tables, const char *word);
 /** Append a line of help for each flag. */
-void ts_flags_append_help(const struct ts_flag *const *tables, struct ts_buffer *out);
+void ts_flags_append_help(const ts_flag_tables tables, struct ts_buffer *out);
 
 #endif

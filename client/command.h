@@ -17,18 +17,13 @@
 	X(status)                                                                                  \
 	X(stop)
 
-enum {
-	TS_MAX_FLAG_TABLES = 8
-};
-
 struct ts_command {
 	const char *name;
 	const char *usage;   /* What follows the name. */
 	const char *summary; /* One line. */
 	const char *description, *examples;
-	/* Ends with ts_client_flags and NULL. */
-	const struct ts_flag *flags[TS_MAX_FLAG_TABLES];
-	const char *operand; /* What one operand is called; NULL if it takes none. */
+	ts_flag_tables flags; /* The last is ts_client_flags. */
+	const char *operand;  /* What one operand is called; NULL if it takes none. */
 	size_t min_operands, max_operands;
 	struct ts_error *(*run)(struct ts_client *client);
 };

@@ -11,6 +11,7 @@ unit_tested = libdaemon.a libclient.a libindexer.a libindexwriter.a libindex.a
 unit_libs = $(JANSSON_LIBS) $(ZLIB_LIBS) $(ZSTD_LIBS) $(indexer_libs)
 
 # One line a suite.
+unit_tests_SOURCES += tests/unit/test_arguments.c
 unit_tests_SOURCES += tests/unit/test_buffer.c
 unit_tests_SOURCES += tests/unit/test_cursor.c
 unit_tests_SOURCES += tests/unit/test_digest.c
