@@ -36,6 +36,24 @@ static inline bool ts_text_starts_with(struct ts_text text, struct ts_text prefi
 	       ts_text_equal((struct ts_text){ text.data, prefix.size }, prefix);
 }
 
+/** In byte order: negative, zero or positive. */
+static inline int ts_text_compare(struct ts_text a, struct ts_text b)
+{
+	size_t shared = a.size < b.size ? a.size : b.size;
+	int order = shared ? memcmp(a.data, b.data, shared) : 0;
+	return order ? order : (a.size > b.size) - (a.size < b.size);
+}
+
+/** Take @p suffix off @p text, and say whether it was there with something before it. */
+static inline bool ts_text_cut_suffix(struct ts_text *text, struct ts_text suffix)
+{
+	if (text->size <= suffix.size ||
+	    memcmp(text->data + text->size - suffix.size, suffix.data, suffix.size) != 0)
+		return false;
+	text->size -= suffix.size;
+	return true;
+}
+
 /** @p text without its first @p count bytes, which it must have. */
 static inline struct ts_text ts_text_skip(struct ts_text text, size_t count)
 {

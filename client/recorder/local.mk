@@ -12,7 +12,9 @@ recorder_files = \
 	client/recorder/open_calls.c client/recorder/open_calls.h \
 	client/recorder/shared.c client/recorder/shared.h \
 	client/recorder/tree.c client/recorder/tree.h \
-	common/cleanup.h common/cursor.h common/text.c common/text.h
+	common/cleanup.h common/cursor.h \
+	common/maps_line.c common/maps_line.h \
+	common/text.c common/text.h
 EXTRA_DIST += $(recorder_files)
 CLEANFILES += $(recorder_DATA) tracesym-recorder.o
 

@@ -4,36 +4,10 @@
 
 #include "common/cleanup.h"
 
-/* Two hex numbers around @p separator. */
-static bool parse_pair(struct ts_text word, char separator, uint64_t *first, uint64_t *second)
+static bool maps_a_file_at(const struct ts_maps_line *line, uintptr_t address)
 {
-	const char *middle = word.size ? memchr(word.data, separator, word.size) : NULL;
-	return middle && ts_parse_hex((struct ts_text){ word.data, middle - word.data }, first) &&
-	       ts_parse_hex(ts_text_skip(word, middle - word.data + 1), second);
-}
-
-static struct ts_text without_suffix(struct ts_text text, struct ts_text suffix)
-{
-	if (text.size > suffix.size &&
-	    ts_text_equal(ts_text_skip(text, text.size - suffix.size), suffix))
-		text.size -= suffix.size;
-	return text;
-}
-
-/* START-END PERMISSIONS OFFSET MAJOR:MINOR INODE PATH */
-static bool parse_line(struct ts_text line, uintptr_t address, struct ts_mapped_file *file)
-{
-	uint64_t start, end;
-	if (!parse_pair(ts_text_next_word(&line), '-', &start, &end) || address < start ||
-	    address >= end)
-		return false;
-	ts_text_next_word(&line);
-	ts_text_next_word(&line);
-	if (!parse_pair(ts_text_next_word(&line), ':', &file->device_major, &file->device_minor) ||
-	    !ts_parse_decimal(ts_text_next_word(&line), &file->inode))
-		return false;
-	file->path = without_suffix(ts_text_trim(line), TS_TEXT(" (deleted)"));
-	return ts_text_starts_with(file->path, TS_TEXT("/"));
+	return address >= line->start && address < line->end &&
+	       ts_text_starts_with(line->path, TS_TEXT("/"));
 }
 
 bool ts_find_mapped_file(uintptr_t address, struct ts_mapped_file *file)
@@ -48,7 +22,8 @@ bool ts_find_mapped_file(uintptr_t address, struct ts_mapped_file *file)
 		struct ts_text rest = { file->lines, kept + count };
 		for (const char *end; (end = memchr(rest.data, '\n', rest.size));) {
 			struct ts_text line = { rest.data, end - rest.data };
-			if (parse_line(line, address, file))
+			if (ts_maps_line_parse(line, &file->mapping) &&
+			    maps_a_file_at(&file->mapping, address))
 				return true;
 			rest = ts_text_skip(rest, line.size + 1);
 		}

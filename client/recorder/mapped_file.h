@@ -6,12 +6,11 @@
 
 #include <limits.h>
 
-#include "common/text.h"
+#include "common/maps_line.h"
 
 /** Too large for the stack of a signal handler. */
 struct ts_mapped_file {
-	struct ts_text path; /* Within `lines`. */
-	uint64_t device_major, device_minor, inode;
+	struct ts_maps_line mapping; /* Its path is within `lines`. */
 	char lines[8 * PATH_MAX];
 };
 

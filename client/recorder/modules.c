@@ -115,16 +115,18 @@ static struct ts_module_block *record_file(const struct dl_find_object *object,
 	struct ts_mapped_file *file = ts_map_pages(sizeof(*file));
 	if (!file)
 		return NULL;
-	if (!ts_find_mapped_file((uintptr_t)image->segments, file))
-		file->path = ts_text_of(is_program(object) ? program_invocation_name
-							   : object->dlfo_link_map->l_name);
+	const char *loader_name =
+		is_program(object) ? program_invocation_name : object->dlfo_link_map->l_name;
+	struct ts_maps_line mapping = { .path = ts_text_of(loader_name) };
+	if (ts_find_mapped_file((uintptr_t)image->segments, file))
+		mapping = file->mapping;
 	struct ts_module_block *block =
-		ts_shared_claim(TS_BLOCK_MODULE, sizeof(*block) + file->path.size + 1);
+		ts_shared_claim(TS_BLOCK_MODULE, sizeof(*block) + mapping.path.size + 1);
 	if (block) {
-		memcpy(block->path, file->path.data, file->path.size);
-		block->inode = file->inode;
-		block->device_major = file->device_major;
-		block->device_minor = file->device_minor;
+		memcpy(block->path, mapping.path.data, mapping.path.size);
+		block->inode = mapping.inode;
+		block->device_major = mapping.device_major;
+		block->device_minor = mapping.device_minor;
 		block->is_program = is_program(object);
 		block->load_bias = image->load_bias;
 		list_code(image, block);

@@ -8,55 +8,6 @@ enum {
 	MAX_MAPPINGS = TS_MAX_TRACE_MODULES
 };
 
-static bool parse_range(struct ts_text word, struct ts_maps_line *line)
-{
-	const char *dash = word.size ? memchr(word.data, '-', word.size) : NULL;
-	if (!dash)
-		return false;
-	struct ts_text start = { word.data, dash - word.data };
-	return ts_parse_hex(start, &line->start) &&
-	       ts_parse_hex(ts_text_skip(word, start.size + 1), &line->end);
-}
-
-static bool are_permissions(struct ts_text word)
-{
-	static const char *const choices[] = { "r-", "w-", "x-", "ps" };
-	if (word.size != TS_ARRAY_SIZE(choices))
-		return false;
-	for (size_t i = 0; i < word.size; i++)
-		if (!strchr(choices[i], word.data[i]))
-			return false;
-	return true;
-}
-
-static struct ts_text path_in(struct ts_text rest)
-{
-	struct ts_text after = rest;
-	struct ts_text device = ts_text_next_word(&after);
-	uint64_t inode;
-	bool has_device = device.size && memchr(device.data, ':', device.size) &&
-			  ts_parse_decimal(ts_text_next_word(&after), &inode);
-	struct ts_text path = ts_text_trim(has_device ? after : rest);
-	const struct ts_text mark = TS_TEXT(" (deleted)");
-	if (path.size > mark.size && ts_text_equal(ts_text_skip(path, path.size - mark.size), mark))
-		path.size -= mark.size;
-	return path;
-}
-
-bool ts_maps_line_parse(struct ts_text text, struct ts_maps_line *ret)
-{
-	struct ts_maps_line line = { 0 };
-	if (!parse_range(ts_text_next_word(&text), &line))
-		return false;
-	struct ts_text permissions = ts_text_next_word(&text);
-	if (!are_permissions(permissions) || !ts_parse_hex(ts_text_next_word(&text), &line.offset))
-		return false;
-	line.executable = permissions.data[2] == 'x';
-	line.path = path_in(text);
-	*ret = line;
-	return true;
-}
-
 void ts_mappings_deinit(struct ts_mappings *mappings)
 {
 	ts_mapping_vector_deinit(&mappings->live);

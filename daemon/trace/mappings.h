@@ -4,15 +4,7 @@
 #define TS_MAPPINGS_H
 
 #include "common/hash.h"
-
-struct ts_maps_line {
-	uint64_t start, end, offset;
-	bool executable;
-	struct ts_text path; /* Borrowed from the line. Empty if the mapping has no file. */
-};
-
-/** Read "START-END PERMISSIONS OFFSET [DEVICE INODE] [PATH]". False if @p text is not that. */
-bool ts_maps_line_parse(struct ts_text text, struct ts_maps_line *ret);
+#include "common/maps_line.h"
 
 struct ts_mapping {
 	uint64_t start, end, offset;

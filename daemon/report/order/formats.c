@@ -80,16 +80,6 @@ static void write_section(struct writer *writer, const char *prefix, struct ts_t
 		ts_buffer_format(writer->out, "    *(%.*s)\n", TS_TEXT_ARGS(pattern));
 }
 
-/* The name of the function that `NAME.cold` was split off; empty for any other name. */
-static struct ts_text parent_of_cold_part(struct ts_text name)
-{
-	const struct ts_text suffix = TS_TEXT(".cold");
-	if (name.size <= suffix.size ||
-	    !ts_text_equal(ts_text_skip(name, name.size - suffix.size), suffix))
-		return (struct ts_text){ 0 };
-	return (struct ts_text){ name.data, name.size - suffix.size };
-}
-
 static bool has_cold_part(const struct ts_functions *functions, const struct ts_function_name *name)
 {
 	struct ts_origin origin = { .stem = name->origin.stem, .is_cold = true };
@@ -109,8 +99,8 @@ static void write_sections(struct writer *writer, const struct ts_function_name 
 {
 	static const char *const prefixes[] = { ".text.", ".text.hot.", ".text.startup.",
 						".text.exit." };
-	struct ts_text linkage = name->name.linkage, parent = parent_of_cold_part(linkage);
-	if (parent.size) {
+	struct ts_text linkage = name->name.linkage, parent = linkage;
+	if (ts_text_cut_suffix(&parent, TS_TEXT(".cold"))) {
 		write_section(writer, ".text.unlikely.", parent);
 		write_section(writer, ".text.split.", parent);
 		return;
