@@ -37,6 +37,7 @@ libdaemon_a_SOURCES = \
 	daemon/report/calls_folded.c \
 	daemon/report/calls_list.c \
 	daemon/report/covering.c daemon/report/covering.h \
+	daemon/report/extents.c daemon/report/extents.h \
 	daemon/report/fdata.c daemon/report/fdata.h \
 	daemon/report/folded.c daemon/report/folded.h \
 	daemon/report/frames.c daemon/report/frames.h \

@@ -139,9 +139,9 @@ static struct ts_error *find_used(struct ts_order_job *job, const struct ts_job_
 		if (input->bindings[site->module].excluded)
 			continue;
 		reading->addresses++;
-		uint32_t function = site->reason
-					    ? TS_NOT_FOUND
-					    : ts_functions_at(reading->functions, site->address);
+		uint32_t function =
+			site->reason ? TS_NOT_FOUND
+				     : ts_extents_find(&reading->functions->all, site->address);
 		if (function == TS_NOT_FOUND) {
 			reading->misses++;
 			job->base.reply->head.misses[TS_REASON_NOT_COVERED] += !site->reason;

@@ -5,15 +5,22 @@
 #define TS_COVERING_H
 
 #include "daemon/index/index.h"
+#include "daemon/report/extents.h"
 
 struct ts_covering_symbol {
 	uint64_t start, size;
 	struct ts_text name;
-	size_t outer_plus_one; /* The nearest earlier one that covers its start; 0 if none does. */
 };
-TS_DEFINE_VECTOR(ts_covering, struct ts_covering_symbol)
+TS_DEFINE_VECTOR(ts_covering_symbol_vector, struct ts_covering_symbol)
 
-/** Fill the empty @p table, in order of address and then of name. */
+struct ts_covering {
+	struct ts_covering_symbol_vector symbols; /* By address and then by name. */
+	struct ts_extents extents;		  /* One for all symbols that share a start. */
+};
+
+void ts_covering_deinit(struct ts_covering *table);
+
+/** Fill the empty @p table. Deinitialize it whatever the outcome. */
 ts_must_check struct ts_error *ts_covering_load(struct ts_covering *table,
 						const struct ts_index *index);
 

@@ -45,9 +45,9 @@ static void draw_functions(struct ts_functions *functions)
 {
 	uint64_t address = 0;
 	for (uint32_t i = 0, count = 1 + ts_random_below(MAX_FUNCTIONS); i < count; i++) {
-		struct ts_function function = { address + ts_random_below(PAGE),
-						1 + ts_random_below(MAX_SIZE), i, TS_NOT_FOUND };
-		ck_assert(ts_function_vector_append(&functions->all, function));
+		struct ts_extent function = { address + ts_random_below(PAGE),
+					      1 + ts_random_below(MAX_SIZE), i, TS_NOT_FOUND };
+		ck_assert(ts_extents_append(&functions->all, function));
 		address = function.address + function.size;
 	}
 }
@@ -69,7 +69,7 @@ TS_PROPERTY(pages_are_those_that_hold_a_byte, 300)
 	bool touched[MAX_PAGES] = { 0 };
 	uint64_t pages = 0, bytes = 0;
 	ts_vector_for_each (number, &set) {
-		const struct ts_function *function = &functions.all.data[*number];
+		const struct ts_extent *function = &functions.all.data[*number];
 		for (uint64_t i = 0; i < function->size; i++, bytes++) {
 			pages += !touched[(function->address + i) / PAGE];
 			touched[(function->address + i) / PAGE] = true;

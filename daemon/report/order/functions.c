@@ -47,23 +47,16 @@ struct ts_origin ts_origin_of(struct ts_text name, struct ts_text file)
 	return origin;
 }
 
-static int compare_texts(struct ts_text a, struct ts_text b)
-{
-	int order =
-		a.size && b.size ? memcmp(a.data, b.data, a.size < b.size ? a.size : b.size) : 0;
-	return order ? order : TS_COMPARE(a.size, b.size);
-}
-
 static int compare_stems(const struct ts_origin *a, const struct ts_origin *b)
 {
-	int order = compare_texts(a->stem, b->stem);
+	int order = ts_text_compare(a->stem, b->stem);
 	return order ? order : TS_COMPARE(a->is_cold, b->is_cold);
 }
 
 static int compare_origins(const struct ts_origin *a, const struct ts_origin *b)
 {
 	int order = compare_stems(a, b);
-	return order ? order : compare_texts(a->unit, b->unit);
+	return order ? order : ts_text_compare(a->unit, b->unit);
 }
 
 static int compare_names(const void *left, const void *right)
@@ -71,7 +64,7 @@ static int compare_names(const void *left, const void *right)
 	const struct ts_function_name *a = left, *b = right;
 	int order = compare_origins(&a->origin, &b->origin);
 	if (!order)
-		order = compare_texts(a->name.linkage, b->name.linkage);
+		order = ts_text_compare(a->name.linkage, b->name.linkage);
 	return order ? order : TS_COMPARE(a->function, b->function);
 }
 
@@ -135,31 +128,18 @@ static struct ts_error *read_symbols(const struct ts_index *index,
 	return NULL;
 }
 
-static uint32_t covering(const struct ts_functions *functions, uint32_t number, uint64_t address)
-{
-	const struct ts_function *all = functions->all.data;
-	while (number != TS_NOT_FOUND && address - all[number].address >= all[number].size)
-		number = all[number].enclosing;
-	return number;
-}
-
-/* Make one function of the symbols at the address of @p first, and return the symbol after them.
- * There must be room in both vectors. */
+/* Make one function of the symbols at the address of @p first, and return the symbol after them,
+ * or NULL if memory runs out. There must be room for the names. */
 static const struct code_symbol *add_function(struct ts_functions *functions,
 					      const struct code_symbol *first,
 					      const struct code_symbol *end)
 {
 	uint32_t number = functions->all.size;
-	struct ts_function function = {
-		.address = first->address,
-		.name = TS_NOT_FOUND,
-		.enclosing =
-			number ? covering(functions, number - 1, first->address) : TS_NOT_FOUND,
-	};
+	uint64_t size = 0;
 	const struct code_symbol *symbol = first;
 	for (; symbol < end && symbol->address == first->address; symbol++) {
-		if (symbol->size > function.size)
-			function.size = symbol->size;
+		if (symbol->size > size)
+			size = symbol->size;
 		/* `f@@VERSION` is the linker's own spelling, which its input does not have. */
 		if (symbol->is_versioned == first->is_versioned)
 			functions->names.data[functions->names.size++] = (struct ts_function_name){
@@ -168,12 +148,11 @@ static const struct code_symbol *add_function(struct ts_functions *functions,
 				.function = number,
 			};
 	}
-	if (!function.size)
-		function.size = (symbol < end ? symbol->address : UINT64_MAX) - first->address;
-	if (function.size > first->section_end - first->address)
-		function.size = first->section_end - first->address;
-	functions->all.data[functions->all.size++] = function;
-	return symbol;
+	if (!size)
+		size = (symbol < end ? symbol->address : UINT64_MAX) - first->address;
+	if (size > first->section_end - first->address)
+		size = first->section_end - first->address;
+	return ts_extents_add(&functions->all, first->address, size, TS_NOT_FOUND) ? symbol : NULL;
 }
 
 struct ts_error *ts_functions_load(struct ts_functions *functions, const struct ts_index *index)
@@ -182,18 +161,18 @@ struct ts_error *ts_functions_load(struct ts_functions *functions, const struct 
 	struct ts_error *err = read_symbols(index, &symbols);
 	if (err || !symbols.size)
 		return err;
-	if (!ts_function_vector_reserve(&functions->all, symbols.size) ||
-	    !ts_function_name_vector_reserve(&functions->names, symbols.size))
+	if (!ts_function_name_vector_reserve(&functions->names, symbols.size))
 		return &ts_enomem;
 	qsort(symbols.data, symbols.size, sizeof(*symbols.data), compare_symbols);
 	const struct code_symbol *end = symbols.data + symbols.size;
 	for (const struct code_symbol *symbol = symbols.data; symbol < end;)
-		symbol = add_function(functions, symbol, end);
+		if (!(symbol = add_function(functions, symbol, end)))
+			return &ts_enomem;
 
 	struct ts_function_name *names = functions->names.data;
 	qsort(names, functions->names.size, sizeof(*names), compare_names);
 	for (size_t i = functions->names.size; i--;) {
-		struct ts_function *function = &functions->all.data[names[i].function];
+		struct ts_extent *function = &functions->all.data[names[i].function];
 		names[i].next = function->name;
 		function->name = i;
 	}
@@ -202,21 +181,8 @@ struct ts_error *ts_functions_load(struct ts_functions *functions, const struct 
 
 void ts_functions_deinit(struct ts_functions *functions)
 {
-	ts_function_vector_deinit(&functions->all);
+	ts_extents_deinit(&functions->all);
 	ts_function_name_vector_deinit(&functions->names);
-}
-
-uint32_t ts_functions_at(const struct ts_functions *functions, uint64_t address)
-{
-	size_t low = 0, high = functions->all.size;
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		if (functions->all.data[middle].address <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low ? covering(functions, low - 1, address) : TS_NOT_FOUND;
 }
 
 typedef int origin_order(const struct ts_origin *a, const struct ts_origin *b);
@@ -252,7 +218,7 @@ struct ts_name_range ts_functions_with_origin(const struct ts_functions *functio
 
 uint64_t ts_function_footprint(const struct ts_functions *functions, uint32_t function)
 {
-	const struct ts_function *own = &functions->all.data[function];
+	const struct ts_extent *own = &functions->all.data[function];
 	uint64_t room = function + 1 < functions->all.size ? own[1].address - own->address : 0;
 	uint64_t padding = -own->size % USUAL_ALIGNMENT;
 	if (room <= own->size)

@@ -4,8 +4,8 @@
 #ifndef TS_ORDER_FUNCTIONS_H
 #define TS_ORDER_FUNCTIONS_H
 
-#include "common/hash.h"
 #include "daemon/index/index.h"
+#include "daemon/report/extents.h"
 
 /** What a symbol's name says about the function in the source that it was made from. */
 struct ts_origin {
@@ -26,16 +26,10 @@ struct ts_function_name {
 };
 TS_DEFINE_VECTOR(ts_function_name_vector, struct ts_function_name)
 
-struct ts_function {
-	uint64_t address, size;
-	/** Its first name. Unlike a function's own number, this does not depend on the layout. */
-	uint32_t name;
-	uint32_t enclosing; /* The function that it starts inside of, or TS_NOT_FOUND. */
-};
-TS_DEFINE_VECTOR(ts_function_vector, struct ts_function)
-
 struct ts_functions {
-	struct ts_function_vector all;	      /* By address. */
+	/** By address. Unlike a function's number, that of its first name does not depend on the
+	 * layout. */
+	struct ts_extents all;
 	struct ts_function_name_vector names; /* By origin, then by name. */
 };
 
@@ -43,9 +37,6 @@ struct ts_functions {
 ts_must_check struct ts_error *ts_functions_load(struct ts_functions *functions,
 						 const struct ts_index *index);
 void ts_functions_deinit(struct ts_functions *functions);
-
-/** The innermost function that covers @p address, or TS_NOT_FOUND. */
-uint32_t ts_functions_at(const struct ts_functions *functions, uint64_t address);
 
 /** A stretch of `names`. */
 struct ts_name_range {

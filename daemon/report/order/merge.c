@@ -59,7 +59,7 @@ static bool is_used_by(const struct group *group, size_t run)
 static int compare_runs(const void *left, const void *right, void *context)
 {
 	const struct ts_u32_vector *a = left, *b = right;
-	const struct ts_function *all = ((const struct merger *)context)->target->all.data;
+	const struct ts_extent *all = ((const struct merger *)context)->target->all.data;
 	int order = TS_COMPARE(b->size, a->size);
 	for (size_t i = 0; !order && i < a->size; i++)
 		order = TS_COMPARE(all[a->data[i]].name, all[b->data[i]].name);

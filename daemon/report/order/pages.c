@@ -1,6 +1,6 @@
 #include "daemon/report/order/pages.h"
 
-static uint64_t last_byte(const struct ts_function *function)
+static uint64_t last_byte(const struct ts_extent *function)
 {
 	return function->address + function->size - 1;
 }
@@ -11,7 +11,7 @@ struct ts_page_use ts_page_use_of(const struct ts_functions *functions,
 	struct ts_page_use use = { .functions = set->size };
 	uint64_t next_page = 0, next_byte = 0; /* All before them are counted. */
 	ts_vector_for_each (number, set) {
-		const struct ts_function *function = &functions->all.data[*number];
+		const struct ts_extent *function = &functions->all.data[*number];
 		if (last_byte(function) < next_byte)
 			continue;
 		uint64_t start = function->address > next_byte ? function->address : next_byte;
@@ -31,11 +31,11 @@ struct ts_page_use ts_page_use_of(const struct ts_functions *functions,
 bool ts_find_outliers(const struct ts_functions *functions, const struct ts_u32_vector *set,
 		      uint32_t page_size, uint64_t page_count, struct ts_u32_vector *outliers)
 {
-	const struct ts_function *all = functions->all.data;
+	const struct ts_extent *all = functions->all.data;
 	size_t best_first = 0, best_end = 0;
 	uint64_t bytes = 0, best_bytes = 0;
 	for (size_t first = 0, end = 1; end <= set->size; end++) {
-		const struct ts_function *last = &all[set->data[end - 1]];
+		const struct ts_extent *last = &all[set->data[end - 1]];
 		bytes += last->size;
 		while (first < end &&
 		       last_byte(last) / page_size - all[set->data[first]].address / page_size >=
