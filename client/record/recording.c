@@ -181,7 +181,9 @@ void ts_recording_append_build_id(const struct ts_recording *recording, uint32_t
 {
 	struct ts_text id =
 		ts_string_set_get(&recording->build_ids, recording->build_id_of_file.data[file]);
+	const char *name = ts_string_set_get(&recording->names, file).data;
 	if (id.size)
-		ts_buffer_format(out, "# build-id %s (%s)\n", id.data,
-				 ts_string_set_get(&recording->names, file).data);
+		ts_buffer_format(out, "# build-id %s (%s)\n", id.data, name);
+	else
+		ts_buffer_format(out, "# entries (%s)\n", name);
 }

@@ -54,7 +54,7 @@ static inline const void *ts_recording_at(const struct ts_recording *recording, 
 /** The index in `modules` of the module that a call refers to as @p block. */
 ts_must_check struct ts_error *ts_recording_module(struct ts_recording *recording, uint32_t block,
 						   uint32_t *ret);
-/** Append the file's "# build-id" line, if it has a build-id. */
+/** Append the file's "# build-id" line. Without one, "# entries" lets a reader notice a rebuild. */
 void ts_recording_append_build_id(const struct ts_recording *recording, uint32_t file,
 				  struct ts_buffer *out);
 

@@ -173,6 +173,9 @@ static struct ts_error *give_verdict(struct judge *judge, const struct ts_trace_
 	if (total >= MIN_FOR_MISSES && evidence->misses > named &&
 	    evidence->entries <= evidence->inner)
 		return misfit(evidence->misses, total, "are in no function");
+	if (module->has_only_entries && evidence->inner)
+		return misfit(evidence->inner + evidence->misses, total,
+			      "miss the start of a function");
 	if (module->locations == TS_LOCATION_TEXT_OFFSET || evidence->inner < 2 ||
 	    4 * evidence->inner <= named)
 		return NULL;
@@ -195,8 +198,8 @@ static const struct ts_index *index_in_doubt(const struct ts_job_trace *input, u
 	const struct ts_trace_module *module = &input->trace->modules.data[number];
 	bool has_offsets = module->locations == TS_LOCATION_FILE_OFFSET ||
 			   module->locations == TS_LOCATION_TEXT_OFFSET;
-	return (has_offsets || doubts_addresses) && !module->build_id &&
-			       !input->bindings[number].excluded
+	bool is_judged = has_offsets || module->has_only_entries || doubts_addresses;
+	return is_judged && !module->build_id && !input->bindings[number].excluded
 		       ? input->bindings[number].module.binary.index
 		       : NULL;
 }

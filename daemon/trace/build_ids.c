@@ -7,6 +7,7 @@ void ts_build_ids_deinit(struct ts_build_ids *build_ids)
 	ts_string_set_deinit(&build_ids->modules);
 	ts_u32_vector_deinit(&build_ids->numbers);
 	ts_string_set_deinit(&build_ids->ids);
+	ts_string_set_deinit(&build_ids->modules_of_entries);
 }
 
 struct ts_text ts_unwrap_module_name(struct ts_text text)
@@ -40,13 +41,28 @@ static struct ts_error *add(struct ts_build_ids *build_ids, struct ts_text hex, 
 			       TS_TEXT_ARGS(name));
 }
 
+static struct ts_error *add_entries(struct ts_build_ids *build_ids, struct ts_text name)
+{
+	uint32_t module = ts_string_set_add(&build_ids->modules_of_entries, name);
+	if (module == TS_NOT_FOUND)
+		return &ts_enomem;
+	if (module >= TS_MAX_TRACE_MODULES)
+		return ts_error_format(TS_ERROR_TOO_LARGE,
+				       "the trace has '# entries' for more than %d modules",
+				       TS_MAX_TRACE_MODULES);
+	return NULL;
+}
+
 struct ts_error *ts_build_ids_note(struct ts_build_ids *build_ids, struct ts_text line)
 {
 	line = ts_text_trim(line);
 	if (!ts_text_starts_with(line, TS_TEXT("#")))
 		return NULL;
 	line = ts_text_skip(line, 1);
-	if (!ts_text_equal(ts_text_next_word(&line), TS_TEXT("build-id")))
+	struct ts_text word = ts_text_next_word(&line);
+	if (ts_text_equal(word, TS_TEXT("entries")) && ts_text_starts_with(line, TS_TEXT(" (")))
+		return add_entries(build_ids, ts_unwrap_module_name(line));
+	if (!ts_text_equal(word, TS_TEXT("build-id")))
 		return NULL;
 	struct ts_text hex = ts_text_next_word(&line);
 	return add(build_ids, hex, ts_unwrap_module_name(line));
@@ -55,8 +71,10 @@ struct ts_error *ts_build_ids_note(struct ts_build_ids *build_ids, struct ts_tex
 struct ts_error *ts_build_ids_apply(const struct ts_build_ids *build_ids, struct ts_trace *trace)
 {
 	for (uint32_t i = 0; i < trace->modules.size; i++) {
-		uint32_t module = ts_string_set_find(&build_ids->modules,
-						     ts_string_set_get(&trace->module_names, i));
+		struct ts_text name = ts_string_set_get(&trace->module_names, i);
+		trace->modules.data[i].has_only_entries =
+			ts_string_set_find(&build_ids->modules_of_entries, name) != TS_NOT_FOUND;
+		uint32_t module = ts_string_set_find(&build_ids->modules, name);
 		if (module >= build_ids->numbers.size)
 			continue;
 		struct ts_text id =

@@ -56,6 +56,8 @@ struct ts_placement {
 struct ts_trace_module {
 	char *name;
 	char *build_id; /* NULL if the trace does not say. */
+	/** The trace says that each of its addresses is the start of a function. */
+	bool has_only_entries;
 	enum ts_location_kind locations;
 	/** Of its code, if all its calls were in one mapping. Otherwise zeroed. */
 	struct ts_placement placement;

@@ -50,7 +50,7 @@ def tree_calls(text: str) -> list[Call]:
     for line in text.splitlines():
         if found := re.fullmatch(r"# thread (\d+):(\d+)", line):
             thread = int(found[1]), int(found[2])
-        elif not line.startswith("# build-id "):
+        elif not line.startswith(("# build-id ", "# entries ")):
             found = re.fullmatch(r"((?:  )*)(0x[0-9a-f]+) \((.+)\)", line)
             assert found and thread, line
             calls.append(Call(_names(found[3])[int(found[2], 16)], found[3], *thread,
@@ -67,7 +67,7 @@ def log_calls(text: str) -> list[Call]:
         if found := re.fullmatch(r"(\w+)-(\w+) r-xp (\w+) \w+:\w+ \d+ (.+)", line):
             mappings.append(Mapping(int(found[1], 16), int(found[2], 16), int(found[3], 16),
                                     found[4]))
-        elif not line.startswith("# build-id "):
+        elif not line.startswith(("# build-id ", "# entries ")):
             found = re.fullmatch(r"(\d+) (\d{6})\t(\d+):(\d+)\t(0x[0-9a-f]+)", line)
             assert found, line
             address = int(found[5], 16)

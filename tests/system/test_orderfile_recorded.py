@@ -1,0 +1,92 @@
+"""From `record` to `check`, for C++ with a thread and a library, with no address given by hand."""
+
+import pytest
+
+from harness.ordering import FORMATS, functions, link
+from harness.recording import instrumented
+from harness.toolchain import compile_program, run
+
+EVERY_KIND = pytest.mark.parametrize("kind", ["calltree", "cygprofile"])
+
+# Each step fills a quarter of a page.
+STEPS = """
+    #include <pthread.h>
+    #define STEP(name) __attribute__((noinline)) void name() { asm(".skip 1000, 0x90 # " #name); }
+    #define SPACED(name) STEP(name) STEP(name##_idle) STEP(name##_unused) STEP(name##_spare)
+"""
+LIBRARY = STEPS + """
+    SPACED(paint) SPACED(measure) SPACED(load_font) SPACED(connect_display)
+    void open_window() { connect_display(); load_font(); measure(); paint(); }
+"""
+PROGRAM = STEPS + """
+    SPACED(serve) SPACED(fill_cache) SPACED(read_settings) SPACED(greet)
+    void open_window();
+    template <int N> __attribute__((noinline)) void *work(void *) { fill_cache(); return 0; }
+    int main() {
+        pthread_t thread;
+        greet(); read_settings(); open_window(); serve();
+        pthread_create(&thread, 0, work<3>, 0);
+        return pthread_join(thread, 0);
+    }
+"""
+IN_LIBRARY = ["_Z11open_windowv", "_Z15connect_displayv", "_Z9load_fontv", "_Z7measurev",
+              "_Z5paintv"]
+IN_PROGRAM = ["main", "_Z5greetv", "_Z13read_settingsv", "_Z5servev", "_Z4workILi3EEPvS0_",
+              "_Z10fill_cachev"]
+
+
+@pytest.fixture(scope="module")
+def builds(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("recorded")
+    library = instrumented(folder / "libtraced.so", LIBRARY, "-O0", "-fPIC", "-shared",
+                           compiler="g++")
+    traced = instrumented(folder / "traced", PROGRAM, "-O0", "-Wl,--no-as-needed", library,
+                          compiler="g++")
+    objects = [compile_program(folder / name, source, "-c", "-O2", "-fPIC", "-ffunction-sections",
+                               compiler="g++")
+               for name, source in (("ui.o", LIBRARY), ("app.o", PROGRAM))]
+    return traced, *objects
+
+
+@EVERY_KIND
+@pytest.mark.parametrize("linker", FORMATS)
+def test_one_recording_orders_a_program_and_its_library(shared_client, builds, tmp_path, kind,
+                                                        linker):
+    traced, library_object, program_object = builds
+    trace, order = tmp_path / "trace", tmp_path / "order"
+    library, program = tmp_path / "libui.so", tmp_path / "app"
+    shared_client.run("record", "--kind", kind, "-o", trace, "--", traced)
+    for target, source, flag, expected in [(library, library_object, "-shared", IN_LIBRARY),
+                                           (program, program_object, str(library), IN_PROGRAM)]:
+        link(target, [source], linker, None, flag, driver="g++")
+        shared_client.run("check", "--target", target, trace, status=1)
+        result = shared_client.run("orderfile", "--target", target, "--format", FORMATS[linker],
+                                   "-o", order, trace)
+        assert result.stderr == ""
+        link(target, [source], linker, order, flag, driver="g++")
+        layout = [each.name for each in functions(target)]
+        assert layout[layout.index(expected[0]):][:len(expected)] == expected
+        shared_client.run("check", "--target", target, trace)
+    run(program)
+
+
+@EVERY_KIND
+@pytest.mark.parametrize("style", ["sha1", "none"])
+def test_a_program_that_was_rebuilt_since_is_refused(shared_client, tmp_path, kind, style):
+    """The addresses are then equally far into functions, which alone would raise no doubt."""
+    def build(growth):
+        return instrumented(tmp_path / "app", f"""
+            void first(void) {{ asm(".skip {growth}, 0x90"); }}
+            void second(void) {{}}
+            void third(void) {{}}
+            int main(void) {{ third(); second(); }}
+        """, "-O0", f"-Wl,--build-id={style}")
+    trace, order = tmp_path / "trace", tmp_path / "order"
+    shared_client.run("record", "--kind", kind, "-o", trace, "--", build(1))
+    shared_client.run("orderfile", "-o", order, trace)
+    assert order.read_text() == "main\nthird\nsecond\n"
+    rebuilt = build(9)
+    for command in "orderfile", "check", "symbolize":
+        result = shared_client.run(command, "-e", rebuilt, "-o", order, trace, status=1)
+        assert ("does not fit" if style == "none" else "is not the build") in result.stderr
+    assert order.read_text() == "main\nthird\nsecond\n"
