@@ -90,8 +90,9 @@ static uint32_t distance(const struct ts_line_table *lines, const struct ts_line
 	return least;
 }
 
-/* How badly a sequence suits a function. What is inlined at its start counts most, since a function
- * that is all one inlined call may have no row of its own. */
+/* How badly a sequence suits a function. One that opens on the line of the declaration is best.
+ * Next counts what is inlined at its start, since a function that is all one call may have no row
+ * of its own. */
 static uint64_t misfit(const struct ts_line_table *lines, const struct ts_span *candidate,
 		       struct ts_span span, const struct ts_dwarf_declaration *function,
 		       const struct ts_dwarf_declaration *callee)
@@ -100,7 +101,9 @@ static uint64_t misfit(const struct ts_line_table *lines, const struct ts_span *
 	struct ts_span first_byte = { .start = span.start, .end = span.start + 1 };
 	if (candidate->end < span.end)
 		return UINT64_MAX;
-	return (uint64_t)distance(lines, sequence, first_byte, callee) << 32 |
+	bool opens_elsewhere = distance(lines, sequence, first_byte, function) != 0;
+	return (uint64_t)opens_elsewhere << 63 |
+	       (uint64_t)distance(lines, sequence, first_byte, callee) << 32 |
 	       distance(lines, sequence, span, function) << 1 | (candidate->end != span.end);
 }
 

@@ -1,5 +1,8 @@
 #include "daemon/indexer/symbols.h"
 
+#include <ctype.h>
+#include <stdio.h>
+
 #include "common/mapping_symbol.h"
 #include "daemon/indexer/demangle.h"
 #include "daemon/indexer/elf/contents.h"
@@ -268,6 +271,28 @@ static bool pass_identifier(struct ts_text *symbol, struct ts_text name)
 	return false;
 }
 
+/* Whether a mangled name has the words of the template arguments in `name`. Only those with a
+ * capital letter are sought, since keywords and much of `std` are abbreviated. */
+static bool holds_arguments(struct ts_text symbol, struct ts_text name)
+{
+	if (!name.size || !pass(&name, TS_TEXT("<")))
+		return true;
+	while (name.size) {
+		struct ts_text word = { name.data, 0 }, rest = symbol;
+		bool has_capital = false;
+		for (; word.size < name.size; word.size++) {
+			unsigned char c = name.data[word.size];
+			if (!isalnum(c) && c != '_' && c < 0x80)
+				break;
+			has_capital |= isupper(c) != 0;
+		}
+		if (has_capital && !pass_identifier(&rest, word))
+			return false;
+		name = ts_text_skip(name, word.size ? word.size : 1);
+	}
+	return true;
+}
+
 /* Whether the rest of a mangled name may spell the function with that plain name. */
 static bool holds_function(struct ts_text symbol, struct ts_text name)
 {
@@ -282,7 +307,8 @@ static bool holds_function(struct ts_text symbol, struct ts_text name)
 /* GCC gives a C++ function that is local to its unit only its plain name. */
 static bool mangles(struct ts_text symbol, struct ts_text name)
 {
-	return ts_text_starts_with(symbol, TS_TEXT("_Z")) && holds_function(symbol, name);
+	return ts_text_starts_with(symbol, TS_TEXT("_Z")) && holds_function(symbol, name) &&
+	       holds_arguments(symbol, name);
 }
 
 /* The same name, but for a suffix such as `.cold`, `.llvm.123` or `@@VERSION`. */
@@ -335,7 +361,9 @@ const struct ts_binary_symbol *ts_symbols_match_method(const struct ts_symbols *
 	     symbol = next_alias(symbols, symbol, first)) {
 		struct ts_text rest = symbol->elf.name;
 		if (pass_identifier(&rest, class_name) &&
-		    (is_nameless || holds_function(rest, name)))
+		    (is_nameless || holds_function(rest, name)) &&
+		    holds_arguments(symbol->elf.name, class_name) &&
+		    holds_arguments(symbol->elf.name, name))
 			return symbol;
 	}
 	return NULL;

@@ -96,6 +96,46 @@ def test_local_methods_that_differ_only_in_their_class(case, linker, member, man
 
 
 @pytest.mark.parametrize("linker", LINKERS)
+def test_local_instances_of_one_template(case, linker):
+    case.write({"src/twins.cc": "namespace {\n" + "".join(
+        f"struct {name.title()} {{ static INLINE void work() {{ MARK(twin); }} }}; //@ {name}\n"
+        for name in TWINS) + """
+        template <typename T> struct Box { virtual void run() { T::work(); } }; //@ run
+        }
+        Box<Left> a; Box<Centre> b; Box<Right> c;
+        void *kept[] = { &a, &b, &c };
+        int main() {}
+    """})
+    case.run(f"g++ -fno-ipa-icf {FOLD} -fuse-ld={linker} src/twins.cc -o program")
+    for name in TWINS:
+        symbol = f"_ZN12_GLOBAL__N_13BoxINS_{len(name)}{name.title()}EE3runEv"
+        if symbol in case.elf().symbols:
+            case.expect_at(case.address_of("twin"), ("work", name), (symbol, "run"))
+    case.check()
+
+
+@pytest.mark.parametrize("linker", LINKERS)
+def test_a_wrapper_folded_with_the_function_that_it_inlines(case, linker):
+    """The wrapper's first row is its own, though the inlined call covers that byte."""
+    case.write({"src/twins.cc": """
+        void away() noexcept;
+        struct Inner { int *p; ~Inner() { if (p) { away(); *p = 1; away(); } } }; //@ inner
+        struct Outer { Inner member; }; //@ outer
+        Outer outer;
+        Inner inner;
+    """, "src/main.cc": "void away() noexcept {} int main() {}"})
+    case.run(f"clang++ {FOLD} -mllvm -enable-shrink-wrap=false -fuse-ld={linker} src/*.cc"
+             " -o program")
+    inner, outer = "_ZN5InnerD2Ev", "_ZN5OuterD2Ev"
+    start = case.elf().symbols[outer].start
+    assert start == case.elf().symbols[inner].start
+    case.expect_at(start, (inner, "inner"))
+    case.expect_at(start, (outer, "outer"))
+    case.expect_at(start, (inner, "outer"), (outer, "outer"))
+    case.check()
+
+
+@pytest.mark.parametrize("linker", LINKERS)
 def test_destructors_whose_entries_have_a_name_and_no_line(case, linker):
     case.write({"src/twins.cc": "".join(
         f"struct {name} {{ ~{name}(); }}; {name}::~{name}() {{ MARK(twin); }} //@ {name}\n"
