@@ -7,7 +7,6 @@
 #include "daemon/indexer/demangle.h"
 #include "daemon/indexer/elf/contents.h"
 #include "daemon/indexer/elf/plt.h"
-#include <stdio.h>
 
 void ts_symbols_deinit(struct ts_symbols *symbols)
 {
