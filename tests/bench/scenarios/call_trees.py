@@ -12,7 +12,7 @@ from bench import measure
 from bench.subject import Cost, Subject, median_cost
 from bench.table import Cell, Target, duration, scenario, share, size, speedup
 from harness.daemon import wait_until
-from harness.programs import clean_environment
+from harness.programs import BUILD, clean_environment
 from harness.toolchain import build_id, search_path
 
 BINARY = "python"
@@ -72,6 +72,18 @@ def call_tree(subject: Subject) -> Cell:
 @scenario("the same: the daemon's peak memory", Target("< 100 MB", most=100e6), only=BINARY)
 def call_tree_memory(subject: Subject) -> Cell:
     peak = subject.shared(tree_cost).bytes
+    return Cell(peak, f"**{size(peak)}**")
+
+
+@scenario("the same, through the drop-in ftrace.py", Target("< 100 MB", most=100e6), only=BINARY)
+def drop_in_memory(subject: Subject) -> Cell:
+    folder = subject.scratch / "drop-in"
+    folder.mkdir()
+    (folder / "app").symlink_to(subject.binary.path)
+    subject.service.daemon.restart()
+    measure.seconds([BUILD / "compat/ftrace.py", "--input", write_tree(subject)], cwd=folder,
+                    env=subject.service.client.env)
+    peak = measure.peak_bytes(subject.service.daemon.pid)
     return Cell(peak, f"**{size(peak)}**")
 
 
