@@ -173,6 +173,9 @@ static struct ts_error *give_verdict(struct judge *judge, const struct ts_trace_
 	if (total >= MIN_FOR_MISSES && evidence->misses > named &&
 	    evidence->entries <= evidence->inner)
 		return misfit(evidence->misses, total, "are in no function");
+	if (module->has_only_entries && evidence->inner)
+		return misfit(evidence->inner + evidence->misses, total,
+			      "miss the start of a function");
 	if (module->locations == TS_LOCATION_TEXT_OFFSET || evidence->inner < 2 ||
 	    4 * evidence->inner <= named)
 		return NULL;
@@ -196,8 +199,9 @@ static const struct ts_index *index_in_doubt(const struct ts_job_trace *input, u
 	bool has_offsets = module->locations == TS_LOCATION_FILE_OFFSET ||
 			   module->locations == TS_LOCATION_TEXT_OFFSET;
 	bool has_addresses = module->locations == TS_LOCATION_ADDRESS;
-	return (has_offsets || (has_addresses && doubts_addresses)) && !module->build_id &&
-			       !input->bindings[number].excluded
+	bool is_judged =
+		has_offsets || module->has_only_entries || (has_addresses && doubts_addresses);
+	return is_judged && !module->build_id && !input->bindings[number].excluded
 		       ? input->bindings[number].module.binary.index
 		       : NULL;
 }
