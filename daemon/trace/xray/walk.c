@@ -90,7 +90,6 @@ static struct ts_error *enter(struct ts_xray_walker *walker, struct thread *thre
 				       TS_XRAY_MAX_OPEN_CALLS);
 	if (!frame_vector_reserve(&thread->stack, 1))
 		return &ts_enomem;
-<<<<<<< HEAD
 	/* Filled in place: copying fields of mixed sizes just after writing them stalls the CPU. */
 	size_t position = thread->stack.size++;
 	struct ts_xray_frame *frame = &thread->stack.data[position];
@@ -100,9 +99,6 @@ static struct ts_error *enter(struct ts_xray_walker *walker, struct thread *thre
 					 .function = record->function,
 					 .cpu = record->cpu,
 					 .has_argument = record->argument_count };
-	walker->open_calls.data[record->function]++;
-=======
->>>>>>> 18258c1770f59a8d95b6d4ed198c30b6a067000c
 	if (thread->base == NO_SELECTION && walker->cut.functions[record->function])
 		thread->base = thread->shown = position;
 	if (thread->base == NO_SELECTION || thread->shown < position ||

@@ -23,16 +23,13 @@ UNTRACED static void body(unsigned self, int depth)
 			table[(self * 5 + i * 37 + 11) % 256](depth + 1);
 }
 
-#define X16(m, h)                                                                                  \
-	m(h##0) m(h##1) m(h##2) m(h##3) m(h##4) m(h##5) m(h##6) m(h##7) m(h##8) m(h##9) m(h##a)    \
-		m(h##b) m(h##c) m(h##d) m(h##e) m(h##f)
-#define X256(m)                                                                                    \
-	X16(m, 0x0)                                                                                \
-	X16(m, 0x1)                                                                                \
-	X16(m, 0x2)                                                                                \
-	X16(m, 0x3)                                                                                \
-	X16(m, 0x4) X16(m, 0x5) X16(m, 0x6) X16(m, 0x7) X16(m, 0x8) X16(m, 0x9) X16(m, 0xa)        \
-		X16(m, 0xb) X16(m, 0xc) X16(m, 0xd) X16(m, 0xe) X16(m, 0xf)
+/* clang-format off */
+#define X16(m, h) m(h##0) m(h##1) m(h##2) m(h##3) m(h##4) m(h##5) m(h##6) m(h##7) \
+	m(h##8) m(h##9) m(h##a) m(h##b) m(h##c) m(h##d) m(h##e) m(h##f)
+#define X256(m) X16(m, 0x0) X16(m, 0x1) X16(m, 0x2) X16(m, 0x3) X16(m, 0x4) X16(m, 0x5) \
+	X16(m, 0x6) X16(m, 0x7) X16(m, 0x8) X16(m, 0x9) X16(m, 0xa) X16(m, 0xb) \
+	X16(m, 0xc) X16(m, 0xd) X16(m, 0xe) X16(m, 0xf)
+/* clang-format on */
 #define DEFINE(n)                                                                                  \
 	TRACED static void btree_page_operation_##n(int depth)                                     \
 	{                                                                                          \
