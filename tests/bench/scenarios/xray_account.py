@@ -22,7 +22,6 @@ def check_counts(table: Path) -> None:
 
 
 def account(mode: str, subject: Subject) -> Outcome:
-    """LLVM is spared the sorted copy that it needs to be right."""
     service, table = Service(subject.cleanup), subject.scratch / "account"
     with long_log(subject, mode) as big:
         seconds = service.seconds("xray", "--format", "account", "-e", big.program, big.log,
