@@ -168,7 +168,7 @@ size_t ts_yaml_choice(struct ts_yaml *yaml, const char *const *choices)
 {
 	struct ts_text text = ts_yaml_text(yaml);
 	for (size_t i = 0; choices[i]; i++)
-		if (text.size == strlen(choices[i]) &&
+		if (text.size && text.size == strlen(choices[i]) &&
 		    strncasecmp(text.data, choices[i], text.size) == 0)
 			return i;
 	ts_yaml_fail(yaml, "%s cannot be '%.*s'", yaml->key, TS_TEXT_EXCERPT(text));

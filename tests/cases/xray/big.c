@@ -42,7 +42,7 @@ static void (*const table[256])(int) = { X256(LIST) };
 
 TRACED static void *worker(void *number)
 {
-	state = (unsigned)(size_t)number;
+	state = *(const unsigned *)number;
 	for (left = per_thread; left > 0;)
 		table[next() % 16](0);
 	return NULL;
@@ -50,12 +50,13 @@ TRACED static void *worker(void *number)
 
 UNTRACED int main(int argc, char **argv)
 {
+	static unsigned seeds[4] = { 1, 2, 3, 4 };
 	pthread_t t[4];
 
-	per_thread = argc > 1 ? atol(argv[1]) / 4 : 1000;
+	per_thread = argc > 1 ? strtol(argv[1], NULL, 10) / 4 : 1000;
 	record_start();
 	for (size_t i = 0; i < 4; i++)
-		if (pthread_create(&t[i], NULL, worker, (void *)(i + 1)))
+		if (pthread_create(&t[i], NULL, worker, &seeds[i]))
 			abort();
 	for (int i = 0; i < 4; i++)
 		pthread_join(t[i], NULL);

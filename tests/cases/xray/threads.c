@@ -49,7 +49,7 @@ TRACED void run(void)
 
 UNTRACED int main(int argc, char **argv)
 {
-	requests = argc > 1 ? atol(argv[1]) : 200;
+	requests = argc > 1 ? strtol(argv[1], NULL, 10) : 200;
 	record_start();
 	run();
 	record_stop();
