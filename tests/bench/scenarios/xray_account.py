@@ -9,6 +9,7 @@ from bench import measure
 from bench.subject import Cost, Service, Subject
 from bench.table import Cell, Target, scenario, size, speedup
 from bench.xray_logs import CALLS, long_log
+from harness.xray import Recording, basic_log
 
 
 class Outcome(NamedTuple):
@@ -21,13 +22,24 @@ def check_counts(table: Path) -> None:
     assert sum(map(int, counts)) == CALLS
 
 
+def llvm_seconds(big: Recording) -> float:
+    """On a sorted copy, whose making is not timed. On a long FDR log itself, whose buffers it
+    shuffles, LLVM takes many minutes."""
+    copy = big.log.with_name("sorted")
+    measure.seconds(["llvm-xray-19", "convert", "-f", "raw", "-o", copy, big.log])
+    with copy.open("r+b") as file:
+        file.write(basic_log([]))
+    seconds = measure.seconds(["llvm-xray-19", "account", "-d", "-k", "-m", big.program, copy])
+    copy.unlink()
+    return seconds
+
+
 def account(mode: str, subject: Subject) -> Outcome:
     service, table = Service(subject.cleanup), subject.scratch / "account"
     with long_log(subject, mode) as big:
         seconds = service.seconds("xray", "--format", "account", "-e", big.program, big.log,
                                   stdout=table)
-        theirs = measure.seconds(["llvm-xray-19", "account", "-d", "-k", "-m", big.program,
-                                  big.log])
+        theirs = llvm_seconds(big)
     check_counts(table)
     return Outcome(Cost(seconds, measure.peak_bytes(service.daemon.pid)), theirs)
 
@@ -36,7 +48,8 @@ BASIC, FDR = partial(account, "basic"), partial(account, "fdr")
 
 
 @scenario(f"latencies from a basic XRay log of {2 * CALLS:,} records, upload included: speed "
-          "against llvm-xray account, run once", Target("≥ 3×", least=3), only="python")
+          "against llvm-xray on a sorted copy, run once",
+          Target("≥ 3×", least=3), only="python")
 def xray_account_basic(subject: Subject) -> Cell:
     ours, theirs = subject.shared(BASIC)
     return speedup(ours.seconds, theirs)
