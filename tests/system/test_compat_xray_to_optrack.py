@@ -131,3 +131,13 @@ def test_only_whole_optrack_files_are_unpacked(make_client, shared_daemon, out, 
         make_client(server.address).run(case.program, case.log, program=DROP_IN, cwd=out,
                                         status=0 if files else 1)
     assert contents(out) == files and list(out.parent.iterdir()) == [out]
+
+
+def test_a_stripped_program_takes_its_names_from_an_uploaded_debug_file(client, tmp_path):
+    case, stripped, debug = recorded("basic-args"), tmp_path / "stripped", tmp_path / "debug"
+    run("objcopy", "--only-keep-debug", case.program, debug)
+    run("strip", "-o", stripped, case.program)
+    refused = client.run("xray", "-e", stripped, "-e", debug, case.log, status=2)
+    assert "tracesymc upload" in refused.stderr
+    client.run("upload", debug)
+    assert "get_key" in client.run("xray", "-e", stripped, case.log).stdout

@@ -191,6 +191,11 @@ def test_csv_keeps_names_as_text(report):
             ] == [(names[0], "0.1"), ("'=1+1", "0.08"), ("read", "0.055")]
 
 
+def test_folded_stacks_stop_growing_at_5000_frames(report):
+    records = [basic_record(ENTER, 1, 0) * 6000, call(2, 0, 7), basic_record(EXIT, 1, 7) * 6000]
+    assert report(records, ("a", "b"), format="folded").ok().text == "a;" * 5000 + "...;b 7\n"
+
+
 def test_folded_stacks_merge_threads(report):
     text = report([*TREE, call(1, 0, 3, tid=2)], ("main", "a;b", "read"), format="folded").ok().text
     assert text == "main 23\nmain;a:b 25\nmain;a:b;read 55\n"

@@ -6,10 +6,17 @@
 #include "daemon/report/xray/figures.h"
 #include "daemon/report/xray/statistics.h"
 
+/* Each line spells out its stack, so the text grows with the square of the depth. And exceptions
+ * that are caught in a loop deepen a stack without end. */
+enum {
+	MAX_DEPTH = 5000
+};
+
 struct folding {
 	struct ts_folded folded;
-	uint32_t *names; /* By function. */
-	uint32_t *roots; /* By thread: the stack under its outermost calls. */
+	uint32_t ellipsis; /* The name that stands for the callers past MAX_DEPTH. */
+	uint32_t *names;   /* By function. */
+	uint32_t *roots;   /* By thread: the stack under its outermost calls. */
 };
 
 static struct ts_error *enter_call(void *context, const struct ts_xray_call *call)
@@ -17,8 +24,13 @@ static struct ts_error *enter_call(void *context, const struct ts_xray_call *cal
 	struct folding *folding = context;
 	struct ts_xray_frame *frame = &call->stack[call->depth - 1];
 	uint32_t parent = call->depth > 1 ? frame[-1].mark : folding->roots[call->thread];
-	return ts_folded_push(&folding->folded, parent, folding->names[frame->function],
-			      &frame->mark);
+	struct ts_error *err = NULL;
+	if (call->depth > MAX_DEPTH)
+		err = ts_folded_push(&folding->folded, call->stack[MAX_DEPTH - 1].mark,
+				     folding->ellipsis, &parent);
+	return err ? err
+		   : ts_folded_push(&folding->folded, parent, folding->names[frame->function],
+				    &frame->mark);
 }
 
 static struct ts_error *exit_call(void *context, const struct ts_xray_call *call)
@@ -42,7 +54,7 @@ static struct ts_error *fold(struct folding *folding, const struct ts_xray_stati
 {
 	const struct ts_xray_source *source = statistics->source;
 	const struct ts_xray_log *log = source->log;
-	struct ts_error *err = NULL;
+	struct ts_error *err = ts_folded_name(&folding->folded, TS_TEXT("..."), &folding->ellipsis);
 	for (size_t i = 0; i < log->functions.size && !err; i++)
 		err = ts_folded_name(&folding->folded, source->functions[i].function.demangled,
 				     &folding->names[i]);
