@@ -9,10 +9,35 @@ const char *const ts_xray_figure_names[TS_XRAY_FIGURES] = { TS_XRAY_FIGURE_NAMES
 static const double fractions[] = { 0.5, 0.9, 0.99, 0.999 };
 #define PERCENTILES TS_ARRAY_SIZE(fractions)
 
+/* The first pass counts the calls in 16 buckets for each power of two, which usually leaves only
+ * one more pass to make. With more groups than fit into 16 MiB it does without. */
+enum {
+	BUCKETS = 61 * 16,
+	MAX_BUCKETED_GROUPS = 2048,
+};
+
+static size_t bucket_of(uint64_t ticks)
+{
+	size_t shift = 59 - __builtin_clzll(ticks | 16);
+	return (shift * 16) + (ticks >> shift);
+}
+
+static void narrow_to_bucket(struct ts_rank *rank, const uint64_t *buckets)
+{
+	uint64_t bucket = 0;
+	while (rank->index >= buckets[bucket])
+		rank->index -= buckets[bucket++];
+	uint64_t shift = bucket < 16 ? 0 : (bucket / 16) - 1;
+	rank->count = buckets[bucket];
+	rank->low = (bucket - (shift * 16)) << shift;
+	rank->high = rank->low + ((UINT64_C(1) << shift) - 1);
+}
+
 struct measuring {
 	const uint32_t *groups;
 	struct ts_xray_latency *latencies;
 	struct ts_rank *ranks; /* PERCENTILES for each group. */
+	uint64_t *buckets;     /* BUCKETS for each group, or NULL. */
 };
 
 static size_t group_of(const struct measuring *measuring, const struct ts_xray_call *call)
@@ -24,7 +49,10 @@ static size_t group_of(const struct measuring *measuring, const struct ts_xray_c
 static struct ts_error *count_call(void *context, const struct ts_xray_call *call)
 {
 	struct measuring *measuring = context;
-	uint64_t *figures = measuring->latencies[group_of(measuring, call)].figures;
+	size_t group = group_of(measuring, call);
+	if (measuring->buckets)
+		measuring->buckets[(group * BUCKETS) + bucket_of(call->ticks)]++;
+	uint64_t *figures = measuring->latencies[group].figures;
 	if (!figures[TS_XRAY_COUNT]++ || call->ticks < figures[TS_XRAY_MIN])
 		figures[TS_XRAY_MIN] = call->ticks;
 	if (call->ticks > figures[TS_XRAY_MAX])
@@ -57,6 +85,8 @@ static struct ts_error *find_percentiles(const struct ts_xray_source *source,
 			.index = (uint64_t)((double)figures[TS_XRAY_COUNT] *
 					    fractions[i % PERCENTILES]),
 		};
+		if (measuring->buckets && ranks[i].low != ranks[i].high)
+			narrow_to_bucket(&ranks[i], &measuring->buckets[i / PERCENTILES * BUCKETS]);
 	}
 
 	static const struct ts_xray_visitor visitor = { .exit = rank_call };
@@ -78,10 +108,13 @@ struct ts_error *ts_xray_measure(const struct ts_xray_source *source, const uint
 {
 	ts_cleanup_free struct ts_xray_latency *latencies = calloc(count + 1, sizeof(*latencies));
 	ts_cleanup_free struct ts_rank *ranks = calloc(count + 1, PERCENTILES * sizeof(*ranks));
-	if (!latencies || !ranks)
+	bool is_bucketed = count <= MAX_BUCKETED_GROUPS;
+	ts_cleanup_free uint64_t *buckets =
+		is_bucketed ? calloc(count + 1, BUCKETS * sizeof(*buckets)) : NULL;
+	if (!latencies || !ranks || (is_bucketed && !buckets))
 		return &ts_enomem;
 	static const struct ts_xray_visitor visitor = { .exit = count_call };
-	struct measuring measuring = { groups, latencies, ranks };
+	struct measuring measuring = { groups, latencies, ranks, buckets };
 	struct ts_error *err = ts_xray_walk(source->trace, source->cut, &visitor, &measuring);
 	if (!err && !(err = find_percentiles(source, &measuring, count)))
 		*ret = ts_steal(latencies);
