@@ -32,6 +32,7 @@ libdaemon_a_SOURCES = \
 	daemon/job/symbolize.c \
 	daemon/job/symbols.c \
 	daemon/job/trace_job.c daemon/job/trace_job.h \
+	daemon/job/trace_shelf.c daemon/job/trace_shelf.h \
 	daemon/job/traces.c daemon/job/traces.h \
 	daemon/job/xray.c \
 	daemon/job/xray_fit.c daemon/job/xray_fit.h \

@@ -5,6 +5,7 @@
 
 #include "common/clock.h"
 #include "common/log.h"
+#include "daemon/job/trace_shelf.h"
 #include "daemon/settings.h"
 
 enum {
@@ -72,7 +73,8 @@ static void wait_for_requests(const struct ts_server *server, int64_t timeout)
 
 static struct ts_error *serve(const struct ts_settings *settings)
 {
-	struct ts_service service = { .started_at = ts_now() };
+	ts_cleanup(ts_trace_shelf_deinit) struct ts_trace_shelf shelf = TS_TRACE_SHELF_INIT;
+	struct ts_service service = { .shelf = &shelf, .started_at = ts_now() };
 	struct ts_server *server = NULL;
 	struct ts_error *err;
 	if (!(err = ts_store_create(settings->state_dir, settings->cache_limit, &service.store)) &&

@@ -12,6 +12,7 @@
 struct ts_service {
 	struct ts_store *store;
 	struct ts_resolver *resolver;
+	struct ts_trace_shelf *shelf;
 	int64_t started_at;
 };
 

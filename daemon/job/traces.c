@@ -6,6 +6,7 @@
 
 #include "daemon/job/jobs.h"
 #include "daemon/job/stored_files.h"
+#include "daemon/job/trace_shelf.h"
 
 struct ts_error *ts_open_trace_part(const struct ts_part *part, const char *kind,
 				    struct ts_trace **ret)
@@ -30,9 +31,11 @@ struct ts_error *ts_open_stored_trace(const struct ts_request *request, const ch
 	if (!file)
 		return ts_error_format(TS_ERROR_NOT_FOUND,
 				       "no trace is stored under %.80s; POST it to /v1/traces", id);
+	if (!kind)
+		kind = ts_json_member(file->facts, "kind");
 	int fd;
-	if ((err = ts_catalog_open(store, file, &fd)) ||
-	    (err = ts_trace_open(fd, kind ? kind : ts_json_member(file->facts, "kind"), ret)))
+	if (!(*ret = ts_trace_shelf_take(request->service->shelf, &file->digest, kind)) &&
+	    ((err = ts_catalog_open(store, file, &fd)) || (err = ts_trace_open(fd, kind, ret))))
 		return err;
 	ts_catalog_touch(store, file);
 	*file_ret = ts_steal(file);
@@ -84,7 +87,10 @@ struct ts_error *ts_upload_trace(struct ts_request *request, struct ts_reply *re
 				    .facts_version = TS_INDEX_VERSION };
 	if ((err = ts_catalog_add(request->service->store, part->spool, &file)))
 		return err;
-	return describe(reply, &part->spool->digest, trace);
+	err = describe(reply, &part->spool->digest, trace);
+	if (!keep)
+		ts_trace_shelf_put(request->service->shelf, &part->spool->digest, ts_steal(trace));
+	return err;
 }
 
 struct ts_error *ts_describe_trace(struct ts_request *request, struct ts_reply *reply)
@@ -100,5 +106,6 @@ struct ts_error *ts_describe_trace(struct ts_request *request, struct ts_reply *
 
 struct ts_error *ts_delete_trace(struct ts_request *request, struct ts_reply *reply)
 {
+	ts_trace_shelf_forget(request->service->shelf, request->id.text);
 	return ts_delete_files(request, reply, TS_FILE_TRACE);
 }

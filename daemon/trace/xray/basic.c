@@ -23,7 +23,7 @@ struct reader {
 	uint64_t offset;
 };
 
-static inline bool peek(struct reader *reader, struct fields *ret)
+__attribute__((always_inline)) static inline bool peek(struct reader *reader, struct fields *ret)
 {
 	struct ts_cursor cursor;
 	if (!ts_window_at(&reader->window, reader->offset, RECORD_SIZE, &cursor))

@@ -44,13 +44,25 @@ struct ts_xray_state {
 	struct ts_u32_vector small_function_numbers; /* By id, plus one: spares most a hash. */
 	struct ts_fdr_block_vector blocks;	     /* In order of time. */
 	struct ts_xray_faults faults;
+	bool is_surveyed; /* The first walk, which counts the faults, is over. */
 };
 
 /* The readers yield their records to the walk through these. */
 ts_must_check struct ts_error *ts_xray_number_thread(struct ts_xray_state *state, uint32_t pid,
 						     uint32_t tid, uint32_t *ret);
-ts_must_check struct ts_error *ts_xray_number_function(struct ts_xray_state *state, int32_t id,
-						       uint32_t *ret);
+ts_must_check struct ts_error *ts_xray_number_by_hash(struct ts_xray_state *state, int32_t id,
+						      uint32_t *ret);
+
+ts_must_check static inline struct ts_error *ts_xray_number_function(struct ts_xray_state *state,
+								     int32_t id, uint32_t *ret)
+{
+	const struct ts_u32_vector *small = &state->small_function_numbers;
+	if ((uint32_t)id >= small->size || !small->data[id])
+		return ts_xray_number_by_hash(state, id, ret);
+	*ret = small->data[id] - 1;
+	return NULL;
+}
+
 ts_must_check struct ts_error *ts_xray_yield(struct ts_xray_walker *walker,
 					     const struct ts_xray_record *record);
 

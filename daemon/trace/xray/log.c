@@ -37,7 +37,7 @@ struct ts_error *ts_xray_number_thread(struct ts_xray_state *state, uint32_t pid
 										     : &ts_enomem;
 }
 
-static struct ts_error *number_by_hash(struct ts_xray_state *state, int32_t id, uint32_t *ret)
+struct ts_error *ts_xray_number_by_hash(struct ts_xray_state *state, int32_t id, uint32_t *ret)
 {
 	struct ts_xray_function_vector *functions = &state->log.functions;
 	struct ts_u32_vector *small = &state->small_function_numbers;
@@ -56,15 +56,6 @@ static struct ts_error *number_by_hash(struct ts_xray_state *state, int32_t id, 
 		if (!ts_u32_vector_append(small, 0))
 			return &ts_enomem;
 	small->data[id] = *ret + 1;
-	return NULL;
-}
-
-struct ts_error *ts_xray_number_function(struct ts_xray_state *state, int32_t id, uint32_t *ret)
-{
-	const struct ts_u32_vector *small = &state->small_function_numbers;
-	if ((uint32_t)id >= small->size || !small->data[id])
-		return number_by_hash(state, id, ret);
-	*ret = small->data[id] - 1;
 	return NULL;
 }
 
@@ -209,6 +200,7 @@ static struct ts_error *open_xray(struct ts_trace *trace)
 		return ts_error_at_offset(
 			TS_ERROR_BAD_TRACE, state->faults.cut_at,
 			"no XRay record follows the header; check that this is the right file");
+	state->is_surveyed = true;
 	sum_up(&state->faults, &trace->warnings);
 	return name_module_and_threads(trace, &state->log);
 }

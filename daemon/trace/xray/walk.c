@@ -27,6 +27,7 @@ struct ts_xray_walker {
 	struct ts_pair_set open_numbers;
 	struct ts_u32_vector open_counts;
 	size_t open_total;
+	bool needs_pairs;
 };
 
 static struct ts_error *show_record(const struct ts_xray_walker *walker,
@@ -209,10 +210,14 @@ static bool make_room(struct ts_xray_walker *walker)
 	return true;
 }
 
-struct ts_error *ts_xray_yield(struct ts_xray_walker *walker, const struct ts_xray_record *record)
+/* Flattened, because it runs once a record. */
+__attribute__((flatten)) struct ts_error *ts_xray_yield(struct ts_xray_walker *walker,
+							const struct ts_xray_record *record)
 {
 	if (walker->cut.threads && !walker->cut.threads[record->thread])
 		return NULL;
+	if (!walker->needs_pairs)
+		return show_record(walker, record);
 	if (!make_room(walker))
 		return &ts_enomem;
 	struct thread *thread = &walker->threads.data[record->thread];
@@ -235,6 +240,8 @@ struct ts_error *ts_xray_walk(const struct ts_trace *trace, struct ts_xray_cut c
 	struct ts_xray_walker walker = {
 		.state = state, .cut = cut, .visitor = visitor, .context = context
 	};
+	walker.needs_pairs = !state->is_surveyed || visitor->enter || visitor->exit ||
+			     cut.functions || cut.min_ticks || cut.from || cut.to != UINT64_MAX;
 	struct ts_error *err = state->read(state, &walker);
 	state->faults.open_calls = walker.open_total;
 	ts_vector_for_each (thread, &walker.threads)

@@ -1,0 +1,41 @@
+#include "daemon/job/trace_shelf.h"
+
+#include "common/lock.h"
+
+void ts_trace_shelf_deinit(struct ts_trace_shelf *shelf)
+{
+	for (size_t i = 0; i < TS_ARRAY_SIZE(shelf->slots); i++)
+		ts_trace_close(shelf->slots[i].trace);
+}
+
+void ts_trace_shelf_put(struct ts_trace_shelf *shelf, const struct ts_digest *digest,
+			struct ts_trace *trace)
+{
+	TS_HOLD(&shelf->lock);
+	struct ts_shelved_trace *slot = &shelf->slots[shelf->next++ % TS_ARRAY_SIZE(shelf->slots)];
+	ts_trace_close(slot->trace);
+	*slot = (struct ts_shelved_trace){ *digest, trace };
+}
+
+struct ts_trace *ts_trace_shelf_take(struct ts_trace_shelf *shelf, const struct ts_digest *digest,
+				     const char *kind)
+{
+	TS_HOLD(&shelf->lock);
+	for (size_t i = 0; kind && i < TS_ARRAY_SIZE(shelf->slots); i++) {
+		struct ts_shelved_trace *slot = &shelf->slots[i];
+		if (!slot->trace || strcmp(slot->digest.text, digest->text) != 0)
+			continue;
+		const struct ts_trace_format *format = slot->trace->format;
+		if (strcmp(format->dialect ? format->dialect : format->kind, kind) == 0)
+			return ts_steal(slot->trace);
+	}
+	return NULL;
+}
+
+void ts_trace_shelf_forget(struct ts_trace_shelf *shelf, const char *digest)
+{
+	TS_HOLD(&shelf->lock);
+	for (size_t i = 0; i < TS_ARRAY_SIZE(shelf->slots); i++)
+		if (strcmp(shelf->slots[i].digest.text, digest) == 0)
+			ts_trace_close(ts_steal(shelf->slots[i].trace));
+}
