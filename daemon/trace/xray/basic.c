@@ -46,7 +46,7 @@ __attribute__((always_inline)) static inline bool peek(struct reader *reader, st
 static size_t take_arguments(struct reader *reader, const struct fields *owner, uint64_t *arguments)
 {
 	size_t count = 0;
-	for (struct fields next;
+	for (struct fields next = { 0 };
 	     count < TS_XRAY_MAX_ARGUMENTS && peek(reader, &next) && next.type == ARGUMENT_RECORD &&
 	     next.id == owner->id && next.tid == owner->tid && next.pid == owner->pid;
 	     reader->offset += RECORD_SIZE)
@@ -70,7 +70,7 @@ static struct ts_error *read_records(struct reader *reader, struct ts_xray_walke
 	struct ts_xray_record record = { .thread = TS_NOT_FOUND, .arguments = arguments };
 	struct ts_xray_thread thread = { 0 };
 	struct ts_error *err = NULL;
-	for (struct fields fields; !err && peek(reader, &fields);) {
+	for (struct fields fields = { 0 }; !err && peek(reader, &fields);) {
 		if (!is_record(&fields)) {
 			state->faults.cut_reason = "what follows is no record";
 			break;
