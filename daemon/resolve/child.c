@@ -19,7 +19,7 @@ enum {
 };
 #define MAX_OUTPUT_BYTES (UINT64_C(8) << 30)
 
-/* A sanitizer maps terabytes of shadow memory. */
+/* A sanitizer maps terabytes of shadow memory, and dies if its core limit changes as it starts. */
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 #define SANITIZED 1
 #elif defined(__has_feature)
@@ -90,10 +90,11 @@ struct ts_error *ts_child_init(struct ts_child *child, const char *path, const c
 	if (status)
 		return ts_error_errno(status, "cannot start %s", path);
 	/* It has been sent no file yet, so the limits come in time. */
-	if (!SANITIZED)
+	if (!SANITIZED) {
 		lower_limit(child->pid, RLIMIT_DATA, limits.memory);
+		lower_limit(child->pid, RLIMIT_CORE, 0);
+	}
 	lower_limit(child->pid, RLIMIT_FSIZE, MAX_OUTPUT_BYTES);
-	lower_limit(child->pid, RLIMIT_CORE, 0);
 	/* Ends it even if the daemon is killed first. */
 	lower_limit(child->pid, RLIMIT_CPU,
 		    (limits.timeout / TS_SECOND + 1) * sysconf(_SC_NPROCESSORS_CONF));
