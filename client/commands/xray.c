@@ -37,9 +37,10 @@ static struct ts_error *prepare(struct ts_arguments *arguments)
 	if (!has_baseline && ts_arguments_get(arguments, "baseline-exe", NULL))
 		return ts_error_format(TS_ERROR_BAD_OPTION,
 				       "--baseline-exe is for two logs; give the baseline first");
-	size_t position = 0;
-	if (ts_arguments_next(arguments, "exe", &position) &&
-	    ts_arguments_next(arguments, "exe", &position))
+	size_t position = 0, exe_count = 0;
+	while (ts_arguments_next(arguments, "exe", &position))
+		exe_count++;
+	if (exe_count > 1)
 		return ts_error_format(TS_ERROR_BAD_OPTION,
 				       "a log has one program; give -e once, and store its debug "
 				       "file first with 'tracesymc upload'");

@@ -30,14 +30,17 @@ static struct ts_error *lock_folder(struct ts_store *store, const char *folder)
 }
 
 /* Nothing is lost with the cache, so one that is damaged must not keep the daemon from starting. */
-static struct ts_error *remove_if_damaged(const struct ts_store *store, struct ts_error *err)
+static struct ts_error *remove_if_damaged(const char *path, struct ts_error *err)
 {
-	static const char *const files[] = { "cache.db", "cache.db-wal", "cache.db-shm" };
+	static const char *const suffixes[] = { "", "-wal", "-shm" };
 	if (!err || err->code != TS_ERROR_DAMAGED)
 		return err;
 	ts_log_error(ts_error_prefix(err, "starting with an empty cache"));
-	for (size_t i = 0; i < TS_ARRAY_SIZE(files); i++)
-		unlinkat(store->folder, files[i], 0);
+	for (size_t i = 0; i < TS_ARRAY_SIZE(suffixes); i++) {
+		char file[PATH_MAX + sizeof("-wal")];
+		snprintf(file, sizeof(file), "%s%s", path, suffixes[i]);
+		unlink(file);
+	}
 	return NULL;
 }
 
@@ -49,11 +52,11 @@ static struct ts_error *open_databases(struct ts_store *store, const char *folde
 		return ts_error_errno(ENAMETOOLONG, "cannot use the state folder");
 	struct ts_error *err;
 	if ((err = ts_database_check_version(catalog, ts_catalog_migrations)) ||
-	    (err = remove_if_damaged(store,
+	    (err = remove_if_damaged(cache,
 				     ts_database_check_version(cache, ts_cache_migrations))) ||
 	    (err = ts_database_create(catalog, ts_catalog_migrations, &store->catalog)) ||
 	    (err = remove_if_damaged(
-		     store, ts_database_create(cache, ts_cache_migrations, &store->cache))))
+		     cache, ts_database_create(cache, ts_cache_migrations, &store->cache))))
 		return err;
 	return store->cache ? NULL : ts_database_create(cache, ts_cache_migrations, &store->cache);
 }

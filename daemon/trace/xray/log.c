@@ -7,8 +7,7 @@
 #include "daemon/trace/xray/internal.h"
 
 enum {
-	BASIC_MODE,
-	FDR_MODE,
+	FDR_MODE = 1,
 	NEWEST_BASIC_VERSION = 3,
 	NEWEST_FDR_VERSION = 5,
 	/* A later version is recognized, so that it gets the right error. */
