@@ -16,6 +16,7 @@ libcommon_a_SOURCES = \
 	common/log.c common/log.h \
 	common/mapping_symbol.h \
 	common/maps_line.c common/maps_line.h \
+	common/processors.h \
 	common/reason.h \
 	common/stream.h \
 	common/warnings.c common/warnings.h \

@@ -3,12 +3,13 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "common/processors.h"
 #include "daemon/indexer/demangle.h"
 
 void ts_draft_init(struct ts_draft *draft, int fd, bool small)
 {
 	*draft = (struct ts_draft){
-		.lane_count = small ? 1 : ts_processor_count(),
+		.lane_count = small ? 1 : ts_processor_count(TS_MAX_THREADS),
 		.writer = TS_INDEX_WRITER(fd),
 		.paths_lock = PTHREAD_MUTEX_INITIALIZER,
 	};

@@ -1,8 +1,6 @@
 #include "daemon/indexer/parallel.h"
 
-#include <errno.h>
 #include <pthread.h>
-#include <sched.h>
 #include <stdatomic.h>
 
 struct team {
@@ -12,15 +10,6 @@ struct team {
 	atomic_size_t next_task, next_thread;
 	struct ts_error *_Atomic err;
 };
-
-size_t ts_processor_count(void)
-{
-	cpu_set_t set;
-	/* The call fails where there are more processors than the set can name. */
-	if (sched_getaffinity(0, sizeof(set), &set) < 0)
-		return errno == EINVAL ? TS_MAX_THREADS : 1;
-	return CPU_COUNT(&set) < TS_MAX_THREADS ? CPU_COUNT(&set) : TS_MAX_THREADS;
-}
 
 static void *work(void *argument)
 {

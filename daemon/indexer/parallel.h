@@ -14,9 +14,6 @@ enum {
 /** @p thread is below the number of threads, and no two running tasks share it. */
 typedef struct ts_error *ts_task_function(void *context, size_t thread, size_t task);
 
-/** The processors that this process may use, up to TS_MAX_THREADS. */
-size_t ts_processor_count(void);
-
 /** Start the tasks in ascending order and wait for them. The first error stops the rest. */
 ts_must_check struct ts_error *ts_run_tasks(size_t thread_count, size_t task_count,
 					    ts_task_function *function, void *context);

@@ -1,9 +1,9 @@
 #include "daemon/job/slices.h"
 
-#include <sched.h>
 #include <stdatomic.h>
 
 #include "common/lock.h"
+#include "common/processors.h"
 
 enum {
 	SLICE_SIZE = 256,
@@ -68,12 +68,6 @@ static void *work(void *argument)
 	return NULL;
 }
 
-static size_t count_cores(void)
-{
-	cpu_set_t cores;
-	return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores) : 1;
-}
-
 struct ts_error *ts_write_slices(struct ts_stream *out, size_t count, ts_slice_writer *write_slice,
 				 void *context)
 {
@@ -88,7 +82,7 @@ struct ts_error *ts_write_slices(struct ts_stream *out, size_t count, ts_slice_w
 			   .lock = PTHREAD_MUTEX_INITIALIZER,
 			   .advanced = PTHREAD_COND_INITIALIZER };
 	pthread_t helpers[MAX_THREADS - 1];
-	size_t started = 0, cores = count_cores();
+	size_t started = 0, cores = ts_processor_count(CPU_SETSIZE);
 	while (started < TS_ARRAY_SIZE(helpers) && helpers_at_work + 1 < cores &&
 	       count / (started + 2) >= SLICE_SIZE * MIN_SLICES_A_THREAD &&
 	       pthread_create(&helpers[started], NULL, work, &run) == 0) {
