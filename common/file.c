@@ -20,6 +20,20 @@ struct ts_error *ts_write_all(int fd, const void *bytes, size_t size, const char
 	return NULL;
 }
 
+struct ts_error *ts_write_at(int fd, const void *bytes, size_t size, uint64_t offset,
+			     const char *name)
+{
+	for (size_t done = 0; done < size;) {
+		ssize_t count =
+			pwrite(fd, (const char *)bytes + done, size - done, (off_t)(offset + done));
+		if (count >= 0)
+			done += count;
+		else if (errno != EINTR)
+			return ts_error_errno(errno, "cannot write %s", name);
+	}
+	return NULL;
+}
+
 struct ts_error *ts_read_at(int fd, void *bytes, size_t size, uint64_t offset, const char *name,
 			    size_t *size_ret)
 {

@@ -10,6 +10,8 @@
 
 ts_must_check struct ts_error *ts_write_all(int fd, const void *bytes, size_t size,
 					    const char *name);
+ts_must_check struct ts_error *ts_write_at(int fd, const void *bytes, size_t size, uint64_t offset,
+					   const char *name);
 /** Read @p size bytes at @p offset. Fewer arrive only at the end of the file. */
 ts_must_check struct ts_error *ts_read_at(int fd, void *bytes, size_t size, uint64_t offset,
 					  const char *name, size_t *size_ret);

@@ -82,6 +82,7 @@ libdaemon_a_SOURCES = \
 	daemon/resolve/internal.h \
 	daemon/resolve/location.c daemon/resolve/location.h \
 	daemon/resolve/memory_cache.c daemon/resolve/memory_cache.h \
+	daemon/resolve/paged_image.c daemon/resolve/paged_image.h \
 	daemon/resolve/plan.c daemon/resolve/plan.h \
 	daemon/resolve/resolver.c daemon/resolve/resolver.h \
 	daemon/resolve/symbol_paths.c daemon/resolve/symbol_paths.h \

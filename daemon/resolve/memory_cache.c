@@ -1,30 +1,27 @@
 #include "daemon/resolve/memory_cache.h"
 
-#include <errno.h>
 #include <stddef.h>
-#include <sys/mman.h>
 
 #include "common/clock.h"
 #include "common/lock.h"
 #include "common/log.h"
+#include "daemon/resolve/paged_image.h"
 
 enum {
 	BUCKET_COUNT = 1024,
-	BLOCK_LOCK_COUNT = 64,
 	MAX_LOADED_INDEXES = 4096,
-	MAX_HEADROOM = 64 << 20
+	MAX_HEADROOM = 64 << 20,
+	/* About what one address touches: shedding less would gain nothing. */
+	MIN_SHED_SIZE = 8 * TS_INDEX_BLOCK_SIZE
 };
-#define MAX_IMAGE_SIZE (UINT64_C(64) << 30)
+#define SHED_RETRY_INTERVAL (10 * TS_SECOND)
 #define TOUCH_INTERVAL (10 * TS_SECOND)
 
 struct entry {
 	struct ts_loaded_index loaded; /* First, so that a pointer to it is one to the entry. */
-	struct ts_index_image image;
+	struct ts_paged_image image;
 	struct ts_memory_cache *cache;
 	struct ts_digest key;
-	unsigned char *memory;
-	atomic_bool *block_flags;
-	atomic_uint_fast64_t bytes;
 
 	/* Under the cache's lock. */
 	struct entry *next_in_bucket, *newer, *older;
@@ -37,18 +34,20 @@ struct ts_memory_cache {
 	struct ts_store *store;
 	uint64_t limit;
 	atomic_uint_fast64_t bytes;
-	pthread_mutex_t lock, block_locks[BLOCK_LOCK_COUNT];
+	/* One thread at a time makes room, so that no two make the same. */
+	pthread_mutex_t trim_lock;
+	int64_t no_shedding_before;
+
+	pthread_mutex_t lock;
 	struct entry *buckets[BUCKET_COUNT], *newest, *oldest;
-	size_t count;
+	atomic_size_t count;
 };
 
 static void entry_destroy(struct entry *entry)
 {
 	ts_index_destroy(entry->loaded.index);
+	ts_paged_image_deinit(&entry->image);
 	ts_stored_index_close(entry->loaded.stored);
-	if (entry->memory)
-		munmap(entry->memory, entry->image.size);
-	free(entry->block_flags);
 	free(entry);
 }
 
@@ -82,25 +81,77 @@ static void unlist(struct ts_memory_cache *cache, struct entry *entry)
 	cache->count--;
 }
 
-static struct entry *take_surplus(struct ts_memory_cache *cache)
+static struct entry *take_oldest_idle(struct ts_memory_cache *cache)
 {
 	TS_HOLD(&cache->lock);
-	if (cache->bytes <= cache->limit && cache->count <= MAX_LOADED_INDEXES)
-		return NULL;
 	struct entry *entry = cache->oldest;
 	while (entry && entry->holders)
 		entry = entry->newer;
-	if (entry) {
+	if (entry)
 		unlist(cache, entry);
-		cache->bytes -= entry->bytes;
-	}
 	return entry;
 }
 
-static void trim(struct ts_memory_cache *cache)
+static struct entry *hold_largest(struct ts_memory_cache *cache)
 {
-	for (struct entry *entry; (entry = take_surplus(cache));)
+	TS_HOLD(&cache->lock);
+	struct entry *largest = cache->oldest;
+	for (struct entry *entry = largest; entry; entry = entry->newer)
+		if (entry->image.bytes > largest->image.bytes)
+			largest = entry;
+	if (!largest || largest->image.bytes < MIN_SHED_SIZE)
+		return NULL;
+	largest->holders++;
+	return largest;
+}
+
+static void let_go(struct entry *entry)
+{
+	struct ts_memory_cache *cache = entry->cache;
+	pthread_mutex_lock(&cache->lock);
+	/* An idle index does not keep a scratch file. */
+	if (!--entry->holders && entry->listed && entry->image.spilled)
+		unlist(cache, entry);
+	bool is_forgotten = !entry->holders && !entry->listed;
+	pthread_mutex_unlock(&cache->lock);
+	if (is_forgotten)
 		entry_destroy(entry);
+}
+
+/* False if there is nothing more to gain. */
+static bool shed_largest(struct ts_memory_cache *cache)
+{
+	struct entry *entry = ts_now() < cache->no_shedding_before ? NULL : hold_largest(cache);
+	if (!entry)
+		return false;
+	struct ts_error *err = ts_paged_image_shed(&entry->image);
+	let_go(entry);
+	/* With a full disk, too much memory is better than no answer. */
+	if (err)
+		cache->no_shedding_before = ts_now() + SHED_RETRY_INTERVAL;
+	ts_log_error(err);
+	return true;
+}
+
+static bool is_over_limit(const struct ts_memory_cache *cache)
+{
+	return cache->bytes > cache->limit || cache->count > MAX_LOADED_INDEXES;
+}
+
+/* Whoever adds to the memory @p waits for room. The others leave it to the thread that is at it. */
+static void trim(struct ts_memory_cache *cache, bool waits)
+{
+	if (!is_over_limit(cache) ||
+	    (waits ? pthread_mutex_lock : pthread_mutex_trylock)(&cache->trim_lock))
+		return;
+	while (is_over_limit(cache)) {
+		struct entry *idle = take_oldest_idle(cache);
+		if (idle)
+			entry_destroy(idle);
+		else if (cache->bytes <= cache->limit || !shed_largest(cache))
+			break;
+	}
+	pthread_mutex_unlock(&cache->trim_lock);
 }
 
 static struct ts_error *discard_if_damaged(struct entry *entry, struct ts_error *err)
@@ -110,64 +161,38 @@ static struct ts_error *discard_if_damaged(struct entry *entry, struct ts_error 
 	return err;
 }
 
-static struct ts_error *load_block(struct ts_index_image *image, size_t block)
+static struct ts_error *load_block(struct ts_index_image *view, size_t block)
 {
-	struct entry *entry = (struct entry *)((char *)image - offsetof(struct entry, image));
-	struct ts_memory_cache *cache = entry->cache;
-	TS_HOLD(&cache->block_locks[(block + entry->loaded.stored->generation) % BLOCK_LOCK_COUNT]);
-	if (entry->block_flags[block])
-		return NULL;
-	uint64_t start = (uint64_t)block * TS_INDEX_BLOCK_SIZE;
-	size_t size = image->size - start < TS_INDEX_BLOCK_SIZE ? image->size - start
-								: TS_INDEX_BLOCK_SIZE;
-#ifdef MADV_POPULATE_WRITE
-	/* One call in place of a fault for each page. */
-	madvise(entry->memory + start, size, MADV_POPULATE_WRITE);
-#endif
-	struct ts_error *err =
-		ts_stored_index_read(entry->loaded.stored, block, entry->memory + start, size);
-	if (err)
-		return discard_if_damaged(entry, err);
-	entry->block_flags[block] = true;
-	entry->bytes += size;
-	cache->bytes += size;
-	trim(cache);
-	return NULL;
+	struct entry *entry = (struct entry *)((char *)view - offsetof(struct entry, image.view));
+	struct ts_error *err = ts_paged_image_load(&entry->image, block);
+	trim(entry->cache, true);
+	return discard_if_damaged(entry, err);
 }
 
 static struct ts_error *map_image(struct entry *entry)
 {
-	uint64_t size = entry->loaded.stored->image_size;
-	if (!size || size > MAX_IMAGE_SIZE)
-		return ts_error_format(TS_ERROR_DAMAGED, "the size of an index is damaged");
-	entry->block_flags = calloc(size / TS_INDEX_BLOCK_SIZE + 1, sizeof(*entry->block_flags));
-	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE,
-			    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-	if (memory == MAP_FAILED)
-		return ts_error_errno(errno, "cannot reserve memory for an index");
-	/* A huge page would hold 32 blocks of which only one is counted. */
-	madvise(memory, size, MADV_NOHUGEPAGE);
-	entry->memory = memory;
-	entry->image = (struct ts_index_image){ memory, size, entry->block_flags, load_block };
-	return entry->block_flags ? ts_index_create(&entry->image, &entry->loaded.index)
-				  : &ts_enomem;
+	struct ts_error *err =
+		ts_paged_image_init(&entry->image, entry->loaded.stored, &entry->cache->bytes);
+	entry->image.view.load = load_block;
+	return err ? err : ts_index_create(&entry->image.view, &entry->loaded.index);
 }
 
-/* Lists a held entry. Of two that were loaded at once, one lives only while it is held. */
-static void list(struct ts_memory_cache *cache, struct entry *entry)
+/* False if another thread has listed the same index meanwhile. */
+static bool list(struct ts_memory_cache *cache, struct entry *entry)
 {
 	TS_HOLD(&cache->lock);
 	struct entry **link = find(cache, &entry->key);
 	if (*link)
-		return;
+		return false;
 	*link = entry;
 	become_newest(cache, entry);
 	entry->listed = true;
 	cache->count++;
+	return true;
 }
 
 static struct ts_error *load(struct ts_memory_cache *cache, const struct ts_digest *key,
-			     struct ts_loaded_index **ret)
+			     struct entry **ret)
 {
 	struct entry *entry = malloc(sizeof(*entry));
 	if (!entry)
@@ -178,22 +203,12 @@ static struct ts_error *load(struct ts_memory_cache *cache, const struct ts_dige
 	if (!err && entry->loaded.stored)
 		err = discard_if_damaged(entry, map_image(entry));
 	if (err || !entry->loaded.stored) {
-		cache->bytes -= entry->bytes;
 		entry_destroy(entry);
 		return err;
 	}
 	ts_stored_index_touch(entry->loaded.stored);
-	list(cache, entry);
-	*ret = &entry->loaded;
+	*ret = entry;
 	return NULL;
-}
-
-static void destroy_if_forgotten(struct entry *entry)
-{
-	if (entry->listed || entry->holders)
-		return;
-	entry->cache->bytes -= entry->bytes;
-	entry_destroy(entry);
 }
 
 static struct entry *hold_listed(struct ts_memory_cache *cache, const struct ts_digest *key)
@@ -204,7 +219,8 @@ static struct entry *hold_listed(struct ts_memory_cache *cache, const struct ts_
 		return NULL;
 	if (!ts_stored_index_pin(entry->loaded.stored)) {
 		unlist(cache, entry);
-		destroy_if_forgotten(entry);
+		if (!entry->holders)
+			entry_destroy(entry);
 		return NULL;
 	}
 	entry->holders++;
@@ -221,9 +237,18 @@ static struct entry *hold_listed(struct ts_memory_cache *cache, const struct ts_
 struct ts_error *ts_memory_cache_acquire(struct ts_memory_cache *cache, const struct ts_digest *key,
 					 struct ts_loaded_index **ret)
 {
-	struct entry *entry = hold_listed(cache, key);
-	*ret = entry ? &entry->loaded : NULL;
-	return entry ? NULL : load(cache, key, ret);
+	struct entry *entry;
+	*ret = NULL;
+	while (!(entry = hold_listed(cache, key))) {
+		struct ts_error *err = load(cache, key, &entry);
+		if (err || !entry)
+			return err;
+		if (list(cache, entry))
+			break;
+		ts_loaded_index_release(&entry->loaded);
+	}
+	*ret = &entry->loaded;
+	return NULL;
 }
 
 void ts_loaded_index_release(struct ts_loaded_index *loaded)
@@ -233,11 +258,8 @@ void ts_loaded_index_release(struct ts_loaded_index *loaded)
 	struct entry *entry = (struct entry *)loaded;
 	struct ts_memory_cache *cache = entry->cache;
 	ts_stored_index_unpin(loaded->stored);
-	pthread_mutex_lock(&cache->lock);
-	entry->holders--;
-	destroy_if_forgotten(entry);
-	pthread_mutex_unlock(&cache->lock);
-	trim(cache);
+	let_go(entry);
+	trim(cache, false);
 }
 
 struct ts_error *ts_memory_cache_create(struct ts_store *store, uint64_t limit,
@@ -251,8 +273,7 @@ struct ts_error *ts_memory_cache_create(struct ts_store *store, uint64_t limit,
 	 */
 	cache->limit = limit - (limit / 4 < MAX_HEADROOM ? limit / 4 : MAX_HEADROOM);
 	pthread_mutex_init(&cache->lock, NULL);
-	for (size_t i = 0; i < BLOCK_LOCK_COUNT; i++)
-		pthread_mutex_init(&cache->block_locks[i], NULL);
+	pthread_mutex_init(&cache->trim_lock, NULL);
 	*ret = cache;
 	return NULL;
 }

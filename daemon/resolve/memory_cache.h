@@ -1,6 +1,7 @@
 /** @file
  * The indexes in memory, shared by all threads. An index takes memory only for the blocks that
- * were read. Over the limit, the least recently used indexes that no request holds are unloaded. */
+ * were read. Over the limit, the least recently used indexes that no request holds are unloaded,
+ * and then the largest of those in use move to scratch files. */
 #ifndef TS_MEMORY_CACHE_H
 #define TS_MEMORY_CACHE_H
 

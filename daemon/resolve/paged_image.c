@@ -1,0 +1,178 @@
+#include "daemon/resolve/paged_image.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "common/file.h"
+#include "common/lock.h"
+
+#ifndef MADV_COLLAPSE
+#define MADV_COLLAPSE 25 /* Linux 6.1; older kernels refuse it. */
+#endif
+
+enum {
+	HUGE_PAGE_SIZE = 2 << 20,
+	HUGE_PAGE_BLOCKS = HUGE_PAGE_SIZE / TS_INDEX_BLOCK_SIZE
+};
+#define MAX_IMAGE_SIZE (UINT64_C(64) << 30)
+
+static size_t block_count(const struct ts_paged_image *image)
+{
+	return (image->view.size + TS_INDEX_BLOCK_SIZE - 1) / TS_INDEX_BLOCK_SIZE;
+}
+
+static size_t block_size(const struct ts_paged_image *image, size_t block)
+{
+	uint64_t left = image->view.size - block * TS_INDEX_BLOCK_SIZE;
+	return left < TS_INDEX_BLOCK_SIZE ? left : TS_INDEX_BLOCK_SIZE;
+}
+
+/* Starts on the edge of a huge page. */
+static unsigned char *reserve(size_t size)
+{
+	unsigned char *start = mmap(NULL, size + HUGE_PAGE_SIZE, PROT_READ | PROT_WRITE,
+				    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+	if (start == MAP_FAILED)
+		return NULL;
+	size_t lead = -(uintptr_t)start % HUGE_PAGE_SIZE;
+	if (lead)
+		munmap(start, lead);
+	munmap(start + lead + size, HUGE_PAGE_SIZE - lead);
+	/* A huge page would hold 32 blocks of which only one is counted. */
+	madvise(start + lead, size, MADV_NOHUGEPAGE);
+	return start + lead;
+}
+
+struct ts_error *ts_paged_image_init(struct ts_paged_image *image,
+				     const struct ts_stored_index *stored,
+				     atomic_uint_fast64_t *total)
+{
+	*image = (struct ts_paged_image){
+		.view.size = stored->image_size, .stored = stored, .total = total, .file = -1
+	};
+	for (size_t i = 0; i < TS_BLOCK_LOCK_COUNT; i++)
+		pthread_mutex_init(&image->block_locks[i], NULL);
+	if (!image->view.size || image->view.size > MAX_IMAGE_SIZE)
+		return ts_error_format(TS_ERROR_DAMAGED, "the size of an index is damaged");
+	if (!(image->view.data = image->memory = reserve(block_count(image) * TS_INDEX_BLOCK_SIZE)))
+		return ts_error_errno(errno, "cannot reserve memory for an index");
+	image->view.loaded = image->present = calloc(block_count(image), sizeof(*image->present));
+	image->in_file = calloc(block_count(image), sizeof(*image->in_file));
+	return image->present && image->in_file ? NULL : &ts_enomem;
+}
+
+void ts_paged_image_deinit(struct ts_paged_image *image)
+{
+	if (!image->total)
+		return;
+	*image->total -= image->bytes;
+	if (image->memory)
+		munmap(image->memory, block_count(image) * TS_INDEX_BLOCK_SIZE);
+	ts_closep(&image->file);
+	free(image->present);
+	free(image->in_file);
+}
+
+/* Lookups jump all over an index, and in small pages most of their time goes to finding the page.
+ */
+static void use_huge_page_if_full(struct ts_paged_image *image, size_t block)
+{
+	size_t first = block - block % HUGE_PAGE_BLOCKS;
+	for (size_t i = first; i < first + HUGE_PAGE_BLOCKS; i++)
+		if (i >= block_count(image) || !image->present[i])
+			return;
+	unsigned char *start = image->memory + first * TS_INDEX_BLOCK_SIZE;
+	if (madvise(start, HUGE_PAGE_SIZE, MADV_HUGEPAGE) == 0)
+		madvise(start, HUGE_PAGE_SIZE, MADV_COLLAPSE);
+}
+
+static struct ts_error *load_into_memory(struct ts_paged_image *image, size_t block)
+{
+	unsigned char *start = image->memory + block * TS_INDEX_BLOCK_SIZE;
+#ifdef MADV_POPULATE_WRITE
+	/* One call in place of a fault for each page. */
+	madvise(start, block_size(image, block), MADV_POPULATE_WRITE);
+#endif
+	return ts_stored_index_read(image->stored, block, start, block_size(image, block));
+}
+
+static struct ts_error *write_block(const struct ts_paged_image *image, int file, size_t block,
+				    const unsigned char *bytes)
+{
+	return ts_write_at(file, bytes, block_size(image, block), block * TS_INDEX_BLOCK_SIZE,
+			   "the scratch file of an index that exceeds --memory-limit");
+}
+
+static struct ts_error *load_into_file(struct ts_paged_image *image, size_t block)
+{
+	if (image->in_file[block])
+		return NULL;
+	ts_cleanup_free unsigned char *bytes = malloc(TS_INDEX_BLOCK_SIZE);
+	if (!bytes)
+		return &ts_enomem;
+	struct ts_error *err =
+		ts_stored_index_read(image->stored, block, bytes, block_size(image, block));
+	if (err || (err = write_block(image, image->file, block, bytes)))
+		return err;
+	image->in_file[block] = true;
+	return NULL;
+}
+
+struct ts_error *ts_paged_image_load(struct ts_paged_image *image, size_t block)
+{
+	TS_HOLD(&image->block_locks[block % TS_BLOCK_LOCK_COUNT]);
+	if (image->present[block])
+		return NULL;
+	struct ts_error *err =
+		image->spilled ? load_into_file(image, block) : load_into_memory(image, block);
+	if (err)
+		return err;
+	image->present[block] = true;
+	image->bytes += block_size(image, block);
+	*image->total += block_size(image, block);
+	if (!image->spilled)
+		use_huge_page_if_full(image, block);
+	return NULL;
+}
+
+static struct ts_error *spill(struct ts_paged_image *image)
+{
+	ts_cleanup_close int file = -1;
+	struct ts_error *err = ts_store_scratch_file(image->stored->store, &file);
+	for (size_t i = 0; i < block_count(image) && !err; i++)
+		if ((image->in_file[i] = image->present[i]))
+			err = write_block(image, file, i, image->memory + i * TS_INDEX_BLOCK_SIZE);
+	if (err)
+		return err;
+	/* The kernel swaps the mappings in one step, and both hold the same bytes. */
+	if (mmap(image->memory, image->view.size, PROT_READ, MAP_SHARED | MAP_FIXED, file, 0) ==
+	    MAP_FAILED)
+		return ts_error_errno(errno, "cannot map the scratch file of an index");
+	madvise(image->memory, image->view.size, MADV_RANDOM);
+	image->file = ts_steal_fd(&file);
+	image->spilled = true;
+	return NULL;
+}
+
+static struct ts_error *shed(struct ts_paged_image *image)
+{
+	struct ts_error *err = image->spilled ? NULL : spill(image);
+	if (err)
+		return err;
+	for (size_t i = 0; i < block_count(image); i++)
+		atomic_store_explicit(&image->present[i], false, memory_order_relaxed);
+	madvise(image->memory, image->view.size, MADV_DONTNEED);
+	*image->total -= atomic_exchange(&image->bytes, 0);
+	return NULL;
+}
+
+struct ts_error *ts_paged_image_shed(struct ts_paged_image *image)
+{
+	for (size_t i = 0; i < TS_BLOCK_LOCK_COUNT; i++)
+		pthread_mutex_lock(&image->block_locks[i]);
+	struct ts_error *err = shed(image);
+	for (size_t i = 0; i < TS_BLOCK_LOCK_COUNT; i++)
+		pthread_mutex_unlock(&image->block_locks[i]);
+	return err;
+}

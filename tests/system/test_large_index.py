@@ -1,0 +1,65 @@
+"""An index of many blocks: prefetched, in huge pages, and larger than the memory that it may use."""
+
+import random
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from harness.toolchain import build_id, run, symbol_addresses
+
+FUNCTIONS = 12_000
+LIMIT = 2 << 20
+
+
+def name_of(number):
+    return f"f{number}_" + "x" * 900
+
+
+@pytest.fixture(scope="module")
+def large(tmp_path_factory):
+    """Function N is one byte long, and on line N + 1."""
+    folder = tmp_path_factory.mktemp("large")
+    (folder / "a.s").write_text('.file 1 "/src/a.c"\n.text\n_start:\n' + "".join(
+        f".type {name},@function\n{name}:\n.loc 1 {number + 1}\nnop\n.size {name},1\n"
+        for number, name in enumerate(map(name_of, range(FUNCTIONS)))))
+    run("gcc", "-g", "-nostdlib", "-shared", "-Wl,--build-id", "a.s", "-o", "a.so", cwd=folder)
+    return folder / "a.so", symbol_addresses(folder / "a.so")[name_of(0)]
+
+
+def shuffled(seed):
+    return random.Random(seed).sample(range(FUNCTIONS), FUNCTIONS)
+
+
+def question(large, numbers):
+    binary, first = large
+    return (f"/v1/lookup?format=text&build_id={build_id(binary)}",
+            "\n".join(hex(first + number) for number in numbers).encode())
+
+
+def answer(numbers):
+    return "".join(f"{name_of(number)}\n/src/a.c:{number + 1}:0\n\n" for number in numbers).encode()
+
+
+@pytest.mark.parametrize("limit", ["1G", str(LIMIT)])
+def test_readers_at_once_get_the_right_answers(start_daemon, large, limit):
+    daemon = start_daemon("--memory-limit", limit)
+    daemon.upload(large[0])
+
+    def is_right(seed):
+        return daemon.post(*question(large, shuffled(seed))).ok().body == answer(shuffled(seed))
+
+    with ThreadPoolExecutor() as pool:
+        assert list(pool.map(is_right, range(3))) == [True] * 3
+
+
+def test_an_index_in_use_stays_within_the_limit(start_daemon, large):
+    daemon = start_daemon("--memory-limit", str(LIMIT))
+    daemon.upload(large[0])
+    expected = answer(shuffled(0))
+    connection = daemon.connect()
+    connection.request("POST", *question(large, shuffled(0)))
+    reply = connection.getresponse()
+    received = reply.read(len(expected) // 2)
+    assert daemon.status()["memory"]["bytes"] <= LIMIT
+    is_right = received + reply.read() == expected  # Too long for pytest to show.
+    assert is_right
+    connection.close()
