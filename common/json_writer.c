@@ -1,32 +1,51 @@
 #include "common/json_writer.h"
 
-#define EVERY_BYTE(byte) (UINT64_C(0x0101010101010101) * (byte))
+/* The compiler turns these into the machine's vector instructions, or else into plain ones. */
+typedef signed char byte_vector __attribute__((vector_size(16)));
+typedef uint64_t word_vector __attribute__((vector_size(16)));
+
+enum {
+	STEP = sizeof(byte_vector),
+	LONG_STEP = 4 * STEP
+};
 
 static bool is_plain(unsigned char c)
 {
 	return c >= ' ' && c < 0x80 && c != '"' && c != '\\';
 }
 
-/* is_plain() of eight bytes at once: each term sets the top bit of a byte that fails. */
-static bool are_plain(const char *bytes)
+/* Copies one step, and marks the bytes that fail is_plain(). Those above 0x7f are negative. */
+static inline byte_vector copy_step(char *to, const char *from)
 {
-	uint64_t word;
-	memcpy(&word, bytes, sizeof(word));
-	uint64_t failing = word | (word - EVERY_BYTE(' ')) |
-			   ((word ^ EVERY_BYTE('"')) - EVERY_BYTE(1)) |
-			   ((word ^ EVERY_BYTE('\\')) - EVERY_BYTE(1));
-	return !(failing & EVERY_BYTE(0x80));
+	byte_vector bytes;
+	memcpy(&bytes, from, STEP);
+	memcpy(to, &bytes, STEP);
+	return (bytes < ' ') | (bytes == '"') | (bytes == '\\');
 }
 
-static size_t plain_prefix(struct ts_text text)
+static inline bool has_mark(byte_vector marks)
+{
+	return ((word_vector)marks)[0] | ((word_vector)marks)[1];
+}
+
+/* Returns the length of the plain start of @p text, having copied that and perhaps more of it. */
+static size_t copy_plain(char *to, struct ts_text text)
 {
 	size_t size = 0;
-	while (text.size - size >= 8 && are_plain(text.data + size))
-		size += 8;
-	if (text.size >= 8 && text.size - size < 8 && are_plain(text.data + text.size - 8))
+	for (; text.size - size >= LONG_STEP; size += LONG_STEP) {
+		const char *from = text.data + size;
+		if (has_mark(copy_step(to + size, from) | copy_step(to + size + STEP, from + STEP) |
+			     copy_step(to + size + 2 * STEP, from + 2 * STEP) |
+			     copy_step(to + size + 3 * STEP, from + 3 * STEP)))
+			break;
+	}
+	while (text.size - size >= STEP && !has_mark(copy_step(to + size, text.data + size)))
+		size += STEP;
+	if (text.size >= STEP && text.size - size < STEP &&
+	    !has_mark(copy_step(to + text.size - STEP, text.data + text.size - STEP)))
 		return text.size;
-	while (size < text.size && is_plain(text.data[size]))
-		size++;
+	for (; size < text.size && is_plain(text.data[size]); size++)
+		to[size] = text.data[size];
 	return size;
 }
 
@@ -49,9 +68,9 @@ static size_t write_special(struct ts_buffer *out, struct ts_text text)
 void ts_json_quote(struct ts_buffer *out, struct ts_text text)
 {
 	ts_buffer_char(out, '"');
-	while (text.size) {
-		size_t plain = plain_prefix(text);
-		ts_buffer_append(out, text.data, plain);
+	while (text.size && ts_buffer_reserve(out, text.size)) {
+		size_t plain = copy_plain(out->data + out->size, text);
+		out->size += plain;
 		text = ts_text_skip(text, plain);
 		if (text.size)
 			text = ts_text_skip(text, write_special(out, text));

@@ -52,6 +52,14 @@ enum ts_lookup_flags {
 /** Replace @p answer with what is at the link-time @p address. A miss is no error. */
 ts_must_check struct ts_error *ts_index_lookup(const struct ts_index *index, uint64_t address,
 					       unsigned flags, struct ts_answer *answer);
+enum {
+	TS_PREFETCH_COUNT = 32
+};
+
+/** Start bringing what the lookups of up to TS_PREFETCH_COUNT addresses will read into the
+ * processor's cache, all at once. It only saves time, and no answer depends on it. */
+void ts_index_prefetch(const struct ts_index *index, const uint64_t *addresses, size_t count,
+		       unsigned flags);
 /** Only the reason that ts_index_lookup() would give, and much sooner. */
 ts_must_check struct ts_error *ts_index_probe(const struct ts_index *index, uint64_t address,
 					      enum ts_reason *ret);

@@ -4,8 +4,10 @@ libindex_a_SOURCES = \
 	daemon/index/frame.h \
 	daemon/index/index.h \
 	daemon/index/lookup.c \
+	daemon/index/prefetch.c \
 	daemon/index/protocol.h \
-	daemon/index/reader.c daemon/index/reader.h
+	daemon/index/reader.c daemon/index/reader.h \
+	daemon/index/steps.h
 libindexwriter_a_SOURCES = \
 	daemon/index/body.c daemon/index/body.h \
 	daemon/index/writer.c daemon/index/writer.h

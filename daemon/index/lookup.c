@@ -1,29 +1,7 @@
 /* From an address to its frames: find the range, replay one run of rows, follow the calls. */
 #include <elf.h>
-#include <stddef.h>
 
-#include "common/cursor.h"
-#include "daemon/index/reader.h"
-
-static uint64_t load_u64(const unsigned char *bytes)
-{
-	uint64_t value;
-	memcpy(&value, bytes, sizeof(value));
-	return value;
-}
-
-/* The position of the last start that is not above the address, or 0. It does not branch on the
- * data, which no processor could predict. */
-static size_t last_start(const unsigned char *starts, size_t count, uint64_t address)
-{
-	size_t first = 0;
-	while (count > 1) {
-		size_t half = count / 2;
-		first += load_u64(starts + (first + half) * sizeof(uint64_t)) <= address ? half : 0;
-		count -= half;
-	}
-	return first;
-}
+#include "daemon/index/steps.h"
 
 /* What to add to an offset into an object file's section. False if the section is in doubt. */
 static bool find_window(struct ts_index_reader *reader, uint64_t address, uint64_t *base_ret)
@@ -47,16 +25,10 @@ static struct ts_format_range find_range(struct ts_index_reader *reader, uint64_
 	if (!find_window(reader, address, base_ret))
 		return range;
 	address += *base_ret;
-	struct ts_format_table pages = reader->index->footer.tables[TS_TABLE_PAGES];
-	uint64_t number = last_start(reader->index->fences, pages.count, address);
-	const size_t page_size = sizeof(struct ts_format_page);
-	const unsigned char *page =
-		ts_index_fetch(reader, pages.offset + number * page_size, page_size);
+	const unsigned char *page = ts_find_page(reader, address);
 	if (!page)
 		return range;
-	size_t position = last_start(page, TS_FORMAT_PAGE_RANGES, address);
-	memcpy(&range, page + offsetof(struct ts_format_page, ranges) + position * sizeof(range),
-	       sizeof(range));
+	memcpy(&range, ts_find_range(page, address), sizeof(range));
 	if (range.reason >= TS_REASON_COUNT) {
 		ts_index_reader_fail(reader);
 		range.reason = TS_REASON_NOT_COVERED;
@@ -64,106 +36,7 @@ static struct ts_format_range find_range(struct ts_index_reader *reader, uint64_
 	return range;
 }
 
-static inline uint32_t read_number(struct ts_cursor *cursor)
-{
-	if (cursor->position < cursor->size && cursor->data[cursor->position] < 0x80)
-		return cursor->data[cursor->position++];
-	return ts_cursor_uleb128(cursor);
-}
-
-struct row {
-	uint32_t file, line, column, discriminator, call;
-};
-
-/* The last row of a run that starts at most `distance` bytes into it. */
-static struct row replay(struct ts_cursor *run, uint64_t distance)
-{
-	struct row row = { 0 };
-	while (ts_cursor_left(run)) {
-		uint8_t head = run->data[run->position++];
-		uint32_t step = head & TS_ROW_STEP_MASK;
-		if (step == TS_ROW_STEP_MASK)
-			step = read_number(run);
-		if (step > distance)
-			break;
-		distance -= step;
-		uint32_t zigzag = read_number(run);
-		row.line += (zigzag >> 1) ^ -(zigzag & 1);
-		row.column = read_number(run);
-		if (head & TS_ROW_FILE)
-			row.file = read_number(run);
-		if (head & TS_ROW_CALL)
-			row.call = read_number(run);
-		row.discriminator = head & TS_ROW_DISCRIMINATOR ? read_number(run) : 0;
-	}
-	return row;
-}
-
-static struct ts_format_checkpoint checkpoint_at(const unsigned char *checkpoints, size_t position)
-{
-	struct ts_format_checkpoint checkpoint;
-	memcpy(&checkpoint, checkpoints + position * sizeof(checkpoint), sizeof(checkpoint));
-	return checkpoint;
-}
-
-/* The row of the body at `offset` for an address. `calls_ret` gets the body's calls. */
-static struct row find_row(struct ts_index_reader *reader, uint32_t offset, uint64_t address,
-			   struct ts_cursor *calls_ret)
-{
-	struct ts_format_body body;
-	ts_index_copy(reader, offset, &body, sizeof(body));
-	const unsigned char *checkpoints = ts_index_fetch(reader, offset + sizeof(body), body.size);
-	uint64_t table_size = (body.run_count + UINT64_C(1)) * sizeof(struct ts_format_checkpoint);
-	if (!checkpoints || !body.run_count || table_size > body.size) {
-		ts_index_reader_fail(reader);
-		return (struct row){ 0 };
-	}
-	uint64_t distance = address - body.start;
-	size_t first = 0;
-	for (size_t count = body.run_count; count > 1; count -= count / 2)
-		first += checkpoint_at(checkpoints, first + count / 2).address <= distance
-				 ? count / 2
-				 : 0;
-
-	const unsigned char *rows = checkpoints + table_size;
-	size_t size = body.size - table_size;
-	struct ts_format_checkpoint start = checkpoint_at(checkpoints, first);
-	uint32_t end = checkpoint_at(checkpoints, first + 1).position;
-	uint32_t calls = checkpoint_at(checkpoints, body.run_count).position;
-	if (start.position > end || end > calls || calls > size) {
-		ts_index_reader_fail(reader);
-		return (struct row){ 0 };
-	}
-	*calls_ret = (struct ts_cursor){ .data = rows + calls, .size = size - calls };
-	struct ts_cursor run = { .data = rows, .size = end, .position = start.position };
-	struct row row = replay(&run, distance - start.address);
-	if (run.failed)
-		ts_index_reader_fail(reader);
-	return row;
-}
-
-/* Step from a row in an inlined function to the place of its call, and return the callee's name. */
-static uint32_t leave_call(struct ts_index_reader *reader, struct ts_cursor *calls, struct row *row)
-{
-	uint32_t name = 0;
-	ts_cursor_seek(calls, row->call - 1);
-	const unsigned char *bytes = ts_cursor_take(calls, sizeof(name));
-	if (bytes)
-		memcpy(&name, bytes, sizeof(name));
-	uint32_t distance = read_number(calls);
-	if (distance >= row->call)
-		ts_cursor_fail(calls);
-	row->call = distance ? row->call - distance : 0;
-	row->file = read_number(calls);
-	row->line = read_number(calls);
-	row->column = read_number(calls);
-	row->discriminator = read_number(calls);
-	if (calls->failed)
-		ts_index_reader_fail(reader);
-	return name;
-}
-
-static void add_frame(struct ts_index_reader *reader, uint32_t name, const struct row *row,
+static void add_frame(struct ts_index_reader *reader, uint32_t name, const struct ts_row *row,
 		      unsigned flags, struct ts_frame_vector *frames)
 {
 	struct ts_frame frame = {
@@ -184,13 +57,11 @@ static void add_frame(struct ts_index_reader *reader, uint32_t name, const struc
 static void add_frames(struct ts_index_reader *reader, const struct ts_format_range *range,
 		       uint64_t address, unsigned flags, struct ts_frame_vector *frames)
 {
-	struct ts_cursor calls = { 0 };
-	struct row row = { 0 };
-	if (range->body)
-		row = find_row(reader, range->body, address, &calls);
+	struct ts_run run = ts_find_run(reader, range->body, address);
+	struct ts_row row = ts_replay(reader, run);
 	while (row.call && !reader->err) {
-		struct row inner = row;
-		add_frame(reader, leave_call(reader, &calls, &row), &inner, flags, frames);
+		struct ts_row inner = row;
+		add_frame(reader, ts_leave_call(reader, &run.calls, &row), &inner, flags, frames);
 	}
 	if (!row.file)
 		row.file = range->file;

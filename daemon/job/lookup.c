@@ -218,27 +218,48 @@ struct answering {
 	const struct query *query;
 };
 
-static struct ts_error *write_slice(void *context, size_t first, size_t end, struct ts_buffer *out)
+static struct ts_error *write_batch(const struct answering *answering, size_t first, size_t count,
+				    struct ts_answer *answer, struct ts_json *json)
 {
-	const struct lookup *lookup = ((const struct answering *)context)->lookup;
-	const struct query *query = ((const struct answering *)context)->query;
-	struct ts_json json = { out, first > 0 };
-	ts_cleanup(ts_answer_deinit) struct ts_answer answer = { 0 };
-	for (size_t i = query->first + first; i < query->first + end; i++) {
-		uint64_t given = lookup->lists.addresses.data[i], address;
-		enum ts_reason reason;
-		struct ts_error *err = translate(lookup, query, i, &address, &reason);
-		if (err || (!reason && (err = ts_index_lookup(query->module.binary.index, address,
-							      lookup->flags, &answer))))
+	const struct lookup *lookup = answering->lookup;
+	const struct query *query = answering->query;
+	const struct ts_index *index = query->module.binary.index;
+	uint64_t addresses[TS_PREFETCH_COUNT] = { 0 };
+	enum ts_reason reasons[TS_PREFETCH_COUNT];
+	struct ts_error *err;
+	for (size_t i = 0; i < count; i++)
+		if ((err = translate(lookup, query, first + i, &addresses[i], &reasons[i])))
 			return err;
-		const struct ts_answer miss = { .reason = reason };
+	if (!query->module.failure)
+		ts_index_prefetch(index, addresses, count, lookup->flags);
+	for (size_t i = 0; i < count; i++) {
+		if (!reasons[i] &&
+		    (err = ts_index_lookup(index, addresses[i], lookup->flags, answer)))
+			return err;
+		const struct ts_answer miss = { .reason = reasons[i] };
+		const struct ts_answer *found = reasons[i] ? &miss : answer;
+		uint64_t given = lookup->lists.addresses.data[first + i];
 		if (lookup->as_text)
-			ts_write_answer_text(out, given, reason ? &miss : &answer, &lookup->style);
+			ts_write_answer_text(json->out, given, found, &lookup->style);
 		else
-			ts_write_answer_json(&json, given, address + is_return_address(query, i),
-					     reason ? &miss : &answer, &lookup->style);
+			ts_write_answer_json(json, given,
+					     addresses[i] + is_return_address(query, first + i),
+					     found, &lookup->style);
 	}
 	return NULL;
+}
+
+static struct ts_error *write_slice(void *context, size_t first, size_t end, struct ts_buffer *out)
+{
+	const struct answering *answering = context;
+	struct ts_json json = { out, first > 0 };
+	ts_cleanup(ts_answer_deinit) struct ts_answer answer = { 0 };
+	struct ts_error *err = NULL;
+	for (size_t i = first; i < end && !err; i += TS_PREFETCH_COUNT)
+		err = write_batch(answering, answering->query->first + i,
+				  end - i < TS_PREFETCH_COUNT ? end - i : TS_PREFETCH_COUNT,
+				  &answer, &json);
+	return err;
 }
 
 static struct ts_error *write_answers(const struct lookup *lookup, const struct query *query)

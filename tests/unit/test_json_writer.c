@@ -42,7 +42,7 @@ static const char *const pieces[][2] = {
 TS_PROPERTY(jansson_reads_back_any_quoted_text, 3000)
 {
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer text = { 0 }, expected = { 0 }, out = { 0 };
-	for (uint64_t count = ts_random_below(8); count; count--) {
+	for (uint64_t count = ts_random_below(40); count; count--) {
 		size_t piece = ts_random_below(ts_random_below(2) ? 2 : TS_ARRAY_SIZE(pieces));
 		ts_buffer_string(&text, pieces[piece][0]);
 		ts_buffer_string(&expected, pieces[piece][1]);
