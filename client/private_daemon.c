@@ -184,8 +184,9 @@ static struct ts_error *launch(const struct places *places, const char *socket_p
 	const char *idle_exit = getenv("TRACESYM_IDLE_EXIT");
 	if (!idle_exit || !*idle_exit)
 		idle_exit = DEFAULT_IDLE_EXIT;
-	const char *arguments[] = { program,	   "--listen",	  address,   "--state-dir",
-				    places->state, "--idle-exit", idle_exit, NULL };
+	const char *arguments[] = { program,	   "--listen",	  address,
+				    "--state-dir", places->state, "--idle-exit",
+				    idle_exit,	   "--links",	  NULL };
 	return ts_process_detach(&(struct ts_detached_process){ .arguments = arguments,
 								.folder = fits ? "/" : folder,
 								.lock = places->daemon_lock,

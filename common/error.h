@@ -18,6 +18,7 @@
 	X(BAD_JSON, "bad_json", 400)                                                               \
 	X(BAD_OPTION, "bad_option", 400)                                                           \
 	X(BAD_PATTERN, "bad_pattern", 400)                                                         \
+	X(UNAUTHORIZED, "unauthorized", 401)                                                       \
 	X(FORBIDDEN, "forbidden", 403)                                                             \
 	X(NOT_FOUND, "not_found", 404)                                                             \
 	X(MISSING, "missing", 404)                                                                 \
@@ -33,6 +34,7 @@
 	X(MISMATCH, "mismatch", 422)                                                               \
 	X(UNBOUND, "unbound_module", 422)                                                          \
 	X(UNDEFINED_SYMBOL, "undefined_symbol", 422)                                               \
+	X(BUSY, "busy", 429)                                                                       \
 	X(INTERNAL, "internal", 500)                                                               \
 	X(DAMAGED, "damaged_store", 500)                                                           \
 	X(PENDING, "pending", 503)                                                                 \

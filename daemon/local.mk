@@ -3,13 +3,17 @@ noinst_LIBRARIES += libdaemon.a
 libdaemon_a_SOURCES = \
 	daemon/http/access.c daemon/http/access.h \
 	daemon/http/inflater.c daemon/http/inflater.h \
+	daemon/http/links.c daemon/http/links.h \
 	daemon/http/listener.c daemon/http/listener.h \
 	daemon/http/multipart.c daemon/http/multipart.h \
+	daemon/http/origin.c daemon/http/origin.h \
 	daemon/http/relay.c daemon/http/relay.h \
 	daemon/http/request_body.c daemon/http/request_body.h \
 	daemon/http/response.c daemon/http/response.h \
 	daemon/http/routes.c daemon/http/routes.h \
+	daemon/http/secret_file.c daemon/http/secret_file.h \
 	daemon/http/server.c daemon/http/server.h \
+	daemon/http/tokens.c daemon/http/tokens.h \
 	daemon/job/address_lists.c daemon/job/address_lists.h \
 	daemon/job/binaries.c \
 	daemon/job/binding.c daemon/job/binding.h \

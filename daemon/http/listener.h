@@ -7,9 +7,10 @@
 
 struct ts_listener {
 	int fd;
-	char *path; /* Of a unix socket, else NULL. */
-	char *host; /* As it was given for TCP, else NULL. */
-	char *url;  /* What a client's --server takes. */
+	char *path;	   /* Of a unix socket, else NULL. */
+	char *host;	   /* As it was given for TCP, else NULL. */
+	char *url;	   /* What a client's --server takes. */
+	bool serves_links; /* And no other callers. */
 	bool withdrawn;
 };
 

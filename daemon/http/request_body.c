@@ -8,7 +8,6 @@
 
 enum {
 	MAX_TEXT_SIZE = 128 << 20,
-	MAX_JSON_SIZE = 2 << 20,
 	MAX_FIELD_BYTES = 2 << 20,
 	MAX_PARTS = 2000,
 };
@@ -170,7 +169,7 @@ static struct ts_error *choose_destination(struct ts_request_body *body,
 		body->destination = INTO_FILE;
 		return begin_file(body->request, "", "");
 	}
-	body->limit = kind == TS_BODY_TEXT ? MAX_TEXT_SIZE : MAX_JSON_SIZE;
+	body->limit = kind == TS_BODY_TEXT ? MAX_TEXT_SIZE : TS_MAX_JSON_SIZE;
 	return NULL;
 }
 

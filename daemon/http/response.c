@@ -139,7 +139,10 @@ struct MHD_Response *ts_response_of_error(const struct ts_error *err, const char
 	if (!response)
 		return NULL;
 	add_common_headers(response, "application/problem+json");
-	if (status == MHD_HTTP_SERVICE_UNAVAILABLE)
+	if (status == MHD_HTTP_UNAUTHORIZED)
+		MHD_add_response_header(response, MHD_HTTP_HEADER_WWW_AUTHENTICATE,
+					"Bearer realm=\"tracesym\"");
+	if (status == MHD_HTTP_SERVICE_UNAVAILABLE || status == MHD_HTTP_TOO_MANY_REQUESTS)
 		MHD_add_response_header(response, MHD_HTTP_HEADER_RETRY_AFTER, "1");
 	if (allowed_methods && *allowed_methods)
 		MHD_add_response_header(response, MHD_HTTP_HEADER_ALLOW, allowed_methods);

@@ -1,26 +1,28 @@
 #include "daemon/http/routes.h"
 
+#include "daemon/http/server.h"
 #include "daemon/job/jobs.h"
 
 static const struct ts_route routes[] = {
-	{ "POST", "/v1/lookup", ts_lookup, TS_BODY_TEXT, true },
-	{ "POST", "/v1/symbolize", ts_symbolize, TS_BODY_FILES, true },
-	{ "POST", "/v1/xray", ts_xray, TS_BODY_FILES, true },
-	{ "POST", "/v1/orderfile", ts_orderfile, TS_BODY_FILES, true },
-	{ "POST", "/v1/orderfile/check", ts_check_order, TS_BODY_FILES, true },
-	{ "POST", "/v1/fdata", ts_fdata, TS_BODY_FILES, true },
-	{ "GET", "/v1/binaries", ts_list_binaries, TS_BODY_NONE, false },
-	{ "POST", "/v1/binaries", ts_upload_binary, TS_BODY_FILES, false },
-	{ "GET", "/v1/binaries/{id}", ts_describe_binary, TS_BODY_NONE, false },
-	{ "POST", "/v1/binaries/{id}", ts_add_companions, TS_BODY_FILES, false },
-	{ "DELETE", "/v1/binaries/{id}", ts_delete_binary, TS_BODY_NONE, false },
-	{ "GET", "/v1/binaries/{id}/symbols", ts_list_symbols, TS_BODY_NONE, true },
-	{ "POST", "/v1/traces", ts_upload_trace, TS_BODY_FILES, false },
-	{ "GET", "/v1/traces/{id}", ts_describe_trace, TS_BODY_NONE, false },
-	{ "DELETE", "/v1/traces/{id}", ts_delete_trace, TS_BODY_NONE, false },
-	{ "GET", "/v1/status", ts_status, TS_BODY_NONE, false },
-	{ "GET", "/healthz", ts_health, TS_BODY_NONE, false },
-	{ "GET", "/openapi.json", ts_openapi, TS_BODY_NONE, false },
+	{ "POST", "/v1/lookup", ts_lookup, TS_BODY_TEXT, true, TS_FOR_CALLERS },
+	{ "POST", "/v1/symbolize", ts_symbolize, TS_BODY_FILES, true, TS_FOR_CALLERS },
+	{ "POST", "/v1/xray", ts_xray, TS_BODY_FILES, true, TS_FOR_CALLERS },
+	{ "POST", "/v1/orderfile", ts_orderfile, TS_BODY_FILES, true, TS_FOR_CALLERS },
+	{ "POST", "/v1/orderfile/check", ts_check_order, TS_BODY_FILES, true, TS_FOR_CALLERS },
+	{ "POST", "/v1/fdata", ts_fdata, TS_BODY_FILES, true, TS_FOR_CALLERS },
+	{ "GET", "/v1/binaries", ts_list_binaries, TS_BODY_NONE, false, TS_FOR_CALLERS },
+	{ "POST", "/v1/binaries", ts_upload_binary, TS_BODY_FILES, false, TS_FOR_CALLERS },
+	{ "GET", "/v1/binaries/{id}", ts_describe_binary, TS_BODY_NONE, false, TS_FOR_CALLERS },
+	{ "POST", "/v1/binaries/{id}", ts_add_companions, TS_BODY_FILES, false, TS_FOR_CALLERS },
+	{ "DELETE", "/v1/binaries/{id}", ts_delete_binary, TS_BODY_NONE, false, TS_FOR_CALLERS },
+	{ "GET", "/v1/binaries/{id}/symbols", ts_list_symbols, TS_BODY_NONE, true, TS_FOR_CALLERS },
+	{ "POST", "/v1/traces", ts_upload_trace, TS_BODY_FILES, false, TS_FOR_CALLERS },
+	{ "GET", "/v1/traces/{id}", ts_describe_trace, TS_BODY_NONE, false, TS_FOR_CALLERS },
+	{ "DELETE", "/v1/traces/{id}", ts_delete_trace, TS_BODY_NONE, false, TS_FOR_CALLERS },
+	{ "POST", "/v1/links", ts_create_link, TS_BODY_NONE, false, TS_FOR_LOCAL_USERS },
+	{ "GET", "/v1/status", ts_status, TS_BODY_NONE, false, TS_FOR_CALLERS },
+	{ "GET", "/healthz", ts_health, TS_BODY_NONE, false, TS_FOR_ANYONE },
+	{ "GET", "/openapi.json", ts_openapi, TS_BODY_NONE, false, TS_FOR_ANYONE },
 };
 
 static bool matches(const char *pattern, const char *path, struct ts_text *id_ret)

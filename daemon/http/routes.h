@@ -11,12 +11,21 @@ enum ts_body_kind {
 	TS_BODY_FILES, /* Spooled to disk, unless it is JSON. */
 };
 
+/** Who may call a route. */
+enum ts_audience {
+	TS_FOR_CALLERS,
+	TS_FOR_ANYONE, /* Without a token. The job gets no caller, so it must touch no space. */
+	TS_FOR_ADMINS,
+	TS_FOR_LOCAL_USERS,
+};
+
 struct ts_route {
 	const char *method, *pattern;
 	ts_job *job;
 	enum ts_body_kind body;
 	/** The reply can be long, so the job runs beside the thread that sends it. */
 	bool streams;
+	enum ts_audience audience;
 };
 
 /** Fills @p id_ret if the route has an {id}. With TS_ERROR_BAD_METHOD, @p allowed lists the

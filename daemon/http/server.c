@@ -1,6 +1,7 @@
 #include "daemon/http/server.h"
 
 #include "common/clock.h"
+#include "common/lock.h"
 #include "common/log.h"
 #include "daemon/http/access.h"
 #include "daemon/http/relay.h"
@@ -25,9 +26,11 @@ struct endpoint {
 
 struct ts_server {
 	const struct ts_server_settings *settings;
-	const struct ts_service *service;
+	struct ts_service service;
+	struct ts_access access;
 	atomic_uint in_flight;
 	atomic_int_fast64_t last_active;
+	pthread_mutex_t endpoints_lock;
 	size_t endpoint_count;
 	struct endpoint endpoints[];
 };
@@ -60,13 +63,14 @@ static struct ts_error *begin(const struct endpoint *endpoint, struct MHD_Connec
 {
 	const struct ts_server_settings *settings = endpoint->server->settings;
 	struct ts_request *request = &exchange->request;
-	request->service = endpoint->server->service;
-	struct ts_error *err;
-	if ((err = ts_identify_caller(connection, &endpoint->listener, &settings->allowed_hosts,
-				      &request->caller)) ||
-	    (err = ts_route_find(method, path, &exchange->allowed_methods, &request->id,
-				 &exchange->route)))
-		return err;
+	request->service = &endpoint->server->service;
+	ts_cleanup_error struct ts_error *unrouted = ts_route_find(
+		method, path, &exchange->allowed_methods, &request->id, &exchange->route);
+	struct ts_error *err =
+		ts_access_check(&endpoint->server->access, connection, &endpoint->listener,
+				exchange->route, &request->caller);
+	if (err || unrouted)
+		return err ? err : ts_steal(unrouted);
 	MHD_get_connection_values_n(connection, MHD_GET_ARGUMENT_KIND, add_query_option,
 				    &request->options);
 	if (exchange->route->body == TS_BODY_NONE)
@@ -175,12 +179,11 @@ static void on_completion(void *context, __attribute__((unused)) struct MHD_Conn
 struct ts_error *ts_server_check_settings(const struct ts_server_settings *settings)
 {
 	ts_vector_for_each (address, &settings->addresses)
-		if (!ts_is_unix_address(*address) && !settings->anonymous)
+		if (!ts_is_unix_address(*address) && !settings->anonymous && !settings->token_file)
 			return ts_error_format(
 				TS_ERROR_BAD_OPTION,
 				"--listen %s would let anyone who can reach it store "
-				"and delete files; add --anonymous to allow that, or "
-				"give unix:PATH",
+				"and delete files; add --token-file, or --anonymous to allow that",
 				*address);
 	return NULL;
 }
@@ -210,13 +213,16 @@ struct ts_error *ts_server_create(const struct ts_server_settings *settings,
 				  const struct ts_service *service, struct ts_server **ret)
 {
 	size_t count = settings->addresses.size;
-	struct ts_server *server = calloc(1, sizeof(*server) + count * sizeof(*server->endpoints));
+	struct ts_server *server =
+		calloc(1, sizeof(*server) + (count + 1) * sizeof(*server->endpoints));
 	if (!server)
 		return &ts_enomem;
 	server->settings = settings;
-	server->service = service;
+	server->service = *service;
+	server->service.server = server;
+	server->access.settings = settings;
 	server->last_active = ts_now();
-	struct ts_error *err = NULL;
+	struct ts_error *err = ts_access_load(&server->access);
 	for (size_t i = 0; i < count && !err; i++) {
 		server->endpoints[server->endpoint_count++].server = server;
 		err = ts_listener_init(&server->endpoints[i].listener, settings->addresses.data[i]);
@@ -230,8 +236,50 @@ struct ts_error *ts_server_create(const struct ts_server_settings *settings,
 	return err;
 }
 
+static struct ts_error *open_links_endpoint(struct ts_server *server, const char **url_ret)
+{
+	TS_HOLD(&server->endpoints_lock);
+	struct endpoint *endpoint = &server->endpoints[server->settings->addresses.size];
+	if (server->endpoints[0].quiesced)
+		return ts_error_format(TS_ERROR_UNAVAILABLE, "the daemon is stopping; try again");
+	if (!endpoint->daemon) {
+		endpoint->server = server;
+		struct ts_error *err = ts_listener_init(&endpoint->listener, "127.0.0.1:0");
+		endpoint->listener.serves_links = true;
+		if (err || (err = start(endpoint))) {
+			ts_listener_deinit(&endpoint->listener);
+			return err;
+		}
+		server->endpoint_count++;
+	}
+	*url_ret = endpoint->listener.url;
+	return NULL;
+}
+
+struct ts_error *ts_create_link(struct ts_request *request, struct ts_reply *reply)
+{
+	struct ts_server *server = request->service->server;
+	if (!server->settings->links)
+		return ts_error_format(TS_ERROR_FORBIDDEN,
+				       "this daemon opens no port for a browser; start it with "
+				       "--links, or use --server private");
+	const char *url = NULL;
+	struct ts_link_secret secret;
+	struct ts_error *err;
+	if ((err = ts_options_finish(&request->options)) ||
+	    (err = open_links_endpoint(server, &url)) ||
+	    (err = ts_links_add(&server->access.links, &request->caller, ts_now(), &secret)))
+		return err;
+	struct ts_json json = ts_reply_begin_json(reply);
+	ts_json_string(&json, "url", url);
+	ts_json_string(&json, "token", secret.text);
+	ts_json_number(&json, "expires_in", TS_LINK_LIFETIME / TS_SECOND);
+	return ts_reply_end_json(reply, &json);
+}
+
 void ts_server_quiesce(struct ts_server *server)
 {
+	TS_HOLD(&server->endpoints_lock);
 	for (size_t i = 0; i < server->endpoint_count; i++) {
 		struct endpoint *endpoint = &server->endpoints[i];
 		ts_listener_withdraw(&endpoint->listener);
@@ -251,6 +299,7 @@ void ts_server_destroy(struct ts_server *server)
 			MHD_stop_daemon(server->endpoints[i].daemon);
 		ts_listener_deinit(&server->endpoints[i].listener);
 	}
+	ts_access_deinit(&server->access);
 	free(server);
 }
 

@@ -8,7 +8,8 @@
 /** Borrowed for the server's lifetime. */
 struct ts_server_settings {
 	struct ts_string_vector addresses, allowed_hosts;
-	bool anonymous;
+	const char *token_file;
+	bool anonymous, links;
 	uint64_t max_upload;
 };
 
@@ -26,7 +27,10 @@ void ts_server_quiesce(struct ts_server *server);
 /** Closes the connections, and waits for their jobs. Accepts NULL. */
 void ts_server_destroy(struct ts_server *server);
 
-/** When the last request ended, by ts_now(); the present while one is in flight. */
+/** The route that makes a link, and opens the links' port if it is the first. */
+ts_job ts_create_link;
+
+/** When the last request ended, by ts_now(); the present while one is in flight or a link holds. */
 int64_t ts_server_last_active(const struct ts_server *server);
 bool ts_server_is_busy(const struct ts_server *server);
 

@@ -5,11 +5,6 @@
 #define DEFAULT_WAIT (300 * TS_SECOND)
 #define MAX_WAIT (3600 * TS_SECOND)
 
-/* jansson takes about a hundred times a document's size. */
-enum {
-	MAX_JSON_SIZE = 2 << 20
-};
-
 void ts_part_deinit(struct ts_part *part)
 {
 	free(part->field);
@@ -34,10 +29,10 @@ int64_t ts_request_deadline(struct ts_request *request)
 
 struct ts_error *ts_parse_json_object(struct ts_text text, json_t **ret)
 {
-	if (text.size > MAX_JSON_SIZE)
+	if (text.size > TS_MAX_JSON_SIZE)
 		return ts_error_format(TS_ERROR_TOO_LARGE,
 				       "the JSON body is longer than %d MiB; split the request",
-				       MAX_JSON_SIZE >> 20);
+				       TS_MAX_JSON_SIZE >> 20);
 	size_t skipped = ts_byte_order_mark_size(text);
 	json_error_t fault;
 	ts_cleanup_json json_t *root =

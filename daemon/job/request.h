@@ -13,12 +13,15 @@ struct ts_service {
 	struct ts_store *store;
 	struct ts_resolver *resolver;
 	struct ts_trace_shelf *shelf;
+	struct ts_server *server; /* For the routes that are about HTTP itself. */
 	int64_t started_at;
 };
 
 struct ts_caller {
-	char name[32];
-	char space[32]; /* Where their uploads go. */
+	char name[72];
+	char space[72]; /* Where their uploads go. */
+	bool is_admin;
+	bool is_local; /* A uid on a unix socket. */
 };
 
 /** A file that came with the request. */
@@ -45,6 +48,11 @@ void ts_request_deinit(struct ts_request *request);
 
 /** Ask for the option `wait`, and return when the waiting for indexes ends. */
 int64_t ts_request_deadline(struct ts_request *request);
+
+/* jansson takes about a hundred times a document's size. */
+enum {
+	TS_MAX_JSON_SIZE = 2 << 20
+};
 
 /** Parse the JSON object in @p text. An error gives the line and the offset. */
 ts_must_check struct ts_error *ts_parse_json_object(struct ts_text text, json_t **ret);

@@ -3,6 +3,7 @@
 import http.client
 import json as jsonlib
 import socket
+import ssl
 import uuid
 from dataclasses import dataclass
 from email.message import Message
@@ -86,16 +87,27 @@ def _query(options: Mapping[str, Any]) -> str:
 
 
 class Http:
-    """Talks to `unix:PATH` or `http://HOST:PORT`, on a new connection for each request."""
+    """Talks to `unix:PATH` or `http[s]://HOST:PORT`, on a new connection for each request."""
 
-    def __init__(self, address: str) -> None:
+    def __init__(self, address: str, token: str | None = None,
+                 authority: Path | None = None) -> None:
         self.address = address
+        self.authority = authority
+        self.credentials = {"Authorization": f"Bearer {token}"} if token else {}
+
+    def bearing(self, token: str) -> "Http":
+        """The same server, called with that token."""
+        return Http(self.address, token, self.authority)
 
     def connect(self) -> http.client.HTTPConnection:
         """An open connection, for what request() cannot say. Its `sock` takes raw bytes."""
         connection: http.client.HTTPConnection
         if self.address.startswith("unix:"):
             connection = _UnixConnection(self.address.removeprefix("unix:"))
+        elif self.address.startswith("https://"):
+            connection = http.client.HTTPSConnection(
+                self.address.removeprefix("https://"), timeout=TIMEOUT_SECONDS,
+                context=ssl.create_default_context(cafile=self.authority))
         else:
             host = self.address.removeprefix("http://")
             connection = http.client.HTTPConnection(host, timeout=TIMEOUT_SECONDS)
@@ -111,7 +123,7 @@ class Http:
         Other keywords make the query; a list repeats its option. Validation is slow, so bulk
         replies turn it off.
         """
-        sent = {}
+        sent = dict(self.credentials)
         if json is not None:
             body, sent["Content-Type"] = jsonlib.dumps(json), "application/json"
         elif parts is not None:

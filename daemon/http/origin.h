@@ -1,0 +1,15 @@
+/** @file
+ * Keeps foreign web pages from driving the daemon through a visitor's browser. */
+#ifndef TS_ORIGIN_H
+#define TS_ORIGIN_H
+
+#include "daemon/http/listener.h"
+#include "daemon/resolve/resolver.h"
+
+/** Check a request's `Host` and `Origin`; either may be NULL. @p allowed_hosts holds NAME or
+ * NAME:PORT, as a browser spells the address of a proxy before the daemon. */
+ts_must_check struct ts_error *ts_check_origin(const char *host, const char *origin,
+					       const struct ts_listener *listener,
+					       const struct ts_string_vector *allowed_hosts);
+
+#endif

@@ -1,0 +1,147 @@
+#include "daemon/http/tokens.h"
+
+#include <ctype.h>
+#include <nettle/memops.h>
+#include <stdio.h>
+#include <strings.h>
+
+#include "common/log.h"
+#include "daemon/http/secret_file.h"
+
+enum {
+	MAX_TOKENS = 4096,
+	MAX_NAME_SIZE = 64,
+	MAX_SECRET_SIZE = 1024,
+	ADVISED_SECRET_SIZE = 16,
+};
+
+static const struct role {
+	const char *name;
+	bool publishes, is_admin;
+} roles[] = {
+	{ "user", false, false },
+	{ "publish", true, false },
+	{ "admin", true, true },
+};
+
+struct ts_secret_digest ts_secret_digest(struct ts_text secret)
+{
+	struct sha256_ctx state;
+	struct ts_secret_digest digest;
+	sha256_init(&state);
+	if (secret.size)
+		sha256_update(&state, secret.size, (const uint8_t *)secret.data);
+	sha256_digest(&state, sizeof(digest.bytes), digest.bytes);
+	explicit_bzero(&state, sizeof(state));
+	return digest;
+}
+
+bool ts_secret_digest_equal(const struct ts_secret_digest *a, const struct ts_secret_digest *b)
+{
+	return memeql_sec(a->bytes, b->bytes, sizeof(a->bytes));
+}
+
+const struct ts_token *ts_tokens_find(const struct ts_tokens *tokens,
+				      const struct ts_secret_digest *digest)
+{
+	const struct ts_token *found = NULL;
+	ts_vector_for_each (token, tokens)
+		found = ts_secret_digest_equal(&token->digest, digest) ? token : found;
+	return found;
+}
+
+static const struct role *find_role(struct ts_text word)
+{
+	for (const struct role *role = roles; role < roles + TS_ARRAY_SIZE(roles); role++)
+		if (word.size == strlen(role->name) &&
+		    strncasecmp(word.data, role->name, word.size) == 0)
+			return role;
+	return NULL;
+}
+
+static bool is_name(struct ts_text word)
+{
+	for (size_t i = 0; i < word.size; i++)
+		if (!isalnum((unsigned char)word.data[i]) &&
+		    (!word.data[i] || !strchr("._-@", word.data[i])))
+			return false;
+	return word.size <= MAX_NAME_SIZE;
+}
+
+static bool is_secret(struct ts_text word)
+{
+	for (size_t i = 0; i < word.size; i++)
+		if (!isgraph((unsigned char)word.data[i]))
+			return false;
+	return word.size <= MAX_SECRET_SIZE;
+}
+
+/* A name may have several secrets, so that one can be replaced without a gap. */
+static const char *find_clash(const struct ts_tokens *tokens, const struct ts_token *added)
+{
+	if (tokens->size == MAX_TOKENS)
+		return "there are more than 4096 tokens; let callers share some";
+	if (ts_tokens_find(tokens, &added->digest))
+		return "an earlier line has the same secret; give each token its own";
+	ts_vector_for_each (token, tokens)
+		if (strcmp(token->caller.name, added->caller.name) == 0 &&
+		    (strcmp(token->caller.space, added->caller.space) != 0 ||
+		     token->caller.is_admin != added->caller.is_admin))
+			return "an earlier line gives this name another role; choose another name";
+	return NULL;
+}
+
+static struct ts_error *parse_line(struct ts_text line, uint64_t number, struct ts_tokens *tokens)
+{
+	struct ts_text name = ts_text_next_word(&line);
+	if (!name.size || name.data[0] == '#')
+		return NULL;
+	const struct role *role = find_role(ts_text_next_word(&line));
+	struct ts_text secret = ts_text_next_word(&line), rest = ts_text_next_word(&line);
+	const char *fault = NULL;
+	if (!secret.size || secret.data[0] == '#' || (rest.size && rest.data[0] != '#'))
+		fault = "give three words: NAME ROLE SECRET";
+	else if (!role)
+		fault = "the second word must be the role: user, publish or admin";
+	else if (!is_name(name))
+		fault = "give a name of up to 64 letters, digits and . _ - @";
+	else if (!is_secret(secret))
+		fault = "give a secret of up to 1024 visible ASCII characters";
+	if (fault)
+		return ts_error_at_line(TS_ERROR_BAD_OPTION, number, "%s", fault);
+
+	struct ts_token token = { ts_secret_digest(secret), { .is_admin = role->is_admin } };
+	struct ts_caller *caller = &token.caller;
+	snprintf(caller->name, sizeof(caller->name), "token:%.*s", TS_TEXT_ARGS(name));
+	snprintf(caller->space, sizeof(caller->space), "%s",
+		 role->publishes ? TS_SHARED_SPACE : caller->name);
+	if ((fault = find_clash(tokens, &token)))
+		return ts_error_at_line(TS_ERROR_BAD_OPTION, number, "%s", fault);
+	if (secret.size < ADVISED_SECRET_SIZE)
+		ts_log("warning: the secret on line %ju of the token file is short enough to "
+		       "guess; make one with `openssl rand -hex 32`",
+		       (uintmax_t)number);
+	return ts_tokens_append(tokens, token) ? NULL : &ts_enomem;
+}
+
+struct ts_error *ts_tokens_parse(struct ts_text text, struct ts_tokens *tokens)
+{
+	struct ts_error *err = NULL;
+	text = ts_text_skip(text, ts_byte_order_mark_size(text));
+	for (uint64_t number = 1; text.size && !err; number++) {
+		const char *end = memchr(text.data, '\n', text.size);
+		struct ts_text line = { text.data,
+					end ? (size_t)(end + 1 - text.data) : text.size };
+		err = parse_line(line, number, tokens);
+		text = ts_text_skip(text, line.size);
+	}
+	return err;
+}
+
+struct ts_error *ts_tokens_read(const char *path, struct ts_tokens *tokens)
+{
+	ts_cleanup(ts_secret_file_wipe) struct ts_buffer text = { 0 };
+	struct ts_error *err = ts_secret_file_read("--token-file", path, &text);
+	return err ? err
+		   : ts_error_prefix(ts_tokens_parse(ts_buffer_view(&text), tokens), "%s", path);
+}

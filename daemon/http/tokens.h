@@ -1,0 +1,33 @@
+/** @file
+ * The token file: lines of NAME ROLE SECRET. Only the secrets' digests are kept. */
+#ifndef TS_TOKENS_H
+#define TS_TOKENS_H
+
+#include "daemon/job/request.h"
+
+/** What stands for a secret. All have one size, so comparing them reveals no length. */
+struct ts_secret_digest {
+	uint8_t bytes[SHA256_DIGEST_SIZE];
+};
+
+struct ts_secret_digest ts_secret_digest(struct ts_text secret);
+/** In constant time. */
+bool ts_secret_digest_equal(const struct ts_secret_digest *a, const struct ts_secret_digest *b);
+
+struct ts_token {
+	struct ts_secret_digest digest;
+	struct ts_caller caller;
+};
+TS_DEFINE_VECTOR(ts_tokens, struct ts_token)
+
+/** Append the tokens in @p text. An error names the line and quotes none of it, since any word
+ * may be a misplaced secret. */
+ts_must_check struct ts_error *ts_tokens_parse(struct ts_text text, struct ts_tokens *tokens);
+/** The same from a file, which other users must not be able to change. */
+ts_must_check struct ts_error *ts_tokens_read(const char *path, struct ts_tokens *tokens);
+
+/** Takes the same time whichever token has that digest, or none. */
+const struct ts_token *ts_tokens_find(const struct ts_tokens *tokens,
+				      const struct ts_secret_digest *digest);
+
+#endif

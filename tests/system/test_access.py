@@ -1,0 +1,128 @@
+"""Who may call the daemon: tokens, roles, links, and what a web page can do."""
+
+import os
+import re
+import subprocess
+
+import pytest
+
+from harness import openapi
+from harness.access import ROLES, caller, secret, token_flags, write_tokens
+from harness.daemon import Daemon
+from harness.http import Http
+from harness.programs import BUILD
+from harness.tiny import ask, build_tiny
+
+
+@pytest.fixture(scope="module")
+def team(tmp_path_factory):
+    with Daemon(*token_flags(tmp_path_factory.mktemp("team")),
+                "--allow-host", "symbols.example", "--allow-host", "proxy.example:8443") as daemon:
+        yield daemon
+        assert "long-secret" not in daemon.log
+
+
+def test_every_route_that_the_schema_does_not_call_public_needs_a_token(team):
+    for path, item in openapi.document()["paths"].items():
+        for method in set(item) - {"parameters"}:
+            reply = team.tcp.request(method.upper(), re.sub(r"\{\w+\}", "abcd", path))
+            if item[method].get("security") == []:
+                assert method == "get" and not path.startswith("/v1/") and reply.status != 401
+            else:
+                reply.problem(401, "unauthorized")
+                assert reply.headers["WWW-Authenticate"].startswith("Bearer ")
+    team.tcp.get("/v1/nothing").problem(401, "unauthorized")
+
+
+def test_only_the_whole_secret_passes(team):
+    good = secret("alice")
+    for value in good, "Bearer", f"Bearer {good[:-1]}", f"Bearer {good}x", f"Basic {good}", \
+            f"Bearer {good.upper()}", f"Bearer {good} {good}", "Bearer alice":
+        for server in team, team.tcp:
+            reply = server.get("/v1/status", headers={"Authorization": value})
+            assert "secret-of" not in reply.problem(401, "unauthorized")["detail"].lower()
+    for server in team, team.tcp:
+        reply = server.get("/v1/status", headers={"authorization": f"bearer   {good}"})
+        assert reply.json["caller"] == "token:alice"
+    assert team.status()["caller"] == f"uid:{os.getuid()}"
+
+
+def test_the_client_sends_its_token(team, make_client):
+    client = make_client(team.tcp.address)
+    assert "TRACESYM_TOKEN" in client.run("status", status=1).stderr
+    for name in ROLES:
+        assert f"token:{name}\n" in client.run("status", env={"TRACESYM_TOKEN": secret(name)}).stdout
+
+
+def test_tokens_beside_anonymous(start_daemon, tmp_path):
+    daemon = start_daemon(*token_flags(tmp_path), "--anonymous")
+    assert daemon.tcp.status()["caller"] == "anonymous"
+    assert caller(daemon, "bob").status()["caller"] == "token:bob"
+    caller(daemon, "nobody").get("/v1/status").problem(401, "unauthorized")
+
+
+def test_a_token_file_as_editors_write_it(start_daemon, tmp_path):
+    text = "\ufeff# Callers\r\n\r\n\tann\tUSER  first#half # a note\r\n  ann user second"
+    tokens = write_tokens(tmp_path / "tokens", text)
+    tokens.chmod(0o644)
+    daemon = start_daemon("--token-file", tokens)
+    assert {daemon.bearing(word).status()["caller"] for word in ("first#half", "second")} == {
+        "token:ann"}
+    assert "every user can read" in daemon.log and "line 4 of the token file is short" in daemon.log
+
+
+@pytest.mark.parametrize("line, mode, words", [
+    ("bob hush", 0o600, "line 2: give three"), ("bob hush user", 0o600, "line 2: the second"),
+    ("bob user hush hush", 0o600, "line 2: give three"), ("bob user #hush", 0o600, "line 2"),
+    ("uid:0 user hush", 0o600, "line 2: give a name"), ("bob user hushé", 0o600, "ASCII"),
+    (f"bob user {secret('ann')}", 0o600, "same secret"), ("ann admin hush", 0o600, "another role"),
+    ("", 0o666, "chmod")])
+def test_a_bad_token_file_is_refused_and_not_quoted(tmp_path, line, mode, words):
+    tokens = write_tokens(tmp_path / "tokens", f"ann user {secret('ann')}\n{line}\n")
+    tokens.chmod(mode)
+    done = subprocess.run([BUILD / "tracesymd", "--state-dir", tmp_path, "--token-file", tokens,
+                           "--listen", "127.0.0.1:0"], capture_output=True, text=True)
+    assert done.returncode == 2 and words in done.stderr
+    assert "hush" not in done.stderr.replace(str(tokens), "") and secret("ann") not in done.stderr
+
+
+@pytest.mark.parametrize("host, origin, status", [
+    ("symbols.example", "https://symbols.example", 200),
+    ("SYMBOLS.example.:80", None, 200),
+    ("127.0.0.1:1", "https://symbols.example", 200),
+    ("localhost", "https://proxy.example:8443", 200),
+    ("127.0.0.1:1", "https://symbols.example:8443", 403),
+    ("127.0.0.1:1", "http://127.0.0.1:2", 403),
+    ("symbols.example", "https://symbols.example.other.example", 403),
+    ("other.example", "http://other.example", 403)])
+def test_host_and_origin_behind_a_proxy(team, host, origin, status):
+    headers = {"Host": host} | ({"Origin": origin} if origin else {})
+    for server in caller(team, "alice"), team:
+        assert server.get("/v1/status", headers=headers).status == status
+
+
+def test_a_link_acts_as_its_maker_on_its_own_port(start_daemon, tmp_path):
+    daemon = start_daemon(*token_flags(tmp_path), "--anonymous", "--links")
+    tcp, tiny = daemon.tcp, build_tiny(tmp_path / "app")
+    daemon.upload(tiny.full)
+    assert daemon.log.count("listening on") == 2
+    link = daemon.post("/v1/links").ok().json
+    assert re.fullmatch(r"http://127\.0\.0\.1:\d+", link["url"]) and link["expires_in"] == 8 * 3600
+    port = Http(link["url"])
+    browser = port.bearing(link["token"])
+    assert ask(browser, tiny.build_id, tiny.local) == ("helper", 1)
+    for stranger in port, port.bearing(secret("ops")), tcp.bearing(link["token"]):
+        stranger.get("/v1/status").problem(401, "unauthorized")
+    for other in browser, tcp, daemon.bearing(secret("ops")):
+        other.post("/v1/links").problem(403, "forbidden")
+    browser.get("/v1/status", headers={"Host": "rebound.example"}).problem(403, "forbidden")
+
+    later = [daemon.post("/v1/links", validate=False).json for _ in range(32)]
+    assert {each["url"] for each in later} == {link["url"]}
+    browser.get("/v1/status").problem(401, "unauthorized")
+    port.bearing(later[0]["token"]).status()
+    assert link["token"] not in daemon.log
+
+
+def test_no_port_opens_without_the_flag(team):
+    assert "--links" in team.post("/v1/links").problem(403, "forbidden")["detail"]
