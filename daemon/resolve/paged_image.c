@@ -7,14 +7,6 @@
 #include "common/file.h"
 #include "common/lock.h"
 
-#ifndef MADV_COLLAPSE
-#define MADV_COLLAPSE 25 /* Linux 6.1; older kernels refuse it. */
-#endif
-
-enum {
-	HUGE_PAGE_SIZE = 2 << 20,
-	HUGE_PAGE_BLOCKS = HUGE_PAGE_SIZE / TS_INDEX_BLOCK_SIZE
-};
 #define MAX_IMAGE_SIZE (UINT64_C(64) << 30)
 
 static size_t block_count(const struct ts_paged_image *image)
@@ -28,22 +20,6 @@ static size_t block_size(const struct ts_paged_image *image, size_t block)
 	return left < TS_INDEX_BLOCK_SIZE ? left : TS_INDEX_BLOCK_SIZE;
 }
 
-/* Starts on the edge of a huge page. */
-static unsigned char *reserve(size_t size)
-{
-	unsigned char *start = mmap(NULL, size + HUGE_PAGE_SIZE, PROT_READ | PROT_WRITE,
-				    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-	if (start == MAP_FAILED)
-		return NULL;
-	size_t lead = -(uintptr_t)start % HUGE_PAGE_SIZE;
-	if (lead)
-		munmap(start, lead);
-	munmap(start + lead + size, HUGE_PAGE_SIZE - lead);
-	/* A huge page would hold 32 blocks of which only one is counted. */
-	madvise(start + lead, size, MADV_NOHUGEPAGE);
-	return start + lead;
-}
-
 struct ts_error *ts_paged_image_init(struct ts_paged_image *image,
 				     const struct ts_stored_index *stored,
 				     atomic_uint_fast64_t *total)
@@ -55,8 +31,13 @@ struct ts_error *ts_paged_image_init(struct ts_paged_image *image,
 		pthread_mutex_init(&image->block_locks[i], NULL);
 	if (!image->view.size || image->view.size > MAX_IMAGE_SIZE)
 		return ts_error_format(TS_ERROR_DAMAGED, "the size of an index is damaged");
-	if (!(image->view.data = image->memory = reserve(block_count(image) * TS_INDEX_BLOCK_SIZE)))
+	void *memory = mmap(NULL, image->view.size, PROT_READ | PROT_WRITE,
+			    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+	if (memory == MAP_FAILED)
 		return ts_error_errno(errno, "cannot reserve memory for an index");
+	/* A huge page would hold 32 blocks of which only one is counted. */
+	madvise(memory, image->view.size, MADV_NOHUGEPAGE);
+	image->view.data = image->memory = memory;
 	image->view.loaded = image->present = calloc(block_count(image), sizeof(*image->present));
 	image->in_file = calloc(block_count(image), sizeof(*image->in_file));
 	return image->present && image->in_file ? NULL : &ts_enomem;
@@ -68,23 +49,10 @@ void ts_paged_image_deinit(struct ts_paged_image *image)
 		return;
 	*image->total -= image->bytes;
 	if (image->memory)
-		munmap(image->memory, block_count(image) * TS_INDEX_BLOCK_SIZE);
+		munmap(image->memory, image->view.size);
 	ts_closep(&image->file);
 	free(image->present);
 	free(image->in_file);
-}
-
-/* Lookups jump all over an index, and in small pages most of their time goes to finding the page.
- */
-static void use_huge_page_if_full(struct ts_paged_image *image, size_t block)
-{
-	size_t first = block - block % HUGE_PAGE_BLOCKS;
-	for (size_t i = first; i < first + HUGE_PAGE_BLOCKS; i++)
-		if (i >= block_count(image) || !image->present[i])
-			return;
-	unsigned char *start = image->memory + first * TS_INDEX_BLOCK_SIZE;
-	if (madvise(start, HUGE_PAGE_SIZE, MADV_HUGEPAGE) == 0)
-		madvise(start, HUGE_PAGE_SIZE, MADV_COLLAPSE);
 }
 
 static struct ts_error *load_into_memory(struct ts_paged_image *image, size_t block)
@@ -131,8 +99,6 @@ struct ts_error *ts_paged_image_load(struct ts_paged_image *image, size_t block)
 	image->present[block] = true;
 	image->bytes += block_size(image, block);
 	*image->total += block_size(image, block);
-	if (!image->spilled)
-		use_huge_page_if_full(image, block);
 	return NULL;
 }
 

@@ -1,4 +1,4 @@
-"""An index of many blocks: prefetched, in huge pages, and larger than the memory that it may use."""
+"""An index of many blocks: prefetched, and larger than the memory that it may use."""
 
 import random
 from concurrent.futures import ThreadPoolExecutor
