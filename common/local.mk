@@ -18,6 +18,7 @@ libcommon_a_SOURCES = \
 	common/maps_line.c common/maps_line.h \
 	common/processors.h \
 	common/reason.h \
+	common/sanitizer.h \
 	common/stream.h \
 	common/warnings.c common/warnings.h \
 	common/tar.c common/tar.h \

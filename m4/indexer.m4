@@ -1,6 +1,6 @@
 dnl The libraries that only the indexer links.
 AC_DEFUN([TS_INDEXER_DEPENDENCIES], [
-PKG_CHECK_MODULES([INDEXER], [libdw >= 0.188 libelf libdeflate liblzma])
+PKG_CHECK_MODULES([INDEXER], [libdw >= 0.188 libelf libdeflate liblzma libseccomp >= 2.5])
 AC_CHECK_LIB([iberty], [rust_demangle_callback], [DEMANGLER_LIBS=-liberty],
 	[AC_MSG_ERROR([libiberty is missing: install libiberty-dev])])
 TS_LIBCXXABI

@@ -1,10 +1,13 @@
 /** @file
- * How the daemon talks to `tracesym-indexer inspect` and `tracesym-indexer index`.
+ * How the daemon talks to `tracesym-indexer inspect`, `index` and `probe`.
  *
  * Input. The indexer opens no path. Its stdin is a SOCK_SEQPACKET socket on which each message is
  * a role with one descriptor attached; end of file ends the list. The roles are `program` (exactly
  * one, first), `debug` and `dwz` (at most one each) and `dwo` (any number, packages included). For
  * a person who debugs it, arguments of the form ROLE=PATH replace the socket.
+ *
+ * `probe` takes no file. It prints which layers of its sandbox refused what they should, as the
+ * JSON object {"no_new_privs", "landlock", "seccomp", "rlimits"} of booleans.
  *
  * Failure. Exit status 1, and as the last line of stderr "CODE: MESSAGE" with a code of
  * common/error.h. Any other end is a crash.

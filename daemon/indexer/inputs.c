@@ -72,13 +72,33 @@ struct ts_error *ts_inputs_receive(struct ts_inputs *inputs, int socket)
 	}
 }
 
-struct ts_error *ts_inputs_open(struct ts_inputs *inputs, const char *argument)
+void ts_named_inputs_deinit(struct ts_named_input_vector *named)
+{
+	ts_vector_for_each (input, named)
+		ts_closep(&input->fd);
+	ts_named_input_vector_deinit(named);
+}
+
+struct ts_error *ts_named_inputs_open(struct ts_named_input_vector *named, const char *argument)
 {
 	const char *equals = strchr(argument, '=');
 	if (!equals)
 		return ts_error_format(TS_ERROR_BAD_REQUEST, "'%s' is not ROLE=PATH", argument);
-	ts_cleanup_close int fd = open(equals + 1, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-	if (fd < 0)
+	struct ts_named_input input = { { argument, equals - argument },
+					open(equals + 1, O_RDONLY | O_CLOEXEC | O_NONBLOCK) };
+	if (input.fd < 0)
 		return ts_error_errno(errno, "cannot open %s", equals + 1);
-	return add(inputs, (struct ts_text){ argument, equals - argument }, fd);
+	if (ts_named_input_vector_append(named, input))
+		return NULL;
+	close(input.fd);
+	return &ts_enomem;
+}
+
+struct ts_error *ts_inputs_add_named(struct ts_inputs *inputs,
+				     const struct ts_named_input_vector *named)
+{
+	struct ts_error *err = NULL;
+	for (size_t i = 0; i < named->size && !err; i++)
+		err = add(inputs, named->data[i].role, named->data[i].fd);
+	return err;
 }

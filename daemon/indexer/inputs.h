@@ -15,7 +15,19 @@ void ts_inputs_deinit(struct ts_inputs *inputs);
 
 /** Add the files that arrive on @p socket, up to its end. */
 ts_must_check struct ts_error *ts_inputs_receive(struct ts_inputs *inputs, int socket);
-/** Add the file of an argument ROLE=PATH. */
-ts_must_check struct ts_error *ts_inputs_open(struct ts_inputs *inputs, const char *argument);
+
+/** A file of the command line, open but not read yet. */
+struct ts_named_input {
+	struct ts_text role;
+	int fd;
+};
+TS_DEFINE_VECTOR(ts_named_input_vector, struct ts_named_input)
+
+void ts_named_inputs_deinit(struct ts_named_input_vector *named);
+/** Open the file of an argument ROLE=PATH. */
+ts_must_check struct ts_error *ts_named_inputs_open(struct ts_named_input_vector *named,
+						    const char *argument);
+ts_must_check struct ts_error *ts_inputs_add_named(struct ts_inputs *inputs,
+						   const struct ts_named_input_vector *named);
 
 #endif

@@ -36,6 +36,9 @@ libindexer_a_SOURCES = \
 	daemon/indexer/draft.c daemon/indexer/draft.h \
 	daemon/indexer/parallel.c daemon/indexer/parallel.h \
 	daemon/indexer/ranges.c daemon/indexer/ranges.h \
+	daemon/indexer/sandbox/filter.c daemon/indexer/sandbox/filter.h \
+	daemon/indexer/sandbox/landlock.c \
+	daemon/indexer/sandbox/sandbox.c daemon/indexer/sandbox/sandbox.h \
 	daemon/indexer/spans.c daemon/indexer/spans.h \
 	daemon/indexer/symbols.c daemon/indexer/symbols.h \
 	daemon/indexer/units.c daemon/indexer/units.h

@@ -5,6 +5,7 @@
 #include "daemon/index/protocol.h"
 #include "daemon/indexer/build.h"
 #include "daemon/indexer/inspect.h"
+#include "daemon/indexer/sandbox/sandbox.h"
 
 enum {
 	/* Each arena of the allocator reserves 64 MiB of the address space that the daemon limits.
@@ -14,14 +15,34 @@ enum {
 
 static const char usage[] =
 	"usage: " TS_INDEXER_NAME " inspect|index [ROLE=PATH]...\n"
+	"       " TS_INDEXER_NAME " probe </dev/null\n"
 	"tracesymd runs this program. The roles are program, debug, dwz and dwo.\n";
+
+/* Paths are opened before the sandbox closes, and read after. */
+static struct ts_error *read_arguments(struct ts_inputs *inputs, char **arguments)
+{
+	ts_cleanup(ts_named_inputs_deinit) struct ts_named_input_vector named = { 0 };
+	struct ts_error *err = NULL;
+	for (; *arguments && !err; arguments++)
+		err = ts_named_inputs_open(&named, *arguments);
+	return err || (err = ts_sandbox_enter()) ? err : ts_inputs_add_named(inputs, &named);
+}
+
+static struct ts_error *probe(void)
+{
+	/* The daemon sets the limits before it ends the input. */
+	char byte;
+	while (read(STDIN_FILENO, &byte, 1) > 0)
+		continue;
+	return ts_sandbox_probe(STDOUT_FILENO);
+}
 
 static struct ts_error *run(bool inspect, char **arguments)
 {
 	ts_cleanup(ts_inputs_deinit) struct ts_inputs inputs = { 0 };
-	struct ts_error *err = *arguments ? NULL : ts_inputs_receive(&inputs, STDIN_FILENO);
-	for (; *arguments && !err; arguments++)
-		err = ts_inputs_open(&inputs, *arguments);
+	struct ts_error *err = *arguments ? read_arguments(&inputs, arguments) : ts_sandbox_enter();
+	if (!err && !*arguments)
+		err = ts_inputs_receive(&inputs, STDIN_FILENO);
 	if (err)
 		return err;
 	if (!inputs.program)
@@ -32,14 +53,16 @@ static struct ts_error *run(bool inspect, char **arguments)
 
 int main(int argc, char **argv)
 {
-	if (argc < 2 || (strcmp(argv[1], "inspect") != 0 && strcmp(argv[1], "index") != 0)) {
+	const char *mode = argc > 1 ? argv[1] : "";
+	bool inspects = strcmp(mode, "inspect") == 0, probes = strcmp(mode, "probe") == 0;
+	if (!inspects && !probes && strcmp(mode, "index") != 0) {
 		fputs(usage, stderr);
 		return 2;
 	}
 #ifdef M_ARENA_MAX
 	mallopt(M_ARENA_MAX, MAX_ARENAS);
 #endif
-	ts_cleanup_error struct ts_error *err = run(strcmp(argv[1], "inspect") == 0, argv + 2);
+	ts_cleanup_error struct ts_error *err = probes ? probe() : run(inspects, argv + 2);
 	if (!err)
 		return 0;
 	/* A message may quote the binary, and must stay one line. */

@@ -12,21 +12,15 @@
 #include "common/buffer.h"
 #include "common/clock.h"
 #include "common/log.h"
+#include "common/sanitizer.h"
 
 enum {
 	MAX_MESSAGE_BYTES = 64 << 10,
-	NICENESS = 10
+	/* A file is mapped and closed before the next is received. */
+	MAX_DESCRIPTORS = 32,
+	ADDED_NICENESS = 10
 };
 #define MAX_OUTPUT_BYTES (UINT64_C(8) << 30)
-
-/* A sanitizer maps terabytes of shadow memory, and dies if its core limit changes as it starts. */
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-#define SANITIZED 1
-#elif defined(__has_feature)
-#define SANITIZED (__has_feature(address_sanitizer) || __has_feature(thread_sanitizer))
-#else
-#define SANITIZED 0
-#endif
 
 /* The daemon's environment may hold secrets, so the child gets only what it needs to start. */
 static void choose_environment(char **chosen, size_t capacity)
@@ -90,15 +84,13 @@ struct ts_error *ts_child_init(struct ts_child *child, const char *path, const c
 	if (status)
 		return ts_error_errno(status, "cannot start %s", path);
 	/* It has been sent no file yet, so the limits come in time. */
-	if (!SANITIZED) {
+	if (!TS_SANITIZED) /* Shadow memory takes terabytes. */
 		lower_limit(child->pid, RLIMIT_DATA, limits.memory);
-		lower_limit(child->pid, RLIMIT_CORE, 0);
-	}
+	lower_limit(child->pid, RLIMIT_NOFILE, MAX_DESCRIPTORS);
 	lower_limit(child->pid, RLIMIT_FSIZE, MAX_OUTPUT_BYTES);
-	/* Ends it even if the daemon is killed first. */
 	lower_limit(child->pid, RLIMIT_CPU,
 		    (limits.timeout / TS_SECOND + 1) * sysconf(_SC_NPROCESSORS_CONF));
-	setpriority(PRIO_PROCESS, child->pid, NICENESS);
+	setpriority(PRIO_PROCESS, child->pid, getpriority(PRIO_PROCESS, 0) + ADDED_NICENESS);
 	return NULL;
 }
 

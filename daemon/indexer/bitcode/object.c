@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <stddef.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 
 #include "common/buffer.h"
 #include "daemon/indexer/bitcode/names.h"
@@ -82,13 +81,13 @@ static struct ts_error *convert(struct ts_text file, struct ts_elf **ret)
 
 struct ts_error *ts_bitcode_open(int fd, struct ts_elf **ret)
 {
-	struct stat status;
-	if (fstat(fd, &status) < 0)
+	off_t size = lseek(fd, 0, SEEK_END); /* The sandbox refuses fstat(). */
+	if (size < 0)
 		return ts_error_errno(errno, "cannot read the bitcode");
-	void *data = mmap(NULL, status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
+	void *data = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0);
 	if (data == MAP_FAILED)
 		return ts_error_errno(errno, "cannot map the bitcode");
-	struct ts_error *err = convert((struct ts_text){ data, status.st_size }, ret);
-	munmap(data, status.st_size);
+	struct ts_error *err = convert((struct ts_text){ data, size }, ret);
+	munmap(data, size);
 	return err;
 }

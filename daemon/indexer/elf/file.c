@@ -4,7 +4,6 @@
 #include <inttypes.h>
 #include <stddef.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 
 enum {
 	/* An object's sections are laid out from here. Lower addresses are offsets into them. */
@@ -195,15 +194,15 @@ static struct ts_error *create(const void *data, size_t size, bool mapped, struc
 
 struct ts_error *ts_elf_open(int fd, struct ts_elf **ret)
 {
-	struct stat status;
-	if (fstat(fd, &status) < 0)
+	off_t size = lseek(fd, 0, SEEK_END); /* The sandbox refuses fstat(). */
+	if (size < 0)
 		return ts_error_errno(errno, "cannot read the binary");
-	if (!status.st_size)
+	if (!size)
 		return create(NULL, 0, false, ret);
-	void *data = mmap(NULL, status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
+	void *data = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0);
 	if (data == MAP_FAILED)
 		return ts_error_errno(errno, "cannot map the binary");
-	return create(data, status.st_size, true, ret);
+	return create(data, size, true, ret);
 }
 
 struct ts_error *ts_elf_adopt(void *data, size_t size, struct ts_elf **ret)
