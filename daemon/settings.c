@@ -15,6 +15,7 @@ enum type {
 	SWITCH,
 	STRING,
 	LIST,
+	COUNT,
 	SIZE,
 	DURATION
 };
@@ -56,6 +57,10 @@ static const struct flag {
 	  "for one run of the indexer" },
 	{ "index-memory-limit", "SIZE", SIZE, AT(resolver.index_memory_limit), "32G",
 	  "for one run of the indexer" },
+	{ "max-indexers", "COUNT", COUNT, AT(resolver.max_indexers), "3",
+	  "binaries indexed at once; the last place is kept for another caller's small one" },
+	{ "max-index-queue", "COUNT", COUNT, AT(resolver.max_index_queue), "256",
+	  "binaries that one caller may have waiting or in work" },
 	{ "idle-exit", "DURATION", DURATION, AT(idle_exit), NULL,
 	  "exit after this long without a request" },
 	{ "help", NULL, SWITCH, AT(help), NULL, "print this and exit" },
@@ -127,6 +132,10 @@ static struct ts_error *set(struct parser *parser, const struct flag *flag, cons
 		return NULL;
 	case LIST:
 		return ts_string_vector_append(member, value) ? NULL : &ts_enomem;
+	case COUNT:
+		return ts_parse_decimal(ts_text_of(value), member) && *(uint64_t *)member
+			       ? NULL
+			       : reject(flag, value, "a number from 1 up");
 	case SIZE:
 		return ts_parse_size(ts_text_of(value), member)
 			       ? NULL

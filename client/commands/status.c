@@ -29,6 +29,20 @@ static void append_usage(struct ts_buffer *out, const char *label, const json_t 
 	ts_buffer_char(out, '\n');
 }
 
+static void append_sandbox(struct ts_buffer *out, json_t *sandbox)
+{
+	const char *separator = "sandbox   ", *layer;
+	json_t *works;
+	json_object_foreach (sandbox, layer, works) {
+		ts_buffer_string(out, separator);
+		ts_append_printable(out, ts_text_of(layer));
+		ts_buffer_string(out, json_is_true(works) ? "" : " MISSING");
+		separator = ", ";
+	}
+	if (json_object_size(sandbox))
+		ts_buffer_char(out, '\n');
+}
+
 static void append_status(struct ts_buffer *out, const char *server, const json_t *status)
 {
 	uint64_t seconds = number(status, "uptime_seconds");
@@ -49,6 +63,7 @@ static void append_status(struct ts_buffer *out, const char *server, const json_
 	append_usage(out, "memory", json_object_get(status, "memory"));
 	ts_buffer_format(out, "indexer   %" PRIu64 " started, %" PRIu64 " running\n",
 			 number(indexer, "runs"), number(indexer, "running"));
+	append_sandbox(out, json_object_get(status, "sandbox"));
 	ts_buffer_format(out, "results   %" PRIu64 " stored, %" PRIu64 " reused\n",
 			 number(results, "stored"), number(results, "hits"));
 }

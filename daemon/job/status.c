@@ -1,5 +1,6 @@
 /* What the service says about itself. */
 #include "common/clock.h"
+#include "common/log.h"
 #include "daemon/job/jobs.h"
 #include "schema/embedded.h"
 
@@ -9,6 +10,18 @@ static void write_pair(struct ts_json *json, const char *key, const char *first_
 	ts_json_begin_object(json, key);
 	ts_json_number(json, first_key, first);
 	ts_json_number(json, second_key, second);
+	ts_json_end_object(json);
+}
+
+static void write_sandbox(struct ts_json *json, struct ts_resolver *resolver)
+{
+	struct ts_sandbox_layers layers;
+	ts_log_error(ts_resolver_probe_sandbox(resolver, &layers));
+	ts_json_begin_object(json, "sandbox");
+	ts_json_bool(json, "no_new_privs", layers.no_new_privs);
+	ts_json_bool(json, "landlock", layers.landlock);
+	ts_json_bool(json, "seccomp", layers.seccomp);
+	ts_json_bool(json, "rlimits", layers.rlimits);
 	ts_json_end_object(json);
 }
 
@@ -34,6 +47,7 @@ struct ts_error *ts_status(struct ts_request *request, struct ts_reply *reply)
 	write_pair(&json, "memory", "bytes", resolver.memory_bytes, "limit", resolver.memory_limit);
 	write_pair(&json, "indexer", "runs", resolver.index_runs, "running",
 		   resolver.running_tasks);
+	write_sandbox(&json, service->resolver);
 	write_pair(&json, "results", "hits", store.result_hits, "stored", store.results);
 	return ts_reply_end_json(reply, &json);
 }

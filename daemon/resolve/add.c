@@ -10,7 +10,7 @@ static struct ts_error *learn_facts(struct ts_resolver *resolver, const struct t
 	struct ts_error *err =
 		ts_catalog_find(resolver->store, space, TS_FILE_BINARY, spool->digest.text, &known);
 	if (err || !known || known->facts_version != TS_INDEX_VERSION)
-		return err ? err : ts_indexer_inspect(&resolver->indexer, spool, ret);
+		return err ? err : ts_indexer_inspect(&resolver->indexer, space, spool, ret);
 	*ret = json_incref(known->facts);
 	return NULL;
 }

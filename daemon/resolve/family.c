@@ -1,6 +1,41 @@
 #include "daemon/resolve/family.h"
 
+#include <stdio.h>
+
+#include "daemon/index/index.h"
 #include "daemon/resolve/facts.h"
+#include "daemon/store/indexes.h"
+
+struct ts_digest ts_index_key(const struct ts_file *const *files, size_t count)
+{
+	struct ts_hasher hasher;
+	ts_hasher_init(&hasher);
+	char version[32];
+	snprintf(version, sizeof(version), "index %d", TS_INDEX_VERSION);
+	ts_hasher_field(&hasher, version);
+	for (size_t i = 0; i < count; i++)
+		ts_hasher_field(&hasher, files[i]->digest.text);
+	return ts_hasher_finish(&hasher);
+}
+
+static bool crashes_indexer(struct ts_store *store, const struct ts_file *file)
+{
+	ts_cleanup_error struct ts_error *failure =
+		ts_failures_recall(store, ts_index_key(&file, 1).text);
+	return failure && failure->code == TS_ERROR_INDEXER_FAILED;
+}
+
+/* The last one stays, so that the answer is the crash and not `missing`. */
+static void drop_crashing(struct ts_store *store, struct ts_file_vector *family)
+{
+	for (size_t i = family->size; i-- > 0 && family->size > 1;) {
+		if (!crashes_indexer(store, family->data[i]))
+			continue;
+		ts_file_destroy(family->data[i]);
+		memmove(family->data + i, family->data + i + 1,
+			(--family->size - i) * sizeof(struct ts_file *));
+	}
+}
 
 static bool is_senior(const struct ts_file *a, const struct ts_file *b)
 {
@@ -58,6 +93,7 @@ struct ts_error *ts_family_find(struct ts_store *store, const char *space, const
 		build_id ? ts_catalog_find_by_key(store, space,
 						  ts_key_of("build-id", build_id).text, family)
 			 : NULL;
+	drop_crashing(store, family);
 	mark_conflicts_with(family, find_senior(family, false));
 	mark_conflicts_with(family, find_senior(family, true));
 	ts_vector_for_each (file, family)

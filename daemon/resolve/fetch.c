@@ -20,7 +20,7 @@ enum {
 
 struct fetch {
 	struct ts_resolver *resolver;
-	char *space, *id;
+	char *id;
 	struct ts_error *first_error;
 	const struct ts_plan *owner; /* Of the files that are being imported by name. */
 	bool added;
@@ -164,7 +164,7 @@ static void fetch_round(struct fetch *fetch, const struct ts_plan *plan)
 			download(fetch, want->id, "debuginfo");
 }
 
-static struct ts_error *run_fetch(void *context, void *argument)
+static struct ts_error *run_fetch(void *context, const char *space, void *argument)
 {
 	struct ts_resolver *resolver = context;
 	struct fetch *fetch = argument;
@@ -172,7 +172,7 @@ static struct ts_error *run_fetch(void *context, void *argument)
 	for (int round = 0; !err && round < MAX_ROUNDS; round++) {
 		ts_cleanup(ts_plan_releasep) struct ts_plan *plan = NULL;
 		fetch->added = false;
-		if (!(err = ts_plan_create(resolver->store, fetch->space, fetch->id, &plan)))
+		if (!(err = ts_plan_create(resolver->store, space, fetch->id, &plan)))
 			fetch_round(fetch, plan);
 		if (!fetch->added)
 			break;
@@ -184,7 +184,6 @@ static void destroy_fetch(void *argument)
 {
 	struct fetch *fetch = argument;
 	ts_error_destroy(fetch->first_error);
-	free(fetch->space);
 	free(fetch->id);
 	free(fetch);
 }
@@ -196,11 +195,10 @@ struct ts_error *ts_resolver_fetch(struct ts_resolver *resolver, const char *spa
 	struct fetch *fetch = malloc(sizeof(*fetch));
 	if (!fetch)
 		return &ts_enomem;
-	*fetch = (struct fetch){ .resolver = resolver, .space = strdup(space), .id = strdup(id) };
-	if (!fetch->space || !fetch->id) {
+	*fetch = (struct fetch){ .resolver = resolver, .id = strdup(id) };
+	if (!fetch->id) {
 		destroy_fetch(fetch);
 		return &ts_enomem;
 	}
-	return ts_tasks_await(resolver->tasks, ts_key_of(space, id).text, &fetching, fetch,
-			      deadline);
+	return ts_tasks_await(resolver->tasks, space, id, &fetching, fetch, deadline);
 }

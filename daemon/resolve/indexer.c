@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdio.h>
+#include <sys/mman.h>
 
 #include "common/clock.h"
 #include "common/file.h"
@@ -10,19 +11,20 @@
 #include "daemon/index/protocol.h"
 #include "daemon/resolve/child.h"
 #include "daemon/resolve/facts.h"
+#include "daemon/resolve/family.h"
 #include "daemon/store/indexes.h"
 
-/* One indexing uses every core; a second keeps a small file from waiting behind a huge one. */
 enum {
-	MAX_INDEXINGS = 2,
-	MAX_INSPECTIONS = 8,
-	MAX_FACTS_SIZE = 32 << 20
+	MAX_FACTS_SIZE = 32 << 20,
+	/* Files of up to this size are indexed in about a second. */
+	SMALL_SIZE = 32 << 20
 };
 
 struct ts_error *ts_indexer_init(struct ts_indexer *indexer)
 {
-	sem_init(&indexer->inspections, 0, MAX_INSPECTIONS);
-	sem_init(&indexer->indexings, 0, MAX_INDEXINGS);
+	ts_turns_init(&indexer->inspections, indexer->max_running);
+	ts_turns_init(&indexer->indexings, indexer->max_running);
+	pthread_mutex_init(&indexer->probe_lock, NULL);
 	return ts_find_installed(TS_LIBEXECDIR, TS_INDEXER_NAME, &indexer->path);
 }
 
@@ -31,35 +33,62 @@ void ts_indexer_deinit(struct ts_indexer *indexer)
 	free(indexer->path);
 }
 
-static sem_t *take_turn(sem_t *turns)
+static struct ts_error *start(const struct ts_indexer *indexer, struct ts_child *child,
+			      const char *mode, int output)
 {
-	while (sem_wait(turns) < 0 && errno == EINTR)
-		continue;
-	return turns;
-}
-TS_DEFINE_CLEANUP(sem_t *, sem_post)
-
-typedef struct ts_error *send_function(struct ts_indexer *indexer, struct ts_child *child,
-				       const void *input);
-
-/* Leaves the output in a scratch file, which the caller closes whatever the outcome. */
-static struct ts_error *run(struct ts_indexer *indexer, const char *mode, const char *key,
-			    send_function *send_files, const void *input, int *output_ret)
-{
-	struct ts_error *err;
-	if ((err = ts_failures_recall(indexer->store, key)) ||
-	    (err = ts_store_scratch_file(indexer->store, output_ret)))
-		return err;
 	struct ts_child_limits limits = { indexer->timeout, indexer->memory_limit,
 					  indexer->stop_fd };
+	return ts_child_init(child, indexer->path, mode, output, limits);
+}
+
+struct run {
+	const char *mode, *key;
+	struct ts_error *(*send_files)(struct ts_indexer *indexer, struct ts_child *child,
+				       const void *input);
+	const void *input;
+
+	int output; /* A scratch file. */
+	bool crashed;
+};
+
+static void run_deinit(struct run *run)
+{
+	ts_closep(&run->output);
+}
+
+static struct ts_error *execute(struct ts_indexer *indexer, struct run *run)
+{
+	struct ts_error *err;
+	if ((err = ts_failures_recall(indexer->store, run->key)) ||
+	    (err = ts_store_scratch_file(indexer->store, &run->output)))
+		return err;
 	ts_cleanup(ts_child_deinit) struct ts_child child;
-	if ((err = ts_child_init(&child, indexer->path, mode, *output_ret, limits)) ||
-	    (err = send_files(indexer, &child, input)))
+	if ((err = start(indexer, &child, run->mode, run->output)) ||
+	    (err = run->send_files(indexer, &child, run->input)))
 		return err;
 	err = ts_child_finish(&child);
-	if (err && child.crashed)
-		ts_log_error(ts_failures_add(indexer->store, key, err->message));
+	run->crashed = err && child.crashed;
+	if (run->crashed)
+		ts_log_error(ts_failures_add(indexer->store, run->key, err->message));
 	return err;
+}
+
+/* Reads back a JSON object that must have @p member. */
+static struct ts_error *read_object(int output, const char *member, json_t **ret)
+{
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer text = { 0 };
+	lseek(output, 0, SEEK_SET);
+	struct ts_error *err =
+		ts_read_all(output, MAX_FACTS_SIZE, "the list of split units", &text);
+	if (err)
+		return err;
+	ts_cleanup_json json_t *object = json_loadb(text.data, text.size, 0, NULL);
+	if (!json_object_get(object, member))
+		return ts_error_format(
+			TS_ERROR_INDEXER_FAILED,
+			"the indexer's output makes no sense; install tracesym again");
+	*ret = ts_steal(object);
+	return NULL;
 }
 
 static struct ts_error *send_spool(struct ts_indexer *indexer, struct ts_child *child,
@@ -70,28 +99,26 @@ static struct ts_error *send_spool(struct ts_indexer *indexer, struct ts_child *
 	return ts_child_send(child, "program", spool->fd);
 }
 
-struct ts_error *ts_indexer_inspect(struct ts_indexer *indexer, const struct ts_spool *spool,
-				    json_t **ret)
+struct ts_error *ts_indexer_inspect(struct ts_indexer *indexer, const char *space,
+				    const struct ts_spool *spool, json_t **ret)
 {
 	char key[sizeof(spool->digest) + 32];
 	snprintf(key, sizeof(key), "inspect %d %s", TS_INDEX_VERSION, spool->digest.text);
-	__attribute__((unused)) ts_cleanup(sem_postp) sem_t *turn =
-		take_turn(&indexer->inspections);
-	ts_cleanup_close int output = -1;
-	struct ts_error *err = run(indexer, "inspect", key, send_spool, spool, &output);
-	if (err)
-		return err;
-	ts_cleanup(ts_buffer_deinit) struct ts_buffer text = { 0 };
-	lseek(output, 0, SEEK_SET);
-	if ((err = ts_read_all(output, MAX_FACTS_SIZE, "the list of split units", &text)))
-		return err;
-	ts_cleanup_json json_t *facts = json_loadb(text.data, text.size, 0, NULL);
-	if (!ts_json_member(facts, "kind"))
-		return ts_error_format(
-			TS_ERROR_INDEXER_FAILED,
-			"the indexer's output makes no sense; install tracesym again");
-	*ret = ts_steal(facts);
-	return NULL;
+	ts_cleanup(ts_turn_end) struct ts_turn turn = { .space = space,
+							.key = key,
+							.is_small = spool->size <= SMALL_SIZE };
+	ts_turn_take(&turn, &indexer->inspections);
+	ts_cleanup(run_deinit) struct run run = { "inspect", key, send_spool, spool, -1, false };
+	struct ts_error *err = execute(indexer, &run);
+	return err ? err : read_object(run.output, "kind", ret);
+}
+
+static struct ts_error *send_stored(struct ts_indexer *indexer, struct ts_child *child,
+				    const char *role, const struct ts_file *file)
+{
+	ts_cleanup_close int fd = -1;
+	struct ts_error *err = ts_catalog_open(indexer->store, file, &fd);
+	return err ? err : ts_child_send(child, role, fd);
 }
 
 static const char *role_of(const struct ts_plan *plan, const struct ts_file *file)
@@ -108,26 +135,92 @@ static struct ts_error *send_plan(struct ts_indexer *indexer, struct ts_child *c
 {
 	const struct ts_plan *plan = input;
 	indexer->index_runs++;
-	ts_vector_for_each (file, &plan->files) {
-		ts_cleanup_close int fd = -1;
-		struct ts_error *err;
-		if ((err = ts_catalog_open(indexer->store, *file, &fd)) ||
-		    (err = ts_child_send(child, role_of(plan, *file), fd)))
-			return err;
+	struct ts_error *err = NULL;
+	for (size_t i = 0; i < plan->files.size && !err; i++)
+		err = send_stored(indexer, child, role_of(plan, plan->files.data[i]),
+				  plan->files.data[i]);
+	return err;
+}
+
+static struct ts_error *send_alone(struct ts_indexer *indexer, struct ts_child *child,
+				   const void *input)
+{
+	return send_stored(indexer, child, "program", input);
+}
+
+/* A file that crashes the indexer by itself is remembered, and so loses its build-id to others. */
+static void try_alone(struct ts_indexer *indexer, const struct ts_file *file)
+{
+	struct ts_digest key = ts_index_key(&file, 1);
+	ts_cleanup(run_deinit) struct run run = { "index", key.text, send_alone, file, -1, false };
+	ts_error_destroy(execute(indexer, &run));
+}
+
+static bool is_small(const struct ts_plan *plan)
+{
+	uint64_t size = 0;
+	ts_vector_for_each (file, &plan->files)
+		size += (*file)->size;
+	return size <= SMALL_SIZE;
+}
+
+struct ts_error *ts_indexer_index(struct ts_indexer *indexer, const char *space,
+				  const struct ts_plan *plan)
+{
+	const char *key = plan->key.text;
+	ts_cleanup(ts_turn_end) struct ts_turn turn = { .space = space,
+							.key = key,
+							.is_small = is_small(plan) };
+	ts_turn_take(&turn, &indexer->indexings);
+
+	/* Another run may have ended since the request looked. */
+	struct ts_stored_index *stored = NULL;
+	struct ts_error *err = ts_indexes_open(indexer->store, key, &stored);
+	if (err || stored) {
+		ts_stored_index_close(stored);
+		return err;
 	}
+	int64_t started_at = ts_now();
+	ts_cleanup(run_deinit) struct run run = { "index", key, send_plan, plan, -1, false };
+	err = execute(indexer, &run);
+	if (run.crashed && plan->files.size > 1)
+		try_alone(indexer, plan->program);
+	if (run.crashed && plan->debug)
+		try_alone(indexer, plan->debug);
+	if (err ||
+	    (err = ts_indexes_add(indexer->store, key, plan->build_id, &plan->files, run.output)))
+		return err;
+	ts_log("indexed %s in %.3f s", ts_plan_label(plan),
+	       (double)(ts_now() - started_at) / TS_SECOND);
 	return NULL;
 }
 
-struct ts_error *ts_indexer_index(struct ts_indexer *indexer, const struct ts_plan *plan)
+static struct ts_error *probe(const struct ts_indexer *indexer, struct ts_sandbox_layers *ret)
 {
-	__attribute__((unused)) ts_cleanup(sem_postp) sem_t *turn = take_turn(&indexer->indexings);
-	int64_t start = ts_now();
-	ts_cleanup_close int output = -1;
+	/* Not in the state folder: the answer is wanted when the disk is full, too. */
+	ts_cleanup_close int output = memfd_create("probe", MFD_CLOEXEC);
+	if (output < 0)
+		return ts_error_errno(errno, "cannot start the indexer");
+	ts_cleanup(ts_child_deinit) struct ts_child child;
+	ts_cleanup_json json_t *found = NULL;
 	struct ts_error *err;
-	if ((err = run(indexer, "index", plan->key.text, send_plan, plan, &output)) ||
-	    (err = ts_indexes_add(indexer->store, plan->key.text, plan->build_id, &plan->files,
-				  output)))
+	if ((err = start(indexer, &child, "probe", output)) || (err = ts_child_finish(&child)) ||
+	    (err = read_object(output, "seccomp", &found)))
 		return err;
-	ts_log("indexed %s in %.3f s", ts_plan_label(plan), (double)(ts_now() - start) / TS_SECOND);
+	*ret = (struct ts_sandbox_layers){
+		.no_new_privs = json_is_true(json_object_get(found, "no_new_privs")),
+		.landlock = json_is_true(json_object_get(found, "landlock")),
+		.seccomp = json_is_true(json_object_get(found, "seccomp")),
+		.rlimits = json_is_true(json_object_get(found, "rlimits"))
+	};
 	return NULL;
+}
+
+struct ts_error *ts_indexer_probe(struct ts_indexer *indexer, struct ts_sandbox_layers *ret)
+{
+	TS_HOLD(&indexer->probe_lock);
+	struct ts_error *err = indexer->is_probed ? NULL : probe(indexer, &indexer->layers);
+	indexer->is_probed = !err;
+	*ret = indexer->layers;
+	return ts_error_prefix(err, "cannot probe the sandbox");
 }

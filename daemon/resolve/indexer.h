@@ -1,34 +1,45 @@
 /** @file
  * Runs the indexer as a child process, with limits on its time, its memory and the number of runs
- * at once. A crash is remembered, and is the answer to the same input from then on. */
+ * at once, which the spaces take in turn. A crash is remembered, and is the answer to the same
+ * input from then on. */
 #ifndef TS_RESOLVE_INDEXER_H
 #define TS_RESOLVE_INDEXER_H
 
-#include <semaphore.h>
-
 #include "daemon/resolve/plan.h"
+#include "daemon/resolve/turns.h"
+
+/** Which layers of the indexer's sandbox work on this machine. */
+struct ts_sandbox_layers {
+	bool no_new_privs, landlock, seccomp, rlimits;
+};
 
 struct ts_indexer {
 	struct ts_store *store;
 	int64_t timeout;
-	uint64_t memory_limit;
+	uint64_t memory_limit, max_running;
 	/** Ends every run once it can be read. */
 	int stop_fd;
 	atomic_uint_fast64_t index_runs;
 
 	char *path;
-	sem_t inspections, indexings;
+	struct ts_turns inspections, indexings;
+	pthread_mutex_t probe_lock;
+	bool is_probed;
+	struct ts_sandbox_layers layers;
 };
 
-/** The caller has set the first four members. */
+/** The caller has set the first five members. */
 ts_must_check struct ts_error *ts_indexer_init(struct ts_indexer *indexer);
 void ts_indexer_deinit(struct ts_indexer *indexer);
 
 /** Learn the facts about a finished spool. The caller owns them. */
-ts_must_check struct ts_error *ts_indexer_inspect(struct ts_indexer *indexer,
+ts_must_check struct ts_error *ts_indexer_inspect(struct ts_indexer *indexer, const char *space,
 						  const struct ts_spool *spool, json_t **ret);
-/** Index a plan's files and store the index under its key. */
-ts_must_check struct ts_error *ts_indexer_index(struct ts_indexer *indexer,
+/** Index a plan's files and store the index under its key, unless one is there. */
+ts_must_check struct ts_error *ts_indexer_index(struct ts_indexer *indexer, const char *space,
 						const struct ts_plan *plan);
+/** Have the indexer try its sandbox. The first answer is kept. */
+ts_must_check struct ts_error *ts_indexer_probe(struct ts_indexer *indexer,
+						struct ts_sandbox_layers *ret);
 
 #endif

@@ -3,21 +3,8 @@
 #ifndef TS_RESOLVE_INTERNAL_H
 #define TS_RESOLVE_INTERNAL_H
 
-#include "common/lock.h"
 #include "daemon/resolve/indexer.h"
 #include "daemon/resolve/resolver.h"
-
-enum {
-	TS_PLAN_MEMO_COUNT = 4096
-};
-
-/** A recent plan, which spares a request the catalog. */
-struct ts_plan_memo {
-	char *key; /* The space and the id. */
-	struct ts_plan *plan;
-	uint64_t catalog_version;
-	int64_t expires_at;
-};
 
 struct ts_resolver {
 	struct ts_store *store;
@@ -28,9 +15,7 @@ struct ts_resolver {
 	struct ts_memory_cache *memory;
 	struct ts_symbol_paths *symbol_paths;
 	struct ts_debuginfod *debuginfod;
-
-	pthread_mutex_t memo_lock;
-	struct ts_plan_memo memos[TS_PLAN_MEMO_COUNT];
+	struct ts_plan_memo *memo;
 };
 
 /** Put what the symbol paths and servers have for @p id into the shared space. An error means that

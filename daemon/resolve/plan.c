@@ -2,7 +2,6 @@
 
 #include <stdio.h>
 
-#include "daemon/index/index.h"
 #include "daemon/resolve/facts.h"
 #include "daemon/resolve/family.h"
 
@@ -303,14 +302,7 @@ static void seal(struct ts_plan *plan)
 	qsort(plan->files.data + first_unit, plan->files.size - first_unit,
 	      sizeof(struct ts_file *), compare_digests);
 
-	struct ts_hasher hasher;
-	ts_hasher_init(&hasher);
-	char version[32];
-	snprintf(version, sizeof(version), "index %d", TS_INDEX_VERSION);
-	ts_hasher_field(&hasher, version);
-	ts_vector_for_each (file, &plan->files)
-		ts_hasher_field(&hasher, (*file)->digest.text);
-	plan->key = ts_hasher_finish(&hasher);
+	plan->key = ts_index_key((const struct ts_file *const *)plan->files.data, plan->files.size);
 }
 
 static struct ts_error *choose_companions(struct planner *planner)

@@ -8,11 +8,13 @@
 #include "daemon/resolve/facts.h"
 #include "daemon/resolve/internal.h"
 #include "daemon/resolve/memory_cache.h"
+#include "daemon/resolve/plan_memo.h"
 #include "daemon/resolve/symbol_paths.h"
 #include "daemon/resolve/tasks.h"
 
 enum {
-	MAX_OPEN_ATTEMPTS = 3
+	MAX_OPEN_ATTEMPTS = 3,
+	MAX_MEMO_BYTES = 32 << 20
 };
 
 /* Making a plan anew also records the use of its files. */
@@ -33,12 +35,13 @@ struct ts_error *ts_resolver_create(struct ts_store *store,
 	resolver->indexer = (struct ts_indexer){ .store = store,
 						 .timeout = settings->index_timeout,
 						 .memory_limit = settings->index_memory_limit,
+						 .max_running = settings->max_indexers,
 						 .stop_fd = resolver->stop_fd };
-	pthread_mutex_init(&resolver->memo_lock, NULL);
 	struct ts_error *err =
 		resolver->stop_fd < 0 ? ts_error_errno(errno, "cannot create an event") : NULL;
 	if (err || (err = ts_indexer_init(&resolver->indexer)) ||
-	    (err = ts_tasks_create(resolver, &resolver->tasks)) ||
+	    (err = ts_tasks_create(resolver, settings->max_index_queue, &resolver->tasks)) ||
+	    (err = ts_plan_memo_create(MAX_MEMO_BYTES, &resolver->memo)) ||
 	    (err = ts_memory_cache_create(store, settings->memory_limit, &resolver->memory)) ||
 	    (err = ts_symbol_paths_create(&settings->symbol_paths, &resolver->symbol_paths)) ||
 	    (err = ts_debuginfod_create(settings, resolver->stop_fd, &resolver->debuginfod))) {
@@ -60,41 +63,13 @@ void ts_resolver_destroy(struct ts_resolver *resolver)
 		return;
 	ts_resolver_stop(resolver);
 	ts_tasks_destroy(resolver->tasks);
-	for (size_t i = 0; i < TS_PLAN_MEMO_COUNT; i++) {
-		free(resolver->memos[i].key);
-		ts_plan_release(resolver->memos[i].plan);
-	}
+	ts_plan_memo_destroy(resolver->memo);
 	ts_debuginfod_destroy(resolver->debuginfod);
 	ts_symbol_paths_destroy(resolver->symbol_paths);
 	ts_memory_cache_destroy(resolver->memory);
 	ts_indexer_deinit(&resolver->indexer);
 	ts_closep(&resolver->stop_fd);
 	free(resolver);
-}
-
-static struct ts_plan_memo *memo_slot(struct ts_resolver *resolver, const char *key)
-{
-	return &resolver->memos[ts_hash_bytes(key, strlen(key)) % TS_PLAN_MEMO_COUNT];
-}
-
-static struct ts_plan *recall_plan(struct ts_resolver *resolver, const char *key)
-{
-	TS_HOLD(&resolver->memo_lock);
-	const struct ts_plan_memo *memo = memo_slot(resolver, key);
-	bool valid = memo->key && strcmp(memo->key, key) == 0 && ts_now() < memo->expires_at &&
-		     memo->catalog_version == ts_catalog_version(resolver->store);
-	return valid ? ts_plan_retain(memo->plan) : NULL;
-}
-
-static void remember_plan(struct ts_resolver *resolver, const char *key, struct ts_plan *plan,
-			  uint64_t catalog_version, int64_t lifetime)
-{
-	TS_HOLD(&resolver->memo_lock);
-	struct ts_plan_memo *memo = memo_slot(resolver, key);
-	free(memo->key);
-	ts_plan_release(memo->plan);
-	*memo = (struct ts_plan_memo){ strdup(key), ts_plan_retain(plan), catalog_version,
-				       ts_now() + lifetime };
 }
 
 static bool could_fetch_more(const struct ts_resolver *resolver, const char *id,
@@ -109,10 +84,10 @@ struct ts_error *ts_resolver_plan(struct ts_resolver *resolver, const char *spac
 				  int64_t deadline, struct ts_plan **ret)
 {
 	struct ts_key key = ts_key_of(space, id);
-	if ((*ret = recall_plan(resolver, key.text)))
+	uint64_t version = ts_catalog_version(resolver->store);
+	if ((*ret = ts_plan_memo_recall(resolver->memo, key.text, version)))
 		return NULL;
 
-	uint64_t version = ts_catalog_version(resolver->store);
 	ts_cleanup(ts_plan_releasep) struct ts_plan *plan = NULL;
 	ts_cleanup_error struct ts_error *fetch_error = NULL;
 	struct ts_error *err = ts_plan_create(resolver->store, space, id, &plan);
@@ -133,23 +108,17 @@ struct ts_error *ts_resolver_plan(struct ts_resolver *resolver, const char *spac
 		ts_warn(&plan->warnings, "%s", fetch_error->message);
 	ts_vector_for_each (file, &plan->files)
 		ts_catalog_touch(resolver->store, *file);
-	remember_plan(resolver, key.text, plan, version,
-		      could_fetch_more(resolver, id, plan) ? INCOMPLETE_MEMO_LIFETIME
-							   : MEMO_LIFETIME);
+	ts_plan_memo_add(resolver->memo, key.text, plan, version,
+			 could_fetch_more(resolver, id, plan) ? INCOMPLETE_MEMO_LIFETIME
+							      : MEMO_LIFETIME);
 	*ret = ts_steal(plan);
 	return NULL;
 }
 
-static struct ts_error *run_indexing(void *context, void *argument)
+static struct ts_error *run_indexing(void *context, const char *space, void *plan)
 {
 	struct ts_resolver *resolver = context;
-	const struct ts_plan *plan = argument;
-	/* Another run may have ended since the request looked. */
-	struct ts_stored_index *stored = NULL;
-	struct ts_error *err = ts_indexes_open(resolver->store, plan->key.text, &stored);
-	bool is_stored = stored;
-	ts_stored_index_close(stored);
-	return err || is_stored ? err : ts_indexer_index(&resolver->indexer, plan);
+	return ts_indexer_index(&resolver->indexer, space, plan);
 }
 
 static void release_plan(void *plan)
@@ -157,8 +126,8 @@ static void release_plan(void *plan)
 	ts_plan_release(plan);
 }
 
-static struct ts_error *load_index(struct ts_resolver *resolver, struct ts_binary *binary,
-				   int64_t deadline)
+static struct ts_error *load_index(struct ts_resolver *resolver, const char *space,
+				   struct ts_binary *binary, int64_t deadline)
 {
 	static const struct ts_task_type indexing = { run_indexing, release_plan };
 	struct ts_plan *plan = binary->plan;
@@ -174,10 +143,21 @@ static struct ts_error *load_index(struct ts_resolver *resolver, struct ts_binar
 		ts_log_error(ts_steal(err));
 	if (err || binary->loaded)
 		return err;
-	if ((err = ts_tasks_await(resolver->tasks, plan->key.text, &indexing, ts_plan_retain(plan),
-				  deadline)))
+	if ((err = ts_tasks_await(resolver->tasks, space, plan->key.text, &indexing,
+				  ts_plan_retain(plan), deadline)))
 		return err;
 	return ts_memory_cache_acquire(resolver->memory, &plan->key, &binary->loaded);
+}
+
+/* Files that have crashed the indexer give way to others with their build-id. */
+static bool has_other_files(struct ts_resolver *resolver, const char *space, const char *id,
+			    const struct ts_plan *failed, int64_t deadline)
+{
+	ts_plan_memo_forget(resolver->memo, ts_key_of(space, id).text);
+	ts_cleanup(ts_plan_releasep) struct ts_plan *plan = NULL;
+	ts_cleanup_error struct ts_error *err =
+		ts_resolver_plan(resolver, space, id, deadline, &plan);
+	return !err && strcmp(plan->key.text, failed->key.text) != 0;
 }
 
 struct ts_error *ts_binary_open(struct ts_binary *binary, struct ts_resolver *resolver,
@@ -190,10 +170,15 @@ struct ts_error *ts_binary_open(struct ts_binary *binary, struct ts_resolver *re
 			return ts_error_format(TS_ERROR_UNAVAILABLE,
 					       "its files keep changing; try again");
 		ts_binary_close(binary);
-		struct ts_error *err;
-		if ((err = ts_resolver_plan(resolver, space, id, deadline, &binary->plan)) ||
-		    (err = load_index(resolver, binary, deadline)))
+		struct ts_error *err =
+			ts_resolver_plan(resolver, space, id, deadline, &binary->plan);
+		if (err)
 			return err;
+		err = load_index(resolver, space, binary, deadline);
+		if (err && (err->code != TS_ERROR_INDEXER_FAILED ||
+			    !has_other_files(resolver, space, id, binary->plan, deadline)))
+			return err;
+		ts_error_destroy(err);
 	}
 	binary->index = binary->loaded->index;
 	binary->generation = binary->loaded->stored->generation;
@@ -213,5 +198,13 @@ struct ts_resolver_usage ts_resolver_usage(struct ts_resolver *resolver)
 	return (struct ts_resolver_usage){ .memory_bytes = ts_memory_cache_bytes(resolver->memory),
 					   .memory_limit = resolver->settings->memory_limit,
 					   .index_runs = resolver->indexer.index_runs,
-					   .running_tasks = ts_tasks_running(resolver->tasks) };
+					   .running_tasks = ts_tasks_running(resolver->tasks),
+					   .waiting_tasks =
+						   ts_turns_waiting(&resolver->indexer.indexings) };
+}
+
+struct ts_error *ts_resolver_probe_sandbox(struct ts_resolver *resolver,
+					   struct ts_sandbox_layers *ret)
+{
+	return ts_indexer_probe(&resolver->indexer, ret);
 }

@@ -5,13 +5,14 @@
 #define TS_RESOLVER_H
 
 #include "daemon/index/index.h"
-#include "daemon/resolve/plan.h"
+#include "daemon/resolve/indexer.h"
 
 TS_DEFINE_VECTOR(ts_string_vector, const char *)
 
 /** Borrowed for the resolver's lifetime. */
 struct ts_resolver_settings {
 	uint64_t memory_limit, index_memory_limit, max_file_size;
+	uint64_t max_indexers, max_index_queue;
 	int64_t index_timeout, download_timeout;
 	struct ts_string_vector symbol_paths, debuginfod_urls;
 };
@@ -65,8 +66,12 @@ void ts_binary_close(struct ts_binary *binary);
 
 struct ts_resolver_usage {
 	uint64_t memory_bytes, memory_limit, index_runs, running_tasks;
+	uint64_t waiting_tasks; /* Of the running ones, those that wait for an indexer. */
 };
 
 struct ts_resolver_usage ts_resolver_usage(struct ts_resolver *resolver);
+/** Which layers confine the indexer. The first call runs it to find out. */
+ts_must_check struct ts_error *ts_resolver_probe_sandbox(struct ts_resolver *resolver,
+							 struct ts_sandbox_layers *ret);
 
 #endif

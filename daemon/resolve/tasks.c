@@ -7,7 +7,8 @@
 #include "common/log.h"
 
 enum {
-	MAX_TASKS = 256
+	/* So many spaces may fill their shares at once. */
+	MAX_FULL_SPACES = 4
 };
 
 /* For how long an outcome that nobody waited for is kept for a caller who polls. */
@@ -22,7 +23,8 @@ struct task {
 	unsigned waiters;
 	bool listed;
 	int64_t ended_at; /* 0 while it runs. */
-	char key[];
+	const char *key;  /* Follows the space. */
+	char space[];
 };
 
 struct ts_tasks {
@@ -30,15 +32,16 @@ struct ts_tasks {
 	pthread_mutex_t lock;
 	pthread_cond_t task_ended;
 	struct task *listed;
-	size_t running;
+	size_t running, limit_per_space;
 };
 
-struct ts_error *ts_tasks_create(void *context, struct ts_tasks **ret)
+struct ts_error *ts_tasks_create(void *context, size_t limit_per_space, struct ts_tasks **ret)
 {
 	struct ts_tasks *tasks = malloc(sizeof(*tasks));
 	if (!tasks)
 		return &ts_enomem;
 	*tasks = (struct ts_tasks){ .context = context,
+				    .limit_per_space = limit_per_space,
 				    .lock = PTHREAD_MUTEX_INITIALIZER,
 				    .task_ended = PTHREAD_COND_INITIALIZER };
 	*ret = tasks;
@@ -86,7 +89,7 @@ static void *run_task(void *argument)
 {
 	struct task *task = argument;
 	struct ts_tasks *tasks = task->tasks;
-	task->outcome = task->type->run(tasks->context, task->argument);
+	task->outcome = task->type->run(tasks->context, task->space, task->argument);
 	task->type->destroy(task->argument);
 
 	TS_HOLD(&tasks->lock);
@@ -98,19 +101,42 @@ static void *run_task(void *argument)
 	return NULL;
 }
 
-static struct ts_error *start(struct ts_tasks *tasks, const char *key,
+/* A space's first task is always let in, so that others cannot shut it out. */
+static struct ts_error *admit(const struct ts_tasks *tasks, const char *space)
+{
+	size_t own = 0;
+	for (const struct task *task = tasks->listed; task; task = task->next)
+		own += !task->ended_at && strcmp(task->space, space) == 0;
+	if (own >= tasks->limit_per_space)
+		return ts_error_format(
+			TS_ERROR_UNAVAILABLE,
+			"%zu of your binaries are still to be fetched or indexed; try "
+			"again later, or raise the daemon's --max-index-queue",
+			own);
+	if (own && tasks->running / MAX_FULL_SPACES >= tasks->limit_per_space)
+		return ts_error_format(
+			TS_ERROR_UNAVAILABLE,
+			"too many binaries are waiting to be indexed; try again later");
+	return NULL;
+}
+
+static struct ts_error *start(struct ts_tasks *tasks, const char *space, const char *key,
 			      const struct ts_task_type *type, void *argument, struct task **ret)
 {
-	if (tasks->running == MAX_TASKS)
-		return ts_error_format(TS_ERROR_UNAVAILABLE,
-				       "%d binaries are waiting to be indexed; try again later",
-				       MAX_TASKS);
-	size_t key_size = strlen(key) + 1;
-	ts_cleanup_free struct task *task = malloc(sizeof(*task) + key_size);
+	struct ts_error *err = admit(tasks, space);
+	if (err)
+		return err;
+	size_t space_size = strlen(space) + 1, key_size = strlen(key) + 1;
+	ts_cleanup_free struct task *task = malloc(sizeof(*task) + space_size + key_size);
 	if (!task)
 		return &ts_enomem;
-	*task = (struct task){ tasks->listed, tasks, type, argument, NULL, 0, true, 0 };
-	memcpy(task->key, key, key_size);
+	*task = (struct task){ .next = tasks->listed,
+			       .tasks = tasks,
+			       .type = type,
+			       .argument = argument,
+			       .listed = true };
+	memcpy(task->space, space, space_size);
+	task->key = memcpy(task->space + space_size, key, key_size);
 	pthread_t thread;
 	int status = pthread_create(&thread, NULL, run_task, task);
 	if (status)
@@ -121,16 +147,16 @@ static struct ts_error *start(struct ts_tasks *tasks, const char *key,
 	return NULL;
 }
 
-struct ts_error *ts_tasks_await(struct ts_tasks *tasks, const char *key,
+struct ts_error *ts_tasks_await(struct ts_tasks *tasks, const char *space, const char *key,
 				const struct ts_task_type *type, void *argument, int64_t deadline)
 {
 	TS_HOLD(&tasks->lock);
 	forget_outcomes(tasks, ts_now() - OUTCOME_LIFETIME);
 	struct task *task = tasks->listed;
-	while (task && strcmp(task->key, key) != 0)
+	while (task && (strcmp(task->key, key) != 0 || strcmp(task->space, space) != 0))
 		task = task->next;
 	struct ts_error *err = NULL;
-	if (task || (err = start(tasks, key, type, argument, &task)))
+	if (task || (err = start(tasks, space, key, type, argument, &task)))
 		type->destroy(argument);
 	if (err)
 		return err;
