@@ -40,6 +40,7 @@
 	X(PENDING, "pending", 503)                                                                 \
 	X(UNAVAILABLE, "unavailable", 503)                                                         \
 	X(NO_MEMORY, "no_memory", 503)                                                             \
+	X(QUOTA, "quota_exceeded", 507)                                                            \
 	X(NO_SPACE, "no_space", 507)
 
 enum ts_error_code {

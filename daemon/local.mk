@@ -100,7 +100,9 @@ libdaemon_a_SOURCES = \
 	daemon/store/housekeeper.c daemon/store/housekeeper.h \
 	daemon/store/indexes.c daemon/store/indexes.h \
 	daemon/store/internal.h \
+	daemon/store/quota.c \
 	daemon/store/results.c daemon/store/results.h \
+	daemon/store/soundness.c daemon/store/soundness.h \
 	daemon/store/spool.c daemon/store/spool.h \
 	daemon/store/store.c daemon/store/store.h \
 	daemon/trace/build_ids.c daemon/trace/build_ids.h \

@@ -77,7 +77,7 @@ static struct ts_error *serve(const struct ts_settings *settings)
 	struct ts_service service = { .shelf = &shelf, .started_at = ts_now() };
 	struct ts_server *server = NULL;
 	struct ts_error *err;
-	if (!(err = ts_store_create(settings->state_dir, settings->cache_limit, &service.store)) &&
+	if (!(err = ts_store_create(&settings->store, &service.store)) &&
 	    !(err = ts_resolver_create(service.store, &settings->resolver, &service.resolver)) &&
 	    !(err = ts_server_create(&settings->server, &service, &server))) {
 		wait_for_stop(server, service.resolver, settings->idle_exit);

@@ -8,8 +8,7 @@
 struct ts_settings {
 	struct ts_server_settings server;
 	struct ts_resolver_settings resolver;
-	const char *state_dir;
-	uint64_t cache_limit;
+	struct ts_store_settings store;
 	int64_t idle_exit; /* 0: never. */
 	bool help, version;
 

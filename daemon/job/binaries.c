@@ -132,14 +132,16 @@ static struct ts_error *add_companions(const struct upload *upload, const char *
 	return NULL;
 }
 
-/* Data must not depend on companions that an earlier job left in the cache. */
+/* Data must not depend on companions that an earlier job left in the cache, or that
+ * would reach the end of their retention before it. */
 static struct ts_error *keep_companions(const struct upload *upload, const char *id)
 {
 	ts_cleanup(ts_plan_releasep) struct ts_plan *plan = NULL;
 	struct ts_error *err = find_plan(upload, id, &plan);
 	for (size_t i = 0; !err && i < plan->files.size; i++)
-		if (plan->files.data[i]->own && !plan->files.data[i]->keep)
-			err = ts_catalog_keep(upload->request->service->store, plan->files.data[i]);
+		if (plan->files.data[i]->own)
+			err = ts_catalog_keep(upload->request->service->store,
+					      upload->request->caller.space, plan->files.data[i]);
 	return err;
 }
 

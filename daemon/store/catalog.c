@@ -111,6 +111,7 @@ static struct ts_error *place_bytes(struct ts_store *store, struct ts_spool *spo
 {
 	if (!keep && has_bytes(store, spool))
 		return NULL;
+	ts_soundness_note_new(&store->soundness, spool->fd, &spool->digest);
 	if (renameat(store->temporary, spool->name, store->files, spool->digest.text) < 0 ||
 	    (keep && fsync(store->files) < 0))
 		return ts_error_errno(errno, "cannot move a file into the store");
@@ -123,29 +124,23 @@ static void note_change(struct ts_store *store, bool of_binaries)
 	ts_housekeeper_note_write(store->housekeeper);
 }
 
-struct ts_error *ts_catalog_add(struct ts_store *store, struct ts_spool *spool,
-				const struct ts_new_file *file)
+static struct ts_error *insert_row(struct ts_store *store, const struct ts_spool *spool,
+				   const struct ts_new_file *file)
 {
 	ts_cleanup_free char *facts = json_dumps(file->facts, JSON_COMPACT);
 	if (!facts)
 		return &ts_enomem;
-	if (file->keep && fsync(spool->fd) < 0)
-		return ts_error_errno(errno, "cannot write to the state folder");
-
-	TS_HOLD(&store->files_lock);
-	struct ts_error *err = place_bytes(store, spool, file->keep);
-	if (err)
-		return err;
 	struct ts_session session = ts_session_begin(
 		store->catalog, file->keep ? TS_SESSION_WRITE_DURABLY : TS_SESSION_WRITE);
 	int64_t id = ts_query_int(
 		&session,
-		"INSERT INTO files VALUES (NULL, ?1, ?2, ?3, coalesce(?4, ''), ?5, ?6, ?7, ?10, "
-		"?8, "
-		"?9, ?10, ?10) ON CONFLICT DO UPDATE SET name = coalesce(?4, name), "
+		"INSERT INTO files (space, type, digest, name, size, keep, build_id, facts, "
+		"facts_version, since, stored_at, used_at, kept_at) "
+		"VALUES (?1, ?2, ?3, coalesce(?4, ''), ?5, ?6, ?7, ?8, ?9, ?10, ?10, ?10, ?10) "
+		"ON CONFLICT DO UPDATE SET name = coalesce(?4, name), "
 		"keep = keep OR ?6, since = iif(?6 > keep, ?10, since), facts = ?8, "
-		"facts_version = ?9, stored_at = iif(?6 < keep, stored_at, ?10), used_at = ?10 "
-		"RETURNING id",
+		"facts_version = ?9, stored_at = iif(?6 < keep, stored_at, ?10), used_at = ?10, "
+		"kept_at = iif(?6, ?10, kept_at) RETURNING id",
 		ts_sql_text(file->space), ts_sql_text(file->type), ts_sql_text(spool->digest.text),
 		ts_sql_text(file->name), ts_sql_int((int64_t)spool->size), ts_sql_int(file->keep),
 		ts_sql_text(ts_json_member(file->facts, "build_id")), ts_sql_text(facts),
@@ -153,8 +148,47 @@ struct ts_error *ts_catalog_add(struct ts_store *store, struct ts_spool *spool,
 	for (size_t i = 0; file->keys && i < ts_string_set_size(file->keys); i++)
 		ts_execute(&session, "INSERT OR IGNORE INTO file_keys VALUES (?, ?)",
 			   ts_sql_text(ts_string_set_get(file->keys, i).data), ts_sql_int(id));
-	err = ts_session_finish(&session);
+	return ts_session_finish(&session);
+}
+
+struct ts_error *ts_catalog_release_bytes(struct ts_store *store, const char *digest)
+{
+	struct ts_session session = ts_session_begin(store->catalog, TS_SESSION_READ);
+	bool in_use =
+		ts_query_int(&session, "SELECT 1 FROM files WHERE digest = ?", ts_sql_text(digest));
+	struct ts_error *err = ts_session_finish(&session);
+	if (err || in_use)
+		return err;
+	unlinkat(store->files, digest, 0);
+	/* The file is gone whatever becomes of its indexes, which eviction takes in the end. */
+	ts_log_error(ts_indexes_drop_made_from(store, digest));
+	return NULL;
+}
+
+/* The bytes come before the row, so that a crash leaves at worst a file that nothing refers to. */
+static struct ts_error *enter(struct ts_store *store, struct ts_spool *spool,
+			      const struct ts_new_file *file)
+{
+	TS_HOLD(&store->files_lock);
+	struct ts_error *err =
+		file->keep ? ts_quota_admit(store, file->space, spool->digest.text, spool->size)
+			   : NULL;
+	if (err)
+		return err;
+	if ((err = place_bytes(store, spool, file->keep)) || (err = insert_row(store, spool, file)))
+		ts_log_error(ts_catalog_release_bytes(store, spool->digest.text));
 	note_change(store, strcmp(file->type, TS_FILE_BINARY) == 0);
+	return err;
+}
+
+struct ts_error *ts_catalog_add(struct ts_store *store, struct ts_spool *spool,
+				const struct ts_new_file *file)
+{
+	if (file->keep && fsync(spool->fd) < 0)
+		return ts_error_errno(errno, "cannot write to the state folder");
+	struct ts_error *err = enter(store, spool, file);
+	if (!err && !file->keep)
+		ts_log_error(ts_cache_make_room(store));
 	return err;
 }
 
@@ -169,16 +203,8 @@ static struct ts_error *finish_removal(struct ts_store *store, struct ts_session
 	struct ts_error *err = ts_session_finish(session);
 	*found_ret = ts_string_set_size(&digests) > 0;
 	note_change(store, *found_ret);
-	for (size_t i = 0; !err && i < ts_string_set_size(&digests); i++) {
-		const char *digest = ts_string_set_get(&digests, i).data;
-		*session = ts_session_begin(store->catalog, TS_SESSION_READ);
-		bool in_use = ts_query_int(session, "SELECT 1 FROM files WHERE digest = ?",
-					   ts_sql_text(digest));
-		if (!(err = ts_session_finish(session)) && !in_use) {
-			unlinkat(store->files, digest, 0);
-			err = ts_indexes_drop_made_from(store, digest);
-		}
-	}
+	for (size_t i = 0; !err && i < ts_string_set_size(&digests); i++)
+		ts_log_error(ts_catalog_release_bytes(store, ts_string_set_get(&digests, i).data));
 	return err;
 }
 
@@ -202,20 +228,57 @@ struct ts_error *ts_catalog_remove(struct ts_store *store, const char *space, co
 	return finish_removal(store, &session, row, found_ret);
 }
 
-static struct ts_error *remove_row(struct ts_store *store, int64_t file, bool even_data)
+struct ts_error *ts_catalog_evict(struct ts_store *store, int64_t file)
 {
 	bool found;
 	TS_HOLD(&store->files_lock);
 	struct ts_session session = ts_session_begin(store->catalog, TS_SESSION_WRITE);
-	sqlite3_stmt *row = ts_query(
-		&session, "DELETE FROM files WHERE id = ? AND (? OR NOT keep) RETURNING digest",
-		ts_sql_int(file), ts_sql_int(even_data));
+	sqlite3_stmt *row =
+		ts_query(&session, "DELETE FROM files WHERE id = ? AND NOT keep RETURNING digest",
+			 ts_sql_int(file));
 	return finish_removal(store, &session, row, &found);
 }
 
-struct ts_error *ts_catalog_evict(struct ts_store *store, int64_t file)
+struct ts_error *ts_catalog_expire(struct ts_store *store)
 {
-	return remove_row(store, file, false);
+	struct ts_error *err = NULL;
+	int64_t cutoff = ts_sql_now() - store->settings.retention / 1000;
+	/* A few at a time, so that uploads get their turns. */
+	for (bool found = store->settings.retention; found && !err;) {
+		TS_HOLD(&store->files_lock);
+		struct ts_session session = ts_session_begin(store->catalog, TS_SESSION_WRITE);
+		sqlite3_stmt *row =
+			ts_query(&session,
+				 "DELETE FROM files WHERE id IN (SELECT id FROM files "
+				 "WHERE keep AND kept_at < ? LIMIT 32) RETURNING digest",
+				 ts_sql_int(cutoff));
+		err = finish_removal(store, &session, row, &found);
+	}
+	return err;
+}
+
+/* Unless an upload has just put good bytes in their place. */
+static void remove_rotten_bytes(struct ts_store *store, const char *digest,
+				const struct stat *rotten)
+{
+	struct stat status;
+	TS_HOLD(&store->files_lock);
+	if (fstatat(store->files, digest, &status, 0) == 0 && status.st_ino == rotten->st_ino) {
+		ts_log("the stored file %s is damaged, and is removed", digest);
+		unlinkat(store->files, digest, 0);
+	}
+}
+
+static struct ts_error *forget_if_gone(struct ts_store *store, const struct ts_file *file)
+{
+	bool found;
+	TS_HOLD(&store->files_lock);
+	if (faccessat(store->files, file->digest.text, F_OK, 0) == 0 || errno != ENOENT)
+		return NULL;
+	struct ts_session session = ts_session_begin(store->catalog, TS_SESSION_WRITE);
+	sqlite3_stmt *row = ts_query(&session, "DELETE FROM files WHERE id = ? RETURNING digest",
+				     ts_sql_int(file->id));
+	return finish_removal(store, &session, row, &found);
 }
 
 struct ts_error *ts_catalog_open(struct ts_store *store, const struct ts_file *file, int *fd_ret)
@@ -224,33 +287,53 @@ struct ts_error *ts_catalog_open(struct ts_store *store, const struct ts_file *f
 	ts_cleanup_close int fd = openat(store->files, file->digest.text, O_RDONLY | O_CLOEXEC);
 	if (fd < 0 ? errno != ENOENT : fstat(fd, &status) < 0)
 		return ts_error_errno(errno, "cannot open the stored file %s", file->digest.text);
-	if (fd >= 0 && (uint64_t)status.st_size == file->size) {
-		*fd_ret = ts_steal_fd(&fd);
-		return NULL;
+	if (fd >= 0) {
+		bool sound;
+		struct ts_error *err =
+			ts_soundness_check(&store->soundness, fd, &file->digest, &sound);
+		if (!err && sound)
+			*fd_ret = ts_steal_fd(&fd);
+		if (err || sound)
+			return err;
+		remove_rotten_bytes(store, file->digest.text, &status);
 	}
-	ts_log_error(remove_row(store, file->id, true));
+	ts_log_error(forget_if_gone(store, file));
 	return ts_error_format(TS_ERROR_MISSING, "the file %s has left the store; upload it again",
 			       file->digest.text);
 }
 
-struct ts_error *ts_catalog_keep(struct ts_store *store, const struct ts_file *file)
+static struct ts_error *mark_kept(struct ts_store *store, const char *space,
+				  const struct ts_file *file)
 {
+	TS_HOLD(&store->files_lock);
+	struct ts_error *err = ts_quota_admit(store, space, file->digest.text, file->size);
+	if (err)
+		return err;
+	struct ts_session session = ts_session_begin(store->catalog, TS_SESSION_WRITE_DURABLY);
+	if (!ts_query_int(&session,
+			  "UPDATE files SET keep = 1, since = iif(keep, since, ?1), kept_at = ?1 "
+			  "WHERE id = ?2 RETURNING id",
+			  ts_sql_int(ts_sql_now()), ts_sql_int(file->id)))
+		ts_session_fail(&session,
+				ts_error_format(TS_ERROR_UNAVAILABLE,
+						"a file has just been evicted; upload it again"));
+	err = ts_session_finish(&session);
+	note_change(store, !file->keep);
+	return err;
+}
+
+struct ts_error *ts_catalog_keep(struct ts_store *store, const char *space,
+				 const struct ts_file *file)
+{
+	if (file->keep)
+		return store->settings.retention ? mark_kept(store, space, file) : NULL;
 	ts_cleanup_close int fd = -1;
 	struct ts_error *err = ts_catalog_open(store, file, &fd);
 	if (err)
 		return err;
 	if (fsync(fd) < 0 || fsync(store->files) < 0)
 		return ts_error_errno(errno, "cannot write to the state folder");
-	struct ts_session session = ts_session_begin(store->catalog, TS_SESSION_WRITE_DURABLY);
-	if (!ts_query_int(&session,
-			  "UPDATE files SET keep = 1, since = ? WHERE id = ? RETURNING id",
-			  ts_sql_int(ts_sql_now()), ts_sql_int(file->id)))
-		ts_session_fail(&session,
-				ts_error_format(TS_ERROR_UNAVAILABLE,
-						"a file has just been evicted; upload it again"));
-	err = ts_session_finish(&session);
-	note_change(store, true);
-	return err;
+	return mark_kept(store, space, file);
 }
 
 static struct ts_error *record_use(struct ts_store *store, const void *argument, size_t size)

@@ -40,8 +40,8 @@ struct ts_new_file {
 	const struct ts_string_set *keys; /* For ts_catalog_find_by_key(). May be NULL. */
 };
 
-/** Store a finished spool, as the newest file. Data is on disk when this returns, and storing it
- * again never turns it into cache. The spool's descriptor stays usable. */
+/** Store a finished spool, as the newest file. Data must fit the quota, and is on disk when
+ * this returns; storing it again never turns it into cache. The spool's descriptor stays usable. */
 ts_must_check struct ts_error *ts_catalog_add(struct ts_store *store, struct ts_spool *spool,
 					      const struct ts_new_file *file);
 
@@ -58,12 +58,13 @@ ts_must_check struct ts_error *ts_catalog_list(struct ts_store *store, const cha
 					       const char *type, const char *after, size_t limit,
 					       struct ts_file_vector *files);
 
-/** Open a file's bytes. If they are gone or cut short, the error is TS_ERROR_MISSING, and the file
+/** Open a file's bytes. If they are gone or damaged, the error is TS_ERROR_MISSING, and the file
  * leaves the catalog so that it can be uploaded again. */
 ts_must_check struct ts_error *ts_catalog_open(struct ts_store *store, const struct ts_file *file,
 					       int *fd_ret);
-/** Turn a file of the cache into data. */
-ts_must_check struct ts_error *ts_catalog_keep(struct ts_store *store, const struct ts_file *file);
+/** Make a file of @p space data, as if it were uploaded now. */
+ts_must_check struct ts_error *ts_catalog_keep(struct ts_store *store, const char *space,
+					       const struct ts_file *file);
 /** Record a use, for eviction. */
 void ts_catalog_touch(struct ts_store *store, const struct ts_file *file);
 

@@ -80,18 +80,18 @@ static struct ts_error *evict(struct ts_store *store, const struct entry *entry)
 	return ts_session_finish(&session);
 }
 
-static struct ts_error *evict_to_limit(struct ts_store *store)
+struct ts_error *ts_cache_make_room(struct ts_store *store)
 {
 	uint64_t bytes;
 	struct ts_error *err = ts_cache_bytes(store, &bytes);
-	if (err || bytes <= store->cache_limit)
+	if (err || bytes <= store->settings.cache_limit)
 		return err;
 	ts_cleanup(entry_vector_deinit) struct entry_vector entries = { 0 };
 	if ((err = list_oldest_first(store, &entries)))
 		return err;
 	/* Counted anew each time, because a file takes its indexes along, and those their results.
 	 */
-	for (size_t i = 0; i < entries.size && bytes > store->cache_limit; i++)
+	for (size_t i = 0; i < entries.size && bytes > store->settings.cache_limit; i++)
 		if ((err = evict(store, &entries.data[i])) || (err = ts_cache_bytes(store, &bytes)))
 			return err;
 	return NULL;
@@ -99,7 +99,7 @@ static struct ts_error *evict_to_limit(struct ts_store *store)
 
 struct ts_error *ts_cache_trim(struct ts_store *store)
 {
-	struct ts_error *err = evict_to_limit(store);
+	struct ts_error *err = ts_cache_make_room(store);
 	if (err)
 		return err;
 	struct ts_session session = ts_session_begin(store->cache, TS_SESSION_WRITE);

@@ -40,6 +40,14 @@ static void tidy_soon(struct ts_housekeeper *housekeeper)
 		housekeeper->tidy_at = soon;
 }
 
+static int64_t tidy_interval(const struct ts_store *store)
+{
+	int64_t interval = store->settings.retention / 10;
+	if (!interval || interval > TIDY_INTERVAL)
+		return TIDY_INTERVAL;
+	return interval > TIDY_DELAY ? interval : TIDY_DELAY;
+}
+
 enum work {
 	WORK_CHORE,
 	WORK_TIDY,
@@ -51,7 +59,7 @@ static enum work wait_for_work(struct ts_housekeeper *housekeeper, struct chore 
 	TS_HOLD(&housekeeper->lock);
 	for (;;) {
 		if (!housekeeper->stopping && ts_now() >= housekeeper->tidy_at) {
-			housekeeper->tidy_at = ts_now() + TIDY_INTERVAL;
+			housekeeper->tidy_at = ts_now() + tidy_interval(housekeeper->store);
 			return WORK_TIDY;
 		}
 		struct chore *chore = housekeeper->first;
@@ -81,6 +89,7 @@ static void *keep_house(void *argument)
 			ts_log_error(chore->function(store, chore->argument, chore->size));
 			free(chore);
 		} else {
+			ts_log_error(ts_catalog_expire(store));
 			ts_log_error(ts_cache_trim(store));
 			ts_log_error(ts_database_checkpoint(store->catalog));
 			ts_log_error(ts_database_checkpoint(store->cache));

@@ -84,15 +84,17 @@ static struct ts_error *sweep_temporary_files(struct ts_store *store)
 	return NULL;
 }
 
-struct ts_error *ts_store_create(const char *folder, uint64_t cache_limit, struct ts_store **ret)
+struct ts_error *ts_store_create(const struct ts_store_settings *settings, struct ts_store **ret)
 {
+	const char *folder = settings->folder;
 	struct ts_store *store = malloc(sizeof(*store));
 	if (!store)
 		return &ts_enomem;
 	*store = (struct ts_store){ .folder = -1,
 				    .files = -1,
 				    .temporary = -1,
-				    .cache_limit = cache_limit,
+				    .settings = *settings,
+				    .soundness.lock = PTHREAD_MUTEX_INITIALIZER,
 				    .files_lock = PTHREAD_MUTEX_INITIALIZER,
 				    .removal_lock = PTHREAD_MUTEX_INITIALIZER,
 				    .open_indexes_lock = PTHREAD_MUTEX_INITIALIZER };
@@ -125,7 +127,9 @@ void ts_store_destroy(struct ts_store *store)
 struct ts_error *ts_store_usage(struct ts_store *store, const char *space,
 				struct ts_store_usage *ret)
 {
-	struct ts_store_usage usage = { .cache_limit = store->cache_limit,
+	struct ts_store_usage usage = { .quota_limit = store->settings.data_limit,
+					.total_data_limit = store->settings.total_data_limit,
+					.cache_limit = store->settings.cache_limit,
 					.result_hits = store->result_hits };
 	struct ts_session session = ts_session_begin(store->catalog, TS_SESSION_READ);
 	sqlite3_stmt *row = ts_query(&session,
@@ -137,6 +141,9 @@ struct ts_error *ts_store_usage(struct ts_store *store, const char *space,
 		usage.traces = sqlite3_column_int64(row, 1);
 		usage.data_bytes = sqlite3_column_int64(row, 2);
 	}
+	usage.quota_bytes = ts_query_int(&session, "SELECT data_bytes FROM spaces WHERE space = ?",
+					 ts_sql_text(space));
+	usage.total_data_bytes = ts_query_int(&session, "SELECT sum(data_bytes) FROM spaces");
 	struct ts_error *err = ts_session_finish(&session);
 	if (err)
 		return err;

@@ -11,14 +11,23 @@
 
 struct ts_store;
 
-/** Open or create the store in @p folder, which no other daemon may hold. */
-ts_must_check struct ts_error *ts_store_create(const char *folder, uint64_t cache_limit,
+struct ts_store_settings {
+	const char *folder;
+	uint64_t cache_limit;
+	uint64_t data_limit, total_data_limit; /* Of one space, and of all. */
+	int64_t retention;		       /* 0: for ever. */
+};
+
+/** Open or create the store in its folder, which no other daemon may hold. */
+ts_must_check struct ts_error *ts_store_create(const struct ts_store_settings *settings,
 					       struct ts_store **ret);
 /** Finishes the writes that are queued. Accepts NULL. */
 void ts_store_destroy(struct ts_store *store);
 
 struct ts_store_usage {
 	uint64_t binaries, traces, data_bytes; /* What the space's owner can read. */
+	uint64_t quota_bytes, quota_limit;     /* Of the space alone. */
+	uint64_t total_data_bytes, total_data_limit;
 	uint64_t cache_bytes, cache_limit;
 	uint64_t result_hits, results;
 };

@@ -8,18 +8,48 @@ CREATE TABLE files (
 	digest TEXT NOT NULL,
 	name TEXT NOT NULL, -- Only a label.
 	size INTEGER NOT NULL,
-	keep INTEGER NOT NULL, -- 1: data, removed only on request. 0: cache.
+	keep INTEGER NOT NULL, -- 1: data, removed only on request or by retention. 0: cache.
 	build_id TEXT,
 	since INTEGER NOT NULL, -- When it became what `keep` says. Decides who owns a build-id.
 	facts TEXT NOT NULL, -- JSON: what the indexer or the trace's reader found.
 	facts_version INTEGER NOT NULL, -- TS_INDEX_VERSION at that time.
 	stored_at INTEGER NOT NULL, -- The latest upload.
 	used_at INTEGER NOT NULL,
+	kept_at INTEGER NOT NULL, -- The latest upload as data, its own or its binary's.
+	charge INTEGER AS (max(size, 4096)), -- Against the limits: even a tiny file takes a block.
 	UNIQUE (digest, space, type)
 ) STRICT;
 
 CREATE INDEX files_by_space ON files (space, type, digest);
 CREATE INDEX cached_files_by_use ON files (used_at) WHERE NOT keep;
+CREATE INDEX cached_files_by_space ON files (space, used_at) WHERE NOT keep;
+CREATE INDEX data_by_age ON files (kept_at) WHERE keep;
+CREATE INDEX data_by_size ON files (space, size) WHERE keep;
+
+-- The sums of each space's charges, so that an upload need not add them up.
+CREATE TABLE spaces (
+	space TEXT PRIMARY KEY,
+	data_bytes INTEGER NOT NULL,
+	cache_bytes INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+
+CREATE TRIGGER charge_file AFTER INSERT ON files BEGIN
+	INSERT INTO spaces VALUES (new.space, new.keep * new.charge, (NOT new.keep) * new.charge)
+		ON CONFLICT DO UPDATE SET data_bytes = data_bytes + excluded.data_bytes,
+			cache_bytes = cache_bytes + excluded.cache_bytes;
+END;
+
+CREATE TRIGGER move_charge AFTER UPDATE OF keep ON files WHEN new.keep != old.keep BEGIN
+	UPDATE spaces SET data_bytes = data_bytes + (new.keep - old.keep) * new.charge,
+		cache_bytes = cache_bytes - (new.keep - old.keep) * new.charge
+		WHERE space = new.space;
+END;
+
+CREATE TRIGGER refund_file AFTER DELETE ON files BEGIN
+	UPDATE spaces SET data_bytes = data_bytes - old.keep * old.charge,
+		cache_bytes = cache_bytes - (NOT old.keep) * old.charge WHERE space = old.space;
+	DELETE FROM spaces WHERE space = old.space AND data_bytes = 0 AND cache_bytes = 0;
+END;
 
 -- The names under which other files look for this one: 'build-id:HEX', 'crc32:HEX',
 -- 'debuglink:CRC32', 'dwo:HEX', 'companion-of:DIGEST' and 'units-of:ID'.

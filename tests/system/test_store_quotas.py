@@ -1,0 +1,72 @@
+"""Quotas and retention of data."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from harness.daemon import wait_until
+from harness.store import execute
+from harness.tiny import ask, build_tiny
+
+SIZE = 100_000
+
+
+@pytest.fixture(scope="module")
+def tiny(tmp_path_factory):
+    return build_tiny(tmp_path_factory.mktemp("quotas") / "app")
+
+
+def variant(tiny, number, size=SIZE):
+    """The same binary under another digest."""
+    return (tiny.full.read_bytes() + b"%d" % number).ljust(size, b"\0")
+
+
+def send(daemon, body, **options):
+    return daemon.post("/v1/binaries", body, index=False, **options)
+
+
+def test_the_quota_refuses_new_data_until_some_is_deleted(start_daemon, tiny):
+    daemon = start_daemon("--data-limit", str(2 * SIZE))
+    first, _ = (send(daemon, variant(tiny, number)).ok().json["digest"] for number in (1, 2))
+    assert "--data-limit" in send(daemon, variant(tiny, 3)).problem(507, "quota_exceeded")["detail"]
+    assert len(list((daemon.state / "files").iterdir())) == 2
+    send(daemon, variant(tiny, 1)).ok()
+    send(daemon, variant(tiny, 3), keep=False).ok()
+
+    daemon.restart()
+    send(daemon, variant(tiny, 3)).problem(507, "quota_exceeded")
+    daemon.delete(f"/v1/binaries/{first}").ok()
+    assert send(daemon, variant(tiny, 3)).ok().json["keep"]
+    assert daemon.status()["data_bytes"] == 2 * SIZE
+
+
+def test_uploads_at_once_do_not_pass_the_quota(start_daemon, tiny):
+    daemon = start_daemon("--data-limit", str(3 * SIZE))
+    with ThreadPoolExecutor(8) as pool:
+        statuses = pool.map(lambda number: send(daemon, variant(tiny, number)).status, range(8))
+    assert sorted(statuses) == [200] * 3 + [507] * 5
+    assert daemon.status()["data_bytes"] == 3 * SIZE
+
+
+def test_the_total_limit_spans_spaces(start_daemon, tiny):
+    daemon = start_daemon("--total-data-limit", str(2 * SIZE), "--data-limit", str(2 * SIZE),
+                          "--listen", "127.0.0.1:0", "--anonymous")
+    send(daemon, variant(tiny, 1)).ok()
+    send(daemon.tcp, variant(tiny, 2)).ok()
+    refusal = send(daemon, variant(tiny, 3)).problem(507, "quota_exceeded")
+    assert "--total-data-limit" in refusal["detail"]
+
+
+def test_retention_counts_from_the_last_upload(start_daemon, tiny):
+    daemon = start_daemon("--retention", "1d")
+    old, renewed, read = (send(daemon, variant(tiny, n)).ok().json["digest"] for n in range(3))
+    execute(daemon.state / "catalog.db", "UPDATE files SET kept_at = kept_at - 23 * 3600e6")
+    send(daemon, variant(tiny, 1)).ok()
+    assert ask(daemon, read, tiny.local) == ("helper", 1)
+    daemon.stop()
+    execute(daemon.state / "catalog.db", "UPDATE files SET kept_at = kept_at - 2 * 3600e6")
+    daemon.start()
+    wait_until(lambda: [path.name for path in (daemon.state / "files").iterdir()] == [renewed],
+               "the retention")
+    daemon.get(f"/v1/binaries/{old}").problem(404, "missing")
+    assert daemon.status()["data_bytes"] == SIZE
