@@ -96,6 +96,7 @@ libdaemon_a_SOURCES = \
 	daemon/store/catalog.c daemon/store/catalog.h \
 	daemon/store/database.c daemon/store/database.h \
 	daemon/store/digester.c daemon/store/digester.h \
+	daemon/store/disk.c \
 	daemon/store/eviction.c \
 	daemon/store/housekeeper.c daemon/store/housekeeper.h \
 	daemon/store/indexes.c daemon/store/indexes.h \

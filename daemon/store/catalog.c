@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 
 #include "common/log.h"
@@ -157,9 +158,17 @@ struct ts_error *ts_catalog_release_bytes(struct ts_store *store, const char *di
 	bool in_use =
 		ts_query_int(&session, "SELECT 1 FROM files WHERE digest = ?", ts_sql_text(digest));
 	struct ts_error *err = ts_session_finish(&session);
+	if (err)
+		store->has_orphans = true;
 	if (err || in_use)
 		return err;
-	unlinkat(store->files, digest, 0);
+	/* A backup holds this lock while it copies the files of its moment. */
+	if (flock(store->files, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK) {
+		store->has_orphans = true;
+	} else {
+		unlinkat(store->files, digest, 0);
+		flock(store->files, LOCK_UN);
+	}
 	/* The file is gone whatever becomes of its indexes, which eviction takes in the end. */
 	ts_log_error(ts_indexes_drop_made_from(store, digest));
 	return NULL;
@@ -187,9 +196,12 @@ struct ts_error *ts_catalog_add(struct ts_store *store, struct ts_spool *spool,
 	if (file->keep && fsync(spool->fd) < 0)
 		return ts_error_errno(errno, "cannot write to the state folder");
 	struct ts_error *err = enter(store, spool, file);
-	if (!err && !file->keep)
+	if (err)
+		return err;
+	ts_spool_note_stored(spool);
+	if (!file->keep)
 		ts_log_error(ts_cache_make_room(store));
-	return err;
+	return NULL;
 }
 
 /* Takes the digests that a DELETE returns, and frees what no row refers to any more. */
@@ -212,6 +224,7 @@ struct ts_error *ts_catalog_remove(struct ts_store *store, const char *space, co
 				   const char *id, bool *found_ret)
 {
 	TS_HOLD(&store->files_lock);
+	ts_disk_draw_on_reserve(store);
 	struct ts_session session = ts_session_begin(store->catalog, TS_SESSION_WRITE_DURABLY);
 	sqlite3_stmt *row = ts_query(
 		&session,

@@ -89,6 +89,7 @@ static void *keep_house(void *argument)
 			ts_log_error(chore->function(store, chore->argument, chore->size));
 			free(chore);
 		} else {
+			ts_disk_refill_reserve(store);
 			ts_log_error(ts_catalog_expire(store));
 			ts_log_error(ts_cache_trim(store));
 			ts_log_error(ts_database_checkpoint(store->catalog));

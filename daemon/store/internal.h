@@ -9,6 +9,7 @@
 #include "daemon/store/database.h"
 #include "daemon/store/housekeeper.h"
 #include "daemon/store/soundness.h"
+#include "daemon/store/spool.h"
 #include "daemon/store/store.h"
 
 struct ts_store {
@@ -21,6 +22,7 @@ struct ts_store {
 	/** Keeps files/ in step with the catalog. Taken before a session. */
 	pthread_mutex_t files_lock;
 	atomic_uint_fast64_t binaries_version, spool_count, result_hits;
+	atomic_bool has_orphans; /* files/ may hold what no row refers to. */
 
 	/** Keeps an index from being opened while it is being removed. Taken inside a writing
 	 * session. */
@@ -46,6 +48,15 @@ ts_must_check struct ts_error *ts_quota_require(const struct ts_store *store,
 /** Refuse a file as data unless it fits or is data already. Call it under the files' lock. */
 ts_must_check struct ts_error *ts_quota_admit(struct ts_store *store, const char *space,
 					      const char *digest, uint64_t size);
+
+/** How many bytes the disk lacks for a file to grow by @p size. */
+uint64_t ts_disk_shortfall(const struct ts_store *store, uint64_t size);
+/** If the disk is full, free the few blocks that were set aside for a removal. */
+void ts_disk_draw_on_reserve(const struct ts_store *store);
+void ts_disk_refill_reserve(const struct ts_store *store);
+
+/** Say that the catalog now accounts for the spool's bytes. */
+void ts_spool_note_stored(struct ts_spool *spool);
 
 /** Remove the data that has outlived the retention. */
 ts_must_check struct ts_error *ts_catalog_expire(struct ts_store *store);

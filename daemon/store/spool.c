@@ -49,6 +49,11 @@ struct ts_error *ts_spool_finish(struct ts_spool *spool)
 	return ts_digester_finish(&spool->digester, &spool->digest);
 }
 
+void ts_spool_note_stored(struct ts_spool *spool)
+{
+	spool->is_stored = true;
+}
+
 struct ts_error *ts_store_scratch_file(struct ts_store *store, int *fd_ret)
 {
 	ts_cleanup(ts_spool_destroyp) struct ts_spool *spool = NULL;

@@ -15,6 +15,7 @@ struct ts_spool {
 	struct ts_store *store;
 	struct ts_digester digester;
 	char name[24];
+	bool is_stored;
 };
 
 ts_must_check struct ts_error *ts_spool_create(struct ts_store *store, struct ts_spool **ret);
