@@ -8,7 +8,7 @@
 enum {
 	SLICE_SIZE = 256,
 	MIN_SLICES_A_THREAD = 8,
-	MAX_THREADS = 8
+	MAX_THREADS = 16
 };
 
 struct run {

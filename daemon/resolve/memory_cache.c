@@ -10,6 +10,7 @@
 enum {
 	BUCKET_COUNT = 1024,
 	MAX_LOADED_INDEXES = 4096,
+	MIN_HEADROOM = 10 << 20, /* What one large lookup takes. */
 	MAX_HEADROOM = 64 << 20,
 	/* About what one address touches: shedding less would gain nothing. */
 	MIN_SHED_SIZE = 8 * TS_INDEX_BLOCK_SIZE
@@ -262,6 +263,15 @@ void ts_loaded_index_release(struct ts_loaded_index *loaded)
 	trim(cache, false);
 }
 
+/* Requests' buffers and SQLite's pages are not counted, so they get a share of their own. */
+static uint64_t headroom(uint64_t limit)
+{
+	uint64_t quarter = limit / 4;
+	if (quarter < MIN_HEADROOM)
+		return 3 * quarter < MIN_HEADROOM ? 3 * quarter : MIN_HEADROOM;
+	return quarter < MAX_HEADROOM ? quarter : MAX_HEADROOM;
+}
+
 struct ts_error *ts_memory_cache_create(struct ts_store *store, uint64_t limit,
 					struct ts_memory_cache **ret)
 {
@@ -269,9 +279,7 @@ struct ts_error *ts_memory_cache_create(struct ts_store *store, uint64_t limit,
 	if (!cache)
 		return &ts_enomem;
 	cache->store = store;
-	/* Requests' buffers and SQLite's pages are not counted, so they get a share of their own.
-	 */
-	cache->limit = limit - (limit / 4 < MAX_HEADROOM ? limit / 4 : MAX_HEADROOM);
+	cache->limit = limit - headroom(limit);
 	pthread_mutex_init(&cache->lock, NULL);
 	pthread_mutex_init(&cache->trim_lock, NULL);
 	*ret = cache;

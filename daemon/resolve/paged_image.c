@@ -20,6 +20,22 @@ static size_t block_size(const struct ts_paged_image *image, size_t block)
 	return left < TS_INDEX_BLOCK_SIZE ? left : TS_INDEX_BLOCK_SIZE;
 }
 
+/* Aligned to a block: a fault in a file maps the aligned 64 KiB around it. */
+static unsigned char *reserve(size_t size)
+{
+	unsigned char *start = mmap(NULL, size + TS_INDEX_BLOCK_SIZE, PROT_READ | PROT_WRITE,
+				    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+	if (start == MAP_FAILED)
+		return NULL;
+	size_t lead = -(uintptr_t)start % TS_INDEX_BLOCK_SIZE;
+	if (lead)
+		munmap(start, lead);
+	munmap(start + lead + size, TS_INDEX_BLOCK_SIZE - lead);
+	/* A huge page would hold 32 blocks of which only one is counted. */
+	madvise(start + lead, size, MADV_NOHUGEPAGE);
+	return start + lead;
+}
+
 struct ts_error *ts_paged_image_init(struct ts_paged_image *image,
 				     const struct ts_stored_index *stored,
 				     atomic_uint_fast64_t *total)
@@ -31,13 +47,8 @@ struct ts_error *ts_paged_image_init(struct ts_paged_image *image,
 		pthread_mutex_init(&image->block_locks[i], NULL);
 	if (!image->view.size || image->view.size > MAX_IMAGE_SIZE)
 		return ts_error_format(TS_ERROR_DAMAGED, "the size of an index is damaged");
-	void *memory = mmap(NULL, image->view.size, PROT_READ | PROT_WRITE,
-			    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-	if (memory == MAP_FAILED)
+	if (!(image->view.data = image->memory = reserve(block_count(image) * TS_INDEX_BLOCK_SIZE)))
 		return ts_error_errno(errno, "cannot reserve memory for an index");
-	/* A huge page would hold 32 blocks of which only one is counted. */
-	madvise(memory, image->view.size, MADV_NOHUGEPAGE);
-	image->view.data = image->memory = memory;
 	image->view.loaded = image->present = calloc(block_count(image), sizeof(*image->present));
 	image->in_file = calloc(block_count(image), sizeof(*image->in_file));
 	return image->present && image->in_file ? NULL : &ts_enomem;
@@ -49,7 +60,7 @@ void ts_paged_image_deinit(struct ts_paged_image *image)
 		return;
 	*image->total -= image->bytes;
 	if (image->memory)
-		munmap(image->memory, image->view.size);
+		munmap(image->memory, block_count(image) * TS_INDEX_BLOCK_SIZE);
 	ts_closep(&image->file);
 	free(image->present);
 	free(image->in_file);
