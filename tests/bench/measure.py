@@ -62,6 +62,14 @@ def peak_bytes(pid: int) -> int:
     return int(found[1]) * 1024 if found else 0
 
 
+def children(pid: int) -> list[int]:
+    try:
+        return [int(child) for listing in Path(f"/proc/{pid}/task").glob("*/children")
+                for child in listing.read_text().split()]
+    except OSError:  # A thread ended meanwhile.
+        return []
+
+
 class FamilyPeak:
     """Within `with`, watches a process and its children. `bytes` is its own peak plus the highest
     sum of the peaks of children that ran together."""
@@ -72,16 +80,9 @@ class FamilyPeak:
         self._done = threading.Event()
         self._watcher = threading.Thread(target=self._watch)
 
-    def _children(self) -> list[int]:
-        try:
-            return [int(pid) for listing in Path(f"/proc/{self._pid}/task").glob("*/children")
-                    for pid in listing.read_text().split()]
-        except OSError:  # A thread ended meanwhile.
-            return []
-
     def _watch(self) -> None:
         while not self._done.wait(POLL_SECONDS):
-            self.bytes = max(self.bytes, sum(map(peak_bytes, self._children())))
+            self.bytes = max(self.bytes, sum(map(peak_bytes, children(self._pid))))
 
     def __enter__(self) -> "FamilyPeak":
         self._watcher.start()

@@ -4,10 +4,10 @@ import os
 import statistics
 from itertools import cycle
 from pathlib import Path
-from typing import Callable, NamedTuple, Sequence
+from typing import NamedTuple, Sequence
 
 from bench import measure
-from bench.scenarios.indexing import first_answer_cost, index_bytes
+from bench.scenarios.indexing import index_bytes
 from bench.scenarios.lookup import batch_seconds
 from bench.subject import BATCH, Service, Subject, rebrand
 from bench.table import Cell, Target, duration, scenario, share, size
@@ -88,6 +88,13 @@ def rotation(subject: Subject) -> Squeezed:
     return squeeze(subject, limit, [subject.binary.path, *copies])
 
 
+def reloading_seconds(subject: Subject) -> float:
+    def once() -> float:
+        subject.service.daemon.restart()
+        return subject.lookup_seconds(BATCH)
+    return subject.median(once)
+
+
 def oversize(subject: Subject) -> Squeezed:
     return squeeze(subject, subject.shared(loaded_bytes) // 2, [subject.binary.path])
 
@@ -95,10 +102,7 @@ def oversize(subject: Subject) -> Squeezed:
 @scenario(f"the same on {ROTATION} binaries in turn, with `--memory-limit` for {ROTATION - 1}, "
           "so that each batch reloads its index; against a first batch after a restart", STEADY)
 def over_limit(subject: Subject) -> Cell:
-    def reloading() -> float:
-        subject.service.daemon.restart()
-        return subject.lookup_seconds(BATCH)
-    return share(subject.shared(rotation).seconds, subject.median(reloading), duration)
+    return share(subject.shared(rotation).seconds, subject.shared(reloading_seconds), duration)
 
 
 @scenario("the daemon's peak memory then, above its idle size, against the limit", WITHIN_LIMIT)
@@ -111,33 +115,6 @@ def oversize_memory(subject: Subject) -> Cell:
     return share(subject.shared(oversize).growth, subject.shared(oversize).limit, size)
 
 
-def serial_share(seconds: Callable[[], float]) -> Cell:
-    """Amdahl's law, fitted to the times on one core and on all. Children inherit the cores."""
-    cores = os.sched_getaffinity(0)
-    if len(cores) == 1:
-        return Cell(None, "needs 2 cores")
-    on_all = seconds()
-    os.sched_setaffinity(0, [min(cores)])
-    try:
-        on_one = seconds()
-    finally:
-        os.sched_setaffinity(0, cores)
-    serial = min(max((len(cores) * on_all / on_one - 1) / (len(cores) - 1), 0), 1)
-    return Cell(None, f"**{serial:.0%}** ({duration(on_one)} on 1, "
-                      f"{duration(on_one * (serial + (1 - serial) / 16))} on 16)")
-
-
-@scenario("a new file to its first answer: the serial share, and what it predicts for 16 cores")
-def serial_indexing(subject: Subject) -> Cell:
-    return serial_share(lambda: first_answer_cost(subject).seconds)
-
-
-@scenario(f"the same for {BATCH:,} addresses")
-def serial_lookup(subject: Subject) -> Cell:
-    def warm_batch() -> float:
-        subject.service.daemon.restart()
-        subject.lookup_seconds(BATCH)
-        return batch_seconds(subject)
-    cell = serial_share(warm_batch)
-    subject.service.daemon.restart()  # It was left on one core.
-    return cell
+@scenario("the time of a batch then, against a first batch after a restart")
+def oversize_time(subject: Subject) -> Cell:
+    return share(subject.shared(oversize).seconds, subject.shared(reloading_seconds), duration)

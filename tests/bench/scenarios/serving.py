@@ -1,6 +1,7 @@
 """Stacks over keep-alive HTTP, sent by wrk to the benchmark's own daemon on loopback."""
 
 import json
+import os
 import signal
 import subprocess
 from pathlib import Path
@@ -42,7 +43,10 @@ class Load:
             for i in range(STACKS):
                 module = {"build_id": binary_id, "addresses": list(map(hex, addresses[i::STACKS]))}
                 print(json.dumps({"modules": [module]}), file=file)
-        figures_of(self.start(CONNECTIONS, 1))  # Loads the index's blocks.
+        # Other addresses load the index's blocks; `restart` is the row for an index on disk.
+        self.service.seconds("lookup", "-e", subject.binary.path, "--format", "json",
+                             stdin=subject.fresh(2 * STACK * STACKS))
+        os.sync()  # Or the kernel would still be writing the upload out.
 
     def start(self, connections: int, seconds: int = SECONDS,
               health: bool = False) -> "subprocess.Popen[str]":
