@@ -49,3 +49,4 @@ bench: all
 tidy: $(BUILT_SOURCES)
 	xargs -a tidy-files -d '\n' -P $(TIDY_JOBS) -I{} clang-tidy-19 --quiet {} -- \
 		$(DEFS) $(DEFAULT_INCLUDES) $(AM_CPPFLAGS) $(CHECK_CFLAGS) -std=gnu11
+include tests/fuzz/local.mk

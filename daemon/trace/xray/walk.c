@@ -68,9 +68,7 @@ static struct ts_error *show_held_back(const struct ts_xray_walker *walker, stru
 	       qualifies(&walker->cut, &thread->stack.data[thread->shown], now->ticks)) {
 		const struct ts_xray_frame *frame = &thread->stack.data[thread->shown];
 		struct ts_xray_record entry = { .ticks = frame->entered,
-						.kind = frame->has_argument
-								? TS_XRAY_ENTER_WITH_ARGUMENT
-								: TS_XRAY_ENTER,
+						.kind = frame->kind,
 						.thread = now->thread,
 						.function = frame->function,
 						.cpu = frame->cpu,
@@ -99,6 +97,7 @@ static struct ts_error *enter(struct ts_xray_walker *walker, struct thread *thre
 						 record->argument_count ? record->arguments[0] : 0,
 					 .function = record->function,
 					 .cpu = record->cpu,
+					 .kind = record->kind,
 					 .has_argument = record->argument_count };
 	if (thread->base == NO_SELECTION && walker->cut.functions[record->function])
 		thread->base = thread->shown = position;

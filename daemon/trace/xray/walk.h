@@ -26,6 +26,7 @@ struct ts_xray_frame {
 	uint32_t function;
 	uint32_t mark; /* The visitor's to set on entry. */
 	uint16_t cpu;
+	uint8_t kind; /* Of its entry, whose argument a cut log may have lost. */
 	bool has_argument;
 };
 

@@ -1,0 +1,106 @@
+/* What the client reads: the ids in an ELF file, or else a server's reply, as OpTrack's archive. */
+#include <dirent.h>
+#include <elf.h>
+#include <sys/socket.h>
+
+#include "client/companion_ids.h"
+#include "client/http/plain.h"
+#include "client/optrack.h"
+#include "tests/fuzz/fuzz.h"
+
+static void check_id(const struct ts_id *id)
+{
+	struct ts_id parsed;
+	ts_fuzz_succeeds(ts_id_parse(ts_text_of(id->text), &parsed));
+	TS_REQUIRE(strcmp(parsed.text, id->text) == 0);
+}
+
+static void read_ids(struct ts_text input)
+{
+	ts_cleanup_close int fd = ts_fuzz_file(input);
+	ts_cleanup(ts_elf_identity_deinit) struct ts_elf_identity elf;
+	if (ts_fuzz_refused(ts_elf_identity_init(&elf, fd, "the input")))
+		return;
+	if (*elf.build_id.text)
+		check_id(&elf.build_id);
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer bytes = { 0 };
+	for (size_t i = 0; i < elf.section_count; i++) {
+		struct ts_elf_extent section = ts_elf_identity_section(&elf, i);
+		ts_fuzz_is_one_line(section.name);
+		size_t size = ts_elf_identity_read(&elf, &section, 64, &bytes).size;
+		TS_REQUIRE(!size || (size <= section.size && section.offset <= input.size - size &&
+				     memcmp(bytes.data, input.data + section.offset, size) == 0));
+	}
+	struct ts_debuglink link;
+	if (ts_read_debuglink(&elf, &link))
+		TS_REQUIRE(*link.name && strlen(link.name) < input.size);
+	struct ts_id id;
+	if (ts_read_dwz_id(&elf, &id))
+		check_id(&id);
+	ts_cleanup(ts_u64_vector_deinit) struct ts_u64_vector ids = { 0 };
+	ts_fuzz_succeeds(ts_read_dwo_ids(&elf, &ids));
+}
+
+static struct ts_text reply;
+
+static struct ts_error *exchange(struct ts_client *client)
+{
+	int ends[2];
+	TS_REQUIRE(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0);
+	ts_cleanup_close int server = ends[1];
+	TS_REQUIRE(write(server, reply.data, reply.size) >= 0 && shutdown(server, SHUT_WR) == 0);
+	ts_cleanup(ts_plain_http_deinit) struct ts_plain_http http = {
+		.fd = ends[0], .name = "the server", .host = "localhost", .prefix = ""
+	};
+	struct ts_request request = { .method = "GET", .target = "/", .output = &client->output };
+	ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
+	struct ts_error *err = ts_plain_http_exchange(&http, &request, &response);
+	if (err) {
+		TS_REQUIRE(http.fd < 0);
+		return err;
+	}
+	TS_REQUIRE(response.status >= 200 && response.status <= 999);
+	TS_REQUIRE(response.headers.size + response.body.size <= reply.size);
+	ts_client_count_misses(client, &response);
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer warning = { 0 };
+	for (struct ts_text rest = ts_buffer_view(&response.headers);
+	     ts_next_warning(&rest, &warning);)
+		TS_REQUIRE(warning.size < reply.size);
+	return NULL;
+}
+
+/* A server can only make files of OpTrack's, and a failure leaves none. */
+static void check_and_remove(const char *folder, bool failed)
+{
+	DIR *listing = opendir(folder);
+	if (!listing)
+		return;
+	for (const struct dirent *entry; (entry = readdir(listing));) {
+		if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0)
+			continue;
+		TS_REQUIRE(!failed &&
+			   ts_text_starts_with(ts_text_of(entry->d_name), TS_TEXT("optrack_")));
+		TS_REQUIRE(unlinkat(dirfd(listing), entry->d_name, 0) == 0);
+	}
+	closedir(listing);
+	TS_REQUIRE(rmdir(folder) == 0);
+}
+
+static void read_reply(struct ts_text input)
+{
+	static const char folder[] = "unpacked";
+	struct ts_client client = { 0 };
+	ts_fuzz_succeeds(ts_server_create("unix:never-opened", &client.server));
+	reply = input;
+	ts_cleanup_error struct ts_error *err = ts_optrack_unpack(&client, folder, exchange);
+	check_and_remove(folder, err);
+	ts_server_destroy(client.server);
+}
+
+void ts_fuzz(struct ts_text input)
+{
+	if (ts_text_starts_with(input, TS_TEXT(ELFMAG)))
+		read_ids(input);
+	else
+		read_reply(input);
+}

@@ -1,0 +1,96 @@
+/* Traces in text, of the detected kind and of the kind that a first line "kind=NAME" forces. */
+#include "common/maps_line.h"
+#include "daemon/trace/fdata.h"
+#include "tests/fuzz/fuzz.h"
+
+struct reading {
+	const struct ts_trace *trace;
+	struct ts_buffer events;
+};
+
+static struct ts_error *keep_events(void *context, const struct ts_event *events, size_t count)
+{
+	struct reading *reading = context;
+	size_t threads = ts_string_set_size(&reading->trace->threads);
+	for (const struct ts_event *event = events; event < events + count; event++) {
+		TS_REQUIRE(event->module < reading->trace->modules.size);
+		TS_REQUIRE(!event->thread || event->thread < threads);
+		TS_REQUIRE(event->kind == TS_EVENT_EXIT || event->depth);
+		const uint64_t fields[] = { event->location, event->time, event->module,
+					    event->thread, event->depth };
+		ts_buffer_append(&reading->events, fields, sizeof(fields));
+	}
+	return NULL;
+}
+
+static struct ts_error *check_directive(void *context, const struct ts_fdata_record *record)
+{
+	uint64_t *last_line = context;
+	TS_REQUIRE(record->line > *last_line);
+	*last_line = record->line;
+	for (size_t i = 0; i < record->place_count; i++)
+		TS_REQUIRE(record->places[i].kind.size && record->places[i].anchor.size &&
+			   record->places[i].offset.size && record->counts[i].size);
+	struct ts_text rest = record->text, before, name;
+	for (size_t size = rest.size; ts_fdata_next_symbol(&rest, &before, &name); size = rest.size)
+		TS_REQUIRE(before.size + name.size + rest.size < size);
+	return NULL;
+}
+
+/* A job reads a trace again after its reply has begun, so what was accepted must stay readable. */
+static const struct ts_trace_format *read_trace(struct ts_text input, const char *kind,
+						struct ts_buffer *events_ret)
+{
+	ts_cleanup(ts_trace_closep) struct ts_trace *trace = NULL;
+	if (ts_fuzz_refused(ts_trace_open(ts_fuzz_file(input), kind, &trace)))
+		return NULL;
+	TS_REQUIRE(trace->modules.size == ts_string_set_size(&trace->module_names));
+	struct reading reading = { .trace = trace };
+	uint64_t line = 0;
+	if (trace->format == &ts_fdata_format)
+		ts_fuzz_refused(ts_fdata_read(trace, TS_TEXT("FDATA"), check_directive, &line));
+	else
+		ts_fuzz_succeeds(ts_trace_read(trace, keep_events, &reading));
+	*events_ret = reading.events;
+	return trace->format;
+}
+
+/* Line ends from Windows must make no difference. */
+static void read_with_crlf(struct ts_text input, const char *kind, struct ts_text expected)
+{
+	if (!input.size || memchr(input.data, '\r', input.size) ||
+	    memchr(input.data, 0, input.size) || (unsigned char)input.data[0] >= 0xfe) /* UTF-16 */
+		return;
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer text = { 0 };
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer events = { 0 };
+	while (input.size) {
+		ts_buffer_text(&text, ts_fuzz_take(&input, TS_TEXT("\n")));
+		if (input.data[-1] == '\n')
+			ts_buffer_string(&text, "\r\n");
+	}
+	TS_REQUIRE(read_trace(ts_buffer_view(&text), kind, &events));
+	TS_REQUIRE(ts_text_equal(ts_buffer_view(&events), expected));
+}
+
+static void read_maps_line(struct ts_text input)
+{
+	struct ts_text text = ts_fuzz_take(&input, TS_TEXT("\n"));
+	struct ts_maps_line line;
+	if (ts_maps_line_parse(text, &line) && line.path.size)
+		TS_REQUIRE(line.path.data > text.data &&
+			   line.path.data + line.path.size <= text.data + text.size);
+}
+
+void ts_fuzz(struct ts_text input)
+{
+	ts_cleanup_free char *kind = NULL;
+	if (ts_fuzz_skip(&input, TS_TEXT("kind="))) {
+		struct ts_text name = ts_fuzz_take(&input, TS_TEXT("\n"));
+		kind = strndup(name.data, name.size);
+	}
+	read_maps_line(input);
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer events = { 0 };
+	const struct ts_trace_format *format = read_trace(input, kind, &events);
+	if (format && !format->dialect && format != &ts_xray_format)
+		read_with_crlf(input, format->kind, ts_buffer_view(&events));
+}
