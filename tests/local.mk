@@ -9,6 +9,7 @@ unit_tests_LDADD = $(unit_tested) libcommon.a $(unit_libs) $(NETTLE_LIBS) $(CHEC
 unit_tested = libdaemon.a libclient.a libindexer.a libindexwriter.a libindex.a
 # The system's libraries that those archives need.
 unit_libs = $(JANSSON_LIBS) $(ZLIB_LIBS) $(ZSTD_LIBS) $(indexer_libs)
+unit_libs += $(DAEMON_LIBS)
 
 # One line a suite.
 unit_tests_SOURCES += tests/unit/test_arguments.c
@@ -22,12 +23,15 @@ unit_tests_SOURCES += tests/unit/test_hash.c
 unit_tests_SOURCES += tests/unit/test_index.c
 unit_tests_SOURCES += tests/unit/test_indexer_demangle.c
 unit_tests_SOURCES += tests/unit/test_indexer_dwarf.c
+unit_tests_SOURCES += tests/unit/test_indexer_sandbox.c
 unit_tests_SOURCES += tests/unit/test_indexer_spans.c
 unit_tests_SOURCES += tests/unit/test_json_writer.c
 unit_tests_SOURCES += tests/unit/test_lines.c
 unit_tests_SOURCES += tests/unit/test_multipart.c
 unit_tests_SOURCES += tests/unit/test_order.c
+unit_tests_SOURCES += tests/unit/test_plan_memo.c
 unit_tests_SOURCES += tests/unit/test_text.c
+unit_tests_SOURCES += tests/unit/test_turns.c
 
 EXTRA_DIST += .clang-format .clang-tidy setup.cfg tests/bench tests/cases tests/harness tests/system
 

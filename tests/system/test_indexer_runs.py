@@ -1,13 +1,18 @@
 """How the daemon bears an indexer that is slow, hangs or dies."""
 
+import os
+import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
+from harness.access import caller, token_flags
 from harness.daemon import wait_until
 from harness.programs import BUILD
 from harness.tiny import ask, build_tiny
+from harness.toolchain import run
 
 
 @pytest.fixture
@@ -18,7 +23,7 @@ def tiny(tmp_path):
 @pytest.fixture
 def start_with_prelude(start_daemon, tmp_path):
     """Starts a daemon whose indexer runs shell code before it indexes, while `trouble` exists."""
-    def start(prelude, *flags):
+    def start(prelude, *flags, **options):
         shutil.copy(BUILD / "tracesymd", tmp_path)
         (tmp_path / "trouble").touch()
         wrapper = tmp_path / "tracesym-indexer"
@@ -26,7 +31,7 @@ def start_with_prelude(start_daemon, tmp_path):
                            f'if [ "$1" = index ] && [ -e trouble ]; then {prelude}; fi\n'
                            f"exec '{BUILD}/tracesym-indexer' \"$1\"\n")
         wrapper.chmod(0o755)
-        return start_daemon(*flags, bindir=tmp_path)
+        return start_daemon(*flags, bindir=tmp_path, **options)
     return start
 
 
@@ -86,4 +91,70 @@ def test_a_stop_ends_an_indexer_that_nobody_waits_for(start_with_prelude, tiny, 
     wait_until((tmp_path / "started").exists, "the indexer to start")
     (tmp_path / "trouble").unlink()
     daemon.restart()
+    assert ask(daemon, tiny.build_id, tiny.local) == ("helper", 1)
+
+
+def test_the_indexer_inherits_nothing_and_yields_the_processor(start_with_prelude, tiny, tmp_path):
+    daemon = start_with_prelude("echo $$ >new; mv new pid; exec sleep 600",
+                                env={"AWS_SECRET_ACCESS_KEY": "hunter2"})
+    daemon.upload(tiny.full, wait=0)
+    wait_until((tmp_path / "pid").exists, "the indexer to start")
+    pid = int((tmp_path / "pid").read_text())
+    niceness = min(os.getpriority(os.PRIO_PROCESS, daemon.pid) + 10, 19)
+    wait_until(lambda: os.getpriority(os.PRIO_PROCESS, pid) == niceness, "its priority to drop")
+    wait_until(lambda: sorted(os.listdir(f"/proc/{pid}/fd")) == ["0", "1", "2"], "three files")
+    assert b"hunter2" not in Path(f"/proc/{pid}/environ").read_bytes()
+    assert re.search(r"Max open files +32 +32 ", Path(f"/proc/{pid}/limits").read_text())
+
+
+def test_one_callers_backlog_neither_blocks_nor_shuts_out_another(start_with_prelude, tmp_path):
+    daemon = start_with_prelude("touch started.$$; while [ -e gate ]; do sleep 0.02; done",
+                                "--max-indexers", "3", "--max-index-queue", "4",
+                                *token_flags(tmp_path))
+    alice, bob = caller(daemon, "alice"), caller(daemon, "bob")
+    programs = [build_tiny(tmp_path / f"app{value}", value=value) for value in range(5)]
+    (tmp_path / "gate").touch()
+    for program in programs[:4]:
+        assert alice.upload(program.full, wait=0)["status"] == "pending"
+    wait_until(lambda: len(list(tmp_path.glob("started.*"))) == 2, "two indexers to hang")
+    refusal = alice.post("/v1/binaries", programs[4].full)
+    assert "--max-index-queue" in refusal.problem(503, "unavailable")["detail"]
+    assert refusal.headers["Retry-After"]
+
+    (tmp_path / "trouble").unlink()
+    # Even a binary that is waiting in her queue is indexed for him at once.
+    for program in programs[3:]:
+        assert ask(bob, bob.upload(program.full)["digest"], program.local) == ("helper", 1)
+    assert alice.status()["indexer"]["runs"] == 4
+
+    (tmp_path / "gate").unlink()
+    for program in programs:
+        assert ask(alice, program.build_id, program.local) == ("helper", 1)
+    assert alice.status()["indexer"]["runs"] == 5
+
+
+def test_a_file_that_crashes_the_indexer_gives_up_its_build_id(start_with_prelude, tmp_path):
+    daemon = start_with_prelude("kill -SEGV $$")
+    bad, good = (build_tiny(tmp_path / name, "-Wl,--build-id=0xabcdef12", name=name, value=value)
+                 for value, name in enumerate(["bad", "good"]))
+    digest = daemon.upload(bad.full, index=False)["digest"]
+    assert daemon.lookup("abcdef12", [bad.local])["status"] == "invalid"
+    (tmp_path / "trouble").unlink()
+    daemon.upload(good.full)
+    assert ask(daemon, "abcdef12", good.local) == ("good", 1)
+    assert daemon.lookup(digest, [bad.local])["status"] == "invalid"
+
+
+def test_a_debug_file_that_crashes_it_leaves_the_program_usable(start_with_prelude, tiny, tmp_path):
+    # Of the runs on both files, the program alone and the debug file alone, the second survives.
+    daemon = start_with_prelude("echo >>runs; [ $(wc -l <runs) = 2 ] || kill -SEGV $$")
+    program = tmp_path / "without-lines"
+    run("objcopy", "--strip-debug", tiny.full, program)
+    (tmp_path / "trouble").unlink()
+    daemon.upload(program)
+    (tmp_path / "trouble").touch()
+    daemon.upload(tiny.debug(), index=False)
+    assert ask(daemon, tiny.build_id, tiny.local) == ("helper", None)
+    (tmp_path / "trouble").unlink()
+    daemon.upload(tiny.full)
     assert ask(daemon, tiny.build_id, tiny.local) == ("helper", 1)
