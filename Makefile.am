@@ -22,6 +22,7 @@ include schema/local.mk
 include daemon/local.mk
 include daemon/index/local.mk
 include daemon/indexer/local.mk
+include daemon/web/local.mk
 include client/local.mk
 include client/recorder/local.mk
 include client/compat/local.mk

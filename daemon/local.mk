@@ -26,8 +26,10 @@ libdaemon_a_SOURCES = \
 	daemon/job/options.c daemon/job/options.h \
 	daemon/job/order_check.c \
 	daemon/job/order_job.c daemon/job/order_job.h \
+	daemon/job/order_pages.c \
 	daemon/job/ordered_module.c daemon/job/ordered_module.h \
 	daemon/job/orderfile.c \
+	daemon/job/page.c \
 	daemon/job/reply_cache.c daemon/job/reply_cache.h \
 	daemon/job/request.c daemon/job/request.h \
 	daemon/job/slices.c daemon/job/slices.h \
@@ -36,8 +38,12 @@ libdaemon_a_SOURCES = \
 	daemon/job/symbolize.c \
 	daemon/job/symbols.c \
 	daemon/job/trace_job.c daemon/job/trace_job.h \
+	daemon/job/trace_list.c \
 	daemon/job/trace_shelf.c daemon/job/trace_shelf.h \
 	daemon/job/traces.c daemon/job/traces.h \
+	daemon/job/tree.c \
+	daemon/job/tree_cache.c daemon/job/tree_cache.h \
+	daemon/job/tree_job.c daemon/job/tree_job.h \
 	daemon/job/xray.c \
 	daemon/job/xray_fit.c daemon/job/xray_fit.h \
 	daemon/job/xray_source.c daemon/job/xray_source.h \
@@ -54,6 +60,7 @@ libdaemon_a_SOURCES = \
 	daemon/report/order/formats.c daemon/report/order/formats.h \
 	daemon/report/order/functions.c daemon/report/order/functions.h \
 	daemon/report/order/merge.c daemon/report/order/merge.h \
+	daemon/report/order/page_map.c daemon/report/order/page_map.h \
 	daemon/report/order/pages.c daemon/report/order/pages.h \
 	daemon/report/order/runs.c daemon/report/order/runs.h \
 	daemon/report/patterns.c daemon/report/patterns.h \
@@ -67,6 +74,10 @@ libdaemon_a_SOURCES = \
 	daemon/report/xray/pieces.c daemon/report/xray/pieces.h \
 	daemon/report/xray/records.c \
 	daemon/report/xray/trace_events.c \
+	daemon/report/tree/build.c daemon/report/tree/build.h \
+	daemon/report/tree/queries.c daemon/report/tree/queries.h \
+	daemon/report/tree/timings.c daemon/report/tree/timings.h \
+	daemon/report/tree/tree.c daemon/report/tree/tree.h \
 	daemon/report/xray/account.c \
 	daemon/report/xray/compare.c \
 	daemon/report/xray/figures.c daemon/report/xray/figures.h \

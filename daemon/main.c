@@ -6,6 +6,7 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "daemon/job/trace_shelf.h"
+#include "daemon/job/tree_cache.h"
 #include "daemon/settings.h"
 
 enum {
@@ -74,7 +75,8 @@ static void wait_for_requests(const struct ts_server *server, int64_t timeout)
 static struct ts_error *serve(const struct ts_settings *settings)
 {
 	ts_cleanup(ts_trace_shelf_deinit) struct ts_trace_shelf shelf = TS_TRACE_SHELF_INIT;
-	struct ts_service service = { .shelf = &shelf, .started_at = ts_now() };
+	ts_cleanup(ts_tree_cache_deinit) struct ts_tree_cache trees = TS_TREE_CACHE_INIT;
+	struct ts_service service = { .shelf = &shelf, .trees = &trees, .started_at = ts_now() };
 	struct ts_server *server = NULL;
 	struct ts_error *err;
 	if (!(err = ts_store_create(&settings->store, &service.store)) &&

@@ -7,9 +7,16 @@ enum {
 };
 
 static const char *const media_types[] = {
-	[TS_MEDIA_JSON] = "application/json",	      [TS_MEDIA_TEXT] = "text/plain; charset=utf-8",
-	[TS_MEDIA_FOREIGN_JSON] = "application/json", [TS_MEDIA_TAR] = "application/x-tar",
-	[TS_MEDIA_YAML] = "application/yaml",	      [TS_MEDIA_CSV] = "text/csv; charset=utf-8",
+	[TS_MEDIA_JSON] = "application/json",
+	[TS_MEDIA_TEXT] = "text/plain; charset=utf-8",
+	[TS_MEDIA_FOREIGN_JSON] = "application/json",
+	[TS_MEDIA_TAR] = "application/x-tar",
+	[TS_MEDIA_YAML] = "application/yaml",
+	[TS_MEDIA_CSV] = "text/csv; charset=utf-8",
+	[TS_MEDIA_HTML] = "text/html; charset=utf-8",
+	[TS_MEDIA_CSS] = "text/css; charset=utf-8",
+	[TS_MEDIA_JAVASCRIPT] = "text/javascript; charset=utf-8",
+	[TS_MEDIA_SVG] = "image/svg+xml",
 };
 
 unsigned ts_reply_status(const struct ts_reply *reply)
@@ -28,6 +35,19 @@ static void add_common_headers(struct MHD_Response *response, const char *media_
 	MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
 	if (media_type)
 		MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, media_type);
+}
+
+/* Nothing inline and nothing from elsewhere, and no string ever becomes markup or code. */
+static void add_page_headers(struct MHD_Response *response)
+{
+	MHD_add_response_header(
+		response, "Content-Security-Policy",
+		"default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+		"connect-src 'self'; frame-src 'self'; base-uri 'none'; form-action 'none'; "
+		"frame-ancestors 'none'; require-trusted-types-for 'script'; "
+		"trusted-types download-worker");
+	MHD_add_response_header(response, "Referrer-Policy", "same-origin");
+	MHD_add_response_header(response, MHD_HTTP_HEADER_CACHE_CONTROL, "no-cache");
 }
 
 /* Empties @p value. */
@@ -90,6 +110,8 @@ struct MHD_Response *ts_response_describe(struct MHD_Response *response,
 		response, head->outcome == TS_OUTCOME_EMPTY ? NULL : media_types[head->media_type]);
 	if (head->media_type != TS_MEDIA_JSON)
 		add_warnings(response, &reply->warnings);
+	if (head->is_page)
+		add_page_headers(response);
 	if (head->counts_misses)
 		add_misses(response, reply);
 	if (head->verdict)

@@ -1,5 +1,7 @@
 #include "daemon/http/routes.h"
 
+#include <stdio.h>
+
 #include "daemon/http/server.h"
 #include "daemon/job/jobs.h"
 
@@ -9,6 +11,13 @@ static const struct ts_route routes[] = {
 	{ "POST", "/v1/xray", ts_xray, TS_BODY_FILES, true, TS_FOR_CALLERS },
 	{ "POST", "/v1/orderfile", ts_orderfile, TS_BODY_FILES, true, TS_FOR_CALLERS },
 	{ "POST", "/v1/orderfile/check", ts_check_order, TS_BODY_FILES, true, TS_FOR_CALLERS },
+	{ "POST", "/v1/orderfile/pages", ts_map_pages, TS_BODY_FILES, false, TS_FOR_CALLERS },
+	{ "POST", "/v1/tree", ts_list_children, TS_BODY_FILES, false, TS_FOR_CALLERS },
+	{ "POST", "/v1/tree/search", ts_search_tree, TS_BODY_FILES, false, TS_FOR_CALLERS },
+	{ "POST", "/v1/tree/flame", ts_flame_graph, TS_BODY_FILES, false, TS_FOR_CALLERS },
+	{ "POST", "/v1/latencies", ts_list_latencies, TS_BODY_FILES, false, TS_FOR_CALLERS },
+	{ "POST", "/v1/latencies/function", ts_describe_latency, TS_BODY_FILES, false,
+	  TS_FOR_CALLERS },
 	{ "POST", "/v1/fdata", ts_fdata, TS_BODY_FILES, true, TS_FOR_CALLERS },
 	{ "GET", "/v1/binaries", ts_list_binaries, TS_BODY_NONE, false, TS_FOR_CALLERS },
 	{ "POST", "/v1/binaries", ts_upload_binary, TS_BODY_FILES, false, TS_FOR_CALLERS },
@@ -16,6 +25,7 @@ static const struct ts_route routes[] = {
 	{ "POST", "/v1/binaries/{id}", ts_add_companions, TS_BODY_FILES, false, TS_FOR_CALLERS },
 	{ "DELETE", "/v1/binaries/{id}", ts_delete_binary, TS_BODY_NONE, false, TS_FOR_CALLERS },
 	{ "GET", "/v1/binaries/{id}/symbols", ts_list_symbols, TS_BODY_NONE, true, TS_FOR_CALLERS },
+	{ "GET", "/v1/traces", ts_list_traces, TS_BODY_NONE, false, TS_FOR_CALLERS },
 	{ "POST", "/v1/traces", ts_upload_trace, TS_BODY_FILES, false, TS_FOR_CALLERS },
 	{ "GET", "/v1/traces/{id}", ts_describe_trace, TS_BODY_NONE, false, TS_FOR_CALLERS },
 	{ "DELETE", "/v1/traces/{id}", ts_delete_trace, TS_BODY_NONE, false, TS_FOR_CALLERS },
@@ -23,6 +33,8 @@ static const struct ts_route routes[] = {
 	{ "GET", "/v1/status", ts_status, TS_BODY_NONE, false, TS_FOR_CALLERS },
 	{ "GET", "/healthz", ts_health, TS_BODY_NONE, false, TS_FOR_ANYONE },
 	{ "GET", "/openapi.json", ts_openapi, TS_BODY_NONE, false, TS_FOR_ANYONE },
+	{ "GET", "/", ts_page_file, TS_BODY_NONE, false, TS_FOR_ANYONE },
+	{ "GET", "/web/{name}", ts_page_file, TS_BODY_NONE, false, TS_FOR_ANYONE },
 };
 
 static bool matches(const char *pattern, const char *path, struct ts_text *id_ret)
@@ -35,7 +47,7 @@ static bool matches(const char *pattern, const char *path, struct ts_text *id_re
 		return false;
 	path += slot - pattern;
 	*id_ret = (struct ts_text){ path, strcspn(path, "/") };
-	return id_ret->size && strcmp(slot + strlen("{id}"), path + id_ret->size) == 0;
+	return id_ret->size && strcmp(strchr(slot, '}') + 1, path + id_ret->size) == 0;
 }
 
 struct ts_error *ts_route_find(const char *method, const char *path, struct ts_buffer *allowed,
@@ -51,7 +63,10 @@ struct ts_error *ts_route_find(const char *method, const char *path, struct ts_b
 		if (strcmp(route->method, method) == 0) {
 			*ret = route;
 			allowed->size = 0;
-			return id.size ? ts_id_parse(id, id_ret) : NULL;
+			if (strstr(route->pattern, "{id}"))
+				return ts_id_parse(id, id_ret);
+			snprintf(id_ret->text, sizeof(id_ret->text), "%.*s", TS_TEXT_ARGS(id));
+			return NULL;
 		}
 		ts_buffer_string(allowed, allowed->size ? ", " : "");
 		ts_buffer_string(allowed, route->method);

@@ -28,8 +28,8 @@ struct ts_route {
 	enum ts_audience audience;
 };
 
-/** Fills @p id_ret if the route has an {id}. With TS_ERROR_BAD_METHOD, @p allowed lists the
- * methods that the path has. */
+/** Fills @p id_ret if the route has an {id} or a {name}. With TS_ERROR_BAD_METHOD, @p allowed lists
+ * the methods that the path has. */
 ts_must_check struct ts_error *ts_route_find(const char *method, const char *path,
 					     struct ts_buffer *allowed, struct ts_id *id_ret,
 					     const struct ts_route **ret);

@@ -4,11 +4,6 @@
 #include "daemon/job/stored_files.h"
 #include "daemon/resolve/facts.h"
 
-enum {
-	DEFAULT_PAGE_SIZE = 100,
-	MAX_PAGE_SIZE = 1000
-};
-
 static void write_file(struct ts_json *json, const struct ts_file *file, bool keep)
 {
 	ts_json_string(json, "build_id", ts_json_member(file->facts, "build_id"));
@@ -223,28 +218,14 @@ struct ts_error *ts_describe_binary(struct ts_request *request, struct ts_reply 
 	return describe(reply, plan, NULL);
 }
 
+static void write_listed_file(struct ts_json *json, const struct ts_file *file)
+{
+	write_file(json, file, file->keep);
+}
+
 struct ts_error *ts_list_binaries(struct ts_request *request, struct ts_reply *reply)
 {
-	size_t limit =
-		ts_options_integer(&request->options, "limit", DEFAULT_PAGE_SIZE, 1, MAX_PAGE_SIZE);
-	const char *after = ts_options_string(&request->options, "after", "");
-	ts_cleanup(ts_files_deinit) struct ts_file_vector files = { 0 };
-	struct ts_error *err;
-	if ((err = ts_options_finish(&request->options)) ||
-	    (err = ts_catalog_list(request->service->store, request->caller.space, TS_FILE_BINARY,
-				   after, limit + 1, &files)))
-		return err;
-	struct ts_json json = ts_reply_begin_json(reply);
-	ts_json_begin_array(&json, "binaries");
-	for (size_t i = 0; i < files.size && i < limit; i++) {
-		ts_json_begin_object(&json, NULL);
-		write_file(&json, files.data[i], files.data[i]->keep);
-		ts_json_end_object(&json);
-	}
-	ts_json_end_array(&json);
-	ts_json_string(&json, "next",
-		       files.size > limit ? files.data[limit - 1]->digest.text : NULL);
-	return ts_reply_end_json(reply, &json);
+	return ts_list_files(request, reply, TS_FILE_BINARY, "binaries", write_listed_file);
 }
 
 struct ts_error *ts_delete_binary(struct ts_request *request, struct ts_reply *reply)

@@ -1,5 +1,7 @@
 #include "daemon/job/binding.h"
 
+#include <stdio.h>
+
 #include "daemon/job/stored_files.h"
 #include "daemon/resolve/facts.h"
 #include "daemon/resolve/location.h"
@@ -224,6 +226,7 @@ static struct ts_error *bind_module(const struct binder *binder, const struct ts
 	struct ts_module *opened = &binding->module;
 	binding->bound_by = module->build_id ? "trace" : choice.bound_by;
 	if (choice.id) {
+		snprintf(binding->id.text, sizeof(binding->id.text), "%s", choice.id);
 		ts_module_open(opened, job->request, choice.id, job->deadline);
 		err = check_identity(module, choice.id, opened->binary.plan);
 	} else {

@@ -1,5 +1,4 @@
 /* How many pages of a linked binary some traces touch, and whether that is few enough. */
-#include <elf.h>
 #include <inttypes.h>
 
 #include "daemon/job/jobs.h"
@@ -197,27 +196,14 @@ static void write_verdict(const struct check *check, struct ts_buffer *out)
 	ts_buffer_char(out, '\n');
 }
 
-static struct ts_error *check_binary(const struct ts_order_job *job)
-{
-	/* With nothing to measure, there is no verdict. */
-	if (job->ordered.module->failure)
-		return ts_error_prefix(ts_error_copy(job->ordered.module->failure), "%s",
-				       job->ordered.name);
-	if (ts_index_info(job->binary->index)->type == ET_REL)
-		return ts_error_format(TS_ERROR_BAD_BINARY,
-				       "%s is an object file, which has no pages yet; give the "
-				       "linked program or library",
-				       ts_plan_label(job->binary->plan));
-	return NULL;
-}
-
 static struct ts_error *produce(struct ts_trace_job *base, void *context)
 {
 	struct check *check = context;
 	struct ts_reply *reply = base->reply;
 	struct ts_error *err;
-	if ((err = ts_order_job_collect(&check->job)) || (err = check_binary(&check->job)) ||
-	    (err = measure_each(check)) || (err = measure_total(check)))
+	if ((err = ts_order_job_collect(&check->job)) ||
+	    (err = ts_order_job_require_linked(&check->job)) || (err = measure_each(check)) ||
+	    (err = measure_total(check)))
 		return err;
 	reply->head.verdict = passed(check) ? TS_VERDICT_PASSED : TS_VERDICT_FAILED;
 	if (check->format == FORMAT_JSON)

@@ -1,5 +1,7 @@
 #include "daemon/job/order_job.h"
 
+#include <elf.h>
+
 #include "daemon/job/binding.h"
 
 enum {
@@ -326,4 +328,17 @@ void ts_order_job_write_function(const struct ts_order_job *job, uint32_t functi
 			ts_json_text(json, NULL, name->name.linkage);
 	ts_json_end_array(json);
 	ts_json_number(json, "size", job->functions.all.data[function].size);
+}
+
+struct ts_error *ts_order_job_require_linked(const struct ts_order_job *job)
+{
+	if (job->ordered.module->failure)
+		return ts_error_prefix(ts_error_copy(job->ordered.module->failure), "%s",
+				       job->ordered.name);
+	if (ts_index_info(job->binary->index)->type == ET_REL)
+		return ts_error_format(TS_ERROR_BAD_BINARY,
+				       "%s is an object file, which has no pages yet; give the "
+				       "linked program or library",
+				       ts_plan_label(job->binary->plan));
+	return NULL;
 }

@@ -37,6 +37,9 @@ ts_must_check struct ts_error *ts_order_job_run(struct ts_order_job *job,
 /** For a producer: fill in all that is above. A trace that does not fit its binary is an error. */
 ts_must_check struct ts_error *ts_order_job_collect(struct ts_order_job *job);
 
+/** After that: an error unless there is a linked binary, whose pages can be counted. */
+ts_must_check struct ts_error *ts_order_job_require_linked(const struct ts_order_job *job);
+
 /** Append the trace's name, or else "trace N". */
 void ts_order_job_append_label(const struct ts_order_job *job, size_t trace, struct ts_buffer *out);
 

@@ -13,6 +13,7 @@ struct ts_service {
 	struct ts_store *store;
 	struct ts_resolver *resolver;
 	struct ts_trace_shelf *shelf;
+	struct ts_tree_cache *trees;
 	struct ts_server *server; /* For the routes that are about HTTP itself. */
 	int64_t started_at;
 };
@@ -37,7 +38,7 @@ void ts_part_deinit(struct ts_part *part);
 struct ts_request {
 	const struct ts_service *service;
 	struct ts_caller caller;
-	struct ts_id id; /* The one in the path, if the route has one. */
+	struct ts_id id; /* The {id} or {name} in the path, if the route has one. */
 	struct ts_options options;
 	struct ts_part_vector parts;
 	struct ts_buffer text; /* A body that is held in memory. */
@@ -64,6 +65,10 @@ enum ts_media_type {
 	TS_MEDIA_TAR,
 	TS_MEDIA_YAML,
 	TS_MEDIA_CSV,
+	TS_MEDIA_HTML,
+	TS_MEDIA_CSS,
+	TS_MEDIA_JAVASCRIPT,
+	TS_MEDIA_SVG,
 };
 
 enum ts_outcome {
@@ -84,6 +89,7 @@ struct ts_reply_head {
 	enum ts_outcome outcome;
 	enum ts_media_type media_type;
 	enum ts_verdict verdict;
+	bool is_page; /* One of the files of the page, which a browser may show or run. */
 	bool counts_misses;
 	uint64_t misses[TS_REASON_COUNT]; /* Addresses without frames, by reason. */
 };

@@ -2,6 +2,11 @@
 
 #include <limits.h>
 
+enum {
+	DEFAULT_PAGE_SIZE = 100,
+	MAX_PAGE_SIZE = 1000
+};
+
 const char *ts_upload_name(struct ts_request *request)
 {
 	const char *name = ts_options_string(&request->options, "name", NULL);
@@ -30,6 +35,31 @@ struct ts_error *ts_require_file(const struct ts_request *request, const char *w
 		"the request has no %s; send it as the body, as `curl -X POST -T FILE` "
 		"does, with any type but application/json",
 		what);
+}
+
+struct ts_error *ts_list_files(struct ts_request *request, struct ts_reply *reply, const char *type,
+			       const char *key, ts_file_writer *write_file)
+{
+	size_t limit =
+		ts_options_integer(&request->options, "limit", DEFAULT_PAGE_SIZE, 1, MAX_PAGE_SIZE);
+	const char *after = ts_options_string(&request->options, "after", "");
+	ts_cleanup(ts_files_deinit) struct ts_file_vector files = { 0 };
+	struct ts_error *err;
+	if ((err = ts_options_finish(&request->options)) ||
+	    (err = ts_catalog_list(request->service->store, request->caller.space, type, after,
+				   limit + 1, &files)))
+		return err;
+	struct ts_json json = ts_reply_begin_json(reply);
+	ts_json_begin_array(&json, key);
+	for (size_t i = 0; i < files.size && i < limit; i++) {
+		ts_json_begin_object(&json, NULL);
+		write_file(&json, files.data[i]);
+		ts_json_end_object(&json);
+	}
+	ts_json_end_array(&json);
+	ts_json_string(&json, "next",
+		       files.size > limit ? files.data[limit - 1]->digest.text : NULL);
+	return ts_reply_end_json(reply, &json);
 }
 
 static struct ts_error *explain_absence(struct ts_request *request, const char *type)

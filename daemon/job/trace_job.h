@@ -16,6 +16,7 @@
 struct ts_binding {
 	/** "trace", "module", "build_id", "file_name" or "sole_binary"; NULL if it is unbound. */
 	const char *bound_by;
+	struct ts_id id; /* That the module was opened by. Empty if there is none. */
 	bool excluded; /* By `exclude_modules`, and then not opened either, or later by the job. */
 	struct ts_module module;
 	/** The link-time address that its locations count from. File offsets have one only where

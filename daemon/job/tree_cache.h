@@ -1,0 +1,44 @@
+/** @file
+ * The trees of the traces that were looked at last, in memory, so that opening a node does not read
+ * its trace again. A request never depends on it: a tree that has gone is built anew. Thread-safe.
+ */
+#ifndef TS_TREE_CACHE_H
+#define TS_TREE_CACHE_H
+
+#include <pthread.h>
+
+#include "common/digest.h"
+#include "daemon/report/tree/timings.h"
+
+/** All that the routes on trees need of a trace and its binaries. A zeroed one is not built. */
+struct ts_summary {
+	bool is_built, is_timed;
+	struct ts_tree tree;
+	struct ts_timings timings;
+	struct ts_digest tree_id;
+	/** The ids that its modules were opened by, and a digest of what those stood for then. */
+	struct ts_string_set binary_ids;
+	struct ts_digest binaries;
+	struct ts_buffer description; /* The JSON members that describe the trace. */
+	uint64_t misses[TS_REASON_COUNT];
+};
+
+/** Leaves it zeroed. */
+void ts_summary_deinit(struct ts_summary *summary);
+
+struct ts_tree_cache {
+	pthread_mutex_t lock;
+	struct ts_cached_tree *newest;
+};
+
+#define TS_TREE_CACHE_INIT ((struct ts_tree_cache){ .lock = PTHREAD_MUTEX_INITIALIZER })
+
+void ts_tree_cache_deinit(struct ts_tree_cache *cache);
+
+/** The summary under @p key, for the caller alone until it is given back. So of several requests
+ * for a new one, the first builds it and the others wait. NULL: out of memory. */
+struct ts_summary *ts_tree_cache_borrow(struct ts_tree_cache *cache, const struct ts_digest *key);
+/** The least recently used go, until the rest fit @p limit bytes. The newest stays in any case. */
+void ts_tree_cache_return(struct ts_tree_cache *cache, struct ts_summary *summary, uint64_t limit);
+
+#endif

@@ -1,0 +1,216 @@
+#include "daemon/job/tree_job.h"
+
+#include "daemon/job/xray_source.h"
+#include "daemon/report/xray/figures.h"
+
+/* The trees get this part of --memory-limit, beside what the indexes take. */
+enum {
+	MEMORY_LIMIT_DIVISOR = 4
+};
+
+struct ts_error *ts_tree_job_init(struct ts_tree_job *job, struct ts_request *request,
+				  struct ts_reply *reply)
+{
+	static const struct ts_trace_job_type type = { .name = "a tree", .max_traces = 1 };
+	*job = (struct ts_tree_job){ 0 };
+	struct ts_error *err = ts_trace_job_init(&job->base, &type, request, reply);
+	struct ts_options *options = &request->options;
+	job->inlines = ts_options_bool(options, "inlines", true);
+	job->demangle = ts_options_bool(options, "demangle", true);
+	job->shape.lines = ts_options_bool(options, "lines", true);
+	job->shape.per_thread = ts_options_bool(options, "per_thread", false);
+	return err;
+}
+
+void ts_tree_job_deinit(struct ts_tree_job *job)
+{
+	const struct ts_service *service = job->base.request->service;
+	if (job->summary && job->summary != &job->uncached)
+		ts_tree_cache_return(service->trees, job->summary,
+				     ts_resolver_usage(service->resolver).memory_limit /
+					     MEMORY_LIMIT_DIVISOR);
+	ts_summary_deinit(&job->uncached);
+	ts_trace_job_deinit(&job->base);
+}
+
+static void hash_shape(struct ts_hasher *hasher, const struct ts_tree_job *job)
+{
+	const bool flags[] = { job->inlines, job->demangle, job->shape.lines,
+			       job->shape.per_thread };
+	ts_hasher_update(hasher, flags, sizeof(flags));
+}
+
+static void hash_module(struct ts_hasher *hasher, const struct ts_module *module)
+{
+	const struct ts_plan *plan = module->binary.plan;
+	ts_hasher_field(hasher, ts_module_status(module));
+	ts_hasher_field(hasher, plan ? plan->key.text : "");
+}
+
+static struct ts_digest key_of(const struct ts_tree_job *job, const struct ts_file *trace)
+{
+	const struct ts_trace_job *base = &job->base;
+	struct ts_hasher hasher;
+	ts_hasher_init(&hasher);
+	ts_hasher_field(&hasher, base->request->caller.space);
+	ts_hasher_field(&hasher, trace->digest.text);
+	ts_hasher_field(&hasher, trace->name);
+	ts_hasher_field(&hasher, base->kind ? base->kind : ts_json_member(trace->facts, "kind"));
+	ts_hasher_field(&hasher, base->build_id.text);
+	ts_hasher_update(&hasher, &base->fails_on_missing, sizeof(base->fails_on_missing));
+	hash_shape(&hasher, job);
+	ts_vector_for_each (option, &base->module_options)
+		ts_hasher_field(&hasher, *option);
+	return ts_hasher_finish(&hasher);
+}
+
+/* An upload or a deletion may have changed what an id stands for. */
+static bool is_current(const struct ts_tree_job *job)
+{
+	const struct ts_summary *summary = job->summary;
+	if (!summary->is_built)
+		return false;
+	struct ts_hasher hasher;
+	ts_hasher_init(&hasher);
+	for (size_t i = 0; i < ts_string_set_size(&summary->binary_ids); i++) {
+		struct ts_module module = { 0 };
+		ts_module_open(&module, job->base.request,
+			       ts_string_set_get(&summary->binary_ids, i).data, job->base.deadline);
+		hash_module(&hasher, &module);
+		ts_module_close(&module);
+	}
+	struct ts_digest binaries = ts_hasher_finish(&hasher);
+	return strcmp(binaries.text, summary->binaries.text) == 0;
+}
+
+static struct ts_error *identify(const struct ts_tree_job *job, const struct ts_job_trace *input)
+{
+	struct ts_summary *summary = job->summary;
+	struct ts_hasher binaries, tree;
+	ts_hasher_init(&binaries);
+	ts_hasher_init(&tree);
+	ts_hasher_field(&tree, PACKAGE_VERSION);
+	ts_hasher_field(&tree, input->digest.text);
+	ts_hasher_field(&tree, input->trace->format->kind);
+	hash_shape(&tree, job);
+	for (size_t i = 0; i < input->trace->modules.size; i++) {
+		const struct ts_binding *binding = &input->bindings[i];
+		hash_module(&tree, &binding->module);
+		if (!*binding->id.text)
+			continue;
+		size_t known = ts_string_set_size(&summary->binary_ids);
+		uint32_t number =
+			ts_string_set_add(&summary->binary_ids, ts_text_of(binding->id.text));
+		if (number == TS_NOT_FOUND)
+			return &ts_enomem;
+		if (number == known)
+			hash_module(&binaries, &binding->module);
+	}
+	summary->binaries = ts_hasher_finish(&binaries);
+	summary->tree_id = ts_hasher_finish(&tree);
+	return NULL;
+}
+
+static struct ts_error *add_xray(struct ts_tree_job *job, const struct ts_job_trace *input)
+{
+	struct ts_xray_options uncut = {
+		.from = -1, .to = -1, .min_duration = -1, .demangle = job->demangle
+	};
+	struct ts_xray_names names = { .binary = &input->bindings[0].module.binary };
+	ts_cleanup(ts_xray_input_deinit) struct ts_xray_input log;
+	struct ts_error *err = ts_xray_input_init(&log, &job->base, input, names, &uncut);
+	return err ? err
+		   : ts_tree_add_xray(&job->summary->tree, &log.source, job->shape,
+				      &job->summary->timings);
+}
+
+static struct ts_error *add_calls(struct ts_tree_job *job, const struct ts_job_trace *input)
+{
+	struct ts_resolution resolution = {
+		.flags = job->demangle ? TS_LOOKUP_NO_LINKAGE : TS_LOOKUP_NO_DEMANGLED,
+		.inlines = job->inlines,
+	};
+	ts_cleanup(ts_sites_deinit) struct ts_sites sites = { 0 };
+	struct ts_error *err = ts_trace_job_resolve(&job->base, input, resolution, &sites);
+	return err ? err : ts_tree_add_calls(&job->summary->tree, input->trace, &sites, job->shape);
+}
+
+static void describe(struct ts_summary *summary, const struct ts_job_trace *input,
+		     const struct ts_reply *reply)
+{
+	struct ts_json json = { &summary->description, false };
+	ts_json_string(&json, "tree_id", summary->tree_id.text);
+	ts_json_string(&json, "name", input->name);
+	ts_json_string(&json, "kind", input->trace->format->kind);
+	ts_json_number(&json, "size", input->trace->size);
+	ts_json_number(&json, "threads", ts_string_set_size(&input->trace->threads));
+	ts_json_number(&json, "stacks", summary->tree.nodes.size - 1);
+	ts_json_string(&json, "unit", summary->is_timed ? "ticks" : "calls");
+	if (summary->is_timed) {
+		ts_json_number(&json, "records", summary->timings.record_count);
+		ts_json_number(&json, "ticks_per_second", summary->timings.ticks_per_second);
+		ts_xray_write_u64_json(&json, "first_ticks", summary->timings.first_ticks);
+		ts_xray_write_u64_json(&json, "last_ticks", summary->timings.last_ticks);
+	}
+	ts_job_trace_write_modules(input, &json);
+	ts_json_number(&json, "unresolved", ts_reply_unresolved(reply));
+	ts_warnings_write_json(&reply->warnings, &json);
+}
+
+static struct ts_error *build(struct ts_tree_job *job)
+{
+	struct ts_summary *summary = job->summary;
+	struct ts_reply *reply = job->base.reply;
+	struct ts_error *err;
+	ts_summary_deinit(summary);
+	if ((err = ts_trace_job_open(&job->base)) || (err = ts_tree_begin(&summary->tree)))
+		return err;
+	const struct ts_job_trace *input = &job->base.traces.data[0];
+	summary->is_timed = ts_xray_log_of(input->trace);
+	if ((err = summary->is_timed ? add_xray(job, input) : add_calls(job, input)) ||
+	    (err = ts_tree_finish(&summary->tree)) || (err = identify(job, input)))
+		return err;
+	if (summary->tree.is_cut)
+		ts_warn(&reply->warnings, "calls deeper than %d frames are shown at that depth",
+			TS_MAX_TREE_DEPTH);
+	describe(summary, input, reply);
+	memcpy(summary->misses, reply->head.misses, sizeof(summary->misses));
+	summary->is_built = !summary->description.failed;
+	return ts_buffer_check(&summary->description);
+}
+
+/* Only a stored trace is cached. The catalog is asked each time, since it decides who sees it. */
+static struct ts_error *find_summary(struct ts_tree_job *job)
+{
+	const struct ts_request *request = job->base.request;
+	const struct ts_service *service = request->service;
+	job->summary = &job->uncached;
+	ts_vector_for_each (part, &request->parts)
+		if (part->spool->size || *part->field)
+			return NULL;
+	if (job->base.trace_ids.size != 1)
+		return NULL;
+	ts_cleanup(ts_file_destroyp) struct ts_file *trace = NULL;
+	struct ts_error *err = ts_catalog_find(service->store, request->caller.space, TS_FILE_TRACE,
+					       job->base.trace_ids.data[0], &trace);
+	if (err || !trace)
+		return err;
+	ts_catalog_touch(service->store, trace);
+	struct ts_digest key = key_of(job, trace);
+	job->summary = ts_tree_cache_borrow(service->trees, &key);
+	return job->summary ? NULL : &ts_enomem;
+}
+
+struct ts_error *ts_tree_job_open(struct ts_tree_job *job)
+{
+	struct ts_reply *reply = job->base.reply;
+	struct ts_error *err;
+	if ((err = ts_options_finish(&job->base.request->options)) || (err = find_summary(job)) ||
+	    (!is_current(job) && (err = build(job))))
+		return err;
+	memcpy(reply->head.misses, job->summary->misses, sizeof(reply->head.misses));
+	job->json = ts_reply_begin_json(reply);
+	ts_json_key(&job->json, NULL);
+	ts_buffer_text(job->json.out, ts_buffer_view(&job->summary->description));
+	return NULL;
+}

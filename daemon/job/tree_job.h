@@ -1,0 +1,28 @@
+/** @file
+ * What the routes on trees have in common: from the request to the summary of its trace, which is
+ * built once and then found in the cache. */
+#ifndef TS_TREE_JOB_H
+#define TS_TREE_JOB_H
+
+#include "daemon/job/trace_job.h"
+#include "daemon/job/tree_cache.h"
+#include "daemon/report/tree/build.h"
+
+struct ts_tree_job {
+	struct ts_trace_job base;
+	struct ts_tree_shape shape;
+	bool inlines, demangle;
+	struct ts_summary *summary; /* Once the job is open. */
+	struct ts_summary uncached;
+	struct ts_json json;
+};
+
+/** The route then asks for its own options. Deinitialize @p job whatever the outcome. */
+ts_must_check struct ts_error *ts_tree_job_init(struct ts_tree_job *job, struct ts_request *request,
+						struct ts_reply *reply);
+void ts_tree_job_deinit(struct ts_tree_job *job);
+
+/** Finish the options, find or build the summary, and begin the reply with its description. */
+ts_must_check struct ts_error *ts_tree_job_open(struct ts_tree_job *job);
+
+#endif

@@ -1,0 +1,67 @@
+/** @file
+ * What goes with the tree of an XRay log: each function's latencies, their histogram and its
+ * slowest calls. Like the tree, it borrows nothing. A zeroed one is empty. */
+#ifndef TS_TREE_TIMINGS_H
+#define TS_TREE_TIMINGS_H
+
+#include "daemon/report/tree/tree.h"
+#include "daemon/report/xray/statistics.h"
+
+enum {
+	TS_SLOW_CALLS = 10
+};
+
+struct ts_slow_call {
+	uint64_t ticks, self_ticks, entered, argument;
+	uint32_t thread, node;
+	bool has_argument;
+};
+
+struct ts_timed_function {
+	int32_t id;
+	uint32_t frame; /* In the tree. */
+	uint32_t slow_count;
+	struct ts_slow_call slowest[TS_SLOW_CALLS]; /* The slowest first. */
+};
+
+struct ts_timings {
+	size_t count;
+	/* By the function's number in the log. */
+	struct ts_timed_function *functions;
+	struct ts_xray_latency *latencies;
+
+	/** The buckets that hold a call, each a function and a bucket's number, and their counts.
+	 */
+	struct ts_pair_set buckets;
+	struct ts_u64_vector bucket_counts;
+	struct ts_xray_thread_vector threads;
+	uint64_t ticks_per_second, first_ticks, last_ticks, record_count;
+};
+
+/** Measure the latencies. The functions' frames are left for the caller to set. */
+ts_must_check struct ts_error *ts_timings_begin(struct ts_timings *timings,
+						const struct ts_xray_source *source);
+void ts_timings_deinit(struct ts_timings *timings);
+/** Take in a finished call, whose mark is its node. */
+ts_must_check struct ts_error *ts_timings_add(struct ts_timings *timings,
+					      const struct ts_xray_call *call);
+size_t ts_timings_bytes(const struct ts_timings *timings);
+
+struct ts_latency_query {
+	unsigned sort; /* As in struct ts_xray_statistics. */
+	bool descending;
+	const char *search;
+	size_t offset, limit;
+};
+
+/** The members `count` and `functions`: one page of those with a finished call. */
+ts_must_check struct ts_error *ts_timings_write_table(const struct ts_timings *timings,
+						      const struct ts_tree *tree,
+						      const struct ts_latency_query *query,
+						      struct ts_json *json);
+/** The members `function`, `histogram` and `slowest`, of the function with that XRay id. */
+ts_must_check struct ts_error *ts_timings_write_function(const struct ts_timings *timings,
+							 const struct ts_tree *tree, int32_t id,
+							 struct ts_json *json);
+
+#endif
