@@ -10,14 +10,15 @@
 #define TS_FORMAT_MAGIC UINT64_C(0x6d79736563617274)
 
 enum ts_format_table_id {
-	TS_TABLE_FENCES,   /* uint64_t: the first start of each page */
-	TS_TABLE_PAGES,	   /* struct ts_format_page */
-	TS_TABLE_FILES,	   /* struct ts_format_file, numbered from 1 */
-	TS_TABLE_SYMBOLS,  /* struct ts_format_symbol, numbered from 1 */
-	TS_TABLE_SECTIONS, /* struct ts_format_section */
-	TS_TABLE_SEGMENTS, /* struct ts_format_segment */
-	TS_TABLE_SLEDS,	   /* struct ts_format_sled */
-	TS_TABLE_WINDOWS,  /* struct ts_format_window */
+	TS_TABLE_FENCES,    /* uint64_t: the first start of each page */
+	TS_TABLE_PAGES,	    /* struct ts_format_page */
+	TS_TABLE_FILES,	    /* struct ts_format_file, numbered from 1 */
+	TS_TABLE_SYMBOLS,   /* struct ts_format_symbol, numbered from 1 */
+	TS_TABLE_SECTIONS,  /* struct ts_format_section */
+	TS_TABLE_SEGMENTS,  /* struct ts_format_segment */
+	TS_TABLE_SLEDS,	    /* struct ts_format_sled */
+	TS_TABLE_WINDOWS,   /* struct ts_format_window */
+	TS_TABLE_VARIABLES, /* struct ts_format_variable, by address */
 	TS_TABLE_COUNT
 };
 
@@ -65,11 +66,18 @@ struct ts_format_name {
 	uint32_t linkage; /* Another name, if the linker's spelling differs. */
 };
 
+/** The path is followed by a uint32_t: how many of its bytes are the build folder's. */
 struct ts_format_file {
 	uint32_t offset, size;
 };
 
-/** Followed by `run_count + 1` checkpoints, the rows, and from the last checkpoint on the calls. */
+/** Followed by `run_count + 1` checkpoints, the rows, from the last checkpoint on the calls, and as
+ * its last 4 bytes the offset of its origins.
+ *
+ * Origins are their size in 4 bytes, then one entry for each call and last one for the function. An
+ * entry is the offset of the short name in 4 bytes, then in LEB128: the step from the previous
+ * call's number (0 for the function), the file and line of the declaration, and the distance of the
+ * first instruction from the body's start (zigzag, plus 1; 0 if unknown). */
 struct ts_format_body {
 	uint64_t start;
 	uint32_t size; /* Of all that follows. */
@@ -100,6 +108,11 @@ struct ts_format_symbol {
 	uint32_t name, section;
 	uint32_t next_alias; /* A ring of the symbols at this address; 0 if there is no other. */
 	uint8_t type, binding, padding[2];
+};
+
+struct ts_format_variable {
+	uint64_t address;
+	uint32_t file, line;
 };
 
 struct ts_format_section {

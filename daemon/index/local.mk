@@ -4,6 +4,7 @@ libindex_a_SOURCES = \
 	daemon/index/frame.h \
 	daemon/index/index.h \
 	daemon/index/lookup.c \
+	daemon/index/origins.c daemon/index/origins.h \
 	daemon/index/prefetch.c \
 	daemon/index/protocol.h \
 	daemon/index/reader.c daemon/index/reader.h \

@@ -3,53 +3,16 @@
 
 #include "daemon/index/steps.h"
 
-/* What to add to an offset into an object file's section. False if the section is in doubt. */
-static bool find_window(struct ts_index_reader *reader, uint64_t address, uint64_t *base_ret)
-{
-	*base_ret = 0;
-	for (size_t i = 0; i < reader->index->footer.tables[TS_TABLE_WINDOWS].count; i++) {
-		struct ts_format_window window;
-		ts_index_entry(reader, TS_TABLE_WINDOWS, i, &window, sizeof(window));
-		if (address < window.end) {
-			*base_ret = window.base;
-			return window.base;
-		}
-	}
-	return true;
-}
-
-static struct ts_format_range find_range(struct ts_index_reader *reader, uint64_t address,
-					 uint64_t *base_ret)
-{
-	struct ts_format_range range = { .reason = TS_REASON_AMBIGUOUS_SECTION };
-	if (!find_window(reader, address, base_ret))
-		return range;
-	address += *base_ret;
-	const unsigned char *page = ts_find_page(reader, address);
-	if (!page)
-		return range;
-	memcpy(&range, ts_find_range(page, address), sizeof(range));
-	if (range.reason >= TS_REASON_COUNT) {
-		ts_index_reader_fail(reader);
-		range.reason = TS_REASON_NOT_COVERED;
-	}
-	return range;
-}
-
 static void add_frame(struct ts_index_reader *reader, uint32_t name, const struct ts_row *row,
 		      unsigned flags, struct ts_frame_vector *frames)
 {
 	struct ts_frame frame = {
 		.function = ts_index_name(reader, name, flags),
+		.file = ts_path_of(reader, row->file),
 		.line = row->line,
 		.column = row->column,
 		.discriminator = row->discriminator,
 	};
-	if (row->file) {
-		struct ts_format_file file;
-		ts_index_entry(reader, TS_TABLE_FILES, row->file - 1, &file, sizeof(file));
-		frame.file = ts_index_text(reader, file.offset, file.size);
-	}
 	if (!ts_frame_vector_append(frames, frame) && !reader->err)
 		reader->err = &ts_enomem;
 }
@@ -105,7 +68,7 @@ struct ts_error *ts_index_lookup(const struct ts_index *index, uint64_t address,
 {
 	struct ts_index_reader reader = { .index = index };
 	uint64_t base;
-	struct ts_format_range range = find_range(&reader, address, &base);
+	struct ts_format_range range = ts_range_at(&reader, address, &base);
 	answer->reason = range.reason;
 	answer->frames.size = answer->aliases.size = 0;
 	answer->symbol = (struct ts_name){ 0 };
@@ -133,6 +96,6 @@ struct ts_error *ts_index_probe(const struct ts_index *index, uint64_t address, 
 {
 	struct ts_index_reader reader = { .index = index };
 	uint64_t base;
-	*ret = find_range(&reader, address, &base).reason;
+	*ret = ts_range_at(&reader, address, &base).reason;
 	return reader.err;
 }

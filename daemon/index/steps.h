@@ -44,6 +44,50 @@ static inline const unsigned char *ts_find_range(const unsigned char *page, uint
 	       last_start(page, TS_FORMAT_PAGE_RANGES, address) * sizeof(struct ts_format_range);
 }
 
+/* What to add to an offset into an object file's section. False if the section is in doubt. */
+static inline bool find_window(struct ts_index_reader *reader, uint64_t address, uint64_t *base_ret)
+{
+	*base_ret = 0;
+	for (size_t i = 0; i < reader->index->footer.tables[TS_TABLE_WINDOWS].count; i++) {
+		struct ts_format_window window;
+		ts_index_entry(reader, TS_TABLE_WINDOWS, i, &window, sizeof(window));
+		if (address < window.end) {
+			*base_ret = window.base;
+			return window.base;
+		}
+	}
+	return true;
+}
+
+/** The range that holds @p address, to which @p base_ret must be added. */
+static inline struct ts_format_range ts_range_at(struct ts_index_reader *reader, uint64_t address,
+						 uint64_t *base_ret)
+{
+	struct ts_format_range range = { .reason = TS_REASON_AMBIGUOUS_SECTION };
+	if (!find_window(reader, address, base_ret))
+		return range;
+	address += *base_ret;
+	const unsigned char *page = ts_find_page(reader, address);
+	if (!page)
+		return range;
+	memcpy(&range, ts_find_range(page, address), sizeof(range));
+	if (range.reason >= TS_REASON_COUNT) {
+		ts_index_reader_fail(reader);
+		range.reason = TS_REASON_NOT_COVERED;
+	}
+	return range;
+}
+
+/** The path of the file with that @p number. Empty for 0. */
+static inline struct ts_text ts_path_of(struct ts_index_reader *reader, uint32_t number)
+{
+	if (!number)
+		return (struct ts_text){ 0 };
+	struct ts_format_file file;
+	ts_index_entry(reader, TS_TABLE_FILES, number - 1, &file, sizeof(file));
+	return ts_index_text(reader, file.offset, file.size);
+}
+
 static inline uint32_t read_number(struct ts_cursor *cursor)
 {
 	if (cursor->position < cursor->size && cursor->data[cursor->position] < 0x80)

@@ -160,6 +160,21 @@ static struct ts_error *index_unit(void *context, size_t thread, size_t task)
 	return err ? err : ts_unit_indexer_run(*indexer, &build->units.data[task - 1], task - 1);
 }
 
+static struct ts_error *write_variables(struct build *build)
+{
+	ts_cleanup(ts_variable_vector_deinit) struct ts_variable_vector all = { 0 };
+	for (size_t i = 0; i < TS_MAX_THREADS; i++) {
+		if (!build->indexers[i])
+			continue;
+		const struct ts_variable_vector *some =
+			ts_unit_indexer_variables(build->indexers[i]);
+		ts_vector_for_each (variable, some)
+			if (!ts_variable_vector_append(&all, *variable))
+				return &ts_enomem;
+	}
+	return ts_variables_write(build->draft.lanes[0].origins, &all, &build->footer);
+}
+
 /* A task only for the sake of its stack: it may demangle. */
 static struct ts_error *write_ranges(void *context, size_t thread, size_t task)
 {
@@ -203,7 +218,7 @@ struct ts_error *ts_build_index(const struct ts_inputs *inputs, int fd)
 	if (err || (err = ts_run_tasks(threads, preparation_count(&build), prepare, &build)) ||
 	    (err = list_units(&build)) ||
 	    (err = ts_run_tasks(threads, build.units.size + 1, index_unit, &build)) ||
-	    (err = ts_run_tasks(1, 1, write_ranges, &build)) ||
+	    (err = ts_run_tasks(1, 1, write_ranges, &build)) || (err = write_variables(&build)) ||
 	    (err = ts_draft_finish(&build.draft, build.footer, &size)))
 		return err;
 	return write_summary(&build, size);

@@ -22,6 +22,7 @@ void ts_draft_init(struct ts_draft *draft, int fd, bool small)
 		lane->bodies = &lane->streams[0];
 		lane->names = &lane->streams[small ? 0 : 1];
 		lane->linkage_names = &lane->streams[small ? 0 : 2];
+		lane->origins = &lane->streams[small ? 0 : 3];
 	}
 }
 
@@ -32,6 +33,7 @@ void ts_draft_deinit(struct ts_draft *draft)
 			ts_index_stream_deinit(&lane->streams[i]);
 		ts_buffer_deinit(&lane->clean);
 		ts_buffer_deinit(&lane->demangled);
+		ts_buffer_deinit(&lane->path);
 	}
 	for (size_t i = 0; i < TS_NAME_SHARDS; i++) {
 		ts_pair_set_deinit(&draft->shards[i].hashes);
@@ -71,16 +73,18 @@ static struct ts_text printable(struct ts_lane *lane, struct ts_text text)
 	return ts_buffer_view(&lane->clean);
 }
 
-static uint32_t write_name(struct ts_lane *lane, struct ts_text linkage)
+static uint32_t write_name(struct ts_lane *lane, struct ts_index_stream *stream,
+			   struct ts_text linkage)
 {
 	linkage = printable(lane, linkage);
 	if (!ts_demangle(linkage, &lane->demangled))
-		return ts_index_put_name(lane->names, linkage, 0);
-	return ts_index_put_name(lane->names, ts_buffer_view(&lane->demangled),
+		return ts_index_put_name(stream, linkage, 0);
+	return ts_index_put_name(stream, ts_buffer_view(&lane->demangled),
 				 ts_index_put_name(lane->linkage_names, linkage, 0));
 }
 
-uint32_t ts_draft_name(struct ts_lane *lane, struct ts_text linkage)
+static uint32_t intern_name(struct ts_lane *lane, struct ts_index_stream *stream,
+			    struct ts_text linkage)
 {
 	if (!linkage.size || linkage.size > TS_MAX_NAME_SIZE)
 		return 0;
@@ -96,7 +100,7 @@ uint32_t ts_draft_name(struct ts_lane *lane, struct ts_text linkage)
 
 	/* Demangling is slow, so it is done unlocked. If two threads race, the first copy counts.
 	 */
-	offset = write_name(lane, linkage);
+	offset = write_name(lane, stream, linkage);
 	pthread_mutex_lock(&shard->lock);
 	number = ts_u32_vector_reserve(&shard->offsets, 1)
 			 ? ts_pair_set_add(&shard->hashes, hash.high64, hash.low64)
@@ -111,14 +115,28 @@ uint32_t ts_draft_name(struct ts_lane *lane, struct ts_text linkage)
 	return offset;
 }
 
-uint32_t ts_draft_file(struct ts_lane *lane, struct ts_text path)
+uint32_t ts_draft_name(struct ts_lane *lane, struct ts_text linkage)
+{
+	return intern_name(lane, lane->names, linkage);
+}
+
+uint32_t ts_draft_short_name(struct ts_lane *lane, struct ts_text name)
+{
+	return intern_name(lane, lane->origins, name);
+}
+
+uint32_t ts_draft_file(struct ts_lane *lane, struct ts_text path, uint32_t folder_size)
 {
 	if (!path.size || path.size > TS_MAX_NAME_SIZE)
 		return 0;
 	struct ts_draft *draft = lane->draft;
-	path = printable(lane, path);
+	lane->path.size = 0;
+	ts_buffer_text(&lane->path, printable(lane, path));
+	ts_buffer_append(&lane->path, &folder_size, sizeof(folder_size));
 	pthread_mutex_lock(&draft->paths_lock);
-	uint32_t number = ts_string_set_add(&draft->paths, path);
+	uint32_t number = lane->path.failed
+				  ? TS_NOT_FOUND
+				  : ts_string_set_add(&draft->paths, ts_buffer_view(&lane->path));
 	pthread_mutex_unlock(&draft->paths_lock);
 	if (number == TS_NOT_FOUND)
 		ts_index_writer_fail(&draft->writer, &ts_enomem);
@@ -135,7 +153,7 @@ struct ts_error *ts_draft_finish(struct ts_draft *draft, struct ts_format_footer
 	for (size_t i = 0; i < ts_string_set_size(&draft->paths); i++) {
 		struct ts_text path = ts_string_set_get(&draft->paths, i);
 		struct ts_format_file file = { ts_index_put(last, path.data, path.size),
-					       path.size };
+					       path.size - sizeof(uint32_t) };
 		if (!file_vector_append(&files, file))
 			return &ts_enomem;
 	}

@@ -17,10 +17,10 @@ enum {
 
 struct ts_lane {
 	struct ts_draft *draft;
-	/** Apart, so that a lookup loads no mangled names unless it wants them. */
-	struct ts_index_stream *bodies, *names, *linkage_names;
-	struct ts_index_stream streams[3];
-	struct ts_buffer clean, demangled;
+	/** Apart, so that a lookup loads no mangled names or origins unless it wants them. */
+	struct ts_index_stream *bodies, *names, *linkage_names, *origins;
+	struct ts_index_stream streams[4];
+	struct ts_buffer clean, demangled, path;
 } __attribute__((aligned(64)));
 
 struct ts_draft {
@@ -33,7 +33,7 @@ struct ts_draft {
 		struct ts_u32_vector offsets;
 	} shards[TS_NAME_SHARDS];
 	pthread_mutex_t paths_lock;
-	struct ts_string_set paths;
+	struct ts_string_set paths; /* Each with its folder's size behind it. */
 };
 
 /** A @p small index has one lane of one stream, so that it fills as few blocks as can be. */
@@ -42,8 +42,11 @@ void ts_draft_deinit(struct ts_draft *draft);
 
 /** The offset of the name that the linker spells so. 0 for an empty one. */
 uint32_t ts_draft_name(struct ts_lane *lane, struct ts_text linkage);
-/** The number of the file with that path. 0 for an empty one. */
-uint32_t ts_draft_file(struct ts_lane *lane, struct ts_text path);
+/** The offset of a name as the source spells it, without scope or parameters. */
+uint32_t ts_draft_short_name(struct ts_lane *lane, struct ts_text name);
+/** The number of the file with that path, of which @p folder_size bytes are the build folder and
+ * its slash. 0 for an empty one. */
+uint32_t ts_draft_file(struct ts_lane *lane, struct ts_text path, uint32_t folder_size);
 
 /** Write the paths and @p footer, once every thread is done. */
 ts_must_check struct ts_error *ts_draft_finish(struct ts_draft *draft,

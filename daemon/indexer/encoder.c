@@ -1,21 +1,18 @@
 #include "daemon/indexer/encoder.h"
 
-#define UNSEEN UINT32_MAX
-
 static void cache_deinit(struct ts_name_cache *cache)
 {
 	ts_pair_set_deinit(&cache->origins);
-	ts_u32_vector_deinit(&cache->names);
+	ts_callee_vector_deinit(&cache->callees);
 }
 
 void ts_encoder_deinit(struct ts_encoder *encoder)
 {
 	ts_inlined_call_vector_deinit(&encoder->calls);
-	ts_u32_vector_deinit(&encoder->files);
+	ts_unit_files_deinit(&encoder->files);
 	cache_deinit(&encoder->in_unit);
 	cache_deinit(&encoder->across_units);
 	ts_body_builder_deinit(&encoder->builder);
-	ts_buffer_deinit(&encoder->path);
 }
 
 bool ts_encoder_begin(struct ts_encoder *encoder, struct ts_dwarf_names *names, bool split,
@@ -23,16 +20,10 @@ bool ts_encoder_begin(struct ts_encoder *encoder, struct ts_dwarf_names *names, 
 {
 	encoder->names = names;
 	encoder->split = split;
-	encoder->build_folder = build_folder;
 	encoder->damaged_names = false;
-	encoder->calls.size = encoder->files.size = 0;
+	encoder->calls.size = 0;
 	cache_deinit(&encoder->in_unit);
-	size_t count = encoder->lines->files.size;
-	if (!ts_u32_vector_reserve(&encoder->files, count))
-		return false;
-	while (encoder->files.size < count)
-		encoder->files.data[encoder->files.size++] = UNSEEN;
-	return true;
+	return ts_unit_files_begin(&encoder->files, split ? NULL : names, build_folder);
 }
 
 static void fail(struct ts_encoder *encoder)
@@ -40,37 +31,51 @@ static void fail(struct ts_encoder *encoder)
 	ts_index_writer_fail(&encoder->lane->draft->writer, &ts_enomem);
 }
 
-static inline uint32_t file_number(struct ts_encoder *encoder, uint32_t file)
+static struct ts_callee describe(struct ts_encoder *encoder,
+				 const struct ts_dwarf_function *function, uint32_t name)
 {
-	if (file >= encoder->files.size)
-		return 0;
-	if (encoder->files.data[file] == UNSEEN) {
-		ts_line_table_path(encoder->lines, file, encoder->build_folder, &encoder->path);
-		if (encoder->path.failed)
-			fail(encoder);
-		encoder->files.data[file] =
-			ts_draft_file(encoder->lane, ts_buffer_view(&encoder->path));
-	}
-	return encoder->files.data[file];
+	bool is_plain = name && function->short_name.data == function->name.data;
+	return (struct ts_callee){
+		.name = name,
+		.short_name =
+			is_plain ? name : ts_draft_short_name(encoder->lane, function->short_name),
+		.file = ts_unit_files_declared(&encoder->files, function),
+		.line = function->line,
+	};
 }
 
-static uint32_t callee_name(struct ts_encoder *encoder, const struct ts_inlined_call *call)
+static struct ts_body_origin origin_of(const struct ts_encoder *encoder, struct ts_callee callee,
+				       struct ts_code_start start)
+{
+	return (struct ts_body_origin){ callee.short_name, callee.file, callee.line, start.is_known,
+					(int64_t)(start.address - encoder->body_start) };
+}
+
+void ts_encoder_enter(struct ts_encoder *encoder, const struct ts_dwarf_function *function,
+		      struct ts_code_start start)
+{
+	encoder->function = describe(encoder, function, 0);
+	encoder->function_start = start;
+}
+
+static struct ts_callee find_callee(struct ts_encoder *encoder, const struct ts_inlined_call *call)
 {
 	bool relative = call->origin_form >= DW_FORM_ref1 && call->origin_form <= DW_FORM_ref_udata;
 	struct ts_name_cache *cache =
 		relative || encoder->split ? &encoder->in_unit : &encoder->across_units;
 	uint32_t number = ts_pair_set_find(&cache->origins, call->origin_form, call->origin);
 	if (number != TS_NOT_FOUND)
-		return cache->names.data[number];
+		return cache->callees.data[number];
 
-	struct ts_dwarf_function callee = ts_dwarf_names_function(encoder->names, call->entry);
-	uint32_t name = ts_draft_name(encoder->lane, callee.name);
-	encoder->damaged_names |= callee.damaged;
-	if (call->origin_form && !callee.damaged &&
-	    (!ts_u32_vector_append(&cache->names, name) ||
+	struct ts_dwarf_function function = ts_dwarf_names_function(encoder->names, call->entry);
+	struct ts_callee callee =
+		describe(encoder, &function, ts_draft_name(encoder->lane, function.name));
+	encoder->damaged_names |= function.damaged;
+	if (call->origin_form && !function.damaged &&
+	    (!ts_callee_vector_append(&cache->callees, callee) ||
 	     ts_pair_set_add(&cache->origins, call->origin_form, call->origin) == TS_NOT_FOUND))
 		fail(encoder);
-	return name;
+	return callee;
 }
 
 /* The call's number in the body in hand. It recurses at most TS_MAX_INLINE_DEPTH deep. */
@@ -80,14 +85,16 @@ static uint32_t call_number(struct ts_encoder *encoder, uint32_t position)
 	if (call->body == encoder->body_count)
 		return call->number;
 	struct ts_body_place place = {
-		.file = file_number(encoder, call->file),
+		.file = ts_unit_files_number(&encoder->files, call->file),
 		.line = call->line,
 		.column = call->column,
 		.discriminator = call->discriminator,
 		.call = call->parent ? call_number(encoder, call->parent - 1) : 0,
 	};
 	call->body = encoder->body_count;
-	call->number = ts_body_add_call(&encoder->builder, callee_name(encoder, call), place);
+	struct ts_callee callee = find_callee(encoder, call);
+	call->number = ts_body_add_call(&encoder->builder, callee.name, place,
+					origin_of(encoder, callee, call->start));
 	return call->number;
 }
 
@@ -114,7 +121,7 @@ static struct ts_body_place follow_rows(struct ts_encoder *encoder, struct row_w
 	if (walk->next < walk->end && walk->next->address < *limit)
 		*limit = walk->next->address;
 	const struct ts_line_row *row = walk->next - 1;
-	uint32_t file = file_number(encoder, row->file);
+	uint32_t file = ts_unit_files_number(&encoder->files, row->file);
 	if (!file)
 		return (struct ts_body_place){ 0 };
 	return (struct ts_body_place){ file, row->line, row->column, row->discriminator, 0 };
@@ -128,6 +135,7 @@ uint32_t ts_encoder_write(struct ts_encoder *encoder, struct ts_span span,
 	size_t at_call = ts_spans_search(calls, span.start);
 	struct row_walk rows = { 0 };
 	encoder->body_count++;
+	encoder->body_start = span.start;
 	for (uint64_t address = span.start, next; address < span.end; address = next) {
 		next = span.end;
 		const struct ts_span *lines =
@@ -140,5 +148,7 @@ uint32_t ts_encoder_write(struct ts_encoder *encoder, struct ts_span span,
 			place.call = call_number(encoder, call->item);
 		ts_body_add_row(&encoder->builder, address, place);
 	}
-	return ts_body_finish(&encoder->builder, encoder->lane->bodies);
+	return ts_body_finish(&encoder->builder,
+			      origin_of(encoder, encoder->function, encoder->function_start),
+			      encoder->lane->bodies, encoder->lane->origins);
 }

@@ -6,14 +6,20 @@
 
 #include "daemon/index/body.h"
 #include "daemon/indexer/draft.h"
-#include "daemon/indexer/dwarf/lines.h"
-#include "daemon/indexer/dwarf/names.h"
+#include "daemon/indexer/files.h"
 
 enum {
 	TS_MAX_INLINE_DEPTH = 1024
 };
 
+/** The first instruction of a function or a call. One in several stretches names none. */
+struct ts_code_start {
+	bool is_known;
+	uint64_t address;
+};
+
 struct ts_inlined_call {
+	struct ts_code_start start;
 	uint64_t entry, origin; /* The offset of its entry, and the reference to its function. */
 	uint32_t origin_form;	/* 0 if it has none. */
 	uint32_t parent;	/* The position of the call that it is in, plus 1; or 0. */
@@ -24,28 +30,35 @@ struct ts_inlined_call {
 
 TS_DEFINE_VECTOR(ts_inlined_call_vector, struct ts_inlined_call)
 
-/** The names of origins, by reference. */
-struct ts_name_cache {
-	struct ts_pair_set origins;
-	struct ts_u32_vector names;
+struct ts_callee {
+	uint32_t name, short_name, file, line;
 };
 
-/** One thread reuses it from unit to unit. One with only `lane` and `lines` set is ready. A lack of
- * memory is reported to the index's writer. */
+TS_DEFINE_VECTOR(ts_callee_vector, struct ts_callee)
+
+/** Origins, by reference. */
+struct ts_name_cache {
+	struct ts_pair_set origins;
+	struct ts_callee_vector callees;
+};
+
+/** One thread reuses it from unit to unit. One with only `lane`, `lines` and `files` set is ready.
+ * A lack of memory is reported to the index's writer. */
 struct ts_encoder {
 	struct ts_lane *lane;
 	const struct ts_line_table *lines;
+	struct ts_unit_files files;
 	struct ts_inlined_call_vector calls; /* The caller fills it. */
 	bool damaged_names;
 
 	struct ts_dwarf_names *names;
 	bool split;
-	struct ts_text build_folder;
-	struct ts_u32_vector files; /* The index's number for each of the unit's. */
 	struct ts_name_cache in_unit, across_units;
 	struct ts_body_builder builder;
+	struct ts_callee function;
+	struct ts_code_start function_start;
 	uint32_t body_count;
-	struct ts_buffer path;
+	uint64_t body_start;
 };
 
 void ts_encoder_deinit(struct ts_encoder *encoder);
@@ -53,6 +66,10 @@ void ts_encoder_deinit(struct ts_encoder *encoder);
 /** Begin the unit whose table is now in `lines`. False if memory runs out. */
 ts_must_check bool ts_encoder_begin(struct ts_encoder *encoder, struct ts_dwarf_names *names,
 				    bool split, struct ts_text build_folder);
+
+/** Say whose code the next bodies are. */
+void ts_encoder_enter(struct ts_encoder *encoder, const struct ts_dwarf_function *function,
+		      struct ts_code_start start);
 
 /** Write the body of @p span and return its offset. @p sequences and @p calls are flat, and their
  * items are positions in the line table and in `calls`. */

@@ -29,6 +29,7 @@ libindexer_a_SOURCES = \
 	daemon/indexer/elf/relocate.c daemon/indexer/elf/relocate.h \
 	daemon/indexer/elf/tables.c daemon/indexer/elf/tables.h \
 	daemon/indexer/encoder.c daemon/indexer/encoder.h \
+	daemon/indexer/files.c daemon/indexer/files.h \
 	daemon/indexer/inputs.c daemon/indexer/inputs.h \
 	daemon/indexer/inspect.c daemon/indexer/inspect.h \
 	daemon/indexer/layout.c daemon/indexer/layout.h \
@@ -41,4 +42,5 @@ libindexer_a_SOURCES = \
 	daemon/indexer/sandbox/sandbox.c daemon/indexer/sandbox/sandbox.h \
 	daemon/indexer/spans.c daemon/indexer/spans.h \
 	daemon/indexer/symbols.c daemon/indexer/symbols.h \
-	daemon/indexer/units.c daemon/indexer/units.h
+	daemon/indexer/units.c daemon/indexer/units.h \
+	daemon/indexer/variables.c daemon/indexer/variables.h

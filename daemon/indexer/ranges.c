@@ -38,7 +38,7 @@ static uint32_t file_of(struct table *table, const struct ts_binary_symbol *symb
 	if (symbol->file && symbol->file != table->file_symbol) {
 		table->file_symbol = symbol->file;
 		table->file = ts_draft_file(table->lane,
-					    table->symbols->all.data[symbol->file - 1].elf.name);
+					    table->symbols->all.data[symbol->file - 1].elf.name, 0);
 	}
 	return symbol->file ? table->file : 0;
 }
@@ -85,6 +85,7 @@ static struct ts_format_range describe(struct table *table, bool is_code,
 		symbol = ts_symbols_choose_twin(table->symbols, symbol, function);
 	struct ts_format_range range = { .symbol = symbol ? symbol - table->symbols->all.data + 1
 							  : 0 };
+	range.file = symbol ? file_of(table, symbol) : 0;
 	if (!is_code) {
 		range.reason = TS_REASON_OUTSIDE_CODE;
 	} else if (!symbol && !piece) {
@@ -92,7 +93,6 @@ static struct ts_format_range describe(struct table *table, bool is_code,
 	} else {
 		range.body = piece ? piece->body : 0;
 		range.name = symbol ? symbol->name : ts_draft_name(table->lane, function);
-		range.file = symbol ? file_of(table, symbol) : 0;
 		if (symbol)
 			note_defined_name(table->symbols, symbol, function, &range);
 	}

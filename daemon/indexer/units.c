@@ -14,7 +14,8 @@ struct scope {
 	/* A function's share of the vectors reaches from these to their ends. */
 	size_t first_part, first_call, first_call_span;
 	uint64_t entry;
-	struct ts_text name;
+	struct ts_dwarf_function facts;
+	struct ts_code_start start;
 };
 
 TS_DEFINE_VECTOR(scope_vector, struct scope)
@@ -27,6 +28,7 @@ struct ts_unit_indexer {
 	struct ts_liveness liveness;
 	struct ts_encoder encoder;
 	struct ts_piece_vector pieces;
+	struct ts_variable_vector variables;
 
 	/* Of the unit in hand. */
 	uint32_t number;
@@ -59,7 +61,9 @@ struct ts_error *ts_unit_indexer_create(const struct ts_unit_context *context, s
 	*indexer = (struct ts_unit_indexer){
 		.context = context,
 		.liveness = { context->code, context->symbols, .lines = &indexer->lines },
-		.encoder = { lane, .lines = &indexer->lines },
+		.encoder = { lane, .lines = &indexer->lines,
+			     .files = { lane, &indexer->lines, context->sections,
+					context->shared } },
 	};
 	struct ts_error *err =
 		ts_dwarf_names_create(context->sections, context->shared, &indexer->names);
@@ -78,6 +82,7 @@ void ts_unit_indexer_destroy(struct ts_unit_indexer *indexer)
 	ts_liveness_deinit(&indexer->liveness);
 	ts_encoder_deinit(&indexer->encoder);
 	ts_piece_vector_deinit(&indexer->pieces);
+	ts_variable_vector_deinit(&indexer->variables);
 	scope_vector_deinit(&indexer->scopes);
 	ts_span_vector_deinit(&indexer->parts);
 	ts_pair_set_deinit(&indexer->unconfirmed);
@@ -90,6 +95,19 @@ void ts_unit_indexer_destroy(struct ts_unit_indexer *indexer)
 const struct ts_piece_vector *ts_unit_indexer_pieces(const struct ts_unit_indexer *indexer)
 {
 	return &indexer->pieces;
+}
+
+const struct ts_variable_vector *ts_unit_indexer_variables(const struct ts_unit_indexer *indexer)
+{
+	return &indexer->variables;
+}
+
+/* Of the entry whose spans were just appended, from position `first` on. */
+static struct ts_code_start start_of(const struct ts_dwarf_entry *entry,
+				     const struct ts_span_vector *spans, size_t first)
+{
+	bool is_known = first < spans->size && !ts_entry_has(entry, TS_SLOT_RANGES);
+	return (struct ts_code_start){ is_known, is_known ? spans->data[first].start : 0 };
 }
 
 /* Below, a function that returns false has run out of memory. */
@@ -111,13 +129,13 @@ static const struct ts_binary_symbol *own_symbol(struct ts_unit_indexer *indexer
 {
 	const struct ts_symbols *symbols = indexer->context->symbols;
 	struct ts_text class_name = { 0 };
-	if (function->name.size && !ts_is_mangled(function->name) &&
+	if (function->facts.name.size && !ts_is_mangled(function->facts.name) &&
 	    ts_is_mangled(symbol->elf.name))
 		class_name = ts_dwarf_names_declaration(indexer->encoder.names, function->entry)
 				     .class_name;
 	return class_name.size
-		       ? ts_symbols_match_method(symbols, symbol, class_name, function->name)
-		       : ts_symbols_match(symbols, symbol, function->name);
+		       ? ts_symbols_match_method(symbols, symbol, class_name, function->facts.name)
+		       : ts_symbols_match(symbols, symbol, function->facts.name);
 }
 
 /* Whether the function is the best so far of those with just the extent of `symbol`. gold drops the
@@ -149,7 +167,7 @@ static bool sift_parts(struct ts_unit_indexer *indexer, struct scope *scope)
 		struct ts_span part = parts->data[i];
 		enum ts_trust trust;
 		if (!ts_liveness_in_code(&indexer->liveness, part) ||
-		    !ts_liveness_judge(&indexer->liveness, part, scope->name, &trust))
+		    !ts_liveness_judge(&indexer->liveness, part, scope->facts.name, &trust))
 			continue;
 		if (!ts_span_vector_append(&indexer->claims, part))
 			return false;
@@ -171,7 +189,7 @@ static bool sift_parts(struct ts_unit_indexer *indexer, struct scope *scope)
 	}
 	/* One with code of its own is no twin. An assembler calls each alias a function. */
 	if (!stands_apart && !indexer->is_assembly)
-		ts_symbols_note_definition(symbols, scope->name);
+		ts_symbols_note_definition(symbols, scope->facts.name);
 	parts->size = kept;
 	scope->live = kept > scope->first_part;
 	return true;
@@ -188,13 +206,13 @@ static bool open_function(struct ts_unit_indexer *indexer, const struct ts_dwarf
 		.first_call_span = indexer->call_spans.size,
 	};
 	if (ts_entry_has_addresses(entry) || !ts_entry_value(entry, TS_SLOT_NO_CODE)) {
-		struct ts_dwarf_function function =
-			ts_dwarf_names_function(indexer->encoder.names, entry->offset);
-		scope.name = function.name;
-		indexer->encoder.damaged_names |= function.damaged;
+		scope.facts = ts_dwarf_names_function(indexer->encoder.names, entry->offset);
+		indexer->encoder.damaged_names |= scope.facts.damaged;
 		indexer->has_functions |= !indexer->is_assembly;
-		if (!read_spans(indexer, entry, CLAIM_FUNCTION, &indexer->parts) ||
-		    !sift_parts(indexer, &scope))
+		if (!read_spans(indexer, entry, CLAIM_FUNCTION, &indexer->parts))
+			return false;
+		scope.start = start_of(entry, &indexer->parts, scope.first_part);
+		if (!sift_parts(indexer, &scope))
 			return false;
 	}
 	return scope_vector_append(&indexer->scopes, scope);
@@ -224,9 +242,33 @@ static bool open_call(struct ts_unit_indexer *indexer, const struct ts_dwarf_ent
 		return true;
 	}
 	struct scope scope = { .depth = entry->depth, .live = true, .call = calls->size + 1 };
-	return read_spans(indexer, entry, calls->size, &indexer->call_spans) &&
-	       ts_inlined_call_vector_append(calls, call) &&
+	size_t first_span = indexer->call_spans.size;
+	if (!read_spans(indexer, entry, calls->size, &indexer->call_spans))
+		return false;
+	call.start = start_of(entry, &indexer->call_spans, first_span);
+	return ts_inlined_call_vector_append(calls, call) &&
 	       scope_vector_append(&indexer->scopes, scope);
+}
+
+/* A discarded variable's address is 0, or has no symbol. */
+static bool add_variable(struct ts_unit_indexer *indexer, const struct ts_dwarf_entry *entry)
+{
+	struct ts_variable variable = { .unit = indexer->number };
+	if (!ts_dwarf_variable_address(&indexer->bases, indexer->walk.cursor, entry,
+				       &variable.address))
+		return true;
+	const struct ts_binary_symbol *symbol =
+		ts_symbols_find(indexer->context->symbols, variable.address);
+	if (!variable.address || !symbol || symbol->elf.address != variable.address)
+		return true;
+	struct ts_dwarf_function facts =
+		ts_dwarf_names_function(indexer->encoder.names, entry->offset);
+	variable.file = ts_unit_files_declared(&indexer->encoder.files, &facts);
+	variable.line = facts.line;
+	variable.is_named = ts_text_equal(facts.name, symbol->elf.name);
+	/* Of constants that were merged, only the one that the symbol names will do. */
+	return !variable.file || !variable.line || (symbol->next_alias && !variable.is_named) ||
+	       ts_variable_vector_append(&indexer->variables, variable);
 }
 
 static bool add_piece(struct ts_unit_indexer *indexer, struct ts_span span, enum ts_trust trust,
@@ -252,9 +294,9 @@ static bool add_part(struct ts_unit_indexer *indexer, struct ts_span part,
 		ts_symbols_find(indexer->context->symbols, part.start);
 	/* If the index will use this name, demangle it now, while all threads are at work. */
 	if (!symbol)
-		ts_draft_name(indexer->encoder.lane, function->name);
+		ts_draft_name(indexer->encoder.lane, function->facts.name);
 	symbol = symbol && symbol->next_alias ? own_symbol(indexer, function, symbol) : NULL;
-	return add_piece(indexer, part, part.rank, symbol ? symbol->elf.name : function->name,
+	return add_piece(indexer, part, part.rank, symbol ? symbol->elf.name : function->facts.name,
 			 body);
 }
 
@@ -266,6 +308,7 @@ static bool close_function(struct ts_unit_indexer *indexer, const struct scope *
 	if (!ts_spans_flatten(count ? &spans->data[scope->first_call_span] : NULL, count,
 			      &indexer->flat))
 		return false;
+	ts_encoder_enter(&indexer->encoder, &scope->facts, scope->start);
 	for (size_t i = scope->first_part; i < indexer->parts.size; i++)
 		if (!add_part(indexer, indexer->parts.data[i], scope))
 			return false;
@@ -293,7 +336,8 @@ static bool read_functions(struct ts_unit_indexer *indexer)
 	while (ts_dwarf_walk_next(&indexer->walk, &entry, &closed)) {
 		if (!close_scopes(indexer, closed) ||
 		    (entry.tag == DW_TAG_subprogram && !open_function(indexer, &entry)) ||
-		    (entry.tag == DW_TAG_inlined_subroutine && !open_call(indexer, &entry)))
+		    (entry.tag == DW_TAG_inlined_subroutine && !open_call(indexer, &entry)) ||
+		    (entry.tag == DW_TAG_variable && !add_variable(indexer, &entry)))
 			return false;
 	}
 	if (indexer->walk.damaged)
@@ -308,6 +352,8 @@ static bool add_lines(struct ts_unit_indexer *indexer, struct ts_span span)
 	const struct ts_symbols *symbols = indexer->context->symbols;
 	const struct ts_span_vector *extents = &symbols->extents, no_calls = { 0 };
 	const struct ts_text no_name = { 0 };
+	ts_encoder_enter(&indexer->encoder, &(struct ts_dwarf_function){ 0 },
+			 (struct ts_code_start){ 0 });
 	uint32_t body =
 		ts_encoder_write(&indexer->encoder, span, &indexer->liveness.coverage, &no_calls);
 	bool vouches = indexer->is_complete && !indexer->damaged && !indexer->is_assembly;

@@ -6,6 +6,7 @@
 
 #include "daemon/indexer/dwarf/split.h"
 #include "daemon/indexer/ranges.h"
+#include "daemon/indexer/variables.h"
 
 TS_DEFINE_VECTOR(ts_split_unit_pointers, const struct ts_split_unit *)
 
@@ -38,5 +39,6 @@ ts_must_check struct ts_error *ts_unit_indexer_run(struct ts_unit_indexer *index
 						   uint32_t number);
 /** The pieces of all units so far. Their names are lent by the sections. */
 const struct ts_piece_vector *ts_unit_indexer_pieces(const struct ts_unit_indexer *indexer);
+const struct ts_variable_vector *ts_unit_indexer_variables(const struct ts_unit_indexer *indexer);
 
 #endif

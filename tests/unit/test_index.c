@@ -53,11 +53,13 @@ static struct ts_error *load_block(struct ts_index_image *image, size_t block)
 static uint32_t write_body(struct ts_lane *lane, uint64_t start, struct ts_body_place *places)
 {
 	ts_cleanup(ts_body_builder_deinit) struct ts_body_builder builder = { 0 };
-	uint32_t file = ts_draft_file(lane, TS_TEXT("/src/a\n.c")), calls[3] = { 0 };
+	uint32_t file = ts_draft_file(lane, TS_TEXT("/src/a\n.c"), strlen("/src/")),
+		 calls[3] = { 0 };
 	for (size_t depth = 1; depth < TS_ARRAY_SIZE(calls); depth++)
 		calls[depth] = ts_body_add_call(
 			&builder, ts_draft_name(lane, TS_TEXT("_Z5inneri")),
-			(struct ts_body_place){ file, depth, .call = calls[depth - 1] });
+			(struct ts_body_place){ file, depth, .call = calls[depth - 1] },
+			(struct ts_body_origin){ .file = file, .line = 10 + depth });
 	for (size_t offset = 0; offset < FUNCTION_SIZE;) {
 		struct ts_body_place place = { file, ts_random_magnitude(), ts_random_magnitude(),
 					       ts_random_below(3), ts_random_below(3) };
@@ -67,7 +69,9 @@ static uint32_t write_body(struct ts_lane *lane, uint64_t start, struct ts_body_
 		for (size_t size = 1 + ts_random_below(40); size && offset < FUNCTION_SIZE; size--)
 			places[offset++] = place;
 	}
-	return ts_body_finish(&builder, lane->bodies);
+	return ts_body_finish(
+		&builder, (struct ts_body_origin){ .file = file, .line = 10, .has_start = true },
+		lane->bodies, lane->origins);
 }
 
 static void write_index(struct sample *sample, int fd)

@@ -56,11 +56,36 @@ static uint64_t number_of(Dwarf_Die *entry, unsigned name)
 	return value;
 }
 
+static void compare_variable(struct program *program, const struct ts_dwarf_entry *entry)
+{
+	Dwarf_Die variable;
+	Dwarf_Attribute location;
+	Dwarf_Op *operations;
+	size_t count;
+	uint64_t address;
+	if (!ts_dwarf_variable_address(&program->bases, program->walk.cursor, entry, &address))
+		return;
+	expect(dwarf_offdie(program->oracle, entry->offset, &variable) &&
+	       dwarf_attr(&variable, DW_AT_location, &location) &&
+	       dwarf_getlocation(&location, &operations, &count) == 0 && count == 1 &&
+	       (operations->atom != DW_OP_addr || operations->number == address));
+}
+
+/* The next function or call. Variables are compared on the way. */
+static bool next_code(struct program *program, struct ts_dwarf_entry *ret)
+{
+	for (uint32_t closed; ts_dwarf_walk_next(&program->walk, ret, &closed);) {
+		if (ret->tag != DW_TAG_variable)
+			return true;
+		compare_variable(program, ret);
+	}
+	return false;
+}
+
 static void compare_entry(struct program *program, Dwarf_Die *expected, uint32_t depth)
 {
 	struct ts_dwarf_entry entry;
-	uint32_t closed;
-	expect(ts_dwarf_walk_next(&program->walk, &entry, &closed));
+	expect(next_code(program, &entry));
 	expect(entry.offset == dwarf_dieoffset(expected) && entry.depth == depth);
 	expect(ts_entry_value(&entry, TS_SLOT_CALL_FILE) == number_of(expected, DW_AT_call_file));
 	expect(ts_entry_value(&entry, TS_SLOT_CALL_LINE) == number_of(expected, DW_AT_call_line));
@@ -101,12 +126,11 @@ TS_TEST(functions_and_their_ranges_are_those_of_libdw)
 	ts_vector_for_each (unit, &program.units) {
 		struct ts_dwarf_entry entry;
 		Dwarf_Die root;
-		uint32_t closed;
 		ts_assert_ok(ts_dwarf_walk_begin(&program.walk, unit, &entry));
 		program.bases = ts_dwarf_bases_of(unit, &entry);
 		ck_assert_ptr_nonnull(dwarf_offdie(program.oracle, unit->first_entry, &root));
 		compare_children(&program, &root, 1);
-		ck_assert(!ts_dwarf_walk_next(&program.walk, &entry, &closed));
+		ck_assert(!next_code(&program, &entry));
 		ck_assert(!program.walk.damaged);
 	}
 	ck_assert_uint_gt(program.compared, 500);

@@ -39,6 +39,19 @@ static uint64_t address_in(struct reader *reader, const struct ts_dwarf_entry *e
 	return is_indexed(entry->forms[slot]) ? indexed_address(reader, value) : value;
 }
 
+bool ts_dwarf_variable_address(const struct ts_dwarf_bases *bases, struct ts_cursor entries,
+			       const struct ts_dwarf_entry *entry, uint64_t *ret)
+{
+	struct reader reader = { .bases = bases };
+	ts_cursor_seek(&entries, entry->values[TS_SLOT_LOCATION]);
+	size_t size = ts_cursor_u8(&entries), start = entries.position;
+	*ret = ts_cursor_u8(&entries) == DW_OP_addr
+		       ? ts_cursor_uint(&entries, bases->encoding.address_size)
+		       : indexed_address(&reader, ts_cursor_uleb128(&entries));
+	return !entries.failed && reader.status == TS_DWARF_SOUND &&
+	       entries.position - start == size;
+}
+
 static void add(struct reader *reader, uint64_t base, uint64_t start, uint64_t end)
 {
 	struct ts_span span = { .start = base + start, .end = base + end, .item = reader->item };

@@ -33,6 +33,10 @@ static inline bool ts_entry_has_addresses(const struct ts_dwarf_entry *entry)
 	return ts_entry_has(entry, TS_SLOT_HIGH_PC) || ts_entry_has(entry, TS_SLOT_RANGES);
 }
 
+/** The address of a variable among the @p entries, if its location is that and nothing more. */
+bool ts_dwarf_variable_address(const struct ts_dwarf_bases *bases, struct ts_cursor entries,
+			       const struct ts_dwarf_entry *entry, uint64_t *ret);
+
 enum ts_dwarf_status {
 	TS_DWARF_SOUND,
 	TS_DWARF_DAMAGED,

@@ -83,6 +83,11 @@ static bool compile_abbreviation(struct ts_dwarf_walk *walk, struct ts_cursor *t
 		if (next.attribute == DW_AT_declaration && next.form == DW_FORM_flag_present)
 			abbreviation.wanted = false;
 		enum ts_slot slot = abbreviation.wanted ? slot_of(next.attribute) : TS_SLOT_COUNT;
+		if (abbreviation.tag == DW_TAG_variable && next.attribute == DW_AT_location &&
+		    (next.form == DW_FORM_exprloc || next.form == DW_FORM_block1)) {
+			abbreviation.has_location = true;
+			slot = TS_SLOT_LOCATION;
+		}
 		int size = ts_form_size(next.form, walk->encoding);
 		if (slot == TS_SLOT_COUNT && size != TS_FORM_VARIABLE) {
 			abbreviation.tail += size;
@@ -190,13 +195,22 @@ struct ts_error *ts_dwarf_walk_begin(struct ts_dwarf_walk *walk, const struct ts
 	return walk->cursor.failed ? ts_dwarf_damaged(unit->offset, "entries") : NULL;
 }
 
+/* Most variables lie on the stack, which their expression's first operation shows. */
+static bool is_at_an_address(const struct ts_dwarf_walk *walk, const struct ts_dwarf_entry *entry)
+{
+	const unsigned char *block = walk->cursor.data + entry->values[TS_SLOT_LOCATION];
+	return block[0] && (block[1] == DW_OP_addr || block[1] == DW_OP_addrx ||
+			    block[1] == DW_OP_GNU_addr_index);
+}
+
 bool ts_dwarf_walk_next(struct ts_dwarf_walk *walk, struct ts_dwarf_entry *ret,
 			uint32_t *closed_ret)
 {
 	*closed_ret = walk->depth;
 	while (walk->depth && ts_cursor_left(&walk->cursor)) {
 		const struct ts_abbreviation *abbreviation = read_entry(walk, ret);
-		if (abbreviation && abbreviation->wanted)
+		if (abbreviation && (abbreviation->wanted ||
+				     (abbreviation->has_location && is_at_an_address(walk, ret))))
 			return true;
 		if (!abbreviation && !walk->cursor.failed && --walk->depth < *closed_ret)
 			*closed_ret = walk->depth;

@@ -25,10 +25,11 @@ enum ts_slot {
 	TS_SLOT_RNGLISTS_BASE,
 	TS_SLOT_GNU_RANGES_BASE,
 	TS_SLOT_DWO_ID,
+	TS_SLOT_LOCATION, /* Of a variable: where its expression is, with the size first. */
 	TS_SLOT_COUNT
 };
 
-/** A unit's root, a function or an inlined call. */
+/** A unit's root, a function, an inlined call or a variable at a fixed address. */
 struct ts_dwarf_entry {
 	uint64_t offset;
 	uint32_t tag;
@@ -54,7 +55,7 @@ struct ts_abbreviation {
 	uint32_t tag;
 	uint32_t first_step, step_count;
 	uint32_t tail; /* Bytes to skip after the steps. */
-	bool has_children, wanted;
+	bool has_children, wanted, has_location;
 };
 
 /** Skip some bytes, then read one value. */
@@ -86,8 +87,9 @@ void ts_dwarf_walk_deinit(struct ts_dwarf_walk *walk);
 ts_must_check struct ts_error *ts_dwarf_walk_begin(struct ts_dwarf_walk *walk,
 						   const struct ts_dwarf_unit *unit,
 						   struct ts_dwarf_entry *root_ret);
-/** Read the next function or inlined call. @p closed_ret gets the least depth that the walk came
- * back to on the way: every earlier entry of that depth or more has ended. False at the end. */
+/** Read the next function, inlined call or such variable. @p closed_ret gets the least depth that
+ * the walk came back to on the way: every earlier entry of that depth or more has ended. False at
+ * the end. */
 bool ts_dwarf_walk_next(struct ts_dwarf_walk *walk, struct ts_dwarf_entry *ret,
 			uint32_t *closed_ret);
 

@@ -84,16 +84,16 @@ uint64_t ts_form_read(struct ts_cursor *cursor, uint32_t *form, struct ts_dwarf_
 	case DW_FORM_block:
 	case DW_FORM_exprloc:
 		ts_cursor_take(cursor, ts_cursor_uleb128(cursor));
-		return 0;
+		return position;
 	case DW_FORM_block1:
 		ts_cursor_take(cursor, ts_cursor_u8(cursor));
-		return 0;
+		return position;
 	case DW_FORM_block2:
 		ts_cursor_take(cursor, ts_cursor_u16(cursor));
-		return 0;
+		return position;
 	case DW_FORM_block4:
 		ts_cursor_take(cursor, ts_cursor_u32(cursor));
-		return 0;
+		return position;
 	default:
 		break;
 	}

@@ -19,7 +19,8 @@ enum {
 /** The size of every value of @p form, or TS_FORM_VARIABLE. */
 int ts_form_size(uint32_t form, struct ts_dwarf_encoding encoding);
 
-/** Step over a value and return its number; for a string in place, its position. An indirect
+/** Step over a value and return its number; for a string in place or a block, its position. An
+ * indirect
  * @p form is replaced by the real one. An unknown form fails the cursor. */
 uint64_t ts_form_read(struct ts_cursor *cursor, uint32_t *form, struct ts_dwarf_encoding encoding);
 

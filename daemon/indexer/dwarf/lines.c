@@ -228,7 +228,7 @@ static inline void run_standard(struct program *program, uint8_t opcode)
 	}
 }
 
-struct ts_error *ts_line_table_read(struct ts_line_table *table, const struct ts_dwarf_unit *unit,
+static struct program begin_program(struct ts_line_table *table, const struct ts_dwarf_unit *unit,
 				    const struct ts_dwarf_sections *shared, uint64_t offset)
 {
 	struct program program = { table, unit->sections, shared, unit->sections->of[TS_DEBUG_LINE],
@@ -238,6 +238,13 @@ struct ts_error *ts_line_table_read(struct ts_line_table *table, const struct ts
 	read_header(&program);
 	if (program.cursor.failed)
 		ts_line_table_clear(table);
+	return program;
+}
+
+struct ts_error *ts_line_table_read(struct ts_line_table *table, const struct ts_dwarf_unit *unit,
+				    const struct ts_dwarf_sections *shared, uint64_t offset)
+{
+	struct program program = begin_program(table, unit, shared, offset);
 	reset(&program);
 	while (ts_cursor_left(&program.cursor)) {
 		uint8_t opcode = ts_cursor_u8(&program.cursor);
@@ -257,19 +264,31 @@ struct ts_error *ts_line_table_read(struct ts_line_table *table, const struct ts
 	return NULL;
 }
 
-void ts_line_table_path(const struct ts_line_table *table, uint32_t file,
-			struct ts_text build_folder, struct ts_buffer *out)
+bool ts_line_table_read_paths(struct ts_line_table *table, const struct ts_dwarf_unit *unit,
+			      const struct ts_dwarf_sections *shared, uint64_t offset)
+{
+	return !begin_program(table, unit, shared, offset).no_memory;
+}
+
+size_t ts_line_table_path(const struct ts_line_table *table, uint32_t file,
+			  struct ts_text build_folder, struct ts_buffer *out)
 {
 	out->size = 0;
 	if (file >= table->files.size || !table->files.data[file].name.size)
-		return;
+		return 0;
 	const struct ts_line_path *path = &table->files.data[file];
-	/* From DWARF 5, the first folder is the build folder. */
-	if (table->version < 5 || path->folder)
-		ts_dwarf_join_path(out, build_folder);
+	struct ts_text folder = { 0 };
 	if (path->folder < table->folders.size)
-		ts_dwarf_join_path(out, table->folders.data[path->folder].name);
-	ts_dwarf_join_path(out, path->name);
+		folder = table->folders.data[path->folder].name;
+	/* From DWARF 5, the first folder is the build folder. */
+	if (table->version >= 5 && !path->folder) {
+		build_folder = folder;
+		folder.size = 0;
+	}
+	ts_dwarf_join_path(out, build_folder);
+	size_t start = ts_dwarf_join_path(out, folder);
+	size_t name_start = ts_dwarf_join_path(out, path->name);
+	return folder.size && name_start ? start : name_start;
 }
 
 const struct ts_line_row *ts_line_table_search(const struct ts_line_table *table,

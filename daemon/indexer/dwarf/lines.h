@@ -46,9 +46,17 @@ ts_must_check struct ts_error *ts_line_table_read(struct ts_line_table *table,
 						  const struct ts_dwarf_sections *shared,
 						  uint64_t offset);
 
-/** Replace @p out with the path of that @p file, which is empty if there is no such file. */
-void ts_line_table_path(const struct ts_line_table *table, uint32_t file,
-			struct ts_text build_folder, struct ts_buffer *out);
+/** The same for its folders and files alone. After damage there are none. False if memory runs out.
+ */
+ts_must_check bool ts_line_table_read_paths(struct ts_line_table *table,
+					    const struct ts_dwarf_unit *unit,
+					    const struct ts_dwarf_sections *shared,
+					    uint64_t offset);
+
+/** Replace @p out with the path of that @p file, which is empty if there is no such file. Returns
+ * how many of its bytes are the build folder's, with the slash. */
+size_t ts_line_table_path(const struct ts_line_table *table, uint32_t file,
+			  struct ts_text build_folder, struct ts_buffer *out);
 
 /** The first row of @p sequence that is not below @p address, or the end of its rows. */
 const struct ts_line_row *ts_line_table_search(const struct ts_line_table *table,

@@ -190,31 +190,80 @@ static bool follow(const struct ts_dwarf_names *names, Dwarf_Attribute *referenc
 	       dwarf_offdie(names->shared.dwarf, offset, ret);
 }
 
+/* Fill in what the entries before this one left open. */
+static void complete(const struct ts_dwarf_names *names, struct attributes *kept,
+		     struct ts_dwarf_function *function)
+{
+	if (!function->name.size)
+		function->name = read_name(names, &kept->linkage_name, &function->damaged);
+	if (!function->short_name.size)
+		function->short_name = read_name(names, &kept->name, &function->damaged);
+	if (!function->line)
+		function->line = read_number(&kept->line);
+	if (!function->has_file && kept->file.valp) {
+		function->has_file = true;
+		function->file = read_number(&kept->file);
+		function->file_unit = kept->file.cu;
+	}
+}
+
+static bool has_name_tag(Dwarf_Die *entry)
+{
+	int tag = dwarf_tag(entry);
+	return tag == DW_TAG_subprogram || tag == DW_TAG_inlined_subroutine ||
+	       tag == DW_TAG_variable || tag == DW_TAG_member;
+}
+
 struct ts_dwarf_function ts_dwarf_names_function(struct ts_dwarf_names *names, uint64_t offset)
 {
 	struct ts_dwarf_function function = { 0 };
 	Dwarf_Die entry;
-	bool found = dwarf_offdie(names->own.dwarf, offset, &entry);
+	bool found = dwarf_offdie(names->own.dwarf, offset, &entry), is_whole = false;
+	const Dwarf_CU *unit = found ? entry.cu : NULL;
 	for (size_t count = 0; found && count < MAX_REFERENCES; count++) {
 		struct attributes kept = { 0 };
-		int tag = dwarf_tag(&entry);
-		if ((tag != DW_TAG_subprogram && tag != DW_TAG_inlined_subroutine) ||
-		    dwarf_getattrs(&entry, keep_attribute, &kept, 0) != 1)
+		if (!has_name_tag(&entry) || dwarf_getattrs(&entry, keep_attribute, &kept, 0) != 1)
 			break;
-		struct ts_text linkage_name =
-			read_name(names, &kept.linkage_name, &function.damaged);
-		if (linkage_name.size) {
-			function.name = linkage_name;
-			return function;
-		}
-		if (!function.name.size)
-			function.name = read_name(names, &kept.name, &function.damaged);
-		if (!kept.reference.valp || is_out_of_reach(names, &kept.reference))
-			return function;
-		found = follow(names, &kept.reference, &entry);
+		complete(names, &kept, &function);
+		is_whole = !kept.reference.valp || is_out_of_reach(names, &kept.reference) ||
+			   (function.name.size && function.short_name.size && function.line &&
+			    function.has_file);
+		found = !is_whole && follow(names, &kept.reference, &entry);
 	}
-	function.damaged = true;
+	if (!function.name.size) {
+		function.name = function.short_name;
+		function.damaged |= !is_whole;
+	}
+	if (function.file_unit == unit)
+		function.file_unit = NULL;
 	return function;
+}
+
+bool ts_dwarf_names_line_link(const struct ts_dwarf_names *names, Dwarf_CU *unit,
+			      struct ts_dwarf_line_link *ret)
+{
+	*ret = (struct ts_dwarf_line_link){ .is_shared =
+						    dwarf_cu_getdwarf(unit) != names->own.dwarf };
+	struct ts_dwarf_encoding *encoding = &ret->encoding;
+	Dwarf_Die root;
+	Dwarf_Attribute value;
+	Dwarf_Word offset;
+	Dwarf_Half version;
+	if (!dwarf_cu_die(unit, &root, &version, NULL, &encoding->address_size,
+			  &encoding->offset_size, NULL, NULL) ||
+	    !dwarf_attr(&root, DW_AT_stmt_list, &value))
+		return false;
+	/* As a plain number, or libdw would check it against a section that it is not shown. */
+	value.code = DW_AT_const_value;
+	if (value.form == DW_FORM_sec_offset)
+		value.form = encoding->offset_size == 8 ? DW_FORM_data8 : DW_FORM_data4;
+	if (dwarf_formudata(&value, &offset) != 0)
+		return false;
+	ret->offset = offset;
+	encoding->version = version;
+	if (dwarf_attr(&root, DW_AT_comp_dir, &value))
+		ret->build_folder = read_name(names, &value, &(bool){ false });
+	return true;
 }
 
 /* Move to the entry that `reference` leads to, if there is one, and read that. */
@@ -282,13 +331,15 @@ static bool is_absolute(struct ts_text path)
 		strchr("/\\", path.data[2]));
 }
 
-void ts_dwarf_join_path(struct ts_buffer *out, struct ts_text path)
+size_t ts_dwarf_join_path(struct ts_buffer *out, struct ts_text path)
 {
 	if (!path.size)
-		return;
+		return out->size;
 	if (is_absolute(path))
 		out->size = 0;
 	if (out->size && out->data[out->size - 1] != '/')
 		ts_buffer_char(out, '/');
+	size_t start = out->size;
 	ts_buffer_text(out, path);
+	return start;
 }

@@ -18,8 +18,14 @@ ts_must_check struct ts_error *ts_dwarf_names_create(const struct ts_dwarf_secti
 void ts_dwarf_names_destroy(struct ts_dwarf_names *names);
 TS_DEFINE_CLEANUP(struct ts_dwarf_names *, ts_dwarf_names_destroy)
 
+/** A function or a variable. Zeros stand for unknown. */
 struct ts_dwarf_function {
-	struct ts_text name; /* The linker's, if DWARF has it. Empty if unknown. */
+	struct ts_text name; /* The linker's, if DWARF has it. */
+	struct ts_text short_name;
+	uint32_t line, file;
+	bool has_file;
+	/** The unit by whose line table `file` is numbered, unless it is the entry's own. */
+	struct Dwarf_CU *file_unit;
 	bool damaged;
 };
 
@@ -30,7 +36,7 @@ struct ts_dwarf_declaration {
 	uint32_t line;
 };
 
-/** What is known of the function or inlined call whose entry is at @p offset. */
+/** What is known of the function, inlined call or variable whose entry is at @p offset. */
 struct ts_dwarf_function ts_dwarf_names_function(struct ts_dwarf_names *names, uint64_t offset);
 /** The declaration of the same. It costs more, and damage only leaves it unknown. */
 struct ts_dwarf_declaration ts_dwarf_names_declaration(struct ts_dwarf_names *names,
@@ -39,7 +45,20 @@ struct ts_dwarf_declaration ts_dwarf_names_declaration(struct ts_dwarf_names *na
 struct ts_text ts_dwarf_names_of_unit(struct ts_dwarf_names *names,
 				      const struct ts_dwarf_unit *unit, unsigned attribute);
 
-/** Append @p path to the one in @p out, or replace that if @p path is absolute. */
-void ts_dwarf_join_path(struct ts_buffer *out, struct ts_text path);
+/** Where a unit's line table is. */
+struct ts_dwarf_line_link {
+	bool is_shared; /* In the dwz file. */
+	uint64_t offset;
+	struct ts_dwarf_encoding encoding;
+	struct ts_text build_folder;
+};
+
+/** False if @p unit has none. */
+bool ts_dwarf_names_line_link(const struct ts_dwarf_names *names, struct Dwarf_CU *unit,
+			      struct ts_dwarf_line_link *ret);
+
+/** Append @p path to the one in @p out, or replace that if @p path is absolute. Returns where it
+ * starts there. */
+size_t ts_dwarf_join_path(struct ts_buffer *out, struct ts_text path);
 
 #endif

@@ -1,0 +1,137 @@
+#include "daemon/index/origins.h"
+
+#include "daemon/index/steps.h"
+
+TS_DEFINE_VECTOR(call_vector, uint32_t)
+
+static uint32_t folder_size_of(struct ts_index_reader *reader, uint32_t number)
+{
+	if (!number)
+		return 0;
+	struct ts_format_file file;
+	uint32_t size;
+	ts_index_entry(reader, TS_TABLE_FILES, number - 1, &file, sizeof(file));
+	ts_index_copy(reader, (uint64_t)file.offset + file.size, &size, sizeof(size));
+	return size < file.size ? size : 0;
+}
+
+/* Begin an origin for each frame, and list the calls from the innermost outwards. */
+static bool list_frames(struct ts_index_reader *reader, const struct ts_format_range *range,
+			uint64_t address, struct call_vector *calls,
+			struct ts_origin_vector *origins)
+{
+	struct ts_run run = ts_find_run(reader, range->body, address);
+	for (struct ts_row row = ts_replay(reader, run);; ts_leave_call(reader, &run.calls, &row)) {
+		struct ts_origin origin = { .frame_folder_size = folder_size_of(reader, row.file) };
+		if (!ts_origin_vector_append(origins, origin))
+			return false;
+		if (!row.call || reader->err)
+			return true;
+		if (!call_vector_append(calls, row.call))
+			return false;
+	}
+}
+
+static struct ts_cursor find_entries(struct ts_index_reader *reader, uint64_t body_end)
+{
+	uint32_t offset, size;
+	ts_index_copy(reader, body_end - sizeof(offset), &offset, sizeof(offset));
+	ts_index_copy(reader, offset, &size, sizeof(size));
+	struct ts_text bytes = ts_index_text(reader, offset + sizeof(size), size);
+	return (struct ts_cursor){ .data = (const unsigned char *)bytes.data, .size = bytes.size };
+}
+
+struct entry {
+	uint32_t short_name, step, file, line, start;
+};
+
+static struct entry read_entry(struct ts_cursor *entries)
+{
+	struct entry entry = { 0 };
+	const unsigned char *bytes = ts_cursor_take(entries, sizeof(entry.short_name));
+	if (bytes)
+		memcpy(&entry.short_name, bytes, sizeof(entry.short_name));
+	entry.step = read_number(entries);
+	entry.file = read_number(entries);
+	entry.line = read_number(entries);
+	entry.start = read_number(entries);
+	return entry;
+}
+
+static void fill(struct ts_index_reader *reader, struct entry entry, uint64_t body_start,
+		 struct ts_origin *origin)
+{
+	uint32_t zigzag = entry.start - 1;
+	origin->short_name = ts_index_name(reader, entry.short_name, 0).linkage;
+	origin->file = ts_path_of(reader, entry.file);
+	origin->folder_size = folder_size_of(reader, entry.file);
+	origin->line = entry.line;
+	origin->has_start = entry.start;
+	origin->start = entry.start ? body_start + (int32_t)((zigzag >> 1) ^ -(zigzag & 1)) : 0;
+}
+
+struct ts_error *ts_index_origins(const struct ts_index *index, uint64_t address,
+				  struct ts_origin_vector *origins)
+{
+	struct ts_index_reader reader = { .index = index };
+	uint64_t base;
+	struct ts_format_range range = ts_range_at(&reader, address, &base);
+	ts_cleanup(call_vector_deinit) struct call_vector calls = { 0 };
+	origins->size = 0;
+	if (range.reason == TS_REASON_NONE &&
+	    !list_frames(&reader, &range, address + base, &calls, origins) && !reader.err)
+		return &ts_enomem;
+	if (reader.err || !origins->size || !range.body)
+		return reader.err;
+
+	struct ts_format_body body;
+	ts_index_copy(&reader, range.body, &body, sizeof(body));
+	struct ts_cursor entries = find_entries(&reader, range.body + sizeof(body) + body.size);
+	/* The entries come in the order of the calls, so the outermost of ours is met first. */
+	struct entry entry;
+	for (uint32_t call = 0; (entry = read_entry(&entries)).step;) {
+		call += entry.step;
+		if (calls.size && *ts_vector_last(&calls) == call)
+			fill(&reader, entry, body.start - base, &origins->data[--calls.size]);
+	}
+	fill(&reader, entry, body.start - base, ts_vector_last(origins));
+	if (entries.failed)
+		ts_index_reader_fail(&reader);
+	return reader.err;
+}
+
+/* One with no file if there is none at @p address. */
+static struct ts_format_variable find_variable(struct ts_index_reader *reader, uint64_t address)
+{
+	size_t first = 0, end = reader->index->footer.tables[TS_TABLE_VARIABLES].count;
+	while (first < end) {
+		size_t middle = first + (end - first) / 2;
+		struct ts_format_variable variable;
+		ts_index_entry(reader, TS_TABLE_VARIABLES, middle, &variable, sizeof(variable));
+		if (variable.address == address)
+			return variable;
+		if (variable.address < address)
+			first = middle + 1;
+		else
+			end = middle;
+	}
+	return (struct ts_format_variable){ 0 };
+}
+
+struct ts_error *ts_index_variable(const struct ts_index *index, uint64_t address,
+				   struct ts_text *file_ret, uint32_t *line_ret)
+{
+	struct ts_index_reader reader = { .index = index };
+	uint64_t base;
+	struct ts_format_range range = ts_range_at(&reader, address, &base);
+	struct ts_format_variable variable = { 0 };
+	if (range.symbol) {
+		struct ts_format_symbol symbol;
+		ts_index_entry(&reader, TS_TABLE_SYMBOLS, range.symbol - 1, &symbol,
+			       sizeof(symbol));
+		variable = find_variable(&reader, symbol.address);
+	}
+	*file_ret = ts_path_of(&reader, variable.file ? variable.file : range.file);
+	*line_ret = variable.line;
+	return reader.err;
+}

@@ -1,0 +1,35 @@
+#include "daemon/indexer/variables.h"
+
+TS_DEFINE_VECTOR(entry_vector, struct ts_format_variable)
+
+/* At one address, the one that the symbol names comes first, and then that of the first unit. */
+static int compare(const void *left, const void *right)
+{
+	const struct ts_variable *a = left, *b = right;
+	if (a->address != b->address)
+		return a->address < b->address ? -1 : 1;
+	if (a->is_named != b->is_named)
+		return b->is_named - a->is_named;
+	if (a->unit != b->unit)
+		return a->unit < b->unit ? -1 : 1;
+	return (a->line > b->line) - (a->line < b->line);
+}
+
+struct ts_error *ts_variables_write(struct ts_index_stream *stream,
+				    struct ts_variable_vector *variables,
+				    struct ts_format_footer *footer)
+{
+	if (!variables->size)
+		return NULL;
+	qsort(variables->data, variables->size, sizeof(*variables->data), compare);
+	ts_cleanup(entry_vector_deinit) struct entry_vector entries = { 0 };
+	ts_vector_for_each (variable, variables) {
+		struct ts_format_variable entry = { variable->address, variable->file,
+						    variable->line };
+		if ((!entries.size || ts_vector_last(&entries)->address != entry.address) &&
+		    !entry_vector_append(&entries, entry))
+			return &ts_enomem;
+	}
+	footer->tables[TS_TABLE_VARIABLES] = ts_index_put_vector(stream, &entries);
+	return NULL;
+}
