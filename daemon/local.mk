@@ -66,6 +66,7 @@ libdaemon_a_SOURCES = \
 	daemon/report/patterns.c daemon/report/patterns.h \
 	daemon/report/scripts.h \
 	daemon/report/sites.c daemon/report/sites.h \
+	daemon/report/symbolizer.c daemon/report/symbolizer.h \
 	daemon/report/symbolize_py.c \
 	daemon/report/symbols.c daemon/report/symbols.h \
 	daemon/report/symbols_select.c \

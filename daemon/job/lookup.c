@@ -5,7 +5,7 @@
 #include "daemon/job/jobs.h"
 #include "daemon/job/module.h"
 #include "daemon/job/slices.h"
-#include "daemon/report/frames.h"
+#include "daemon/report/symbolizer.h"
 #include "daemon/resolve/location.h"
 
 enum {
@@ -33,7 +33,7 @@ struct lookup {
 	struct ts_reply *reply;
 	struct ts_address_lists lists;
 	struct query_vector queries;
-	struct ts_answer_style style;
+	struct ts_symbolizer_options shape;
 	bool as_text;
 	unsigned flags;
 	int64_t deadline;
@@ -140,28 +140,51 @@ static struct ts_error *read_text(struct lookup *lookup)
 	return err ? err : add_query(lookup, &request->options);
 }
 
+static void read_text_options(struct ts_options *options, struct ts_symbolizer_options *shape)
+{
+	static const char *const styles[] = { "llvm", "gnu", "json", "addr2line", NULL };
+	static const char *const kinds[] = { "code", "data", NULL };
+	shape->style = ts_options_choice(options, "style", styles, TS_STYLE_LLVM);
+	shape->text.gnu = shape->style == TS_STYLE_GNU;
+	shape->text.print_address = ts_options_bool(options, "print_address", false);
+	shape->text.pretty = ts_options_bool(options, "pretty", false);
+	shape->text.basenames = ts_options_bool(options, "basenames", false);
+	shape->text.functions = ts_options_bool(options, "functions", true);
+	shape->verbose = ts_options_bool(options, "verbose", false);
+	shape->relative_names = ts_options_bool(options, "relative_names", false);
+	shape->short_names = ts_options_bool(options, "short_names", false);
+	shape->is_data = ts_options_choice(options, "kind", kinds, 0);
+	shape->module_name = ts_options_string(options, "module_name", "");
+	shape->symbol = ts_options_string(options, "symbol", NULL);
+	shape->section = ts_options_string(options, "section", NULL);
+	if (shape->is_data + !!shape->symbol + !!shape->section > 1)
+		reject(options, "give only one of kind=data, symbol and section");
+	if (shape->is_data && shape->style == TS_STYLE_ADDR2LINE)
+		reject(options, "style=addr2line has no reply for kind=data; choose another style");
+}
+
+/* Whether the addresses are those of code, and not offsets or variables. */
+static bool counts_misses(const struct lookup *lookup)
+{
+	const struct ts_symbolizer_options *shape = &lookup->shape;
+	return lookup->as_text && !shape->is_data && !shape->symbol && !shape->section;
+}
+
 static struct ts_error *read_options(struct lookup *lookup)
 {
 	static const char *const formats[] = { "json", "text", NULL };
-	static const char *const styles[] = { "llvm", "gnu", NULL };
 	struct ts_options *options = &lookup->request->options;
-	struct ts_answer_style *style = &lookup->style;
 	lookup->as_text = ts_options_choice(options, "format", formats, 0);
 	lookup->deadline = ts_request_deadline(lookup->request);
-	style->inlines = ts_options_bool(options, "inlines", true);
-	if (!ts_options_bool(options, "demangle", true))
+	lookup->shape.text.inlines = ts_options_bool(options, "inlines", true);
+	if (!(lookup->shape.demangle = ts_options_bool(options, "demangle", true)))
 		lookup->flags = TS_LOOKUP_NO_DEMANGLED;
 	else if (lookup->as_text)
 		lookup->flags = TS_LOOKUP_NO_LINKAGE;
-	if (lookup->as_text) {
-		style->gnu = ts_options_choice(options, "style", styles, 0);
-		style->print_address = ts_options_bool(options, "print_address", false);
-		style->pretty = ts_options_bool(options, "pretty", false);
-		style->basenames = ts_options_bool(options, "basenames", false);
-		style->functions = ts_options_bool(options, "functions", true);
-	} else {
+	if (lookup->as_text)
+		read_text_options(options, &lookup->shape);
+	else
 		lookup->flags |= TS_LOOKUP_SYMBOL | TS_LOOKUP_ALIASES;
-	}
 	return ts_options_finish(options);
 }
 
@@ -210,7 +233,7 @@ static struct ts_error *open_module(struct lookup *lookup, struct query *query)
 		return module->binary.plan ? ts_error_prefix(ts_steal(module->failure), "%s", label)
 					   : ts_steal(module->failure);
 	ts_module_warn(module, label, &lookup->reply->warnings);
-	return lookup->as_text ? count_misses(lookup, query) : NULL;
+	return counts_misses(lookup) ? count_misses(lookup, query) : NULL;
 }
 
 struct answering {
@@ -240,11 +263,11 @@ static struct ts_error *write_batch(const struct answering *answering, size_t fi
 		const struct ts_answer *found = reasons[i] ? &miss : answer;
 		uint64_t given = lookup->lists.addresses.data[first + i];
 		if (lookup->as_text)
-			ts_write_answer_text(json->out, given, found, &lookup->style);
+			ts_write_answer_text(json->out, given, found, &lookup->shape.text);
 		else
 			ts_write_answer_json(json, given,
 					     addresses[i] + is_return_address(query, first + i),
-					     found, &lookup->style);
+					     found, &lookup->shape.text);
 	}
 	return NULL;
 }
@@ -262,9 +285,30 @@ static struct ts_error *write_slice(void *context, size_t first, size_t end, str
 	return err;
 }
 
+static struct ts_error *write_detailed_slice(void *context, size_t first, size_t end,
+					     struct ts_buffer *out)
+{
+	const struct lookup *lookup = ((const struct answering *)context)->lookup;
+	const struct query *query = ((const struct answering *)context)->query;
+	ts_cleanup(ts_symbolizer_deinit) struct ts_symbolizer symbolizer = {
+		&lookup->shape, query->module.binary.index, .out = out
+	};
+	for (size_t i = query->first + first; i < query->first + end; i++) {
+		uint64_t address = 0;
+		enum ts_reason reason;
+		struct ts_error *err = translate(lookup, query, i, &address, &reason);
+		if (err || (err = ts_symbolizer_reply(&symbolizer, lookup->lists.addresses.data[i],
+						      address, !reason)))
+			return err;
+	}
+	return NULL;
+}
+
 static struct ts_error *write_answers(const struct lookup *lookup, const struct query *query)
 {
-	return ts_write_slices(&lookup->reply->out, query->end - query->first, write_slice,
+	bool is_plain = !lookup->as_text || ts_symbolizer_is_plain(&lookup->shape);
+	return ts_write_slices(&lookup->reply->out, query->end - query->first,
+			       is_plain ? write_slice : write_detailed_slice,
 			       &(struct answering){ lookup, query });
 }
 
@@ -294,7 +338,7 @@ static struct ts_error *write_text(struct lookup *lookup)
 {
 	struct ts_error *err = NULL;
 	lookup->reply->head.media_type = TS_MEDIA_TEXT;
-	lookup->reply->head.counts_misses = true;
+	lookup->reply->head.counts_misses = counts_misses(lookup);
 	for (size_t i = 0; i < lookup->queries.size && !err; i++)
 		err = write_answers(lookup, &lookup->queries.data[i]);
 	return err;

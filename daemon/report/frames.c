@@ -14,18 +14,10 @@ void ts_write_place(struct ts_buffer *out, const struct ts_frame *frame)
 	ts_buffer_decimal(out, frame->column);
 }
 
-static void write_frame_text(struct ts_buffer *out, struct ts_frame frame, bool is_caller,
-			     const struct ts_answer_style *style)
+void ts_write_frame_text(struct ts_buffer *out, struct ts_frame frame, bool is_caller,
+			 const struct ts_answer_style *style)
 {
-	if (style->functions) {
-		if (style->pretty && is_caller)
-			ts_buffer_string(out, " (inlined by) ");
-		ts_buffer_text(out, ts_or_unknown(frame.function.demangled));
-		if (style->pretty)
-			ts_buffer_string(out, " at ");
-		else
-			ts_buffer_char(out, '\n');
-	}
+	ts_write_function_text(out, &frame, is_caller, style);
 	if (style->basenames)
 		frame.file = ts_text_base_name(frame.file);
 	if (style->gnu)
@@ -41,17 +33,14 @@ void ts_write_answer_text(struct ts_buffer *out, uint64_t given_address,
 			  const struct ts_answer *answer, const struct ts_answer_style *style)
 {
 	const struct ts_frame_vector *frames = &answer->frames;
-	if (style->print_address) {
-		ts_buffer_hex(out, given_address);
-		ts_buffer_string(out, style->pretty ? ": " : "\n");
-	}
+	ts_write_address_text(out, given_address, style);
 	struct ts_frame innermost = frames->size ? frames->data[0] : (struct ts_frame){ 0 };
 	/* Without inlines, LLVM's style joins the outermost name to the innermost line. */
 	if (frames->size && !style->inlines && !style->gnu)
 		innermost.function = ts_vector_last(frames)->function;
-	write_frame_text(out, innermost, false, style);
+	ts_write_frame_text(out, innermost, false, style);
 	for (size_t i = 1; style->inlines && i < frames->size; i++)
-		write_frame_text(out, frames->data[i], true, style);
+		ts_write_frame_text(out, frames->data[i], true, style);
 	if (!style->gnu)
 		ts_buffer_char(out, '\n');
 }

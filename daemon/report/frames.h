@@ -24,6 +24,35 @@ struct ts_answer_style {
 	bool gnu, print_address, pretty, basenames, functions;
 };
 
+/* The parts of ts_write_answer_text(). */
+
+static inline void ts_write_address_text(struct ts_buffer *out, uint64_t address,
+					 const struct ts_answer_style *style)
+{
+	if (style->print_address) {
+		ts_buffer_hex(out, address);
+		ts_buffer_string(out, style->pretty ? ": " : "\n");
+	}
+}
+
+static inline void ts_write_function_text(struct ts_buffer *out, const struct ts_frame *frame,
+					  bool is_caller, const struct ts_answer_style *style)
+{
+	if (!style->functions)
+		return;
+	if (style->pretty && is_caller)
+		ts_buffer_string(out, " (inlined by) ");
+	ts_buffer_text(out, ts_or_unknown(frame->function.demangled));
+	if (style->pretty)
+		ts_buffer_string(out, " at ");
+	else
+		ts_buffer_char(out, '\n');
+}
+
+/** The function and its place. */
+void ts_write_frame_text(struct ts_buffer *out, struct ts_frame frame, bool is_caller,
+			 const struct ts_answer_style *style);
+
 /** What llvm-symbolizer prints for one address. */
 void ts_write_answer_text(struct ts_buffer *out, uint64_t given_address,
 			  const struct ts_answer *answer, const struct ts_answer_style *style);
