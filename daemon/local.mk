@@ -106,6 +106,7 @@ libdaemon_a_SOURCES = \
 	daemon/resolve/tasks.c daemon/resolve/tasks.h \
 	daemon/resolve/turns.c daemon/resolve/turns.h \
 	daemon/store/catalog.c daemon/store/catalog.h \
+	daemon/store/connection.c daemon/store/connection.h \
 	daemon/store/database.c daemon/store/database.h \
 	daemon/store/digester.c daemon/store/digester.h \
 	daemon/store/disk.c \
@@ -113,11 +114,13 @@ libdaemon_a_SOURCES = \
 	daemon/store/housekeeper.c daemon/store/housekeeper.h \
 	daemon/store/indexes.c daemon/store/indexes.h \
 	daemon/store/internal.h \
+	daemon/store/ledger.c \
 	daemon/store/quota.c \
 	daemon/store/results.c daemon/store/results.h \
 	daemon/store/soundness.c daemon/store/soundness.h \
 	daemon/store/spool.c daemon/store/spool.h \
 	daemon/store/store.c daemon/store/store.h \
+	daemon/store/sweep.c \
 	daemon/trace/build_ids.c daemon/trace/build_ids.h \
 	daemon/trace/calltree.c \
 	daemon/trace/chromium.c \

@@ -1,92 +1,39 @@
 #include "daemon/store/database.h"
 
+#include <errno.h>
+#include <limits.h>
+#include <stdatomic.h>
 #include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
 #include <sys/time.h>
 
-#include "common/buffer.h"
 #include "common/lock.h"
-#include "common/vector.h"
+#include "common/log.h"
+#include "daemon/store/connection.h"
 
 enum {
 	MAX_IDLE_CONNECTIONS = 8,
-	BUSY_TIMEOUT_MS = 10000
-};
-
-struct statement {
-	const char *sql;
-	sqlite3_stmt *prepared;
-};
-TS_DEFINE_VECTOR(statement_vector, struct statement)
-
-struct ts_connection {
-	sqlite3 *handle;
-	struct statement_vector statements;
+	/* A log this short is left to be used again, which is cheaper than growing a new one. */
+	MAX_IDLE_LOG_SIZE = 128 << 10,
+	/* How long writers are held up for the readers of a log that is to be emptied. */
+	TRUNCATE_TIMEOUT_MS = 100
 };
 
 struct ts_database {
 	char *path;
-	pthread_mutex_t write_lock, pool_lock;
+	const char *const *migrations;
+	enum ts_database_kind kind;
+	/* A session holds `write_lock` or shares `read_lock`. Replacing the file takes both. */
+	pthread_mutex_t write_lock;
+	pthread_rwlock_t read_lock;
+	atomic_bool is_damaged;
+	atomic_uint_fast64_t inode, losses;
+
+	pthread_mutex_t pool_lock;
 	struct ts_connection *idle[MAX_IDLE_CONNECTIONS];
 	size_t idle_count;
 };
-
-static struct ts_error *sqlite_error(sqlite3 *handle, const char *path)
-{
-	enum ts_error_code code = TS_ERROR_INTERNAL;
-	switch (sqlite3_errcode(handle)) {
-	case SQLITE_NOMEM:
-		return &ts_enomem;
-	case SQLITE_FULL:
-		code = TS_ERROR_NO_SPACE;
-		break;
-	case SQLITE_CORRUPT:
-	case SQLITE_NOTADB:
-		code = TS_ERROR_DAMAGED;
-		break;
-	case SQLITE_BUSY:
-		code = TS_ERROR_UNAVAILABLE;
-		break;
-	default:
-		break;
-	}
-	return ts_error_format(code, "%s: %s", path, sqlite3_errmsg(handle));
-}
-
-static void connection_destroy(struct ts_connection *connection)
-{
-	if (!connection)
-		return;
-	ts_vector_for_each (statement, &connection->statements)
-		sqlite3_finalize(statement->prepared);
-	statement_vector_deinit(&connection->statements);
-	sqlite3_close(connection->handle);
-	free(connection);
-}
-
-static struct ts_error *connection_create(const char *path, struct ts_connection **ret)
-{
-	/* Large pages suit the blocks of an index. */
-	static const char layout[] = "PRAGMA page_size = 16384; PRAGMA auto_vacuum = INCREMENTAL";
-	static const char settings[] =
-		"PRAGMA journal_mode = WAL; PRAGMA wal_autocheckpoint = 0;"
-		"PRAGMA journal_size_limit = 4194304; PRAGMA cache_size = -1024;"
-		"PRAGMA foreign_keys = ON; PRAGMA secure_delete = OFF";
-	const int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
-	struct ts_connection *connection = calloc(1, sizeof(*connection));
-	if (!connection)
-		return &ts_enomem;
-	bool is_new = access(path, F_OK) < 0;
-	if (sqlite3_open_v2(path, &connection->handle, flags, NULL) != SQLITE_OK ||
-	    sqlite3_busy_timeout(connection->handle, BUSY_TIMEOUT_MS) != SQLITE_OK ||
-	    (is_new && sqlite3_exec(connection->handle, layout, NULL, NULL, NULL) != SQLITE_OK) ||
-	    sqlite3_exec(connection->handle, settings, NULL, NULL, NULL) != SQLITE_OK) {
-		struct ts_error *err = sqlite_error(connection->handle, path);
-		connection_destroy(connection);
-		return err;
-	}
-	*ret = connection;
-	return NULL;
-}
 
 static struct ts_connection *take_idle_connection(struct ts_database *database)
 {
@@ -111,10 +58,26 @@ void ts_session_fail(struct ts_session *session, struct ts_error *err)
 		session->error = err;
 }
 
+static void close_idle_connections(struct ts_database *database)
+{
+	for (struct ts_connection *connection; (connection = take_idle_connection(database));)
+		ts_connection_destroy(connection);
+}
+
+static void fail_session(struct ts_session *session, struct ts_error *err)
+{
+	struct ts_database *database = session->database;
+	if (err && err->code == TS_ERROR_DAMAGED && database->kind == TS_DATABASE_DISPOSABLE) {
+		database->is_damaged = true;
+		database->losses++;
+	}
+	ts_session_fail(session, err);
+}
+
 static void fail_with_sqlite_error(struct ts_session *session)
 {
-	ts_session_fail(session,
-			sqlite_error(session->connection->handle, session->database->path));
+	if (!session->error)
+		fail_session(session, ts_connection_error(session->connection));
 }
 
 static void run_script(struct ts_session *session, const char *sql)
@@ -124,14 +87,15 @@ static void run_script(struct ts_session *session, const char *sql)
 		fail_with_sqlite_error(session);
 }
 
-struct ts_session ts_session_begin(struct ts_database *database, enum ts_session_mode mode)
+/* The caller holds the lock that @p mode needs. */
+static struct ts_session begin(struct ts_database *database, enum ts_session_mode mode,
+			       enum ts_connection_mode connection_mode)
 {
-	struct ts_session session = { .database = database, .writing = mode != TS_SESSION_READ };
-	if (session.writing)
-		pthread_mutex_lock(&database->write_lock);
+	struct ts_session session = { .database = database, .mode = mode };
 	session.connection = take_idle_connection(database);
 	if (!session.connection)
-		session.error = connection_create(database->path, &session.connection);
+		fail_session(&session, ts_connection_create(database->path, connection_mode,
+							    &session.connection));
 	if (mode == TS_SESSION_WRITE)
 		run_script(&session, "PRAGMA synchronous = NORMAL; BEGIN IMMEDIATE");
 	else if (mode == TS_SESSION_WRITE_DURABLY)
@@ -139,39 +103,112 @@ struct ts_session ts_session_begin(struct ts_database *database, enum ts_session
 	return session;
 }
 
-struct ts_error *ts_session_finish(struct ts_session *session)
+/* A column that could not be read for lack of memory is reported only here. */
+static void reset(struct ts_session *session, sqlite3_stmt *query)
+{
+	if (sqlite3_reset(query) != SQLITE_OK)
+		fail_with_sqlite_error(session);
+}
+
+static struct ts_error *finish(struct ts_session *session)
 {
 	struct ts_connection *connection = session->connection;
-	if (connection) {
-		ts_vector_for_each (statement, &connection->statements)
-			sqlite3_reset(statement->prepared);
-		if (session->writing)
-			run_script(session, "COMMIT");
-		if (!sqlite3_get_autocommit(connection->handle))
-			sqlite3_exec(connection->handle, "ROLLBACK", NULL, NULL, NULL);
-		if (!keep_idle_connection(session->database, connection))
-			connection_destroy(connection);
-	}
-	if (session->writing)
-		pthread_mutex_unlock(&session->database->write_lock);
+	if (!connection)
+		return session->error;
+	ts_vector_for_each (statement, &connection->statements)
+		reset(session, statement->prepared);
+	if (session->mode == TS_SESSION_WRITE || session->mode == TS_SESSION_WRITE_DURABLY)
+		run_script(session, "COMMIT");
+	if (!sqlite3_get_autocommit(connection->handle))
+		sqlite3_exec(connection->handle, "ROLLBACK", NULL, NULL, NULL);
+	if (!sqlite3_get_autocommit(connection->handle) ||
+	    !keep_idle_connection(session->database, connection))
+		ts_connection_destroy(connection);
 	return session->error;
 }
 
-static sqlite3_stmt *find_statement(struct ts_session *session, const char *sql)
+static int count_migrations(const char *const *migrations)
 {
-	struct ts_connection *connection = session->connection;
-	ts_vector_for_each (statement, &connection->statements)
-		if (statement->sql == sql)
-			return statement->prepared;
-	sqlite3_stmt *prepared = NULL;
-	if (!statement_vector_reserve(&connection->statements, 1))
-		ts_session_fail(session, &ts_enomem);
-	else if (sqlite3_prepare_v2(connection->handle, sql, -1, &prepared, NULL) != SQLITE_OK)
-		fail_with_sqlite_error(session);
+	int count = 0;
+	while (migrations[count])
+		count++;
+	return count;
+}
+
+static struct ts_error *migrate(struct ts_database *database)
+{
+	struct ts_session session = begin(database, TS_SESSION_WRITE_DURABLY, TS_CONNECTION_CREATE);
+	int64_t version = ts_query_int(&session, "PRAGMA user_version");
+	for (; version >= 0 && version < count_migrations(database->migrations); version++) {
+		char stamp[48];
+		snprintf(stamp, sizeof(stamp), "PRAGMA user_version = %d", (int)version + 1);
+		run_script(&session, database->migrations[version]);
+		run_script(&session, stamp);
+	}
+	struct stat status;
+	if (stat(database->path, &status) == 0)
+		database->inode = status.st_ino;
+	return finish(&session);
+}
+
+static bool is_lost(const struct ts_database *database)
+{
+	struct stat status;
+	return database->kind == TS_DATABASE_DISPOSABLE &&
+	       (database->is_damaged ||
+		(stat(database->path, &status) < 0 ? errno == ENOENT
+						   : status.st_ino != database->inode));
+}
+
+static void remove_file(const struct ts_database *database, const char *suffix)
+{
+	char path[PATH_MAX + sizeof("-wal")];
+	snprintf(path, sizeof(path), "%s%s", database->path, suffix);
+	unlink(path);
+}
+
+static struct ts_error *replace_if_lost(struct ts_database *database)
+{
+	if (!is_lost(database))
+		return NULL;
+	TS_HOLD(&database->write_lock);
+	if (!is_lost(database))
+		return NULL;
+	ts_log("%s is damaged or gone; starting with an empty cache", database->path);
+	pthread_rwlock_wrlock(&database->read_lock);
+	close_idle_connections(database);
+	remove_file(database, "");
+	remove_file(database, "-wal");
+	remove_file(database, "-shm");
+	struct ts_error *err = migrate(database);
+	database->is_damaged = err;
+	database->losses++;
+	pthread_rwlock_unlock(&database->read_lock);
+	return err;
+}
+
+struct ts_session ts_session_begin(struct ts_database *database, enum ts_session_mode mode)
+{
+	struct ts_error *err = replace_if_lost(database);
+	if (mode == TS_SESSION_READ)
+		pthread_rwlock_rdlock(&database->read_lock);
 	else
-		connection->statements.data[connection->statements.size++] =
-			(struct statement){ sql, prepared };
-	return prepared;
+		pthread_mutex_lock(&database->write_lock);
+	if (err)
+		return (struct ts_session){ .database = database, .mode = mode, .error = err };
+	return begin(database, mode,
+		     database->kind == TS_DATABASE_READ_ONLY ? TS_CONNECTION_READ
+							     : TS_CONNECTION_WRITE);
+}
+
+struct ts_error *ts_session_finish(struct ts_session *session)
+{
+	struct ts_error *err = finish(session);
+	if (session->mode == TS_SESSION_READ)
+		pthread_rwlock_unlock(&session->database->read_lock);
+	else
+		pthread_mutex_unlock(&session->database->write_lock);
+	return err;
 }
 
 static int bind_value(sqlite3_stmt *query, int position, const struct ts_sql_value *value)
@@ -186,10 +223,12 @@ static int bind_value(sqlite3_stmt *query, int position, const struct ts_sql_val
 sqlite3_stmt *ts_session_prepare(struct ts_session *session, const char *sql,
 				 const struct ts_sql_value *values)
 {
-	sqlite3_stmt *query = session->error ? NULL : find_statement(session, sql);
+	sqlite3_stmt *query = NULL;
+	if (!session->error)
+		fail_session(session, ts_connection_prepare(session->connection, sql, &query));
 	if (!query)
 		return NULL;
-	sqlite3_reset(query);
+	reset(session, query);
 	for (int i = 0; i < sqlite3_bind_parameter_count(query); i++)
 		if (bind_value(query, i + 1, &values[i]) != SQLITE_OK)
 			fail_with_sqlite_error(session);
@@ -209,7 +248,7 @@ bool ts_next_row(struct ts_session *session, sqlite3_stmt *query)
 int64_t ts_next_int(struct ts_session *session, sqlite3_stmt *query)
 {
 	int64_t number = ts_next_row(session, query) ? sqlite3_column_int64(query, 0) : 0;
-	sqlite3_reset(query);
+	reset(session, query);
 	return number;
 }
 
@@ -226,87 +265,96 @@ int64_t ts_sql_now(void)
 	return now.tv_sec * INT64_C(1000000) + now.tv_usec;
 }
 
-struct ts_error *ts_database_checkpoint(struct ts_database *database)
+static struct ts_error *checkpoint(struct ts_database *database)
 {
+	/* Most is copied here, while writers go on. */
 	struct ts_session session = ts_session_begin(database, TS_SESSION_READ);
 	ts_execute(&session, "PRAGMA wal_checkpoint(PASSIVE)");
-	return ts_session_finish(&session);
-}
-
-static int count_migrations(const char *const *migrations)
-{
-	int count = 0;
-	while (migrations[count])
-		count++;
-	return count;
-}
-
-/* Even a read-only connection creates the files of a write-ahead log, unless it is immutable; but
- * an immutable one does not see a log that exists. */
-static const char *untouching_uri(struct ts_buffer *uri, const char *path)
-{
-	ts_buffer_format(uri, "%s-wal", path);
-	bool has_log = ts_buffer_c_string(uri) && access(uri->data, F_OK) == 0;
-	uri->size = 0;
-	ts_buffer_string(uri, "file:");
-	for (const char *c = path; *c; c++)
-		ts_buffer_format(uri, "%%%02x", (unsigned char)*c);
-	ts_buffer_string(uri, has_log ? "" : "?immutable=1");
-	return ts_buffer_c_string(uri);
-}
-
-struct ts_error *ts_database_check_version(const char *path, const char *const *migrations)
-{
-	if (access(path, F_OK) < 0)
-		return NULL;
-	ts_cleanup(ts_buffer_deinit) struct ts_buffer uri = { 0 };
-	if (!untouching_uri(&uri, path))
-		return &ts_enomem;
-	sqlite3 *handle;
-	sqlite3_stmt *query = NULL;
-	struct ts_error *err = NULL;
-	if (sqlite3_open_v2(uri.data, &handle, SQLITE_OPEN_READONLY | SQLITE_OPEN_URI, NULL) ||
-	    sqlite3_prepare_v2(handle, "PRAGMA user_version", -1, &query, NULL) ||
-	    sqlite3_step(query) != SQLITE_ROW)
-		err = sqlite_error(handle, path);
-	else if (sqlite3_column_int(query, 0) > count_migrations(migrations))
-		err = ts_error_format(TS_ERROR_INTERNAL,
-				      "%s was written by a newer tracesym (store version %d; this "
-				      "one reads up to %d); upgrade, or give another --state-dir",
-				      path, sqlite3_column_int(query, 0),
-				      count_migrations(migrations));
-	sqlite3_finalize(query);
-	sqlite3_close(handle);
-	return err;
-}
-
-static struct ts_error *migrate(struct ts_database *database, const char *const *migrations)
-{
-	struct ts_session session = ts_session_begin(database, TS_SESSION_WRITE_DURABLY);
-	int64_t version = ts_query_int(&session, "PRAGMA user_version");
-	for (; version >= 0 && version < count_migrations(migrations); version++) {
-		char stamp[48];
-		snprintf(stamp, sizeof(stamp), "PRAGMA user_version = %d", (int)version + 1);
-		run_script(&session, migrations[version]);
-		run_script(&session, stamp);
+	struct ts_error *err = ts_session_finish(&session);
+	char log[PATH_MAX + sizeof("-wal")];
+	snprintf(log, sizeof(log), "%s-wal", database->path);
+	struct stat status;
+	if (err || stat(log, &status) < 0 || status.st_size <= MAX_IDLE_LOG_SIZE)
+		return err;
+	session = ts_session_begin(database, TS_SESSION_MAINTAIN);
+	if (session.connection) {
+		sqlite3_busy_timeout(session.connection->handle, TRUNCATE_TIMEOUT_MS);
+		ts_execute(&session, "PRAGMA wal_checkpoint(TRUNCATE)");
+		sqlite3_busy_timeout(session.connection->handle, TS_BUSY_TIMEOUT_MS);
 	}
 	return ts_session_finish(&session);
 }
 
-struct ts_error *ts_database_create(const char *path, const char *const *migrations,
-				    struct ts_database **ret)
+struct ts_error *ts_database_compact(struct ts_database *database)
 {
-	struct ts_database *database = malloc(sizeof(*database));
+	/* Pages move through the log, so a few at a time keep it short. */
+	for (int64_t free_pages = INT64_MAX, before;;) {
+		struct ts_error *err = checkpoint(database);
+		if (err)
+			return err;
+		struct ts_session session = ts_session_begin(database, TS_SESSION_WRITE);
+		before = free_pages;
+		free_pages = ts_query_int(&session, "PRAGMA freelist_count");
+		bool goes_on = free_pages && free_pages < before;
+		if (goes_on)
+			run_script(&session, "PRAGMA incremental_vacuum(1024)");
+		if ((err = ts_session_finish(&session)) || !goes_on)
+			return err;
+	}
+}
+
+uint64_t ts_database_losses(const struct ts_database *database)
+{
+	return database->losses;
+}
+
+struct ts_error *ts_database_check_version(const char *path, const char *const *migrations)
+{
+	ts_cleanup(ts_database_destroyp) struct ts_database *database = NULL;
+	return access(path, F_OK) < 0
+		       ? NULL
+		       : ts_database_create(path, migrations, TS_DATABASE_READ_ONLY, &database);
+}
+
+static struct ts_error *refuse_if_newer(struct ts_database *database)
+{
+	struct ts_session session = ts_session_begin(database, TS_SESSION_READ);
+	int version = (int)ts_query_int(&session, "PRAGMA user_version");
+	int known = count_migrations(database->migrations);
+	if (version > known)
+		ts_session_fail(
+			&session,
+			ts_error_format(
+				TS_ERROR_INTERNAL,
+				"%s was written by a newer tracesym (store version %d; this "
+				"one reads up to %d); upgrade, or give another --state-dir",
+				database->path, version, known));
+	return ts_session_finish(&session);
+}
+
+struct ts_error *ts_database_create(const char *path, const char *const *migrations,
+				    enum ts_database_kind kind, struct ts_database **ret)
+{
+	ts_cleanup(ts_database_destroyp) struct ts_database *database = malloc(sizeof(*database));
 	if (!database)
 		return &ts_enomem;
 	*database = (struct ts_database){ .path = strdup(path),
+					  .migrations = migrations,
+					  .kind = kind,
 					  .write_lock = PTHREAD_MUTEX_INITIALIZER,
+					  .read_lock =
+						  PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
 					  .pool_lock = PTHREAD_MUTEX_INITIALIZER };
-	struct ts_error *err = database->path ? migrate(database, migrations) : &ts_enomem;
-	if (err)
-		ts_database_destroy(database);
-	else
-		*ret = database;
+	if (!database->path)
+		return &ts_enomem;
+	struct ts_error *err =
+		kind == TS_DATABASE_READ_ONLY ? refuse_if_newer(database) : migrate(database);
+	if (database->is_damaged) {
+		ts_log_error(err);
+		err = replace_if_lost(database);
+	}
+	if (!err)
+		*ret = ts_steal(database);
 	return err;
 }
 
@@ -314,8 +362,7 @@ void ts_database_destroy(struct ts_database *database)
 {
 	if (!database)
 		return;
-	while (database->idle_count)
-		connection_destroy(database->idle[--database->idle_count]);
+	close_idle_connections(database);
 	free(database->path);
 	free(database);
 }

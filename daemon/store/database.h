@@ -12,38 +12,50 @@
 
 struct ts_database;
 
+enum ts_database_kind {
+	TS_DATABASE_PRECIOUS,
+	TS_DATABASE_DISPOSABLE, /* Replaced by an empty one when it is found damaged or gone. */
+	TS_DATABASE_READ_ONLY,	/* Neither created nor migrated. A daemon may be using it. */
+};
+
 /** Refuse a database that has had more than @p migrations, without writing to its folder. */
 ts_must_check struct ts_error *ts_database_check_version(const char *path,
 							 const char *const *migrations);
 /** Open or create a database and apply the migrations that it lacks. */
 ts_must_check struct ts_error *ts_database_create(const char *path, const char *const *migrations,
+						  enum ts_database_kind kind,
 						  struct ts_database **ret);
 /** Accepts NULL. */
 void ts_database_destroy(struct ts_database *database);
+TS_DEFINE_CLEANUP(struct ts_database *, ts_database_destroy)
+
+/** A number that grows when a disposable database is found damaged or gone. */
+uint64_t ts_database_losses(const struct ts_database *database);
 
 enum ts_session_mode {
 	TS_SESSION_READ,
 	TS_SESSION_WRITE,	  /* One transaction, which a power cut may undo. */
 	TS_SESSION_WRITE_DURABLY, /* One transaction, on disk when the session is finished. */
+	TS_SESSION_MAINTAIN,	  /* No transaction, and no other writer. */
 };
 
 struct ts_session {
 	struct ts_database *database;
 	struct ts_connection *connection;
 	struct ts_error *error;
-	bool writing;
+	enum ts_session_mode mode;
 };
 
-/** Writers take turns; readers never wait. */
+/** Writers take turns; readers do not wait for them. A thread has one session at a time. */
 struct ts_session ts_session_begin(struct ts_database *database, enum ts_session_mode mode);
 /** Commit, or roll back and return the first error. */
 ts_must_check struct ts_error *ts_session_finish(struct ts_session *session);
 /** Take @p err as the session's error, unless it has one. Accepts NULL. */
 void ts_session_fail(struct ts_session *session, struct ts_error *err);
 
-/** Copy the write-ahead log into the database and give its space back. Commits leave this to the
+/** Give the space of free pages and of the write-ahead log back. Commits leave this to the
  * caller, so that no request waits for it. */
-ts_must_check struct ts_error *ts_database_checkpoint(struct ts_database *database);
+ts_must_check struct ts_error *ts_database_compact(struct ts_database *database);
 
 /** A parameter. What it points to is borrowed until the session ends. */
 struct ts_sql_value {

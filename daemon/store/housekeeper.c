@@ -12,7 +12,7 @@ enum {
 
 /* Gathers a burst of writes into one tidying, and keeps it away from the job that follows them. */
 #define TIDY_DELAY TS_SECOND
-/* What was too recently used to evict comes of age without any write. */
+/* Data reaches the end of its retention without any write. */
 #define TIDY_INTERVAL (60 * TS_SECOND)
 
 struct chore {
@@ -92,8 +92,9 @@ static void *keep_house(void *argument)
 			ts_disk_refill_reserve(store);
 			ts_log_error(ts_catalog_expire(store));
 			ts_log_error(ts_cache_trim(store));
-			ts_log_error(ts_database_checkpoint(store->catalog));
-			ts_log_error(ts_database_checkpoint(store->cache));
+			ts_log_error(ts_sweep_orphans(store));
+			ts_log_error(ts_database_compact(store->catalog));
+			ts_log_error(ts_database_compact(store->cache));
 		}
 	}
 	return NULL;
@@ -101,7 +102,7 @@ static void *keep_house(void *argument)
 
 struct ts_error *ts_housekeeper_create(struct ts_store *store, struct ts_housekeeper **ret)
 {
-	ts_cleanup_free struct ts_housekeeper *housekeeper = malloc(sizeof(*housekeeper));
+	struct ts_housekeeper *housekeeper = malloc(sizeof(*housekeeper));
 	if (!housekeeper)
 		return &ts_enomem;
 	*housekeeper = (struct ts_housekeeper){ .store = store,
@@ -109,11 +110,13 @@ struct ts_error *ts_housekeeper_create(struct ts_store *store, struct ts_houseke
 						.changed = PTHREAD_COND_INITIALIZER,
 						.last = &housekeeper->first,
 						.tidy_at = ts_now() + TIDY_DELAY };
+	/* Set first, because the thread finds it through the store. */
+	*ret = housekeeper;
 	int status = pthread_create(&housekeeper->thread, NULL, keep_house, housekeeper);
-	if (status)
-		return ts_error_errno(status, "cannot start a thread");
-	*ret = ts_steal(housekeeper);
-	return NULL;
+	if (!status)
+		return NULL;
+	free(ts_steal(*ret));
+	return ts_error_errno(status, "cannot start a thread");
 }
 
 void ts_housekeeper_destroy(struct ts_housekeeper *housekeeper)

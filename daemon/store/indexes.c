@@ -4,6 +4,7 @@
 #include <zstd.h>
 
 #include "common/file.h"
+#include "common/log.h"
 #include "daemon/index/protocol.h"
 #include "daemon/store/internal.h"
 
@@ -92,7 +93,9 @@ struct ts_error *ts_indexes_add(struct ts_store *store, const char *key, const c
 		"count(*) = (SELECT count(*) FROM index_files WHERE generation = old.generation) "
 		"AND count(*) < (SELECT count(*) FROM index_files WHERE generation = ?1)",
 		ts_sql_int(generation));
-	return finish_and_drop(store, &session, poorer);
+	struct ts_error *err = finish_and_drop(store, &session, poorer);
+	ts_log_error(ts_cache_make_room(store));
+	return err;
 }
 
 struct ts_error *ts_indexes_drop_made_from(struct ts_store *store, const char *digest)
@@ -139,7 +142,9 @@ struct ts_error *ts_indexes_drop(struct ts_store *store, int64_t generation)
 
 struct ts_error *ts_stored_index_discard(struct ts_stored_index *index)
 {
-	return drop(index->store, index->generation, true);
+	struct ts_error *err = drop(index->store, index->generation, true);
+	index->store->discarded_indexes++;
+	return err;
 }
 
 /* A summary that makes no sense leaves a size of 0, which the index's reader calls damaged. */
@@ -162,8 +167,8 @@ struct ts_error *ts_indexes_open(struct ts_store *store, const char *key,
 		return &ts_enomem;
 	*index = (struct ts_stored_index){ .store = store, .pins = 1 };
 
-	TS_HOLD(&store->removal_lock);
 	struct ts_session session = ts_session_begin(store->cache, TS_SESSION_READ);
+	TS_HOLD(&store->removal_lock);
 	sqlite3_stmt *row =
 		ts_query(&session, "SELECT generation, summary FROM indexes WHERE key = ?",
 			 ts_sql_text(key));

@@ -12,20 +12,36 @@
 #include "daemon/store/spool.h"
 #include "daemon/store/store.h"
 
+/** The spools of one space. */
+struct ts_account {
+	struct ts_account *next;
+	struct ts_spool *spools;
+	uint64_t data_bytes, cache_bytes;
+	char space[];
+};
+
+struct ts_ledger {
+	pthread_mutex_t lock; /* Nothing else is taken under it. */
+	struct ts_account *accounts;
+	atomic_uint_fast64_t data_bytes, cache_bytes;
+};
+
 struct ts_store {
 	int folder, files, temporary; /* Descriptors of the state folder, files/ and tmp/. */
 	struct ts_database *catalog, *cache;
 	struct ts_housekeeper *housekeeper;
 	struct ts_store_settings settings;
 	struct ts_soundness soundness;
+	struct ts_ledger ledger;
+	/** Keeps two threads from making the same room. Taken before the files' lock. */
+	pthread_mutex_t eviction_lock;
 
 	/** Keeps files/ in step with the catalog. Taken before a session. */
 	pthread_mutex_t files_lock;
-	atomic_uint_fast64_t binaries_version, spool_count, result_hits;
+	atomic_uint_fast64_t binaries_version, spool_count, result_hits, discarded_indexes;
 	atomic_bool has_orphans; /* files/ may hold what no row refers to. */
 
-	/** Keeps an index from being opened while it is being removed. Taken inside a writing
-	 * session. */
+	/** Keeps an index from being opened while it is being removed. Taken inside a session. */
 	pthread_mutex_t removal_lock;
 	pthread_mutex_t open_indexes_lock;
 	struct ts_stored_index *open_indexes;
@@ -33,11 +49,6 @@ struct ts_store {
 
 enum {
 	TS_LEAST_CHARGE = 4096 /* As in the catalog's schema. */
-};
-
-struct ts_quota {
-	uint64_t left, total_left; /* Under the limit of the space, and of all spaces. */
-	uint64_t largest_file;	   /* Of the space's data. */
 };
 
 ts_must_check struct ts_error *ts_quota_read(struct ts_store *store, const char *space,
@@ -55,6 +66,17 @@ uint64_t ts_disk_shortfall(const struct ts_store *store, uint64_t size);
 void ts_disk_draw_on_reserve(const struct ts_store *store);
 void ts_disk_refill_reserve(const struct ts_store *store);
 
+/** The most that the cache may take while requests need more than its limit. */
+uint64_t ts_work_room(const struct ts_store *store);
+ts_must_check struct ts_error *ts_ledger_add(struct ts_ledger *ledger, struct ts_spool *spool,
+					     const char *space);
+void ts_ledger_remove(struct ts_ledger *ledger, struct ts_spool *spool);
+/** Count @p size more bytes, against the quota if they may be data and fit it, else as cache. */
+ts_must_check struct ts_error *ts_ledger_charge(struct ts_store *store, struct ts_spool *spool,
+						uint64_t size);
+void ts_ledger_note_finished(struct ts_ledger *ledger, struct ts_spool *spool);
+/** Whether a request that is still in flight has brought this file. */
+bool ts_ledger_holds(struct ts_ledger *ledger, const char *space, const char *digest);
 /** Say that the catalog now accounts for the spool's bytes. */
 void ts_spool_note_stored(struct ts_spool *spool);
 
@@ -76,7 +98,24 @@ ts_must_check struct ts_error *ts_indexes_drop_made_from(struct ts_store *store,
 ts_must_check struct ts_error *ts_cache_bytes(struct ts_store *store, uint64_t *ret);
 /** Evict until the cache fits its limit. */
 ts_must_check struct ts_error *ts_cache_make_room(struct ts_store *store);
-/** The same, and give the space back to the file system. */
+/** Evict files until the disk has room for @p size more bytes. */
+ts_must_check struct ts_error *ts_cache_yield_disk(struct ts_store *store, uint64_t size);
+/** Make room, and forget old failures. */
 ts_must_check struct ts_error *ts_cache_trim(struct ts_store *store);
+
+typedef struct ts_error *ts_name_visitor(void *context, const char *name);
+/** Visit each entry of @p folder, up to the first error. */
+ts_must_check struct ts_error *ts_visit_folder(int folder, const char *label,
+					       ts_name_visitor *visit, void *context);
+/** Only while there is no spool. */
+ts_must_check struct ts_error *ts_sweep_temporary_files(struct ts_store *store);
+ts_must_check struct ts_error *ts_sweep_orphans(struct ts_store *store);
+/** Move files/ away if the catalog is new, for with the catalog lost all would pass for orphans. */
+ts_must_check struct ts_error *ts_set_unclaimed_files_aside(struct ts_store *store);
+
+/** Create @p path if need be, and take the lock that a daemon holds on its state folder. */
+ts_must_check struct ts_error *ts_lock_folder(const char *path, int *fd_ret);
+/** Open the folder @p name in @p folder, which is created if need be. */
+ts_must_check struct ts_error *ts_open_subfolder(int folder, const char *name, int *fd_ret);
 
 #endif

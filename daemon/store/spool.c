@@ -6,22 +6,41 @@
 #include <stdio.h>
 
 #include "common/file.h"
+#include "common/log.h"
 #include "daemon/store/internal.h"
 
-struct ts_error *ts_spool_create(struct ts_store *store, struct ts_spool **ret)
+enum {
+	/* How far a spool grows between two evictions. */
+	EVICTION_STEP = 4 << 20
+};
+
+struct ts_error *ts_spool_create_for(struct ts_store *store, const char *space,
+				     enum ts_spool_purpose purpose, struct ts_spool **ret)
 {
-	ts_cleanup_free struct ts_spool *spool = calloc(1, sizeof(*spool));
+	ts_cleanup_free struct ts_spool *spool = malloc(sizeof(*spool));
 	if (!spool)
 		return &ts_enomem;
+	*spool = (struct ts_spool){ .store = store, .purpose = purpose };
+	struct ts_error *err =
+		purpose == TS_SPOOL_CACHE ? NULL : ts_quota_read(store, space, &spool->quota);
+	if (err || (err = ts_ledger_add(&store->ledger, spool, space)))
+		return err;
 	snprintf(spool->name, sizeof(spool->name), "%" PRIuFAST64, ++store->spool_count);
 	spool->fd =
 		openat(store->temporary, spool->name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-	if (spool->fd < 0)
-		return ts_error_errno(errno, "cannot create a file in the state folder");
-	spool->store = store;
+	if (spool->fd < 0) {
+		err = ts_error_errno(errno, "cannot create a file in the state folder");
+		ts_ledger_remove(&store->ledger, spool);
+		return err;
+	}
 	ts_digester_init(&spool->digester, spool->fd);
 	*ret = ts_steal(spool);
 	return NULL;
+}
+
+struct ts_error *ts_spool_create(struct ts_store *store, struct ts_spool **ret)
+{
+	return ts_spool_create_for(store, TS_SHARED_SPACE, TS_SPOOL_CACHE, ret);
 }
 
 void ts_spool_destroy(struct ts_spool *spool)
@@ -31,27 +50,66 @@ void ts_spool_destroy(struct ts_spool *spool)
 	ts_digester_deinit(&spool->digester);
 	unlinkat(spool->store->temporary, spool->name, 0);
 	ts_closep(&spool->fd);
+	ts_ledger_remove(&spool->store->ledger, spool);
 	free(spool);
+}
+
+struct ts_error *ts_spool_expect(const struct ts_spool *spool, uint64_t size)
+{
+	uint64_t room = ts_work_room(spool->store);
+	if (spool->purpose == TS_SPOOL_CACHE && size > room)
+		return ts_error_format(TS_ERROR_NO_SPACE,
+				       "the file is larger than the %" PRIu64
+				       " bytes of the cache; "
+				       "upload it to be kept, or raise the daemon's --cache-limit",
+				       room);
+	/* It may be a file that is stored already, and costs nothing. */
+	if (spool->purpose == TS_SPOOL_CACHE || size <= spool->quota.largest_file ||
+	    (spool->purpose == TS_SPOOL_EITHER && size <= room))
+		return NULL;
+	return ts_quota_require(spool->store, &spool->quota, size);
+}
+
+static struct ts_error *require_disk(struct ts_store *store, size_t size)
+{
+	if (!size || !ts_disk_shortfall(store, size))
+		return NULL;
+	ts_log_error(ts_cache_yield_disk(store, size));
+	if (!ts_disk_shortfall(store, size))
+		return NULL;
+	return ts_error_format(TS_ERROR_NO_SPACE,
+			       "the disk of the state folder is full; delete files, "
+			       "or give the daemon more room");
+}
+
+struct ts_error *ts_spool_claim(struct ts_spool *spool, size_t size)
+{
+	struct ts_error *err;
+	if ((err = ts_spool_expect(spool, spool->size + size)) ||
+	    (err = ts_ledger_charge(spool->store, spool, size)))
+		return err;
+	if (spool->cache_bytes && spool->size % EVICTION_STEP + size >= EVICTION_STEP)
+		ts_log_error(ts_cache_make_room(spool->store));
+	spool->size += size;
+	return require_disk(spool->store, size);
 }
 
 struct ts_error *ts_spool_write(struct ts_spool *spool, const void *bytes, size_t size)
 {
-	struct ts_error *err = ts_write_all(spool->fd, bytes, size, "to the state folder");
-	if (err)
+	struct ts_error *err;
+	if ((err = ts_spool_claim(spool, size)) ||
+	    (err = ts_write_all(spool->fd, bytes, size, "to the state folder")))
 		return err;
 	ts_digester_note(&spool->digester, bytes, size);
-	spool->size += size;
 	return NULL;
 }
 
 struct ts_error *ts_spool_finish(struct ts_spool *spool)
 {
-	return ts_digester_finish(&spool->digester, &spool->digest);
-}
-
-void ts_spool_note_stored(struct ts_spool *spool)
-{
-	spool->is_stored = true;
+	struct ts_error *err = ts_digester_finish(&spool->digester, &spool->digest);
+	if (!err)
+		ts_ledger_note_finished(&spool->store->ledger, spool);
+	return err;
 }
 
 struct ts_error *ts_store_scratch_file(struct ts_store *store, int *fd_ret)

@@ -7,6 +7,17 @@
 #include "daemon/store/digester.h"
 #include "daemon/store/store.h"
 
+enum ts_spool_purpose {
+	TS_SPOOL_CACHE,
+	TS_SPOOL_DATA,
+	TS_SPOOL_EITHER, /* What follows it in the request may still decide. */
+};
+
+struct ts_quota {
+	uint64_t left, total_left; /* Under the limit of the space, and of all spaces. */
+	uint64_t largest_file;	   /* Of the space's data. */
+};
+
 struct ts_spool {
 	int fd;
 	uint64_t size;
@@ -15,19 +26,37 @@ struct ts_spool {
 	struct ts_store *store;
 	struct ts_digester digester;
 	char name[24];
-	bool is_stored;
+	enum ts_spool_purpose purpose;
+	struct ts_quota quota; /* As it was when the spool was created. */
+
+	/* Under the ledger's lock. */
+	struct ts_account *account;
+	struct ts_spool *next;
+	uint64_t data_bytes, cache_bytes;
+	bool is_finished;
 };
 
+/** Create a spool that counts against the limits of @p space. While it lives, eviction spares the
+ * file that it became. */
+ts_must_check struct ts_error *ts_spool_create_for(struct ts_store *store, const char *space,
+						   enum ts_spool_purpose purpose,
+						   struct ts_spool **ret);
+/** The same, for the shared cache. */
 ts_must_check struct ts_error *ts_spool_create(struct ts_store *store, struct ts_spool **ret);
 /** Accepts NULL. */
 void ts_spool_destroy(struct ts_spool *spool);
 TS_DEFINE_CLEANUP(struct ts_spool *, ts_spool_destroy)
 
+/** Refuse a file of @p size bytes if it could never be taken, before any of it is written. */
+ts_must_check struct ts_error *ts_spool_expect(const struct ts_spool *spool, uint64_t size);
+/** Grow by @p size bytes that the caller writes to the descriptor, as to a scratch file. */
+ts_must_check struct ts_error *ts_spool_claim(struct ts_spool *spool, size_t size);
 ts_must_check struct ts_error *ts_spool_write(struct ts_spool *spool, const void *bytes,
 					      size_t size);
 ts_must_check struct ts_error *ts_spool_finish(struct ts_spool *spool);
 
-/** Open a file without a name, for what is too large for memory. */
+/** Open a file without a name, for what is too large for memory. It is not counted, so
+ * something else must bound its size. */
 ts_must_check struct ts_error *ts_store_scratch_file(struct ts_store *store, int *fd_ret);
 
 #endif

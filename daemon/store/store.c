@@ -1,4 +1,3 @@
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -11,37 +10,21 @@
 #include "daemon/store/internal.h"
 #include "schema/embedded.h"
 
-static struct ts_error *lock_folder(struct ts_store *store, const char *folder)
+struct ts_error *ts_lock_folder(const char *path, int *fd_ret)
 {
-	struct ts_error *err = ts_make_folders(folder, 0700);
+	struct ts_error *err = ts_make_folders(path, 0700);
 	if (err)
-		return ts_error_prefix(err, "give a --state-dir that you can write to");
-	store->folder = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	if (store->folder < 0)
-		return ts_error_errno(errno, "cannot open the state folder %s", folder);
-	if (flock(store->folder, LOCK_EX | LOCK_NB) == 0)
+		return ts_error_prefix(err, "give a folder that you can write to");
+	*fd_ret = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (*fd_ret < 0)
+		return ts_error_errno(errno, "cannot open the folder %s", path);
+	if (flock(*fd_ret, LOCK_EX | LOCK_NB) == 0)
 		return NULL;
 	if (errno != EWOULDBLOCK)
-		return ts_error_errno(errno, "cannot lock the state folder %s", folder);
+		return ts_error_errno(errno, "cannot lock the folder %s", path);
 	return ts_error_format(TS_ERROR_UNAVAILABLE,
-			       "another tracesymd is using the state folder %s; stop it, or give "
-			       "another --state-dir",
-			       folder);
-}
-
-/* Nothing is lost with the cache, so one that is damaged must not keep the daemon from starting. */
-static struct ts_error *remove_if_damaged(const char *path, struct ts_error *err)
-{
-	static const char *const suffixes[] = { "", "-wal", "-shm" };
-	if (!err || err->code != TS_ERROR_DAMAGED)
-		return err;
-	ts_log_error(ts_error_prefix(err, "starting with an empty cache"));
-	for (size_t i = 0; i < TS_ARRAY_SIZE(suffixes); i++) {
-		char file[PATH_MAX + sizeof("-wal")];
-		snprintf(file, sizeof(file), "%s%s", path, suffixes[i]);
-		unlink(file);
-	}
-	return NULL;
+			       "another tracesymd is using the folder %s; stop it, or give another",
+			       path);
 }
 
 static struct ts_error *open_databases(struct ts_store *store, const char *folder)
@@ -50,38 +33,25 @@ static struct ts_error *open_databases(struct ts_store *store, const char *folde
 	if (snprintf(catalog, sizeof(catalog), "%s/catalog.db", folder) >= PATH_MAX ||
 	    snprintf(cache, sizeof(cache), "%s/cache.db", folder) >= PATH_MAX)
 		return ts_error_errno(ENAMETOOLONG, "cannot use the state folder");
-	struct ts_error *err;
-	if ((err = ts_database_check_version(catalog, ts_catalog_migrations)) ||
-	    (err = remove_if_damaged(cache,
-				     ts_database_check_version(cache, ts_cache_migrations))) ||
-	    (err = ts_database_create(catalog, ts_catalog_migrations, &store->catalog)) ||
-	    (err = remove_if_damaged(
-		     cache, ts_database_create(cache, ts_cache_migrations, &store->cache))))
+	struct ts_error *err = ts_database_check_version(cache, ts_cache_migrations);
+	if (err && err->code == TS_ERROR_DAMAGED)
+		ts_error_destroy(ts_steal(err));
+	if (err || (err = ts_database_check_version(catalog, ts_catalog_migrations)))
 		return err;
-	return store->cache ? NULL : ts_database_create(cache, ts_cache_migrations, &store->cache);
+	ts_disk_draw_on_reserve(store);
+	if ((err = ts_database_create(catalog, ts_catalog_migrations, TS_DATABASE_PRECIOUS,
+				      &store->catalog)))
+		return err;
+	return ts_database_create(cache, ts_cache_migrations, TS_DATABASE_DISPOSABLE,
+				  &store->cache);
 }
 
-static struct ts_error *open_subfolder(struct ts_store *store, const char *name, int *ret)
+struct ts_error *ts_open_subfolder(int folder, const char *name, int *fd_ret)
 {
-	if (mkdirat(store->folder, name, 0700) == 0)
-		fsync(store->folder);
-	*ret = openat(store->folder, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	return *ret < 0 ? ts_error_errno(errno, "cannot open %s/ in the state folder", name) : NULL;
-}
-
-/* Removes the uploads that an earlier daemon was killed in the middle of. */
-static struct ts_error *sweep_temporary_files(struct ts_store *store)
-{
-	struct dirent **entries;
-	int count = scandirat(store->temporary, ".", &entries, NULL, NULL);
-	if (count < 0)
-		return ts_error_errno(errno, "cannot list tmp/ in the state folder");
-	for (int i = 0; i < count; i++) {
-		unlinkat(store->temporary, entries[i]->d_name, 0);
-		free(entries[i]);
-	}
-	free((void *)entries);
-	return NULL;
+	if (mkdirat(folder, name, 0700) == 0 ? fsync(folder) < 0 : errno != EEXIST)
+		return ts_error_errno(errno, "cannot create the folder %s/", name);
+	*fd_ret = openat(folder, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	return *fd_ret < 0 ? ts_error_errno(errno, "cannot open the folder %s/", name) : NULL;
 }
 
 struct ts_error *ts_store_create(const struct ts_store_settings *settings, struct ts_store **ret)
@@ -95,18 +65,23 @@ struct ts_error *ts_store_create(const struct ts_store_settings *settings, struc
 				    .temporary = -1,
 				    .settings = *settings,
 				    .soundness.lock = PTHREAD_MUTEX_INITIALIZER,
+				    .has_orphans = true,
+				    .ledger.lock = PTHREAD_MUTEX_INITIALIZER,
+				    .eviction_lock = PTHREAD_MUTEX_INITIALIZER,
 				    .files_lock = PTHREAD_MUTEX_INITIALIZER,
 				    .removal_lock = PTHREAD_MUTEX_INITIALIZER,
 				    .open_indexes_lock = PTHREAD_MUTEX_INITIALIZER };
 	struct ts_error *err;
-	if ((err = lock_folder(store, folder)) || (err = open_databases(store, folder)) ||
-	    (err = open_subfolder(store, "files", &store->files)) ||
-	    (err = open_subfolder(store, "tmp", &store->temporary)) ||
-	    (err = sweep_temporary_files(store)) ||
+	if ((err = ts_lock_folder(folder, &store->folder)) ||
+	    (err = open_databases(store, folder)) || (err = ts_set_unclaimed_files_aside(store)) ||
+	    (err = ts_open_subfolder(store->folder, "files", &store->files)) ||
+	    (err = ts_open_subfolder(store->folder, "tmp", &store->temporary)) ||
+	    (err = ts_sweep_temporary_files(store)) ||
 	    (err = ts_housekeeper_create(store, &store->housekeeper))) {
 		ts_store_destroy(store);
 		return err;
 	}
+	ts_disk_refill_reserve(store);
 	*ret = store;
 	return NULL;
 }
@@ -122,6 +97,11 @@ void ts_store_destroy(struct ts_store *store)
 	ts_closep(&store->files);
 	ts_closep(&store->folder);
 	free(store);
+}
+
+uint64_t ts_store_repairs(struct ts_store *store)
+{
+	return store->discarded_indexes + ts_database_losses(store->cache);
 }
 
 struct ts_error *ts_store_usage(struct ts_store *store, const char *space,

@@ -9,6 +9,9 @@ CREATE TABLE indexes (
 	used_at INTEGER NOT NULL
 ) STRICT;
 
+-- Generations start at the present, so that none comes back after the cache has been lost.
+INSERT INTO sqlite_sequence VALUES ('indexes', CAST((julianday() - 2440587.5) * 86400e6 AS INTEGER));
+
 CREATE INDEX indexes_by_use ON indexes (used_at);
 
 CREATE TABLE index_files (
@@ -48,6 +51,30 @@ CREATE INDEX result_indexes_by_result ON result_indexes (result);
 CREATE TRIGGER results_go_with_their_index BEFORE DELETE ON indexes BEGIN
 	DELETE FROM results WHERE id IN
 		(SELECT result FROM result_indexes WHERE generation = old.generation);
+END;
+
+-- One row: what the indexes and results take, with 1 KiB for the rows that describe each.
+CREATE TABLE usage (bytes INTEGER NOT NULL) STRICT;
+INSERT INTO usage VALUES (0);
+
+CREATE TRIGGER charge_index AFTER INSERT ON indexes BEGIN
+	UPDATE usage SET bytes = bytes + new.size + 1024;
+END;
+
+CREATE TRIGGER resize_index AFTER UPDATE OF size ON indexes BEGIN
+	UPDATE usage SET bytes = bytes + new.size - old.size;
+END;
+
+CREATE TRIGGER refund_index AFTER DELETE ON indexes BEGIN
+	UPDATE usage SET bytes = bytes - old.size - 1024;
+END;
+
+CREATE TRIGGER charge_result AFTER INSERT ON results BEGIN
+	UPDATE usage SET bytes = bytes + new.size + 1024;
+END;
+
+CREATE TRIGGER refund_result AFTER DELETE ON results BEGIN
+	UPDATE usage SET bytes = bytes - old.size - 1024;
 END;
 
 -- Input that crashed the indexer, so that it is not tried over and over.
