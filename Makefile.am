@@ -26,4 +26,6 @@ include daemon/web/local.mk
 include client/local.mk
 include client/recorder/local.mk
 include client/compat/local.mk
+include packaging/local.mk
+include systemd/local.mk
 include tests/local.mk

@@ -38,7 +38,10 @@ EXTRA_DIST += .clang-format .clang-tidy setup.cfg tests/bench tests/cases tests/
 run_python = TRACESYM_BUILD='$(abs_top_builddir)' PYTHONPATH='$(abs_top_srcdir)/tests' $(PYTHON) -B
 
 .PHONY: bench check-unit check-system tidy
-check-local: check-unit check-system
+check-local: check-unit
+if SYSTEM_TESTS
+check-local: check-system
+endif
 
 check-unit: unit-tests$(EXEEXT)
 	./unit-tests$(EXEEXT)
