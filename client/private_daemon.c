@@ -17,6 +17,7 @@
 #include "common/file.h"
 
 #define SOCKET_SUFFIX "-" PACKAGE_VERSION ".socket"
+#define LOG_LIMIT "4M"
 #define DEFAULT_IDLE_EXIT "30m"
 
 enum {
@@ -184,9 +185,9 @@ static struct ts_error *launch(const struct places *places, const char *socket_p
 	const char *idle_exit = getenv("TRACESYM_IDLE_EXIT");
 	if (!idle_exit || !*idle_exit)
 		idle_exit = DEFAULT_IDLE_EXIT;
-	const char *arguments[] = { program,	   "--listen",	  address,
-				    "--state-dir", places->state, "--idle-exit",
-				    idle_exit,	   "--links",	  NULL };
+	const char *arguments[] = { program,	   "--listen",	  address,   "--state-dir",
+				    places->state, "--idle-exit", idle_exit, "--links",
+				    "--log-limit", LOG_LIMIT,	  NULL };
 	return ts_process_detach(&(struct ts_detached_process){ .arguments = arguments,
 								.folder = fits ? "/" : folder,
 								.lock = places->daemon_lock,

@@ -10,13 +10,14 @@
 #include "client/http/plain.h"
 #include "client/path.h"
 #include "client/private_daemon.h"
+#include "common/clock.h"
 
 #define SYSTEM_ADDRESS "unix:/run/tracesym/socket"
 #define PRIVATE_NAME "the private daemon"
 
 enum {
 	MAX_RECONNECTS = 3,
-	MAX_BUSY_REPLIES = 5,
+	MAX_BUSY_REPLIES = 10,
 	MAX_PAUSE_SECONDS = 30,
 };
 
@@ -262,7 +263,7 @@ struct ts_error *ts_response_blame(const struct ts_response *response, struct ts
 				   const char *name)
 {
 	bool is_refusal = err && response->status >= 400 && err->code != TS_ERROR_BAD_OPTION &&
-			  err->code != TS_ERROR_UNAVAILABLE;
+			  err->code != TS_ERROR_UNAVAILABLE && err->code != TS_ERROR_UNAUTHORIZED;
 	if (!is_refusal || !name)
 		return err;
 	const char *bare = ts_without_label(err->message, name);
@@ -289,14 +290,18 @@ static struct ts_error *refusal(const struct ts_server *server, const struct ts_
 	return err;
 }
 
-static void pause_as_asked(const struct ts_response *response)
+/* Each @p earlier refusal adds to the pause, unevenly, so that many clients do not return at once.
+ */
+static void pause_as_asked(const struct ts_response *response, int earlier)
 {
 	uint64_t seconds;
 	if (!ts_parse_decimal(ts_response_header(response, "Retry-After"), &seconds))
 		seconds = 1;
 	if (seconds > MAX_PAUSE_SECONDS)
 		seconds = MAX_PAUSE_SECONDS;
-	for (uint64_t tenths = 0; tenths <= seconds * 10; tenths++) {
+	uint64_t total = seconds * (10 + earlier * (5 + ts_now() % 10));
+	for (uint64_t tenths = 0; tenths <= total && tenths <= UINT64_C(10) * MAX_PAUSE_SECONDS;
+	     tenths++) {
 		ts_progress_update(0, 0);
 		poll(NULL, 0, 100);
 	}
@@ -310,11 +315,11 @@ struct ts_error *ts_server_send(struct ts_server *server, const struct ts_reques
 	for (int busy = 0;
 	     !(err = exchange(server, request, response)) && response->status >= 300;) {
 		err = refusal(server, response);
-		if (err->code != TS_ERROR_PENDING &&
-		    (response->status != 429 || ++busy == MAX_BUSY_REPLIES))
+		bool is_busy = response->status == 429 || err->code == TS_ERROR_OVERLOADED;
+		if (is_busy ? ++busy == MAX_BUSY_REPLIES : err->code != TS_ERROR_PENDING)
 			break;
 		ts_error_destroy(err);
-		pause_as_asked(response);
+		pause_as_asked(response, is_busy ? busy - 1 : 0);
 	}
 	ts_progress_end();
 	return err;

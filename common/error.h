@@ -39,6 +39,7 @@
 	X(DAMAGED, "damaged_store", 500)                                                           \
 	X(PENDING, "pending", 503)                                                                 \
 	X(UNAVAILABLE, "unavailable", 503)                                                         \
+	X(OVERLOADED, "overloaded", 503)                                                           \
 	X(NO_MEMORY, "no_memory", 503)                                                             \
 	X(QUOTA, "quota_exceeded", 507)                                                            \
 	X(NO_SPACE, "no_space", 507)

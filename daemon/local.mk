@@ -2,9 +2,14 @@
 noinst_LIBRARIES += libdaemon.a
 libdaemon_a_SOURCES = \
 	daemon/http/access.c daemon/http/access.h \
+	daemon/http/connections.c daemon/http/connections.h \
+	daemon/http/endpoint.c \
+	daemon/http/exchange.c \
 	daemon/http/inflater.c daemon/http/inflater.h \
+	daemon/http/internal.h \
 	daemon/http/links.c daemon/http/links.h \
 	daemon/http/listener.c daemon/http/listener.h \
+	daemon/http/metrics.c \
 	daemon/http/multipart.c daemon/http/multipart.h \
 	daemon/http/origin.c daemon/http/origin.h \
 	daemon/http/relay.c daemon/http/relay.h \
@@ -13,7 +18,9 @@ libdaemon_a_SOURCES = \
 	daemon/http/routes.c daemon/http/routes.h \
 	daemon/http/secret_file.c daemon/http/secret_file.h \
 	daemon/http/server.c daemon/http/server.h \
+	daemon/http/tls.c daemon/http/tls.h \
 	daemon/http/tokens.c daemon/http/tokens.h \
+	daemon/http/traffic.c daemon/http/traffic.h \
 	daemon/job/address_lists.c daemon/job/address_lists.h \
 	daemon/job/binaries.c \
 	daemon/job/binding.c daemon/job/binding.h \
@@ -32,6 +39,7 @@ libdaemon_a_SOURCES = \
 	daemon/job/page.c \
 	daemon/job/reply_cache.c daemon/job/reply_cache.h \
 	daemon/job/request.c daemon/job/request.h \
+	daemon/job/shares.c daemon/job/shares.h \
 	daemon/job/slices.c daemon/job/slices.h \
 	daemon/job/status.c \
 	daemon/job/stored_files.c daemon/job/stored_files.h \
@@ -145,5 +153,6 @@ daemon_libraries = $(DAEMON_LIBS) $(CURL_LIBS) $(JANSSON_LIBS) $(NETTLE_LIBS) $(
 	$(ZSTD_LIBS)
 
 bin_PROGRAMS += tracesymd
-tracesymd_SOURCES = daemon/main.c daemon/settings.c daemon/settings.h
+tracesymd_SOURCES = daemon/main.c daemon/settings.c daemon/settings.h daemon/systemd.c \
+	daemon/systemd.h
 tracesymd_LDADD = libdaemon.a libindex.a libcommon.a $(daemon_libraries)

@@ -8,6 +8,7 @@
 #include "daemon/job/trace_shelf.h"
 #include "daemon/job/tree_cache.h"
 #include "daemon/settings.h"
+#include "daemon/systemd.h"
 
 enum {
 	EXIT_USAGE = 2
@@ -17,19 +18,22 @@ enum {
 #define FINISH_TIMEOUT (30 * TS_SECOND)
 #define ABORT_TIMEOUT TS_SECOND
 
-static sigset_t stop_signals(void)
+#define SERVING "Serving"
+
+static sigset_t awaited_signals(void)
 {
 	sigset_t signals;
 	sigemptyset(&signals);
 	sigaddset(&signals, SIGTERM);
 	sigaddset(&signals, SIGINT);
+	sigaddset(&signals, SIGHUP);
 	return signals;
 }
 
 /* Before any thread starts, so that all inherit the mask. */
 static void prepare_process(void)
 {
-	sigset_t signals = stop_signals();
+	sigset_t signals = awaited_signals();
 	pthread_sigmask(SIG_BLOCK, &signals, NULL);
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
@@ -41,48 +45,99 @@ static void prepare_process(void)
 	}
 }
 
-static bool is_signalled_within(int64_t duration)
+/* The signal, or 0 if none came before @p deadline. */
+static int await_signal(int64_t deadline)
 {
-	sigset_t signals = stop_signals();
-	struct timespec timeout = ts_timespec(duration);
-	return sigtimedwait(&signals, NULL, &timeout) > 0;
+	sigset_t signals = awaited_signals();
+	int64_t left = deadline - ts_now();
+	struct timespec timeout = ts_timespec(left > 0 ? left : 0);
+	int number = sigtimedwait(&signals, NULL, &timeout);
+	return number > 0 ? number : 0;
 }
 
-static void wait_for_stop(const struct ts_server *server, struct ts_resolver *resolver,
-			  int64_t idle_exit)
+static bool asks_to_stop(int number)
 {
-	for (int64_t left = idle_exit ? idle_exit : INT64_MAX; !is_signalled_within(left);) {
-		if (!idle_exit)
-			continue;
-		left = ts_server_last_active(server) + idle_exit - ts_now();
-		if (left > 0)
-			continue;
-		if (!ts_resolver_usage(resolver).running_tasks)
+	return number && number != SIGHUP;
+}
+
+static void reload(struct ts_server *server)
+{
+	ts_systemd_report_reloading();
+	ts_systemd_report_ready(ts_server_reload(server) ? SERVING
+							 : SERVING ", but the last reload failed");
+}
+
+/* It goes through the locks and the databases that requests need, so a deadlock silences it too. */
+static void report_health(struct ts_server *server, const struct ts_service *service)
+{
+	struct ts_store_usage usage;
+	struct ts_error *err = ts_server_check_health(server);
+	ts_resolver_usage(service->resolver);
+	if (err || (err = ts_store_usage(service->store, TS_SHARED_SPACE, &usage)))
+		ts_log_error(ts_error_prefix(err, "unhealthy"));
+	else
+		ts_systemd_report_health();
+}
+
+static int64_t earlier(int64_t a, int64_t b)
+{
+	return a < b ? a : b;
+}
+
+static void run_until_stop(struct ts_server *server, const struct ts_service *service,
+			   int64_t idle_exit)
+{
+	int64_t watchdog_period = ts_systemd_watchdog_period();
+	int64_t next_report = watchdog_period ? ts_now() : INT64_MAX, last_task = 0;
+	ts_systemd_report_ready(SERVING);
+	for (;;) {
+		if (ts_now() >= next_report) {
+			report_health(server, service);
+			next_report = ts_now() + watchdog_period;
+		}
+		int64_t wake_at = earlier(ts_server_drop_slow_clients(server), next_report);
+		if (idle_exit) {
+			if (ts_resolver_usage(service->resolver).running_tasks)
+				last_task = ts_now();
+			int64_t last_request = ts_server_last_active(server);
+			int64_t left =
+				idle_exit - earlier(ts_now() - last_request, ts_now() - last_task);
+			if (left <= 0)
+				return;
+			wake_at = ts_now() + earlier(wake_at - ts_now(), left);
+		}
+		int number = await_signal(wake_at);
+		if (asks_to_stop(number))
 			return;
-		left = idle_exit;
+		if (number)
+			reload(server);
 	}
 }
 
 /* A second signal ends the waiting. */
-static void wait_for_requests(const struct ts_server *server, int64_t timeout)
+static void wait_for_requests(struct ts_server *server, int64_t timeout)
 {
 	int64_t deadline = ts_now() + timeout;
 	while (ts_server_is_busy(server) && ts_now() < deadline &&
-	       !is_signalled_within(5 * TS_MILLISECOND))
-		continue;
+	       !asks_to_stop(await_signal(ts_now() + 5 * TS_MILLISECOND)))
+		ts_server_drop_slow_clients(server);
 }
 
 static struct ts_error *serve(const struct ts_settings *settings)
 {
 	ts_cleanup(ts_trace_shelf_deinit) struct ts_trace_shelf shelf = TS_TRACE_SHELF_INIT;
 	ts_cleanup(ts_tree_cache_deinit) struct ts_tree_cache trees = TS_TREE_CACHE_INIT;
-	struct ts_service service = { .shelf = &shelf, .trees = &trees, .started_at = ts_now() };
+	struct ts_service service = { .shelf = &shelf,
+				      .trees = &trees,
+				      .state_folder = settings->store.folder,
+				      .started_at = ts_now() };
 	struct ts_server *server = NULL;
 	struct ts_error *err;
 	if (!(err = ts_store_create(&settings->store, &service.store)) &&
 	    !(err = ts_resolver_create(service.store, &settings->resolver, &service.resolver)) &&
 	    !(err = ts_server_create(&settings->server, &service, &server))) {
-		wait_for_stop(server, service.resolver, settings->idle_exit);
+		run_until_stop(server, &service, settings->idle_exit);
+		ts_systemd_report_stopping();
 		ts_server_quiesce(server);
 		wait_for_requests(server, FINISH_TIMEOUT);
 		ts_resolver_stop(service.resolver);

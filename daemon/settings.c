@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "common/file.h"
+#include "daemon/systemd.h"
 
 enum {
 	MAX_FILE_SIZE = 1 << 20
@@ -36,6 +37,9 @@ static const struct flag {
 	  "read flags from FILE, as lines of NAME = VALUE" },
 	{ "token-file", "FILE", STRING, AT(server.token_file), NULL,
 	  "the callers, as lines of NAME user|publish|admin SECRET" },
+	{ "tls-cert", "FILE", STRING, AT(server.tls_cert), NULL,
+	  "serve TCP over TLS, with this certificate chain in PEM" },
+	{ "tls-key", "FILE", STRING, AT(server.tls_key), NULL, "the certificate's private key" },
 	{ "anonymous", NULL, SWITCH, AT(server.anonymous), NULL,
 	  "let anyone on TCP read and write the shared space" },
 	{ "allow-host", "NAME", LIST, AT(server.allowed_hosts), NULL,
@@ -67,6 +71,18 @@ static const struct flag {
 	  "binaries indexed at once; the last place is kept for another caller's small one" },
 	{ "max-index-queue", "COUNT", COUNT, AT(resolver.max_index_queue), "256",
 	  "binaries that one caller may have waiting or in work" },
+	{ "max-connections", "COUNT", COUNT, AT(server.limits[TS_CONNECTIONS]), "2048",
+	  "in all; a caller gets half of what others leave" },
+	{ "max-jobs", "COUNT", COUNT, AT(server.limits[TS_LONG_JOBS]), "16",
+	  "jobs on large input at once; shared in the same way" },
+	{ "body-memory-limit", "SIZE", SIZE, AT(server.limits[TS_BODY_BYTES]), "1G",
+	  "for large request bodies; shared in the same way" },
+	{ "client-timeout", "DURATION", DURATION, AT(server.client_timeout), "60s",
+	  "close a connection that sends too little for this long" },
+	{ "quiet", NULL, SWITCH, AT(server.quiet), NULL,
+	  "log no requests but those that the daemon fails" },
+	{ "log-limit", "SIZE", SIZE, AT(server.log_limit), NULL,
+	  "if stderr is a file, empty it whenever it passes this size" },
 	{ "idle-exit", "DURATION", DURATION, AT(idle_exit), NULL,
 	  "exit after this long without a request" },
 	{ "help", NULL, SWITCH, AT(help), NULL, "print this and exit" },
@@ -78,6 +94,7 @@ enum source {
 	UNSET,
 	COMMAND_LINE,
 	CONFIGURATION,
+	SERVICE_MANAGER,
 	FALLBACK
 };
 
@@ -203,6 +220,22 @@ static struct ts_error *read_file(struct parser *parser, const char *path)
 	return NULL;
 }
 
+static struct ts_error *ask_service_manager(struct parser *parser)
+{
+	struct ts_settings *settings = parser->settings;
+	const struct flag *listen, *state;
+	struct ts_error *err;
+	if ((err = find_flag(TS_TEXT("listen"), &listen)) ||
+	    (err = find_flag(TS_TEXT("state-dir"), &state)))
+		return err;
+	settings->server.passed_socket_count =
+		ts_systemd_sockets(&settings->server.first_passed_socket);
+	if (settings->server.passed_socket_count)
+		parser->sources[listen - flags] = SERVICE_MANAGER;
+	settings->managed_folder = ts_systemd_state_folder();
+	return settings->managed_folder ? set(parser, state, settings->managed_folder) : NULL;
+}
+
 struct ts_error *ts_settings_init(struct ts_settings *settings, int argc, char **argv)
 {
 	*settings = (struct ts_settings){ 0 };
@@ -211,6 +244,9 @@ struct ts_error *ts_settings_init(struct ts_settings *settings, int argc, char *
 	parser.source = CONFIGURATION;
 	if (!err && settings->file)
 		err = read_file(&parser, settings->file);
+	parser.source = SERVICE_MANAGER;
+	if (!err)
+		err = ask_service_manager(&parser);
 	parser.source = FALLBACK;
 	for (size_t i = 0; i < TS_ARRAY_SIZE(flags) && !err; i++)
 		if (flags[i].fallback)
@@ -225,4 +261,5 @@ void ts_settings_deinit(struct ts_settings *settings)
 		if (flags[i].type == LIST)
 			ts_string_vector_deinit((void *)((char *)settings + flags[i].offset));
 	ts_buffer_deinit(&settings->file_text);
+	free(settings->managed_folder);
 }

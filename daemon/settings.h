@@ -14,9 +14,11 @@ struct ts_settings {
 
 	const char *file;
 	struct ts_buffer file_text; /* Holds the strings that came from the file. */
+	char *managed_folder;
 };
 
-/** A flag wins over the file. Call ts_settings_deinit() even after an error. */
+/** A flag wins over the file, and that over the service manager. Call ts_settings_deinit() even
+ * after an error. */
 ts_must_check struct ts_error *ts_settings_init(struct ts_settings *settings, int argc,
 						char **argv);
 void ts_settings_deinit(struct ts_settings *settings);

@@ -29,6 +29,24 @@ static void append_usage(struct ts_buffer *out, const char *label, const json_t 
 	ts_buffer_char(out, '\n');
 }
 
+static void append_caller(struct ts_buffer *out, const json_t *status)
+{
+	append_name(out, "caller", ts_json_member(status, "caller"));
+	append_name(out, "space", ts_json_member(status, "space"));
+	append_name(out, "admin", json_is_true(json_object_get(status, "admin")) ? "yes" : "no");
+}
+
+static void append_load(struct ts_buffer *out, const json_t *status)
+{
+	const json_t *connections = json_object_get(status, "connections");
+	const json_t *jobs = json_object_get(status, "jobs");
+	ts_buffer_format(out,
+			 "load      %" PRIu64 " of %" PRIu64 " connections, %" PRIu64 " of %" PRIu64
+			 " long jobs\n",
+			 number(connections, "count"), number(connections, "limit"),
+			 number(jobs, "count"), number(jobs, "limit"));
+}
+
 static void append_sandbox(struct ts_buffer *out, json_t *sandbox)
 {
 	const char *separator = "sandbox   ", *layer;
@@ -53,14 +71,16 @@ static void append_status(struct ts_buffer *out, const char *server, const json_
 	ts_buffer_format(out, "pid       %" PRIu64 "\n", number(status, "pid"));
 	ts_buffer_format(out, "uptime    %" PRIu64 "h %02" PRIu64 "m %02" PRIu64 "s\n",
 			 seconds / 3600, seconds / 60 % 60, seconds % 60);
-	append_name(out, "caller", ts_json_member(status, "caller"));
+	append_caller(out, status);
 	ts_buffer_format(out, "binaries  %" PRIu64 "\n", number(status, "binaries"));
 	ts_buffer_format(out, "traces    %" PRIu64 "\n", number(status, "traces"));
 	ts_buffer_string(out, "data      ");
 	ts_append_size(out, number(status, "data_bytes"));
 	ts_buffer_char(out, '\n');
+	append_usage(out, "quota", json_object_get(status, "quota"));
 	append_usage(out, "cache", json_object_get(status, "cache"));
 	append_usage(out, "memory", json_object_get(status, "memory"));
+	append_load(out, status);
 	ts_buffer_format(out, "indexer   %" PRIu64 " started, %" PRIu64 " running\n",
 			 number(indexer, "runs"), number(indexer, "running"));
 	append_sandbox(out, json_object_get(status, "sandbox"));

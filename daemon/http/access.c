@@ -93,7 +93,7 @@ static struct ts_error *identify(struct ts_access *access, struct MHD_Connection
 		return ts_error_format(TS_ERROR_UNAUTHORIZED,
 				       "the daemon needs a token; set TRACESYM_TOKEN or send the "
 				       "header `Authorization: Bearer SECRET`");
-	*ret = (struct ts_caller){ .name = "anonymous", .space = TS_SHARED_SPACE };
+	*ret = (struct ts_caller){ .name = TS_ANONYMOUS, .space = TS_SHARED_SPACE };
 	return NULL;
 }
 

@@ -52,6 +52,11 @@ void ts_inflater_destroy(struct ts_inflater *inflater)
 	free(inflater);
 }
 
+size_t ts_inflater_memory(const struct ts_inflater *inflater)
+{
+	return inflater && inflater->output ? OUTPUT_SIZE + ZSTD_sizeof_DStream(inflater->zstd) : 0;
+}
+
 static struct ts_error *damaged(const struct ts_inflater *inflater, size_t position,
 				const char *why)
 {

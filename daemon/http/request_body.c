@@ -41,6 +41,14 @@ static struct ts_error *count(const struct ts_request_body *body, uint64_t *tota
 							      : "raise the daemon's --max-upload");
 }
 
+/* Called before bytes are passed on, so a zstd window is counted before much of it is touched. */
+static struct ts_error *hold_memory(const struct ts_request_body *body, uint64_t text_size)
+{
+	return ts_request_hold_memory(
+		body->request, text_size + body->field_bytes + ts_inflater_memory(body->inflater) +
+				       ts_inflater_memory(body->file_inflater));
+}
+
 static struct ts_error *begin_file(struct ts_request *request, const char *field, const char *name)
 {
 	if (request->parts.size == MAX_PARTS)
@@ -59,8 +67,9 @@ static struct ts_error *write_file(void *context, const char *bytes, size_t size
 {
 	struct ts_request_body *body = context;
 	struct ts_error *err = count(body, &body->file_bytes, size);
-	return err ? err
-		   : ts_spool_write(ts_vector_last(&body->request->parts)->spool, bytes, size);
+	if (err || (err = hold_memory(body, 0)))
+		return err;
+	return ts_spool_write(ts_vector_last(&body->request->parts)->spool, bytes, size);
 }
 
 static struct ts_error *end_file(struct ts_request_body *body)
@@ -119,7 +128,8 @@ static struct ts_error *write_inflated(void *context, const char *bytes, size_t 
 	if (body->destination == INTO_FILE)
 		return write_file(body, bytes, size);
 	struct ts_error *err = count(body, &body->size, size);
-	if (err || !size)
+	if (err || !size ||
+	    (err = hold_memory(body, body->destination == INTO_TEXT ? body->size : 0)))
 		return err;
 	if (body->destination == INTO_PARTS)
 		return ts_multipart_write(&body->multipart, bytes, size);
@@ -131,6 +141,15 @@ static const char *header(struct MHD_Connection *connection, const char *name)
 {
 	const char *value = MHD_lookup_connection_value(connection, MHD_HEADER_KIND, name);
 	return value ? value : "";
+}
+
+uint64_t ts_announced_size(struct MHD_Connection *connection)
+{
+	uint64_t size;
+	return ts_parse_decimal(ts_text_of(header(connection, MHD_HTTP_HEADER_CONTENT_LENGTH)),
+				&size)
+		       ? size
+		       : 0;
 }
 
 static bool is_media_type(const char *value, const char *type)
@@ -181,13 +200,12 @@ struct ts_error *ts_request_body_create(struct MHD_Connection *connection, enum 
 	if (!body)
 		return &ts_enomem;
 	*body = (struct ts_request_body){ .request = request, .limit = max_upload };
-	uint64_t announced = 0;
-	ts_parse_decimal(ts_text_of(header(connection, MHD_HTTP_HEADER_CONTENT_LENGTH)),
-			 &announced);
+	uint64_t announced = ts_announced_size(connection);
 	struct ts_error *err;
 	if ((err = check_encoding(header(connection, MHD_HTTP_HEADER_CONTENT_ENCODING))) ||
 	    (err = choose_destination(body, connection, kind)) ||
 	    (err = count(body, &announced, 0)) ||
+	    (err = hold_memory(body, body->destination == INTO_TEXT ? announced : 0)) ||
 	    (err = ts_inflater_create(write_inflated, body, &body->inflater)))
 		return err;
 	*ret = ts_steal(body);

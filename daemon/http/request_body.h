@@ -9,6 +9,9 @@
 
 struct ts_request_body;
 
+/** Its `Content-Length`, or 0. */
+uint64_t ts_announced_size(struct MHD_Connection *connection);
+
 /** Refuses what it can from the headers alone. @p max_upload bounds the inflated body. */
 ts_must_check struct ts_error *ts_request_body_create(struct MHD_Connection *connection,
 						      enum ts_body_kind kind, uint64_t max_upload,

@@ -17,6 +17,7 @@ static const char *const media_types[] = {
 	[TS_MEDIA_CSS] = "text/css; charset=utf-8",
 	[TS_MEDIA_JAVASCRIPT] = "text/javascript; charset=utf-8",
 	[TS_MEDIA_SVG] = "image/svg+xml",
+	[TS_MEDIA_METRICS] = "text/plain; version=0.0.4; charset=utf-8",
 };
 
 unsigned ts_reply_status(const struct ts_reply *reply)
@@ -136,8 +137,8 @@ struct MHD_Response *ts_response_of_reply(struct ts_reply *reply)
 	return ts_response_describe(take_buffer(&reply->out.buffer), reply);
 }
 
-struct MHD_Response *ts_response_of_error(const struct ts_error *err, const char *digest,
-					  const char *allowed_methods)
+struct MHD_Response *ts_response_of_error(const struct ts_error *err, const char *request_id,
+					  const char *digest, const char *allowed_methods)
 {
 	unsigned status = ts_error_code_status(err->code);
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer body = { 0 };
@@ -148,6 +149,7 @@ struct MHD_Response *ts_response_of_error(const struct ts_error *err, const char
 	ts_json_number(&json, "status", status);
 	ts_json_string(&json, "code", ts_error_code_name(err->code));
 	ts_json_string(&json, "detail", err->message);
+	ts_json_string(&json, "request_id", request_id);
 	if (err->line)
 		ts_json_number(&json, "line", err->line);
 	if (err->offset >= 0)

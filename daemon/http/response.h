@@ -15,7 +15,7 @@ struct MHD_Response *ts_response_describe(struct MHD_Response *response,
 /** Takes the finished reply's bytes. */
 struct MHD_Response *ts_response_of_reply(struct ts_reply *reply);
 /** An RFC 9457 problem. @p digest and @p allowed_methods may be empty or NULL. */
-struct MHD_Response *ts_response_of_error(const struct ts_error *err, const char *digest,
-					  const char *allowed_methods);
+struct MHD_Response *ts_response_of_error(const struct ts_error *err, const char *request_id,
+					  const char *digest, const char *allowed_methods);
 
 #endif

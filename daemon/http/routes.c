@@ -31,11 +31,27 @@ static const struct ts_route routes[] = {
 	{ "DELETE", "/v1/traces/{id}", ts_delete_trace, TS_BODY_NONE, false, TS_FOR_CALLERS },
 	{ "POST", "/v1/links", ts_create_link, TS_BODY_NONE, false, TS_FOR_LOCAL_USERS },
 	{ "GET", "/v1/status", ts_status, TS_BODY_NONE, false, TS_FOR_CALLERS },
+	{ "GET", "/metrics", ts_metrics, TS_BODY_NONE, false, TS_FOR_CALLERS },
 	{ "GET", "/healthz", ts_health, TS_BODY_NONE, false, TS_FOR_ANYONE },
 	{ "GET", "/openapi.json", ts_openapi, TS_BODY_NONE, false, TS_FOR_ANYONE },
 	{ "GET", "/", ts_page_file, TS_BODY_NONE, false, TS_FOR_ANYONE },
 	{ "GET", "/web/{name}", ts_page_file, TS_BODY_NONE, false, TS_FOR_ANYONE },
 };
+
+size_t ts_route_count(void)
+{
+	return TS_ARRAY_SIZE(routes);
+}
+
+size_t ts_route_number(const struct ts_route *route)
+{
+	return route ? (size_t)(route - routes) : ts_route_count();
+}
+
+const struct ts_route *ts_route_numbered(size_t number)
+{
+	return number < ts_route_count() ? &routes[number] : NULL;
+}
 
 static bool matches(const char *pattern, const char *path, struct ts_text *id_ret)
 {

@@ -28,6 +28,11 @@ struct ts_route {
 	enum ts_audience audience;
 };
 
+/** Routes are numbered from 0, and NULL has the number after the last. */
+size_t ts_route_count(void);
+size_t ts_route_number(const struct ts_route *route);
+const struct ts_route *ts_route_numbered(size_t number);
+
 /** Fills @p id_ret if the route has an {id} or a {name}. With TS_ERROR_BAD_METHOD, @p allowed lists
  * the methods that the path has. */
 ts_must_check struct ts_error *ts_route_find(const char *method, const char *path,

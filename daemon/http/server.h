@@ -8,9 +8,12 @@
 /** Borrowed for the server's lifetime. */
 struct ts_server_settings {
 	struct ts_string_vector addresses, allowed_hosts;
-	const char *token_file;
-	bool anonymous, links;
-	uint64_t max_upload;
+	int first_passed_socket; /* Descriptors that listen already, which the server takes over. */
+	size_t passed_socket_count;
+	const char *token_file, *tls_cert, *tls_key;
+	bool anonymous, links, quiet;
+	uint64_t max_upload, log_limit, limits[TS_RESOURCE_COUNT];
+	int64_t client_timeout;
 };
 
 struct ts_server;
@@ -22,6 +25,14 @@ ts_must_check struct ts_error *ts_server_check_settings(const struct ts_server_s
 ts_must_check struct ts_error *ts_server_create(const struct ts_server_settings *settings,
 						const struct ts_service *service,
 						struct ts_server **ret);
+/** Read the tokens and the certificate again. A file that is bad is logged, what came from it
+ * earlier stays, and the result is false. */
+bool ts_server_reload(struct ts_server *server);
+/** Returns when to call it again, by ts_now(). */
+int64_t ts_server_drop_slow_clients(struct ts_server *server);
+/** An error if a socket has had connections waiting, and accepted none, since the last call. */
+ts_must_check struct ts_error *ts_server_check_health(struct ts_server *server);
+
 /** Stop accepting connections. */
 void ts_server_quiesce(struct ts_server *server);
 /** Closes the connections, and waits for their jobs. Accepts NULL. */
@@ -29,9 +40,10 @@ void ts_server_destroy(struct ts_server *server);
 
 /** The route that makes a link, and opens the links' port if it is the first. */
 ts_job ts_create_link;
+ts_job ts_metrics;
 
 /** When the last request ended, by ts_now(); the present while one is in flight or a link holds. */
-int64_t ts_server_last_active(const struct ts_server *server);
-bool ts_server_is_busy(const struct ts_server *server);
+int64_t ts_server_last_active(struct ts_server *server);
+bool ts_server_is_busy(struct ts_server *server);
 
 #endif

@@ -1,9 +1,18 @@
 #include "daemon/job/request.h"
 
+#include <inttypes.h>
+
 #include "common/clock.h"
 
 #define DEFAULT_WAIT (300 * TS_SECOND)
 #define MAX_WAIT (3600 * TS_SECOND)
+#define MAX_WAIT_FOR_TURN (10 * TS_SECOND)
+
+/* Smaller requests are never refused for what larger ones hold. */
+enum {
+	MAX_UNCOUNTED_MEMORY = 256 << 10,
+	MAX_SHORT_JOB_INPUT = 256 << 10,
+};
 
 void ts_part_deinit(struct ts_part *part)
 {
@@ -12,13 +21,50 @@ void ts_part_deinit(struct ts_part *part)
 	ts_spool_destroy(part->spool);
 }
 
-void ts_request_deinit(struct ts_request *request)
+void ts_request_drop_body(struct ts_request *request)
 {
-	ts_options_deinit(&request->options);
 	ts_vector_for_each (part, &request->parts)
 		ts_part_deinit(part);
 	ts_part_vector_deinit(&request->parts);
 	ts_buffer_deinit(&request->text);
+	ts_account_give_back(request->account, TS_BODY_BYTES, request->held_memory);
+	request->held_memory = 0;
+}
+
+void ts_request_deinit(struct ts_request *request)
+{
+	ts_options_deinit(&request->options);
+	ts_request_drop_body(request);
+	ts_account_give_back(request->account, TS_LONG_JOBS, request->is_long_job);
+}
+
+struct ts_error *ts_request_hold_memory(struct ts_request *request, uint64_t size)
+{
+	if (size <= MAX_UNCOUNTED_MEMORY || size <= request->held_memory)
+		return NULL;
+	uint64_t ceiling = ts_account_ceiling(request->account, TS_BODY_BYTES);
+	if (size > ceiling)
+		return ts_error_format(TS_ERROR_TOO_LARGE,
+				       "the body needs more than %" PRIu64
+				       " bytes of memory; split the request, or raise the daemon's "
+				       "--body-memory-limit",
+				       ceiling);
+	struct ts_error *err =
+		ts_account_take(request->account, TS_BODY_BYTES, size - request->held_memory, 0);
+	if (!err)
+		request->held_memory = size;
+	return err;
+}
+
+struct ts_error *ts_request_add_input(struct ts_request *request, uint64_t size)
+{
+	if ((request->input_size += size) <= MAX_SHORT_JOB_INPUT || request->is_long_job)
+		return NULL;
+	int64_t deadline = ts_request_deadline(request), latest = ts_now() + MAX_WAIT_FOR_TURN;
+	struct ts_error *err = ts_account_take(request->account, TS_LONG_JOBS, 1,
+					       deadline < latest ? deadline : latest);
+	request->is_long_job = !err;
+	return err;
 }
 
 int64_t ts_request_deadline(struct ts_request *request)

@@ -6,6 +6,7 @@
 #include "common/reason.h"
 #include "common/stream.h"
 #include "daemon/job/options.h"
+#include "daemon/job/shares.h"
 #include "daemon/resolve/resolver.h"
 
 /** What all requests share. */
@@ -14,7 +15,9 @@ struct ts_service {
 	struct ts_resolver *resolver;
 	struct ts_trace_shelf *shelf;
 	struct ts_tree_cache *trees;
+	struct ts_shares *shares;
 	struct ts_server *server; /* For the routes that are about HTTP itself. */
+	const char *state_folder;
 	int64_t started_at;
 };
 
@@ -43,9 +46,20 @@ struct ts_request {
 	struct ts_part_vector parts;
 	struct ts_buffer text; /* A body that is held in memory. */
 	bool is_json;
+
+	struct ts_account *account; /* The caller's, borrowed. */
+	uint64_t held_memory, input_size;
+	bool is_long_job;
 };
 
 void ts_request_deinit(struct ts_request *request);
+
+/** Count a body that now takes @p size bytes of memory against the caller's share. */
+ts_must_check struct ts_error *ts_request_hold_memory(struct ts_request *request, uint64_t size);
+/** Free the files and the text, and give their share of memory back. */
+void ts_request_drop_body(struct ts_request *request);
+/** Call before working on @p size more bytes. Once they make a long job, it waits for its turn. */
+ts_must_check struct ts_error *ts_request_add_input(struct ts_request *request, uint64_t size);
 
 /** Ask for the option `wait`, and return when the waiting for indexes ends. */
 int64_t ts_request_deadline(struct ts_request *request);
@@ -65,6 +79,7 @@ enum ts_media_type {
 	TS_MEDIA_TAR,
 	TS_MEDIA_YAML,
 	TS_MEDIA_CSV,
+	TS_MEDIA_METRICS,
 	TS_MEDIA_HTML,
 	TS_MEDIA_CSS,
 	TS_MEDIA_JAVASCRIPT,

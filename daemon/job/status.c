@@ -13,6 +13,11 @@ static void write_pair(struct ts_json *json, const char *key, const char *first_
 	ts_json_end_object(json);
 }
 
+static void write_share(struct ts_json *json, const char *key, struct ts_share_usage usage)
+{
+	write_pair(json, key, "count", usage.used, "limit", usage.limit);
+}
+
 static void write_sandbox(struct ts_json *json, struct ts_resolver *resolver)
 {
 	struct ts_sandbox_layers layers;
@@ -40,13 +45,18 @@ struct ts_error *ts_status(struct ts_request *request, struct ts_reply *reply)
 	ts_json_number(&json, "pid", getpid());
 	ts_json_number(&json, "uptime_seconds", (ts_now() - service->started_at) / TS_SECOND);
 	ts_json_string(&json, "caller", request->caller.name);
+	ts_json_string(&json, "space", request->caller.space);
+	ts_json_bool(&json, "admin", request->caller.is_admin);
 	ts_json_number(&json, "binaries", store.binaries);
 	ts_json_number(&json, "traces", store.traces);
 	ts_json_number(&json, "data_bytes", store.data_bytes);
+	write_pair(&json, "quota", "bytes", store.quota_bytes, "limit", store.quota_limit);
 	write_pair(&json, "cache", "bytes", store.cache_bytes, "limit", store.cache_limit);
 	write_pair(&json, "memory", "bytes", resolver.memory_bytes, "limit", resolver.memory_limit);
 	write_pair(&json, "indexer", "runs", resolver.index_runs, "running",
 		   resolver.running_tasks);
+	write_share(&json, "connections", ts_shares_usage(service->shares, TS_CONNECTIONS));
+	write_share(&json, "jobs", ts_shares_usage(service->shares, TS_LONG_JOBS));
 	write_sandbox(&json, service->resolver);
 	write_pair(&json, "results", "hits", store.result_hits, "stored", store.results);
 	return ts_reply_end_json(reply, &json);

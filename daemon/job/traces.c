@@ -18,9 +18,8 @@ struct ts_error *ts_open_trace_part(const struct ts_part *part, const char *kind
 	return *part->file_name ? ts_error_prefix(err, "%s", part->file_name) : err;
 }
 
-struct ts_error *ts_open_stored_trace(const struct ts_request *request, const char *id,
-				      const char *kind, struct ts_file **file_ret,
-				      struct ts_trace **ret)
+struct ts_error *ts_open_stored_trace(struct ts_request *request, const char *id, const char *kind,
+				      struct ts_file **file_ret, struct ts_trace **ret)
 {
 	struct ts_store *store = request->service->store;
 	ts_cleanup(ts_file_destroyp) struct ts_file *file = NULL;
@@ -31,6 +30,8 @@ struct ts_error *ts_open_stored_trace(const struct ts_request *request, const ch
 	if (!file)
 		return ts_error_format(TS_ERROR_NOT_FOUND,
 				       "no trace is stored under %.80s; POST it to /v1/traces", id);
+	if ((err = ts_request_add_input(request, file->size)))
+		return err;
 	if (!kind)
 		kind = ts_json_member(file->facts, "kind");
 	int fd;

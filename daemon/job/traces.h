@@ -10,9 +10,8 @@
 ts_must_check struct ts_error *ts_open_trace_part(const struct ts_part *part, const char *kind,
 						  struct ts_trace **ret);
 /** A NULL @p kind is the one that the trace was stored with. */
-ts_must_check struct ts_error *ts_open_stored_trace(const struct ts_request *request,
-						    const char *id, const char *kind,
-						    struct ts_file **file_ret,
+ts_must_check struct ts_error *ts_open_stored_trace(struct ts_request *request, const char *id,
+						    const char *kind, struct ts_file **file_ret,
 						    struct ts_trace **ret);
 
 #endif

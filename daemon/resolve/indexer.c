@@ -183,6 +183,8 @@ struct ts_error *ts_indexer_index(struct ts_indexer *indexer, const char *space,
 	int64_t started_at = ts_now();
 	ts_cleanup(run_deinit) struct run run = { "index", key, send_plan, plan, -1, false };
 	err = execute(indexer, &run);
+	indexer->index_time += ts_now() - started_at;
+	indexer->index_failures += err != NULL;
 	if (run.crashed && plan->files.size > 1)
 		try_alone(indexer, plan->program);
 	if (run.crashed && plan->debug)

@@ -19,7 +19,7 @@ struct ts_indexer {
 	uint64_t memory_limit, max_running;
 	/** Ends every run once it can be read. */
 	int stop_fd;
-	atomic_uint_fast64_t index_runs;
+	atomic_uint_fast64_t index_runs, index_failures, index_time;
 
 	char *path;
 	struct ts_turns inspections, indexings;

@@ -11,6 +11,7 @@ struct ts_resolver {
 	const struct ts_resolver_settings *settings;
 	int stop_fd; /* Can be read once the resolver stops. */
 	struct ts_indexer indexer;
+	atomic_uint_fast64_t index_hits, index_misses;
 	struct ts_tasks *tasks;
 	struct ts_memory_cache *memory;
 	struct ts_symbol_paths *symbol_paths;

@@ -141,8 +141,10 @@ static struct ts_error *load_index(struct ts_resolver *resolver, const char *spa
 		ts_memory_cache_acquire(resolver->memory, &plan->key, &binary->loaded);
 	if (err && err->code == TS_ERROR_DAMAGED)
 		ts_log_error(ts_steal(err));
+	resolver->index_hits += binary->loaded != NULL;
 	if (err || binary->loaded)
 		return err;
+	resolver->index_misses++;
 	if ((err = ts_tasks_await(resolver->tasks, space, plan->key.text, &indexing,
 				  ts_plan_retain(plan), deadline)))
 		return err;
@@ -198,6 +200,10 @@ struct ts_resolver_usage ts_resolver_usage(struct ts_resolver *resolver)
 	return (struct ts_resolver_usage){ .memory_bytes = ts_memory_cache_bytes(resolver->memory),
 					   .memory_limit = resolver->settings->memory_limit,
 					   .index_runs = resolver->indexer.index_runs,
+					   .index_failures = resolver->indexer.index_failures,
+					   .index_time = resolver->indexer.index_time,
+					   .index_hits = resolver->index_hits,
+					   .index_misses = resolver->index_misses,
 					   .running_tasks = ts_tasks_running(resolver->tasks),
 					   .waiting_tasks =
 						   ts_turns_waiting(&resolver->indexer.indexings) };

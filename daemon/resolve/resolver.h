@@ -67,6 +67,8 @@ void ts_binary_close(struct ts_binary *binary);
 struct ts_resolver_usage {
 	uint64_t memory_bytes, memory_limit, index_runs, running_tasks;
 	uint64_t waiting_tasks; /* Of the running ones, those that wait for an indexer. */
+	uint64_t index_failures, index_time;
+	uint64_t index_hits, index_misses; /* Openings that found an index, and that did not. */
 };
 
 struct ts_resolver_usage ts_resolver_usage(struct ts_resolver *resolver);

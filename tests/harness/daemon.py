@@ -61,7 +61,7 @@ class Daemon(Http):
     @property
     def tcp(self) -> Http:
         """Its TCP side, given the flags `--listen 127.0.0.1:0 --anonymous`."""
-        return Http(re.findall(r"listening on (http://\S+)", self.log)[-1])
+        return Http(re.findall(r"listening on (https?://\S+)", self.log)[-1])
 
     def command(self) -> list[str | Path]:
         return [self._program, "--listen", self.address, "--state-dir", self.state, *self.flags]

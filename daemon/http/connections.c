@@ -1,0 +1,148 @@
+#include "daemon/http/connections.h"
+
+#include <netdb.h>
+#include <stdio.h>
+#include <sys/socket.h>
+
+#include "common/clock.h"
+#include "common/lock.h"
+#include "common/text.h"
+
+#define SURPLUS_TIMEOUT (2 * TS_SECOND)
+#define FIRST_REQUEST_DELAY (250 * TS_MILLISECOND)
+#define NEVER INT64_MAX
+
+enum {
+	MIN_BYTES_PER_SECOND = 1024
+};
+
+static void name_peer(struct ts_connection *connection)
+{
+	struct sockaddr_storage address = { 0 };
+	socklen_t size = sizeof(address);
+	struct ucred peer;
+	if (getpeername(connection->fd, (struct sockaddr *)&address, &size) < 0)
+		return;
+	if (address.ss_family != AF_UNIX)
+		getnameinfo((struct sockaddr *)&address, size, connection->peer,
+			    sizeof(connection->peer), NULL, 0, NI_NUMERICHOST);
+	else if (getsockopt(connection->fd, SOL_SOCKET, SO_PEERCRED, &peer,
+			    &(socklen_t){ sizeof(peer) }) == 0)
+		snprintf(connection->peer, sizeof(connection->peer), "uid:%u", peer.uid);
+}
+
+static void discharge(struct ts_connection *connection)
+{
+	ts_account_give_back(connection->account, TS_CONNECTIONS, connection->is_counted);
+	ts_account_close(ts_steal(connection->account));
+	connection->is_counted = false;
+}
+
+struct ts_error *ts_connection_charge(struct ts_connection *connection, const char *name)
+{
+	if (!name)
+		name = connection->peer;
+	if (connection->is_counted && strcmp(ts_account_name(connection->account), name) == 0)
+		return NULL;
+	discharge(connection);
+	if (!(connection->account = ts_account_open(connection->connections->shares, name)))
+		return &ts_enomem;
+	struct ts_error *err = ts_account_take(connection->account, TS_CONNECTIONS, 1, 0);
+	connection->is_counted = !err;
+	if (!err && connection->is_surplus) {
+		connection->is_surplus = false;
+		connection->connections->surplus--;
+	}
+	return err;
+}
+
+struct ts_connection *ts_connection_open(struct ts_connections *connections, int fd)
+{
+	struct ts_connection *connection = malloc(sizeof(*connection));
+	if (!connection) {
+		shutdown(fd, SHUT_RDWR);
+		return NULL;
+	}
+	*connection = (struct ts_connection){
+		.connections = connections, .fd = fd, .peer = "unknown", .opened_at = ts_now()
+	};
+	name_peer(connection);
+	ts_error_destroy(ts_connection_charge(connection, NULL));
+	connection->is_surplus = !connection->is_counted;
+	ts_connection_await(connection);
+	pthread_mutex_lock(&connections->lock);
+	LIST_INSERT_HEAD(&connections->all, connection, siblings);
+	pthread_mutex_unlock(&connections->lock);
+	if (connection->is_counted || ++connections->surplus <= TS_MAX_SURPLUS_CONNECTIONS)
+		return connection;
+	shutdown(fd, SHUT_RDWR);
+	ts_connection_close(connection);
+	return NULL;
+}
+
+void ts_connection_close(struct ts_connection *connection)
+{
+	if (!connection)
+		return;
+	struct ts_connections *connections = connection->connections;
+	discharge(connection);
+	ts_certificate_release(connection->certificate);
+	connections->surplus -= connection->is_surplus;
+	TS_HOLD(&connections->lock);
+	LIST_REMOVE(connection, siblings);
+	free(connection);
+}
+
+static void set_deadline(struct ts_connection *connection, int64_t deadline)
+{
+	atomic_store_explicit(&connection->deadline, deadline, memory_order_relaxed);
+}
+
+void ts_connection_await(struct ts_connection *connection)
+{
+	set_deadline(connection,
+		     ts_now() + (connection->is_counted ? connection->connections->timeout
+							: SURPLUS_TIMEOUT));
+}
+
+void ts_connection_pause(struct ts_connection *connection)
+{
+	connection->patience = connection->deadline - ts_now();
+	set_deadline(connection, NEVER);
+}
+
+void ts_connection_resume(struct ts_connection *connection, size_t size)
+{
+	int64_t patience = connection->patience + (int64_t)size * TS_SECOND / MIN_BYTES_PER_SECOND;
+	int64_t most = connection->connections->timeout;
+	set_deadline(connection, ts_now() + (patience < most ? patience : most));
+}
+
+int64_t ts_connections_sweep(struct ts_connections *connections)
+{
+	int64_t now = ts_now();
+	TS_HOLD(&connections->lock);
+	for (struct ts_connection *connection = LIST_FIRST(&connections->all); connection;
+	     connection = LIST_NEXT(connection, siblings)) {
+		int_fast64_t deadline = connection->deadline;
+		if (deadline > now || !atomic_compare_exchange_strong(&connection->deadline,
+								      &deadline, now + TS_SECOND))
+			continue;
+		shutdown(connection->fd, SHUT_RDWR);
+		connections->timeouts++;
+	}
+	int64_t period = connections->timeout / 4;
+	return now + (period < SURPLUS_TIMEOUT ? period : SURPLUS_TIMEOUT);
+}
+
+bool ts_connections_expect_request(struct ts_connections *connections)
+{
+	int64_t recently = ts_now() - FIRST_REQUEST_DELAY;
+	TS_HOLD(&connections->lock);
+	for (struct ts_connection *connection = LIST_FIRST(&connections->all);
+	     connection && connection->opened_at > recently;
+	     connection = LIST_NEXT(connection, siblings))
+		if (!connection->has_spoken)
+			return true;
+	return false;
+}

@@ -1,0 +1,64 @@
+/** @file
+ * The open connections: whose share each counts against, and how long its client may keep the
+ * daemon waiting. The library's own timeout does not notice a client that trickles. */
+#ifndef TS_CONNECTIONS_H
+#define TS_CONNECTIONS_H
+
+#include <stdatomic.h>
+#include <sys/queue.h>
+
+#include "daemon/http/tls.h"
+#include "daemon/job/shares.h"
+
+enum {
+	/** How many connections past the limit stay open for a moment, to be told so. */
+	TS_MAX_SURPLUS_CONNECTIONS = 64
+};
+
+/** Thread-safe. Starts zeroed but for `shares` and `timeout`. */
+struct ts_connections {
+	struct ts_shares *shares;
+	int64_t timeout;
+	pthread_mutex_t lock;
+	LIST_HEAD(, ts_connection) all;
+	atomic_uint surplus;
+	atomic_uint_fast64_t timeouts;
+};
+
+/** Used by its own thread. */
+struct ts_connection {
+	LIST_ENTRY(ts_connection) siblings;
+	struct ts_connections *connections;
+	struct ts_certificate *certificate; /* Owned; may be NULL. */
+	int fd;
+	char peer[64]; /* A uid or an IP address. */
+	struct ts_account *account;
+	bool is_counted, is_surplus;
+	int64_t opened_at, patience;
+	atomic_bool has_spoken;
+	atomic_int_fast64_t deadline;
+};
+
+/** Until a request names its caller, it counts against its peer's share. NULL, and the socket is
+ * shut down, if there is no room even to refuse it in words. */
+struct ts_connection *ts_connection_open(struct ts_connections *connections, int fd);
+/** Before its socket is closed. Accepts NULL. */
+void ts_connection_close(struct ts_connection *connection);
+
+/** Count it against the share of @p name, or of its peer if that is NULL. */
+ts_must_check struct ts_error *ts_connection_charge(struct ts_connection *connection,
+						    const char *name);
+
+/** Give the client the whole timeout, for a request's head or the start of its body. */
+void ts_connection_await(struct ts_connection *connection);
+/** It is the daemon's turn, so the client's time stops running. */
+void ts_connection_pause(struct ts_connection *connection);
+/** It runs again, with what @p size bytes of a body have earned. */
+void ts_connection_resume(struct ts_connection *connection, size_t size);
+
+/** Shut down the connections whose time is up. Returns when to call it again, by ts_now(). */
+int64_t ts_connections_sweep(struct ts_connections *connections);
+/** Whether one has only just been opened, so that its first request is likely on its way. */
+bool ts_connections_expect_request(struct ts_connections *connections);
+
+#endif
