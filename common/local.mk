@@ -4,6 +4,7 @@ libcommon_a_SOURCES = \
 	common/buffer.c common/buffer.h \
 	common/cleanup.h \
 	common/clock.h \
+	common/cues.c common/cues.h \
 	common/cursor.h \
 	common/digest.c common/digest.h \
 	common/elf_identity.c common/elf_identity.h \

@@ -28,6 +28,8 @@ libdaemon_a_SOURCES = \
 	daemon/job/fit.c daemon/job/fit.h \
 	daemon/job/fdata.c \
 	daemon/job/jobs.h \
+	daemon/job/log_answers.c daemon/job/log_answers.h \
+	daemon/job/log_survey.c \
 	daemon/job/lookup.c \
 	daemon/job/module.c daemon/job/module.h \
 	daemon/job/options.c daemon/job/options.h \
@@ -47,6 +49,7 @@ libdaemon_a_SOURCES = \
 	daemon/job/symbols.c \
 	daemon/job/trace_job.c daemon/job/trace_job.h \
 	daemon/job/trace_list.c \
+	daemon/job/trace_modules.c daemon/job/trace_modules.h \
 	daemon/job/trace_shelf.c daemon/job/trace_shelf.h \
 	daemon/job/traces.c daemon/job/traces.h \
 	daemon/job/tree.c \
@@ -65,6 +68,9 @@ libdaemon_a_SOURCES = \
 	daemon/report/folded.c daemon/report/folded.h \
 	daemon/report/frames.c daemon/report/frames.h \
 	daemon/report/ftrace_py.c \
+	daemon/report/log/log.h \
+	daemon/report/log/stacks.c \
+	daemon/report/log/text.c \
 	daemon/report/order/formats.c daemon/report/order/formats.h \
 	daemon/report/order/functions.c daemon/report/order/functions.h \
 	daemon/report/order/merge.c daemon/report/order/merge.h \
@@ -135,6 +141,11 @@ libdaemon_a_SOURCES = \
 	daemon/trace/cygprofile.c \
 	daemon/trace/fdata.c daemon/trace/fdata.h \
 	daemon/trace/lines.c daemon/trace/lines.h \
+	daemon/trace/log/frames.c daemon/trace/log/frames.h \
+	daemon/trace/log/log.c daemon/trace/log/log.h \
+	daemon/trace/log/markup.c daemon/trace/log/markup.h \
+	daemon/trace/log/modules.c daemon/trace/log/modules.h \
+	daemon/trace/log/scan.h \
 	daemon/trace/mappings.c daemon/trace/mappings.h \
 	daemon/trace/trace.c daemon/trace/trace.h \
 	daemon/trace/xray/basic.c \

@@ -5,6 +5,7 @@
 #include "daemon/job/stored_files.h"
 #include "daemon/resolve/facts.h"
 #include "daemon/resolve/location.h"
+#include "daemon/trace/log/log.h"
 
 /* A binary that the request offers under a name: a `module` option or a `binary` part. */
 struct offer {
@@ -128,6 +129,14 @@ static struct offer *find_by_name(const struct offer_vector *offers, const struc
 											: NULL;
 }
 
+static struct offer *find_exact(const struct offer_vector *offers, const char *name)
+{
+	ts_vector_for_each (offer, offers)
+		if (ts_text_equal(offer->name, ts_text_of(name)))
+			return offer;
+	return NULL;
+}
+
 /* The part with that build-id, or if it is NULL, the only part. A program comes before its own
  * debug file. */
 static struct offer *find_sole_part(const struct binder *binder, const char *build_id)
@@ -157,12 +166,14 @@ static struct choice choose(const struct binder *binder, const struct ts_trace *
 			    const struct ts_trace_module *module)
 {
 	struct ts_text name = ts_text_of(module->name);
-	bool is_sole = trace->modules.size == 1;
+	/* The only module of a piece need not be the only one of its log. */
+	bool is_sole = trace->modules.size == 1 && trace->format != &ts_log_piece_format;
 	const struct ts_trace_job *job = binder->job;
 	if (is_sole && *job->first_build_id.text && trace == job->traces.data[0].trace)
 		return (struct choice){ job->first_build_id.text, "build_id" };
 	struct offer *offer;
-	if ((offer = find_by_name(&binder->options, trace, name)))
+	if ((module->build_id && (offer = find_exact(&binder->options, module->build_id))) ||
+	    (offer = find_by_name(&binder->options, trace, name)))
 		return take(offer, "module");
 	if (is_sole && *job->build_id.text)
 		return (struct choice){ job->build_id.text, "build_id" };
@@ -188,6 +199,57 @@ static struct ts_error *check_identity(const struct ts_trace_module *module, con
 		"the trace was recorded with the build-id %s, but the binary has %s; "
 		"give the build that was traced",
 		module->build_id, bound ? bound : "none");
+}
+
+/* A log may give one name to several builds. Says whether it gives the name of @p module to the
+ * build @p build_id, or if that is NULL, to any that is known. */
+static bool has_namesake(const struct ts_trace *trace, const struct ts_trace_module *module,
+			 const char *build_id)
+{
+	if (!ts_trace_is_log(trace))
+		return false;
+	struct ts_text name = ts_text_base_name(ts_text_of(module->name));
+	ts_vector_for_each (other, &trace->modules)
+		if (other->build_id && (!build_id || strcmp(other->build_id, build_id) == 0) &&
+		    ts_text_equal(ts_text_base_name(ts_text_of(other->name)), name))
+			return true;
+	return false;
+}
+
+static void open_as(const struct ts_trace_job *job, const char *id, struct ts_binding *binding)
+{
+	snprintf(binding->id.text, sizeof(binding->id.text), "%s", id);
+	ts_module_open(&binding->module, job->request, id, job->deadline);
+}
+
+static void unbind(struct ts_binding *binding)
+{
+	ts_module_close(&binding->module);
+	*binding = (struct ts_binding){ .bound_by = binding->bound_by };
+}
+
+static struct ts_error *open_module(const struct ts_trace_job *job, const struct ts_trace *trace,
+				    const struct ts_trace_module *module, const char *id,
+				    struct ts_binding *binding)
+{
+	open_as(job, id, binding);
+	const struct ts_plan *plan = binding->module.binary.plan;
+	const char *bound = plan ? plan->build_id : id;
+	bool is_in_log = bound && has_namesake(trace, module, bound);
+	if (!module->build_id && plan && !is_in_log && has_namesake(trace, module, NULL)) {
+		unbind(binding);
+		binding->module.failure = ts_error_format(
+			TS_ERROR_UNBOUND, "elsewhere the log gives this module another build-id "
+					  "than its binary has; give the build that crashed");
+		return NULL;
+	}
+	struct ts_error *err = check_identity(module, id, plan);
+	if (!err || !is_in_log)
+		return err;
+	ts_error_destroy(err);
+	unbind(binding);
+	open_as(job, module->build_id, binding);
+	return NULL;
 }
 
 static struct ts_error *find_origin(const struct ts_trace_module *module,
@@ -226,9 +288,7 @@ static struct ts_error *bind_module(const struct binder *binder, const struct ts
 	struct ts_module *opened = &binding->module;
 	binding->bound_by = module->build_id ? "trace" : choice.bound_by;
 	if (choice.id) {
-		snprintf(binding->id.text, sizeof(binding->id.text), "%s", choice.id);
-		ts_module_open(opened, job->request, choice.id, job->deadline);
-		err = check_identity(module, choice.id, opened->binary.plan);
+		err = open_module(job, trace, module, choice.id, binding);
 	} else {
 		opened->failure = ts_error_format(
 			TS_ERROR_UNBOUND, "no binary is given for this module; send it with "

@@ -1,10 +1,13 @@
 #include "daemon/job/trace_job.h"
 
+#include <fcntl.h>
+
 #include "daemon/job/binding.h"
 #include "daemon/job/fit.h"
 #include "daemon/job/traces.h"
 #include "daemon/job/xray_fit.h"
 #include "daemon/resolve/location.h"
+#include "daemon/trace/log/log.h"
 
 /* `"modules": {NAME: ID}` is the JSON form of `module=NAME=ID`. */
 static struct ts_error *add_module_options(struct ts_options *options, json_t *modules)
@@ -88,10 +91,26 @@ void ts_trace_job_deinit(struct ts_trace_job *job)
 	ts_patterns_destroy(job->exclude_modules);
 }
 
+/* Text without frames was no log to whoever sent it here, but a trace with a fault. */
+static struct ts_error *refuse_log(const struct ts_trace *log)
+{
+	ts_cleanup(ts_trace_closep) struct ts_trace *tree = NULL;
+	struct ts_error *err = ts_log_facts(log)->has_frames
+				       ? NULL
+				       : ts_trace_open(fcntl(log->fd, F_DUPFD_CLOEXEC, 0),
+						       ts_calltree_format.kind, &tree);
+	return err ? err : ts_trace_read(log, NULL, NULL);
+}
+
 /* Takes @p trace over. */
 static struct ts_error *add_trace(struct ts_trace_job *job, struct ts_trace *trace,
 				  const struct ts_digest *digest, const char *name)
 {
+	if (ts_trace_is_log(trace) && !job->type->takes_logs) {
+		struct ts_error *err = refuse_log(trace);
+		ts_trace_close(trace);
+		return *name ? ts_error_prefix(err, "%s", name) : err;
+	}
 	if (!ts_job_trace_vector_append(&job->traces, (struct ts_job_trace){ .trace = trace })) {
 		ts_trace_close(trace);
 		return &ts_enomem;

@@ -37,8 +37,9 @@ struct ts_trace_job_type {
 	const char *name;
 	size_t max_traces;
 	bool fails_on_missing; /* The default of `on_missing`. */
-	bool needs_no_lines;   /* So a lack of debug information deserves no warning. */
-	const char *own_part;  /* The name of file parts that the job reads itself, or NULL. */
+	bool takes_logs;
+	bool needs_no_lines;  /* So a lack of debug information deserves no warning. */
+	const char *own_part; /* The name of file parts that the job reads itself, or NULL. */
 };
 
 struct ts_trace_job {

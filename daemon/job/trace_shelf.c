@@ -25,8 +25,7 @@ struct ts_trace *ts_trace_shelf_take(struct ts_trace_shelf *shelf, const struct 
 		struct ts_shelved_trace *slot = &shelf->slots[i];
 		if (!slot->trace || strcmp(slot->digest.text, digest->text) != 0)
 			continue;
-		const struct ts_trace_format *format = slot->trace->format;
-		if (strcmp(format->dialect ? format->dialect : format->kind, kind) == 0)
+		if (strcmp(ts_format_name(slot->trace->format), kind) == 0)
 			return ts_steal(slot->trace);
 	}
 	return NULL;

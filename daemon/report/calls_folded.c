@@ -1,7 +1,6 @@
 /* The calls as folded stacks, weighed by their number. */
 #include "daemon/report/calls.h"
 #include "daemon/report/folded.h"
-#include "daemon/report/frames.h"
 
 struct folding {
 	const struct ts_calls *calls;
@@ -15,18 +14,9 @@ static struct ts_error *name_frames(struct folding *folding)
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer name = { 0 };
 	struct ts_error *err = ts_folded_name(&folding->folded, TS_TEXT("??"),
 					      &folding->frame_names[frames->size]);
-	for (size_t i = 0; i < frames->size && !err; i++) {
-		name.size = 0;
-		ts_buffer_text(&name, ts_or_unknown(frames->data[i].function.demangled));
-		if (folding->calls->lines) {
-			ts_buffer_string(&name, " (");
-			ts_write_place(&name, &frames->data[i]);
-			ts_buffer_char(&name, ')');
-		}
-		if (!(err = ts_buffer_check(&name)))
-			err = ts_folded_name(&folding->folded, ts_buffer_view(&name),
-					     &folding->frame_names[i]);
-	}
+	for (size_t i = 0; i < frames->size && !err; i++)
+		err = ts_folded_frame_name(&folding->folded, &frames->data[i],
+					   folding->calls->lines, &name, &folding->frame_names[i]);
 	return err;
 }
 

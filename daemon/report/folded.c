@@ -1,5 +1,7 @@
 #include "daemon/report/folded.h"
 
+#include "daemon/report/frames.h"
+
 void ts_folded_deinit(struct ts_folded *folded)
 {
 	ts_folded_stack_vector_deinit(&folded->stacks);
@@ -16,6 +18,19 @@ struct ts_error *ts_folded_name(struct ts_folded *folded, struct ts_text name, u
 			safe.data[i] = ':';
 	*ret = ts_string_set_add(&folded->names, ts_buffer_view(&safe));
 	return *ret == TS_NOT_FOUND ? &ts_enomem : ts_buffer_check(&safe);
+}
+
+struct ts_error *ts_folded_frame_name(struct ts_folded *folded, const struct ts_frame *frame,
+				      bool lines, struct ts_buffer *scratch, uint32_t *ret)
+{
+	scratch->size = 0;
+	ts_buffer_text(scratch, ts_or_unknown(frame->function.demangled));
+	if (lines) {
+		ts_buffer_string(scratch, " (");
+		ts_write_place(scratch, frame);
+		ts_buffer_char(scratch, ')');
+	}
+	return scratch->failed ? &ts_enomem : ts_folded_name(folded, ts_buffer_view(scratch), ret);
 }
 
 struct ts_error *ts_folded_push(struct ts_folded *folded, uint32_t parent, uint32_t name,

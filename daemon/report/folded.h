@@ -6,6 +6,7 @@
 
 #include "common/hash.h"
 #include "common/stream.h"
+#include "daemon/index/frame.h"
 
 enum {
 	TS_MAX_FOLDED_STACKS = 20000000
@@ -29,6 +30,10 @@ void ts_folded_deinit(struct ts_folded *folded);
 /** The number of a name. The format cannot escape `;`, so each becomes `:`. */
 ts_must_check struct ts_error *ts_folded_name(struct ts_folded *folded, struct ts_text name,
 					      uint32_t *ret);
+/** The same for a frame, with its place if @p lines. @p scratch is overwritten. */
+ts_must_check struct ts_error *ts_folded_frame_name(struct ts_folded *folded,
+						    const struct ts_frame *frame, bool lines,
+						    struct ts_buffer *scratch, uint32_t *ret);
 /** The number of the stack that has @p name on top of @p parent. */
 ts_must_check struct ts_error *ts_folded_push(struct ts_folded *folded, uint32_t parent,
 					      uint32_t name, uint32_t *ret);

@@ -11,6 +11,7 @@
 enum {
 	TAB_STOP = 8,
 	USUAL_STEP = 2,
+	LONG_LINE = 200, /* Detection may not see the end of one. */
 	MAX_SPELLINGS = 20000000
 };
 
@@ -289,8 +290,52 @@ static struct ts_error *read_calltree(const struct ts_trace *trace, struct ts_ev
 	return ts_lines_finish(&lines, NULL);
 }
 
+/* Many a sentence begins with a word that is hex, so a call needs more of a mark than that. */
+static bool looks_like_a_call(struct ts_text text, const struct line *line)
+{
+	struct ts_text rest = line->module;
+	ts_text_next_word(&rest);
+	if (line->has_prefix)
+		return line->has_brackets || !rest.size ||
+		       memchr(line->module.data, '/', line->module.size);
+	if (line->type != LINE_CALL)
+		return false;
+	if (line->has_brackets)
+		return text.data[text.size - 1] == ')' || text.size > LONG_LINE;
+	return !rest.size && line->word.size > 2 && isdigit((unsigned char)line->word.data[0]) &&
+	       !ts_parse_decimal(line->word, &(uint64_t){ 0 });
+}
+
+/* A tree with faults is a tree too, so that they are reported: it begins with a call, after a title
+ * at most, or half of its lines are calls, or each is a number and a word. */
+static bool detect_calltree(struct ts_text head)
+{
+	const struct ts_trace trace = { .format = &ts_calltree_format };
+	size_t lines = 0, calls = 0, pairs = 0, comments = 0;
+	bool is_whole = head.size < TS_TRACE_HEAD_SIZE;
+	for (struct ts_head_line next; ts_head_next_line(&head, &next);) {
+		struct ts_text text = ts_text_trim(next.text);
+		struct line line = parse_line(&trace, text);
+		if (line.type == LINE_THREAD || ts_text_starts_with(text, TS_TEXT("# build-id ")))
+			return true;
+		comments += line.type == LINE_NOTHING && text.size;
+		if (line.type == LINE_NOTHING)
+			continue;
+		lines++;
+		calls += looks_like_a_call(text, &line);
+		pairs += line.type == LINE_CALL && line.word.size > 2 &&
+			 !memchr(line.module.data, ' ', line.module.size);
+		if (calls && lines <= 2)
+			return true;
+	}
+	if (!lines)
+		return !is_whole || !comments;
+	return 2 * calls >= lines || pairs == lines;
+}
+
 const struct ts_trace_format ts_calltree_format = {
 	.kind = "calltree",
+	.detect = detect_calltree,
 	.open = open_calltree,
 	.read = read_calltree,
 	.close = free,

@@ -1,27 +1,29 @@
 #include "daemon/trace/trace.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <sys/stat.h>
 
 #include "common/file.h"
+#include "daemon/trace/log/log.h"
 
 enum {
-	HEAD_SIZE = 8192,
 	DEFAULT_INDENT = 2
 };
 
-/* In the order of detection. What none detects is read as a call tree. */
+/* In the order of detection. What none detects is read as a log, which any text is. */
 static const struct ts_trace_format *const formats[] = {
-	&ts_xray_format,     &ts_cygprofile_format, &ts_chromium_format,     &ts_fdata_format,
-	&ts_calltree_format, &ts_ftrace_py_format,  &ts_symbolize_py_format,
+	&ts_xray_format,      &ts_log_format,	       &ts_cygprofile_format,
+	&ts_chromium_format,  &ts_fdata_format,	       &ts_calltree_format,
+	&ts_ftrace_py_format, &ts_symbolize_py_format, &ts_log_piece_format,
 };
 
 static struct ts_error *find_format(const char *kind, const struct ts_trace_format **ret)
 {
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer kinds = { 0 };
 	for (size_t i = 0; i < TS_ARRAY_SIZE(formats); i++) {
-		const char *name = formats[i]->dialect ? formats[i]->dialect : formats[i]->kind;
+		const char *name = ts_format_name(formats[i]);
 		if (strcmp(name, kind) == 0) {
 			*ret = formats[i];
 			return NULL;
@@ -32,11 +34,12 @@ static struct ts_error *find_format(const char *kind, const struct ts_trace_form
 			       kind, TS_TEXT_ARGS(ts_buffer_view(&kinds)));
 }
 
-static struct ts_error *detect_format(int fd, const struct ts_trace_format **ret)
+struct ts_error *ts_trace_detect(int fd, uint64_t offset, const struct ts_trace_format **ret)
 {
-	char bytes[HEAD_SIZE];
+	char bytes[TS_TRACE_HEAD_SIZE];
 	struct ts_text head = { bytes, 0 };
-	struct ts_error *err = ts_read_at(fd, bytes, sizeof(bytes), 0, "the trace", &head.size);
+	struct ts_error *err =
+		ts_read_at(fd, bytes, sizeof(bytes), offset, "the trace", &head.size);
 	if (err)
 		return err;
 	if (ts_text_starts_with(head, TS_TEXT("\177ELF")))
@@ -45,20 +48,17 @@ static struct ts_error *detect_format(int fd, const struct ts_trace_format **ret
 	size_t i = 0;
 	while (i < TS_ARRAY_SIZE(formats) && !(formats[i]->detect && formats[i]->detect(head)))
 		i++;
-	*ret = i < TS_ARRAY_SIZE(formats) ? formats[i] : &ts_calltree_format;
+	*ret = i < TS_ARRAY_SIZE(formats) ? formats[i] : &ts_log_format;
 	return NULL;
 }
 
-struct ts_error *ts_trace_open(int fd, const char *kind, struct ts_trace **ret)
+/* The trace gets a descriptor of its own. */
+static struct ts_error *open_as(int fd, const struct ts_trace_format *format, struct ts_trace **ret)
 {
-	ts_cleanup_close int owned = fd;
+	ts_cleanup_close int owned = fcntl(fd, F_DUPFD_CLOEXEC, 0);
 	struct stat status;
-	if (fstat(fd, &status) < 0)
+	if (owned < 0 || fstat(owned, &status) < 0)
 		return ts_error_errno(errno, "cannot read the trace");
-	const struct ts_trace_format *format;
-	struct ts_error *err = kind ? find_format(kind, &format) : detect_format(fd, &format);
-	if (err)
-		return err;
 	ts_cleanup(ts_trace_closep) struct ts_trace *trace = malloc(sizeof(*trace));
 	if (!trace)
 		return &ts_enomem;
@@ -66,9 +66,35 @@ struct ts_error *ts_trace_open(int fd, const char *kind, struct ts_trace **ret)
 				    .fd = ts_steal_fd(&owned),
 				    .size = status.st_size,
 				    .indent = DEFAULT_INDENT };
-	if ((err = format->open(trace)))
+	struct ts_error *err = format->open(trace);
+	if (!err)
+		*ret = ts_steal(trace);
+	return err;
+}
+
+/* A log may begin like anything. */
+static bool open_if_it_has_frames(int fd, struct ts_trace **ret)
+{
+	ts_cleanup(ts_trace_closep) struct ts_trace *log = NULL;
+	ts_cleanup_error struct ts_error *err = open_as(fd, &ts_log_format, &log);
+	if (err || !ts_log_facts(log)->has_frames)
+		return false;
+	*ret = ts_steal(log);
+	return true;
+}
+
+struct ts_error *ts_trace_open(int fd, const char *kind, struct ts_trace **ret)
+{
+	ts_cleanup_close int owned = fd;
+	const struct ts_trace_format *format;
+	struct ts_error *err =
+		kind ? find_format(kind, &format) : ts_trace_detect(owned, 0, &format);
+	if (err)
 		return err;
-	*ret = ts_steal(trace);
+	err = open_as(owned, format, ret);
+	if (!err || kind || format == &ts_log_format || !open_if_it_has_frames(owned, ret))
+		return err;
+	ts_error_destroy(err);
 	return NULL;
 }
 

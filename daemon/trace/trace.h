@@ -7,6 +7,7 @@
 #include "common/warnings.h"
 
 enum {
+	TS_TRACE_HEAD_SIZE = 8192, /* What detection sees. */
 	TS_MAX_TRACE_MODULES = 10000,
 	TS_MAX_TRACE_THREADS = 1000000,
 	TS_MICROSECONDS_A_SECOND = 1000000
@@ -115,10 +116,19 @@ struct ts_trace_format {
 	void (*close)(void *state);
 };
 
+/** What `kind=` calls it. */
+static inline const char *ts_format_name(const struct ts_trace_format *format)
+{
+	return format->dialect ? format->dialect : format->kind;
+}
+
 extern const struct ts_trace_format ts_calltree_format, ts_chromium_format, ts_cygprofile_format;
 extern const struct ts_trace_format ts_fdata_format, ts_xray_format;
 extern const struct ts_trace_format ts_ftrace_py_format, ts_symbolize_py_format;
 
+/** Tell the kind of the file @p fd from its first bytes after @p offset. */
+ts_must_check struct ts_error *ts_trace_detect(int fd, uint64_t offset,
+					       const struct ts_trace_format **ret);
 /** Check the trace in @p fd, which it takes over in any case. A NULL @p kind is detected. */
 ts_must_check struct ts_error *ts_trace_open(int fd, const char *kind, struct ts_trace **ret);
 /** Accepts NULL. */

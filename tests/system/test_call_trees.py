@@ -220,8 +220,8 @@ def test_a_malformed_line_is_named(symbolize, shop, line):
 
 def test_other_files_are_not_taken_for_traces(symbolize, shop):
     assert "ELF" in symbolize(shop.app).problem(422, "bad_trace")["detail"]
-    assert symbolize("hello\nworld\n").problem(422, "bad_trace")["line"] == 1
-    symbolize("x" * (5 << 20)).problem(413, "too_large")
+    assert symbolize("hello\nworld\n", kind="calltree").problem(422, "bad_trace")["line"] == 1
+    symbolize("x" * (5 << 20), kind="calltree").problem(413, "too_large")
 
 
 @pytest.mark.parametrize("pattern", ["(", "a{,3}", r"\u0041", r"(.?){40}(.?){40}x\d"])

@@ -1,0 +1,212 @@
+#include "daemon/job/log_answers.h"
+
+#include <elf.h>
+
+/* Loading moves a module by whole pages, of at least this size. */
+#define PAGE_BITS 12
+#define PAGE_MASK ((UINT64_C(1) << PAGE_BITS) - 1)
+
+void ts_log_answers_deinit(struct ts_log_answers *answers)
+{
+	ts_answer_deinit(&answers->answer);
+	ts_pair_set_deinit(&answers->symbols);
+	ts_pair_set_deinit(&answers->searched_modules);
+	ts_u64_vector_deinit(&answers->symbol_values);
+	ts_buffer_deinit(&answers->demangled);
+	ts_u64_vector_deinit(&answers->demangled_starts);
+}
+
+static uint64_t symbol_key(uint32_t name, uint64_t address)
+{
+	return (uint64_t)name << PAGE_BITS | (address & PAGE_MASK);
+}
+
+/* Note the module's exported symbols that the log names. */
+static struct ts_error *search_symbols(struct ts_log_answers *answers, uint32_t module)
+{
+	const struct ts_index *index = answers->input->bindings[module].module.binary.index;
+	const struct ts_string_set *wanted = &ts_log_facts(answers->input->trace)->symbols;
+	for (size_t i = 0; i < ts_index_info(index)->symbol_count; i++) {
+		struct ts_symbol symbol;
+		struct ts_error *err = ts_index_symbol(index, i, &symbol);
+		if (err)
+			return err;
+		struct ts_text name = symbol.name.linkage;
+		if (symbol.binding == STB_LOCAL || !name.size)
+			continue;
+		const char *version = memchr(name.data, '@', name.size);
+		name.size = version ? (size_t)(version - name.data) : name.size;
+		uint32_t number = ts_string_set_find(wanted, name);
+		if (number == TS_NOT_FOUND)
+			continue;
+		number = ts_pair_set_add(&answers->symbols, module,
+					 symbol_key(number, symbol.value));
+		if (number == TS_NOT_FOUND ||
+		    (number == answers->symbol_values.size &&
+		     !ts_u64_vector_append(&answers->symbol_values, symbol.value)))
+			return &ts_enomem;
+	}
+	return ts_pair_set_add(&answers->searched_modules, module, 0) == TS_NOT_FOUND ? &ts_enomem
+										      : NULL;
+}
+
+/* The run-time address tells the versions of a symbol apart, and gives most other builds away. */
+static struct ts_error *add_symbol(struct ts_log_answers *answers, const struct ts_log_frame *frame,
+				   struct ts_log_answer *answer)
+{
+	struct ts_error *err;
+	if (ts_pair_set_find(&answers->searched_modules, frame->module, 0) == TS_NOT_FOUND &&
+	    (err = search_symbols(answers, frame->module)))
+		return err;
+	uint32_t name =
+		ts_string_set_find(&ts_log_facts(answers->input->trace)->symbols, frame->symbol);
+	uint32_t number =
+		ts_pair_set_find(&answers->symbols, frame->module,
+				 symbol_key(name, frame->runtime_address - frame->address));
+	if (number == TS_NOT_FOUND)
+		answer->reason = TS_REASON_UNKNOWN_SYMBOL;
+	else
+		answer->address += answers->symbol_values.data[number];
+	return NULL;
+}
+
+/* A handler returns to the very start of this code, and the frame after it was interrupted, so
+ * neither address follows a call. */
+static struct ts_error *check_signal_return(struct ts_log_answers *answers,
+					    const struct ts_index *index, uint64_t address,
+					    bool *ret)
+{
+	static const char *const names[] = { "__restore_rt",
+					     "__restore",
+					     "__kernel_rt_sigreturn",
+					     "__kernel_sigreturn",
+					     "__default_rt_sa_restorer",
+					     "__default_sa_restorer" };
+	struct ts_answer *found = &answers->answer;
+	struct ts_error *err =
+		ts_index_lookup(index, address, TS_LOOKUP_SYMBOL | TS_LOOKUP_NO_DEMANGLED, found);
+	for (size_t i = 0; !err && found->symbol_start == address && i < TS_ARRAY_SIZE(names); i++)
+		*ret |= ts_text_equal(found->symbol.linkage, ts_text_of(names[i]));
+	return err;
+}
+
+static void answer_with_name(struct ts_log_answers *answers, struct ts_name name,
+			     struct ts_log_answer *answer)
+{
+	answers->variable = (struct ts_frame){ .function = name };
+	answer->frames = &answers->variable;
+	answer->count = 1;
+}
+
+static struct ts_error *look_up(struct ts_log_answers *answers, const struct ts_index *index,
+				bool is_data, struct ts_log_answer *answer)
+{
+	struct ts_answer *found = &answers->answer;
+	unsigned flags = answers->resolution.flags | (is_data ? TS_LOOKUP_SYMBOL : 0);
+	struct ts_error *err = ts_index_lookup(index, answer->address, flags, found);
+	if (err)
+		return err;
+	if (is_data && found->symbol.linkage.size) {
+		answer_with_name(answers, found->symbol, answer);
+	} else if (is_data || !found->frames.size) {
+		answer->reason = is_data ? TS_REASON_NOT_COVERED : found->reason;
+	} else {
+		for (size_t i = 0; !answers->lines && i < found->frames.size; i++)
+			found->frames.data[i].file.size = 0;
+		answer->count = answers->resolution.inlines ? found->frames.size : 1;
+		answer->frames = found->frames.data + found->frames.size - answer->count;
+	}
+	return NULL;
+}
+
+static struct ts_text readable_name(const struct ts_log_answers *answers, struct ts_text name)
+{
+	uint32_t number = ts_string_set_find(&ts_log_facts(answers->input->trace)->names, name);
+	if (number >= answers->demangled_starts.size)
+		return name;
+	const char *readable = answers->demangled.data + answers->demangled_starts.data[number];
+	return *readable ? ts_text_of(readable) : name;
+}
+
+static struct ts_error *resolve(void *context, const struct ts_log_frame *frame,
+				struct ts_log_progress *progress, struct ts_log_answer *ret)
+{
+	struct ts_log_answers *answers = context;
+	bool is_glibc = frame->style == TS_LOG_GLIBC;
+	bool follows_call = frame->is_return_address && !(is_glibc && progress->after_signal);
+	progress->after_signal = false;
+	*ret = (struct ts_log_answer){ .address = frame->address - follows_call };
+	if (frame->style == TS_LOG_SYMBOL) {
+		struct ts_name name = { frame->function, readable_name(answers, frame->function) };
+		answer_with_name(answers, name, ret);
+		return NULL;
+	}
+	if (frame->module == TS_NO_MODULE) {
+		ret->reason =
+			frame->style == TS_LOG_FINISHED ? TS_REASON_NONE : TS_REASON_NO_MODULE;
+		return NULL;
+	}
+	const struct ts_binding *binding = &answers->input->bindings[frame->module];
+	const struct ts_index *index = binding->module.binary.index;
+	if (binding->excluded || (ret->reason = ts_module_reason(&binding->module)))
+		return NULL;
+	struct ts_error *err = frame->symbol.size ? add_symbol(answers, frame, ret) : NULL;
+	if (!err && !ret->reason && is_glibc && follows_call) {
+		err = check_signal_return(answers, index, ret->address + 1,
+					  &progress->after_signal);
+		ret->address += progress->after_signal;
+	}
+	return err || ret->reason ? err : look_up(answers, index, frame->style == TS_LOG_DATA, ret);
+}
+
+struct census {
+	struct ts_log_answers *answers;
+	struct ts_reply *reply;
+	struct ts_log_progress progress;
+	struct ts_pair_set misses;
+};
+
+static struct ts_error *count_misses(void *context, const struct ts_log_line *line)
+{
+	struct census *census = context;
+	ts_vector_for_each (frame, &line->frames) {
+		struct ts_log_answer answer;
+		struct ts_error *err = resolve(census->answers, frame, &census->progress, &answer);
+		if (err)
+			return err;
+		if (!answer.reason)
+			continue;
+		bool is_placed = frame->module != TS_NO_MODULE && !frame->symbol.size;
+		uint64_t key = is_placed || !frame->runtime_address ? answer.address
+								    : frame->runtime_address;
+		size_t known = census->misses.size;
+		uint32_t number = known < TS_MAX_SITES
+					  ? ts_pair_set_add(&census->misses, frame->module, key)
+					  : known;
+		if (number == TS_NOT_FOUND)
+			return &ts_enomem;
+		census->reply->head.misses[answer.reason] += number == known;
+		if (answer.reason == TS_REASON_UNKNOWN_SYMBOL)
+			ts_warn(&census->reply->warnings,
+				"%s: a symbol is not where the log has it; check that this is the "
+				"build that crashed",
+				census->answers->input->trace->modules.data[frame->module].name);
+	}
+	return NULL;
+}
+
+struct ts_error *ts_log_answers_prepare(struct ts_log_answers *answers, struct ts_trace_job *job,
+					struct ts_log_report *ret)
+{
+	const struct ts_trace *log = answers->input->trace;
+	const struct ts_log_facts *facts = ts_log_facts(log);
+	*ret = (struct ts_log_report){ log, resolve, answers, answers->lines };
+	if (!facts->has_frames)
+		return NULL;
+	struct census census = { .answers = answers,
+				 .reply = job->reply,
+				 .progress = facts->progress };
+	struct ts_error *err = ts_log_read(log, count_misses, &census);
+	ts_pair_set_deinit(&census.misses);
+	return err;
+}

@@ -1,0 +1,249 @@
+/* Each frame is written as its own runtime would have, where that has a way, and so that the reader
+ * does not take the result for a frame that still wants names. */
+#include <inttypes.h>
+
+#include "daemon/report/frames.h"
+#include "daemon/report/log/log.h"
+#include "daemon/trace/log/scan.h"
+
+enum {
+	/* More than this before or after a frame is other output that lacked its line end. */
+	MAX_REPEATED_SIZE = 64 << 10,
+	MARKUP_NUMBER_WIDTH = 5,
+};
+
+struct writer {
+	const struct ts_log_report *report;
+	struct ts_stream *stream;
+	struct ts_buffer *out;
+	struct ts_log_progress progress;
+	struct ts_text line_end; /* The latest, for a last line that has none. */
+};
+
+bool ts_log_is_rewritten(const struct ts_log_frame *frame, const struct ts_log_answer *answer)
+{
+	if (!frame->function.size || frame->style == TS_LOG_GLIBC || frame->style == TS_LOG_SYMBOL)
+		return answer->count;
+	for (size_t i = 0; i < answer->count; i++)
+		if (!answer->frames[i].file.size)
+			return false;
+	return answer->count;
+}
+
+static void write_function(struct ts_buffer *out, const struct ts_frame *frame)
+{
+	ts_buffer_text(out, ts_or_unknown(frame->function.demangled));
+}
+
+static void write_place(struct ts_buffer *out, const struct ts_frame *frame)
+{
+	ts_buffer_text(out, frame->file);
+	if (frame->line)
+		ts_buffer_format(out, ":%" PRIu32, frame->line);
+	if (frame->line && frame->column)
+		ts_buffer_format(out, ":%" PRIu32, frame->column);
+}
+
+/* "FUNCTION PLACE", or "FUNCTION FALLBACK" if there is one. */
+static void write_source(struct ts_buffer *out, const struct ts_frame *frame,
+			 struct ts_text fallback)
+{
+	write_function(out, frame);
+	if (frame->file.size || fallback.size)
+		ts_buffer_char(out, ' ');
+	if (frame->file.size)
+		write_place(out, frame);
+	else
+		ts_buffer_text(out, fallback);
+}
+
+static void write_module(const struct writer *writer, const struct ts_log_frame *frame,
+			 const struct ts_log_answer *answer)
+{
+	ts_buffer_format(writer->out, "(%s+0x%" PRIx64 ")",
+			 writer->report->log->modules.data[frame->module].name, answer->address);
+}
+
+static void write_summary(const struct writer *writer, const struct ts_log_frame *frame,
+			  const struct ts_log_answer *answer)
+{
+	const char *build_id = writer->report->log->modules.data[frame->module].build_id;
+	if (answer->frames->file.size) {
+		write_place(writer->out, answer->frames);
+	} else if (frame->tail.size) {
+		ts_buffer_text(writer->out, frame->tail);
+	} else {
+		write_module(writer, frame, answer);
+		if (build_id)
+			ts_buffer_format(writer->out, " (BuildId: %s)", build_id);
+	}
+	ts_buffer_string(writer->out, " in ");
+	write_function(writer->out, answer->frames);
+}
+
+/* As `llvm-symbolizer --filter-markup` does: #3.2, #3.1, #3. */
+static void write_markup(const struct writer *writer, const struct ts_log_frame *frame,
+			 const struct ts_log_answer *answer, size_t position)
+{
+	struct ts_buffer *out = writer->out;
+	size_t depth = answer->count - 1 - position, digits = 1;
+	for (uint64_t rest = frame->number; rest >= 10; rest /= 10)
+		digits++;
+	ts_buffer_repeat(out, ' ', digits < MARKUP_NUMBER_WIDTH ? MARKUP_NUMBER_WIDTH - digits : 0);
+	ts_buffer_format(out, "#%" PRIu64, frame->number);
+	if (depth)
+		ts_buffer_format(out, ".%-2zu", depth);
+	else
+		ts_buffer_string(out, "   ");
+	ts_buffer_format(out, " 0x%016" PRIx64 " ",
+			 frame->runtime_address - frame->is_return_address);
+	write_source(out, &answer->frames[position], TS_TEXT(""));
+	ts_buffer_char(out, ' ');
+	write_module(writer, frame, answer);
+}
+
+static void write_pc(struct ts_buffer *out, const struct ts_log_answer *answer)
+{
+	const struct ts_frame *innermost = answer->frames;
+	write_function(out, innermost);
+	if (innermost->file.size)
+		ts_buffer_format(out, "[%.*s:%" PRIu32 "]", TS_TEXT_ARGS(innermost->file),
+				 innermost->line);
+}
+
+/* What takes the place of the frame's span, on the line of its answer's frame at @p position. */
+static void write_span(const struct writer *writer, const struct ts_log_frame *frame,
+		       const struct ts_log_answer *answer, size_t position)
+{
+	struct ts_buffer *out = writer->out;
+	const struct ts_frame *source = &answer->frames[position];
+	uint64_t number = frame->number + writer->progress.added + position;
+	switch (frame->style) {
+	case TS_LOG_SANITIZER:
+		ts_buffer_format(out, "%" PRIu64 "%.*s in ", number, TS_TEXT_ARGS(frame->lead));
+		write_source(out, source, frame->tail);
+		break;
+	case TS_LOG_THREAD_SANITIZER:
+		ts_buffer_format(out, "%" PRIu64 " ", number);
+		write_source(out, source, TS_TEXT("<null>"));
+		ts_buffer_char(out, ' ');
+		ts_buffer_text(out, frame->tail);
+		break;
+	case TS_LOG_GLIBC:
+	case TS_LOG_ANDROID:
+		ts_buffer_string(out, " in ");
+		write_source(out, source, TS_TEXT(""));
+		break;
+	case TS_LOG_MARKUP:
+		write_markup(writer, frame, answer, position);
+		break;
+	case TS_LOG_SUMMARY:
+		write_summary(writer, frame, answer);
+		break;
+	case TS_LOG_PC:
+		write_pc(out, answer);
+		break;
+	default:
+		write_function(out, source);
+	}
+}
+
+static struct ts_text repeatable(struct ts_text text)
+{
+	return text.size > MAX_REPEATED_SIZE ? TS_TEXT("") : text;
+}
+
+/* End the line of an inlined frame, and begin the next in the same way. */
+static void break_line(const struct writer *writer, const struct ts_log_line *line,
+		       const struct ts_log_frame *frame)
+{
+	struct ts_text prefix = ts_text_between(line->text.data, line->frames.data->span.data);
+	struct ts_text suffix = ts_text_between(ts_text_end(frame->span), ts_text_end(line->text));
+	prefix = ts_text_skip(prefix, ts_byte_order_mark_size(prefix));
+	if (line->frames.size == 1)
+		ts_buffer_text(writer->out, repeatable(suffix));
+	ts_buffer_text(writer->out, writer->line_end);
+	if (prefix.size > MAX_REPEATED_SIZE && frame->style <= TS_LOG_THREAD_SANITIZER)
+		prefix = TS_TEXT("    #");
+	ts_buffer_text(writer->out, repeatable(prefix));
+}
+
+/* Whether a sanitizer would have numbered this frame, and so counts on from the inlined ones. */
+static bool follow_numbers(struct ts_log_progress *progress, const struct ts_log_frame *frame)
+{
+	if (frame->style > TS_LOG_FINISHED || (frame->style == TS_LOG_FINISHED && frame->number &&
+					       frame->number != progress->next_number))
+		return false;
+	if (!frame->number || frame->number < progress->next_number)
+		progress->added = 0;
+	progress->next_number = frame->number + 1;
+	return true;
+}
+
+static void write_frame(struct writer *writer, const struct ts_log_line *line,
+			const struct ts_log_frame *frame, const struct ts_log_answer *answer)
+{
+	bool is_counted = follow_numbers(&writer->progress, frame);
+	if (!ts_log_is_rewritten(frame, answer)) {
+		struct ts_text rest = frame->span;
+		if (is_counted && writer->progress.added) {
+			ts_scan_all(&rest, isdigit);
+			ts_buffer_decimal(writer->out, frame->number + writer->progress.added);
+		}
+		ts_buffer_text(writer->out, rest);
+		return;
+	}
+	size_t count = ts_log_frame_is_stacked(frame) ? answer->count : 1;
+	for (size_t i = 0; i < count; i++) {
+		if (i)
+			break_line(writer, line, frame);
+		write_span(writer, frame, answer, i);
+	}
+	if (is_counted)
+		writer->progress.added += count - 1;
+}
+
+static void note_line_end(struct writer *writer, const struct ts_log_line *line)
+{
+	struct ts_text text = line->text;
+	if (line->end.size)
+		writer->line_end = line->end;
+	else if (!line->frames.size)
+		writer->line_end = ts_text_cut_suffix(&text, TS_TEXT("\r\n")) ? TS_TEXT("\r\n")
+									      : TS_TEXT("\n");
+}
+
+static struct ts_error *write_line(void *context, const struct ts_log_line *line)
+{
+	struct writer *writer = context;
+	const struct ts_log_report *report = writer->report;
+	const char *written = line->text.data;
+	note_line_end(writer, line);
+	ts_vector_for_each (frame, &line->frames) {
+		struct ts_log_answer answer;
+		struct ts_error *err =
+			report->resolve(report->context, frame, &writer->progress, &answer);
+		if (err)
+			return err;
+		ts_buffer_text(writer->out, ts_text_between(written, frame->span.data));
+		write_frame(writer, line, frame, &answer);
+		written = ts_text_end(frame->span);
+		if ((err = ts_stream_pump(writer->stream)))
+			return err;
+	}
+	ts_buffer_text(writer->out, ts_text_between(written, ts_text_end(line->text)));
+	ts_buffer_text(writer->out, line->end);
+	if (line->end.size) /* Its bytes are the reader's, and will not last. */
+		writer->line_end = line->end.size > 1 ? TS_TEXT("\r\n") : TS_TEXT("\n");
+	return ts_stream_pump(writer->stream);
+}
+
+struct ts_error *ts_log_write_text(const struct ts_log_report *report, struct ts_stream *out,
+				   struct ts_log_progress *progress_ret)
+{
+	struct writer writer = { report, out, &out->buffer, ts_log_facts(report->log)->progress,
+				 TS_TEXT("\n") };
+	struct ts_error *err = ts_log_read(report->log, write_line, &writer);
+	*progress_ret = writer.progress;
+	return err;
+}

@@ -1,0 +1,337 @@
+#include "daemon/trace/log/log.h"
+
+#include <inttypes.h>
+
+#include "common/cues.h"
+#include "common/file.h"
+#include "daemon/trace/log/frames.h"
+#include "daemon/trace/log/markup.h"
+#include "daemon/trace/log/modules.h"
+#include "daemon/trace/log/scan.h"
+
+enum {
+	READ_SIZE = 256 << 10,
+	/* Of a longer line, only the last this many bytes are sure to be searched. */
+	LONGEST_LINE = 1 << 20,
+	MAX_CONTEXT_SIZE = 16 << 20,
+	MAX_NAME_BYTES = 64 << 20,
+};
+
+#define CUE(literal) { literal, sizeof(literal) - 1 }
+const struct ts_text ts_log_cues[] = {
+	CUE("#"), CUE("[0x"), CUE("{{{"), CUE("<null>"), CUE("Sanitizer"), CUE(": runtime error: "),
+};
+const size_t ts_log_cue_count = TS_ARRAY_SIZE(ts_log_cues);
+
+struct log {
+	struct ts_log_facts facts;
+	struct ts_log_modules modules;
+	struct ts_buffer context; /* The first line of a piece, with its end. */
+	struct ts_markup final_markup;
+};
+
+struct reader {
+	const struct log *log;
+	struct log *unfinished; /* The same, during the first pass. */
+	struct ts_markup markup;
+	struct ts_log_line line;
+	ts_log_consumer *consume;
+	void *context;
+};
+
+static void reader_deinit(struct reader *reader)
+{
+	ts_markup_deinit(&reader->markup);
+	ts_log_frame_vector_deinit(&reader->line.frames);
+}
+
+static struct ts_error *note_name(struct ts_string_set *names, struct ts_text name)
+{
+	if (name.size && ts_string_set_add(names, name) == TS_NOT_FOUND)
+		return &ts_enomem;
+	if (names->bytes.size <= MAX_NAME_BYTES)
+		return NULL;
+	return ts_error_format(TS_ERROR_TOO_LARGE,
+			       "the log has more than %d MiB of distinct symbols; split it",
+			       MAX_NAME_BYTES >> 20);
+}
+
+static struct ts_error *note_frame(struct log *log, const struct ts_log_frame *frame)
+{
+	log->facts.has_frames = true;
+	struct ts_error *err = frame->style == TS_LOG_SYMBOL
+				       ? note_name(&log->facts.names, frame->function)
+				       : note_name(&log->facts.symbols, frame->symbol);
+	return err ? err : ts_log_modules_note(&log->modules, frame);
+}
+
+static struct ts_error *add_frame(void *context, struct ts_log_frame *frame)
+{
+	struct reader *reader = context;
+	if (reader->unfinished)
+		return note_frame(reader->unfinished, frame);
+	frame->module = ts_log_modules_find(&reader->log->modules, frame);
+	frame->path = frame->build_id = (struct ts_text){ 0 };
+	return ts_log_frame_vector_append(&reader->line.frames, *frame) ? NULL : &ts_enomem;
+}
+
+static struct ts_error *find_frames(struct reader *reader, struct ts_text line)
+{
+	reader->line.frames.size = 0;
+	struct ts_error *err = ts_markup_read_line(&reader->markup, line, add_frame, reader);
+	struct ts_log_frame frame;
+	if (err || reader->line.frames.size || !ts_log_parse_frame(line, &frame))
+		return err;
+	return add_frame(reader, &frame);
+}
+
+static struct ts_error *yield_plain(const struct reader *reader, struct ts_text text)
+{
+	if (!text.size || !reader->consume)
+		return NULL;
+	return reader->consume(reader->context, &(struct ts_log_line){ .text = text });
+}
+
+/* A line ends with LF or CR, or with any CRs and then LF, as terminals write them. */
+static void split_line(struct ts_text rest, struct ts_log_line *line)
+{
+	size_t size = 0;
+	while (size < rest.size && !ts_is_line_end(rest.data[size]))
+		size++;
+	size_t end = size;
+	while (end < rest.size && rest.data[end] == '\r')
+		end++;
+	end += end < rest.size && rest.data[end] == '\n';
+	line->text = (struct ts_text){ rest.data, size };
+	line->end = (struct ts_text){ rest.data + size, end - size };
+}
+
+static struct ts_error *read_lines(struct reader *reader, struct ts_text text)
+{
+	struct ts_cue_finder cues = { .text = text,
+				      .cues = ts_log_cues,
+				      .count = ts_log_cue_count };
+	struct ts_log_line *line = &reader->line;
+	const char *unsent = text.data;
+	for (size_t cue, next = 0; (cue = ts_cue_finder_next(&cues, next)) < text.size;) {
+		split_line(ts_text_skip(text, ts_line_start(text, cue)), line);
+		next = ts_text_end(line->end) - text.data;
+		struct ts_error *err = find_frames(reader, line->text);
+		if (err)
+			return err;
+		if (!line->frames.size)
+			continue;
+		if ((err = yield_plain(reader, ts_text_between(unsent, line->text.data))) ||
+		    (err = reader->consume(reader->context, line)))
+			return err;
+		unsent = text.data + next;
+	}
+	return yield_plain(reader, ts_text_between(unsent, ts_text_end(text)));
+}
+
+/* How much of @p text, which more will follow, is whole lines. A final CR may yet get its LF. */
+static size_t whole_lines(struct ts_text text)
+{
+	const char *last = memrchr(text.data, '\n', text.size);
+	if (last)
+		return last + 1 - text.data;
+	while (text.size && text.data[text.size - 1] == '\r')
+		text.size--;
+	last = memrchr(text.data, '\r', text.size);
+	return last ? last + 1 - text.data : 0;
+}
+
+/* How much of a line that is too long to keep can go, without cutting a character. */
+static size_t excess(struct ts_text text)
+{
+	size_t size = text.size - LONGEST_LINE;
+	for (int i = 0; i < 3 && (text.data[size] & 0xc0) == 0x80; i++)
+		size++;
+	return size;
+}
+
+static struct ts_error *read_text(struct reader *reader, int fd, uint64_t offset)
+{
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer buffer = { 0 };
+	for (size_t count = READ_SIZE; count == READ_SIZE; offset += count) {
+		if (!ts_buffer_reserve(&buffer, READ_SIZE))
+			return &ts_enomem;
+		struct ts_error *err = ts_read_at(fd, buffer.data + buffer.size, READ_SIZE, offset,
+						  "the log", &count);
+		if (err)
+			return err;
+		buffer.size += count;
+		struct ts_text text = ts_buffer_view(&buffer);
+		size_t size = count < READ_SIZE ? text.size : whole_lines(text);
+		if (!size && text.size > 2 * (size_t)LONGEST_LINE) {
+			size = excess(text);
+			err = yield_plain(reader, (struct ts_text){ text.data, size });
+		} else {
+			err = read_lines(reader, (struct ts_text){ text.data, size });
+		}
+		if (err)
+			return err;
+		buffer.size -= size;
+		memmove(buffer.data, buffer.data + size, buffer.size);
+	}
+	return NULL;
+}
+
+static struct ts_error *bad_context(void)
+{
+	return ts_error_at_line(TS_ERROR_BAD_TRACE, 1,
+				"this is no context; begin a piece with the last line of the reply "
+				"to the one before, or with an empty line");
+}
+
+static struct ts_error *refuse_frame(void *context, struct ts_log_frame *frame)
+{
+	(void)context;
+	(void)frame;
+	return bad_context();
+}
+
+/* The inverse of ts_log_write_context(). */
+static struct ts_error *parse_context(struct ts_text text, struct ts_markup *markup,
+				      struct ts_log_progress *progress)
+{
+	uint64_t values[5];
+	if (!ts_text_trim(text).size)
+		return NULL;
+	for (size_t i = 0; i < TS_ARRAY_SIZE(values); i++)
+		if (!ts_parse_decimal(ts_text_next_word(&text), &values[i]))
+			return bad_context();
+	struct ts_error *err = ts_markup_read_line(markup, text, refuse_frame, NULL);
+	*progress = (struct ts_log_progress){ values[0], values[1], values[2] };
+	markup->is_adjusted = values[3];
+	markup->is_in_report = values[4];
+	markup->has_changed = false;
+	return err;
+}
+
+void ts_log_write_context(const struct ts_trace *log, struct ts_log_progress progress,
+			  struct ts_buffer *out)
+{
+	const struct ts_markup *markup = &((const struct log *)log->state)->final_markup;
+	ts_buffer_format(out, "%" PRIu64 " %" PRIu64 " %d %d %d ", progress.next_number,
+			 progress.added, progress.after_signal, markup->is_adjusted,
+			 markup->is_in_report);
+	ts_markup_write(markup, out);
+}
+
+static struct ts_error *load_context(int fd, struct ts_buffer *context)
+{
+	while (context->size < MAX_CONTEXT_SIZE) {
+		if (!ts_buffer_reserve(context, READ_SIZE))
+			return &ts_enomem;
+		char *start = context->data + context->size;
+		size_t count;
+		struct ts_error *err =
+			ts_read_at(fd, start, READ_SIZE, context->size, "the piece", &count);
+		if (err)
+			return err;
+		const char *end = memchr(start, '\n', count);
+		context->size += end ? (size_t)(end + 1 - start) : count;
+		if (end)
+			return NULL;
+		if (!count)
+			break;
+	}
+	return bad_context();
+}
+
+static struct ts_error *read_log(struct reader *reader, int fd, struct ts_log_progress *start_ret)
+{
+	struct ts_text context = ts_buffer_view(&reader->log->context);
+	struct ts_error *err = parse_context(context, &reader->markup, start_ret);
+	return err ? err : read_text(reader, fd, context.size);
+}
+
+struct ts_error *ts_log_read(const struct ts_trace *log, ts_log_consumer *consume, void *context)
+{
+	ts_cleanup(reader_deinit) struct reader reader = { .log = log->state,
+							   .consume = consume,
+							   .context = context };
+	return read_log(&reader, log->fd, &(struct ts_log_progress){ 0 });
+}
+
+static struct ts_error *open_log(struct ts_trace *trace)
+{
+	struct log *log = trace->state = calloc(1, sizeof(*log));
+	if (!log)
+		return &ts_enomem;
+	bool is_piece = trace->format == &ts_log_piece_format;
+	ts_cleanup(reader_deinit) struct reader reader = { .log = log, .unfinished = log };
+	struct ts_error *err;
+	if ((is_piece && (err = load_context(trace->fd, &log->context))) ||
+	    (err = read_log(&reader, trace->fd, &log->facts.progress)))
+		return err;
+	log->facts.text_offset = log->context.size;
+	log->final_markup = reader.markup;
+	reader.markup = (struct ts_markup){ 0 };
+	log->facts.changes_context = log->final_markup.has_changed;
+	ts_vector_for_each (module, &log->final_markup.modules)
+		if ((err = note_name(&log->facts.declared, ts_text_of(module->name))))
+			return err;
+	if (!log->facts.has_frames && !is_piece)
+		ts_warn(&trace->warnings, "no frames were found, so the text is left as it is; if "
+					  "it is a trace of calls, give its kind to see the fault");
+	return ts_log_modules_settle(&log->modules, trace);
+}
+
+const struct ts_log_facts *ts_log_facts(const struct ts_trace *log)
+{
+	return &((const struct log *)log->state)->facts;
+}
+
+static void close_log(void *state)
+{
+	struct log *log = state;
+	if (!log)
+		return;
+	ts_string_set_deinit(&log->facts.symbols);
+	ts_string_set_deinit(&log->facts.names);
+	ts_string_set_deinit(&log->facts.declared);
+	ts_log_modules_deinit(&log->modules);
+	ts_buffer_deinit(&log->context);
+	ts_markup_deinit(&log->final_markup);
+	free(log);
+}
+
+static bool detect_log(struct ts_text head)
+{
+	for (struct ts_log_line line; head.size;) {
+		split_line(head, &line);
+		struct ts_log_frame frame;
+		if (ts_text_find(line.text, TS_TEXT("{{{module:")) ||
+		    ts_text_find(line.text, TS_TEXT("{{{reset}}}")) ||
+		    ts_log_parse_frame(line.text, &frame))
+			return true;
+		head = ts_text_skip(head, line.text.size + line.end.size);
+	}
+	return false;
+}
+
+static struct ts_error *refuse_events(const struct ts_trace *trace, struct ts_event_sink *sink)
+{
+	(void)trace;
+	(void)sink;
+	return ts_error_format(TS_ERROR_BAD_TRACE,
+			       "this is a crash log, which records no calls; give a trace");
+}
+
+const struct ts_trace_format ts_log_format = {
+	.kind = "crashlog",
+	.detect = detect_log,
+	.open = open_log,
+	.read = refuse_events,
+	.close = close_log,
+};
+
+const struct ts_trace_format ts_log_piece_format = {
+	.kind = "crashlog",
+	.dialect = "piece",
+	.open = open_log,
+	.read = refuse_events,
+	.close = close_log,
+};

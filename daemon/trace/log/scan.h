@@ -1,0 +1,65 @@
+/** @file
+ * Small steps through a line of a log. Each that fails leaves its text as it was. */
+#ifndef TS_LOG_SCAN_H
+#define TS_LOG_SCAN_H
+
+#include <ctype.h>
+
+#include "common/text.h"
+
+static inline const char *ts_text_end(struct ts_text text)
+{
+	return text.data + text.size;
+}
+
+static inline struct ts_text ts_text_between(const char *start, const char *end)
+{
+	return (struct ts_text){ start, end - start };
+}
+
+static inline const char *ts_text_find(struct ts_text text, struct ts_text wanted)
+{
+	return text.size ? memmem(text.data, text.size, wanted.data, wanted.size) : NULL;
+}
+
+static inline const char *ts_text_find_last(struct ts_text text, struct ts_text wanted)
+{
+	const char *at;
+	for (size_t size = text.size; size && (at = memrchr(text.data, wanted.data[0], size));) {
+		size = at - text.data;
+		if (ts_text_starts_with(ts_text_skip(text, size), wanted))
+			return at;
+	}
+	return NULL;
+}
+
+static inline bool ts_scan(struct ts_text *rest, struct ts_text literal)
+{
+	if (!ts_text_starts_with(*rest, literal))
+		return false;
+	*rest = ts_text_skip(*rest, literal.size);
+	return true;
+}
+
+/** Take the bytes that pass @p test, which is one of ctype.h's. */
+static inline struct ts_text ts_scan_all(struct ts_text *rest, int (*test)(int))
+{
+	struct ts_text taken = { rest->data, 0 };
+	while (taken.size < rest->size && test((unsigned char)rest->data[taken.size]))
+		taken.size++;
+	*rest = ts_text_skip(*rest, taken.size);
+	return taken;
+}
+
+/** A number that begins with `0x`. */
+static inline bool ts_scan_hex(struct ts_text *rest, uint64_t *ret)
+{
+	struct ts_text after = *rest;
+	if (!(ts_scan(&after, TS_TEXT("0x")) || ts_scan(&after, TS_TEXT("0X"))) ||
+	    !ts_parse_hex(ts_scan_all(&after, isxdigit), ret))
+		return false;
+	*rest = after;
+	return true;
+}
+
+#endif
