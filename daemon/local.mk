@@ -99,6 +99,7 @@ libdaemon_a_SOURCES = \
 	daemon/report/xray/latencies.c daemon/report/xray/latencies.h \
 	daemon/report/xray/ranks.c daemon/report/xray/ranks.h \
 	daemon/report/xray/slowest.c \
+	daemon/report/xray/source.h \
 	daemon/report/xray/stacks.c \
 	daemon/report/xray/statistics.h \
 	daemon/resolve/add.c \
