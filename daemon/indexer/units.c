@@ -63,7 +63,7 @@ struct ts_error *ts_unit_indexer_create(const struct ts_unit_context *context, s
 		.liveness = { context->code, context->symbols, .lines = &indexer->lines },
 		.encoder = { lane, .lines = &indexer->lines,
 			     .files = { lane, &indexer->lines, context->sections,
-					context->shared } },
+					.shared = context->shared } },
 	};
 	struct ts_error *err =
 		ts_dwarf_names_create(context->sections, context->shared, &indexer->names);
