@@ -12,6 +12,7 @@ unit_libs = $(JANSSON_LIBS) $(ZLIB_LIBS) $(ZSTD_LIBS) $(indexer_libs)
 unit_libs += $(DAEMON_LIBS)
 
 # One line a suite.
+unit_tests_SOURCES += tests/unit/test_access.c
 unit_tests_SOURCES += tests/unit/test_arguments.c
 unit_tests_SOURCES += tests/unit/test_buffer.c
 unit_tests_SOURCES += tests/unit/test_cursor.c

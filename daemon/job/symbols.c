@@ -1,4 +1,6 @@
 /* The symbols of a stored binary, or the names in LLVM bitcode. */
+#include <elf.h>
+
 #include "daemon/report/symbols.h"
 
 #include "daemon/job/jobs.h"
@@ -119,6 +121,8 @@ struct ts_error *ts_list_symbols(struct ts_request *request, struct ts_reply *re
 	if ((err = ts_options_finish(&request->options)) ||
 	    (err = ts_binary_open(&listing.binary, request->service->resolver,
 				  request->caller.space, request->id.text, deadline)) ||
+	    (err = ts_request_add_input(request, ts_index_info(listing.binary.index)->symbol_count *
+							 sizeof(Elf64_Sym))) ||
 	    (err = read_list(&listing, &reply->warnings)))
 		return err;
 	if (!listing.is_text)

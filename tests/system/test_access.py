@@ -51,7 +51,10 @@ def test_the_client_sends_its_token(team, make_client):
     client = make_client(team.tcp.address)
     assert "TRACESYM_TOKEN" in client.run("status", status=1).stderr
     for name in ROLES:
-        assert f"token:{name}\n" in client.run("status", env={"TRACESYM_TOKEN": secret(name)}).stdout
+        shown = client.run("status", env={"TRACESYM_TOKEN": secret(name)}).stdout
+        space = f"token:{name}" if ROLES[name] == "user" else "shared"
+        admin = "yes" if ROLES[name] == "admin" else "no"
+        assert f"caller    token:{name}\nspace     {space}\nadmin     {admin}\n" in shown
 
 
 def test_tokens_beside_anonymous(start_daemon, tmp_path):
@@ -126,3 +129,10 @@ def test_a_link_acts_as_its_maker_on_its_own_port(start_daemon, tmp_path):
 
 def test_no_port_opens_without_the_flag(team):
     assert "--links" in team.post("/v1/links").problem(403, "forbidden")["detail"]
+
+
+def test_an_idle_daemon_waits_for_its_links(start_daemon):
+    linked = start_daemon("--links", "--idle-exit", "1s")
+    linked.post("/v1/links", validate=False).ok()
+    assert start_daemon("--idle-exit", "1s").wait() == 0
+    linked.status()

@@ -80,8 +80,8 @@ def test_a_crowd_of_silent_strangers_keeps_no_caller_out(start_daemon, tmp_path,
 
 @pytest.mark.parametrize("start, piece", [
     (b"", b""), (b"GET /healthz HTTP/1.1\r\nX-Slow: ", b"a"),
-    (b"POST /v1/traces HTTP/1.1\r\nHost: x\r\nContent-Length: 9999999\r\n\r\n" + bytes(99999), b"a")],
-    ids=["silence", "headers", "body"])
+    (b"POST /v1/traces HTTP/1.1\r\nHost: x\r\nContent-Length: 9999999\r\n\r\n" + bytes(99999),
+     b"a")], ids=["silence", "headers", "body"])
 def test_a_client_that_trickles_is_dropped(start_daemon, connect, start, piece):
     daemon = start_daemon("--client-timeout", "300ms")
     connection = connect(daemon)
@@ -109,7 +109,7 @@ def test_a_reader_that_stalls_loses_its_job(start_daemon, connect):
     assert metric(daemon, "jobs_running") == 0
 
 
-def test_long_jobs_take_turns_and_delay_nobody_else(start_daemon, tmp_path, connect, make_client):
+def test_long_jobs_take_turns_and_delay_nobody_else(start_daemon, tmp_path, connect):
     daemon = start_daemon(*token_flags(tmp_path), "--max-jobs", "2")
     alice, bob, farm = (caller(daemon, name) for name in ("alice", "bob", "farm"))
     stored = {"traces": [farm.post("/v1/traces", LONG_TRACE).ok().json["trace_id"]]}
@@ -138,7 +138,8 @@ def test_bodies_share_a_limit_of_memory(start_daemon, tmp_path, connect):
         return b'{"modules": []}'.ljust(size)
 
     unfinished = connect(alice)
-    unfinished.request("POST", "/v1/lookup", b"{", alice.credentials | {"Content-Length": "2000000"})
+    unfinished.request("POST", "/v1/lookup", b"{",
+                       alice.credentials | {"Content-Length": "2000000"})
     wait_until(lambda: metric(daemon, "body_memory_bytes") == 2_000_000, "the body to be counted")
     for body in padded(500_000), iter([padded(500_000)]), gzip.compress(padded(500_000)):
         alice.post("/v1/lookup", body).problem(429, "busy")
@@ -147,7 +148,8 @@ def test_bodies_share_a_limit_of_memory(start_daemon, tmp_path, connect):
     bob.post("/v1/lookup", padded(3_000_000)).problem(413, "too_large")
     wide_window = subprocess.run(["zstd", "--long=27"], input=b"0x1 (app)\n", check=True,
                                  capture_output=True).stdout
-    assert "--body-memory" in bob.post("/v1/traces", wide_window).problem(413, "too_large")["detail"]
+    refusal = bob.post("/v1/traces", wide_window).problem(413, "too_large")
+    assert "--body-memory-limit" in refusal["detail"]
     unfinished.close()
     wait_until(lambda: metric(daemon, "body_memory_bytes") == 0, "the memory to come back")
 

@@ -25,7 +25,8 @@ def issue(folder):
     """Makes ca.pem, and cert.pem and key.pem for 127.0.0.1 under that authority."""
     folder.mkdir(exist_ok=True)
     new = "openssl req -x509 -nodes -days 2 -newkey ec -pkeyopt ec_paramgen_curve:P-256".split()
-    run(*new, "-subj", f"/CN={folder.name}", "-keyout", folder / "ca.key", "-out", folder / "ca.pem")
+    run(*new, "-subj", f"/CN={folder.name}", "-keyout", folder / "ca.key",
+        "-out", folder / "ca.pem")
     run(*new, "-subj", "/CN=symbols", "-CA", folder / "ca.pem", "-CAkey", folder / "ca.key",
         "-addext", "subjectAltName=IP:127.0.0.1", "-addext", "basicConstraints=CA:FALSE",
         "-keyout", folder / "key.pem", "-out", folder / "cert.pem")
@@ -50,7 +51,8 @@ def status_on(connection, name):
 
 
 def test_the_client_over_tls_with_a_private_authority(start_daemon, make_client, tmp_path):
-    daemon, tiny = start_daemon(*token_flags(tmp_path), *issue(tmp_path)), build_tiny(tmp_path / "a")
+    daemon = start_daemon(*token_flags(tmp_path), *issue(tmp_path))
+    tiny = build_tiny(tmp_path / "app")
     client = make_client(daemon.tcp.address)
     client.env |= {"TRACESYM_TOKEN": secret("alice"), "CURL_CA_BUNDLE": "", "SSL_CERT_FILE": ""}
     assert "SSL_CERT_FILE" in client.run("status", status=1).stderr
@@ -196,7 +198,7 @@ def test_the_watchdog_is_not_fed_while_nobody_is_served(cleanup, folder):
     limits = resource.prlimit(pid, descriptors)
     resource.prlimit(pid, descriptors, (4, limits[1]))
     with closing(manager.tcp.connect()):
-        wait_until(lambda: manager.unread_news() is None or complaints(), "a failed check")
+        wait_until(lambda: not manager.unread_news() and complaints(), "a failed check")
         manager.unread_news()
         seen = complaints()
         wait_until(lambda: complaints() > seen + 1, "further checks")

@@ -42,11 +42,13 @@ def everything_about(server, binary_id, address, trace_id):
                server.post("/v1/lookup", json={"modules": [module]}),
                server.post("/v1/symbolize", f"{address:#x} (app)\n", build_id=binary_id),
                server.post("/v1/symbolize", json={"traces": [trace_id]}),
+               server.post("/v1/tree", json={"traces": [trace_id]}, build_id=binary_id),
                server.get(f"/v1/traces/{trace_id}"), server.get("/v1/binaries"),
+               server.get("/v1/traces"),
                server.delete(f"/v1/binaries/{binary_id}"), server.delete(f"/v1/traces/{trace_id}")]
     status = server.status()
     return ([(reply.status, reply.json | {"request_id": None}) for reply in replies],
-            [status[key] for key in ("binaries", "traces", "data_bytes")])
+            [status[key] for key in ("binaries", "traces", "data_bytes", "quota")])
 
 
 @pytest.mark.parametrize("keep", [True, False])
@@ -64,6 +66,8 @@ def test_others_get_the_same_replies_as_if_nothing_were_stored(team, callers, bu
     alice.upload(tiny.full, keep=keep)
     alice.post("/v1/traces", trace, keep=keep).ok()
     assert [ask(alice, each, tiny.local) for each in ids] == [("hidden", 1)] * 2
+    assert "hidden" in alice.post("/v1/tree", json={"traces": [digest_of(trace)]},
+                                  build_id=tiny.build_id).ok().text
     assert views() == before
     assert "hidden" in alice.post("/v1/symbolize", json={"traces": [digest_of(trace)]},
                                   build_id=tiny.build_id).ok().text
@@ -93,7 +97,8 @@ def test_a_user_cannot_plant_names_in_shared_or_delete_from_it(team, callers, bu
     assert ask(bob, real.build_id, real.local) == "module_missing"
     digest = farm.upload(real.full)["digest"]
     alice.post(f"/v1/binaries/{digest}", parts=[("binary", forged.debug())])
-    alice.post("/v1/symbolize", parts=[("trace", ("t", b"0x1 (forged)\n")), ("binary", forged.full)])
+    alice.post("/v1/symbolize", parts=[("trace", ("t", b"0x1 (forged)\n")),
+                                       ("binary", forged.full)])
     trace_id = farm.post("/v1/traces", "0x2 (published)\n").json["trace_id"]
     for user in bob, team:
         for path in f"binaries/{real.build_id}", f"binaries/{digest}", f"traces/{trace_id}":
