@@ -26,7 +26,7 @@ PKG_CHECK_MODULES([NETTLE], [nettle])
 PKG_CHECK_MODULES([ZLIB], [zlib])
 PKG_CHECK_MODULES([ZSTD], [libzstd >= 1.4])
 PKG_CHECK_MODULES([CURL], [libcurl >= 7.85])
-PKG_CHECK_MODULES([DAEMON], [libmicrohttpd >= 0.9.75 gnutls libsystemd sqlite3 >= 3.37 libpcre2-8 yaml-0.1])
+PKG_CHECK_MODULES([DAEMON], [expat libmicrohttpd >= 0.9.75 gnutls libsystemd sqlite3 >= 3.37 libpcre2-8 yaml-0.1])
 TS_INDEXER_DEPENDENCIES
 TS_TEST_DEPENDENCIES
 TS_INSTALLATION

@@ -27,6 +27,15 @@ struct ts_digest ts_hasher_finish(struct ts_hasher *hasher)
 	return digest;
 }
 
+struct ts_digest ts_digest_of(struct ts_text text)
+{
+	struct ts_hasher hasher;
+	ts_hasher_init(&hasher);
+	if (text.size)
+		ts_hasher_update(&hasher, text.data, text.size);
+	return ts_hasher_finish(&hasher);
+}
+
 struct ts_error *ts_id_parse(struct ts_text text, struct ts_id *ret)
 {
 	bool is_digest = ts_text_starts_with(text, TS_TEXT(TS_DIGEST_PREFIX));

@@ -32,6 +32,12 @@ void ts_hasher_update(struct ts_hasher *hasher, const void *bytes, size_t size);
 /** Add a string and its end, so that "ab", "c" and "a", "bc" differ. */
 void ts_hasher_field(struct ts_hasher *hasher, const char *string);
 struct ts_digest ts_hasher_finish(struct ts_hasher *hasher);
+struct ts_digest ts_digest_of(struct ts_text text);
+
+static inline const char *ts_digest_hex(const struct ts_digest *digest)
+{
+	return digest->text + strlen(TS_DIGEST_PREFIX);
+}
 
 /** Accepts hex of either case. */
 ts_must_check struct ts_error *ts_id_parse(struct ts_text text, struct ts_id *ret);

@@ -110,6 +110,13 @@ struct ts_error *ts_error_copy(const struct ts_error *err)
 	return copy;
 }
 
+struct ts_error *ts_error_unless(struct ts_error *err, enum ts_error_code code)
+{
+	if (err && err->code == code)
+		ts_error_destroy(ts_steal(err));
+	return err;
+}
+
 void ts_error_destroy(struct ts_error *err)
 {
 	if (!err || err == &ts_enomem)

@@ -77,6 +77,8 @@ ts_must_check struct ts_error *ts_error_prefix(struct ts_error *err, const char 
 	ts_printf(2, 3);
 ts_must_check __attribute__((returns_nonnull)) struct ts_error *
 ts_error_copy(const struct ts_error *err);
+/** Takes @p err over, and passes it through unless it has @p code. */
+ts_must_check struct ts_error *ts_error_unless(struct ts_error *err, enum ts_error_code code);
 
 /** Accepts NULL. */
 void ts_error_destroy(struct ts_error *err);

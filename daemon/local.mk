@@ -117,9 +117,16 @@ libdaemon_a_SOURCES = \
 	daemon/resolve/plan.c daemon/resolve/plan.h \
 	daemon/resolve/plan_memo.c daemon/resolve/plan_memo.h \
 	daemon/resolve/resolver.c daemon/resolve/resolver.h \
+	daemon/resolve/revalidate.c \
 	daemon/resolve/symbol_paths.c daemon/resolve/symbol_paths.h \
 	daemon/resolve/tasks.c daemon/resolve/tasks.h \
 	daemon/resolve/turns.c daemon/resolve/turns.h \
+	daemon/s3/address.c daemon/s3/address.h \
+	daemon/s3/batch.c \
+	daemon/s3/objects.c daemon/s3/s3.h \
+	daemon/s3/request.c daemon/s3/request.h \
+	daemon/s3/upload.c \
+	daemon/s3/xml.c daemon/s3/xml.h \
 	daemon/store/catalog.c daemon/store/catalog.h \
 	daemon/store/connection.c daemon/store/connection.h \
 	daemon/store/database.c daemon/store/database.h \
@@ -131,6 +138,21 @@ libdaemon_a_SOURCES = \
 	daemon/store/internal.h \
 	daemon/store/ledger.c \
 	daemon/store/quota.c \
+	daemon/store/replica/census.c \
+	daemon/store/replica/changes.c \
+	daemon/store/replica/collect.c \
+	daemon/store/replica/download.c \
+	daemon/store/replica/holdings.c daemon/store/replica/holdings.h \
+	daemon/store/replica/hooks.h daemon/store/replica/internal.h \
+	daemon/store/replica/layout.c daemon/store/replica/layout.h \
+	daemon/store/replica/look.c \
+	daemon/store/replica/migrate.c \
+	daemon/store/replica/mirror.c \
+	daemon/store/replica/page.c \
+	daemon/store/replica/publish.c \
+	daemon/store/replica/replica.c daemon/store/replica/replica.h \
+	daemon/store/replica/shared_indexes.c \
+	daemon/store/replica/sweep.c \
 	daemon/store/results.c daemon/store/results.h \
 	daemon/store/soundness.c daemon/store/soundness.h \
 	daemon/store/spool.c daemon/store/spool.h \

@@ -8,6 +8,7 @@
 #include "daemon/job/trace_shelf.h"
 #include "daemon/job/tree_cache.h"
 #include "daemon/settings.h"
+#include "daemon/store/replica/replica.h"
 #include "daemon/systemd.h"
 
 enum {
@@ -141,11 +142,24 @@ static struct ts_error *serve(const struct ts_settings *settings)
 		ts_server_quiesce(server);
 		wait_for_requests(server, FINISH_TIMEOUT);
 		ts_resolver_stop(service.resolver);
+		ts_replica_stop(service.store);
 		wait_for_requests(server, ABORT_TIMEOUT);
 	}
 	ts_server_destroy(server);
 	ts_resolver_destroy(service.resolver);
 	ts_store_destroy(service.store);
+	return err;
+}
+
+/* Signals keep their default, since a move that is cut short can be resumed. */
+static struct ts_error *migrate(const struct ts_store_settings *settings)
+{
+	struct ts_store *store = NULL;
+	struct ts_error *err;
+	signal(SIGPIPE, SIG_IGN);
+	if (!(err = ts_store_create(settings, &store)))
+		err = ts_store_migrate(store);
+	ts_store_destroy(store);
 	return err;
 }
 
@@ -157,6 +171,8 @@ int main(int argc, char **argv)
 		ts_settings_print_help();
 	} else if (!err && settings.version) {
 		puts("tracesymd " PACKAGE_VERSION);
+	} else if (!err && settings.store.migrate) {
+		err = migrate(&settings.store);
 	} else if (!err) {
 		prepare_process();
 		err = serve(&settings);

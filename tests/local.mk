@@ -9,7 +9,7 @@ unit_tests_LDADD = $(unit_tested) libcommon.a $(unit_libs) $(NETTLE_LIBS) $(CHEC
 unit_tested = libdaemon.a libclient.a libindexer.a libindexwriter.a libindex.a
 # The system's libraries that those archives need.
 unit_libs = $(JANSSON_LIBS) $(ZLIB_LIBS) $(ZSTD_LIBS) $(indexer_libs)
-unit_libs += $(DAEMON_LIBS)
+unit_libs += $(DAEMON_LIBS) $(CURL_LIBS)
 
 # One line a suite.
 unit_tests_SOURCES += tests/unit/test_access.c
@@ -31,6 +31,7 @@ unit_tests_SOURCES += tests/unit/test_lines.c
 unit_tests_SOURCES += tests/unit/test_multipart.c
 unit_tests_SOURCES += tests/unit/test_order.c
 unit_tests_SOURCES += tests/unit/test_plan_memo.c
+unit_tests_SOURCES += tests/unit/test_s3.c
 unit_tests_SOURCES += tests/unit/test_text.c
 unit_tests_SOURCES += tests/unit/test_turns.c
 

@@ -6,6 +6,7 @@
 #include <sys/statvfs.h>
 
 #include "daemon/http/internal.h"
+#include "daemon/store/replica/replica.h"
 
 #define PREFIX "tracesym_"
 
@@ -144,6 +145,22 @@ static void write_store(struct ts_buffer *out, const struct ts_store_usage *usag
 		    "Jobs answered with a stored reply.");
 }
 
+static void write_object_store(struct ts_buffer *out, const struct ts_store *store)
+{
+	struct ts_s3_state state;
+	if (!ts_replica_state(store, &state))
+		return;
+	write_count(out, PREFIX "object_store_up", state.up, "0 while the bucket does not answer.");
+	write_count(out, PREFIX "object_store_requests_total", state.requests,
+		    "Requests to the bucket, each attempt counted.");
+	write_count(out, PREFIX "object_store_failures_total", state.failures,
+		    "Of those, how many failed.");
+	write_count(out, PREFIX "object_store_sent_bytes_total", state.bytes_sent,
+		    "To the bucket.");
+	write_count(out, PREFIX "object_store_received_bytes_total", state.bytes_received,
+		    "From the bucket.");
+}
+
 static void write_disk(struct ts_buffer *out, const char *folder)
 {
 	struct statvfs disk;
@@ -211,6 +228,7 @@ struct ts_error *ts_metrics(struct ts_request *request, struct ts_reply *reply)
 	write_traffic(out, service->server->traffic);
 	write_resolver(out, ts_resolver_usage(service->resolver));
 	write_store(out, &store);
+	write_object_store(out, service->store);
 	if (request->caller.is_admin)
 		write_data(out, &store);
 	write_disk(out, service->state_folder);

@@ -2,6 +2,7 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "daemon/job/jobs.h"
+#include "daemon/store/replica/replica.h"
 #include "schema/embedded.h"
 
 static void write_pair(struct ts_json *json, const char *key, const char *first_key, uint64_t first,
@@ -27,6 +28,18 @@ static void write_sandbox(struct ts_json *json, struct ts_resolver *resolver)
 	ts_json_bool(json, "landlock", layers.landlock);
 	ts_json_bool(json, "seccomp", layers.seccomp);
 	ts_json_bool(json, "rlimits", layers.rlimits);
+	ts_json_end_object(json);
+}
+
+static void write_object_store(struct ts_json *json, const struct ts_store *store)
+{
+	struct ts_s3_state state;
+	if (!ts_replica_state(store, &state))
+		return;
+	ts_json_begin_object(json, "object_store");
+	ts_json_bool(json, "up", state.up);
+	ts_json_number(json, "requests", state.requests);
+	ts_json_number(json, "failures", state.failures);
 	ts_json_end_object(json);
 }
 
@@ -57,6 +70,7 @@ struct ts_error *ts_status(struct ts_request *request, struct ts_reply *reply)
 		   resolver.running_tasks);
 	write_share(&json, "connections", ts_shares_usage(service->shares, TS_CONNECTIONS));
 	write_share(&json, "jobs", ts_shares_usage(service->shares, TS_LONG_JOBS));
+	write_object_store(&json, service->store);
 	write_sandbox(&json, service->resolver);
 	write_pair(&json, "results", "hits", store.result_hits, "stored", store.results);
 	return ts_reply_end_json(reply, &json);

@@ -13,6 +13,7 @@
 #include "daemon/resolve/facts.h"
 #include "daemon/resolve/family.h"
 #include "daemon/store/indexes.h"
+#include "daemon/store/replica/replica.h"
 
 enum {
 	MAX_FACTS_SIZE = 32 << 20,
@@ -164,6 +165,19 @@ static bool is_small(const struct ts_plan *plan)
 	return size <= SMALL_SIZE;
 }
 
+/* After a failure, the files may still be at hand to index. */
+static bool fetch_index(const struct ts_indexer *indexer, const struct ts_plan *plan)
+{
+	int64_t started_at = ts_now();
+	bool found;
+	ts_log_error(ts_replica_fetch_index(indexer->store, plan->key.text, plan->build_id,
+					    &plan->files, &found));
+	if (found)
+		ts_log("fetched the index of %s in %.3f s", ts_plan_label(plan),
+		       (double)(ts_now() - started_at) / TS_SECOND);
+	return found;
+}
+
 struct ts_error *ts_indexer_index(struct ts_indexer *indexer, const char *space,
 				  const struct ts_plan *plan)
 {
@@ -180,6 +194,8 @@ struct ts_error *ts_indexer_index(struct ts_indexer *indexer, const char *space,
 		ts_stored_index_close(stored);
 		return err;
 	}
+	if (fetch_index(indexer, plan))
+		return NULL;
 	int64_t started_at = ts_now();
 	ts_cleanup(run_deinit) struct run run = { "index", key, send_plan, plan, -1, false };
 	err = execute(indexer, &run);
@@ -194,6 +210,7 @@ struct ts_error *ts_indexer_index(struct ts_indexer *indexer, const char *space,
 		return err;
 	ts_log("indexed %s in %.3f s", ts_plan_label(plan),
 	       (double)(ts_now() - started_at) / TS_SECOND);
+	ts_log_error(ts_replica_share_index(indexer->store, key, &plan->files, run.output));
 	return NULL;
 }
 

@@ -19,6 +19,12 @@ struct ts_resolver {
 	struct ts_plan_memo *memo;
 };
 
+/** As ts_plan_create(), but a replica looks at its bucket only as often as it must. The plan may be
+ * used again for @p lifetime_ret, unless the catalog changes. */
+ts_must_check struct ts_error *ts_resolver_make_plan(struct ts_resolver *resolver,
+						     const char *space, const char *id,
+						     struct ts_plan **ret, int64_t *lifetime_ret);
+
 /** Put what the symbol paths and servers have for @p id into the shared space. An error means that
  * one of them may have had more. */
 ts_must_check struct ts_error *ts_resolver_fetch(struct ts_resolver *resolver, const char *space,

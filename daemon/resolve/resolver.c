@@ -90,12 +90,13 @@ struct ts_error *ts_resolver_plan(struct ts_resolver *resolver, const char *spac
 
 	ts_cleanup(ts_plan_releasep) struct ts_plan *plan = NULL;
 	ts_cleanup_error struct ts_error *fetch_error = NULL;
-	struct ts_error *err = ts_plan_create(resolver->store, space, id, &plan);
+	int64_t lifetime;
+	struct ts_error *err = ts_resolver_make_plan(resolver, space, id, &plan, &lifetime);
 	if (!err && could_fetch_more(resolver, id, plan)) {
 		fetch_error = ts_resolver_fetch(resolver, space, id, deadline);
 		ts_plan_release(ts_steal(plan));
 		version = ts_catalog_version(resolver->store);
-		err = ts_plan_create(resolver->store, space, id, &plan);
+		err = ts_resolver_make_plan(resolver, space, id, &plan, &lifetime);
 	}
 	if (err || (!plan && fetch_error))
 		return err ? err : ts_steal(fetch_error);
@@ -108,9 +109,10 @@ struct ts_error *ts_resolver_plan(struct ts_resolver *resolver, const char *spac
 		ts_warn(&plan->warnings, "%s", fetch_error->message);
 	ts_vector_for_each (file, &plan->files)
 		ts_catalog_touch(resolver->store, *file);
+	int64_t limit =
+		could_fetch_more(resolver, id, plan) ? INCOMPLETE_MEMO_LIFETIME : MEMO_LIFETIME;
 	ts_plan_memo_add(resolver->memo, key.text, plan, version,
-			 could_fetch_more(resolver, id, plan) ? INCOMPLETE_MEMO_LIFETIME
-							      : MEMO_LIFETIME);
+			 lifetime < limit ? lifetime : limit);
 	*ret = ts_steal(plan);
 	return NULL;
 }

@@ -8,6 +8,7 @@
 
 #include "common/log.h"
 #include "daemon/store/internal.h"
+#include "daemon/store/replica/hooks.h"
 
 /* What read_file() takes. The first parameter of the query is the space. */
 #define FILE_COLUMNS "id, digest, name, size, keep, space = ?1 AS own, since, facts, facts_version"
@@ -58,17 +59,30 @@ static struct ts_error *finish_with_files(struct ts_session *session, sqlite3_st
 	return ts_session_finish(session);
 }
 
+/* A replica that could not look at its bucket answers with what it has, but never with "none". */
+static struct ts_error *finish_search(struct ts_session *session, sqlite3_stmt *row,
+				      struct ts_error *failure, struct ts_file_vector *files)
+{
+	size_t size_before = files->size;
+	struct ts_error *err = finish_with_files(session, row, files);
+	if (!err && files->size == size_before)
+		return failure;
+	ts_error_destroy(failure);
+	return err;
+}
+
 struct ts_error *ts_catalog_find(struct ts_store *store, const char *space, const char *type,
 				 const char *digest, struct ts_file **ret)
 {
 	ts_cleanup(ts_files_deinit) struct ts_file_vector files = { 0 };
+	struct ts_error *failure = ts_replica_look_at_file(store, space, type, digest);
 	struct ts_session session = ts_session_begin(store->catalog, TS_SESSION_READ);
 	sqlite3_stmt *row =
 		ts_query(&session,
 			 "SELECT " FILE_COLUMNS " FROM files WHERE digest = ?3 AND "
 			 "space IN (?1, 'shared') AND type = ?2 ORDER BY own DESC LIMIT 1",
 			 ts_sql_text(space), ts_sql_text(type), ts_sql_text(digest));
-	struct ts_error *err = finish_with_files(&session, row, &files);
+	struct ts_error *err = finish_search(&session, row, failure, &files);
 	if (!err)
 		*ret = files.size ? ts_steal(files.data[0]) : NULL;
 	return err;
@@ -77,18 +91,22 @@ struct ts_error *ts_catalog_find(struct ts_store *store, const char *space, cons
 struct ts_error *ts_catalog_find_by_key(struct ts_store *store, const char *space, const char *key,
 					struct ts_file_vector *files)
 {
+	struct ts_error *failure = ts_replica_look_at_key(store, space, key, false);
 	struct ts_session session = ts_session_begin(store->catalog, TS_SESSION_READ);
 	sqlite3_stmt *row = ts_query(&session,
 				     "SELECT " FILE_COLUMNS " FROM file_keys CROSS JOIN files "
 				     "ON id = file WHERE key = ?2 AND space IN (?1, 'shared') "
-				     "ORDER BY own DESC, keep DESC, stored_at DESC",
+				     "ORDER BY own DESC, keep DESC, stored_at DESC, digest",
 				     ts_sql_text(space), ts_sql_text(key));
-	return finish_with_files(&session, row, files);
+	return finish_search(&session, row, failure, files);
 }
 
 struct ts_error *ts_catalog_list(struct ts_store *store, const char *space, const char *type,
 				 const char *after, size_t limit, struct ts_file_vector *files)
 {
+	struct ts_error *err = ts_replica_look_at_page(store, space, type, after, limit);
+	if (err)
+		return err;
 	struct ts_session session = ts_session_begin(store->catalog, TS_SESSION_READ);
 	sqlite3_stmt *row = ts_query(
 		&session,
@@ -193,6 +211,8 @@ static struct ts_error *enter(struct ts_store *store, struct ts_spool *spool,
 struct ts_error *ts_catalog_add(struct ts_store *store, struct ts_spool *spool,
 				const struct ts_new_file *file)
 {
+	if (store->replica)
+		return ts_replica_add(store, spool, file);
 	if (file->keep && fsync(spool->fd) < 0)
 		return ts_error_errno(errno, "cannot write to the state folder");
 	struct ts_error *err = enter(store, spool, file);
@@ -209,9 +229,7 @@ static struct ts_error *finish_removal(struct ts_store *store, struct ts_session
 				       sqlite3_stmt *row, bool *found_ret)
 {
 	ts_cleanup(ts_string_set_deinit) struct ts_string_set digests = { 0 };
-	while (ts_next_row(session, row))
-		if (ts_string_set_add(&digests, ts_text_of(ts_column_text(row, 0))) == TS_NOT_FOUND)
-			ts_session_fail(session, &ts_enomem);
+	ts_collect_texts(session, row, &digests);
 	struct ts_error *err = ts_session_finish(session);
 	*found_ret = ts_string_set_size(&digests) > 0;
 	note_change(store, *found_ret);
@@ -223,6 +241,8 @@ static struct ts_error *finish_removal(struct ts_store *store, struct ts_session
 struct ts_error *ts_catalog_remove(struct ts_store *store, const char *space, const char *type,
 				   const char *id, bool *found_ret)
 {
+	if (store->replica)
+		return ts_replica_remove(store, space, type, id, found_ret);
 	TS_HOLD(&store->files_lock);
 	ts_disk_draw_on_reserve(store);
 	struct ts_session session = ts_session_begin(store->catalog, TS_SESSION_WRITE_DURABLY);
@@ -310,6 +330,8 @@ struct ts_error *ts_catalog_open(struct ts_store *store, const struct ts_file *f
 			return err;
 		remove_rotten_bytes(store, file->digest.text, &status);
 	}
+	if (store->replica)
+		return ts_replica_fetch_bytes(store, file, fd_ret);
 	ts_log_error(forget_if_gone(store, file));
 	return ts_error_format(TS_ERROR_MISSING, "the file %s has left the store; upload it again",
 			       file->digest.text);
@@ -338,6 +360,8 @@ static struct ts_error *mark_kept(struct ts_store *store, const char *space,
 struct ts_error *ts_catalog_keep(struct ts_store *store, const char *space,
 				 const struct ts_file *file)
 {
+	if (store->replica)
+		return ts_replica_keep(store, space, file);
 	if (file->keep)
 		return store->settings.retention ? mark_kept(store, space, file) : NULL;
 	ts_cleanup_close int fd = -1;

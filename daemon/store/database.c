@@ -252,6 +252,13 @@ int64_t ts_next_int(struct ts_session *session, sqlite3_stmt *query)
 	return number;
 }
 
+void ts_collect_texts(struct ts_session *session, sqlite3_stmt *query, struct ts_string_set *texts)
+{
+	while (ts_next_row(session, query))
+		if (ts_string_set_add(texts, ts_text_of(ts_column_text(query, 0))) == TS_NOT_FOUND)
+			ts_session_fail(session, &ts_enomem);
+}
+
 const char *ts_column_text(sqlite3_stmt *row, int column)
 {
 	const unsigned char *text = sqlite3_column_text(row, column);

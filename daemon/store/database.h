@@ -8,7 +8,7 @@
 
 #include <sqlite3.h>
 
-#include "common/error.h"
+#include "common/hash.h"
 
 struct ts_database;
 
@@ -96,6 +96,9 @@ bool ts_next_row(struct ts_session *session, sqlite3_stmt *query);
 /** The first column of the next row, or 0 if there is none. */
 int64_t ts_next_int(struct ts_session *session, sqlite3_stmt *query);
 #define ts_query_int(session, ...) ts_next_int(session, ts_query(session, __VA_ARGS__))
+
+/** Add the first column of every row to @p texts. */
+void ts_collect_texts(struct ts_session *session, sqlite3_stmt *query, struct ts_string_set *texts);
 
 /** Never NULL: SQL's NULL reads as "". */
 const char *ts_column_text(sqlite3_stmt *row, int column);

@@ -1,6 +1,7 @@
 /* Keeps the cache (files that are not data, indexes, results and spools) within its limit. */
 #include "common/vector.h"
 #include "daemon/store/internal.h"
+#include "daemon/store/replica/hooks.h"
 
 #define SECOND INT64_C(1000000)
 /* A client uploads a file and names it in its next request, so what is this fresh goes last. */
@@ -17,6 +18,7 @@ enum {
 struct entry {
 	enum entry_kind {
 		CACHED_FILE,
+		COPY,
 		INDEX,
 		RESULT
 	} kind;
@@ -33,7 +35,8 @@ struct goal {
 struct ts_error *ts_cache_bytes(struct ts_store *store, uint64_t *ret)
 {
 	struct ts_session session = ts_session_begin(store->catalog, TS_SESSION_READ);
-	*ret = ts_query_int(&session, "SELECT sum(cache_bytes) FROM spaces");
+	*ret = store->replica ? ts_query_int(&session, "SELECT copied_bytes FROM object_store")
+			      : ts_query_int(&session, "SELECT sum(cache_bytes) FROM spaces");
 	struct ts_error *err = ts_session_finish(&session);
 	if (err)
 		return err;
@@ -65,10 +68,26 @@ static int compare_use(const void *first, const void *second)
 typedef struct ts_error *list_function(struct ts_store *store, const struct goal *goal,
 				       struct entry_vector *entries);
 
+/* A replica keeps its rows, and gives up the bytes of data and cache alike. */
+static struct ts_error *list_copies(struct ts_store *store, int64_t used_before, int spared,
+				    struct entry_vector *entries)
+{
+	struct ts_session session = ts_session_begin(store->catalog, TS_SESSION_READ);
+	sqlite3_stmt *row = ts_query(
+		&session,
+		"SELECT id, used_at FROM copies WHERE used_at < ? AND id NOT IN "
+		"(SELECT id FROM copies ORDER BY used_at DESC LIMIT ?) ORDER BY used_at LIMIT ?",
+		ts_sql_int(used_before), ts_sql_int(spared), ts_sql_int(BATCH_SIZE));
+	collect(store, &session, row, COPY, entries);
+	return ts_session_finish(&session);
+}
+
 static struct ts_error *list_stale_files(struct ts_store *store, const struct goal *goal,
 					 struct entry_vector *entries)
 {
 	(void)goal;
+	if (store->replica)
+		return list_copies(store, ts_sql_now() - GRACE, 0, entries);
 	struct ts_session session = ts_session_begin(store->catalog, TS_SESSION_READ);
 	sqlite3_stmt *row = ts_query(&session,
 				     "SELECT id, used_at, space, digest FROM files "
@@ -105,6 +124,8 @@ static struct ts_error *list_stale(struct ts_store *store, const struct goal *go
 static struct ts_error *list_fresh_files(struct ts_store *store, const struct goal *goal,
 					 struct entry_vector *entries)
 {
+	if (store->replica)
+		return list_copies(store, INT64_MAX, goal->spared, entries);
 	struct ts_session session = ts_session_begin(store->catalog, TS_SESSION_READ);
 	sqlite3_stmt *space = ts_query(
 		&session, "SELECT space FROM spaces WHERE cache_bytes ORDER BY cache_bytes DESC");
@@ -142,6 +163,8 @@ static struct ts_error *evict(struct ts_store *store, const struct entry *entry)
 {
 	if (entry->kind == CACHED_FILE)
 		return ts_catalog_evict(store, entry->id);
+	if (entry->kind == COPY)
+		return ts_replica_evict_copy(store, entry->id);
 	if (entry->kind == INDEX)
 		return ts_indexes_drop(store, entry->id);
 	struct ts_session session = ts_session_begin(store->cache, TS_SESSION_WRITE);

@@ -30,6 +30,7 @@ struct ts_store {
 	int folder, files, temporary; /* Descriptors of the state folder, files/ and tmp/. */
 	struct ts_database *catalog, *cache;
 	struct ts_housekeeper *housekeeper;
+	struct ts_replica *replica; /* NULL for a single daemon. */
 	struct ts_store_settings settings;
 	struct ts_soundness soundness;
 	struct ts_ledger ledger;

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "daemon/store/internal.h"
+#include "daemon/store/replica/hooks.h"
 
 static uint64_t left_of(uint64_t limit, uint64_t used)
 {
@@ -10,6 +11,15 @@ static uint64_t left_of(uint64_t limit, uint64_t used)
 
 struct ts_error *ts_quota_read(struct ts_store *store, const char *space, struct ts_quota *ret)
 {
+	if (store->replica) {
+		struct ts_tallies tallies = ts_replica_tallies(store, space);
+		*ret = (struct ts_quota){
+			left_of(store->settings.data_limit, tallies.own.charged_bytes),
+			left_of(store->settings.total_data_limit, tallies.all.charged_bytes),
+			tallies.own.largest_file
+		};
+		return NULL;
+	}
 	struct ts_session session = ts_session_begin(store->catalog, TS_SESSION_READ);
 	uint64_t own = ts_query_int(&session, "SELECT data_bytes FROM spaces WHERE space = ?",
 				    ts_sql_text(space));

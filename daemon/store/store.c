@@ -8,6 +8,7 @@
 #include "common/file.h"
 #include "common/log.h"
 #include "daemon/store/internal.h"
+#include "daemon/store/replica/hooks.h"
 #include "schema/embedded.h"
 
 struct ts_error *ts_lock_folder(const char *path, int *fd_ret)
@@ -73,11 +74,13 @@ struct ts_error *ts_store_create(const struct ts_store_settings *settings, struc
 				    .open_indexes_lock = PTHREAD_MUTEX_INITIALIZER };
 	struct ts_error *err;
 	if ((err = ts_lock_folder(folder, &store->folder)) ||
-	    (err = open_databases(store, folder)) || (err = ts_set_unclaimed_files_aside(store)) ||
+	    (err = open_databases(store, folder)) || (err = ts_replica_attach(store)) ||
+	    (err = ts_set_unclaimed_files_aside(store)) ||
 	    (err = ts_open_subfolder(store->folder, "files", &store->files)) ||
 	    (err = ts_open_subfolder(store->folder, "tmp", &store->temporary)) ||
 	    (err = ts_sweep_temporary_files(store)) ||
-	    (err = ts_housekeeper_create(store, &store->housekeeper))) {
+	    (err = ts_housekeeper_create(store, &store->housekeeper)) ||
+	    (err = ts_replica_start(store))) {
 		ts_store_destroy(store);
 		return err;
 	}
@@ -90,6 +93,7 @@ void ts_store_destroy(struct ts_store *store)
 {
 	if (!store)
 		return;
+	ts_replica_destroy(store->replica);
 	ts_housekeeper_destroy(store->housekeeper);
 	ts_database_destroy(store->cache);
 	ts_database_destroy(store->catalog);
@@ -104,6 +108,34 @@ uint64_t ts_store_repairs(struct ts_store *store)
 	return store->discarded_indexes + ts_database_losses(store->cache);
 }
 
+static struct ts_error *count_files(struct ts_store *store, const char *space,
+				    struct ts_store_usage *usage)
+{
+	if (store->replica) {
+		struct ts_tallies tallies = ts_replica_tallies(store, space);
+		usage->binaries = tallies.own.binaries + tallies.shared.binaries;
+		usage->traces = tallies.own.traces + tallies.shared.traces;
+		usage->data_bytes = tallies.own.data_bytes + tallies.shared.data_bytes;
+		usage->quota_bytes = tallies.own.charged_bytes;
+		usage->total_data_bytes = tallies.all.charged_bytes;
+		return NULL;
+	}
+	struct ts_session session = ts_session_begin(store->catalog, TS_SESSION_READ);
+	sqlite3_stmt *row = ts_query(&session,
+				     "SELECT sum(type = 'binary'), sum(type = 'trace'), "
+				     "sum(keep * size) FROM files WHERE space IN (?, 'shared')",
+				     ts_sql_text(space));
+	if (ts_next_row(&session, row)) {
+		usage->binaries = sqlite3_column_int64(row, 0);
+		usage->traces = sqlite3_column_int64(row, 1);
+		usage->data_bytes = sqlite3_column_int64(row, 2);
+	}
+	usage->quota_bytes = ts_query_int(&session, "SELECT data_bytes FROM spaces WHERE space = ?",
+					  ts_sql_text(space));
+	usage->total_data_bytes = ts_query_int(&session, "SELECT sum(data_bytes) FROM spaces");
+	return ts_session_finish(&session);
+}
+
 struct ts_error *ts_store_usage(struct ts_store *store, const char *space,
 				struct ts_store_usage *ret)
 {
@@ -111,23 +143,10 @@ struct ts_error *ts_store_usage(struct ts_store *store, const char *space,
 					.total_data_limit = store->settings.total_data_limit,
 					.cache_limit = store->settings.cache_limit,
 					.result_hits = store->result_hits };
-	struct ts_session session = ts_session_begin(store->catalog, TS_SESSION_READ);
-	sqlite3_stmt *row = ts_query(&session,
-				     "SELECT sum(type = 'binary'), sum(type = 'trace'), "
-				     "sum(keep * size) FROM files WHERE space IN (?, 'shared')",
-				     ts_sql_text(space));
-	if (ts_next_row(&session, row)) {
-		usage.binaries = sqlite3_column_int64(row, 0);
-		usage.traces = sqlite3_column_int64(row, 1);
-		usage.data_bytes = sqlite3_column_int64(row, 2);
-	}
-	usage.quota_bytes = ts_query_int(&session, "SELECT data_bytes FROM spaces WHERE space = ?",
-					 ts_sql_text(space));
-	usage.total_data_bytes = ts_query_int(&session, "SELECT sum(data_bytes) FROM spaces");
-	struct ts_error *err = ts_session_finish(&session);
+	struct ts_error *err = count_files(store, space, &usage);
 	if (err)
 		return err;
-	session = ts_session_begin(store->cache, TS_SESSION_READ);
+	struct ts_session session = ts_session_begin(store->cache, TS_SESSION_READ);
 	usage.results = ts_query_int(&session, "SELECT count(*) FROM results");
 	if ((err = ts_session_finish(&session)) ||
 	    (err = ts_cache_bytes(store, &usage.cache_bytes)))

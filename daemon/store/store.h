@@ -16,6 +16,11 @@ struct ts_store_settings {
 	uint64_t cache_limit;
 	uint64_t data_limit, total_data_limit; /* Of one space, and of all. */
 	int64_t retention;		       /* 0: for ever. */
+
+	const char *object_store; /* NULL for a single daemon. */
+	int64_t replica_delay;
+	int64_t shared_cache_age; /* Of what is only cache in the bucket. 0: for ever. */
+	bool migrate; /* Open a single daemon's folder as such, for ts_store_migrate(). */
 };
 
 /** Open or create the store in its folder, which no other daemon may hold. */

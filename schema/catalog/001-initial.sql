@@ -17,6 +17,10 @@ CREATE TABLE files (
 	used_at INTEGER NOT NULL,
 	kept_at INTEGER NOT NULL, -- The latest upload as data, its own or its binary's.
 	charge INTEGER AS (max(size, 4096)), -- Against the limits: even a tiny file takes a block.
+	-- Of a replica, whose rows mirror the bucket's records. Else NULL.
+	record TEXT, -- The checksum of the latest.
+	born INTEGER, -- The time of the earliest.
+	looked_at INTEGER, -- When the row was last changed, or to the hour when it was confirmed.
 	UNIQUE (digest, space, type)
 ) STRICT;
 
@@ -24,6 +28,7 @@ CREATE INDEX files_by_space ON files (space, type, digest);
 CREATE INDEX cached_files_by_use ON files (used_at) WHERE NOT keep;
 CREATE INDEX cached_files_by_space ON files (space, used_at) WHERE NOT keep;
 CREATE INDEX data_by_age ON files (kept_at) WHERE keep;
+CREATE INDEX files_by_look ON files (looked_at) WHERE looked_at IS NOT NULL;
 CREATE INDEX data_by_size ON files (space, size) WHERE keep;
 
 -- The sums of each space's charges, so that an upload need not add them up.
@@ -60,3 +65,32 @@ CREATE TABLE file_keys (
 ) STRICT, WITHOUT ROWID;
 
 CREATE INDEX file_keys_by_file ON file_keys (file);
+
+-- One row if the folder is a replica's, else none.
+CREATE TABLE object_store (
+	location TEXT PRIMARY KEY, -- 's3://BUCKET/PREFIX'
+	copied_bytes INTEGER NOT NULL -- The sum of the sizes in `copies`.
+) STRICT;
+
+-- The files that a replica has in files/. All are cache, since the bucket has them too.
+CREATE TABLE copies (
+	id INTEGER PRIMARY KEY,
+	digest TEXT NOT NULL UNIQUE,
+	size INTEGER NOT NULL,
+	used_at INTEGER NOT NULL
+) STRICT;
+
+CREATE INDEX copies_by_use ON copies (used_at);
+
+CREATE TRIGGER charge_copy AFTER INSERT ON copies BEGIN
+	UPDATE object_store SET copied_bytes = copied_bytes + new.size;
+END;
+
+CREATE TRIGGER refund_copy AFTER DELETE ON copies BEGIN
+	UPDATE object_store SET copied_bytes = copied_bytes - old.size;
+END;
+
+CREATE TRIGGER copy_goes_with_last_row AFTER DELETE ON files BEGIN
+	DELETE FROM copies WHERE digest = old.digest AND
+		NOT EXISTS (SELECT 1 FROM files WHERE digest = old.digest);
+END;

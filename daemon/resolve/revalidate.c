@@ -1,0 +1,105 @@
+/* Decides when a replica's plan must look at the bucket, and when the catalog's mirror will do. */
+#include "common/clock.h"
+#include "daemon/resolve/facts.h"
+#include "daemon/resolve/internal.h"
+#include "daemon/resolve/tasks.h"
+#include "daemon/store/replica/replica.h"
+
+/* How long a request that the mirror could answer waits for a slow bucket. */
+#define PATIENCE TS_SECOND
+/* For a plan whose revalidation is under way or impossible. */
+#define SHORT_LIFETIME (TS_SECOND / 10)
+
+static struct ts_error *plan_from(struct ts_viewpoint *viewpoint, struct ts_store *store,
+				  const char *space, const char *id, struct ts_plan **plan)
+{
+	ts_plan_release(ts_steal(*plan));
+	ts_viewpoint_enter(viewpoint);
+	struct ts_error *err = ts_plan_create(store, space, id, plan);
+	ts_viewpoint_leave(viewpoint);
+	return err;
+}
+
+/* A client sends what a plan lacks to one replica, and may run its job on another at once. */
+static bool is_settled(const struct ts_plan *plan, const char *id)
+{
+	return plan && !plan->wants.size && !(plan->unconfirmed.size && ts_id_is_digest(id)) &&
+	       (ts_plan_has(plan, "lines") || !ts_facts_stands_alone(plan->named->facts));
+}
+
+static struct ts_error *run_revalidation(void *context, const char *space, void *id)
+{
+	struct ts_resolver *resolver = context;
+	struct ts_viewpoint viewpoint = { .since = ts_now(), .patience = TS_S3_UNLESS_DOWN };
+	ts_cleanup(ts_plan_releasep) struct ts_plan *plan = NULL;
+	ts_error_destroy(plan_from(&viewpoint, resolver->store, space, id, &plan));
+	return viewpoint.failure;
+}
+
+static struct ts_error *revalidate(struct ts_resolver *resolver, const char *space, const char *id,
+				   int64_t deadline)
+{
+	static const struct ts_task_type revalidation = { run_revalidation, free };
+	char *argument = strdup(id);
+	if (!argument)
+		return &ts_enomem;
+	return ts_tasks_await(resolver->tasks, space, ts_key_of("revalidate", id).text,
+			      &revalidation, argument, deadline);
+}
+
+static bool is_up(const struct ts_store *store)
+{
+	struct ts_s3_state state;
+	return ts_replica_state(store, &state) && state.up;
+}
+
+/* A plan is renewed in the background from half the delay on, so that one in use never waits. */
+static bool may_answer(struct ts_resolver *resolver, const char *space, const char *id,
+		       int64_t looked_at, int64_t *lifetime_ret)
+{
+	int64_t delay = ts_replica_delay(resolver->store), age = ts_now() - looked_at;
+	if (looked_at && age < delay / 2) {
+		*lifetime_ret = delay / 2 - age;
+		return true;
+	}
+	*lifetime_ret = delay / 8 < SHORT_LIFETIME ? delay / 8 : SHORT_LIFETIME;
+	if (!is_up(resolver->store))
+		return true;
+	bool is_overdue = !looked_at || age + *lifetime_ret >= delay;
+	ts_cleanup_error struct ts_error *err =
+		revalidate(resolver, space, id, is_overdue ? ts_now() + PATIENCE : 0);
+	return err && err->code == TS_ERROR_PENDING;
+}
+
+struct ts_error *ts_resolver_make_plan(struct ts_resolver *resolver, const char *space,
+				       const char *id, struct ts_plan **ret, int64_t *lifetime_ret)
+{
+	struct ts_store *store = resolver->store;
+	*lifetime_ret = INT64_MAX;
+	if (!ts_replica_delay(store))
+		return ts_plan_create(store, space, id, ret);
+
+	struct ts_viewpoint mirror = { .since = ts_now(), .offline = true };
+	ts_cleanup(ts_plan_releasep) struct ts_plan *plan = NULL;
+	struct ts_error *err = plan_from(&mirror, store, space, id, &plan);
+	if (err || (is_settled(plan, id) &&
+		    may_answer(resolver, space, id, mirror.oldest_look, lifetime_ret))) {
+		*ret = ts_steal(plan);
+		return err;
+	}
+
+	bool was_known = plan;
+	struct ts_viewpoint bucket = { .since = mirror.since,
+				       .patience = was_known ? TS_S3_UNLESS_DOWN : TS_S3_PATIENT };
+	err = plan_from(&bucket, store, space, id, &plan);
+	ts_cleanup_error struct ts_error *failure = bucket.failure;
+	if (err || (failure && (!was_known || !plan)))
+		return err ? err : ts_steal(failure);
+	if (failure && !is_settled(plan, id))
+		ts_warn(&plan->warnings, "the bucket may have more files for it, but %s",
+			failure->message);
+	/* The next request works out how long a settled plan lasts. */
+	*lifetime_ret = 0;
+	*ret = ts_steal(plan);
+	return NULL;
+}

@@ -1,0 +1,159 @@
+/* Lists, reads, writes and deletes whole objects. */
+#include <stdio.h>
+#include <time.h>
+
+#include "daemon/s3/request.h"
+
+enum {
+	MAX_TEXT_SIZE = 64 << 20
+};
+
+struct ts_error *ts_s3_nonsense(const char *what)
+{
+	return ts_error_format(TS_ERROR_UNAVAILABLE,
+			       "the object store's reply lacks a usable %s; check that "
+			       "AWS_ENDPOINT_URL is an S3 service",
+			       what);
+}
+
+int64_t ts_s3_parse_time(const char *text)
+{
+	struct tm fields = { 0 };
+	if (!text || !strptime(text, "%Y-%m-%dT%H:%M:%S", &fields))
+		return INT64_MAX;
+	return (int64_t)timegm(&fields) * 1000000;
+}
+
+void ts_s3_query_add_name(const struct ts_s3 *s3, struct ts_buffer *query, const char *parameter,
+			  const char *name)
+{
+	if (!name)
+		return;
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer key = { 0 };
+	ts_buffer_format(&key, "%s%s", ts_s3_address(s3)->prefix, name);
+	ts_s3_query_add(query, parameter, ts_buffer_c_string(&key));
+	query->failed |= key.failed;
+}
+
+const char *ts_s3_name_of(const struct ts_s3 *s3, const char *key, const char *prefix)
+{
+	struct ts_text outer = ts_text_of(ts_s3_address(s3)->prefix), text = ts_text_of(key);
+	if (!key || !ts_text_starts_with(text, outer) ||
+	    !ts_text_starts_with(ts_text_skip(text, outer.size), ts_text_of(prefix)))
+		return NULL;
+	return key + outer.size;
+}
+
+static struct ts_error *add_object(const struct ts_s3 *s3, struct ts_s3_listing *listing,
+				   const json_t *entry)
+{
+	const char *name = ts_s3_name_of(s3, ts_json_member(entry, "Key"), listing->prefix);
+	struct ts_s3_object object = { .modified = ts_s3_parse_time(
+					       ts_json_member(entry, "LastModified")) };
+	if (!name || !ts_parse_decimal(ts_text_of(ts_json_member(entry, "Size")), &object.size))
+		return ts_s3_nonsense("Key and Size");
+	if ((object.name = strdup(name)) && ts_s3_object_vector_append(&listing->objects, object))
+		return NULL;
+	free(object.name);
+	return &ts_enomem;
+}
+
+/* A page that ends early must never pass for the whole, or files would seem to be gone. */
+static struct ts_error *note_end(struct ts_s3_listing *listing, const json_t *page)
+{
+	const char *truncated = ts_json_member(page, "IsTruncated");
+	const char *token = ts_json_member(page, "NextContinuationToken");
+	if ((listing->complete = truncated && strcmp(truncated, "false") == 0))
+		return NULL;
+	if (!token || !*token || (listing->token && strcmp(token, listing->token) == 0))
+		return ts_s3_nonsense("NextContinuationToken");
+	free(listing->token);
+	return (listing->token = strdup(token)) ? NULL : &ts_enomem;
+}
+
+struct ts_error *ts_s3_list_page(struct ts_s3 *s3, struct ts_s3_listing *listing)
+{
+	ts_cleanup(ts_s3_request_deinit) struct ts_s3_request request = {
+		.method = "GET", .patience = listing->patience, .expected = "ListBucketResult"
+	};
+	char page_size[24];
+	snprintf(page_size, sizeof(page_size), "%zu", listing->page_size);
+	ts_s3_query_add(&request.query, "continuation-token", listing->token);
+	ts_s3_query_add(&request.query, "list-type", "2");
+	ts_s3_query_add(&request.query, "max-keys", listing->page_size ? page_size : NULL);
+	ts_s3_query_add_name(s3, &request.query, "prefix", listing->prefix);
+	ts_s3_query_add_name(s3, &request.query, "start-after",
+			     listing->token ? NULL : listing->after);
+	struct ts_error *err = ts_s3_perform(s3, &request);
+	if (err)
+		err->code = err->code == TS_ERROR_NOT_FOUND ? TS_ERROR_UNAVAILABLE : err->code;
+	const json_t *entries = json_object_get(request.document, "Contents");
+	for (size_t i = 0; !err && i < json_array_size(entries); i++)
+		err = add_object(s3, listing, json_array_get(entries, i));
+	return err ? err : note_end(listing, request.document);
+}
+
+struct ts_error *ts_s3_list_all(struct ts_s3 *s3, struct ts_s3_listing *listing)
+{
+	struct ts_error *err = NULL;
+	while (!err && !listing->complete)
+		err = ts_s3_list_page(s3, listing);
+	return err;
+}
+
+void ts_s3_listing_drop(struct ts_s3_listing *listing, size_t count)
+{
+	struct ts_s3_object_vector *objects = &listing->objects;
+	for (size_t i = 0; i < count; i++)
+		free(objects->data[i].name);
+	objects->size -= count;
+	if (objects->size)
+		memmove(objects->data, objects->data + count,
+			objects->size * sizeof(*objects->data));
+}
+
+void ts_s3_listing_deinit(struct ts_s3_listing *listing)
+{
+	ts_s3_listing_drop(listing, listing->objects.size);
+	ts_s3_object_vector_deinit(&listing->objects);
+	free(ts_steal(listing->token));
+}
+
+struct ts_error *ts_s3_get(struct ts_s3 *s3, const char *name, enum ts_s3_patience patience,
+			   ts_s3_sink *sink, void *context)
+{
+	ts_cleanup(ts_s3_request_deinit) struct ts_s3_request request = { .method = "GET",
+									  .name = name,
+									  .patience = patience,
+									  .sink = sink,
+									  .context = context };
+	return ts_s3_perform(s3, &request);
+}
+
+static struct ts_error *append_text(void *context, const void *bytes, size_t size)
+{
+	struct ts_buffer *out = context;
+	ts_buffer_append(out, bytes, size);
+	return out->size > MAX_TEXT_SIZE ? ts_s3_nonsense("size") : ts_buffer_check(out);
+}
+
+struct ts_error *ts_s3_get_text(struct ts_s3 *s3, const char *name, enum ts_s3_patience patience,
+				struct ts_buffer *out)
+{
+	return ts_s3_get(s3, name, patience, append_text, out);
+}
+
+struct ts_error *ts_s3_put_text(struct ts_s3 *s3, const char *name, struct ts_text text)
+{
+	ts_cleanup(ts_s3_request_deinit) struct ts_s3_request request = { .method = "PUT",
+									  .name = name,
+									  .text = text };
+	return ts_s3_perform(s3, &request);
+}
+
+struct ts_error *ts_s3_delete(struct ts_s3 *s3, const char *name)
+{
+	ts_cleanup(ts_s3_request_deinit) struct ts_s3_request request = { .method = "DELETE",
+									  .name = name };
+	return ts_error_unless(ts_s3_perform(s3, &request), TS_ERROR_NOT_FOUND);
+}

@@ -1,0 +1,44 @@
+/** @file
+ * One signed request, with its retries. */
+#ifndef TS_S3_REQUEST_H
+#define TS_S3_REQUEST_H
+
+#include "common/json_tree.h"
+#include "daemon/s3/address.h"
+#include "daemon/s3/s3.h"
+
+struct ts_s3_request {
+	const char *method;
+	const char *name; /* NULL: the bucket. */
+	struct ts_buffer query;
+	enum ts_s3_patience patience;
+
+	/** The body is `text`, or `size` bytes at `offset` of `fd`. */
+	struct ts_text text;
+	int fd;
+	uint64_t offset, size;
+
+	/** The reply goes to `sink`, or is XML with the root `expected`, or is ignored. */
+	ts_s3_sink *sink;
+	void *context;
+	const char *expected;
+
+	json_t *document; /* The members of the expected root. */
+	char etag[160];
+};
+
+/** The error is TS_ERROR_NOT_FOUND if the object or the multipart upload is not there. */
+ts_must_check struct ts_error *ts_s3_perform(struct ts_s3 *s3, struct ts_s3_request *request);
+void ts_s3_request_deinit(struct ts_s3_request *request);
+
+const struct ts_s3_address *ts_s3_address(const struct ts_s3 *s3);
+/** Add a parameter whose value is the bucket's prefix and @p name, unless that is NULL. */
+void ts_s3_query_add_name(const struct ts_s3 *s3, struct ts_buffer *query, const char *parameter,
+			  const char *name);
+/** @p key without the bucket's prefix, or NULL if it does not begin with that and @p prefix. */
+const char *ts_s3_name_of(const struct ts_s3 *s3, const char *key, const char *prefix);
+/** Microseconds since 1970. What cannot be read is the far future, so that it never looks old. */
+int64_t ts_s3_parse_time(const char *text);
+ts_must_check struct ts_error *ts_s3_nonsense(const char *what);
+
+#endif

@@ -1,0 +1,90 @@
+/** @file
+ * The objects under one prefix of an S3 bucket. Every function may be called from any thread, and
+ * tries again, with back-off, after what may pass. Whatever the store does wrong is
+ * TS_ERROR_UNAVAILABLE. Names leave out the prefix. */
+#ifndef TS_S3_H
+#define TS_S3_H
+
+#include "common/digest.h"
+#include "common/hash.h"
+
+struct ts_s3;
+
+/** Takes the endpoint, region and credentials from the five AWS_ variables. Sends nothing yet. */
+ts_must_check struct ts_error *ts_s3_create(const char *location, struct ts_s3 **ret);
+/** Make every request fail, now and from now on. */
+void ts_s3_stop(struct ts_s3 *s3);
+/** Accepts NULL. */
+void ts_s3_destroy(struct ts_s3 *s3);
+
+struct ts_s3_state {
+	bool up;      /* The latest request that came to an end was served. */
+	bool refused; /* It was not, and the settings are to blame. */
+	uint64_t requests, failures, bytes_sent, bytes_received;
+};
+
+struct ts_s3_state ts_s3_state(const struct ts_s3 *s3);
+
+enum ts_s3_patience {
+	TS_S3_PATIENT,
+	TS_S3_UNLESS_DOWN, /* Give up as soon as the store is known to be down. */
+	TS_S3_PROBE,	   /* Find out quickly whether it is. */
+};
+
+struct ts_s3_object {
+	char *name;
+	uint64_t size;
+	int64_t modified; /* Microseconds since 1970. */
+};
+TS_DEFINE_VECTOR(ts_s3_object_vector, struct ts_s3_object)
+
+/** Set the first members, and zero the rest. */
+struct ts_s3_listing {
+	const char *prefix, *after; /* `after` may be NULL. */
+	size_t page_size;	    /* 0: as many as the store allows. */
+	enum ts_s3_patience patience;
+
+	struct ts_s3_object_vector objects; /* In the order of their names. */
+	bool complete;
+	char *token;
+};
+
+/** Append the next page, which may be empty without being the last. */
+ts_must_check struct ts_error *ts_s3_list_page(struct ts_s3 *s3, struct ts_s3_listing *listing);
+ts_must_check struct ts_error *ts_s3_list_all(struct ts_s3 *s3, struct ts_s3_listing *listing);
+/** Forget the first @p count objects. */
+void ts_s3_listing_drop(struct ts_s3_listing *listing, size_t count);
+void ts_s3_listing_deinit(struct ts_s3_listing *listing);
+
+/** Takes the bytes of an object, each once and in order, also when a download is resumed. */
+typedef struct ts_error *ts_s3_sink(void *context, const void *bytes, size_t size);
+
+/** The error is TS_ERROR_NOT_FOUND if the bucket has no such object. */
+ts_must_check struct ts_error *ts_s3_get(struct ts_s3 *s3, const char *name,
+					 enum ts_s3_patience patience, ts_s3_sink *sink,
+					 void *context);
+/** The same for a small object, which is appended to @p out. */
+ts_must_check struct ts_error *ts_s3_get_text(struct ts_s3 *s3, const char *name,
+					      enum ts_s3_patience patience, struct ts_buffer *out);
+
+ts_must_check struct ts_error *ts_s3_put_text(struct ts_s3 *s3, const char *name,
+					      struct ts_text text);
+/** A large file goes in parts. The store checks each against its SHA-256. */
+ts_must_check struct ts_error *ts_s3_put_file(struct ts_s3 *s3, const char *name, int fd,
+					      uint64_t size);
+/** The digest of a part of a file, which must have it all. */
+ts_must_check struct ts_error *ts_s3_digest_range(int fd, uint64_t offset, uint64_t size,
+						  struct ts_digest *ret);
+/** An object that is gone already is no error. */
+ts_must_check struct ts_error *ts_s3_delete(struct ts_s3 *s3, const char *name);
+/** Abort the multipart uploads under @p prefix that began before @p time. */
+ts_must_check struct ts_error *ts_s3_abort_uploads(struct ts_s3 *s3, const char *prefix,
+						   int64_t time);
+
+typedef struct ts_error *ts_s3_step(void *context, size_t number);
+
+/** Call @p step with each number below @p count, a few at a time, since requests mostly wait.
+ * Stops at the first error. */
+ts_must_check struct ts_error *ts_s3_for_each(size_t count, ts_s3_step *step, void *context);
+
+#endif

@@ -1,0 +1,179 @@
+/* Uploads files, the large ones in parts. */
+#include <stdio.h>
+
+#include "common/file.h"
+#include "common/log.h"
+#include "daemon/s3/request.h"
+
+/* S3 takes at most 10,000 parts, of at least 5 MiB each but for the last. */
+enum {
+	MIN_PART_SIZE = 16 << 20,
+	MAX_PARTS = 10000,
+	READ_SIZE = 256 << 10
+};
+
+struct upload {
+	struct ts_s3 *s3;
+	const char *name, *id;
+	int fd;
+	uint64_t size, part_size;
+	size_t part_count;
+	char (*etags)[sizeof(((struct ts_s3_request *)NULL)->etag)];
+};
+
+struct ts_error *ts_s3_digest_range(int fd, uint64_t offset, uint64_t size, struct ts_digest *ret)
+{
+	ts_cleanup_free char *bytes = malloc(READ_SIZE);
+	if (!bytes)
+		return &ts_enomem;
+	struct ts_hasher hasher;
+	ts_hasher_init(&hasher);
+	for (size_t count; size; size -= count, offset += count) {
+		struct ts_error *err = ts_read_at(fd, bytes, size < READ_SIZE ? size : READ_SIZE,
+						  offset, "a file", &count);
+		if (err || !count)
+			return err ? err : ts_error_format(TS_ERROR_DAMAGED, "a file is cut short");
+		ts_hasher_update(&hasher, bytes, count);
+	}
+	*ret = ts_hasher_finish(&hasher);
+	return NULL;
+}
+
+static struct ts_error *send_part(void *context, size_t index)
+{
+	struct upload *upload = context;
+	uint64_t offset = index * upload->part_size, left = upload->size - offset;
+	ts_cleanup(ts_s3_request_deinit) struct ts_s3_request request = {
+		.method = "PUT",
+		.name = upload->name,
+		.fd = upload->fd,
+		.offset = offset,
+		.size = left < upload->part_size ? left : upload->part_size
+	};
+	char number[24];
+	snprintf(number, sizeof(number), "%zu", index + 1);
+	ts_s3_query_add(&request.query, "partNumber", number);
+	ts_s3_query_add(&request.query, "uploadId", upload->id);
+	struct ts_error *err = ts_s3_perform(upload->s3, &request);
+	if (!err && (!*request.etag || strpbrk(request.etag, "<>&")))
+		return ts_s3_nonsense("ETag");
+	memcpy(upload->etags[index], request.etag, sizeof(request.etag));
+	return err;
+}
+
+static bool has_arrived(const struct upload *upload)
+{
+	ts_cleanup(ts_s3_listing_deinit) struct ts_s3_listing listing = { .prefix = upload->name };
+	ts_log_error(ts_s3_list_all(upload->s3, &listing));
+	return listing.objects.size && strcmp(listing.objects.data[0].name, upload->name) == 0 &&
+	       listing.objects.data[0].size == upload->size;
+}
+
+static struct ts_error *complete(const struct upload *upload)
+{
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer body = { 0 };
+	ts_buffer_string(&body, "<CompleteMultipartUpload "
+				"xmlns=\"http://s3.amazonaws.com/doc/2006-03-01/\">");
+	for (size_t i = 0; i < upload->part_count; i++)
+		ts_buffer_format(&body, "<Part><PartNumber>%zu</PartNumber><ETag>%s</ETag></Part>",
+				 i + 1, upload->etags[i]);
+	ts_buffer_string(&body, "</CompleteMultipartUpload>");
+	ts_cleanup(ts_s3_request_deinit) struct ts_s3_request request = {
+		.method = "POST",
+		.name = upload->name,
+		.text = ts_buffer_view(&body),
+		.expected = "CompleteMultipartUploadResult"
+	};
+	ts_s3_query_add(&request.query, "uploadId", upload->id);
+	struct ts_error *err = body.failed ? &ts_enomem : ts_s3_perform(upload->s3, &request);
+	/* If only the reply to an earlier attempt was lost, the upload is gone because it is done.
+	 */
+	if (err && err->code == TS_ERROR_NOT_FOUND && has_arrived(upload))
+		ts_error_destroy(ts_steal(err));
+	return err;
+}
+
+static struct ts_error *abort_upload(struct ts_s3 *s3, const char *name, const char *id,
+				     enum ts_s3_patience patience)
+{
+	ts_cleanup(ts_s3_request_deinit) struct ts_s3_request request = { .method = "DELETE",
+									  .name = name,
+									  .patience = patience };
+	ts_s3_query_add(&request.query, "uploadId", id);
+	return ts_error_unless(ts_s3_perform(s3, &request), TS_ERROR_NOT_FOUND);
+}
+
+static struct ts_error *put_in_parts(struct upload *upload)
+{
+	ts_cleanup(ts_s3_request_deinit) struct ts_s3_request start = {
+		.method = "POST", .name = upload->name, .expected = "InitiateMultipartUploadResult"
+	};
+	ts_s3_query_add(&start.query, "uploads", "");
+	struct ts_error *err = ts_s3_perform(upload->s3, &start);
+	if (err || !(upload->id = ts_json_member(start.document, "UploadId")))
+		return err ? err : ts_s3_nonsense("UploadId");
+	if ((err = ts_s3_for_each(upload->part_count, send_part, upload)) ||
+	    (err = complete(upload)))
+		ts_error_destroy(
+			abort_upload(upload->s3, upload->name, upload->id, TS_S3_UNLESS_DOWN));
+	if (err && err->code == TS_ERROR_NOT_FOUND)
+		err->code = TS_ERROR_UNAVAILABLE;
+	return err;
+}
+
+struct ts_error *ts_s3_put_file(struct ts_s3 *s3, const char *name, int fd, uint64_t size)
+{
+	if (size <= MIN_PART_SIZE) {
+		ts_cleanup(ts_s3_request_deinit) struct ts_s3_request request = {
+			.method = "PUT", .name = name, .fd = fd, .size = size
+		};
+		return ts_s3_perform(s3, &request);
+	}
+	struct upload upload = { .s3 = s3, .name = name, .fd = fd, .size = size };
+	upload.part_size = size / MAX_PARTS < MIN_PART_SIZE ? MIN_PART_SIZE : size / MAX_PARTS + 1;
+	upload.part_count = (size + upload.part_size - 1) / upload.part_size;
+	ts_cleanup_free void *etags = calloc(upload.part_count, sizeof(*upload.etags));
+	upload.etags = etags;
+	return etags ? put_in_parts(&upload) : &ts_enomem;
+}
+
+static struct ts_error *abort_listed(struct ts_s3 *s3, const json_t *page, const char *prefix,
+				     int64_t time)
+{
+	const json_t *uploads = json_object_get(page, "Upload");
+	struct ts_error *err = NULL;
+	for (size_t i = 0; !err && i < json_array_size(uploads); i++) {
+		const json_t *upload = json_array_get(uploads, i);
+		const char *name = ts_s3_name_of(s3, ts_json_member(upload, "Key"), prefix);
+		const char *id = ts_json_member(upload, "UploadId");
+		if (name && id && ts_s3_parse_time(ts_json_member(upload, "Initiated")) < time)
+			err = abort_upload(s3, name, id, TS_S3_PATIENT);
+	}
+	return err;
+}
+
+struct ts_error *ts_s3_abort_uploads(struct ts_s3 *s3, const char *prefix, int64_t time)
+{
+	for (ts_cleanup_json json_t *previous = NULL;;) {
+		ts_cleanup(ts_s3_request_deinit) struct ts_s3_request request = {
+			.method = "GET", .expected = "ListMultipartUploadsResult"
+		};
+		ts_s3_query_add(&request.query, "key-marker",
+				ts_json_member(previous, "NextKeyMarker"));
+		ts_s3_query_add_name(s3, &request.query, "prefix", prefix);
+		ts_s3_query_add(&request.query, "upload-id-marker",
+				ts_json_member(previous, "NextUploadIdMarker"));
+		ts_s3_query_add(&request.query, "uploads", "");
+		struct ts_error *err;
+		if ((err = ts_s3_perform(s3, &request)) ||
+		    (err = abort_listed(s3, request.document, prefix, time)))
+			return err;
+		const char *truncated = ts_json_member(request.document, "IsTruncated");
+		if (!truncated || strcmp(truncated, "true") != 0)
+			return NULL;
+		if (json_equal(previous, request.document))
+			return ts_s3_nonsense("NextKeyMarker");
+		json_decref(previous);
+		previous = json_incref(request.document);
+	}
+}

@@ -1,0 +1,42 @@
+"""Replicas of one bucket in a mock S3."""
+
+import subprocess
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Mapping
+
+from harness.daemon import Daemon
+from harness.programs import (BUILD, TIMEOUT_SECONDS, assert_no_sanitizer_report,
+                              clean_environment)
+from harness.s3 import BUCKET, MockS3
+
+# All of these must be encoded in a URL, and the last in XML too.
+PREFIX = "farm a+b/%&"
+LOCATION = f"s3://{BUCKET}/{PREFIX}"
+DELAY_SECONDS = 0.3
+
+
+def trace(number: int, padding: int = 0) -> bytes:
+    """A distinct trace for each number."""
+    return f"0x{number:04x} (app)\n".encode() + b"# padding\n" * (padding // 10)
+
+
+class Farm:
+    def __init__(self, cleanup: ExitStack) -> None:
+        self.s3 = cleanup.enter_context(MockS3())
+        self._cleanup = cleanup
+
+    def replica(self, *flags: str | Path, delay: float = DELAY_SECONDS) -> Daemon:
+        return self._cleanup.enter_context(
+            Daemon("--object-store", LOCATION, "--object-store-delay", f"{delay}s", *flags,
+                   env=self.s3.environment))
+
+    def tracesymd(self, state: Path, *flags: str | Path,
+                  env: Mapping[str, str] | None = None) -> "subprocess.CompletedProcess[str]":
+        """Run a daemon that is expected to exit by itself."""
+        done = subprocess.run(
+            [BUILD / "tracesymd", "--listen", f"unix:{state}/socket", "--state-dir", state, *flags],
+            env=clean_environment() | self.s3.environment | dict(env or {}), capture_output=True,
+            text=True, timeout=TIMEOUT_SECONDS)
+        assert_no_sanitizer_report(done.stderr)
+        return done

@@ -1,0 +1,125 @@
+#include "daemon/s3/address.h"
+#include "daemon/s3/xml.h"
+#include "daemon/store/replica/layout.h"
+#include "tests/unit/unit.h"
+
+static void check_url(const char *location, const char *endpoint, const char *region,
+		      const char *name, const char *expected)
+{
+	struct ts_s3_address address;
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer url = { 0 };
+	ck_assert_ptr_null(ts_s3_address_parse(location, endpoint, region, &address));
+	ts_s3_address_url(&address, name, &url);
+	ck_assert_str_eq(ts_buffer_c_string(&url), expected);
+}
+
+TS_TEST(amazon_has_the_bucket_in_the_host_where_it_can)
+{
+	check_url("s3://sym/a/b/", NULL, NULL, "x", "https://sym.s3.us-east-1.amazonaws.com/a/b/x");
+	check_url("s3://sym", NULL, "eu-west-1", NULL, "https://sym.s3.eu-west-1.amazonaws.com/");
+	check_url("s3://a.b.c/", NULL, "eu-west-1", "x",
+		  "https://s3.eu-west-1.amazonaws.com/a.b.c/x");
+	check_url("s3://sym", NULL, "cn-north-1", "x",
+		  "https://sym.s3.cn-north-1.amazonaws.com.cn/x");
+}
+
+TS_TEST(an_endpoint_has_it_in_the_path_unless_it_names_it)
+{
+	check_url("s3://sym/a b", "http://[::1]:9/", NULL, "k:+",
+		  "http://[::1]:9/sym/a%20b/k%3A%2B");
+	check_url("s3://sym/a", "http://symbols.test", NULL, NULL, "http://symbols.test/sym");
+	check_url("s3://sym/a", "https://sym.s3.test", NULL, "x", "https://sym.s3.test/a/x");
+}
+
+TS_TEST(unusable_addresses_are_refused)
+{
+	static const char *const cases[][3] = {
+		{ "" },
+		{ "s3://" },
+		{ "s3://ab" },
+		{ "s3://key:secret@sym" },
+		{ "gs://sym" },
+		{ "s3://sym//a" },
+		{ "s3://sym/a/../b" },
+		{ "s3://sym/a\n" },
+		{ "s3://sym", "store.test" },
+		{ "s3://sym", "http://" },
+		{ "s3://sym", "http://key:secret@store.test" },
+		{ "s3://sym", NULL, "x.test/" },
+	};
+	for (size_t i = 0; i < TS_ARRAY_SIZE(cases); i++) {
+		struct ts_s3_address address;
+		ts_cleanup_error struct ts_error *err =
+			ts_s3_address_parse(cases[i][0], cases[i][1], cases[i][2], &address);
+		ck_assert_msg(err && err->code == TS_ERROR_BAD_OPTION, "case %zu", i);
+		ck_assert_ptr_null(strstr(err->message, "secret"));
+	}
+}
+
+TS_TEST(xml_becomes_a_tree)
+{
+	ts_cleanup_json json_t *tree = ts_xml_parse(
+		TS_TEXT(" \r\n<?xml version=\"1.0\"?>\r\n<R xmlns=\"x\">\n\t<A>1&amp;&#x32;</A><E/>"
+			"<B><C>2</C></B> <B><C><![CDATA[<]]></C></B></R>\n"));
+	ts_cleanup_json json_t *expected = json_pack("{s{sssss[{ss}{ss}]}}", "R", "A", "1&2", "E",
+						     "", "B", "C", "2", "C", "<");
+	ck_assert(json_equal(tree, expected));
+}
+
+TS_TEST(bad_xml_is_refused)
+{
+	static const char *const cases[] = {
+		"", "<R><A>1</A>", "<!DOCTYPE R [<!ENTITY e \"x\">]><R>&e;</R>",
+		"<R><A>1</A><A><B/></A></R>",
+		"<a><a><a><a><a><a><a><a><a></a></a></a></a></a></a></a></a></a>"
+	};
+	for (size_t i = 0; i < TS_ARRAY_SIZE(cases); i++)
+		ck_assert_msg(!ts_xml_parse(ts_text_of(cases[i])), "case %zu", i);
+}
+
+static void fill_at_random(char *text, size_t length)
+{
+	for (size_t i = 0; i < length; i++)
+		text[i] = (char)(ts_random_below(4) ? "a0:-./="[ts_random_below(7)]
+						    : 1 + ts_random_below(255));
+	text[length] = '\0';
+}
+
+TS_PROPERTY(names_parse_back, 500)
+{
+	struct ts_record record = { ts_digest_of(TS_TEXT("x")),
+				    .type = "trace",
+				    .owner = "-",
+				    .time = (int64_t)(ts_random_magnitude() >> 1),
+				    .keep = ts_random_below(2),
+				    .size = ts_random_magnitude() >> 1,
+				    .checksum = "0123" };
+	char key[200];
+	fill_at_random(record.space, 1 + ts_random_below(71));
+	fill_at_random(key, 1 + ts_random_below(sizeof(key) - 1));
+
+	struct ts_record parsed;
+	struct ts_object_name name = ts_record_name(&record), parsed_key;
+	ck_assert(ts_record_parse(name.text, &parsed));
+	ck_assert_str_eq(ts_record_name(&parsed).text, name.text);
+	ck_assert(parsed.time == record.time && parsed.keep == record.keep &&
+		  parsed.size == record.size);
+	ck_assert(ts_entry_parse(ts_entry_name(&record).text, &parsed));
+	ck_assert_str_eq(parsed.space, record.space);
+
+	name = ts_pointer_name(key, &record);
+	ck_assert(ts_pointer_parse(name.text, &parsed_key, &parsed));
+	ck_assert_str_eq(parsed_key.text, key);
+	ck_assert_str_eq(parsed.digest.text, record.digest.text);
+	key[ts_random_below(strlen(key))] = '\0';
+	ck_assert(ts_text_starts_with(ts_text_of(name.text),
+				      ts_text_of(ts_pointers_prefix(key, true).text)));
+}
+
+TS_TEST(a_name_cannot_smuggle_a_path)
+{
+	struct ts_record record;
+	ck_assert(!ts_entry_parse("spaces/shared.trace.=2E=2E=2Fx.-.1.data.1", &record));
+	ck_assert(!ts_entry_parse("spaces/shared.trace.sha256-=2F.-.1.data.1", &record));
+	ck_assert(!ts_entry_parse("spaces/shared=4", &record));
+}
