@@ -1,15 +1,14 @@
 """The routes that aggregate a trace: its tree, flame graph, latencies and pages."""
 
-import csv
 import random
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness.toolchain import build_id, run
+from harness.toolchain import build_id
 from harness.views import FILLERS, MARKUP, OUTLINE, till, timed_log
-from harness.xray import recorded
+from harness.xray import llvm_records, recorded
 
 
 def stored(daemon, trace, program=None):
@@ -139,10 +138,10 @@ def test_latencies_histogram_and_slowest_calls(shared_daemon, ask):
     ask("latencies").problem(422, "bad_trace")
 
 
-def test_a_real_log_has_the_counts_of_llvm_xray(shared_daemon):
+def test_a_real_log_has_the_calls_of_llvm_xray(shared_daemon):
     real = recorded("basic-threads")
-    lines = run("llvm-xray-19", "account", "-d", "-k", "-f", "csv", "-m", real.program, real.log)
-    theirs = {row["function"]: int(row["count"]) for row in csv.DictReader(lines.splitlines())}
+    theirs = Counter(name for _, _, _, kind, name, _ in llvm_records(real.program, real.log)
+                     if kind.startswith("function-enter"))
     ours = stored(shared_daemon, real.log, real.program)("latencies").json["functions"]
     assert dict(rows(ours, "function", "count")) == theirs
 
