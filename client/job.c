@@ -58,14 +58,14 @@ static struct ts_error *open_traces(const struct ts_arguments *arguments,
 	return err;
 }
 
-static struct ts_error *send_trace(struct ts_client *client, struct ts_trace *trace)
+static struct ts_error *send_trace(struct ts_client *client, struct ts_trace *trace, bool is_named)
 {
 	const char *kind = ts_arguments_get(&client->arguments, "kind", NULL);
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer target = { 0 };
 	ts_buffer_string(&target, "/v1/traces?keep=false");
 	if (kind)
 		ts_query_add(&target, "kind", kind);
-	if (client->arguments.operand_count > 1) /* So that the daemon can say which it means. */
+	if (is_named)
 		ts_query_add(&target, "name", ts_path_base(trace->file.name));
 	struct ts_request request = { .method = "POST",
 				      .target = ts_buffer_c_string(&target),
@@ -156,8 +156,9 @@ static struct ts_error *attempt(struct ts_client *client, const struct job *job,
 				struct ts_trace_vector *traces)
 {
 	struct ts_error *err;
+	/* Several have names, so that the daemon can say which it means. */
 	ts_vector_for_each (trace, traces)
-		if ((err = send_trace(client, trace)))
+		if ((err = send_trace(client, trace, traces->size > 1)))
 			return err;
 	ts_cleanup(ts_bindings_deinit) struct ts_bindings bindings = { 0 };
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer target = { 0 };
@@ -220,6 +221,27 @@ struct ts_error *ts_job_run_extended(struct ts_client *client, const char *route
 				     ts_job_extension *extend)
 {
 	return run(client, &(struct job){ .route = route, .extend = extend });
+}
+
+struct ts_error *ts_job_send(struct ts_client *client, struct ts_sent_trace *ret)
+{
+	ts_cleanup(close_traces) struct ts_trace_vector traces = { 0 };
+	ts_cleanup(ts_bindings_deinit) struct ts_bindings bindings = { 0 };
+	struct ts_error *err;
+	if ((err = ts_modules_check_flags(&client->arguments)) ||
+	    (err = open_traces(&client->arguments, &traces)) ||
+	    (err = send_trace(client, traces.data, true)) ||
+	    (err = ts_modules_bind(client, &traces, &bindings)))
+		return err;
+	*ret = (struct ts_sent_trace){ json_incref(traces.data->description),
+				       json_incref(bindings.digests) };
+	return NULL;
+}
+
+void ts_sent_trace_deinit(struct ts_sent_trace *sent)
+{
+	json_decref(sent->description);
+	json_decref(sent->digests);
 }
 
 static void job_deinit(struct job *job)

@@ -22,4 +22,14 @@ typedef struct ts_error *ts_job_extension(struct ts_client *client, json_t *body
 ts_must_check struct ts_error *ts_job_run_extended(struct ts_client *client, const char *route,
 						   ts_job_extension *extend);
 
+/** A trace that the daemon has, with its binaries. A zeroed one is empty. */
+struct ts_sent_trace {
+	json_t *description; /* The reply to POST /v1/traces. */
+	json_t *digests;     /* From the names of modules. May be NULL. */
+};
+
+/** Send the first operand under its name, and what its modules need, but run no job. */
+ts_must_check struct ts_error *ts_job_send(struct ts_client *client, struct ts_sent_trace *ret);
+void ts_sent_trace_deinit(struct ts_sent_trace *sent);
+
 #endif

@@ -4,6 +4,7 @@ libclient_a_SOURCES = \
 	client/arguments.c client/arguments.h \
 	client/binary.c client/binary.h \
 	client/binary_job.c client/binary_job.h \
+	client/browser.c client/browser.h \
 	client/client.c client/client.h \
 	client/command.c client/command.h \
 	client/companion_ids.c client/companion_ids.h \
@@ -37,6 +38,7 @@ tracesymc_SOURCES = client/main.c
 tracesymc_SOURCES += client/commands/check.c
 tracesymc_SOURCES += client/commands/fdata.c
 tracesymc_SOURCES += client/commands/lookup.c
+tracesymc_SOURCES += client/commands/open.c
 tracesymc_SOURCES += client/commands/orderfile.c
 tracesymc_SOURCES += client/commands/record.c \
 	client/record/calltree.c client/record/cygprofile.c client/record/writers.h \

@@ -1,6 +1,6 @@
 /** @file
- * The last few traces that were uploaded for a job, still open. Opening reads a whole trace, and
- * the job would do that again a moment later. Thread-safe. */
+ * The last few traces that were uploaded for a job or described, still open. Opening reads a whole
+ * trace, and the job would do that again a moment later. Thread-safe. */
 #ifndef TS_TRACE_SHELF_H
 #define TS_TRACE_SHELF_H
 

@@ -44,10 +44,11 @@ struct ts_error *ts_open_stored_trace(struct ts_request *request, const char *id
 }
 
 static struct ts_error *describe(struct ts_reply *reply, const struct ts_digest *digest,
-				 const struct ts_trace *trace)
+				 const char *name, const struct ts_trace *trace)
 {
 	struct ts_json json = ts_reply_begin_json(reply);
 	ts_json_string(&json, "trace_id", digest->text);
+	ts_json_string(&json, "name", name ? name : "");
 	ts_json_string(&json, "kind", trace->format->kind);
 	ts_json_number(&json, "size", trace->size);
 	ts_json_begin_array(&json, "modules");
@@ -88,7 +89,7 @@ struct ts_error *ts_upload_trace(struct ts_request *request, struct ts_reply *re
 				    .facts_version = TS_INDEX_VERSION };
 	if ((err = ts_catalog_add(request->service->store, part->spool, &file)))
 		return err;
-	err = describe(reply, &part->spool->digest, trace);
+	err = describe(reply, &part->spool->digest, file.name, trace);
 	if (!keep)
 		ts_trace_shelf_put(request->service->shelf, &part->spool->digest, ts_steal(trace));
 	return err;
@@ -102,7 +103,9 @@ struct ts_error *ts_describe_trace(struct ts_request *request, struct ts_reply *
 	if ((err = ts_options_finish(&request->options)) ||
 	    (err = ts_open_stored_trace(request, request->id.text, NULL, &file, &trace)))
 		return err;
-	return describe(reply, &file->digest, trace);
+	err = describe(reply, &file->digest, file->name, trace);
+	ts_trace_shelf_put(request->service->shelf, &file->digest, ts_steal(trace));
+	return err;
 }
 
 struct ts_error *ts_delete_trace(struct ts_request *request, struct ts_reply *reply)

@@ -1,7 +1,45 @@
 page_files = \
-	daemon/web/index.html
+	daemon/web/api.js \
+	daemon/web/binaries.js \
+	daemon/web/bindings.js \
+	daemon/web/controls.css \
+	daemon/web/controls.js \
+	daemon/web/crash_log.js \
+	daemon/web/dom.js \
+	daemon/web/download_worker.js \
+	daemon/web/downloads.js \
+	daemon/web/drop.js \
+	daemon/web/flame_graph.js \
+	daemon/web/format.js \
+	daemon/web/health.js \
+	daemon/web/home.js \
+	daemon/web/icon.svg \
+	daemon/web/icons.js \
+	daemon/web/index.html \
+	daemon/web/keep_awake.js \
+	daemon/web/latencies.js \
+	daemon/web/latency_details.js \
+	daemon/web/layout.css \
+	daemon/web/main.js \
+	daemon/web/modules.js \
+	daemon/web/node_details.js \
+	daemon/web/outline.js \
+	daemon/web/page_maps.js \
+	daemon/web/route.js \
+	daemon/web/session.js \
+	daemon/web/sign_in.js \
+	daemon/web/states.js \
+	daemon/web/subject.js \
+	daemon/web/theme.css \
+	daemon/web/toolbar.js \
+	daemon/web/trace.js \
+	daemon/web/tree_view.js \
+	daemon/web/uploads.js \
+	daemon/web/views.css \
+	daemon/web/virtual_list.js
 
-EXTRA_DIST += $(page_files)
+EXTRA_DIST += $(page_files) daemon/web/.eslintrc.json daemon/web/tsconfig.json \
+	daemon/web/tsconfig.worker.json daemon/web/types.d.ts
 CLEANFILES += daemon/web/embedded.c
 libdaemon_a_SOURCES += daemon/web/embedded.h
 nodist_libdaemon_a_SOURCES += daemon/web/embedded.c

@@ -1,0 +1,126 @@
+#include <strings.h>
+
+#include "client/binary.h"
+#include "client/browser.h"
+#include "client/command.h"
+#include "client/companion_paths.h"
+#include "client/console.h"
+#include "client/job.h"
+#include "client/modules.h"
+
+static const struct ts_flag flags[] = {
+	{ .name = "target", .value = "FILE", .help = "the release build, for the orderfile" },
+	{ .name = "build-id",
+	  .value = "ID",
+	  .help = "the stored binary of a trace with one module" },
+	{ .name = "kind", .value = "KIND", .help = "the trace's format, if it is not detected" },
+	{ .name = "no-browser", .help = "only print the link" },
+	{ 0 },
+};
+
+/* A browser cannot reach a unix socket. The daemon then opens a port, and gives a secret for it. */
+static struct ts_error *find_page(struct ts_client *client, json_t **ret)
+{
+	const char *address = ts_server_name(client->server);
+	if (strncasecmp(address, "http", strlen("http")) == 0)
+		return (*ret = json_pack("{ss}", "url", address)) ? NULL : &ts_enomem;
+	ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
+	struct ts_request request = { .method = "POST", .target = "/v1/links" };
+	struct ts_error *err = ts_server_send(client->server, &request, &response);
+	if (err)
+		return err;
+	*ret = ts_response_json(&response);
+	const char *url = ts_json_member(*ret, "url");
+	if (ts_json_member(*ret, "token") &&
+	    ts_text_starts_with(ts_text_of(url), TS_TEXT("http://")))
+		return NULL;
+	return ts_server_confused(client->server);
+}
+
+static void add_module(struct ts_buffer *query, const char *name, const char *id)
+{
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer pair = { 0 };
+	ts_buffer_format(&pair, "%s=%s", name, id);
+	if (ts_buffer_c_string(&pair))
+		ts_query_add(query, "module", pair.data);
+	query->failed |= pair.failed;
+}
+
+static struct ts_error *add_binaries(struct ts_client *client, const struct ts_sent_trace *sent,
+				     struct ts_buffer *link)
+{
+	const json_t *modules = json_object_get(sent->description, "modules");
+	const char *stored = ts_arguments_get(&client->arguments, "build-id", NULL);
+	const char *sole = ts_json_member(json_array_get(modules, 0), "name");
+	if (stored && (json_array_size(modules) != 1 || !sole))
+		return ts_error_format(
+			TS_ERROR_BAD_OPTION,
+			"--build-id serves a trace with one module, and this has %zu",
+			json_array_size(modules));
+	if (stored)
+		add_module(link, sole, stored);
+	const char *name;
+	const json_t *digest;
+	json_object_foreach (sent->digests, name, digest)
+		add_module(link, name, json_string_value(digest));
+
+	const char *path = ts_arguments_get(&client->arguments, "target", NULL);
+	struct ts_digest target;
+	struct ts_error *err = path ? ts_binary_share_indexed(client, path, &target) : NULL;
+	if (path && !err)
+		ts_query_add(link, "target", target.text);
+	return err;
+}
+
+static struct ts_error *show(struct ts_client *client, const char *link, bool has_secret)
+{
+	struct ts_error *err;
+	if ((err = ts_output_write(&client->output, ts_text_of(link))) ||
+	    (err = ts_output_write(&client->output, TS_TEXT("\n"))) ||
+	    ts_arguments_is(&client->arguments, "no-browser", "true"))
+		return err;
+	ts_cleanup_error struct ts_error *failure = ts_browser_open(link, has_secret);
+	if (failure)
+		ts_say_warning("%s; open the link yourself, or set $BROWSER", failure->message);
+	return NULL;
+}
+
+static struct ts_error *run(struct ts_client *client)
+{
+	ts_cleanup(ts_sent_trace_deinit) struct ts_sent_trace sent = { 0 };
+	ts_cleanup_json json_t *page = NULL;
+	struct ts_error *err;
+	if ((err = ts_job_send(client, &sent)) || (err = find_page(client, &page)))
+		return err;
+	struct ts_text url = ts_text_of(ts_json_member(page, "url"));
+	ts_text_cut_suffix(&url, TS_TEXT("/"));
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer link = { 0 };
+	ts_buffer_format(&link, "%.*s/#/trace/%s", TS_TEXT_ARGS(url),
+			 ts_json_member(sent.description, "trace_id"));
+	if ((err = add_binaries(client, &sent, &link)))
+		return err;
+	const char *secret = ts_json_member(page, "token");
+	if (secret)
+		ts_query_add(&link, "token", secret);
+	return ts_buffer_c_string(&link) ? show(client, link.data, secret) : &ts_enomem;
+}
+
+const struct ts_command ts_open_command = {
+	.name = "open",
+	.usage = "TRACE",
+	.summary = "look at a trace in the browser",
+	.description =
+		"Sends TRACE ('-' is stdin) and its binaries as symbolize does, prints the link "
+		"to\n"
+		"its page, and starts $BROWSER or xdg-open. For a daemon on a unix socket, such "
+		"as\n"
+		"the private one, the link holds a secret and works on this machine alone.\n",
+	.examples = "  tracesymc open app.trace\n"
+		    "  tracesymc open -e app xray-log.app.Ab12cd\n"
+		    "  tracesymc open -e app-traced --target app start.log\n",
+	.flags = { ts_module_flags, flags, ts_companion_flags, ts_client_flags },
+	.operand = "TRACE",
+	.min_operands = 1,
+	.max_operands = 1,
+	.run = run,
+};

@@ -1,0 +1,132 @@
+// Every output format of a trace, saved without passing through the page's memory.
+
+import { problemOf, requestOf, send, urlOf } from './api.js';
+import { showDialog } from './controls.js';
+import { h } from './dom.js';
+import { report, toast } from './states.js';
+
+const CLEANUP_MS = 60000;
+
+/** @typedef {[format: string, extension: string, purpose: string]} Format */
+
+/** @type {Record<string, {title: string, formats: Format[]}>} By route. */
+const JOBS = {
+  xray: {
+    title: 'XRay',
+    formats: [
+      ['account', 'account.txt', 'Latencies as a table'],
+      ['account-csv', 'account.csv', 'Latencies for a spreadsheet'],
+      ['account-json', 'account.json', 'Latencies in ticks'],
+      ['slowest', 'slowest.txt', 'The slowest calls'],
+      ['slowest-json', 'slowest.json', 'The same in ticks'],
+      ['trace-event', 'events.json', 'For Perfetto'],
+      ['folded', 'time.folded', 'Stacks by self time'],
+      ['optrack', 'optrack.tar', 'For OpTrack'],
+      ['yaml', 'yaml', 'Records for llvm-xray'],
+      ['json', 'records.json', 'Every record'],
+    ],
+  },
+  symbolize: {
+    title: 'With names',
+    formats: [
+      ['text', 'txt', 'In the trace\'s own shape'],
+      ['json', 'json', 'Every call and its frames'],
+      ['folded', 'folded', 'Stacks by count'],
+    ],
+  },
+  orderfile: {
+    title: 'Orderfile',
+    formats: [
+      ['symbols', 'order', 'For lld'],
+      ['sections', 'sections', 'For gold'],
+      ['ld-script', 'ld', 'For GNU ld and mold'],
+      ['json', 'order.json', 'The order, with sizes'],
+    ],
+  },
+  fdata: {
+    title: 'Profile for BOLT',
+    formats: [['text', 'bolt.fdata', 'For llvm-bolt'], ['json', 'json', 'Its records']],
+  },
+};
+
+/** @type {Record<string, string[]>} */
+const JOBS_BY_KIND = { xray: ['xray', 'symbolize', 'orderfile'], crashlog: ['symbolize'], fdata: ['fdata'] };
+
+const policy = window.trustedTypes?.createPolicy('download-worker', {
+  createScriptURL: () => 'web/download_worker.js',
+});
+
+/** Browsers have service workers only over TLS or loopback, and some not in private windows. */
+async function activeWorker() {
+  const registration = await navigator.serviceWorker
+    ?.register(policy?.createScriptURL('') ?? 'web/download_worker.js').catch(() => undefined);
+  const worker = registration?.installing ?? registration?.waiting ?? registration?.active;
+  while (worker && worker.state !== 'activated' && worker.state !== 'redundant') {
+    await new Promise((resolve) => worker.addEventListener('statechange', resolve, { once: true }));
+  }
+  return worker?.state === 'activated' ? worker : undefined;
+}
+
+/**
+ * A link cannot carry a token. So the worker asks, and hands the reply to a link of its own.
+ * @param {ServiceWorker} worker
+ * @param {{url: string, request: RequestInit, name: string}} order
+ */
+async function streamThrough(worker, order) {
+  const { port1, port2 } = new MessageChannel();
+  worker.postMessage(order, [port2]);
+  const { data } = await new Promise((resolve) => { port1.onmessage = resolve; });
+  port1.close();
+  if (!data.link) throw problemOf(data.status, data.body);
+  const frame = document.body.appendChild(h('iframe', { hidden: true, src: data.link }));
+  setTimeout(() => frame.remove(), CLEANUP_MS);
+}
+
+/**
+ * @param {string} route
+ * @param {Options} job
+ * @param {string} name
+ */
+async function download(route, job, name) {
+  const [url, request] = [urlOf(route), requestOf('POST', job)];
+  const worker = await activeWorker();
+  if (worker) return streamThrough(worker, { url, request, name });
+  // The browser holds a blob outside the page, and a large one on disk.
+  const href = URL.createObjectURL(await (await send(url, request)).blob());
+  h('a', { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), CLEANUP_MS);
+}
+
+/**
+ * @param {import('./subject.js').Subject} subject
+ * @param {string} route
+ */
+export function formatButtons(subject, route) {
+  /** @type {Record<string, Options>} */
+  const options = {
+    symbolize: subject.trace.kind === 'xray' ? {} : { inlines: subject.inlines },
+    orderfile: { on_missing: 'fail', ...subject.ordering() },
+    fdata: { on_missing: 'fail' },
+  };
+  return h('div', 'options formats', ...JOBS[route].formats.map(([format, extension, purpose]) => {
+    const name = `${subject.trace.name || 'trace'}.${extension}`;
+    const button = h('button', {
+      'data-format': `${route} ${format}`,
+      async click() {
+        if (button.ariaBusy) return;
+        button.ariaBusy = 'true';
+        await download(route, subject.job({ format, ...options[route] }), name)
+          .then(() => toast(`Saving ${name}`), report);
+        button.ariaBusy = null;
+      },
+    }, h('code', 'strong', format), h('span', 'muted', purpose));
+    return button;
+  }));
+}
+
+/** @param {import('./subject.js').Subject} subject */
+export function showDownloads(subject) {
+  const routes = JOBS_BY_KIND[subject.trace.kind] ?? ['symbolize', 'orderfile'];
+  showDialog('Download', ...routes.flatMap((route) =>
+    [h('h3', {}, JOBS[route].title), formatButtons(subject, route)])).classList.add('wide');
+}

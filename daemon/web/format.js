@@ -1,0 +1,98 @@
+// Numbers, times and names as people read them.
+
+const GROUPED = new Intl.NumberFormat('en');
+
+/** @param {number | string} value */
+export const count = (value) => GROUPED.format(Number(value));
+
+/**
+ * @param {number} value
+ * @param {string} noun
+ * @param {string} [plural]
+ */
+export const counted = (value, noun, plural = `${noun}s`) =>
+  `${count(value)} ${value === 1 ? noun : plural}`;
+
+/**
+ * @param {number} value
+ * @param {number} step
+ * @param {string[]} units
+ */
+function scaled(value, step, units) {
+  let unit = 0;
+  for (; value >= 999.5 && unit < units.length - 1; unit++) value /= step;
+  return `${!unit || value >= 999.5 ? count(Math.round(value)) : value.toPrecision(3)} ${units[unit]}`;
+}
+
+/** @param {number} value */
+export const bytes = (value) =>
+  scaled(value, 1024, ['B', 'KiB', 'MiB', 'GiB', 'TiB']).replace(/\.0+ /, ' ');
+
+/**
+ * @param {number | string} ticks
+ * @param {Summary} summary
+ */
+export const duration = (ticks, { ticks_per_second: rate }) =>
+  rate ? scaled(Number(ticks) * 1e9 / rate, 1000, ['ns', 'µs', 'ms', 's']) : counted(Number(ticks), 'tick');
+
+/**
+ * @param {string} value A node's self or total.
+ * @param {Summary} summary
+ */
+export const weight = (value, summary) =>
+  summary.unit === 'ticks' ? duration(value, summary) : counted(Number(value), 'call');
+
+/**
+ * @param {number | string} part
+ * @param {number | string} whole
+ */
+export const share = (part, whole) => Number(whole) ? Number(part) / Number(whole) : 0;
+
+/** @param {number} fraction */
+export const percent = (fraction) =>
+  fraction > 0 && fraction < 0.001 ? '<0.1%' : `${(fraction * 100).toFixed(1)}%`;
+
+/** @param {number} seconds */
+export function span(seconds) {
+  if (seconds >= 2 * 86400) return counted(Math.floor(seconds / 86400), 'day');
+  if (seconds >= 2 * 3600) return counted(Math.floor(seconds / 3600), 'hour');
+  return seconds >= 60 ? counted(Math.floor(seconds / 60), 'minute') : counted(seconds, 'second');
+}
+
+/** @param {number} time Seconds since 1970. */
+export function ago(time) {
+  const seconds = Date.now() / 1000 - time;
+  return seconds < 60 ? 'just now' : `${span(seconds)} ago`;
+}
+
+/** @param {string} path */
+export const baseName = (path) => path.slice(path.lastIndexOf('/') + 1);
+
+/** @param {string} id A digest or a build-id. */
+export const shortId = (id) => id.replace('sha256-', '').slice(0, 12);
+
+/** @param {Frame} frame */
+export function frameName(frame) {
+  if (frame.role === 'thread') return `Thread ${frame.function}`;
+  if (frame.address) return `?? ${frame.address}`;
+  return frame.function ?? 'All calls';
+}
+
+/** @param {Frame} frame */
+export const place = ({ file, line }) => file && line ? `${file}:${line}` : file ?? '';
+
+/** @param {string} text Of the daemon's, which begins in lower case and has no full stop. */
+export const sentence = (text) => `${text.replace(/^[a-z]+ /, (word) => word[0].toUpperCase() + word.slice(1))}.`;
+
+/** @type {Record<string, string>} */
+const KINDS = {
+  calltree: 'Call tree',
+  chromium: 'Chromium profile',
+  crashlog: 'Crash log',
+  cygprofile: 'Function log',
+  fdata: 'BOLT directives',
+  xray: 'XRay log',
+};
+
+/** @param {string} kind Of a trace. */
+export const kindName = (kind) => KINDS[kind] ?? kind;

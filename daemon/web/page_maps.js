@@ -1,0 +1,118 @@
+// The pages of code that a trace touches as its binary is linked, and under its orderfile.
+
+import { post } from './api.js';
+import { soleOf } from './bindings.js';
+import { choice, tile, withTooltips } from './controls.js';
+import { fill, h, styled } from './dom.js';
+import { formatButtons } from './downloads.js';
+import { fileButton } from './drop.js';
+import { baseName, bytes, count, counted, sentence } from './format.js';
+import { icon } from './icons.js';
+import { emptyState, errorState, isAbort, loadingState, report } from './states.js';
+import { uploadFiles } from './uploads.js';
+
+const MAX_CELLS = 1500;
+
+/** @type {[string, string][]} */
+const PAGE_SIZES = [['4K', '4 KiB'], ['16K', '16 KiB'], ['64K', '64 KiB']];
+
+/** @typedef {import('./subject.js').Subject} Subject */
+
+/**
+ * @param {string} title
+ * @param {string} remark
+ * @param {PageMap} map
+ * @param {PageMaps} maps
+ */
+function drawMap(title, remark, map, maps) {
+  const cellBytes = maps.pages_per_cell * maps.page_size;
+  const cells = Array.from({ length: maps.cell_count }, () => h('i'));
+  /** @type {Map<HTMLElement, PageMap['cells'][number]>} */
+  const touched = new Map();
+  for (const cell of map.cells) {
+    styled(cells[cell.cell], { use: Math.min(1, cell.bytes / cellBytes) }).className = 'touched';
+    touched.set(cells[cell.cell], cell);
+  }
+  const label = `${count(map.pages)} of ${counted(maps.code_pages, 'page')}`;
+  const grid = styled(h('div', { class: 'page-map', role: 'img', 'aria-label': `${title}: ${label} touched` },
+    ...cells), { columns: Math.max(16, Math.ceil(Math.sqrt(maps.cell_count * 2.2))) });
+  withTooltips(grid, (target) => {
+    const cell = touched.get(target);
+    return cell && [
+      h('code', 'strong', `0x${(BigInt(maps.start) + BigInt(cell.cell) * BigInt(cellBytes)).toString(16)}`),
+      h('span', {}, `${counted(cell.functions, 'function')} that ran, ${bytes(cell.bytes)} of ${bytes(cellBytes)}`),
+      h('code', 'muted', cell.largest)];
+  });
+  return h('figure', 'card', h('figcaption', 'row spread',
+    h('span', {}, h('b', {}, title), h('span', 'muted', ` ${remark}`)), h('span', 'muted', label)), grid);
+}
+
+/** @param {PageMaps} maps */
+function results(maps) {
+  const { before, after, page_size: pageSize } = maps;
+  const saved = before.pages - after.pages;
+  return [
+    h('div', 'tiles',
+      tile('Functions that ran', count(maps.functions),
+        h('div', 'muted', `of ${count(maps.code_functions)}, ${bytes(maps.bytes)}`)),
+      tile('Pages before', count(before.pages), h('div', 'muted', `${bytes(before.pages * pageSize)} to load`)),
+      tile('Pages after', count(after.pages), h('div', 'muted', `${bytes(after.pages * pageSize)} to load`)),
+      saved > 0
+        ? tile('Saving', `${Math.round(100 * saved / before.pages)}%`,
+          h('div', 'good', `${counted(saved, 'page')} fewer`))
+        : tile('Saving', 'None', h('div', 'muted', 'The functions lie together already'))),
+    h('div', 'maps', drawMap('Before', 'as it is linked', before, maps), drawMap('After', 'predicted', after, maps)),
+    h('p', 'row legend muted small',
+      h('i'), 'Untouched', styled(h('i', 'touched'), { use: 0 }), 'Touched, little of it ran',
+      styled(h('i', 'touched'), { use: 1 }), 'All of it ran',
+      h('span', {}, `A square is ${counted(maps.pages_per_cell, 'page')} of ${bytes(pageSize)}.`)),
+  ];
+}
+
+/**
+ * @param {Subject} subject
+ * @param {HTMLElement} progress
+ */
+function targetControl(subject, progress) {
+  if (subject.query.has('target')) {
+    return h('button', { click: () => subject.change({ target: undefined }) }, 'Use the traced build');
+  }
+  return fileButton('Choose the release build', (files) => uploadFiles(files, progress, subject.signal, true)
+    .then(({ binaries }) => {
+      const target = soleOf(binaries)?.digest;
+      if (target) subject.change({ target });
+    }, report));
+}
+
+/** @type {import('./trace.js').View} */
+export async function showPageMaps(area, subject, summary) {
+  const modules = summary.modules.filter(({ status }) => status === 'ok').map(({ name }) => name);
+  if (!modules.length) {
+    return fill(area, emptyState('file', 'An orderfile needs the binary', h('p', {}, 'Supply it above.')));
+  }
+  const module = subject.query.get('order_module') ?? modules[0];
+  subject.query.set('order_module', module);
+  const progress = h('div');
+  const body = h('div', 'ordering', loadingState('Ordering the functions'));
+  fill(area,
+    h('div', 'toolbar spread',
+      h('div', 'row loose',
+        choice('Module', modules.map((name) => [name, baseName(name)]), module,
+          (name) => subject.change({ order_module: name, target: undefined })),
+        choice('Page size', PAGE_SIZES, subject.query.get('page_size') ?? '4K',
+          (size) => subject.change({ page_size: size }))),
+      targetControl(subject, progress)),
+    body);
+  try {
+    /** @type {PageMaps} */
+    const maps = await post('orderfile/pages',
+      subject.job({ cells: MAX_CELLS, ...subject.ordering() }), subject.signal);
+    fill(body, progress, ...results(maps),
+      h('ul', 'warnings', ...maps.warnings.filter((text) => !summary.warnings.includes(text))
+        .map((text) => h('li', {}, icon('alert'), sentence(text)))),
+      h('h3', {}, 'Download the orderfile'), formatButtons(subject, 'orderfile'));
+  } catch (error) {
+    if (isAbort(error)) throw error;
+    fill(body, progress, errorState('No orderfile can be made', error));
+  }
+}

@@ -1,0 +1,142 @@
+// The frame around the views of one trace: its name, its tabs, its modules and its downloads.
+
+import { get, Problem } from './api.js';
+import { remember } from './bindings.js';
+import { showDialog } from './controls.js';
+import { loadCrashLog } from './crash_log.js';
+import { fill, h } from './dom.js';
+import { showDownloads } from './downloads.js';
+import { showFlameGraph } from './flame_graph.js';
+import { bytes, counted, duration, kindName } from './format.js';
+import { icon } from './icons.js';
+import { showLatencies } from './latencies.js';
+import { findingsButton, missingModules } from './modules.js';
+import { showPageMaps } from './page_maps.js';
+import { linkTo } from './route.js';
+import { emptyState, errorState, isAbort, loadingState } from './states.js';
+import { Subject } from './subject.js';
+import { showTree } from './tree_view.js';
+
+/** @typedef {(area: HTMLElement, subject: Subject, summary: Summary) => Promise<void>} View */
+
+/** @type {{path: string, label: string, show: View, only?: string}[]} */
+const TABS = [
+  { path: 'latencies', label: 'Latencies', show: showLatencies, only: 'xray' },
+  { path: 'tree', label: 'Call tree', show: showTree },
+  { path: 'flame', label: 'Flame graph', show: showFlameGraph },
+  { path: 'pages', label: 'Orderfile', show: showPageMaps },
+];
+
+/** @type {{trace: Trace, caller: string} | undefined} Describing a trace reads all of it. */
+let described;
+
+/** @param {import('./main.js').Scene} scene */
+async function describe({ main, route, status, signal }) {
+  const id = route.path[1] ?? '';
+  if (described?.trace.trace_id !== id || described.caller !== status.caller || !main.querySelector('.trace')) {
+    if (!/^sha256-[0-9a-f]{64}$/.test(id)) throw new Problem({ code: 'not_found', detail: id });
+    fill(main, loadingState('Reading the trace'));
+    described = { trace: await get(`traces/${id}`, signal), caller: status.caller };
+  }
+  return described.trace;
+}
+
+/** @param {Status} status */
+const notFound = (status) => emptyState('search', 'This trace is not in your space',
+  h('p', {}, 'You are ', h('b', {}, status.caller), ', and see your own uploads and the shared ones. ' +
+    'The trace may be in the space of whoever sent the link, or it has been deleted.'),
+  h('p', {}, 'Ask them to upload it with a publisher\'s token, or to send you the files. ' +
+    'Once you have uploaded those, this link works.'),
+  h('a', { class: 'button', href: '#/' }, 'Upload a trace'));
+
+/** @param {Status} status */
+function share(status) {
+  const link = h('input', { readonly: true, value: location.href, 'aria-label': 'Link' });
+  const copy = h('button', {
+    class: 'primary', autofocus: true,
+    async click() {
+      link.select();
+      // Plain HTTP has no clipboard.
+      const copied = await navigator.clipboard?.writeText(link.value).then(() => true, () => false);
+      fill(copy, copied ? 'Copied' : 'Press Ctrl+C');
+    },
+  }, 'Copy');
+  showDialog('Share this view', h('div', 'row grows', link, copy),
+    h('p', 'muted', status.caller.startsWith('uid:')
+      ? 'The link works only on this machine, in a tab that tracesymc open has signed in. ' +
+        'To share a trace, open it on a service that the others can reach.'
+      : 'The link names the trace and its binaries, and holds no secret. ' +
+        'Others can open it if those files are in the shared space, or in their own.'));
+}
+
+/**
+ * @param {Trace} trace
+ * @param {Summary} [summary]
+ */
+function facts(trace, summary) {
+  const size = summary?.unit === 'ticks'
+    ? [counted(summary.records ?? 0, 'record'),
+      duration(String(BigInt(summary.last_ticks ?? 0) - BigInt(summary.first_ticks ?? 0)), summary)]
+    : summary && [counted(Number(summary.node.total), 'call'), counted(summary.stacks, 'stack')];
+  const threads = summary && summary.threads > 1 ? [counted(summary.threads, 'thread')] : [];
+  return [kindName(trace.kind), bytes(trace.size), ...size ?? [], ...threads].join(' · ');
+}
+
+/** @param {import('./main.js').Scene} scene */
+export async function showTrace(scene) {
+  const { main, route, status } = scene;
+  let trace;
+  try {
+    trace = await describe(scene);
+  } catch (error) {
+    if (!(error instanceof Problem) || error.code !== 'not_found') throw error;
+    return fill(main, notFound(status));
+  }
+  const subject = new Subject(trace, scene);
+  if (subject.bindings.size) remember(trace.trace_id, subject.bindings);
+  const hasTree = !['crashlog', 'fdata'].includes(trace.kind);
+  const tabs = TABS.filter(({ only }) => hasTree && (!only || only === subject.trace.kind));
+  const current = tabs.find(({ path }) => path === route.path[2]) ?? tabs[0];
+  const subtitle = h('p', 'muted', facts(trace));
+  const [findings, missing] = [h('span'), h('div')];
+  const area = h('div', 'view', loadingState('Resolving the trace. A binary that is new is indexed first.'));
+
+  document.title = `${subject.name} · tracesym`;
+  fill(main, h('div', 'trace',
+    h('header', {},
+      h('div', 'row spread',
+        h('div', 'title', h('h1', {}, subject.name), subtitle),
+        h('div', 'row', findings,
+          h('button', { click: () => share(status) }, icon('link'), 'Share'),
+          h('button', { click: () => showDownloads(subject) }, icon('download'), 'Download'))),
+      h('nav', { class: 'tabs', 'aria-label': 'Views' }, ...tabs.map((tab, number) => h('a', {
+        id: `tab-${tab.path}`, href: linkTo(subject.routeTo(tab.path)), 'aria-keyshortcuts': number + 1,
+        'aria-current': tab === current ? 'page' : undefined,
+      }, tab.label)))),
+    missing, area));
+
+  /** @param {Findings} found */
+  function showFindings(found) {
+    fill(findings, findingsButton(subject, found));
+    fill(missing, missingModules(subject, found));
+  }
+
+  showFindings({ modules: trace.modules, warnings: [], unresolved: 0 });
+  try {
+    if (trace.kind === 'crashlog') return showFindings(await loadCrashLog(area, subject));
+    if (!hasTree) {
+      return fill(area, emptyState('download', 'These directives have no view',
+        h('p', {}, 'Give their binary under Modules, and download the profile for BOLT.')));
+    }
+    const summary = await subject.ask('tree', { limit: 0 });
+    fill(subtitle, facts(trace, summary));
+    showFindings(summary);
+    if (!summary.stacks) return fill(area, emptyState('search', 'The trace has no calls'));
+    await current.show(area, subject, summary);
+  } catch (error) {
+    if (isAbort(error)) throw error;
+    const isMismatch = error instanceof Problem && error.code === 'mismatch';
+    const title = isMismatch ? 'A binary does not fit; replace it under Modules' : 'This view cannot be shown';
+    fill(area, errorState(title, error));
+  }
+}

@@ -1,0 +1,169 @@
+// The replies of the API, as far as the page uses them. schema/openapi.json has them in full.
+
+type Options = Record<string, unknown>;
+
+interface Binary {
+  build_id: string | null;
+  digest: string;
+  name: string;
+  size: number;
+  kind: string;
+  keep: boolean;
+  conflict?: boolean;
+}
+
+interface DescribedBinary extends Binary {
+  has: string[];
+  wants: { role: string; name: string; id: string | null }[];
+  warnings: string[];
+}
+
+interface TraceModule {
+  name: string;
+  build_id: string | null;
+  digest?: string | null;
+  status?: string;
+}
+
+interface Trace {
+  trace_id: string;
+  name: string;
+  kind: string;
+  size: number;
+  modules: TraceModule[];
+}
+
+interface ListedTrace extends Omit<Trace, 'modules'> {
+  keep: boolean;
+  stored_at: number;
+}
+
+interface Findings {
+  modules: TraceModule[];
+  warnings: string[];
+  unresolved: number;
+}
+
+interface Summary extends Findings {
+  tree_id: string;
+  threads: number;
+  stacks: number;
+  unit: 'calls' | 'ticks';
+  records?: number;
+  ticks_per_second?: number;
+  first_ticks?: string;
+  last_ticks?: string;
+  node: TreeNode;
+}
+
+interface Frame {
+  function?: string;
+  file?: string;
+  line?: number;
+  module?: string;
+  role?: 'inlined' | 'thread';
+  address?: string;
+  reason?: string;
+}
+
+interface TreeNode extends Frame {
+  id: number;
+  parent?: number;
+  index: number;
+  child_count: number;
+  calls: number;
+  self: string;
+  total: string;
+}
+
+interface Children extends Summary {
+  ancestors: TreeNode[];
+  children: TreeNode[];
+}
+
+interface Matches extends Summary {
+  matches: TreeNode[];
+  count: number;
+  total: string;
+}
+
+interface Flame extends Summary {
+  ancestors: TreeNode[];
+  nodes: TreeNode[];
+  truncated: boolean;
+}
+
+type Figure = 'min' | 'median' | 'p90' | 'p99' | 'p999' | 'max' | 'total' | 'self';
+
+interface TimedFunction extends Frame, Record<Figure, string> {
+  id: number;
+  count: number;
+}
+
+interface Bucket {
+  min: string;
+  max: string;
+  count: number;
+}
+
+interface SlowCall {
+  duration: string;
+  self: string;
+  entered: string;
+  tid: number;
+  argument?: string;
+  node: number;
+  stack: Frame[];
+}
+
+interface FunctionLatency extends Summary {
+  function: TimedFunction;
+  histogram: Bucket[];
+  slowest: SlowCall[];
+}
+
+interface PageMap {
+  pages: number;
+  cells: { cell: number; pages: number; bytes: number; functions: number; largest: string }[];
+}
+
+interface PageMaps {
+  warnings: string[];
+  page_size: number;
+  start: string;
+  code_pages: number;
+  code_functions: number;
+  cell_count: number;
+  pages_per_cell: number;
+  functions: number;
+  bytes: number;
+  before: PageMap;
+  after: PageMap;
+}
+
+interface CrashLog extends Findings {
+  text: string;
+  stacks: { entries: { text_line: number; text_lines: number; frames: Frame[]; reason?: string }[] }[];
+}
+
+interface Status {
+  version: string;
+  caller: string;
+  space: string;
+  uptime_seconds: number;
+  binaries: number;
+  traces: number;
+  data_bytes: number;
+  cache: { bytes: number; limit: number };
+  memory: { bytes: number; limit: number };
+  indexer: { runs: number; running: number };
+  results: { hits: number; stored: number };
+}
+
+interface Window {
+  trustedTypes?: {
+    createPolicy(name: string, rules: { createScriptURL(url: string): string }): {
+      createScriptURL(url: string): string;
+    };
+  };
+}

@@ -1,0 +1,91 @@
+"""Pictures of every view of the page, light and dark: python3 -m bench.screenshots FOLDER"""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Callable
+
+from cases.showcase import CRASH, write_sources
+from harness.access import secret, token_flags
+from harness.browser import Browser, trace_link
+from harness.client import Client
+from harness.daemon import Daemon
+from harness.toolchain import run
+
+
+def make_traces(folder: Path) -> None:
+    units = write_sources(folder)
+    compiler = ["clang++-19", "-g", "-O1", "-pthread", "-Wl,--build-id",
+                "-fno-optimize-sibling-calls", f"-ffile-prefix-map={folder}=/src/kv"]
+    run(*compiler, "-fxray-instrument", "-fxray-instruction-threshold=1", *units, "-o", "kvd-xray",
+        cwd=folder)
+    run(folder / "kvd-xray", "3000", cwd=folder, env={
+        "XRAY_OPTIONS": "patch_premain=true xray_mode=xray-basic",
+        "XRAY_BASIC_OPTIONS": "func_duration_threshold_us=0"})
+    next(folder.glob("xray-log.*")).rename(folder / "load-test.xray")
+    run(*compiler, "-finstrument-functions", *units, "-o", "kvd", cwd=folder)
+    with Client("private") as client:
+        client.run("record", "-o", "requests.trace", "--", "./kvd", "400", cwd=folder)
+    trace = folder / "requests.trace"
+    trace.write_text(trace.read_text().replace(str(folder), "/srv/kv"))
+    (folder / "cursor.cc").write_text(CRASH)
+    run(*compiler, "-fsanitize=address", "cursor.cc", "-o", "cursor_test", cwd=folder)
+    report = subprocess.run([folder / "cursor_test"], env={"ASAN_OPTIONS": "symbolize=0"},
+                            capture_output=True, text=True).stderr
+    (folder / "asan.log").write_text(report.replace(str(folder), "/srv/kv"))
+    run("objcopy", "--only-keep-debug", "kvd", "kvd.debug", cwd=folder)
+    run("objcopy", "--strip-all", "--remove-section=.note.gnu.build-id",
+        "--add-gnu-debuglink=kvd-xray", "kvd", "kvctl", cwd=folder)
+
+
+def photograph(browser: Browser, daemon: Daemon, folder: Path, output: Path) -> None:
+    api, server = daemon.tcp.bearing(secret("alice")), daemon.tcp.address
+
+    def link(trace: str, view: str = "", **modules: str) -> str:
+        stored = api.post("/v1/traces", folder / trace, name=trace).ok().json
+        return trace_link(server, stored["trace_id"], view, modules)
+
+    def shoot(name: str, url: str, then: Callable[[], object] = lambda: None) -> None:
+        browser.visit(url)
+        then()
+        for scheme in "dark", "light":
+            browser.prefer(scheme)
+            browser.find(f"[data-theme={scheme}]")
+            browser.until(lambda: not browser.script("return document.getAnimations().length"),
+                          "still picture")
+            browser.driver.save_screenshot(str(output / f"{name}-{scheme}.png"))
+
+    shoot("sign-in", server)
+    shoot("empty", f"{server}/#/?token={secret('alice')}")
+    shoot("not-found", trace_link(server, "sha256-" + "0" * 64))
+    shoot("missing", link("requests.trace"))
+    xray = api.upload(folder / "kvd-xray")["digest"]
+    for name in "kvd", "kvctl", "cursor_test":
+        api.upload(folder / name)
+    shoot("tree", link("requests.trace", "tree"))
+    shoot("tree-search", link("load-test.xray", "tree", program=xray), lambda: (
+        browser.press("/", "crc32"), browser.find("mark"), browser.settle()))
+    shoot("flame", link("load-test.xray", "flame", program=xray))
+    shoot("latencies", link("load-test.xray", "latencies", program=xray), lambda: (
+        browser.click(".rows code", "Executor::insert"), browser.find(".panel h2", "insert")))
+    shoot("orderfile", link("requests.trace", "pages"))
+    shoot("downloads", link("load-test.xray", program=xray),
+          lambda: browser.click("button", "Download"))
+    shoot("crash-log", link("asan.log"))
+    shoot("home", f"{server}/#/")
+    shoot("binaries", f"{server}/#/binaries", lambda: browser.find(".chip.absent"))
+    shoot("health", f"{server}/#/health")
+
+
+def main() -> None:
+    output = Path(sys.argv[1])
+    output.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory() as name:
+        make_traces(Path(name))
+        with Daemon(*token_flags(Path(name))) as daemon, Browser() as browser:
+            photograph(browser, daemon, Path(name), output)
+
+
+if __name__ == "__main__":
+    main()
