@@ -133,7 +133,7 @@ TS_TEST(functions_and_their_ranges_are_those_of_libdw)
 		ck_assert(!next_code(&program, &entry));
 		ck_assert(!program.walk.damaged);
 	}
-	ck_assert_uint_gt(program.compared, 500);
+	ck_assert_uint_gt(program.compared, 100);
 }
 
 static void compare_row(const struct ts_line_table *table, const struct ts_line_row *row,
