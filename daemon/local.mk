@@ -22,6 +22,7 @@ libdaemon_a_SOURCES = \
 	daemon/http/tokens.c daemon/http/tokens.h \
 	daemon/http/traffic.c daemon/http/traffic.h \
 	daemon/job/address_lists.c daemon/job/address_lists.h \
+	daemon/job/attempts.c daemon/job/attempts.h \
 	daemon/job/binaries.c \
 	daemon/job/binding.c daemon/job/binding.h \
 	daemon/job/dialects.c daemon/job/dialects.h \
@@ -127,7 +128,9 @@ libdaemon_a_SOURCES = \
 	daemon/s3/request.c daemon/s3/request.h \
 	daemon/s3/upload.c \
 	daemon/s3/xml.c daemon/s3/xml.h \
+	daemon/store/backup.c daemon/store/backup.h \
 	daemon/store/catalog.c daemon/store/catalog.h \
+	daemon/store/check.c \
 	daemon/store/connection.c daemon/store/connection.h \
 	daemon/store/database.c daemon/store/database.h \
 	daemon/store/digester.c daemon/store/digester.h \
@@ -155,6 +158,7 @@ libdaemon_a_SOURCES = \
 	daemon/store/replica/sweep.c \
 	daemon/store/results.c daemon/store/results.h \
 	daemon/store/soundness.c daemon/store/soundness.h \
+	daemon/store/source.c daemon/store/source.h \
 	daemon/store/spool.c daemon/store/spool.h \
 	daemon/store/store.c daemon/store/store.h \
 	daemon/store/sweep.c \
@@ -188,5 +192,6 @@ daemon_libraries = $(DAEMON_LIBS) $(CURL_LIBS) $(JANSSON_LIBS) $(NETTLE_LIBS) $(
 
 bin_PROGRAMS += tracesymd
 tracesymd_SOURCES = daemon/main.c daemon/settings.c daemon/settings.h daemon/systemd.c \
+	daemon/json_memory.c daemon/json_memory.h \
 	daemon/systemd.h
 tracesymd_LDADD = libdaemon.a libindex.a libcommon.a $(daemon_libraries)

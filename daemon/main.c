@@ -7,7 +7,9 @@
 #include "common/log.h"
 #include "daemon/job/trace_shelf.h"
 #include "daemon/job/tree_cache.h"
+#include "daemon/json_memory.h"
 #include "daemon/settings.h"
+#include "daemon/store/backup.h"
 #include "daemon/store/replica/replica.h"
 #include "daemon/systemd.h"
 
@@ -36,6 +38,7 @@ static void prepare_process(void)
 {
 	sigset_t signals = awaited_signals();
 	pthread_sigmask(SIG_BLOCK, &signals, NULL);
+	ts_json_memory_init();
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
 	signal(SIGCHLD, SIG_DFL);
@@ -173,6 +176,12 @@ int main(int argc, char **argv)
 		puts("tracesymd " PACKAGE_VERSION);
 	} else if (!err && settings.store.migrate) {
 		err = migrate(&settings.store);
+	} else if (!err && settings.backup) {
+		err = ts_store_back_up(settings.store.folder, settings.backup, stdout);
+	} else if (!err && settings.restore) {
+		err = ts_store_restore(settings.store.folder, settings.restore, stdout);
+	} else if (!err && settings.check) {
+		err = ts_store_check(settings.store.folder, stdout);
 	} else if (!err) {
 		prepare_process();
 		err = serve(&settings);
@@ -180,6 +189,7 @@ int main(int argc, char **argv)
 	if (!err)
 		return EXIT_SUCCESS;
 	int status = err->code == TS_ERROR_BAD_OPTION ? EXIT_USAGE : EXIT_FAILURE;
+	fflush(stdout);
 	ts_log_error(err);
 	return status;
 }

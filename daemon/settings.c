@@ -93,6 +93,12 @@ static const struct flag {
 	  "if stderr is a file, empty it whenever it passes this size" },
 	{ "idle-exit", "DURATION", DURATION, AT(idle_exit), NULL,
 	  "exit after this long without a request" },
+	{ "backup", "DIR", STRING, AT(backup), NULL,
+	  "copy the state folder's data to DIR and exit; a daemon may be running" },
+	{ "restore", "DIR", STRING, AT(restore), NULL,
+	  "fill an empty state folder from the backup in DIR and exit" },
+	{ "check", NULL, SWITCH, AT(check), NULL,
+	  "read all of the state folder, report any damage and exit" },
 	{ "help", NULL, SWITCH, AT(help), NULL, "print this and exit" },
 	{ "version", NULL, SWITCH, AT(version), NULL, "print the version and exit" },
 };
@@ -244,14 +250,29 @@ static struct ts_error *ask_service_manager(struct parser *parser)
 	return settings->managed_folder ? set(parser, state, settings->managed_folder) : NULL;
 }
 
+static int count_commands(const struct ts_settings *settings)
+{
+	return !!settings->backup + !!settings->restore + settings->check + settings->store.migrate;
+}
+
 struct ts_error *ts_settings_init(struct ts_settings *settings, int argc, char **argv)
 {
 	*settings = (struct ts_settings){ 0 };
 	struct parser parser = { .settings = settings, .source = COMMAND_LINE };
 	struct ts_error *err = read_arguments(&parser, argc, argv);
+	int commands = count_commands(settings);
+	if (!err && commands > 1)
+		return ts_error_format(
+			TS_ERROR_BAD_OPTION,
+			"give only one of --backup, --restore, --check and --migrate");
 	parser.source = CONFIGURATION;
 	if (!err && settings->file)
 		err = read_file(&parser, settings->file);
+	if (!err && count_commands(settings) != commands)
+		return ts_error_format(
+			TS_ERROR_BAD_OPTION,
+			"%s: backup, restore, check and migrate belong on the command line",
+			settings->file);
 	parser.source = SERVICE_MANAGER;
 	if (!err)
 		err = ask_service_manager(&parser);

@@ -35,6 +35,15 @@ unit_tests_SOURCES += tests/unit/test_s3.c
 unit_tests_SOURCES += tests/unit/test_text.c
 unit_tests_SOURCES += tests/unit/test_turns.c
 
+# The daemon with allocations and writes that fail on demand. Its test builds it.
+check_PROGRAMS += tracesymd-faulty
+tracesymd_faulty_SOURCES = $(tracesymd_SOURCES) tests/faults/inject.c
+tracesymd_faulty_LDADD = $(tracesymd_LDADD)
+tracesymd_faulty_LDFLAGS = $(AM_LDFLAGS) \
+	-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=reallocarray,--wrap=strdup \
+	-Wl,--wrap=strndup,--wrap=asprintf,--wrap=vasprintf,--wrap=write,--wrap=renameat
+
+EXTRA_DIST += tests/endure
 EXTRA_DIST += .clang-format .clang-tidy setup.cfg tests/bench tests/cases tests/harness tests/system
 
 run_python = TRACESYM_BUILD='$(abs_top_builddir)' PYTHONPATH='$(abs_top_srcdir)/tests' $(PYTHON) -B

@@ -3,6 +3,7 @@
 #include "common/lock.h"
 #include "common/log.h"
 #include "daemon/http/response.h"
+#include "daemon/job/attempts.h"
 
 struct ts_relay {
 	ts_job *job;
@@ -81,7 +82,7 @@ static struct ts_error *hand_over(void *context, struct ts_buffer *buffer)
 static void *run_job(void *argument)
 {
 	struct ts_relay *relay = argument;
-	struct ts_error *err = relay->job(relay->request, relay->reply);
+	struct ts_error *err = ts_run_job(relay->job, relay->request, relay->reply);
 	TS_HOLD(&relay->lock);
 	relay->error = err ? err : ts_buffer_check(&relay->reply->out.buffer);
 	relay->ended = true;

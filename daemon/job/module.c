@@ -7,6 +7,12 @@ void ts_module_open(struct ts_module *module, const struct ts_request *request, 
 {
 	module->failure = ts_binary_open(&module->binary, request->service->resolver,
 					 request->caller.space, id, deadline);
+	/* A cache that turned out damaged has been replaced by now. */
+	if (module->failure && module->failure->code == TS_ERROR_DAMAGED) {
+		ts_module_close(module);
+		module->failure = ts_binary_open(&module->binary, request->service->resolver,
+						 request->caller.space, id, deadline);
+	}
 	if (module->failure || !ts_facts_is_kind(module->binary.plan->named->facts, "bitcode"))
 		return;
 	module->binary.index = NULL;

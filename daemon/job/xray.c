@@ -39,11 +39,16 @@ static void read_optrack_options(struct xray *xray, struct ts_options *options)
 
 static struct ts_error *write_optrack(struct xray *xray, struct ts_reply *reply)
 {
-	ts_cleanup_close int scratch = -1;
-	struct ts_error *err = ts_store_scratch_file(xray->job.request->service->store, &scratch);
-	return err ? err
-		   : ts_xray_write_optrack(&xray->inputs[0].source, xray->quote, scratch,
-					   &reply->out);
+	const struct ts_request *request = xray->job.request;
+	const struct ts_xray_source *source = &xray->inputs[0].source;
+	ts_cleanup(ts_spool_destroyp) struct ts_spool *scratch = NULL;
+	struct ts_error *err;
+	if ((err = ts_spool_create_for(request->service->store, request->caller.space,
+				       TS_SPOOL_CACHE, &scratch)) ||
+	    (err = ts_spool_claim(scratch,
+				  source->log->record_count * TS_OPTRACK_BYTES_PER_RECORD)))
+		return ts_error_prefix(err, "sorting the log by thread");
+	return ts_xray_write_optrack(source, xray->quote, scratch->fd, &reply->out);
 }
 
 static struct ts_error *write_trace_events(struct xray *xray, struct ts_reply *reply)

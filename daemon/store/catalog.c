@@ -261,14 +261,15 @@ struct ts_error *ts_catalog_remove(struct ts_store *store, const char *space, co
 	return finish_removal(store, &session, row, found_ret);
 }
 
-struct ts_error *ts_catalog_evict(struct ts_store *store, int64_t file)
+struct ts_error *ts_catalog_evict(struct ts_store *store, int64_t file, int64_t used_at)
 {
 	bool found;
 	TS_HOLD(&store->files_lock);
 	struct ts_session session = ts_session_begin(store->catalog, TS_SESSION_WRITE);
-	sqlite3_stmt *row =
-		ts_query(&session, "DELETE FROM files WHERE id = ? AND NOT keep RETURNING digest",
-			 ts_sql_int(file));
+	sqlite3_stmt *row = ts_query(
+		&session,
+		"DELETE FROM files WHERE id = ? AND used_at = ? AND NOT keep RETURNING digest",
+		ts_sql_int(file), ts_sql_int(used_at));
 	return finish_removal(store, &session, row, &found);
 }
 

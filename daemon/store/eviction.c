@@ -162,7 +162,7 @@ static struct ts_error *list_fresh_indexes(struct ts_store *store, const struct 
 static struct ts_error *evict(struct ts_store *store, const struct entry *entry)
 {
 	if (entry->kind == CACHED_FILE)
-		return ts_catalog_evict(store, entry->id);
+		return ts_catalog_evict(store, entry->id, entry->used_at);
 	if (entry->kind == COPY)
 		return ts_replica_evict_copy(store, entry->id);
 	if (entry->kind == INDEX)

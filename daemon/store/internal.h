@@ -13,8 +13,8 @@
 #include "daemon/store/store.h"
 
 /** The spools of one space. */
-struct ts_account {
-	struct ts_account *next;
+struct ts_spool_account {
+	struct ts_spool_account *next;
 	struct ts_spool *spools;
 	uint64_t data_bytes, cache_bytes;
 	char space[];
@@ -22,7 +22,7 @@ struct ts_account {
 
 struct ts_ledger {
 	pthread_mutex_t lock; /* Nothing else is taken under it. */
-	struct ts_account *accounts;
+	struct ts_spool_account *accounts;
 	atomic_uint_fast64_t data_bytes, cache_bytes;
 };
 
@@ -87,8 +87,10 @@ ts_must_check struct ts_error *ts_catalog_expire(struct ts_store *store);
  * under the files' lock. */
 ts_must_check struct ts_error *ts_catalog_release_bytes(struct ts_store *store, const char *digest);
 
-/** Remove the catalog row of a file that is still cache, and its bytes if no other row has them. */
-ts_must_check struct ts_error *ts_catalog_evict(struct ts_store *store, int64_t file);
+/** Remove the catalog row of a file that is still cache and was not used since @p used_at, and its
+ * bytes if no other row has them. */
+ts_must_check struct ts_error *ts_catalog_evict(struct ts_store *store, int64_t file,
+						int64_t used_at);
 
 /** Remove an index and its results, unless a request is reading it. */
 ts_must_check struct ts_error *ts_indexes_drop(struct ts_store *store, int64_t generation);

@@ -16,9 +16,9 @@ uint64_t ts_work_room(const struct ts_store *store)
 	return limit > LEAST_WORK_ROOM ? limit : LEAST_WORK_ROOM;
 }
 
-static struct ts_account *find_account(struct ts_ledger *ledger, const char *space)
+static struct ts_spool_account *find_account(struct ts_ledger *ledger, const char *space)
 {
-	struct ts_account *account = ledger->accounts;
+	struct ts_spool_account *account = ledger->accounts;
 	while (account && strcmp(account->space, space) != 0)
 		account = account->next;
 	return account;
@@ -27,7 +27,7 @@ static struct ts_account *find_account(struct ts_ledger *ledger, const char *spa
 struct ts_error *ts_ledger_add(struct ts_ledger *ledger, struct ts_spool *spool, const char *space)
 {
 	TS_HOLD(&ledger->lock);
-	struct ts_account *account = find_account(ledger, space);
+	struct ts_spool_account *account = find_account(ledger, space);
 	if (!account) {
 		if (!(account = calloc(1, sizeof(*account) + strlen(space) + 1)))
 			return &ts_enomem;
@@ -54,14 +54,14 @@ void ts_ledger_remove(struct ts_ledger *ledger, struct ts_spool *spool)
 {
 	TS_HOLD(&ledger->lock);
 	refund(ledger, spool);
-	struct ts_account *account = spool->account;
+	struct ts_spool_account *account = spool->account;
 	struct ts_spool **link = &account->spools;
 	while (*link != spool)
 		link = &(*link)->next;
 	*link = spool->next;
 	if (account->spools)
 		return;
-	struct ts_account **account_link = &ledger->accounts;
+	struct ts_spool_account **account_link = &ledger->accounts;
 	while (*account_link != account)
 		account_link = &(*account_link)->next;
 	*account_link = account->next;
@@ -87,7 +87,7 @@ struct ts_error *ts_ledger_charge(struct ts_store *store, struct ts_spool *spool
 {
 	struct ts_ledger *ledger = &store->ledger;
 	TS_HOLD(&ledger->lock);
-	struct ts_account *account = spool->account;
+	struct ts_spool_account *account = spool->account;
 	if (fits_as_data(ledger, spool, size)) {
 		spool->data_bytes += size;
 		account->data_bytes += size;
@@ -123,7 +123,7 @@ void ts_ledger_note_finished(struct ts_ledger *ledger, struct ts_spool *spool)
 bool ts_ledger_holds(struct ts_ledger *ledger, const char *space, const char *digest)
 {
 	TS_HOLD(&ledger->lock);
-	const struct ts_account *account = find_account(ledger, space);
+	const struct ts_spool_account *account = find_account(ledger, space);
 	for (const struct ts_spool *spool = account ? account->spools : NULL; spool;
 	     spool = spool->next)
 		if (spool->is_finished && strcmp(spool->digest.text, digest) == 0)

@@ -30,7 +30,7 @@ struct ts_spool {
 	struct ts_quota quota; /* As it was when the spool was created. */
 
 	/* Under the ledger's lock. */
-	struct ts_account *account;
+	struct ts_spool_account *account;
 	struct ts_spool *next;
 	uint64_t data_bytes, cache_bytes;
 	bool is_finished;

@@ -8,7 +8,7 @@ import pytest
 from harness.programs import BUILD, SOURCE
 from harness.toolchain import run
 
-NOT_SETTINGS = {"config", "help", "migrate", "version"}
+NOT_SETTINGS = {"backup", "check", "config", "help", "migrate", "restore", "version"}
 
 
 def flags_of(*command):

@@ -7,6 +7,10 @@
 #include "common/stream.h"
 #include "daemon/report/xray/source.h"
 
+enum {
+	TS_OPTRACK_BYTES_PER_RECORD = 12 /* In the scratch file. */
+};
+
 /** A tar archive of one file a thread, `optrack_PID_TID`. With @p quote, a name that holds a space
  * or a quote is quoted as in CSV. @p scratch is an empty file, for what does not fit in memory. */
 ts_must_check struct ts_error *ts_xray_write_optrack(const struct ts_xray_source *source,

@@ -1,0 +1,244 @@
+/* A backup and a restore are the same copy. The catalog takes its name last, so that one which is
+ * cut short leaves the target with the catalog that it had, and all of that catalog's files. */
+#include "daemon/store/backup.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include "common/buffer.h"
+#include "daemon/store/internal.h"
+#include "daemon/store/source.h"
+#include "schema/embedded.h"
+
+#define NEW_CATALOG "catalog.new"
+#define NEW_FILE "file.new"
+
+struct copy {
+	struct ts_source source;
+	const char *path;
+	int folder, files;
+	FILE *out;
+	struct ts_database *catalog;
+	struct ts_string_set digests;
+	uint64_t copied, faults;
+};
+
+static void remove_database(const struct copy *copy, const char *name)
+{
+	static const char *const suffixes[] = { "-wal", "-shm", "-journal", "" };
+	for (size_t i = 0; i < TS_ARRAY_SIZE(suffixes); i++) {
+		char file[32];
+		snprintf(file, sizeof(file), "%s%s", name, suffixes[i]);
+		unlinkat(copy->folder, file, 0);
+	}
+}
+
+static void copy_deinit(struct copy *copy)
+{
+	ts_database_destroy(copy->catalog);
+	if (copy->files >= 0) {
+		remove_database(copy, NEW_CATALOG);
+		unlinkat(copy->folder, NEW_FILE, 0);
+	}
+	ts_string_set_deinit(&copy->digests);
+	ts_closep(&copy->files);
+	ts_closep(&copy->folder);
+	ts_source_deinit(&copy->source);
+}
+
+static struct ts_error *take_snapshot(struct copy *copy)
+{
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer path = { 0 };
+	/* With ./ in front, no relative path passes for a URI. */
+	ts_buffer_format(&path, "%s%s/" NEW_CATALOG, *copy->path == '/' ? "" : "./", copy->path);
+	if (!ts_buffer_c_string(&path))
+		return &ts_enomem;
+	remove_database(copy, NEW_CATALOG);
+	struct ts_error *err = ts_check_structure(copy->source.catalog, "catalog.db");
+	if (err)
+		return err;
+	struct ts_session session = ts_session_begin(copy->source.catalog, TS_SESSION_READ);
+	ts_execute(&session, "VACUUM INTO ?", ts_sql_text(path.data));
+	if ((err = ts_session_finish(&session)) ||
+	    (err = ts_database_create(path.data, ts_catalog_migrations, TS_DATABASE_PRECIOUS,
+				      &copy->catalog)))
+		return ts_error_prefix(err, "cannot copy the catalog to %s", copy->path);
+	session = ts_session_begin(copy->catalog, TS_SESSION_WRITE);
+	ts_execute(&session, "DELETE FROM files WHERE NOT keep");
+	return (err = ts_session_finish(&session)) ? err
+						   : ts_list_data(copy->catalog, &copy->digests);
+}
+
+static struct ts_error *copy_file(struct copy *copy, const char *digest)
+{
+	/* What is there already is read too, or its rot would outlive every later backup. */
+	struct ts_source target = { .path = copy->path, .files = copy->files };
+	ts_cleanup_error struct ts_error *absence = ts_source_read_file(&target, digest, -1);
+	if (!absence)
+		return NULL;
+	ts_cleanup_close int fd =
+		openat(copy->folder, NEW_FILE, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+	if (fd < 0)
+		return ts_error_errno(errno, "cannot create a file in %s", copy->path);
+	struct ts_error *err = ts_source_read_file(&copy->source, digest, fd);
+	if (err)
+		return err;
+	if (fsync(fd) < 0 || renameat(copy->folder, NEW_FILE, copy->files, digest) < 0)
+		return ts_error_errno(errno, "cannot write to %s", copy->path);
+	copy->copied++;
+	return NULL;
+}
+
+/* One damaged file is no reason to go without the others. */
+static struct ts_error *copy_or_leave_out(struct copy *copy, const char *digest)
+{
+	struct ts_error *err = copy_file(copy, digest);
+	if (!err || err->code != TS_ERROR_DAMAGED)
+		return err;
+	fprintf(copy->out, "%s, and is left out\n", err->message);
+	ts_error_destroy(err);
+	copy->faults++;
+	struct ts_session session = ts_session_begin(copy->catalog, TS_SESSION_WRITE);
+	ts_execute(&session, "DELETE FROM files WHERE digest = ?", ts_sql_text(digest));
+	return ts_session_finish(&session);
+}
+
+static struct ts_error *install_catalog(struct copy *copy)
+{
+	struct ts_error *err = ts_database_compact(copy->catalog);
+	if (err)
+		return err;
+	ts_database_destroy(ts_steal(copy->catalog));
+	if (faccessat(copy->folder, NEW_CATALOG "-wal", F_OK, 0) == 0)
+		return ts_error_format(TS_ERROR_INTERNAL, "cannot finish the catalog in %s",
+				       copy->path);
+	/* The log of the old catalog would be played into the new one. */
+	unlinkat(copy->folder, "catalog.db-wal", 0);
+	unlinkat(copy->folder, "catalog.db-shm", 0);
+	ts_cleanup_close int fd = openat(copy->folder, NEW_CATALOG, O_RDONLY | O_CLOEXEC);
+	if (fd < 0 || fchmod(fd, 0600) < 0 || fsync(fd) < 0 || fsync(copy->files) < 0 ||
+	    renameat(copy->folder, NEW_CATALOG, copy->folder, "catalog.db") < 0 ||
+	    fsync(copy->folder) < 0)
+		return ts_error_errno(errno, "cannot write to %s", copy->path);
+	return NULL;
+}
+
+static struct ts_error *copy_data(struct copy *copy)
+{
+	struct ts_error *err;
+	if ((err = ts_open_subfolder(copy->folder, "files", &copy->files)) ||
+	    (err = take_snapshot(copy)))
+		return err;
+	for (size_t i = 0; !err && i < ts_string_set_size(&copy->digests); i++)
+		err = copy_or_leave_out(copy, ts_string_set_get(&copy->digests, i).data);
+	return err ? err : install_catalog(copy);
+}
+
+static struct ts_error *report(const struct copy *copy, const char *verb)
+{
+	fprintf(copy->out, "%s %s to %s; files: %" PRIu64 ", of which new: %" PRIu64 "\n", verb,
+		copy->source.path, copy->path,
+		(uint64_t)ts_string_set_size(&copy->digests) - copy->faults, copy->copied);
+	if (!copy->faults)
+		return NULL;
+	return ts_error_format(TS_ERROR_DAMAGED,
+			       "damaged files were left out: %" PRIu64 "; upload them again",
+			       copy->faults);
+}
+
+#define MARK "tracesym-backup"
+
+static struct ts_error *refuse_entry(void *context, const char *name)
+{
+	const struct copy *copy = context;
+	if (strcmp(name, "lost+found") == 0)
+		return NULL;
+	return ts_error_format(
+		TS_ERROR_BAD_OPTION,
+		"%s holds %s and is no backup; give an empty folder or an earlier backup",
+		copy->path, name);
+}
+
+/* A backup removes files from its folder, so it takes none that has another use. */
+static struct ts_error *claim_folder(struct copy *copy)
+{
+	if (faccessat(copy->folder, "cache.db", F_OK, 0) == 0)
+		return refuse_entry(copy, "cache.db");
+	if (faccessat(copy->folder, MARK, F_OK, 0) == 0)
+		return NULL;
+	struct ts_error *err = ts_visit_folder(copy->folder, copy->path, refuse_entry, copy);
+	if (err)
+		return err;
+	ts_cleanup_close int fd = openat(copy->folder, MARK, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+	return fd < 0 ? ts_error_errno(errno, "cannot create a file in %s", copy->path) : NULL;
+}
+
+static struct ts_error *remove_if_deleted(void *context, const char *name)
+{
+	const struct copy *copy = context;
+	if (ts_id_is_digest(name) &&
+	    ts_string_set_find(&copy->digests, ts_text_of(name)) == TS_NOT_FOUND)
+		unlinkat(copy->files, name, 0);
+	return NULL;
+}
+
+static struct ts_error *open_source(struct copy *copy, const char *path)
+{
+	struct ts_error *err = ts_source_init(&copy->source, path);
+	if (err || !copy->source.is_replica)
+		return err;
+	return ts_error_format(
+		TS_ERROR_BAD_OPTION,
+		"%s is a replica's folder, which holds no data of its own; copy the bucket instead",
+		path);
+}
+
+struct ts_error *ts_store_back_up(const char *folder, const char *backup, FILE *out)
+{
+	ts_cleanup(copy_deinit) struct copy copy = {
+		.path = backup, .folder = -1, .files = -1, .out = out
+	};
+	struct ts_error *err;
+	if ((err = open_source(&copy, folder)) || (err = ts_lock_folder(backup, &copy.folder)) ||
+	    (err = claim_folder(&copy)) || (err = copy_data(&copy)))
+		return err;
+	/* If the backup is being read, the next one removes them. */
+	if (flock(copy.files, LOCK_EX | LOCK_NB) == 0)
+		err = ts_visit_folder(copy.files, backup, remove_if_deleted, &copy);
+	return err ? err : report(&copy, "backed up");
+}
+
+static struct ts_error *refuse_if_in_use(const struct copy *copy)
+{
+	if (faccessat(copy->folder, "catalog.db", F_OK, 0) < 0)
+		return NULL;
+	ts_cleanup(ts_database_destroyp) struct ts_database *catalog = NULL;
+	ts_cleanup(ts_string_set_deinit) struct ts_string_set digests = { 0 };
+	struct ts_error *err;
+	if ((err = ts_open_database_in(copy->path, "catalog.db", ts_catalog_migrations,
+				       TS_DATABASE_READ_ONLY, &catalog)) ||
+	    (err = ts_list_data(catalog, &digests)))
+		return ts_error_prefix(err, "move %s away first", copy->path);
+	if (!ts_string_set_size(&digests))
+		return NULL;
+	return ts_error_format(TS_ERROR_CONFLICT,
+			       "%s holds data, which would be lost; move it away first, or give "
+			       "another --state-dir",
+			       copy->path);
+}
+
+struct ts_error *ts_store_restore(const char *folder, const char *backup, FILE *out)
+{
+	ts_cleanup(copy_deinit) struct copy copy = {
+		.path = folder, .folder = -1, .files = -1, .out = out
+	};
+	struct ts_error *err;
+	if ((err = open_source(&copy, backup)) || (err = ts_lock_folder(folder, &copy.folder)) ||
+	    (err = refuse_if_in_use(&copy)) || (err = copy_data(&copy)))
+		return err;
+	remove_database(&copy, "cache.db");
+	return report(&copy, "restored");
+}

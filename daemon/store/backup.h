@@ -1,0 +1,21 @@
+/** @file
+ * Copies and checks of a state folder, made by a process other than the daemon. A backup is a
+ * catalog and its files, laid out as in a state folder, and holds data but no cache. */
+#ifndef TS_BACKUP_H
+#define TS_BACKUP_H
+
+#include <stdio.h>
+
+#include "common/error.h"
+
+/* Each prints what it did, and every fault that it met, to @p out. A fault is also an error. */
+
+/** Copy the data of one moment to @p backup, which is empty or holds an earlier backup. A daemon
+ * may be running. */
+ts_must_check struct ts_error *ts_store_back_up(const char *folder, const char *backup, FILE *out);
+/** Fill @p folder, which holds no data and no daemon, from @p backup. */
+ts_must_check struct ts_error *ts_store_restore(const char *folder, const char *backup, FILE *out);
+/** Read all of a state folder or a backup, and change nothing. A daemon may be running. */
+ts_must_check struct ts_error *ts_store_check(const char *folder, FILE *out);
+
+#endif

@@ -1,0 +1,98 @@
+#include "daemon/store/source.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/file.h>
+
+#include "common/buffer.h"
+#include "daemon/store/soundness.h"
+#include "schema/embedded.h"
+
+struct ts_error *ts_open_database_in(const char *folder, const char *name,
+				     const char *const *migrations, enum ts_database_kind kind,
+				     struct ts_database **ret)
+{
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer path = { 0 };
+	ts_buffer_format(&path, "%s/%s", folder, name);
+	return ts_buffer_c_string(&path) ? ts_database_create(path.data, migrations, kind, ret)
+					 : &ts_enomem;
+}
+
+struct ts_error *ts_source_init(struct ts_source *source, const char *path)
+{
+	*source = (struct ts_source){ .path = path, .files = -1 };
+	ts_cleanup_close int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (folder < 0 || faccessat(folder, "catalog.db", R_OK, 0) < 0)
+		return ts_error_errno(
+			errno, "%s is no state folder or backup that you can read: catalog.db",
+			path);
+	source->files = openat(folder, "files", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (source->files < 0 || flock(source->files, LOCK_SH) < 0)
+		return ts_error_errno(errno, "cannot open %s/files", path);
+	struct ts_error *err = ts_open_database_in(path, "catalog.db", ts_catalog_migrations,
+						   TS_DATABASE_READ_ONLY, &source->catalog);
+	if (err)
+		return err;
+	struct ts_session session = ts_session_begin(source->catalog, TS_SESSION_READ);
+	source->is_replica = ts_query_int(&session, "SELECT 1 FROM object_store");
+	return ts_session_finish(&session);
+}
+
+void ts_source_deinit(struct ts_source *source)
+{
+	ts_database_destroy(source->catalog);
+	ts_closep(&source->files);
+}
+
+struct ts_error *ts_source_read_file(const struct ts_source *source, const char *digest,
+				     int copy_fd)
+{
+	ts_cleanup_close int fd = openat(source->files, digest, O_RDONLY | O_CLOEXEC);
+	if (fd < 0 && errno == ENOENT)
+		return ts_error_format(TS_ERROR_DAMAGED, "%s/files/%s is gone", source->path,
+				       digest);
+	if (fd < 0)
+		return ts_error_errno(errno, "cannot open %s/files/%s", source->path, digest);
+	struct ts_digest found;
+	struct ts_error *err = ts_digest_stored_file(fd, digest, copy_fd, &found);
+	if (err || strcmp(found.text, digest) == 0)
+		return err;
+	return ts_error_format(TS_ERROR_DAMAGED, "%s/files/%s does not have its digest",
+			       source->path, digest);
+}
+
+struct ts_error *ts_list_data(struct ts_database *catalog, struct ts_string_set *digests)
+{
+	struct ts_session session = ts_session_begin(catalog, TS_SESSION_READ);
+	sqlite3_stmt *row = ts_query(&session, "SELECT digest FROM files WHERE keep ORDER BY id");
+	while (ts_next_row(&session, row)) {
+		struct ts_text digest = ts_text_of(ts_column_text(row, 0));
+		struct ts_id id;
+		/* It becomes a file's name. */
+		ts_cleanup_error struct ts_error *misfit = ts_id_parse(digest, &id);
+		if (misfit)
+			ts_session_fail(&session,
+					ts_error_format(TS_ERROR_DAMAGED,
+							"the catalog has '%.*s' for a digest",
+							TS_TEXT_EXCERPT(digest)));
+		else if (ts_string_set_add(digests, digest) == TS_NOT_FOUND)
+			ts_session_fail(&session, &ts_enomem);
+	}
+	return ts_session_finish(&session);
+}
+
+struct ts_error *ts_check_structure(struct ts_database *database, const char *name)
+{
+	struct ts_session session = ts_session_begin(database, TS_SESSION_READ);
+	sqlite3_stmt *row = ts_query(&session, "PRAGMA integrity_check(1)");
+	if (ts_next_row(&session, row) && strcmp(ts_column_text(row, 0), "ok") != 0)
+		ts_session_fail(&session, ts_error_format(TS_ERROR_DAMAGED, "%s is damaged: %s",
+							  name, ts_column_text(row, 0)));
+	row = ts_query(&session, "PRAGMA foreign_key_check");
+	if (ts_next_row(&session, row))
+		ts_session_fail(&session,
+				ts_error_format(TS_ERROR_DAMAGED,
+						"%s is damaged: a row of %s refers to nothing",
+						name, ts_column_text(row, 0)));
+	return ts_session_finish(&session);
+}

@@ -1,0 +1,38 @@
+/** @file
+ * A state folder or a backup, opened only to be read. While it is open, a daemon that runs on it
+ * removes no file, so every row that is read finds its bytes. */
+#ifndef TS_SOURCE_H
+#define TS_SOURCE_H
+
+#include "common/hash.h"
+#include "daemon/store/database.h"
+
+struct ts_source {
+	const char *path;
+	int files;
+	struct ts_database *catalog;
+	bool is_replica; /* Its data is in a bucket. */
+};
+
+/** Call ts_source_deinit() even after an error. */
+ts_must_check struct ts_error *ts_source_init(struct ts_source *source, const char *path);
+void ts_source_deinit(struct ts_source *source);
+
+/** Read the file @p digest, writing it to @p copy_fd unless that is negative. Bytes that are gone
+ * or wrong are TS_ERROR_DAMAGED. */
+ts_must_check struct ts_error *ts_source_read_file(const struct ts_source *source,
+						   const char *digest, int copy_fd);
+
+/** The digests of a catalog's data. */
+ts_must_check struct ts_error *ts_list_data(struct ts_database *catalog,
+					    struct ts_string_set *digests);
+/** Run SQLite's own checks, of pages, indexes and references. A fault is TS_ERROR_DAMAGED. */
+ts_must_check struct ts_error *ts_check_structure(struct ts_database *database, const char *name);
+
+/** Open the database @p name in @p folder. */
+ts_must_check struct ts_error *ts_open_database_in(const char *folder, const char *name,
+						   const char *const *migrations,
+						   enum ts_database_kind kind,
+						   struct ts_database **ret);
+
+#endif
