@@ -6,6 +6,7 @@
 enum {
 	MAX_BLOCKS = UINT32_MAX / TS_INDEX_BLOCK_SIZE,
 	COMPRESSION_LEVEL = 1,
+	HASTY_COMPRESSION_LEVEL = -1,
 };
 
 void ts_index_writer_deinit(struct ts_index_writer *writer)
@@ -35,7 +36,8 @@ static bool compress_block(struct ts_index_stream *stream, uint32_t block, struc
 		if (!(stream->compressor = ZSTD_createCCtx()))
 			return false;
 		ZSTD_CCtx_setParameter(stream->compressor, ZSTD_c_compressionLevel,
-				       COMPRESSION_LEVEL);
+				       stream->is_hasty ? HASTY_COMPRESSION_LEVEL
+							: COMPRESSION_LEVEL);
 		ZSTD_CCtx_setParameter(stream->compressor, ZSTD_c_checksumFlag, 1);
 	}
 	struct ts_index_record head = { .block = block };

@@ -27,6 +27,7 @@ struct ts_index_stream {
 	struct ts_buffer bytes; /* Of the blocks in hand. */
 	uint32_t first_block, block_count;
 	struct ts_buffer record;
+	bool is_hasty; /* Its blocks are seldom read, so they are compressed quickly and less. */
 	ZSTD_CCtx *compressor;
 };
 

@@ -23,6 +23,7 @@ void ts_draft_init(struct ts_draft *draft, int fd, bool small)
 		lane->names = &lane->streams[small ? 0 : 1];
 		lane->linkage_names = &lane->streams[small ? 0 : 2];
 		lane->origins = &lane->streams[small ? 0 : 3];
+		lane->origins->is_hasty = !small;
 	}
 }
 

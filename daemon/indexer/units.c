@@ -261,13 +261,16 @@ static bool add_variable(struct ts_unit_indexer *indexer, const struct ts_dwarf_
 		ts_symbols_find(indexer->context->symbols, variable.address);
 	if (!variable.address || !symbol || symbol->elf.address != variable.address)
 		return true;
-	struct ts_dwarf_function facts =
-		ts_dwarf_names_function(indexer->encoder.names, entry->offset);
+	struct ts_dwarf_function facts = { .has_file = true };
+	if (symbol->next_alias ||
+	    !ts_dwarf_walk_declaration(&indexer->walk, entry, &facts.file, &facts.line))
+		facts = ts_dwarf_names_function(indexer->encoder.names, entry->offset);
+	/* Of constants that were merged, only the one that the symbol names will do. */
+	if (symbol->next_alias && !ts_text_equal(facts.name, symbol->elf.name))
+		return true;
 	variable.file = ts_unit_files_declared(&indexer->encoder.files, &facts);
 	variable.line = facts.line;
-	variable.is_named = ts_text_equal(facts.name, symbol->elf.name);
-	/* Of constants that were merged, only the one that the symbol names will do. */
-	return !variable.file || !variable.line || (symbol->next_alias && !variable.is_named) ||
+	return !variable.file || !variable.line ||
 	       ts_variable_vector_append(&indexer->variables, variable);
 }
 

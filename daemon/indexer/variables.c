@@ -2,14 +2,12 @@
 
 TS_DEFINE_VECTOR(entry_vector, struct ts_format_variable)
 
-/* At one address, the one that the symbol names comes first, and then that of the first unit. */
+/* At one address, that of the first unit comes first. */
 static int compare(const void *left, const void *right)
 {
 	const struct ts_variable *a = left, *b = right;
 	if (a->address != b->address)
 		return a->address < b->address ? -1 : 1;
-	if (a->is_named != b->is_named)
-		return b->is_named - a->is_named;
 	if (a->unit != b->unit)
 		return a->unit < b->unit ? -1 : 1;
 	return (a->line > b->line) - (a->line < b->line);

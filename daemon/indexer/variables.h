@@ -10,7 +10,6 @@ struct ts_variable {
 	uint64_t address;
 	uint32_t file, line; /* The file is numbered as in the index. */
 	uint32_t unit;
-	bool is_named; /* DWARF calls it as the symbol there does. */
 };
 
 TS_DEFINE_VECTOR(ts_variable_vector, struct ts_variable)

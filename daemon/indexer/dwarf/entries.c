@@ -77,6 +77,7 @@ static bool compile_abbreviation(struct ts_dwarf_walk *walk, struct ts_cursor *t
 	struct ts_abbreviation abbreviation = { .code = code, .first_step = walk->steps.size };
 	abbreviation.tag = ts_cursor_uleb128(table);
 	abbreviation.has_children = ts_cursor_u8(table);
+	abbreviation.attributes = table->position - walk->table_bytes.position;
 	abbreviation.wanted = is_wanted(abbreviation.tag);
 	for (struct specification next; read_specification(table, &next);) {
 		/* Most functions are only declared, and nothing is wanted of those. */
@@ -93,8 +94,9 @@ static bool compile_abbreviation(struct ts_dwarf_walk *walk, struct ts_cursor *t
 			abbreviation.tail += size;
 			continue;
 		}
+		bool is_plain = size == 1 || size == 2 || size == 4 || size == 8;
 		struct ts_abbreviation_step step = { abbreviation.tail, next.form, slot,
-						     next.constant };
+						     is_plain ? size : 0, next.constant };
 		if (!ts_abbreviation_step_vector_append(&walk->steps, step))
 			return false;
 		abbreviation.step_count++;
@@ -112,6 +114,7 @@ static struct ts_error *compile_table(struct ts_dwarf_walk *walk, const struct t
 	    memcmp(&walk->encoding, &unit->encoding, sizeof(walk->encoding)) == 0)
 		return NULL;
 	walk->table = NULL;
+	walk->table_bytes = table;
 	walk->encoding = unit->encoding;
 	walk->abbreviations.size = walk->steps.size = 0;
 	ts_pair_set_deinit(&walk->codes);
@@ -142,7 +145,8 @@ static void read_values(struct ts_dwarf_walk *walk, const struct ts_abbreviation
 			&walk->steps.data[abbreviation->first_step + i];
 		uint32_t form = step->form;
 		ts_cursor_take(&walk->cursor, step->skip);
-		uint64_t value = form == DW_FORM_implicit_const
+		uint64_t value = step->size ? ts_cursor_uint(&walk->cursor, step->size)
+				 : form == DW_FORM_implicit_const
 					 ? (uint64_t)step->constant
 					 : ts_form_read(&walk->cursor, &form, walk->encoding);
 		if (step->slot < TS_SLOT_COUNT) {
@@ -154,6 +158,11 @@ static void read_values(struct ts_dwarf_walk *walk, const struct ts_abbreviation
 	ts_cursor_take(&walk->cursor, abbreviation->tail);
 }
 
+static inline uint64_t abbreviation_number(const struct ts_dwarf_walk *walk, uint64_t code)
+{
+	return walk->codes.size ? ts_pair_set_find(&walk->codes, 0, code) : code - 1;
+}
+
 /* NULL at the end of a list of children, or after damage. */
 __attribute__((always_inline)) static inline const struct ts_abbreviation *
 read_entry(struct ts_dwarf_walk *walk, struct ts_dwarf_entry *entry)
@@ -162,7 +171,7 @@ read_entry(struct ts_dwarf_walk *walk, struct ts_dwarf_entry *entry)
 	uint64_t code = ts_cursor_uleb128(&walk->cursor);
 	if (!code)
 		return NULL;
-	uint64_t number = walk->codes.size ? ts_pair_set_find(&walk->codes, 0, code) : code - 1;
+	uint64_t number = abbreviation_number(walk, code);
 	if (number >= walk->abbreviations.size) {
 		ts_cursor_fail(&walk->cursor);
 		return NULL;
@@ -220,6 +229,31 @@ bool ts_dwarf_walk_next(struct ts_dwarf_walk *walk, struct ts_dwarf_entry *ret,
 	while (!walk->damaged && ts_cursor_left(&walk->cursor))
 		walk->damaged = ts_cursor_u8(&walk->cursor);
 	return false;
+}
+
+bool ts_dwarf_walk_declaration(const struct ts_dwarf_walk *walk, const struct ts_dwarf_entry *entry,
+			       uint32_t *file_ret, uint32_t *line_ret)
+{
+	struct ts_cursor values = walk->cursor, table = walk->table_bytes;
+	ts_cursor_seek(&values, entry->offset);
+	uint64_t number = abbreviation_number(walk, ts_cursor_uleb128(&values));
+	ts_cursor_take(&table, walk->abbreviations.data[number].attributes);
+	bool has_file = false, has_line = false;
+	for (struct specification next;
+	     !(has_file && has_line) && read_specification(&table, &next);) {
+		uint32_t form = next.form;
+		uint64_t value = form == DW_FORM_implicit_const
+					 ? (uint64_t)next.constant
+					 : ts_form_read(&values, &form, walk->encoding);
+		if (next.attribute == DW_AT_decl_file) {
+			*file_ret = value;
+			has_file = true;
+		} else if (next.attribute == DW_AT_decl_line) {
+			*line_ret = value;
+			has_line = true;
+		}
+	}
+	return has_file && has_line;
 }
 
 struct ts_dwarf_features ts_dwarf_find_features(struct ts_cursor abbreviations,

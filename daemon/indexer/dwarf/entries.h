@@ -54,7 +54,8 @@ struct ts_abbreviation {
 	uint64_t code;
 	uint32_t tag;
 	uint32_t first_step, step_count;
-	uint32_t tail; /* Bytes to skip after the steps. */
+	uint32_t attributes; /* Where they are listed, from the start of the table. */
+	uint32_t tail;	     /* Bytes to skip after the steps. */
 	bool has_children, wanted, has_location;
 };
 
@@ -62,6 +63,7 @@ struct ts_abbreviation {
 struct ts_abbreviation_step {
 	uint32_t skip, form;
 	uint32_t slot; /* TS_SLOT_COUNT: the value is not kept. */
+	uint32_t size; /* Of a plain number; 0 for any other form. */
 	int64_t constant;
 };
 
@@ -76,6 +78,7 @@ struct ts_dwarf_walk {
 	bool damaged; /* The walk ended where the unit does not. */
 
 	const unsigned char *table; /* What the abbreviations were compiled from. */
+	struct ts_cursor table_bytes;
 	struct ts_abbreviation_vector abbreviations;
 	struct ts_abbreviation_step_vector steps;
 	struct ts_pair_set codes; /* Empty if they count from 1, as is usual. */
@@ -92,6 +95,10 @@ ts_must_check struct ts_error *ts_dwarf_walk_begin(struct ts_dwarf_walk *walk,
  * the end. */
 bool ts_dwarf_walk_next(struct ts_dwarf_walk *walk, struct ts_dwarf_entry *ret,
 			uint32_t *closed_ret);
+
+/** The file and line that the variable just read gives itself. False unless it has both. */
+bool ts_dwarf_walk_declaration(const struct ts_dwarf_walk *walk, const struct ts_dwarf_entry *entry,
+			       uint32_t *file_ret, uint32_t *line_ret);
 
 /** What the abbreviations of a whole file show, which is quicker to learn than from its units. */
 struct ts_dwarf_features {
