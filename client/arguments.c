@@ -110,6 +110,17 @@ static struct ts_error *misuse(const struct getopt_tables *tables, const char *w
 			       meanings > 1 ? "ambiguous" : "unknown", word);
 }
 
+/* For the long flag that getopt has just read. */
+static struct ts_error *refuse_abbreviation(const struct ts_flag *flag, char **argv)
+{
+	const char *word = argv[optind - (optarg == argv[optind - 1] ? 2 : 1)];
+	int size = (int)strcspn(word, "=");
+	if (strlen(flag->name) + strlen("--") == (size_t)size)
+		return NULL;
+	return ts_error_format(TS_ERROR_BAD_OPTION, "unknown option '%.*s'; did you mean --%s?",
+			       size, word, flag->name);
+}
+
 struct ts_error *ts_arguments_parse(struct ts_arguments *arguments, int argc, char **argv,
 				    const ts_flag_tables tables)
 {
@@ -118,11 +129,14 @@ struct ts_error *ts_arguments_parse(struct ts_arguments *arguments, int argc, ch
 		for (const struct ts_flag *flag = tables[i]; flag->name; flag++)
 			add_flag(&known, flag);
 	optind = 0;
-	for (int code; (code = getopt_long(argc, argv, known.letters, known.options, NULL)) >= 0;) {
+	for (int code, found = -1;
+	     (code = getopt_long(argc, argv, known.letters, known.options, &found)) >= 0;
+	     found = -1) {
 		const struct ts_flag *flag = flag_with_code(&known, code);
-		struct ts_error *err =
-			flag ? apply(arguments, flag, optarg) : misuse(&known, argv[optind - 1]);
-		if (err)
+		struct ts_error *err = flag ? NULL : misuse(&known, argv[optind - 1]);
+		if (flag && found >= 0 && !arguments->allows_abbreviations)
+			err = refuse_abbreviation(known.flags[found], argv);
+		if (err || (err = apply(arguments, flag, optarg)))
 			return err;
 	}
 	arguments->operands = argv + optind;

@@ -47,6 +47,8 @@ struct ts_arguments {
 	struct ts_setting_vector settings;
 	char **operands;
 	size_t operand_count;
+	/* For a drop-in whose original does. Elsewhere a new flag would change what they mean. */
+	bool allows_abbreviations;
 };
 
 void ts_arguments_deinit(struct ts_arguments *arguments);

@@ -3,8 +3,6 @@
 #include <errno.h>
 #include <poll.h>
 
-#define BYTE_ORDER_MARK TS_TEXT("\xef\xbb\xbf")
-
 /* Take the next stretch up to a line end, the input's end or the end of a full buffer. */
 static bool take(struct ts_line_reader *reader, struct ts_text *ret, bool *is_cut_ret)
 {
@@ -32,8 +30,8 @@ bool ts_line_reader_next(struct ts_line_reader *reader, struct ts_text *ret)
 		reader->skipping = is_cut;
 		if (is_rest_of_a_line)
 			continue;
-		if (!reader->line_number++ && ts_text_starts_with(*ret, BYTE_ORDER_MARK))
-			*ret = ts_text_skip(*ret, BYTE_ORDER_MARK.size);
+		if (!reader->line_number++)
+			*ret = ts_text_skip(*ret, ts_byte_order_mark_size(*ret));
 		return true;
 	}
 	return false;

@@ -12,10 +12,12 @@ libclient_a_SOURCES = \
 	client/companions.c client/companions.h \
 	client/console.c client/console.h \
 	client/digest_memo.c client/digest_memo.h \
+	client/health.h \
 	client/http/connect.c client/http/connect.h \
 	client/http/curl.c client/http/curl.h \
 	client/http/exchange.c client/http/exchange.h \
 	client/http/multipart.c client/http/multipart.h \
+	client/http/patience.c client/http/patience.h \
 	client/http/plain.c client/http/plain.h \
 	client/job.c client/job.h \
 	client/line_reader.c client/line_reader.h \
@@ -28,6 +30,8 @@ libclient_a_SOURCES = \
 	client/path.c client/path.h \
 	client/private_daemon.c client/private_daemon.h \
 	client/process.c client/process.h \
+	client/styles.c client/styles.h \
+	client/upload_turn.c client/upload_turn.h \
 	client/server.c client/server.h
 client_libs = libclient.a libcommon.a $(JANSSON_LIBS) $(NETTLE_LIBS) $(ZLIB_LIBS) $(ZSTD_LIBS)
 

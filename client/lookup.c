@@ -1,10 +1,15 @@
 #include "client/lookup.h"
 
+#include "client/upload_turn.h"
+
 struct ts_error *ts_lookup_init_file(struct ts_lookup *lookup, struct ts_client *client,
 				     const char *path)
 {
 	ts_cleanup(ts_binary_deinit) struct ts_binary binary = { 0 };
-	struct ts_error *err = ts_binary_share(client, path, TS_AS_CACHE, &binary);
+	ts_cleanup_close int turn = -1;
+	struct ts_error *err = ts_upload_turn_take(client->server, path, &turn);
+	if (!err)
+		err = ts_binary_share(client, path, TS_AS_CACHE, &binary);
 	*lookup = (struct ts_lookup){ .client = client, .path = path };
 	memcpy(lookup->id.text, binary.digest.text, sizeof(binary.digest));
 	return err;
@@ -17,7 +22,41 @@ struct ts_error *ts_lookup_init_id(struct ts_lookup *lookup, struct ts_client *c
 	return ts_id_parse(ts_text_of(id), &lookup->id);
 }
 
-static struct ts_error *attempt(const struct ts_lookup *lookup, struct ts_text addresses)
+static void append_extras(const struct ts_arguments *arguments,
+			  const struct ts_lookup_extras *extras, struct ts_buffer *target)
+{
+	if (extras->module_name && ts_arguments_is(arguments, "style", "json"))
+		ts_query_add(target, "module_name", extras->module_name);
+	if (extras->symbol)
+		ts_query_add(target, "symbol", extras->symbol);
+	if (extras->is_data)
+		ts_query_add(target, "kind", "data");
+	if (extras->wait)
+		ts_query_add(target, "wait", extras->wait);
+}
+
+static size_t count_ends(struct ts_text text, bool needs_empty_line)
+{
+	size_t count = 0;
+	for (size_t i = needs_empty_line; i < text.size; i++)
+		count += text.data[i] == '\n' && text.data[i - needs_empty_line] == '\n';
+	return count;
+}
+
+/* A driver would wait for ever for a reply that is missing, and misread all after one too many. */
+static bool answers_each(const struct ts_arguments *arguments, struct ts_text addresses,
+			 struct ts_text replies)
+{
+	const char *style = ts_arguments_get(arguments, "style", "llvm");
+	bool is_llvm = strcmp(style, "llvm") == 0;
+	size_t asked = count_ends(addresses, false), ends = count_ends(replies, is_llvm);
+	return replies.size && replies.data[replies.size - 1] == '\n' &&
+	       (is_llvm || strcmp(style, "json") == 0 ? ends == asked : ends >= asked);
+}
+
+/* Without @p out, the replies are streamed to the client's output. */
+static struct ts_error *attempt(const struct ts_lookup *lookup, struct ts_text addresses,
+				const struct ts_lookup_extras *extras, struct ts_buffer *out)
 {
 	struct ts_error *err;
 	struct ts_client *client = lookup->client;
@@ -32,28 +71,56 @@ static struct ts_error *attempt(const struct ts_lookup *lookup, struct ts_text a
 	ts_buffer_string(&target, "/v1/lookup");
 	ts_query_add(&target, "build_id", lookup->id.text);
 	ts_arguments_append_query(&client->arguments, &target);
+	append_extras(&client->arguments, extras, &target);
 	struct ts_request request = { .method = "POST",
 				      .target = ts_buffer_c_string(&target),
 				      .parts = &(struct ts_body_part){ .text = addresses },
 				      .part_count = 1,
-				      .output = &client->output,
+				      .output = out ? NULL : &client->output,
 				      .verb = "indexing",
 				      .subject = name };
 	if (!request.target)
 		return &ts_enomem;
 	if ((err = ts_server_send(client->server, &request, &response)))
 		return ts_response_blame(&response, err, lookup->path);
+	if (out && !answers_each(&client->arguments, addresses, ts_buffer_view(&response.body)))
+		return ts_server_confused(client->server);
+	if (out)
+		ts_buffer_text(out, ts_buffer_view(&response.body));
+	/* A symbolizer's stderr lands in the middle of a sanitizer's report. */
+	if (out && client->is_drop_in)
+		return NULL;
 	ts_say_warnings_of(&response, lookup->path);
 	ts_client_count_misses(client, &response);
 	return NULL;
 }
 
-struct ts_error *ts_lookup_run(struct ts_lookup *lookup, struct ts_text addresses)
+/* The addresses are those of the file as it was, so its successor would give wrong names. */
+static struct ts_error *send_again(const struct ts_lookup *lookup)
 {
-	struct ts_error *err = attempt(lookup, addresses);
+	struct ts_lookup now;
+	struct ts_error *err = ts_lookup_init_file(&now, lookup->client, lookup->path);
+	if (err || strcmp(now.id.text, lookup->id.text) == 0)
+		return err;
+	return ts_error_format(
+		TS_ERROR_MISMATCH,
+		"%s has been rebuilt since its first lookup, and the daemon no longer "
+		"has the old file; start again",
+		lookup->path);
+}
+
+struct ts_error *ts_lookup_fetch(struct ts_lookup *lookup, struct ts_text addresses,
+				 const struct ts_lookup_extras *extras, struct ts_buffer *out)
+{
+	struct ts_error *err = attempt(lookup, addresses, extras, out);
 	if (!err || err->code != TS_ERROR_MISSING || !lookup->path)
 		return err;
 	ts_error_destroy(err);
-	err = ts_lookup_init_file(lookup, lookup->client, lookup->path);
-	return err ? err : attempt(lookup, addresses);
+	err = send_again(lookup);
+	return err ? err : attempt(lookup, addresses, extras, out);
+}
+
+struct ts_error *ts_lookup_run(struct ts_lookup *lookup, struct ts_text addresses)
+{
+	return ts_lookup_fetch(lookup, addresses, &(struct ts_lookup_extras){ 0 }, NULL);
 }

@@ -20,7 +20,20 @@ ts_must_check struct ts_error *ts_lookup_init_id(struct ts_lookup *lookup, struc
 						 const char *id);
 
 /** Look up @p addresses, one in hex a line, with the client's settings as options. A file that has
- * left the daemon's cache is sent again. */
+ * left the daemon's cache is sent again, unless it has changed since. */
 ts_must_check struct ts_error *ts_lookup_run(struct ts_lookup *lookup, struct ts_text addresses);
+
+/** Options of one request, beside the client's settings. A zeroed one adds none. */
+struct ts_lookup_extras {
+	const char *module_name; /* For the JSON style. */
+	const char *symbol;	 /* What the addresses count from. */
+	bool is_data;
+	const char *wait; /* For the index, before the daemon says `pending`. */
+};
+
+/** The same for text, which is appended to @p out only once every reply has arrived. */
+ts_must_check struct ts_error *ts_lookup_fetch(struct ts_lookup *lookup, struct ts_text addresses,
+					       const struct ts_lookup_extras *extras,
+					       struct ts_buffer *out);
 
 #endif

@@ -22,6 +22,7 @@
 
 enum {
 	START_SECONDS = 60,
+	LOCK_POLL_MILLISECONDS = 5,
 	STATE_HASH_DIGITS = 12,
 	LOG_TAIL_BYTES = 1024,
 };
@@ -123,6 +124,18 @@ static struct ts_error *make_socket_folder(const char *folder)
 	return NULL;
 }
 
+/* The holder may have been suspended, so the wait has an end. */
+static bool lock_in_time(int fd)
+{
+	int64_t deadline = ts_now() + START_SECONDS * TS_SECOND;
+	while (flock(fd, LOCK_EX | LOCK_NB) < 0) {
+		if (errno != EWOULDBLOCK || ts_now() > deadline)
+			return false;
+		poll(NULL, 0, LOCK_POLL_MILLISECONDS);
+	}
+	return true;
+}
+
 static struct ts_error *take_start_lock(const struct places *places, int *ret)
 {
 	struct ts_error *err = ts_make_folders(places->state, 0700);
@@ -135,7 +148,7 @@ static struct ts_error *take_start_lock(const struct places *places, int *ret)
 				       "daemon's state; set XDG_CACHE_HOME to one that is",
 				       places->state);
 	ts_cleanup_close int fd = open(places->start_lock, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-	if (fd < 0 || TEMP_FAILURE_RETRY(flock(fd, LOCK_EX)) < 0)
+	if (fd < 0 || !lock_in_time(fd))
 		return ts_error_errno(errno, "cannot lock %s", places->start_lock);
 	*ret = ts_steal_fd(&fd);
 	return NULL;

@@ -7,6 +7,7 @@
 #include "client/companion_paths.h"
 #include "client/console.h"
 #include "client/line_reader.h"
+#include "client/styles.h"
 
 enum {
 	TEXT_BATCH_ADDRESSES = 128 << 10,
@@ -24,6 +25,7 @@ struct filter {
 	struct ts_lookup lookup;
 	bool is_json;
 	struct hex load_bias, mapping_start, mapping_offset; /* Settings point at these. */
+	struct ts_replies replies;
 	struct ts_buffer batch;
 	size_t batch_count;
 	uint64_t bad_lines;
@@ -36,19 +38,7 @@ static const struct ts_flag flags[] = {
 	{ "obj", 0, "FILE", .sets = "exe" },
 	{ "build-id", 0, "ID", .help = "a stored binary, by build-id or digest" },
 	{ "format", 0, "text|json", "json prints one document at the end of the input", JOB },
-	{ "output-style", 0, "LLVM|GNU", "GNU has no columns and no empty lines", JOB,
-	  .sets = "style" },
-	{ "inlines", 'i', NULL, "print inlined frames (the default)", JOB },
-	{ "inlining", 0, "true|false", NULL, JOB, .sets = "inlines", .implies = "true" },
-	{ "no-inlines", 0, NULL, "print one frame an address", JOB, "inlines", "false" },
-	{ "demangle", 'C', NULL, "demangle names (the default)", JOB },
-	{ "no-demangle", 0, NULL, "print linkage names", JOB, "demangle", "false" },
-	{ "functions", 'f', "linkage|none", "print function names (the default) or not",
-	  .sets = "names", .implies = "linkage" },
-	{ "addresses", 'a', NULL, "print each address first", JOB, .sets = "print-address" },
-	{ "print-address", JOB },
-	{ "pretty-print", 'p', NULL, "print one line a frame", JOB, .sets = "pretty" },
-	{ "basenames", 's', NULL, "print files without their folders", JOB },
+	{ "data", 0, NULL, "name variables, as llvm-symbolizer's DATA does", JOB, "kind", "data" },
 	{ "load-bias", 0, "HEX", .help = "addresses are run-time ones, moved by HEX" },
 	{ "adjust-vma", 0, "N", .help = "the same, in decimal unless it has 0x" },
 	{ "mapping", 0, "START:OFFSET", .help = "they lie in this line of /proc/PID/maps" },
@@ -61,6 +51,7 @@ static const struct ts_flag flags[] = {
 
 static void filter_deinit(struct filter *filter)
 {
+	ts_replies_deinit(&filter->replies);
 	ts_buffer_deinit(&filter->batch);
 }
 
@@ -115,12 +106,14 @@ static struct ts_error *read_placement(struct filter *filter)
 
 static struct ts_error *refuse_text_flags(const struct ts_arguments *arguments)
 {
-	static const char *const settings[] = { "style", "print-address", "pretty", "basenames" };
-	bool is_shaped = ts_arguments_is(arguments, "names", "none");
+	static const char *const settings[] = { "style", "print-address", "pretty",
+						"paths", "verbose",	  "kind" };
+	bool is_shaped = strcmp(ts_arguments_get(arguments, "names", "linkage"), "linkage") != 0;
 	for (size_t i = 0; i < TS_ARRAY_SIZE(settings); i++)
 		is_shaped |= ts_arguments_get(arguments, settings[i], NULL) != NULL;
 	return is_shaped ? ts_error_format(TS_ERROR_BAD_OPTION,
-					   "-a, -p, -s, --functions and --output-style shape text; "
+					   "-a, -p, -s, --data, --functions, --output-style, "
+					   "--relativenames and --verbose shape text; "
 					   "leave them out with --format json")
 			 : NULL;
 }
@@ -128,13 +121,9 @@ static struct ts_error *refuse_text_flags(const struct ts_arguments *arguments)
 static struct ts_error *read_settings(struct filter *filter)
 {
 	struct ts_error *err;
-	const struct ts_arguments *arguments = &filter->client->arguments;
+	struct ts_arguments *arguments = &filter->client->arguments;
 	filter->is_json = ts_arguments_is(arguments, "format", "json");
-	if ((err = filter->is_json ? refuse_text_flags(arguments)
-				   : set_option(filter, "format", "text")))
-		return err;
-	if (ts_arguments_is(arguments, "names", "none") &&
-	    (err = set_option(filter, "functions", "false")))
+	if ((err = filter->is_json ? refuse_text_flags(arguments) : ts_style_settle(arguments)))
 		return err;
 	return read_placement(filter);
 }
@@ -150,13 +139,29 @@ static struct ts_error *choose_binary(struct filter *filter)
 		    : ts_lookup_init_id(&filter->lookup, filter->client, id);
 }
 
+static const char *module_name(const struct filter *filter)
+{
+	return filter->lookup.path ? filter->lookup.path : filter->lookup.id.text;
+}
+
+/* Only the JSON style is laid out here. All else is streamed as it comes. */
+static struct ts_error *send_batch(struct filter *filter)
+{
+	struct ts_text addresses = ts_buffer_view(&filter->batch);
+	if (!ts_arguments_is(&filter->client->arguments, "style", "json"))
+		return ts_lookup_run(&filter->lookup, addresses);
+	struct ts_lookup_extras extras = { .module_name = module_name(filter) };
+	struct ts_error *err =
+		ts_lookup_fetch(&filter->lookup, addresses, &extras, &filter->replies.text);
+	return err ? err : ts_replies_flush(&filter->replies);
+}
+
 static struct ts_error *answer_batch(struct filter *filter)
 {
 	struct ts_error *err;
 	if (!filter->batch_count && !filter->is_json)
 		return NULL;
-	if ((err = ts_buffer_check(&filter->batch)) ||
-	    (err = ts_lookup_run(&filter->lookup, ts_buffer_view(&filter->batch))))
+	if ((err = ts_buffer_check(&filter->batch)) || (err = send_batch(filter)))
 		return err;
 	filter->batch.size = filter->batch_count = 0;
 	/* The first address of the input was in this batch. */
@@ -180,18 +185,6 @@ static bool add_address(struct filter *filter, struct ts_text word)
 	return true;
 }
 
-static struct ts_error *write_miss(struct filter *filter)
-{
-	const struct ts_arguments *arguments = &filter->client->arguments;
-	ts_cleanup(ts_buffer_deinit) struct ts_buffer out = { 0 };
-	if (!ts_arguments_is(arguments, "functions", "false"))
-		ts_buffer_string(&out,
-				 ts_arguments_is(arguments, "pretty", "true") ? "?? at " : "??\n");
-	ts_buffer_string(&out,
-			 ts_arguments_is(arguments, "style", "gnu") ? "??:0\n" : "??:0:0\n\n");
-	return ts_output_drain(&filter->client->output, &out);
-}
-
 /* In text, the line gets the reply of a miss, so that a driver stays in step. */
 static struct ts_error *answer_bad_line(struct filter *filter, const struct ts_line_reader *reader,
 					struct ts_text line)
@@ -206,7 +199,11 @@ static struct ts_error *answer_bad_line(struct filter *filter, const struct ts_l
 	if (++filter->bad_lines <= MAX_REPORTED_LINES)
 		ts_say("%s", complaint->message);
 	struct ts_error *err = answer_batch(filter);
-	return err ? err : write_miss(filter);
+	if (err)
+		return err;
+	struct ts_question question = { TS_ASK_NOTHING, .module = ts_text_of(module_name(filter)) };
+	ts_replies_add_miss(&filter->replies, &question, NULL);
+	return ts_replies_flush(&filter->replies);
 }
 
 static struct ts_error *take_lines(struct filter *filter, struct ts_line_reader *reader)
@@ -253,10 +250,12 @@ static struct ts_error *filter_stdin(struct filter *filter)
 static struct ts_error *run(struct ts_client *client)
 {
 	struct ts_error *err;
-	ts_cleanup(filter_deinit) struct filter filter = { .client = client };
+	ts_cleanup(filter_deinit) struct filter filter = { .client = client,
+							   .replies.client = client };
 	char **words = client->arguments.operands;
 	size_t count = client->arguments.operand_count;
 	bool from_stdin = !count || (count == 1 && strcmp(words[0], "-") == 0);
+	filter.replies.is_list = !from_stdin;
 	for (size_t i = 0; !from_stdin && i < count; i++)
 		if (!add_address(&filter, ts_text_trim(ts_text_of(words[i]))))
 			return ts_error_format(TS_ERROR_BAD_OPTION,
@@ -281,7 +280,7 @@ const struct ts_command ts_lookup_command = {
 	.examples = "  tracesymc lookup -e ./app 0x1139 0x1160\n"
 		    "  tracesymc lookup -e ./app -pa --load-bias 0x55d0c0a00000 < addresses.txt\n"
 		    "  tracesymc lookup --build-id fb66c2a1d0e3b4f5 --format json 1139\n",
-	.flags = { flags, ts_companion_flags, ts_client_flags },
+	.flags = { flags, ts_style_flags, ts_companion_flags, ts_client_flags },
 	.operand = "ADDRESS",
 	.max_operands = SIZE_MAX,
 	.run = run,

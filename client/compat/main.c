@@ -26,6 +26,7 @@ static struct ts_error *show_help(struct ts_client *client, const struct ts_comm
 static struct ts_error *run(struct ts_client *client, const struct ts_command *command, int argc,
 			    char **argv)
 {
+	client->arguments.allows_abbreviations = true;
 	struct ts_error *err = ts_arguments_parse(&client->arguments, argc, argv, command->flags);
 	if (err)
 		return err;

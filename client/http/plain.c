@@ -6,6 +6,7 @@
 #include <sys/sendfile.h>
 
 #include "client/console.h"
+#include "client/http/patience.h"
 #include "common/clock.h"
 
 enum {
@@ -71,11 +72,11 @@ static struct ts_error *recover(const struct transfer *transfer, short events)
 		return hang_up(transfer->http);
 	if (errno != EAGAIN && errno != EINTR)
 		return ts_error_errno(errno, "cannot talk to %s", transfer->http->name);
-	if (is_ready_within(transfer, events, TS_SILENCE_SECONDS))
+	if (is_ready_within(transfer, events, ts_patience()->silence_seconds))
 		return NULL;
 	return ts_error_format(TS_ERROR_UNAVAILABLE,
 			       "%s has been silent for %d seconds; see its log and try again",
-			       transfer->http->name, TS_SILENCE_SECONDS);
+			       transfer->http->name, ts_patience()->silence_seconds);
 }
 
 static struct ts_error *send_text(const struct transfer *transfer, struct ts_text text)
@@ -299,5 +300,5 @@ struct ts_error *ts_plain_http_exchange(struct ts_plain_http *http,
 		err = receive_body(&transfer);
 	if (err || cut_short || http->unread.size || header_is(response, "Connection", "close"))
 		ts_closep(&http->fd);
-	return err;
+	return err ? err : ts_patience_check(response, http->name);
 }

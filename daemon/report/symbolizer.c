@@ -141,14 +141,14 @@ static struct ts_error *find_as_llvm(struct ts_symbolizer *symbolizer, uint64_t 
 }
 
 static void write_verbose_frame(struct ts_buffer *out, const struct ts_frame *frame,
-				const struct ts_origin *origin)
+				const struct ts_origin *origin, bool is_gnu)
 {
 	ts_buffer_format(out, "  Filename: %.*s\n", TS_TEXT_ARGS(ts_or_unknown(frame->file)));
 	if (origin->line)
 		ts_buffer_format(out,
 				 "  Function start filename: %.*s\n  Function start line: %u\n",
 				 TS_TEXT_ARGS(ts_or_unknown(origin->file)), origin->line);
-	if (origin->has_start)
+	if (origin->has_start && !is_gnu)
 		ts_buffer_format(out, "  Function start address: 0x%" PRIx64 "\n", origin->start);
 	ts_buffer_format(out, "  Line: %u\n  Column: %u\n", frame->line, frame->column);
 	if (frame->discriminator)
@@ -188,7 +188,7 @@ static void write_frames(const struct ts_symbolizer *symbolizer, struct ts_json 
 			write_json_frame(json, frame, origin);
 		} else if (options->verbose) {
 			ts_write_function_text(json->out, frame, i > 0, &options->text);
-			write_verbose_frame(json->out, frame, origin);
+			write_verbose_frame(json->out, frame, origin, options->text.gnu);
 		} else {
 			ts_write_frame_text(json->out, *frame, i > 0, &options->text);
 		}

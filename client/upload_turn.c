@@ -1,0 +1,54 @@
+#include "client/upload_turn.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+
+#include "client/health.h"
+#include "client/http/patience.h"
+#include "client/path.h"
+#include "common/clock.h"
+#include "common/file.h"
+
+enum {
+	POLL_MILLISECONDS = 5,
+	POLLS_PER_CHECK = 400,
+	/* The one whose turn it is may have been suspended. */
+	MAX_WAIT_SECONDS = 60,
+};
+
+static int open_locks(void)
+{
+	ts_cleanup_free char *folder = NULL;
+	ts_cleanup_error struct ts_error *err = ts_cache_folder(&folder);
+	if (err || (err = ts_make_folders(folder, 0700)))
+		return -1;
+	ts_cleanup_free char *path = ts_path_format("%s/uploads.lock", folder);
+	return path ? open(path, O_RDWR | O_CREAT | O_NONBLOCK | O_CLOEXEC, 0600) : -1;
+}
+
+struct ts_error *ts_upload_turn_take(struct ts_server *server, const char *path, int *ret)
+{
+	struct stat status;
+	*ret = -1;
+	if (stat(path, &status) < 0)
+		return NULL;
+	/* One byte of the empty file stands for each inode. */
+	struct flock byte = { .l_type = F_WRLCK,
+			      .l_start = (off_t)(status.st_ino % INT32_MAX),
+			      .l_len = 1 };
+	int64_t start = ts_now();
+	ts_cleanup_close int fd = open_locks();
+	for (unsigned polls = 1; fd >= 0 && fcntl(fd, F_OFD_SETLK, &byte) < 0; polls++) {
+		int64_t waited = ts_now() - start;
+		if ((errno != EAGAIN && errno != EACCES) || waited > MAX_WAIT_SECONDS * TS_SECOND ||
+		    ts_now() > ts_patience()->deadline)
+			return NULL;
+		struct ts_error *err = polls % POLLS_PER_CHECK ? NULL : ts_check_health(server);
+		if (err)
+			return err;
+		poll(NULL, 0, POLL_MILLISECONDS);
+	}
+	*ret = ts_steal_fd(&fd);
+	return NULL;
+}

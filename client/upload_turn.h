@@ -1,0 +1,15 @@
+/** @file
+ * Lets one of a user's processes at a time send a given file. When 50 tests crash together, one
+ * sends their program, and the others find it stored. */
+#ifndef TS_UPLOAD_TURN_H
+#define TS_UPLOAD_TURN_H
+
+#include "client/server.h"
+
+/** Wait for the turn, which lasts until @p ret is closed. Where turns cannot be had, or the
+ * patience ends, that is -1 and no error. It fails if the server stops answering
+ * meanwhile. */
+ts_must_check struct ts_error *ts_upload_turn_take(struct ts_server *server, const char *path,
+						   int *ret);
+
+#endif
