@@ -28,14 +28,24 @@ def _unpack(name: str) -> Path:
     package, pattern = SOURCES.get(name, (name, "*.debug"))
     if name == "vmlinux":  # Its package only depends on that of the current kernel.
         package = re.findall(r"Depends: (\S+)", run("apt-cache", "depends", package))[0]
+    return largest_file(package, pattern)
+
+
+def _fetch(package: str, tree: Path) -> None:
     print(f"fetching {package}", file=sys.stderr)
-    tree = _folder() / "packages" / package
     tree.mkdir(parents=True, exist_ok=True)
     proxies = {key: value for key, value in os.environ.items() if key.lower().endswith("_proxy")}
     run("apt-get", "download", "-qq", package, cwd=tree, env=proxies)
     for archive in tree.glob("*.deb"):
         run("dpkg-deb", "-x", archive, tree)
         archive.unlink()
+
+
+def largest_file(package: str, pattern: str) -> Path:
+    """Of those in `package` that match. The package is fetched if need be."""
+    tree = _folder() / "packages" / package
+    if not any(tree.rglob(pattern)):
+        _fetch(package, tree)
     files = [path for path in tree.rglob(pattern) if path.is_file() and not path.is_symlink()]
     assert files, f"{package} holds no {pattern}"
     return max(files, key=lambda path: path.stat().st_size)
