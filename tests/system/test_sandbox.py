@@ -113,6 +113,7 @@ def test_a_layer_that_the_kernel_lacks_is_reported(start_daemon, make_client, tm
 def test_nothing_is_read_when_a_layer_that_exists_fails(start_daemon, tmp_path):
     rules = ["deny", str(errno.E2BIG), "landlock_restrict_self"]
     daemon = start_daemon(bindir=filtered_bindir(tmp_path, [rules]))
-    problem = daemon.post("/v1/binaries", build_tiny(tmp_path / "app").full).problem(500, "internal")
+    tiny = build_tiny(tmp_path / "app")
+    problem = daemon.post("/v1/binaries", tiny.full).problem(500, "internal")
     assert "cannot confine the indexer with Landlock" in problem["detail"]
     assert not any(daemon.status()["sandbox"].values())
