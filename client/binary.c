@@ -15,6 +15,7 @@ struct sharing {
 	struct ts_client *client;
 	struct ts_local_file file;
 	enum ts_lifetime lifetime;
+	unsigned flags;
 	struct ts_binary *binary;
 };
 
@@ -22,6 +23,7 @@ void ts_binary_deinit(struct ts_binary *binary)
 {
 	json_decref(binary->description);
 	ts_error_destroy(binary->conflict);
+	ts_file_identity_vector_deinit(&binary->sent);
 	*binary = (struct ts_binary){ 0 };
 }
 
@@ -88,6 +90,10 @@ static struct ts_error *post(const struct sharing *sharing, const char *to_diges
 			ts_error_destroy(err);
 			return changed;
 		}
+		if (file && !err &&
+		    !ts_file_identity_vector_append(&sharing->binary->sent,
+						    ts_local_file_identity(file)))
+			return &ts_enomem;
 	}
 	return ts_response_blame(response, err, request.subject);
 }
@@ -120,7 +126,8 @@ static struct ts_error *ensure_stored(const struct sharing *sharing)
 	if (!ts_digest_memo_find(&sharing->file, &binary->digest)) {
 		/* A local daemon hashes the file as it arrives; hashing it first would double that.
 		 */
-		if (ts_server_is_local(sharing->client->server))
+		if (ts_server_is_local(sharing->client->server) &&
+		    !(sharing->flags & TS_SHARE_ASKING))
 			return upload(sharing);
 		if ((err = ts_local_file_digest(&sharing->file, &binary->digest)))
 			return err;
@@ -208,7 +215,7 @@ static struct ts_error *send_companions(const struct sharing *sharing)
 	return err;
 }
 
-static struct ts_error *check_format(const struct ts_local_file *file, unsigned flags)
+struct ts_error *ts_binary_check_format(const struct ts_local_file *file, unsigned flags)
 {
 	char magic[SARMAG];
 	if ((flags & TS_SHARE_BITCODE) && ts_is_bitcode(file->fd))
@@ -225,12 +232,14 @@ static struct ts_error *share(struct ts_client *client, const char *path, enum t
 			      unsigned flags, struct ts_binary *binary)
 {
 	ts_binary_deinit(binary);
-	struct sharing sharing = { .client = client, .lifetime = lifetime, .binary = binary };
+	struct sharing sharing = {
+		.client = client, .lifetime = lifetime, .flags = flags, .binary = binary
+	};
 	struct ts_error *err = ts_local_file_open(path, &sharing.file);
 	if (err)
 		return err;
-	if (!(err = check_format(&sharing.file, flags)) && !(err = ensure_stored(&sharing)) &&
-	    !(flags & TS_SHARE_ALONE))
+	if (!(err = ts_binary_check_format(&sharing.file, flags)) &&
+	    !(err = ensure_stored(&sharing)) && !(flags & TS_SHARE_ALONE))
 		err = send_companions(&sharing);
 	ts_local_file_close(&sharing.file);
 	return err;
@@ -246,6 +255,12 @@ struct ts_error *ts_binary_share_as(struct ts_client *client, const char *path, 
 				    struct ts_binary *binary)
 {
 	return share(client, path, TS_AS_CACHE, flags, binary);
+}
+
+struct ts_error *ts_binary_store(struct ts_client *client, const char *path, unsigned flags,
+				 struct ts_binary *binary)
+{
+	return share(client, path, TS_AS_DATA, flags, binary);
 }
 
 struct ts_error *ts_binary_refresh(struct ts_client *client, struct ts_binary *binary)

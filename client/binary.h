@@ -11,12 +11,15 @@ enum ts_lifetime {
 	TS_AS_DATA,
 };
 
+TS_DEFINE_VECTOR(ts_file_identity_vector, struct ts_file_identity)
+
 /** A zeroed one is empty. */
 struct ts_binary {
 	struct ts_digest digest;
 	json_t *description; /* As GET /v1/binaries/{id} gives it. */
 	/* Set if the file was just sent and other code has its build-id. The digest works. */
 	struct ts_error *conflict;
+	struct ts_file_identity_vector sent; /* What had to be sent for it, companions included. */
 };
 
 void ts_binary_deinit(struct ts_binary *binary);
@@ -29,11 +32,22 @@ ts_must_check struct ts_error *ts_binary_share(struct ts_client *client, const c
 enum ts_sharing_flags {
 	TS_SHARE_BITCODE = 1 << 0, /* LLVM bitcode passes as well as ELF. */
 	TS_SHARE_ALONE = 1 << 1,   /* No companions are looked for. */
+	/* Even a local daemon is asked first whether it has the file, at the price of hashing it.
+	 */
+	TS_SHARE_ASKING = 1 << 2,
 };
 
 /** The same, as cache, in the way that those @p flags say. */
 ts_must_check struct ts_error *ts_binary_share_as(struct ts_client *client, const char *path,
 						  unsigned flags, struct ts_binary *binary);
+
+/** The same, as data. */
+ts_must_check struct ts_error *ts_binary_store(struct ts_client *client, const char *path,
+					       unsigned flags, struct ts_binary *binary);
+
+/** TS_ERROR_NOT_ELF unless the file is of a kind that can be shared under those @p flags. */
+ts_must_check struct ts_error *ts_binary_check_format(const struct ts_local_file *file,
+						      unsigned flags);
 
 /** Ask for the description again, since other files may have added to it. */
 ts_must_check struct ts_error *ts_binary_refresh(struct ts_client *client,

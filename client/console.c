@@ -9,6 +9,7 @@
 #include "common/clock.h"
 #include "common/file.h"
 #include "common/hash.h"
+#include "common/lock.h"
 
 #define ERASE_LINE "\r\033[K"
 
@@ -17,13 +18,14 @@ enum {
 	DEFAULT_COLUMNS = 80,
 };
 
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct ts_string_set warnings;
 
-static struct {
+static _Thread_local struct step {
 	const char *verb, *subject;
 	int64_t start, next_draw;
-	bool visible;
 } progress;
+static const struct step *shown;
 
 static void write_stderr(struct ts_text text)
 {
@@ -32,9 +34,9 @@ static void write_stderr(struct ts_text text)
 
 static void erase_progress(void)
 {
-	if (progress.visible)
+	if (shown)
 		write_stderr(TS_TEXT(ERASE_LINE));
-	progress.visible = false;
+	shown = NULL;
 }
 
 void ts_append_printable(struct ts_buffer *out, struct ts_text text)
@@ -80,6 +82,7 @@ static bool is_new_warning(const char *message)
 
 ts_printf(2, 0) static void report(bool is_warning, const char *format, va_list arguments)
 {
+	TS_HOLD(&lock);
 	char *message;
 	if (vasprintf(&message, format, arguments) < 0) {
 		print_line("", ts_enomem.message);
@@ -120,6 +123,9 @@ void ts_progress_update(uint64_t done, uint64_t total)
 	if (!progress.verb || now < progress.next_draw)
 		return;
 	progress.next_draw = now + 100 * TS_MILLISECOND;
+	TS_HOLD(&lock);
+	if (shown && shown != &progress)
+		return;
 	struct winsize window;
 	const char *terminal = getenv("TERM");
 	if (ioctl(STDERR_FILENO, TIOCGWINSZ, &window) < 0 ||
@@ -138,11 +144,13 @@ void ts_progress_update(uint64_t done, uint64_t total)
 	/* A line that wraps cannot be erased. */
 	size_t room = strlen(ERASE_LINE) + (window.ws_col ? window.ws_col : DEFAULT_COLUMNS) - 1;
 	write_stderr((struct ts_text){ line.data, line.size < room ? line.size : room });
-	progress.visible = true;
+	shown = &progress;
 }
 
 void ts_progress_end(void)
 {
-	erase_progress();
+	TS_HOLD(&lock);
+	if (shown == &progress)
+		erase_progress();
 	progress.verb = NULL;
 }

@@ -1,7 +1,7 @@
 /** @file
  * All that the client says on stderr: errors, warnings and the progress line. Control characters
  * are shown as escapes, since much of the text comes from binaries and servers. The state belongs
- * to the process, as stderr does, and is for one thread. */
+ * to the process, as stderr does. Of the steps that threads take at once, one is shown. */
 #ifndef TS_CONSOLE_H
 #define TS_CONSOLE_H
 

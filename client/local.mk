@@ -2,6 +2,7 @@
 noinst_LIBRARIES += libclient.a
 libclient_a_SOURCES = \
 	client/arguments.c client/arguments.h \
+	client/backoff.c client/backoff.h \
 	client/binary.c client/binary.h \
 	client/binary_job.c client/binary_job.h \
 	client/browser.c client/browser.h \
@@ -52,5 +53,7 @@ tracesymc_SOURCES += client/commands/status.c
 tracesymc_SOURCES += client/commands/stop.c
 tracesymc_SOURCES += client/commands/symbolize.c
 tracesymc_SOURCES += client/commands/symbols.c
-tracesymc_SOURCES += client/commands/upload.c
+tracesymc_SOURCES += client/commands/upload.c \
+	client/upload/crew.c client/upload/crew.h \
+	client/upload/survey.c client/upload/survey.h
 tracesymc_SOURCES += client/commands/xray.c

@@ -24,6 +24,23 @@ ts_must_check struct ts_error *ts_local_file_open_input(const char *path,
 							struct ts_local_file *ret);
 void ts_local_file_close(struct ts_local_file *file);
 
+/** What all the names of one file share. */
+struct ts_file_identity {
+	uint64_t device, inode, size;
+};
+
+static inline struct ts_file_identity ts_local_file_identity(const struct ts_local_file *file)
+{
+	const struct stat *status = &file->status;
+	return (struct ts_file_identity){ status->st_dev, status->st_ino, status->st_size };
+}
+
+/** Its bytes, for a set of strings. */
+static inline struct ts_text ts_file_identity_key(const struct ts_file_identity *identity)
+{
+	return (struct ts_text){ (const char *)identity, sizeof(*identity) };
+}
+
 /** Fails if the file has been written to since it was opened. */
 ts_must_check struct ts_error *ts_local_file_check_unchanged(const struct ts_local_file *file);
 

@@ -2,15 +2,14 @@
 
 #include <arpa/inet.h>
 #include <errno.h>
-#include <poll.h>
 
+#include "client/backoff.h"
 #include "client/console.h"
 #include "client/http/connect.h"
 #include "client/http/curl.h"
 #include "client/http/plain.h"
 #include "client/path.h"
 #include "client/private_daemon.h"
-#include "common/clock.h"
 
 #define SYSTEM_ADDRESS "unix:/run/tracesym/socket"
 #define PRIVATE_NAME "the private daemon"
@@ -18,7 +17,6 @@
 enum {
 	MAX_RECONNECTS = 3,
 	MAX_BUSY_REPLIES = 10,
-	MAX_PAUSE_SECONDS = 30,
 };
 
 struct ts_server {
@@ -30,6 +28,7 @@ struct ts_server {
 		CURL
 	} kind;
 	bool is_named, is_local;
+	unsigned retries;
 	char *address;
 	char *authority, *host; /* Of a URL: with and without the port. */
 	const char *port;
@@ -161,6 +160,20 @@ struct ts_error *ts_server_create(const char *address, struct ts_server **ret)
 	return NULL;
 }
 
+struct ts_error *ts_server_copy(const struct ts_server *server, struct ts_server **ret)
+{
+	struct ts_error *err =
+		ts_server_create(server->kind == PRIVATE ? "private" : server->address, ret);
+	if (!err)
+		(*ret)->retries = server->retries;
+	return err;
+}
+
+void ts_server_set_retries(struct ts_server *server, unsigned retries)
+{
+	server->retries = retries;
+}
+
 const char *ts_server_name(const struct ts_server *server)
 {
 	return server->plain.name;
@@ -290,37 +303,38 @@ static struct ts_error *refusal(const struct ts_server *server, const struct ts_
 	return err;
 }
 
-/* Each @p earlier refusal adds to the pause, unevenly, so that many clients do not return at once.
- */
-static void pause_as_asked(const struct ts_response *response, int earlier)
+struct attempts {
+	unsigned busy, failed;
+};
+
+static bool waits_to_try_again(const struct ts_server *server, const struct ts_response *response,
+			       const struct ts_error *err, struct attempts *attempts)
 {
-	uint64_t seconds;
-	if (!ts_parse_decimal(ts_response_header(response, "Retry-After"), &seconds))
-		seconds = 1;
-	if (seconds > MAX_PAUSE_SECONDS)
-		seconds = MAX_PAUSE_SECONDS;
-	uint64_t total = seconds * (10 + earlier * (5 + ts_now() % 10));
-	for (uint64_t tenths = 0; tenths <= total && tenths <= UINT64_C(10) * MAX_PAUSE_SECONDS;
-	     tenths++) {
-		ts_progress_update(0, 0);
-		poll(NULL, 0, 100);
+	bool is_busy = response->status == 429 || err->code == TS_ERROR_OVERLOADED;
+	if (err->code == TS_ERROR_PENDING) {
+		ts_back_off(response, 0);
+	} else if (is_busy && attempts->busy + 1 < MAX_BUSY_REPLIES) {
+		ts_back_off(response, attempts->busy++);
+	} else if (attempts->failed < server->retries && ts_is_passing_failure(response, err)) {
+		ts_say_warning("trying again: %s", err->message);
+		ts_back_off(response, attempts->failed++);
+	} else {
+		return false;
 	}
+	return true;
 }
 
 struct ts_error *ts_server_send(struct ts_server *server, const struct ts_request *request,
 				struct ts_response *response)
 {
-	struct ts_error *err;
+	struct ts_error *err = NULL;
+	struct attempts attempts = { 0 };
 	ts_progress_begin(request->verb, request->subject);
-	for (int busy = 0;
-	     !(err = exchange(server, request, response)) && response->status >= 300;) {
-		err = refusal(server, response);
-		bool is_busy = response->status == 429 || err->code == TS_ERROR_OVERLOADED;
-		if (is_busy ? ++busy == MAX_BUSY_REPLIES : err->code != TS_ERROR_PENDING)
-			break;
+	do {
 		ts_error_destroy(err);
-		pause_as_asked(response, is_busy ? busy - 1 : 0);
-	}
+		if (!(err = exchange(server, request, response)) && response->status >= 300)
+			err = refusal(server, response);
+	} while (err && waits_to_try_again(server, response, err, &attempts));
 	ts_progress_end();
 	return err;
 }

@@ -15,6 +15,13 @@ ts_must_check struct ts_error *ts_server_create(const char *address, struct ts_s
 /** Accepts NULL. */
 void ts_server_destroy(struct ts_server *server);
 
+/** The same server and settings, with a connection of its own, for another thread. */
+ts_must_check struct ts_error *ts_server_copy(const struct ts_server *server,
+					      struct ts_server **ret);
+/** Send each request up to that many more times after a failure that may pass. Only for requests
+ * without an output, which may have taken part of a reply. */
+void ts_server_set_retries(struct ts_server *server, unsigned retries);
+
 /** Its address, or "the private daemon". An automatic choice is made by the first request. */
 const char *ts_server_name(const struct ts_server *server);
 /** Whether the user gave an address other than `private`. */

@@ -23,6 +23,7 @@
 	X(NOT_FOUND, "not_found", 404)                                                             \
 	X(MISSING, "missing", 404)                                                                 \
 	X(BAD_METHOD, "bad_method", 405)                                                           \
+	X(OVER_MAX_SIZE, "over_max_size", 406)                                                     \
 	X(CONFLICT, "build_id_conflict", 409)                                                      \
 	X(TOO_LARGE, "too_large", 413)                                                             \
 	X(BAD_ENCODING, "bad_encoding", 415)                                                       \

@@ -5,6 +5,7 @@ libdaemon_a_SOURCES = \
 	daemon/http/connections.c daemon/http/connections.h \
 	daemon/http/endpoint.c \
 	daemon/http/exchange.c \
+	daemon/http/file_reply.c daemon/http/file_reply.h \
 	daemon/http/inflater.c daemon/http/inflater.h \
 	daemon/http/internal.h \
 	daemon/http/links.c daemon/http/links.h \
@@ -23,6 +24,7 @@ libdaemon_a_SOURCES = \
 	daemon/http/traffic.c daemon/http/traffic.h \
 	daemon/job/address_lists.c daemon/job/address_lists.h \
 	daemon/job/attempts.c daemon/job/attempts.h \
+	daemon/job/artifacts.c \
 	daemon/job/binaries.c \
 	daemon/job/binding.c daemon/job/binding.h \
 	daemon/job/dialects.c daemon/job/dialects.h \
@@ -33,6 +35,8 @@ libdaemon_a_SOURCES = \
 	daemon/job/log_survey.c \
 	daemon/job/lookup.c \
 	daemon/job/module.c daemon/job/module.h \
+	daemon/job/mozilla.c \
+	daemon/job/mozilla_request.c daemon/job/mozilla_request.h \
 	daemon/job/options.c daemon/job/options.h \
 	daemon/job/order_check.c \
 	daemon/job/order_job.c daemon/job/order_job.h \
@@ -106,6 +110,7 @@ libdaemon_a_SOURCES = \
 	daemon/resolve/add.c \
 	daemon/resolve/bolt_names.c daemon/resolve/bolt_names.h \
 	daemon/resolve/child.c daemon/resolve/child.h \
+	daemon/resolve/debug_id.c daemon/resolve/debug_id.h \
 	daemon/resolve/debuginfod.c daemon/resolve/debuginfod.h \
 	daemon/resolve/facts.c daemon/resolve/facts.h \
 	daemon/resolve/family.c daemon/resolve/family.h \

@@ -1,183 +1,215 @@
-#include <elf.h>
-#include <errno.h>
-#include <fts.h>
+#include <inttypes.h>
 
-#include "client/binary.h"
 #include "client/command.h"
 #include "client/companion_paths.h"
 #include "client/console.h"
-#include "common/elf_identity.h"
+#include "client/upload/crew.h"
 #include "common/json_writer.h"
 
-struct stored_file {
-	char *path;
-	struct ts_binary binary;
+enum {
+	MAX_RETRIES = 100
 };
 
-TS_DEFINE_VECTOR(stored_file_vector, struct stored_file)
-TS_DEFINE_CLEANUP(FTS *, fts_close)
-
-struct upload {
-	struct ts_client *client;
-	struct stored_file_vector files;
+struct summary {
+	uint64_t sent, already_stored, skipped, failed, sent_bytes;
 };
 
 static const struct ts_flag flags[] = {
 	{ .name = "format", .value = "text|json", .help = "json says all that the daemon knows" },
+	{ .name = "jobs", .letter = 'j', .value = "N", .help = "files sent at once (default 4)" },
+	{ .name = "retries",
+	  .value = "N",
+	  .help = "of a request to a server that is away (default 5)" },
 	{ 0 },
 };
 
-static void upload_deinit(struct upload *upload)
+static struct ts_error *read_count(const struct ts_arguments *arguments, const char *name,
+				   uint64_t least, uint64_t most, uint64_t *value)
 {
-	ts_vector_for_each (file, &upload->files) {
-		free(file->path);
-		ts_binary_deinit(&file->binary);
-	}
-	stored_file_vector_deinit(&upload->files);
+	const char *text = ts_arguments_get(arguments, name, NULL);
+	if (!text ||
+	    (ts_parse_decimal(ts_text_of(text), value) && *value >= least && *value <= most))
+		return NULL;
+	return ts_error_format(TS_ERROR_BAD_OPTION,
+			       "--%s cannot be '%s'; give a number from %" PRIu64 " to %" PRIu64,
+			       name, text, least, most);
 }
 
-/* One file's fault is reported and fails the run, but does not stop it. Takes @p err over. */
-static struct ts_error *go_on_after(struct upload *upload, struct ts_error *err)
+static struct ts_error *store(struct ts_client *client, const struct ts_survey *survey,
+			      struct ts_upload_item *item)
 {
-	if (!err || !ts_error_is_about_a_file(err))
-		return err;
-	ts_say("%s", err->message);
-	ts_error_destroy(err);
-	upload->client->exit_status = EXIT_FAILURE;
+	ts_cleanup_error struct ts_error *err = ts_binary_store(
+		client, item->path, survey->has_folder ? TS_SHARE_ASKING : 0, &item->binary);
+	if (!err)
+		return NULL;
+	if (!item->was_found || err->code != TS_ERROR_NOT_FOUND || item->binary.description)
+		return ts_steal(err);
+	ts_say_warning("skipping %s, which has vanished", item->path);
 	return NULL;
 }
 
-static struct ts_error *store_file(struct upload *upload, const char *path)
+static struct ts_error *store_unless_units(struct ts_client *client, const struct ts_survey *survey,
+					   struct ts_upload_item *item)
 {
-	ts_cleanup(ts_binary_deinit) struct ts_binary binary = { 0 };
-	struct ts_error *err = ts_binary_share(upload->client, path, TS_AS_DATA, &binary);
-	if (err || (err = go_on_after(upload, ts_steal(binary.conflict))))
-		return go_on_after(upload, err);
-	ts_cleanup_free char *copy = strdup(path);
-	if (!copy || !stored_file_vector_reserve(&upload->files, 1))
-		return &ts_enomem;
-	upload->files.data[upload->files.size++] = (struct stored_file){ ts_steal(copy), binary };
-	binary = (struct ts_binary){ 0 };
-	return NULL;
+	return item->holds_units ? NULL : store(client, survey, item);
 }
 
-/* A folder also holds sources, dangling links and core dumps, which are passed over. */
-static struct ts_error *store_if_binary(struct upload *upload, const char *path)
+static struct ts_error *store_units(struct ts_client *client, const struct ts_survey *survey,
+				    struct ts_upload_item *item)
 {
-	ts_cleanup(ts_local_file_close) struct ts_local_file file = { 0 };
-	ts_cleanup(ts_elf_identity_deinit) struct ts_elf_identity elf = { 0 };
-	ts_cleanup_error struct ts_error *err = ts_local_file_open(path, &file);
-	if (!err && !(err = ts_elf_identity_init(&elf, file.fd, path)))
-		return elf.type == ET_CORE ? NULL : store_file(upload, path);
-	bool is_other_kind = err->code == TS_ERROR_NOT_ELF || err->code == TS_ERROR_NOT_FOUND;
-	return is_other_kind ? NULL : go_on_after(upload, ts_steal(err));
+	return item->holds_units ? store(client, survey, item) : NULL;
 }
 
-static int compare_names(const FTSENT **a, const FTSENT **b)
+static struct ts_error *index_item(struct ts_client *client,
+				   __attribute__((unused)) const struct ts_survey *survey,
+				   struct ts_upload_item *item)
 {
-	return strcmp((*a)->fts_name, (*b)->fts_name);
-}
-
-static struct ts_error *store_folder(struct upload *upload, char *folder)
-{
-	struct ts_error *err = NULL;
-	size_t count = upload->files.size;
-	ts_cleanup(fts_closep) FTS *walk =
-		fts_open((char *[]){ folder, NULL }, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR,
-			 compare_names);
-	if (!walk)
-		return ts_error_errno(errno, "cannot read the folder %s", folder);
-	for (const FTSENT *entry; !err && (entry = fts_read(walk));) {
-		if (entry->fts_info == FTS_F || entry->fts_info == FTS_SL)
-			err = store_if_binary(upload, entry->fts_path);
-		else if (entry->fts_errno)
-			err = go_on_after(upload,
-					  ts_error_format(TS_ERROR_NOT_FOUND, "cannot read %s: %s",
-							  entry->fts_path,
-							  strerror(entry->fts_errno)));
-	}
-	if (!err && upload->files.size == count)
-		err = go_on_after(upload, ts_error_format(TS_ERROR_NOT_ELF,
-							  "no binary was uploaded from %s; give a "
-							  "folder that holds ELF files",
-							  folder));
-	return err;
-}
-
-static struct ts_error *index_file(struct upload *upload, struct stored_file *file)
-{
-	const char *kind = ts_json_member(file->binary.description, "kind");
+	const char *kind = ts_json_member(item->binary.description, "kind");
 	if (!kind || (strcmp(kind, "program") != 0 && strcmp(kind, "debug") != 0))
 		return NULL;
 	ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
-	struct ts_error *err = ts_binary_await_index(upload->client, file->binary.digest.text,
-						     file->path, &response);
-	ts_say_warnings_of(&response, file->path);
-	if (!err && json_array_size(json_object_get(file->binary.description, "wants")))
-		err = ts_binary_refresh(upload->client, &file->binary);
-	return go_on_after(upload, err);
+	struct ts_error *err =
+		ts_binary_await_index(client, item->binary.digest.text, item->path, &response);
+	ts_say_warnings_of(&response, item->path);
+	if (!err && json_array_size(json_object_get(item->binary.description, "wants")))
+		err = ts_binary_refresh(client, &item->binary);
+	return err;
 }
 
-static void append_text(const struct upload *upload, struct ts_buffer *out)
+static const struct ts_error *failure_of(const struct ts_upload_item *item)
 {
-	ts_vector_for_each (file, &upload->files) {
-		const char *build_id = ts_json_member(file->binary.description, "build_id");
+	return item->failure ? item->failure : item->binary.conflict;
+}
+
+/* A file counts as sent even if it went as another's companion. */
+static struct ts_error *sum_up(const struct ts_survey *survey, struct summary *ret)
+{
+	ts_cleanup(ts_string_set_deinit) struct ts_string_set sent = { 0 };
+	*ret = (struct summary){ .skipped = survey->skipped };
+	ts_vector_for_each (item, &survey->items) {
+		ts_vector_for_each (file, &item->binary.sent) {
+			ret->sent_bytes += file->size;
+			if (ts_string_set_add(&sent, ts_file_identity_key(file)) == TS_NOT_FOUND)
+				return &ts_enomem;
+		}
+	}
+	ts_vector_for_each (item, &survey->items) {
+		if (failure_of(item))
+			ret->failed++;
+		else if (!item->binary.description)
+			ret->skipped++;
+		else if (ts_string_set_find(&sent, ts_file_identity_key(&item->identity)) ==
+			 TS_NOT_FOUND)
+			ret->already_stored++;
+		else
+			ret->sent++;
+	}
+	return NULL;
+}
+
+static void say_summary(const struct summary *summary)
+{
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer size = { 0 };
+	ts_append_size(&size, summary->sent_bytes);
+	ts_say("%" PRIu64 " sent (%.*s), %" PRIu64 " already stored, %" PRIu64 " skipped, %" PRIu64
+	       " failed",
+	       summary->sent, TS_TEXT_ARGS(ts_buffer_view(&size)), summary->already_stored,
+	       summary->skipped, summary->failed);
+}
+
+static void append_text(const struct ts_survey *survey, struct ts_buffer *out)
+{
+	ts_vector_for_each (item, &survey->items) {
+		if (!item->binary.description)
+			continue;
+		const char *build_id = ts_json_member(item->binary.description, "build_id");
 		ts_append_printable(out, ts_text_of(build_id ? build_id : "-"));
-		ts_buffer_format(out, "\t%s\t", file->binary.digest.text);
-		ts_append_printable(out, ts_text_of(file->path));
+		ts_buffer_format(out, "\t%s\t", item->binary.digest.text);
+		ts_append_printable(out, ts_text_of(item->path));
 		ts_buffer_char(out, '\n');
 	}
 }
 
-static void append_json(const struct upload *upload, struct ts_buffer *out)
+static void write_binary(struct ts_json *json, const struct ts_upload_item *item)
 {
 	static const char *const members[] = {
 		"build_id", "digest", "size", "kind", "has", "wants"
 	};
+	ts_json_begin_object(json, NULL);
+	ts_json_string(json, "path", item->path);
+	for (size_t i = 0; i < TS_ARRAY_SIZE(members); i++) {
+		const json_t *member = json_object_get(item->binary.description, members[i]);
+		ts_cleanup_free char *text = json_dumps(member, JSON_COMPACT | JSON_ENCODE_ANY);
+		json->out->failed |= member && !text;
+		ts_json_key(json, members[i]);
+		ts_buffer_string(json->out, text ? text : "null");
+	}
+	ts_json_end_object(json);
+}
+
+static void append_json(const struct ts_survey *survey, const struct summary *summary,
+			struct ts_buffer *out)
+{
 	struct ts_json json = { .out = out };
 	ts_json_begin_object(&json, NULL);
 	ts_json_begin_array(&json, "binaries");
-	ts_vector_for_each (file, &upload->files) {
-		ts_json_begin_object(&json, NULL);
-		ts_json_string(&json, "path", file->path);
-		for (size_t i = 0; i < TS_ARRAY_SIZE(members); i++) {
-			const json_t *member =
-				json_object_get(file->binary.description, members[i]);
-			ts_cleanup_free char *text =
-				json_dumps(member, JSON_COMPACT | JSON_ENCODE_ANY);
-			out->failed |= member && !text;
-			ts_json_key(&json, members[i]);
-			ts_buffer_string(out, text ? text : "null");
-		}
-		ts_json_end_object(&json);
-	}
+	ts_vector_for_each (item, &survey->items)
+		if (item->binary.description)
+			write_binary(&json, item);
 	ts_json_end_array(&json);
+	ts_json_begin_object(&json, "summary");
+	ts_json_number(&json, "sent", summary->sent);
+	ts_json_number(&json, "sent_bytes", summary->sent_bytes);
+	ts_json_number(&json, "already_stored", summary->already_stored);
+	ts_json_number(&json, "skipped", summary->skipped);
+	ts_json_number(&json, "failed", summary->failed);
+	ts_json_end_object(&json);
 	ts_json_end_object(&json);
 	ts_buffer_char(out, '\n');
 }
 
-static struct ts_error *run(struct ts_client *client)
+static struct ts_error *report(struct ts_client *client, const struct ts_survey *survey)
 {
-	struct ts_error *err = NULL;
-	ts_cleanup(upload_deinit) struct upload upload = { .client = client };
-	for (size_t i = 0; i < client->arguments.operand_count && !err; i++) {
-		char *path = client->arguments.operands[i];
-		struct stat status;
-		err = stat(path, &status) == 0 && S_ISDIR(status.st_mode)
-			      ? store_folder(&upload, path)
-			      : store_file(&upload, path);
-	}
-	/* Only now, since a later file may be the companion of an earlier one. */
-	for (size_t i = 0; i < upload.files.size && !err; i++)
-		err = index_file(&upload, &upload.files.data[i]);
+	struct summary summary;
+	struct ts_error *err = sum_up(survey, &summary);
 	if (err)
 		return err;
+	bool as_json = ts_arguments_is(&client->arguments, "format", "json");
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer out = { 0 };
-	if (ts_arguments_is(&client->arguments, "format", "json"))
-		append_json(&upload, &out);
+	if (as_json)
+		append_json(survey, &summary, &out);
 	else
-		append_text(&upload, &out);
-	return ts_output_drain(&client->output, &out);
+		append_text(survey, &out);
+	if ((err = ts_output_drain(&client->output, &out)))
+		return err;
+	if (survey->has_folder && !as_json)
+		say_summary(&summary);
+	if (summary.failed)
+		client->exit_status = EXIT_FAILURE;
+	return NULL;
+}
+
+static struct ts_error *run(struct ts_client *client)
+{
+	/* Programs take their split units along, which ties each to its build; the rest follow.
+	 * Indexing comes last, since any file may be the companion of another. */
+	static ts_upload_step *const steps[] = { store_unless_units, store_units, index_item };
+	uint64_t jobs = 4, retries = 5;
+	struct ts_error *err;
+	if ((err = read_count(&client->arguments, "jobs", 1, TS_MAX_CREW_SIZE, &jobs)) ||
+	    (err = read_count(&client->arguments, "retries", 0, MAX_RETRIES, &retries)))
+		return err;
+	ts_server_set_retries(client->server, retries);
+
+	ts_cleanup(ts_survey_deinit) struct ts_survey survey = { 0 };
+	for (size_t i = 0; i < client->arguments.operand_count && !err; i++)
+		err = ts_survey_add(&survey, client->arguments.operands[i]);
+	for (size_t i = 0; i < TS_ARRAY_SIZE(steps) && !err; i++)
+		err = ts_crew_run(client, jobs, &survey, steps[i]);
+	ts_vector_for_each (item, &survey.items)
+		if (failure_of(item))
+			ts_say("%s", failure_of(item)->message);
+	return err ? err : report(client, &survey);
 }
 
 const struct ts_command ts_upload_command = {
@@ -185,9 +217,10 @@ const struct ts_command ts_upload_command = {
 	.usage = "FILE|DIR...",
 	.summary = "store binaries, so that they answer by build-id",
 	.description =
-		"Stores and indexes each FILE, and each ELF file under each DIR, with the debug\n"
-		"files that belong to it. They stay until they are deleted; what other commands\n"
-		"send is only cached. Prints build-id, digest and path, separated by tabs.\n",
+		"Stores and indexes each FILE, and each linked ELF file under each DIR, with the\n"
+		"debug files that belong to it. They stay until they are deleted; what other\n"
+		"commands send is only cached. Prints build-id, digest and path, separated by\n"
+		"tabs. Exits with 1 unless all are stored.\n",
 	.examples =
 		"  tracesymc upload ./app\n"
 		"  tracesymc upload --server https://symbols.example.com --format json build/\n",

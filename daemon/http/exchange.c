@@ -1,4 +1,5 @@
 /* One request and its reply: admission, the body, the job and the record of it. */
+#include "daemon/http/file_reply.h"
 #include "daemon/http/internal.h"
 #include "daemon/http/relay.h"
 #include "daemon/http/request_body.h"
@@ -52,7 +53,7 @@ static struct ts_error *admit(struct exchange *exchange, const struct ts_listene
 	struct ts_request *request = &exchange->request;
 	const struct ts_route **route = &exchange->record.route;
 	ts_cleanup_error struct ts_error *unrouted =
-		ts_route_find(method, path, &exchange->allowed_methods, &request->id, route);
+		ts_route_find(method, path, &exchange->allowed_methods, request, route);
 	struct ts_error *err;
 	if ((err = ts_access_check(&exchange->server->access, exchange->http, listener, *route,
 				   &request->caller)) ||
@@ -63,6 +64,8 @@ static struct ts_error *admit(struct exchange *exchange, const struct ts_listene
 	request->account = exchange->connection->account;
 	MHD_get_connection_values_n(exchange->http, MHD_GET_ARGUMENT_KIND, add_query_option,
 				    &request->options);
+	if (ts_text_starts_with(ts_text_of(path), TS_TEXT("/buildid/")))
+		ts_file_reply_read_limit(exchange->http, &request->options);
 	if ((*route)->body == TS_BODY_NONE)
 		return NULL;
 	return ts_request_body_create(exchange->http, (*route)->body,
@@ -124,6 +127,9 @@ static enum MHD_Result respond(struct exchange *exchange)
 {
 	if (exchange->error || (exchange->error = run_job(exchange)))
 		return send_error(exchange);
+	if (exchange->reply.file.name)
+		return queue(exchange, MHD_HTTP_OK,
+			     ts_file_reply_response(exchange->http, &exchange->reply));
 	if (exchange->relay)
 		return queue(exchange, MHD_HTTP_OK, ts_relay_response(exchange->relay));
 	return queue(exchange, ts_reply_status(&exchange->reply),

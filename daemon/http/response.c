@@ -10,6 +10,7 @@ static const char *const media_types[] = {
 	[TS_MEDIA_JSON] = "application/json",
 	[TS_MEDIA_TEXT] = "text/plain; charset=utf-8",
 	[TS_MEDIA_FOREIGN_JSON] = "application/json",
+	[TS_MEDIA_BYTES] = "application/octet-stream",
 	[TS_MEDIA_TAR] = "application/x-tar",
 	[TS_MEDIA_YAML] = "application/yaml",
 	[TS_MEDIA_CSV] = "text/csv; charset=utf-8",
@@ -51,15 +52,15 @@ static void add_page_headers(struct MHD_Response *response)
 	MHD_add_response_header(response, MHD_HTTP_HEADER_CACHE_CONTROL, "no-cache");
 }
 
-/* Empties @p value. */
-static void add_header(struct MHD_Response *response, const char *name, struct ts_buffer *value)
+void ts_response_add_header(struct MHD_Response *response, const char *name,
+			    struct ts_buffer *value)
 {
 	if (value->size && ts_buffer_c_string(value))
 		MHD_add_response_header(response, name, value->data);
 	value->size = 0;
 }
 
-static void percent_encode(struct ts_buffer *out, const char *text)
+void ts_percent_encode(struct ts_buffer *out, const char *text)
 {
 	for (const unsigned char *c = (const unsigned char *)text; *c; c++) {
 		if (*c < ' ' || *c > '~' || *c == '%')
@@ -74,7 +75,7 @@ static void add_warnings(struct MHD_Response *response, const struct ts_warnings
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer value = { 0 };
 	size_t count = ts_warnings_count(warnings), bytes = 0;
 	for (size_t i = 0; i < count; i++) {
-		percent_encode(&value, ts_warnings_get(warnings, i));
+		ts_percent_encode(&value, ts_warnings_get(warnings, i));
 		bytes += value.size;
 		if (bytes > MAX_WARNING_HEADER_BYTES ||
 		    (i == MAX_WARNING_HEADERS - 1 && count > MAX_WARNING_HEADERS)) {
@@ -83,7 +84,7 @@ static void add_warnings(struct MHD_Response *response, const struct ts_warnings
 					 count - i);
 			count = i;
 		}
-		add_header(response, "Tracesym-Warning", &value);
+		ts_response_add_header(response, "Tracesym-Warning", &value);
 	}
 }
 
@@ -91,14 +92,14 @@ static void add_misses(struct MHD_Response *response, const struct ts_reply *rep
 {
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer value = { 0 };
 	ts_buffer_decimal(&value, ts_reply_unresolved(reply));
-	add_header(response, "Tracesym-Unresolved", &value);
+	ts_response_add_header(response, "Tracesym-Unresolved", &value);
 	for (size_t reason = TS_REASON_NONE + 1; reason < TS_REASON_COUNT; reason++) {
 		if (!reply->head.misses[reason])
 			continue;
 		ts_buffer_format(&value, "%s%s=", value.size ? ", " : "", ts_reason_name(reason));
 		ts_buffer_decimal(&value, reply->head.misses[reason]);
 	}
-	add_header(response, "Tracesym-Reasons", &value);
+	ts_response_add_header(response, "Tracesym-Reasons", &value);
 }
 
 struct MHD_Response *ts_response_describe(struct MHD_Response *response,

@@ -34,6 +34,12 @@ static const struct ts_route routes[] = {
 	{ "POST", "/v1/links", ts_create_link, TS_BODY_NONE, false, TS_FOR_LOCAL_USERS },
 	{ "GET", "/v1/status", ts_status, TS_BODY_NONE, false, TS_FOR_CALLERS },
 	{ "GET", "/metrics", ts_metrics, TS_BODY_NONE, false, TS_FOR_CALLERS },
+	{ "GET", "/buildid/{id}/debuginfo", ts_send_debug_file, TS_BODY_NONE, false,
+	  TS_FOR_CALLERS },
+	{ "GET", "/buildid/{id}/executable", ts_send_program, TS_BODY_NONE, false, TS_FOR_CALLERS },
+	{ "GET", "/buildid/{id}/section/{section}", ts_send_section, TS_BODY_NONE, false,
+	  TS_FOR_CALLERS },
+	{ "POST", "/symbolicate/v5", ts_symbolicate, TS_BODY_TEXT, true, TS_FOR_CALLERS },
 	{ "GET", "/healthz", ts_health, TS_BODY_NONE, false, TS_FOR_ANYONE },
 	{ "GET", "/openapi.json", ts_openapi, TS_BODY_NONE, false, TS_FOR_ANYONE },
 	{ "GET", "/", ts_page_file, TS_BODY_NONE, false, TS_FOR_ANYONE },
@@ -55,7 +61,8 @@ const struct ts_route *ts_route_numbered(size_t number)
 	return number < ts_route_count() ? &routes[number] : NULL;
 }
 
-static bool matches(const char *pattern, const char *path, struct ts_text *id_ret)
+static bool matches(const char *pattern, const char *path, struct ts_text *id_ret,
+		    const char **section_ret)
 {
 	const char *slot = strchr(pattern, '{');
 	*id_ret = (struct ts_text){ 0 };
@@ -65,25 +72,37 @@ static bool matches(const char *pattern, const char *path, struct ts_text *id_re
 		return false;
 	path += slot - pattern;
 	*id_ret = (struct ts_text){ path, strcspn(path, "/") };
-	return id_ret->size && strcmp(strchr(slot, '}') + 1, path + id_ret->size) == 0;
+	path += id_ret->size;
+	pattern = strchr(slot, '}') + 1;
+	size_t fixed = strcspn(pattern, "{");
+	if (!id_ret->size || strncmp(pattern, path, fixed) != 0)
+		return false;
+	if (pattern[fixed])
+		*section_ret = path + fixed;
+	return pattern[fixed] || !path[fixed];
 }
 
 struct ts_error *ts_route_find(const char *method, const char *path, struct ts_buffer *allowed,
-			       struct ts_id *id_ret, const struct ts_route **ret)
+			       struct ts_request *request, const struct ts_route **ret)
 {
 	if (strcmp(method, "HEAD") == 0)
 		method = "GET";
 	for (const struct ts_route *route = routes; route < routes + TS_ARRAY_SIZE(routes);
 	     route++) {
 		struct ts_text id;
-		if (!matches(route->pattern, path, &id))
+		const char *section = NULL;
+		if (!matches(route->pattern, path, &id, &section))
 			continue;
 		if (strcmp(route->method, method) == 0) {
 			*ret = route;
 			allowed->size = 0;
+			if (section)
+				ts_options_add(&request->options, TS_TEXT("section"),
+					       ts_text_of(section));
 			if (strstr(route->pattern, "{id}"))
-				return ts_id_parse(id, id_ret);
-			snprintf(id_ret->text, sizeof(id_ret->text), "%.*s", TS_TEXT_ARGS(id));
+				return ts_id_parse(id, &request->id);
+			snprintf(request->id.text, sizeof(request->id.text), "%.*s",
+				 TS_TEXT_ARGS(id));
 			return NULL;
 		}
 		ts_buffer_string(allowed, allowed->size ? ", " : "");

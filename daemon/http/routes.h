@@ -33,10 +33,10 @@ size_t ts_route_count(void);
 size_t ts_route_number(const struct ts_route *route);
 const struct ts_route *ts_route_numbered(size_t number);
 
-/** Fills @p id_ret if the route has an {id} or a {name}. With TS_ERROR_BAD_METHOD, @p allowed lists
- * the methods that the path has. */
+/** Gives @p request its id if the route has an {id} or a {name}, and the option `section` if it
+ * ends in a {section}. With TS_ERROR_BAD_METHOD, @p allowed lists the methods that the path has. */
 ts_must_check struct ts_error *ts_route_find(const char *method, const char *path,
-					     struct ts_buffer *allowed, struct ts_id *id_ret,
+					     struct ts_buffer *allowed, struct ts_request *request,
 					     const struct ts_route **ret);
 
 #endif

@@ -96,6 +96,16 @@ struct ts_error *ts_index_file_offset(const struct ts_index *index, uint64_t off
 	return reader.err;
 }
 
+struct ts_error *ts_index_load_address(const struct ts_index *index, uint64_t *ret)
+{
+	struct ts_index_reader reader = { .index = index };
+	struct ts_format_segment segment = { 0 };
+	if (index->footer.tables[TS_TABLE_SEGMENTS].count)
+		ts_index_entry(&reader, TS_TABLE_SEGMENTS, 0, &segment, sizeof(segment));
+	*ret = segment.address;
+	return reader.err;
+}
+
 struct ts_error *ts_index_code_mapping(const struct ts_index *index, uint64_t size,
 				       uint64_t *address_ret, bool *found_ret)
 {

@@ -102,6 +102,9 @@ void ts_reply_deinit(struct ts_reply *reply)
 {
 	ts_warnings_deinit(&reply->warnings);
 	ts_buffer_deinit(&reply->out.buffer);
+	if (reply->file.name)
+		ts_closep(&reply->file.fd);
+	free(reply->file.name);
 }
 
 uint64_t ts_reply_unresolved(const struct ts_reply *reply)

@@ -76,6 +76,7 @@ enum ts_media_type {
 	TS_MEDIA_JSON,
 	TS_MEDIA_TEXT,
 	TS_MEDIA_FOREIGN_JSON, /* In another tool's shape, so its warnings go into headers. */
+	TS_MEDIA_BYTES,
 	TS_MEDIA_TAR,
 	TS_MEDIA_YAML,
 	TS_MEDIA_CSV,
@@ -109,10 +110,18 @@ struct ts_reply_head {
 	uint64_t misses[TS_REASON_COUNT]; /* Addresses without frames, by reason. */
 };
 
+/** A stretch of an open file. The reply owns the name and the descriptor. */
+struct ts_reply_file {
+	char *name; /* NULL: there is no file. */
+	int fd;
+	uint64_t offset, size;
+};
+
 struct ts_reply {
 	struct ts_reply_head head;
 	struct ts_warnings warnings; /* Like the head, unless the reply is JSON. */
 	struct ts_stream out;
+	struct ts_reply_file file; /* In place of `out`. */
 	/** Named in an error, when a file was stored all the same. */
 	struct ts_digest stored_digest;
 };

@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "daemon/resolve/debug_id.h"
+
 struct ts_key ts_key_of(const char *prefix, const char *value)
 {
 	struct ts_key key;
@@ -27,7 +29,9 @@ bool ts_facts_keys(const json_t *facts, struct ts_string_set *keys)
 	json_array_foreach (json_object_get(facts, "dwo_ids"), i, id)
 		if (!ts_keys_add(keys, "dwo", json_string_value(id)))
 			return false;
-	return ts_keys_add(keys, "build-id", ts_json_member(facts, "build_id")) &&
+	const char *build_id = ts_json_member(facts, "build_id");
+	return ts_keys_add(keys, "build-id", build_id) &&
+	       (!build_id || ts_keys_add(keys, "debug-id", ts_debug_id_of(build_id).text)) &&
 	       ts_keys_add(keys, "crc32", ts_json_member(facts, "crc32")) &&
 	       ts_keys_add(keys, "debuglink", debuglink_checksum(facts));
 }

@@ -23,7 +23,7 @@ struct fetch {
 	char *id;
 	struct ts_error *first_error;
 	const struct ts_plan *owner; /* Of the files that are being imported by name. */
-	bool added;
+	bool downloads, added;
 };
 
 static void note_outcome(struct fetch *fetch, struct ts_error *err)
@@ -149,7 +149,7 @@ static void fetch_round(struct fetch *fetch, const struct ts_plan *plan)
 		import_wants(fetch, plan);
 	else
 		import_build(fetch, fetch->id);
-	if (fetch->added)
+	if (fetch->added || !fetch->downloads)
 		return;
 	if (!plan) {
 		download(fetch, fetch->id, "debuginfo");
@@ -189,16 +189,18 @@ static void destroy_fetch(void *argument)
 }
 
 struct ts_error *ts_resolver_fetch(struct ts_resolver *resolver, const char *space, const char *id,
-				   int64_t deadline)
+				   bool downloads, int64_t deadline)
 {
 	static const struct ts_task_type fetching = { run_fetch, destroy_fetch };
 	struct fetch *fetch = malloc(sizeof(*fetch));
 	if (!fetch)
 		return &ts_enomem;
-	*fetch = (struct fetch){ .resolver = resolver, .id = strdup(id) };
+	*fetch = (struct fetch){ .resolver = resolver, .id = strdup(id), .downloads = downloads };
 	if (!fetch->id) {
 		destroy_fetch(fetch);
 		return &ts_enomem;
 	}
-	return ts_tasks_await(resolver->tasks, space, id, &fetching, fetch, deadline);
+	/* Another key, since a download may be waiting for the very request that does without. */
+	struct ts_key key = ts_key_of(downloads ? "anywhere" : "here", id);
+	return ts_tasks_await(resolver->tasks, space, key.text, &fetching, fetch, deadline);
 }

@@ -25,9 +25,9 @@ ts_must_check struct ts_error *ts_resolver_make_plan(struct ts_resolver *resolve
 						     const char *space, const char *id,
 						     struct ts_plan **ret, int64_t *lifetime_ret);
 
-/** Put what the symbol paths and servers have for @p id into the shared space. An error means that
- * one of them may have had more. */
+/** Put what the symbol paths and, with @p downloads, the servers have for @p id into the shared
+ * space. An error means that one of them may have had more. */
 ts_must_check struct ts_error *ts_resolver_fetch(struct ts_resolver *resolver, const char *space,
-						 const char *id, int64_t deadline);
+						 const char *id, bool downloads, int64_t deadline);
 
 #endif

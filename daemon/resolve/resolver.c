@@ -80,8 +80,8 @@ static bool could_fetch_more(const struct ts_resolver *resolver, const char *id,
 	return plan ? plan->wants.size > 0 : !ts_id_is_digest(id);
 }
 
-struct ts_error *ts_resolver_plan(struct ts_resolver *resolver, const char *space, const char *id,
-				  int64_t deadline, struct ts_plan **ret)
+static struct ts_error *find_plan(struct ts_resolver *resolver, const char *space, const char *id,
+				  bool downloads, int64_t deadline, struct ts_plan **ret)
 {
 	struct ts_key key = ts_key_of(space, id);
 	uint64_t version = ts_catalog_version(resolver->store);
@@ -93,7 +93,7 @@ struct ts_error *ts_resolver_plan(struct ts_resolver *resolver, const char *spac
 	int64_t lifetime;
 	struct ts_error *err = ts_resolver_make_plan(resolver, space, id, &plan, &lifetime);
 	if (!err && could_fetch_more(resolver, id, plan)) {
-		fetch_error = ts_resolver_fetch(resolver, space, id, deadline);
+		fetch_error = ts_resolver_fetch(resolver, space, id, downloads, deadline);
 		ts_plan_release(ts_steal(plan));
 		version = ts_catalog_version(resolver->store);
 		err = ts_resolver_make_plan(resolver, space, id, &plan, &lifetime);
@@ -109,12 +109,25 @@ struct ts_error *ts_resolver_plan(struct ts_resolver *resolver, const char *spac
 		ts_warn(&plan->warnings, "%s", fetch_error->message);
 	ts_vector_for_each (file, &plan->files)
 		ts_catalog_touch(resolver->store, *file);
-	int64_t limit =
-		could_fetch_more(resolver, id, plan) ? INCOMPLETE_MEMO_LIFETIME : MEMO_LIFETIME;
-	ts_plan_memo_add(resolver->memo, key.text, plan, version,
-			 lifetime < limit ? lifetime : limit);
+	bool is_complete = !could_fetch_more(resolver, id, plan);
+	int64_t limit = is_complete ? MEMO_LIFETIME : INCOMPLETE_MEMO_LIFETIME;
+	if (is_complete || downloads)
+		ts_plan_memo_add(resolver->memo, key.text, plan, version,
+				 lifetime < limit ? lifetime : limit);
 	*ret = ts_steal(plan);
 	return NULL;
+}
+
+struct ts_error *ts_resolver_plan(struct ts_resolver *resolver, const char *space, const char *id,
+				  int64_t deadline, struct ts_plan **ret)
+{
+	return find_plan(resolver, space, id, true, deadline, ret);
+}
+
+struct ts_error *ts_resolver_plan_locally(struct ts_resolver *resolver, const char *space,
+					  const char *id, int64_t deadline, struct ts_plan **ret)
+{
+	return find_plan(resolver, space, id, false, deadline, ret);
 }
 
 static struct ts_error *run_indexing(void *context, const char *space, void *plan)

@@ -48,6 +48,11 @@ ts_must_check struct ts_error *ts_resolver_plan(struct ts_resolver *resolver, co
 						const char *id, int64_t deadline,
 						struct ts_plan **ret);
 
+/** The same without asking a debuginfod server, for a caller that may itself be one. */
+ts_must_check struct ts_error *ts_resolver_plan_locally(struct ts_resolver *resolver,
+							const char *space, const char *id,
+							int64_t deadline, struct ts_plan **ret);
+
 /** An open binary. Its index, and every text that comes from it, stays valid until it is closed. A
  * zeroed one is closed. */
 struct ts_binary {

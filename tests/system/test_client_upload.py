@@ -70,8 +70,9 @@ def test_bad_files_fail_the_run_but_do_not_stop_it(client, shop, tmp_path):
     (tmp_path / "cut").write_bytes(shop.program.read_bytes()[:40])
     bad = [tmp_path / "absent", tmp_path / "cut", tmp_path / "empty", shop.program.parent / "buy.c"]
     result = client.run("upload", *bad, shop.program, status=1)
-    assert [str(file) in line for file, line
-            in zip(bad, result.stderr.splitlines(), strict=True)] == [True] * 4
+    *faults, summary = result.stderr.splitlines()
+    assert [str(file) in line for file, line in zip(bad, faults, strict=True)] == [True] * 4
+    assert summary.endswith(" 0 skipped, 4 failed")
     assert result.stdout.split()[1:] == [digest(shop.program), str(shop.program)]
 
 

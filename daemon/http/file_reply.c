@@ -1,0 +1,52 @@
+#include "daemon/http/file_reply.h"
+
+#include <sys/stat.h>
+#include <time.h>
+
+#include "daemon/http/response.h"
+
+enum {
+	MAX_NAME_SIZE = 255
+};
+
+void ts_file_reply_read_limit(struct MHD_Connection *connection, struct ts_options *options)
+{
+	const char *limit =
+		MHD_lookup_connection_value(connection, MHD_HEADER_KIND, "X-DEBUGINFOD-MAXSIZE");
+	if (limit)
+		ts_options_add(options, TS_TEXT("max_size"), ts_text_trim(ts_text_of(limit)));
+}
+
+static void add_time(struct MHD_Response *response, int fd)
+{
+	struct stat status;
+	struct tm time;
+	char text[40];
+	if (fstat(fd, &status) == 0 && gmtime_r(&status.st_mtime, &time) &&
+	    strftime(text, sizeof(text), "%a, %d %b %Y %T GMT", &time))
+		MHD_add_response_header(response, MHD_HTTP_HEADER_LAST_MODIFIED, text);
+}
+
+struct MHD_Response *ts_file_reply_response(struct MHD_Connection *connection,
+					    struct ts_reply *reply)
+{
+	struct ts_reply_file *file = &reply->file;
+	struct MHD_Response *response =
+		MHD_create_response_from_fd_at_offset64(file->size, file->fd, file->offset);
+	if (!response)
+		return NULL;
+	add_time(response, ts_steal_fd(&file->fd));
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer value = { 0 };
+	ts_buffer_decimal(&value, file->size);
+	ts_response_add_header(response, "X-DEBUGINFOD-SIZE", &value);
+	file->name[strnlen(file->name, MAX_NAME_SIZE)] = '\0';
+	ts_percent_encode(&value, file->name);
+	ts_response_add_header(response, "X-DEBUGINFOD-FILE", &value);
+	/* A proxy must not hand one token's file to another. */
+	bool has_token = MHD_lookup_connection_value(connection, MHD_HEADER_KIND,
+						     MHD_HTTP_HEADER_AUTHORIZATION);
+	MHD_add_response_header(response, MHD_HTTP_HEADER_CACHE_CONTROL,
+				has_token ? "private" : "public");
+	reply->head.media_type = TS_MEDIA_BYTES;
+	return ts_response_describe(response, reply);
+}

@@ -1,0 +1,116 @@
+/* What debuginfod's clients ask for: a binary's debug file, its program, or a section of either. */
+#include <inttypes.h>
+
+#include "common/elf_identity.h"
+#include "daemon/job/jobs.h"
+#include "daemon/resolve/facts.h"
+
+/* A client keeps what it gets, so a program that has no DWARF must not pass for a debug file. */
+static const struct ts_file *debug_file_of(const struct ts_plan *plan)
+{
+	const struct ts_file *file = plan->debug ? plan->debug : plan->program;
+	return !ts_facts_is_kind(file->facts, "program") || ts_facts_has(file->facts, "lines")
+		       ? file
+		       : NULL;
+}
+
+static const struct ts_file *program_of(const struct ts_plan *plan)
+{
+	return ts_facts_is_kind(plan->program->facts, "program") ? plan->program : NULL;
+}
+
+struct errand {
+	struct ts_request *request;
+	struct ts_reply *reply;
+	struct ts_plan *plan;
+	uint64_t max_size; /* 0: any. */
+};
+
+static void errand_deinit(struct errand *errand)
+{
+	ts_plan_release(errand->plan);
+}
+
+static struct ts_error *begin(struct errand *errand)
+{
+	struct ts_request *request = errand->request;
+	errand->max_size = ts_options_integer(&request->options, "max_size", 0, 0, INT64_MAX);
+	int64_t deadline = ts_request_deadline(request);
+	struct ts_error *err = ts_options_finish(&request->options);
+	return err ? err
+		   : ts_resolver_plan_locally(request->service->resolver, request->caller.space,
+					      request->id.text, deadline, &errand->plan);
+}
+
+/* Takes @p fd over on success. */
+static struct ts_error *send_part(const struct errand *errand, const struct ts_file *file, int *fd,
+				  uint64_t offset, uint64_t size)
+{
+	if (errand->max_size && size > errand->max_size)
+		return ts_error_format(TS_ERROR_OVER_MAX_SIZE,
+				       "it has %" PRIu64 " bytes; raise DEBUGINFOD_MAXSIZE", size);
+	char *name = strdup(*file->name ? file->name : file->digest.text);
+	if (!name)
+		return &ts_enomem;
+	errand->reply->file = (struct ts_reply_file){ name, ts_steal_fd(fd), offset, size };
+	return NULL;
+}
+
+static struct ts_error *send_whole(struct ts_request *request, struct ts_reply *reply,
+				   const struct ts_file *(*choose)(const struct ts_plan *),
+				   const char *what)
+{
+	ts_cleanup(errand_deinit) struct errand errand = { .request = request, .reply = reply };
+	struct ts_error *err = begin(&errand);
+	if (err)
+		return err;
+	const struct ts_file *file = choose(errand.plan);
+	if (!file)
+		return ts_error_format(TS_ERROR_MISSING, "no %s is stored for %s; upload it", what,
+				       request->id.text);
+	ts_cleanup_close int fd = -1;
+	err = ts_catalog_open(request->service->store, file, &fd);
+	return err ? err : send_part(&errand, file, &fd, 0, file->size);
+}
+
+struct ts_error *ts_send_debug_file(struct ts_request *request, struct ts_reply *reply)
+{
+	return send_whole(request, reply, debug_file_of, "debug information");
+}
+
+struct ts_error *ts_send_program(struct ts_request *request, struct ts_reply *reply)
+{
+	return send_whole(request, reply, program_of, "executable");
+}
+
+/* Leaves the reply as it was if the file lacks the section. */
+static struct ts_error *send_section_of(const struct errand *errand, const struct ts_file *file,
+					const char *name)
+{
+	ts_cleanup_close int fd = -1;
+	ts_cleanup(ts_elf_identity_deinit) struct ts_elf_identity elf = { 0 };
+	struct ts_error *err;
+	if ((err = ts_catalog_open(errand->request->service->store, file, &fd)) ||
+	    (err = ts_elf_identity_init(&elf, fd, errand->request->id.text)))
+		return err;
+	struct ts_elf_extent section;
+	if (!*name || !ts_elf_identity_find(&elf, name, &section) ||
+	    section.offset > elf.file_size || section.size > elf.file_size - section.offset)
+		return NULL;
+	return send_part(errand, file, &fd, section.offset, section.size);
+}
+
+struct ts_error *ts_send_section(struct ts_request *request, struct ts_reply *reply)
+{
+	ts_cleanup(errand_deinit) struct errand errand = { .request = request, .reply = reply };
+	const char *name = ts_options_string(&request->options, "section", "");
+	struct ts_error *err = begin(&errand);
+	if (!err && errand.plan->debug)
+		err = send_section_of(&errand, errand.plan->debug, name);
+	if (!err && !reply->file.name)
+		err = send_section_of(&errand, errand.plan->program, name);
+	if (err || reply->file.name)
+		return err;
+	return ts_error_format(TS_ERROR_NOT_FOUND, "no stored file of %s holds a section '%.60s'",
+			       request->id.text, name);
+}

@@ -1,0 +1,75 @@
+#include "daemon/job/mozilla_request.h"
+
+#include "daemon/job/request.h"
+
+static struct ts_error *check_memory_map(json_t *map)
+{
+	if (!json_is_array(map))
+		return ts_error_format(TS_ERROR_BAD_JSON, "it needs an array \"memoryMap\"");
+	if (json_array_size(map) > TS_MOZILLA_MAX_MODULES)
+		return ts_error_format(TS_ERROR_TOO_LARGE, "it has more than %d modules; split it",
+				       TS_MOZILLA_MAX_MODULES);
+	size_t i;
+	json_t *module;
+	json_array_foreach (map, i, module) {
+		const char *name, *id;
+		if (json_unpack(module, "[ss!]", &name, &id) < 0 ||
+		    id[strspn(id, "0123456789abcdefABCDEF")])
+			return ts_error_format(
+				TS_ERROR_BAD_JSON,
+				"memoryMap[%zu] must be a name and a debug id in hex", i);
+	}
+	return NULL;
+}
+
+static struct ts_error *check_stack(json_t *stack, size_t number, size_t module_count)
+{
+	if (!json_is_array(stack))
+		return ts_error_format(TS_ERROR_BAD_JSON, "stacks[%zu] must be an array of frames",
+				       number);
+	size_t i;
+	json_t *frame;
+	json_array_foreach (stack, i, frame) {
+		json_int_t module, offset;
+		if (json_unpack(frame, "[II!]", &module, &offset) < 0 || module < -1 ||
+		    module >= (json_int_t)module_count || offset < -1)
+			return ts_error_format(
+				TS_ERROR_BAD_JSON,
+				"stacks[%zu][%zu] must be two integers: a position in "
+				"memoryMap or -1, and an offset",
+				number, i);
+	}
+	return NULL;
+}
+
+static struct ts_error *check_job(const json_t *job)
+{
+	json_t *map = json_object_get(job, "memoryMap"), *stacks = json_object_get(job, "stacks");
+	if (!json_array_size(stacks))
+		return ts_error_format(TS_ERROR_BAD_JSON,
+				       "it needs an array \"stacks\" that is not empty");
+	struct ts_error *err = check_memory_map(map);
+	for (size_t i = 0; i < json_array_size(stacks) && !err; i++)
+		err = check_stack(json_array_get(stacks, i), i, json_array_size(map));
+	return err;
+}
+
+struct ts_error *ts_mozilla_read_jobs(struct ts_text body, json_t **ret)
+{
+	ts_cleanup_json json_t *root = NULL;
+	struct ts_error *err = ts_parse_json_object(body, &root);
+	if (err)
+		return err;
+	json_t *listed = json_object_get(root, "jobs");
+	ts_cleanup_json json_t *jobs = listed ? json_incref(listed) : json_pack("[O]", root);
+	if (!jobs)
+		return &ts_enomem;
+	if (!json_is_array(jobs) || json_array_size(jobs) > TS_MOZILLA_MAX_JOBS)
+		return ts_error_format(TS_ERROR_BAD_JSON, "\"jobs\" must be an array of at most %d",
+				       TS_MOZILLA_MAX_JOBS);
+	for (size_t i = 0; i < json_array_size(jobs); i++)
+		if ((err = check_job(json_array_get(jobs, i))))
+			return ts_error_prefix(err, "job %zu", i);
+	*ret = ts_steal(jobs);
+	return NULL;
+}

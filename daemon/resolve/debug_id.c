@@ -1,0 +1,48 @@
+#include "daemon/resolve/debug_id.h"
+
+#include <ctype.h>
+
+#include "daemon/resolve/facts.h"
+
+struct ts_debug_id ts_debug_id_of(const char *build_id)
+{
+	/* The bytes are read as a GUID, whose first three fields are little-endian. */
+	static const size_t order[] = { 3, 2, 1, 0, 5, 4, 7, 6, 8, 9, 10, 11, 12, 13, 14, 15 };
+	struct ts_debug_id id = { "" };
+	memset(id.text, '0', sizeof(id.text) - 1);
+	size_t size = strlen(build_id);
+	for (size_t i = 0; i < 2 * TS_ARRAY_SIZE(order); i++) {
+		size_t digit = 2 * order[i / 2] + i % 2;
+		if (digit < size)
+			id.text[i] = (char)toupper((unsigned char)build_id[digit]);
+	}
+	return id;
+}
+
+struct ts_error *ts_debug_id_find(struct ts_store *store, const char *space, const char *debug_id,
+				  struct ts_id *ret)
+{
+	ts_cleanup(ts_files_deinit) struct ts_file_vector files = { 0 };
+	struct ts_debug_id id = { "" };
+	for (size_t i = 0; strlen(debug_id) == sizeof(id.text) - 1 && debug_id[i]; i++)
+		id.text[i] = (char)toupper((unsigned char)debug_id[i]);
+	struct ts_error *err =
+		ts_catalog_find_by_key(store, space, ts_key_of("debug-id", id.text).text, &files);
+	if (err)
+		return err;
+	if (!files.size)
+		return ts_error_format(TS_ERROR_MISSING,
+				       "no stored binary has the debug id %.40s; upload it with "
+				       "`tracesymc upload`",
+				       debug_id);
+	const char *first = ts_json_member(files.data[0]->facts, "build_id");
+	ts_vector_for_each (file, &files) {
+		const char *other = ts_json_member((*file)->facts, "build_id");
+		if (strcmp(first, other) != 0)
+			return ts_error_format(TS_ERROR_CONFLICT,
+					       "the debug id %s fits the build-ids %s and %s; ask "
+					       "/v1/lookup by build-id, or delete one",
+					       id.text, first, other);
+	}
+	return ts_id_parse(ts_text_of(first), ret);
+}

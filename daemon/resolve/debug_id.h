@@ -1,0 +1,20 @@
+/** @file
+ * Breakpad's debug ids. One holds only the first 16 bytes of a build-id, so it may fit several. */
+#ifndef TS_DEBUG_ID_H
+#define TS_DEBUG_ID_H
+
+#include "daemon/store/catalog.h"
+
+/** In upper case: 16 bytes and the age, which is 0 for ELF. */
+struct ts_debug_id {
+	char text[34];
+};
+
+struct ts_debug_id ts_debug_id_of(const char *build_id);
+
+/** The one stored build-id that @p debug_id, of either case, fits. Otherwise TS_ERROR_MISSING or
+ * TS_ERROR_CONFLICT. */
+ts_must_check struct ts_error *ts_debug_id_find(struct ts_store *store, const char *space,
+						const char *debug_id, struct ts_id *ret);
+
+#endif
