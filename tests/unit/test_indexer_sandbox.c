@@ -116,9 +116,9 @@ static const struct {
 };
 
 enum outcome {
-	SUCCEEDED,
+	SUCCEEDED = 0,
 	DENIED = 10,
-	NOT_CONFINED
+	NOT_CONFINED = 11
 };
 
 static int try_under(int (*layer)(void), bool (*attempt)(void))
