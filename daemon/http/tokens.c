@@ -142,6 +142,11 @@ struct ts_error *ts_tokens_read(const char *path, struct ts_tokens *tokens)
 {
 	ts_cleanup(ts_secret_file_wipe) struct ts_buffer text = { 0 };
 	struct ts_error *err = ts_secret_file_read("--token-file", path, &text);
-	return err ? err
-		   : ts_error_prefix(ts_tokens_parse(ts_buffer_view(&text), tokens), "%s", path);
+	if (err)
+		return err;
+	if ((err = ts_tokens_parse(ts_buffer_view(&text), tokens)))
+		return ts_error_prefix(err, "%s", path);
+	if (!tokens->size)
+		ts_log("warning: --token-file %s lists no token", path);
+	return NULL;
 }

@@ -6,7 +6,6 @@
 
 #define DEFAULT_WAIT (300 * TS_SECOND)
 #define MAX_WAIT (3600 * TS_SECOND)
-#define MAX_WAIT_FOR_TURN (10 * TS_SECOND)
 
 /* Smaller requests are never refused for what larger ones hold. */
 enum {
@@ -60,9 +59,8 @@ struct ts_error *ts_request_add_input(struct ts_request *request, uint64_t size)
 {
 	if ((request->input_size += size) <= MAX_SHORT_JOB_INPUT || request->is_long_job)
 		return NULL;
-	int64_t deadline = ts_request_deadline(request), latest = ts_now() + MAX_WAIT_FOR_TURN;
-	struct ts_error *err = ts_account_take(request->account, TS_LONG_JOBS, 1,
-					       deadline < latest ? deadline : latest);
+	struct ts_error *err =
+		ts_account_take(request->account, TS_LONG_JOBS, 1, ts_request_deadline(request));
 	request->is_long_job = !err;
 	return err;
 }

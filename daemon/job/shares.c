@@ -6,6 +6,8 @@
 #include "common/lock.h"
 #include "common/text.h"
 
+#define MAX_STANDSTILL (10 * TS_SECOND)
+
 static const struct {
 	const char *noun, *flag;
 } resources[TS_RESOURCE_COUNT] = {
@@ -18,6 +20,7 @@ struct ts_account {
 	LIST_ENTRY(ts_account) siblings;
 	struct ts_shares *shares;
 	size_t openers;
+	int64_t last_served_at; /* When one of its waiters last got a turn. */
 	uint64_t held[TS_RESOURCE_COUNT];
 	char name[];
 };
@@ -114,15 +117,22 @@ static bool try_to_take(struct ts_account *account, enum ts_resource resource, u
 static bool wait_for_turn(struct waiter *waiter, int64_t deadline)
 {
 	struct ts_shares *shares = waiter->account->shares;
-	struct timespec end = ts_timespec(deadline);
 	pthread_condattr_t attributes;
 	pthread_condattr_init(&attributes);
 	pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
 	pthread_cond_init(&waiter->wake, &attributes);
 	TAILQ_INSERT_TAIL(&shares->waiters, waiter, queue);
 	shares->usage[waiter->resource].waiting++;
-	while (!waiter->served && pthread_cond_timedwait(&waiter->wake, &shares->lock, &end) == 0)
-		continue;
+	for (int64_t moved_at = ts_now(); !waiter->served;) {
+		if (moved_at < waiter->account->last_served_at)
+			moved_at = waiter->account->last_served_at;
+		int64_t end =
+			deadline - moved_at < MAX_STANDSTILL ? deadline : moved_at + MAX_STANDSTILL;
+		if (ts_now() >= end)
+			break;
+		struct timespec timeout = ts_timespec(end);
+		pthread_cond_timedwait(&waiter->wake, &shares->lock, &timeout);
+	}
 	shares->usage[waiter->resource].waiting--;
 	TAILQ_REMOVE(&shares->waiters, waiter, queue);
 	pthread_cond_destroy(&waiter->wake);
@@ -161,6 +171,7 @@ void ts_account_give_back(struct ts_account *account, enum ts_resource resource,
 		    !try_to_take(waiter->account, waiter->resource, waiter->amount))
 			continue;
 		waiter->served = true;
+		waiter->account->last_served_at = ts_now();
 		pthread_cond_signal(&waiter->wake);
 	}
 }

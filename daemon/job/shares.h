@@ -28,8 +28,9 @@ struct ts_account *ts_account_open(struct ts_shares *shares, const char *name);
 void ts_account_close(struct ts_account *account);
 const char *ts_account_name(const struct ts_account *account);
 
-/** Wait until @p deadline (of ts_now(); 0 for not at all) to take @p amount. The error is
- * TS_ERROR_BUSY if the caller's own use is in the way, and else TS_ERROR_OVERLOADED. */
+/** Wait until @p deadline (of ts_now(); 0 for not at all) to take @p amount, but only while the
+ * caller's queue moves. The error is TS_ERROR_BUSY if the caller's own use is in the way, and else
+ * TS_ERROR_OVERLOADED. */
 ts_must_check struct ts_error *ts_account_take(struct ts_account *account,
 					       enum ts_resource resource, uint64_t amount,
 					       int64_t deadline);

@@ -64,6 +64,12 @@ def test_tokens_beside_anonymous(start_daemon, tmp_path):
     caller(daemon, "nobody").get("/v1/status").problem(401, "unauthorized")
 
 
+def test_an_empty_token_file_admits_nobody(start_daemon, tmp_path):
+    daemon = start_daemon("--token-file", write_tokens(tmp_path / "tokens", ""))
+    daemon.get("/v1/status", headers={"Authorization": "Bearer "}).problem(401, "unauthorized")
+    assert "lists no token" in daemon.log
+
+
 def test_a_token_file_as_editors_write_it(start_daemon, tmp_path):
     text = "\ufeff# Callers\r\n\r\n\tann\tUSER  first#half # a note\r\n  ann user second"
     tokens = write_tokens(tmp_path / "tokens", text)
