@@ -85,7 +85,7 @@ def test_completions(pages, shell, monkeypatch, tmp_path):
     expected = {" ".join(page) + " --": flags for page, flags in pages.items()} | {
         "tracesymc sym": {"symbolize", "symbols"},
         "tracesymc --server private look": {"lookup"},
-        "tracesymc lookup --output-style ": {"LLVM", "GNU"},
+        "tracesymc xray --order ": {"asc", "desc"},
         "tracesymc lookup --adjust=all": {"all", "all_but_first"},
         "tracesymc xray --format tr": {"trace-event"}}
     offered = [set(line.split()) for line in shell(expected).splitlines()]
