@@ -5,6 +5,7 @@
 
 #include "common/file.h"
 #include "daemon/index/body.h"
+#include "daemon/index/origins.h"
 #include "daemon/index/protocol.h"
 #include "daemon/indexer/build.h"
 #include "daemon/indexer/ranges.h"
@@ -151,6 +152,23 @@ TS_TEST(every_address_has_the_frames_that_were_written)
 			ck_abort_msg("wrong frames at offset %zu", offset);
 }
 
+TS_TEST(every_frame_has_the_origin_that_was_written)
+{
+	ts_cleanup(sample_destroyp) struct sample *sample = sample_create(write_index);
+	ts_cleanup(ts_origin_vector_deinit) struct ts_origin_vector origins = { 0 };
+	for (size_t offset = 0; offset < CODE_SIZE; offset += 97) {
+		ts_assert_ok(ts_index_origins(sample->index, CODE_START + offset, &origins));
+		size_t depth = sample->places[offset].call;
+		ck_assert_uint_eq(origins.size, depth + 1);
+		for (size_t i = 0; i <= depth; i++)
+			ck_assert(origins.data[i].line == 10 + depth - i &&
+				  origins.data[i].folder_size == strlen("/src/") &&
+				  origins.data[i].has_start == (i == depth));
+		ck_assert_uint_eq(origins.data[depth].start,
+				  CODE_START + offset - offset % FUNCTION_SIZE);
+	}
+}
+
 static const struct {
 	uint64_t address;
 	enum ts_reason reason;
@@ -190,11 +208,14 @@ TS_TEST(damage_is_an_error_and_never_a_crash)
 	for (size_t block = 0; block * TS_INDEX_BLOCK_SIZE < size; block++)
 		ts_assert_ok(load_block(&sample->image, block));
 	unsigned char *bytes = (unsigned char *)sample->bytes;
+	ts_cleanup(ts_origin_vector_deinit) struct ts_origin_vector origins = { 0 };
 	for (size_t round = 0; round < 50000; round++) {
 		bytes[ts_random_below(size)] = ts_random();
 		ts_cleanup_error struct ts_error *err =
 			ts_index_lookup(sample->index, CODE_START + ts_random_below(CODE_SIZE),
 					TS_LOOKUP_SYMBOL | TS_LOOKUP_ALIASES, &sample->answer);
+		ts_error_destroy(ts_index_origins(
+			sample->index, CODE_START + ts_random_below(CODE_SIZE), &origins));
 		refused += err && err->code == TS_ERROR_DAMAGED;
 	}
 	ck_assert_uint_gt(refused, 0);
