@@ -68,7 +68,9 @@ def crash(made: Setup, number: int, env: Mapping[str, str]) -> tuple[int, list[s
 
 def crash_all(subject: Subject, symbolizer: str | Path, env: Mapping[str, str]) -> Crashes:
     made = subject.shared(setup)
-    env = {**env, "ASAN_SYMBOLIZER_PATH": str(symbolizer), "ASAN_OPTIONS": "sleep_before_dying=60",
+    # ASan reads UBSAN_OPTIONS too, by which the harness would send the reports to files.
+    env = {**env, "UBSAN_OPTIONS": "",
+           "ASAN_SYMBOLIZER_PATH": str(symbolizer), "ASAN_OPTIONS": "sleep_before_dying=60",
            "LLVM_SYMBOLIZER_OPTS": f"--debug-file-directory={made.debug_folder}"}
     start = time.perf_counter()
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
