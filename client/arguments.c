@@ -15,7 +15,7 @@ enum {
 struct getopt_tables {
 	const struct ts_flag *flags[MAX_FLAGS];
 	struct option options[MAX_FLAGS + 1];
-	char letters[2 * MAX_FLAGS + 2];
+	char letters[2 * MAX_FLAGS + 3];
 	int count;
 };
 
@@ -125,6 +125,8 @@ struct ts_error *ts_arguments_parse(struct ts_arguments *arguments, int argc, ch
 				    const ts_flag_tables tables)
 {
 	struct getopt_tables known = { .letters = ":" }; /* The colon keeps getopt quiet. */
+	if (arguments->ends_at_operand)
+		memcpy(known.letters, "+:", sizeof("+:"));
 	for (size_t i = 0; i < TS_MAX_FLAG_TABLES && tables[i]; i++)
 		for (const struct ts_flag *flag = tables[i]; flag->name; flag++)
 			add_flag(&known, flag);

@@ -49,6 +49,8 @@ struct ts_arguments {
 	size_t operand_count;
 	/* For a drop-in whose original does. Elsewhere a new flag would change what they mean. */
 	bool allows_abbreviations;
+	/** Set before parsing: all from the first operand on is another program's. */
+	bool ends_at_operand;
 };
 
 void ts_arguments_deinit(struct ts_arguments *arguments);

@@ -27,6 +27,7 @@ struct ts_command {
 	ts_flag_tables flags; /* The last is ts_client_flags. */
 	const char *operand;  /* What one operand is called; NULL if it takes none. */
 	size_t min_operands, max_operands;
+	bool runs_a_program; /* Whose options follow its name. */
 	/** Adjusts the settings before tracesymc opens the output. May be NULL. */
 	struct ts_error *(*prepare)(struct ts_arguments *arguments);
 	struct ts_error *(*run)(struct ts_client *client);

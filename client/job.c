@@ -65,6 +65,7 @@ static struct ts_error *send_trace(struct ts_client *client, struct ts_trace *tr
 	ts_buffer_string(&target, "/v1/traces?keep=false");
 	if (kind)
 		ts_query_add(&target, "kind", kind);
+	ts_query_add_excluded_modules(&target, &client->arguments);
 	if (is_named)
 		ts_query_add(&target, "name", ts_path_base(trace->file.name));
 	struct ts_request request = { .method = "POST",
@@ -101,15 +102,7 @@ static void add_ids(struct ts_buffer *target, const struct ts_trace_vector *trac
 {
 	ts_vector_for_each (trace, traces)
 		ts_query_add(target, "trace", ts_json_member(trace->description, "trace_id"));
-	const char *name;
-	const json_t *digest;
-	json_object_foreach (bindings->digests, name, digest) {
-		ts_cleanup_free char *pair =
-			ts_path_format("%s=%s", name, json_string_value(digest));
-		if (pair)
-			ts_query_add(target, "module", pair);
-		target->failed |= !pair;
-	}
+	ts_query_add_bindings(target, bindings);
 }
 
 /* The daemon misses the modules that the client could not open, and knows less about why. */
@@ -122,7 +115,7 @@ static bool repeats_a_report(const struct ts_bindings *bindings, const char *war
 	return false;
 }
 
-static void report(struct ts_client *client, const struct ts_bindings *bindings,
+void ts_job_report(struct ts_client *client, const struct ts_bindings *bindings,
 		   const struct ts_response *response)
 {
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer decoded = { 0 };
@@ -189,12 +182,23 @@ static struct ts_error *attempt(struct ts_client *client, const struct job *job,
 		return err;
 	ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
 	if (!(err = ts_server_send(client->server, &request, &response)))
-		report(client, &bindings, &response);
+		ts_job_report(client, &bindings, &response);
 	else if (err->code == TS_ERROR_NOT_FOUND)
 		err->code = TS_ERROR_MISSING; /* Of a trace, and cured in the same way. */
 	else if (!job->maps.size && (err->line || err->code == TS_ERROR_BAD_TRACE))
 		return ts_response_blame(&response, err, sole_name);
 	return err;
+}
+
+static struct ts_error *run_over(struct ts_client *client, const struct job *job,
+				 struct ts_trace_vector *traces)
+{
+	struct ts_error *err = attempt(client, job, traces);
+	if (!err || err->code != TS_ERROR_MISSING)
+		return err;
+	/* A binary or a trace has left the daemon's cache since it was sent. */
+	ts_error_destroy(err);
+	return attempt(client, job, traces);
 }
 
 static struct ts_error *run(struct ts_client *client, const struct job *job)
@@ -204,12 +208,17 @@ static struct ts_error *run(struct ts_client *client, const struct job *job)
 	if ((err = ts_modules_check_flags(&client->arguments)) ||
 	    (err = open_traces(&client->arguments, &traces)))
 		return err;
-	err = attempt(client, job, &traces);
-	if (!err || err->code != TS_ERROR_MISSING)
-		return err;
-	/* A binary or a trace has left the daemon's cache since it was sent. */
-	ts_error_destroy(err);
-	return attempt(client, job, &traces);
+	return run_over(client, job, &traces);
+}
+
+struct ts_error *ts_job_run_on(struct ts_client *client, const char *route,
+			       struct ts_local_file *file)
+{
+	ts_cleanup(close_traces) struct ts_trace_vector traces = { 0 };
+	if (ts_trace_vector_append(&traces, (struct ts_trace){ .file = *file }))
+		return run_over(client, &(struct job){ .route = route }, &traces);
+	ts_local_file_close(file);
+	return &ts_enomem;
 }
 
 struct ts_error *ts_job_run(struct ts_client *client, const char *route)

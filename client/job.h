@@ -4,7 +4,7 @@
 #ifndef TS_JOB_H
 #define TS_JOB_H
 
-#include "client/client.h"
+#include "client/modules.h"
 
 /** `--kind`, `--build-id` and `--on-missing`, which every job over traces takes. */
 extern const struct ts_flag ts_job_flags[];
@@ -12,6 +12,9 @@ extern const struct ts_flag ts_job_flags[];
 /** Run the job at @p route, such as "/v1/symbolize", over the traces that are the client's
  * operands, with its settings as options. */
 ts_must_check struct ts_error *ts_job_run(struct ts_client *client, const char *route);
+/** The same over @p file alone, which is taken over. */
+ts_must_check struct ts_error *ts_job_run_on(struct ts_client *client, const char *route,
+					     struct ts_local_file *file);
 /** The same for /v1/xray. The names come from the settings `exe`, `map` or `build-id`. */
 ts_must_check struct ts_error *ts_xray_job_run(struct ts_client *client);
 
@@ -31,5 +34,9 @@ struct ts_sent_trace {
 /** Send the first operand under its name, and what its modules need, but run no job. */
 ts_must_check struct ts_error *ts_job_send(struct ts_client *client, struct ts_sent_trace *ret);
 void ts_sent_trace_deinit(struct ts_sent_trace *sent);
+
+/** Pass on the warnings, misses and verdict of a job's reply. */
+void ts_job_report(struct ts_client *client, const struct ts_bindings *bindings,
+		   const struct ts_response *response);
 
 #endif

@@ -22,13 +22,17 @@ libclient_a_SOURCES = \
 	client/http/plain.c client/http/plain.h \
 	client/job.c client/job.h \
 	client/line_reader.c client/line_reader.h \
+	client/local_copy.h \
 	client/local_file.c client/local_file.h \
+	client/log_filter.c client/log_filter.h \
 	client/lookup.c client/lookup.h \
+	client/mentions.c client/mentions.h \
 	client/modules.c client/modules.h \
 	client/optrack.c client/optrack.h \
 	client/order.c client/order.h \
 	client/output.c client/output.h \
 	client/path.c client/path.h \
+	client/pieces.c client/pieces.h \
 	client/private_daemon.c client/private_daemon.h \
 	client/process.c client/process.h \
 	client/styles.c client/styles.h \

@@ -1,14 +1,13 @@
 #include "client/local_file.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <poll.h>
 #include <time.h>
 #include <zlib.h>
 
 #include "client/console.h"
+#include "client/local_copy.h"
 #include "client/path.h"
 #include "common/file.h"
 
@@ -81,7 +80,8 @@ static struct ts_error *copy_stream(int from, const char *name, int to, const ch
 	return NULL;
 }
 
-static struct ts_error *open_copy(int from, const char *name, struct ts_local_file *ret)
+struct ts_error *ts_local_file_copy(int from, const char *name, struct ts_text head,
+				    struct ts_local_file *ret)
 {
 	struct ts_error *err;
 	ts_cleanup_free char *path = ts_path_format("%s/tracesym-XXXXXX", ts_temporary_folder());
@@ -92,7 +92,9 @@ static struct ts_error *open_copy(int from, const char *name, struct ts_local_fi
 		return ts_error_errno(errno, "cannot copy %s into %s (set TMPDIR)", name,
 				      ts_temporary_folder());
 	unlink(path);
-	if ((err = copy_stream(from, name, fd, path)) || (err = adopt(&fd, name, ret)))
+	if ((err = ts_write_all(fd, head.data, head.size, path)) ||
+	    (from >= 0 && (err = copy_stream(from, name, fd, path))) ||
+	    (err = adopt(&fd, name, ret)))
 		return err;
 	ret->is_copy = true;
 	return NULL;
@@ -101,12 +103,12 @@ static struct ts_error *open_copy(int from, const char *name, struct ts_local_fi
 struct ts_error *ts_local_file_open_input(const char *path, struct ts_local_file *ret)
 {
 	if (strcmp(path, "-") == 0)
-		return open_copy(STDIN_FILENO, "standard input", ret);
+		return ts_local_file_copy(STDIN_FILENO, "standard input", TS_TEXT(""), ret);
 	struct stat status;
 	if (stat(path, &status) < 0 || !S_ISFIFO(status.st_mode))
 		return ts_local_file_open(path, ret);
 	ts_cleanup_close int fd = open(path, O_RDONLY | O_CLOEXEC);
-	return fd < 0 ? open_error(path) : open_copy(fd, path, ret);
+	return fd < 0 ? open_error(path) : ts_local_file_copy(fd, path, TS_TEXT(""), ret);
 }
 
 void ts_local_file_close(struct ts_local_file *file)
@@ -174,44 +176,4 @@ struct ts_error *ts_local_file_crc32(const struct ts_local_file *file, uint32_t 
 {
 	*ret = 0;
 	return feed(file, update_crc32, ret);
-}
-
-static bool continues_path(char c)
-{
-	return isalnum((unsigned char)c) || (unsigned char)c >= 0x80 || (c && strchr("/._-~", c));
-}
-
-/* The first and the last byte of @p window serve only as neighbours. */
-static bool holds_path(struct ts_text window, struct ts_text path)
-{
-	const char *end = window.data + window.size - 1;
-	for (const char *at = window.data + 1;
-	     at < end && (at = memmem(at, end - at, path.data, path.size)); at++)
-		if (!continues_path(at[-1]) && !continues_path(at[path.size]))
-			return true;
-	return false;
-}
-
-struct ts_error *ts_local_file_mentions(const struct ts_local_file *file, const char *path,
-					bool *ret)
-{
-	struct ts_text wanted = ts_text_of(path);
-	*ret = false;
-	if (!wanted.size || wanted.size > PATH_MAX)
-		return NULL;
-	ts_cleanup_free char *window = malloc(BLOCK_BYTES + 2);
-	if (!window)
-		return &ts_enomem;
-	size_t size = BLOCK_BYTES;
-	for (uint64_t offset = 0; size == BLOCK_BYTES && !*ret; offset += size - wanted.size - 1) {
-		struct ts_error *err =
-			ts_read_at(file->fd, window + 1, BLOCK_BYTES, offset, file->name, &size);
-		if (err)
-			return err;
-		/* The file's ends separate; a block's ends prove nothing, so blocks overlap. */
-		window[0] = offset ? '/' : '\n';
-		window[size + 1] = size == BLOCK_BYTES ? '/' : '\n';
-		*ret = holds_path((struct ts_text){ window, size + 2 }, wanted);
-	}
-	return NULL;
 }

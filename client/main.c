@@ -113,6 +113,7 @@ static struct ts_error *run(struct ts_client *client, int argc, char **argv)
 		return point_to_help(
 			ts_error_format(TS_ERROR_BAD_OPTION, "unknown command '%s'", word),
 			command);
+	arguments->ends_at_operand = command->runs_a_program;
 	if ((err = ts_arguments_parse(arguments, argc, argv, command->flags)))
 		return point_to_help(err, command);
 	if (ts_arguments_is(arguments, "help", "true"))

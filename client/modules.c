@@ -18,7 +18,8 @@ struct module {
 	const char *name;
 	const char *build_id;	      /* NULL if no trace has it. */
 	const struct ts_trace *trace; /* The oldest that names it. */
-	struct program *program;      /* From the command line. */
+	bool is_excluded;
+	struct program *program; /* From the command line. */
 };
 
 TS_DEFINE_VECTOR(program_vector, struct program)
@@ -30,7 +31,8 @@ struct binder {
 	struct program_vector programs; /* Those of --exe, then those of --module. */
 	size_t exe_count;
 	struct module_vector modules;
-	struct ts_string_set names; /* Numbered as the modules are. */
+	struct ts_string_set names; /* Numbered as the modules are. Not kept for a log. */
+	bool is_log, is_partial;
 };
 
 const struct ts_flag ts_module_flags[] = {
@@ -57,6 +59,31 @@ static void binder_deinit(struct binder *binder)
 	program_vector_deinit(&binder->programs);
 	module_vector_deinit(&binder->modules);
 	ts_string_set_deinit(&binder->names);
+}
+
+bool ts_describes_log(const json_t *description)
+{
+	return ts_text_equal(ts_text_of(ts_json_member(description, "kind")), TS_TEXT("crashlog"));
+}
+
+void ts_query_add_excluded_modules(struct ts_buffer *target, const struct ts_arguments *arguments)
+{
+	const char *pattern;
+	for (size_t at = 0; (pattern = ts_arguments_next(arguments, "exclude-module", &at));)
+		ts_query_add(target, "exclude_module", pattern);
+}
+
+void ts_query_add_bindings(struct ts_buffer *target, const struct ts_bindings *bindings)
+{
+	const char *name;
+	const json_t *digest;
+	json_object_foreach (bindings->digests, name, digest) {
+		ts_cleanup_free char *pair =
+			ts_path_format("%s=%s", name, json_string_value(digest));
+		if (pair)
+			ts_query_add(target, "module", pair);
+		target->failed |= !pair;
+	}
 }
 
 struct ts_error *ts_modules_check_flags(const struct ts_arguments *arguments)
@@ -103,17 +130,23 @@ static bool is_newer(const struct stat *a, const struct stat *b)
 static struct ts_error *list_modules(struct binder *binder, const struct ts_trace *trace)
 {
 	const json_t *list = json_object_get(trace->description, "modules");
+	binder->is_log = ts_describes_log(trace->description);
+	binder->is_partial = trace->is_partial;
 	for (size_t i = 0; i < json_array_size(list); i++) {
 		const char *name = ts_json_member(json_array_get(list, i), "name");
 		if (!name)
 			return ts_server_confused(binder->client->server);
-		uint32_t number = ts_string_set_add(&binder->names, ts_text_of(name));
+		uint32_t number = binder->is_log
+					  ? binder->modules.size
+					  : ts_string_set_add(&binder->names, ts_text_of(name));
 		if (number == TS_NOT_FOUND ||
 		    (number == binder->modules.size &&
 		     !module_vector_append(&binder->modules,
 					   (struct module){ .name = name, .trace = trace })))
 			return &ts_enomem;
 		struct module *module = &binder->modules.data[number];
+		module->is_excluded =
+			json_is_true(json_object_get(json_array_get(list, i), "excluded"));
 		if (!module->build_id)
 			module->build_id = ts_json_member(json_array_get(list, i), "build_id");
 		if (is_newer(&module->trace->file.status, &trace->file.status))
@@ -122,18 +155,44 @@ static struct ts_error *list_modules(struct binder *binder, const struct ts_trac
 	return NULL;
 }
 
-/* The one module with the base name @p name; NULL if there are none or several. */
-static struct module *sole_with_base_name(const struct binder *binder, struct ts_text name)
+/* Android writes a library in an archive as ARCHIVE!LIBRARY. */
+static struct ts_text base_name_of(const struct module *module)
 {
-	struct module *found = NULL;
+	const char *name = ts_path_base(module->name), *member = strstr(name, ".apk!");
+	return ts_text_of(member ? member + strlen(".apk!") : name);
+}
+
+/* Whether the modules with the base name @p name are one file. In a log, a program may be named by
+ * its absolute path and by how it was started. */
+static bool is_sole_base_name(const struct binder *binder, struct ts_text name)
+{
+	const char *found = NULL;
 	ts_vector_for_each (module, &binder->modules) {
-		if (!ts_text_equal(ts_text_of(ts_path_base(module->name)), name))
+		if (!ts_text_equal(base_name_of(module), name) ||
+		    (binder->is_log && module->name[0] != '/'))
 			continue;
-		if (found)
-			return NULL;
-		found = module;
+		if (found && strcmp(found, module->name) != 0)
+			return false;
+		found = module->name;
 	}
-	return found;
+	return true;
+}
+
+/* Give the file at @p path to the modules that are called @p name. */
+static struct ts_error *give_file(struct binder *binder, struct ts_text name, bool is_base_name,
+				  const char *path, bool *is_given)
+{
+	ts_vector_for_each (module, &binder->modules) {
+		if (!ts_text_equal(is_base_name ? base_name_of(module) : ts_text_of(module->name),
+				   name))
+			continue;
+		struct ts_error *err = *is_given ? NULL : add_program(binder, path);
+		if (err)
+			return err;
+		module->program = ts_vector_last(&binder->programs);
+		*is_given = true;
+	}
+	return NULL;
 }
 
 /* Either side of NAME=FILE may hold '=', so the split is the one that names a module. */
@@ -141,19 +200,17 @@ static struct ts_error *apply_module_flag(struct binder *binder, const char *pai
 {
 	for (const char *split = strchr(pair, '='); split; split = strchr(split + 1, '=')) {
 		struct ts_text name = { pair, split - pair };
-		uint32_t number = ts_string_set_find(&binder->names, name);
-		struct module *module = number < binder->modules.size
-						? &binder->modules.data[number]
-						: sole_with_base_name(binder, name);
-		if (!module)
-			continue;
-		struct ts_error *err = add_program(binder, split + 1);
-		if (!err)
-			module->program = ts_vector_last(&binder->programs);
-		return err;
+		bool is_given = false;
+		struct ts_error *err = give_file(binder, name, false, split + 1, &is_given);
+		if (!err && !is_given && is_sole_base_name(binder, name))
+			err = give_file(binder, name, true, split + 1, &is_given);
+		if (err || is_given)
+			return err;
 	}
-	ts_say_warning("--module %s names no module of the trace; spell NAME as the trace does",
-		       pair);
+	if (!binder->is_partial)
+		ts_say_warning("--module %s names no module of the trace; spell NAME as the trace "
+			       "does",
+			       pair);
 	return NULL;
 }
 
@@ -178,7 +235,7 @@ enum match {
 static bool matches(const struct binder *binder, enum match way, const struct program *program,
 		    const struct module *module)
 {
-	const char *base_name = ts_path_base(program->path);
+	struct ts_text base_name = ts_text_of(ts_path_base(program->path));
 	struct stat status;
 	switch (way) {
 	case BY_BUILD_ID:
@@ -186,10 +243,13 @@ static bool matches(const struct binder *binder, enum match way, const struct pr
 	case BY_NAME:
 		return stat(module->name, &status) == 0 && ts_same_file(&status, &program->status);
 	case BY_BASE_NAME:
-		return !program->used && strcmp(base_name, ts_path_base(module->name)) == 0 &&
-		       sole_with_base_name(binder, ts_text_of(base_name));
+		return (!program->used || binder->is_log) &&
+		       ts_text_equal(base_name, base_name_of(module)) &&
+		       is_sole_base_name(binder, base_name);
 	default:
-		return binder->modules.size == 1 && binder->exe_count == 1;
+		/* All the frames of a log may be in a library that nobody meant. */
+		return binder->modules.size == 1 && binder->exe_count == 1 && !binder->is_partial &&
+		       (!binder->is_log || stat(module->name, &status) < 0);
 	}
 }
 
@@ -265,8 +325,8 @@ static struct ts_error *bind_to(struct binder *binder, const struct module *modu
 		return err;
 	if (!module->build_id && !binder->client->is_drop_in)
 		warn_if_newer(program, trace);
-	return json_object_set_new(binder->bindings->digests, module->name,
-				   json_string(digest.text)) < 0
+	const char *key = binder->is_log && module->build_id ? module->build_id : module->name;
+	return json_object_set_new(binder->bindings->digests, key, json_string(digest.text)) < 0
 		       ? &ts_enomem
 		       : NULL;
 }
@@ -291,6 +351,30 @@ static void guess_paths(const struct binder *binder, const struct module *module
 		ts_path_list_add(list, "%s/%s", folder, name);
 	if (folder && module->build_id)
 		ts_path_list_add(list, "%s/%s", folder, ts_path_base(name));
+	if (!binder->is_log || !module->build_id)
+		return;
+	/* A log may name a module by a mere label. */
+	struct ts_companion_paths paths;
+	ts_companion_paths_init(&paths, &binder->client->arguments, name);
+	ts_guess_by_build_id(&paths, module->build_id, list);
+	ts_companion_paths_deinit(&paths);
+}
+
+static struct ts_error *check_mention(const struct module *module)
+{
+	const struct ts_trace *trace = module->trace;
+	bool is_mentioned =
+		trace->mentioned &&
+		ts_string_set_find(trace->mentioned, ts_text_of(module->name)) != TS_NOT_FOUND;
+	struct ts_error *err = trace->mentioned ? NULL
+						: ts_local_file_mentions(&trace->file, module->name,
+									 &is_mentioned);
+	if (err || is_mentioned)
+		return err;
+	return ts_error_format(TS_ERROR_MISMATCH,
+			       "the server names it but the bytes of %s do not, so it is not sent; "
+			       "give it with -e FILE",
+			       trace->file.name);
 }
 
 /* An --exe with the build-id of the file at the trace's path is that build, with more to say. */
@@ -314,17 +398,9 @@ static struct ts_error *bind_to_first(struct binder *binder, const struct module
 	const char *path;
 	ts_path_list_for_each (path, guesses) {
 		struct program found;
-		bool is_mentioned = false;
 		ts_cleanup_error struct ts_error *err = identify(path, &found);
-		if (!err)
-			err = ts_local_file_mentions(&module->trace->file, module->name,
-						     &is_mentioned);
-		if (!err && !is_mentioned)
-			return ts_error_format(
-				TS_ERROR_MISMATCH,
-				"the server names it but the bytes of %s do not, so it is not "
-				"sent; if the trace is compressed, give it with -e FILE",
-				module->trace->file.name);
+		if (!err && (err = check_mention(module)))
+			return ts_steal(err);
 		if (!err && !(err = bind_to(binder, module, prefer_exe(binder, &found))))
 			return NULL;
 		if (!ts_error_is_about_a_file(err))
@@ -360,6 +436,21 @@ static struct ts_error *bind_by_path(struct binder *binder, const struct module 
 		       : NULL;
 }
 
+/* A log is worth reading even if a file is of another build, and the daemon may have the right one.
+ */
+static struct ts_error *bind_module(struct binder *binder, const struct module *module)
+{
+	if (module->is_excluded)
+		return NULL;
+	if (!module->program)
+		return bind_by_path(binder, module);
+	if (!binder->is_log || !has_other_build_id(module->program, module))
+		return bind_to(binder, module, module->program);
+	ts_say_warning("%s is not used for %s: the log's build has the build-id %s",
+		       module->program->path, module->name, module->build_id);
+	return bind_by_path(binder, module);
+}
+
 struct ts_error *ts_modules_bind(struct ts_client *client, const struct ts_trace_vector *traces,
 				 struct ts_bindings *bindings)
 {
@@ -372,14 +463,13 @@ struct ts_error *ts_modules_bind(struct ts_client *client, const struct ts_trace
 			return err;
 	if ((err = apply_flags(&binder)))
 		return err;
-	if (!binder.modules.size && binder.exe_count == 1)
+	if (!binder.modules.size && binder.exe_count == 1 && !binder.is_log)
 		return ts_binary_share_indexed(client, binder.programs.data[0].path,
 					       &bindings->sole);
 	ts_vector_for_each (module, &binder.modules)
-		if ((err = module->program ? bind_to(&binder, module, module->program)
-					   : bind_by_path(&binder, module)))
+		if ((err = bind_module(&binder, module)))
 			return err;
-	for (size_t i = 0; i < binder.exe_count; i++)
+	for (size_t i = 0; i < binder.exe_count && !binder.is_partial; i++)
 		if (!binder.programs.data[i].used)
 			ts_say_warning("%s matches no module of the trace; bind it with --module "
 				       "NAME=FILE",

@@ -14,6 +14,9 @@
 struct ts_trace {
 	struct ts_local_file file;
 	json_t *description; /* The reply to POST /v1/traces. */
+	/** For a piece of a log, which has no open file: the names that have stood in that log. */
+	const struct ts_string_set *mentioned;
+	bool is_partial; /* Its log has other pieces, with other modules. */
 };
 
 TS_DEFINE_VECTOR(ts_trace_vector, struct ts_trace)
@@ -29,6 +32,14 @@ struct ts_bindings {
 extern const struct ts_flag ts_module_flags[];
 
 void ts_bindings_deinit(struct ts_bindings *bindings);
+
+/** Whether the daemon's @p description is of a log, in which one name may be several builds. */
+bool ts_describes_log(const json_t *description);
+
+/** Add `exclude_module` to a query, so that a description says which modules need no file. */
+void ts_query_add_excluded_modules(struct ts_buffer *target, const struct ts_arguments *arguments);
+/** Add a `module` option for each binding. */
+void ts_query_add_bindings(struct ts_buffer *target, const struct ts_bindings *bindings);
 
 /** Refuse wrong uses of those flags, before any work is done. */
 ts_must_check struct ts_error *ts_modules_check_flags(const struct ts_arguments *arguments);

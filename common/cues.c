@@ -1,5 +1,7 @@
 #include "common/cues.h"
 
+#include <ctype.h>
+
 enum {
 	/* A false start that comes sooner than this costs more than memmem() would. */
 	USUAL_GAP = 256
@@ -41,4 +43,27 @@ size_t ts_line_start(struct ts_text text, size_t position)
 	while (position && !ts_is_line_end(text.data[position - 1]))
 		position--;
 	return position;
+}
+
+size_t ts_whole_lines_size(struct ts_text text)
+{
+	const char *last = memrchr(text.data, '\n', text.size);
+	if (last)
+		return last + 1 - text.data;
+	while (text.size && text.data[text.size - 1] == '\r')
+		text.size--;
+	last = memrchr(text.data, '\r', text.size);
+	return last ? last + 1 - text.data : 0;
+}
+
+size_t ts_final_colour_size(struct ts_text text)
+{
+	if (!text.size || (text.data[text.size - 1] != 'm' && text.data[text.size - 1] != 'K'))
+		return 0;
+	size_t start = text.size - 1;
+	while (start &&
+	       (isdigit((unsigned char)text.data[start - 1]) || text.data[start - 1] == ';'))
+		start--;
+	return start >= 2 && memcmp(text.data + start - 2, "\033[", 2) == 0 ? text.size - start + 2
+									    : 0;
 }

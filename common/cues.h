@@ -1,6 +1,6 @@
 /** @file
- * Finds the next of a few strings in a text, so that long stretches without any are skipped at the
- * speed of memory. */
+ * Finds the lines of a log that hold one of a few strings, so that long stretches without any are
+ * skipped at the speed of memory. */
 #ifndef TS_CUES_H
 #define TS_CUES_H
 
@@ -28,5 +28,9 @@ static inline bool ts_is_line_end(char c)
 
 /** Where the line that holds @p position begins. */
 size_t ts_line_start(struct ts_text text, size_t position);
+/** How much of @p text, which more will follow, is whole lines. A final CR may yet get its LF. */
+size_t ts_whole_lines_size(struct ts_text text);
+/** The size of the terminal's colour code that ends @p text, or 0. */
+size_t ts_final_colour_size(struct ts_text text);
 
 #endif

@@ -112,6 +112,7 @@ libdaemon_a_SOURCES = \
 	daemon/resolve/child.c daemon/resolve/child.h \
 	daemon/resolve/debug_id.c daemon/resolve/debug_id.h \
 	daemon/resolve/debuginfod.c daemon/resolve/debuginfod.h \
+	daemon/resolve/demangler.c daemon/resolve/demangler.h \
 	daemon/resolve/facts.c daemon/resolve/facts.h \
 	daemon/resolve/family.c daemon/resolve/family.h \
 	daemon/resolve/fetch.c \

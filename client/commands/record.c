@@ -234,5 +234,6 @@ const struct ts_command ts_record_command = {
 	.flags = { flags, ts_client_flags },
 	.operand = "PROGRAM",
 	.max_operands = SIZE_MAX,
+	.runs_a_program = true,
 	.run = run,
 };

@@ -1,6 +1,10 @@
+#include <errno.h>
+#include <fcntl.h>
+
 #include "client/command.h"
 #include "client/companion_paths.h"
 #include "client/job.h"
+#include "client/log_filter.h"
 #include "client/modules.h"
 
 #define JOB .traits = TS_FLAG_JOB
@@ -11,8 +15,8 @@ static const struct ts_flag flags[] = {
 	{ "depth", 0, "N", "print calls down to this depth; 0 is all", JOB },
 	{ "exclude-symbol", 0, "PATTERN", "drop calls by function or file", JOB_LIST },
 	{ "exclude-module", 0, "PATTERN", "drop calls by module", JOB_LIST },
-	{ "inlines", 'i', NULL, "print inlined frames", JOB },
-	{ "no-inlines", JOB, "inlines", "false" },
+	{ "inlines", 'i', NULL, "print inlined frames (the default for logs)", JOB },
+	{ "no-inlines", 0, NULL, "leave inlined frames out", JOB, "inlines", "false" },
 	{ "lines", 0, NULL, "print files and lines (the default for text)", JOB },
 	{ "no-lines", 0, NULL, "print names only", JOB, "lines", "false" },
 	{ "demangle", 'C', JOB },
@@ -21,19 +25,53 @@ static const struct ts_flag flags[] = {
 };
 /* clang-format on */
 
+static struct ts_error *prepare(struct ts_arguments *arguments)
+{
+	static char standard_input[] = "-";
+	static char *operands[] = { standard_input };
+	if (!arguments->operand_count) {
+		if (isatty(STDIN_FILENO))
+			return ts_error_format(TS_ERROR_BAD_OPTION, "TRACE is missing");
+		arguments->operands = operands;
+		arguments->operand_count = 1;
+	}
+	return ts_arguments_set(arguments, "format", ts_arguments_get(arguments, "format", "text"),
+				TS_FLAG_JOB);
+}
+
+/* Anything else needs the whole input, or shows nothing before its end anyway. */
+static bool can_filter(const struct ts_client *client)
+{
+	const struct ts_arguments *arguments = &client->arguments;
+	return ts_arguments_is(arguments, "format", "text") && !client->output.target &&
+	       !ts_arguments_get(arguments, "build-id", NULL) &&
+	       strcmp(ts_arguments_get(arguments, "kind", "crashlog"), "crashlog") == 0;
+}
+
 static struct ts_error *run(struct ts_client *client)
 {
-	const char *format = ts_arguments_get(&client->arguments, "format", "text");
-	struct ts_error *err = ts_arguments_set(&client->arguments, "format", format, TS_FLAG_JOB);
-	return err ? err : ts_job_run(client, "/v1/symbolize");
+	const char *path = client->arguments.operands[0];
+	bool is_stdin = strcmp(path, "-") == 0;
+	struct stat status;
+	if (!can_filter(client) ||
+	    (!is_stdin && (stat(path, &status) < 0 || !S_ISFIFO(status.st_mode))))
+		return ts_job_run(client, "/v1/symbolize");
+	struct ts_error *err = ts_modules_check_flags(&client->arguments);
+	if (err || is_stdin)
+		return err ? err : ts_filter_log(client, STDIN_FILENO, "standard input");
+	ts_cleanup_close int fd = open(path, O_RDONLY | O_CLOEXEC);
+	return fd < 0 ? ts_error_errno(errno, "cannot open %s", path)
+		      : ts_filter_log(client, fd, path);
 }
 
 const struct ts_command ts_symbolize_command = {
 	.name = "symbolize",
-	.usage = "TRACE",
-	.summary = "print a trace with names in place of addresses",
+	.usage = "[TRACE]",
+	.summary = "print a trace or crash log with names",
 	.description =
-		"Prints TRACE ('-' is stdin) with the function, file and line of each call.\n"
+		"Prints TRACE (or stdin) with the function, file and line of each call.\n"
+		"Any other text is a log: the frames of sanitizers, backtrace(3), Android and\n"
+		"symbolizer markup get names, and the rest is kept. A pipe is answered live.\n"
 		"A module's binary is the one given with --module or -e, or else the file at the\n"
 		"path in the trace. Calls into a module that has no binary print as ??.\n"
 		"A PATTERN is a Perl-style regular expression that must match at the start; it "
@@ -41,11 +79,12 @@ const struct ts_command ts_symbolize_command = {
 		"a call and all that it calls.\n",
 	.examples =
 		"  tracesymc symbolize app.trace\n"
+		"  ./app 2>&1 | tracesymc symbolize\n"
 		"  tracesymc symbolize -e build/app --depth 3 --exclude-symbol 'std::' app.trace\n"
 		"  tracesymc symbolize --sysroot rootfs --format folded -o app.folded app.trace\n",
 	.flags = { ts_module_flags, flags, ts_job_flags, ts_companion_flags, ts_client_flags },
 	.operand = "TRACE",
-	.min_operands = 1,
 	.max_operands = 1,
+	.prepare = prepare,
 	.run = run,
 };

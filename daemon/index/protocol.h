@@ -1,10 +1,13 @@
 /** @file
- * How the daemon talks to `tracesym-indexer inspect`, `index` and `probe`.
+ * How the daemon talks to `tracesym-indexer inspect`, `index`, `demangle` and `probe`.
  *
  * Input. The indexer opens no path. Its stdin is a SOCK_SEQPACKET socket on which each message is
  * a role with one descriptor attached; end of file ends the list. The roles are `program` (exactly
  * one, first), `debug` and `dwz` (at most one each) and `dwo` (any number, packages included). For
  * a person who debugs it, arguments of the form ROLE=PATH replace the socket.
+ *
+ * `demangle` takes one file as `names`, with a NUL after each name. It prints their readable forms
+ * in the same way, and the empty string for one that is not mangled.
  *
  * `probe` takes no file. It prints which layers of its sandbox refused what they should, as the
  * JSON object {"no_new_privs", "landlock", "seccomp", "rlimits"} of booleans.
@@ -42,6 +45,7 @@
 
 #define TS_INDEXER_NAME "tracesym-indexer"
 #define TS_INDEX_SUMMARY UINT32_MAX
+#define TS_MAX_NAME_LIST_SIZE (256 << 20)
 
 /** In the machine's own byte order. */
 struct ts_index_record {

@@ -5,6 +5,8 @@
 #include <sys/socket.h>
 
 #include "common/bitcode.h"
+#include "common/file.h"
+#include "daemon/index/protocol.h"
 #include "daemon/indexer/bitcode/object.h"
 
 void ts_inputs_deinit(struct ts_inputs *inputs)
@@ -15,10 +17,13 @@ void ts_inputs_deinit(struct ts_inputs *inputs)
 	ts_vector_for_each (dwo, &inputs->dwos)
 		ts_elf_destroy(*dwo);
 	ts_elf_vector_deinit(&inputs->dwos);
+	ts_buffer_deinit(&inputs->names);
 }
 
 static struct ts_error *add(struct ts_inputs *inputs, struct ts_text role, int fd)
 {
+	if (ts_text_equal(role, TS_TEXT("names")))
+		return ts_read_all(fd, TS_MAX_NAME_LIST_SIZE, "the names", &inputs->names);
 	struct ts_elf **place = NULL;
 	if (ts_text_equal(role, TS_TEXT("program"))) {
 		place = &inputs->program;

@@ -3,12 +3,14 @@
 #ifndef TS_INDEXER_INPUTS_H
 #define TS_INDEXER_INPUTS_H
 
+#include "common/buffer.h"
 #include "daemon/indexer/elf/file.h"
 
 /** Owns its files. A zeroed one is empty. */
 struct ts_inputs {
 	struct ts_elf *program, *debug, *dwz;
 	struct ts_elf_vector dwos;
+	struct ts_buffer names;
 };
 
 void ts_inputs_deinit(struct ts_inputs *inputs);

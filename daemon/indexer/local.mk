@@ -35,6 +35,7 @@ libindexer_a_SOURCES = \
 	daemon/indexer/layout.c daemon/indexer/layout.h \
 	daemon/indexer/liveness.c daemon/indexer/liveness.h \
 	daemon/indexer/draft.c daemon/indexer/draft.h \
+	daemon/indexer/name_list.c daemon/indexer/name_list.h \
 	daemon/indexer/parallel.c daemon/indexer/parallel.h \
 	daemon/indexer/ranges.c daemon/indexer/ranges.h \
 	daemon/indexer/sandbox/filter.c daemon/indexer/sandbox/filter.h \

@@ -5,6 +5,7 @@
 #include "daemon/index/protocol.h"
 #include "daemon/indexer/build.h"
 #include "daemon/indexer/inspect.h"
+#include "daemon/indexer/name_list.h"
 #include "daemon/indexer/sandbox/sandbox.h"
 
 enum {
@@ -14,9 +15,9 @@ enum {
 };
 
 static const char usage[] =
-	"usage: " TS_INDEXER_NAME " inspect|index [ROLE=PATH]...\n"
+	"usage: " TS_INDEXER_NAME " inspect|index|demangle [ROLE=PATH]...\n"
 	"       " TS_INDEXER_NAME " probe </dev/null\n"
-	"tracesymd runs this program. The roles are program, debug, dwz and dwo.\n";
+	"tracesymd runs this program. The roles are program, debug, dwz, dwo and names.\n";
 
 /* Paths are opened before the sandbox closes, and read after. */
 static struct ts_error *read_arguments(struct ts_inputs *inputs, char **arguments)
@@ -37,7 +38,7 @@ static struct ts_error *probe(void)
 	return ts_sandbox_probe(STDOUT_FILENO);
 }
 
-static struct ts_error *run(bool inspect, char **arguments)
+static struct ts_error *run(const char *mode, char **arguments)
 {
 	ts_cleanup(ts_inputs_deinit) struct ts_inputs inputs = { 0 };
 	struct ts_error *err = *arguments ? read_arguments(&inputs, arguments) : ts_sandbox_enter();
@@ -45,24 +46,27 @@ static struct ts_error *run(bool inspect, char **arguments)
 		err = ts_inputs_receive(&inputs, STDIN_FILENO);
 	if (err)
 		return err;
+	if (strcmp(mode, "demangle") == 0)
+		return ts_demangle_list(ts_buffer_view(&inputs.names), STDOUT_FILENO);
 	if (!inputs.program)
 		return ts_error_format(TS_ERROR_BAD_REQUEST, "no file has the role 'program'");
-	return inspect ? ts_inspect(inputs.program, STDOUT_FILENO)
-		       : ts_build_index(&inputs, STDOUT_FILENO);
+	return strcmp(mode, "inspect") == 0 ? ts_inspect(inputs.program, STDOUT_FILENO)
+					    : ts_build_index(&inputs, STDOUT_FILENO);
 }
 
 int main(int argc, char **argv)
 {
 	const char *mode = argc > 1 ? argv[1] : "";
-	bool inspects = strcmp(mode, "inspect") == 0, probes = strcmp(mode, "probe") == 0;
-	if (!inspects && !probes && strcmp(mode, "index") != 0) {
+	bool probes = strcmp(mode, "probe") == 0;
+	if (!probes && strcmp(mode, "inspect") != 0 && strcmp(mode, "index") != 0 &&
+	    strcmp(mode, "demangle") != 0) {
 		fputs(usage, stderr);
 		return 2;
 	}
 #ifdef M_ARENA_MAX
 	mallopt(M_ARENA_MAX, MAX_ARENAS);
 #endif
-	ts_cleanup_error struct ts_error *err = probes ? probe() : run(inspects, argv + 2);
+	ts_cleanup_error struct ts_error *err = probes ? probe() : run(mode, argv + 2);
 	if (!err)
 		return 0;
 	/* A message may quote the binary, and must stay one line. */

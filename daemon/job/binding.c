@@ -216,6 +216,16 @@ static bool has_namesake(const struct ts_trace *trace, const struct ts_trace_mod
 	return false;
 }
 
+/* A binding by name may be meant for the frames of that name that have no build-id. */
+static bool has_unmarked_namesake(const struct ts_trace *trace,
+				  const struct ts_trace_module *module)
+{
+	ts_vector_for_each (other, &trace->modules)
+		if (!other->build_id && strcmp(other->name, module->name) == 0)
+			return true;
+	return false;
+}
+
 static void open_as(const struct ts_trace_job *job, const char *id, struct ts_binding *binding)
 {
 	snprintf(binding->id.text, sizeof(binding->id.text), "%s", id);
@@ -244,7 +254,7 @@ static struct ts_error *open_module(const struct ts_trace_job *job, const struct
 		return NULL;
 	}
 	struct ts_error *err = check_identity(module, id, plan);
-	if (!err || !is_in_log)
+	if (!err || !(is_in_log || has_unmarked_namesake(trace, module)))
 		return err;
 	ts_error_destroy(err);
 	unbind(binding);

@@ -2,6 +2,9 @@
 
 #include <elf.h>
 
+#include "daemon/resolve/demangler.h"
+#include "daemon/trace/log/scan.h"
+
 /* Loading moves a module by whole pages, of at least this size. */
 #define PAGE_BITS 12
 #define PAGE_MASK ((UINT64_C(1) << PAGE_BITS) - 1)
@@ -98,9 +101,25 @@ static void answer_with_name(struct ts_log_answers *answers, struct ts_name name
 	answer->count = 1;
 }
 
-static struct ts_error *look_up(struct ts_log_answers *answers, const struct ts_index *index,
-				bool is_data, struct ts_log_answer *answer)
+/* Names and paths as sanitizers print them. Only clang's, which give build-ids, unwrap names. */
+static void spell_as_sanitizer(struct ts_frame *frame, bool is_clang)
 {
+	ts_scan(&frame->file, TS_TEXT("./"));
+	struct ts_text name = frame->function.demangled;
+	if (is_clang && (ts_scan(&name, TS_TEXT("___interceptor_")) ||
+			 ts_scan(&name, TS_TEXT("__interceptor_"))))
+		frame->function = (struct ts_name){ name, name };
+	const char *version = ts_text_find(name, TS_TEXT("@"));
+	if (version && frame->file.size)
+		frame->function.demangled.size = version - name.data;
+}
+
+static struct ts_error *look_up(struct ts_log_answers *answers, const struct ts_index *index,
+				const struct ts_log_frame *frame, struct ts_log_answer *answer)
+{
+	bool is_data = frame->style == TS_LOG_DATA;
+	bool is_sanitizer = frame->style <= TS_LOG_FINISHED || frame->style == TS_LOG_SUMMARY;
+	bool has_build_id = answers->input->trace->modules.data[frame->module].build_id;
 	struct ts_answer *found = &answers->answer;
 	unsigned flags = answers->resolution.flags | (is_data ? TS_LOOKUP_SYMBOL : 0);
 	struct ts_error *err = ts_index_lookup(index, answer->address, flags, found);
@@ -111,8 +130,12 @@ static struct ts_error *look_up(struct ts_log_answers *answers, const struct ts_
 	} else if (is_data || !found->frames.size) {
 		answer->reason = is_data ? TS_REASON_NOT_COVERED : found->reason;
 	} else {
-		for (size_t i = 0; !answers->lines && i < found->frames.size; i++)
-			found->frames.data[i].file.size = 0;
+		ts_vector_for_each (source, &found->frames) {
+			if (is_sanitizer)
+				spell_as_sanitizer(source, has_build_id);
+			if (!answers->lines)
+				source->file.size = 0;
+		}
 		answer->count = answers->resolution.inlines ? found->frames.size : 1;
 		answer->frames = found->frames.data + found->frames.size - answer->count;
 	}
@@ -156,7 +179,7 @@ static struct ts_error *resolve(void *context, const struct ts_log_frame *frame,
 					  &progress->after_signal);
 		ret->address += progress->after_signal;
 	}
-	return err || ret->reason ? err : look_up(answers, index, frame->style == TS_LOG_DATA, ret);
+	return err || ret->reason ? err : look_up(answers, index, frame, ret);
 }
 
 struct census {
@@ -195,6 +218,27 @@ static struct ts_error *count_misses(void *context, const struct ts_log_line *li
 	return NULL;
 }
 
+/* If that fails, the names stay as they are. */
+static struct ts_error *demangle_names(struct ts_log_answers *answers, struct ts_trace_job *job)
+{
+	const struct ts_string_set *names = &ts_log_facts(answers->input->trace)->names;
+	if (!ts_string_set_size(names) || (answers->resolution.flags & TS_LOOKUP_NO_DEMANGLED))
+		return NULL;
+	struct ts_buffer *all = &answers->demangled;
+	ts_cleanup_error struct ts_error *err = ts_demangle_names(
+		job->request->service->resolver, job->request->caller.space, names, all);
+	if (err) {
+		ts_warn(&job->reply->warnings, "symbols are not demangled: %s", err->message);
+		return NULL;
+	}
+	if (!ts_buffer_c_string(all))
+		return &ts_enomem;
+	for (size_t start = 0; start < all->size; start += strlen(all->data + start) + 1)
+		if (!ts_u64_vector_append(&answers->demangled_starts, start))
+			return &ts_enomem;
+	return NULL;
+}
+
 struct ts_error *ts_log_answers_prepare(struct ts_log_answers *answers, struct ts_trace_job *job,
 					struct ts_log_report *ret)
 {
@@ -208,5 +252,5 @@ struct ts_error *ts_log_answers_prepare(struct ts_log_answers *answers, struct t
 				 .progress = facts->progress };
 	struct ts_error *err = ts_log_read(log, count_misses, &census);
 	ts_pair_set_deinit(&census.misses);
-	return err;
+	return err ? err : demangle_names(answers, job);
 }

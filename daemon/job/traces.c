@@ -6,6 +6,7 @@
 
 #include "daemon/job/jobs.h"
 #include "daemon/job/stored_files.h"
+#include "daemon/job/trace_modules.h"
 #include "daemon/job/trace_shelf.h"
 
 struct ts_error *ts_open_trace_part(const struct ts_part *part, const char *kind,
@@ -44,21 +45,17 @@ struct ts_error *ts_open_stored_trace(struct ts_request *request, const char *id
 }
 
 static struct ts_error *describe(struct ts_reply *reply, const struct ts_digest *digest,
-				 const char *name, const struct ts_trace *trace)
+				 const char *name, const struct ts_trace *trace,
+				 struct ts_patterns *excluded)
 {
 	struct ts_json json = ts_reply_begin_json(reply);
 	ts_json_string(&json, "trace_id", digest->text);
 	ts_json_string(&json, "name", name ? name : "");
 	ts_json_string(&json, "kind", trace->format->kind);
 	ts_json_number(&json, "size", trace->size);
-	ts_json_begin_array(&json, "modules");
-	ts_vector_for_each (module, &trace->modules) {
-		ts_json_begin_object(&json, NULL);
-		ts_json_string(&json, "name", module->name);
-		ts_json_string(&json, "build_id", module->build_id);
-		ts_json_end_object(&json);
-	}
-	ts_json_end_array(&json);
+	struct ts_error *err = ts_write_trace_modules(&json, trace, excluded);
+	if (err)
+		return err;
 	ts_warnings_write_json(&trace->warnings, &json);
 	return ts_reply_end_json(reply, &json);
 }
@@ -68,6 +65,8 @@ struct ts_error *ts_upload_trace(struct ts_request *request, struct ts_reply *re
 	bool keep = ts_options_bool(&request->options, "keep", true);
 	const char *kind = ts_options_string(&request->options, "kind", NULL);
 	const char *name = ts_upload_name(request);
+	ts_cleanup(ts_patterns_destroyp) struct ts_patterns *excluded = NULL;
+	ts_read_patterns(&request->options, "exclude_module", &excluded);
 	struct ts_error *err;
 	if ((err = ts_options_finish(&request->options)) ||
 	    (err = ts_require_file(request, "trace")))
@@ -89,7 +88,7 @@ struct ts_error *ts_upload_trace(struct ts_request *request, struct ts_reply *re
 				    .facts_version = TS_INDEX_VERSION };
 	if ((err = ts_catalog_add(request->service->store, part->spool, &file)))
 		return err;
-	err = describe(reply, &part->spool->digest, file.name, trace);
+	err = describe(reply, &part->spool->digest, file.name, trace, excluded);
 	if (!keep)
 		ts_trace_shelf_put(request->service->shelf, &part->spool->digest, ts_steal(trace));
 	return err;
@@ -103,7 +102,7 @@ struct ts_error *ts_describe_trace(struct ts_request *request, struct ts_reply *
 	if ((err = ts_options_finish(&request->options)) ||
 	    (err = ts_open_stored_trace(request, request->id.text, NULL, &file, &trace)))
 		return err;
-	err = describe(reply, &file->digest, file->name, trace);
+	err = describe(reply, &file->digest, file->name, trace, NULL);
 	ts_trace_shelf_put(request->service->shelf, &file->digest, ts_steal(trace));
 	return err;
 }

@@ -312,7 +312,6 @@ static bool detect_calltree(struct ts_text head)
 {
 	const struct ts_trace trace = { .format = &ts_calltree_format };
 	size_t lines = 0, calls = 0, pairs = 0, comments = 0;
-	bool is_whole = head.size < TS_TRACE_HEAD_SIZE;
 	for (struct ts_head_line next; ts_head_next_line(&head, &next);) {
 		struct ts_text text = ts_text_trim(next.text);
 		struct line line = parse_line(&trace, text);
@@ -329,7 +328,7 @@ static bool detect_calltree(struct ts_text head)
 			return true;
 	}
 	if (!lines)
-		return !is_whole || !comments;
+		return !comments;
 	return 2 * calls >= lines || pairs == lines;
 }
 

@@ -9,6 +9,7 @@
 #include "daemon/trace/log/log.h"
 
 enum {
+	HEAD_SIZE = 8192,
 	DEFAULT_INDENT = 2
 };
 
@@ -36,7 +37,7 @@ static struct ts_error *find_format(const char *kind, const struct ts_trace_form
 
 struct ts_error *ts_trace_detect(int fd, uint64_t offset, const struct ts_trace_format **ret)
 {
-	char bytes[TS_TRACE_HEAD_SIZE];
+	char bytes[HEAD_SIZE];
 	struct ts_text head = { bytes, 0 };
 	struct ts_error *err =
 		ts_read_at(fd, bytes, sizeof(bytes), offset, "the trace", &head.size);
@@ -91,11 +92,16 @@ struct ts_error *ts_trace_open(int fd, const char *kind, struct ts_trace **ret)
 		kind ? find_format(kind, &format) : ts_trace_detect(owned, 0, &format);
 	if (err)
 		return err;
-	err = open_as(owned, format, ret);
-	if (!err || kind || format == &ts_log_format || !open_if_it_has_frames(owned, ret))
-		return err;
-	ts_error_destroy(err);
-	return NULL;
+	ts_cleanup(ts_trace_closep) struct ts_trace *trace = NULL;
+	err = open_as(owned, format, &trace);
+	/* To a call tree, numbered frames are comments. */
+	bool is_doubtful = err || (format == &ts_calltree_format && !trace->modules.size);
+	if (!kind && is_doubtful && format != &ts_log_format && open_if_it_has_frames(owned, ret)) {
+		ts_error_destroy(err);
+		return NULL;
+	}
+	*ret = ts_steal(trace);
+	return err;
 }
 
 void ts_trace_close(struct ts_trace *trace)

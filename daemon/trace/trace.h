@@ -7,7 +7,6 @@
 #include "common/warnings.h"
 
 enum {
-	TS_TRACE_HEAD_SIZE = 8192, /* What detection sees. */
 	TS_MAX_TRACE_MODULES = 10000,
 	TS_MAX_TRACE_THREADS = 1000000,
 	TS_MICROSECONDS_A_SECOND = 1000000

@@ -102,10 +102,11 @@ static void write_markup(const struct writer *writer, const struct ts_log_frame 
 	write_module(writer, frame, answer);
 }
 
+/* As LLVM's filter does: the function that holds the code, and the line that it came from. */
 static void write_pc(struct ts_buffer *out, const struct ts_log_answer *answer)
 {
 	const struct ts_frame *innermost = answer->frames;
-	write_function(out, innermost);
+	write_function(out, &answer->frames[answer->count - 1]);
 	if (innermost->file.size)
 		ts_buffer_format(out, "[%.*s:%" PRIu32 "]", TS_TEXT_ARGS(innermost->file),
 				 innermost->line);

@@ -2,6 +2,7 @@
 
 #include <limits.h>
 
+#include "common/cues.h"
 #include "daemon/trace/log/scan.h"
 
 #define NO_NAME TS_TEXT("<null>")
@@ -19,24 +20,11 @@ static bool starts_like_a_path(struct ts_text text)
 	       ts_scan(&text, TS_TEXT("../"));
 }
 
-/* The size of the colour code that ends @p text, or 0. */
-static size_t final_colour_size(struct ts_text text)
-{
-	if (!text.size || (text.data[text.size - 1] != 'm' && text.data[text.size - 1] != 'K'))
-		return 0;
-	size_t start = text.size - 1;
-	while (start &&
-	       (isdigit((unsigned char)text.data[start - 1]) || text.data[start - 1] == ';'))
-		start--;
-	return start >= 2 && memcmp(text.data + start - 2, "\033[", 2) == 0 ? text.size - start + 2
-									    : 0;
-}
-
 /* Without the blanks and colour codes at its end. */
 static struct ts_text trim_end(struct ts_text text)
 {
 	for (size_t size = 1; text.size && size; text.size -= size)
-		size = ts_is_blank(text.data[text.size - 1]) ? 1 : final_colour_size(text);
+		size = ts_is_blank(text.data[text.size - 1]) ? 1 : ts_final_colour_size(text);
 	return text;
 }
 
@@ -291,7 +279,7 @@ static struct ts_text find_final_path(struct ts_text text)
 		char previous = start ? text.data[start - 1] : '\0';
 		bool ends_prefix =
 			(unsigned char)previous < ' ' || previous == '"' ||
-			final_colour_size(before) ||
+			ts_final_colour_size(before) ||
 			ts_text_equal(before, TS_TEXT("\xef\xbb\xbf")) ||
 			(previous == ' ' && start > 1 && strchr(":| ", text.data[start - 2]));
 		bool starts_word = ends_prefix || previous == ' ';

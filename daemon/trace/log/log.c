@@ -129,18 +129,6 @@ static struct ts_error *read_lines(struct reader *reader, struct ts_text text)
 	return yield_plain(reader, ts_text_between(unsent, ts_text_end(text)));
 }
 
-/* How much of @p text, which more will follow, is whole lines. A final CR may yet get its LF. */
-static size_t whole_lines(struct ts_text text)
-{
-	const char *last = memrchr(text.data, '\n', text.size);
-	if (last)
-		return last + 1 - text.data;
-	while (text.size && text.data[text.size - 1] == '\r')
-		text.size--;
-	last = memrchr(text.data, '\r', text.size);
-	return last ? last + 1 - text.data : 0;
-}
-
 /* How much of a line that is too long to keep can go, without cutting a character. */
 static size_t excess(struct ts_text text)
 {
@@ -162,7 +150,7 @@ static struct ts_error *read_text(struct reader *reader, int fd, uint64_t offset
 			return err;
 		buffer.size += count;
 		struct ts_text text = ts_buffer_view(&buffer);
-		size_t size = count < READ_SIZE ? text.size : whole_lines(text);
+		size_t size = count < READ_SIZE ? text.size : ts_whole_lines_size(text);
 		if (!size && text.size > 2 * (size_t)LONGEST_LINE) {
 			size = excess(text);
 			err = yield_plain(reader, (struct ts_text){ text.data, size });

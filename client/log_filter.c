@@ -1,0 +1,212 @@
+#include "client/log_filter.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+
+#include "client/console.h"
+#include "client/job.h"
+#include "client/local_copy.h"
+#include "client/mentions.h"
+#include "client/pieces.h"
+#include "common/clock.h"
+
+/* A writer that pauses this long has finished its report, or at first, its title. */
+#define PAUSE (30 * TS_MILLISECOND)
+#define FIRST_PAUSE (150 * TS_MILLISECOND)
+#define LONGEST_DELAY (250 * TS_MILLISECOND)
+#define RETRY_INTERVAL TS_SECOND
+
+enum {
+	PIECE_BYTES = 1 << 20
+};
+
+struct filter {
+	struct ts_client *client;
+	struct ts_pieces pieces;
+	int fd;
+	struct ts_buffer pending;
+	size_t shown; /* Of `pending`: the start of a line, such as a prompt, that is out already.
+		       */
+	bool at_end, has_begun;
+	bool is_failing;
+	int64_t retry_at;
+};
+
+static void filter_deinit(struct filter *filter)
+{
+	ts_pieces_deinit(&filter->pieces);
+	ts_buffer_deinit(&filter->pending);
+}
+
+/* Wait for input, and take more until the writer pauses, or it is time to pass it on. */
+static struct ts_error *gather(struct filter *filter, int64_t pause)
+{
+	struct ts_buffer *pending = &filter->pending;
+	if (!ts_buffer_reserve(pending, PIECE_BYTES))
+		return &ts_enomem;
+	size_t limit = pending->size + PIECE_BYTES;
+	for (int64_t deadline = 0; pending->size < limit && (!deadline || ts_now() < deadline);) {
+		struct pollfd input = { .fd = filter->fd, .events = POLLIN };
+		if (!poll(&input, 1, deadline ? (int)(pause / TS_MILLISECOND) : -1))
+			break;
+		ssize_t count =
+			read(filter->fd, pending->data + pending->size, limit - pending->size);
+		if (count < 0 && errno != EINTR && errno != EAGAIN)
+			return ts_error_errno(errno, "cannot read %s", filter->pieces.name);
+		if ((filter->at_end = !count))
+			break;
+		pending->size += count > 0 ? count : 0;
+		if (!deadline)
+			deadline = ts_now() + LONGEST_DELAY;
+	}
+	return NULL;
+}
+
+/* Takes @p err over. The text goes on without names, and the daemon is tried again later. */
+static void note_failure(struct filter *filter, struct ts_error *err)
+{
+	if (!filter->is_failing)
+		ts_say("%s; meanwhile the text is passed on as it is", err->message);
+	filter->is_failing = true;
+	filter->client->exit_status = EXIT_FAILURE;
+	if (ts_error_code_status(err->code) >= 500)
+		filter->retry_at = ts_now() + RETRY_INTERVAL;
+	ts_error_destroy(err);
+}
+
+static struct ts_error *emit(struct filter *filter, struct ts_text text)
+{
+	size_t skipped = filter->shown < text.size ? filter->shown : text.size;
+	filter->shown -= skipped;
+	return ts_output_write(&filter->client->output, ts_text_skip(text, skipped));
+}
+
+/* The lines from the first with a cue to the last. Without cues, any line may matter. */
+static struct ts_text find_lines_of_interest(const struct ts_pieces *pieces, struct ts_text text)
+{
+	if (!pieces->cue_count)
+		return text;
+	struct ts_cue_finder cues = { .text = text,
+				      .cues = pieces->cues,
+				      .count = pieces->cue_count };
+	size_t cue = ts_cue_finder_next(&cues, 0);
+	size_t start = cue < text.size ? ts_line_start(text, cue) : cue, end = start;
+	for (; cue < text.size; cue = ts_cue_finder_next(&cues, end)) {
+		const char *line_end = memchr(text.data + cue, '\n', text.size - cue);
+		end = line_end ? (size_t)(line_end + 1 - text.data) : text.size;
+	}
+	return (struct ts_text){ text.data + start, end - start };
+}
+
+static struct ts_text rewrite(struct filter *filter, struct ts_text lines)
+{
+	struct ts_text result = lines;
+	if (ts_now() >= filter->retry_at) {
+		struct ts_error *err = ts_pieces_rewrite(
+			&filter->pieces, filter->at_end && !filter->has_begun, &result);
+		if (err)
+			note_failure(filter, err);
+		else
+			filter->is_failing = false;
+	}
+	if (filter->is_failing)
+		ts_pieces_forget(&filter->pieces);
+	/* What is out already cannot be taken back, so a change to it is given up. */
+	struct ts_text shown = { lines.data, filter->shown };
+	return ts_text_starts_with(result, shown) ? result : lines;
+}
+
+static struct ts_error *pass_lines(struct filter *filter, struct ts_text text)
+{
+	struct ts_text lines = find_lines_of_interest(&filter->pieces, text);
+	size_t start = lines.data - text.data;
+	struct ts_error *err = emit(filter, (struct ts_text){ text.data, start });
+	if (!err && lines.size)
+		err = emit(filter, rewrite(filter, lines));
+	return err ? err : emit(filter, ts_text_skip(text, start + lines.size));
+}
+
+/* Whether an unfinished line holds a cue, or ends with the start of one. */
+static bool may_become_a_frame(const struct ts_pieces *pieces, struct ts_text line)
+{
+	for (size_t i = 0; i < pieces->cue_count; i++) {
+		struct ts_text cue = pieces->cues[i];
+		if (memmem(line.data, line.size, cue.data, cue.size))
+			return true;
+		/* Many a prompt ends like the start of some cue, but few with a repeated mark. */
+		if (cue.size > 1 && cue.data[0] == cue.data[1] &&
+		    line.data[line.size - 1] == cue.data[0])
+			return true;
+	}
+	return false;
+}
+
+/* Pass on the whole lines, and as much of an unfinished one as no frame can change. */
+static struct ts_error *pass_pending(struct filter *filter)
+{
+	struct ts_buffer *pending = &filter->pending;
+	struct ts_text text = ts_buffer_view(pending);
+	size_t size = filter->at_end ? text.size : ts_whole_lines_size(text);
+	struct ts_error *err =
+		size ? pass_lines(filter, (struct ts_text){ text.data, size }) : NULL;
+	if (!err && text.size - size > 2 * (size_t)PIECE_BYTES) {
+		err = emit(filter,
+			   (struct ts_text){ text.data + size, text.size - size - PIECE_BYTES });
+		size = text.size - PIECE_BYTES;
+	}
+	pending->size -= size;
+	memmove(pending->data, pending->data + size, pending->size);
+	filter->has_begun = true;
+	text = ts_buffer_view(pending);
+	if (err || text.size == filter->shown || may_become_a_frame(&filter->pieces, text))
+		return err;
+	err = emit(filter, text);
+	filter->shown = text.size;
+	return err;
+}
+
+/* Without the daemon nothing is known of the input, and text must not be lost. */
+static struct ts_error *detect(struct filter *filter, bool *is_log)
+{
+	struct ts_error *err;
+	struct ts_buffer *pending = &filter->pending;
+	do {
+		if ((err = gather(filter, FIRST_PAUSE)))
+			return err;
+	} while (!filter->at_end && pending->size < PIECE_BYTES &&
+		 !ts_text_trim(ts_buffer_view(pending)).size);
+	*is_log = !ts_is_compressed(ts_buffer_view(pending));
+	if (!*is_log || ts_arguments_get(&filter->client->arguments, "kind", NULL) ||
+	    !(err = ts_pieces_detect(&filter->pieces, ts_buffer_view(pending), is_log)))
+		return NULL;
+	if (err->code == TS_ERROR_BAD_TRACE || err->code == TS_ERROR_BAD_PATTERN)
+		return err;
+	note_failure(filter, err);
+	return NULL;
+}
+
+struct ts_error *ts_filter_log(struct ts_client *client, int fd, const char *name)
+{
+	ts_cleanup(filter_deinit) struct filter filter = {
+		.client = client, .pieces = { .client = client, .name = name }, .fd = fd
+	};
+	fcntl(fd, F_SETPIPE_SZ, PIECE_BYTES); /* Fewer turns with the writer, if it is a pipe. */
+	bool is_log;
+	struct ts_error *err = detect(&filter, &is_log);
+	if (err)
+		return err;
+	if (!is_log) {
+		struct ts_local_file copy;
+		err = ts_local_file_copy(filter.at_end ? -1 : fd, name,
+					 ts_buffer_view(&filter.pending), &copy);
+		return err ? err : ts_job_run_on(client, "/v1/symbolize", &copy);
+	}
+	while (!(err = pass_pending(&filter)) && !filter.at_end && !(err = gather(&filter, PAUSE)))
+		continue;
+	if (!err && !filter.pieces.has_frames && !client->exit_status)
+		ts_say_warning(
+			"no frames were found, so the text is left as it is; if it is a trace "
+			"of calls, give its kind to see the fault");
+	return err;
+}

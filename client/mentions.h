@@ -1,0 +1,14 @@
+/** @file
+ * Checks that a path which the server asks for really stands in the user's trace. */
+#ifndef TS_MENTIONS_H
+#define TS_MENTIONS_H
+
+#include "client/local_file.h"
+
+/** Whether a file that begins with @p head is gzip or zstd, which the daemon inflates. */
+bool ts_is_compressed(struct ts_text head);
+
+/** Whether @p path stands in @p text as a whole, and not only as a part of a longer path. */
+bool ts_text_mentions(struct ts_text text, struct ts_text path);
+
+#endif

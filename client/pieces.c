@@ -1,0 +1,150 @@
+#include "client/pieces.h"
+
+#include "client/job.h"
+#include "client/mentions.h"
+#include "client/modules.h"
+
+enum {
+	MAX_MENTIONED_BYTES = 16 << 20
+};
+
+void ts_pieces_deinit(struct ts_pieces *pieces)
+{
+	json_decref(pieces->cue_list);
+	ts_buffer_deinit(&pieces->context);
+	ts_string_set_deinit(&pieces->mentioned);
+	ts_response_deinit(&pieces->response);
+}
+
+static struct ts_error *post(struct ts_pieces *pieces, struct ts_buffer *target,
+			     struct ts_text text)
+{
+	const struct ts_body_part parts[] = { { .text = ts_buffer_view(&pieces->context) },
+					      { .text = TS_TEXT("\n") },
+					      { .text = text } };
+	struct ts_request request = { .method = "POST",
+				      .target = ts_buffer_c_string(target),
+				      .parts = parts,
+				      .part_count = TS_ARRAY_SIZE(parts) };
+	return request.target ? ts_server_send(pieces->client->server, &request, &pieces->response)
+			      : &ts_enomem;
+}
+
+static bool take_cues(struct ts_pieces *pieces, json_t *list)
+{
+	size_t count = json_array_size(list);
+	if (!count || count > TS_MAX_CUES)
+		return false;
+	for (size_t i = 0; i < count; i++)
+		if (!(pieces->cues[i] = ts_text_of(json_string_value(json_array_get(list, i))))
+			     .size)
+			return false;
+	pieces->cue_list = json_incref(list);
+	pieces->cue_count = count;
+	return true;
+}
+
+static struct ts_error *survey(struct ts_pieces *pieces, struct ts_text text, bool detects,
+			       json_t **ret)
+{
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer target = { 0 };
+	ts_buffer_string(&target, "/v1/symbolize/survey");
+	if (detects)
+		ts_query_add(&target, "detect", "true");
+	ts_query_add_excluded_modules(&target, &pieces->client->arguments);
+	struct ts_error *err = post(pieces, &target, text);
+	if (err)
+		return ts_response_blame(&pieces->response, err, pieces->name);
+	*ret = ts_response_json(&pieces->response);
+	if (!ts_json_member(*ret, "kind") ||
+	    (!pieces->cue_count && !take_cues(pieces, json_object_get(*ret, "cues"))))
+		return ts_server_confused(pieces->client->server);
+	return NULL;
+}
+
+struct ts_error *ts_pieces_detect(struct ts_pieces *pieces, struct ts_text head, bool *ret)
+{
+	const struct ts_arguments *arguments = &pieces->client->arguments;
+	ts_cleanup_json json_t *found = NULL;
+	struct ts_error *err = survey(pieces, head, true, &found);
+	if (err)
+		return err;
+	bool has_binary = ts_arguments_get(arguments, "exe", NULL) ||
+			  ts_arguments_get(arguments, "module", NULL);
+	*ret = ts_describes_log(found) ||
+	       (json_is_true(json_object_get(found, "needs_binary")) && !has_binary);
+	return NULL;
+}
+
+/* The context is the server's, so only the text can vouch for a name, now or for later pieces. */
+static struct ts_error *note_mentions(struct ts_pieces *pieces, const json_t *list,
+				      struct ts_text text)
+{
+	for (size_t i = 0; i < json_array_size(list); i++) {
+		const json_t *item = json_array_get(list, i);
+		struct ts_text name =
+			ts_text_of(json_is_string(item) ? json_string_value(item)
+							: ts_json_member(item, "name"));
+		if (ts_string_set_find(&pieces->mentioned, name) == TS_NOT_FOUND &&
+		    ts_text_mentions(text, name) &&
+		    ts_string_set_add(&pieces->mentioned, name) == TS_NOT_FOUND)
+			return &ts_enomem;
+	}
+	return NULL;
+}
+
+/* Anew for each piece, since files are rebuilt and evicted while a long log is written. */
+static struct ts_error *bind(struct ts_pieces *pieces, json_t *description, bool is_whole_log,
+			     struct ts_text text, struct ts_bindings *bindings)
+{
+	if (pieces->mentioned.bytes.size > MAX_MENTIONED_BYTES) {
+		ts_string_set_deinit(&pieces->mentioned);
+		pieces->mentioned = (struct ts_string_set){ 0 };
+	}
+	const json_t *modules = json_object_get(description, "modules");
+	struct ts_error *err;
+	if ((err = note_mentions(pieces, modules, text)) ||
+	    (err = note_mentions(pieces, json_object_get(description, "declared"), text)) ||
+	    !json_array_size(modules))
+		return err;
+	struct ts_trace piece = {
+		.file = { .name = (char *)pieces->name, .fd = -1, .is_copy = true },
+		.description = description,
+		.mentioned = &pieces->mentioned,
+		.is_partial = !is_whole_log
+	};
+	return ts_modules_bind(pieces->client,
+			       &(struct ts_trace_vector){ .data = &piece, .size = 1 }, bindings);
+}
+
+struct ts_error *ts_pieces_rewrite(struct ts_pieces *pieces, bool is_whole_log,
+				   struct ts_text *text)
+{
+	ts_cleanup_json json_t *found = NULL;
+	struct ts_error *err = survey(pieces, *text, false, &found);
+	bool has_frames = json_is_true(json_object_get(found, "has_frames"));
+	if (err || (!has_frames && !json_is_true(json_object_get(found, "changes_context"))))
+		return err;
+	pieces->has_frames |= has_frames;
+
+	ts_cleanup(ts_bindings_deinit) struct ts_bindings bindings = { 0 };
+	if ((err = bind(pieces, found, is_whole_log, *text, &bindings)))
+		return err;
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer target = { 0 };
+	ts_buffer_string(&target, "/v1/symbolize/piece");
+	ts_arguments_append_query(&pieces->client->arguments, &target);
+	ts_query_add_bindings(&target, &bindings);
+	if ((err = post(pieces, &target, *text)))
+		return err;
+	struct ts_text reply = ts_buffer_view(&pieces->response.body);
+	const char *end = reply.size ? memrchr(reply.data, '\n', reply.size) : NULL;
+	if (!end)
+		return ts_server_confused(pieces->client->server);
+	pieces->context.size = 0;
+	ts_buffer_text(&pieces->context, ts_text_skip(reply, end + 1 - reply.data));
+	if ((err = ts_buffer_check(&pieces->context)))
+		return err;
+	ts_job_report(pieces->client, &bindings, &pieces->response);
+	*text = (struct ts_text){ reply.data, end - reply.data };
+	return NULL;
+}
