@@ -53,7 +53,7 @@ def test_version_is_the_daemons(shared_client, shared_daemon):
     ("lookup -e app --mapping 1000", "START:OFFSET"),
     ("lookup -e app --adjust-vma ff", "decimal"),
     ("lookup -e app --load-bias 1 --mapping 1:0", "only one of"),
-    ("symbolize", "TRACE is missing"),
+    ("orderfile", "TRACE is missing"),
     ("symbolize a b", "'b' is one argument too many"),
     ("symbolize --module app a", "NAME=FILE"),
     ("upload", "FILE is missing"),
