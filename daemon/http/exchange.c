@@ -4,6 +4,7 @@
 #include "daemon/http/relay.h"
 #include "daemon/http/request_body.h"
 #include "daemon/http/response.h"
+#include "daemon/job/attempts.h"
 #include "daemon/job/jobs.h"
 
 enum {
@@ -119,7 +120,7 @@ static struct ts_error *run_job(struct exchange *exchange)
 		return err;
 	if (route->streams && !(is_text && request->text.size <= MAX_INLINE_TEXT_SIZE))
 		return ts_relay_start(route->job, request, &exchange->reply, &exchange->relay);
-	err = route->job(request, &exchange->reply);
+	err = ts_run_job(route->job, request, &exchange->reply);
 	return err ? err : ts_buffer_check(&exchange->reply.out.buffer);
 }
 

@@ -19,6 +19,7 @@ struct ts_request_body {
 		INTO_FILE,
 		INTO_PARTS
 	} destination;
+	enum ts_spool_purpose purpose;
 	struct ts_inflater *inflater;
 	uint64_t limit, size, file_bytes;
 
@@ -49,8 +50,10 @@ static struct ts_error *hold_memory(const struct ts_request_body *body, uint64_t
 				       ts_inflater_memory(body->file_inflater));
 }
 
-static struct ts_error *begin_file(struct ts_request *request, const char *field, const char *name)
+static struct ts_error *begin_file(struct ts_request_body *body, const char *field,
+				   const char *name)
 {
+	struct ts_request *request = body->request;
 	if (request->parts.size == MAX_PARTS)
 		return ts_error_format(TS_ERROR_TOO_LARGE,
 				       "the request has more than %d files; upload them one by one",
@@ -60,7 +63,8 @@ static struct ts_error *begin_file(struct ts_request *request, const char *field
 	struct ts_part *part = ts_vector_last(&request->parts);
 	if (!(part->field = strdup(field)) || !(part->file_name = strdup(name)))
 		return &ts_enomem;
-	return ts_spool_create(request->service->store, &part->spool);
+	return ts_spool_create_for(request->service->store, request->caller.space, body->purpose,
+				   &part->spool);
 }
 
 static struct ts_error *write_file(void *context, const char *bytes, size_t size)
@@ -104,7 +108,7 @@ static struct ts_error *begin_part(void *context, const char *field, const char 
 	struct ts_error *err = end_part(body);
 	if (err || !(body->field = strdup(field)))
 		return err ? err : &ts_enomem;
-	if (!file_name || (err = begin_file(body->request, field, file_name)))
+	if (!file_name || (err = begin_file(body, field, file_name)))
 		return err;
 	return ts_inflater_create(write_file, body, &body->file_inflater);
 }
@@ -176,17 +180,26 @@ static struct ts_error *choose_destination(struct ts_request_body *body,
 {
 	static const struct ts_multipart_handler handler = { begin_part, write_part };
 	const char *type = header(connection, MHD_HTTP_HEADER_CONTENT_TYPE);
+	bool keeps =
+		kind == TS_BODY_UPLOAD && ts_options_bool(&body->request->options, "keep", true);
+	body->purpose = keeps ? TS_SPOOL_DATA : TS_SPOOL_CACHE;
 	body->request->is_json = is_media_type(type, "application/json");
 	if (is_media_type(type, MHD_HTTP_POST_ENCODING_MULTIPART_FORMDATA)) {
-		if (kind != TS_BODY_FILES)
+		if (kind == TS_BODY_TEXT)
 			return ts_error_format(TS_ERROR_BAD_REQUEST,
 					       "this route takes no multipart body; send JSON");
 		body->destination = INTO_PARTS;
+		if (body->purpose == TS_SPOOL_DATA)
+			body->purpose = TS_SPOOL_EITHER;
 		return ts_multipart_init(&body->multipart, type, &handler, body);
 	}
-	if (kind == TS_BODY_FILES && !body->request->is_json) {
+	if (kind != TS_BODY_TEXT && !body->request->is_json) {
 		body->destination = INTO_FILE;
-		return begin_file(body->request, "", "");
+		uint64_t announced = ts_announced_size(connection);
+		struct ts_error *err;
+		if ((err = count(body, &announced, 0)) || (err = begin_file(body, "", "")))
+			return err;
+		return ts_spool_expect(body->request->parts.data[0].spool, announced);
 	}
 	body->limit = kind == TS_BODY_TEXT ? MAX_TEXT_SIZE : TS_MAX_JSON_SIZE;
 	return NULL;

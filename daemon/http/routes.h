@@ -7,8 +7,9 @@
 
 enum ts_body_kind {
 	TS_BODY_NONE,
-	TS_BODY_TEXT,  /* Held in memory. */
-	TS_BODY_FILES, /* Spooled to disk, unless it is JSON. */
+	TS_BODY_TEXT,	/* Held in memory. */
+	TS_BODY_FILES,	/* Spooled to disk, unless it is JSON. */
+	TS_BODY_UPLOAD, /* The same, and data unless the option `keep` says otherwise. */
 };
 
 /** Who may call a route. */

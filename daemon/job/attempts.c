@@ -30,7 +30,7 @@ struct ts_error *ts_run_job(ts_job *job, struct ts_request *request, struct ts_r
 {
 	struct ts_store *store = request->service->store;
 	struct watched_stream stream = { .original = reply->out };
-	size_t option_count = request->options.all.size;
+	size_t option_count = request->options.all.size, text_size = request->text.size;
 	for (int attempt = 1;; attempt++) {
 		uint64_t repairs = ts_store_repairs(store);
 		reply->out.flush = stream.original.flush ? note_and_flush : NULL;
@@ -39,7 +39,8 @@ struct ts_error *ts_run_job(ts_job *job, struct ts_request *request, struct ts_r
 		reply->out.flush = stream.original.flush;
 		reply->out.context = stream.original.context;
 		if (!err || err->code != TS_ERROR_DAMAGED || stream.has_sent ||
-		    repairs == ts_store_repairs(store) || attempt == MAX_ATTEMPTS)
+		    request->text.size != text_size || repairs == ts_store_repairs(store) ||
+		    attempt == MAX_ATTEMPTS)
 			return err;
 		ts_log_error(err);
 		drop_options_from(&request->options, option_count);

@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "daemon/job/address_lists.h"
+#include "daemon/job/attempts.h"
 #include "daemon/job/jobs.h"
 #include "daemon/job/module.h"
 #include "daemon/job/slices.h"
@@ -355,7 +356,8 @@ struct ts_error *ts_lookup(struct ts_request *request, struct ts_reply *reply)
 	if ((err = is_json ? read_json(&lookup) : read_text(&lookup)) ||
 	    (err = read_options(&lookup)))
 		return err;
-	ts_buffer_deinit(&request->text);
+	if (request->text.size > TS_MAX_REPEATED_TEXT_SIZE)
+		ts_buffer_deinit(&request->text);
 	ts_vector_for_each (query, &lookup.queries)
 		if ((err = open_module(&lookup, query)))
 			return err;

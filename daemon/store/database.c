@@ -156,8 +156,9 @@ static bool is_lost(const struct ts_database *database)
 	struct stat status;
 	return database->kind == TS_DATABASE_DISPOSABLE &&
 	       (database->is_damaged ||
-		(stat(database->path, &status) < 0 ? errno == ENOENT
-						   : status.st_ino != database->inode));
+		(stat(database->path, &status) < 0
+			 ? errno == ENOENT
+			 : status.st_ino != database->inode || !status.st_size));
 }
 
 static void remove_file(const struct ts_database *database, const char *suffix)

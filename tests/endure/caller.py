@@ -5,7 +5,7 @@ import itertools
 import random
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Any, Callable, Iterable
+from typing import Any, Callable, Iterable, Mapping
 
 from harness.http import Http, Reply
 from harness.store import Fleet
@@ -25,7 +25,7 @@ class _Persistent(Http):
         self._counts = counts
 
     def _exchange(self, method: str, path: str, body: bytes | Iterable[bytes] | None,
-                  headers: dict[str, str]) -> Reply:
+                  headers: Mapping[str, str]) -> Reply:
         try:
             self.connection.request(method, path, body, headers)
         except (BrokenPipeError, ConnectionResetError):

@@ -44,7 +44,8 @@ def _upload(daemon: Daemon, fleet: Fleet, number: int, dice: random.Random,
 
 def _listed(daemon: Daemon) -> dict[str, bool]:
     """Whether each binary is data."""
-    found, after = {}, ""
+    found: dict[str, bool] = {}
+    after = ""
     while after is not None:
         page = daemon.get("/v1/binaries", limit=1000, after=after, validate=False).ok().json
         found |= {binary["digest"]: binary["keep"] for binary in page["binaries"]}

@@ -69,7 +69,7 @@ def _drive(daemon: Daemon, spaces: list[Http], plan: Plan,
         finally:
             stop.set()
 
-    samples = []
+    samples: list[_Sample] = []
     with ThreadPoolExecutor(sizes.connections) as pool:
         callers = [pool.submit(call, number) for number in range(sizes.connections)]
         try:
