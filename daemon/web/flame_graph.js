@@ -8,7 +8,8 @@ import { linkTo, note } from './route.js';
 import { report } from './states.js';
 
 const MIN_FRAME_PIXELS = 3;
-const MIN_LABEL_PIXELS = 28;
+const MIN_LABEL_PIXELS = 36;
+const CHARACTER_PIXELS = 7.3;
 const MAX_ANCESTORS = 30;
 
 /**
@@ -22,6 +23,20 @@ function hashed(text) {
   let hash = 0;
   for (let i = 0; i < text.length; i++) hash = Math.imul(hash ^ text.charCodeAt(i), 0x9e3779b1) >>> 1;
   return hash % 1009 / 1009;
+}
+
+/**
+ * Where a name does not fit, its parameters and then its scopes go, since its end tells the most.
+ * @param {string} name
+ * @param {number} pixels
+ */
+function labelOf(name, pixels) {
+  if (pixels < MIN_LABEL_PIXELS) return undefined;
+  const room = Math.floor(pixels / CHARACTER_PIXELS) - 1;
+  const scopes = name.length > room && /^(\w+::)*~?\w+(?=\(|$)/.exec(name)?.[0].split('::');
+  if (!scopes) return name;
+  while (scopes.length > 1 && scopes.join('::').length > room) scopes.shift();
+  return scopes.join('::');
 }
 
 class FlameGraph {
@@ -98,7 +113,7 @@ class FlameGraph {
     const element = styled(h('div', {
       id: `frame-${node.id}`, 'data-node': node.id, role: 'treeitem', 'aria-level': level + 1,
       'aria-label': `${name}, ${figuresOf(node, this.summary)}`, class: isPlain ? 'plain' : node.role,
-    }, width * pixels >= MIN_LABEL_PIXELS && name),
+    }, labelOf(name, width * pixels)),
     { level, left, width, hue: hashed(node.file ?? node.module ?? name), tone: hashed(name) });
     const box = { node, level, left, width, used: 0, parent, children: [], element };
     this.boxes.set(node.id, box);

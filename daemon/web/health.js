@@ -3,48 +3,57 @@
 import { get } from './api.js';
 import { tile } from './controls.js';
 import { fill, h } from './dom.js';
-import { bytes, count, counted, span } from './format.js';
+import { bytes, count, span } from './format.js';
 import { explain, isAbort } from './states.js';
 
 const REFRESH_MS = 3000;
 
-/** The members that have a place of their own. Any other is listed as it comes. */
-const PLACED = ['version', 'uptime_seconds', 'binaries', 'traces', 'data_bytes', 'cache', 'memory', 'results'];
+/** The members that have a place of their own. Any other object is shown as it comes. */
+const PLACED = ['cache', 'memory', 'quota', 'connections', 'jobs'];
 
 /**
  * @param {string} label
- * @param {{bytes: number, limit: number}} use
+ * @param {number} used
+ * @param {number} limit 0 is none.
+ * @param {(value: number) => string} format
  */
-const gauge = (label, use) => tile(label, bytes(use.bytes),
-  h('progress', { max: use.limit, value: use.bytes, 'aria-label': label }),
-  h('div', 'muted', `of ${bytes(use.limit)}`));
+const gauge = (label, used, limit, format) => tile(label, format(used),
+  h('progress', { max: limit || 1, value: limit && used, 'aria-label': label }),
+  h('div', 'muted', limit ? `of ${format(limit)}` : 'no limit'));
 
 /**
  * @param {string} name
  * @param {unknown} value
- * @returns {HTMLElement[]}
  */
-function details(name, value) {
-  if (value && typeof value === 'object' && !Array.isArray(value)) {
-    return Object.entries(value).flatMap(([key, member]) => details(`${name} ${key}`, member));
-  }
-  let text = Array.isArray(value) ? value.join(', ') : String(value ?? '');
-  if (typeof value === 'number' && /bytes|(data|cache|memory).limit/.test(name)) text = bytes(value);
-  if (typeof value === 'boolean') text = value ? 'yes' : 'no';
-  return [h('dt', {}, name.replaceAll('_', ' ')), h('dd', {}, text || 'none')];
+function valueOf(name, value) {
+  if (typeof value === 'boolean') return value ? 'yes' : 'no';
+  if (typeof value === 'number') return name.endsWith('bytes') ? bytes(value) : count(value);
+  return String(value ?? 'none');
 }
 
+/**
+ * @param {string} title
+ * @param {object} members
+ */
+const group = (title, members) => h('section', 'card', h('h2', {}, title.replaceAll('_', ' ')),
+  h('dl', 'pairs', ...Object.entries(members).flatMap(([name, value]) =>
+    [h('dt', {}, name.replaceAll('_', ' ')), h('dd', {}, valueOf(name, value))])));
+
 /** @param {Status} status */
-const figures = (status) => [
-  h('div', 'tiles',
-    gauge('Indexes in memory', status.memory), gauge('Cache on disk', status.cache),
-    tile('Stored data', bytes(status.data_bytes),
-      h('div', 'muted', `${counted(status.binaries, 'binary', 'binaries')}, ${counted(status.traces, 'trace')}`)),
-    tile('Answers from the cache', count(status.results.hits),
-      h('div', 'muted', `${count(status.results.stored)} stored`))),
-  h('h2', {}, 'Details'),
-  h('dl', 'card pairs details', ...Object.entries(status)
-    .filter(([name]) => !PLACED.includes(name)).flatMap(([name, value]) => details(name, value)))];
+function figures(status) {
+  const { memory, cache, quota, connections, jobs, space, admin, binaries, traces } = status;
+  return [
+    h('div', 'tiles',
+      gauge('Indexes in memory', memory.bytes, memory.limit, bytes),
+      gauge('Cache on disk', cache.bytes, cache.limit, bytes),
+      gauge('Your data', quota.bytes, quota.limit, bytes),
+      gauge('Connections', connections.count, connections.limit, count),
+      gauge('Long jobs', jobs.count, jobs.limit, count)),
+    h('div', 'details', group('You', { space, admin, binaries, traces }), ...Object.entries(status)
+      .filter(([name, value]) => value && typeof value === 'object' && !PLACED.includes(name))
+      .map(([name, members]) => group(name, members))),
+  ];
+}
 
 /** @param {import('./main.js').Scene} scene */
 export function showHealth({ main, status, signal }) {
@@ -63,7 +72,8 @@ export function showHealth({ main, status, signal }) {
 
   /** @param {Status} latest */
   function show(latest) {
-    setState('good', 'Running');
+    if (latest.object_store?.up === false) setState('warn', 'The object store does not answer');
+    else setState('good', 'Running');
     fill(lead, `tracesymd ${latest.version}, up for ${span(latest.uptime_seconds)}`);
     fill(body, ...figures(latest));
   }

@@ -24,13 +24,15 @@ function histogram(latency) {
       class: BigInt(bucket.min) > BigInt(timed.p99) && 'tail',
     }), { height: Math.log1p(bucket.count) / Math.log1p(most) })));
   withTooltips(bars, (target) => target === bars ? undefined : [target.getAttribute('aria-label')]);
+  const [median, p99] = [position(timed.median), position(timed.p99)];
   return h('figure', 'histogram',
-    h('div', { class: 'markers', 'aria-hidden': true },
-      styled(h('span', 'median', 'median'), { left: position(timed.median) }),
-      styled(h('span', 'p99', 'p99'), { left: position(timed.p99) })),
-    bars,
-    h('figcaption', 'row spread muted small', h('span', {}, duration(buckets[0].min, latency)),
-      h('span', {}, 'both axes are logarithmic'), h('span', {}, duration(buckets[buckets.length - 1].max, latency))));
+    styled(h('div', 'plot',
+      h('div', { class: 'markers', 'aria-hidden': true },
+        styled(h('span', median < 0.15 && p99 > 0.3 ? 'after' : 'before', 'median'), { left: median }),
+        styled(h('span', p99 > 0.9 && median < 0.75 ? 'before' : 'after', 'p99'), { left: p99 })),
+      bars), { buckets: buckets.length }),
+    h('figcaption', 'row spread muted small', h('span', {}, `min ${duration(timed.min, latency)}`),
+      h('span', {}, 'logarithmic axes'), h('span', {}, `max ${duration(timed.max, latency)}`)));
 }
 
 /**

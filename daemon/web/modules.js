@@ -2,7 +2,7 @@
 
 import { get, Problem } from './api.js';
 import { matchBinaries, soleOf } from './bindings.js';
-import { showDialog } from './controls.js';
+import { iconButton, showDialog } from './controls.js';
 import { h } from './dom.js';
 import { acceptDrops, fileButton } from './drop.js';
 import { baseName, bytes, count, counted, sentence, shortId } from './format.js';
@@ -12,6 +12,9 @@ import { standsAlone, uploadFiles } from './uploads.js';
 
 const MAX_IN_BANNER = 3;
 const MAX_STORED_CHOICES = '1000';
+
+/** The traces whose banner the user has closed. */
+const dismissed = new Set();
 
 /** @typedef {import('./subject.js').Subject} Subject */
 
@@ -137,19 +140,25 @@ export const findingsButton = (subject, findings) =>
  */
 export function missingModules(subject, findings) {
   const missing = findings.modules.filter(lacksBinary);
-  if (!missing.length) return undefined;
+  if (!missing.length || dismissed.has(subject.trace.trace_id)) return undefined;
   const progress = h('div');
   /** @param {File[]} files */
   const take = (files) => supply(subject, files, progress, missing.length === 1 ? missing[0] : undefined).catch(report);
   const command = missing.every((module) => module.build_id)
     ? 'tracesymc upload FILE' : `tracesymc open --module ${baseName(missing[0].name)}=FILE TRACE`;
-  return acceptDrops(h('section', { class: 'missing', 'aria-label': 'Missing binaries' },
+  function dismiss() {
+    dismissed.add(subject.trace.trace_id);
+    banner.remove();
+  }
+  const banner = h('section', { class: 'missing', 'aria-label': 'Missing binaries' },
     h('div', 'row', icon('alert'), h('p', {},
       h('b', {}, `${counted(missing.length, 'binary is', 'binaries are')} missing.`),
-      ' Drop the traced build or its debug file here, or run ', h('code', {}, command), '.')),
+      ' Drop the traced build or its debug file here, or run ', h('code', {}, command), '.'),
+    iconButton('cross', 'Go on without them', dismiss)),
     h('ul', 'modules', ...missing.slice(0, MAX_IN_BANNER).map((module) => moduleRow(subject, module, progress))),
     missing.length > MAX_IN_BANNER && h('button', {
       class: 'quiet', click: () => showModules(subject, findings),
     }, `Show all ${count(missing.length)}`),
-    progress), take);
+    progress);
+  return acceptDrops(banner, take);
 }

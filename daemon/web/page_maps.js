@@ -35,7 +35,7 @@ function drawMap(title, remark, map, maps) {
   }
   const label = `${count(map.pages)} of ${counted(maps.code_pages, 'page')}`;
   const grid = styled(h('div', { class: 'page-map', role: 'img', 'aria-label': `${title}: ${label} touched` },
-    ...cells), { columns: Math.max(16, Math.ceil(Math.sqrt(maps.cell_count * 2.2))) });
+    ...cells), { columns: Math.max(16, Math.ceil(Math.sqrt(maps.cell_count * 2.6))) });
   withTooltips(grid, (target) => {
     const cell = touched.get(target);
     return cell && [
@@ -86,27 +86,25 @@ function targetControl(subject, progress) {
 
 /** @type {import('./trace.js').View} */
 export async function showPageMaps(area, subject, summary) {
-  const modules = summary.modules.filter(({ status }) => status === 'ok').map(({ name }) => name);
+  const modules = subject.resolvedModules;
   if (!modules.length) {
     return fill(area, emptyState('file', 'An orderfile needs the binary', h('p', {}, 'Supply it above.')));
   }
-  const module = subject.query.get('order_module') ?? modules[0];
-  subject.query.set('order_module', module);
+  const ordering = subject.ordering();
   const progress = h('div');
   const body = h('div', 'ordering', loadingState('Ordering the functions'));
   fill(area,
     h('div', 'toolbar spread',
       h('div', 'row loose',
-        choice('Module', modules.map((name) => [name, baseName(name)]), module,
+        choice('Module', modules.map((name) => [name, baseName(name)]), ordering.order_module,
           (name) => subject.change({ order_module: name, target: undefined })),
-        choice('Page size', PAGE_SIZES, subject.query.get('page_size') ?? '4K',
+        choice('Page size', PAGE_SIZES, ordering.page_size,
           (size) => subject.change({ page_size: size }))),
       targetControl(subject, progress)),
     body);
   try {
     /** @type {PageMaps} */
-    const maps = await post('orderfile/pages',
-      subject.job({ cells: MAX_CELLS, ...subject.ordering() }), subject.signal);
+    const maps = await post('orderfile/pages', subject.job({ cells: MAX_CELLS, ...ordering }), subject.signal);
     fill(body, progress, ...results(maps),
       h('ul', 'warnings', ...maps.warnings.filter((text) => !summary.warnings.includes(text))
         .map((text) => h('li', {}, icon('alert'), sentence(text)))),

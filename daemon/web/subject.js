@@ -22,6 +22,8 @@ export class Subject {
     this.inlines = route.query.get('inlines') !== 'false';
     this.perThread = route.query.get('per_thread') === 'true';
     this.treeId = '';
+    /** @type {string[]} Known once a job has answered. */
+    this.resolvedModules = [];
   }
 
   /** @param {Options} [options] The body of a job on the trace. */
@@ -32,8 +34,11 @@ export class Subject {
 
   /** The options of the jobs on orderfiles. */
   ordering() {
-    const given = ['target', 'order_module', 'page_size'].filter((name) => this.query.has(name));
-    return Object.fromEntries(given.map((name) => [name, this.query.get(name)]));
+    return {
+      order_module: this.query.get('order_module') ?? this.resolvedModules[0],
+      target: this.query.get('target') ?? undefined,
+      page_size: this.query.get('page_size') ?? '4K',
+    };
   }
 
   /**

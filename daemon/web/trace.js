@@ -61,12 +61,14 @@ function share(status) {
       fill(copy, copied ? 'Copied' : 'Press Ctrl+C');
     },
   }, 'Copy');
+  const reach = status.space === 'shared'
+    ? 'What you upload is in the shared space, so every user of this service can open it.'
+    : 'What you upload is yours alone: others can open it only if a publisher, or they, upload the same files.';
   showDialog('Share this view', h('div', 'row grows', link, copy),
     h('p', 'muted', status.caller.startsWith('uid:')
       ? 'The link works only on this machine, in a tab that tracesymc open has signed in. ' +
         'To share a trace, open it on a service that the others can reach.'
-      : 'The link names the trace and its binaries, and holds no secret. ' +
-        'Others can open it if those files are in the shared space, or in their own.'));
+      : `The link names the trace and its binaries, and holds no secret. ${reach}`));
 }
 
 /**
@@ -117,6 +119,7 @@ export async function showTrace(scene) {
 
   /** @param {Findings} found */
   function showFindings(found) {
+    subject.resolvedModules = found.modules.filter((module) => module.status === 'ok').map(({ name }) => name);
     fill(findings, findingsButton(subject, found));
     fill(missing, missingModules(subject, found));
   }

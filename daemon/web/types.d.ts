@@ -153,11 +153,13 @@ interface Status {
   uptime_seconds: number;
   binaries: number;
   traces: number;
-  data_bytes: number;
+  admin: boolean;
+  quota: { bytes: number; limit: number };
   cache: { bytes: number; limit: number };
   memory: { bytes: number; limit: number };
-  indexer: { runs: number; running: number };
-  results: { hits: number; stored: number };
+  connections: { count: number; limit: number };
+  jobs: { count: number; limit: number };
+  object_store?: { up: boolean };
 }
 
 interface Window {

@@ -44,6 +44,7 @@ class Progress {
   /** @param {unknown} error */
   fail(error) {
     if (isAbort(error)) throw error;
+    this.text.setAttribute('role', 'alert');
     this.end('alert', explain(error));
   }
 }

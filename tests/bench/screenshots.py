@@ -11,6 +11,7 @@ from harness.access import secret, token_flags
 from harness.browser import Browser, trace_link
 from harness.client import Client
 from harness.daemon import Daemon
+from harness.shop import split_debug_file
 from harness.toolchain import run
 
 
@@ -34,13 +35,12 @@ def make_traces(folder: Path) -> None:
     report = subprocess.run([folder / "cursor_test"], env={"ASAN_OPTIONS": "symbolize=0"},
                             capture_output=True, text=True).stderr
     (folder / "asan.log").write_text(report.replace(str(folder), "/srv/kv"))
-    run("objcopy", "--only-keep-debug", "kvd", "kvd.debug", cwd=folder)
-    run("objcopy", "--strip-all", "--remove-section=.note.gnu.build-id",
-        "--add-gnu-debuglink=kvd-xray", "kvd", "kvctl", cwd=folder)
+    run(*compiler, "cursor.cc", "-o", "kvctl", cwd=folder)
+    split_debug_file(folder / "kvctl", folder / "kvctl.debug")
 
 
 def photograph(browser: Browser, daemon: Daemon, folder: Path, output: Path) -> None:
-    api, server = daemon.tcp.bearing(secret("alice")), daemon.tcp.address
+    api, server = daemon.tcp.bearing(secret("ops")), daemon.tcp.address
 
     def link(trace: str, view: str = "", **modules: str) -> str:
         stored = api.post("/v1/traces", folder / trace, name=trace).ok().json
@@ -56,23 +56,31 @@ def photograph(browser: Browser, daemon: Daemon, folder: Path, output: Path) -> 
                           "still picture")
             browser.driver.save_screenshot(str(output / f"{name}-{scheme}.png"))
 
+    def search() -> None:
+        browser.press("/", "crc32")
+        browser.find("mark")
+        browser.settle()
+
+    def select() -> None:
+        browser.click(".rows code", "Executor::insert")
+        browser.find(".panel h2", "insert")
+
     shoot("sign-in", server)
-    shoot("empty", f"{server}/#/?token={secret('alice')}")
+    shoot("empty", f"{server}/#/?token={secret('ops')}")
     shoot("not-found", trace_link(server, "sha256-" + "0" * 64))
     shoot("missing", link("requests.trace"))
     xray = api.upload(folder / "kvd-xray")["digest"]
     for name in "kvd", "kvctl", "cursor_test":
         api.upload(folder / name)
+    shoot("crash-log", link("asan.log"))
+    api.upload(Path(run("clang-19", "-print-file-name=libc.so.6").strip()))
     shoot("tree", link("requests.trace", "tree"))
-    shoot("tree-search", link("load-test.xray", "tree", program=xray), lambda: (
-        browser.press("/", "crc32"), browser.find("mark"), browser.settle()))
+    shoot("tree-search", link("load-test.xray", "tree", program=xray), search)
     shoot("flame", link("load-test.xray", "flame", program=xray))
-    shoot("latencies", link("load-test.xray", "latencies", program=xray), lambda: (
-        browser.click(".rows code", "Executor::insert"), browser.find(".panel h2", "insert")))
+    shoot("latencies", link("load-test.xray", "latencies", program=xray), select)
     shoot("orderfile", link("requests.trace", "pages"))
     shoot("downloads", link("load-test.xray", program=xray),
           lambda: browser.click("button", "Download"))
-    shoot("crash-log", link("asan.log"))
     shoot("home", f"{server}/#/")
     shoot("binaries", f"{server}/#/binaries", lambda: browser.find(".chip.absent"))
     shoot("health", f"{server}/#/health")

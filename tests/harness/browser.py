@@ -6,7 +6,7 @@ import shutil
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Callable, Iterator, Mapping, TypeVar
+from typing import Any, Callable, Iterator, Mapping
 from urllib.parse import urlencode
 
 from selenium.common.exceptions import StaleElementReferenceException
@@ -15,8 +15,6 @@ from selenium.webdriver.chrome.service import Service
 from selenium.webdriver.support.wait import WebDriverWait
 
 from harness.programs import TIMEOUT_SECONDS
-
-T = TypeVar("T")
 
 FLAGS = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync",
          "--disable-background-networking", "--disable-component-update",
@@ -84,15 +82,14 @@ class Browser:
         self.command("Emulation.setEmulatedMedia",
                      features=[{"name": "prefers-color-scheme", "value": scheme}])
 
-    def until(self, condition: Callable[[], T], what: str) -> T:
+    def until(self, condition: Callable[[], Any], what: str) -> Any:
         waiting: Any = WebDriverWait(self.driver, TIMEOUT_SECONDS, 0.02,
                                      [StaleElementReferenceException])
         try:
-            result: T = waiting.until(lambda _: condition())
+            return waiting.until(lambda _: condition())
         except Exception as error:
             shown = self.script("return document.body.innerText")
             raise AssertionError(f"no {what}: {self.errors()}\n{shown[:3000]}") from error
-        return result
 
     def settle(self) -> None:
         """Wait until nothing is loading."""

@@ -13,15 +13,15 @@ from harness.xray import ENTER, EXIT, basic_log, basic_record
 MARKUP = "<img src=x onerror=alert(1)></script>"
 FILLERS = 300
 
-_SOURCE = f"""\
+_SOURCE = """\
 #define KEEP __attribute__((noinline, used))
 static inline __attribute__((always_inline)) void weigh()
-{{ __asm__ volatile(".globl in_weigh\\nin_weigh: nop"); }}
-struct price {{ int cents; }};
-KEEP bool operator<(price a, price b) {{ return a.cents < b.cents; }}
-extern "C" KEEP void checkout() {{ weigh(); }}
-extern "C" KEEP void refund() {{ __asm__ volatile("nop"); }}
-int main() {{ checkout(); }}
+{ __asm__ volatile(".globl in_weigh\\nin_weigh: nop"); }
+struct price { int cents; };
+KEEP bool operator<(price a, price b) { return a.cents < b.cents; }
+extern "C" KEEP void checkout() { weigh(); }
+extern "C" KEEP void refund() { __asm__ volatile("nop"); }
+int main() { checkout(); }
 __asm__(".text\\n.type markup, @function\\nmarkup: nop; ret\\n.size markup, 2");
 """ + "".join(f'extern "C" KEEP void filler{number}() {{ __asm__(".skip 1000, 0x90"); }}\n'
               for number in range(FILLERS))

@@ -32,7 +32,8 @@ def chromium():
 
 
 @pytest.fixture
-def page(chromium):
+def page(chromium, cleanup):
+    """It asks for `cleanup` so that it is closed while the test's daemons still run."""
     yield chromium
     errors = chromium.errors()
     chromium.script("if (location.host) { localStorage.clear(); sessionStorage.clear(); }")
@@ -243,11 +244,24 @@ def test_a_pasted_crash_log_takes_its_missing_binary_where_it_is_named(page, emp
     assert page.texts(".log div")[0].endswith("SEGV in <b>")
 
 
+def test_a_binary_that_does_not_fit_is_an_error_until_it_is_replaced(page, show):
+    real = recorded("basic-single")
+    with page.refused(422):
+        show(real.log, module="program")
+        page.find("[role=alert]", "A binary does not fit")
+    page.click("button", "Modules")
+    page.choose("dialog", real.program)
+    page.find(".panel", "single.c")
+
+
 def test_a_stored_binary_is_bound_only_by_choice(page, show, team):
     caller(team, "alice").upload(till().program)
     show(till().tree(OUTLINE, "/opt/till"), program=None)
     page.find(NAMES, f"?? {till().addresses['main']:#x}")
-    page.click(".missing button", "Use stored")
+    page.click("[aria-label='Go on without them']")
+    assert not page.texts(".missing")
+    page.click("button", "Modules")
+    page.click("dialog button", "Use stored")
     page.click("dialog .options button", "till")
     page.expect(NAMES, ALL_OPEN)
 
@@ -265,10 +279,11 @@ def test_binaries_with_what_they_have_and_lack_and_health(page, empty, tmp_path)
     assert page.texts(".chip").count("has Lines") == 2
     page.click("nav a", "Health")
     page.find(".chip", "Running")
-    page.find(".tile", "2 binaries, 0 traces")
+    page.find(".pairs", "binaries2traces0")
     empty.stop()
     page.click("nav a", "Traces")
     page.find("[role=alert]", "The daemon does not answer")
+    page.driver.get("about:blank")
     assert all("ERR_CONNECTION" in error for error in page.errors())
 
 
