@@ -1,6 +1,5 @@
 #include "daemon/http/file_reply.h"
 
-#include <sys/stat.h>
 #include <time.h>
 
 #include "daemon/http/response.h"
@@ -17,12 +16,11 @@ void ts_file_reply_read_limit(struct MHD_Connection *connection, struct ts_optio
 		ts_options_add(options, TS_TEXT("max_size"), ts_text_trim(ts_text_of(limit)));
 }
 
-static void add_time(struct MHD_Response *response, int fd)
+static void add_time(struct MHD_Response *response, time_t stored_at)
 {
-	struct stat status;
 	struct tm time;
 	char text[40];
-	if (fstat(fd, &status) == 0 && gmtime_r(&status.st_mtime, &time) &&
+	if (gmtime_r(&stored_at, &time) &&
 	    strftime(text, sizeof(text), "%a, %d %b %Y %T GMT", &time))
 		MHD_add_response_header(response, MHD_HTTP_HEADER_LAST_MODIFIED, text);
 }
@@ -35,7 +33,8 @@ struct MHD_Response *ts_file_reply_response(struct MHD_Connection *connection,
 		MHD_create_response_from_fd_at_offset64(file->size, file->fd, file->offset);
 	if (!response)
 		return NULL;
-	add_time(response, ts_steal_fd(&file->fd));
+	file->fd = -1;
+	add_time(response, file->stored_at);
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer value = { 0 };
 	ts_buffer_decimal(&value, file->size);
 	ts_response_add_header(response, "X-DEBUGINFOD-SIZE", &value);

@@ -4,6 +4,7 @@
 #include "common/elf_identity.h"
 #include "daemon/job/jobs.h"
 #include "daemon/resolve/facts.h"
+#include "daemon/trace/trace.h"
 
 /* A client keeps what it gets, so a program that has no DWARF must not pass for a debug file. */
 static const struct ts_file *debug_file_of(const struct ts_plan *plan)
@@ -52,7 +53,8 @@ static struct ts_error *send_part(const struct errand *errand, const struct ts_f
 	char *name = strdup(*file->name ? file->name : file->digest.text);
 	if (!name)
 		return &ts_enomem;
-	errand->reply->file = (struct ts_reply_file){ name, ts_steal_fd(fd), offset, size };
+	errand->reply->file = (struct ts_reply_file){ name, ts_steal_fd(fd), offset, size,
+						      file->since / TS_MICROSECONDS_A_SECOND };
 	return NULL;
 }
 

@@ -3,6 +3,9 @@
 import hashlib
 import os
 import subprocess
+import time
+import uuid
+from email.utils import parsedate_to_datetime
 
 import pytest
 
@@ -42,7 +45,11 @@ def everything_about(server, binary_id, address, trace_id):
                server.post("/v1/lookup", json={"modules": [module]}),
                server.post("/v1/symbolize", f"{address:#x} (app)\n", build_id=binary_id),
                server.post("/v1/symbolize", json={"traces": [trace_id]}),
-               server.post("/v1/tree", json={"traces": [trace_id]}, build_id=binary_id),
+               *(server.post(f"/v1/{job}", json={"traces": [trace_id]}, build_id=binary_id)
+                 for job in ("tree", "tree/flame", "latencies", "xray", "orderfile",
+                             "orderfile/pages")),
+               *(server.get(f"/buildid/{binary_id}/{part}")
+                 for part in ("debuginfo", "executable", "section/.text")),
                server.get(f"/v1/traces/{trace_id}"), server.get("/v1/binaries"),
                server.get("/v1/traces"),
                server.delete(f"/v1/binaries/{binary_id}"), server.delete(f"/v1/traces/{trace_id}")]
@@ -69,6 +76,10 @@ def test_others_get_the_same_replies_as_if_nothing_were_stored(team, callers, bu
     assert "hidden" in alice.post("/v1/tree", json={"traces": [digest_of(trace)]},
                                   build_id=tiny.build_id).ok().text
     assert views() == before
+    debug_id = uuid.UUID(bytes_le=bytes.fromhex(tiny.build_id)[:16]).hex.upper() + "0"
+    job = {"jobs": [{"memoryMap": [["app", debug_id]], "stacks": [[[0, 0]]]}]}
+    assert [server.post("/symbolicate/v5", json=job).ok().json["results"][0]["found_modules"]
+            for server in callers] == [{f"app/{debug_id}": each is alice} for each in callers]
     assert "hidden" in alice.post("/v1/symbolize", json={"traces": [digest_of(trace)]},
                                   build_id=tiny.build_id).ok().text
 
@@ -122,6 +133,16 @@ def test_equal_files_keep_their_own_labels_companions_and_lifetimes(callers, bui
     assert not bob.lookup(digest, [tiny.local])["results"][0]["frames"]
     bob.delete(f"/v1/binaries/{digest}").ok()
     assert ask(alice, digest, tiny.local) == ("inside", 1)
+
+
+def test_a_files_date_does_not_tell_when_another_sent_the_same(team, callers, build):
+    alice, tiny = callers[0], build("dated")
+    before = int(time.time())
+    digest = alice.upload(tiny.full)["digest"]
+    after = time.time()
+    os.utime(team.state / "files" / digest, (after + 3600,) * 2)  # As a later upload leaves it.
+    date = alice.get(f"/buildid/{tiny.build_id}/executable").ok().headers["Last-Modified"]
+    assert before <= parsedate_to_datetime(date).timestamp() <= after
 
 
 def test_ones_bad_file_neither_fails_nor_conflicts_with_anothers(callers, build, tmp_path):
