@@ -76,11 +76,24 @@ static struct ts_error *load_into_memory(struct ts_paged_image *image, size_t bl
 	return ts_stored_index_read(image->stored, block, start, block_size(image, block));
 }
 
-static struct ts_error *write_block(const struct ts_paged_image *image, int file, size_t block,
+static struct ts_error *write_block(struct ts_paged_image *image, size_t block,
 				    const unsigned char *bytes)
 {
-	return ts_write_at(file, bytes, block_size(image, block), block * TS_INDEX_BLOCK_SIZE,
-			   "the scratch file of an index that exceeds --memory-limit");
+	struct ts_error *err = ts_write_at(
+		image->file, bytes, block_size(image, block), block * TS_INDEX_BLOCK_SIZE,
+		"the scratch file of an index that exceeds --memory-limit");
+	image->in_file[block] = !err;
+	return err;
+}
+
+/* No reader points into a block that is neither present nor in the file. */
+static struct ts_error *load_beside_file(struct ts_paged_image *image, size_t block)
+{
+	if (mmap(image->memory + block * TS_INDEX_BLOCK_SIZE, TS_INDEX_BLOCK_SIZE,
+		 PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1,
+		 0) == MAP_FAILED)
+		return ts_error_errno(errno, "cannot reserve memory for an index");
+	return load_into_memory(image, block);
 }
 
 static struct ts_error *load_into_file(struct ts_paged_image *image, size_t block)
@@ -92,10 +105,11 @@ static struct ts_error *load_into_file(struct ts_paged_image *image, size_t bloc
 		return &ts_enomem;
 	struct ts_error *err =
 		ts_stored_index_read(image->stored, block, bytes, block_size(image, block));
-	if (err || (err = write_block(image, image->file, block, bytes)))
+	if (err)
 		return err;
-	image->in_file[block] = true;
-	return NULL;
+	/* With a full disk, too much memory is better than no answer. */
+	ts_cleanup_error struct ts_error *unwritten = write_block(image, block, bytes);
+	return unwritten ? load_beside_file(image, block) : NULL;
 }
 
 struct ts_error *ts_paged_image_load(struct ts_paged_image *image, size_t block)
@@ -113,33 +127,35 @@ struct ts_error *ts_paged_image_load(struct ts_paged_image *image, size_t block)
 	return NULL;
 }
 
-static struct ts_error *spill(struct ts_paged_image *image)
+static struct ts_error *move_to_file(struct ts_paged_image *image)
 {
-	ts_cleanup_close int file = -1;
-	struct ts_error *err = ts_store_scratch_file(image->stored->store, &file);
+	struct ts_error *err =
+		image->spilled ? NULL : ts_store_scratch_file(image->stored->store, &image->file);
 	for (size_t i = 0; i < block_count(image) && !err; i++)
-		if ((image->in_file[i] = image->present[i]))
-			err = write_block(image, file, i, image->memory + i * TS_INDEX_BLOCK_SIZE);
+		if (image->present[i] && !image->in_file[i])
+			err = write_block(image, i, image->memory + i * TS_INDEX_BLOCK_SIZE);
 	if (err)
 		return err;
 	/* The kernel swaps the mappings in one step, and both hold the same bytes. */
-	if (mmap(image->memory, image->view.size, PROT_READ, MAP_SHARED | MAP_FIXED, file, 0) ==
-	    MAP_FAILED)
+	if (mmap(image->memory, block_count(image) * TS_INDEX_BLOCK_SIZE, PROT_READ,
+		 MAP_SHARED | MAP_FIXED, image->file, 0) == MAP_FAILED)
 		return ts_error_errno(errno, "cannot map the scratch file of an index");
 	madvise(image->memory, image->view.size, MADV_RANDOM);
-	image->file = ts_steal_fd(&file);
-	image->spilled = true;
 	return NULL;
 }
 
 static struct ts_error *shed(struct ts_paged_image *image)
 {
-	struct ts_error *err = image->spilled ? NULL : spill(image);
+	struct ts_error *err = move_to_file(image);
+	if (err && !image->spilled) {
+		ts_closep(&image->file);
+		memset(image->in_file, 0, block_count(image) * sizeof(*image->in_file));
+	}
 	if (err)
 		return err;
+	image->spilled = true;
 	for (size_t i = 0; i < block_count(image); i++)
 		atomic_store_explicit(&image->present[i], false, memory_order_relaxed);
-	madvise(image->memory, image->view.size, MADV_DONTNEED);
 	*image->total -= atomic_exchange(&image->bytes, 0);
 	return NULL;
 }

@@ -1,7 +1,9 @@
 """An index of many blocks: prefetched, and larger than the memory that it may use."""
 
 import random
+import resource
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 from harness.toolchain import build_id, run, symbol_addresses
@@ -63,3 +65,23 @@ def test_an_index_in_use_stays_within_the_limit(start_daemon, large):
     is_right = received + reply.read() == expected  # Too long for pytest to show.
     assert is_right
     connection.close()
+
+
+@pytest.mark.parametrize("read_before", [0, 2 * LIMIT], ids=["at once", "midway"])
+def test_a_scratch_file_that_cannot_grow_costs_no_answer(start_daemon, large, read_before):
+    daemon = start_daemon("--memory-limit", str(LIMIT))
+    daemon.upload(large[0])
+    numbers = [*range(FUNCTIONS), *shuffled(0)[:1000]]
+
+    def leave_room_for_the_log_only():
+        resource.prlimit(daemon.pid, resource.RLIMIT_FSIZE, (64 << 10, resource.RLIM_INFINITY))
+
+    with closing(daemon.connect()) as connection:
+        if not read_before:
+            leave_room_for_the_log_only()
+        connection.request("POST", *question(large, numbers))
+        reply = connection.getresponse()
+        received = reply.read(read_before)
+        leave_room_for_the_log_only()
+        is_right = received + reply.read() == answer(numbers)
+    assert is_right and "the scratch file of an index" in daemon.log
