@@ -13,7 +13,9 @@
 #define NEVER INT64_MAX
 
 enum {
-	MIN_BYTES_PER_SECOND = 1024
+	MIN_BYTES_PER_SECOND = 1024,
+	/* Higher than for a body, since a reply that is not read holds a job's place. */
+	MIN_READ_BYTES_PER_TIMEOUT = 1 << 20,
 };
 
 static void name_peer(struct ts_connection *connection)
@@ -116,6 +118,14 @@ void ts_connection_resume(struct ts_connection *connection, size_t size)
 	int64_t patience = connection->patience + (int64_t)size * TS_SECOND / MIN_BYTES_PER_SECOND;
 	int64_t most = connection->connections->timeout;
 	set_deadline(connection, ts_now() + (patience < most ? patience : most));
+}
+
+void ts_connection_await_reader(struct ts_connection *connection, size_t size)
+{
+	int64_t timeout = connection->connections->timeout, most = TS_READER_PATIENCE * timeout;
+	int64_t left = connection->patience < most ? connection->patience : most;
+	set_deadline(connection,
+		     ts_now() + left + timeout / MIN_READ_BYTES_PER_TIMEOUT * (int64_t)size);
 }
 
 int64_t ts_connections_sweep(struct ts_connections *connections)

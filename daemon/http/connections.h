@@ -12,7 +12,9 @@
 
 enum {
 	/** How many connections past the limit stay open for a moment, to be told so. */
-	TS_MAX_SURPLUS_CONNECTIONS = 64
+	TS_MAX_SURPLUS_CONNECTIONS = 64,
+	/** A reply may be going to a pager, so a reader gets this many times the timeout. */
+	TS_READER_PATIENCE = 5,
 };
 
 /** Thread-safe. Starts zeroed but for `shares` and `timeout`. */
@@ -55,6 +57,8 @@ void ts_connection_await(struct ts_connection *connection);
 void ts_connection_pause(struct ts_connection *connection);
 /** It runs again, with what @p size bytes of a body have earned. */
 void ts_connection_resume(struct ts_connection *connection, size_t size);
+/** The same for @p size bytes of a reply, which are about to be sent. */
+void ts_connection_await_reader(struct ts_connection *connection, size_t size);
 
 /** Shut down the connections whose time is up. Returns when to call it again, by ts_now(). */
 int64_t ts_connections_sweep(struct ts_connections *connections);

@@ -7,8 +7,6 @@
 enum {
 	/* Bounds the headers, and sets how much is read and sent at a time. */
 	CONNECTION_MEMORY = 256 << 10,
-	/* A reply may be going to a pager, so a reader gets several times the timeout. */
-	READER_PATIENCE = 5,
 };
 
 static void on_connection(void *context, struct MHD_Connection *http, void **state,
@@ -39,7 +37,7 @@ struct ts_error *ts_endpoint_start(struct ts_endpoint *endpoint)
 		{ MHD_OPTION_LISTEN_SOCKET, endpoint->listener.fd, NULL },
 		{ MHD_OPTION_CONNECTION_LIMIT, (intptr_t)limit, NULL },
 		{ MHD_OPTION_CONNECTION_TIMEOUT,
-		  settings->client_timeout * READER_PATIENCE / TS_SECOND + 1, NULL },
+		  settings->client_timeout * TS_READER_PATIENCE / TS_SECOND + 1, NULL },
 		{ MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_MEMORY, NULL },
 		{ MHD_OPTION_NOTIFY_CONNECTION, (intptr_t)on_connection, endpoint },
 		{ MHD_OPTION_NOTIFY_COMPLETED, (intptr_t)ts_exchange_end, endpoint },

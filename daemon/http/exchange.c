@@ -132,7 +132,8 @@ static enum MHD_Result respond(struct exchange *exchange)
 		return queue(exchange, MHD_HTTP_OK,
 			     ts_file_reply_response(exchange->http, &exchange->reply));
 	if (exchange->relay)
-		return queue(exchange, MHD_HTTP_OK, ts_relay_response(exchange->relay));
+		return queue(exchange, MHD_HTTP_OK,
+			     ts_relay_response(exchange->relay, exchange->connection));
 	return queue(exchange, ts_reply_status(&exchange->reply),
 		     ts_response_of_reply(&exchange->reply));
 }

@@ -10,7 +10,10 @@ struct ts_relay {
 	struct ts_request *request;
 	struct ts_reply *reply;
 	pthread_t thread;
-	struct ts_buffer sending; /* The sender's own. */
+
+	/* The sender's own. */
+	struct ts_connection *connection;
+	struct ts_buffer sending;
 	size_t sent;
 
 	pthread_mutex_t lock;
@@ -48,6 +51,7 @@ static ssize_t read_output(void *context, __attribute__((unused)) uint64_t posit
 			   size_t capacity)
 {
 	struct ts_relay *relay = context;
+	ts_connection_pause(relay->connection);
 	ssize_t end = relay->sent == relay->sending.size ? next_chunk(relay) : 0;
 	if (end)
 		return end;
@@ -55,6 +59,7 @@ static ssize_t read_output(void *context, __attribute__((unused)) uint64_t posit
 	size = size < capacity ? size : capacity;
 	memcpy(bytes, relay->sending.data + relay->sent, size);
 	relay->sent += size;
+	ts_connection_await_reader(relay->connection, size);
 	return (ssize_t)size;
 }
 
@@ -144,7 +149,8 @@ void ts_relay_destroy(struct ts_relay *relay)
 	free(relay);
 }
 
-struct MHD_Response *ts_relay_response(struct ts_relay *relay)
+struct MHD_Response *ts_relay_response(struct ts_relay *relay, struct ts_connection *connection)
 {
+	relay->connection = connection;
 	return ts_steal(relay->response);
 }

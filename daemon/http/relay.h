@@ -6,6 +6,7 @@
 
 #include <microhttpd.h>
 
+#include "daemon/http/connections.h"
 #include "daemon/job/request.h"
 
 struct ts_relay;
@@ -18,7 +19,8 @@ ts_must_check struct ts_error *ts_relay_start(ts_job *job, struct ts_request *re
 /** Ends the job at its next chunk, and waits for that. Accepts NULL. */
 void ts_relay_destroy(struct ts_relay *relay);
 
-/** A chunked response, which lacks its last chunk if the job fails. NULL: out of memory. */
-struct MHD_Response *ts_relay_response(struct ts_relay *relay);
+/** A chunked response, which lacks its last chunk if the job fails or the client on
+ * @p connection is too slow. NULL: out of memory. */
+struct MHD_Response *ts_relay_response(struct ts_relay *relay, struct ts_connection *connection);
 
 #endif

@@ -3,8 +3,10 @@
 import gzip
 import select
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from http.client import IncompleteRead
 
 import pytest
 
@@ -107,6 +109,18 @@ def test_a_reader_that_stalls_loses_its_job(start_daemon, connect):
     connect(daemon).request("POST", "/v1/symbolize", LONG_TRACE)
     wait_until(lambda: "path=/v1/symbolize status=499" in daemon.log, "the job to be ended")
     assert metric(daemon, "jobs_running") == 0
+
+
+def test_a_reader_that_trickles_loses_its_job(start_daemon, connect):
+    daemon = start_daemon("--client-timeout", "300ms")
+    connection = connect(daemon)
+    connection.request("POST", "/v1/symbolize", LONG_TRACE)
+    reply = connection.getresponse()
+    with pytest.raises(IncompleteRead):
+        while reply.read(32 << 10):
+            time.sleep(0.05)  # A fifth of the least rate, yet never idle.
+    wait_until(lambda: metric(daemon, "jobs_running") == 0, "the job to be ended")
+    assert metric(daemon, "client_timeouts_total") >= 1
 
 
 def test_long_jobs_take_turns_and_delay_nobody_else(start_daemon, tmp_path, connect):
