@@ -30,9 +30,10 @@ def indexer_threads(daemon: int) -> frozenset[str]:
         return frozenset()
 
 
-def watch_first_answer(subject: Subject) -> Phases:
+def watch_first_answer(subject: Subject) -> Phases | None:
     """The indexer starts new threads for each step. The last full team of them shares out the
-    units, and a thread ends when none is left; that is all that counts as parallel."""
+    units, and a thread ends when none is left; that is all that counts as parallel. None
+    if the polling missed that team."""
     team = len(os.sched_getaffinity(0)) + 1
     seen: list[tuple[float, frozenset[str]]] = []
     with ExitStack() as cleanup:
@@ -43,10 +44,15 @@ def watch_first_answer(subject: Subject) -> Phases:
         while not command.done():
             seen.append((time.perf_counter() - start, indexer_threads(service.daemon.pid)))
             time.sleep(POLL_SECONDS)
-    last_team = [threads for _, threads in seen if len(threads) == team][-1]
-    first, *_, last = (at for at, threads in seen if threads == last_team)
+    finished = command.result()
+    teams = [threads for _, threads in seen if len(threads) == team]
+    if not teams:
+        return None
+    last_team = teams[-1]
+    times = [at for at, threads in seen if threads == last_team]
+    first, last = times[0], times[-1]
     uploaded = next(at for at, threads in seen if threads & last_team)
-    return Phases(uploaded, first - uploaded, last - first, command.result() - last)
+    return Phases(uploaded, first - uploaded, last - first, finished - last)
 
 
 @scenario("a new file to its first answer: the serial share (upload and digest; symbols and "
@@ -55,7 +61,10 @@ def serial_indexing(subject: Subject) -> Cell:
     cores = len(os.sched_getaffinity(0))
     if cores == 1:
         return Cell(None, "needs 2 cores")
-    runs = measure.repeat(subject.session.runs, lambda: watch_first_answer(subject))
+    watched = measure.repeat(subject.session.runs, lambda: watch_first_answer(subject))
+    runs = [run for run in watched if run]
+    if not runs:
+        return Cell(None, "too quick to watch")
     phases = sorted(runs, key=sum)[len(runs) // 2]
     serial = (phases.upload, phases.inflating, phases.rest)
     return Cell(None, f"**{sum(serial) / (sum(serial) + phases.units * cores):.0%}** "
