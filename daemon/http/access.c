@@ -99,11 +99,6 @@ static struct ts_error *identify(struct ts_access *access, struct MHD_Connection
 
 static struct ts_error *authorize(const struct ts_caller *caller, const struct ts_route *route)
 {
-	if (route->audience == TS_FOR_ADMINS && !caller->is_admin)
-		return ts_error_format(TS_ERROR_FORBIDDEN,
-				       "%s is for administrators; use an admin token, or call as "
-				       "root on the unix socket",
-				       route->pattern);
 	if (route->audience == TS_FOR_LOCAL_USERS && !caller->is_local)
 		return ts_error_format(TS_ERROR_FORBIDDEN,
 				       "%s is for callers on a unix socket who send no token",
@@ -118,6 +113,8 @@ struct ts_error *ts_access_check(struct ts_access *access, struct MHD_Connection
 	struct ts_error *err = ts_check_origin(header(connection, MHD_HTTP_HEADER_HOST),
 					       header(connection, MHD_HTTP_HEADER_ORIGIN), listener,
 					       &access->settings->allowed_hosts);
+	if (!err && listener->serves_links)
+		ts_links_note_visit(&access->links, ts_now());
 	if (err || (route && route->audience == TS_FOR_ANYONE))
 		return err;
 	if ((err = identify(access, connection, listener, ret)))

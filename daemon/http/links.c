@@ -46,6 +46,7 @@ struct ts_error *ts_links_add(struct ts_links *links, const struct ts_caller *ca
 				       "the daemon has handed out %d links; try again when some "
 				       "have expired",
 				       TS_MAX_LINKS);
+	links->in_use_until = now + TS_LINK_GRACE;
 	return ts_link_vector_append(&links->links, link) ? NULL : &ts_enomem;
 }
 
@@ -62,8 +63,14 @@ bool ts_links_find(struct ts_links *links, const struct ts_secret_digest *digest
 	return true;
 }
 
-int64_t ts_links_last_expiry(struct ts_links *links)
+void ts_links_note_visit(struct ts_links *links, int64_t now)
 {
 	TS_HOLD(&links->lock);
-	return links->links.size ? ts_vector_last(&links->links)->expires_at : 0;
+	links->in_use_until = now + TS_LINK_GRACE;
+}
+
+bool ts_links_are_in_use(struct ts_links *links, int64_t now)
+{
+	TS_HOLD(&links->lock);
+	return now < links->in_use_until;
 }

@@ -10,6 +10,8 @@
 #include "daemon/http/tokens.h"
 
 #define TS_LINK_LIFETIME (TS_SECOND * 8 * 3600)
+/** An open page calls every 20 seconds, but a browser may slow a hidden one to once a minute. */
+#define TS_LINK_GRACE (150 * TS_SECOND)
 
 enum {
 	TS_MAX_LINKS = 512,
@@ -27,6 +29,7 @@ TS_DEFINE_VECTOR(ts_link_vector, struct ts_link)
 struct ts_links {
 	pthread_mutex_t lock;
 	struct ts_link_vector links; /* Oldest first. */
+	int64_t in_use_until;
 };
 
 struct ts_link_secret {
@@ -40,7 +43,9 @@ ts_must_check struct ts_error *ts_links_add(struct ts_links *links, const struct
 					    int64_t now, struct ts_link_secret *ret);
 bool ts_links_find(struct ts_links *links, const struct ts_secret_digest *digest, int64_t now,
 		   struct ts_caller *ret);
-/** When the newest link expires; 0 if there is none. */
-int64_t ts_links_last_expiry(struct ts_links *links);
+/** A page has called on the links' port. */
+void ts_links_note_visit(struct ts_links *links, int64_t now);
+/** Whether a link was made, or a page has called, within TS_LINK_GRACE. */
+bool ts_links_are_in_use(struct ts_links *links, int64_t now);
 
 #endif

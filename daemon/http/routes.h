@@ -16,7 +16,6 @@ enum ts_body_kind {
 enum ts_audience {
 	TS_FOR_CALLERS,
 	TS_FOR_ANYONE, /* Without a token. The job gets no caller, so it must touch no space. */
-	TS_FOR_ADMINS,
 	TS_FOR_LOCAL_USERS,
 };
 

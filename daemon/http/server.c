@@ -231,7 +231,7 @@ bool ts_server_is_busy(struct ts_server *server)
 int64_t ts_server_last_active(struct ts_server *server)
 {
 	int64_t now = ts_now();
-	return server->in_flight || ts_links_last_expiry(&server->access.links) > now
+	return server->in_flight || ts_links_are_in_use(&server->access.links, now)
 		       ? now
 		       : server->last_active;
 }

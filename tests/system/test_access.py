@@ -137,7 +137,7 @@ def test_no_port_opens_without_the_flag(team):
     assert "--links" in team.post("/v1/links").problem(403, "forbidden")["detail"]
 
 
-def test_an_idle_daemon_waits_for_its_links(start_daemon):
+def test_an_idle_daemon_waits_for_a_new_link_to_be_opened(start_daemon):
     linked = start_daemon("--links", "--idle-exit", "1s")
     linked.post("/v1/links", validate=False).ok()
     assert start_daemon("--idle-exit", "1s").wait() == 0

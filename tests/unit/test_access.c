@@ -22,6 +22,20 @@ TS_TEST(a_link_has_its_makers_space_and_no_rank_until_it_expires)
 	ck_assert(!finds(&links, &secret, TS_LINK_LIFETIME, &found));
 }
 
+TS_TEST(links_are_in_use_only_while_a_page_keeps_calling)
+{
+	ts_cleanup(ts_links_deinit) struct ts_links links = { 0 };
+	struct ts_link_secret secret;
+	const int64_t minute = 60 * TS_SECOND;
+	ck_assert(!ts_links_are_in_use(&links, 0));
+	ck_assert(!ts_links_add(&links, &(struct ts_caller){ 0 }, 0, &secret));
+	ck_assert(ts_links_are_in_use(&links, 2 * minute));
+	ck_assert(!ts_links_are_in_use(&links, 3 * minute));
+	ts_links_note_visit(&links, 10 * minute);
+	ck_assert(ts_links_are_in_use(&links, 12 * minute));
+	ck_assert(!ts_links_are_in_use(&links, 13 * minute));
+}
+
 TS_TEST(a_full_table_of_links_refuses_until_some_expire)
 {
 	ts_cleanup(ts_links_deinit) struct ts_links links = { 0 };
