@@ -20,6 +20,7 @@ libclient_a_SOURCES = \
 	client/http/multipart.c client/http/multipart.h \
 	client/http/patience.c client/http/patience.h \
 	client/http/plain.c client/http/plain.h \
+	client/http/resumption.c client/http/resumption.h \
 	client/job.c client/job.h \
 	client/line_reader.c client/line_reader.h \
 	client/local_copy.h \

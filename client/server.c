@@ -28,6 +28,7 @@ struct ts_server {
 		CURL
 	} kind;
 	bool is_named, is_local;
+	bool resumes; /* It may be a balancer, and no command has set the retries. */
 	unsigned retries;
 	char *address;
 	char *authority, *host; /* Of a URL: with and without the port. */
@@ -113,6 +114,7 @@ static struct ts_error *parse_url(struct ts_server *server, char *rest, bool is_
 	server->port = *tail ? tail + 1 : "80";
 	server->plain.host = server->authority;
 	server->is_local = is_loopback(server->host);
+	server->resumes = true;
 	server->kind = is_secure || (!server->is_local && proxy_is_set()) ? CURL : TCP;
 	return NULL;
 }
@@ -164,14 +166,17 @@ struct ts_error *ts_server_copy(const struct ts_server *server, struct ts_server
 {
 	struct ts_error *err =
 		ts_server_create(server->kind == PRIVATE ? "private" : server->address, ret);
-	if (!err)
-		(*ret)->retries = server->retries;
-	return err;
+	if (err)
+		return err;
+	(*ret)->retries = server->retries;
+	(*ret)->resumes = server->resumes;
+	return NULL;
 }
 
 void ts_server_set_retries(struct ts_server *server, unsigned retries)
 {
 	server->retries = retries;
+	server->resumes = false;
 }
 
 const char *ts_server_name(const struct ts_server *server)
@@ -233,6 +238,7 @@ static struct ts_error *exchange_plain(struct ts_server *server, const struct ts
 		if (err)
 			return err;
 		err = ts_plain_http_exchange(&server->plain, request, response);
+		response->broke_off = err && server->plain.hung_up;
 		if (!err || !server->plain.hung_up || response->status ||
 		    reconnects == MAX_RECONNECTS || (!was_connected && server->kind != PRIVATE))
 			return err;
@@ -305,7 +311,17 @@ static struct ts_error *refusal(const struct ts_server *server, const struct ts_
 
 struct attempts {
 	unsigned busy, failed;
+	struct ts_resumption resumption;
 };
+
+/* A daemon's own refusals are JSON, and a balancer's are not. */
+static bool has_lost_replica(const struct ts_response *response)
+{
+	if (response->status < 502 || response->status > 504)
+		return response->broke_off;
+	ts_cleanup_json json_t *problem = ts_response_json(response);
+	return !ts_json_member(problem, "code");
+}
 
 static bool waits_to_try_again(const struct ts_server *server, const struct ts_response *response,
 			       const struct ts_error *err, struct attempts *attempts)
@@ -319,7 +335,8 @@ static bool waits_to_try_again(const struct ts_server *server, const struct ts_r
 		ts_say_warning("trying again: %s", err->message);
 		ts_back_off(response, attempts->failed++);
 	} else {
-		return false;
+		return server->resumes && has_lost_replica(response) &&
+		       ts_resumption_try_again(&attempts->resumption);
 	}
 	return true;
 }
@@ -329,14 +346,16 @@ struct ts_error *ts_server_send(struct ts_server *server, const struct ts_reques
 {
 	struct ts_error *err = NULL;
 	struct attempts attempts = { 0 };
+	struct ts_request resumable = *request;
+	resumable.resumption = server->resumes ? &attempts.resumption : NULL;
 	ts_progress_begin(request->verb, request->subject);
 	do {
 		ts_error_destroy(err);
-		if (!(err = exchange(server, request, response)) && response->status >= 300)
+		if (!(err = exchange(server, &resumable, response)) && response->status >= 300)
 			err = refusal(server, response);
 	} while (err && waits_to_try_again(server, response, err, &attempts));
 	ts_progress_end();
-	return err;
+	return ts_resumption_finish(&attempts.resumption, err);
 }
 
 struct ts_error *ts_server_confused(const struct ts_server *server)

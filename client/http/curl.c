@@ -188,6 +188,9 @@ struct ts_error *ts_curl_http_exchange(struct ts_curl_http *http, const struct t
 	http->slist_free_all(headers);
 	if (transfer.err || result == CURLE_OK)
 		return transfer.err;
+	response->broke_off = result == CURLE_GOT_NOTHING || result == CURLE_PARTIAL_FILE ||
+			      result == CURLE_SEND_ERROR || result == CURLE_RECV_ERROR ||
+			      result == CURLE_HTTP2_STREAM;
 	return ts_error_format(TS_ERROR_UNAVAILABLE, "cannot talk to %s (%s); %s", http->url,
 			       http->message[0] ? http->message : http->easy_strerror(result),
 			       result == CURLE_PEER_FAILED_VERIFICATION

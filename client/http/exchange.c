@@ -14,6 +14,7 @@ void ts_response_deinit(struct ts_response *response)
 	ts_buffer_deinit(&response->headers);
 	ts_buffer_deinit(&response->body);
 	response->status = 0;
+	response->broke_off = false;
 }
 
 uint64_t ts_request_body_size(const struct ts_request *request)
@@ -76,6 +77,11 @@ struct ts_error *ts_response_add_body(struct ts_response *response,
 				      const struct ts_request *request, struct ts_text bytes)
 {
 	if (request->output && response->status == 200) {
+		struct ts_error *err = request->resumption
+					       ? ts_resumption_pass(request->resumption, &bytes)
+					       : NULL;
+		if (err || !bytes.size)
+			return err;
 		ts_progress_end();
 		struct ts_output *output = request->output;
 		return (output->filter ? output->filter : ts_output_write)(output, bytes);

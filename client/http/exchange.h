@@ -3,6 +3,7 @@
 #ifndef TS_HTTP_EXCHANGE_H
 #define TS_HTTP_EXCHANGE_H
 
+#include "client/http/resumption.h"
 #include "client/local_file.h"
 #include "client/output.h"
 
@@ -25,8 +26,9 @@ struct ts_request {
 	const char *content_type; /* NULL for a raw body. */
 	const struct ts_body_part *parts;
 	size_t part_count;
-	struct ts_output *output;   /* Takes the body of a successful reply, if given. */
-	const char *verb, *subject; /* For the progress line, if given. */
+	struct ts_output *output;	  /* Takes the body of a successful reply, if given. */
+	struct ts_resumption *resumption; /* May be NULL. */
+	const char *verb, *subject;	  /* For the progress line, if given. */
 };
 
 /** A zeroed one is empty. */
@@ -34,6 +36,7 @@ struct ts_response {
 	int status;		  /* 0 until the head has arrived. */
 	struct ts_buffer headers; /* Lines, the status line among them. */
 	struct ts_buffer body;	  /* Unless it went to the request's output. */
+	bool broke_off;		  /* The server took the connection, and closed it too soon. */
 };
 
 void ts_response_deinit(struct ts_response *response);

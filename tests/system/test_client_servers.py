@@ -135,7 +135,7 @@ def test_a_broken_reply_is_a_failure_and_writes_no_file(client, server, answer, 
     server.intercept = lambda request: answer
     result = client.run("lookup", "--build-id", "abcd", "1", "-o", "out", status=1)
     assert words in result.stderr and not (client.folder / "out").exists()
-    assert len(server.requests) == 1
+    assert len(server.requests) == (1 if "HTTP" in words and "502" not in words else 5)
 
 
 @pytest.mark.parametrize("body", [b"<html>", b"{}", b'{"digest": "../../x"}'])
