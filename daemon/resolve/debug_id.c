@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "daemon/resolve/facts.h"
+#include "daemon/store/replica/replica.h"
 
 struct ts_debug_id ts_debug_id_of(const char *build_id)
 {
@@ -27,7 +28,7 @@ struct ts_error *ts_debug_id_find(struct ts_store *store, const char *space, con
 	for (size_t i = 0; strlen(debug_id) == sizeof(id.text) - 1 && debug_id[i]; i++)
 		id.text[i] = (char)toupper((unsigned char)debug_id[i]);
 	struct ts_error *err =
-		ts_catalog_find_by_key(store, space, ts_key_of("debug-id", id.text).text, &files);
+		ts_replica_find_by_key(store, space, ts_key_of("debug-id", id.text).text, &files);
 	if (err)
 		return err;
 	if (!files.size)

@@ -91,7 +91,7 @@ struct ts_error *ts_catalog_find(struct ts_store *store, const char *space, cons
 struct ts_error *ts_catalog_find_by_key(struct ts_store *store, const char *space, const char *key,
 					struct ts_file_vector *files)
 {
-	struct ts_error *failure = ts_replica_look_at_key(store, space, key, false);
+	struct ts_error *failure = ts_replica_look_at_key(store, space, key);
 	struct ts_session session = ts_session_begin(store->catalog, TS_SESSION_READ);
 	sqlite3_stmt *row = ts_query(&session,
 				     "SELECT " FILE_COLUMNS " FROM file_keys CROSS JOIN files "

@@ -1,6 +1,8 @@
 """Daemons that share a bucket answer as one."""
 
+import re
 import time
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -12,6 +14,7 @@ from harness.s3 import Gate, failing
 from harness.shop import build_shop, digest
 from harness.store import execute
 from harness.tiny import ask, build_tiny, place
+from harness.toolchain import run
 
 HOUR = 3600
 
@@ -75,6 +78,24 @@ def test_a_new_replica_fetches_the_index_and_not_the_binary(farm, tiny):
     assert farm.s3.seen(r"^GET .*\.index\.") and not farm.s3.seen(r"^GET .*\.bytes\.")
     assert new.get(f"/v1/binaries/{digest(tiny.full)}").json["name"] == "tiny"
     assert all(name.startswith(f"{PREFIX}/") for name in farm.s3.names())
+
+
+def test_other_protocols_on_a_replica_that_has_just_missed(farm, tiny):
+    a, b = farm.replica(), farm.replica(delay=HOUR)
+    debug_id = uuid.UUID(bytes_le=bytes.fromhex(tiny.build_id)[:16]).hex.upper() + "0"
+    base = int(re.search(r"LOAD +\w+ (\w+)", run("readelf", "-lW", tiny.full))[1], 16)
+    job = {"memoryMap": [["tiny", debug_id]], "stacks": [[[0, tiny.local - base]]]}
+
+    def function():
+        result = b.post("/symbolicate/v5", json={"jobs": [job]}).ok().json["results"][0]
+        return result["stacks"][0][0].get("function")
+    assert function() is None and b.get(f"/buildid/{tiny.build_id}/debuginfo").status == 404
+    a.upload(tiny.full)
+    assert function() == "helper"
+    assert b.get(f"/buildid/{tiny.build_id}/debuginfo").body == tiny.full.read_bytes()
+    farm.s3.stop()
+    assert function() == "helper"
+    b.get("/buildid/00ff/debuginfo").problem(503, "unavailable")
 
 
 def test_each_step_may_go_to_another_replica_at_once(farm, tiny):
@@ -256,7 +277,7 @@ def test_what_has_expired_or_was_abandoned_leaves_the_bucket(farm, tiny):
                and len(farm.s3.uploads) == 1, "the sweep")
     assert {fresh, f"{files}/README"} < set(farm.s3.names())
     assert [len(farm.s3.names(pattern))
-            for pattern in (r"\.record\.", "/spaces/", "/keys/", r"\.index\.")] == [2, 2, 1, 1]
+            for pattern in (r"\.record\.", "/spaces/", "/keys/", r"\.index\.")] == [2, 2, 2, 1]
     lasting.get(f"/v1/traces/{cached}").problem(404, "not_found")
     assert ask(sweeper, tiny.build_id, tiny.local) == ("helper", 1)
 

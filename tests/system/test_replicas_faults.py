@@ -101,7 +101,7 @@ def test_damage_in_the_bucket_is_never_an_answer(farm, tiny):
         farm.s3.put(name, flip_a_bit(farm.s3.objects[name]))
     replica = farm.replica()
     module = replica.lookup(tiny.build_id, [tiny.local])
-    assert module["status"] == "missing" and "checksum" in str(module)
+    assert module["status"] == "unavailable" and "checksum" in str(module)
     replica.upload(tiny.full)
     assert tiny.full.read_bytes() in farm.s3.objects.values()
     new = farm.replica()

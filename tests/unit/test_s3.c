@@ -80,7 +80,7 @@ TS_TEST(bad_xml_is_refused)
 static void fill_at_random(char *text, size_t length)
 {
 	for (size_t i = 0; i < length; i++)
-		text[i] = (char)(ts_random_below(4) ? "a0:-./="[ts_random_below(7)]
+		text[i] = (char)(ts_random_below(4) ? (uint64_t)"a0:-./="[ts_random_below(7)]
 						    : 1 + ts_random_below(255));
 	text[length] = '\0';
 }

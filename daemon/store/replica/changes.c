@@ -78,7 +78,7 @@ static struct ts_error *look_at_family(struct ts_store *store, const char *space
 	if (!build_id)
 		return NULL;
 	ts_name_append(&key, "%s", build_id);
-	return ts_replica_look_at_key(store, space, key.text, false);
+	return ts_replica_look_at_key(store, space, key.text);
 }
 
 struct ts_error *ts_replica_add(struct ts_store *store, struct ts_spool *spool,
@@ -207,7 +207,7 @@ static struct ts_error *choose_by_key(struct removal *removal, const char *prefi
 	struct ts_store *store = removal->replica->store;
 	struct ts_object_name key = { "" };
 	ts_name_append(&key, "%s%s", prefix, id);
-	struct ts_error *err = ts_replica_look_at_key(store, removal->space, key.text, false);
+	struct ts_error *err = ts_replica_look_at_key(store, removal->space, key.text);
 	if (err)
 		return err;
 	struct ts_session session = ts_session_begin(store->catalog, TS_SESSION_READ);

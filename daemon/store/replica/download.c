@@ -114,11 +114,11 @@ struct ts_error *ts_replica_fetch_bytes(struct ts_store *store, const struct ts_
 	}
 	if (err->code != TS_ERROR_NOT_FOUND && err->code != TS_ERROR_DAMAGED)
 		return err;
-	/* A store that is starting may list an object before it can serve it. */
-	bool is_lost = err->code == TS_ERROR_DAMAGED || !holdings.copies.size;
+	/* The record stays: a store that is starting or faulty may well have the bytes after all.
+	 */
 	ts_cleanup_error struct ts_error *cause = err;
-	return ts_error_format(is_lost ? TS_ERROR_MISSING : TS_ERROR_UNAVAILABLE,
-			       "the object store cannot supply the file %s (%s); %s",
-			       file->digest.text, cause->message,
-			       is_lost ? "upload it again" : "try again");
+	return ts_error_format(holdings.copies.size ? TS_ERROR_UNAVAILABLE : TS_ERROR_MISSING,
+			       "the object store cannot supply the file %s (%s); if that lasts, "
+			       "delete the file and upload it again",
+			       file->digest.text, cause->message);
 }

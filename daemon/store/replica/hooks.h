@@ -20,9 +20,8 @@ void ts_replica_destroy(struct ts_replica *replica);
 
 ts_must_check struct ts_error *ts_replica_look_at_file(struct ts_store *store, const char *space,
 						       const char *type, const char *digest);
-/** With @p or_longer, at all keys that begin with @p key. */
 ts_must_check struct ts_error *ts_replica_look_at_key(struct ts_store *store, const char *space,
-						      const char *key, bool or_longer);
+						      const char *key);
 ts_must_check struct ts_error *ts_replica_look_at_page(struct ts_store *store, const char *space,
 						       const char *type, const char *after,
 						       size_t limit);

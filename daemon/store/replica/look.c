@@ -29,7 +29,6 @@ void ts_viewpoint_leave(struct ts_viewpoint *viewpoint)
 struct look {
 	struct ts_replica *replica;
 	const char *space, *kind, *name;
-	bool or_longer;
 	int64_t since;
 	enum ts_s3_patience patience;
 
@@ -42,10 +41,10 @@ static struct ts_error *look_at_file(struct look *look)
 	return ts_mirror_file(look->replica, look->space, look->kind, look->name, look->patience);
 }
 
-static bool read_pointer(const struct look *look, size_t number, struct ts_object_name *key,
-			 struct ts_record *record)
+static bool read_pointer(const struct look *look, size_t number, struct ts_record *record)
 {
-	if (!ts_pointer_parse(look->pointers.objects.data[number].name, key, record))
+	struct ts_object_name key;
+	if (!ts_pointer_parse(look->pointers.objects.data[number].name, &key, record))
 		return false;
 	memcpy(record->type, TS_FILE_BINARY, sizeof(TS_FILE_BINARY));
 	return strcmp(record->space, look->space) == 0 ||
@@ -58,13 +57,12 @@ static struct ts_error *choose_files(struct look *look)
 	struct ts_replica *replica = look->replica;
 	int64_t seldom = ts_now() - SELDOM_DELAYS * ts_replica_delay(replica->store);
 	for (size_t i = 0, count = 0; i < look->pointers.objects.size; i++) {
-		struct ts_object_name key;
 		struct ts_record record;
-		if (!read_pointer(look, i, &key, &record))
+		if (!read_pointer(look, i, &record))
 			continue;
 		int64_t looked_at =
 			ts_looks_recall(replica, look->space, record.type, record.digest.text);
-		if (looked_at >= look->since ||
+		if ((looked_at && looked_at >= look->since) ||
 		    (++count > FEW_FILES && looked_at && looked_at > seldom &&
 		     ts_mirror_knows(replica, &record)))
 			continue;
@@ -82,58 +80,50 @@ static struct ts_error *mirror_chosen(void *context, size_t number)
 			      ts_string_set_get(&look->digests, number).data, look->patience);
 }
 
-/* @p valid gathers "FILE KEY" for each. */
-static bool add_keys(struct ts_session *session, const struct look *look,
-		     struct ts_string_set *valid)
+/* @p valid gathers the rows that have the key. */
+static bool add_keys(struct ts_session *session, const struct look *look, struct ts_pair_set *valid)
 {
 	bool changed = false;
 	for (size_t i = 0; i < look->pointers.objects.size; i++) {
-		struct ts_object_name key;
 		struct ts_record record;
-		if (!read_pointer(look, i, &key, &record))
+		if (!read_pointer(look, i, &record))
 			continue;
-		sqlite3_stmt *row =
-			ts_query(session,
-				 "SELECT id, id || ' ' || ? FROM files WHERE digest = ? "
-				 "AND space = ? AND type = 'binary' AND born <= ?",
-				 ts_sql_text(key.text), ts_sql_text(record.digest.text),
-				 ts_sql_text(record.space), ts_sql_int(record.time));
-		if (!ts_next_row(session, row))
+		int64_t file = ts_query_int(session,
+					    "SELECT id FROM files WHERE digest = ? AND space = ? "
+					    "AND type = 'binary' AND born <= ?",
+					    ts_sql_text(record.digest.text),
+					    ts_sql_text(record.space), ts_sql_int(record.time));
+		if (!file)
 			continue;
-		if (ts_string_set_add(valid, ts_text_of(ts_column_text(row, 1))) == TS_NOT_FOUND)
+		if (ts_pair_set_add(valid, 0, file) == TS_NOT_FOUND)
 			ts_session_fail(session, &ts_enomem);
-		changed |= ts_query_int(
-			session, "INSERT OR IGNORE INTO file_keys VALUES (?, ?) RETURNING 1",
-			ts_sql_text(key.text), ts_sql_int(sqlite3_column_int64(row, 0)));
+		changed |= ts_query_int(session,
+					"INSERT OR IGNORE INTO file_keys VALUES (?, ?) RETURNING 1",
+					ts_sql_text(look->name), ts_sql_int(file));
 	}
 	return changed;
 }
 
 /* A row that changed after @p listed_at may have its key from an upload that the listing missed. */
 static bool remove_other_keys(struct ts_session *session, const struct look *look,
-			      const struct ts_string_set *valid, int64_t listed_at)
+			      const struct ts_pair_set *valid, int64_t listed_at)
 {
-	ts_cleanup(ts_string_set_deinit) struct ts_string_set held = { 0 };
-	ts_collect_texts(session,
-			 ts_query(session,
-				  "SELECT id || ' ' || key FROM file_keys CROSS JOIN files ON "
-				  "id = file WHERE key BETWEEN ?1 AND ?1 || ?2 AND "
-				  "space IN (?3, 'shared') AND looked_at < ?4",
-				  ts_sql_text(look->name), ts_sql_text(look->or_longer ? "~" : ""),
-				  ts_sql_text(look->space), ts_sql_int(listed_at)),
-			 &held);
-	bool changed = false;
-	for (size_t i = 0; i < ts_string_set_size(&held); i++) {
-		struct ts_text pair = ts_string_set_get(&held, i);
-		if (ts_string_set_find(valid, pair) != TS_NOT_FOUND)
-			continue;
-		char *key;
-		int64_t file = strtoll(pair.data, &key, 10);
-		ts_execute(session, "DELETE FROM file_keys WHERE key = ? AND file = ?",
-			   ts_sql_text(key + 1), ts_sql_int(file));
-		changed = true;
+	ts_cleanup(ts_u64_vector_deinit) struct ts_u64_vector others = { 0 };
+	sqlite3_stmt *row =
+		ts_query(session,
+			 "SELECT id FROM file_keys CROSS JOIN files ON id = file "
+			 "WHERE key = ? AND space IN (?, 'shared') AND looked_at < ?",
+			 ts_sql_text(look->name), ts_sql_text(look->space), ts_sql_int(listed_at));
+	while (ts_next_row(session, row)) {
+		int64_t file = sqlite3_column_int64(row, 0);
+		if (ts_pair_set_find(valid, 0, file) == TS_NOT_FOUND &&
+		    !ts_u64_vector_append(&others, file))
+			ts_session_fail(session, &ts_enomem);
 	}
-	return changed;
+	ts_vector_for_each (file, &others)
+		ts_execute(session, "DELETE FROM file_keys WHERE key = ? AND file = ?",
+			   ts_sql_text(look->name), ts_sql_int((int64_t)*file));
+	return others.size;
 }
 
 static bool is_in(const struct ts_string_set *set, struct ts_text text)
@@ -187,7 +177,7 @@ static struct ts_error *look_at_key(struct look *look)
 {
 	struct ts_replica *replica = look->replica;
 	int64_t began_at = ts_now(), listed_at = ts_sql_now();
-	struct ts_object_name prefix = ts_pointers_prefix(look->name, look->or_longer);
+	struct ts_object_name prefix = ts_pointers_prefix(look->name, false);
 	look->pointers =
 		(struct ts_s3_listing){ .prefix = prefix.text, .patience = look->patience };
 	bool absent;
@@ -199,7 +189,7 @@ static struct ts_error *look_at_key(struct look *look)
 	if (err || (err = choose_files(look)) ||
 	    (err = ts_s3_for_each(ts_string_set_size(&look->digests), mirror_chosen, look)))
 		return err;
-	ts_cleanup(ts_string_set_deinit) struct ts_string_set valid = { 0 };
+	ts_cleanup(ts_pair_set_deinit) struct ts_pair_set valid = { 0 };
 	struct ts_session session = ts_session_begin(replica->store->catalog, TS_SESSION_WRITE);
 	bool changed = add_keys(&session, look, &valid);
 	changed |= remove_other_keys(&session, look, &valid, listed_at);
@@ -220,8 +210,8 @@ static struct ts_error *govern(struct look look, struct ts_error *(*perform)(str
 	look.patience = entered ? entered->patience : TS_S3_PATIENT;
 	int64_t looked_at = ts_looks_recall(look.replica, look.space, look.kind, look.name);
 	struct ts_error *err = NULL;
-	if (looked_at < look.since && !(entered && (entered->offline || entered->failure)) &&
-	    !(err = perform(&look)))
+	if ((!looked_at || looked_at < look.since) &&
+	    !(entered && (entered->offline || entered->failure)) && !(err = perform(&look)))
 		looked_at = look.since;
 	ts_s3_listing_deinit(&look.pointers);
 	ts_string_set_deinit(&look.digests);
@@ -242,10 +232,23 @@ struct ts_error *ts_replica_look_at_file(struct ts_store *store, const char *spa
 	return govern((struct look){ store->replica, space, type, .name = digest }, look_at_file);
 }
 
-struct ts_error *ts_replica_look_at_key(struct ts_store *store, const char *space, const char *key,
-					bool or_longer)
+struct ts_error *ts_replica_look_at_key(struct ts_store *store, const char *space, const char *key)
 {
-	const char *kind = or_longer ? "keys" : "key";
-	return govern((struct look){ store->replica, space, kind, key, .or_longer = or_longer },
-		      look_at_key);
+	return govern((struct look){ store->replica, space, "key", .name = key }, look_at_key);
+}
+
+struct ts_error *ts_replica_find_by_key(struct ts_store *store, const char *space, const char *key,
+					struct ts_file_vector *files)
+{
+	if (store->replica) {
+		struct ts_viewpoint lately = { .since = ts_now() - ts_replica_delay(store),
+					       .patience = TS_S3_UNLESS_DOWN };
+		ts_viewpoint_enter(&lately);
+		struct ts_error *err = ts_catalog_find_by_key(store, space, key, files);
+		ts_viewpoint_leave(&lately);
+		ts_error_destroy(lately.failure);
+		if (err || files->size)
+			return err;
+	}
+	return ts_catalog_find_by_key(store, space, key, files);
 }

@@ -30,6 +30,12 @@ struct ts_viewpoint {
 void ts_viewpoint_enter(struct ts_viewpoint *viewpoint);
 void ts_viewpoint_leave(struct ts_viewpoint *viewpoint);
 
+/** As ts_catalog_find_by_key() into empty @p files, but what it finds may be as old as the delay.
+ */
+ts_must_check struct ts_error *ts_replica_find_by_key(struct ts_store *store, const char *space,
+						      const char *key,
+						      struct ts_file_vector *files);
+
 /** Store the index that another replica has made, if there is one. */
 ts_must_check struct ts_error *ts_replica_fetch_index(struct ts_store *store, const char *key,
 						      const char *build_id,
