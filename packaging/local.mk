@@ -2,6 +2,8 @@
 
 EXTRA_DIST += debian packaging
 dist_doc_DATA = README.md
+examplesdir = $(docdir)/packaging
+examples_DATA = packaging/haproxy.cfg
 manualdir = $(docdir)/docs
 manual_DATA = $(wildcard $(srcdir)/docs/*.md $(srcdir)/docs/*.png)
 

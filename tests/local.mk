@@ -45,6 +45,7 @@ tracesymd_faulty_LDFLAGS = $(AM_LDFLAGS) \
 
 EXTRA_DIST += tests/endure
 EXTRA_DIST += .clang-format .clang-tidy setup.cfg tests/bench tests/cases tests/harness tests/system
+EXTRA_DIST += tests/cluster
 
 run_python = TRACESYM_BUILD='$(abs_top_builddir)' PYTHONPATH='$(abs_top_srcdir)/tests' $(PYTHON) -B
 
@@ -59,6 +60,11 @@ check-unit: unit-tests$(EXEEXT)
 
 check-system: all
 	$(run_python) -m pytest $(srcdir)/tests/system $(PYTEST_FLAGS)
+
+# For scripts/cluster-test. It needs SeaweedFS, so `make check` leaves it out.
+.PHONY: check-cluster
+check-cluster: all
+	$(run_python) -m pytest $(srcdir)/tests/cluster $(PYTEST_FLAGS)
 
 bench: all
 	@$(run_python) -m bench $(BENCH_FLAGS)
