@@ -12,7 +12,8 @@ from harness.programs import BUILD
 
 FINDINGS = Path(__file__).parent / "findings"
 SHORT_RUNS = 5000
-LIMITS = ["-timeout=60", "-rss_limit_mb=3000", "-malloc_limit_mb=2100", "-max_len=20000"]
+FLAGS = ["-timeout=60", "-rss_limit_mb=3000", "-malloc_limit_mb=2100", "-max_len=20000",
+         "-close_fd_mask=2", "-print_final_stats=1"]
 
 
 def children_seconds() -> float:
@@ -43,7 +44,7 @@ def fuzz(target: str, minutes: float | None) -> bool:
         left = (minutes or 0) * 60 - (children_seconds() - start)
         flags = ([f"-max_total_time={max(int(left), 20)}"] if minutes
                  else ["-seed=1", f"-runs={SHORT_RUNS}"])
-        done = subprocess.run([BUILD / f"fuzz-{target}", *LIMITS, *flags, "-print_final_stats=1",
+        done = subprocess.run([BUILD / f"fuzz-{target}", *FLAGS, *flags,
                                f"-artifact_prefix={folder}/", corpus, *inputs], cwd=folder,
                               stderr=subprocess.PIPE, text=True, errors="replace")
         runs += sum(map(int, re.findall(r"number_of_executed_units: (\d+)", done.stderr)))

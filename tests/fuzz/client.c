@@ -1,4 +1,5 @@
-/* What the client reads: the ids in an ELF file, or else a server's reply, as OpTrack's archive. */
+/* What the client reads: the ids in an ELF file, a drop-in's request after a `?`, or else a
+ * server's reply, as OpTrack's archive. */
 #include <dirent.h>
 #include <elf.h>
 #include <sys/socket.h>
@@ -6,6 +7,7 @@
 #include "client/companion_ids.h"
 #include "client/http/plain.h"
 #include "client/optrack.h"
+#include "client/symbolizer/questions.h"
 #include "tests/fuzz/fuzz.h"
 
 static void check_id(const struct ts_id *id)
@@ -39,6 +41,25 @@ static void read_ids(struct ts_text input)
 		check_id(&id);
 	ts_cleanup(ts_u64_vector_deinit) struct ts_u64_vector ids = { 0 };
 	ts_fuzz_succeeds(ts_read_dwo_ids(&elf, &ids));
+}
+
+static bool lies_in(struct ts_text part, struct ts_text whole)
+{
+	return !part.size ||
+	       (part.data >= whole.data && part.data + part.size <= whole.data + whole.size);
+}
+
+static void read_question(struct ts_text line)
+{
+	for (enum ts_original original = 0; original <= TS_GNU_ADDR2LINE; original++) {
+		struct ts_question question = { 0 };
+		const char *complaint = ts_question_read(original, line, &question);
+		TS_REQUIRE(!complaint || question.kind == TS_ASK_NOTHING);
+		TS_REQUIRE(lies_in(question.module, line) && lies_in(question.symbol, line));
+		TS_REQUIRE(!question.is_build_id || ts_is_build_id(question.module));
+		TS_REQUIRE(original == TS_GNU_ADDR2LINE || question.kind == TS_ASK_NOTHING ||
+			   question.module.size);
+	}
 }
 
 static struct ts_text reply;
@@ -101,6 +122,8 @@ void ts_fuzz(struct ts_text input)
 {
 	if (ts_text_starts_with(input, TS_TEXT(ELFMAG)))
 		read_ids(input);
+	else if (ts_fuzz_skip(&input, TS_TEXT("?")))
+		read_question(input);
 	else
 		read_reply(input);
 }

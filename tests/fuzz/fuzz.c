@@ -1,6 +1,7 @@
 #include "tests/fuzz/fuzz.h"
 
 #include <elf.h>
+#include <sanitizer/common_interface_defs.h>
 #include <stdio.h>
 #include <sys/mman.h>
 
@@ -43,7 +44,10 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t max_size, unsi
 
 void ts_fuzz_fail(const char *file, int line, const char *promise)
 {
-	fprintf(stderr, "%s:%d: broken promise: %s\n", file, line, promise);
+	/* Not to stderr, which a run closes to be rid of the parsers' warnings. */
+	char message[1024];
+	snprintf(message, sizeof(message), "%s:%d: broken promise: %s", file, line, promise);
+	__sanitizer_report_error_summary(message);
 	abort();
 }
 

@@ -94,6 +94,8 @@ static void walk_layout(struct walk *walk, const struct ts_index_info *info)
 	enum ts_reason reason;
 	if (is_read(walk, ts_index_file_offset(walk->index, 0x400, &address, &reason)) && !reason)
 		look_up(walk, address);
+	if (is_read(walk, ts_index_load_address(walk->index, &address)))
+		look_up(walk, address);
 	bool found;
 	if (is_read(walk, ts_index_code_mapping(walk->index, 0x1000, &address, &found)) && found)
 		look_up(walk, address);

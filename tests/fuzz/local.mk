@@ -10,7 +10,7 @@ fuzz_index_sources = $(fuzz_sources) tests/fuzz/index_walk.c tests/fuzz/index_wa
 fuzz_ldflags = $(AM_LDFLAGS) -fsanitize=fuzzer
 fuzz_daemon_libs = libdaemon.a libindex.a libcommon.a $(daemon_libraries)
 
-fuzz_client_SOURCES = tests/fuzz/client.c $(fuzz_sources)
+fuzz_client_SOURCES = tests/fuzz/client.c client/symbolizer/questions.c $(fuzz_sources)
 fuzz_client_LDADD = $(client_libs)
 fuzz_client_DEPENDENCIES = libclient.a libcommon.a
 fuzz_client_LDFLAGS = $(fuzz_ldflags)
@@ -24,7 +24,7 @@ fuzz_indexer_LDADD = libindexer.a libindexwriter.a libindex.a libcommon.a $(inde
 	$(JANSSON_LIBS)
 fuzz_indexer_LDFLAGS = $(fuzz_ldflags) $(indexer_ldflags) -Wl,--wrap=ts_run_tasks
 
-fuzz_request_SOURCES = tests/fuzz/request.c daemon/settings.c $(fuzz_sources)
+fuzz_request_SOURCES = tests/fuzz/request.c daemon/settings.c daemon/systemd.c $(fuzz_sources)
 fuzz_request_LDADD = $(fuzz_daemon_libs)
 fuzz_request_DEPENDENCIES = libdaemon.a libindex.a libcommon.a
 fuzz_request_LDFLAGS = $(fuzz_ldflags)

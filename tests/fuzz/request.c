@@ -1,11 +1,18 @@
-/* What the daemon reads of a request, and its own files. An input's first line names the parser. */
+/* What the daemon reads of a request, of its own files and of a bucket. An input's first line
+ * names the parser. */
 #include <stdio.h>
 
 #include "daemon/http/inflater.h"
 #include "daemon/http/multipart.h"
+#include "daemon/http/origin.h"
+#include "daemon/http/routes.h"
+#include "daemon/http/tokens.h"
 #include "daemon/job/address_lists.h"
+#include "daemon/job/mozilla_request.h"
 #include "daemon/job/request.h"
+#include "daemon/s3/xml.h"
 #include "daemon/settings.h"
+#include "daemon/store/replica/layout.h"
 #include "tests/fuzz/fuzz.h"
 
 enum {
@@ -120,8 +127,93 @@ static void read_configuration(struct ts_text body)
 	char *arguments[] = { "tracesymd", flag, "--state-dir=given", NULL };
 	struct ts_settings settings;
 	if (!ts_fuzz_refused(ts_settings_init(&settings, 3, arguments)))
-		TS_REQUIRE(strcmp(settings.state_dir, "given") == 0 && settings.idle_exit >= 0);
+		TS_REQUIRE(strcmp(settings.store.folder, "given") == 0 && settings.idle_exit >= 0);
 	ts_settings_deinit(&settings);
+}
+
+static char *take_line(struct ts_text *rest)
+{
+	struct ts_text line = ts_fuzz_take(rest, TS_TEXT("\n"));
+	return strndup(line.data, line.size);
+}
+
+/* A path, a Host and an Origin, on a line each. */
+static void read_head(struct ts_text body)
+{
+	ts_cleanup_free char *path = take_line(&body);
+	ts_cleanup_free char *host = take_line(&body);
+	ts_cleanup_free char *origin = take_line(&body);
+	ts_cleanup(ts_request_deinit) struct ts_request request = { 0 };
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer allowed = { 0 };
+	const struct ts_route *route;
+	if (!ts_fuzz_refused(ts_route_find("GET", path, &allowed, &request, &route)))
+		TS_REQUIRE(strncmp(path, route->pattern, strcspn(route->pattern, "{")) == 0);
+	if (!ts_fuzz_refused(ts_check_origin(host, origin, &(struct ts_listener){ 0 },
+					     &(struct ts_string_vector){ 0 })))
+		TS_REQUIRE(strcasecmp(strstr(origin, "://") + strlen("://"), host) == 0);
+}
+
+/* The job takes these positions on trust. */
+static void read_mozilla_jobs(struct ts_text body)
+{
+	ts_cleanup_json json_t *jobs = NULL;
+	if (ts_fuzz_refused(ts_mozilla_read_jobs(body, &jobs)))
+		return;
+	TS_REQUIRE(json_array_size(jobs) <= TS_MOZILLA_MAX_JOBS);
+	size_t i, j, k;
+	const json_t *job, *stack, *frame;
+	json_array_foreach (jobs, i, job) {
+		const json_t *map = json_object_get(job, "memoryMap");
+		json_array_foreach (json_object_get(job, "stacks"), j, stack) {
+			json_array_foreach (stack, k, frame) {
+				json_int_t position = json_integer_value(json_array_get(frame, 0));
+				const json_t *module = json_array_get(map, position);
+				TS_REQUIRE(position == -1 ||
+					   json_is_string(json_array_get(module, 1)));
+			}
+		}
+	}
+}
+
+static void read_tokens(struct ts_text body)
+{
+	ts_cleanup(ts_tokens_deinit) struct ts_tokens tokens = { 0 };
+	if (ts_fuzz_refused(ts_tokens_parse(body, &tokens)))
+		return;
+	struct ts_secret_digest empty = ts_secret_digest(TS_TEXT(""));
+	TS_REQUIRE(!ts_tokens_find(&tokens, &empty));
+	ts_vector_for_each (token, &tokens) {
+		TS_REQUIRE(ts_tokens_find(&tokens, &token->digest) == token);
+		TS_REQUIRE(ts_fuzz_is_one_line(ts_text_of(token->caller.name)));
+		TS_REQUIRE(strcmp(token->caller.space, token->caller.name) == 0 ||
+			   strcmp(token->caller.space, TS_SHARED_SPACE) == 0);
+	}
+}
+
+static void read_xml(struct ts_text body)
+{
+	ts_cleanup_json json_t *tree = ts_xml_parse(body);
+	TS_REQUIRE(!tree || json_object_size(tree) == 1);
+}
+
+/* What is read from the name of a bucket's object can be written and read again. */
+static void read_object_name(struct ts_text body)
+{
+	ts_cleanup_free char *name = take_line(&body);
+	struct ts_record record, again;
+	struct ts_object_name key, same_key;
+	if (ts_record_parse(name, &record))
+		TS_REQUIRE(ts_record_parse(ts_record_name(&record).text, &again) &&
+			   strcmp(again.space, record.space) == 0 && again.time == record.time);
+	if (ts_entry_parse(name, &record))
+		TS_REQUIRE(ts_entry_parse(ts_entry_name(&record).text, &again) &&
+			   strcmp(again.space, record.space) == 0 && again.size == record.size);
+	if (ts_pointer_parse(name, &key, &record) && strlen(name) < sizeof(key) / 4)
+		TS_REQUIRE(ts_pointer_parse(ts_pointer_name(key.text, &record).text, &same_key,
+					    &again) &&
+			   strcmp(key.text, same_key.text) == 0);
+	uint64_t version;
+	TS_REQUIRE(!ts_index_parse(name, &version) || !ts_is_copy_name(name));
 }
 
 void ts_fuzz(struct ts_text input)
@@ -132,16 +224,20 @@ void ts_fuzz(struct ts_text input)
 	} parsers[] = {
 		{ "addresses", read_addresses },
 		{ "config", read_configuration },
+		{ "head", read_head },
 		{ "lookup", read_lookup },
+		{ "mozilla", read_mozilla_jobs },
+		{ "object", read_object_name },
 		{ "options", read_options },
+		{ "tokens", read_tokens },
+		{ "xml", read_xml },
 	};
-	struct ts_text line = ts_fuzz_take(&input, TS_TEXT("\n"));
-	ts_cleanup_free char *name = strndup(line.data, line.size);
+	ts_cleanup_free char *name = take_line(&input);
 	for (size_t i = 0; i < TS_ARRAY_SIZE(parsers); i++)
 		if (strcmp(name, parsers[i].name) == 0)
 			parsers[i].read(input);
 	if (strcmp(name, "packed") == 0)
 		read_whole_and_in_pieces(inflate_body, name, input);
-	if (ts_text_starts_with(line, TS_TEXT("multipart/")))
+	if (ts_text_starts_with(ts_text_of(name), TS_TEXT("multipart/")))
 		read_whole_and_in_pieces(split_form, name, input);
 }

@@ -20,7 +20,8 @@ Seeds = dict[str, bytes]
 BUILD_BINARIES = r"""
 link='-shared -nostdlib -Wl,--build-id,-z,noseparate-code,-z,norelro,-z,max-page-size=16'
 gcc="g++ -O2 -fPIC -fno-exceptions -fno-asynchronous-unwind-tables -fdebug-prefix-map=$PWD=/src"
-clang="clang++ -O2 -fPIC -fno-exceptions -fdebug-compilation-dir=/src -fuse-ld=lld -Qunused-arguments"
+clang="clang++ -O2 -fPIC -fno-exceptions -fdebug-compilation-dir=/src"
+clang="$clang -fuse-ld=lld -Qunused-arguments"
 $gcc -g $link program.cc -o gcc
 $gcc -gdwarf-3 -m32 $link program.cc -o gcc-32
 $gcc -gdwarf-4 -ffunction-sections -c program.cc -o object
@@ -46,10 +47,10 @@ cp gcc dwz && cp gcc twin && dwz -m shared dwz twin
 cp gcc sup && cp gcc twin && dwz --dwarf-5 -m shared5 sup twin
 """
 
+SINGLES = ["gcc", "gcc-32", "object", "xray", "big-endian", "thumb", "riscv", "bitcode", "zlib",
+           "zdebug", "zstd", "minidebug"]
 # A program, and its companions by role.
-FAMILIES: list[tuple[str, dict[str, str]]] = [
-    *((name, {}) for name in ("gcc", "gcc-32", "object", "xray", "big-endian", "thumb", "riscv",
-                              "bitcode", "zlib", "zdebug", "zstd", "minidebug")),
+FAMILIES = [
     ("stripped", {"debug": "debug"}),
     ("dwz", {"dwz": "shared"}),
     ("sup", {"dwz": "shared5"}),
@@ -80,7 +81,7 @@ def zstd(data: bytes, *flags: str) -> bytes:
 def indexer() -> Seeds:
     return {"+".join([program, *companions.values()]): binaries()[program] + b"".join(
         f"\n--companion {role}\n".encode() + binaries()[name] for role, name in companions.items())
-        for program, companions in FAMILIES}
+        for program, companions in FAMILIES} | {name: binaries()[name] for name in SINGLES}
 
 
 def image_of(binary: bytes) -> bytes:
@@ -121,9 +122,14 @@ def request() -> Seeds:
     form = (b'--x\r\nContent-Disposition: form-data; name="depth"\r\n\r\n3\r\n--x\r\n'
             b'Content-Disposition: form-data; name=trace; filename="a \\"b"\r\n'
             b"Content-Type: text/plain\r\n\r\n0x1139 (app)\r\n--x--\r\n")
-    return {"form": b'multipart/form-data; boundary="x"; charset=utf-8\n' + form,
-            "gzip": b"packed\n" + gzip.compress(form, mtime=0) * 2,
-            "zstd": b"packed\n" + zstd(form) * 2}
+    digest, upload = "sha256-" + "ab" * 32, "-.1798204759773232.data.4096"
+    names = {"record": f"files/{digest}.record.uid:0.binary.{upload}.{'c' * 32}",
+             "entry": f"spaces/token:a=2Eb.binary.{digest}.{upload}",
+             "pointer": f"keys/build-id:fb66.{digest}.shared.1798204759773232"}
+    return {kind: f"object\n{name}".encode() for kind, name in names.items()} | {
+        "form": b'multipart/form-data; boundary="x"; charset=utf-8\n' + form,
+        "gzip": b"packed\n" + gzip.compress(form, mtime=0) * 2,
+        "zstd": b"packed\n" + zstd(form) * 2}
 
 
 def client() -> Seeds:

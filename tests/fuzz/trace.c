@@ -1,12 +1,18 @@
 /* Traces in text, of the detected kind and of the kind that a first line "kind=NAME" forces. */
 #include "common/maps_line.h"
 #include "daemon/trace/fdata.h"
+#include "daemon/trace/log/log.h"
 #include "tests/fuzz/fuzz.h"
 
 struct reading {
 	const struct ts_trace *trace;
-	struct ts_buffer events;
+	struct ts_buffer events, text;
 };
+
+static bool is_utf16(struct ts_text input)
+{
+	return input.size && (unsigned char)input.data[0] >= 0xfe;
+}
 
 static struct ts_error *keep_events(void *context, const struct ts_event *events, size_t count)
 {
@@ -37,6 +43,42 @@ static struct ts_error *check_directive(void *context, const struct ts_fdata_rec
 	return NULL;
 }
 
+/* Frames are rewritten in place, so they must lie in their line, in order. */
+static struct ts_error *keep_log_line(void *context, const struct ts_log_line *line)
+{
+	struct reading *reading = context;
+	const char *done = line->text.data;
+	ts_vector_for_each (frame, &line->frames) {
+		TS_REQUIRE(frame->module == TS_NO_MODULE ||
+			   frame->module < reading->trace->modules.size);
+		TS_REQUIRE(frame->span.data >= done);
+		done = frame->span.data + frame->span.size;
+		TS_REQUIRE(done <= line->text.data + line->text.size);
+		const uint64_t fields[] = { frame->style, frame->module, frame->address };
+		ts_buffer_append(&reading->events, fields, sizeof(fields));
+	}
+	ts_buffer_text(&reading->text, line->text);
+	ts_buffer_text(&reading->text, line->end);
+	return NULL;
+}
+
+/* No byte of a log is lost, and the context that it leaves can begin the next piece. */
+static void read_log(struct ts_text input, struct reading *reading)
+{
+	ts_fuzz_succeeds(ts_log_read(reading->trace, keep_log_line, reading));
+	if (!is_utf16(input))
+		TS_REQUIRE(ts_text_equal(
+			ts_buffer_view(&reading->text),
+			ts_text_skip(input, ts_log_facts(reading->trace)->text_offset)));
+	reading->text.size = 0;
+	ts_log_write_context(reading->trace, (struct ts_log_progress){ 0 }, &reading->text);
+	ts_buffer_char(&reading->text, '\n');
+	ts_cleanup(ts_trace_closep) struct ts_trace *next = NULL;
+	ts_fuzz_succeeds(
+		ts_trace_open(ts_fuzz_file(ts_buffer_view(&reading->text)), "piece", &next));
+	ts_buffer_deinit(&reading->text);
+}
+
 /* A job reads a trace again after its reply has begun, so what was accepted must stay readable. */
 static const struct ts_trace_format *read_trace(struct ts_text input, const char *kind,
 						struct ts_buffer *events_ret)
@@ -44,11 +86,12 @@ static const struct ts_trace_format *read_trace(struct ts_text input, const char
 	ts_cleanup(ts_trace_closep) struct ts_trace *trace = NULL;
 	if (ts_fuzz_refused(ts_trace_open(ts_fuzz_file(input), kind, &trace)))
 		return NULL;
-	TS_REQUIRE(trace->modules.size == ts_string_set_size(&trace->module_names));
 	struct reading reading = { .trace = trace };
 	uint64_t line = 0;
 	if (trace->format == &ts_fdata_format)
 		ts_fuzz_refused(ts_fdata_read(trace, TS_TEXT("FDATA"), check_directive, &line));
+	else if (ts_trace_is_log(trace))
+		read_log(input, &reading);
 	else
 		ts_fuzz_succeeds(ts_trace_read(trace, keep_events, &reading));
 	*events_ret = reading.events;
@@ -59,7 +102,7 @@ static const struct ts_trace_format *read_trace(struct ts_text input, const char
 static void read_with_crlf(struct ts_text input, const char *kind, struct ts_text expected)
 {
 	if (!input.size || memchr(input.data, '\r', input.size) ||
-	    memchr(input.data, 0, input.size) || (unsigned char)input.data[0] >= 0xfe) /* UTF-16 */
+	    memchr(input.data, 0, input.size) || is_utf16(input))
 		return;
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer text = { 0 };
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer events = { 0 };

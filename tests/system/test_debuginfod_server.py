@@ -94,7 +94,8 @@ def test_headers_and_statuses(server, split):
 
 def test_one_kind_of_file_does_not_pass_for_the_other(daemon, split, shop):
     program, debug, _, hex_id = split
-    for file, has, lacks in (program, "executable", "debuginfo"), (debug, "debuginfo", "executable"):
+    for file, has, lacks in [(program, "executable", "debuginfo"),
+                             (debug, "debuginfo", "executable")]:
         daemon.upload(file)
         daemon.get(f"/buildid/{hex_id}/{has}").ok()
         daemon.get(f"/buildid/{hex_id}/{lacks}").problem(404, "missing")

@@ -64,10 +64,11 @@ def test_misses_and_modules_that_are_unknown_or_unused(shared_daemon, shop):
     frames = [[0, 0], [1, 5], [-1, 16], [0, -1], [3, 1], [0, 2**63 - 1], [5, 1]]
     reply = ask(shared_daemon, {"memoryMap": modules, "stacks": [frames, []]}).ok()
     names = ['a "b"', "absent", "<unknown>", 'a "b"', "<unknown>", 'a "b"', "aged"]
+    found = [True, False, None, None, False, False]
     assert reply.json["results"] == [{
         "stacks": [[{"frame": number, "module": name, "module_offset": hex(frames[number][1])}
                     for number, name in enumerate(names)], []],
-        "found_modules": dict(zip(map("/".join, modules), [True, False, None, None, False, False]))}]
+        "found_modules": dict(zip(map("/".join, modules), found))}]
     assert reply.text.count("absent/") == 1 and "no stored binary" in reply.warnings[0]
 
 
