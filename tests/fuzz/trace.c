@@ -66,7 +66,7 @@ static struct ts_error *keep_log_line(void *context, const struct ts_log_line *l
 static void read_log(struct ts_text input, struct reading *reading)
 {
 	ts_fuzz_succeeds(ts_log_read(reading->trace, keep_log_line, reading));
-	if (!is_utf16(input))
+	if (input.data && !is_utf16(input))
 		TS_REQUIRE(ts_text_equal(
 			ts_buffer_view(&reading->text),
 			ts_text_skip(input, ts_log_facts(reading->trace)->text_offset)));

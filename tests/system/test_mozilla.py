@@ -33,7 +33,7 @@ def place(frame):
 
 
 @pytest.mark.parametrize("flags", ["-pie", "-no-pie", "-Wl,--build-id=0x0102030405060708",
-                                   "-Wl,--build-id=0xa1b2c3"])
+                                   "-Wl,--build-id=0xa1b2c3d4"])
 def test_frames_are_llvm_symbolizers(daemon, tmp_path, flags):
     app = build(tmp_path, flags)
     base = int(re.search(r"LOAD +\w+ (\w+)", run("readelf", "-lW", app))[1], 16)
