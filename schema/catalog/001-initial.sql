@@ -57,7 +57,7 @@ CREATE TRIGGER refund_file AFTER DELETE ON files BEGIN
 END;
 
 -- The names under which other files look for this one: 'build-id:HEX', 'crc32:HEX',
--- 'debuglink:CRC32', 'dwo:HEX', 'companion-of:DIGEST' and 'units-of:ID'.
+-- 'debug-id:HEX', 'debuglink:CRC32', 'dwo:HEX', 'companion-of:DIGEST' and 'units-of:ID'.
 CREATE TABLE file_keys (
 	key TEXT NOT NULL,
 	file INTEGER NOT NULL REFERENCES files ON DELETE CASCADE,
