@@ -82,6 +82,13 @@ def test_the_programs_output_never_mixes_with_the_trace(actor, private_client, t
     assert outline(tree_calls((tmp_path / "trace").read_text())) == "main .before"
 
 
+def test_options_after_the_program_are_its_own(actor, private_client, tmp_path):
+    output = tmp_path / "precious"
+    output.write_text("kept")
+    result = private_client.run("record", actor, "b", "-o", output, "--help")
+    assert (outline(tree_calls(result.stdout)), output.read_text()) == ("main .before", "kept")
+
+
 @both_kinds
 @pytest.mark.parametrize("end, status", [("7", 7), ("V", 139), ("A", 134), ("K", 137), ("P", 141)])
 def test_any_end_leaves_the_whole_trace_and_its_status(actor, private_client, kind, end, status):
