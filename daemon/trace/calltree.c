@@ -306,30 +306,47 @@ static bool looks_like_a_call(struct ts_text text, const struct line *line)
 	       !ts_parse_decimal(line->word, &(uint64_t){ 0 });
 }
 
-/* A tree with faults is a tree too, so that they are reported: it begins with a call, after a title
- * at most, or half of its lines are calls, or each is a number and a word. */
+static bool names_a_file(struct ts_text module)
+{
+	return memchr(module.data, '/', module.size) || memmem(module.data, module.size, ".so", 3);
+}
+
+/* A bare number and a word, as both "1189 shop" and "123 started" are. */
+static bool is_pair(const struct line *line)
+{
+	return line->type == LINE_CALL && line->word.size > 2 &&
+	       !memchr(line->module.data, ' ', line->module.size);
+}
+
+/* A tree with faults is a tree too, so that they are reported: it begins with an unmistakable call,
+ * after a title at most, or half of its lines are calls, or all are pairs and one of them is more
+ * than that. */
 static bool detect_calltree(struct ts_text head)
 {
 	const struct ts_trace trace = { .format = &ts_calltree_format };
 	size_t lines = 0, calls = 0, pairs = 0, comments = 0;
+	uint32_t column = UINT32_MAX;
+	bool has_mark = false;
 	for (struct ts_head_line next; ts_head_next_line(&head, &next);) {
 		struct ts_text text = ts_text_trim(next.text);
-		struct line line = parse_line(&trace, text);
+		struct line line = parse_line(&trace, next.text);
 		if (line.type == LINE_THREAD || ts_text_starts_with(text, TS_TEXT("# build-id ")))
 			return true;
 		comments += line.type == LINE_NOTHING && text.size;
 		if (line.type == LINE_NOTHING)
 			continue;
-		lines++;
-		calls += looks_like_a_call(text, &line);
-		pairs += line.type == LINE_CALL && line.word.size > 2 &&
-			 !memchr(line.module.data, ' ', line.module.size);
-		if (calls && lines <= 2)
+		bool is_call = looks_like_a_call(text, &line);
+		bool has_file = line.module.size && names_a_file(line.module);
+		if (++lines <= 2 && is_call && line.has_prefix && (line.has_brackets || has_file))
 			return true;
+		calls += is_call;
+		pairs += is_pair(&line);
+		has_mark |= is_call || has_file || line.column > column;
+		column = line.column;
 	}
 	if (!lines)
 		return !comments;
-	return 2 * calls >= lines || pairs == lines;
+	return 2 * calls >= lines || (pairs == lines && has_mark);
 }
 
 const struct ts_trace_format ts_calltree_format = {

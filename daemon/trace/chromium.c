@@ -23,17 +23,23 @@ static enum line_type parse_line(struct ts_text text, uint64_t *offset_ret)
 	return isdigit((unsigned char)text.data[0]) ? LINE_MALFORMED : LINE_WORDS;
 }
 
+/* It begins with an offset, after a title at most, and half of its lines are offsets. */
 static bool detect_chromium(struct ts_text head)
 {
+	size_t lines = 0, offsets = 0;
 	struct ts_head_line line;
 	for (bool has_title = false; ts_head_next_line(&head, &line);) {
 		enum line_type type = parse_line(line.text, &(uint64_t){ 0 });
-		if (type == LINE_WORDS && !has_title)
+		if (type == LINE_WORDS && !has_title && !lines) {
 			has_title = true;
-		else if (type != LINE_NOTHING)
-			return type == LINE_OFFSET;
+		} else if (type != LINE_NOTHING) {
+			lines++;
+			offsets += type == LINE_OFFSET;
+			if (!offsets)
+				return false;
+		}
 	}
-	return false;
+	return offsets && 2 * offsets >= lines;
 }
 
 static struct ts_error *open_chromium(struct ts_trace *trace)

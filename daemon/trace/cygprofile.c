@@ -34,15 +34,24 @@ static bool parse_call(struct ts_text text, struct call *call)
 	       !__builtin_add_overflow(call->time, microseconds, &call->time);
 }
 
+/* Crash logs hold mappings too, so without a call there must be the title of the calls, or next to
+ * nothing else. */
 static bool detect_cygprofile(struct ts_text head)
 {
-	struct ts_head_line line;
-	while (ts_head_next_line(&head, &line))
-		if (ts_maps_line_parse(line.text, &(struct ts_maps_line){ 0 }) ||
-		    (parse_call(line.text, &(struct call){ 0 }) &&
-		     memchr(line.text.data, ':', line.text.size)))
+	size_t mappings = 0, others = 0;
+	for (struct ts_head_line line; ts_head_next_line(&head, &line);) {
+		struct ts_text text = ts_text_trim(line.text);
+		if (parse_call(text, &(struct call){ 0 }) && memchr(text.data, ':', text.size))
 			return true;
-	return false;
+		if (mappings && (ts_text_starts_with(text, TS_TEXT("secs")) ||
+				 ts_text_equal(text, TS_TEXT("START"))))
+			return true;
+		if (ts_maps_line_parse(line.text, &(struct ts_maps_line){ 0 }))
+			mappings++;
+		else if (text.size && text.data[0] != '#' && !isdigit((unsigned char)text.data[0]))
+			others++;
+	}
+	return mappings && others <= 1;
 }
 
 /* What both passes keep as they go, since a mapping holds only for the calls after it. */

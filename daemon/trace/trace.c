@@ -6,10 +6,12 @@
 #include <sys/stat.h>
 
 #include "common/file.h"
+#include "daemon/trace/lines.h"
 #include "daemon/trace/log/log.h"
 
 enum {
 	HEAD_SIZE = 8192,
+	MAX_LEADING_COMMENTS_SIZE = 16 << 20,
 	DEFAULT_INDENT = 2
 };
 
@@ -35,21 +37,50 @@ static struct ts_error *find_format(const char *kind, const struct ts_trace_form
 			       kind, TS_TEXT_ARGS(ts_buffer_view(&kinds)));
 }
 
+static const struct ts_trace_format *detect(struct ts_text head)
+{
+	for (size_t i = 0; i < TS_ARRAY_SIZE(formats); i++)
+		if (formats[i]->detect && formats[i]->detect(head))
+			return formats[i];
+	return NULL;
+}
+
+/* The size of the comments and blank lines that begin @p head, less its last line, which may be cut
+ * short. */
+static size_t leading_comments_size(struct ts_text head)
+{
+	struct ts_text rest = head;
+	size_t size = 0;
+	for (struct ts_head_line line; ts_head_next_line(&rest, &line) && rest.size;) {
+		struct ts_text text = ts_text_trim(line.text);
+		if (text.size && text.data[0] != '#')
+			break;
+		size = head.size - rest.size;
+	}
+	return size;
+}
+
 struct ts_error *ts_trace_detect(int fd, uint64_t offset, const struct ts_trace_format **ret)
 {
 	char bytes[HEAD_SIZE];
-	struct ts_text head = { bytes, 0 };
-	struct ts_error *err =
-		ts_read_at(fd, bytes, sizeof(bytes), offset, "the trace", &head.size);
-	if (err)
-		return err;
-	if (ts_text_starts_with(head, TS_TEXT("\177ELF")))
-		return ts_error_format(TS_ERROR_BAD_TRACE,
-				       "this is an ELF binary, not a trace; swap the two files");
-	size_t i = 0;
-	while (i < TS_ARRAY_SIZE(formats) && !(formats[i]->detect && formats[i]->detect(head)))
-		i++;
-	*ret = i < TS_ARRAY_SIZE(formats) ? formats[i] : &ts_log_format;
+	for (uint64_t skipped = 0; skipped <= MAX_LEADING_COMMENTS_SIZE;) {
+		struct ts_text head = { bytes, 0 };
+		struct ts_error *err = ts_read_at(fd, bytes, sizeof(bytes), offset + skipped,
+						  "the trace", &head.size);
+		if (err)
+			return err;
+		if (ts_text_starts_with(head, TS_TEXT("\177ELF")))
+			return ts_error_format(
+				TS_ERROR_BAD_TRACE,
+				"this is an ELF binary, not a trace; swap the two files");
+		if ((*ret = detect(head)))
+			return NULL;
+		size_t comments = head.size == sizeof(bytes) ? leading_comments_size(head) : 0;
+		if (!comments)
+			break;
+		skipped += comments;
+	}
+	*ret = &ts_log_format;
 	return NULL;
 }
 
@@ -94,8 +125,8 @@ struct ts_error *ts_trace_open(int fd, const char *kind, struct ts_trace **ret)
 		return err;
 	ts_cleanup(ts_trace_closep) struct ts_trace *trace = NULL;
 	err = open_as(owned, format, &trace);
-	/* To a call tree, numbered frames are comments. */
-	bool is_doubtful = err || (format == &ts_calltree_format && !trace->modules.size);
+	/* To a call tree, numbered frames are comments, and a cygprofile log skips most text. */
+	bool is_doubtful = err || (!trace->modules.size && format != &ts_xray_format);
 	if (!kind && is_doubtful && format != &ts_log_format && open_if_it_has_frames(owned, ret)) {
 		ts_error_destroy(err);
 		return NULL;

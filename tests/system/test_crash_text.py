@@ -1,0 +1,131 @@
+"""Any text is a log: what it is taken for, what holds for all of it, and the manual's recipes."""
+
+import gzip
+import os
+import random
+import re
+
+import pytest
+
+from harness.crashes import BASE, Crasher, stderr_of, without_columns
+from harness.programs import SOURCE
+from harness.toolchain import compile_program
+
+MAPPING = "7f00-7f10 r-xp 00000000 08:01 1 /a\n"
+SCRAPS = [b"#", b"#1 ", b"0x", b"0x1f", b"[0x", b"]", b"(", b")", b"+0x10)", b"{{{", b"}}}", b":",
+          b"{{{bt:0:", b"<null>", b" in ", b" pc ", b"/", b" ", b"\t", b"word", b"\0", b"\xff",
+          b"\xc3\xa9", b"\33[0m", b"SUMMARY: ", b"Sanitizer: ", b" (BuildId: ", b"%s", b"\\"]
+LINE_ENDS = [b"\n", b"\n", b"\r\n", b"\r\r\n"]
+
+
+@pytest.fixture(scope="module")
+def app(tmp_path_factory):
+    return Crasher.build(tmp_path_factory.mktemp("crasher") / "app", 6)
+
+
+@pytest.mark.parametrize("text", [
+    "123 started\n", "100 passed\n200 failed\n", "add one\n", "Running\n42\nmore text\nand more\n",
+    "0x7ffd1234\nhello you\nbye\n", "404 (Not Found)\nretrying now\nok\n",
+    "1a2b3c4 Fix\nsome text\nmore\n", f"Memory map:\n{MAPPING}Aborted\n"])
+def test_text_that_only_begins_like_a_trace_is_kept(shared_client, shared_daemon, text):
+    assert shared_client.run("symbolize", input=text).stdout == text
+    assert shared_daemon.post("/v1/symbolize", text.encode(), format="text").ok().text == text
+
+
+def test_frames_after_a_long_memory_map(shared_client, app):
+    result = shared_client.run("symbolize", input=300 * MAPPING + app.sanitizer())
+    assert without_columns(result.stdout) == 300 * MAPPING + app.named()
+
+
+@pytest.mark.parametrize("tree", ["1189 app\n  1139 app\n", "1189 lib/app\n", "118a app\n1139 app\n",
+                                  "# a remark\n" * 3000 + "0x1189 (app)\n"],
+                         ids=["nested", "path", "hex", "comments"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_call_tree_with_few_marks_is_one(shared_daemon, tree, encoding):
+    assert shared_daemon.post("/v1/traces", tree.encode(encoding)).ok().json["kind"] == "calltree"
+
+
+def noise(chance):
+    return b"".join(chance.choices(SCRAPS, k=chance.randrange(12))) + chance.choice(LINE_ENDS)
+
+
+def random_log(chance, app):
+    """Lines of every style, whole and damaged, amid scraps of frames."""
+    pc = BASE + app.returned
+    frames = [*(app.sanitizer(number) for number in range(3)), app.markup_context(),
+              f"    #1 <null> <null> (app+{app.returned - 1:#x}) (BuildId: {app.build_id})",
+              f"  #01 pc {app.returned - 1:016x}  /app (BuildId: {app.build_id})",
+              f"{app.path}(+{app.returned:#x}) [{pc:#x}]", "    #2 0x20 in done a.c:1",
+              "{{{bt:1:%#x}}}" % pc, "at {{{pc:%#x:ra}}}" % pc, "{{{reset}}}",
+              "==1==ERROR: AddressSanitizer: SEGV", "WARNING: ThreadSanitizer: data race"]
+    lines = []
+    for _ in range(400):
+        frame = chance.choice(frames).rstrip("\n").encode()
+        if chance.random() < 0.1:
+            frame = frame[:chance.randrange(len(frame))]
+        lines += [chance.choice([b"", b"", b"web-1  | ", b"#7 0.53 "]) + frame
+                  + chance.choice(LINE_ENDS), *(noise(chance) for _ in range(chance.randrange(3)))]
+    return b"".join(lines)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_properties_of_any_log(shared_daemon, app, seed):
+    def symbolize(log, route="/v1/symbolize", **options):
+        return shared_daemon.post(route, log, format="text", **options).ok().body
+
+    chance = random.Random(seed)
+    shared_daemon.upload(app.path)
+    binding = f"{app.path}={app.build_id}"
+    text = b"".join(noise(chance) for _ in range(2000)) + chance.randbytes(5000)
+    assert symbolize(text, kind="crashlog") == text
+
+    log = f"{app.path}(+0x1) [0x1]\n".encode() + random_log(chance, app)
+    named = symbolize(log, module=binding)
+    assert named.count(b"outer") > 100
+    assert symbolize(named, module=binding) == named
+
+    lines, pieces, context = re.findall(b".*\n", log), [], b""
+    cuts = sorted(chance.sample(range(len(lines)), 20))
+    for start, end in zip([0, *cuts], [*cuts, None]):
+        piece = context + b"\n" + b"".join(lines[start:end])
+        modules = shared_daemon.post("/v1/symbolize/survey", piece).ok().json["modules"]
+        is_needed = any(module["name"] == str(app.path) for module in modules)
+        reply = symbolize(piece, "/v1/symbolize/piece", module=[binding] * is_needed)
+        rewritten, _, context = reply.rpartition(b"\n")
+        pieces.append(rewritten)
+    assert b"".join(pieces) == named
+
+
+def test_the_manuals_recipes(start_daemon, make_client, installed, tmp_path):
+    daemon = start_daemon("--listen", "127.0.0.1:0", "--anonymous")
+    client = make_client(daemon.tcp.address, installed / "bin")
+    program = compile_program(tmp_path / "build/app", "int main(void) { return *(int *)8; }\n",
+                              "-fsanitize=address", compiler="clang-19")
+    report = stderr_of(program, ASAN_OPTIONS="symbolize=0")
+    offset = re.findall(r"#0 .*\+0x(\w+)\)", report)[0]
+    files = {"app": f"#!/bin/sh\nUBSAN_OPTIONS= exec setarch -R {program}\n",
+             "crash.log": report,
+             "journalctl": "#!/bin/sh\nsed 's/^/Jan 01 00:00:00 host app[7]: /' crash.log\n",
+             "many-crashes.log": 3 * report,
+             "tombstone_03": f"  #00 pc {offset:0>16}  /data/app/lib/libgame.so\n"}
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+        (tmp_path / name).chmod(0o755)
+    (tmp_path / "ci.log.gz").write_bytes(gzip.compress(report.encode()))
+    (tmp_path / "out").mkdir()
+    os.link(program, tmp_path / "out/libgame.so")
+    env = {"PATH": f"{installed}/bin:{tmp_path}:{os.environ['PATH']}", "S": daemon.tcp.address}
+
+    def shell(line):
+        return client.run("-ec", line, program="sh", cwd=tmp_path, env=env).stdout
+
+    manual = (SOURCE / "docs/crash-logs.md").read_text()
+    (*named, folded), (upload, *remote) = (
+        recipe.splitlines() for recipe in re.findall(r"```sh\n(.*?)```", manual, re.DOTALL))
+    frame = f" in main {program}.c:1:"
+    shell(upload)
+    stored = program.rename(tmp_path / "elsewhere")
+    assert [frame in shell(line) for line in remote] == [True, True]
+    stored.rename(program)
+    assert [frame in shell(line) for line in named] == [True, True, True]
+    assert shell(folded).endswith(";main 3\n")
