@@ -27,7 +27,10 @@ static void open_element(void *context, __attribute__((unused)) const char *name
 			 __attribute__((unused)) const char **attributes)
 {
 	struct reader *reader = context;
-	if (reader->depth == MAX_DEPTH || !(reader->open[++reader->depth] = json_object()))
+	json_t *members = reader->depth < MAX_DEPTH ? json_object() : NULL;
+	if (members)
+		reader->open[++reader->depth] = members;
+	else
 		fail(reader);
 	reader->text.size = 0;
 }

@@ -310,7 +310,8 @@ class MockS3(Bucket):
         bucket, _, key = path[1:].partition("/")
         if not headers["host"].startswith("127."):
             bucket, key = headers["host"].partition(".")[0], path[1:]
-        request = Request(method, key, dict(parse_qsl(query, keep_blank_values=True)), headers, body)
+        request = Request(method, key, dict(parse_qsl(query, keep_blank_values=True)), headers,
+                          body)
         try:
             authenticate(request, path)
             if bucket != BUCKET:

@@ -172,6 +172,18 @@ def test_two_uploads_under_one_id_at_once_have_one_owner(farm, rivals):
     a.post("/v1/binaries", rivals["second"].full).problem(409, "build_id_conflict")
 
 
+def test_a_long_upload_does_not_take_an_id_that_was_given_meanwhile(farm, rivals):
+    a, b = farm.replica(), farm.replica()
+    gate = Gate()
+    farm.s3.inject(r"^PUT .*\.bytes\.", gate)
+    with ThreadPoolExecutor() as pool:
+        slow = pool.submit(a.post, "/v1/binaries", rivals["first"].full)
+        assert gate.reached.wait(60)
+        b.post("/v1/binaries", rivals["second"].full).ok()
+        gate.opened.set()
+        slow.result().problem(409, "build_id_conflict")
+
+
 @pytest.mark.parametrize("held", [r"^PUT .*\.condemned", r"^DELETE .*\.bytes\.\w+$",
                                   r"^PUT .*\.record\."])
 def test_an_upload_survives_the_deletion_of_the_same_bytes(farm, tmp_path, held):

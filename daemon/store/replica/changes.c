@@ -47,7 +47,7 @@ static struct ts_error *commit(struct ts_replica *replica, struct ts_publication
 	    (err = ts_quota_admit(replica->store, record->space, record->digest.text,
 				  record->size)))
 		return err;
-	record->time = ts_replica_next_time(replica);
+	record->time = 0;
 	if ((err = ts_publish(replica, publication, holdings, &body)))
 		return err;
 	struct ts_standing after = ts_holdings_standing(holdings, record->space, record->type);

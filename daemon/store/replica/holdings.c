@@ -31,10 +31,11 @@ static void mark_spent(struct ts_record *records, size_t count,
 		if (!first[record->keep])
 			first[record->keep] = record;
 	}
-	bool has_data = last[true] && !ts_record_has_expired(last[true], settings);
+	bool has_data = first[true] && last[true] && !ts_record_has_expired(last[true], settings);
 	if (has_data)
 		first[true]->spent = last[true]->spent = false;
-	if (last[false] && (has_data || !ts_record_has_expired(last[false], settings)))
+	if (first[false] && last[false] &&
+	    (has_data || !ts_record_has_expired(last[false], settings)))
 		first[false]->spent = last[false]->spent = false;
 }
 

@@ -91,7 +91,7 @@ ts_must_check struct ts_error *ts_mirror_keys(struct ts_store *store, int64_t fi
 					      struct ts_string_set *keys);
 
 struct ts_publication {
-	struct ts_record record; /* But for its checksum. */
+	struct ts_record record; /* But for its checksum. A time of 0 stands for now. */
 	const char *name;
 	const json_t *facts;
 	int facts_version;
@@ -124,8 +124,8 @@ void ts_census_note(struct ts_replica *replica, const char *space, const char *t
 		    const struct ts_standing *before, const struct ts_standing *after);
 void ts_census_deinit(struct ts_census *census);
 
-/* The replica's threads. */
-void *ts_census_thread(void *replica);
-void *ts_sweep_thread(void *replica);
+/* The replica's threads, whose argument it is. */
+void *ts_census_thread(void *argument);
+void *ts_sweep_thread(void *argument);
 
 #endif

@@ -90,13 +90,16 @@ static bool has_record(const struct ts_holdings *holdings, const struct ts_recor
 struct ts_error *ts_publish(struct ts_replica *replica, struct ts_publication *publication,
 			    struct ts_holdings *holdings, struct ts_buffer *body)
 {
-	const struct ts_record *record = &publication->record;
+	struct ts_record *record = &publication->record;
 	struct signposts signposts = { replica->s3, publication };
 	size_t key_count = publication->keys ? ts_string_set_size(publication->keys) : 0;
 	struct ts_error *err;
 	if ((err = make_body(publication, body)) ||
 	    (err = ensure_copy(replica, publication, holdings)) || has_record(holdings, record))
 		return err;
+	/* Only now, or a long upload would be senior to those that were acknowledged meanwhile. */
+	if (!record->time)
+		record->time = ts_replica_next_time(replica);
 	/* Expired records go first, or the new one would bring back their seniority. The copy is
 	 * checked again at the end, as collect.c explains. */
 	if ((err = ts_holdings_delete_spent(replica, holdings)) ||

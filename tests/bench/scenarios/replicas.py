@@ -40,8 +40,9 @@ def upload(subject: Subject) -> Upload:
     with ExitStack() as cleanup:
         daemon, client = start_replica(subject, location, cleanup)
         seconds = measure.seconds([client.program, "upload", subject.binary.path], env=client.env)
-        return Upload(location, seconds, measure.processor_seconds(daemon.pid),
-                      metric(daemon, "object_store_sent_bytes_total"))
+        processor_seconds = measure.processor_seconds(daemon.pid)
+        sent = metric(daemon, "object_store_sent_bytes_total")
+    return Upload(location, seconds, processor_seconds, sent)
 
 
 @scenario(f"{STACK} addresses, first answer of a replica with an empty disk: speed against a "
