@@ -197,7 +197,6 @@ def test_the_map_of_pages(page, show):
 def test_every_format_downloads_with_a_token_and_outside_the_page(page, show, team):
     real = recorded("basic-single")
     job = show(real.log, program=real.program, module="program")
-    page.script("window.fetch = undefined")
     page.click("button", "Download")
     offered = page.script("return [...document.querySelectorAll('[data-format]')]"
                           ".map((button) => button.dataset.format.split(' '))")
@@ -215,6 +214,8 @@ def test_every_format_downloads_with_a_token_and_outside_the_page(page, show, te
             saved, expected = (tarfile.open(fileobj=BytesIO(each)).getnames()
                                for each in (saved, expected))
         assert saved == expected
+    fetched = page.script("return performance.getEntriesByType('resource').map(({name}) => name)")
+    assert {"tree", "xray"} & {url.rpartition("/")[2] for url in fetched} == {"tree"}
 
 
 def test_a_refused_download_says_why_and_one_without_a_worker_is_saved(page, show):
@@ -367,3 +368,12 @@ def test_open_on_a_socket_needs_links(start_daemon, make_client, shared_client):
     assert "--links" in shared_client.run(*arguments, input=till().tree("main"), status=1).stderr
     link = make_client(start_daemon("--links").address).run(*arguments, input=till().tree("main"))
     assert re.fullmatch(r"http://127\.0\.0\.1:\d+/#/trace/\S+&token=\w+\n", link.stdout)
+
+
+def test_open_names_a_stored_binary_and_a_target(team, make_client):
+    real, identity = recorded("basic-single"), build_id(till().program)
+    result = make_client(team.tcp.address).run(
+        "open", "--no-browser", "--build-id", identity, "--target", real.program, real.log,
+        env={"TRACESYM_TOKEN": secret("bob")})
+    assert result.stdout.endswith(f"?module=program%3D{identity}&target={digest(real.program)}\n")
+    assert not result.stderr
