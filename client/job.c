@@ -239,7 +239,9 @@ struct ts_error *ts_job_send(struct ts_client *client, struct ts_sent_trace *ret
 	struct ts_error *err;
 	if ((err = ts_modules_check_flags(&client->arguments)) ||
 	    (err = open_traces(&client->arguments, &traces)) ||
-	    (err = send_trace(client, traces.data, true)) ||
+	    (err = send_trace(client, traces.data, true)))
+		return err;
+	if (!ts_arguments_get(&client->arguments, "build-id", NULL) &&
 	    (err = ts_modules_bind(client, &traces, &bindings)))
 		return err;
 	*ret = (struct ts_sent_trace){ json_incref(traces.data->description),
