@@ -81,18 +81,18 @@ static void write_summary(const struct writer *writer, const struct ts_log_frame
 	write_function(writer->out, answer->frames);
 }
 
-/* As `llvm-symbolizer --filter-markup` does: #3.2, #3.1, #3. */
+/* As `llvm-symbolizer --filter-markup` does: #3.1 for the innermost, #3.2, and at last #3. */
 static void write_markup(const struct writer *writer, const struct ts_log_frame *frame,
 			 const struct ts_log_answer *answer, size_t position)
 {
 	struct ts_buffer *out = writer->out;
-	size_t depth = answer->count - 1 - position, digits = 1;
+	size_t digits = 1;
 	for (uint64_t rest = frame->number; rest >= 10; rest /= 10)
 		digits++;
 	ts_buffer_repeat(out, ' ', digits < MARKUP_NUMBER_WIDTH ? MARKUP_NUMBER_WIDTH - digits : 0);
 	ts_buffer_format(out, "#%" PRIu64, frame->number);
-	if (depth)
-		ts_buffer_format(out, ".%-2zu", depth);
+	if (position + 1 < answer->count)
+		ts_buffer_format(out, ".%-2zu", position + 1);
 	else
 		ts_buffer_string(out, "   ");
 	ts_buffer_format(out, " 0x%016" PRIx64 " ",
