@@ -7,6 +7,7 @@
 #include "client/console.h"
 #include "client/http/connect.h"
 #include "client/http/curl.h"
+#include "client/http/patience.h"
 #include "client/http/plain.h"
 #include "client/path.h"
 #include "client/private_daemon.h"
@@ -351,7 +352,10 @@ struct ts_error *ts_server_send(struct ts_server *server, const struct ts_reques
 	ts_progress_begin(request->verb, request->subject);
 	do {
 		ts_error_destroy(err);
-		if (!(err = exchange(server, &resumable, response)) && response->status >= 300)
+		err = exchange(server, &resumable, response);
+		if (!err && (err = ts_patience_check(response, ts_server_name(server))))
+			break;
+		if (!err && response->status >= 300)
 			err = refusal(server, response);
 	} while (err && waits_to_try_again(server, response, err, &attempts));
 	ts_progress_end();

@@ -5,6 +5,7 @@
 #include <dlfcn.h>
 
 #include "client/console.h"
+#include "client/http/patience.h"
 #include "client/path.h"
 #include "common/file.h"
 
@@ -129,11 +130,14 @@ static int show_progress(void *state, curl_off_t to_receive, curl_off_t received
 
 static void set_connection_options(struct ts_curl_http *http)
 {
+	long silence = ts_patience()->silence_seconds;
 	http->easy_setopt(http->handle, CURLOPT_ERRORBUFFER, http->message);
 	http->easy_setopt(http->handle, CURLOPT_USERAGENT, "tracesymc/" PACKAGE_VERSION);
-	http->easy_setopt(http->handle, CURLOPT_CONNECTTIMEOUT, (long)TS_CONNECT_SECONDS);
+	/* This covers the TLS handshake, in which a daemon that hangs is silent too. */
+	http->easy_setopt(http->handle, CURLOPT_CONNECTTIMEOUT,
+			  silence < TS_CONNECT_SECONDS ? silence : (long)TS_CONNECT_SECONDS);
 	http->easy_setopt(http->handle, CURLOPT_LOW_SPEED_LIMIT, 1L);
-	http->easy_setopt(http->handle, CURLOPT_LOW_SPEED_TIME, (long)TS_SILENCE_SECONDS);
+	http->easy_setopt(http->handle, CURLOPT_LOW_SPEED_TIME, silence);
 	http->easy_setopt(http->handle, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
 	http->easy_setopt(http->handle, CURLOPT_BUFFERSIZE, 256L << 10);
 	if (http->token) {

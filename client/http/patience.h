@@ -13,7 +13,7 @@ struct ts_patience {
 /** At first TS_SILENCE_SECONDS, and no deadline. Change it only while there is one thread. */
 struct ts_patience *ts_patience(void);
 
-/** For transports: fails if @p response, from the server called @p name, asks to come back after
+/** Fails if @p response, from the server called @p name, asks to come back after
  * the deadline. */
 ts_must_check struct ts_error *ts_patience_check(const struct ts_response *response,
 						 const char *name);

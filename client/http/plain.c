@@ -300,5 +300,5 @@ struct ts_error *ts_plain_http_exchange(struct ts_plain_http *http,
 		err = receive_body(&transfer);
 	if (err || cut_short || http->unread.size || header_is(response, "Connection", "close"))
 		ts_closep(&http->fd);
-	return err ? err : ts_patience_check(response, http->name);
+	return err;
 }

@@ -5,6 +5,7 @@ import select
 import shutil
 import signal
 import subprocess
+import threading
 from pathlib import Path
 
 import pytest
@@ -142,6 +143,33 @@ def test_misses_from_a_server_that_misbehaves(drive, make_client, shared_daemon,
         driver = drive(make_client(server.address), {"TRACESYM_TIMEOUT": "200ms"})
         assert [driver.ask(app, main) for _ in range(3)] == [MISS] * 3
         assert driver.finish()
+
+
+@pytest.mark.parametrize("fault, cause", [("silent", "too slow"), ("pending", "still indexing")])
+def test_waits_through_a_proxy_are_bounded(drive, make_client, shared_daemon, app, main, fault,
+                                           cause):
+    is_over = threading.Event()
+
+    def intercept(request):
+        if request.path != "/v1/lookup":
+            return None
+        if fault == "silent":
+            is_over.wait(2 * TIMEOUT_SECONDS)
+        return problem(503, "pending", "Retry-After: 1")
+    with ScriptedServer(shared_daemon) as proxy:
+        proxy.intercept = intercept
+        driver = drive(make_client("http://symbols.invalid"),
+                       {"http_proxy": proxy.address, "TRACESYM_TIMEOUT": "1s"})
+        try:
+            assert driver.ask(app, main) == MISS
+        finally:
+            is_over.set()
+        assert cause in driver.finish()
+
+
+def test_a_bad_timeout_is_ignored(drive, shared_client, app, main, hit):
+    driver = drive(shared_client, {"TRACESYM_TIMEOUT": "soon"})
+    assert driver.ask(app, main) == hit and "TRACESYM_TIMEOUT" in driver.finish()
 
 
 def test_one_round_trip_for_what_is_waiting(drive, make_client, shared_daemon, app, main, hit):
