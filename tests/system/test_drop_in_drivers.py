@@ -1,10 +1,13 @@
 """Real sanitizer runtimes, perf and pprof get the same frames from us as from their usual tools.
 The recipes are run as docs/drop-ins.md gives them."""
 
+import hashlib
+import os
 import re
 import shutil
 import struct
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -156,13 +159,21 @@ def write_cpu_profile(path, binary):
 @pytest.fixture(scope="module")
 def pprof(tmp_path_factory):
     """Go carries pprof's sources. `go tool pprof` swaps their symbolizer for a reader of its own,
-    so the stand-alone command is built from them."""
+    so the stand-alone command is built from them, once for each version of Go."""
+    key = hashlib.sha256((run("go", "version") + PPROF).encode()).hexdigest()[:16]
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    cached = cache / f"tracesym-pprof/pprof-{key}"
+    if cached.exists():
+        return cached
     folder = tmp_path_factory.mktemp("pprof")
     shutil.copytree(Path(run("go", "env", "GOROOT").strip()) / "src/cmd/vendor/github.com",
                     folder / "src/github.com")
     (folder / "pprof.go").write_text(PPROF)
     run("go", "build", "-gcflags=github.com/...=-N -l", "-ldflags=-w", "pprof.go", cwd=folder,
         env={"GO111MODULE": "off", "GOPATH": str(folder), "GOCACHE": str(folder / "cache")})
+    with suppress(OSError):  # A package's build has no home.
+        cached.parent.mkdir(parents=True, exist_ok=True)
+        os.replace(shutil.copy(folder / "pprof", f"{cached}.{os.getpid()}"), cached)
     return folder / "pprof"
 
 
