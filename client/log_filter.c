@@ -204,7 +204,7 @@ struct ts_error *ts_filter_log(struct ts_client *client, int fd, const char *nam
 	}
 	while (!(err = pass_pending(&filter)) && !filter.at_end && !(err = gather(&filter, PAUSE)))
 		continue;
-	if (!err && !filter.pieces.has_frames && !client->exit_status)
+	if (!err && !filter.pieces.has_frames && !client->exit_status && !client->is_drop_in)
 		ts_say_warning(
 			"no frames were found, so the text is left as it is; if it is a trace "
 			"of calls, give its kind to see the fault");

@@ -8,6 +8,7 @@
 #include "client/health.h"
 #include "client/http/patience.h"
 #include "client/lookup.h"
+#include "client/symbolizer/source_lines.h"
 #include "common/clock.h"
 #include "common/elf_identity.h"
 #include "common/hash.h"
@@ -148,9 +149,18 @@ static struct ts_error *request(struct ts_answers *answers, struct module *modul
 		.is_data = answers->question.kind == TS_ASK_DATA,
 		.wait = wait,
 	};
-	return addresses.failed ? &ts_enomem
-				: ts_lookup_fetch(&module->lookup, ts_buffer_view(&addresses),
-						  &extras, &answers->replies->text);
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer replies = { 0 };
+	if ((err = ts_buffer_check(&addresses)) ||
+	    (err = ts_lookup_fetch(&module->lookup, ts_buffer_view(&addresses), &extras,
+				   &replies)) ||
+	    (err = ts_buffer_check(&replies)))
+		return err;
+	if (extras.is_data)
+		ts_buffer_text(&answers->replies->text, ts_buffer_view(&replies));
+	else
+		ts_append_with_source_lines(&client->arguments, ts_buffer_view(&replies),
+					    &answers->replies->text);
+	return NULL;
 }
 
 /* A daemon that died in mid-reply, or was only slow, gets another chance if it answers now. */

@@ -19,8 +19,9 @@ static const struct ts_flag llvm_flags[] = {
 	{ "build-id", 0, "HEX", .help = "the same, for a binary that the daemon has" },
 	{ "adjust-vma", 0, "N", .help = "the binary is moved up by N" },
 	{ "fallback-debug-path", 0, "DIR", NULL, TS_FLAG_REPEATS, .sets = "debug-file-directory" },
-	{ "filter-markup", .help = NULL },
-	{ "print-source-context-lines", .value = "N" },
+	{ "filter-markup", .help = "give names to the frames of a log on stdin" },
+	{ "print-source-context-lines", 0, "N", "print N lines of source with each frame",
+	  .sets = "source-lines" },
 	/* These mean nothing for ELF, or are the daemon's business. */
 	{ "cache-size", .value = "N" },
 	{ "color", .value = "always|auto|never", .implies = "always" },
@@ -30,6 +31,7 @@ static const struct ts_flag llvm_flags[] = {
 	{ "dia", .help = NULL },
 	{ "dsym-hint", .value = "DIR" },
 	{ "relative-address", .help = NULL },
+	{ "untag-addresses", .help = NULL },
 	{ "no-untag-addresses", .help = NULL },
 	{ 0 },
 };
@@ -173,19 +175,29 @@ static struct ts_error *set_defaults(enum ts_original original, struct ts_argume
 	return err ? err : ts_arguments_set(arguments, "functions", "false", TS_FLAG_JOB);
 }
 
+/* Markup has one layout, so the flags for styles do not reach the daemon. */
+static struct ts_error *settle_for_a_log(struct ts_arguments *arguments)
+{
+	ts_vector_for_each (setting, &arguments->settings)
+		if (strcmp(setting->name, "demangle") != 0)
+			setting->traits &= ~TS_FLAG_JOB;
+	struct ts_error *err = ts_arguments_set(arguments, "kind", "crashlog", TS_FLAG_JOB);
+	return err ? err : ts_arguments_set(arguments, "format", "text", TS_FLAG_JOB);
+}
+
 static struct ts_error *settle(struct ts_command_line *line, struct ts_arguments *arguments)
 {
 	struct ts_error *err;
 	const char *id = ts_arguments_get(arguments, "build-id", NULL);
 	const char *vma = ts_arguments_get(arguments, "adjust-vma", "0");
-	uint64_t bias;
+	const char *lines = ts_arguments_get(arguments, "source-lines", "0");
+	uint64_t bias, count;
 	if (ts_arguments_get(arguments, "filter-markup", NULL))
+		return settle_for_a_log(arguments);
+	if (!ts_parse_decimal(ts_text_of(lines), &count))
 		return ts_error_format(TS_ERROR_BAD_OPTION,
-				       "instead of --filter-markup, use `tracesymc symbolize -`");
-	if (strcmp(ts_arguments_get(arguments, "print-source-context-lines", "0"), "0") != 0)
-		return ts_error_format(
-			TS_ERROR_BAD_OPTION,
-			"tracesym reads no sources; leave out --print-source-context-lines");
+				       "--print-source-context-lines takes a number, not '%s'",
+				       lines);
 	if (id && (!ts_is_build_id(ts_text_of(id)) || *ts_arguments_get(arguments, "exe", "")))
 		return ts_error_format(
 			TS_ERROR_BAD_OPTION,

@@ -6,7 +6,8 @@ tracesym_symbolizer_SOURCES = \
 	client/symbolizer/answers.c client/symbolizer/answers.h \
 	client/symbolizer/command_line.c client/symbolizer/command_line.h \
 	client/symbolizer/main.c \
-	client/symbolizer/questions.c client/symbolizer/questions.h
+	client/symbolizer/questions.c client/symbolizer/questions.h \
+	client/symbolizer/source_lines.c client/symbolizer/source_lines.h
 
 # They are links, in a folder of their own, since on PATH they take over perf and pprof. The build
 # tree has that folder too.

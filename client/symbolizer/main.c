@@ -4,11 +4,12 @@
 
 #include "client/console.h"
 #include "client/line_reader.h"
+#include "client/log_filter.h"
 #include "client/symbolizer/answers.h"
 #include "client/symbolizer/command_line.h"
 #include "common/clock.h"
 
-#define DEFAULT_TIMEOUT "5m"
+#define DEFAULT_TIMEOUT (300 * TS_SECOND)
 
 enum {
 	/* Replies go out at the latest when this many bytes of requests have been read. */
@@ -116,6 +117,20 @@ static struct ts_error *refuse_file(struct session *session, const char *reason)
 	return ts_replies_flush(&session->replies);
 }
 
+/* A slip in a test suite's environment must not cost its reports their names. */
+static int64_t read_timeout(void)
+{
+	const char *setting = getenv("TRACESYM_TIMEOUT");
+	int64_t timeout;
+	if (!setting || !*setting)
+		return DEFAULT_TIMEOUT;
+	if (ts_parse_duration(ts_text_of(setting), &timeout))
+		return timeout;
+	ts_say_warning("ignoring TRACESYM_TIMEOUT, which takes a time such as 30s, not '%s'",
+		       setting);
+	return DEFAULT_TIMEOUT;
+}
+
 static struct ts_error *serve(struct session *session)
 {
 	struct ts_error *err;
@@ -130,22 +145,21 @@ static struct ts_error *serve(struct session *session)
 		return refuse_file(session, reason);
 	session->replies.is_narrow = *path && !reason && is_32_bit(path);
 
-	const char *setting = getenv("TRACESYM_TIMEOUT");
-	int64_t timeout;
-	if (!ts_parse_duration(ts_text_of(setting && *setting ? setting : DEFAULT_TIMEOUT),
-			       &timeout))
-		return ts_error_format(TS_ERROR_BAD_OPTION,
-				       "TRACESYM_TIMEOUT takes a time such as 30s, not '%s'",
-				       setting);
 	/* With a bad address there is no server, and every reply is a miss. */
 	ts_cleanup_error struct ts_error *no_server = ts_client_open(client);
 	if (no_server)
 		ts_say("%s", no_server->message);
-	if ((err = ts_answers_create(&session->replies, timeout, &session->answers)))
+	if ((err = ts_answers_create(&session->replies, read_timeout(), &session->answers)))
 		return err;
 	if (reason)
 		ts_say_warning("'%s': %s", path, reason);
 	return client->arguments.operand_count ? serve_operands(session) : serve_stdin(session);
+}
+
+static struct ts_error *filter_markup(struct ts_client *client)
+{
+	struct ts_error *err = ts_client_open(client);
+	return err ? err : ts_filter_log(client, STDIN_FILENO, "standard input");
 }
 
 static struct ts_error *run(struct session *session, char **argv)
@@ -163,6 +177,8 @@ static struct ts_error *run(struct session *session, char **argv)
 		ts_buffer_format(&out, "%s (tracesym) " PACKAGE_VERSION "\n",
 				 session->line.original == TS_GNU_ADDR2LINE ? "addr2line"
 									    : "llvm-symbolizer");
+	else if (ts_arguments_get(arguments, "filter-markup", NULL))
+		return filter_markup(&session->client);
 	else
 		return serve(session);
 	return ts_output_drain(&session->client.output, &out);

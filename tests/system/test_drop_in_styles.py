@@ -141,6 +141,30 @@ def test_addr2line_in_a_section_of_an_object(shared_client, tmp_path, flags):
     assert ours(shared_client, ADDR2LINE, *arguments, cwd=tmp_path) == expected
 
 
+@pytest.mark.parametrize("flags", [
+    "=3", "=1 -pa", "=4 --output-style=GNU -p -f=none -a", "=10 --output-style=GNU", "=2 --verbose",
+    "=3 --relativenames", "=3 -s", "=3 --output-style=JSON"])
+def test_source_lines_are_llvms(shared_client, samples, flags):
+    sample = samples["clang"]
+    assert_as_llvm(shared_client, ["-e", sample, *f"--print-source-context-lines{flags}".split()],
+                   code_addresses(sample), cwd=sample.parent)
+
+
+def test_markup_is_filtered_as_by_llvm(shared_client, samples, tmp_path):
+    sample = samples["gcc-lto"]
+    identity = build_id(sample)
+    debug = tmp_path / f".build-id/{identity[:2]}/{identity[2:]}.debug"
+    debug.parent.mkdir(parents=True)
+    debug.symlink_to(sample)
+    context = ["{{{module:0:sample:elf:%s}}}" % identity, "{{{mmap:0x0:0x9000:load:0:rx:0x0}}}"]
+    log = "\n".join(context + ["{{{bt:1:%s:pc}}}" % pc for pc in code_addresses(sample)[-40:-1]]
+                    + ["other text", ""])
+    flags = ["--filter-markup", "-p", "--color=never", f"--debug-file-directory={tmp_path}"]
+    frames = run("llvm-symbolizer-19", *flags, input=log).splitlines()[1:]
+    assert any("work.cc" in frame or "main.cc" in frame for frame in frames)
+    assert ours(shared_client, LLVM_SYMBOLIZER, *flags, input=log).splitlines() == context + frames
+
+
 def test_a_path_with_blanks_needs_no_quotes(shared_client, samples, tmp_path):
     (tmp_path / "my app").symlink_to(samples["gcc"])
     expected = run("llvm-symbolizer-19", "-e", samples["gcc"], "main")
@@ -149,7 +173,8 @@ def test_a_path_with_blanks_needs_no_quotes(shared_client, samples, tmp_path):
 
 @pytest.mark.parametrize("arguments, message", [
     (["--nonsense"], "unknown option"), (["--debug-file=x"], "mean --debug-file-directory?"),
-    (["--filter-markup"], "tracesymc symbolize"), (["-e", "absent", "1"], "No such file")])
+    (["--print-source-context-lines=x"], "takes a number"),
+    (["-e", "absent", "1"], "No such file")])
 def test_wrong_usage_fails_as_in_llvm(shared_client, arguments, message):
     result = shared_client.run(*arguments, program=LLVM_SYMBOLIZER, status=1)
     assert message in result.stderr and not result.stdout
