@@ -15,6 +15,7 @@ void ts_log_answers_deinit(struct ts_log_answers *answers)
 	ts_pair_set_deinit(&answers->symbols);
 	ts_pair_set_deinit(&answers->searched_modules);
 	ts_u64_vector_deinit(&answers->symbol_values);
+	ts_pair_set_deinit(&answers->runtimes);
 	ts_buffer_deinit(&answers->demangled);
 	ts_u64_vector_deinit(&answers->demangled_starts);
 }
@@ -93,6 +94,41 @@ static struct ts_error *check_signal_return(struct ts_log_answers *answers,
 	return err;
 }
 
+static struct ts_error *has_symbol(const struct ts_index *index, struct ts_text name, bool *ret)
+{
+	*ret = false;
+	for (size_t i = 0; !*ret && i < ts_index_info(index)->symbol_count; i++) {
+		struct ts_symbol symbol;
+		struct ts_error *err = ts_index_symbol(index, i, &symbol);
+		if (err)
+			return err;
+		*ret = ts_text_equal(symbol.name.linkage, name);
+	}
+	return NULL;
+}
+
+/* A stack that a sanitizer prints on request has no title, but begins in the function that prints
+ * it. Of the sanitizers, only ThreadSanitizer leaves its return addresses as they are. */
+static struct ts_error *check_printer(struct ts_log_answers *answers, const struct ts_index *index,
+				      const struct ts_log_frame *frame, bool *is_adjusted)
+{
+	struct ts_answer *found = &answers->answer;
+	struct ts_error *err = ts_index_lookup(index, frame->address,
+					       TS_LOOKUP_SYMBOL | TS_LOOKUP_NO_DEMANGLED, found);
+	if (err ||
+	    !ts_text_equal(found->symbol.linkage, TS_TEXT("__sanitizer_print_stack_trace")) ||
+	    ts_pair_set_find(&answers->runtimes, frame->module, false) != TS_NOT_FOUND)
+		return err;
+	bool is_tsan = false;
+	if (ts_pair_set_find(&answers->runtimes, frame->module, true) == TS_NOT_FOUND &&
+	    (err = has_symbol(index, TS_TEXT("__tsan_init"), &is_tsan)))
+		return err;
+	*is_adjusted = !is_tsan;
+	return ts_pair_set_add(&answers->runtimes, frame->module, !is_tsan) == TS_NOT_FOUND
+		       ? &ts_enomem
+		       : NULL;
+}
+
 static void answer_with_name(struct ts_log_answers *answers, struct ts_name name,
 			     struct ts_log_answer *answer)
 {
@@ -156,7 +192,11 @@ static struct ts_error *resolve(void *context, const struct ts_log_frame *frame,
 {
 	struct ts_log_answers *answers = context;
 	bool is_glibc = frame->style == TS_LOG_GLIBC;
-	bool follows_call = frame->is_return_address && !(is_glibc && progress->after_signal);
+	bool is_markup = frame->style == TS_LOG_MARKUP;
+	bool begins_markup = is_markup && !frame->number;
+	progress->is_adjusted &= !begins_markup;
+	bool follows_call = frame->is_return_address && !(is_glibc && progress->after_signal) &&
+			    !(is_markup && progress->is_adjusted);
 	progress->after_signal = false;
 	*ret = (struct ts_log_answer){ .address = frame->address - follows_call };
 	if (frame->style == TS_LOG_SYMBOL) {
@@ -178,6 +218,10 @@ static struct ts_error *resolve(void *context, const struct ts_log_frame *frame,
 		err = check_signal_return(answers, index, ret->address + 1,
 					  &progress->after_signal);
 		ret->address += progress->after_signal;
+	}
+	if (begins_markup && follows_call) {
+		err = check_printer(answers, index, frame, &progress->is_adjusted);
+		ret->address += progress->is_adjusted;
 	}
 	return err || ret->reason ? err : look_up(answers, index, frame, ret);
 }

@@ -17,6 +17,7 @@ struct ts_log_answers {
 	/* The symbols that frames count from, by module, name and place in their page. */
 	struct ts_pair_set symbols, searched_modules;
 	struct ts_u64_vector symbol_values;
+	struct ts_pair_set runtimes; /* Modules, with whether their sanitizer adjusts markup. */
 	/* The readable form of each of the log's `names`: a NUL after each. */
 	struct ts_buffer demangled;
 	struct ts_u64_vector demangled_starts;

@@ -45,6 +45,21 @@ def test_a_call_tree_with_few_marks_is_one(shared_daemon, tree, encoding):
     assert shared_daemon.post("/v1/traces", tree.encode(encoding)).ok().json["kind"] == "calltree"
 
 
+@pytest.mark.parametrize("sanitizer", ["undefined", "thread"])
+def test_markup_without_a_title_is_adjusted_once(shared_client, app, tmp_path, sanitizer):
+    program = compile_program(
+        tmp_path / "printer", "void __sanitizer_print_stack_trace(void);\n"
+        "int main(void) { __sanitizer_print_stack_trace(); return 0; }\n",
+        f"-fsanitize={sanitizer}", compiler="clang-19")
+    raw, markup = (stderr_of(program, UBSAN_OPTIONS=option, TSAN_OPTIONS=option)
+                   for option in ("symbolize=0", "enable_symbolizer_markup=1"))
+    other = app.markup_context() + "{{{bt:0:%#x}}}\n" % (BASE + app.returned)
+    named = shared_client.run("symbolize", input=markup + other).stdout
+    offset = r"#\d+ .*printer\+(0x\w+)\)"
+    assert re.findall(offset, named) == re.findall(offset, raw) != []
+    assert named.endswith(f"app+{app.returned - 1:#x})\n")
+
+
 def noise(chance):
     return b"".join(chance.choices(SCRAPS, k=chance.randrange(12))) + chance.choice(LINE_ENDS)
 

@@ -96,7 +96,7 @@ static void write_markup(const struct writer *writer, const struct ts_log_frame 
 	else
 		ts_buffer_string(out, "   ");
 	ts_buffer_format(out, " 0x%016" PRIx64 " ",
-			 frame->runtime_address - frame->is_return_address);
+			 frame->runtime_address - (frame->address - answer->address));
 	write_source(out, &answer->frames[position], TS_TEXT(""));
 	ts_buffer_char(out, ' ');
 	write_module(writer, frame, answer);

@@ -183,16 +183,16 @@ static struct ts_error *refuse_frame(void *context, struct ts_log_frame *frame)
 static struct ts_error *parse_context(struct ts_text text, struct ts_markup *markup,
 				      struct ts_log_progress *progress)
 {
-	uint64_t values[5];
+	uint64_t values[6];
 	if (!ts_text_trim(text).size)
 		return NULL;
 	for (size_t i = 0; i < TS_ARRAY_SIZE(values); i++)
 		if (!ts_parse_decimal(ts_text_next_word(&text), &values[i]))
 			return bad_context();
 	struct ts_error *err = ts_markup_read_line(markup, text, refuse_frame, NULL);
-	*progress = (struct ts_log_progress){ values[0], values[1], values[2] };
-	markup->is_adjusted = values[3];
-	markup->is_in_report = values[4];
+	*progress = (struct ts_log_progress){ values[0], values[1], values[2], values[3] };
+	markup->is_adjusted = values[4];
+	markup->is_in_report = values[5];
 	markup->has_changed = false;
 	return err;
 }
@@ -201,9 +201,9 @@ void ts_log_write_context(const struct ts_trace *log, struct ts_log_progress pro
 			  struct ts_buffer *out)
 {
 	const struct ts_markup *markup = &((const struct log *)log->state)->final_markup;
-	ts_buffer_format(out, "%" PRIu64 " %" PRIu64 " %d %d %d ", progress.next_number,
-			 progress.added, progress.after_signal, markup->is_adjusted,
-			 markup->is_in_report);
+	ts_buffer_format(out, "%" PRIu64 " %" PRIu64 " %d %d %d %d ", progress.next_number,
+			 progress.added, progress.after_signal, progress.is_adjusted,
+			 markup->is_adjusted, markup->is_in_report);
 	ts_markup_write(markup, out);
 }
 

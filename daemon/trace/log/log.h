@@ -64,6 +64,7 @@ struct ts_log_progress {
 	uint64_t next_number; /* As written, of a sanitizer's frame that continues the stack. */
 	uint64_t added;	      /* The inlined frames that this stack has gained. */
 	bool after_signal;    /* The last frame was the return from a signal handler. */
+	bool is_adjusted;     /* This stack of markup has turned out to be a sanitizer's. */
 };
 
 struct ts_log_facts {
