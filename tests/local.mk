@@ -50,10 +50,10 @@ EXTRA_DIST += tests/cluster
 run_python = TRACESYM_BUILD='$(abs_top_builddir)' PYTHONPATH='$(abs_top_srcdir)/tests' $(PYTHON) -B
 
 .PHONY: bench check-unit check-system tidy
-check-local: check-unit
 if SYSTEM_TESTS
-check-local: check-system
+wanted_system_tests = check-system
 endif
+check-local: check-unit $(wanted_system_tests)
 
 check-unit: unit-tests$(EXEEXT)
 	./unit-tests$(EXEEXT)
