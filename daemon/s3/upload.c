@@ -137,6 +137,18 @@ struct ts_error *ts_s3_put_file(struct ts_s3 *s3, const char *name, int fd, uint
 	return etags ? put_in_parts(&upload) : &ts_enomem;
 }
 
+/* SeaweedFS does not say when an upload began, but does say when a part came. */
+static int64_t time_of_first_part(struct ts_s3 *s3, const char *name, const char *id)
+{
+	ts_cleanup(ts_s3_request_deinit) struct ts_s3_request request = {
+		.method = "GET", .name = name, .expected = "ListPartsResult"
+	};
+	ts_s3_query_add(&request.query, "uploadId", id);
+	ts_log_error(ts_error_unless(ts_s3_perform(s3, &request), TS_ERROR_NOT_FOUND));
+	const json_t *part = json_array_get(json_object_get(request.document, "Part"), 0);
+	return ts_s3_parse_time(ts_json_member(part, "LastModified"));
+}
+
 static struct ts_error *abort_listed(struct ts_s3 *s3, const json_t *page, const char *prefix,
 				     int64_t time)
 {
@@ -146,7 +158,9 @@ static struct ts_error *abort_listed(struct ts_s3 *s3, const json_t *page, const
 		const json_t *upload = json_array_get(uploads, i);
 		const char *name = ts_s3_name_of(s3, ts_json_member(upload, "Key"), prefix);
 		const char *id = ts_json_member(upload, "UploadId");
-		if (name && id && ts_s3_parse_time(ts_json_member(upload, "Initiated")) < time)
+		const char *began = ts_json_member(upload, "Initiated");
+		if (name && id &&
+		    (began ? ts_s3_parse_time(began) : time_of_first_part(s3, name, id)) < time)
 			err = abort_upload(s3, name, id, TS_S3_PATIENT);
 	}
 	return err;

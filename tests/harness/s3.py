@@ -142,6 +142,7 @@ class Bucket:
         self.objects: dict[str, bytes] = {}
         self.modified: dict[str, float] = {}
         self.uploads: dict[str, Upload] = {}
+        self.undated: set[str] = set()  # Uploads that are listed as SeaweedFS does.
         self.page_size = 1000
         self.lock = threading.RLock()
 
@@ -229,13 +230,17 @@ class Bucket:
             fields(IsTruncated=str(page != found).lower(), NextKeyMarker=last[0],
                    NextUploadIdMarker=last[1]),
             *(element("Upload", fields(Key=key, UploadId=name,
-                                       Initiated=timestamp(self.uploads[name].began)))
+                                       Initiated=None if key in self.undated
+                                       else timestamp(self.uploads[name].began)))
               for key, name in page))
 
     def _continue_upload(self, request: Request) -> Reply:
         upload = self.uploads.get(request.query["uploadId"])
         if not upload or upload.key != request.key:
             return error(404, "NoSuchUpload")
+        if request.method == "GET":
+            return document("ListPartsResult",
+                            element("Part", fields(LastModified=timestamp(upload.began))))
         if request.method == "PUT":
             if not 1 <= (number := int(request.query["partNumber"])) <= 10000:
                 return error(400, "InvalidArgument")

@@ -282,6 +282,7 @@ def test_what_has_expired_or_was_abandoned_leaves_the_bucket(farm, tiny):
     fresh = f"{files}/sha256-{'e' * 64}.bytes.1"
     farm.s3.put(fresh, b"")
     farm.s3.begin_upload(fresh)
+    farm.s3.undated = {fresh, f"{files}/sha256-{'d' * 64}.bytes.1"}
     farm.s3.page_size = 2
 
     sweeper = farm.replica("--object-store-cache-age", "1s")
