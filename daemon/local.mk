@@ -31,6 +31,7 @@ libdaemon_a_SOURCES = \
 	daemon/job/fit.c daemon/job/fit.h \
 	daemon/job/fdata.c \
 	daemon/job/jobs.h \
+	daemon/job/json_weight.c daemon/job/json_weight.h \
 	daemon/job/log_answers.c daemon/job/log_answers.h \
 	daemon/job/log_survey.c \
 	daemon/job/lookup.c \

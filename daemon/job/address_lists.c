@@ -1,5 +1,6 @@
 #include "daemon/job/address_lists.h"
 
+#include "daemon/job/json_weight.h"
 #include "daemon/job/request.h"
 
 struct scan {
@@ -133,14 +134,14 @@ struct ts_error *ts_address_lists_read_json(struct ts_address_lists *lists, stru
 	ts_cleanup(ts_u64_vector_deinit) struct ts_u64_vector cuts = { 0 };
 	struct scan scan = { text, 0 };
 	size_t copied = 0;
+	struct ts_error *err;
 	while (scan.position < text.size) {
 		if (text.data[scan.position++] != '"' ||
 		    !ts_text_equal(take_string(&scan), TS_TEXT("addresses")) || !take(&scan, ':') ||
 		    !take(&scan, '['))
 			continue;
 		size_t start = scan.position;
-		struct ts_error *err = read_array(lists, &scan);
-		if (err)
+		if ((err = read_array(lists, &scan)))
 			return err;
 		ts_buffer_append(&rest, text.data + copied, start - copied);
 		copied = scan.position;
@@ -151,6 +152,8 @@ struct ts_error *ts_address_lists_read_json(struct ts_address_lists *lists, stru
 	ts_buffer_text(&rest, ts_text_skip(text, copied));
 	if (rest.failed)
 		return &ts_enomem;
+	if (lists->request && (err = ts_request_hold_tree(lists->request, ts_buffer_view(&rest))))
+		return err;
 	return place_in_original(ts_parse_json_object(ts_buffer_view(&rest), rest_ret), text,
 				 &cuts);
 }

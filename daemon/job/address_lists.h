@@ -14,6 +14,7 @@ enum {
 
 /** A zeroed one is empty. */
 struct ts_address_lists {
+	struct ts_request *request; /* If set, it holds the memory for the rest of a document. */
 	struct ts_u64_vector addresses;
 	struct ts_u64_vector ends; /* Of each list in `addresses`. */
 };

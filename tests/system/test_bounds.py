@@ -168,6 +168,15 @@ def test_bodies_share_a_limit_of_memory(start_daemon, tmp_path, connect):
     wait_until(lambda: metric(daemon, "body_memory_bytes") == 0, "the memory to come back")
 
 
+@pytest.mark.parametrize("path", ["/v1/lookup", "/v1/symbolize", "/symbolicate/v5"])
+def test_a_json_tree_counts_before_it_is_built(start_daemon, path):
+    daemon = start_daemon("--body-memory-limit", "4M")
+    # As a tree, these 60 KB take over 4 MB.
+    refusal = daemon.post(path, json={"modules": [{}] * 20_000}, validate=False)
+    assert refusal.status == 413 and "--body-memory-limit" in refusal.text
+    wait_until(lambda: metric(daemon, "body_memory_bytes") == 0, "the memory to come back")
+
+
 def test_a_strangers_endless_body_is_not_read(start_daemon, tmp_path, connect, make_client):
     daemon = start_daemon(*token_flags(tmp_path))
     with pytest.raises(ConnectionError):
