@@ -176,6 +176,35 @@ static struct ts_error *claim_folder(struct copy *copy)
 	return fd < 0 ? ts_error_errno(errno, "cannot create a file in %s", copy->path) : NULL;
 }
 
+static struct ts_error *read_origin(struct ts_database *catalog, int64_t *ret)
+{
+	struct ts_session session = ts_session_begin(catalog, TS_SESSION_READ);
+	*ret = ts_query_int(&session, "SELECT id FROM origin");
+	return ts_session_finish(&session);
+}
+
+/* A daemon that has lost its catalog starts an empty one. The next nightly backup must not bring
+ * the only copy of the data up to date with that. */
+static struct ts_error *refuse_other_store(const struct copy *copy)
+{
+	ts_cleanup(ts_database_destroyp) struct ts_database *earlier = NULL;
+	int64_t ours, theirs;
+	struct ts_error *err = read_origin(copy->source.catalog, &ours);
+	if (err || faccessat(copy->folder, "catalog.db", F_OK, 0) < 0)
+		return err;
+	if ((err = ts_open_database_in(copy->path, "catalog.db", ts_catalog_migrations,
+				       TS_DATABASE_READ_ONLY, &earlier)) ||
+	    (err = read_origin(earlier, &theirs)))
+		return ts_error_prefix(err, "give another folder than %s", copy->path);
+	if (ours == theirs)
+		return NULL;
+	return ts_error_format(
+		TS_ERROR_CONFLICT,
+		"%s is the backup of another store, or %s has been started anew since; "
+		"restore it, or give another folder",
+		copy->path, copy->source.path);
+}
+
 static struct ts_error *remove_if_deleted(void *context, const char *name)
 {
 	const struct copy *copy = context;
@@ -203,7 +232,8 @@ struct ts_error *ts_store_back_up(const char *folder, const char *backup, FILE *
 	};
 	struct ts_error *err;
 	if ((err = open_source(&copy, folder)) || (err = ts_lock_folder(backup, &copy.folder)) ||
-	    (err = claim_folder(&copy)) || (err = copy_data(&copy)))
+	    (err = claim_folder(&copy)) || (err = refuse_other_store(&copy)) ||
+	    (err = copy_data(&copy)))
 		return err;
 	/* If the backup is being read, the next one removes them. */
 	if (flock(copy.files, LOCK_EX | LOCK_NB) == 0)
@@ -211,10 +241,33 @@ struct ts_error *ts_store_back_up(const char *folder, const char *backup, FILE *
 	return err ? err : report(&copy, "backed up");
 }
 
-static struct ts_error *refuse_if_in_use(const struct copy *copy)
+static struct ts_error *refuse_data(const struct copy *copy)
+{
+	return ts_error_format(TS_ERROR_CONFLICT,
+			       "%s holds data, which would be lost; move it away first, or give "
+			       "another --state-dir",
+			       copy->path);
+}
+
+static struct ts_error *refuse_if_not_in_backup(void *context, const char *name)
+{
+	const struct copy *copy = context;
+	return faccessat(copy->source.files, name, F_OK, 0) == 0 ? NULL : refuse_data(copy);
+}
+
+/* Without a catalog, any file may be data, and the next start would sweep it away. Those that the
+ * backup has too may be of a restore that was cut short. */
+static struct ts_error *refuse_unclaimed_files(struct copy *copy)
+{
+	ts_cleanup_close int files =
+		openat(copy->folder, "files", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	return files < 0 ? NULL : ts_visit_folder(files, copy->path, refuse_if_not_in_backup, copy);
+}
+
+static struct ts_error *refuse_if_in_use(struct copy *copy)
 {
 	if (faccessat(copy->folder, "catalog.db", F_OK, 0) < 0)
-		return NULL;
+		return refuse_unclaimed_files(copy);
 	ts_cleanup(ts_database_destroyp) struct ts_database *catalog = NULL;
 	ts_cleanup(ts_string_set_deinit) struct ts_string_set digests = { 0 };
 	struct ts_error *err;
@@ -222,12 +275,7 @@ static struct ts_error *refuse_if_in_use(const struct copy *copy)
 				       TS_DATABASE_READ_ONLY, &catalog)) ||
 	    (err = ts_list_data(catalog, &digests)))
 		return ts_error_prefix(err, "move %s away first", copy->path);
-	if (!ts_string_set_size(&digests))
-		return NULL;
-	return ts_error_format(TS_ERROR_CONFLICT,
-			       "%s holds data, which would be lost; move it away first, or give "
-			       "another --state-dir",
-			       copy->path);
+	return ts_string_set_size(&digests) ? refuse_data(copy) : NULL;
 }
 
 struct ts_error *ts_store_restore(const char *folder, const char *backup, FILE *out)

@@ -1,6 +1,10 @@
 -- catalog.db: which files each caller has stored. The bytes are in files/, named by digest and
 -- shared by all rows with that digest. Times are microseconds since 1970.
 
+-- One row, by which a backup knows its store. A restore carries it over.
+CREATE TABLE origin (id INTEGER NOT NULL) STRICT;
+INSERT INTO origin VALUES (random());
+
 CREATE TABLE files (
 	id INTEGER PRIMARY KEY AUTOINCREMENT,
 	space TEXT NOT NULL, -- 'uid:N' or 'shared'
@@ -16,7 +20,8 @@ CREATE TABLE files (
 	stored_at INTEGER NOT NULL, -- The latest upload.
 	used_at INTEGER NOT NULL,
 	kept_at INTEGER NOT NULL, -- The latest upload as data, its own or its binary's.
-	charge INTEGER AS (max(size, 4096)), -- Against the limits: even a tiny file takes a block.
+	-- Against the limits. Even a tiny file takes a block, and a compressed one may have long facts.
+	charge INTEGER AS (max(size, length(facts), 4096)) STORED,
 	-- Of a replica, whose rows mirror the bucket's records. Else NULL.
 	record TEXT, -- The checksum of the latest.
 	born INTEGER, -- The time of the earliest.
@@ -44,9 +49,10 @@ CREATE TRIGGER charge_file AFTER INSERT ON files BEGIN
 			cache_bytes = cache_bytes + excluded.cache_bytes;
 END;
 
-CREATE TRIGGER move_charge AFTER UPDATE OF keep ON files WHEN new.keep != old.keep BEGIN
-	UPDATE spaces SET data_bytes = data_bytes + (new.keep - old.keep) * new.charge,
-		cache_bytes = cache_bytes - (new.keep - old.keep) * new.charge
+CREATE TRIGGER move_charge AFTER UPDATE OF keep, facts ON files
+WHEN new.keep != old.keep OR new.charge != old.charge BEGIN
+	UPDATE spaces SET data_bytes = data_bytes + new.keep * new.charge - old.keep * old.charge,
+		cache_bytes = cache_bytes + (NOT new.keep) * new.charge - (NOT old.keep) * old.charge
 		WHERE space = new.space;
 END;
 

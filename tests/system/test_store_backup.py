@@ -63,6 +63,26 @@ def test_a_restored_backup_has_the_data_and_no_cache(daemon, fleet, tmp_path):
     assert daemon.get(f"/v1/binaries/{first}").json["name"] == "one"
     daemon.get(f"/v1/traces/{trace}").ok()
     assert_sound(daemon.state)
+    assert "of which new: 0" in succeed(daemon.state, "--backup", backup)
+
+
+def test_a_lost_catalog_costs_neither_the_backup_nor_newer_files(daemon, fleet, tmp_path):
+    backup, older = tmp_path / "backup", store(daemon, fleet, 1)
+    succeed(daemon.state, "--backup", backup)
+    newer = store(daemon, fleet, 2)
+    daemon.stop()
+    (daemon.state / "catalog.db").unlink()
+    assert "holds data" in fail(daemon.state, "--restore", backup)
+    assert stored_files(daemon.state) == {older, newer}
+
+    daemon.start()
+    store(daemon, fleet, 3)
+    assert "started anew" in fail(daemon.state, "--backup", backup)
+    assert stored_files(backup) == {older}
+
+    cut_short = tmp_path / "cut short"
+    shutil.copytree(backup / "files", cut_short / "files")
+    assert "files: 1, of which new: 0" in succeed(cut_short, "--restore", backup)
 
 
 def test_a_backup_is_of_one_moment(daemon, fleet, tmp_path):

@@ -5,8 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness.daemon import wait_until
-from harness.store import execute
+from harness.store import assert_sound, execute
 from harness.tiny import ask, build_tiny
+from harness.toolchain import compile_program
 
 SIZE = 100_000
 
@@ -38,6 +39,22 @@ def test_the_quota_refuses_new_data_until_some_is_deleted(start_daemon, tiny):
     daemon.delete(f"/v1/binaries/{first}").ok()
     assert send(daemon, variant(tiny, 3)).ok().json["keep"]
     assert daemon.status()["data_bytes"] == 2 * SIZE
+
+
+def test_a_small_file_pays_for_its_long_row(daemon, tmp_path):
+    # Every split unit names its folder, which the file holds once.
+    units = [tmp_path / f"unit{number}.c" for number in range(20)]
+    for unit in units:
+        unit.write_text(f"int {unit.stem}(void) {{ return 0; }}\n")
+    program = compile_program(tmp_path / "app", "int main(void) { return 0; }", *units,
+                              "-gsplit-dwarf", f"-fdebug-prefix-map={tmp_path}={'/folder' * 500}")
+    assert program.stat().st_size < 50_000
+    send(daemon, program.read_bytes(), keep=False).ok()
+    digest = send(daemon, program.read_bytes()).ok().json["digest"]
+    assert daemon.status()["quota"]["bytes"] > 20 * 3500
+    assert_sound(daemon.state)
+    daemon.delete(f"/v1/binaries/{digest}").ok()
+    assert daemon.status()["quota"]["bytes"] == 0
 
 
 def test_uploads_at_once_do_not_pass_the_quota(start_daemon, tiny):
