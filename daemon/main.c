@@ -99,6 +99,7 @@ static void run_until_stop(struct ts_server *server, const struct ts_service *se
 			report_health(server, service);
 			next_report = ts_now() + watchdog_period;
 		}
+		ts_trace_shelf_sweep(service->shelf);
 		int64_t wake_at = earlier(ts_server_drop_slow_clients(server), next_report);
 		if (idle_exit) {
 			if (ts_resolver_usage(service->resolver).running_tasks)

@@ -14,6 +14,7 @@ struct ts_trace_shelf {
 	struct ts_shelved_trace {
 		struct ts_digest digest;
 		struct ts_trace *trace;
+		int64_t put_at;
 	} slots[4];
 	size_t next;
 };
@@ -30,5 +31,7 @@ struct ts_trace *ts_trace_shelf_take(struct ts_trace_shelf *shelf, const struct 
 				     const char *kind);
 /** Close the traces with that digest, so that a deleted file gives its space back. */
 void ts_trace_shelf_forget(struct ts_trace_shelf *shelf, const char *digest);
+/** Close the traces whose files have left the store meanwhile. Call it every few seconds. */
+void ts_trace_shelf_sweep(struct ts_trace_shelf *shelf);
 
 #endif

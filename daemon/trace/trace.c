@@ -12,6 +12,7 @@
 enum {
 	HEAD_SIZE = 8192,
 	MAX_LEADING_COMMENTS_SIZE = 16 << 20,
+	MAX_STRAY_CONTROLS = 4,
 	DEFAULT_INDENT = 2
 };
 
@@ -115,6 +116,22 @@ static bool open_if_it_has_frames(int fd, struct ts_trace **ret)
 	return true;
 }
 
+/* Of random bytes, a tenth are control characters that no terminal is sent. */
+static struct ts_error *require_text(int fd)
+{
+	unsigned char head[HEAD_SIZE];
+	size_t size, controls = 0;
+	struct ts_error *err = ts_read_at(fd, head, sizeof(head), 0, "the trace", &size);
+	for (size_t i = 0; !err && i < size; i++)
+		controls +=
+			head[i] < '\a' || (head[i] > '\r' && head[i] < ' ' && head[i] != '\033');
+	if (err || controls <= MAX_STRAY_CONTROLS + size / 32)
+		return err;
+	return ts_error_format(TS_ERROR_BAD_TRACE,
+			       "this is not text in UTF-8, nor a trace of a known kind; check the "
+			       "file, or give kind=crashlog to pass it through");
+}
+
 struct ts_error *ts_trace_open(int fd, const char *kind, struct ts_trace **ret)
 {
 	ts_cleanup_close int owned = fd;
@@ -131,7 +148,9 @@ struct ts_error *ts_trace_open(int fd, const char *kind, struct ts_trace **ret)
 		ts_error_destroy(err);
 		return NULL;
 	}
-	*ret = ts_steal(trace);
+	if (!err && !kind && format == &ts_log_format && !ts_log_facts(trace)->has_frames)
+		err = require_text(owned);
+	*ret = err ? NULL : ts_steal(trace);
 	return err;
 }
 

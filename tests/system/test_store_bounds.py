@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import random
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -104,6 +105,29 @@ def test_eviction_gives_the_disk_back(daemon, fleet):
     daemon.restart("--cache-limit", "9M")
     wait_until(lambda: 7 * MIB < database_size() < 9 * MIB, "cache.db and its log to shrink")
     assert [fleet.ask(daemon, number) for number in range(3)] == ["ok"] * 3
+
+
+def test_an_evicted_trace_is_not_kept_open(start_daemon, fleet):
+    def open_files():
+        return [os.path.realpath(link) for link in Path(f"/proc/{daemon.pid}/fd").iterdir()]
+
+    daemon = start_daemon("--cache-limit", "1M", "--client-timeout", "4s")
+    trace_id = daemon.post("/v1/traces", fleet.trace(1, [0]), keep=False).ok().json["trace_id"]
+    assert any(trace_id in path for path in open_files())
+    for number in range(5):
+        send(daemon, fleet.binary(number, MIB), keep=False).ok()
+    assert trace_id not in stored_files(daemon.state)
+    wait_until(lambda: not any(trace_id in path for path in open_files()), "it to be closed")
+
+
+@pytest.mark.parametrize("junk", [random.Random(1).randbytes(5000), bytes(5000),
+                                  "no frames\n".encode("utf-16") * 50],
+                         ids=["random", "zeros", "utf-16"])
+def test_what_is_not_text_is_not_stored_as_a_log(shared_daemon, junk):
+    assert "not text" in shared_daemon.post("/v1/traces", junk).problem(422, "bad_trace")["detail"]
+    shared_daemon.post("/v1/traces", junk, kind="crashlog", keep=False).ok()
+    with_frame = junk * 2 + b"\n    #0 0x55f1c8  (/opt/demo+0x11c8)\n"
+    assert shared_daemon.post("/v1/traces", with_frame, keep=False).ok().json["kind"] == "crashlog"
 
 
 class SmallDisk(Daemon):
