@@ -81,8 +81,9 @@ static void append_status(struct ts_buffer *out, const char *server, const json_
 	append_usage(out, "cache", json_object_get(status, "cache"));
 	append_usage(out, "memory", json_object_get(status, "memory"));
 	append_load(out, status);
-	ts_buffer_format(out, "indexer   %" PRIu64 " started, %" PRIu64 " running\n",
-			 number(indexer, "runs"), number(indexer, "running"));
+	ts_buffer_format(
+		out, "indexer   %" PRIu64 " started, %" PRIu64 " running, %" PRIu64 " waiting\n",
+		number(indexer, "runs"), number(indexer, "running"), number(indexer, "waiting"));
 	append_sandbox(out, json_object_get(status, "sandbox"));
 	ts_buffer_format(out, "results   %" PRIu64 " stored, %" PRIu64 " reused\n",
 			 number(results, "stored"), number(results, "hits"));

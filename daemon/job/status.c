@@ -19,6 +19,17 @@ static void write_share(struct ts_json *json, const char *key, struct ts_share_u
 	write_pair(json, key, "count", usage.used, "limit", usage.limit);
 }
 
+static void write_indexer(struct ts_json *json, const struct ts_resolver_usage *usage)
+{
+	/* The two were not counted at the same moment. */
+	uint64_t tasks = usage->running_tasks, waiting = usage->waiting_tasks;
+	ts_json_begin_object(json, "indexer");
+	ts_json_number(json, "runs", usage->index_runs);
+	ts_json_number(json, "running", tasks > waiting ? tasks - waiting : 0);
+	ts_json_number(json, "waiting", waiting);
+	ts_json_end_object(json);
+}
+
 static void write_sandbox(struct ts_json *json, struct ts_resolver *resolver)
 {
 	struct ts_sandbox_layers layers;
@@ -66,8 +77,7 @@ struct ts_error *ts_status(struct ts_request *request, struct ts_reply *reply)
 	write_pair(&json, "quota", "bytes", store.quota_bytes, "limit", store.quota_limit);
 	write_pair(&json, "cache", "bytes", store.cache_bytes, "limit", store.cache_limit);
 	write_pair(&json, "memory", "bytes", resolver.memory_bytes, "limit", resolver.memory_limit);
-	write_pair(&json, "indexer", "runs", resolver.index_runs, "running",
-		   resolver.running_tasks);
+	write_indexer(&json, &resolver);
 	write_share(&json, "connections", ts_shares_usage(service->shares, TS_CONNECTIONS));
 	write_share(&json, "jobs", ts_shares_usage(service->shares, TS_LONG_JOBS));
 	write_object_store(&json, service->store);

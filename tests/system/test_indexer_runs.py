@@ -117,6 +117,8 @@ def test_one_callers_backlog_neither_blocks_nor_shuts_out_another(start_with_pre
     for program in programs[:4]:
         assert alice.upload(program.full, wait=0)["status"] == "pending"
     wait_until(lambda: len(list(tmp_path.glob("started.*"))) == 2, "two indexers to hang")
+    wait_until(lambda: alice.status()["indexer"] == {"runs": 2, "running": 2, "waiting": 2},
+               "the other two to queue")
     refusal = alice.post("/v1/binaries", programs[4].full)
     assert "--max-index-queue" in refusal.problem(503, "unavailable")["detail"]
     assert refusal.headers["Retry-After"]
