@@ -1,9 +1,15 @@
 check_PROGRAMS += unit-tests
 unit_tests_SOURCES = tests/unit/main.c tests/unit/unit.h
-# The indexer's suites read the DWARF of the test program itself.
-unit_tests_CFLAGS = $(AM_CFLAGS) $(CHECK_CFLAGS) -g
+unit_tests_CFLAGS = $(AM_CFLAGS) $(CHECK_CFLAGS)
 unit_tests_LDFLAGS = $(AM_LDFLAGS) $(indexer_ldflags)
 unit_tests_LDADD = $(unit_tested) libcommon.a $(unit_libs) $(NETTLE_LIBS) $(CHECK_LIBS)
+
+# Real DWARF for the indexer's suite. It takes no CFLAGS, which could strip it of its inlines.
+EXTRA_unit_tests_DEPENDENCIES = dwarf-sample.so
+CLEANFILES += dwarf-sample.so
+dwarf-sample.so: $(libcommon_a_SOURCES)
+	$(AM_V_CCLD)$(CC) $(DEFS) $(DEFAULT_INCLUDES) $(AM_CPPFLAGS) $(CPPFLAGS) -std=gnu11 -g -O2 \
+		-fPIC -shared -o $@ $(top_srcdir)/common/*.c
 
 # The project's archives that the suites test, each before those that it calls.
 unit_tested = libdaemon.a libclient.a libindexer.a libindexwriter.a libindex.a

@@ -1,7 +1,8 @@
-/* Our readers of entries, ranges and lines against libdw's, on the DWARF of this very program. */
+/* Our readers of entries, ranges and lines against libdw's, on the DWARF of common/. */
 #include <elfutils/libdw.h>
 #include <fcntl.h>
 
+#include "common/file.h"
 #include "daemon/indexer/dwarf/addresses.h"
 #include "daemon/indexer/dwarf/lines.h"
 #include "daemon/indexer/dwarf/names.h"
@@ -34,7 +35,9 @@ static void program_deinit(struct program *program)
 
 static void program_init(struct program *program)
 {
-	*program = (struct program){ .fd = open("/proc/self/exe", O_RDONLY | O_CLOEXEC),
+	ts_cleanup_free char *path = NULL;
+	ts_assert_ok(ts_find_installed(TS_LIBEXECDIR, "dwarf-sample.so", &path));
+	*program = (struct program){ .fd = open(path, O_RDONLY | O_CLOEXEC),
 				     .damage = TS_DAMAGE_INIT };
 	ts_assert_ok(ts_elf_open(program->fd, &program->elf));
 	program->oracle = dwarf_begin(program->fd, DWARF_C_READ);
@@ -133,7 +136,7 @@ TS_TEST(functions_and_their_ranges_are_those_of_libdw)
 		ck_assert(!next_code(&program, &entry));
 		ck_assert(!program.walk.damaged);
 	}
-	ck_assert_uint_gt(program.compared, 100);
+	ck_assert_uint_gt(program.compared, 500);
 }
 
 static void compare_row(const struct ts_line_table *table, const struct ts_line_row *row,
@@ -164,13 +167,13 @@ TS_TEST(lines_are_those_of_libdw)
 			ts_line_table_read(&table, unit, NULL, number_of(&root, DW_AT_stmt_list)));
 		ts_vector_for_each (sequence, &table.sequences) {
 			for (uint64_t address = sequence->start; address && address < sequence->end;
-			     address += 7, program.compared++)
+			     address++, program.compared++)
 				compare_row(&table,
 					    ts_line_table_search(&table, sequence, address + 1) - 1,
 					    &root);
 		}
 	}
-	ck_assert_uint_gt(program.compared, 5000);
+	ck_assert_uint_gt(program.compared, 10000);
 }
 
 /* Offsets in a unit's header. */
