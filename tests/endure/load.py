@@ -3,6 +3,7 @@
 import os
 import re
 import statistics
+import sys
 import tempfile
 import threading
 import time
@@ -36,6 +37,11 @@ class _Sample:
     memory: int
     descriptors: int
     disk: int
+
+
+def _say(stage: str) -> None:
+    """Indexers are nice, so on a busy machine a stage can take minutes."""
+    print(time.strftime("%T"), stage, file=sys.stderr, flush=True)
 
 
 def _sample(daemon: Daemon) -> _Sample:
@@ -104,11 +110,14 @@ def run_load(fleet: Fleet, sizes: Sizes, judges_growth: bool = True) -> dict[str
                     "--memory-limit", str(sizes.memory_limit),
                     "--cache-limit", str(sizes.cache_limit)) as daemon:
             spaces = [daemon, *(daemon.tcp.bearing(secret) for secret in secrets)]
+            _say(f"uploading {sum(map(len, plan.kept))} binaries as data")
             for space, numbers in zip(spaces, plan.kept):
                 for number in numbers:
                     space.post("/v1/binaries", fleet.binary(number), validate=False).ok()
             idle = _sample(daemon)
+            _say(f"calling for {sizes.seconds} s from {sizes.connections} connections")
             counts, samples = _drive(daemon, spaces, plan, sizes)
+            _say("waiting for the daemon to come to rest")
             rest = _await_rest(daemon, spaces, idle, sizes)
             assert_sound(daemon.state)
             runs = daemon.status()["indexer"]["runs"]
