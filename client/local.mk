@@ -23,7 +23,6 @@ libclient_a_SOURCES = \
 	client/http/resumption.c client/http/resumption.h \
 	client/job.c client/job.h \
 	client/line_reader.c client/line_reader.h \
-	client/local_copy.h \
 	client/local_file.c client/local_file.h \
 	client/log_filter.c client/log_filter.h \
 	client/lookup.c client/lookup.h \

@@ -7,7 +7,6 @@
 #include <zlib.h>
 
 #include "client/console.h"
-#include "client/local_copy.h"
 #include "client/path.h"
 #include "common/file.h"
 

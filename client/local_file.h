@@ -22,6 +22,9 @@ ts_must_check struct ts_error *ts_local_file_open(const char *path, struct ts_lo
 /** The same, but "-" (stdin) and pipes are accepted and copied to an unnamed temporary file. */
 ts_must_check struct ts_error *ts_local_file_open_input(const char *path,
 							struct ts_local_file *ret);
+/** Copy @p head and the rest of @p from, which is -1 if there is none, to an unnamed file. */
+ts_must_check struct ts_error *ts_local_file_copy(int from, const char *name, struct ts_text head,
+						  struct ts_local_file *ret);
 void ts_local_file_close(struct ts_local_file *file);
 
 /** What all the names of one file share. */
@@ -48,8 +51,5 @@ ts_must_check struct ts_error *ts_local_file_digest(const struct ts_local_file *
 						    struct ts_digest *ret);
 /** The checksum that a `.gnu_debuglink` section holds. */
 ts_must_check struct ts_error *ts_local_file_crc32(const struct ts_local_file *file, uint32_t *ret);
-/** Whether @p path stands in the file as a whole, and not only as a part of a longer path. */
-ts_must_check struct ts_error *ts_local_file_mentions(const struct ts_local_file *file,
-						      const char *path, bool *ret);
 
 #endif

@@ -6,7 +6,6 @@
 
 #include "client/console.h"
 #include "client/job.h"
-#include "client/local_copy.h"
 #include "client/mentions.h"
 #include "client/pieces.h"
 #include "common/clock.h"

@@ -3,6 +3,7 @@
 #include "client/binary.h"
 #include "client/companion_paths.h"
 #include "client/console.h"
+#include "client/mentions.h"
 #include "client/path.h"
 #include "common/elf_identity.h"
 
