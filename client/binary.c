@@ -8,6 +8,7 @@
 #include "client/console.h"
 #include "client/digest_memo.h"
 #include "client/http/multipart.h"
+#include "client/http/patience.h"
 #include "client/path.h"
 #include "common/bitcode.h"
 
@@ -272,7 +273,8 @@ struct ts_error *ts_binary_await_index(struct ts_client *client, const char *id,
 				       struct ts_response *response)
 {
 	/* Any lookup waits for the index, and one in text turns a module's fault into an error. */
-	ts_cleanup_free char *target = ts_path_format("/v1/lookup?format=text&build_id=%s", id);
+	ts_cleanup_free char *target = ts_path_format(
+		"/v1/lookup?format=text&build_id=%s&wait=%dms", id, ts_patience_wait());
 	if (!target)
 		return &ts_enomem;
 	struct ts_request request = { .method = "POST",

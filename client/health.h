@@ -6,12 +6,14 @@
 #include "client/server.h"
 
 /** Fails unless the daemon answers at all. */
-ts_must_check static inline struct ts_error *ts_check_health(struct ts_server *server)
-{
-	ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
-	struct ts_request request = { .method = "GET", .target = "/healthz" };
-	ts_cleanup_error struct ts_error *err = ts_server_send(server, &request, &response);
-	return response.status ? NULL : ts_steal(err);
-}
+ts_must_check struct ts_error *ts_check_health(struct ts_server *server);
+
+/** The same within a second, to which it lowers ts_patience(). @p rest_until_ret is the time before
+ * which the daemon should not be asked again. */
+ts_must_check struct ts_error *ts_probe_health(struct ts_server *server, int64_t *rest_until_ret);
+
+/** Until when to rest after a failure that began at @p start. One that took long makes for a long
+ * rest, so a program that waits for us never loses much of its time. */
+int64_t ts_rest_after(int64_t start);
 
 #endif

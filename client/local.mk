@@ -13,6 +13,7 @@ libclient_a_SOURCES = \
 	client/companions.c client/companions.h \
 	client/console.c client/console.h \
 	client/digest_memo.c client/digest_memo.h \
+	client/health.c \
 	client/health.h \
 	client/http/connect.c client/http/connect.h \
 	client/http/curl.c client/http/curl.h \

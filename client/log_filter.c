@@ -5,6 +5,8 @@
 #include <poll.h>
 
 #include "client/console.h"
+#include "client/health.h"
+#include "client/http/patience.h"
 #include "client/job.h"
 #include "client/mentions.h"
 #include "client/pieces.h"
@@ -17,7 +19,8 @@
 #define RETRY_INTERVAL TS_SECOND
 
 enum {
-	PIECE_BYTES = 1 << 20
+	PIECE_BYTES = 1 << 20,
+	MAX_ATTEMPTS = 3,
 };
 
 struct filter {
@@ -25,11 +28,13 @@ struct filter {
 	struct ts_pieces pieces;
 	int fd;
 	struct ts_buffer pending;
-	size_t shown; /* Of `pending`: the start of a line, such as a prompt, that is out already.
-		       */
+	/* Of `pending`: the start of a line, such as a prompt, that is out already. */
+	size_t shown;
 	bool at_end, has_begun;
 	bool is_failing;
-	int64_t retry_at;
+	bool is_down; /* The daemon must pass a quick check before it is asked again. */
+	bool is_slow; /* It has used up the timeout, which is not granted again until it answers. */
+	int64_t timeout, retry_at;
 };
 
 static void filter_deinit(struct filter *filter)
@@ -69,8 +74,9 @@ static void note_failure(struct filter *filter, struct ts_error *err)
 		ts_say("%s; meanwhile the text is passed on as it is", err->message);
 	filter->is_failing = true;
 	filter->client->exit_status = EXIT_FAILURE;
-	if (ts_error_code_status(err->code) >= 500)
-		filter->retry_at = ts_now() + RETRY_INTERVAL;
+	int64_t soonest = ts_now() + RETRY_INTERVAL;
+	if (ts_error_code_status(err->code) >= 500 && filter->retry_at < soonest)
+		filter->retry_at = soonest;
 	ts_error_destroy(err);
 }
 
@@ -98,12 +104,47 @@ static struct ts_text find_lines_of_interest(const struct ts_pieces *pieces, str
 	return (struct ts_text){ text.data + start, end - start };
 }
 
+static struct ts_error *check_daemon(struct filter *filter)
+{
+	struct ts_error *err = ts_probe_health(filter->client->server, &filter->retry_at);
+	filter->is_down = err;
+	return err;
+}
+
+static void be_brief(const struct filter *filter)
+{
+	ts_patience_lower(filter->timeout, filter->is_slow ? 0 : filter->timeout);
+}
+
+/* A daemon that was only slow, or has been started again, gets another chance if it answers now. */
+static bool may_try_again(struct filter *filter, const struct ts_error *err, int attempt)
+{
+	filter->is_slow = err && err->code == TS_ERROR_INTERNAL;
+	if (!err || err->code != TS_ERROR_UNAVAILABLE)
+		return false;
+	ts_error_destroy(check_daemon(filter));
+	return !filter->is_down && attempt < MAX_ATTEMPTS;
+}
+
+static struct ts_error *rewrite_patiently(struct filter *filter, struct ts_text *lines)
+{
+	struct ts_error *err = filter->is_down ? check_daemon(filter) : NULL;
+	for (int attempt = 1; !filter->is_down; attempt++) {
+		ts_error_destroy(err);
+		be_brief(filter);
+		err = ts_pieces_rewrite(&filter->pieces, filter->at_end && !filter->has_begun,
+					lines);
+		if (!may_try_again(filter, err, attempt))
+			break;
+	}
+	return err;
+}
+
 static struct ts_text rewrite(struct filter *filter, struct ts_text lines)
 {
 	struct ts_text result = lines;
 	if (ts_now() >= filter->retry_at) {
-		struct ts_error *err = ts_pieces_rewrite(
-			&filter->pieces, filter->at_end && !filter->has_begun, &result);
+		struct ts_error *err = rewrite_patiently(filter, &result);
 		if (err)
 			note_failure(filter, err);
 		else
@@ -176,10 +217,15 @@ static struct ts_error *detect(struct filter *filter, bool *is_log)
 	} while (!filter->at_end && pending->size < PIECE_BYTES &&
 		 !ts_text_trim(ts_buffer_view(pending)).size);
 	*is_log = !ts_is_compressed(ts_buffer_view(pending));
-	if (!*is_log || ts_arguments_get(&filter->client->arguments, "kind", NULL) ||
-	    !(err = ts_pieces_detect(&filter->pieces, ts_buffer_view(pending), is_log)))
+	if (!*is_log || ts_arguments_get(&filter->client->arguments, "kind", NULL))
 		return NULL;
-	if (err->code == TS_ERROR_BAD_TRACE || err->code == TS_ERROR_BAD_PATTERN)
+	int attempts = 0;
+	do {
+		ts_error_destroy(err);
+		be_brief(filter);
+		err = ts_pieces_detect(&filter->pieces, ts_buffer_view(pending), is_log);
+	} while (may_try_again(filter, err, ++attempts));
+	if (!err || err->code == TS_ERROR_BAD_TRACE || err->code == TS_ERROR_BAD_PATTERN)
 		return err;
 	note_failure(filter, err);
 	return NULL;
@@ -188,14 +234,19 @@ static struct ts_error *detect(struct filter *filter, bool *is_log)
 struct ts_error *ts_filter_log(struct ts_client *client, int fd, const char *name)
 {
 	ts_cleanup(filter_deinit) struct filter filter = {
-		.client = client, .pieces = { .client = client, .name = name }, .fd = fd
+		.client = client,
+		.pieces = { .client = client, .name = name },
+		.fd = fd,
+		.timeout = ts_patience_read_timeout(),
 	};
 	fcntl(fd, F_SETPIPE_SZ, PIECE_BYTES); /* Fewer turns with the writer, if it is a pipe. */
+	struct ts_patience usual = *ts_patience();
 	bool is_log;
 	struct ts_error *err = detect(&filter, &is_log);
 	if (err)
 		return err;
 	if (!is_log) {
+		*ts_patience() = usual;
 		struct ts_local_file copy;
 		err = ts_local_file_copy(filter.at_end ? -1 : fd, name,
 					 ts_buffer_view(&filter.pending), &copy);

@@ -1,5 +1,6 @@
 #include "client/pieces.h"
 
+#include "client/http/patience.h"
 #include "client/job.h"
 #include "client/mentions.h"
 #include "client/modules.h"
@@ -131,7 +132,7 @@ struct ts_error *ts_pieces_rewrite(struct ts_pieces *pieces, bool is_whole_log,
 	if ((err = bind(pieces, found, is_whole_log, *text, &bindings)))
 		return err;
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer target = { 0 };
-	ts_buffer_string(&target, "/v1/symbolize/piece");
+	ts_buffer_format(&target, "/v1/symbolize/piece?wait=%dms", ts_patience_wait());
 	ts_arguments_append_query(&pieces->client->arguments, &target);
 	ts_query_add_bindings(&target, &bindings);
 	if ((err = post(pieces, &target, *text)))

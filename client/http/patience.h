@@ -1,5 +1,6 @@
 /** @file
- * How long this process waits for a daemon. A drop-in, whose driver waits in turn, lowers it. */
+ * How long this process waits for a daemon. A drop-in or a live pipe lowers it, since another
+ * program waits in turn. */
 #ifndef TS_HTTP_PATIENCE_H
 #define TS_HTTP_PATIENCE_H
 
@@ -12,6 +13,13 @@ struct ts_patience {
 
 /** At first TS_SILENCE_SECONDS, and no deadline. Change it only while there is one thread. */
 struct ts_patience *ts_patience(void);
+
+/** $TRACESYM_TIMEOUT, or its default. */
+int64_t ts_patience_read_timeout(void);
+/** Bear a brief silence, of @p timeout at most, and have the deadline after @p total. */
+void ts_patience_lower(int64_t timeout, int64_t total);
+/** A value for the option `wait`, in milliseconds, by which a daemon at work breaks its silence. */
+int ts_patience_wait(void);
 
 /** Fails if @p response, from the server called @p name, asks to come back after
  * the deadline. */

@@ -16,15 +16,7 @@
 enum {
 	MAX_BATCH = 16384,
 	MAX_ATTEMPTS = 3,
-	/* A daemon that is indexing says so this often, so a longer silence means that it hangs. */
-	PENDING_SECONDS = 4,
-	SILENCE_SECONDS = 15,
-	PROBE_SECONDS = 1,
-	/* After a failure, misses come at once for this many times as long as it took. */
-	REST_FACTOR = 4,
 };
-
-#define MAX_TIMEOUT (INT64_MAX / 2)
 
 struct module {
 	char *name; /* A path, or a build-id in upper case. */
@@ -61,8 +53,7 @@ struct ts_error *ts_answers_create(struct ts_replies *replies, int64_t timeout,
 	struct ts_answers *answers = malloc(sizeof(*answers));
 	if (!answers)
 		return &ts_enomem;
-	*answers = (struct ts_answers){ replies, replies->client,
-					.timeout = timeout < MAX_TIMEOUT ? timeout : MAX_TIMEOUT };
+	*answers = (struct ts_answers){ replies, replies->client, .timeout = timeout };
 	*ret = answers;
 	return NULL;
 }
@@ -96,29 +87,10 @@ const char *ts_unreadable_reason(const char *path)
 	return err ? "The file was not recognized as a valid object file" : NULL;
 }
 
-static void set_patience(const struct ts_answers *answers, int silence_seconds, int64_t total)
-{
-	int64_t limit = answers->timeout / TS_SECOND;
-	if (silence_seconds > limit)
-		silence_seconds = limit ? (int)limit : 1;
-	*ts_patience() = (struct ts_patience){ silence_seconds, ts_now() + total };
-}
-
-/* A failure that took long makes for a long rest, so a driver never loses much of its time. */
-static int64_t rest_after(int64_t start)
-{
-	int64_t now = ts_now();
-	return now + (now - start) * REST_FACTOR;
-}
-
 static struct ts_error *check_daemon(struct ts_answers *answers)
 {
-	int64_t start = ts_now();
-	set_patience(answers, PROBE_SECONDS, 0);
-	struct ts_error *err = ts_check_health(answers->client->server);
+	struct ts_error *err = ts_probe_health(answers->client->server, &answers->rest_until);
 	answers->is_down = err;
-	/* Where asking costs nothing, a daemon that is back is noticed at once. */
-	answers->rest_until = err && ts_now() - start > TS_SECOND / 10 ? rest_after(start) : 0;
 	return err;
 }
 
@@ -126,7 +98,7 @@ static struct ts_error *request(struct ts_answers *answers, struct module *modul
 {
 	struct ts_error *err;
 	struct ts_client *client = answers->client;
-	set_patience(answers, SILENCE_SECONDS, total);
+	ts_patience_lower(answers->timeout, total);
 	if (!module->is_open &&
 	    (err = module->is_build_id
 			   ? ts_lookup_init_id(&module->lookup, client, module->name)
@@ -135,9 +107,7 @@ static struct ts_error *request(struct ts_answers *answers, struct module *modul
 	module->is_open = true;
 
 	char wait[sizeof("-2147483648ms")];
-	int64_t longest = PENDING_SECONDS * TS_SECOND;
-	snprintf(wait, sizeof(wait), "%dms",
-		 (int)((total / 2 < longest ? total / 2 : longest) / TS_MILLISECOND));
+	snprintf(wait, sizeof(wait), "%dms", ts_patience_wait());
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer addresses = { 0 };
 	ts_vector_for_each (address, &answers->addresses) {
 		ts_buffer_hex(&addresses, *address);
@@ -216,7 +186,7 @@ static bool fetch(struct ts_answers *answers, struct module *module, const char 
 			   err->code == TS_ERROR_BUSY);
 	if (!answers->is_down && (was_slow || !module->is_slow) &&
 	    ts_now() - start > TS_SECOND / 10)
-		module->rest_until = rest_after(start);
+		module->rest_until = ts_rest_after(start);
 	*error_ret = report(module, err);
 	return false;
 }

@@ -3,13 +3,11 @@
 #include <fcntl.h>
 
 #include "client/console.h"
+#include "client/http/patience.h"
 #include "client/line_reader.h"
 #include "client/log_filter.h"
 #include "client/symbolizer/answers.h"
 #include "client/symbolizer/command_line.h"
-#include "common/clock.h"
-
-#define DEFAULT_TIMEOUT (300 * TS_SECOND)
 
 enum {
 	/* Replies go out at the latest when this many bytes of requests have been read. */
@@ -117,20 +115,6 @@ static struct ts_error *refuse_file(struct session *session, const char *reason)
 	return ts_replies_flush(&session->replies);
 }
 
-/* A slip in a test suite's environment must not cost its reports their names. */
-static int64_t read_timeout(void)
-{
-	const char *setting = getenv("TRACESYM_TIMEOUT");
-	int64_t timeout;
-	if (!setting || !*setting)
-		return DEFAULT_TIMEOUT;
-	if (ts_parse_duration(ts_text_of(setting), &timeout))
-		return timeout;
-	ts_say_warning("ignoring TRACESYM_TIMEOUT, which takes a time such as 30s, not '%s'",
-		       setting);
-	return DEFAULT_TIMEOUT;
-}
-
 static struct ts_error *serve(struct session *session)
 {
 	struct ts_error *err;
@@ -149,7 +133,8 @@ static struct ts_error *serve(struct session *session)
 	ts_cleanup_error struct ts_error *no_server = ts_client_open(client);
 	if (no_server)
 		ts_say("%s", no_server->message);
-	if ((err = ts_answers_create(&session->replies, read_timeout(), &session->answers)))
+	if ((err = ts_answers_create(&session->replies, ts_patience_read_timeout(),
+				     &session->answers)))
 		return err;
 	if (reason)
 		ts_say_warning("'%s': %s", path, reason);

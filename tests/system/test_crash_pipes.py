@@ -2,6 +2,7 @@
 
 import os
 import select
+import signal
 import subprocess
 
 import pytest
@@ -71,6 +72,20 @@ def test_text_outlives_the_daemon(pipe, daemon, app):
     while exchange(pipe, app.sanitizer(), 1) == app.sanitizer():
         continue
     assert finish(pipe, 1).count("passed on as it is") == 1
+
+
+@pytest.mark.parametrize("first", ["", "started\n"])
+def test_text_passes_while_the_daemon_hangs(client, daemon, app, first):
+    with client.spawn("symbolize", stderr=subprocess.PIPE,
+                      env=client.env | {"TRACESYM_TIMEOUT": "1s"}) as pipe:
+        assert exchange(pipe, first) == first
+        os.kill(daemon.pid, signal.SIGSTOP)
+        try:
+            for _ in range(10):
+                assert exchange(pipe, app.sanitizer()) == app.sanitizer()
+            assert "silent" in finish(pipe, 1)
+        finally:
+            os.kill(daemon.pid, signal.SIGCONT)
 
 
 def test_text_passes_without_any_daemon(client, app, tmp_path):

@@ -1,0 +1,32 @@
+#include "client/health.h"
+
+#include "client/http/patience.h"
+#include "common/clock.h"
+
+enum {
+	REST_FACTOR = 4
+};
+
+struct ts_error *ts_check_health(struct ts_server *server)
+{
+	ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
+	struct ts_request request = { .method = "GET", .target = "/healthz" };
+	ts_cleanup_error struct ts_error *err = ts_server_send(server, &request, &response);
+	return response.status ? NULL : ts_steal(err);
+}
+
+int64_t ts_rest_after(int64_t start)
+{
+	int64_t now = ts_now();
+	return now + (now - start) * REST_FACTOR;
+}
+
+struct ts_error *ts_probe_health(struct ts_server *server, int64_t *rest_until_ret)
+{
+	int64_t start = ts_now();
+	ts_patience_lower(TS_SECOND, 0);
+	struct ts_error *err = ts_check_health(server);
+	/* Where asking costs nothing, a daemon that is back is noticed at once. */
+	*rest_until_ret = err && ts_now() - start > TS_SECOND / 10 ? ts_rest_after(start) : 0;
+	return err;
+}
