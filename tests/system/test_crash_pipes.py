@@ -103,4 +103,5 @@ def test_a_lone_binary_is_not_taken_for_the_library_of_one_piece(client, app):
 
 def test_a_piece_needs_its_context(shared_daemon):
     for body in b"", b"not a context\n":
-        assert shared_daemon.post("/v1/symbolize/piece", body).problem(422, "bad_trace")["line"] == 1
+        reply = shared_daemon.post("/v1/symbolize/piece", body)
+        assert reply.problem(422, "bad_trace")["line"] == 1

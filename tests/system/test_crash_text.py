@@ -37,8 +37,8 @@ def test_frames_after_a_long_memory_map(shared_client, app):
     assert without_columns(result.stdout) == 300 * MAPPING + app.named()
 
 
-@pytest.mark.parametrize("tree", ["1189 app\n  1139 app\n", "1189 lib/app\n", "118a app\n1139 app\n",
-                                  "# a remark\n" * 3000 + "0x1189 (app)\n"],
+@pytest.mark.parametrize("tree", ["1189 app\n  1139 app\n", "1189 lib/app\n",
+                                  "118a app\n1139 app\n", "# note\n" * 3000 + "0x1189 (app)\n"],
                          ids=["nested", "path", "hex", "comments"])
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
 def test_a_call_tree_with_few_marks_is_one(shared_daemon, tree, encoding):
