@@ -36,8 +36,14 @@ struct ts_tree_cache {
 void ts_tree_cache_deinit(struct ts_tree_cache *cache);
 
 /** The summary under @p key, for the caller alone until it is given back. So of several requests
- * for a new one, the first builds it and the others wait. NULL: out of memory. */
+ * for a new one, the first builds it and the others wait. With a NULL @p key, one that is not
+ * kept. NULL: out of memory. */
 struct ts_summary *ts_tree_cache_borrow(struct ts_tree_cache *cache, const struct ts_digest *key);
+/** Let a borrowed summary grow to @p bytes, so that all together stay within @p limit. Idle ones
+ * make room. After an error, give it back at once. */
+ts_must_check struct ts_error *ts_tree_cache_claim(struct ts_tree_cache *cache,
+						   struct ts_summary *summary, uint64_t bytes,
+						   uint64_t limit);
 /** The least recently used go, until the rest fit @p limit bytes. The newest stays in any case. */
 void ts_tree_cache_return(struct ts_tree_cache *cache, struct ts_summary *summary, uint64_t limit);
 

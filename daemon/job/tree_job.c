@@ -3,10 +3,11 @@
 #include "daemon/job/xray_source.h"
 #include "daemon/report/xray/figures.h"
 
-/* The trees get this part of --memory-limit, beside what the indexes take. */
-enum {
-	MEMORY_LIMIT_DIVISOR = 4
-};
+/* What all trees together may take, beside the indexes. Idle ones get half of it. */
+static uint64_t memory_limit(const struct ts_service *service)
+{
+	return ts_resolver_usage(service->resolver).memory_limit / 2;
+}
 
 struct ts_error *ts_tree_job_init(struct ts_tree_job *job, struct ts_request *request,
 				  struct ts_reply *reply)
@@ -25,11 +26,8 @@ struct ts_error *ts_tree_job_init(struct ts_tree_job *job, struct ts_request *re
 void ts_tree_job_deinit(struct ts_tree_job *job)
 {
 	const struct ts_service *service = job->base.request->service;
-	if (job->summary && job->summary != &job->uncached)
-		ts_tree_cache_return(service->trees, job->summary,
-				     ts_resolver_usage(service->resolver).memory_limit /
-					     MEMORY_LIMIT_DIVISOR);
-	ts_summary_deinit(&job->uncached);
+	if (job->summary)
+		ts_tree_cache_return(service->trees, job->summary, memory_limit(service) / 2);
 	ts_trace_job_deinit(&job->base);
 }
 
@@ -157,13 +155,21 @@ static void describe(struct ts_summary *summary, const struct ts_job_trace *inpu
 	ts_warnings_write_json(&reply->warnings, &json);
 }
 
+static struct ts_error *claim(void *context, uint64_t bytes)
+{
+	const struct ts_tree_job *job = context;
+	const struct ts_service *service = job->base.request->service;
+	return ts_tree_cache_claim(service->trees, job->summary, bytes, memory_limit(service));
+}
+
 static struct ts_error *build(struct ts_tree_job *job)
 {
 	struct ts_summary *summary = job->summary;
 	struct ts_reply *reply = job->base.reply;
+	struct ts_tree_budget budget = { .claim = claim, .context = job };
 	struct ts_error *err;
 	ts_summary_deinit(summary);
-	if ((err = ts_trace_job_open(&job->base)) || (err = ts_tree_begin(&summary->tree)))
+	if ((err = ts_trace_job_open(&job->base)) || (err = ts_tree_begin(&summary->tree, budget)))
 		return err;
 	const struct ts_job_trace *input = &job->base.traces.data[0];
 	summary->is_timed = ts_xray_log_of(input->trace);
@@ -179,25 +185,31 @@ static struct ts_error *build(struct ts_tree_job *job)
 	return ts_buffer_check(&summary->description);
 }
 
+static bool names_stored_trace(const struct ts_tree_job *job)
+{
+	ts_vector_for_each (part, &job->base.request->parts)
+		if (part->spool->size || *part->field)
+			return false;
+	return job->base.trace_ids.size == 1;
+}
+
 /* Only a stored trace is cached. The catalog is asked each time, since it decides who sees it. */
 static struct ts_error *find_summary(struct ts_tree_job *job)
 {
 	const struct ts_request *request = job->base.request;
 	const struct ts_service *service = request->service;
-	job->summary = &job->uncached;
-	ts_vector_for_each (part, &request->parts)
-		if (part->spool->size || *part->field)
-			return NULL;
-	if (job->base.trace_ids.size != 1)
-		return NULL;
 	ts_cleanup(ts_file_destroyp) struct ts_file *trace = NULL;
-	struct ts_error *err = ts_catalog_find(service->store, request->caller.space, TS_FILE_TRACE,
-					       job->base.trace_ids.data[0], &trace);
-	if (err || !trace)
+	struct ts_error *err;
+	if (names_stored_trace(job) &&
+	    (err = ts_catalog_find(service->store, request->caller.space, TS_FILE_TRACE,
+				   job->base.trace_ids.data[0], &trace)))
 		return err;
-	ts_catalog_touch(service->store, trace);
-	struct ts_digest key = key_of(job, trace);
-	job->summary = ts_tree_cache_borrow(service->trees, &key);
+	struct ts_digest key;
+	if (trace) {
+		ts_catalog_touch(service->store, trace);
+		key = key_of(job, trace);
+	}
+	job->summary = ts_tree_cache_borrow(service->trees, trace ? &key : NULL);
 	return job->summary ? NULL : &ts_enomem;
 }
 

@@ -13,7 +13,6 @@ struct ts_tree_job {
 	struct ts_tree_shape shape;
 	bool inlines, demangle;
 	struct ts_summary *summary; /* Once the job is open. */
-	struct ts_summary uncached;
 	struct ts_json json;
 };
 

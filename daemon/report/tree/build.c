@@ -112,7 +112,7 @@ static struct ts_error *exit_call(void *context, const struct ts_xray_call *call
 	uint32_t node = call->stack[call->depth - 1].mark;
 	struct ts_error *err =
 		ts_xray_add_ticks(&builder->tree->nodes.data[node].self, call->self_ticks);
-	return err ? err : ts_timings_add(builder->timings, call);
+	return err ? err : ts_timings_add(builder->timings, builder->tree, call);
 }
 
 static struct ts_error *add_xray_thread(struct ts_tree *tree, struct ts_xray_thread thread,
@@ -133,12 +133,13 @@ struct ts_error *ts_tree_add_xray(struct ts_tree *tree, const struct ts_xray_sou
 		.roots = calloc(log->threads.size + 1, sizeof(*builder.roots)),
 		.timings = timings,
 	};
-	struct ts_error *err = builder.roots ? ts_timings_begin(timings, source) : &ts_enomem;
+	struct ts_error *err = builder.roots ? ts_timings_begin(timings, tree, source) : &ts_enomem;
 	for (size_t i = 0; shape.per_thread && i < log->threads.size && !err; i++)
 		err = add_xray_thread(tree, log->threads.data[i], &builder.roots[i]);
 	for (size_t i = 0; i < log->functions.size && !err; i++)
 		err = add_frame(&builder, source->functions[i], TS_TEXT(""),
 				(struct ts_tree_frame){ 0 }, &timings->functions[i].frame);
 	static const struct ts_xray_visitor visitor = { .enter = enter_call, .exit = exit_call };
-	return err ? err : ts_xray_walk(source->trace, source->cut, &visitor, &builder);
+	return err ? err
+		   : ts_xray_walk_and_measure(source, &visitor, &builder, &timings->latencies);
 }

@@ -23,9 +23,16 @@ static uint64_t bucket_shift(uint64_t bucket)
 	return bucket < STEPS ? 0 : (bucket / STEPS) - 1;
 }
 
-struct ts_error *ts_timings_begin(struct ts_timings *timings, const struct ts_xray_source *source)
+struct ts_error *ts_timings_begin(struct ts_timings *timings, struct ts_tree *tree,
+				  const struct ts_xray_source *source)
 {
 	const struct ts_xray_log *log = source->log;
+	size_t row_size = sizeof(*timings->functions) + sizeof(*timings->latencies);
+	struct ts_error *err =
+		ts_tree_spend(tree, (log->functions.size * row_size) +
+					    (log->threads.size * sizeof(*log->threads.data)));
+	if (err)
+		return err;
 	*timings = (struct ts_timings){
 		.count = log->functions.size,
 		.functions = calloc(log->functions.size + 1, sizeof(*timings->functions)),
@@ -41,7 +48,7 @@ struct ts_error *ts_timings_begin(struct ts_timings *timings, const struct ts_xr
 	ts_vector_for_each (thread, &log->threads)
 		if (!ts_xray_thread_vector_append(&timings->threads, *thread))
 			return &ts_enomem;
-	return ts_xray_measure(source, NULL, timings->count, &timings->latencies);
+	return NULL;
 }
 
 void ts_timings_deinit(struct ts_timings *timings)
@@ -74,16 +81,19 @@ static void rank_call(struct ts_timed_function *function, const struct ts_xray_c
 				       .has_argument = frame->has_argument };
 }
 
-struct ts_error *ts_timings_add(struct ts_timings *timings, const struct ts_xray_call *call)
+struct ts_error *ts_timings_add(struct ts_timings *timings, struct ts_tree *tree,
+				const struct ts_xray_call *call)
 {
 	uint32_t function = call->stack[call->depth - 1].function;
 	rank_call(&timings->functions[function], call);
 	uint32_t number = ts_pair_set_add(&timings->buckets, function, bucket_of(call->ticks));
-	if (number == TS_NOT_FOUND || (number == timings->bucket_counts.size &&
-				       !ts_u64_vector_append(&timings->bucket_counts, 0)))
+	if (number < timings->bucket_counts.size) {
+		timings->bucket_counts.data[number]++;
+		return NULL;
+	}
+	if (number == TS_NOT_FOUND || !ts_u64_vector_append(&timings->bucket_counts, 1))
 		return &ts_enomem;
-	timings->bucket_counts.data[number]++;
-	return NULL;
+	return ts_tree_spend(tree, TS_PAIR_PEAK_BYTES + sizeof(uint64_t));
 }
 
 size_t ts_timings_bytes(const struct ts_timings *timings)

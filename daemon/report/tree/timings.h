@@ -38,12 +38,13 @@ struct ts_timings {
 	uint64_t ticks_per_second, first_ticks, last_ticks, record_count;
 };
 
-/** Measure the latencies. The functions' frames are left for the caller to set. */
-ts_must_check struct ts_error *ts_timings_begin(struct ts_timings *timings,
+/** The latencies and the functions' frames are left for the caller to set. The memory comes from
+ * the budget of @p tree. */
+ts_must_check struct ts_error *ts_timings_begin(struct ts_timings *timings, struct ts_tree *tree,
 						const struct ts_xray_source *source);
 void ts_timings_deinit(struct ts_timings *timings);
 /** Take in a finished call, whose mark is its node. */
-ts_must_check struct ts_error *ts_timings_add(struct ts_timings *timings,
+ts_must_check struct ts_error *ts_timings_add(struct ts_timings *timings, struct ts_tree *tree,
 					      const struct ts_xray_call *call);
 size_t ts_timings_bytes(const struct ts_timings *timings);
 

@@ -3,8 +3,13 @@
 #include "daemon/report/frames.h"
 #include "daemon/report/xray/figures.h"
 
-struct ts_error *ts_tree_begin(struct ts_tree *tree)
+enum {
+	CLAIM_STEP = 64 << 10
+};
+
+struct ts_error *ts_tree_begin(struct ts_tree *tree, struct ts_tree_budget budget)
 {
+	tree->budget = budget;
 	struct ts_tree_node root = { .parent = TS_NOT_FOUND, .frame = TS_NOT_FOUND };
 	if (ts_pair_set_add(&tree->node_numbers, root.parent, root.frame) == TS_NOT_FOUND ||
 	    !ts_tree_node_vector_append(&tree->nodes, root))
@@ -23,10 +28,26 @@ void ts_tree_deinit(struct ts_tree *tree)
 	ts_string_set_deinit(&tree->frame_numbers);
 }
 
+struct ts_error *ts_tree_spend(struct ts_tree *tree, uint64_t bytes)
+{
+	struct ts_tree_budget *budget = &tree->budget;
+	if ((budget->spent += bytes) <= budget->claimed)
+		return NULL;
+	budget->claimed = budget->spent + CLAIM_STEP;
+	return budget->claim(budget->context, budget->claimed);
+}
+
+static size_t peak_bytes(const struct ts_string_set *set)
+{
+	return set->bytes.size +
+	       (ts_string_set_size(set) * (TS_PAIR_PEAK_BYTES + sizeof(uint64_t)));
+}
+
 struct ts_error *ts_tree_add_frame(struct ts_tree *tree, const struct ts_frame *frame,
 				   struct ts_text module, struct ts_tree_frame traits,
 				   uint32_t *ret)
 {
+	size_t before = peak_bytes(&tree->strings) + peak_bytes(&tree->frame_numbers);
 	traits.function =
 		ts_string_set_add(&tree->strings, ts_or_unknown(frame->function.demangled));
 	traits.file = ts_string_set_add(&tree->strings, frame->file);
@@ -39,9 +60,10 @@ struct ts_error *ts_tree_add_frame(struct ts_tree *tree, const struct ts_frame *
 				 (struct ts_text){ (const char *)&traits, sizeof(traits) });
 	if (*ret < tree->frames.size)
 		return NULL;
-	return *ret != TS_NOT_FOUND && ts_tree_frame_vector_append(&tree->frames, traits)
-		       ? NULL
-		       : &ts_enomem;
+	if (*ret == TS_NOT_FOUND || !ts_tree_frame_vector_append(&tree->frames, traits))
+		return &ts_enomem;
+	size_t after = peak_bytes(&tree->strings) + peak_bytes(&tree->frame_numbers);
+	return ts_tree_spend(tree, sizeof(traits) + after - before);
 }
 
 struct ts_error *ts_tree_push(struct ts_tree *tree, uint32_t parent, uint32_t frame, uint32_t *ret)
@@ -65,8 +87,10 @@ struct ts_error *ts_tree_push(struct ts_tree *tree, uint32_t parent, uint32_t fr
 		.frame = frame,
 		.depth = tree->nodes.data[parent].depth + 1,
 	};
-	return *ret != TS_NOT_FOUND && ts_tree_node_vector_append(&tree->nodes, node) ? NULL
-										      : &ts_enomem;
+	if (*ret == TS_NOT_FOUND || !ts_tree_node_vector_append(&tree->nodes, node))
+		return &ts_enomem;
+	/* The lists of children are made once the numbers have gone, and take less. */
+	return ts_tree_spend(tree, sizeof(node) + TS_PAIR_PEAK_BYTES);
 }
 
 struct ts_error *ts_tree_push_thread(struct ts_tree *tree, struct ts_text label, uint32_t *ret)
@@ -110,6 +134,7 @@ static struct ts_error *sum_up(struct ts_tree *tree)
 
 struct ts_error *ts_tree_finish(struct ts_tree *tree)
 {
+	tree->budget = (struct ts_tree_budget){ 0 };
 	ts_pair_set_deinit(&tree->node_numbers);
 	ts_string_set_deinit(&tree->frame_numbers);
 	struct ts_error *err = sum_up(tree);

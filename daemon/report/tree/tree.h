@@ -43,6 +43,17 @@ enum ts_tree_order {
 	TS_TREE_ORDERS,
 };
 
+/** Grants the memory that a tree grows into. */
+struct ts_tree_budget {
+	/** Ask to hold @p bytes in all. An error ends the building. */
+	struct ts_error *(*claim)(void *context, uint64_t bytes);
+	void *context;
+	uint64_t spent, claimed;
+};
+
+/** The most that a member of a struct ts_pair_set takes, which is while its table doubles. */
+#define TS_PAIR_PEAK_BYTES (4 * sizeof(struct ts_pair_slot))
+
 struct ts_tree {
 	/** In order of first appearance, so the same input gives the same numbers anywhere. */
 	struct ts_tree_node_vector nodes;
@@ -52,13 +63,17 @@ struct ts_tree {
 	bool is_cut; /* At TS_MAX_TREE_DEPTH. */
 
 	/* Until it is finished. */
+	struct ts_tree_budget budget;
 	struct ts_pair_set node_numbers;
 	struct ts_string_set frame_numbers;
 };
 
 /** Add the root to an empty tree. */
-ts_must_check struct ts_error *ts_tree_begin(struct ts_tree *tree);
+ts_must_check struct ts_error *ts_tree_begin(struct ts_tree *tree, struct ts_tree_budget budget);
 void ts_tree_deinit(struct ts_tree *tree);
+
+/** Count @p bytes against the budget. The functions below do so for what they add. */
+ts_must_check struct ts_error *ts_tree_spend(struct ts_tree *tree, uint64_t bytes);
 
 /** The number of a frame. @p traits gives its address, role and reason. */
 ts_must_check struct ts_error *ts_tree_add_frame(struct ts_tree *tree, const struct ts_frame *frame,

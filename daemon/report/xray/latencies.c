@@ -36,8 +36,10 @@ static void narrow_to_bucket(struct ts_rank *rank, const uint64_t *buckets)
 struct measuring {
 	const uint32_t *groups;
 	struct ts_xray_latency *latencies;
-	struct ts_rank *ranks; /* PERCENTILES for each group. */
-	uint64_t *buckets;     /* BUCKETS for each group, or NULL. */
+	struct ts_rank *ranks;		     /* PERCENTILES for each group. */
+	uint64_t *buckets;		     /* BUCKETS for each group, or NULL. */
+	const struct ts_xray_visitor *guest; /* Shares the first pass. May be NULL. */
+	void *guest_context;
 };
 
 static size_t group_of(const struct measuring *measuring, const struct ts_xray_call *call)
@@ -59,6 +61,19 @@ static struct ts_error *count_call(void *context, const struct ts_xray_call *cal
 		figures[TS_XRAY_MAX] = call->ticks;
 	struct ts_error *err = ts_xray_add_ticks(&figures[TS_XRAY_TOTAL], call->ticks);
 	return err ? err : ts_xray_add_ticks(&figures[TS_XRAY_SELF], call->self_ticks);
+}
+
+static struct ts_error *show_entry(void *context, const struct ts_xray_call *call)
+{
+	const struct measuring *measuring = context;
+	return measuring->guest->enter(measuring->guest_context, call);
+}
+
+static struct ts_error *count_and_show_exit(void *context, const struct ts_xray_call *call)
+{
+	const struct measuring *measuring = context;
+	struct ts_error *err = count_call(context, call);
+	return err ? err : measuring->guest->exit(measuring->guest_context, call);
 }
 
 static struct ts_error *rank_call(void *context, const struct ts_xray_call *call)
@@ -103,8 +118,8 @@ static struct ts_error *find_percentiles(const struct ts_xray_source *source,
 	return err;
 }
 
-struct ts_error *ts_xray_measure(const struct ts_xray_source *source, const uint32_t *groups,
-				 size_t count, struct ts_xray_latency **ret)
+static struct ts_error *measure(const struct ts_xray_source *source, struct measuring measuring,
+				size_t count, struct ts_xray_latency **ret)
 {
 	ts_cleanup_free struct ts_xray_latency *latencies = calloc(count + 1, sizeof(*latencies));
 	ts_cleanup_free struct ts_rank *ranks = calloc(count + 1, PERCENTILES * sizeof(*ranks));
@@ -113,12 +128,31 @@ struct ts_error *ts_xray_measure(const struct ts_xray_source *source, const uint
 		is_bucketed ? calloc(count + 1, BUCKETS * sizeof(*buckets)) : NULL;
 	if (!latencies || !ranks || (is_bucketed && !buckets))
 		return &ts_enomem;
-	static const struct ts_xray_visitor visitor = { .exit = count_call };
-	struct measuring measuring = { groups, latencies, ranks, buckets };
-	struct ts_error *err = ts_xray_walk(source->trace, source->cut, &visitor, &measuring);
+	static const struct ts_xray_visitor alone = { .exit = count_call };
+	static const struct ts_xray_visitor shared = { .enter = show_entry,
+						       .exit = count_and_show_exit };
+	measuring.latencies = latencies;
+	measuring.ranks = ranks;
+	measuring.buckets = buckets;
+	struct ts_error *err = ts_xray_walk(source->trace, source->cut,
+					    measuring.guest ? &shared : &alone, &measuring);
 	if (!err && !(err = find_percentiles(source, &measuring, count)))
 		*ret = ts_steal(latencies);
 	return err;
+}
+
+struct ts_error *ts_xray_measure(const struct ts_xray_source *source, const uint32_t *groups,
+				 size_t count, struct ts_xray_latency **ret)
+{
+	return measure(source, (struct measuring){ .groups = groups }, count, ret);
+}
+
+struct ts_error *ts_xray_walk_and_measure(const struct ts_xray_source *source,
+					  const struct ts_xray_visitor *visitor, void *context,
+					  struct ts_xray_latency **ret)
+{
+	struct measuring measuring = { .guest = visitor, .guest_context = context };
+	return measure(source, measuring, source->log->functions.size, ret);
 }
 
 void ts_xray_write_latency_json(struct ts_json *json, const struct ts_xray_latency *latency)

@@ -35,6 +35,13 @@ ts_must_check struct ts_error *ts_xray_measure(const struct ts_xray_source *sour
 					       const uint32_t *groups, size_t count,
 					       struct ts_xray_latency **ret);
 
+/** The same for each function, and the first pass over the log serves the `enter` and `exit` of
+ * @p visitor too, which must have both. */
+ts_must_check struct ts_error *ts_xray_walk_and_measure(const struct ts_xray_source *source,
+							const struct ts_xray_visitor *visitor,
+							void *context,
+							struct ts_xray_latency **ret);
+
 /** One member for each figure. */
 void ts_xray_write_latency_json(struct ts_json *json, const struct ts_xray_latency *latency);
 
