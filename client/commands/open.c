@@ -114,7 +114,9 @@ const struct ts_command ts_open_command = {
 		"to\n"
 		"its page, and starts $BROWSER or xdg-open. For a daemon on a unix socket, such "
 		"as\n"
-		"the private one, the link holds a secret and works on this machine alone.\n",
+		"the private one, the link holds a secret and works on this machine alone.\n"
+		"The files are stored as cache. For a link that lasts, choose Share and then "
+		"Keep.\n",
 	.examples = "  tracesymc open app.trace\n"
 		    "  tracesymc open -e app xray-log.app.Ab12cd\n"
 		    "  tracesymc open -e app-traced --target app start.log\n",

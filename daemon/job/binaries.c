@@ -206,6 +206,16 @@ struct ts_error *ts_add_companions(struct ts_request *request, struct ts_reply *
 	return index_and_describe(&upload, request->id.text);
 }
 
+struct ts_error *ts_keep_binary(struct ts_request *request, struct ts_reply *reply)
+{
+	struct upload upload = { .request = request,
+				 .reply = reply,
+				 .keep = true,
+				 .deadline = ts_request_deadline(request) };
+	struct ts_error *err = ts_options_finish(&request->options);
+	return err ? err : index_and_describe(&upload, request->id.text);
+}
+
 struct ts_error *ts_describe_binary(struct ts_request *request, struct ts_reply *reply)
 {
 	int64_t deadline = ts_request_deadline(request);

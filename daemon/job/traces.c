@@ -19,19 +19,25 @@ struct ts_error *ts_open_trace_part(const struct ts_part *part, const char *kind
 	return *part->file_name ? ts_error_prefix(err, "%s", part->file_name) : err;
 }
 
+static struct ts_error *find_stored(const struct ts_request *request, const char *id,
+				    struct ts_file **ret)
+{
+	struct ts_error *err = ts_catalog_find(request->service->store, request->caller.space,
+					       TS_FILE_TRACE, id, ret);
+	if (err || *ret)
+		return err;
+	return ts_error_format(TS_ERROR_NOT_FOUND,
+			       "no trace is stored under %.80s; POST it to /v1/traces", id);
+}
+
 struct ts_error *ts_open_stored_trace(struct ts_request *request, const char *id, const char *kind,
 				      struct ts_file **file_ret, struct ts_trace **ret)
 {
 	struct ts_store *store = request->service->store;
 	ts_cleanup(ts_file_destroyp) struct ts_file *file = NULL;
-	struct ts_error *err =
-		ts_catalog_find(store, request->caller.space, TS_FILE_TRACE, id, &file);
-	if (err)
-		return err;
-	if (!file)
-		return ts_error_format(TS_ERROR_NOT_FOUND,
-				       "no trace is stored under %.80s; POST it to /v1/traces", id);
-	if ((err = ts_request_add_input(request, file->size)))
+	struct ts_error *err;
+	if ((err = find_stored(request, id, &file)) ||
+	    (err = ts_request_add_input(request, file->size)))
 		return err;
 	if (!kind)
 		kind = ts_json_member(file->facts, "kind");
@@ -45,7 +51,7 @@ struct ts_error *ts_open_stored_trace(struct ts_request *request, const char *id
 }
 
 static struct ts_error *describe(struct ts_reply *reply, const struct ts_digest *digest,
-				 const char *name, const struct ts_trace *trace,
+				 const char *name, bool keep, const struct ts_trace *trace,
 				 struct ts_patterns *excluded)
 {
 	struct ts_json json = ts_reply_begin_json(reply);
@@ -53,6 +59,7 @@ static struct ts_error *describe(struct ts_reply *reply, const struct ts_digest 
 	ts_json_string(&json, "name", name ? name : "");
 	ts_json_string(&json, "kind", trace->format->kind);
 	ts_json_number(&json, "size", trace->size);
+	ts_json_bool(&json, "keep", keep);
 	struct ts_error *err = ts_write_trace_modules(&json, trace, excluded);
 	if (err)
 		return err;
@@ -86,9 +93,13 @@ struct ts_error *ts_upload_trace(struct ts_request *request, struct ts_reply *re
 				    .keep = keep,
 				    .facts = facts,
 				    .facts_version = TS_INDEX_VERSION };
-	if ((err = ts_catalog_add(request->service->store, part->spool, &file)))
+	ts_cleanup(ts_file_destroyp) struct ts_file *stored = NULL; /* It may be data already. */
+	if ((err = ts_catalog_add(request->service->store, part->spool, &file)) ||
+	    (err = ts_catalog_find(request->service->store, file.space, file.type,
+				   part->spool->digest.text, &stored)))
 		return err;
-	err = describe(reply, &part->spool->digest, file.name, trace, excluded);
+	err = describe(reply, &part->spool->digest, file.name, stored && stored->keep, trace,
+		       excluded);
 	if (!keep)
 		ts_trace_shelf_put(request->service->shelf, &part->spool->digest, ts_steal(trace));
 	return err;
@@ -102,9 +113,26 @@ struct ts_error *ts_describe_trace(struct ts_request *request, struct ts_reply *
 	if ((err = ts_options_finish(&request->options)) ||
 	    (err = ts_open_stored_trace(request, request->id.text, NULL, &file, &trace)))
 		return err;
-	err = describe(reply, &file->digest, file->name, trace, NULL);
+	err = describe(reply, &file->digest, file->name, file->keep, trace, NULL);
 	ts_trace_shelf_put(request->service->shelf, &file->digest, ts_steal(trace));
 	return err;
+}
+
+struct ts_error *ts_keep_trace(struct ts_request *request, struct ts_reply *reply)
+{
+	ts_cleanup(ts_file_destroyp) struct ts_file *file = NULL;
+	struct ts_error *err;
+	if ((err = ts_options_finish(&request->options)) ||
+	    (err = find_stored(request, request->id.text, &file)))
+		return err;
+	reply->head.outcome = TS_OUTCOME_EMPTY;
+	if (file->own)
+		return ts_catalog_keep(request->service->store, request->caller.space, file);
+	return file->keep
+		       ? NULL
+		       : ts_error_format(TS_ERROR_FORBIDDEN,
+					 "%s is in the shared space; only a publisher can keep it",
+					 request->id.text);
 }
 
 struct ts_error *ts_delete_trace(struct ts_request *request, struct ts_reply *reply)

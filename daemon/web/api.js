@@ -4,6 +4,7 @@ import { token } from './session.js';
 
 const RETRY_MS = 1000;
 const MAX_BUSY_RETRIES = 10;
+const BUSY_CODES = ['busy', 'overloaded'];
 
 export class Problem extends Error {
   /** @param {{code: string, detail: string, digest?: string}} members Of RFC 9457. */
@@ -65,7 +66,7 @@ export async function send(url, request) {
     });
     if (response.ok) return response;
     const problem = problemOf(response.status, await response.text());
-    if (problem.code !== 'pending' && (problem.code !== 'busy' || ++refusals > MAX_BUSY_RETRIES)) {
+    if (problem.code !== 'pending' && (!BUSY_CODES.includes(problem.code) || ++refusals > MAX_BUSY_RETRIES)) {
       throw problem;
     }
     await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
@@ -87,6 +88,9 @@ export const get = async (path, signal, query) =>
  */
 export const post = async (path, body, signal) =>
   (await send(urlOf(path), { ...requestOf('POST', body), signal })).json();
+
+/** @param {string} path Of a file that is to be data. */
+export const keep = (path) => send(urlOf(`${path}/keep`), requestOf('POST'));
 
 /** @param {string} path */
 export const remove = (path) => send(urlOf(path), requestOf('DELETE'));

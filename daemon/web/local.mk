@@ -27,6 +27,7 @@ page_files = \
 	daemon/web/page_maps.js \
 	daemon/web/route.js \
 	daemon/web/session.js \
+	daemon/web/sharing.js \
 	daemon/web/sign_in.js \
 	daemon/web/states.js \
 	daemon/web/subject.js \

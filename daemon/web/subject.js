@@ -22,6 +22,7 @@ export class Subject {
     this.inlines = route.query.get('inlines') !== 'false';
     this.perThread = route.query.get('per_thread') === 'true';
     this.treeId = '';
+    this.modules = trace.modules;
     /** @type {string[]} Known once a job has answered. */
     this.resolvedModules = [];
   }

@@ -2,7 +2,6 @@
 
 import { get, Problem } from './api.js';
 import { remember } from './bindings.js';
-import { showDialog } from './controls.js';
 import { loadCrashLog } from './crash_log.js';
 import { fill, h } from './dom.js';
 import { showDownloads } from './downloads.js';
@@ -13,6 +12,7 @@ import { showLatencies } from './latencies.js';
 import { findingsButton, missingModules } from './modules.js';
 import { showPageMaps } from './page_maps.js';
 import { linkTo } from './route.js';
+import { showSharing } from './sharing.js';
 import { emptyState, errorState, isAbort, loadingState } from './states.js';
 import { Subject } from './subject.js';
 import { showTree } from './tree_view.js';
@@ -44,32 +44,10 @@ async function describe({ main, route, status, signal }) {
 /** @param {Status} status */
 const notFound = (status) => emptyState('search', 'This trace is not in your space',
   h('p', {}, 'You are ', h('b', {}, status.caller), ', and see your own uploads and the shared ones. ' +
-    'The trace may be in the space of whoever sent the link, or it has been deleted.'),
+    'The trace may be in the space of whoever sent the link, or it has been deleted, or was not kept.'),
   h('p', {}, 'Ask them to upload it with a publisher\'s token, or to send you the files. ' +
     'Once you have uploaded those, this link works.'),
   h('a', { class: 'button', href: '#/' }, 'Upload a trace'));
-
-/** @param {Status} status */
-function share(status) {
-  const link = h('input', { readonly: true, value: location.href, 'aria-label': 'Link' });
-  const copy = h('button', {
-    class: 'primary', autofocus: true,
-    async click() {
-      link.select();
-      // Plain HTTP has no clipboard.
-      const copied = await navigator.clipboard?.writeText(link.value).then(() => true, () => false);
-      fill(copy, copied ? 'Copied' : 'Press Ctrl+C');
-    },
-  }, 'Copy');
-  const reach = status.space === 'shared'
-    ? 'What you upload is in the shared space, so every user of this service can open it.'
-    : 'What you upload is yours alone: others can open it only if a publisher, or they, upload the same files.';
-  showDialog('Share this view', h('div', 'row grows', link, copy),
-    h('p', 'muted', status.caller.startsWith('uid:')
-      ? 'The link works only on this machine, in a tab that tracesymc open has signed in. ' +
-        'To share a trace, open it on a service that the others can reach.'
-      : `The link names the trace and its binaries, and holds no secret. ${reach}`));
-}
 
 /**
  * @param {Trace} trace
@@ -109,7 +87,7 @@ export async function showTrace(scene) {
       h('div', 'row spread',
         h('div', 'title', h('h1', {}, subject.name), subtitle),
         h('div', 'row', findings,
-          h('button', { click: () => share(status) }, icon('link'), 'Share'),
+          h('button', { click: () => showSharing(subject, status) }, icon('link'), 'Share'),
           h('button', { click: () => showDownloads(subject) }, icon('download'), 'Download'))),
       h('nav', { class: 'tabs', 'aria-label': 'Views' }, ...tabs.map((tab, number) => h('a', {
         id: `tab-${tab.path}`, href: linkTo(subject.routeTo(tab.path)), 'aria-keyshortcuts': number + 1,
@@ -119,6 +97,7 @@ export async function showTrace(scene) {
 
   /** @param {Findings} found */
   function showFindings(found) {
+    subject.modules = found.modules;
     subject.resolvedModules = found.modules.filter((module) => module.status === 'ok').map(({ name }) => name);
     fill(findings, findingsButton(subject, found));
     fill(missing, missingModules(subject, found));

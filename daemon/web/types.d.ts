@@ -30,11 +30,11 @@ interface Trace {
   name: string;
   kind: string;
   size: number;
+  keep: boolean;
   modules: TraceModule[];
 }
 
 interface ListedTrace extends Omit<Trace, 'modules'> {
-  keep: boolean;
   stored_at: number;
 }
 

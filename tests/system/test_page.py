@@ -363,6 +363,25 @@ def test_open_on_a_service_prints_a_link_without_the_token(page, team, make_clie
     page.find(".rows .thread", "Thread")
 
 
+def test_the_files_of_open_are_cache_until_they_are_kept(page, start_daemon, make_client, tmp_path):
+    daemon = start_daemon(*token_flags(tmp_path))
+    alice, trace = caller(daemon, "alice"), written(tmp_path / "a", till().tree(OUTLINE))
+    link = make_client(daemon.tcp.address).run("open", "--no-browser", "-e", till().program, trace,
+                                               env={"TRACESYM_TOKEN": secret("alice")}).stdout
+    paths = f"/v1/traces/{digest(trace)}", f"/v1/binaries/{digest(till().program)}"
+    for path in paths:
+        assert caller(daemon, "bob").post(f"{path}/keep").status == 404
+        assert not alice.get(path).json["keep"]
+    page.visit(f"{link.strip()}&token={secret('alice')}")
+    page.click("button", "Share")
+    page.click("dialog button", "Keep")
+    page.find("dialog", "are kept")
+    assert all(alice.get(path).json["keep"] for path in paths)
+
+    shared = caller(daemon, "farm").post("/v1/traces", till().tree("main"), keep=False).json
+    alice.post(f"/v1/traces/{shared['trace_id']}/keep").problem(403, "forbidden")
+
+
 def test_open_on_a_socket_needs_links(start_daemon, make_client, shared_client):
     arguments = "open", "--no-browser", "-e", till().program, "-"
     assert "--links" in shared_client.run(*arguments, input=till().tree("main"), status=1).stderr

@@ -3,6 +3,7 @@
 import random
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -116,6 +117,23 @@ def test_a_cached_tree_follows_uploads_and_deletions_and_reads_no_trace(daemon):
     ask("tree").problem(404, "not_found")
 
 
+def test_trees_stay_within_half_of_the_memory_limit(start_daemon):
+    def tree_of(stacks, module):
+        callees = "".join(f"\t{callee + 1:#x} ({module})\n" for callee in range(99))
+        return "".join(f"{caller + 1:#x} ({module})\n{callees}"
+                       for caller in range(stacks // 100)).encode()
+
+    daemon = start_daemon("--memory-limit", "16M")
+    too_large = tree_of(90_000, "large")
+    for reply in daemon.post("/v1/tree", too_large), stored(daemon, too_large)("tree"):
+        assert "--memory-limit" in reply.problem(413, "too_large")["detail"]
+    rivals = [stored(daemon, tree_of(60_000, name)) for name in "abcd"]
+    with ThreadPoolExecutor(len(rivals)) as pool:
+        replies = list(pool.map(lambda ask: ask("tree", limit=0), rivals))
+    assert {reply.status for reply in replies} in ({200}, {200, 503})
+    assert [ask("tree", limit=0).ok().json["stacks"] for ask in rivals] == [60_000] * 4
+
+
 def test_latencies_histogram_and_slowest_calls(shared_daemon, ask):
     durations = random.Random(2).sample(range(50_000), 400) + [0, 7, 8, 1 << 40]
     log = stored(shared_daemon, timed_log(durations))
@@ -144,6 +162,9 @@ def test_a_real_log_has_the_calls_of_llvm_xray(shared_daemon):
                      if kind.startswith("function-enter"))
     ours = stored(shared_daemon, real.log, real.program)("latencies").json["functions"]
     assert dict(rows(ours, "function", "count")) == theirs
+    for row in ours:
+        source = Path(row["file"]).read_text().splitlines()
+        assert row["function"].split("(")[0].split("::")[-1] in "".join(source[row["line"] - 2:][:2])
 
 
 @pytest.mark.parametrize("cells", [1024, 7])
