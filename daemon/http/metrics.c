@@ -119,6 +119,8 @@ static void write_server(struct ts_buffer *out, struct ts_server *server)
 
 static void write_resolver(struct ts_buffer *out, struct ts_resolver_usage usage)
 {
+	/* The two were not counted at the same moment. */
+	uint64_t tasks = usage.running_tasks, waiting = usage.waiting_tasks;
 	write_count(out, PREFIX "index_memory_bytes", usage.memory_bytes, "Indexes in memory.");
 	write_count(out, PREFIX "index_memory_limit_bytes", usage.memory_limit, "--memory-limit.");
 	write_count(out, PREFIX "indexer_runs_total", usage.index_runs, "Indexes begun.");
@@ -126,10 +128,9 @@ static void write_resolver(struct ts_buffer *out, struct ts_resolver_usage usage
 		    "Of those, how many failed.");
 	write_seconds(out, PREFIX "indexer_seconds_total", (int64_t)usage.index_time,
 		      "The time that they took.");
-	write_count(out, PREFIX "indexer_tasks", usage.running_tasks,
-		    "Binaries being fetched or indexed, or queued for that.");
-	write_count(out, PREFIX "indexer_queue", usage.waiting_tasks,
-		    "Of those, how many wait for an indexer.");
+	write_count(out, PREFIX "indexer_running", tasks > waiting ? tasks - waiting : 0,
+		    "Binaries being fetched or indexed.");
+	write_count(out, PREFIX "indexer_waiting", waiting, "Binaries that wait for an indexer.");
 	write_count(out, PREFIX "index_hits_total", usage.index_hits,
 		    "Uses of a binary whose index was in memory or on disk.");
 	write_count(out, PREFIX "index_misses_total", usage.index_misses,
@@ -172,8 +173,10 @@ static void write_disk(struct ts_buffer *out, const char *folder)
 /* The total would show anyone else what the other spaces hold. */
 static void write_data(struct ts_buffer *out, const struct ts_store_usage *usage)
 {
-	write_count(out, PREFIX "data_bytes", usage->total_data_bytes, "Uploads in all spaces.");
-	write_count(out, PREFIX "data_limit_bytes", usage->total_data_limit, "--total-data-limit.");
+	write_count(out, PREFIX "total_data_bytes", usage->total_data_bytes,
+		    "Uploads in all spaces.");
+	write_count(out, PREFIX "total_data_limit_bytes", usage->total_data_limit,
+		    "--total-data-limit.");
 }
 
 static void write_resident_memory(struct ts_buffer *out)

@@ -46,13 +46,14 @@ def test_metrics_count_what_happened_and_name_nobody(start_daemon, tmp_path):
     assert metric(bob, "requests_total", route="/v1/binaries/{id}", status="404") == 1
     assert metric(bob, "requests_total", route="other", method="other") == 3
     assert metric(bob, "indexer_runs_total") == 1 and metric(bob, "indexer_seconds_total") > 0
+    assert metric(bob, "indexer_waiting") == 0 and metric(bob, "indexer_running") <= 1
     assert metric(bob, "index_hits_total") == 3 and metric(bob, "index_misses_total") == 1
     assert metric(bob, "received_bytes_total") > tiny.full.stat().st_size
-    assert metric(caller(daemon, "ops"), "data_bytes") == tiny.full.stat().st_size
+    assert metric(caller(daemon, "ops"), "total_data_bytes") == tiny.full.stat().st_size
 
     reply = bob.get("/metrics")
     assert reply.headers["Content-Type"].startswith("text/plain; version=0.0.4")
-    assert not re.search(f"alice|odd|{tiny.build_id}|tracesym_data_bytes", reply.text)
+    assert not re.search(f"alice|odd|{tiny.build_id}|total_data_bytes", reply.text)
     families = {each.name: each for each in text_string_to_metric_families(reply.text)}
     *buckets, total, count = (sample for sample in
                               families["tracesym_request_duration_seconds"].samples
