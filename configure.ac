@@ -20,7 +20,7 @@ AS_IF([test "$enable_werror" = yes], [WERROR=-Werror])
 AC_SUBST([WERROR])
 
 AC_CHECK_HEADER([xxhash.h], [], [AC_MSG_ERROR([xxhash.h is missing: install libxxhash-dev])])
-AC_CHECK_FUNC([_dl_find_object], [], [AC_MSG_ERROR([the recorder needs glibc 2.35 or later])])
+AC_CHECK_FUNC([arc4random], [], [AC_MSG_ERROR([tracesym needs glibc 2.36 or later])])
 PKG_CHECK_MODULES([JANSSON], [jansson >= 2.11])
 PKG_CHECK_MODULES([NETTLE], [nettle])
 PKG_CHECK_MODULES([ZLIB], [zlib])

@@ -66,6 +66,12 @@ static const struct ts_flag *flag_with_code(const struct getopt_tables *tables, 
 	return NULL;
 }
 
+struct ts_error *ts_bad_flag_value(const char *flag, const char *expected, const char *value)
+{
+	return ts_error_format(TS_ERROR_BAD_OPTION, "--%s takes %s, not '%s'", flag, expected,
+			       value);
+}
+
 /* Also puts @p value in lower case, as the daemon spells the choices. */
 static struct ts_error *check_choice(const struct ts_flag *flag, char *value)
 {
@@ -78,8 +84,7 @@ static struct ts_error *check_choice(const struct ts_flag *flag, char *value)
 		}
 		choice += size;
 	}
-	return ts_error_format(TS_ERROR_BAD_OPTION, "--%s takes %s, not '%s'", flag->name,
-			       flag->value, value);
+	return ts_bad_flag_value(flag->name, flag->value, value);
 }
 
 static struct ts_error *apply(struct ts_arguments *arguments, const struct ts_flag *flag,

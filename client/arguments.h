@@ -62,6 +62,10 @@ ts_must_check struct ts_error *ts_arguments_parse(struct ts_arguments *arguments
 ts_must_check struct ts_error *ts_arguments_set(struct ts_arguments *arguments, const char *name,
 						const char *value, unsigned traits);
 
+/** "--FLAG takes EXPECTED, not 'VALUE'". */
+ts_must_check __attribute__((returns_nonnull)) struct ts_error *
+ts_bad_flag_value(const char *flag, const char *expected, const char *value);
+
 /** The setting's value, or @p fallback. */
 const char *ts_arguments_get(const struct ts_arguments *arguments, const char *name,
 			     const char *fallback);

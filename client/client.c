@@ -5,6 +5,7 @@
 #include <signal.h>
 
 #include "client/console.h"
+#include "common/percent.h"
 
 const struct ts_flag ts_client_flags[] = {
 	{ .name = "output",
@@ -79,7 +80,7 @@ const char *ts_next_warning(struct ts_text *headers, struct ts_buffer *out)
 	if (!ts_next_header(headers, "Tracesym-Warning", &value))
 		return NULL;
 	out->size = 0;
-	ts_append_percent_decoded(out, value);
+	ts_percent_decode(out, value);
 	return ts_buffer_c_string(out);
 }
 

@@ -17,7 +17,9 @@ libcommon_a_SOURCES = \
 	common/log.c common/log.h \
 	common/mapping_symbol.h \
 	common/maps_line.c common/maps_line.h \
+	common/percent.c common/percent.h \
 	common/processors.h \
+	common/random.h \
 	common/reason.h \
 	common/sanitizer.h \
 	common/stream.h \

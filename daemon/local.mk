@@ -65,6 +65,7 @@ libdaemon_a_SOURCES = \
 	daemon/job/xray_fit.c daemon/job/xray_fit.h \
 	daemon/job/xray_source.c daemon/job/xray_source.h \
 	daemon/job/xray_statistics.c daemon/job/xray_statistics.h \
+	daemon/report/bolt_names.c daemon/report/bolt_names.h \
 	daemon/report/calls.c daemon/report/calls.h \
 	daemon/report/calls_folded.c \
 	daemon/report/calls_list.c \
@@ -109,7 +110,6 @@ libdaemon_a_SOURCES = \
 	daemon/report/xray/stacks.c \
 	daemon/report/xray/statistics.h \
 	daemon/resolve/add.c \
-	daemon/resolve/bolt_names.c daemon/resolve/bolt_names.h \
 	daemon/resolve/child.c daemon/resolve/child.h \
 	daemon/resolve/debug_id.c daemon/resolve/debug_id.h \
 	daemon/resolve/debuginfod.c daemon/resolve/debuginfod.h \

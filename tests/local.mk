@@ -36,6 +36,7 @@ unit_tests_SOURCES += tests/unit/test_json_writer.c
 unit_tests_SOURCES += tests/unit/test_lines.c
 unit_tests_SOURCES += tests/unit/test_multipart.c
 unit_tests_SOURCES += tests/unit/test_order.c
+unit_tests_SOURCES += tests/unit/test_percent.c
 unit_tests_SOURCES += tests/unit/test_plan_memo.c
 unit_tests_SOURCES += tests/unit/test_s3.c
 unit_tests_SOURCES += tests/unit/test_text.c

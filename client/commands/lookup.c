@@ -67,19 +67,13 @@ static struct ts_error *set_number(struct filter *filter, const char *name, uint
 	return set_option(filter, name, storage->text);
 }
 
-static struct ts_error *bad_value(const char *flag, const char *expected, const char *value)
-{
-	return ts_error_format(TS_ERROR_BAD_OPTION, "--%s takes %s, not '%s'", flag, expected,
-			       value);
-}
-
 static struct ts_error *read_mapping(struct filter *filter, const char *mapping)
 {
 	size_t split = strcspn(mapping, ":,");
 	uint64_t start, offset;
 	if (!mapping[split] || !ts_parse_hex((struct ts_text){ mapping, split }, &start) ||
 	    !ts_parse_hex(ts_text_of(mapping + split + 1), &offset))
-		return bad_value("mapping", "START:OFFSET in hex", mapping);
+		return ts_bad_flag_value("mapping", "START:OFFSET in hex", mapping);
 	struct ts_error *err = set_number(filter, "mapping_start", start, &filter->mapping_start);
 	return err ? err : set_number(filter, "mapping_offset", offset, &filter->mapping_offset);
 }
@@ -97,10 +91,10 @@ static struct ts_error *read_placement(struct filter *filter)
 	if (mapping)
 		return read_mapping(filter, mapping);
 	if (bias && !ts_parse_hex(ts_text_of(bias), &value))
-		return bad_value("load-bias", "a hex number", bias);
+		return ts_bad_flag_value("load-bias", "a hex number", bias);
 	if (vma && !(strncasecmp(vma, "0x", 2) == 0 ? ts_parse_hex(ts_text_of(vma), &value)
 						    : ts_parse_decimal(ts_text_of(vma), &value)))
-		return bad_value("adjust-vma", "a decimal number, or hex with 0x", vma);
+		return ts_bad_flag_value("adjust-vma", "a decimal number, or hex with 0x", vma);
 	return bias || vma ? set_number(filter, "load_bias", value, &filter->load_bias) : NULL;
 }
 

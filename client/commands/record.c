@@ -29,11 +29,6 @@ struct recorder {
 	bool stopped_early;
 };
 
-static struct ts_error *bad_value(const char *flag, const char *wanted, const char *value)
-{
-	return ts_error_format(TS_ERROR_BAD_OPTION, "--%s takes %s, not '%s'", flag, wanted, value);
-}
-
 /* The duration is 0 if there is none. */
 static struct ts_error *read_options(const struct ts_arguments *arguments,
 				     struct ts_recording_options *options, int64_t *duration_ret)
@@ -45,15 +40,15 @@ static struct ts_error *read_options(const struct ts_arguments *arguments,
 	ts_parse_recording_kind(ts_arguments_get(arguments, "kind", "calltree"), &options->kind);
 	if ((value = ts_arguments_get(arguments, "duration", NULL)) &&
 	    (!ts_parse_duration(ts_text_of(value), duration_ret) || *duration_ret <= 0))
-		return bad_value("duration", "a time such as 500ms or 2s", value);
+		return ts_bad_flag_value("duration", "a time such as 500ms or 2s", value);
 	if ((value = ts_arguments_get(arguments, "max-size", NULL)) &&
 	    (!ts_parse_size(ts_text_of(value), &options->size) ||
 	     !ts_is_recording_size(options->size)))
-		return bad_value("max-size", "a size from 64K to 32G", value);
+		return ts_bad_flag_value("max-size", "a size from 64K to 32G", value);
 	if ((value = ts_arguments_get(arguments, "depth", NULL)) &&
 	    (!ts_parse_decimal(ts_text_of(value), &depth) || !depth ||
 	     depth > TS_MAX_RECORDING_DEPTH))
-		return bad_value("depth", "a number from 1 to 1000000", value);
+		return ts_bad_flag_value("depth", "a number from 1 to 1000000", value);
 	if (value && options->kind != TS_RECORDING_CALLTREE)
 		return ts_error_format(TS_ERROR_BAD_OPTION, "--depth is only for --kind calltree");
 	options->max_depth = depth;

@@ -1,8 +1,7 @@
 #include "client/http/exchange.h"
 
-#include <ctype.h>
-
 #include "client/console.h"
+#include "common/percent.h"
 
 enum {
 	MAX_HEAD_BYTES = 1 << 20,
@@ -100,21 +99,5 @@ void ts_query_add(struct ts_buffer *target, const char *name, const char *value)
 	ts_buffer_char(target, has_query ? '&' : '?');
 	ts_buffer_string(target, name);
 	ts_buffer_char(target, '=');
-	for (const unsigned char *c = (const unsigned char *)value; *c; c++) {
-		if (isalnum(*c) || strchr("-._~", *c))
-			ts_buffer_char(target, (char)*c);
-		else
-			ts_buffer_format(target, "%%%02X", *c);
-	}
-}
-
-void ts_append_percent_decoded(struct ts_buffer *out, struct ts_text text)
-{
-	for (size_t i = 0; i < text.size; i++) {
-		uint64_t byte = (unsigned char)text.data[i];
-		if (byte == '%' && text.size - i > 2 &&
-		    ts_parse_hex((struct ts_text){ text.data + i + 1, 2 }, &byte))
-			i += 2;
-		ts_buffer_char(out, (char)byte);
-	}
+	ts_percent_encode(target, value, TS_SAFE_IN_QUERY);
 }

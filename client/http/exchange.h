@@ -64,7 +64,5 @@ ts_must_check struct ts_error *ts_response_add_body(struct ts_response *response
 
 /** Append `?name=value` or `&name=value` to a target, encoding the value. */
 void ts_query_add(struct ts_buffer *target, const char *name, const char *value);
-/** Append @p text with its `%XX` escapes undone. */
-void ts_append_percent_decoded(struct ts_buffer *out, struct ts_text text);
 
 #endif

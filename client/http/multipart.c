@@ -1,9 +1,7 @@
 #include "client/http/multipart.h"
 
-#include <errno.h>
-#include <sys/random.h>
-
 #include "client/path.h"
+#include "common/random.h"
 
 enum {
 	BOUNDARY_BYTES = 16
@@ -13,11 +11,8 @@ struct ts_error *ts_multipart_attach(struct ts_multipart *multipart, const char 
 				     const char *file_name, const struct ts_local_file *files,
 				     size_t count, struct ts_request *request)
 {
-	unsigned char random[BOUNDARY_BYTES];
 	char boundary[(2 * BOUNDARY_BYTES) + 1];
-	if (getrandom(random, sizeof(random), 0) != sizeof(random))
-		return ts_error_errno(errno, "cannot draw a random boundary");
-	ts_format_hex_bytes(random, sizeof(random), boundary);
+	ts_format_random_hex(BOUNDARY_BYTES, boundary);
 	multipart->type = ts_path_format("multipart/form-data; boundary=%s", boundary);
 	multipart->end = ts_path_format("\r\n--%s--\r\n", boundary);
 	multipart->head = ts_path_format(

@@ -2,6 +2,7 @@
 
 #include <time.h>
 
+#include "common/percent.h"
 #include "daemon/http/response.h"
 
 enum {
@@ -39,7 +40,7 @@ struct MHD_Response *ts_file_reply_response(struct MHD_Connection *connection,
 	ts_buffer_decimal(&value, file->size);
 	ts_response_add_header(response, "X-DEBUGINFOD-SIZE", &value);
 	file->name[strnlen(file->name, MAX_NAME_SIZE)] = '\0';
-	ts_percent_encode(&value, file->name);
+	ts_percent_encode(&value, file->name, TS_SAFE_IN_HEADER);
 	ts_response_add_header(response, "X-DEBUGINFOD-FILE", &value);
 	/* A proxy must not hand one token's file to another. */
 	bool has_token = MHD_lookup_connection_value(connection, MHD_HEADER_KIND,

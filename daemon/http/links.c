@@ -1,8 +1,7 @@
 #include "daemon/http/links.h"
 
-#include <errno.h>
-
 #include "common/lock.h"
+#include "common/random.h"
 
 void ts_links_deinit(struct ts_links *links)
 {
@@ -31,10 +30,7 @@ static void make_room(struct ts_link_vector *links, const struct ts_caller *call
 struct ts_error *ts_links_add(struct ts_links *links, const struct ts_caller *caller, int64_t now,
 			      struct ts_link_secret *ret)
 {
-	uint8_t random[TS_LINK_SECRET_BYTES];
-	if (getentropy(random, sizeof(random)) < 0)
-		return ts_error_errno(errno, "cannot make a secret");
-	ts_format_hex_bytes(random, sizeof(random), ret->text);
+	ts_format_random_hex(TS_LINK_SECRET_BYTES, ret->text);
 	struct ts_link link = { { ts_secret_digest(ts_text_of(ret->text)), *caller },
 				now + TS_LINK_LIFETIME };
 	link.token.caller.is_admin = link.token.caller.is_local = false;

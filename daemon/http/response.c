@@ -1,5 +1,7 @@
 #include "daemon/http/response.h"
 
+#include "common/percent.h"
+
 /* Together they stay under the 8 KiB of headers that proxies commonly allow. */
 enum {
 	MAX_WARNING_HEADERS = 20,
@@ -60,22 +62,12 @@ void ts_response_add_header(struct MHD_Response *response, const char *name,
 	value->size = 0;
 }
 
-void ts_percent_encode(struct ts_buffer *out, const char *text)
-{
-	for (const unsigned char *c = (const unsigned char *)text; *c; c++) {
-		if (*c < ' ' || *c > '~' || *c == '%')
-			ts_buffer_format(out, "%%%02X", *c);
-		else
-			ts_buffer_char(out, (char)*c);
-	}
-}
-
 static void add_warnings(struct MHD_Response *response, const struct ts_warnings *warnings)
 {
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer value = { 0 };
 	size_t count = ts_warnings_count(warnings), bytes = 0;
 	for (size_t i = 0; i < count; i++) {
-		ts_percent_encode(&value, ts_warnings_get(warnings, i));
+		ts_percent_encode(&value, ts_warnings_get(warnings, i), TS_SAFE_IN_HEADER);
 		bytes += value.size;
 		if (bytes > MAX_WARNING_HEADER_BYTES ||
 		    (i == MAX_WARNING_HEADERS - 1 && count > MAX_WARNING_HEADERS)) {

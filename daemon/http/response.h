@@ -9,8 +9,6 @@
 
 unsigned ts_reply_status(const struct ts_reply *reply);
 
-/** Append @p text with `%XX` for each byte that a header cannot hold. */
-void ts_percent_encode(struct ts_buffer *out, const char *text);
 /** Add a header unless @p value is empty, and empty it. */
 void ts_response_add_header(struct MHD_Response *response, const char *name,
 			    struct ts_buffer *value);

@@ -66,8 +66,8 @@ struct ts_error *ts_store_part(const struct ts_request *request, const struct ts
 			   : ts_error_format(TS_ERROR_UNAVAILABLE, "it was deleted; try again");
 }
 
-struct ts_error *ts_store_binary_parts(const struct ts_request *request,
-				       struct ts_file_vector *files)
+static struct ts_error *store_binary_parts(const struct ts_request *request,
+					   struct ts_file_vector *files)
 {
 	ts_vector_for_each (part, &request->parts) {
 		if (!ts_is_binary_part(part))
@@ -84,7 +84,7 @@ struct ts_error *ts_store_binary_parts(const struct ts_request *request,
 static struct ts_error *offer_parts(struct binder *binder)
 {
 	const struct ts_request *request = binder->job->request;
-	struct ts_error *err = ts_store_binary_parts(request, &binder->files);
+	struct ts_error *err = store_binary_parts(request, &binder->files);
 	for (size_t i = 0, next = 0; !err && next < binder->files.size; i++) {
 		const struct ts_part *part = &request->parts.data[i];
 		if (!ts_is_binary_part(part))

@@ -14,9 +14,6 @@ static inline bool ts_is_binary_part(const struct ts_part *part)
 /** Store the binary in one of the request's parts as cache. */
 ts_must_check struct ts_error *ts_store_part(const struct ts_request *request,
 					     const struct ts_part *part, struct ts_file **ret);
-/** Store the request's `binary` parts as cache. */
-ts_must_check struct ts_error *ts_store_binary_parts(const struct ts_request *request,
-						     struct ts_file_vector *files);
 
 /** Fill in the bindings of the job's traces, and open their binaries. */
 ts_must_check struct ts_error *ts_bind_modules(struct ts_trace_job *job);

@@ -3,7 +3,7 @@
 #ifndef TS_REPORT_FDATA_H
 #define TS_REPORT_FDATA_H
 
-#include "daemon/resolve/bolt_names.h"
+#include "daemon/report/bolt_names.h"
 #include "daemon/trace/fdata.h"
 
 /** All is borrowed. */

@@ -24,6 +24,18 @@ struct ts_answer_style {
 	bool gnu, print_address, pretty, basenames, functions;
 };
 
+/** What GNU addr2line prints after a file's name. */
+static inline void ts_write_addr2line_line(struct ts_buffer *out, const struct ts_frame *frame)
+{
+	ts_buffer_char(out, ':');
+	if (frame->line)
+		ts_buffer_decimal(out, frame->line);
+	else
+		ts_buffer_char(out, '?');
+	if (frame->line && frame->discriminator)
+		ts_buffer_format(out, " (discriminator %u)", frame->discriminator);
+}
+
 /* The parts of ts_write_answer_text(). */
 
 static inline void ts_write_address_text(struct ts_buffer *out, uint64_t address,

@@ -35,13 +35,7 @@ static void write_place(struct ts_buffer *out, const struct ts_sites *sites, uin
 	ts_buffer_text(out, ts_or_unknown(frame->function.linkage));
 	ts_buffer_char(out, ':');
 	ts_buffer_text(out, ts_or_unknown(frame->file));
-	ts_buffer_char(out, ':');
-	if (frame->line)
-		ts_buffer_decimal(out, frame->line);
-	else
-		ts_buffer_char(out, '?');
-	if (frame->line && frame->discriminator)
-		ts_buffer_format(out, " (discriminator %u)", frame->discriminator);
+	ts_write_addr2line_line(out, frame);
 	ts_buffer_char(out, ':');
 }
 

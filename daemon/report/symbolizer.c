@@ -63,13 +63,7 @@ static void write_addr2line_frame(struct ts_buffer *out, const struct ts_frame *
 	}
 	ts_buffer_text(out, ts_or_unknown(style->basenames ? ts_text_base_name(frame->file)
 							   : frame->file));
-	ts_buffer_char(out, ':');
-	if (frame->line)
-		ts_buffer_decimal(out, frame->line);
-	else
-		ts_buffer_char(out, '?');
-	if (frame->line && frame->discriminator)
-		ts_buffer_format(out, " (discriminator %u)", frame->discriminator);
+	ts_write_addr2line_line(out, frame);
 	ts_buffer_char(out, '\n');
 }
 

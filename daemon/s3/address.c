@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "common/percent.h"
+
 #define DIGITS "0123456789"
 #define LOWER "abcdefghijklmnopqrstuvwxyz"
 #define ALPHANUMERIC DIGITS LOWER "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
@@ -117,24 +119,14 @@ struct ts_error *ts_s3_address_parse(const char *location, const char *endpoint,
 	return NULL;
 }
 
-/* The one spelling that Signature Version 4 accepts. */
-static void append_encoded(struct ts_buffer *out, const char *text, bool keep_slashes)
-{
-	for (; *text; text++)
-		if (strchr(ALPHANUMERIC "-._~", *text) || (keep_slashes && *text == '/'))
-			ts_buffer_char(out, *text);
-		else
-			ts_buffer_format(out, "%%%02X", (unsigned char)*text);
-}
-
 void ts_s3_address_url(const struct ts_s3_address *address, const char *name, struct ts_buffer *url)
 {
 	ts_buffer_string(url, address->bucket_url);
 	if (name || address->bucket_is_host)
 		ts_buffer_char(url, '/');
 	if (name) {
-		append_encoded(url, address->prefix, true);
-		append_encoded(url, name, true);
+		ts_percent_encode(url, address->prefix, TS_SAFE_IN_PATH);
+		ts_percent_encode(url, name, TS_SAFE_IN_PATH);
 	}
 }
 
@@ -143,5 +135,5 @@ void ts_s3_query_add(struct ts_buffer *query, const char *name, const char *valu
 	if (!value)
 		return;
 	ts_buffer_format(query, "%c%s=", query->size ? '&' : '?', name);
-	append_encoded(query, value, false);
+	ts_percent_encode(query, value, TS_SAFE_IN_QUERY);
 }

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "common/buffer.h"
+#include "common/percent.h"
 
 static enum ts_error_code code_of(sqlite3 *handle)
 {
@@ -61,8 +62,8 @@ static const char *uri_of(struct ts_buffer *uri, const char *path, enum ts_conne
 	bool has_log = ts_buffer_c_string(uri) && access(uri->data, F_OK) == 0;
 	uri->size = 0;
 	ts_buffer_string(uri, "file:");
-	for (const char *c = path; *c; c++)
-		ts_buffer_format(uri, "%%%02x", (unsigned char)*c);
+	/* Slashes too, since two at the start would name a host. */
+	ts_percent_encode(uri, path, TS_SAFE_IN_QUERY);
 	ts_buffer_string(uri, has_log || mode != TS_CONNECTION_READ ? "" : "?immutable=1");
 	return ts_buffer_c_string(uri);
 }

@@ -1,4 +1,4 @@
-#include "daemon/resolve/bolt_names.h"
+#include "daemon/report/bolt_names.h"
 
 #include <elf.h>
 

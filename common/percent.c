@@ -1,0 +1,26 @@
+#include "common/percent.h"
+
+static bool is_alphanumeric(char c)
+{
+	return (c >= '0' && c <= '9') || (c >= 'A' && c <= 'Z') || (c >= 'a' && c <= 'z');
+}
+
+void ts_percent_encode(struct ts_buffer *out, const char *text, const char *safe)
+{
+	for (; *text; text++)
+		if (is_alphanumeric(*text) || strchr(safe, *text))
+			ts_buffer_char(out, *text);
+		else
+			ts_buffer_format(out, "%%%02X", (unsigned char)*text);
+}
+
+void ts_percent_decode(struct ts_buffer *out, struct ts_text text)
+{
+	for (size_t i = 0; i < text.size; i++) {
+		uint64_t byte = (unsigned char)text.data[i];
+		if (byte == '%' && text.size - i > 2 &&
+		    ts_parse_hex((struct ts_text){ text.data + i + 1, 2 }, &byte))
+			i += 2;
+		ts_buffer_char(out, (char)byte);
+	}
+}
