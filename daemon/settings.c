@@ -42,8 +42,8 @@ static const struct flag {
 	{ "tls-key", "FILE", STRING, AT(server.tls_key), NULL, "the certificate's private key" },
 	{ "anonymous", NULL, SWITCH, AT(server.anonymous), NULL,
 	  "let anyone on TCP read and write the shared space" },
-	{ "allow-host", "NAME", LIST, AT(server.allowed_hosts), NULL,
-	  "a further DNS name that TCP callers may use; repeatable" },
+	{ "allow-host", "NAME[:PORT]", LIST, AT(server.allowed_hosts), NULL,
+	  "a further name that callers may use, such as a proxy's; repeatable" },
 	{ "links", NULL, SWITCH, AT(server.links), NULL,
 	  "let `tracesymc open` start a port on 127.0.0.1 for the browser" },
 	{ "symbol-path", "DIR", LIST, AT(resolver.symbol_paths), NULL,
@@ -60,7 +60,7 @@ static const struct flag {
 	{ "total-data-limit", "SIZE", SIZE, AT(store.total_data_limit), "500G",
 	  "for the uploads of all spaces" },
 	{ "retention", "DURATION", DURATION, AT(store.retention), NULL,
-	  "remove a file this long after its last upload" },
+	  "remove data this long after its last upload" },
 	{ "object-store", "s3://BUCKET/PREFIX", STRING, AT(store.object_store), NULL,
 	  "be a replica of this bucket; reads the AWS_ variables" },
 	{ "object-store-delay", "DURATION", DURATION, AT(store.replica_delay), "5s",
@@ -122,8 +122,8 @@ void ts_settings_print_help(void)
 	puts("Usage: tracesymd [FLAG]...\n"
 	     "Index binaries once, and symbolize addresses and traces over HTTP.\n");
 	for (const struct flag *flag = flags; flag < flags + TS_ARRAY_SIZE(flags); flag++) {
-		printf("  --%s %s\n        %s", flag->name, flag->argument ? flag->argument : "",
-		       flag->help);
+		printf("  --%s%s%s\n        %s", flag->name, flag->argument ? " " : "",
+		       flag->argument ? flag->argument : "", flag->help);
 		if (flag->fallback)
 			printf(" (default %s)", flag->fallback);
 		putchar('\n');

@@ -15,7 +15,7 @@ static const struct ts_flag flags[] = {
 	{ "depth", 0, "N", "print calls down to this depth; 0 is all", JOB },
 	{ "exclude-symbol", 0, "PATTERN", "drop calls by function or file", JOB_LIST },
 	{ "exclude-module", 0, "PATTERN", "drop calls by module", JOB_LIST },
-	{ "inlines", 'i', NULL, "print inlined frames (the default for logs)", JOB },
+	{ "inlines", 'i', NULL, "print inlined frames (the default for crash logs)", JOB },
 	{ "no-inlines", 0, NULL, "leave inlined frames out", JOB, "inlines", "false" },
 	{ "lines", 0, NULL, "print files and lines (the default for text)", JOB },
 	{ "no-lines", 0, NULL, "print names only", JOB, "lines", "false" },
