@@ -12,6 +12,7 @@ from harness.daemon import Daemon  # noqa: E402
 from harness.programs import BUILD  # noqa: E402
 from harness.shop import build_shop  # noqa: E402
 from harness.recording import calls_of  # noqa: E402
+from harness.tiny import build_tiny  # noqa: E402
 from harness.toolchain import run  # noqa: E402
 
 
@@ -84,6 +85,12 @@ def installed(tmp_path_factory):
     run("make", "-C", BUILD, "install", f"DESTDIR={stage}")
     (daemon_program,) = stage.glob("**/bin/tracesymd")
     return daemon_program.parents[1]
+
+
+@pytest.fixture
+def tiny(tmp_path):
+    """A program of four lines, for this test alone."""
+    return build_tiny(tmp_path / "app")
 
 
 @pytest.fixture(scope="session")

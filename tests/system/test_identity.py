@@ -12,11 +12,6 @@ from harness.toolchain import run
 SAME_ID = "-Wl,--build-id=0x" + "5a" * 20
 
 
-@pytest.fixture
-def tiny(tmp_path):
-    return build_tiny(tmp_path / "app")
-
-
 @pytest.mark.parametrize("padding", [0, 1 << 20, 9_999_999])
 def test_an_upload_is_named_by_build_id_and_digest(daemon, tiny, padding):
     tiny.full.write_bytes(tiny.full.read_bytes() + random.Random(1).randbytes(padding))

@@ -16,11 +16,6 @@ from harness.toolchain import run
 
 
 @pytest.fixture
-def tiny(tmp_path):
-    return build_tiny(tmp_path / "app")
-
-
-@pytest.fixture
 def start_with_prelude(start_daemon, tmp_path):
     """Starts a daemon whose indexer runs shell code before it indexes, while `trouble` exists."""
     def start(prelude, *flags, **options):

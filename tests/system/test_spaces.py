@@ -11,6 +11,7 @@ import pytest
 
 from harness.access import caller, token_flags
 from harness.daemon import Daemon, wait_until
+from harness.store import digest_of
 from harness.tiny import ask, build_tiny
 
 
@@ -30,10 +31,6 @@ def build(tmp_path, request):
     """Builds programs that differ in one name, and share a build-id that no other test has."""
     build_id = hashlib.sha1(request.node.name.encode()).hexdigest()
     return lambda name: build_tiny(tmp_path / name, f"-Wl,--build-id=0x{build_id}", name=name)
-
-
-def digest_of(data):
-    return "sha256-" + hashlib.sha256(data).hexdigest()
 
 
 def everything_about(server, binary_id, address, trace_id):

@@ -11,11 +11,6 @@ from harness.daemon import wait_until
 from harness.tiny import ask, build_tiny
 
 
-@pytest.fixture
-def tiny(tmp_path):
-    return build_tiny(tmp_path / "app")
-
-
 def execute(database, sql):
     with closing(sqlite3.connect(database, isolation_level=None)) as connection:
         return connection.execute(sql).fetchall()
