@@ -100,6 +100,12 @@ static bool is_whole(const struct fields *fields)
 	return !fields->failed && !fields->rest;
 }
 
+/* An object is later named from its fields, so any other spelling of them is a stranger's. */
+static bool is_spelled(const char *name, struct ts_object_name ours)
+{
+	return strcmp(name, ours.text) == 0;
+}
+
 static void add_place(struct ts_object_name *name, const char *space, const char *type)
 {
 	add_escaped(name, space);
@@ -161,7 +167,7 @@ bool ts_record_parse(const char *name, struct ts_record *ret)
 	take_place(&fields, ret);
 	take_upload(&fields, ret);
 	take_text(&fields, ret->checksum, sizeof(ret->checksum));
-	return is_whole(&fields);
+	return is_whole(&fields) && is_spelled(name, ts_record_name(ret));
 }
 
 struct ts_object_name ts_entries_prefix(const char *space, const char *type)
@@ -186,7 +192,7 @@ bool ts_entry_parse(const char *name, struct ts_record *ret)
 	take_place(&fields, ret);
 	take_digest(&fields, &ret->digest);
 	take_upload(&fields, ret);
-	return is_whole(&fields);
+	return is_whole(&fields) && is_spelled(name, ts_entry_name(ret));
 }
 
 struct ts_object_name ts_pointers_prefix(const char *key, bool or_longer)
@@ -214,7 +220,7 @@ bool ts_pointer_parse(const char *name, struct ts_object_name *key_ret, struct t
 	take_digest(&fields, &ret->digest);
 	take_text(&fields, ret->space, sizeof(ret->space));
 	ret->time = (int64_t)take_number(&fields);
-	return is_whole(&fields);
+	return is_whole(&fields) && is_spelled(name, ts_pointer_name(key_ret->text, ret));
 }
 
 struct ts_object_name ts_new_copy_name(const char *digest)
