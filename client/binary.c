@@ -2,7 +2,6 @@
 
 #include <ar.h>
 #include <errno.h>
-#include <stdio.h>
 
 #include "client/companions.h"
 #include "client/console.h"
@@ -53,18 +52,23 @@ static struct ts_error *take_description(const struct sharing *sharing,
 	return sharing->binary->description ? NULL : ts_server_confused(sharing->client->server);
 }
 
+/* Send a request without a body to the binary's own route, or to @p suffix below it. */
+static struct ts_error *ask(const struct sharing *sharing, const char *method, const char *suffix)
+{
+	ts_cleanup_free char *target =
+		ts_path_format("/v1/binaries/%s%s", sharing->binary->digest.text, suffix);
+	if (!target)
+		return &ts_enomem;
+	struct ts_request request = { .method = method, .target = target };
+	ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
+	struct ts_error *err = ts_server_send(sharing->client->server, &request, &response);
+	return err ? err : take_description(sharing, &response);
+}
+
 /* Leaves the description as it was if the daemon lacks the file. */
 static struct ts_error *describe(const struct sharing *sharing)
 {
-	char target[sizeof("/v1/binaries/") + sizeof(struct ts_digest)];
-	snprintf(target, sizeof(target), "/v1/binaries/%s", sharing->binary->digest.text);
-	struct ts_request request = { .method = "GET", .target = target };
-	ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
-	ts_cleanup_error struct ts_error *err =
-		ts_server_send(sharing->client->server, &request, &response);
-	if (err)
-		return err->code == TS_ERROR_MISSING ? NULL : ts_steal(err);
-	return take_description(sharing, &response);
+	return ts_error_unless(ask(sharing, "GET", ""), TS_ERROR_MISSING);
 }
 
 /* Post to /v1/binaries, or to the binary's own route if @p to_digest is not NULL. */
@@ -120,6 +124,13 @@ static struct ts_error *upload(const struct sharing *sharing)
 	return binary->conflict ? describe(sharing) : NULL;
 }
 
+/* A description renews no retention, and a replica's may be out of date. */
+static struct ts_error *renew(const struct sharing *sharing)
+{
+	ts_cleanup_error struct ts_error *err = ask(sharing, "POST", "/keep");
+	return err && err->code == TS_ERROR_MISSING ? upload(sharing) : ts_steal(err);
+}
+
 static struct ts_error *ensure_stored(const struct sharing *sharing)
 {
 	struct ts_error *err;
@@ -136,11 +147,11 @@ static struct ts_error *ensure_stored(const struct sharing *sharing)
 	}
 	if ((err = describe(sharing)))
 		return err;
+	if (sharing->lifetime == TS_AS_CACHE)
+		return binary->description ? NULL : upload(sharing);
 	bool is_data = json_is_true(json_object_get(binary->description, "keep")) &&
 		       !json_object_get(binary->description, "conflict");
-	return binary->description && (is_data || sharing->lifetime == TS_AS_CACHE)
-		       ? NULL
-		       : upload(sharing);
+	return is_data ? renew(sharing) : upload(sharing);
 }
 
 static struct ts_error *post_multipart(const struct sharing *sharing,

@@ -3,6 +3,7 @@
 #include "daemon/job/jobs.h"
 #include "daemon/job/stored_files.h"
 #include "daemon/resolve/facts.h"
+#include "daemon/store/replica/replica.h"
 
 static void write_file(struct ts_json *json, const struct ts_file *file, bool keep)
 {
@@ -212,8 +213,14 @@ struct ts_error *ts_keep_binary(struct ts_request *request, struct ts_reply *rep
 				 .reply = reply,
 				 .keep = true,
 				 .deadline = ts_request_deadline(request) };
-	struct ts_error *err = ts_options_finish(&request->options);
-	return err ? err : index_and_describe(&upload, request->id.text);
+	ts_cleanup(ts_plan_releasep) struct ts_plan *plan = NULL;
+	struct ts_error *err;
+	if ((err = ts_options_finish(&request->options)) ||
+	    (err = find_plan(&upload, request->id.text, &plan)) ||
+	    (err = ts_replica_confirm(request->service->store, request->caller.space,
+				      &plan->files)))
+		return err;
+	return index_and_describe(&upload, request->id.text);
 }
 
 struct ts_error *ts_describe_binary(struct ts_request *request, struct ts_reply *reply)

@@ -3,7 +3,9 @@
 import os
 import shutil
 
+from harness.client import Client
 from harness.shop import FRAMES, build_shop, digest, frames, settle, split_debug_file
+from harness.store import execute
 from harness.toolchain import build_id
 
 
@@ -33,6 +35,18 @@ def test_only_upload_makes_data_of_a_file_and_its_companions(client, daemon, tmp
     assert [is_kept(daemon, file) for file in files] == [False] * 3
     client.run("upload", shop.program)
     assert [is_kept(daemon, file) for file in files] == [True] * 3
+
+
+def test_an_upload_that_sends_nothing_renews_the_retention(start_daemon, tmp_path):
+    daemon = start_daemon("--retention", "1d")
+    shop = build_shop(tmp_path / "build")
+    split_debug_file(shop.program, tmp_path / "build/shop.debug")
+    catalog = daemon.state / "catalog.db"
+    with Client(daemon.address) as client:
+        client.run("upload", tmp_path / "build")
+        execute(catalog, "UPDATE files SET kept_at = kept_at - 23 * 3600e6")
+        assert "tracesymc: 0 sent" in client.run("upload", tmp_path / "build").stderr
+    assert execute(catalog, "SELECT kept_at >= stored_at FROM files") == [(1,), (1,)]
 
 
 def test_a_companion_that_a_lookup_added_later_becomes_data_too(client, daemon, tmp_path):

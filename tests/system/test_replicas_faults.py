@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness import s3
+from harness.client import Client
 from harness.daemon import Daemon, wait_until
 from harness.metrics import metric
 from harness.replicas import LOCATION, PREFIX, Farm, trace
@@ -95,14 +96,16 @@ def test_an_upload_that_the_store_lacks_is_not_acknowledged(farm, tiny, refused)
     assert replica.get("/v1/binaries").json["binaries"] == []
 
 
-def test_damage_in_the_bucket_is_never_an_answer(farm, tiny):
+def test_damage_in_the_bucket_is_never_an_answer(farm, tmp_path):
+    tiny = build_tiny(tmp_path / "build/tiny", "-g")
     farm.replica().upload(tiny.full)
     for name in farm.s3.names(r"\.(index|bytes)\."):
         farm.s3.put(name, flip_a_bit(farm.s3.objects[name]))
     replica = farm.replica()
     module = replica.lookup(tiny.build_id, [tiny.local])
     assert module["status"] == "unavailable" and "checksum" in str(module)
-    replica.upload(tiny.full)
+    with Client(replica.address) as client:
+        client.run("upload", tiny.full.parent)
     assert tiny.full.read_bytes() in farm.s3.objects.values()
     new = farm.replica()
     assert ask(new, tiny.build_id, tiny.local) == ("helper", 1)

@@ -111,16 +111,16 @@ struct ts_error *ts_replica_add(struct ts_store *store, struct ts_spool *spool,
 /* The owners for which the file is only cache, or else the latest one if its data is ageing. */
 static struct ts_error *choose_owners(const struct ts_store *store,
 				      const struct ts_holdings *holdings, const char *space,
-				      struct ts_record_vector *chosen)
+				      const char *type, struct ts_record_vector *chosen)
 {
-	struct ts_standing standing = ts_holdings_standing(holdings, space, TS_FILE_BINARY);
+	struct ts_standing standing = ts_holdings_standing(holdings, space, type);
 	if (!standing.newest)
 		return ts_error_format(TS_ERROR_UNAVAILABLE,
 				       "a file has just left the store; upload it again");
 	const struct ts_record *previous = NULL;
 	bool has_data = false;
 	ts_vector_for_each (record, &holdings->records) {
-		if (record->spent || !ts_record_is_in(record, space, TS_FILE_BINARY))
+		if (record->spent || !ts_record_is_in(record, space, type))
 			continue;
 		if (!previous || !ts_records_are_akin(previous, record)) {
 			has_data = false;
@@ -139,6 +139,18 @@ static struct ts_error *choose_owners(const struct ts_store *store,
 	return NULL;
 }
 
+/* Leaves @p ret empty if the row has gone. */
+static struct ts_error *recall_type(struct ts_store *store, const struct ts_file *file,
+				    struct ts_object_name *ret)
+{
+	struct ts_session session = ts_session_begin(store->catalog, TS_SESSION_READ);
+	sqlite3_stmt *row =
+		ts_query(&session, "SELECT type FROM files WHERE id = ?", ts_sql_int(file->id));
+	if (ts_next_row(&session, row))
+		ts_name_append(ret, "%s", ts_column_text(row, 0));
+	return ts_session_finish(&session);
+}
+
 struct ts_error *ts_replica_keep(struct ts_store *store, const char *space,
 				 const struct ts_file *file)
 {
@@ -148,9 +160,11 @@ struct ts_error *ts_replica_keep(struct ts_store *store, const char *space,
 	ts_cleanup(ts_record_vector_deinit) struct ts_record_vector owners = { 0 };
 	ts_cleanup(ts_string_set_deinit) struct ts_string_set keys = { 0 };
 	ts_cleanup_close int fd = -1;
+	struct ts_object_name type = { "" };
 	struct ts_error *err;
-	if ((err = ts_holdings_read(store->replica, file->digest.text, &holdings)) ||
-	    (err = choose_owners(store, &holdings, space, &owners)) || !owners.size ||
+	if ((err = recall_type(store, file, &type)) ||
+	    (err = ts_holdings_read(store->replica, file->digest.text, &holdings)) ||
+	    (err = choose_owners(store, &holdings, space, type.text, &owners)) || !owners.size ||
 	    (err = ts_mirror_keys(store, file->id, &keys)) ||
 	    (!ts_holdings_safe_copy(&holdings) && (err = ts_catalog_open(store, file, &fd))))
 		return err;
@@ -161,6 +175,38 @@ struct ts_error *ts_replica_keep(struct ts_store *store, const char *space,
 		err = commit(store->replica, &publication, &holdings);
 	}
 	return err;
+}
+
+struct confirmation {
+	struct ts_replica *replica;
+	const char *space;
+	const struct ts_file_vector *files;
+};
+
+static struct ts_error *confirm_file(void *context, size_t number)
+{
+	const struct confirmation *confirmation = context;
+	const struct ts_file *file = confirmation->files->data[number];
+	ts_cleanup(ts_holdings_deinit) struct ts_holdings holdings = { 0 };
+	struct ts_error *err;
+	if ((err = ts_holdings_read(confirmation->replica, file->digest.text, &holdings)) ||
+	    (err = ts_mirror_holdings(confirmation->replica, &holdings, confirmation->space,
+				      TS_FILE_BINARY, TS_TEXT(""))))
+		return err;
+	const char *space = file->own ? confirmation->space : TS_SHARED_SPACE;
+	const struct ts_copy *copy = ts_holdings_safe_copy(&holdings);
+	if (ts_holdings_standing(&holdings, space, TS_FILE_BINARY).newest && copy &&
+	    copy->bytes->size == file->size)
+		return NULL;
+	return ts_error_format(TS_ERROR_MISSING, "the file %s has left the store; upload it again",
+			       file->digest.text);
+}
+
+struct ts_error *ts_replica_confirm(struct ts_store *store, const char *space,
+				    const struct ts_file_vector *files)
+{
+	struct confirmation confirmation = { store->replica, space, files };
+	return store->replica ? ts_s3_for_each(files->size, confirm_file, &confirmation) : NULL;
 }
 
 struct removal {

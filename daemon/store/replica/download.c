@@ -119,6 +119,6 @@ struct ts_error *ts_replica_fetch_bytes(struct ts_store *store, const struct ts_
 	ts_cleanup_error struct ts_error *cause = err;
 	return ts_error_format(holdings.copies.size ? TS_ERROR_UNAVAILABLE : TS_ERROR_MISSING,
 			       "the object store cannot supply the file %s (%s); if that lasts, "
-			       "delete the file and upload it again",
+			       "upload that file again",
 			       file->digest.text, cause->message);
 }

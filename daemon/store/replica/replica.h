@@ -36,6 +36,11 @@ ts_must_check struct ts_error *ts_replica_find_by_key(struct ts_store *store, co
 						      const char *key,
 						      struct ts_file_vector *files);
 
+/** The error is TS_ERROR_MISSING unless the bucket has these binaries now, with bytes that are not
+ * known to be damaged. */
+ts_must_check struct ts_error *ts_replica_confirm(struct ts_store *store, const char *space,
+						  const struct ts_file_vector *files);
+
 /** Store the index that another replica has made, if there is one. */
 ts_must_check struct ts_error *ts_replica_fetch_index(struct ts_store *store, const char *key,
 						      const char *build_id,
