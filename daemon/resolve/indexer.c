@@ -17,6 +17,7 @@
 
 enum {
 	MAX_FACTS_SIZE = 32 << 20,
+	MAX_FETCHES = 8,
 	/* Files of up to this size are indexed in about a second. */
 	SMALL_SIZE = 32 << 20
 };
@@ -25,6 +26,7 @@ struct ts_error *ts_indexer_init(struct ts_indexer *indexer)
 {
 	ts_turns_init(&indexer->inspections, indexer->max_running);
 	ts_turns_init(&indexer->indexings, indexer->max_running);
+	ts_turns_init(&indexer->fetches, MAX_FETCHES);
 	pthread_mutex_init(&indexer->probe_lock, NULL);
 	return ts_find_installed(TS_LIBEXECDIR, TS_INDEXER_NAME, &indexer->path);
 }
@@ -165,9 +167,26 @@ static bool is_small(const struct ts_plan *plan)
 	return size <= SMALL_SIZE;
 }
 
-/* After a failure, the files may still be at hand to index. */
-static bool fetch_index(const struct ts_indexer *indexer, const struct ts_plan *plan)
+static bool has_index(const struct ts_indexer *indexer, const struct ts_plan *plan)
 {
+	struct ts_stored_index *stored = NULL;
+	ts_log_error(ts_indexes_open(indexer->store, plan->key.text, &stored));
+	bool found = stored;
+	ts_stored_index_close(stored);
+	return found;
+}
+
+/* After a failure, the files may still be at hand to index. */
+static bool fetch_index(struct ts_indexer *indexer, const char *space, const struct ts_plan *plan)
+{
+	if (!ts_replica_delay(indexer->store))
+		return false;
+	ts_cleanup(ts_turn_end) struct ts_turn turn = { .space = space,
+							.key = plan->key.text,
+							.is_small = is_small(plan) };
+	ts_turn_take(&turn, &indexer->fetches);
+	if (has_index(indexer, plan))
+		return true;
 	int64_t started_at = ts_now();
 	bool found;
 	ts_log_error(ts_replica_fetch_index(indexer->store, plan->key.text, plan->build_id,
@@ -181,6 +200,9 @@ static bool fetch_index(const struct ts_indexer *indexer, const struct ts_plan *
 struct ts_error *ts_indexer_index(struct ts_indexer *indexer, const char *space,
 				  const struct ts_plan *plan)
 {
+	if (fetch_index(indexer, space, plan))
+		return NULL;
+	int64_t queued_at = ts_now();
 	const char *key = plan->key.text;
 	ts_cleanup(ts_turn_end) struct ts_turn turn = { .space = space,
 							.key = key,
@@ -194,7 +216,7 @@ struct ts_error *ts_indexer_index(struct ts_indexer *indexer, const char *space,
 		ts_stored_index_close(stored);
 		return err;
 	}
-	if (fetch_index(indexer, plan))
+	if (ts_now() - queued_at > TS_SECOND && fetch_index(indexer, space, plan))
 		return NULL;
 	int64_t started_at = ts_now();
 	ts_cleanup(run_deinit) struct run run = { "index", key, send_plan, plan, -1, false };
@@ -205,8 +227,14 @@ struct ts_error *ts_indexer_index(struct ts_indexer *indexer, const char *space,
 		try_alone(indexer, plan->program);
 	if (run.crashed && plan->debug)
 		try_alone(indexer, plan->debug);
-	if (err ||
-	    (err = ts_indexes_add(indexer->store, key, plan->build_id, &plan->files, run.output)))
+	if (!err)
+		err = ts_indexes_add(indexer->store, key, plan->build_id, &plan->files, run.output);
+	/* Another space's request may have fetched it meanwhile. */
+	if (err && has_index(indexer, plan)) {
+		ts_error_destroy(err);
+		return NULL;
+	}
+	if (err)
 		return err;
 	ts_log("indexed %s in %.3f s", ts_plan_label(plan),
 	       (double)(ts_now() - started_at) / TS_SECOND);

@@ -22,7 +22,7 @@ struct ts_indexer {
 	atomic_uint_fast64_t index_runs, index_failures, index_time;
 
 	char *path;
-	struct ts_turns inspections, indexings;
+	struct ts_turns inspections, indexings, fetches;
 	pthread_mutex_t probe_lock;
 	bool is_probed;
 	struct ts_sandbox_layers layers;

@@ -65,9 +65,12 @@ static bool may_answer(struct ts_resolver *resolver, const char *space, const ch
 	*lifetime_ret = delay / 8 < SHORT_LIFETIME ? delay / 8 : SHORT_LIFETIME;
 	if (!is_up(resolver->store))
 		return true;
-	bool is_overdue = !looked_at || age + *lifetime_ret >= delay;
+	/* This starts one, or else takes away the outcome that an earlier one has left. */
+	ts_error_destroy(revalidate(resolver, space, id, 0));
+	if (looked_at && age + *lifetime_ret < delay)
+		return true;
 	ts_cleanup_error struct ts_error *err =
-		revalidate(resolver, space, id, is_overdue ? ts_now() + PATIENCE : 0);
+		revalidate(resolver, space, id, ts_now() + PATIENCE);
 	return err && err->code == TS_ERROR_PENDING;
 }
 

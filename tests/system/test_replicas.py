@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness.access import caller, token_flags
+from harness.client import Client
 from harness.daemon import wait_until
 from harness.replicas import DELAY_SECONDS, LOCATION, PREFIX, Farm, trace
 from harness.s3 import Gate, failing
@@ -80,6 +81,19 @@ def test_a_new_replica_fetches_the_index_and_not_the_binary(farm, tiny):
     assert all(name.startswith(f"{PREFIX}/") for name in farm.s3.names())
 
 
+def test_a_finished_index_waits_for_no_indexer(farm, tiny, rivals):
+    first, unindexed = farm.replica(), rivals["first"]
+    first.upload(tiny.full)
+    first.upload(unindexed.full, index=False)
+    busy, gate = farm.replica("--max-indexers", "1"), Gate()
+    farm.s3.inject(r"^GET .*\.bytes\.", gate)
+    busy.post("/v1/lookup", json={"modules": [{"id": unindexed.build_id, "addresses": []}]}, wait=0)
+    assert gate.reached.wait(60)
+    assert ask(busy, tiny.build_id, tiny.local) == ("helper", 1)
+    assert busy.status()["indexer"]["running"] >= 1
+    gate.opened.set()
+
+
 def test_other_protocols_on_a_replica_that_has_just_missed(farm, tiny):
     a, b = farm.replica(), farm.replica(delay=HOUR)
     debug_id = uuid.UUID(bytes_le=bytes.fromhex(tiny.build_id)[:16]).hex.upper() + "0"
@@ -110,21 +124,39 @@ def test_each_step_may_go_to_another_replica_at_once(farm, tiny):
 
     trace_id = a.post("/v1/traces", trace(1), keep=False).ok().json["trace_id"]
     assert b.get(f"/v1/traces/{trace_id}").ok().json["size"] == len(trace(1))
+    c.post(f"/v1/traces/{trace_id}/keep").ok()
+    assert a.get(f"/v1/traces/{trace_id}").json["keep"]
     assert not b.get(f"/v1/binaries/{binary}").json["keep"]
     c.upload(stripped)
     assert farm.replica().get(f"/v1/binaries/{binary}").json["keep"]
     assert farm.s3.names(rf"{digest(tiny.debug())}\.record\..*\.data\.")
 
 
+def test_the_client_does_not_trust_a_stale_replica_with_an_upload(farm, tmp_path):
+    tiny = build_tiny(tmp_path / "build/tiny", "-g")
+    other, stale = farm.replica(), farm.replica(delay=HOUR)
+    with Client(stale.address) as client:
+        client.run("upload", tiny.full.parent)
+        other.delete(f"/v1/binaries/{tiny.build_id}").ok()
+        client.run("upload", tiny.full.parent)
+        assert ask(other, tiny.build_id, tiny.local) == ("helper", 1)
+        farm.s3.inject("^LIST ", failing(403, "AccessDenied"), times=100)
+        refused = client.run("upload", "--retries", "0", tiny.full.parent, status=None)
+        assert refused.status and "object store" in refused.stderr
+
+
 def test_a_hot_binary_never_waits_for_the_store(farm, tiny):
     replica = farm.replica(delay=2)
     replica.upload(tiny.full)
     assert ask(replica, tiny.build_id, tiny.local) == ("helper", 1)
+    # One look passes, and the next is held.
     gate = Gate()
+    farm.s3.inject("^LIST .*/keys/", lambda serve: serve())
     farm.s3.inject("^LIST .*/keys/", gate)
     while not gate.reached.is_set():
         assert ask(replica, tiny.build_id, tiny.local) == ("helper", 1)
         time.sleep(0.05)
+    assert replica.status()["object_store"]["failures"] == 0, "a lookup waited for a time-out"
     # The one look is still held, and these neither wait for it nor start another.
     looks = len(farm.s3.seen("^LIST .*/(keys|files)/"))
     for _ in range(5):
