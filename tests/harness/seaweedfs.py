@@ -33,7 +33,7 @@ def find_weed() -> Path:
     if not (prefix / "bin/weed").exists():
         assert shutil.which("micromamba"), "put SeaweedFS's `weed`, or micromamba, on PATH"
         subprocess.run(["micromamba", "create", "--yes", "--quiet", "--prefix", prefix,
-                        "--channel", "conda-forge", "seaweedfs"], check=True)
+                        "--override-channels", "--channel", "conda-forge", "seaweedfs"], check=True)
     return prefix / "bin/weed"
 
 

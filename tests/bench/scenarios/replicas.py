@@ -32,7 +32,7 @@ class Upload(NamedTuple):
     location: str
     seconds: float
     processor_seconds: float
-    bytes: float
+    sent_bytes: float
 
 
 def upload(subject: Subject) -> Upload:
@@ -69,7 +69,7 @@ def replica_upload(subject: Subject) -> Cell:
 
 @scenario("what that adds to the bucket, against the file's size")
 def replica_bucket_size(subject: Subject) -> Cell:
-    return share(subject.shared(upload).bytes, subject.binary.path.stat().st_size, size)
+    return share(subject.shared(upload).sent_bytes, subject.binary.path.stat().st_size, size)
 
 
 @scenario("an upload of a small program to a replica: requests to the bucket, and wall time",
