@@ -245,6 +245,8 @@ struct ts_error *ts_trace_job_resolve(struct ts_trace_job *job, const struct ts_
 		}
 		if (!err && !site->reason)
 			err = look_up(index, resolution, &answer, site, &sites->frames);
+		if (!err && site->frame_count && kind == TS_LOCATION_XRAY_ID)
+			err = ts_xray_place(index, site->address, ts_vector_last(&sites->frames));
 		job->reply->head.misses[site->reason]++;
 	}
 	return err ? err

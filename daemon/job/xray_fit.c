@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "daemon/index/origins.h"
+
 /* As in the section xray_instr_map. */
 enum {
 	SLED_ENTER = 1 << 0,
@@ -123,6 +125,21 @@ struct ts_error *ts_xray_check_map(const struct ts_xray_log *log, struct ts_xray
 		"; unless they are a shared library's, this is another build and the names are "
 		"wrong",
 		unknown_count, count, first_unknown);
+	return NULL;
+}
+
+struct ts_error *ts_xray_place(const struct ts_index *index, uint64_t address,
+			       struct ts_frame *frame)
+{
+	ts_cleanup(ts_origin_vector_deinit) struct ts_origin_vector origins = { 0 };
+	struct ts_error *err = frame->line ? NULL : ts_index_origins(index, address, &origins);
+	if (err || !origins.size)
+		return err;
+	const struct ts_origin *origin = ts_vector_last(&origins);
+	if (origin->line && origin->file.size)
+		*frame = (struct ts_frame){ .function = frame->function,
+					    .file = origin->file,
+					    .line = origin->line };
 	return NULL;
 }
 

@@ -25,6 +25,11 @@ ts_must_check struct ts_error *ts_xray_check_map(const struct ts_xray_log *log,
 ts_must_check __attribute__((returns_nonnull)) struct ts_error *ts_xray_mismatch(int32_t id,
 										 const char *fault);
 
+/** clang gives the sled at a function's start no line. If @p frame, the outermost at @p address,
+ * has none, place it where the function is declared. */
+ts_must_check struct ts_error *ts_xray_place(const struct ts_index *index, uint64_t address,
+					     struct ts_frame *frame);
+
 /* For the jobs that take any trace. */
 
 /** ts_xray_check_map() with the trace's own binary. Passes a trace of another kind. */

@@ -4,7 +4,6 @@
 #include <stdio.h>
 
 #include "common/clock.h"
-#include "daemon/index/origins.h"
 
 static struct ts_error *add_thread_choice(struct ts_xray_options *xray, const char *text)
 {
@@ -48,29 +47,11 @@ struct namer {
 	struct ts_reply *reply;
 	unsigned lookup_flags;
 	struct ts_answer answer;
-	struct ts_origin_vector origins;
 };
 
 static void namer_deinit(struct namer *namer)
 {
 	ts_answer_deinit(&namer->answer);
-	ts_origin_vector_deinit(&namer->origins);
-}
-
-/* clang gives the sled at a function's start no line, so its declaration stands in. */
-static struct ts_error *place_at_declaration(struct namer *namer, uint64_t address,
-					     struct ts_frame *frame)
-{
-	struct ts_error *err =
-		ts_index_origins(namer->names.binary->index, address, &namer->origins);
-	if (err || !namer->origins.size)
-		return err;
-	const struct ts_origin *origin = ts_vector_last(&namer->origins);
-	if (origin->line && origin->file.size)
-		*frame = (struct ts_frame){ .function = frame->function,
-					    .file = origin->file,
-					    .line = origin->line };
-	return NULL;
 }
 
 /* The binary knows more than a map's `function-name`, so it is asked first. */
@@ -93,8 +74,7 @@ static struct ts_error *name_entry(struct namer *namer, const struct ts_xray_map
 		*reason_ret = answer->reason ? answer->reason : TS_REASON_NOT_COVERED;
 		if (answer->frames.size)
 			*frame = *ts_vector_last(&answer->frames);
-		if (answer->frames.size && !frame->line &&
-		    (err = place_at_declaration(namer, entry->function, frame)))
+		if (answer->frames.size && (err = ts_xray_place(index, entry->function, frame)))
 			return err;
 	}
 	if (!frame->function.demangled.size && entry->name != TS_NOT_FOUND) {

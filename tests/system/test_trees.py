@@ -1,6 +1,7 @@
 """The routes that aggregate a trace: its tree, flame graph, latencies and pages."""
 
 import random
+import re
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -160,11 +161,13 @@ def test_a_real_log_has_the_calls_of_llvm_xray(shared_daemon):
     real = recorded("basic-threads")
     theirs = Counter(name for _, _, _, kind, name, _ in llvm_records(real.program, real.log)
                      if kind.startswith("function-enter"))
-    ours = stored(shared_daemon, real.log, real.program)("latencies").json["functions"]
+    ask = stored(shared_daemon, real.log, real.program)
+    ours, text = ask("latencies").json["functions"], ask("symbolize", format="text").body.decode()
     assert dict(rows(ours, "function", "count")) == theirs
     for row in ours:
-        source = Path(row["file"]).read_text().splitlines()
-        assert row["function"].split("(")[0].split("::")[-1] in "".join(source[row["line"] - 2:][:2])
+        head = "".join(Path(row["file"]).read_text().splitlines()[:row["line"]][-2:])
+        assert re.findall(r"(\w+)(?:<.*>)?(?:\(|$)", row["function"])[0] in head
+        assert f"{row['function']} ({row['file']}:{row['line']}:" in text
 
 
 @pytest.mark.parametrize("cells", [1024, 7])
