@@ -22,49 +22,49 @@ libdaemon_a_SOURCES = \
 	daemon/http/tls.c daemon/http/tls.h \
 	daemon/http/tokens.c daemon/http/tokens.h \
 	daemon/http/traffic.c daemon/http/traffic.h \
-	daemon/job/address_lists.c daemon/job/address_lists.h \
-	daemon/job/attempts.c daemon/job/attempts.h \
 	daemon/job/artifacts.c \
+	daemon/job/attempts.c daemon/job/attempts.h \
 	daemon/job/binaries.c \
 	daemon/job/binding.c daemon/job/binding.h \
-	daemon/job/dialects.c daemon/job/dialects.h \
-	daemon/job/fit.c daemon/job/fit.h \
 	daemon/job/fdata.c \
+	daemon/job/fit.c daemon/job/fit.h \
 	daemon/job/jobs.h \
 	daemon/job/json_weight.c daemon/job/json_weight.h \
-	daemon/job/log_answers.c daemon/job/log_answers.h \
-	daemon/job/log_survey.c \
-	daemon/job/lookup.c \
 	daemon/job/module.c daemon/job/module.h \
-	daemon/job/mozilla.c \
-	daemon/job/mozilla_request.c daemon/job/mozilla_request.h \
 	daemon/job/options.c daemon/job/options.h \
-	daemon/job/order_check.c \
-	daemon/job/order_job.c daemon/job/order_job.h \
-	daemon/job/order_pages.c \
-	daemon/job/ordered_module.c daemon/job/ordered_module.h \
-	daemon/job/orderfile.c \
 	daemon/job/page.c \
 	daemon/job/reply_cache.c daemon/job/reply_cache.h \
 	daemon/job/request.c daemon/job/request.h \
 	daemon/job/shares.c daemon/job/shares.h \
-	daemon/job/slices.c daemon/job/slices.h \
 	daemon/job/status.c \
 	daemon/job/stored_files.c daemon/job/stored_files.h \
-	daemon/job/symbolize.c \
 	daemon/job/symbols.c \
 	daemon/job/trace_job.c daemon/job/trace_job.h \
 	daemon/job/trace_list.c \
 	daemon/job/trace_modules.c daemon/job/trace_modules.h \
 	daemon/job/trace_shelf.c daemon/job/trace_shelf.h \
 	daemon/job/traces.c daemon/job/traces.h \
-	daemon/job/tree.c \
-	daemon/job/tree_cache.c daemon/job/tree_cache.h \
-	daemon/job/tree_job.c daemon/job/tree_job.h \
-	daemon/job/xray.c \
-	daemon/job/xray_fit.c daemon/job/xray_fit.h \
-	daemon/job/xray_source.c daemon/job/xray_source.h \
-	daemon/job/xray_statistics.c daemon/job/xray_statistics.h \
+	daemon/job/lookup/address_lists.c daemon/job/lookup/address_lists.h \
+	daemon/job/lookup/lookup.c \
+	daemon/job/lookup/mozilla.c \
+	daemon/job/lookup/mozilla_request.c daemon/job/lookup/mozilla_request.h \
+	daemon/job/lookup/slices.c daemon/job/lookup/slices.h \
+	daemon/job/order/order_check.c \
+	daemon/job/order/order_job.c daemon/job/order/order_job.h \
+	daemon/job/order/order_pages.c \
+	daemon/job/order/ordered_module.c daemon/job/order/ordered_module.h \
+	daemon/job/order/orderfile.c \
+	daemon/job/symbolize/dialects.c daemon/job/symbolize/dialects.h \
+	daemon/job/symbolize/log_answers.c daemon/job/symbolize/log_answers.h \
+	daemon/job/symbolize/log_survey.c \
+	daemon/job/symbolize/symbolize.c \
+	daemon/job/tree/tree.c \
+	daemon/job/tree/tree_cache.c daemon/job/tree/tree_cache.h \
+	daemon/job/tree/tree_job.c daemon/job/tree/tree_job.h \
+	daemon/job/xray/xray.c \
+	daemon/job/xray/xray_fit.c daemon/job/xray/xray_fit.h \
+	daemon/job/xray/xray_source.c daemon/job/xray/xray_source.h \
+	daemon/job/xray/xray_statistics.c daemon/job/xray/xray_statistics.h \
 	daemon/report/bolt_names.c daemon/report/bolt_names.h \
 	daemon/report/calls.c daemon/report/calls.h \
 	daemon/report/calls_folded.c \

@@ -6,7 +6,7 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "daemon/job/trace_shelf.h"
-#include "daemon/job/tree_cache.h"
+#include "daemon/job/tree/tree_cache.h"
 #include "daemon/json_memory.h"
 #include "daemon/settings.h"
 #include "daemon/store/backup.h"

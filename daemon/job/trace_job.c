@@ -6,7 +6,7 @@
 #include "daemon/job/fit.h"
 #include "daemon/job/json_weight.h"
 #include "daemon/job/traces.h"
-#include "daemon/job/xray_fit.h"
+#include "daemon/job/xray/xray_fit.h"
 #include "daemon/resolve/location.h"
 #include "daemon/trace/log/log.h"
 

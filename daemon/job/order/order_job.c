@@ -1,4 +1,4 @@
-#include "daemon/job/order_job.h"
+#include "daemon/job/order/order_job.h"
 
 #include <elf.h>
 

@@ -1,4 +1,4 @@
-#include "daemon/job/slices.h"
+#include "daemon/job/lookup/slices.h"
 
 #include <stdatomic.h>
 

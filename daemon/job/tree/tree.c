@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "daemon/job/jobs.h"
-#include "daemon/job/tree_job.h"
+#include "daemon/job/tree/tree_job.h"
 #include "daemon/report/tree/queries.h"
 
 enum {

@@ -4,7 +4,7 @@
 #ifndef TS_ORDER_JOB_H
 #define TS_ORDER_JOB_H
 
-#include "daemon/job/ordered_module.h"
+#include "daemon/job/order/ordered_module.h"
 #include "daemon/job/reply_cache.h"
 #include "daemon/report/order/runs.h"
 

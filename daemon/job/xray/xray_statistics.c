@@ -1,4 +1,4 @@
-#include "daemon/job/xray_statistics.h"
+#include "daemon/job/xray/xray_statistics.h"
 
 enum {
 	DEFAULT_SLOWEST = 10

@@ -1,4 +1,4 @@
-#include "daemon/job/log_answers.h"
+#include "daemon/job/symbolize/log_answers.h"
 
 #include <elf.h>
 

@@ -1,8 +1,8 @@
 /* A trace with names in place of its addresses. */
-#include "daemon/job/dialects.h"
 #include "daemon/job/jobs.h"
-#include "daemon/job/log_answers.h"
 #include "daemon/job/reply_cache.h"
+#include "daemon/job/symbolize/dialects.h"
+#include "daemon/job/symbolize/log_answers.h"
 #include "daemon/job/trace_modules.h"
 #include "daemon/report/calls.h"
 

@@ -1,4 +1,4 @@
-#include "daemon/job/xray_fit.h"
+#include "daemon/job/xray/xray_fit.h"
 
 #include <inttypes.h>
 

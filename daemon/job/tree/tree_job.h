@@ -5,7 +5,7 @@
 #define TS_TREE_JOB_H
 
 #include "daemon/job/trace_job.h"
-#include "daemon/job/tree_cache.h"
+#include "daemon/job/tree/tree_cache.h"
 #include "daemon/report/tree/build.h"
 
 struct ts_tree_job {

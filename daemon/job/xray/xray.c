@@ -2,8 +2,8 @@
 #include "daemon/job/binding.h"
 #include "daemon/job/jobs.h"
 #include "daemon/job/reply_cache.h"
-#include "daemon/job/xray_source.h"
-#include "daemon/job/xray_statistics.h"
+#include "daemon/job/xray/xray_source.h"
+#include "daemon/job/xray/xray_statistics.h"
 #include "daemon/report/xray/convert.h"
 
 enum {

@@ -1,11 +1,11 @@
 /* Addresses to frames. */
 #include <stdio.h>
 
-#include "daemon/job/address_lists.h"
 #include "daemon/job/attempts.h"
 #include "daemon/job/jobs.h"
+#include "daemon/job/lookup/address_lists.h"
+#include "daemon/job/lookup/slices.h"
 #include "daemon/job/module.h"
-#include "daemon/job/slices.h"
 #include "daemon/report/symbolizer.h"
 #include "daemon/resolve/location.h"
 

@@ -1,6 +1,6 @@
 /* Which pages some traces touch in a linked binary, and which they would under its orderfile. */
 #include "daemon/job/jobs.h"
-#include "daemon/job/order_job.h"
+#include "daemon/job/order/order_job.h"
 #include "daemon/report/order/merge.h"
 #include "daemon/report/order/page_map.h"
 

@@ -1,4 +1,4 @@
-#include "daemon/job/tree_cache.h"
+#include "daemon/job/tree/tree_cache.h"
 
 #include <inttypes.h>
 

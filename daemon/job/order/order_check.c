@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "daemon/job/jobs.h"
-#include "daemon/job/order_job.h"
+#include "daemon/job/order/order_job.h"
 #include "daemon/report/order/pages.h"
 
 #define DEFAULT_MAX_RATIO 1.15

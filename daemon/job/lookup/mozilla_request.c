@@ -1,4 +1,4 @@
-#include "daemon/job/mozilla_request.h"
+#include "daemon/job/lookup/mozilla_request.h"
 
 #include "daemon/job/request.h"
 

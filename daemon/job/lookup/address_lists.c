@@ -1,4 +1,4 @@
-#include "daemon/job/address_lists.h"
+#include "daemon/job/lookup/address_lists.h"
 
 #include "daemon/job/json_weight.h"
 #include "daemon/job/request.h"

@@ -1,4 +1,4 @@
-#include "daemon/job/dialects.h"
+#include "daemon/job/symbolize/dialects.h"
 
 #include "daemon/job/reply_cache.h"
 #include "daemon/report/scripts.h"

@@ -1,6 +1,6 @@
-#include "daemon/job/tree_job.h"
+#include "daemon/job/tree/tree_job.h"
 
-#include "daemon/job/xray_source.h"
+#include "daemon/job/xray/xray_source.h"
 #include "daemon/report/xray/figures.h"
 
 /* What all trees together may take, beside the indexes. Idle ones get half of it. */

@@ -1,4 +1,4 @@
-#include "daemon/job/xray_source.h"
+#include "daemon/job/xray/xray_source.h"
 
 #include <inttypes.h>
 #include <stdio.h>

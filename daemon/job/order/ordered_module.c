@@ -1,4 +1,4 @@
-#include "daemon/job/ordered_module.h"
+#include "daemon/job/order/ordered_module.h"
 
 #include <strings.h>
 

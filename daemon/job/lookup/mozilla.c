@@ -1,8 +1,8 @@
 /* Mozilla's symbolication API, version 5: stacks of offsets into modules, which debug ids name. */
 #include "daemon/job/jobs.h"
 #include "daemon/job/json_weight.h"
+#include "daemon/job/lookup/mozilla_request.h"
 #include "daemon/job/module.h"
-#include "daemon/job/mozilla_request.h"
 #include "daemon/resolve/debug_id.h"
 
 enum {

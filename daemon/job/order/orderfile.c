@@ -1,6 +1,6 @@
 /* The order in which a linker should place the functions that some traces ran. */
 #include "daemon/job/jobs.h"
-#include "daemon/job/order_job.h"
+#include "daemon/job/order/order_job.h"
 #include "daemon/report/order/formats.h"
 #include "daemon/report/order/merge.h"
 
