@@ -103,25 +103,30 @@ static struct ts_error *post(const struct sharing *sharing, const char *to_diges
 	return ts_response_blame(response, err, request.subject);
 }
 
-static struct ts_error *upload(const struct sharing *sharing)
+static struct ts_error *send_file(const struct sharing *sharing, struct ts_response *response)
 {
 	struct ts_binary *binary = sharing->binary;
 	struct ts_body_part body = { .file = &sharing->file };
 	struct ts_request request = { .parts = &body,
 				      .part_count = 1,
 				      .subject = sharing->file.name };
-	ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
-	struct ts_error *err = post(sharing, NULL, request, &response);
+	struct ts_error *err = post(sharing, NULL, request, response);
 	if (err && err->code != TS_ERROR_CONFLICT)
 		return err;
 	binary->conflict = err;
-	if ((err = take_description(sharing, &response)) ||
+	if ((err = take_description(sharing, response)) ||
 	    (err = take_digest(sharing, binary->description)))
 		return err;
 	/* The table serves every server, so a remote one's word does not enter it. */
 	if (ts_server_is_local(sharing->client->server))
 		ts_digest_memo_add(&sharing->file, &binary->digest);
 	return binary->conflict ? describe(sharing) : NULL;
+}
+
+static struct ts_error *upload(const struct sharing *sharing)
+{
+	ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
+	return send_file(sharing, &response);
 }
 
 /* A description renews no retention, and a replica's may be out of date. */
@@ -139,8 +144,15 @@ static struct ts_error *ensure_stored(const struct sharing *sharing)
 		/* A local daemon hashes the file as it arrives; hashing it first would double that.
 		 */
 		if (ts_server_is_local(sharing->client->server) &&
-		    !(sharing->flags & TS_SHARE_ASKING))
-			return upload(sharing);
+		    !(sharing->flags & TS_SHARE_ASKING)) {
+			ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
+			err = send_file(sharing, &response);
+			/* A replica whose bucket is down takes no file, but may have this one. */
+			if (!err || err->code != TS_ERROR_UNAVAILABLE || response.status != 503 ||
+			    sharing->lifetime == TS_AS_DATA)
+				return err;
+			ts_error_destroy(err);
+		}
 		if ((err = ts_local_file_digest(&sharing->file, &binary->digest)))
 			return err;
 		ts_digest_memo_add(&sharing->file, &binary->digest);

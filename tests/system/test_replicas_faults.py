@@ -138,6 +138,8 @@ def test_while_the_store_is_down(farm, tiny, tmp_path, how):
     assert replica.lookup(other.build_id, [0])["status"] == "unavailable"
     replica.get("/healthz").ok()
     if how == "stopped":
+        with Client(replica.address) as client:
+            assert "helper" in client.run("lookup", "-e", tiny.full, hex(tiny.local)).stdout
         trace_path = f"/v1/traces/sha256-{'0' * 64}"
         for reply in (replica.get("/v1/binaries/00ff"), replica.get("/v1/binaries"),
                       replica.get(trace_path), replica.post("/v1/traces", trace(1), keep=False),
