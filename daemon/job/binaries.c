@@ -187,10 +187,15 @@ struct ts_error *ts_upload_binary(struct ts_request *request, struct ts_reply *r
 	if ((err = is_own_file(request, digest, &was_stored)) ||
 	    (err = add_part(&upload, &request->parts.data[0], name, NULL)))
 		return err;
-	if (!(err = add_companions(&upload, digest, 1)))
-		err = index_and_describe(&upload, digest);
-	/* A refused file must not displace an older one under its build-id. */
-	if (err && !was_stored && ts_error_code_status(err->code) < 500)
+	if ((err = add_companions(&upload, digest, 1))) {
+		/* The file is sound and stays: another upload of it may have been acknowledged. */
+		if (!*reply->stored_digest.text)
+			reply->stored_digest = request->parts.data[0].spool->digest;
+		return err;
+	}
+	err = index_and_describe(&upload, digest);
+	/* A file that cannot be indexed must not displace an older one under its build-id. */
+	if (err && !was_stored && ts_error_code_status(err->code) == 422)
 		ts_log_error(ts_catalog_remove(request->service->store, request->caller.space,
 					       TS_FILE_BINARY, digest, &was_stored));
 	return err;

@@ -177,6 +177,12 @@ def test_a_companion_of_another_build_is_refused(daemon, tiny, tmp_path):
     assert daemon.status()["binaries"] == 1
 
 
+def test_a_binary_stays_when_a_companion_sent_with_it_is_refused(daemon, tiny, tmp_path):
+    other = build_tiny(tmp_path / "other", value=2)
+    reply = daemon.post("/v1/binaries", parts=[("a", tiny.full), ("b", other.debug())])
+    assert ask(daemon, reply.problem(422, "mismatch")["digest"], tiny.local) == ("helper", 1)
+
+
 def test_companions_may_come_in_the_upload_in_any_order(daemon, tmp_path):
     tiny = build_tiny(tmp_path / "app", "-gsplit-dwarf")
     (unit,) = tmp_path.glob("*.dwo")
