@@ -214,6 +214,7 @@ struct ts_error *ts_session_finish(struct ts_session *session)
 
 static int bind_value(sqlite3_stmt *query, int position, const struct ts_sql_value *value)
 {
+	// NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): one for each `?`.
 	if (value->type == TS_SQL_INTEGER)
 		return sqlite3_bind_int64(query, position, value->number);
 	if (value->type == TS_SQL_TEXT)

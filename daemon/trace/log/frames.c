@@ -95,7 +95,7 @@ bool ts_log_is_summary(struct ts_text line)
 static bool parse_summary(struct ts_text line, struct ts_log_frame *frame)
 {
 	const char *start = ts_text_find(line, TS_TEXT("Sanitizer: "));
-	if (!find_tail(ts_text_between(start, ts_text_end(line)), frame))
+	if (!start || !find_tail(ts_text_between(start, ts_text_end(line)), frame))
 		return false;
 	frame->style = TS_LOG_SUMMARY;
 	struct ts_text rest = ts_text_between(ts_text_end(frame->tail), ts_text_end(line));
@@ -274,12 +274,12 @@ static bool parse_numbered(struct ts_text line, struct ts_log_frame *frame)
 static struct ts_text find_final_path(struct ts_text text)
 {
 	struct ts_text last_word = { 0 };
-	for (size_t start = text.size; start-- && text.size - start <= PATH_MAX;) {
+	for (size_t size = 1; size <= text.size && size <= PATH_MAX; size++) {
+		size_t start = text.size - size;
 		struct ts_text before = { text.data, start }, path = ts_text_skip(text, start);
-		char previous = start ? text.data[start - 1] : '\0';
+		unsigned char previous = start ? (unsigned char)text.data[start - 1] : 0;
 		bool ends_prefix =
-			(unsigned char)previous < ' ' || previous == '"' ||
-			ts_final_colour_size(before) ||
+			previous < ' ' || previous == '"' || ts_final_colour_size(before) ||
 			ts_text_equal(before, TS_TEXT("\xef\xbb\xbf")) ||
 			(previous == ' ' && start > 1 && strchr(":| ", text.data[start - 2]));
 		bool starts_word = ends_prefix || previous == ' ';

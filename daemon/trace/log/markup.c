@@ -37,12 +37,12 @@ void ts_markup_deinit(struct ts_markup *markup)
 static bool next_element(struct ts_text *rest, struct element *ret)
 {
 	const char *start = ts_text_find(*rest, TS_TEXT("{{{"));
-	const char *end =
-		start ? ts_text_find(ts_text_between(start, ts_text_end(*rest)), TS_TEXT("}}}"))
-		      : NULL;
-	if (!end)
+	if (!start)
 		return false;
-	start = ts_text_find_last(ts_text_between(start, end), TS_TEXT("{{{"));
+	const char *end = ts_text_find(ts_text_between(start, ts_text_end(*rest)), TS_TEXT("}}}"));
+	start = end ? ts_text_find_last(ts_text_between(start, end), TS_TEXT("{{{")) : NULL;
+	if (!start)
+		return false;
 	*ret = (struct element){ .whole = ts_text_between(start, end + 3) };
 	struct ts_text inside = ts_text_between(start + 3, end);
 	ret->tag = ts_scan_all(&inside, islower);
