@@ -221,7 +221,12 @@ struct ts_error *ts_cache_yield_disk(struct ts_store *store, uint64_t size)
 	const struct goal goal = { UINT64_MAX, size, WORKING_SET_SIZE };
 	TS_HOLD(&store->eviction_lock);
 	struct ts_error *err = pursue(store, &goal, list_stale_files);
-	return err ? err : pursue(store, &goal, list_fresh_files);
+	if (err || (err = pursue(store, &goal, list_fresh_files)) ||
+	    !ts_disk_shortfall(store, size))
+		return err;
+	/* A burst of writes leaves logs that the housekeeper has not yet cut back. */
+	err = ts_database_compact(store->catalog);
+	return err ? err : ts_database_compact(store->cache);
 }
 
 struct ts_error *ts_cache_trim(struct ts_store *store)
