@@ -305,7 +305,7 @@ def test_what_has_expired_or_was_abandoned_leaves_the_bucket(farm, tiny):
     files = f"{PREFIX}/files"
     junk = [f"{files}/sha256-{'a' * 64}.bytes.1", f"{files}/sha256-{'b' * 64}.bytes.1.condemned",
             f"{files}/{digest(tiny.full)}.index.0.sha256-{'c' * 64}.1",
-            f"{PREFIX}/keys/build-id:aa.sha256-{'a' * 64}.shared.1"]
+            f"{PREFIX}/keys/build-id:aa.sha256-{'a' * 64}.shared.{1:016}"]
     for name in *junk, f"{files}/README":
         farm.s3.put(name, b"")
     for number in range(3):
