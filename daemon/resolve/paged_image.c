@@ -127,6 +127,23 @@ struct ts_error *ts_paged_image_load(struct ts_paged_image *image, size_t block)
 	return NULL;
 }
 
+/* The kernel swaps the mappings in one step, and both hold the same bytes. ThreadSanitizer
+ * would take an mmap() over them for a write. */
+static struct ts_error *map_file(struct ts_paged_image *image)
+{
+	size_t size = block_count(image) * TS_INDEX_BLOCK_SIZE;
+	void *mapping = mmap(NULL, size, PROT_READ, MAP_SHARED, image->file, 0);
+	if (mapping != MAP_FAILED && mremap(mapping, size, size, MREMAP_MAYMOVE | MREMAP_FIXED,
+					    image->memory) != MAP_FAILED) {
+		madvise(image->memory, size, MADV_RANDOM);
+		return NULL;
+	}
+	struct ts_error *err = ts_error_errno(errno, "cannot map the scratch file of an index");
+	if (mapping != MAP_FAILED)
+		munmap(mapping, size);
+	return err;
+}
+
 static struct ts_error *move_to_file(struct ts_paged_image *image)
 {
 	struct ts_error *err =
@@ -134,14 +151,7 @@ static struct ts_error *move_to_file(struct ts_paged_image *image)
 	for (size_t i = 0; i < block_count(image) && !err; i++)
 		if (image->present[i] && !image->in_file[i])
 			err = write_block(image, i, image->memory + i * TS_INDEX_BLOCK_SIZE);
-	if (err)
-		return err;
-	/* The kernel swaps the mappings in one step, and both hold the same bytes. */
-	if (mmap(image->memory, block_count(image) * TS_INDEX_BLOCK_SIZE, PROT_READ,
-		 MAP_SHARED | MAP_FIXED, image->file, 0) == MAP_FAILED)
-		return ts_error_errno(errno, "cannot map the scratch file of an index");
-	madvise(image->memory, image->view.size, MADV_RANDOM);
-	return NULL;
+	return err ? err : map_file(image);
 }
 
 static struct ts_error *shed(struct ts_paged_image *image)
