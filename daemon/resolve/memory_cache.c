@@ -12,8 +12,9 @@ enum {
 	MAX_LOADED_INDEXES = 4096,
 	MIN_HEADROOM = 10 << 20, /* What one large lookup takes. */
 	MAX_HEADROOM = 64 << 20,
-	/* About what one address touches: shedding less would gain nothing. */
-	MIN_SHED_SIZE = 8 * TS_INDEX_BLOCK_SIZE
+	/* Paging a smaller index would slow it down many times, to save less than a request takes.
+	 */
+	MIN_SHED_SIZE = 4 << 20
 };
 #define SHED_RETRY_INTERVAL (10 * TS_SECOND)
 #define TOUCH_INTERVAL (10 * TS_SECOND)

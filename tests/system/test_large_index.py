@@ -9,7 +9,7 @@ import pytest
 from harness.toolchain import build_id, run, symbol_addresses
 
 FUNCTIONS = 12_000
-LIMIT = 2 << 20
+LIMIT = 5 << 20
 
 
 def name_of(number):
@@ -67,7 +67,7 @@ def test_an_index_in_use_stays_within_the_limit(start_daemon, large):
     connection.close()
 
 
-@pytest.mark.parametrize("read_before", [0, 2 * LIMIT], ids=["at once", "midway"])
+@pytest.mark.parametrize("read_before", [0, 6 << 20], ids=["at once", "midway"])
 def test_a_scratch_file_that_cannot_grow_costs_no_answer(start_daemon, large, read_before):
     daemon = start_daemon("--memory-limit", str(LIMIT))
     daemon.upload(large[0])
