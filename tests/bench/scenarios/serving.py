@@ -58,7 +58,7 @@ class Load:
 
 
 def quiet_p99(subject: Subject) -> float:
-    return figures_of(subject.shared(Load).start(1)).p99
+    return subject.median(lambda: figures_of(subject.shared(Load).start(1)).p99)
 
 
 @scenario(f"{STACK}-address stacks as JSON under wrk: p99 on one connection",
