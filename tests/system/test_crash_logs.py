@@ -36,17 +36,22 @@ FAULTS = """
         return kind == 't' ? shared++ : 0;
     }
     __attribute__((noinline)) int work(int kind) { return fault(kind) + 1; }
-    void *other(void *) { work('t'); return 0; }
+    void *other(void *), take_turn(int), give_turn(int);
     void on_signal(int) { show(); _exit(1); }
     int main(int, char **argv) {
         signal(SIGILL, on_signal), signal(SIGTRAP, on_signal);
         block = (int *)malloc(8);
         pthread_t thread;
-        if (*argv[1] == 't') pthread_create(&thread, 0, other, 0), usleep(20000);
+        if (*argv[1] == 't') pthread_create(&thread, 0, other, 0), give_turn(1), take_turn(2);
         int result = work(*argv[1]);
-        if (*argv[1] == 't') pthread_join(thread, 0);
+        if (*argv[1] == 't') give_turn(3), pthread_join(thread, 0);
         return result == 77;
     }
+    // Relaxed, so that the two calls come in turn and still race, while both threads live.
+    int turn;
+    void take_turn(int mine) { while (__atomic_load_n(&turn, __ATOMIC_RELAXED) != mine) {} }
+    void give_turn(int next) { __atomic_store_n(&turn, next, __ATOMIC_RELAXED); }
+    void *other(void *) { take_turn(1); work('t'); give_turn(2); take_turn(3); return 0; }
 """
 
 

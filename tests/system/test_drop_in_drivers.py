@@ -27,15 +27,20 @@ FAULTS = """
     void *race(void *) { fault(&shared, 1); return nullptr; }
     int main(int count, char **) {
     #if __has_feature(thread_sanitizer)
-        static int is_done;
+        static int turn;
         pthread_t thread;
+        // The thread outlives the race: the runtime may miss one with a thread that is ending.
         pthread_create(&thread, nullptr, [](void *) {
+            while (__atomic_load_n(&turn, __ATOMIC_ACQUIRE) != 1) {}
             race(nullptr);
-            __atomic_store_n(&is_done, 1, __ATOMIC_RELAXED);
+            __atomic_store_n(&turn, 2, __ATOMIC_RELAXED);
+            while (__atomic_load_n(&turn, __ATOMIC_RELAXED) != 3) {}
             return (void *)nullptr;
         }, nullptr);
-        while (!__atomic_load_n(&is_done, __ATOMIC_RELAXED)) {}
+        __atomic_store_n(&turn, 1, __ATOMIC_RELEASE);
+        while (__atomic_load_n(&turn, __ATOMIC_RELAXED) != 2) {}
         race(nullptr);
+        __atomic_store_n(&turn, 3, __ATOMIC_RELAXED);
         return pthread_join(thread, nullptr);
     #elif __has_feature(address_sanitizer)
         return fault((int *)malloc(4) + count, 1) + 1;
