@@ -61,7 +61,8 @@ def test_uploads_in_progress_count_and_leave_others_a_share(start_daemon, fleet,
                                                                           "unavailable")["detail"]
         send(daemon, large).ok()
         send(caller(daemon, "alice"), large, keep=False).ok()
-    wait_until(lambda: not os.listdir(daemon.state / "tmp"), "the spool to go")
+    # A spool counts until its disk is free, which is some time after its name has gone.
+    wait_until(lambda: daemon.status()["cache"]["bytes"] < 100 * MIB, "its room to come back")
     send(daemon, fleet.binary(2, 10 * MIB), keep=False).ok()
 
 
