@@ -15,6 +15,7 @@ libdaemon_a_SOURCES = \
 	daemon/http/origin.c daemon/http/origin.h \
 	daemon/http/relay.c daemon/http/relay.h \
 	daemon/http/request_body.c daemon/http/request_body.h \
+	daemon/http/request_log.c daemon/http/request_log.h \
 	daemon/http/response.c daemon/http/response.h \
 	daemon/http/routes.c daemon/http/routes.h \
 	daemon/http/secret_file.c daemon/http/secret_file.h \

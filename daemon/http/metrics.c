@@ -92,7 +92,7 @@ static void write_traffic(struct ts_buffer *out, const struct ts_traffic *traffi
 	for (size_t i = 0; i <= ts_route_count(); i++)
 		write_histogram(out, &traffic->routes[i], i);
 	write_count(out, PREFIX "received_bytes_total", body_bytes, "Request bodies, as sent.");
-	write_count(out, PREFIX "log_dropped_lines_total", traffic->dropped_lines,
+	write_count(out, PREFIX "log_dropped_lines_total", ts_request_log_dropped(traffic->log),
 		    "Requests that the log had no room for.");
 }
 

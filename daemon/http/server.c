@@ -94,10 +94,9 @@ static struct ts_error *open_listeners(struct ts_server *server)
 static struct ts_error *start(struct ts_server *server)
 {
 	const struct ts_server_settings *settings = server->settings;
-	if (!(server->traffic = ts_traffic_create(settings->quiet, settings->log_limit)))
-		return &ts_enomem;
 	struct ts_error *err;
-	if ((err = ts_shares_create(settings->limits, &server->shares)) ||
+	if ((err = ts_traffic_create(settings->quiet, settings->log_limit, &server->traffic)) ||
+	    (err = ts_shares_create(settings->limits, &server->shares)) ||
 	    (err = ts_access_load(&server->access)) || (err = load_certificate(server)) ||
 	    (err = open_listeners(server)))
 		return err;
@@ -218,7 +217,7 @@ void ts_server_destroy(struct ts_server *server)
 	ts_access_deinit(&server->access);
 	ts_tls_deinit(&server->tls);
 	ts_shares_destroy(server->shares);
-	free(server->traffic);
+	ts_traffic_destroy(server->traffic);
 	free(server);
 }
 

@@ -1,13 +1,9 @@
 #include "daemon/http/traffic.h"
 
 #include <errno.h>
-#include <limits.h>
-#include <poll.h>
-#include <sys/stat.h>
 
 #include "common/clock.h"
 #include "common/hash.h"
-#include "common/log.h"
 
 #define MICROSECOND (TS_MILLISECOND / 1000)
 
@@ -15,7 +11,6 @@ enum {
 	/* A byte may take four, and a line of up to PIPE_BUF bytes is never torn. */
 	MAX_DETAIL_SIZE = 600,
 	USUAL_LINE_SIZE = 256,
-	LOG_CHECK_BYTES = 16 << 10,
 };
 
 const int64_t ts_latency_bounds[] = {
@@ -25,17 +20,24 @@ const int64_t ts_latency_bounds[] = {
 	100 * TS_SECOND,     300 * TS_SECOND,
 };
 
-struct ts_traffic *ts_traffic_create(bool is_quiet, uint64_t log_limit)
+struct ts_error *ts_traffic_create(bool is_quiet, uint64_t log_limit, struct ts_traffic **ret)
 {
-	struct ts_traffic *traffic =
+	ts_cleanup_free struct ts_traffic *traffic =
 		calloc(1, sizeof(*traffic) + (ts_route_count() + 1) * sizeof(*traffic->routes));
 	if (!traffic)
-		return NULL;
-	struct stat status;
+		return &ts_enomem;
 	traffic->is_quiet = is_quiet;
-	traffic->log_is_file = fstat(STDERR_FILENO, &status) == 0 && S_ISREG(status.st_mode);
-	traffic->log_limit = traffic->log_is_file ? log_limit : 0;
-	return traffic;
+	struct ts_error *err = ts_request_log_create(log_limit, &traffic->log);
+	if (!err)
+		*ret = ts_steal(traffic);
+	return err;
+}
+
+void ts_traffic_destroy(struct ts_traffic *traffic)
+{
+	if (traffic)
+		ts_request_log_destroy(traffic->log);
+	free(traffic);
 }
 
 /* The hash is seeded, so ids do not recur after a restart or show how many came between two. */
@@ -106,32 +108,12 @@ static void format_line(struct ts_buffer *line, const struct ts_request_record *
 	ts_buffer_char(line, '\n');
 }
 
-static void keep_log_short(struct ts_traffic *traffic, size_t added)
-{
-	struct stat status;
-	if ((traffic->logged_bytes += added) % LOG_CHECK_BYTES >= added ||
-	    fstat(STDERR_FILENO, &status) < 0 || (uint64_t)status.st_size <= traffic->log_limit)
-		return;
-	if (ftruncate(STDERR_FILENO, 0) == 0 && lseek(STDERR_FILENO, 0, SEEK_SET) == 0)
-		ts_log("the log passed --log-limit, and was emptied");
-}
-
-/* A reader of the log that stalls must not stall the requests. */
-static bool log_has_room(const struct ts_traffic *traffic)
-{
-	return traffic->log_is_file ||
-	       poll(&(struct pollfd){ .fd = STDERR_FILENO, .events = POLLOUT }, 1, 0) > 0;
-}
-
 static void log_request(struct ts_traffic *traffic, const struct ts_request_record *record,
 			uint64_t microseconds)
 {
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer line = { 0 };
 	format_line(&line, record, microseconds);
-	if (traffic->log_limit)
-		keep_log_short(traffic, line.size);
-	if (line.failed || !log_has_room(traffic) || write(STDERR_FILENO, line.data, line.size) < 0)
-		traffic->dropped_lines++;
+	ts_request_log_add(traffic->log, &line);
 }
 
 void ts_traffic_add(struct ts_traffic *traffic, const struct ts_request_record *record)

@@ -1,10 +1,11 @@
 /** @file
- * Counts finished requests, and logs a line for each. Thread-safe, and takes no lock. */
+ * Counts finished requests, and logs a line for each. Thread-safe. */
 #ifndef TS_TRAFFIC_H
 #define TS_TRAFFIC_H
 
 #include <stdatomic.h>
 
+#include "daemon/http/request_log.h"
 #include "daemon/http/routes.h"
 
 enum {
@@ -25,9 +26,9 @@ struct ts_route_traffic {
 };
 
 struct ts_traffic {
-	bool is_quiet, log_is_file;
-	uint64_t log_limit;
-	atomic_uint_fast64_t requests, dropped_lines, logged_bytes;
+	bool is_quiet;
+	struct ts_request_log *log;
+	atomic_uint_fast64_t requests;
 	/** By ts_route_number(); the last is for requests that have no route. */
 	struct ts_route_traffic routes[];
 };
@@ -47,9 +48,9 @@ struct ts_request_record {
 	int64_t began_at;
 };
 
-/** If @p is_quiet, only the daemon's own failures are logged. A log that is a regular file is
- * emptied whenever it passes @p log_limit, unless that is 0. Free the result; NULL: no memory. */
-struct ts_traffic *ts_traffic_create(bool is_quiet, uint64_t log_limit);
+/** If @p is_quiet, only the daemon's own failures are logged. */
+struct ts_error *ts_traffic_create(bool is_quiet, uint64_t log_limit, struct ts_traffic **ret);
+void ts_traffic_destroy(struct ts_traffic *traffic);
 
 struct ts_request_id ts_traffic_next_id(struct ts_traffic *traffic);
 void ts_traffic_add(struct ts_traffic *traffic, const struct ts_request_record *record);

@@ -19,6 +19,7 @@ def team(tmp_path_factory):
     with Daemon(*token_flags(tmp_path_factory.mktemp("team")),
                 "--allow-host", "symbols.example", "--allow-host", "proxy.example:8443") as daemon:
         yield daemon
+        daemon.stop()
         assert "long-secret" not in daemon.log
 
 
@@ -130,6 +131,7 @@ def test_a_link_acts_as_its_maker_on_its_own_port(start_daemon, tmp_path):
     assert {each["url"] for each in later} == {link["url"]}
     browser.get("/v1/status").problem(401, "unauthorized")
     port.bearing(later[0]["token"]).status()
+    daemon.stop()
     assert link["token"] not in daemon.log
 
 

@@ -13,7 +13,7 @@ from harness.access import caller, secret, token_flags
 from harness.daemon import wait_until
 from harness.http import Http
 from harness.metrics import metric
-from harness.programs import BUILD, SOURCE
+from harness.programs import BUILD, SOURCE, TIMEOUT_SECONDS
 from harness.tiny import ask, build_tiny
 
 
@@ -97,6 +97,7 @@ def test_quiet(start_daemon):
 def test_a_log_stays_under_its_limit(start_daemon):
     daemon = start_daemon("--log-limit", "32K")
     repeat(daemon, "/" + "x" * 180, 500)
+    daemon.stop()
     assert "was emptied" in daemon.log and len(daemon.log) < 64 << 10 and "\0" not in daemon.log
 
 
@@ -111,9 +112,8 @@ def test_a_log_that_nobody_reads_stalls_no_request(daemon):
                           stderr=subprocess.PIPE) as process:
         try:
             assert b"listening on" in os.read(process.stderr.fileno(), 4096)
-            repeat(Http(daemon.address), "/" + "\\" * 190, 1500)
+            repeat(Http(daemon.address), "/" + "\\" * 190, 5200)
             assert metric(daemon, "log_dropped_lines_total") > 0
         finally:
             process.terminate()
-            process.communicate()
-    assert process.returncode == 0
+        assert process.wait(TIMEOUT_SECONDS) == 0
