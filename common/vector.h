@@ -49,6 +49,21 @@ void *ts_vector_grow(void *data, size_t *capacity, size_t size, size_t extra, si
 
 #define ts_vector_last(vector) (&(vector)->data[(vector)->size - 1])
 
+/** By bisection, the first @p index below @p count for which @p is_before is false, or else
+ * @p count. @p is_before is an expression of @p index, true of a leading part only. */
+#define ts_partition_point(index, count, is_before)                                                \
+	({                                                                                         \
+		size_t low_ = 0, high_ = (count);                                                  \
+		while (low_ < high_) {                                                             \
+			size_t(index) = low_ + ((high_ - low_) / 2);                               \
+			if (is_before)                                                             \
+				low_ = (index) + 1;                                                \
+			else                                                                       \
+				high_ = (index);                                                   \
+		}                                                                                  \
+		low_;                                                                              \
+	})
+
 TS_DEFINE_VECTOR(ts_u32_vector, uint32_t)
 TS_DEFINE_VECTOR(ts_u64_vector, uint64_t)
 

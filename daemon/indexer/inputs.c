@@ -107,10 +107,3 @@ struct ts_error *ts_inputs_add_named(struct ts_inputs *inputs,
 		err = add(inputs, named->data[i].role, named->data[i].fd);
 	return err;
 }
-
-struct ts_error *ts_inputs_open(struct ts_inputs *inputs, const char *argument)
-{
-	ts_cleanup(ts_named_inputs_deinit) struct ts_named_input_vector named = { 0 };
-	struct ts_error *err = ts_named_inputs_open(&named, argument);
-	return err ? err : ts_inputs_add_named(inputs, &named);
-}

@@ -31,7 +31,5 @@ ts_must_check struct ts_error *ts_named_inputs_open(struct ts_named_input_vector
 						    const char *argument);
 ts_must_check struct ts_error *ts_inputs_add_named(struct ts_inputs *inputs,
 						   const struct ts_named_input_vector *named);
-/** Both at once, where no sandbox has to come between. */
-ts_must_check struct ts_error *ts_inputs_open(struct ts_inputs *inputs, const char *argument);
 
 #endif

@@ -98,13 +98,5 @@ bool ts_spans_flatten(struct ts_span *spans, size_t count, struct ts_span_vector
 
 size_t ts_spans_search(const struct ts_span_vector *spans, uint64_t address)
 {
-	size_t low = 0, high = spans->size;
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		if (spans->data[middle].end <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	return ts_partition_point(i, spans->size, spans->data[i].end <= address);
 }

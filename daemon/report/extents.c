@@ -17,13 +17,6 @@ bool ts_extents_add(struct ts_extents *extents, uint64_t address, uint64_t size,
 
 uint32_t ts_extents_find(const struct ts_extents *extents, uint64_t address)
 {
-	size_t low = 0, high = extents->size;
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		if (extents->data[middle].address <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return find_outward(extents->data, low, address);
+	size_t after = ts_partition_point(i, extents->size, extents->data[i].address <= address);
+	return find_outward(extents->data, after, address);
 }

@@ -16,15 +16,7 @@ void ts_mappings_deinit(struct ts_mappings *mappings)
 
 static size_t first_ending_after(const struct ts_mapping_vector *live, uint64_t address)
 {
-	size_t low = 0, high = live->size;
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		if (live->data[middle].end <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	return ts_partition_point(i, live->size, live->data[i].end <= address);
 }
 
 struct ts_error *ts_mappings_add(struct ts_mappings *mappings, const struct ts_maps_line *line)

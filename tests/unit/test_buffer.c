@@ -70,3 +70,11 @@ TS_TEST(a_vector_keeps_its_elements_as_it_grows)
 	}
 	ck_assert_uint_eq(count, 1000);
 }
+
+TS_TEST(bisection_finds_the_end_of_every_leading_part)
+{
+	for (size_t count = 0; count < 10; count++)
+		for (size_t leading = 0; leading <= count + 1; leading++)
+			ck_assert_uint_eq(ts_partition_point(i, count, i < leading),
+					  leading < count ? leading : count);
+}

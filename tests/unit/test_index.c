@@ -228,7 +228,9 @@ static void index_program(struct sample *sample, int fd)
 {
 	(void)sample;
 	ts_cleanup(ts_inputs_deinit) struct ts_inputs inputs = { 0 };
-	ts_assert_ok(ts_inputs_open(&inputs, "program=program"));
+	ts_cleanup(ts_named_inputs_deinit) struct ts_named_input_vector named = { 0 };
+	ts_assert_ok(ts_named_inputs_open(&named, "program=program"));
+	ts_assert_ok(ts_inputs_add_named(&inputs, &named));
 	ts_assert_ok(ts_build_index(&inputs, fd));
 }
 

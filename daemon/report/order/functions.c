@@ -191,15 +191,8 @@ typedef int origin_order(const struct ts_origin *a, const struct ts_origin *b);
 static uint32_t search(const struct ts_functions *functions, const struct ts_origin *origin,
 		       origin_order *compare, int least)
 {
-	size_t low = 0, high = functions->names.size;
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		if (compare(&functions->names.data[middle].origin, origin) < least)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	return ts_partition_point(i, functions->names.size,
+				  compare(&functions->names.data[i].origin, origin) < least);
 }
 
 struct ts_name_range ts_functions_with_stem(const struct ts_functions *functions,

@@ -175,15 +175,8 @@ uint32_t ts_tree_index_of(const struct ts_tree *tree, uint32_t node, enum ts_tre
 		return 0;
 	struct ts_tree_children siblings =
 		ts_tree_children_of(tree, tree->nodes.data[node].parent, order);
-	uint32_t low = 0, high = siblings.count;
-	while (low < high) {
-		uint32_t middle = low + ((high - low) / 2);
-		if (comes_before(tree, siblings.nodes[middle], node, order))
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	return ts_partition_point(i, siblings.count,
+				  comes_before(tree, siblings.nodes[i], node, order));
 }
 
 bool ts_tree_frame_contains(const struct ts_tree *tree, uint32_t frame, const char *text)
