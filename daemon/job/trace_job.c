@@ -96,15 +96,18 @@ void ts_trace_job_deinit(struct ts_trace_job *job)
 	ts_patterns_destroy(job->exclude_modules);
 }
 
-/* Text without frames was no log to whoever sent it here, but a trace with a fault. */
-static struct ts_error *refuse_log(const struct ts_trace *log)
+/* Text without frames was no log to whoever sent it here, but a trace with a fault or no calls. */
+static struct ts_error *reopen_as_tree(const struct ts_trace *log, struct ts_trace **ret)
 {
 	ts_cleanup(ts_trace_closep) struct ts_trace *tree = NULL;
 	struct ts_error *err = ts_log_facts(log)->has_frames
 				       ? NULL
 				       : ts_trace_open(fcntl(log->fd, F_DUPFD_CLOEXEC, 0),
 						       ts_calltree_format.kind, &tree);
-	return err ? err : ts_trace_read(log, NULL, NULL);
+	if (err || !tree || tree->modules.size)
+		return err ? err : ts_trace_read(log, NULL, NULL);
+	*ret = ts_steal(tree);
+	return NULL;
 }
 
 /* Takes @p trace over. */
@@ -112,9 +115,10 @@ static struct ts_error *add_trace(struct ts_trace_job *job, struct ts_trace *tra
 				  const struct ts_digest *digest, const char *name)
 {
 	if (ts_trace_is_log(trace) && !job->type->takes_logs) {
-		struct ts_error *err = refuse_log(trace);
-		ts_trace_close(trace);
-		return *name ? ts_error_prefix(err, "%s", name) : err;
+		ts_cleanup(ts_trace_closep) struct ts_trace *log = trace;
+		struct ts_error *err = reopen_as_tree(log, &trace);
+		if (err)
+			return *name ? ts_error_prefix(err, "%s", name) : err;
 	}
 	if (!ts_job_trace_vector_append(&job->traces, (struct ts_job_trace){ .trace = trace })) {
 		ts_trace_close(trace);

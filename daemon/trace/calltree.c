@@ -324,15 +324,14 @@ static bool is_pair(const struct line *line)
 static bool detect_calltree(struct ts_text head)
 {
 	const struct ts_trace trace = { .format = &ts_calltree_format };
-	size_t lines = 0, calls = 0, pairs = 0, comments = 0;
+	size_t lines = 0, calls = 0, pairs = 0;
 	uint32_t column = UINT32_MAX;
-	bool has_mark = false;
+	bool has_mark = false, is_empty = !head.size;
 	for (struct ts_head_line next; ts_head_next_line(&head, &next);) {
 		struct ts_text text = ts_text_trim(next.text);
 		struct line line = parse_line(&trace, next.text);
 		if (line.type == LINE_THREAD || ts_text_starts_with(text, TS_TEXT("# build-id ")))
 			return true;
-		comments += line.type == LINE_NOTHING && text.size;
 		if (line.type == LINE_NOTHING)
 			continue;
 		bool is_call = looks_like_a_call(text, &line);
@@ -345,7 +344,7 @@ static bool detect_calltree(struct ts_text head)
 		column = line.column;
 	}
 	if (!lines)
-		return !comments;
+		return is_empty;
 	return 2 * calls >= lines || (pairs == lines && has_mark);
 }
 

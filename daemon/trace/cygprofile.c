@@ -34,11 +34,19 @@ static bool parse_call(struct ts_text text, struct call *call)
 	       !__builtin_add_overflow(call->time, microseconds, &call->time);
 }
 
-/* Crash logs hold mappings too, so without a call there must be the title of the calls, or next to
- * nothing else. */
+static size_t count_words(struct ts_text text)
+{
+	size_t count = 0;
+	while (ts_text_next_word(&text).size)
+		count++;
+	return count;
+}
+
+/* Crash logs hold mappings too, so there must be a call with a process and a thread, or the title of
+ * the calls, or calls and next to nothing else. */
 static bool detect_cygprofile(struct ts_text head)
 {
-	size_t mappings = 0, others = 0;
+	size_t mappings = 0, calls = 0, others = 0;
 	for (struct ts_head_line line; ts_head_next_line(&head, &line);) {
 		struct ts_text text = ts_text_trim(line.text);
 		if (parse_call(text, &(struct call){ 0 }) && memchr(text.data, ':', text.size))
@@ -48,10 +56,12 @@ static bool detect_cygprofile(struct ts_text head)
 			return true;
 		if (ts_maps_line_parse(line.text, &(struct ts_maps_line){ 0 }))
 			mappings++;
-		else if (text.size && text.data[0] != '#' && !isdigit((unsigned char)text.data[0]))
+		else if (text.size && isdigit((unsigned char)text.data[0]))
+			calls += count_words(text) == CALL_FIELDS;
+		else if (text.size && text.data[0] != '#')
 			others++;
 	}
-	return mappings && others <= 1;
+	return mappings && calls && others <= 1;
 }
 
 /* What both passes keep as they go, since a mapping holds only for the calls after it. */
@@ -195,14 +205,6 @@ static struct ts_error *survey_call(struct survey *survey, const struct call *ca
 	const struct ts_mapping *mapping = ts_mappings_find(&reader->mappings, call->address);
 	struct ts_error *err = path.size ? add_module(survey->trace, path, mapping) : NULL;
 	return err ? err : ts_trace_add_thread(survey->trace, call->thread, &thread);
-}
-
-static size_t count_words(struct ts_text text)
-{
-	size_t count = 0;
-	while (ts_text_next_word(&text).size)
-		count++;
-	return count;
 }
 
 /* A line that is neither a call nor a mapping. */

@@ -6,12 +6,13 @@
 #include <sys/stat.h>
 
 #include "common/file.h"
+#include "common/maps_line.h"
 #include "daemon/trace/lines.h"
 #include "daemon/trace/log/log.h"
 
 enum {
 	HEAD_SIZE = 8192,
-	MAX_LEADING_COMMENTS_SIZE = 16 << 20,
+	MAX_PREAMBLE_SIZE = 16 << 20,
 	MAX_STRAY_CONTROLS = 4,
 	DEFAULT_INDENT = 2
 };
@@ -46,25 +47,28 @@ static const struct ts_trace_format *detect(struct ts_text head)
 	return NULL;
 }
 
-/* The size of the comments and blank lines that begin @p head, less its last line, which may be cut
- * short. */
-static size_t leading_comments_size(struct ts_text head)
+/* The size of the comments, blank lines and mappings that begin @p head, which say nothing of its
+ * kind. The last mapping, which the calls after it need, and the last line, which may be cut short,
+ * do not count. */
+static size_t preamble_size(struct ts_text head)
 {
 	struct ts_text rest = head;
-	size_t size = 0;
+	size_t size = 0, last_mapping = 0;
 	for (struct ts_head_line line; ts_head_next_line(&rest, &line) && rest.size;) {
 		struct ts_text text = ts_text_trim(line.text);
-		if (text.size && text.data[0] != '#')
+		if (ts_maps_line_parse(line.text, &(struct ts_maps_line){ 0 }))
+			last_mapping = size;
+		else if (text.size && text.data[0] != '#')
 			break;
 		size = head.size - rest.size;
 	}
-	return size;
+	return last_mapping ? last_mapping : size;
 }
 
 struct ts_error *ts_trace_detect(int fd, uint64_t offset, const struct ts_trace_format **ret)
 {
 	char bytes[HEAD_SIZE];
-	for (uint64_t skipped = 0; skipped <= MAX_LEADING_COMMENTS_SIZE;) {
+	for (uint64_t skipped = 0; skipped <= MAX_PREAMBLE_SIZE;) {
 		struct ts_text head = { bytes, 0 };
 		struct ts_error *err = ts_read_at(fd, bytes, sizeof(bytes), offset + skipped,
 						  "the trace", &head.size);
@@ -76,10 +80,10 @@ struct ts_error *ts_trace_detect(int fd, uint64_t offset, const struct ts_trace_
 				"this is an ELF binary, not a trace; swap the two files");
 		if ((*ret = detect(head)))
 			return NULL;
-		size_t comments = head.size == sizeof(bytes) ? leading_comments_size(head) : 0;
-		if (!comments)
+		size_t preamble = head.size == sizeof(bytes) ? preamble_size(head) : 0;
+		if (!preamble)
 			break;
-		skipped += comments;
+		skipped += preamble;
 	}
 	*ret = &ts_log_format;
 	return NULL;

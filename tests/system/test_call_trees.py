@@ -207,7 +207,7 @@ def test_a_build_id_in_the_trace_binds_and_is_checked(symbolize, shop):
 
 
 def test_an_empty_trace_is_an_empty_tree(symbolize):
-    assert symbolize("\n").ok().text == ""
+    assert symbolize("\n", kind="calltree").ok().text == ""
 
 
 @pytest.mark.parametrize("line", [

@@ -161,11 +161,11 @@ def test_a_line_cut_by_a_crash_is_skipped_with_a_warning(symbolize, app):
 @pytest.mark.parametrize("log, line, words", [
     ("17 0 1:1 0x10\n", 1, "r-xp"),
     ("0-10 r--p 0 0:0 0 app\n17 0 1:1 0x1\n", 2, "r-xp"),
-    ("20-10 r-xp 0 0:0 0 app\n", 1, "does not end after its start"),
+    ("20-10 r-xp 0 0:0 0 app\nSTART\n", 1, "does not end after its start"),
     ("0-10 r-xp 0 0:0 0 app\n17 0 1:1 0xg\n", 2, "is not a call"),
     ("0-10 r-xp 0 0:0 0 app\n17 0 1:1 0x1\nthese are four words\n", 3, "is not a call"),
     (f"0-10 r-xp 0 0:0 0 app\n{2**63} 0 1:1 0x1\n", 2, "is not a call"),
-    ("0-10 r-xp 0 0:0 0 app\n# build-id xyz (app)\n", 2, "build-id HEX"),
+    ("0-10 r-xp 0 0:0 0 app\n# build-id xyz (app)\nSTART\n", 2, "build-id HEX"),
     ("12\n13\n0x14\n", 3, "one decimal number"),
 ])
 def test_a_bad_line_is_named(log, line, words, shared_daemon):
@@ -174,7 +174,7 @@ def test_a_bad_line_is_named(log, line, words, shared_daemon):
 
 
 def test_the_number_of_mappings_is_limited(shared_daemon):
-    log = "".join(f"{n:x}-{n + 1:x} r-xp 0 0:0 0 app\n" for n in range(10_001))
+    log = "".join(f"{n:x}-{n + 1:x} r-xp 0 0:0 0 app\n" for n in range(10_001)) + "START\n"
     assert shared_daemon.post("/v1/traces", log).problem(413, "too_large")["line"] == 10_001
 
 
