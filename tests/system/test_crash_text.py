@@ -9,7 +9,7 @@ import pytest
 
 from harness.crashes import BASE, Crasher, stderr_of, without_columns
 from harness.programs import SOURCE
-from harness.toolchain import compile_program
+from harness.toolchain import build_id, compile_program, symbol_addresses
 
 MAPPING = "7f00-7f10 r-xp 00000000 08:01 1 /a\n"
 SCRAPS = [b"#", b"#1 ", b"0x", b"0x1f", b"[0x", b"]", b"(", b")", b"+0x10)", b"{{{", b"}}}", b":",
@@ -26,7 +26,9 @@ def app(tmp_path_factory):
 @pytest.mark.parametrize("text", [
     "123 started\n", "100 passed\n200 failed\n", "add one\n", "Running\n42\nmore text\nand more\n",
     "0x7ffd1234\nhello you\nbye\n", "404 (Not Found)\nretrying now\nok\n",
-    "1a2b3c4 Fix\nsome text\nmore\n", f"Memory map:\n{MAPPING}Aborted\n"])
+    "1a2b3c4 Fix\nsome text\nmore\n", f"Memory map:\n{MAPPING}Aborted\n", "\n", " \n\t\n\n",
+    "\u4f60\u597d\n", MAPPING, MAPPING.replace("r-xp", "rw-p"), f"{MAPPING}2 left\n",
+    pytest.param(300 * MAPPING + "That is all now\n", id="long-map")])
 def test_text_that_only_begins_like_a_trace_is_kept(shared_client, shared_daemon, text):
     assert shared_client.run("symbolize", input=text).stdout == text
     assert shared_daemon.post("/v1/symbolize", text.encode(), format="text").ok().text == text
@@ -35,6 +37,13 @@ def test_text_that_only_begins_like_a_trace_is_kept(shared_client, shared_daemon
 def test_frames_after_a_long_memory_map(shared_client, app):
     result = shared_client.run("symbolize", input=300 * MAPPING + app.sanitizer())
     assert without_columns(result.stdout) == 300 * MAPPING + app.named()
+
+
+def test_calls_after_a_memory_map_of_any_length(shared_daemon):
+    filled = 8192 // len(MAPPING)
+    for count in [*range(filled - 2, filled + 3), 5 * filled]:
+        log = count * MAPPING + "17 5 36 0x7f04\n"
+        assert shared_daemon.post("/v1/traces", log.encode()).ok().json["kind"] == "cygprofile"
 
 
 @pytest.mark.parametrize("tree", ["1189 app\n  1139 app\n", "1189 lib/app\n",
@@ -58,6 +67,26 @@ def test_markup_without_a_title_is_adjusted_once(shared_client, app, tmp_path, s
     offset = r"#\d+ .*printer\+(0x\w+)\)"
     assert re.findall(offset, named) == re.findall(offset, raw) != []
     assert named.endswith(f"app+{app.returned - 1:#x})\n")
+
+
+@pytest.mark.parametrize("runtime, digits, is_call, warns", [
+    ("libclang_rt.asan-aarch64-android.so", 12, True, False),
+    ("libclang_rt.tsan.so", 12, False, False), ("libclang_rt.asan.so", 14, False, False),
+    ("program", 12, False, True), ("program", 14, False, False)])
+def test_markup_without_a_title_or_its_first_binary(shared_client, tmp_path, runtime, digits,
+                                                    is_call, warns):
+    library = compile_program(
+        tmp_path / "libarm.so", 'void outer(void) { __asm__("nop");\n'
+        '__asm__("bl outer");\n__asm__("nop"); }\n', "--target=aarch64-linux-gnu",
+        "-fuse-ld=lld", "-shared", "-nostdlib", compiler="clang-19")
+    address = symbol_addresses(library)["outer"] + (4 if is_call else 8)
+    log = ("{{{module:0:/gone/%s:elf:abcd}}}\n{{{mmap:0x1000:0x1000:load:0:rx:0}}}\n" % runtime
+           + "{{{module:1:%s:elf:%s}}}\n" % (library, build_id(library))
+           + "{{{mmap:%#x:0x90000:load:1:rx:0}}}\n" % BASE
+           + "{{{bt:0:0x%0*x}}}\n{{{bt:1:0x%0*x}}}\n" % (digits, 0x1100, digits, BASE + address))
+    result = shared_client.run("symbolize", input=log)
+    assert f"outer {tmp_path}/libarm.c:2:" in result.stdout
+    assert ("one instruction early" in result.stderr) == warns
 
 
 def noise(chance):

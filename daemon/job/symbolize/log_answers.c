@@ -107,24 +107,43 @@ static struct ts_error *has_symbol(const struct ts_index *index, struct ts_text 
 	return NULL;
 }
 
+static enum ts_markup_stack judge_by_file_name(struct ts_text name)
+{
+	if (!ts_scan(&name, TS_TEXT("libclang_rt.")))
+		return TS_STACK_UNKNOWN;
+	return ts_text_starts_with(name, TS_TEXT("tsan")) ? TS_STACK_OF_RETURNS : TS_STACK_OF_CALLS;
+}
+
 /* A stack that a sanitizer prints on request has no title, but begins in the function that prints
  * it. Of the sanitizers, only ThreadSanitizer leaves its return addresses as they are. */
-static struct ts_error *check_printer(struct ts_log_answers *answers, const struct ts_index *index,
-				      const struct ts_log_frame *frame, bool *is_adjusted)
+static struct ts_error *judge_stack(struct ts_log_answers *answers,
+				    const struct ts_log_frame *first, enum ts_markup_stack *ret)
 {
+	*ret = first->may_be_adjusted ? TS_STACK_UNKNOWN : TS_STACK_OF_RETURNS;
+	if (!first->is_return_address || first->module == TS_NO_MODULE)
+		return NULL;
+	const char *path = answers->input->trace->modules.data[first->module].name;
+	if (first->may_be_adjusted)
+		*ret = judge_by_file_name(ts_text_base_name(ts_text_of(path)));
+	const struct ts_binding *binding = &answers->input->bindings[first->module];
+	if (binding->excluded || ts_module_reason(&binding->module))
+		return NULL;
+	const struct ts_index *index = binding->module.binary.index;
 	struct ts_answer *found = &answers->answer;
-	struct ts_error *err = ts_index_lookup(index, frame->address,
+	struct ts_error *err = ts_index_lookup(index, first->address - 1,
 					       TS_LOOKUP_SYMBOL | TS_LOOKUP_NO_DEMANGLED, found);
-	if (err ||
-	    !ts_text_equal(found->symbol.linkage, TS_TEXT("__sanitizer_print_stack_trace")) ||
-	    ts_pair_set_find(&answers->runtimes, frame->module, false) != TS_NOT_FOUND)
+	if (err || !found->symbol.linkage.size)
 		return err;
+	*ret = TS_STACK_OF_RETURNS;
+	if (!ts_text_equal(found->symbol.linkage, TS_TEXT("__sanitizer_print_stack_trace")) ||
+	    ts_pair_set_find(&answers->runtimes, first->module, false) != TS_NOT_FOUND)
+		return NULL;
 	bool is_tsan = false;
-	if (ts_pair_set_find(&answers->runtimes, frame->module, true) == TS_NOT_FOUND &&
+	if (ts_pair_set_find(&answers->runtimes, first->module, true) == TS_NOT_FOUND &&
 	    (err = has_symbol(index, TS_TEXT("__tsan_init"), &is_tsan)))
 		return err;
-	*is_adjusted = !is_tsan;
-	return ts_pair_set_add(&answers->runtimes, frame->module, !is_tsan) == TS_NOT_FOUND
+	*ret = is_tsan ? TS_STACK_OF_RETURNS : TS_STACK_OF_CALLS;
+	return ts_pair_set_add(&answers->runtimes, first->module, !is_tsan) == TS_NOT_FOUND
 		       ? &ts_enomem
 		       : NULL;
 }
@@ -193,10 +212,11 @@ static struct ts_error *resolve(void *context, const struct ts_log_frame *frame,
 	struct ts_log_answers *answers = context;
 	bool is_glibc = frame->style == TS_LOG_GLIBC;
 	bool is_markup = frame->style == TS_LOG_MARKUP;
-	bool begins_markup = is_markup && !frame->number;
-	progress->is_adjusted &= !begins_markup;
+	struct ts_error *err;
+	if (is_markup && !frame->number && (err = judge_stack(answers, frame, &progress->stack)))
+		return err;
 	bool follows_call = frame->is_return_address && !(is_glibc && progress->after_signal) &&
-			    !(is_markup && progress->is_adjusted);
+			    !(is_markup && progress->stack == TS_STACK_OF_CALLS);
 	progress->after_signal = false;
 	*ret = (struct ts_log_answer){ .address = frame->address - follows_call };
 	if (frame->style == TS_LOG_SYMBOL) {
@@ -213,15 +233,11 @@ static struct ts_error *resolve(void *context, const struct ts_log_frame *frame,
 	const struct ts_index *index = binding->module.binary.index;
 	if (binding->excluded || (ret->reason = ts_module_reason(&binding->module)))
 		return NULL;
-	struct ts_error *err = frame->symbol.size ? add_symbol(answers, frame, ret) : NULL;
+	err = frame->symbol.size ? add_symbol(answers, frame, ret) : NULL;
 	if (!err && !ret->reason && is_glibc && follows_call) {
 		err = check_signal_return(answers, index, ret->address + 1,
 					  &progress->after_signal);
 		ret->address += progress->after_signal;
-	}
-	if (begins_markup && follows_call) {
-		err = check_printer(answers, index, frame, &progress->is_adjusted);
-		ret->address += progress->is_adjusted;
 	}
 	return err || ret->reason ? err : look_up(answers, index, frame, ret);
 }
@@ -233,6 +249,19 @@ struct census {
 	struct ts_pair_set misses;
 };
 
+/* On x86 a sanitizer steps back one byte, so that a second step stays inside the call. Elsewhere it
+ * steps to the call's start. */
+static void warn_of_unknown_stack(const struct census *census, const struct ts_log_frame *frame)
+{
+	const struct ts_job_trace *input = census->answers->input;
+	const struct ts_index *index = input->bindings[frame->module].module.binary.index;
+	uint16_t machine = ts_index_info(index)->machine;
+	if (machine != EM_X86_64 && machine != EM_386)
+		ts_warn(&census->reply->warnings,
+			"a stack of markup does not say who wrote it; if a sanitizer did, its "
+			"frames are one instruction early; give the binary of its frame 0");
+}
+
 static struct ts_error *count_misses(void *context, const struct ts_log_line *line)
 {
 	struct census *census = context;
@@ -241,6 +270,9 @@ static struct ts_error *count_misses(void *context, const struct ts_log_line *li
 		struct ts_error *err = resolve(census->answers, frame, &census->progress, &answer);
 		if (err)
 			return err;
+		if (answer.count && frame->may_be_adjusted &&
+		    census->progress.stack == TS_STACK_UNKNOWN)
+			warn_of_unknown_stack(census, frame);
 		if (!answer.reason)
 			continue;
 		bool is_placed = frame->module != TS_NO_MODULE && !frame->symbol.size;

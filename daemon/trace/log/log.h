@@ -43,6 +43,8 @@ struct ts_log_frame {
 	struct ts_text symbol;
 	uint64_t runtime_address; /* Of glibc and of markup. */
 	bool is_return_address;
+	/** A `bt` that only lacks a suffix, and is spelled as sanitizers spell theirs. */
+	bool may_be_adjusted;
 };
 TS_DEFINE_VECTOR(ts_log_frame_vector, struct ts_log_frame)
 
@@ -59,12 +61,19 @@ struct ts_log_line {
 
 typedef struct ts_error *ts_log_consumer(void *context, const struct ts_log_line *line);
 
+/** Whether a stack of markup without a title holds return addresses, or the calls before them. */
+enum ts_markup_stack {
+	TS_STACK_OF_RETURNS,
+	TS_STACK_OF_CALLS,
+	TS_STACK_UNKNOWN,
+};
+
 /** What the frames so far mean for the next. It depends on symbols, so the consumer keeps it. */
 struct ts_log_progress {
 	uint64_t next_number; /* As written, of a sanitizer's frame that continues the stack. */
 	uint64_t added;	      /* The inlined frames that this stack has gained. */
 	bool after_signal;    /* The last frame was the return from a signal handler. */
-	bool is_adjusted;     /* This stack of markup has turned out to be a sanitizer's. */
+	enum ts_markup_stack stack;
 };
 
 struct ts_log_facts {

@@ -138,6 +138,12 @@ static void place(const struct ts_markup *markup, struct ts_log_frame *frame)
 	}
 }
 
+/* Sanitizers pad to 12 digits, or 8 in a 32-bit program. LLVM's own crash handler pads to 14. */
+static bool has_sanitizer_width(struct ts_text address)
+{
+	return address.size == strlen("0x") + 12 || address.size == strlen("0x") + 8;
+}
+
 static bool parse_frame(const struct ts_markup *markup, const struct element *element,
 			struct ts_log_frame *frame)
 {
@@ -164,6 +170,8 @@ static bool parse_frame(const struct ts_markup *markup, const struct element *el
 		frame->is_return_address = frame->style == TS_LOG_MARKUP && !markup->is_adjusted;
 	else if (!ts_text_equal(*field, TS_TEXT("pc")))
 		return false;
+	frame->may_be_adjusted =
+		frame->is_return_address && !field->size && has_sanitizer_width(field[-1]);
 	place(markup, frame);
 	return true;
 }
