@@ -42,8 +42,8 @@ static size_t count_words(struct ts_text text)
 	return count;
 }
 
-/* Crash logs hold mappings too, so there must be a call with a process and a thread, or the title of
- * the calls, or calls and next to nothing else. */
+/* Crash logs hold mappings too, so there must be a call with a process and a thread, or the title
+ * of the calls, or calls and next to nothing else. */
 static bool detect_cygprofile(struct ts_text head)
 {
 	size_t mappings = 0, calls = 0, others = 0;
