@@ -1,4 +1,5 @@
 /* tracesymd: starts the store, the resolver and the server, and stops them in turn. */
+#include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/resource.h>
@@ -14,7 +15,9 @@
 #include "daemon/systemd.h"
 
 enum {
-	EXIT_USAGE = 2
+	EXIT_USAGE = 2,
+	/* Above a connection's buffers and a reply's chunks, which are taken anew all the time. */
+	MAX_POOLED_BLOCK = 1 << 20,
 };
 
 /* How long the requests in flight get to finish, and then to pass on the news of the stop. */
@@ -33,11 +36,20 @@ static sigset_t awaited_signals(void)
 	return signals;
 }
 
+/* Left alone, glibc raises both thresholds to the largest block ever freed, so that after one large
+ * job each of its arenas may hold on to 64 MiB. */
+static void keep_heap_small(void)
+{
+	mallopt(M_MMAP_THRESHOLD, MAX_POOLED_BLOCK);
+	mallopt(M_TRIM_THRESHOLD, MAX_POOLED_BLOCK);
+}
+
 /* Before any thread starts, so that all inherit the mask. */
 static void prepare_process(void)
 {
 	sigset_t signals = awaited_signals();
 	pthread_sigmask(SIG_BLOCK, &signals, NULL);
+	keep_heap_small();
 	ts_json_memory_init();
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
