@@ -14,6 +14,7 @@ from selenium.webdriver import ActionChains, Chrome, ChromeOptions
 from selenium.webdriver.chrome.service import Service
 from selenium.webdriver.support.wait import WebDriverWait
 
+from harness.ports import reserved_port
 from harness.programs import TIMEOUT_SECONDS
 
 FLAGS = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync",
@@ -55,7 +56,9 @@ class Browser:
             options.add_argument(flag)
         if os.geteuid() == 0:
             options.add_argument("--no-sandbox")
-        self.driver: Any = Chrome(service=Service(_program("chromedriver")), options=options)
+        with reserved_port() as port:
+            self.driver: Any = Chrome(service=Service(_program("chromedriver"), port=port),
+                                      options=options)
         self.command("Browser.setDownloadBehavior", behavior="allow",
                      downloadPath=str(self.downloads))
         self.command("Emulation.setFocusEmulationEnabled", enabled=True)

@@ -1,10 +1,12 @@
 """A real tracesymd, with a socket and a state folder of its own."""
 
+import os
 import re
 import shutil
 import subprocess
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Callable, Mapping
 
@@ -50,8 +52,13 @@ class Daemon(Http):
 
     @property
     def log(self) -> str:
-        """All that it has logged, over every start."""
-        return self._log.read_text(errors="replace")
+        """All that it has logged, over every start, less a line that it is still writing."""
+        text = self._log.read_text(errors="replace")
+        return text[:text.rfind("\n") + 1] if self._process else text
+
+    def wait_for_log(self, words: str, times: int = 1) -> None:
+        """A line may be written some time after the reply that it is about."""
+        wait_until(lambda: self.log.count(words) >= times, f"{words!r} in the log")
 
     @property
     def pid(self) -> int:
@@ -62,6 +69,13 @@ class Daemon(Http):
     def tcp(self) -> Http:
         """Its TCP side, given the flags `--listen 127.0.0.1:0 --anonymous`."""
         return Http(re.findall(r"listening on (https?://\S+)", self.log)[-1])
+
+    def open_files(self) -> list[str]:
+        targets = []
+        for link in Path(f"/proc/{self.pid}/fd").iterdir():
+            with suppress(FileNotFoundError):
+                targets.append(os.readlink(link))
+        return targets
 
     def command(self) -> list[str | Path]:
         return [self._program, "--listen", self.address, "--state-dir", self.state, *self.flags]

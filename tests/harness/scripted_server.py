@@ -46,6 +46,7 @@ class ScriptedServer:
         self.rewrite: Callable[[Request, Any], None] | None = None
         self._daemon = daemon
         self._server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), self._handler())
+        self._server.socket.listen(128)  # Python's own backlog is too short for a crowd.
         if certificate:
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             context.load_cert_chain(certificate)

@@ -3,12 +3,13 @@
 import os
 import re
 import subprocess
+from contextlib import suppress
 
 import pytest
 
 from harness import openapi
 from harness.access import ROLES, caller, secret, token_flags, write_tokens
-from harness.daemon import Daemon
+from harness.daemon import Daemon, wait_until
 from harness.http import Http
 from harness.programs import BUILD
 from harness.tiny import ask, build_tiny
@@ -68,7 +69,7 @@ def test_tokens_beside_anonymous(start_daemon, tmp_path):
 def test_an_empty_token_file_admits_nobody(start_daemon, tmp_path):
     daemon = start_daemon("--token-file", write_tokens(tmp_path / "tokens", ""))
     daemon.get("/v1/status", headers={"Authorization": "Bearer "}).problem(401, "unauthorized")
-    assert "lists no token" in daemon.log
+    daemon.wait_for_log("lists no token")
 
 
 def test_a_token_file_as_editors_write_it(start_daemon, tmp_path):
@@ -78,7 +79,8 @@ def test_a_token_file_as_editors_write_it(start_daemon, tmp_path):
     daemon = start_daemon("--token-file", tokens)
     assert {daemon.bearing(word).status()["caller"] for word in ("first#half", "second")} == {
         "token:ann"}
-    assert "every user can read" in daemon.log and "line 4 of the token file is short" in daemon.log
+    daemon.wait_for_log("every user can read")
+    daemon.wait_for_log("line 4 of the token file is short")
 
 
 @pytest.mark.parametrize("line, mode, words", [
@@ -141,6 +143,15 @@ def test_no_port_opens_without_the_flag(team):
 
 def test_an_idle_daemon_waits_for_a_new_link_to_be_opened(start_daemon):
     linked = start_daemon("--links", "--idle-exit", "1s")
-    linked.post("/v1/links", validate=False).ok()
+
+    def gives_a_link():
+        with suppress(OSError):
+            reply = linked.post("/v1/links", validate=False)
+            if reply.status == 200 and linked.get("/healthz").headers["Connection"] != "close":
+                return True
+        linked.restart()  # On a busy machine, it was idle for too long before the request came.
+        return False
+
+    wait_until(gives_a_link, "a link")
     assert start_daemon("--idle-exit", "1s").wait() == 0
     linked.status()

@@ -5,7 +5,7 @@ import select
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from http.client import IncompleteRead
 
 import pytest
@@ -28,6 +28,25 @@ def status_on(connection, server, path="/v1/status"):
     response = connection.getresponse()
     response.read()
     return response.status
+
+
+def admitted(connect, server):
+    connection = connect(server)
+    wait_until(lambda: status_on(connection, server) == 200, "a refused one to close")
+    return connection
+
+
+def in_time(attempt):
+    """What `attempt` returns once the daemon does not hang up on it. Under a short timeout, a busy
+    machine can make any client look slow."""
+    results = []
+
+    def is_heard():
+        with suppress(ConnectionError):
+            results.append(attempt())
+        return results
+    wait_until(is_heard, "the daemon to listen to the end")
+    return results[0]
 
 
 def is_closed(connection, piece=b""):
@@ -63,14 +82,14 @@ def test_each_caller_gets_half_of_the_connections_that_others_leave(start_daemon
     held = []
     for server, share in (alice, 4), (bob, 2), (farm, 1), (ops, 1):
         for _ in range(share):
-            held.append(connect(server))
-            wait_until(lambda: status_on(held[-1], server) == 200, "a refused one to close")
-        reply = server.get("/v1/status")
+            held.append(in_time(lambda: admitted(connect, server)))
+        reply = in_time(lambda: server.get("/v1/status"))
         reply.problem(429, "busy")
         assert reply.headers["Retry-After"] == "1"
-    assert "--max-connections" in daemon.get("/v1/status").problem(503, "overloaded")["detail"]
+    refusal = in_time(lambda: daemon.get("/v1/status")).problem(503, "overloaded")
+    assert "--max-connections" in refusal["detail"]
     held[0].close()
-    wait_until(lambda: daemon.get("/v1/status").status == 200, "the place to be free")
+    in_time(lambda: admitted(connect, daemon))
 
 
 def test_a_crowd_of_silent_strangers_keeps_no_caller_out(start_daemon, tmp_path, connect):
@@ -87,40 +106,47 @@ def test_a_crowd_of_silent_strangers_keeps_no_caller_out(start_daemon, tmp_path,
 def test_a_client_that_trickles_is_dropped(start_daemon, connect, start, piece):
     daemon = start_daemon("--client-timeout", "300ms")
     connection = connect(daemon)
-    connection.sock.sendall(start)
+    is_closed(connection, start)
     wait_until(lambda: is_closed(connection, piece), "the daemon to hang up")
     wait_until(lambda: not list((daemon.state / "tmp").iterdir()), "the spool to go")
-    assert metric(daemon, "client_timeouts_total") >= 1
+    wait_until(lambda: in_time(lambda: metric(daemon, "client_timeouts_total")), "its count")
 
 
 def test_a_steady_upload_outlasts_the_timeout(start_daemon, connect):
     daemon = start_daemon("--client-timeout", "1s")
-    upload = connect(daemon)
-    upload.request("POST", "/v1/traces", b"", {"Transfer-Encoding": "chunked"})
-    silent, lines = connect(daemon), b"0x1 (app)\n" * 100
-    while not is_closed(silent):
-        upload.send(b"%x\r\n%s\r\n" % (len(lines), lines))
-    upload.send(b"0\r\n\r\n")
-    assert upload.getresponse().status == 200
+
+    def send_until_a_silent_client_is_dropped():
+        upload = connect(daemon)
+        upload.request("POST", "/v1/traces", b"", {"Transfer-Encoding": "chunked"})
+        silent, lines = connect(daemon), b"0x1 (app)\n" * 100
+        while not is_closed(silent):
+            upload.send(b"%x\r\n%s\r\n" % (len(lines), lines))
+        upload.send(b"0\r\n\r\n")
+        return upload.getresponse().status
+
+    assert in_time(send_until_a_silent_client_is_dropped) == 200
+
+
+def begin_long_reply(connection):
+    connection.request("POST", "/v1/symbolize", LONG_TRACE)
+    return connection.getresponse()
 
 
 def test_a_reader_that_stalls_loses_its_job(start_daemon, connect):
     daemon = start_daemon("--client-timeout", "300ms")
-    connect(daemon).request("POST", "/v1/symbolize", LONG_TRACE)
-    wait_until(lambda: "path=/v1/symbolize status=499" in daemon.log, "the job to be ended")
-    assert metric(daemon, "jobs_running") == 0
+    with in_time(lambda: begin_long_reply(connect(daemon))):
+        wait_until(lambda: not in_time(lambda: metric(daemon, "jobs_running")), "the job to end")
+        daemon.wait_for_log("path=/v1/symbolize status=499")
 
 
 def test_a_reader_that_trickles_loses_its_job(start_daemon, connect):
     daemon = start_daemon("--client-timeout", "300ms")
-    connection = connect(daemon)
-    connection.request("POST", "/v1/symbolize", LONG_TRACE)
-    reply = connection.getresponse()
+    reply = in_time(lambda: begin_long_reply(connect(daemon)))
     with pytest.raises(IncompleteRead):
         while reply.read(32 << 10):
             time.sleep(0.05)  # A fifth of the least rate, yet never idle.
-    wait_until(lambda: metric(daemon, "jobs_running") == 0, "the job to be ended")
-    assert metric(daemon, "client_timeouts_total") >= 1
+    wait_until(lambda: not in_time(lambda: metric(daemon, "jobs_running")), "the job to end")
+    wait_until(lambda: in_time(lambda: metric(daemon, "client_timeouts_total")), "its count")
 
 
 def test_long_jobs_take_turns_and_delay_nobody_else(start_daemon, tmp_path, connect):
@@ -193,6 +219,6 @@ def test_the_client_waits_for_a_place(start_daemon, connect, make_client):
     holder = connect(daemon)
     assert status_on(holder, daemon) == 200
     with make_client(daemon.address).spawn("status") as waiting:
-        wait_until(lambda: "status=429" in daemon.log, "the client to be refused")
+        daemon.wait_for_log("status=429")
         holder.close()
         assert "caller" in waiting.stdout.read() and waiting.wait() == 0

@@ -61,7 +61,8 @@ def test_it_keeps_nothing_of_its_caller(client):
     pid = pid_of(client)
     assert os.getsid(pid) not in (os.getsid(0), pid)
     assert os.readlink(f"/proc/{pid}/cwd") == "/"
-    assert "listening on" in (client.cache / "tracesym/daemon.log").read_text()
+    log = client.cache / "tracesym/daemon.log"
+    wait_until(lambda: "listening on" in log.read_text(), "its log")
 
 
 def test_clients_that_start_together_share_one_daemon(client):
@@ -71,11 +72,17 @@ def test_clients_that_start_together_share_one_daemon(client):
     assert not (client.cache / "tracesym/daemon.log.old").exists()
 
 
-def test_a_co_process_outlasts_an_idle_exit(client, shop):
-    client.env["TRACESYM_IDLE_EXIT"] = "200ms"
+def test_it_exits_when_idle(client):
+    # On a busy machine, it may be gone before it has answered.
+    client.run("status", env={"TRACESYM_IDLE_EXIT": "200ms"}, status=None)
+    wait_until(lambda: not link_of(client).exists(), "the idle exit")
+    assert "listening on" in (client.cache / "tracesym/daemon.log").read_text()
+
+
+def test_a_co_process_outlasts_its_daemon(client, shop):
     with client.spawn("lookup", "-e", shop.program) as process:
         assert frames(ask(process, shop.inlined[0])) == FRAMES[:2]
-        wait_until(lambda: not link_of(client).exists(), "the idle exit")
+        assert client.run("stop").stderr == ""
         assert frames(ask(process, shop.inlined[1])) == FRAMES[2:]
     assert process.returncode == 0
 

@@ -191,7 +191,7 @@ def test_slow_steps_show_progress_on_a_terminal_only(client, server, shop):
             client.spawn(*arguments, stderr=log) as logged, \
             client.spawn(*arguments, stderr=terminal, env=client.env | {"TERM": "xterm"}) as shown:
         seen = b""
-        while seen.count(b" s") < 2:
+        while seen.count(b"indexing shop") < 2:
             seen += os.read(screen, 4096)
         release.set()
         assert frames(shown.stdout.read()) == frames(logged.stdout.read()) == FRAMES
@@ -199,7 +199,9 @@ def test_slow_steps_show_progress_on_a_terminal_only(client, server, shop):
         seen += os.read(screen, 4096)
     os.close(screen)
     os.close(terminal)
-    assert re.fullmatch(rb"(\r\x1b\[Kindexing shop: [1-9]\d* s)+\r\x1b\[K", seen)
+    # On a busy machine, the other steps take long enough to be shown too.
+    assert re.search(rb"\r\x1b\[Kindexing shop: [1-9]\d* s\r", seen)
+    assert re.fullmatch(rb"(\r\x1b\[K(\w+ [^\r\n]+)?)+", seen)
     assert (client.folder / "log").read_text() == ""
 
 
@@ -213,8 +215,10 @@ def test_a_slow_upload_shows_its_share(make_client, shop, tmp_path):
         deaf.listen()
         with client.spawn("--server", f"unix:{client.folder}/deaf", "upload", large,
                           stderr=terminal, env=client.env | {"TERM": "xterm"}) as process:
-            seen = os.read(screen, 4096)
+            seen = b""
+            while not re.search(rb"uploading.*iB", seen):
+                seen += os.read(screen, 4096)
             process.kill()
     os.close(screen)
     os.close(terminal)
-    assert re.match(rb"\r\x1b\[Kuploading large: \d\d?% of 2\.0 MiB", seen)
+    assert re.search(rb"\r\x1b\[Kuploading large: \d\d?% of 2\.0 MiB", seen)

@@ -1,13 +1,13 @@
 """The daemon as a debuginfod server, for elfutils' own client and gdb."""
 
 import shutil
-import socket
 import struct
 from email.utils import parsedate_to_datetime
 from pathlib import Path
 
 import pytest
 
+from harness.ports import reserved_port
 from harness.shop import build_shop, split_debug_file
 from harness.toolchain import build_id, run
 
@@ -133,10 +133,8 @@ def test_a_token_opens_its_own_space_only(start_daemon, split, tmp_path):
 def test_daemons_that_name_each_other_do_not_loop(start_daemon, split, tmp_path):
     program, debug, _, hex_id = split
     shutil.copy(debug, tmp_path)
-    with socket.socket() as reserved:
-        reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        reserved.bind(("127.0.0.1", 0))
-        address = "%s:%d" % reserved.getsockname()
+    with reserved_port() as port:
+        address = f"127.0.0.1:{port}"
         first = start_daemon(*TCP, "--symbol-path", tmp_path, "--debuginfod", f"http://{address}")
         second = start_daemon("--listen", address, "--anonymous", "--debuginfod", first.tcp.address)
     assert second.lookup("00112233", [0])["status"] == "missing"

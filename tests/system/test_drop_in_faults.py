@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from harness.daemon import wait_until
+from harness.http import Http
 from harness.drop_ins import ADDR2LINE, LLVM_SYMBOLIZER
 from harness.programs import TIMEOUT_SECONDS
 from harness.scripted_server import ScriptedServer, problem, reply
@@ -76,11 +77,8 @@ def drive(cleanup):
 
 
 def private_daemon_pid(client):
-    """That of the process whose stdin is this client's lock file."""
-    lock = client.cache / "tracesym/daemon.lock"
-    inode = f":{lock.stat().st_ino} "
-    (line,) = [line for line in Path("/proc/locks").read_text().splitlines() if inode in line]
-    return int(line.split()[4])
+    """Unlike `tracesymc status`, this starts none."""
+    return Http(f"unix:{client.cache}/tracesym/socket").status()["pid"]
 
 
 def test_misses_while_the_daemon_is_dead(drive, client, daemon, app, main, hit):
@@ -145,9 +143,10 @@ def test_misses_from_a_server_that_misbehaves(drive, make_client, shared_daemon,
         assert driver.finish()
 
 
-@pytest.mark.parametrize("fault, cause", [("silent", "too slow"), ("pending", "still indexing")])
+@pytest.mark.parametrize("fault, timeout, cause", [("silent", "1s", "too slow"),
+                                                   ("pending", "1m", "still indexing")])
 def test_waits_through_a_proxy_are_bounded(drive, make_client, shared_daemon, app, main, fault,
-                                           cause):
+                                           timeout, cause):
     is_over = threading.Event()
 
     def intercept(request):
@@ -155,11 +154,11 @@ def test_waits_through_a_proxy_are_bounded(drive, make_client, shared_daemon, ap
             return None
         if fault == "silent":
             is_over.wait(2 * TIMEOUT_SECONDS)
-        return problem(503, "pending", "Retry-After: 1")
+        return problem(503, "pending", "Retry-After: 60")
     with ScriptedServer(shared_daemon) as proxy:
         proxy.intercept = intercept
         driver = drive(make_client("http://symbols.invalid"),
-                       {"http_proxy": proxy.address, "TRACESYM_TIMEOUT": "1s"})
+                       {"http_proxy": proxy.address, "TRACESYM_TIMEOUT": timeout})
         try:
             assert driver.ask(app, main) == MISS
         finally:

@@ -6,6 +6,7 @@ from itertools import permutations
 
 import pytest
 
+from harness.daemon import wait_until
 from harness.tiny import ask, build_tiny
 from harness.toolchain import run
 
@@ -230,7 +231,7 @@ def test_listing_pages_and_deleting(daemon, tiny):
     assert ask(daemon, tiny.build_id, tiny.local) == "module_missing"
     daemon.delete(f"/v1/binaries/{tiny.build_id}").problem(404, "missing")
     assert not list((daemon.state / "files").iterdir())
-    assert daemon.status()["cache"]["bytes"] == 0
+    wait_until(lambda: daemon.status()["cache"]["bytes"] == 0, "the cache to empty")
 
 
 def test_a_callers_space_is_read_before_the_shared_one(start_daemon, tmp_path):

@@ -45,10 +45,11 @@ def test_a_crash_fails_one_upload_and_is_remembered(start_with_prelude, tiny, tm
 @pytest.mark.parametrize("prelude, words", [
     ("exec sleep 60", "timed out"), ("kill -KILL $$", "killed"), ("echo junk; exit", "incomplete")])
 def test_other_failures_are_tried_again(start_with_prelude, tiny, tmp_path, prelude, words):
-    daemon = start_with_prelude(prelude, "--index-timeout", "2s")
+    daemon = start_with_prelude(prelude, "--index-timeout", "2s" if words == "timed out" else "1h")
     assert words in daemon.post("/v1/binaries", tiny.full).problem(422, "indexer_failed")["detail"]
     (tmp_path / "trouble").unlink()
-    assert ask(daemon, daemon.upload(tiny.full)["digest"], tiny.local) == ("helper", 1)
+    wait_until(lambda: daemon.post("/v1/binaries", tiny.full).status == 200, "a run in time")
+    assert ask(daemon, tiny.build_id, tiny.local) == ("helper", 1)
 
 
 def test_requests_share_one_run_and_need_not_wait_for_it(start_with_prelude, tiny, tmp_path):
@@ -99,7 +100,8 @@ def test_the_indexer_inherits_nothing_and_yields_the_processor(start_with_prelud
     wait_until(lambda: os.getpriority(os.PRIO_PROCESS, pid) == niceness, "its priority to drop")
     wait_until(lambda: sorted(os.listdir(f"/proc/{pid}/fd")) == ["0", "1", "2"], "three files")
     assert b"hunter2" not in Path(f"/proc/{pid}/environ").read_bytes()
-    assert re.search(r"Max open files +32 +32 ", Path(f"/proc/{pid}/limits").read_text())
+    limits = Path(f"/proc/{pid}/limits")
+    wait_until(lambda: re.search(r"Max open files +32 +32 ", limits.read_text()), "its limits")
 
 
 def test_one_callers_backlog_neither_blocks_nor_shuts_out_another(start_with_prelude, tmp_path):

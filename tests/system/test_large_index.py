@@ -84,4 +84,5 @@ def test_a_scratch_file_that_cannot_grow_costs_no_answer(start_daemon, large, re
         received = reply.read(read_before)
         leave_room_for_the_log_only()
         is_right = received + reply.read() == answer(numbers)
-    assert is_right and "the scratch file of an index" in daemon.log
+    assert is_right
+    daemon.wait_for_log("the scratch file of an index")

@@ -20,7 +20,7 @@ from harness.tiny import ask, build_tiny
 def logged(daemon, reply):
     """The fields of the reply's one line."""
     start = f"tracesymd: id={reply.headers['X-Request-Id']} "
-    wait_until(lambda: start in daemon.log, "the request's line")
+    daemon.wait_for_log(start)
     (line,) = (line for line in daemon.log.split("\n") if line.startswith(start))
     return dict(word.split("=", 1) for word in shlex.split(line)[1:])
 
@@ -40,12 +40,13 @@ def test_metrics_count_what_happened_and_name_nobody(start_daemon, tmp_path):
         ask(alice, tiny.build_id, tiny.local)
         alice.request(f"ODD{i}", f"/odd/{i}", validate=False)
     bob.get(f"/v1/binaries/{tiny.build_id}")
-    wait_until(lambda: daemon.log.count(" status=") == 8, "the requests to be counted")
+    daemon.wait_for_log(" status=", 8)
 
     assert metric(bob, "requests_total", route="/v1/lookup", method="POST", status="200") == 3
     assert metric(bob, "requests_total", route="/v1/binaries/{id}", status="404") == 1
     assert metric(bob, "requests_total", route="other", method="other") == 3
-    assert metric(bob, "indexer_runs_total") == 1 and metric(bob, "indexer_seconds_total") > 0
+    wait_until(lambda: metric(bob, "indexer_seconds_total") > 0, "the indexer's time")
+    assert metric(bob, "indexer_runs_total") == 1
     assert metric(bob, "indexer_waiting") == 0 and metric(bob, "indexer_running") <= 1
     assert metric(bob, "index_hits_total") == 3 and metric(bob, "index_misses_total") == 1
     assert metric(bob, "received_bytes_total") > tiny.full.stat().st_size
@@ -62,8 +63,11 @@ def test_metrics_count_what_happened_and_name_nobody(start_daemon, tmp_path):
     assert values == sorted(values) and values[-1] == count.value == 3
     durations = re.findall(r"/v1/lookup .* duration_us=(\d+)", daemon.log)
     assert round(total.value * 1e6) == sum(map(int, durations))
-    descriptors = len(list(Path(f"/proc/{daemon.pid}/fd").iterdir()))
-    assert abs(families["process_open_fds"].samples[0].value - descriptors) <= 3
+
+    def counts_its_descriptors():
+        counted = re.search(r"^process_open_fds (\d+)", bob.get("/metrics").text, re.M)[1]
+        return abs(int(counted) - len(daemon.open_files())) <= 3
+    wait_until(counts_its_descriptors, "earlier connections to close")
 
 
 def test_the_manual_lists_every_metric(shared_daemon):
@@ -113,7 +117,7 @@ def test_a_log_that_nobody_reads_stalls_no_request(daemon):
         try:
             assert b"listening on" in os.read(process.stderr.fileno(), 4096)
             repeat(Http(daemon.address), "/" + "\\" * 190, 5200)
-            assert metric(daemon, "log_dropped_lines_total") > 0
+            wait_until(lambda: metric(daemon, "log_dropped_lines_total"), "a dropped line")
         finally:
             process.terminate()
         assert process.wait(TIMEOUT_SECONDS) == 0

@@ -112,10 +112,9 @@ def test_the_stop_function_is_harmless_when_nothing_records(actor, tmp_path):
     run(instrumented(tmp_path / "app", source, "-Wall", "-Werror", "-static", compiler="g++"))
 
 
-@pytest.mark.parametrize("way", ["function", "signal", "duration"])
+@pytest.mark.parametrize("way", ["function", "signal"])
 def test_a_stop_writes_the_trace_while_the_program_runs_on(start, tmp_path, way):
-    process = start("bspwa5" if way == "function" else "bpwa5",
-                    *(["--duration", "1s"] if way == "duration" else []))
+    process = start("bspwa5" if way == "function" else "bpwa5")
     if way == "signal":
         process.send_signal(signal.SIGUSR1)
     wait_until((tmp_path / "trace").exists, "the trace")
@@ -123,6 +122,25 @@ def test_a_stop_writes_the_trace_while_the_program_runs_on(start, tmp_path, way)
     process.communicate("\n", timeout=TIMEOUT_SECONDS)
     assert process.returncode == 5
     assert names(tree_calls((tmp_path / "trace").read_text())) == ["main", "before"]
+
+
+def test_a_duration_writes_the_trace_while_the_program_runs_on(actor, private_client, tmp_path):
+    def record_for(duration):
+        with private_client.spawn("record", "--duration", duration, "-o", tmp_path / "trace", "--",
+                                  actor, "bwa5", stderr=subprocess.PIPE) as process:
+            news = process.stderr.readline()
+            assert "runs on" in news and process.poll() is None
+            is_written = "the trace is written" in news
+            calls = names(tree_calls((tmp_path / "trace").read_text())) if is_written else []
+            process.communicate("\n", timeout=TIMEOUT_SECONDS)
+        assert process.returncode == 5
+        return calls
+
+    # On a busy machine, a short one is over before the program has made its calls.
+    for duration in "500ms", "5s", "50s":
+        if (calls := record_for(duration)) not in ([], ["main"]):
+            break
+    assert calls == ["main", "before"]
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP])

@@ -15,6 +15,7 @@ from harness.access import caller, secret, token_flags, write_tokens
 from harness.daemon import wait_until
 from harness.http import Http
 from harness.metrics import metric
+from harness.ports import reserved_port
 from harness.programs import (BUILD, TIMEOUT_SECONDS, assert_no_sanitizer_report,
                               clean_environment)
 from harness.tiny import build_tiny
@@ -40,7 +41,7 @@ def secure(daemon, folder):
 def reload(daemon, words):
     before = daemon.log.count(words)
     os.kill(daemon.pid, signal.SIGHUP)
-    wait_until(lambda: daemon.log.count(words) > before, f"'{words}' in the log")
+    daemon.wait_for_log(words, before + 1)
 
 
 def status_on(connection, name):
@@ -71,7 +72,7 @@ def test_a_new_certificate_drops_no_connection(start_daemon, tmp_path):
         (new / "cert.pem").replace(old / "cert.pem")
         reload(daemon, "keeping the former certificate")
         secure(daemon, old).status()
-        assert metric(daemon, "last_reload_successful") == 0
+        wait_until(lambda: metric(daemon, "last_reload_successful") == 0, "the failure to show")
         (new / "key.pem").replace(old / "key.pem")
         reload(daemon, "reloaded the certificate")
         secure(daemon, new).status()
@@ -109,11 +110,7 @@ class Manager:
         self.news = cleanup.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM))
         self.news.bind(str(folder / "notify"))
         self.news.settimeout(TIMEOUT_SECONDS)
-        # Held, though not listening, so that no other test takes the port meanwhile.
-        port = cleanup.enter_context(socket.socket())
-        port.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        port.bind(("127.0.0.1", 0))
-        address = f"127.0.0.1:{port.getsockname()[1]}"
+        address = f"127.0.0.1:{cleanup.enter_context(reserved_port())}"
         self.unix, self.tcp = Http(f"unix:{folder}/passed"), Http(f"http://{address}")
         self.log = folder / "passed.log"
         variables = clean_environment() | {
@@ -162,7 +159,6 @@ def test_a_life_under_systemd(cleanup, folder):
     assert manager.news.recv(4096) == b"WATCHDOG=1"
     manager.tcp.get("/v1/status").problem(401, "unauthorized")
     assert manager.tcp.bearing(secret("bob")).status()["caller"] == "token:bob"
-    assert manager.log.read_text().count("tracesymd: listening on") == 2
 
     manager.process.send_signal(signal.SIGHUP)
     assert manager.next_news().startswith("RELOADING=1\nMONOTONIC_USEC=")
@@ -178,6 +174,7 @@ def test_a_life_under_systemd(cleanup, folder):
         assert (response.status, response.headers["Connection"]) == (200, "close")
     assert manager.process.wait(TIMEOUT_SECONDS) == 0
     assert (folder / "passed").is_socket()
+    assert manager.log.read_text().count("tracesymd: listening on") == 2
 
 
 def test_a_passed_tcp_socket_needs_a_guard_too(cleanup, folder):
@@ -193,7 +190,7 @@ def test_the_watchdog_is_not_fed_while_nobody_is_served(cleanup, folder):
     pid, descriptors = manager.process.pid, resource.RLIMIT_NOFILE
 
     def complaints():
-        return manager.log.read_text().count("accepts no connections")
+        return manager.log.read_text().count(f"{manager.tcp.address} accepts no connections")
 
     limits = resource.prlimit(pid, descriptors)
     resource.prlimit(pid, descriptors, (4, limits[1]))

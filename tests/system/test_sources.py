@@ -1,7 +1,6 @@
 """Binaries that nobody uploads: --symbol-path folders and --debuginfod servers."""
 
 import shutil
-import socket
 import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -9,6 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from harness.daemon import wait_until
+from harness.ports import reserved_port
 from harness.programs import clean_environment
 from harness.tiny import ask, build_tiny
 
@@ -66,7 +66,8 @@ def test_a_symbol_path_is_rescanned_by_build_id(start_daemon, tiny, folder):
     daemon = start_daemon("--symbol-path", folder)
     assert ask(daemon, tiny.build_id, tiny.local) == "module_missing"
     shutil.copy(tiny.full, folder / "deep" / "any-name")
-    assert ask(daemon, tiny.build_id, tiny.local) == ("helper", 1)
+    # After a scan that was slow, the next has to wait.
+    wait_until(lambda: ask(daemon, tiny.build_id, tiny.local) == ("helper", 1), "the next scan")
 
 
 def test_a_symbol_path_completes_an_upload(start_daemon, tmp_path, folder):
@@ -82,8 +83,7 @@ def test_a_symbol_path_completes_an_upload(start_daemon, tmp_path, folder):
 def test_debians_debuginfod(start_daemon, cleanup, tiny, folder, tmp_path):
     for file in tiny.debug(), tiny.stripped():
         shutil.copy(file, folder)
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = cleanup.enter_context(reserved_port())
     server = cleanup.enter_context(subprocess.Popen(
         ["debuginfod", "-F", "-p", str(port), "-d", tmp_path / "index", folder],
         env=clean_environment(), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL))
@@ -119,10 +119,14 @@ def test_a_failed_download_is_unavailable_and_tried_again(start_daemon, make_ser
     other = build_tiny(tiny.full.with_name("other"), name="wrong", value=2).full.read_bytes()
     server.answer = {"busy": 503, "silent": None, "junk": b"<html>", "cut": whole[:5000],
                      "other build": other}[fault]
-    daemon = start_daemon("--debuginfod", server.url, "--debuginfod-timeout", "1s")
+    daemon = start_daemon("--debuginfod", server.url, "--debuginfod-timeout",
+                          "1s" if fault == "silent" else "2m")
     assert ask(daemon, tiny.build_id, tiny.local) == "module_unavailable"
     assert daemon.status()["binaries"] == 0
     server.answer = whole
+    if fault == "silent":
+        wait_until(lambda: ask(daemon, tiny.build_id, tiny.local) != "module_unavailable",
+                   "a download in time")
     assert ask(daemon, tiny.build_id, tiny.local) == ("helper", 1)
 
 

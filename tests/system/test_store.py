@@ -75,7 +75,7 @@ def test_eviction_takes_cache_and_spares_data(daemon, tiny, tmp_path):
 
     daemon.restart("--cache-limit", "1")
     wait_until(lambda: daemon.status()["cache"]["bytes"] == 0, "the eviction")
-    assert len(list((daemon.state / "files").iterdir())) == 2
+    wait_until(lambda: len(list((daemon.state / "files").iterdir())) == 2, "the file to go")
     assert ask(daemon, cached.build_id, cached.local) == "module_missing"
     for kept in tiny, promoted:
         assert ask(daemon, kept.build_id, kept.local) == ("helper", 1)
@@ -95,5 +95,5 @@ def test_indexes_leave_memory_at_its_limit_and_are_not_made_again(start_daemon, 
     daemon.upload(tiny.full)
     for _ in range(2):
         assert ask(daemon, tiny.build_id, tiny.local) == ("helper", 1)
-    status = daemon.status()
-    assert (status["memory"]["bytes"], status["indexer"]["runs"]) == (0, 1)
+    wait_until(lambda: daemon.status()["memory"]["bytes"] == 0, "the index to leave memory")
+    assert daemon.status()["indexer"]["runs"] == 1

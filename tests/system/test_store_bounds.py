@@ -78,7 +78,7 @@ def test_a_flood_stays_in_the_limit_and_displaces_only_itself(start_daemon, flee
 
     with ThreadPoolExecutor(3) as pool:
         assert max(pool.map(flood, range(100, 140))) <= 6 + 8 + 3
-    assert disk_use(daemon.state / "files") <= 8 * MIB + 100_000
+    wait_until(lambda: disk_use(daemon.state / "files") <= 8 * MIB + 100_000, "the last eviction")
     assert [fleet.ask(alice, number) for number in range(6)] == ["ok"] * 6
     assert fleet.ask(daemon, 100) == "missing"
 
@@ -109,16 +109,16 @@ def test_eviction_gives_the_disk_back(daemon, fleet):
 
 
 def test_an_evicted_trace_is_not_kept_open(start_daemon, fleet):
-    def open_files():
-        return [os.path.realpath(link) for link in Path(f"/proc/{daemon.pid}/fd").iterdir()]
+    def is_open():
+        return any(trace_id in path for path in daemon.open_files())
 
-    daemon = start_daemon("--cache-limit", "1M", "--client-timeout", "4s")
+    daemon = start_daemon("--cache-limit", "1M")
     trace_id = daemon.post("/v1/traces", fleet.trace(1, [0]), keep=False).ok().json["trace_id"]
-    assert any(trace_id in path for path in open_files())
+    assert is_open()
     for number in range(5):
         send(daemon, fleet.binary(number, MIB), keep=False).ok()
-    assert trace_id not in stored_files(daemon.state)
-    wait_until(lambda: not any(trace_id in path for path in open_files()), "it to be closed")
+    wait_until(lambda: trace_id not in stored_files(daemon.state), "it to be evicted")
+    wait_until(lambda: not is_open(), "it to be closed")
 
 
 @pytest.mark.parametrize("junk", [random.Random(1).randbytes(5000), bytes(5000),

@@ -58,6 +58,7 @@ def test_a_block_found_damaged_amid_a_request_fails_none(daemon, fleet):
     cache = daemon.state / "cache.db"
     numbers = [number for number, in execute(cache, "SELECT number FROM index_blocks")]
     assert len(numbers) > 2
+    daemon.stop()
 
     def symbolize():
         reply = daemon.post("/v1/symbolize", json={"traces": [trace], "lines": False},
@@ -71,12 +72,12 @@ def test_a_block_found_damaged_amid_a_request_fails_none(daemon, fleet):
     for request in symbolize, look_up:
         repairs = daemon.log.count("of a stored index is damaged")
         for number in numbers:
-            daemon.stop()
             execute(cache, "DELETE FROM results")
             execute(cache, f"UPDATE index_blocks SET bytes = substr(bytes, 2) "
                            f"WHERE number = {number}")
             daemon.start()
             assert request()
+            daemon.stop()
         assert daemon.log.count("of a stored index is damaged") >= repairs + 2
 
 
@@ -114,7 +115,7 @@ def test_the_cache_can_be_lost_under_a_running_daemon(daemon, fleet, lose):
     lose(daemon.state / "cache.db")
     store(daemon, fleet, 2)
     assert [fleet.ask(daemon, number) for number in (1, 0, 2)] == ["ok"] * 3
-    assert "empty cache" in daemon.log
+    daemon.wait_for_log("empty cache")
     daemon.status()
 
 
@@ -126,7 +127,8 @@ def test_rotten_bytes_give_no_names(daemon, fleet, restarts):
     if restarts:
         os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
         daemon.restart()
-    assert fleet.ask(daemon, 1) == "missing" and f"{path.name} is damaged" in daemon.log
+    assert fleet.ask(daemon, 1) == "missing"
+    daemon.wait_for_log(f"{path.name} is damaged")
     store(daemon, fleet, 1, keep=False)
     assert fleet.ask(daemon, 1) == "ok"
 
@@ -145,4 +147,5 @@ def test_files_outlive_a_lost_catalog(daemon, fleet):
     (daemon.state / "catalog.db").unlink()
     daemon.start()
     (saved,) = daemon.state.glob(f"unclaimed-*/{digest}")
-    assert saved.read_bytes() == fleet.binary(1) and str(saved.parent) in daemon.log
+    assert saved.read_bytes() == fleet.binary(1)
+    daemon.wait_for_log(str(saved.parent))
