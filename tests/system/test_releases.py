@@ -1,0 +1,55 @@
+"""What each release stored opens whole: its state folder, its backup and its bucket."""
+
+import json
+import shutil
+from zipfile import ZipFile
+
+import pytest
+
+from cases.release import ARCHIVES
+from harness.access import caller, token_flags
+from harness.replicas import PREFIX, Farm
+from harness.store import assert_sound, maintain
+from harness.tiny import ask
+
+
+@pytest.fixture(params=sorted(ARCHIVES.iterdir()), ids=lambda path: path.stem)
+def stored(request, tmp_path):
+    with ZipFile(request.param) as archive:
+        archive.extractall(tmp_path / "stored")
+    return tmp_path / "stored"
+
+
+def assert_whole(daemon, stored):
+    facts = json.loads((stored / "facts.json").read_text())
+    alice, bob = caller(daemon, "alice"), caller(daemon, "bob")
+    assert ask(alice, *facts["whole"]) == ("whole", 1)
+    assert ask(bob, *facts["whole"]) == "module_missing"
+    assert ask(bob, *facts["split"]) == ("split", 1)
+    listed = alice.get("/v1/binaries").ok().json["binaries"]
+    assert {file["digest"]: file["name"] for file in listed} == facts["names"]
+    job = {"traces": [facts["trace"]], "format": "folded"}
+    assert alice.post("/v1/symbolize", json=job).ok().text == "whole 1\n"
+    assert bob.get(f"/v1/traces/{facts['trace']}").status == 404
+
+
+@pytest.mark.parametrize("source", ["state", "backup"])
+def test_a_folder_opens(daemon, stored, tmp_path, source):
+    daemon.stop()
+    shutil.rmtree(daemon.state)
+    if source == "state":
+        (stored / "state").chmod(0o700)
+        shutil.move(stored / "state", daemon.state)
+    else:
+        assert maintain(daemon.state, "--restore", stored / "backup").returncode == 0
+    daemon.restart(*token_flags(tmp_path))
+    assert_whole(daemon, stored)
+    assert_sound(daemon.state)
+
+
+def test_a_bucket_opens(cleanup, stored, tmp_path):
+    farm, bucket = Farm(cleanup), stored / "bucket"
+    for path in bucket.rglob("*"):
+        if path.is_file():
+            farm.s3.put(f"{PREFIX}/{path.relative_to(bucket)}", path.read_bytes())
+    assert_whole(farm.replica(*token_flags(tmp_path)), stored)
