@@ -65,6 +65,8 @@ static const struct flag {
 	  "be a replica of this bucket; reads the AWS_ variables" },
 	{ "object-store-delay", "DURATION", DURATION, AT(store.replica_delay), "5s",
 	  "how long another replica's change may go unnoticed" },
+	{ "object-store-timeout", "DURATION", DURATION, AT(store.object_store_timeout), "5s",
+	  "how long a read from the bucket may stall; a write gets three times that" },
 	{ "object-store-cache-age", "DURATION", DURATION, AT(store.shared_cache_age), "2d",
 	  "how long the bucket holds files that are not kept" },
 	{ "migrate", NULL, SWITCH, AT(store.migrate), NULL,

@@ -21,14 +21,12 @@ enum {
 
 #define FIRST_BACKOFF (50 * TS_MILLISECOND)
 #define MAX_BACKOFF TS_SECOND
-/* How long an attempt may move no byte. A request ends once two such spans have passed. */
-#define HASTY_STALL (3 * TS_SECOND / 2)
-#define READ_STALL (5 * TS_SECOND)
-#define WRITE_STALL (15 * TS_SECOND)
+#define MAX_TIMEOUT (TS_SECOND * 60 * 60 * 24)
 
 struct ts_s3 {
 	struct ts_s3_address address;
 	const char *access_key, *secret_key, *session_token; /* In the environment. */
+	int64_t timeout;
 	atomic_bool stopped, down, refused;
 	atomic_uint_fast64_t requests, failures, bytes_sent, bytes_received;
 
@@ -80,7 +78,7 @@ static struct ts_error *read_credential(const char *name, bool required, const c
 	return NULL;
 }
 
-struct ts_error *ts_s3_create(const char *location, struct ts_s3 **ret)
+struct ts_error *ts_s3_create(const char *location, int64_t timeout, struct ts_s3 **ret)
 {
 	ts_cleanup_free struct ts_s3 *s3 = calloc(1, sizeof(*s3));
 	if (!s3)
@@ -94,6 +92,7 @@ struct ts_error *ts_s3_create(const char *location, struct ts_s3 **ret)
 		return err;
 	if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
 		return ts_error_format(TS_ERROR_INTERNAL, "cannot initialize libcurl");
+	s3->timeout = timeout < MAX_TIMEOUT ? timeout : MAX_TIMEOUT;
 	pthread_mutex_init(&s3->lock, NULL);
 	*ret = ts_steal(s3);
 	return NULL;
@@ -390,6 +389,14 @@ static void note_verdict(const struct exchange *exchange, enum verdict verdict,
 		ts_log("%s", down ? err->message : "the object store answers again");
 }
 
+/* How long an attempt may move no byte. A request ends once two such spans have passed. */
+static int64_t stall_of(const struct ts_s3 *s3, const struct ts_s3_request *request, bool hasty)
+{
+	if (*request->method != 'G')
+		return 3 * s3->timeout;
+	return hasty ? s3->timeout / 10 * 3 : s3->timeout;
+}
+
 struct ts_error *ts_s3_perform(struct ts_s3 *s3, struct ts_s3_request *request)
 {
 	ts_cleanup(exchange_deinit) struct exchange exchange = { .s3 = s3, .request = request };
@@ -397,7 +404,7 @@ struct ts_error *ts_s3_perform(struct ts_s3 *s3, struct ts_s3_request *request)
 	if (err)
 		return err;
 	bool hasty = request->patience == TS_S3_PROBE || s3->down;
-	exchange.stall = *request->method != 'G' ? WRITE_STALL : hasty ? HASTY_STALL : READ_STALL;
+	exchange.stall = stall_of(s3, request, hasty);
 	int64_t advanced_at = ts_now();
 	for (int failures = 1; !is_called_off(&exchange); failures++) {
 		enum verdict verdict = attempt(&exchange, &err);

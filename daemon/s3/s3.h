@@ -10,8 +10,10 @@
 
 struct ts_s3;
 
-/** Takes the endpoint, region and credentials from the five AWS_ variables. Sends nothing yet. */
-ts_must_check struct ts_error *ts_s3_create(const char *location, struct ts_s3 **ret);
+/** Takes the endpoint, region and credentials from the five AWS_ variables. Sends nothing yet.
+ * @p timeout is how long an attempt to read may move no byte. */
+ts_must_check struct ts_error *ts_s3_create(const char *location, int64_t timeout,
+					    struct ts_s3 **ret);
 /** Make every request fail, now and from now on. */
 void ts_s3_stop(struct ts_s3 *s3);
 /** Accepts NULL. */

@@ -18,7 +18,7 @@ struct ts_store_settings {
 	int64_t retention;		       /* 0: for ever. */
 
 	const char *object_store; /* NULL for a single daemon. */
-	int64_t replica_delay;
+	int64_t replica_delay, object_store_timeout;
 	int64_t shared_cache_age; /* Of what is only cache in the bucket. 0: for ever. */
 	bool migrate; /* Open a single daemon's folder as such, for ts_store_migrate(). */
 };

@@ -13,7 +13,6 @@ from harness.shop import split_debug_file
 from harness.tiny import build_tiny
 
 WORKERS = 3
-MAX_SECONDS = 300
 PLACEHOLDER = "fn000000"
 LONG_TRACE_LINES = 100_000
 
@@ -120,9 +119,8 @@ class Load:
             lambda: self.upload(self.build()), lambda: self.upload(self.build(17 << 20)),
             lambda: self.lookup(dice.choice(self.acknowledged)),
             lambda: self.symbolize(3), lambda: self.symbolize(LONG_TRACE_LINES)]
-        deadline = time.monotonic() + MAX_SECONDS
         try:
-            while not self._stopping.wait(0.05) and time.monotonic() < deadline:
+            while not self._stopping.wait(0.05):
                 self.runs.append(dice.choices(steps, weights=[16, 1, 24, 12, 2])[0]())
         except BaseException as error:
             self._errors.append(error)

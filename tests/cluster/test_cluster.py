@@ -16,6 +16,7 @@ from harness.daemon import Daemon, wait_until
 from harness.http import Http
 from harness.metrics import metric
 from harness.programs import SOURCE, clean_environment
+from harness.replicas import PATIENT
 from harness.seaweedfs import SeaweedFS, free_ports
 from harness.shop import digest
 from harness.tiny import ask
@@ -89,6 +90,8 @@ def live_through_outage(story, begin, end):
         story.uncached_statuses.append(story.replicas[0].lookup("0123abcd", [0])["status"])
     finally:
         end()
+    for replica in story.replicas:
+        wait_until(lambda: metric(replica, "object_store_up"), "the replica to find the store")
     story.outages.append((began, time.monotonic()))
     let_run(story.load)
 
@@ -103,7 +106,8 @@ def story(tmp_path_factory):
         port, *replica_ports = free_ports(4)
         replicas = [cleanup.enter_context(
             Daemon("--listen", f"127.0.0.1:{replica_port}", "--token-file", tokens,
-                   "--object-store", location, env=store.environment))
+                   "--object-store", location, "--object-store-timeout", "10s",
+                   env=store.environment))
             for replica_port in replica_ports]
         front = cleanup.enter_context(haproxy(port, replica_ports))
         client = cleanup.enter_context(Client(front.address))
@@ -135,7 +139,7 @@ def test_cached_binaries_answer_while_it_is_down(story):
 
 def test_no_acknowledged_upload_is_lost(story):
     """Asked of a replica that has nothing but the bucket."""
-    with Daemon("--object-store", story.location, env=story.store.environment) as new:
+    with Daemon("--object-store", story.location, *PATIENT, env=story.store.environment) as new:
         for build in story.load.acknowledged:
             assert ask(new, build.build_id, build.address) == (build.name, 1)
             download = new.get(f"/buildid/{build.build_id}/executable").ok()
@@ -161,9 +165,10 @@ def test_a_deletion_reaches_every_replica(story):
 
 
 def test_the_sweep_empties_a_real_bucket(story):
-    flags = "--object-store", story.store.new_location(), "--retention", "2s"
+    flags = "--object-store", story.store.new_location(), *PATIENT
     with Daemon(*flags, env=story.store.environment) as replica:
         replica.upload(story.load.build().path)
-        assert story.store.names(flags[1], "keys")
+        assert story.store.names(flags[1], "files")
+        replica.restart(*flags, "--retention", "1s")
         wait_until(lambda: not story.store.names(flags[1], "files"), "the sweep")
         assert "cannot sweep" not in replica.log

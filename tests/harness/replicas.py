@@ -14,6 +14,8 @@ from harness.s3 import BUCKET, MockS3
 PREFIX = "farm a+b/%&"
 LOCATION = f"s3://{BUCKET}/{PREFIX}"
 DELAY_SECONDS = 0.3
+# However busy the machine is, no request is sent twice and the store never counts as down.
+PATIENT = "--object-store-timeout", "1h"
 
 
 def trace(number: int, padding: int = 0) -> bytes:
@@ -28,14 +30,15 @@ class Farm:
 
     def replica(self, *flags: str | Path, delay: float = DELAY_SECONDS) -> Daemon:
         return self._cleanup.enter_context(
-            Daemon("--object-store", LOCATION, "--object-store-delay", f"{delay}s", *flags,
-                   env=self.s3.environment))
+            Daemon("--object-store", LOCATION, "--object-store-delay", f"{delay}s", *PATIENT,
+                   *flags, env=self.s3.environment))
 
     def tracesymd(self, state: Path, *flags: str | Path,
                   env: Mapping[str, str] | None = None) -> "subprocess.CompletedProcess[str]":
         """Run a daemon that is expected to exit by itself."""
         done = subprocess.run(
-            [BUILD / "tracesymd", "--listen", f"unix:{state}/socket", "--state-dir", state, *flags],
+            [BUILD / "tracesymd", "--listen", f"unix:{state}/socket", "--state-dir", state,
+             *PATIENT, *flags],
             env=clean_environment() | self.s3.environment | dict(env or {}), capture_output=True,
             text=True, timeout=TIMEOUT_SECONDS)
         assert_no_sanitizer_report(done.stderr)

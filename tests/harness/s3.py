@@ -17,6 +17,8 @@ from urllib.parse import parse_qsl, quote, unquote
 from xml.etree import ElementTree
 from xml.sax.saxutils import escape
 
+from harness.programs import TIMEOUT_SECONDS
+
 BUCKET = "symbols"
 REGION = "test-1"
 ACCESS_KEY = "TESTACCESSKEY"
@@ -276,7 +278,11 @@ class MockS3(Bucket):
         super().__init__()
         self.log: list[str] = []
         self.refusals: list[str] = []
-        self.port = 0
+        # It holds the port while the store is stopped, so that no other test's server gets it.
+        self._placeholder = socket.socket()
+        self._placeholder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
+        self._placeholder.bind(("127.0.0.1", 0))
+        self.port: int = self._placeholder.getsockname()[1]
         self._faults: list[tuple[str, Fault, list[int]]] = []
         self._connections: set[socket.socket] = set()
         self._server: ThreadingHTTPServer | None = None
@@ -287,6 +293,7 @@ class MockS3(Bucket):
 
     def __exit__(self, *exception: object) -> None:
         self.stop()
+        self._placeholder.close()
 
     @property
     def environment(self) -> dict[str, str]:
@@ -310,6 +317,8 @@ class MockS3(Bucket):
         return [line for line in list(self.log) if re.search(pattern, line)]
 
     def answer(self, method: str, target: str, headers: dict[str, str], body: bytes) -> Reply:
+        if not self._server:
+            raise ConnectionError  # It was accepted just as the store stopped.
         path, _, query = target.partition("?")
         path = unquote(path)
         bucket, _, key = path[1:].partition("/")
@@ -338,7 +347,6 @@ class MockS3(Bucket):
     def start(self) -> None:
         """After a stop, on the same port and with the same objects."""
         self._server = Server(("127.0.0.1", self.port), handler_for(self, self._connections))
-        self.port = self._server.server_port
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
 
     def stop(self) -> None:
@@ -352,6 +360,7 @@ class MockS3(Bucket):
 
 
 class Server(ThreadingHTTPServer):
+    allow_reuse_port = True
     request_queue_size = 128
 
 
@@ -415,14 +424,19 @@ def garbled(serve: Serve) -> Reply:
 
 
 class Gate:
-    """A fault that holds requests until it is opened, before they are served or after."""
+    """A fault that holds requests until it is opened, and then has them served."""
 
-    def __init__(self, after_serving: bool = False) -> None:
-        self.reached, self.opened = threading.Event(), threading.Event()
-        self._after_serving = after_serving
+    def __init__(self) -> None:
+        self.reached, self._opened = threading.Event(), threading.Event()
 
     def __call__(self, serve: Serve) -> Reply:
-        reply = serve() if self._after_serving else None
         self.reached.set()
-        self.opened.wait(60)
-        return reply or serve()
+        # So that a test which fails before it opens the gate still ends.
+        self._opened.wait(2 * TIMEOUT_SECONDS)
+        return serve()
+
+    def wait(self) -> None:
+        assert self.reached.wait(TIMEOUT_SECONDS), "no request reached the gate"
+
+    def open(self) -> None:
+        self._opened.set()

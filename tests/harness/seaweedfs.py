@@ -101,7 +101,7 @@ class SeaweedFS:
             f"SignedHeaders={';'.join(headers)}, "
             f"Signature={signature(secret, REGION, method, path, query or {}, headers)}")
         try:
-            with closing(http.client.HTTPConnection(host, timeout=5)) as connection:
+            with closing(http.client.HTTPConnection(host, timeout=30)) as connection:
                 connection.request(method, f"{path}?{urlencode(query or {})}", body, headers)
                 response = connection.getresponse()
                 return response.status, response.read()

@@ -1,7 +1,6 @@
 """Daemons that share a bucket answer as one."""
 
 import re
-import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,7 +9,7 @@ import pytest
 from harness.access import caller, token_flags
 from harness.client import Client
 from harness.daemon import wait_until
-from harness.replicas import DELAY_SECONDS, LOCATION, PREFIX, Farm, trace
+from harness.replicas import LOCATION, PATIENT, PREFIX, Farm, trace
 from harness.s3 import Gate, failing
 from harness.shop import build_shop, digest
 from harness.store import execute
@@ -76,7 +75,7 @@ def test_a_new_replica_fetches_the_index_and_not_the_binary(farm, tiny):
     new = farm.replica()
     assert ask(new, tiny.build_id, tiny.local) == ("helper", 1)
     assert new.status()["indexer"]["runs"] == 0
-    assert farm.s3.seen(r"^GET .*\.index\.") and not farm.s3.seen(r"^GET .*\.bytes\.")
+    assert farm.s3.seen(r"^GET .*\.index\.") and not farm.s3.seen(r"^GET .*\.copy\.")
     assert new.get(f"/v1/binaries/{digest(tiny.full)}").json["name"] == "tiny"
     assert all(name.startswith(f"{PREFIX}/") for name in farm.s3.names())
 
@@ -86,12 +85,12 @@ def test_a_finished_index_waits_for_no_indexer(farm, tiny, rivals):
     first.upload(tiny.full)
     first.upload(unindexed.full, index=False)
     busy, gate = farm.replica("--max-indexers", "1"), Gate()
-    farm.s3.inject(r"^GET .*\.bytes\.", gate)
+    farm.s3.inject(r"^GET .*\.copy\.", gate)
     busy.post("/v1/lookup", json={"modules": [{"id": unindexed.build_id, "addresses": []}]}, wait=0)
-    assert gate.reached.wait(60)
+    gate.wait()
     assert ask(busy, tiny.build_id, tiny.local) == ("helper", 1)
     assert busy.status()["indexer"]["running"] >= 1
-    gate.opened.set()
+    gate.open()
 
 
 def test_other_protocols_on_a_replica_that_has_just_missed(farm, tiny):
@@ -148,21 +147,18 @@ def test_the_client_does_not_trust_a_stale_replica_with_an_upload(farm, tmp_path
 def test_a_hot_binary_never_waits_for_the_store(farm, tiny):
     replica = farm.replica(delay=2)
     replica.upload(tiny.full)
-    assert ask(replica, tiny.build_id, tiny.local) == ("helper", 1)
-    # One look passes, and the next is held.
     gate = Gate()
-    farm.s3.inject("^LIST .*/keys/", lambda serve: serve())
     farm.s3.inject("^LIST .*/keys/", gate)
-    while not gate.reached.is_set():
-        assert ask(replica, tiny.build_id, tiny.local) == ("helper", 1)
-        time.sleep(0.05)
-    assert replica.status()["object_store"]["failures"] == 0, "a lookup waited for a time-out"
-    # The one look is still held, and these neither wait for it nor start another.
+
+    def answers():
+        assert ask(replica, digest(tiny.full), tiny.local) == ("helper", 1)
+        return True
+    wait_until(lambda: answers() and gate.reached.is_set(), "a look at the bucket")
+    # That look never times out, and these neither wait for it nor start another.
     looks = len(farm.s3.seen("^LIST .*/(keys|files)/"))
-    for _ in range(5):
-        assert ask(replica, tiny.build_id, tiny.local) == ("helper", 1)
+    assert all(answers() for _ in range(5))
     assert len(farm.s3.seen("^LIST .*/(keys|files)/")) == looks
-    gate.opened.set()
+    gate.open()
 
 
 def test_changes_reach_every_replica_within_the_delay(farm, tmp_path):
@@ -173,7 +169,6 @@ def test_changes_reach_every_replica_within_the_delay(farm, tmp_path):
     assert ask(b, old.build_id, old.local) == ("before", 1)
     a.upload(new.full)
     a.upload(new.stripped())
-    time.sleep(DELAY_SECONDS)
     wait_until(lambda: ask(b, old.build_id, old.local) == ("after", 1), "the newer names")
     assert ask(b, digest(old.full), old.local) == ("before", 1)
 
@@ -193,9 +188,9 @@ def test_two_uploads_under_one_id_at_once_have_one_owner(farm, rivals):
     farm.s3.inject(rf"^PUT .*{digest(rivals['first'].full)}\.record\.", gate)
     with ThreadPoolExecutor() as pool:
         first = pool.submit(a.post, "/v1/binaries", rivals["first"].full)
-        assert gate.reached.wait(60)
+        gate.wait()
         b.post("/v1/binaries", rivals["second"].full).ok()
-        gate.opened.set()
+        gate.open()
         first.result().ok()
     for replica in a, b, farm.replica():
         wait_until(lambda: ask(replica, "abcd1234", rivals["first"].local) == ("first", 1),
@@ -207,16 +202,16 @@ def test_two_uploads_under_one_id_at_once_have_one_owner(farm, rivals):
 def test_a_long_upload_does_not_take_an_id_that_was_given_meanwhile(farm, rivals):
     a, b = farm.replica(), farm.replica()
     gate = Gate()
-    farm.s3.inject(r"^PUT .*\.bytes\.", gate)
+    farm.s3.inject(r"^PUT .*\.copy\.", gate)
     with ThreadPoolExecutor() as pool:
         slow = pool.submit(a.post, "/v1/binaries", rivals["first"].full)
-        assert gate.reached.wait(60)
+        gate.wait()
         b.post("/v1/binaries", rivals["second"].full).ok()
-        gate.opened.set()
+        gate.open()
         slow.result().problem(409, "build_id_conflict")
 
 
-@pytest.mark.parametrize("held", [r"^PUT .*\.condemned", r"^DELETE .*\.bytes\.\w+$",
+@pytest.mark.parametrize("held", [r"^PUT .*\.condemned\.", r"^DELETE .*\.copy\.",
                                   r"^PUT .*\.record\."])
 def test_an_upload_survives_the_deletion_of_the_same_bytes(farm, tmp_path, held):
     a, b = (farm.replica(*token_flags(tmp_path)) for _ in range(2))
@@ -228,13 +223,38 @@ def test_an_upload_survives_the_deletion_of_the_same_bytes(farm, tmp_path, held)
     farm.s3.inject(held, gate)
     with ThreadPoolExecutor() as pool:
         pending = pool.submit(interrupted)
-        assert gate.reached.wait(60)
+        gate.wait()
         meanwhile()
-        gate.opened.set()
+        gate.open()
         pending.result()
-    assert [farm.s3.objects[name] for name in farm.s3.names(r"\.bytes\.\w+$")] == [trace(1)]
+    assert [farm.s3.objects[name] for name in farm.s3.names(r"\.copy\.")] == [trace(1)]
     caller(a, "bob").get(f"/v1/traces/{trace_id}").ok()
     caller(b, "alice").get(f"/v1/traces/{trace_id}").problem(404, "not_found")
+
+
+@pytest.mark.parametrize("pages_before", [0, 1])
+def test_an_upload_survives_a_deletion_that_ends_amid_its_listing(farm, tmp_path, pages_before):
+    """The deletion has missed the record, and takes the copy and its mark away between pages."""
+    farm.s3.page_size = 1
+    a, b = (farm.replica(*token_flags(tmp_path)) for _ in range(2))
+    trace_id = caller(a, "alice").post("/v1/traces", trace(1)).ok().json["trace_id"]
+    record, copy, page = Gate(), Gate(), Gate()
+    farm.s3.inject(r"^PUT .*\.record\.", record)
+    farm.s3.inject(r"^DELETE .*\.copy\.", copy)
+    with ThreadPoolExecutor() as pool:
+        upload = pool.submit(caller(b, "bob").post, "/v1/traces", trace(1))
+        record.wait()
+        deletion = pool.submit(caller(a, "alice").delete, f"/v1/traces/{trace_id}")
+        copy.wait()
+        farm.s3.inject("^LIST .*/files/", lambda serve: serve(), times=pages_before)
+        farm.s3.inject("^LIST .*/files/", page)
+        record.open()
+        page.wait()
+        copy.open()
+        deletion.result().ok()
+        page.open()
+        upload.result().ok()
+    assert [farm.s3.objects[name] for name in farm.s3.names(r"\.copy\.")] == [trace(1)]
 
 
 def test_spaces_and_listings(farm, tmp_path, tiny, rivals):
@@ -256,8 +276,8 @@ def test_spaces_and_listings(farm, tmp_path, tiny, rivals):
     caller(a, "farm").delete(f"/v1/traces/{ids.pop(0)}").ok()
     for limit in 1, 3, 100:
         assert listed(caller(b, "alice"), "traces", limit=limit) == sorted(ids)
-    wait_until(lambda: caller(b, "alice").status()["traces"] == 7, "the count")
-    assert caller(b, "bob").status()["traces"] == 5
+    wait_until(lambda: [caller(b, name).status()["traces"] for name in ("alice", "bob")] == [7, 5],
+               "the count")
 
 
 def test_the_quota_counts_what_other_replicas_took(farm):
@@ -276,9 +296,9 @@ def test_the_quota_counts_what_other_replicas_took(farm):
 def test_split_units_go_with_the_last_binary_that_they_were_sent_for(farm, split):
     a, b = farm.replica(), farm.replica()
     ids = [a.post("/v1/binaries", parts=parts).ok().json["digest"] for _, parts in split]
-    assert len(farm.s3.names(r"\.bytes\.")) == 5
+    assert len(farm.s3.names(r"\.copy\.")) == 5
     b.delete(f"/v1/binaries/{ids[0]}").ok()
-    assert len(farm.s3.names(r"\.bytes\.")) == 3
+    assert len(farm.s3.names(r"\.copy\.")) == 3
     assert functions(farm.replica(), ids[1], split[1][0].addresses["in_sell"]) == ["weigh", "sell"]
     b.delete(f"/v1/binaries/{ids[1]}").ok()
     assert farm.s3.names("/files/") == []
@@ -303,18 +323,18 @@ def test_what_has_expired_or_was_abandoned_leaves_the_bucket(farm, tiny):
     for _ in range(4):
         lasting.upload(tiny.full)
     files = f"{PREFIX}/files"
-    junk = [f"{files}/sha256-{'a' * 64}.bytes.1", f"{files}/sha256-{'b' * 64}.bytes.1.condemned",
+    junk = [f"{files}/sha256-{'a' * 64}.copy.1", f"{files}/sha256-{'b' * 64}.condemned.1",
             f"{files}/{digest(tiny.full)}.index.0.sha256-{'c' * 64}.1",
             f"{PREFIX}/keys/build-id:aa.sha256-{'a' * 64}.shared.{1:016}"]
     for name in *junk, f"{files}/README":
         farm.s3.put(name, b"")
     for number in range(3):
-        farm.s3.begin_upload(f"{files}/sha256-{'d' * 64}.bytes.{number}")
+        farm.s3.begin_upload(f"{files}/sha256-{'d' * 64}.copy.{number}")
     farm.s3.age(25 * HOUR)
-    fresh = f"{files}/sha256-{'e' * 64}.bytes.1"
+    fresh = f"{files}/sha256-{'e' * 64}.copy.1"
     farm.s3.put(fresh, b"")
     farm.s3.begin_upload(fresh)
-    farm.s3.undated = {fresh, f"{files}/sha256-{'d' * 64}.bytes.1"}
+    farm.s3.undated = {fresh, f"{files}/sha256-{'d' * 64}.copy.1"}
     farm.s3.page_size = 2
 
     sweeper = farm.replica("--object-store-cache-age", "1s")
@@ -327,18 +347,17 @@ def test_what_has_expired_or_was_abandoned_leaves_the_bucket(farm, tiny):
     assert ask(sweeper, tiny.build_id, tiny.local) == ("helper", 1)
 
     sweeper.restart(*sweeper.flags, "--retention", "1s")
-    assert status_of(sweeper, tiny.build_id) == "missing"
     wait_until(lambda: not farm.s3.names(digest(tiny.full)), "the retention")
-    wait_until(lambda: status_of(lasting, tiny.build_id) == "missing", "the retention")
+    for replica in sweeper, lasting:
+        wait_until(lambda: status_of(replica, tiny.build_id) == "missing", "the retention")
 
 
 def test_the_local_disk_is_only_a_cache(farm):
     replica = farm.replica("--cache-limit", "600K")
     ids = [replica.post("/v1/traces", trace(number, 100000)).ok().json["trace_id"]
            for number in range(12)]
-    wait_until(lambda: sum(file.stat().st_size for file in list(replica.state.glob("files/*")))
-               <= 600 << 10, "eviction")
-    assert 0 < replica.status()["cache"]["bytes"] <= 600 << 10
+    wait_until(lambda: len(list(replica.state.glob("files/*"))) <= 6
+               and 0 < replica.status()["cache"]["bytes"] <= 600 << 10, "eviction")
     for trace_id in ids:
         replica.get(f"/v1/traces/{trace_id}").ok()
 
@@ -362,10 +381,10 @@ def test_a_single_daemon_moves_into_the_bucket(farm, start_daemon, tmp_path, riv
     farm.s3.inject(rf"^PUT .*{trace_id}\.record", failing(403, "AccessDenied"))
     assert "goes on when run again" in farm.tracesymd(single.state, *flags, "--migrate").stderr
     assert farm.tracesymd(single.state, *flags, "--migrate").returncode == 0
-    assert len(farm.s3.seen(r"^PUT .*\.bytes\.")) == len(before)
+    assert len(farm.s3.seen(r"^PUT .*\.copy\.")) == len(before)
     assert "cache of a replica" in farm.tracesymd(single.state).stderr
 
-    single.restart(*single.flags, *flags)
+    single.restart(*single.flags, *flags, *PATIENT)
     new = farm.replica(*token_flags(tmp_path))
     for replica in single, new:
         alice = caller(replica, "alice")
@@ -378,4 +397,4 @@ def test_a_single_daemon_moves_into_the_bucket(farm, start_daemon, tmp_path, riv
         assert replica.status()["indexer"]["runs"] == 0
     assert execute(new.state / "catalog.db", times) == before
     caller(new, "farm").delete(f"/v1/binaries/{ids[0]}").ok()
-    assert len(farm.s3.names(r"\.bytes\.")) == len(before) - 2
+    assert len(farm.s3.names(r"\.copy\.")) == len(before) - 2

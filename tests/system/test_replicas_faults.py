@@ -2,6 +2,7 @@
 
 import os
 import random
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -10,7 +11,7 @@ from harness import s3
 from harness.client import Client
 from harness.daemon import Daemon, wait_until
 from harness.metrics import metric
-from harness.replicas import LOCATION, PREFIX, Farm, trace
+from harness.replicas import LOCATION, PATIENT, PREFIX, Farm, trace
 from harness.s3 import Gate, Reply, cut_short, failing, flip_a_bit, garbled, lost_reply
 from harness.shop import digest
 from harness.tiny import ask, build_tiny
@@ -46,13 +47,13 @@ def test_the_mock_signs_as_in_amazons_worked_example():
 
 def test_passing_faults_are_tried_again(farm, tiny):
     a, b = farm.replica(), farm.replica()
-    for pattern in r"^PUT .*\.bytes\.", r"^PUT .*/keys/", r"^PUT .*\.record\.", "^LIST .*/files/":
+    for pattern in r"^PUT .*\.copy\.", r"^PUT .*/keys/", r"^PUT .*\.record\.", "^LIST .*/files/":
         for fault in failing(503, "SlowDown"), lost_reply, failing(400, "RequestTimeout"):
             farm.s3.inject(pattern, fault)
     farm.s3.inject("^LIST .*/keys/", cut_short)
     farm.s3.inject("^LIST .*/keys/", lambda serve: Reply(200, b"<html>a proxy's page</html>"))
     a.upload(tiny.full, index=False)
-    for pattern in r"^GET .*\.record\.", r"^GET .*\.bytes\.", r"^GET .*\.index\.":
+    for pattern in r"^GET .*\.record\.", r"^GET .*\.copy\.", r"^GET .*\.index\.":
         for fault in failing(500, "InternalError"), cut_short, cut_short, garbled:
             farm.s3.inject(pattern, fault)
     for replica, runs in (b, 1), (a, 0):
@@ -81,12 +82,12 @@ def test_a_large_file_goes_in_parts(farm, tiny, large):
     farm.s3.inject(r"^POST .*\?uploadId", failing(200, "InternalError"))
     farm.s3.inject(r"^POST .*\?uploadId", lost_reply)
     replica.upload(large, index=False)
-    assert [farm.s3.objects[name] for name in farm.s3.names(r"\.bytes\.")] == [large.read_bytes()]
+    assert [farm.s3.objects[name] for name in farm.s3.names(r"\.copy\.")] == [large.read_bytes()]
     assert farm.s3.heal() == farm.s3.refusals == []
     assert ask(farm.replica(), digest(large), tiny.local) == ("helper", 1)
 
 
-@pytest.mark.parametrize("refused", [r"\.bytes\.", "/keys/", r"\.record\."])
+@pytest.mark.parametrize("refused", [r"\.copy\.", "/keys/", r"\.record\."])
 def test_an_upload_that_the_store_lacks_is_not_acknowledged(farm, tiny, refused):
     replica = farm.replica()
     farm.s3.inject(f"^PUT .*{refused}", failing(403, "AccessDenied"))
@@ -99,7 +100,7 @@ def test_an_upload_that_the_store_lacks_is_not_acknowledged(farm, tiny, refused)
 def test_damage_in_the_bucket_is_never_an_answer(farm, tmp_path):
     tiny = build_tiny(tmp_path / "build/tiny", "-g")
     farm.replica().upload(tiny.full)
-    for name in farm.s3.names(r"\.(index|bytes)\."):
+    for name in farm.s3.names(r"\.(index|copy)\."):
         farm.s3.put(name, flip_a_bit(farm.s3.objects[name]))
     replica = farm.replica()
     module = replica.lookup(tiny.build_id, [tiny.local])
@@ -125,7 +126,8 @@ def test_while_the_store_is_down(farm, tiny, tmp_path, how):
         farm.s3.stop()
         replica.restart()
     else:
-        farm.s3.inject("", gate, times=1000)
+        replica.restart(*replica.flags, "--object-store-timeout", "1s")
+        farm.s3.inject("", gate, times=1_000_000)
 
     for known in tiny.build_id, digest(tiny.full):
         assert ask(replica, known, tiny.local) == ("helper", 1)
@@ -148,14 +150,16 @@ def test_while_the_store_is_down(farm, tiny, tmp_path, how):
             reply.problem(503, "unavailable")
         farm.s3.start()
     farm.s3.heal()
-    gate.opened.set()
+    gate.open()
+    wait_until(lambda: replica.lookup(other.build_id, [0])["status"] == "ok", "the store's files")
     assert ask(replica, other.build_id, other.local) == ("helper", 1)
     wait_until(lambda: metric(replica, "object_store_up") == 1, "the store to count as up")
 
 
 def test_a_bucket_in_the_hosts_name(farm, tiny):
     endpoint = {"AWS_ENDPOINT_URL": f"http://{s3.BUCKET}.localhost:{farm.s3.port}/"}
-    with Daemon("--object-store", LOCATION, env=farm.s3.environment | endpoint) as replica:
+    with Daemon("--object-store", LOCATION, *PATIENT,
+                env=farm.s3.environment | endpoint) as replica:
         replica.upload(tiny.full)
     assert ask(farm.replica(), tiny.build_id, tiny.local) == ("helper", 1)
 
@@ -186,14 +190,17 @@ def test_credentials_stay_in_the_daemon(farm, tiny):
     farm.replica().upload(tiny.full, index=False)
     replica = farm.replica()
     gate = Gate()
-    farm.s3.inject(r"^GET .*\.bytes\.", gate)
+    farm.s3.inject(r"^GET .*\.copy\.", gate)
     replica.post("/v1/lookup", json={"modules": [{"id": tiny.build_id, "addresses": []}]}, wait=0)
-    assert gate.reached.wait(60)
-    (indexer,) = "".join(children.read_text() for children in
-                         Path(f"/proc/{replica.pid}/task").glob("*/children")).split()
+    gate.wait()
+    indexers = []
+    for thread in os.listdir(f"/proc/{replica.pid}/task"):
+        with suppress(FileNotFoundError, ProcessLookupError):  # It served a request, and has ended.
+            indexers += Path(f"/proc/{replica.pid}/task/{thread}/children").read_text().split()
+    (indexer,) = indexers
     if os.access(f"/proc/{indexer}/environ", os.R_OK):
         assert b"AWS_" not in Path(f"/proc/{indexer}/environ").read_bytes()
-    gate.opened.set()
+    gate.open()
     assert ask(replica, tiny.build_id, tiny.local) == ("helper", 1)
     shown = replica.log + replica.get("/metrics").text + replica.get("/v1/status").text
     assert s3.SECRET_KEY not in shown and s3.SESSION_TOKEN not in shown

@@ -1,3 +1,5 @@
+#include <limits.h>
+
 #include "daemon/s3/address.h"
 #include "daemon/s3/xml.h"
 #include "daemon/store/replica/layout.h"
@@ -85,6 +87,14 @@ static void fill_at_random(char *text, size_t length)
 	text[length] = '\0';
 }
 
+static bool has_parts_that_fit_file_names(const char *name)
+{
+	for (size_t length; *name; name += length + (name[length] == '/'))
+		if ((length = strcspn(name, "/")) > NAME_MAX)
+			return false;
+	return true;
+}
+
 TS_PROPERTY(names_parse_back, 500)
 {
 	struct ts_record record = { ts_digest_of(TS_TEXT("x")),
@@ -100,6 +110,7 @@ TS_PROPERTY(names_parse_back, 500)
 
 	struct ts_record parsed;
 	struct ts_object_name name = ts_record_name(&record), parsed_key;
+	ck_assert(has_parts_that_fit_file_names(name.text));
 	ck_assert(ts_record_parse(name.text, &parsed));
 	ck_assert_str_eq(ts_record_name(&parsed).text, name.text);
 	ck_assert(parsed.time == record.time && parsed.keep == record.keep &&
@@ -108,6 +119,7 @@ TS_PROPERTY(names_parse_back, 500)
 	ck_assert_str_eq(parsed.space, record.space);
 
 	name = ts_pointer_name(key, &record);
+	ck_assert(has_parts_that_fit_file_names(name.text));
 	ck_assert(ts_pointer_parse(name.text, &parsed_key, &parsed));
 	ck_assert_str_eq(parsed_key.text, key);
 	ck_assert_str_eq(parsed.digest.text, record.digest.text);

@@ -6,8 +6,6 @@
 enum {
 	REST_FACTOR = 20
 };
-/* A request waits for a new count only if that is quick. */
-#define MAX_WAIT (2 * TS_SECOND)
 
 void ts_census_deinit(struct ts_census *census)
 {
@@ -127,9 +125,11 @@ static void renew_if_old(struct ts_replica *replica)
 		return;
 	replica->census_wanted = true;
 	pthread_cond_broadcast(&replica->changed);
-	if (replica->census_duration > MAX_WAIT || !ts_s3_state(replica->s3).up)
+	/* A request waits for a new count only if that is quick. */
+	int64_t max_wait = replica->store->settings.object_store_timeout / 2;
+	if (replica->census_duration > max_wait || !ts_s3_state(replica->s3).up)
 		return;
-	struct timespec until = ts_timespec(ts_now() + MAX_WAIT);
+	struct timespec until = ts_timespec(ts_now() + max_wait);
 	while (replica->census_wanted && pthread_cond_clockwait(&replica->changed, &replica->lock,
 								CLOCK_MONOTONIC, &until) == 0)
 		continue;

@@ -3,7 +3,10 @@
  * An upload writes its record, then lists, and sends a new copy unless it sees one without a mark.
  * Collection writes a copy's mark, then lists, and deletes the copy only if it sees no record, or
  * another copy without a mark. Each writes before it reads, so at least one sees the other. A
- * copy's name is never used again, so a deletion may arrive however late. */
+ * copy's name is never used again, so a deletion may arrive however late.
+ *
+ * A listing is no snapshot. A mark is listed before its copy and deleted after it, so a listing
+ * that comes too late for the mark is too late for the copy as well. */
 #include "daemon/index/index.h"
 #include "daemon/store/replica/internal.h"
 
@@ -46,9 +49,7 @@ struct ts_error *ts_copy_condemn(struct ts_replica *replica, const struct ts_cop
 {
 	if (copy->mark)
 		return NULL;
-	struct ts_object_name mark = { "" };
-	ts_name_append(&mark, "%s" TS_CONDEMNED, copy->bytes->name);
-	return ts_s3_put_text(replica->s3, mark.text, TS_TEXT(""));
+	return ts_s3_put_text(replica->s3, ts_mark_name(copy->bytes->name).text, TS_TEXT(""));
 }
 
 static bool has_mark(const struct ts_holdings *holdings, const struct ts_s3_object *mark)
@@ -59,7 +60,7 @@ static bool has_mark(const struct ts_holdings *holdings, const struct ts_s3_obje
 	return false;
 }
 
-/* A listing is no snapshot, so the marks are those of an earlier one than the records. */
+/* The marks are those of an earlier listing than the records. */
 static struct ts_error *delete_condemned(struct ts_replica *replica, const char *digest)
 {
 	ts_cleanup(ts_holdings_deinit) struct ts_holdings marked = { 0 };

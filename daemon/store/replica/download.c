@@ -74,12 +74,13 @@ struct ts_error *ts_replica_evict_copy(struct ts_store *store, int64_t copy)
 	return ts_session_finish(&session);
 }
 
-/* A damaged copy is condemned, so that the next upload replaces it. */
+/* A damaged copy is condemned, so that the next upload replaces it and it is tried last. */
 static struct ts_error *download_any(struct ts_replica *replica, const struct ts_holdings *holdings,
 				     struct ts_spool **ret)
 {
 	struct ts_error *err = ts_error_format(TS_ERROR_NOT_FOUND, "its bytes are not there");
-	ts_vector_for_each (copy, &holdings->copies) {
+	for (size_t i = holdings->copies.size; i-- > 0;) {
+		const struct ts_copy *copy = &holdings->copies.data[i];
 		if (!copy->bytes)
 			continue;
 		ts_error_destroy(err);

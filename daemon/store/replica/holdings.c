@@ -39,17 +39,16 @@ static void mark_spent(struct ts_record *records, size_t count,
 		first[false]->spent = last[false]->spent = false;
 }
 
-/* A mark's name follows that of its copy. */
+/* The marks have come before. */
 static bool add_copy(struct ts_copy_vector *copies, const struct ts_s3_object *object)
 {
-	struct ts_text name = ts_text_of(object->name);
-	if (!ts_text_cut_suffix(&name, TS_TEXT(TS_CONDEMNED)))
-		return ts_copy_vector_append(copies, (struct ts_copy){ object, NULL });
-	struct ts_copy *last = copies->size ? ts_vector_last(copies) : NULL;
-	if (!last || !last->bytes || !ts_text_equal(ts_text_of(last->bytes->name), name))
-		return ts_copy_vector_append(copies, (struct ts_copy){ NULL, object });
-	last->mark = object;
-	return true;
+	struct ts_object_name mark = ts_mark_name(object->name);
+	ts_vector_for_each (copy, copies)
+		if (copy->mark && strcmp(copy->mark->name, mark.text) == 0) {
+			copy->bytes = object;
+			return true;
+		}
+	return ts_copy_vector_append(copies, (struct ts_copy){ object, NULL });
 }
 
 static bool add_object(struct ts_holdings *holdings, const struct ts_s3_object *object)
@@ -60,6 +59,8 @@ static bool add_object(struct ts_holdings *holdings, const struct ts_s3_object *
 		return ts_record_vector_append(&holdings->records, record);
 	if (ts_index_parse(object->name, &version))
 		return ts_s3_object_vector_append(&holdings->indexes, *object);
+	if (ts_is_mark_name(object->name))
+		return ts_copy_vector_append(&holdings->copies, (struct ts_copy){ NULL, object });
 	return !ts_is_copy_name(object->name) || add_copy(&holdings->copies, object);
 }
 

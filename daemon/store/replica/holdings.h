@@ -22,7 +22,7 @@ struct ts_holdings {
 	int64_t began_at; /* Of ts_now(), before the listing. */
 	enum ts_s3_patience patience;
 	struct ts_record_vector records;
-	struct ts_copy_vector copies;
+	struct ts_copy_vector copies;	    /* Those with a mark come first. */
 	struct ts_s3_object_vector indexes; /* Their names are borrowed. */
 	struct ts_s3_listing listing;
 };

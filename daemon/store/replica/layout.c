@@ -7,9 +7,10 @@
 
 #include "daemon/index/index.h"
 
+/* Some stores keep a name's parts as file names, of at most 255 bytes. */
 enum {
-	/* Some stores keep a name's parts as file names, of at most 255 bytes. */
-	KEY_PART_LENGTH = 90
+	KEY_PART_LENGTH = 90,
+	SPACE_PART_LENGTH = 72
 };
 
 void ts_name_append(struct ts_object_name *name, const char *format, ...)
@@ -22,13 +23,17 @@ void ts_name_append(struct ts_object_name *name, const char *format, ...)
 }
 
 /* Dots part the fields of a name, so neither they nor anything odd may stand in one. */
-static void add_escaped(struct ts_object_name *name, const char *text)
+static void add_escaped(struct ts_object_name *name, const char *text, size_t part_length)
 {
-	for (size_t i = 0; text[i]; i++) {
-		unsigned char c = text[i];
-		if (i && i % KEY_PART_LENGTH == 0)
+	for (size_t length = 0; *text; text++) {
+		unsigned char c = *text;
+		bool is_plain = isalnum(c) || strchr(":-_@", c);
+		size_t width = is_plain ? 1 : strlen("=XX");
+		if ((length += width) > part_length) {
 			ts_name_append(name, "/");
-		if (isalnum(c) || strchr(":-_@", c))
+			length = width;
+		}
+		if (is_plain)
 			ts_name_append(name, "%c", c);
 		else
 			ts_name_append(name, "=%02X", c);
@@ -108,7 +113,7 @@ static bool is_spelled(const char *name, struct ts_object_name ours)
 
 static void add_place(struct ts_object_name *name, const char *space, const char *type)
 {
-	add_escaped(name, space);
+	add_escaped(name, space, SPACE_PART_LENGTH);
 	ts_name_append(name, ".%s.", type);
 }
 
@@ -137,7 +142,7 @@ static void take_upload(struct fields *fields, struct ts_record *record)
 struct ts_object_name ts_holdings_prefix(const char *digest)
 {
 	struct ts_object_name name = { TS_FILES_FOLDER };
-	add_escaped(&name, digest);
+	add_escaped(&name, digest, KEY_PART_LENGTH);
 	ts_name_append(&name, ".");
 	return name;
 }
@@ -198,7 +203,7 @@ bool ts_entry_parse(const char *name, struct ts_record *ret)
 struct ts_object_name ts_pointers_prefix(const char *key, bool or_longer)
 {
 	struct ts_object_name name = { TS_KEYS_FOLDER };
-	add_escaped(&name, key);
+	add_escaped(&name, key, KEY_PART_LENGTH);
 	ts_name_append(&name, "%s", or_longer ? "" : ".");
 	return name;
 }
@@ -207,7 +212,7 @@ struct ts_object_name ts_pointer_name(const char *key, const struct ts_record *r
 {
 	struct ts_object_name name = ts_pointers_prefix(key, false);
 	ts_name_append(&name, "%s.", record->digest.text);
-	add_escaped(&name, record->space);
+	add_escaped(&name, record->space, SPACE_PART_LENGTH);
 	ts_name_append(&name, ".%016" PRId64, record->time);
 	return name;
 }
@@ -226,15 +231,34 @@ bool ts_pointer_parse(const char *name, struct ts_object_name *key_ret, struct t
 struct ts_object_name ts_new_copy_name(const char *digest)
 {
 	struct ts_object_name name = ts_holdings_prefix(digest);
-	ts_name_append(&name, "bytes.%08" PRIx32 "%08" PRIx32, arc4random(), arc4random());
+	ts_name_append(&name, "copy.%08" PRIx32 "%08" PRIx32, arc4random(), arc4random());
 	return name;
+}
+
+static bool has_kind_and_tag(const char *name, const char *kind)
+{
+	struct ts_digest digest;
+	struct fields fields = fields_of_holding(name, kind, &digest);
+	take(&fields);
+	return is_whole(&fields);
 }
 
 bool ts_is_copy_name(const char *name)
 {
-	struct ts_digest digest;
-	struct fields fields = fields_of_holding(name, "bytes", &digest);
-	return !fields.failed && fields.rest;
+	return has_kind_and_tag(name, "copy");
+}
+
+struct ts_object_name ts_mark_name(const char *copy_name)
+{
+	struct ts_object_name name = { "" };
+	ts_name_append(&name, "%.*s.condemned%s", (int)strcspn(copy_name, "."), copy_name,
+		       strrchr(copy_name, '.'));
+	return name;
+}
+
+bool ts_is_mark_name(const char *name)
+{
+	return has_kind_and_tag(name, "condemned");
 }
 
 struct ts_object_name ts_index_prefix(const char *digest, const char *key)

@@ -12,7 +12,6 @@
 #define TS_FILES_FOLDER "files/"
 #define TS_KEYS_FOLDER "keys/"
 #define TS_SPACES_FOLDER "spaces/"
-#define TS_CONDEMNED ".condemned"
 
 enum {
 	TS_OWNER_LENGTH = 16,
@@ -58,8 +57,11 @@ bool ts_pointer_parse(const char *name, struct ts_object_name *key_ret, struct t
 
 /** A name for the file's bytes that has never been used. */
 struct ts_object_name ts_new_copy_name(const char *digest);
-/** Also true of the empty mark that has a copy's name and then TS_CONDEMNED. */
 bool ts_is_copy_name(const char *name);
+
+/** A mark is empty, and condemns a copy. It is listed before it, on which collect.c relies. */
+struct ts_object_name ts_mark_name(const char *copy_name);
+bool ts_is_mark_name(const char *name);
 
 /** A checksum completes the name. */
 struct ts_object_name ts_index_prefix(const char *digest, const char *key);

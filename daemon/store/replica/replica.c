@@ -68,6 +68,9 @@ struct ts_error *ts_replica_create(struct ts_store *store, struct ts_replica **r
 	if (store->settings.replica_delay <= 0)
 		return ts_error_format(TS_ERROR_BAD_OPTION,
 				       "--object-store-delay cannot be 0; give one such as 1s");
+	if (store->settings.object_store_timeout <= 0)
+		return ts_error_format(TS_ERROR_BAD_OPTION,
+				       "--object-store-timeout cannot be 0; give one such as 5s");
 	struct ts_replica *replica = calloc(1, sizeof(*replica));
 	if (!replica)
 		return &ts_enomem;
@@ -76,7 +79,8 @@ struct ts_error *ts_replica_create(struct ts_store *store, struct ts_replica **r
 	pthread_mutex_init(&replica->looks_lock, NULL);
 	pthread_cond_init(&replica->changed, NULL);
 	struct ts_error *err;
-	if ((err = ts_s3_create(store->settings.object_store, &replica->s3)) ||
+	if ((err = ts_s3_create(store->settings.object_store, store->settings.object_store_timeout,
+				&replica->s3)) ||
 	    (err = greet(replica)))
 		ts_replica_destroy(replica);
 	else

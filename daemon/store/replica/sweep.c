@@ -178,8 +178,9 @@ void *ts_sweep_thread(void *argument)
 {
 	struct ts_replica *replica = argument;
 	int64_t interval = interval_of(&replica->store->settings);
-	/* The first comes at a random time, so that replicas which start together take turns. */
-	for (int64_t pause = interval / 1000 * arc4random_uniform(1000);
+	/* The first comes at a random time, so that replicas which start together take turns, but
+	 * not while the cache is still cold. */
+	for (int64_t pause = interval / 1000 * (100 + arc4random_uniform(900));
 	     ts_replica_pause(replica, pause); pause = interval) {
 		if (!ts_s3_state(replica->s3).up)
 			continue;
