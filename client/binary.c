@@ -88,6 +88,8 @@ static struct ts_error *post(const struct sharing *sharing, const char *to_diges
 	if (!(request.target = ts_buffer_c_string(&target)))
 		return &ts_enomem;
 	struct ts_error *err = ts_server_send(sharing->client->server, &request, response);
+	if (!err)
+		ts_note_upload();
 	for (size_t i = 0; i < request.part_count; i++) {
 		const struct ts_local_file *file = request.parts[i].file;
 		struct ts_error *changed = file ? ts_local_file_check_unchanged(file) : NULL;
@@ -136,6 +138,13 @@ static struct ts_error *renew(const struct sharing *sharing)
 	return err && err->code == TS_ERROR_MISSING ? upload(sharing) : ts_steal(err);
 }
 
+/* A replica whose bucket is down takes no file, but a job may get by on those that it has. */
+static bool can_do_without(const struct sharing *sharing, const struct ts_response *response,
+			   const struct ts_error *err)
+{
+	return sharing->lifetime == TS_AS_CACHE && ts_daemon_is_unable(response, err);
+}
+
 static struct ts_error *ensure_stored(const struct sharing *sharing)
 {
 	struct ts_error *err;
@@ -147,9 +156,7 @@ static struct ts_error *ensure_stored(const struct sharing *sharing)
 		    !(sharing->flags & TS_SHARE_ASKING)) {
 			ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
 			err = send_file(sharing, &response);
-			/* A replica whose bucket is down takes no file, but may have this one. */
-			if (!err || err->code != TS_ERROR_UNAVAILABLE || response.status != 503 ||
-			    sharing->lifetime == TS_AS_DATA)
+			if (!can_do_without(sharing, &response, err))
 				return err;
 			ts_error_destroy(err);
 		}
@@ -157,7 +164,8 @@ static struct ts_error *ensure_stored(const struct sharing *sharing)
 			return err;
 		ts_digest_memo_add(&sharing->file, &binary->digest);
 	}
-	if ((err = describe(sharing)))
+	/* An upload mends a damaged record in a replica's bucket. */
+	if ((err = ts_error_unless(describe(sharing), TS_ERROR_DAMAGED)))
 		return err;
 	if (sharing->lifetime == TS_AS_CACHE)
 		return binary->description ? NULL : upload(sharing);
@@ -172,22 +180,23 @@ static struct ts_error *post_multipart(const struct sharing *sharing,
 {
 	ts_cleanup(ts_multipart_deinit) struct ts_multipart multipart = { 0 };
 	struct ts_request request = { .subject = sharing->file.name };
-	struct ts_error *err = ts_multipart_attach(&multipart, "binary", "companion", batch->files,
-						   batch->count, &request);
+	for (size_t i = 0; i < batch->count; i++)
+		ts_multipart_add(&multipart, "binary", "companion", &batch->files[i]);
+	struct ts_error *err = ts_multipart_attach(&multipart, &request);
 	return err ? err : post(sharing, sharing->binary->digest.text, request, response);
 }
 
 /* A companion that the daemon refuses costs only the detail that it would have added. */
 static struct ts_error *send_companion(const struct sharing *sharing,
-				       const struct ts_local_file *file)
+				       const struct ts_local_file *file,
+				       struct ts_response *response)
 {
 	struct ts_body_part body = { .file = file };
 	struct ts_request request = { .parts = &body, .part_count = 1, .subject = file->name };
-	ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
 	ts_cleanup_error struct ts_error *err =
-		post(sharing, sharing->binary->digest.text, request, &response);
+		post(sharing, sharing->binary->digest.text, request, response);
 	if (!err)
-		return take_description(sharing, &response);
+		return take_description(sharing, response);
 	if (!ts_error_is_about_a_file(err))
 		return ts_steal(err);
 	ts_say_warning("ignoring %s", err->message);
@@ -195,19 +204,19 @@ static struct ts_error *send_companion(const struct sharing *sharing,
 }
 
 static struct ts_error *send_batch(const struct sharing *sharing,
-				   const struct ts_companion_batch *batch)
+				   const struct ts_companion_batch *batch,
+				   struct ts_response *response)
 {
 	struct ts_error *err = NULL;
 	if (batch->count > 1) {
-		ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
-		if (!(err = post_multipart(sharing, batch, &response)))
-			return take_description(sharing, &response);
+		if (!(err = post_multipart(sharing, batch, response)))
+			return take_description(sharing, response);
 		if (!ts_error_is_about_a_file(err))
 			return err;
 		ts_error_destroy(ts_steal(err)); /* One by one shows which it was. */
 	}
 	for (size_t i = 0; i < batch->count && !err; i++)
-		err = send_companion(sharing, &batch->files[i]);
+		err = send_companion(sharing, &batch->files[i], response);
 	return err;
 }
 
@@ -228,15 +237,21 @@ static struct ts_error *send_companions(const struct sharing *sharing)
 	ts_cleanup(ts_companion_search_deinit) struct ts_companion_search search = { 0 };
 	struct ts_error *err =
 		ts_companion_search_init(&search, &sharing->client->arguments, &sharing->file);
+	ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
 	while (!err) {
 		ts_cleanup(ts_companion_batch_deinit) struct ts_companion_batch batch = { 0 };
 		ts_cleanup_json json_t *wants = wants_of(sharing->binary);
 		err = wants ? ts_companion_search_next(&search, wants, &batch) : &ts_enomem;
 		if (err || !batch.count)
 			break;
-		err = send_batch(sharing, &batch);
+		err = send_batch(sharing, &batch, &response);
 	}
-	return err;
+	if (!can_do_without(sharing, &response, err))
+		return err;
+	ts_say_warning("going on without the debug files of %s, since %s", sharing->file.name,
+		       err->message);
+	ts_error_destroy(err);
+	return NULL;
 }
 
 struct ts_error *ts_binary_check_format(const struct ts_local_file *file, unsigned flags)

@@ -58,15 +58,24 @@ static struct ts_error *open_traces(const struct ts_arguments *arguments,
 	return err;
 }
 
-static struct ts_error *send_trace(struct ts_client *client, struct ts_trace *trace, bool is_named)
+enum {
+	NAMED = 1 << 0,
+	UNSTORED = 1 << 1 /* The daemon only describes it. */
+};
+
+/* Sets @p unable_ret, which may be NULL, if the daemon could not store it. */
+static struct ts_error *send_trace(struct ts_client *client, struct ts_trace *trace, unsigned flags,
+				   bool *unable_ret)
 {
 	const char *kind = ts_arguments_get(&client->arguments, "kind", NULL);
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer target = { 0 };
 	ts_buffer_string(&target, "/v1/traces?keep=false");
+	if (flags & UNSTORED)
+		ts_query_add(&target, "store", "false");
 	if (kind)
 		ts_query_add(&target, "kind", kind);
 	ts_query_add_excluded_modules(&target, &client->arguments);
-	if (is_named)
+	if (flags & NAMED)
 		ts_query_add(&target, "name", ts_path_base(trace->file.name));
 	struct ts_request request = { .method = "POST",
 				      .target = ts_buffer_c_string(&target),
@@ -78,6 +87,8 @@ static struct ts_error *send_trace(struct ts_client *client, struct ts_trace *tr
 		return &ts_enomem;
 	ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
 	struct ts_error *err = ts_server_send(client->server, &request, &response);
+	if (unable_ret)
+		*unable_ret = ts_daemon_is_unable(&response, err);
 	if (err)
 		return ts_response_blame(&response, err, trace->file.name);
 	json_decref(trace->description);
@@ -86,23 +97,67 @@ static struct ts_error *send_trace(struct ts_client *client, struct ts_trace *tr
 							      : ts_server_confused(client->server);
 }
 
-static json_t *make_body(const struct ts_trace_vector *traces, const struct ts_bindings *bindings)
+/* A replica whose bucket is down stores no trace, so they must come along with the job. */
+static struct ts_error *send_traces(struct ts_client *client, struct ts_trace_vector *traces,
+				    bool *are_stored_ret)
+{
+	/* Several have names, so that the daemon can say which it means. */
+	unsigned flags = traces->size > 1 ? NAMED : 0;
+	ts_vector_for_each (trace, traces) {
+		bool unable = false;
+		struct ts_error *err = send_trace(client, trace, flags, &unable);
+		if (unable && !(flags & UNSTORED)) {
+			ts_error_destroy(err);
+			flags |= UNSTORED;
+			err = send_trace(client, trace, flags, NULL);
+		}
+		if (err)
+			return err;
+	}
+	*are_stored_ret = !(flags & UNSTORED);
+	return NULL;
+}
+
+static char *make_body(const struct ts_trace_vector *traces, const struct ts_bindings *bindings,
+		       json_t *extras)
 {
 	ts_cleanup_json json_t *ids = json_array();
 	ts_vector_for_each (trace, traces)
 		if (json_array_append(ids, json_object_get(trace->description, "trace_id")) < 0)
 			return NULL;
-	return json_pack("{sOsO*ss*}", "traces", ids, "modules", bindings->digests, "build_id",
-			 bindings->sole.text[0] ? bindings->sole.text : NULL);
+	ts_cleanup_json json_t *members =
+		json_pack("{sOsO*ss*}", "traces", ids, "modules", bindings->digests, "build_id",
+			  bindings->sole.text[0] ? bindings->sole.text : NULL);
+	return json_object_update(members, extras) < 0 ? NULL : json_dumps(members, JSON_COMPACT);
+}
+
+static void add_files(struct ts_multipart *multipart, const struct job *job,
+		      const struct ts_trace_vector *traces, bool are_stored)
+{
+	ts_vector_for_each (trace, traces)
+		if (!are_stored)
+			ts_multipart_add(multipart, "trace",
+					 traces->size > 1 ? ts_path_base(trace->file.name) : "",
+					 &trace->file);
+	ts_vector_for_each (map, &job->maps)
+		ts_multipart_add(multipart, "map", "the map", map);
 }
 
 /* Beside files, the body has no room for JSON, so the ids go into the query. */
-static void add_ids(struct ts_buffer *target, const struct ts_trace_vector *traces,
-		    const struct ts_bindings *bindings)
+static void add_ids(struct ts_buffer *target, const struct ts_trace_vector *traces, bool are_stored,
+		    const struct ts_bindings *bindings, json_t *extras)
 {
 	ts_vector_for_each (trace, traces)
-		ts_query_add(target, "trace", ts_json_member(trace->description, "trace_id"));
+		if (are_stored)
+			ts_query_add(target, "trace",
+				     ts_json_member(trace->description, "trace_id"));
 	ts_query_add_bindings(target, bindings);
+	if (*bindings->sole.text)
+		ts_query_add(target, "build_id", bindings->sole.text);
+	const char *key;
+	const json_t *value;
+	json_object_foreach (extras, key, value)
+		ts_query_add(target, key, json_string_value(value));
 }
 
 /* The daemon misses the modules that the client could not open, and knows less about why. */
@@ -148,23 +203,22 @@ static struct ts_error *bind_traces(struct ts_client *client, const struct job *
 static struct ts_error *attempt(struct ts_client *client, const struct job *job,
 				struct ts_trace_vector *traces)
 {
-	struct ts_error *err;
-	/* Several have names, so that the daemon can say which it means. */
-	ts_vector_for_each (trace, traces)
-		if ((err = send_trace(client, trace, traces->size > 1)))
-			return err;
+	bool are_stored;
+	struct ts_error *err = send_traces(client, traces, &are_stored);
+	if (err)
+		return err;
 	ts_cleanup(ts_bindings_deinit) struct ts_bindings bindings = { 0 };
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer target = { 0 };
 	ts_buffer_string(&target, job->route);
 	ts_arguments_append_query(&client->arguments, &target);
-	if ((err = bind_traces(client, job, *traces, &bindings, &target)))
+	ts_cleanup_json json_t *extras = json_object();
+	if ((err = bind_traces(client, job, *traces, &bindings, &target)) ||
+	    (job->extend && (err = job->extend(client, extras))))
 		return err;
-	if (job->maps.size)
-		add_ids(&target, traces, &bindings);
-	ts_cleanup_json json_t *members = make_body(traces, &bindings);
-	if (members && job->extend && (err = job->extend(client, members)))
-		return err;
-	ts_cleanup_free char *body = members ? json_dumps(members, JSON_COMPACT) : NULL;
+	bool has_files = job->maps.size || !are_stored;
+	if (has_files)
+		add_ids(&target, traces, are_stored, &bindings, extras);
+	ts_cleanup_free char *body = make_body(traces, &bindings, extras);
 	if (!body || !ts_buffer_c_string(&target))
 		return &ts_enomem;
 	const char *sole_name = traces->size == 1 ? traces->data[0].file.name : NULL;
@@ -177,8 +231,8 @@ static struct ts_error *attempt(struct ts_client *client, const struct job *job,
 				      .verb = "working on",
 				      .subject = sole_name ? sole_name : "the traces" };
 	ts_cleanup(ts_multipart_deinit) struct ts_multipart multipart = { 0 };
-	if (job->maps.size && (err = ts_multipart_attach(&multipart, "map", "the map",
-							 job->maps.data, job->maps.size, &request)))
+	add_files(&multipart, job, traces, are_stored);
+	if (has_files && (err = ts_multipart_attach(&multipart, &request)))
 		return err;
 	ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
 	if (!(err = ts_server_send(client->server, &request, &response)))
@@ -239,7 +293,7 @@ struct ts_error *ts_job_send(struct ts_client *client, struct ts_sent_trace *ret
 	struct ts_error *err;
 	if ((err = ts_modules_check_flags(&client->arguments)) ||
 	    (err = open_traces(&client->arguments, &traces)) ||
-	    (err = send_trace(client, traces.data, true)))
+	    (err = send_trace(client, traces.data, NAMED, NULL)))
 		return err;
 	if (!ts_arguments_get(&client->arguments, "build-id", NULL) &&
 	    (err = ts_modules_bind(client, &traces, &bindings)))

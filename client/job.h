@@ -18,7 +18,7 @@ ts_must_check struct ts_error *ts_job_run_on(struct ts_client *client, const cha
 /** The same for /v1/xray. The names come from the settings `exe`, `map` or `build-id`. */
 ts_must_check struct ts_error *ts_xray_job_run(struct ts_client *client);
 
-/** Adds members to a job's request. It is called again if what it sent has left the cache. */
+/** Adds strings to a job's request. It is called again if what it sent has left the cache. */
 typedef struct ts_error *ts_job_extension(struct ts_client *client, json_t *body);
 
 /** The same, for a job that takes more than traces and their modules. */

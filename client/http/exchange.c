@@ -1,6 +1,11 @@
 #include "client/http/exchange.h"
 
+#include <inttypes.h>
+#include <stdatomic.h>
+#include <stdio.h>
+
 #include "client/console.h"
+#include "common/clock.h"
 #include "common/percent.h"
 
 enum {
@@ -14,6 +19,32 @@ void ts_response_deinit(struct ts_response *response)
 	ts_buffer_deinit(&response->body);
 	response->status = 0;
 	response->broke_off = false;
+}
+
+bool ts_daemon_is_unable(const struct ts_response *response, const struct ts_error *err)
+{
+	return err && err->code == TS_ERROR_UNAVAILABLE && response->status == 503 &&
+	       ts_text_starts_with(ts_response_header(response, "Content-Type"),
+				   TS_TEXT("application/problem+json"));
+}
+
+static _Atomic int64_t uploaded_at;
+
+void ts_note_upload(void)
+{
+	int64_t now = ts_now(), known = uploaded_at;
+	while (known < now && !atomic_compare_exchange_weak(&uploaded_at, &known, now))
+		continue;
+}
+
+struct ts_header_line ts_max_age_header(void)
+{
+	struct ts_header_line line = { "" };
+	int64_t time = uploaded_at;
+	if (time)
+		snprintf(line.text, sizeof(line.text), "Cache-Control: max-age=%" PRId64,
+			 (ts_now() - time) / TS_SECOND);
+	return line;
 }
 
 uint64_t ts_request_body_size(const struct ts_request *request)

@@ -48,6 +48,20 @@ static inline uint64_t ts_body_part_size(const struct ts_body_part *part)
 
 uint64_t ts_request_body_size(const struct ts_request *request);
 
+/** Whether @p err is the daemon's own `unavailable`, such as a replica's whose bucket is down. */
+bool ts_daemon_is_unable(const struct ts_response *response, const struct ts_error *err);
+
+/** Have later requests tell any replica that they reach not to answer without what was just sent.
+ */
+void ts_note_upload(void);
+
+struct ts_header_line {
+	char text[48];
+};
+
+/** For transports: the header that says so. Empty until there is an upload. */
+struct ts_header_line ts_max_age_header(void);
+
 /** Take the value of the next header called @p name off @p headers. */
 bool ts_next_header(struct ts_text *headers, const char *name, struct ts_text *ret);
 /** The value of the first header called @p name; empty if there is none. */

@@ -3,40 +3,48 @@
 #include "client/path.h"
 #include "common/random.h"
 
-enum {
-	BOUNDARY_BYTES = 16
-};
-
-struct ts_error *ts_multipart_attach(struct ts_multipart *multipart, const char *field,
-				     const char *file_name, const struct ts_local_file *files,
-				     size_t count, struct ts_request *request)
+/* Takes @p text over. */
+static void add_text(struct ts_multipart *multipart, char *text)
 {
-	char boundary[(2 * BOUNDARY_BYTES) + 1];
-	ts_format_random_hex(BOUNDARY_BYTES, boundary);
-	multipart->type = ts_path_format("multipart/form-data; boundary=%s", boundary);
-	multipart->end = ts_path_format("\r\n--%s--\r\n", boundary);
-	multipart->head = ts_path_format(
-		"\r\n--%s\r\nContent-Disposition: form-data; name=\"%s\"; filename=\"%s\"\r\n\r\n",
-		boundary, field, file_name);
-	struct ts_body_part *parts = multipart->parts = calloc((2 * count) + 1, sizeof(*parts));
-	if (!multipart->type || !multipart->end || !multipart->head || !parts)
-		return &ts_enomem;
+	struct ts_body_part part = { .text = ts_text_of(text) };
+	if (text && ts_body_part_vector_append(&multipart->parts, part))
+		return;
+	free(text);
+	multipart->failed = true;
+}
 
-	for (size_t i = 0; i < count; i++) {
-		parts[2 * i].text = ts_text_of(multipart->head + (i ? 0 : strlen("\r\n")));
-		parts[(2 * i) + 1].file = &files[i];
-	}
-	parts[2 * count].text = ts_text_of(multipart->end);
+void ts_multipart_add(struct ts_multipart *multipart, const char *field, const char *file_name,
+		      const struct ts_local_file *file)
+{
+	bool is_first = !*multipart->boundary;
+	if (is_first)
+		ts_format_random_hex(TS_BOUNDARY_BYTES, multipart->boundary);
+	/* It is only a label, so what a header cannot hold is left out. */
+	int length = (int)strcspn(file_name, "\"\\\r\n");
+	add_text(multipart, ts_path_format("%s--%s\r\nContent-Disposition: form-data; name=\"%s\"; "
+					   "filename=\"%.*s\"\r\n\r\n",
+					   is_first ? "" : "\r\n", multipart->boundary, field,
+					   length, file_name));
+	multipart->failed |= !ts_body_part_vector_append(&multipart->parts,
+							 (struct ts_body_part){ .file = file });
+}
+
+struct ts_error *ts_multipart_attach(struct ts_multipart *multipart, struct ts_request *request)
+{
+	add_text(multipart, ts_path_format("\r\n--%s--\r\n", multipart->boundary));
+	multipart->type = ts_path_format("multipart/form-data; boundary=%s", multipart->boundary);
+	if (multipart->failed || !multipart->type)
+		return &ts_enomem;
 	request->content_type = multipart->type;
-	request->parts = parts;
-	request->part_count = (2 * count) + 1;
+	request->parts = multipart->parts.data;
+	request->part_count = multipart->parts.size;
 	return NULL;
 }
 
 void ts_multipart_deinit(struct ts_multipart *multipart)
 {
+	ts_vector_for_each (part, &multipart->parts)
+		free((char *)part->text.data);
+	ts_body_part_vector_deinit(&multipart->parts);
 	free(multipart->type);
-	free(multipart->head);
-	free(multipart->end);
-	free(multipart->parts);
 }

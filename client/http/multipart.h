@@ -4,18 +4,27 @@
 #define TS_HTTP_MULTIPART_H
 
 #include "client/http/exchange.h"
+#include "common/vector.h"
+
+enum {
+	TS_BOUNDARY_BYTES = 16
+};
+
+TS_DEFINE_VECTOR(ts_body_part_vector, struct ts_body_part)
 
 /** A zeroed one is empty. */
 struct ts_multipart {
-	char *type, *head, *end;
-	struct ts_body_part *parts;
+	char boundary[(2 * TS_BOUNDARY_BYTES) + 1];
+	char *type;
+	struct ts_body_part_vector parts; /* Their texts are its own. */
+	bool failed;
 };
 
-/** Make @p files, at least one, the body of @p request, which then borrows from them and from the
- * empty @p multipart. @p field and @p file_name are plain words. */
+/** Append @p file, which is borrowed. @p field is a plain word. */
+void ts_multipart_add(struct ts_multipart *multipart, const char *field, const char *file_name,
+		      const struct ts_local_file *file);
+/** Make the files, at least one, the body of @p request, which then borrows from @p multipart. */
 ts_must_check struct ts_error *ts_multipart_attach(struct ts_multipart *multipart,
-						   const char *field, const char *file_name,
-						   const struct ts_local_file *files, size_t count,
 						   struct ts_request *request);
 void ts_multipart_deinit(struct ts_multipart *multipart);
 

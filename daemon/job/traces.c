@@ -70,6 +70,7 @@ static struct ts_error *describe(struct ts_reply *reply, const struct ts_digest 
 struct ts_error *ts_upload_trace(struct ts_request *request, struct ts_reply *reply)
 {
 	bool keep = ts_options_bool(&request->options, "keep", true);
+	bool store = ts_options_bool(&request->options, "store", true);
 	const char *kind = ts_options_string(&request->options, "kind", NULL);
 	const char *name = ts_upload_name(request);
 	ts_cleanup(ts_patterns_destroyp) struct ts_patterns *excluded = NULL;
@@ -86,6 +87,9 @@ struct ts_error *ts_upload_trace(struct ts_request *request, struct ts_reply *re
 	ts_cleanup(ts_trace_closep) struct ts_trace *trace = NULL;
 	if ((err = ts_open_trace_part(part, kind, &trace)))
 		return err;
+	if (!store)
+		return describe(reply, &part->spool->digest, ts_part_label(part, name), false,
+				trace, excluded);
 	ts_cleanup_json json_t *facts = json_pack("{ss}", "kind", trace->format->kind);
 	struct ts_new_file file = { .space = request->caller.space,
 				    .type = TS_FILE_TRACE,
