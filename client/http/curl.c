@@ -180,8 +180,11 @@ struct ts_error *ts_curl_http_exchange(struct ts_curl_http *http, const struct t
 		"Content-Type: %s",
 		request->content_type ? request->content_type : "application/octet-stream");
 	struct curl_slist *headers = url && type ? http->slist_append(NULL, type) : NULL;
-	if (!headers)
+	struct ts_header_line max_age = ts_max_age_header();
+	if (!headers || (*max_age.text && !http->slist_append(headers, max_age.text))) {
+		http->slist_free_all(headers);
 		return &ts_enomem;
+	}
 	struct transfer transfer = { .request = request, .response = response };
 	http->easy_reset(http->handle);
 	set_connection_options(http);

@@ -248,6 +248,9 @@ static void format_head(const struct transfer *transfer, struct ts_buffer *out)
 	ts_buffer_string(out, "User-Agent: tracesymc/" PACKAGE_VERSION "\r\n");
 	if (http->token)
 		ts_buffer_format(out, "Authorization: Bearer %s\r\n", http->token);
+	struct ts_header_line max_age = ts_max_age_header();
+	if (*max_age.text)
+		ts_buffer_format(out, "%s\r\n", max_age.text);
 	if (strcmp(request->method, "POST") == 0)
 		ts_buffer_format(out, "Content-Type: %s\r\nContent-Length: %" PRIu64 "\r\n",
 				 request->content_type ? request->content_type

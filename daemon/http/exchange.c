@@ -48,6 +48,20 @@ static const char *share_holder(const struct ts_caller *caller)
 	return *caller->name && strcmp(caller->name, TS_ANONYMOUS) != 0 ? caller->name : NULL;
 }
 
+/* A client that has sent a file through one replica thus has the others look for it. */
+static void heed_max_age(struct MHD_Connection *http, const struct ts_request *request)
+{
+	struct ts_text value = ts_text_of(
+		MHD_lookup_connection_value(http, MHD_HEADER_KIND, MHD_HTTP_HEADER_CACHE_CONTROL));
+	struct ts_text name = TS_TEXT("max-age=");
+	uint64_t seconds;
+	if (ts_text_starts_with(value, name) &&
+	    ts_parse_decimal(ts_text_skip(value, name.size), &seconds) &&
+	    seconds < INT64_MAX / TS_SECOND)
+		ts_resolver_expect_companions(request->service->resolver, request->caller.space,
+					      (int64_t)seconds * TS_SECOND);
+}
+
 static struct ts_error *admit(struct exchange *exchange, const struct ts_listener *listener,
 			      const char *method, const char *path)
 {
@@ -63,6 +77,7 @@ static struct ts_error *admit(struct exchange *exchange, const struct ts_listene
 		return err;
 	request->service = &exchange->server->service;
 	request->account = exchange->connection->account;
+	heed_max_age(exchange->http, request);
 	MHD_get_connection_values_n(exchange->http, MHD_GET_ARGUMENT_KIND, add_query_option,
 				    &request->options);
 	if (ts_text_starts_with(ts_text_of(path), TS_TEXT("/buildid/")))

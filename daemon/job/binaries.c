@@ -107,6 +107,9 @@ static struct ts_error *add_part(const struct upload *upload, const struct ts_pa
 static struct ts_error *add_companions(const struct upload *upload, const char *id, size_t first)
 {
 	struct ts_part_vector *parts = &upload->request->parts;
+	if (first < parts->size)
+		ts_resolver_expect_companions(upload->request->service->resolver,
+					      upload->request->caller.space, 0);
 	while (first < parts->size) {
 		ts_cleanup(ts_plan_releasep) struct ts_plan *owner = NULL;
 		ts_cleanup_error struct ts_error *misfit = NULL;
@@ -170,8 +173,9 @@ static struct ts_error *is_own_file(const struct ts_request *request, const char
 	ts_cleanup(ts_file_destroyp) struct ts_file *file = NULL;
 	struct ts_error *err = ts_catalog_find(request->service->store, request->caller.space,
 					       TS_FILE_BINARY, digest, &file);
-	*ret = file && file->own;
-	return err;
+	/* The upload replaces a damaged record in a replica's bucket. */
+	*ret = err || (file && file->own);
+	return ts_error_unless(err, TS_ERROR_DAMAGED);
 }
 
 struct ts_error *ts_upload_binary(struct ts_request *request, struct ts_reply *reply)

@@ -7,8 +7,9 @@ static struct ts_error *learn_facts(struct ts_resolver *resolver, const struct t
 				    const char *space, json_t **ret)
 {
 	ts_cleanup(ts_file_destroyp) struct ts_file *known = NULL;
-	struct ts_error *err =
-		ts_catalog_find(resolver->store, space, TS_FILE_BINARY, spool->digest.text, &known);
+	struct ts_error *err = ts_error_unless(
+		ts_catalog_find(resolver->store, space, TS_FILE_BINARY, spool->digest.text, &known),
+		TS_ERROR_DAMAGED);
 	if (err || !known || known->facts_version != TS_INDEX_VERSION)
 		return err ? err : ts_indexer_inspect(&resolver->indexer, space, spool, ret);
 	*ret = json_incref(known->facts);

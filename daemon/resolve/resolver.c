@@ -84,7 +84,7 @@ static struct ts_error *find_plan(struct ts_resolver *resolver, const char *spac
 				  bool downloads, int64_t deadline, struct ts_plan **ret)
 {
 	struct ts_key key = ts_key_of(space, id);
-	uint64_t version = ts_catalog_version(resolver->store);
+	uint64_t version = ts_resolver_version(resolver, space);
 	if ((*ret = ts_plan_memo_recall(resolver->memo, key.text, version)))
 		return NULL;
 
@@ -95,7 +95,7 @@ static struct ts_error *find_plan(struct ts_resolver *resolver, const char *spac
 	if (!err && could_fetch_more(resolver, id, plan)) {
 		fetch_error = ts_resolver_fetch(resolver, space, id, downloads, deadline);
 		ts_plan_release(ts_steal(plan));
-		version = ts_catalog_version(resolver->store);
+		version = ts_resolver_version(resolver, space);
 		err = ts_resolver_make_plan(resolver, space, id, &plan, &lifetime);
 	}
 	if (err || (!plan && fetch_error))

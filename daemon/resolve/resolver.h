@@ -42,6 +42,10 @@ struct ts_upload {
 ts_must_check struct ts_error *ts_resolver_add(struct ts_resolver *resolver, struct ts_spool *spool,
 					       const struct ts_upload *upload);
 
+/** Say that another replica may have taken a companion for @p space as lately as @p age ago, so
+ * that no plan goes without it. */
+void ts_resolver_expect_companions(struct ts_resolver *resolver, const char *space, int64_t age);
+
 /** The files that @p id stands for, after looking for missing ones in the symbol paths and on the
  * debuginfod servers. The error is TS_ERROR_MISSING if there are none. */
 ts_must_check struct ts_error *ts_resolver_plan(struct ts_resolver *resolver, const char *space,

@@ -3,6 +3,7 @@
 #include "daemon/resolve/facts.h"
 #include "daemon/resolve/internal.h"
 #include "daemon/resolve/tasks.h"
+#include "daemon/store/database.h"
 #include "daemon/store/replica/replica.h"
 
 /* How long a request that the mirror could answer waits for a slow bucket. */
@@ -20,7 +21,7 @@ static struct ts_error *plan_from(struct ts_viewpoint *viewpoint, struct ts_stor
 	return err;
 }
 
-/* A client sends what a plan lacks to one replica, and may run its job on another at once. */
+/* Whether no client would have anything to add. */
 static bool is_settled(const struct ts_plan *plan, const char *id)
 {
 	return plan && !plan->wants.size && !(plan->unconfirmed.size && ts_id_is_digest(id)) &&
@@ -53,45 +54,100 @@ static bool is_up(const struct ts_store *store)
 	return ts_replica_state(store, &state) && state.up;
 }
 
+static size_t slot_of(const char *space)
+{
+	return ts_hash_bytes(space, strlen(space)) % TS_EXPECTATION_SLOTS;
+}
+
+void ts_resolver_expect_companions(struct ts_resolver *resolver, const char *space, int64_t age)
+{
+	if (age >= ts_replica_delay(resolver->store))
+		return;
+	_Atomic int64_t *slot = &resolver->expected_at[slot_of(space)];
+	int64_t time = ts_now() - age, known = *slot;
+	while (known < time && !atomic_compare_exchange_weak(slot, &known, time))
+		continue;
+}
+
+uint64_t ts_resolver_version(const struct ts_resolver *resolver, const char *space)
+{
+	return ts_catalog_version(resolver->store) + resolver->expected_at[slot_of(space)];
+}
+
+/* The companions of a new file tend to follow it at once, through any replica. */
+static bool is_arriving(const struct ts_plan *plan, const char *id, int64_t delay)
+{
+	int64_t lately = ts_sql_now() - delay / 1000;
+	ts_vector_for_each (file, &plan->files)
+		if ((*file)->since > lately)
+			return !is_settled(plan, id);
+	return false;
+}
+
+/* What lacks a companion is never answered late, nor without a warning while the bucket is down. */
+static bool may_skip_look(const struct ts_resolver *resolver, const char *space, const char *id,
+			  const struct ts_plan *plan, int64_t looked_at)
+{
+	int64_t delay = ts_replica_delay(resolver->store);
+	return is_settled(plan, id) ||
+	       (plan && !is_arriving(plan, id, delay) && is_up(resolver->store) &&
+		looked_at > resolver->expected_at[slot_of(space)] &&
+		ts_now() - looked_at < delay - delay / 4);
+}
+
+enum mirror_state {
+	USABLE,
+	RENEWED,
+	OUTDATED
+};
+
 /* A plan is renewed in the background from half the delay on, so that one in use never waits. */
-static bool may_answer(struct ts_resolver *resolver, const char *space, const char *id,
-		       int64_t looked_at, int64_t *lifetime_ret)
+static enum mirror_state keep_fresh(struct ts_resolver *resolver, const char *space, const char *id,
+				    int64_t looked_at, int64_t *lifetime_ret)
 {
 	int64_t delay = ts_replica_delay(resolver->store), age = ts_now() - looked_at;
 	if (looked_at && age < delay / 2) {
 		*lifetime_ret = delay / 2 - age;
-		return true;
+		return USABLE;
 	}
 	*lifetime_ret = delay / 8 < SHORT_LIFETIME ? delay / 8 : SHORT_LIFETIME;
 	if (!is_up(resolver->store))
-		return true;
+		return USABLE;
 	/* This starts one, or else takes away the outcome that an earlier one has left. */
 	ts_error_destroy(revalidate(resolver, space, id, 0));
 	if (looked_at && age + *lifetime_ret < delay)
-		return true;
+		return USABLE;
 	ts_cleanup_error struct ts_error *err =
 		revalidate(resolver, space, id, ts_now() + PATIENCE);
-	return err && err->code == TS_ERROR_PENDING;
+	if (!err)
+		return RENEWED;
+	return err->code == TS_ERROR_PENDING ? USABLE : OUTDATED;
 }
 
 struct ts_error *ts_resolver_make_plan(struct ts_resolver *resolver, const char *space,
 				       const char *id, struct ts_plan **ret, int64_t *lifetime_ret)
 {
 	struct ts_store *store = resolver->store;
+	int64_t delay = ts_replica_delay(store);
 	*lifetime_ret = INT64_MAX;
-	if (!ts_replica_delay(store))
+	if (!delay)
 		return ts_plan_create(store, space, id, ret);
 
 	struct ts_viewpoint mirror = { .since = ts_now(), .offline = true };
 	ts_cleanup(ts_plan_releasep) struct ts_plan *plan = NULL;
 	struct ts_error *err = plan_from(&mirror, store, space, id, &plan);
-	if (err || (is_settled(plan, id) &&
-		    may_answer(resolver, space, id, mirror.oldest_look, lifetime_ret))) {
+	bool was_known = plan;
+	enum mirror_state state =
+		!err && may_skip_look(resolver, space, id, plan, mirror.oldest_look)
+			? keep_fresh(resolver, space, id, mirror.oldest_look, lifetime_ret)
+			: OUTDATED;
+	if (state == RENEWED)
+		err = plan_from(&mirror, store, space, id, &plan);
+	if (err || state == USABLE || (state == RENEWED && is_settled(plan, id))) {
 		*ret = ts_steal(plan);
 		return err;
 	}
 
-	bool was_known = plan;
 	struct ts_viewpoint bucket = { .since = mirror.since,
 				       .patience = was_known ? TS_S3_UNLESS_DOWN : TS_S3_PATIENT };
 	err = plan_from(&bucket, store, space, id, &plan);
@@ -101,8 +157,8 @@ struct ts_error *ts_resolver_make_plan(struct ts_resolver *resolver, const char 
 	if (failure && !is_settled(plan, id))
 		ts_warn(&plan->warnings, "the bucket may have more files for it, but %s",
 			failure->message);
-	/* The next request works out how long a settled plan lasts. */
-	*lifetime_ret = 0;
+	bool lasts = plan && !failure && !is_arriving(plan, id, delay);
+	*lifetime_ret = lasts ? delay / 2 - (ts_now() - bucket.since) : 0;
 	*ret = ts_steal(plan);
 	return NULL;
 }

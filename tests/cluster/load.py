@@ -106,6 +106,9 @@ class Load:
         """The trace, the stripped program, its debug file and the job are a request each."""
         build = self.build()
         split_debug_file(build.path, build.path.with_suffix(".debug"))
+        return self.symbolize_build(build, lines)
+
+    def symbolize_build(self, build: Build, lines: int = 3) -> Run:
         trace = build.path.with_suffix(".trace")
         trace.write_text(f"{build.address:#x} ({build.path})\n" * lines)
 

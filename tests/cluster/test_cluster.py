@@ -87,6 +87,7 @@ def live_through_outage(story, begin, end):
         while time.monotonic() < until:
             story.cached_runs.append(story.load.lookup(cached))
             time.sleep(0.2)
+        story.cached_runs.append(story.load.symbolize_build(cached))
         story.uncached_statuses.append(story.replicas[0].lookup("0123abcd", [0])["status"])
     finally:
         end()

@@ -1,5 +1,6 @@
 """Replicas of one bucket in a mock S3."""
 
+import re
 import subprocess
 from contextlib import ExitStack
 from pathlib import Path
@@ -32,6 +33,14 @@ class Farm:
         return self._cleanup.enter_context(
             Daemon("--object-store", LOCATION, "--object-store-delay", f"{delay}s", *PATIENT,
                    *flags, env=self.s3.environment))
+
+    def backdate(self, seconds: int) -> None:
+        """Make all uploads look older, to the replicas that start afterwards."""
+        with self.s3.lock:
+            for name in self.s3.names():
+                earlier = re.sub(r"(?<=\.)\d{16}(?=\.|$)",
+                                 lambda time: f"{int(time[0]) - seconds * 10**6:016}", name)
+                self.s3.put(earlier, self.s3.objects.pop(name))
 
     def tracesymd(self, state: Path, *flags: str | Path,
                   env: Mapping[str, str] | None = None) -> "subprocess.CompletedProcess[str]":

@@ -11,6 +11,7 @@ from harness.client import Client
 from harness.daemon import wait_until
 from harness.replicas import LOCATION, PATIENT, PREFIX, Farm, trace
 from harness.s3 import Gate, failing
+from harness.scripted_server import ScriptedServer, reply
 from harness.shop import build_shop, digest
 from harness.store import execute
 from harness.tiny import ask, build_tiny, place
@@ -129,6 +130,59 @@ def test_each_step_may_go_to_another_replica_at_once(farm, tiny):
     c.upload(stripped)
     assert farm.replica().get(f"/v1/binaries/{binary}").json["keep"]
     assert farm.s3.names(rf"{digest(tiny.debug())}\.record\..*\.data\.")
+
+
+@pytest.mark.parametrize("lacking", ["debug", "dwo"])
+def test_a_missing_companion_is_not_looked_for_at_each_request(farm, tiny, split, lacking):
+    program, companions = (("binary", tiny.stripped(link=True)), [("binary", tiny.debug())])
+    if lacking == "dwo":
+        program, *companions = split[0][1]
+    first = farm.replica()
+    binary = first.post("/v1/binaries", parts=[program]).ok().json
+    first.stop()
+    farm.backdate(2 * HOUR)
+    a, b = farm.replica(delay=HOUR), farm.replica(delay=HOUR)
+
+    def wants(**options):
+        return [len(a.get(f"/v1/binaries/{binary[key]}", **options).ok().json["wants"])
+                for key in ("digest", "build_id")]
+    assert wants() == [len(companions)] * 2
+    # Any upload makes a replica work its plans out anew.
+    a.post("/v1/binaries", parts=[split[1][1][0]], index=False).ok()
+    looks = len(farm.s3.seen("^LIST "))
+    assert wants() == wants() == [len(companions)] * 2
+    assert len(farm.s3.seen("^LIST ")) == looks
+
+    b.post(f"/v1/binaries/{binary['digest']}", parts=companions).ok()
+    assert wants(headers={"Cache-Control": "max-age=3600"}) == [len(companions)] * 2
+    assert wants(headers={"Cache-Control": "max-age=0"}) == [0, 0]
+
+
+def test_a_missing_companion_is_found_within_the_delay(farm, tiny):
+    stripped = tiny.stripped(link=True)
+    farm.replica().upload(stripped)
+    farm.backdate(HOUR)
+    replica = farm.replica()
+    assert ask(replica, tiny.build_id, tiny.local) != ("helper", 1)
+    farm.replica().upload(tiny.debug())
+    wait_until(lambda: ask(replica, tiny.build_id, tiny.local) == ("helper", 1), "the debug file")
+
+
+def test_a_run_gets_its_own_companion_from_a_replica_that_has_missed_it(farm, tiny):
+    stripped = tiny.stripped(link=True)
+    farm.replica().upload(stripped)
+    farm.backdate(2 * HOUR)
+    stale, other = farm.replica(delay=HOUR), farm.replica(delay=HOUR)
+    assert ask(stale, digest(stripped), tiny.local) != ("helper", 1)
+
+    def divert_lookups(request):
+        if request.path != "/v1/lookup":
+            return None
+        headers = {name: value for name, value in request.headers.items() if name != "Host"}
+        return reply(200, stale.post(request.target, request.body, headers=headers).ok().body)
+    with ScriptedServer(other) as balancer, Client(balancer.address) as client:
+        balancer.intercept = divert_lookups
+        assert "helper" in client.run("lookup", "-e", stripped, hex(tiny.local)).stdout
 
 
 def test_the_client_does_not_trust_a_stale_replica_with_an_upload(farm, tmp_path):

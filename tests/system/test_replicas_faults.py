@@ -1,5 +1,6 @@
 """A replica copes with a store that fails in each of the ways in which S3 may."""
 
+import gzip
 import os
 import random
 from contextlib import suppress
@@ -15,6 +16,7 @@ from harness.replicas import LOCATION, PATIENT, PREFIX, Farm, trace
 from harness.s3 import Gate, Reply, cut_short, failing, flip_a_bit, garbled, lost_reply
 from harness.shop import digest
 from harness.tiny import ask, build_tiny
+from harness.xray import basic_log, basic_record, yaml_map
 
 
 @pytest.fixture
@@ -111,6 +113,55 @@ def test_damage_in_the_bucket_is_never_an_answer(farm, tmp_path):
     new = farm.replica()
     assert ask(new, tiny.build_id, tiny.local) == ("helper", 1)
     assert new.status()["indexer"]["runs"] == 0
+
+
+@pytest.mark.parametrize("kind", ["binaries", "traces"])
+def test_an_upload_mends_a_damaged_record(farm, tmp_path, kind):
+    tiny = build_tiny(tmp_path / "build/tiny", "-g")
+    body = tiny.full.read_bytes() if kind == "binaries" else trace(1)
+    stored = farm.replica().post(f"/v1/{kind}", body).ok().json
+    path = f"/v1/{kind}/{stored.get('build_id') or stored['trace_id']}"
+    (name,) = farm.s3.names(r"\.record\.")
+    farm.s3.put(name, flip_a_bit(farm.s3.objects[name]))
+    replica = farm.replica()
+    assert "upload that file again" in replica.get(path).problem(500, "damaged_store")["detail"]
+    if kind == "binaries":
+        assert replica.lookup(tiny.build_id, [0])["status"] == "unavailable"
+        with Client(replica.address) as client:
+            client.run("upload", tiny.full.parent)
+    else:
+        replica.post("/v1/traces", body).ok()
+    new = farm.replica()
+    assert new.get(path).ok().json["size"] == len(body)
+    assert len(new.get(f"/v1/{kind}").ok().json[kind]) == 1
+
+
+def test_commands_get_by_on_cached_binaries(farm, tiny, tmp_path):
+    replica = farm.replica()
+    replica.upload(tiny.full)
+    bare = build_tiny(tmp_path / "bare", "-g", value=3)
+    replica.upload(bare.stripped(link=True))
+    calls, more, log = tmp_path / "calls", tmp_path / 'more".gz', tmp_path / "xray"
+    calls.write_text(f"{tiny.local:#x} ({tiny.full})\n")
+    more.write_bytes(gzip.compress(f"{tiny.addresses['work']:#x} ({tiny.full})\n".encode()))
+    log.write_bytes(basic_log([basic_record(0, 1, 10), basic_record(1, 1, 20)]))
+    # Unlike a closed port, a refusal is not tried again, which saves seconds.
+    farm.s3.inject("", failing(403, "AccessDenied"), times=1_000_000)
+    wait_until(lambda: not replica.status()["object_store"]["up"], "the store to count as down")
+    with Client(replica.address) as client:
+        assert client.run("symbolize", calls).stdout.startswith("helper ")
+        assert client.run("symbolize", input=calls.read_text()).stdout.startswith("helper ")
+        unnamed = client.run("symbolize", "--format", "folded", "-e", tiny.full, "-",
+                             input=f"{tiny.local:#x}\n")
+        assert unnamed.stdout.startswith("helper ")
+        order = client.run("orderfile", "--target", tiny.full, "-e", tiny.full, calls, more).stdout
+        assert {"helper", "work"} <= set(order.split())
+        client.run("check", calls)
+        assert "helper" in client.run("symbols", tiny.full).stdout
+        assert "mapped" in client.run("xray", "--map", "-", log, input=yaml_map("mapped")).stdout
+        poorer = client.run("lookup", "-e", bare.stripped(link=True), hex(bare.local))
+        assert poorer.stdout.startswith("??") and "without the debug files" in poorer.stderr
+        assert "object store" in client.run("open", "--no-browser", calls, status=1).stderr
 
 
 @pytest.mark.parametrize("how", ["stopped", "hung"])

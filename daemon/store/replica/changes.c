@@ -97,10 +97,16 @@ struct ts_error *ts_replica_add(struct ts_store *store, struct ts_spool *spool,
 		ts_record_take_owner(&publication.record, ts_string_set_get(file->keys, i).data);
 	ts_cleanup(ts_holdings_deinit) struct ts_holdings holdings = { 0 };
 	struct ts_error *err;
-	/* Its rivals for the build-id are seen first, so that its time comes after theirs. */
-	if ((err = look_at_family(store, file->space, ts_json_member(file->facts, "build_id"))) ||
+	/* Its rivals for the build-id are seen first, so that its time comes after theirs. A
+	 * damaged record is no obstacle: only the newest is ever read, and that will be this one.
+	 */
+	if ((err = ts_error_unless(
+		     look_at_family(store, file->space, ts_json_member(file->facts, "build_id")),
+		     TS_ERROR_DAMAGED)) ||
 	    (err = ts_holdings_read(replica, spool->digest.text, &holdings)) ||
-	    (err = ts_mirror_holdings(replica, &holdings, file->space, file->type, TS_TEXT(""))) ||
+	    (err = ts_error_unless(
+		     ts_mirror_holdings(replica, &holdings, file->space, file->type, TS_TEXT("")),
+		     TS_ERROR_DAMAGED)) ||
 	    (err = recall_name(store, &publication.record, &known_name)) ||
 	    (err = commit(replica, &publication, &holdings)))
 		return err;

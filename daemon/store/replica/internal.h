@@ -43,7 +43,7 @@ struct ts_replica {
 	int64_t census_began_at, census_duration;
 	bool census_wanted;
 
-	/** When the latest look at each file and key began. Collisions only cost a look. */
+	/** When the latest look at each file and key began. One that is lost only costs a look. */
 	pthread_mutex_t looks_lock;
 	struct ts_look {
 		uint64_t subject;

@@ -5,30 +5,46 @@
 #define LOOK_PRECISION TS_HOUR
 #define ROW_LIFETIME (7 * TS_DAY)
 
-static struct ts_look *slot_of(struct ts_replica *replica, const char *space, const char *kind,
-			       const char *name, uint64_t *subject_ret)
+enum {
+	SLOTS_TO_TRY = 8
+};
+
+static uint64_t subject_of(const char *space, const char *kind, const char *name)
 {
 	struct ts_object_name subject = { "" };
 	ts_name_append(&subject, "%s %s %s", space, kind, name);
-	*subject_ret = ts_hash_bytes(subject.text, strlen(subject.text));
-	return &replica->looks[*subject_ret % TS_LOOK_SLOTS];
+	return ts_hash_bytes(subject.text, strlen(subject.text));
+}
+
+/* The subject's own slot, or else the oldest of the few that it may have. */
+static struct ts_look *slot_of(struct ts_replica *replica, uint64_t subject)
+{
+	struct ts_look *oldest = &replica->looks[subject % TS_LOOK_SLOTS];
+	for (size_t i = 0; i < SLOTS_TO_TRY; i++) {
+		struct ts_look *look = &replica->looks[(subject + i) % TS_LOOK_SLOTS];
+		if (look->subject == subject)
+			return look;
+		if (look->began_at < oldest->began_at)
+			oldest = look;
+	}
+	return oldest;
 }
 
 int64_t ts_looks_recall(struct ts_replica *replica, const char *space, const char *kind,
 			const char *name)
 {
-	uint64_t subject;
-	const struct ts_look *look = slot_of(replica, space, kind, name, &subject);
+	uint64_t subject = subject_of(space, kind, name);
 	TS_HOLD(&replica->looks_lock);
+	const struct ts_look *look = slot_of(replica, subject);
 	return look->subject == subject ? look->began_at : 0;
 }
 
 void ts_looks_note(struct ts_replica *replica, const char *space, const char *kind,
 		   const char *name, int64_t began_at)
 {
-	uint64_t subject;
-	struct ts_look *look = slot_of(replica, space, kind, name, &subject);
+	uint64_t subject = subject_of(space, kind, name);
 	TS_HOLD(&replica->looks_lock);
+	struct ts_look *look = slot_of(replica, subject);
 	if (look->subject != subject || look->began_at < began_at)
 		*look = (struct ts_look){ subject, began_at };
 }
@@ -83,7 +99,7 @@ static bool is_body_of(const struct ts_record *record, struct ts_text text)
 	return ts_checksum_matches(record->checksum, &digest);
 }
 
-/* The error is TS_ERROR_NOT_FOUND if another listing may do better. */
+/* The error is TS_ERROR_NOT_FOUND or TS_ERROR_DAMAGED if another try may do better. */
 static struct ts_error *read_body(const struct reflection *reflection, struct ts_text text,
 				  json_t **ret)
 {
@@ -100,7 +116,9 @@ static struct ts_error *read_body(const struct reflection *reflection, struct ts
 	*ret = is_body_of(record, text) ? json_loadb(text.data, text.size, 0, NULL) : NULL;
 	if (ts_json_member(*ret, "name") && json_is_object(json_object_get(*ret, "facts")))
 		return NULL;
-	return ts_error_format(TS_ERROR_NOT_FOUND, "its record fails its checksum");
+	return ts_error_format(
+		TS_ERROR_DAMAGED, "its record fails its checksum; upload that file again as %s",
+		strcmp(record->space, TS_SHARED_SPACE) == 0 ? "a publisher" : "the same caller");
 }
 
 static void write_row(struct ts_session *session, const struct reflection *reflection,
@@ -194,10 +212,11 @@ struct ts_error *ts_mirror_holdings(struct ts_replica *replica, const struct ts_
 		struct ts_error *err = reflect(replica, holdings, TS_SHARED_SPACE, type, known);
 		if (!err && strcmp(space, TS_SHARED_SPACE) != 0)
 			err = reflect(replica, holdings, space, type, known);
-		if (!err || err->code != TS_ERROR_NOT_FOUND)
+		if (!err || (err->code != TS_ERROR_NOT_FOUND && err->code != TS_ERROR_DAMAGED))
 			return err;
 		if (attempt == TS_MAX_READ_ATTEMPTS) {
-			err->code = TS_ERROR_UNAVAILABLE;
+			if (err->code == TS_ERROR_NOT_FOUND)
+				err->code = TS_ERROR_UNAVAILABLE;
 			return ts_error_prefix(err, "cannot read %s from the object store",
 					       holdings->digest.text);
 		}
