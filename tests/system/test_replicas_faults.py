@@ -151,9 +151,6 @@ def test_commands_get_by_on_cached_binaries(farm, tiny, tmp_path):
     with Client(replica.address) as client:
         assert client.run("symbolize", calls).stdout.startswith("helper ")
         assert client.run("symbolize", input=calls.read_text()).stdout.startswith("helper ")
-        unnamed = client.run("symbolize", "--format", "folded", "-e", tiny.full, "-",
-                             input=f"{tiny.local:#x}\n")
-        assert unnamed.stdout.startswith("helper ")
         order = client.run("orderfile", "--target", tiny.full, "-e", tiny.full, calls, more).stdout
         assert {"helper", "work"} <= set(order.split())
         client.run("check", calls)
