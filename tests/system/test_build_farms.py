@@ -148,13 +148,17 @@ def test_the_manuals_recipes(start_daemon, make_client, tmp_path):
     daemon = start_daemon("--listen", "127.0.0.1:0", "--token-file", tmp_path / "tokens")
     client = make_client(daemon.tcp.address)
     manual = (SOURCE / "docs/build-farms.md").read_text()
-    job, debugger = [recipe.replace("https://symbols.example.com", daemon.tcp.address)
-                     for recipe in re.findall(r"```sh\n(.*?)```", manual, re.DOTALL)[:2]]
+    job, debugger, perf = [recipe.replace("https://symbols.example.com", daemon.tcp.address)
+                           for recipe in re.findall(r"```sh\n(.*?)```", manual, re.DOTALL)]
     env = {"PATH": f"{BUILD}:{os.environ['PATH']}", "TRACESYM_TOKEN": secret}
-    app = compile_program(tmp_path / "build/app", "\nint main(void)\n{\n\treturn 0;\n}\n")
+    app = compile_program(tmp_path / "build/app", "\nint main(void)\n{\n"
+                          "for (volatile int i = 0; i < 100000000; i++) {}\n}\n")
     client.run("-ec", job, program="sh", cwd=tmp_path, env=env)
     assert ".debug_info" not in run("readelf", "-S", tmp_path / "app")
     shutil.rmtree(app.parent)
     result = client.run("-ec", debugger, program="sh", cwd=tmp_path, env=env,
                         input="info line main\n")
     assert 'Line 2 of "app.c"' in result.stdout
+    settings = debugger[:debugger.index("gdb ")]
+    result = client.run("-ec", settings + perf, program="sh", cwd=tmp_path, env=env)
+    assert re.search(r"app +\[\.\] main$", result.stdout, re.MULTILINE)
