@@ -138,13 +138,37 @@ def test_glibc_backtraces(symbolize, faulty, flags):
     log = stderr_of(faulty("g++", *flags), "b")
     stack = [("show", "11"), ("fault", "21"), ("work", "26"), ("main", "34")]
     assert backtrace_frames(symbolize(log)) == 2 * stack
-    prefixed = "".join(f"Jan 01 host /usr/bin/env[7]: {line}\n" for line in log.splitlines())
-    assert backtrace_frames(symbolize(prefixed)) == 2 * stack
+    for wrap in "Jan 01 host /usr/bin/env[7]: %s", "#12 3.456 %s", "#3 %s", "'%s',", '{"log":"%s"}':
+        wrapped = "".join(wrap % line + "\n" for line in log.splitlines())
+        assert backtrace_frames(symbolize(wrapped)) == 2 * stack
 
 
-def test_the_frame_that_a_signal_interrupted_is_not_adjusted(symbolize, faulty):
-    log = symbolize(stderr_of(faulty("g++"), "s"))
+@pytest.mark.parametrize("flags", [[], ["--exclude-module", ".*/libc.so"]])
+def test_the_frame_that_a_signal_interrupted_is_not_adjusted(symbolize, faulty, flags):
+    log = symbolize(stderr_of(faulty("g++"), "s"), *flags)
     assert backtrace_frames(log)[1:3] == [("on_signal", "28"), ("fault", "23")]
+
+
+@pytest.mark.parametrize("callees, line", [
+    (["linux-vdso.so.1(__kernel_rt_sigreturn+0)"], 5), (["/gone/libc.so.6(+0x3c050)"], 5),
+    (["/gone/libc.so.6(+0x3c051)"], 4), (["/gone/libc.so.6(qsort+0x10)"], 4),
+    (["/gone/libc.so.6(abort+0xd3)", "/gone/libc.so.6(+0x3c050)"], 4),
+    (["/gone/libcurl.so(+0x3c050)"], 4)])
+def test_the_return_from_a_signal_is_seen_without_its_binary(symbolize, app, callees, line):
+    log = "".join(f"{frame} [0x7f0000000050]\n"
+                  for frame in [*callees, f"{app.path}(+{app.returned:#x})"])
+    assert without_columns(symbolize(log)).endswith(f" in outer {app.place(line)}\n")
+
+
+def test_a_fault_in_the_first_instruction_of_a_function(symbolize, app):
+    log = ("linux-vdso.so.1(__kernel_rt_sigreturn+0)[0x7f00000007a0]\n"
+           f"{app.path}(leaf+0)[{BASE + app.symbols['leaf']:#x}]\n")
+    assert without_columns(symbolize(log)) == f"{log[:-1]} in leaf {app.place(2)}\n"
+
+
+def test_an_offset_after_a_frame_is_not_the_frames(symbolize, app):
+    log = app.sanitizer().replace("\n", " at log+0x12\n")
+    assert without_columns(symbolize(log)) == app.named().replace("\n", " at log+0x12\n")
 
 
 def test_a_symbol_that_lies_elsewhere_gives_no_name(symbolize, app):

@@ -8,6 +8,8 @@
 /* Loading moves a module by whole pages, of at least this size. */
 #define PAGE_BITS 12
 #define PAGE_MASK ((UINT64_C(1) << PAGE_BITS) - 1)
+/* Of __restore_rt on x86-64. */
+#define SIGNAL_RETURN_ALIGNMENT 16
 
 void ts_log_answers_deinit(struct ts_log_answers *answers)
 {
@@ -74,11 +76,31 @@ static struct ts_error *add_symbol(struct ts_log_answers *answers, const struct 
 	return NULL;
 }
 
-/* A handler returns to the very start of this code, and the frame after it was interrupted, so
- * neither address follows a call. */
-static struct ts_error *check_signal_return(struct ts_log_answers *answers,
-					    const struct ts_index *index, uint64_t address,
-					    bool *ret)
+static struct ts_text file_name_of(const struct ts_log_answers *answers,
+				   const struct ts_log_frame *frame)
+{
+	const char *path = answers->input->trace->modules.data[frame->module].name;
+	return ts_text_base_name(ts_text_of(path));
+}
+
+/* NULL if the frame's module has no binary, or is to be left alone. */
+static const struct ts_index *index_of(const struct ts_log_answers *answers,
+				       const struct ts_log_frame *frame)
+{
+	const struct ts_binding *binding = &answers->input->bindings[frame->module];
+	return binding->excluded || ts_module_reason(&binding->module)
+		       ? NULL
+		       : binding->module.binary.index;
+}
+
+static bool is_in_libc(const struct ts_log_answers *answers, const struct ts_log_frame *frame)
+{
+	struct ts_text name = file_name_of(answers, frame);
+	return ts_text_starts_with(name, TS_TEXT("libc.so")) ||
+	       ts_text_starts_with(name, TS_TEXT("libc-2."));
+}
+
+static bool is_signal_return(struct ts_text name)
 {
 	static const char *const names[] = { "__restore_rt",
 					     "__restore",
@@ -86,12 +108,49 @@ static struct ts_error *check_signal_return(struct ts_log_answers *answers,
 					     "__kernel_sigreturn",
 					     "__default_rt_sa_restorer",
 					     "__default_sa_restorer" };
+	for (size_t i = 0; i < TS_ARRAY_SIZE(names); i++)
+		if (ts_text_equal(name, ts_text_of(names[i])))
+			return true;
+	return false;
+}
+
+/* A handler returns to the very start of the code that ends it, and the frame after that was
+ * interrupted, so neither address follows a call. */
+static struct ts_error *judge_callee(struct ts_log_answers *answers,
+				     const struct ts_log_frame *frame, enum ts_log_callee previous,
+				     enum ts_log_callee *ret)
+{
+	*ret = is_in_libc(answers, frame) ? TS_CALLEE_LIBC : TS_CALLEE_OTHER;
+	if (frame->symbol.size) {
+		if (!frame->address && is_signal_return(frame->symbol))
+			*ret = TS_CALLEE_SIGNAL_RETURN;
+		return NULL;
+	}
+	const struct ts_index *index = index_of(answers, frame);
 	struct ts_answer *found = &answers->answer;
-	struct ts_error *err =
-		ts_index_lookup(index, address, TS_LOOKUP_SYMBOL | TS_LOOKUP_NO_DEMANGLED, found);
-	for (size_t i = 0; !err && found->symbol_start == address && i < TS_ARRAY_SIZE(names); i++)
-		*ret |= ts_text_equal(found->symbol.linkage, ts_text_of(names[i]));
-	return err;
+	unsigned flags = TS_LOOKUP_SYMBOL | TS_LOOKUP_NO_DEMANGLED;
+	struct ts_error *err = index ? ts_index_lookup(index, frame->address, flags, found) : NULL;
+	if (err)
+		return err;
+	if (index && found->symbol_start == frame->address &&
+	    is_signal_return(found->symbol.linkage))
+		*ret = TS_CALLEE_SIGNAL_RETURN;
+	else if (*ret == TS_CALLEE_LIBC && previous == TS_CALLEE_OTHER &&
+		 !(frame->address % SIGNAL_RETURN_ALIGNMENT) &&
+		 (!index || ts_index_info(index)->dynamic_symbols_only))
+		*ret = TS_CALLEE_LIKE_SIGNAL_RETURN;
+	return NULL;
+}
+
+/* A program enters libc by an exported function, so a lone frame of libc that has none is the
+ * return from a signal, but for a rare tail call. */
+static bool was_interrupted(const struct ts_log_answers *answers, const struct ts_log_frame *frame,
+			    enum ts_log_callee callee)
+{
+	if (callee != TS_CALLEE_LIKE_SIGNAL_RETURN)
+		return callee == TS_CALLEE_SIGNAL_RETURN;
+	const struct ts_index *index = index_of(answers, frame);
+	return index && ts_index_info(index)->machine == EM_X86_64 && !is_in_libc(answers, frame);
 }
 
 static struct ts_error *has_symbol(const struct ts_index *index, struct ts_text name, bool *ret)
@@ -122,13 +181,11 @@ static struct ts_error *judge_stack(struct ts_log_answers *answers,
 	*ret = first->may_be_adjusted ? TS_STACK_UNKNOWN : TS_STACK_OF_RETURNS;
 	if (!first->is_return_address || first->module == TS_NO_MODULE)
 		return NULL;
-	const char *path = answers->input->trace->modules.data[first->module].name;
 	if (first->may_be_adjusted)
-		*ret = judge_by_file_name(ts_text_base_name(ts_text_of(path)));
-	const struct ts_binding *binding = &answers->input->bindings[first->module];
-	if (binding->excluded || ts_module_reason(&binding->module))
+		*ret = judge_by_file_name(file_name_of(answers, first));
+	const struct ts_index *index = index_of(answers, first);
+	if (!index)
 		return NULL;
-	const struct ts_index *index = binding->module.binary.index;
 	struct ts_answer *found = &answers->answer;
 	struct ts_error *err = ts_index_lookup(index, first->address - 1,
 					       TS_LOOKUP_SYMBOL | TS_LOOKUP_NO_DEMANGLED, found);
@@ -206,18 +263,35 @@ static struct ts_text readable_name(const struct ts_log_answers *answers, struct
 	return *readable ? ts_text_of(readable) : name;
 }
 
+/* Whether the frame's address is the one after a call. */
+static struct ts_error *judge_address(struct ts_log_answers *answers,
+				      const struct ts_log_frame *frame,
+				      struct ts_log_progress *progress, bool *ret)
+{
+	struct ts_error *err = NULL;
+	enum ts_log_callee callee = progress->callee;
+	progress->callee = TS_CALLEE_OTHER;
+	*ret = frame->is_return_address;
+	if (frame->style == TS_LOG_MARKUP) {
+		if (!frame->number)
+			err = judge_stack(answers, frame, &progress->stack);
+		*ret &= progress->stack != TS_STACK_OF_CALLS;
+	} else if (frame->style == TS_LOG_GLIBC && frame->module != TS_NO_MODULE) {
+		err = judge_callee(answers, frame, callee, &progress->callee);
+		*ret = progress->callee != TS_CALLEE_SIGNAL_RETURN &&
+		       !was_interrupted(answers, frame, callee);
+	}
+	return err;
+}
+
 static struct ts_error *resolve(void *context, const struct ts_log_frame *frame,
 				struct ts_log_progress *progress, struct ts_log_answer *ret)
 {
 	struct ts_log_answers *answers = context;
-	bool is_glibc = frame->style == TS_LOG_GLIBC;
-	bool is_markup = frame->style == TS_LOG_MARKUP;
-	struct ts_error *err;
-	if (is_markup && !frame->number && (err = judge_stack(answers, frame, &progress->stack)))
+	bool follows_call;
+	struct ts_error *err = judge_address(answers, frame, progress, &follows_call);
+	if (err)
 		return err;
-	bool follows_call = frame->is_return_address && !(is_glibc && progress->after_signal) &&
-			    !(is_markup && progress->stack == TS_STACK_OF_CALLS);
-	progress->after_signal = false;
 	*ret = (struct ts_log_answer){ .address = frame->address - follows_call };
 	if (frame->style == TS_LOG_SYMBOL) {
 		struct ts_name name = { frame->function, readable_name(answers, frame->function) };
@@ -234,11 +308,6 @@ static struct ts_error *resolve(void *context, const struct ts_log_frame *frame,
 	if (binding->excluded || (ret->reason = ts_module_reason(&binding->module)))
 		return NULL;
 	err = frame->symbol.size ? add_symbol(answers, frame, ret) : NULL;
-	if (!err && !ret->reason && is_glibc && follows_call) {
-		err = check_signal_return(answers, index, ret->address + 1,
-					  &progress->after_signal);
-		ret->address += progress->after_signal;
-	}
 	return err || ret->reason ? err : look_up(answers, index, frame, ret);
 }
 
@@ -253,9 +322,7 @@ struct census {
  * steps to the call's start. */
 static void warn_of_unknown_stack(const struct census *census, const struct ts_log_frame *frame)
 {
-	const struct ts_job_trace *input = census->answers->input;
-	const struct ts_index *index = input->bindings[frame->module].module.binary.index;
-	uint16_t machine = ts_index_info(index)->machine;
+	uint16_t machine = ts_index_info(index_of(census->answers, frame))->machine;
 	if (machine != EM_X86_64 && machine != EM_386)
 		ts_warn(&census->reply->warnings,
 			"a stack of markup does not say who wrote it; if a sanitizer did, its "

@@ -17,7 +17,7 @@ struct ts_log_answer {
 
 struct ts_log_report {
 	const struct ts_trace *log;
-	/** Called for the frames in order. It keeps `after_signal` of @p progress. */
+	/** Called for the frames in order. It keeps `callee` and `stack` of @p progress. */
 	struct ts_error *(*resolve)(void *context, const struct ts_log_frame *frame,
 				    struct ts_log_progress *progress, struct ts_log_answer *ret);
 	void *context;

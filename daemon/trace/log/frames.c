@@ -70,12 +70,15 @@ static const char *find_path_bracket(struct ts_text before)
 /* Find "(PATH+0xADDRESS)", and the build-id after it, as the frame's tail. */
 static bool find_tail(struct ts_text text, struct ts_log_frame *frame)
 {
-	const char *plus = ts_text_find_last(text, TS_TEXT("+0x"));
-	if (!plus)
-		return false;
-	struct ts_text rest = ts_text_between(plus + 1, ts_text_end(text));
+	const char *plus = ts_text_end(text);
+	struct ts_text rest;
+	do {
+		if (!(plus = ts_text_find_last(ts_text_between(text.data, plus), TS_TEXT("+0x"))))
+			return false;
+		rest = ts_text_between(plus + 1, ts_text_end(text));
+	} while (!ts_scan_hex(&rest, &frame->address) || !ts_scan(&rest, TS_TEXT(")")));
 	const char *bracket = find_path_bracket(ts_text_between(text.data, plus));
-	if (!bracket || !ts_scan_hex(&rest, &frame->address) || !ts_scan(&rest, TS_TEXT(")")))
+	if (!bracket)
 		return false;
 	/* A build-id that was cut short must not pass for none, which any file would fit. */
 	if (!scan_build_id(&rest, frame) && ts_text_starts_with(rest, TS_TEXT(" (B")))
@@ -155,6 +158,10 @@ static bool parse_thread_sanitizer(struct ts_text rest, struct ts_log_frame *fra
 		frame->style = TS_LOG_FINISHED;
 		return ts_text_starts_with(rest, NO_NAME);
 	}
+	/* A frame of glibc's, after a number that a program or docker has put before it. */
+	struct ts_text after = ts_text_between(ts_text_end(frame->tail), ts_text_end(rest));
+	if (ts_text_starts_with(ts_text_trim(after), TS_TEXT("[0x")))
+		return false;
 	struct ts_text names = trim_end(ts_text_between(rest.data, frame->tail.data));
 	if (!ts_text_cut_suffix(&names, TS_TEXT(" <null>"))) {
 		frame->style = TS_LOG_FINISHED;
@@ -283,7 +290,7 @@ static struct ts_text find_final_path(struct ts_text text)
 			start == ts_byte_order_mark_size(before) ||
 			(previous == ' ' && start > 1 && strchr(":| ", text.data[start - 2]));
 		bool starts_word = ends_prefix || previous == ' ';
-		if ((starts_word || previous == ':' || previous == '|') && starts_like_a_path(path))
+		if ((starts_word || strchr(":|'`", previous)) && starts_like_a_path(path))
 			return path;
 		if (starts_word && !last_word.size)
 			last_word = path;
@@ -293,7 +300,7 @@ static struct ts_text find_final_path(struct ts_text text)
 	return last_word;
 }
 
-/* Take "(SYMBOL+0xOFFSET)", "(+0xADDRESS)" or "()" off the end of @p before. */
+/* Take "(SYMBOL+0xOFFSET)", "(SYMBOL+0)", "(+0xADDRESS)" or "()" off the end of @p before. */
 static bool cut_glibc_brackets(struct ts_text *before, struct ts_log_frame *frame)
 {
 	struct ts_text text = *before;
@@ -302,7 +309,10 @@ static bool cut_glibc_brackets(struct ts_text *before, struct ts_log_frame *fram
 	if (!bracket)
 		return false;
 	struct ts_text inside = ts_text_between(bracket + 1, ts_text_end(text));
-	if (inside.size) {
+	if (ts_text_cut_suffix(&inside, TS_TEXT("+0"))) {
+		frame->address = 0;
+		frame->function = frame->symbol = inside;
+	} else if (inside.size) {
 		const char *sign = ts_text_find_last(inside, TS_TEXT("+0x"));
 		if (!sign ||
 		    !ts_parse_hex(ts_text_between(sign + 1, ts_text_end(inside)), &frame->address))
@@ -335,7 +345,7 @@ static bool parse_glibc(struct ts_text line, struct ts_log_frame *frame)
 	if (has_brackets)
 		return true;
 	bool has_folder = memchr(frame->path.data, '/', frame->path.size);
-	return !trim_end(rest).size &&
+	return (!trim_end(rest).size || starts_like_a_path(frame->path)) &&
 	       frame->address >= (has_folder ? LOWEST_FIXED_ADDRESS : USUAL_FIXED_ADDRESS);
 }
 

@@ -189,7 +189,7 @@ static struct ts_error *parse_context(struct ts_text text, struct ts_markup *mar
 	for (size_t i = 0; i < TS_ARRAY_SIZE(values); i++)
 		if (!ts_parse_decimal(ts_text_next_word(&text), &values[i]))
 			return bad_context();
-	if (values[3] > TS_STACK_UNKNOWN)
+	if (values[2] > TS_CALLEE_LIKE_SIGNAL_RETURN || values[3] > TS_STACK_UNKNOWN)
 		return bad_context();
 	struct ts_error *err = ts_markup_read_line(markup, text, refuse_frame, NULL);
 	*progress = (struct ts_log_progress){ values[0], values[1], values[2], values[3] };
@@ -204,7 +204,7 @@ void ts_log_write_context(const struct ts_trace *log, struct ts_log_progress pro
 {
 	const struct ts_markup *markup = &((const struct log *)log->state)->final_markup;
 	ts_buffer_format(out, "%" PRIu64 " %" PRIu64 " %d %d %d %d ", progress.next_number,
-			 progress.added, progress.after_signal, (int)progress.stack,
+			 progress.added, (int)progress.callee, (int)progress.stack,
 			 markup->is_adjusted, markup->is_in_report);
 	ts_markup_write(markup, out);
 }

@@ -68,11 +68,19 @@ enum ts_markup_stack {
 	TS_STACK_UNKNOWN,
 };
 
+/** A frame of glibc's, as far as it says whether the next was interrupted by a signal. */
+enum ts_log_callee {
+	TS_CALLEE_OTHER,
+	TS_CALLEE_LIBC,
+	TS_CALLEE_SIGNAL_RETURN,
+	TS_CALLEE_LIKE_SIGNAL_RETURN, /* In a libc without symbols, as x86-64 has it. */
+};
+
 /** What the frames so far mean for the next. It depends on symbols, so the consumer keeps it. */
 struct ts_log_progress {
 	uint64_t next_number; /* As written, of a sanitizer's frame that continues the stack. */
 	uint64_t added;	      /* The inlined frames that this stack has gained. */
-	bool after_signal;    /* The last frame was the return from a signal handler. */
+	enum ts_log_callee callee;
 	enum ts_markup_stack stack;
 };
 
