@@ -25,7 +25,8 @@ static void name_peer(struct ts_connection *connection)
 	struct ucred peer;
 	if (getpeername(connection->fd, (struct sockaddr *)&address, &size) < 0)
 		return;
-	if (address.ss_family != AF_UNIX)
+	connection->is_local = address.ss_family == AF_UNIX;
+	if (!connection->is_local)
 		getnameinfo((struct sockaddr *)&address, size, connection->peer,
 			    sizeof(connection->peer), NULL, 0, NI_NUMERICHOST);
 	else if (getsockopt(connection->fd, SOL_SOCKET, SO_PEERCRED, &peer,
@@ -40,8 +41,47 @@ static void discharge(struct ts_connection *connection)
 	connection->is_counted = false;
 }
 
+/* Under the lock. */
+static void remove_surplus(struct ts_connections *connections,
+			   const struct ts_connection *connection)
+{
+	size_t kept = 0;
+	for (size_t i = 0; i < connections->surplus_count; i++)
+		if (connections->surplus[i] != connection)
+			connections->surplus[kept++] = connections->surplus[i];
+	connections->surplus_count = kept;
+}
+
+static struct ts_connection *oldest_surplus_of_busiest_peer(struct ts_connections *connections)
+{
+	struct ts_connection **surplus = connections->surplus, *oldest = surplus[0];
+	size_t most = 0;
+	for (size_t i = 0; i < connections->surplus_count; i++) {
+		size_t count = 0;
+		for (size_t later = i; later < connections->surplus_count; later++)
+			count += strcmp(surplus[later]->peer, surplus[i]->peer) == 0;
+		if (count > most) {
+			most = count;
+			oldest = surplus[i];
+		}
+	}
+	return oldest;
+}
+
+/* Under the lock. The newcomer may be about to show a token, so a flood makes way for it. */
+static void add_surplus(struct ts_connections *connections, struct ts_connection *connection)
+{
+	connections->surplus[connections->surplus_count++] = connection;
+	if (connections->surplus_count <= TS_MAX_SURPLUS_CONNECTIONS)
+		return;
+	struct ts_connection *displaced = oldest_surplus_of_busiest_peer(connections);
+	shutdown(displaced->fd, SHUT_RDWR);
+	remove_surplus(connections, displaced);
+}
+
 struct ts_error *ts_connection_charge(struct ts_connection *connection, const char *name)
 {
+	bool is_stranger = !name && !connection->is_local;
 	if (!name)
 		name = connection->peer;
 	if (connection->is_counted && strcmp(ts_account_name(connection->account), name) == 0)
@@ -49,13 +89,15 @@ struct ts_error *ts_connection_charge(struct ts_connection *connection, const ch
 	discharge(connection);
 	if (!(connection->account = ts_account_open(connection->connections->shares, name)))
 		return &ts_enomem;
-	struct ts_error *err = ts_account_take(connection->account, TS_CONNECTIONS, 1, 0);
-	connection->is_counted = !err;
-	if (!err && connection->is_surplus) {
-		connection->is_surplus = false;
-		connection->connections->surplus--;
-	}
-	return err;
+	struct ts_error *err =
+		is_stranger ? ts_account_take_as_stranger(connection->account, TS_CONNECTIONS, 1)
+			    : ts_account_take(connection->account, TS_CONNECTIONS, 1, 0);
+	if (err)
+		return err;
+	connection->is_counted = true;
+	TS_HOLD(&connection->connections->lock);
+	remove_surplus(connection->connections, connection);
+	return NULL;
 }
 
 struct ts_connection *ts_connection_open(struct ts_connections *connections, int fd)
@@ -70,16 +112,12 @@ struct ts_connection *ts_connection_open(struct ts_connections *connections, int
 	};
 	name_peer(connection);
 	ts_error_destroy(ts_connection_charge(connection, NULL));
-	connection->is_surplus = !connection->is_counted;
 	ts_connection_await(connection);
-	pthread_mutex_lock(&connections->lock);
+	TS_HOLD(&connections->lock);
 	LIST_INSERT_HEAD(&connections->all, connection, siblings);
-	pthread_mutex_unlock(&connections->lock);
-	if (connection->is_counted || ++connections->surplus <= TS_MAX_SURPLUS_CONNECTIONS)
-		return connection;
-	shutdown(fd, SHUT_RDWR);
-	ts_connection_close(connection);
-	return NULL;
+	if (!connection->is_counted)
+		add_surplus(connections, connection);
+	return connection;
 }
 
 void ts_connection_close(struct ts_connection *connection)
@@ -89,8 +127,8 @@ void ts_connection_close(struct ts_connection *connection)
 	struct ts_connections *connections = connection->connections;
 	discharge(connection);
 	ts_certificate_release(connection->certificate);
-	connections->surplus -= connection->is_surplus;
 	TS_HOLD(&connections->lock);
+	remove_surplus(connections, connection);
 	LIST_REMOVE(connection, siblings);
 	free(connection);
 }
@@ -138,8 +176,8 @@ int64_t ts_connections_sweep(struct ts_connections *connections)
 		if (deadline > now || !atomic_compare_exchange_strong(&connection->deadline,
 								      &deadline, now + TS_SECOND))
 			continue;
-		shutdown(connection->fd, SHUT_RDWR);
 		connections->timeouts++;
+		shutdown(connection->fd, SHUT_RDWR);
 	}
 	int64_t period = connections->timeout / 4;
 	return now + (period < SURPLUS_TIMEOUT ? period : SURPLUS_TIMEOUT);

@@ -11,7 +11,8 @@
 #include "daemon/job/shares.h"
 
 enum {
-	/** How many connections past the limit stay open for a moment, to be told so. */
+	/** How many connections past the limit stay open for a moment, to show a token or be
+	 * refused in words. */
 	TS_MAX_SURPLUS_CONNECTIONS = 64,
 	/** A reply may be going to a pager, so a reader gets this many times the timeout. */
 	TS_READER_PATIENCE = 5,
@@ -23,7 +24,9 @@ struct ts_connections {
 	int64_t timeout;
 	pthread_mutex_t lock;
 	LIST_HEAD(, ts_connection) all;
-	atomic_uint surplus;
+	/* Those past the limit, oldest first. */
+	struct ts_connection *surplus[TS_MAX_SURPLUS_CONNECTIONS + 1];
+	size_t surplus_count;
 	atomic_uint_fast64_t timeouts;
 };
 
@@ -35,14 +38,14 @@ struct ts_connection {
 	int fd;
 	char peer[64]; /* A uid or an IP address. */
 	struct ts_account *account;
-	bool is_counted, is_surplus;
+	bool is_local, is_counted;
 	int64_t opened_at, patience;
 	atomic_bool has_spoken;
 	atomic_int_fast64_t deadline;
 };
 
-/** Until a request names its caller, it counts against its peer's share. NULL, and the socket is
- * shut down, if there is no room even to refuse it in words. */
+/** Until a request names its caller, it counts against its peer's share. Past that it is surplus,
+ * and may displace an older one. Out of memory: NULL, and the socket is shut down. */
 struct ts_connection *ts_connection_open(struct ts_connections *connections, int fd);
 /** Before its socket is closed. Accepts NULL. */
 void ts_connection_close(struct ts_connection *connection);

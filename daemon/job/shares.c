@@ -103,15 +103,21 @@ uint64_t ts_account_ceiling(const struct ts_account *account, enum ts_resource r
 	return larger_half(account->shares->usage[resource].limit);
 }
 
-static bool try_to_take(struct ts_account *account, enum ts_resource resource, uint64_t amount)
+static bool try_within(struct ts_account *account, enum ts_resource resource, uint64_t amount,
+		       uint64_t limit)
 {
 	struct ts_share_usage *usage = &account->shares->usage[resource];
-	uint64_t *held = &account->held[resource];
-	if (*held + amount > larger_half(usage->limit - (usage->used - *held)))
+	uint64_t *held = &account->held[resource], of_others = usage->used - *held;
+	if (of_others > limit || *held + amount > larger_half(limit - of_others))
 		return false;
 	*held += amount;
 	usage->used += amount;
 	return true;
+}
+
+static bool try_to_take(struct ts_account *account, enum ts_resource resource, uint64_t amount)
+{
+	return try_within(account, resource, amount, account->shares->usage[resource].limit);
 }
 
 static bool wait_for_turn(struct waiter *waiter, int64_t deadline)
@@ -139,14 +145,8 @@ static bool wait_for_turn(struct waiter *waiter, int64_t deadline)
 	return waiter->served;
 }
 
-struct ts_error *ts_account_take(struct ts_account *account, enum ts_resource resource,
-				 uint64_t amount, int64_t deadline)
+static struct ts_error *refusal(const struct ts_account *account, enum ts_resource resource)
 {
-	struct waiter waiter = { .account = account, .resource = resource, .amount = amount };
-	TS_HOLD(&account->shares->lock);
-	if (try_to_take(account, resource, amount) ||
-	    (deadline && wait_for_turn(&waiter, deadline)))
-		return NULL;
 	if (account->held[resource])
 		return ts_error_format(TS_ERROR_BUSY,
 				       "you hold your whole share of the daemon's %s; try again "
@@ -155,6 +155,27 @@ struct ts_error *ts_account_take(struct ts_account *account, enum ts_resource re
 	return ts_error_format(TS_ERROR_OVERLOADED,
 			       "the daemon is at its limit of %s; try again, or raise its %s",
 			       resources[resource].noun, resources[resource].flag);
+}
+
+struct ts_error *ts_account_take(struct ts_account *account, enum ts_resource resource,
+				 uint64_t amount, int64_t deadline)
+{
+	struct waiter waiter = { .account = account, .resource = resource, .amount = amount };
+	TS_HOLD(&account->shares->lock);
+	if (try_to_take(account, resource, amount) ||
+	    (deadline && wait_for_turn(&waiter, deadline)))
+		return NULL;
+	return refusal(account, resource);
+}
+
+struct ts_error *ts_account_take_as_stranger(struct ts_account *account, enum ts_resource resource,
+					     uint64_t amount)
+{
+	TS_HOLD(&account->shares->lock);
+	uint64_t limit = account->shares->usage[resource].limit;
+	if (try_within(account, resource, amount, limit - limit / 4))
+		return NULL;
+	return refusal(account, resource);
 }
 
 void ts_account_give_back(struct ts_account *account, enum ts_resource resource, uint64_t amount)

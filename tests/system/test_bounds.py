@@ -2,10 +2,11 @@
 
 import gzip
 import select
+import socket
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from http.client import IncompleteRead
 
 import pytest
@@ -92,11 +93,20 @@ def test_each_caller_gets_half_of_the_connections_that_others_leave(start_daemon
     in_time(lambda: admitted(connect, daemon))
 
 
-def test_a_crowd_of_silent_strangers_keeps_no_caller_out(start_daemon, tmp_path, connect):
-    daemon = start_daemon(*token_flags(tmp_path), "--max-connections", "4")
-    crowd = [connect(daemon.tcp) for _ in range(2 + 64 + 1)]
-    wait_until(lambda: is_closed(crowd[-1]), "the last to be turned away")
-    daemon.status()
+def test_a_crowd_of_silent_strangers_keeps_no_caller_out(start_daemon, tmp_path):
+    daemon = start_daemon(*token_flags(tmp_path), "--max-connections", "16")
+    port = int(daemon.tcp.address.rpartition(":")[2])
+
+    def ask_amid_a_crowd():
+        with ExitStack() as crowd:
+            for number in range(16 + 64 + 16):
+                crowd.enter_context(socket.create_connection(
+                    ("127.0.0.1", port), source_address=(f"127.0.0.{2 + number % 12}", 0)))
+            with closing(daemon.tcp.connect()) as connection:
+                with_token = status_on(connection, caller(daemon, "alice"))
+                return with_token, daemon.get("/v1/status").status
+
+    assert in_time(ask_amid_a_crowd) == (200, 200)
 
 
 @pytest.mark.parametrize("start, piece", [
