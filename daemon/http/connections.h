@@ -39,6 +39,7 @@ struct ts_connection {
 	char peer[64]; /* A uid or an IP address. */
 	struct ts_account *account;
 	bool is_local, is_counted;
+	bool path_has_nul; /* In its latest request. */
 	int64_t opened_at, patience;
 	atomic_bool has_spoken;
 	atomic_int_fast64_t deadline;

@@ -40,6 +40,7 @@ struct ts_error *ts_endpoint_start(struct ts_endpoint *endpoint)
 		  settings->client_timeout * TS_READER_PATIENCE / TS_SECOND + 1, NULL },
 		{ MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_MEMORY, NULL },
 		{ MHD_OPTION_NOTIFY_CONNECTION, (intptr_t)on_connection, endpoint },
+		{ MHD_OPTION_URI_LOG_CALLBACK, (intptr_t)ts_exchange_see_target, endpoint },
 		{ MHD_OPTION_NOTIFY_COMPLETED, (intptr_t)ts_exchange_end, endpoint },
 		{ MHD_OPTION_END, 0, NULL },
 	};

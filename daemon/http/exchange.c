@@ -62,13 +62,38 @@ static void heed_max_age(struct MHD_Connection *http, const struct ts_request *r
 					      (int64_t)seconds * TS_SECOND);
 }
 
+static struct ts_connection *connection_of(struct MHD_Connection *http)
+{
+	return MHD_get_connection_info(http, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+}
+
+/* Once the library has decoded the path, a NUL in it looks like its end. */
+void *ts_exchange_see_target(__attribute__((unused)) void *context, const char *target,
+			     struct MHD_Connection *http)
+{
+	struct ts_connection *connection = connection_of(http);
+	if (connection)
+		connection->path_has_nul =
+			target && memmem(target, strcspn(target, "?"), "%00", strlen("%00"));
+	return NULL;
+}
+
+static struct ts_error *find_route(struct exchange *exchange, const char *method, const char *path)
+{
+	if (exchange->connection->path_has_nul)
+		return ts_error_format(TS_ERROR_BAD_REQUEST,
+				       "the path holds a NUL byte (%%00) after %.200s; remove it",
+				       path);
+	return ts_route_find(method, path, &exchange->allowed_methods, &exchange->request,
+			     &exchange->record.route);
+}
+
 static struct ts_error *admit(struct exchange *exchange, const struct ts_listener *listener,
 			      const char *method, const char *path)
 {
 	struct ts_request *request = &exchange->request;
 	const struct ts_route **route = &exchange->record.route;
-	ts_cleanup_error struct ts_error *unrouted =
-		ts_route_find(method, path, &exchange->allowed_methods, request, route);
+	ts_cleanup_error struct ts_error *unrouted = find_route(exchange, method, path);
 	struct ts_error *err;
 	if ((err = ts_access_check(&exchange->server->access, exchange->http, listener, *route,
 				   &request->caller)) ||
@@ -170,8 +195,7 @@ static enum MHD_Result begin(const struct ts_endpoint *endpoint, struct MHD_Conn
 			     const char *method, const char *path, void **state)
 {
 	struct ts_server *server = endpoint->server;
-	struct ts_connection *connection =
-		MHD_get_connection_info(http, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+	struct ts_connection *connection = connection_of(http);
 	struct exchange *exchange = connection ? calloc(1, sizeof(*exchange)) : NULL;
 	if (!(*state = exchange))
 		return MHD_NO;

@@ -47,6 +47,7 @@ void ts_endpoint_deinit(struct ts_endpoint *endpoint);
 bool ts_endpoint_is_stuck(struct ts_endpoint *endpoint);
 
 /** The library's callbacks for a request. Their context is the endpoint. */
+void *ts_exchange_see_target(void *context, const char *target, struct MHD_Connection *http);
 enum MHD_Result ts_exchange_advance(void *context, struct MHD_Connection *http, const char *path,
 				    const char *method, const char *version, const char *bytes,
 				    size_t *size, void **state);

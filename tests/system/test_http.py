@@ -4,6 +4,7 @@ import gzip
 import re
 import socket
 import subprocess
+from contextlib import closing
 
 import pytest
 
@@ -47,6 +48,18 @@ def test_wrong_routes_methods_and_options(shared_daemon):
     assert "limit" in shared_daemon.get("/v1/binaries", size=3).problem(400, "bad_option")["detail"]
     shared_daemon.get("/v1/binaries", limit="many").problem(400, "bad_option")
     assert shared_daemon.get("/healthz").text == "ok\n"
+
+
+def test_a_nul_does_not_end_a_path(daemon, tiny):
+    path = f"/v1/binaries/{daemon.upload(tiny.full, index=False)['digest']}"
+    refusal = daemon.delete(f"{path}%00/keep", validate=False).problem(400, "bad_request")
+    assert "%00" in refusal["detail"]
+    daemon.get("/v1/binaries?after=%00").problem(400, "bad_option")
+    with closing(daemon.connect()) as connection:
+        for target, status in ("/healthz%00x", 400), (path, 200), ("/healthz%2500", 404):
+            connection.request("GET", target)
+            with connection.getresponse() as response:
+                assert response.read() and response.status == status
 
 
 def test_bad_binaries_are_refused_and_leave_nothing(daemon, tiny):
