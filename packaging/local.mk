@@ -1,9 +1,8 @@
 # The manual, and what is made from the programs' --help.
 
 EXTRA_DIST += debian packaging
-dist_doc_DATA = README.md
-examplesdir = $(docdir)/packaging
-examples_DATA = packaging/haproxy.cfg
+# What the manual links to keeps its place in the tree.
+nobase_doc_DATA = README.md LICENSE packaging/haproxy.cfg schema/openapi.json scripts/packages
 manualdir = $(docdir)/docs
 manual_DATA = $(wildcard $(srcdir)/docs/*.md $(srcdir)/docs/*.png)
 

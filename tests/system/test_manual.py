@@ -20,11 +20,12 @@ def anchors(page):
             for heading in re.findall(r"^#+ (.*)", prose(page), re.M)}
 
 
-@pytest.mark.parametrize("page", [SOURCE / "README.md", *PAGES], ids=lambda page: page.name)
-def test_links(page):
+@pytest.mark.parametrize("source", [SOURCE / "README.md", *PAGES], ids=lambda page: page.name)
+def test_links_as_installed(installed, source):
+    page = installed / "share/doc/tracesym" / source.relative_to(SOURCE)
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page)):
         target = page.parent / path if path else page
-        assert target.exists()
+        assert target.exists() and (source.parent / path).exists()
         assert not anchor or anchor in anchors(target), path
 
 
