@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import signal
 import subprocess
 import tempfile
 import time
@@ -20,6 +21,18 @@ def wait_until(condition: Callable[[], object], what: str) -> None:
     while not condition():
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(0.005)
+
+
+def suspend(pid: int) -> None:
+    """Threads run on for a while after SIGSTOP is sent, long enough to answer a request."""
+    def has_stopped() -> bool:
+        with suppress(FileNotFoundError, ProcessLookupError):
+            return all("State:\tT" in (thread / "status").read_text()
+                       for thread in Path(f"/proc/{pid}/task").iterdir())
+        return False
+
+    os.kill(pid, signal.SIGSTOP)
+    wait_until(has_stopped, "every thread to stop")
 
 
 class Daemon(Http):

@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Callable
 from urllib.parse import urlencode
 
-from harness.daemon import wait_until
+from harness.daemon import suspend, wait_until
 from harness.programs import clean_environment
 from harness.s3 import ACCESS_KEY, BUCKET, REGION, SECRET_KEY, signature
 
@@ -156,7 +156,7 @@ class SeaweedFS:
 
     def freeze(self) -> None:
         assert self._process, "SeaweedFS is not running"
-        self._process.send_signal(signal.SIGSTOP)
+        suspend(self._process.pid)
 
     def thaw(self) -> None:
         assert self._process, "SeaweedFS is not running"

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.daemon import wait_until
+from harness.daemon import suspend, wait_until
 from harness.programs import BUILD, TIMEOUT_SECONDS
 from harness.shop import FRAMES, ask, frames
 from harness.toolchain import build_id
@@ -89,7 +89,7 @@ def test_a_co_process_outlasts_its_daemon(client, shop):
 
 def test_a_daemon_that_dies_under_a_request_is_started_again(client):
     pid = pid_of(client)
-    os.kill(pid, signal.SIGSTOP)
+    suspend(pid)
     with client.spawn("status") as process:
         descriptors = Path(f"/proc/{process.pid}/fd")
         wait_until(lambda: any(path.is_socket() for path in descriptors.iterdir()), "a connection")

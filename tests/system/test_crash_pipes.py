@@ -8,6 +8,7 @@ import subprocess
 import pytest
 
 from harness.crashes import BASE, Crasher, without_columns
+from harness.daemon import suspend
 from harness.programs import TIMEOUT_SECONDS
 
 
@@ -79,7 +80,7 @@ def test_text_passes_while_the_daemon_hangs(client, daemon, app, first):
     with client.spawn("symbolize", stderr=subprocess.PIPE,
                       env=client.env | {"TRACESYM_TIMEOUT": "1s"}) as pipe:
         assert exchange(pipe, first) == first
-        os.kill(daemon.pid, signal.SIGSTOP)
+        suspend(daemon.pid)
         try:
             for _ in range(10):
                 assert exchange(pipe, app.sanitizer()) == app.sanitizer()

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.daemon import wait_until
+from harness.daemon import suspend, wait_until
 from harness.http import Http
 from harness.drop_ins import ADDR2LINE, LLVM_SYMBOLIZER
 from harness.programs import TIMEOUT_SECONDS
@@ -94,7 +94,7 @@ def test_misses_while_the_daemon_is_dead(drive, client, daemon, app, main, hit):
 def test_misses_while_the_daemon_hangs(drive, client, daemon, app, main):
     client.run("upload", app)
     driver = drive(client, {"TRACESYM_TIMEOUT": "1s"})
-    os.kill(daemon.pid, signal.SIGSTOP)
+    suspend(daemon.pid)
     try:
         assert [driver.ask(app, main) for _ in range(300)] == [MISS] * 300
     finally:
