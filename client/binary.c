@@ -62,6 +62,7 @@ static struct ts_error *ask(const struct sharing *sharing, const char *method, c
 	struct ts_request request = { .method = method, .target = target };
 	ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
 	struct ts_error *err = ts_server_send(sharing->client->server, &request, &response);
+	sharing->binary->is_out_of_reach = ts_daemon_is_unable(&response, err);
 	return err ? err : take_description(sharing, &response);
 }
 
@@ -328,11 +329,17 @@ struct ts_error *ts_binary_await_index(struct ts_client *client, const char *id,
 struct ts_error *ts_binary_share_indexed(struct ts_client *client, const char *path,
 					 struct ts_digest *ret)
 {
-	struct ts_error *err;
 	ts_cleanup(ts_binary_deinit) struct ts_binary binary = { 0 };
 	ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
-	if (!(err = ts_binary_share(client, path, TS_AS_CACHE, &binary)) &&
-	    !(err = ts_binary_await_index(client, binary.digest.text, path, &response)))
+	struct ts_error *err = ts_binary_share(client, path, TS_AS_CACHE, &binary);
+	/* The job then reports this module as unavailable, and may still answer for the others. */
+	if (err && binary.is_out_of_reach) {
+		ts_say_warning("cannot send %s, since %s", path, err->message);
+		ts_error_destroy(ts_steal(err));
+	} else if (!err) {
+		err = ts_binary_await_index(client, binary.digest.text, path, &response);
+	}
+	if (!err)
 		*ret = binary.digest;
 	return err;
 }

@@ -20,6 +20,7 @@ struct ts_binary {
 	/* Set if the file was just sent and other code has its build-id. The digest works. */
 	struct ts_error *conflict;
 	struct ts_file_identity_vector sent; /* What had to be sent for it, companions included. */
+	bool is_out_of_reach;		     /* The daemon could not even say whether it has it. */
 };
 
 void ts_binary_deinit(struct ts_binary *binary);
@@ -59,7 +60,8 @@ ts_must_check struct ts_error *ts_binary_await_index(struct ts_client *client, c
 						     const char *path,
 						     struct ts_response *response);
 
-/** Share the file at @p path as cache, and wait until it is indexed. */
+/** Share the file at @p path as cache, and wait until it is indexed. If it is out of reach,
+ * that is only a warning. */
 ts_must_check struct ts_error *ts_binary_share_indexed(struct ts_client *client, const char *path,
 						       struct ts_digest *ret);
 

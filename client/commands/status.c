@@ -80,6 +80,10 @@ static void append_status(struct ts_buffer *out, const char *server, const json_
 	append_usage(out, "quota", json_object_get(status, "quota"));
 	append_usage(out, "cache", json_object_get(status, "cache"));
 	append_usage(out, "memory", json_object_get(status, "memory"));
+	const json_t *bucket = json_object_get(status, "object_store");
+	if (bucket)
+		append_name(out, "bucket",
+			    json_is_true(json_object_get(bucket, "up")) ? "up" : "down");
 	append_load(out, status);
 	ts_buffer_format(
 		out, "indexer   %" PRIu64 " started, %" PRIu64 " running, %" PRIu64 " waiting\n",

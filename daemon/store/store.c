@@ -55,6 +55,16 @@ struct ts_error *ts_open_subfolder(int folder, const char *name, int *fd_ret)
 	return *fd_ret < 0 ? ts_error_errno(errno, "cannot open the folder %s/", name) : NULL;
 }
 
+/* With a mistyped folder, a move of nothing would pass for a success. */
+static struct ts_error *require_catalog(const char *folder)
+{
+	ts_cleanup_close int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if ((fd >= 0 && faccessat(fd, "catalog.db", F_OK, 0) == 0) || errno != ENOENT)
+		return NULL;
+	return ts_error_format(TS_ERROR_BAD_OPTION,
+			       "%s holds no daemon's data to move; give its --state-dir", folder);
+}
+
 struct ts_error *ts_store_create(const struct ts_store_settings *settings, struct ts_store **ret)
 {
 	const char *folder = settings->folder;
@@ -73,7 +83,8 @@ struct ts_error *ts_store_create(const struct ts_store_settings *settings, struc
 				    .removal_lock = PTHREAD_MUTEX_INITIALIZER,
 				    .open_indexes_lock = PTHREAD_MUTEX_INITIALIZER };
 	struct ts_error *err;
-	if ((err = ts_lock_folder(folder, &store->folder)) ||
+	if ((settings->migrate && (err = require_catalog(folder))) ||
+	    (err = ts_lock_folder(folder, &store->folder)) ||
 	    (err = open_databases(store, folder)) || (err = ts_replica_attach(store)) ||
 	    (err = ts_set_unclaimed_files_aside(store)) ||
 	    (err = ts_open_subfolder(store->folder, "files", &store->files)) ||

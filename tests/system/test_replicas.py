@@ -432,6 +432,8 @@ def test_a_single_daemon_moves_into_the_bucket(farm, start_daemon, tmp_path, riv
     flags = "--object-store", LOCATION
     refused = farm.tracesymd(single.state, *flags)
     assert refused.returncode == 2 and "--migrate" in refused.stderr
+    mistyped = farm.tracesymd(tmp_path / "typo", *flags, "--migrate")
+    assert mistyped.returncode == 2 and "no daemon's data" in mistyped.stderr
     farm.s3.inject(rf"^PUT .*{trace_id}\.record", failing(403, "AccessDenied"))
     assert "goes on when run again" in farm.tracesymd(single.state, *flags, "--migrate").stderr
     assert farm.tracesymd(single.state, *flags, "--migrate").returncode == 0

@@ -16,7 +16,7 @@ from harness.replicas import LOCATION, PATIENT, PREFIX, Farm, trace
 from harness.s3 import Gate, Reply, cut_short, failing, flip_a_bit, garbled, lost_reply
 from harness.shop import digest
 from harness.tiny import ask, build_tiny
-from harness.xray import basic_log, basic_record, yaml_map
+from harness.xray import basic_log, basic_record, recorded, yaml_map
 
 
 @pytest.fixture
@@ -141,6 +141,8 @@ def test_commands_get_by_on_cached_binaries(farm, tiny, tmp_path):
     replica.upload(tiny.full)
     bare = build_tiny(tmp_path / "bare", "-g", value=3)
     replica.upload(bare.stripped(link=True))
+    xray = recorded("basic-single")
+    replica.upload(xray.program)
     calls, more, log = tmp_path / "calls", tmp_path / 'more".gz', tmp_path / "xray"
     calls.write_text(f"{tiny.local:#x} ({tiny.full})\n")
     more.write_bytes(gzip.compress(f"{tiny.addresses['work']:#x} ({tiny.full})\n".encode()))
@@ -155,9 +157,16 @@ def test_commands_get_by_on_cached_binaries(farm, tiny, tmp_path):
         assert {"helper", "work"} <= set(order.split())
         client.run("check", calls)
         assert "helper" in client.run("symbols", tiny.full).stdout
+        assert "fib" in client.run("xray", "-e", xray.program, xray.log).stdout
         assert "mapped" in client.run("xray", "--map", "-", log, input=yaml_map("mapped")).stdout
         poorer = client.run("lookup", "-e", bare.stripped(link=True), hex(bare.local))
         assert poorer.stdout.startswith("??") and "without the debug files" in poorer.stderr
+        more.write_text(f"{bare.local:#x} ({bare.full})\n" + calls.read_text())
+        partial = client.run("symbolize", more)
+        assert [line.split()[0] for line in partial.stdout.splitlines()] == ["??", "helper"]
+        assert f"{bare.full}: the object store" in partial.stderr
+        client.run("symbolize", "--on-missing", "fail", more, status=1)
+        assert "bucket    down\n" in client.run("status").stdout
         assert "object store" in client.run("open", "--no-browser", calls, status=1).stderr
 
 
