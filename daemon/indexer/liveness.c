@@ -141,6 +141,17 @@ uint32_t ts_liveness_own_sequence(const struct ts_liveness *liveness, struct ts_
 	return best;
 }
 
+uint32_t ts_liveness_distance(const struct ts_liveness *liveness, struct ts_span span,
+			      struct ts_dwarf_names *names, uint64_t entry)
+{
+	const struct ts_span *first = ts_spans_find(&liveness->coverage, span.start);
+	if (!first)
+		return INT32_MAX;
+	struct ts_dwarf_declaration declaration = ts_dwarf_names_declaration(names, entry);
+	return distance(liveness->lines, &liveness->lines->sequences.data[first->item], span,
+			&declaration);
+}
+
 bool ts_liveness_stands_alone(const struct ts_liveness *liveness, uint32_t position,
 			      bool unit_has_functions)
 {

@@ -326,25 +326,20 @@ static const struct ts_binary_symbol *next_alias(const struct ts_symbols *symbol
 	return symbol == first ? NULL : symbol;
 }
 
-static const struct ts_binary_symbol *find_alias(const struct ts_symbols *symbols,
-						 const struct ts_binary_symbol *first,
-						 bool (*matches)(struct ts_text, struct ts_text),
-						 struct ts_text name)
-{
-	const struct ts_binary_symbol *symbol = first;
-	while (symbol && !matches(symbol->elf.name, name))
-		symbol = next_alias(symbols, symbol, first);
-	return symbol;
-}
-
 const struct ts_binary_symbol *ts_symbols_match(const struct ts_symbols *symbols,
 						const struct ts_binary_symbol *symbol,
 						struct ts_text name)
 {
 	if (!name.size)
 		return NULL;
-	const struct ts_binary_symbol *match = find_alias(symbols, symbol, spells, name);
-	return match ? match : find_alias(symbols, symbol, mangles, name);
+	const struct ts_binary_symbol *alias, *match = NULL;
+	for (alias = symbol; alias; alias = next_alias(symbols, alias, symbol))
+		if (spells(alias->elf.name, name))
+			return alias;
+	for (alias = symbol; alias; alias = next_alias(symbols, alias, symbol))
+		if ((!match || alias < match) && mangles(alias->elf.name, name))
+			match = alias;
+	return match;
 }
 
 const struct ts_binary_symbol *ts_symbols_match_method(const struct ts_symbols *symbols,
@@ -356,16 +351,17 @@ const struct ts_binary_symbol *ts_symbols_match_method(const struct ts_symbols *
 	bool is_nameless = ts_text_starts_with(class_name, name) ||
 			   (ts_text_starts_with(name, TS_TEXT("operator")) &&
 			    !ts_text_starts_with(name, TS_TEXT("operator()")));
+	const struct ts_binary_symbol *match = NULL;
 	for (const struct ts_binary_symbol *symbol = first; symbol;
 	     symbol = next_alias(symbols, symbol, first)) {
 		struct ts_text rest = symbol->elf.name;
-		if (pass_identifier(&rest, class_name) &&
+		if ((!match || symbol < match) && pass_identifier(&rest, class_name) &&
 		    (is_nameless || holds_function(rest, name)) &&
 		    holds_arguments(symbol->elf.name, class_name) &&
 		    holds_arguments(symbol->elf.name, name))
-			return symbol;
+			match = symbol;
 	}
-	return NULL;
+	return match;
 }
 
 static atomic_bool *definition_flag(const struct ts_symbols *symbols, struct ts_text name)

@@ -47,7 +47,9 @@ void ts_symbols_deinit(struct ts_symbols *symbols);
 /** The symbol that covers @p address, or NULL. */
 const struct ts_binary_symbol *ts_symbols_find(const struct ts_symbols *symbols, uint64_t address);
 
-/** Of @p symbol and its aliases, the one for the function that DWARF calls @p name, or NULL. */
+/** Of @p symbol and its aliases, the one for the function that DWARF calls @p name, or NULL. A
+ * plain name may fit several, such as overloads. Then it is the first in the table, since compilers
+ * and linkers keep the first twin. */
 const struct ts_binary_symbol *ts_symbols_match(const struct ts_symbols *symbols,
 						const struct ts_binary_symbol *symbol,
 						struct ts_text name);

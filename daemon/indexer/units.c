@@ -20,6 +20,14 @@ struct scope {
 
 TS_DEFINE_VECTOR(scope_vector, struct scope)
 
+/* Of the unit's functions whose plain names fit one symbol, the one that has its piece so far. */
+struct holder {
+	size_t piece;
+	uint64_t misfit;
+};
+
+TS_DEFINE_VECTOR(holder_vector, struct holder)
+
 struct ts_unit_indexer {
 	const struct ts_unit_context *context;
 	struct ts_dwarf_names *names;
@@ -40,7 +48,9 @@ struct ts_unit_indexer {
 	struct ts_span_vector
 		parts; /* The live code of the open functions. A rank is a ts_trust. */
 	struct ts_pair_set
-		unconfirmed; /* The sizes and starts of parts that no symbol vouches for. */
+		unconfirmed;	 /* The sizes and starts of parts that no symbol vouches for. */
+	struct ts_pair_set held; /* The sizes and starts of the holders' parts. */
+	struct holder_vector holders;
 	struct ts_span_vector call_spans;
 	struct ts_span_vector claims; /* An item is a `enum claim`. */
 	struct ts_span_vector flat;
@@ -86,6 +96,8 @@ void ts_unit_indexer_destroy(struct ts_unit_indexer *indexer)
 	scope_vector_deinit(&indexer->scopes);
 	ts_span_vector_deinit(&indexer->parts);
 	ts_pair_set_deinit(&indexer->unconfirmed);
+	ts_pair_set_deinit(&indexer->held);
+	holder_vector_deinit(&indexer->holders);
 	ts_span_vector_deinit(&indexer->call_spans);
 	ts_span_vector_deinit(&indexer->claims);
 	ts_span_vector_deinit(&indexer->flat);
@@ -121,16 +133,22 @@ static bool read_spans(struct ts_unit_indexer *indexer, const struct ts_dwarf_en
 	return status != TS_DWARF_NO_MEMORY;
 }
 
-/* Of `symbol` and its aliases, the function's own, or NULL. GCC gives a C++ function that is local
- * to its unit only a plain name, which the methods of other classes may share. */
+/* GCC gives a C++ function that is local to its unit only a plain name, which its overloads and the
+ * methods of other classes may share. */
+static bool has_plain_name(const struct scope *function, const struct ts_binary_symbol *symbol)
+{
+	return function->facts.name.size && !ts_is_mangled(function->facts.name) &&
+	       ts_is_mangled(symbol->elf.name);
+}
+
+/* Of `symbol` and its aliases, the function's own, or NULL. */
 static const struct ts_binary_symbol *own_symbol(struct ts_unit_indexer *indexer,
 						 const struct scope *function,
 						 const struct ts_binary_symbol *symbol)
 {
 	const struct ts_symbols *symbols = indexer->context->symbols;
 	struct ts_text class_name = { 0 };
-	if (function->facts.name.size && !ts_is_mangled(function->facts.name) &&
-	    ts_is_mangled(symbol->elf.name))
+	if (has_plain_name(function, symbol))
 		class_name = ts_dwarf_names_declaration(indexer->encoder.names, function->entry)
 				     .class_name;
 	return class_name.size
@@ -146,10 +164,13 @@ static bool wins_symbol(struct ts_unit_indexer *indexer, const struct scope *fun
 	const struct ts_unit_context *context = indexer->context;
 	_Atomic uint32_t *owner = &context->owners[symbol - context->symbols->all.data];
 	uint32_t best = *owner;
-	if (best >= ts_piece_rank(TS_TRUST_CONFIRMED, indexer->number))
+	uint32_t confirmed = ts_piece_rank(TS_TRUST_CONFIRMED, indexer->number);
+	if (best > confirmed || (best == confirmed && !has_plain_name(function, symbol)))
 		return false;
 	if (own_symbol(indexer, function, symbol))
 		*trust = TS_TRUST_CONFIRMED;
+	if (best == confirmed) /* add_part() decides. */
+		return *trust == TS_TRUST_CONFIRMED;
 	for (uint32_t rank = ts_piece_rank(*trust, indexer->number); best < rank;)
 		if (atomic_compare_exchange_weak(owner, &best, rank))
 			return true;
@@ -281,14 +302,11 @@ static bool add_piece(struct ts_unit_indexer *indexer, struct ts_span span, enum
 	return ts_piece_vector_append(&indexer->pieces, piece);
 }
 
-static bool add_part(struct ts_unit_indexer *indexer, struct ts_span part,
-		     const struct scope *function)
+static struct ts_piece encode_part(struct ts_unit_indexer *indexer, struct ts_span part,
+				   const struct scope *function, uint32_t sequence)
 {
-	const struct ts_span *call = ts_spans_find(&indexer->flat, part.start);
 	struct ts_span own = part;
-	own.item = ts_liveness_own_sequence(
-		&indexer->liveness, part, indexer->encoder.names, function->entry,
-		call ? indexer->encoder.calls.data[call->item].entry : 0);
+	own.item = sequence;
 	struct ts_span_vector only = { .data = &own, .size = 1 };
 	uint32_t body = ts_encoder_write(
 		&indexer->encoder, part,
@@ -299,8 +317,66 @@ static bool add_part(struct ts_unit_indexer *indexer, struct ts_span part,
 	if (!symbol)
 		ts_draft_name(indexer->encoder.lane, function->facts.name);
 	symbol = symbol && symbol->next_alias ? own_symbol(indexer, function, symbol) : NULL;
-	return add_piece(indexer, part, part.rank, symbol ? symbol->elf.name : function->facts.name,
-			 body);
+	struct ts_text name = symbol ? symbol->elf.name : function->facts.name;
+	return (struct ts_piece){ part.start, part.end, name, body, indexer->number, part.rank };
+}
+
+/* How badly the first lines at `part` suit the function and what is inlined in it. */
+static uint64_t misfit(const struct ts_unit_indexer *indexer, struct ts_span part,
+		       const struct scope *function)
+{
+	const struct ts_liveness *liveness = &indexer->liveness;
+	const struct ts_encoder *encoder = &indexer->encoder;
+	uint64_t sum = ts_liveness_distance(liveness, part, encoder->names, function->entry);
+	ts_vector_for_each (call, &indexer->flat)
+		if (call->start >= part.start && call->end <= part.end)
+			sum += ts_liveness_distance(liveness, *call, encoder->names,
+						    encoder->calls.data[call->item].entry);
+	return sum;
+}
+
+/* gold keeps the symbol of the first twin, so the entry that suits the first lines is its own. */
+static void challenge(struct ts_unit_indexer *indexer, struct holder *holder, struct ts_span part,
+		      const struct scope *function)
+{
+	struct holder rival = { holder->piece, misfit(indexer, part, function) };
+	if (rival.misfit >= holder->misfit)
+		return;
+	*holder = rival;
+	indexer->pieces.data[holder->piece] = encode_part(indexer, part, function, TS_NOT_FOUND);
+}
+
+static bool add_part(struct ts_unit_indexer *indexer, struct ts_span part,
+		     const struct scope *function)
+{
+	const struct ts_binary_symbol *symbol =
+		ts_symbols_find(indexer->context->symbols, part.start);
+	bool may_have_rivals =
+		part.rank == TS_TRUST_CONFIRMED && symbol && has_plain_name(function, symbol);
+	uint32_t number = TS_NOT_FOUND;
+	if (may_have_rivals && (number = ts_pair_set_add(&indexer->held, part.end - part.start,
+							 part.start)) == TS_NOT_FOUND)
+		return false;
+	if (number < indexer->holders.size) {
+		challenge(indexer, &indexer->holders.data[number], part, function);
+		return true;
+	}
+	const struct ts_span *call = ts_spans_find(&indexer->flat, part.start);
+	uint32_t sequence = ts_liveness_own_sequence(
+		&indexer->liveness, part, indexer->encoder.names, function->entry,
+		call ? indexer->encoder.calls.data[call->item].entry : 0);
+	if (may_have_rivals) {
+		/* Without a choice of lines there is nothing to go by, and the first entry stays.
+		 */
+		struct holder holder = { indexer->pieces.size,
+					 sequence == TS_NOT_FOUND
+						 ? 0
+						 : misfit(indexer, part, function) };
+		if (!holder_vector_append(&indexer->holders, holder))
+			return false;
+	}
+	return ts_piece_vector_append(&indexer->pieces,
+				      encode_part(indexer, part, function, sequence));
 }
 
 static bool close_function(struct ts_unit_indexer *indexer, const struct scope *scope)
@@ -474,5 +550,7 @@ struct ts_error *ts_unit_indexer_run(struct ts_unit_indexer *indexer,
 	indexer->damaged = NULL;
 	indexer->claims.size = 0;
 	ts_pair_set_deinit(&indexer->unconfirmed);
+	ts_pair_set_deinit(&indexer->held);
+	indexer->holders.size = 0;
 	return ts_damage_absorb(indexer->context->damage, index_unit(indexer, unit));
 }

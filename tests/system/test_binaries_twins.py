@@ -115,6 +115,53 @@ def test_local_instances_of_one_template(case, linker):
 
 
 @pytest.mark.parametrize("linker", LINKERS)
+@pytest.mark.parametrize("level", ["-O1", "-O2"])
+def test_local_twins_that_have_one_plain_name(case, linker, level):
+    """Overloads, lambdas, and instances whose arguments could be keywords."""
+    types = {"int": "i", "long": "l", "char": "c"}
+    case.write({"src/twins.cc": "#define KEPT __attribute__((noipa))\n" + "".join(
+        f"static KEPT void over({name} *) {{ MARK(over); }} //@ {name}\n" for name in types)
+        + "namespace {\n" + "".join(
+        f"struct {name} {{ static INLINE void work() {{ MARK(work); MARK(more); }} }}; //@ {name}\n"
+        for name in TWINS) + """}
+        template <typename T> KEPT void run() { T::work(); } //@ run
+        int main() {
+        """ + "".join(
+        f"[]() KEPT {{ MARK(a); MARK(b); MARK(lambda); }}(); //@ lambda{n}\n" for n in range(3))
+        + """over((long *)0); over((int *)0); over((char *)0);
+            run<centre>(); run<left>(); run<right>();
+        }
+        void last() {}
+    """})
+    case.run(f"g++ -fno-ipa-icf {FOLD} {level} -fuse-ld={linker} src/twins.cc -o program")
+    expect_any_twin(case, "over", {name: f"_ZL4overP{code}" for name, code in types.items()})
+    expect_any_twin(case, "lambda", {f"lambda{n}": f"_ZZ4mainENKUlvE{number}_clEv"
+                                     for n, number in enumerate(["", "0", "1"])})
+    for name in TWINS:
+        symbol = f"_Z3runIN12_GLOBAL__N_1{len(name)}{name}EEvv"
+        if symbol in case.elf().symbols:
+            case.expect_at(case.address_of("work"), ("work", name), (symbol, "run"))
+    case.check()
+
+
+@pytest.mark.parametrize("linker", LINKERS)
+def test_twins_that_differ_only_in_an_inlined_lambda(case, linker):
+    case.write({"src/twins.cc": """
+        template <typename F> __attribute__((noipa)) void run(F f) { MARK(a); f(); } //@ run
+    """ + "".join(
+        f"static INLINE void {name}_work() {{ MARK(work); }} //@ {name}_work\n"
+        f"static void {name}() {{ run([] {{ {name}_work(); }}); }} //@ {name}\n" for name in TWINS)
+        + "int main() { centre(); left(); right(); } void last() {}"})
+    case.run(f"g++ -fno-ipa-icf {FOLD} -fuse-ld={linker} src/twins.cc -o program")
+    for name in TWINS:
+        symbol = f"_Z3runIZL{len(name)}{name}vEUlvE_EvT_"
+        if symbol in case.elf().symbols:
+            case.expect_at(case.address_of("work"), (f"{name}_work", f"{name}_work"),
+                           ("operator()", name), (symbol, "run"))
+    case.check()
+
+
+@pytest.mark.parametrize("linker", LINKERS)
 def test_a_wrapper_folded_with_the_function_that_it_inlines(case, linker):
     """The wrapper's first row is its own, though the inlined call covers that byte."""
     case.write({"src/twins.cc": """

@@ -277,7 +277,8 @@ static bool step(const struct ts_dwarf_names *names, Dwarf_Attribute reference, 
 }
 
 /* From the parameter `this`, through its qualifiers and its pointer, to the class. */
-static struct ts_text class_name(const struct ts_dwarf_names *names, Dwarf_Attribute next)
+static struct ts_dwarf_declaration class_of(const struct ts_dwarf_names *names,
+					    Dwarf_Attribute next, const Dwarf_CU *unit)
 {
 	Dwarf_Die entry;
 	struct attributes kept;
@@ -285,16 +286,20 @@ static struct ts_text class_name(const struct ts_dwarf_names *names, Dwarf_Attri
 	     count++) {
 		bool damaged = false;
 		if (!kept.type.valp && !kept.reference.valp)
-			return read_name(names, &kept.name, &damaged);
+			return (struct ts_dwarf_declaration){
+				.class_name = read_name(names, &kept.name, &damaged),
+				.file = entry.cu == unit ? read_number(&kept.file) : 0,
+				.line = read_number(&kept.line),
+			};
 		next = kept.type.valp ? kept.type : kept.reference;
 	}
-	return (struct ts_text){ 0 };
+	return (struct ts_dwarf_declaration){ 0 };
 }
 
 struct ts_dwarf_declaration ts_dwarf_names_declaration(struct ts_dwarf_names *names,
 						       uint64_t offset)
 {
-	struct ts_dwarf_declaration declaration = { 0 };
+	struct ts_dwarf_declaration declaration = { 0 }, owner = { 0 };
 	Dwarf_Die entry;
 	struct attributes kept = { 0 };
 	bool found = dwarf_offdie(names->own.dwarf, offset, &entry) &&
@@ -305,11 +310,13 @@ struct ts_dwarf_declaration ts_dwarf_names_declaration(struct ts_dwarf_names *na
 			declaration.line = read_number(&kept.line);
 		if (!declaration.file && entry.cu == unit)
 			declaration.file = read_number(&kept.file);
-		if (!declaration.class_name.size)
-			declaration.class_name = class_name(names, kept.object);
+		if (!owner.class_name.size && !owner.line)
+			owner = class_of(names, kept.object, unit);
 		found = step(names, kept.reference, &entry, &kept);
 	}
-	return declaration;
+	declaration.class_name = owner.class_name;
+	/* GCC gives a lambda no place but that of its class, which has no name. */
+	return declaration.line || owner.class_name.size ? declaration : owner;
 }
 
 struct ts_text ts_dwarf_names_of_unit(struct ts_dwarf_names *names,
