@@ -25,6 +25,7 @@ libindexer_a_SOURCES = \
 	daemon/indexer/dwarf/unit.c daemon/indexer/dwarf/unit.h \
 	daemon/indexer/elf/contents.c daemon/indexer/elf/contents.h \
 	daemon/indexer/elf/file.c daemon/indexer/elf/file.h \
+	daemon/indexer/elf/go.c daemon/indexer/elf/go.h \
 	daemon/indexer/elf/plt.c daemon/indexer/elf/plt.h \
 	daemon/indexer/elf/relocate.c daemon/indexer/elf/relocate.h \
 	daemon/indexer/elf/tables.c daemon/indexer/elf/tables.h \

@@ -6,6 +6,7 @@
 #include "common/mapping_symbol.h"
 #include "daemon/indexer/demangle.h"
 #include "daemon/indexer/elf/contents.h"
+#include "daemon/indexer/elf/go.h"
 #include "daemon/indexer/elf/plt.h"
 
 void ts_symbols_deinit(struct ts_symbols *symbols)
@@ -110,6 +111,23 @@ static size_t full_table_size(const struct ts_elf *elf)
 	return ts_elf_cursor(elf, ts_elf_section_of_type(elf, SHT_SYMTAB)).size;
 }
 
+static struct ts_error *add_go_functions(struct ts_symbols *symbols)
+{
+	struct ts_go_table table = ts_go_table_open(symbols->elf);
+	if (!ts_binary_symbol_vector_reserve(&symbols->all, table.count))
+		return &ts_enomem;
+	uint32_t section = 0;
+	for (size_t i = 0; i < table.count; i++) {
+		struct ts_binary_symbol symbol = { .elf = ts_go_table_get(&table, i) };
+		if (!symbol.elf.defined)
+			continue;
+		symbol.elf.section = section =
+			section_at(symbols->elf, symbol.elf.address, section);
+		symbols->all.data[symbols->all.size++] = symbol;
+	}
+	return NULL;
+}
+
 /* MiniDebugInfo holds only what the dynamic table lacks. */
 static struct ts_error *add_stripped_tables(struct ts_symbols *symbols, struct ts_damage *damage)
 {
@@ -117,6 +135,8 @@ static struct ts_error *add_stripped_tables(struct ts_symbols *symbols, struct t
 		damage, ts_elf_open_mini_debug_info(symbols->elf, &symbols->mini_debug_info));
 	if (!err && symbols->mini_debug_info)
 		err = add_table(symbols, symbols->mini_debug_info, SHT_SYMTAB);
+	if (!err && !symbols->all.size)
+		err = add_go_functions(symbols);
 	symbols->dynamic_only = !symbols->all.size;
 	return err ? err : add_table(symbols, symbols->elf, SHT_DYNSYM);
 }

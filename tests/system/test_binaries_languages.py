@@ -141,6 +141,20 @@ def test_go(case):
                    ("main.inner", "inner_calls"), ("main.(*Gear).Turn", "turn_calls"))
     assert case.check() == ""
 
+    case.answers.clear()
+    for function in "main.(*Gear).Turn", "main.main", "runtime.main":
+        case.expect_edges(function)
+    case.run("strip program")
+    case.check()
+
+    # Newer versions leave the start of the code out of the header.
+    program = case.folder / "program"
+    data = bytearray(program.read_bytes())
+    (header,) = re.finditer(rb"[\xf0\xf1]\xff\xff\xff\0\0[\x01\x04]\x08", data)
+    data[header.end() + 16:header.end() + 24] = bytes(8)
+    program.write_bytes(data)
+    case.check()
+
 
 def test_mangled_names_longer_than_64_kib(case):
     spaces = [f"level{i}_" + "x" * 700 for i in range(100)]
