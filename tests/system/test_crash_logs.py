@@ -187,6 +187,12 @@ def test_android_tombstones(symbolize, app, tail):
         f"{head} in inner {app.place(3)}{tail}\n{head} in outer {app.place(4)}{tail}\n")
 
 
+def test_a_tombstones_address_may_have_a_prefix(symbolize, app):
+    head, tail = f"  #00  pc {app.symbols['leaf']:#018x}", "  /data/libapp.so\n"
+    assert without_columns(symbolize(head + tail, "-e", app.path)) == (
+        f"{head} in leaf {app.place(2)}{tail}")
+
+
 def test_libraries_in_one_apk_are_told_apart(symbolize, app):
     log = "".join(f"  #0{n} pc {app.symbols['main']:08x}  /base.apk (offset {n + 1:#x}000)\n"
                   for n in range(2)) + "  #02 pc 00001000  <anonymous:7000>\n"

@@ -211,6 +211,7 @@ static bool cut_android_part(struct ts_text *rest, struct ts_log_frame *frame)
 /* @p rest follows "#N pc ". The span is empty: names go in after the address. */
 static bool parse_android(struct ts_text rest, struct ts_log_frame *frame)
 {
+	ts_scan(&rest, TS_TEXT("0x")); /* As the Play Console shows it. */
 	struct ts_text digits = ts_scan_all(&rest, isxdigit);
 	frame->style = TS_LOG_ANDROID;
 	frame->span = (struct ts_text){ rest.data, 0 };
