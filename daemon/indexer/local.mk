@@ -31,6 +31,7 @@ libindexer_a_SOURCES = \
 	daemon/indexer/elf/tables.c daemon/indexer/elf/tables.h \
 	daemon/indexer/encoder.c daemon/indexer/encoder.h \
 	daemon/indexer/files.c daemon/indexer/files.h \
+	daemon/indexer/functions.c \
 	daemon/indexer/inputs.c daemon/indexer/inputs.h \
 	daemon/indexer/inspect.c daemon/indexer/inspect.h \
 	daemon/indexer/layout.c daemon/indexer/layout.h \
@@ -44,5 +45,6 @@ libindexer_a_SOURCES = \
 	daemon/indexer/sandbox/sandbox.c daemon/indexer/sandbox/sandbox.h \
 	daemon/indexer/spans.c daemon/indexer/spans.h \
 	daemon/indexer/symbols.c daemon/indexer/symbols.h \
+	daemon/indexer/unit_state.h \
 	daemon/indexer/units.c daemon/indexer/units.h \
 	daemon/indexer/variables.c daemon/indexer/variables.h

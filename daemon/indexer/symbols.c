@@ -339,11 +339,12 @@ static bool spells(struct ts_text symbol, struct ts_text name)
 
 /* NULL once the ring is back at `first`. */
 static const struct ts_binary_symbol *next_alias(const struct ts_symbols *symbols,
-						 const struct ts_binary_symbol *symbol,
+						 const struct ts_binary_symbol *current,
 						 const struct ts_binary_symbol *first)
 {
-	symbol = symbol->next_alias ? &symbols->all.data[symbol->next_alias - 1] : first;
-	return symbol == first ? NULL : symbol;
+	const struct ts_binary_symbol *next =
+		current->next_alias ? &symbols->all.data[current->next_alias - 1] : first;
+	return next == first ? NULL : next;
 }
 
 const struct ts_binary_symbol *ts_symbols_match(const struct ts_symbols *symbols,
