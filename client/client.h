@@ -5,7 +5,7 @@
 #define TS_CLIENT_H
 
 #include "client/arguments.h"
-#include "client/server.h"
+#include "client/service/server.h"
 #include "common/reason.h"
 
 enum {

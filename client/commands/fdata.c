@@ -1,6 +1,6 @@
-#include "client/binary_job.h"
 #include "client/command.h"
-#include "client/companion_paths.h"
+#include "client/files/companion_paths.h"
+#include "client/jobs/binary_job.h"
 
 #define JOB .traits = TS_FLAG_JOB
 /* clang-format off */

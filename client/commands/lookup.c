@@ -1,13 +1,13 @@
-#include "client/lookup.h"
+#include "client/jobs/lookup.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 
 #include "client/command.h"
-#include "client/companion_paths.h"
 #include "client/console.h"
+#include "client/files/companion_paths.h"
+#include "client/jobs/styles.h"
 #include "client/line_reader.h"
-#include "client/styles.h"
 
 enum {
 	TEXT_BATCH_ADDRESSES = 128 << 10,

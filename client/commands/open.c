@@ -1,12 +1,12 @@
 #include <strings.h>
 
-#include "client/binary.h"
 #include "client/browser.h"
 #include "client/command.h"
-#include "client/companion_paths.h"
 #include "client/console.h"
-#include "client/job.h"
-#include "client/modules.h"
+#include "client/files/binary.h"
+#include "client/files/companion_paths.h"
+#include "client/files/modules.h"
+#include "client/jobs/job.h"
 
 static const struct ts_flag flags[] = {
 	{ .name = "target", .value = "FILE", .help = "the release build, for the orderfile" },

@@ -1,8 +1,8 @@
 #include "client/command.h"
-#include "client/companion_paths.h"
-#include "client/job.h"
-#include "client/modules.h"
-#include "client/order.h"
+#include "client/files/companion_paths.h"
+#include "client/files/modules.h"
+#include "client/jobs/job.h"
+#include "client/jobs/order.h"
 
 static const struct ts_flag flags[] = {
 	{ .name = "format",

@@ -1,6 +1,6 @@
 #include "client/command.h"
 #include "client/console.h"
-#include "client/private_daemon.h"
+#include "client/service/private_daemon.h"
 
 static struct ts_error *run(struct ts_client *client)
 {

@@ -2,10 +2,10 @@
 #include <fcntl.h>
 
 #include "client/command.h"
-#include "client/companion_paths.h"
-#include "client/job.h"
-#include "client/log_filter.h"
-#include "client/modules.h"
+#include "client/files/companion_paths.h"
+#include "client/files/modules.h"
+#include "client/jobs/job.h"
+#include "client/jobs/log_filter.h"
 
 #define JOB .traits = TS_FLAG_JOB
 #define JOB_LIST .traits = (TS_FLAG_JOB | TS_FLAG_REPEATS)

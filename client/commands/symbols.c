@@ -1,7 +1,7 @@
-#include "client/binary.h"
-#include "client/binary_job.h"
 #include "client/command.h"
-#include "client/companion_paths.h"
+#include "client/files/binary.h"
+#include "client/files/companion_paths.h"
+#include "client/jobs/binary_job.h"
 
 #define JOB .traits = TS_FLAG_JOB
 /* clang-format off */

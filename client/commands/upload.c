@@ -1,8 +1,8 @@
 #include <inttypes.h>
 
 #include "client/command.h"
-#include "client/companion_paths.h"
 #include "client/console.h"
+#include "client/files/companion_paths.h"
 #include "client/upload/crew.h"
 #include "common/json_writer.h"
 

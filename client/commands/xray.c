@@ -1,7 +1,7 @@
 #include "client/command.h"
-#include "client/companion_paths.h"
-#include "client/job.h"
-#include "client/optrack.h"
+#include "client/files/companion_paths.h"
+#include "client/jobs/job.h"
+#include "client/jobs/optrack.h"
 
 #define JOB .traits = TS_FLAG_JOB
 #define JOB_LIST .traits = (TS_FLAG_JOB | TS_FLAG_REPEATS)

@@ -2,9 +2,9 @@
 #include <fcntl.h>
 #include <stdio.h>
 
-#include "client/binary_job.h"
 #include "client/compat/compat.h"
 #include "client/console.h"
+#include "client/jobs/binary_job.h"
 
 enum operand {
 	INPUT,

@@ -1,5 +1,5 @@
 #include "client/compat/compat.h"
-#include "client/job.h"
+#include "client/jobs/job.h"
 
 struct ts_error *ts_compat_symbolize(struct ts_client *client, const char *script,
 				     const char *trace)

@@ -2,8 +2,8 @@
 #include <elf.h>
 
 #include "client/compat/compat.h"
-#include "client/job.h"
-#include "client/optrack.h"
+#include "client/jobs/job.h"
+#include "client/jobs/optrack.h"
 #include "common/file.h"
 
 static struct ts_error *is_elf(const char *path, bool *ret)

@@ -3,8 +3,8 @@
 #ifndef TS_HTTP_EXCHANGE_H
 #define TS_HTTP_EXCHANGE_H
 
+#include "client/files/local_file.h"
 #include "client/http/resumption.h"
-#include "client/local_file.h"
 #include "client/output.h"
 
 enum {

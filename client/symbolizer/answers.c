@@ -5,9 +5,9 @@
 #include <stdio.h>
 
 #include "client/console.h"
-#include "client/health.h"
 #include "client/http/patience.h"
-#include "client/lookup.h"
+#include "client/jobs/lookup.h"
+#include "client/service/health.h"
 #include "client/symbolizer/source_lines.h"
 #include "common/clock.h"
 #include "common/elf_identity.h"

@@ -5,7 +5,7 @@
 #ifndef TS_SYMBOLIZER_ANSWERS_H
 #define TS_SYMBOLIZER_ANSWERS_H
 
-#include "client/styles.h"
+#include "client/jobs/styles.h"
 
 struct ts_answers;
 

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "client/companion_paths.h"
+#include "client/files/companion_paths.h"
 #include "client/path.h"
 
 enum {

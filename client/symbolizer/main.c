@@ -4,8 +4,8 @@
 
 #include "client/console.h"
 #include "client/http/patience.h"
+#include "client/jobs/log_filter.h"
 #include "client/line_reader.h"
-#include "client/log_filter.h"
 #include "client/symbolizer/answers.h"
 #include "client/symbolizer/command_line.h"
 

@@ -4,7 +4,7 @@
 #ifndef TS_SYMBOLIZER_QUESTIONS_H
 #define TS_SYMBOLIZER_QUESTIONS_H
 
-#include "client/styles.h"
+#include "client/jobs/styles.h"
 
 /** The program that is imitated. */
 enum ts_original {

@@ -4,7 +4,7 @@
 #include <errno.h>
 #include <fts.h>
 
-#include "client/companion_ids.h"
+#include "client/files/companion_ids.h"
 
 TS_DEFINE_CLEANUP(FTS *, fts_close)
 

@@ -3,7 +3,7 @@
 #ifndef TS_UPLOAD_SURVEY_H
 #define TS_UPLOAD_SURVEY_H
 
-#include "client/binary.h"
+#include "client/files/binary.h"
 #include "common/hash.h"
 
 struct ts_upload_item {

@@ -4,9 +4,9 @@
 #include <elf.h>
 #include <sys/socket.h>
 
-#include "client/companion_ids.h"
+#include "client/files/companion_ids.h"
 #include "client/http/plain.h"
-#include "client/optrack.h"
+#include "client/jobs/optrack.h"
 #include "client/symbolizer/questions.h"
 #include "tests/fuzz/fuzz.h"
 

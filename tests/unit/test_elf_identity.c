@@ -1,7 +1,7 @@
 #include <elf.h>
 #include <sys/mman.h>
 
-#include "client/companion_ids.h"
+#include "client/files/companion_ids.h"
 #include "common/file.h"
 #include "tests/unit/unit.h"
 

@@ -1,7 +1,7 @@
-#include "client/order.h"
+#include "client/jobs/order.h"
 
-#include "client/binary.h"
-#include "client/job.h"
+#include "client/files/binary.h"
+#include "client/jobs/job.h"
 
 const struct ts_flag ts_order_flags[] = {
 	{ .name = "target", .value = "FILE", .help = "the release build, if another was traced" },

@@ -1,4 +1,4 @@
-#include "client/digest_memo.h"
+#include "client/files/digest_memo.h"
 
 #include <fcntl.h>
 #include <stddef.h>

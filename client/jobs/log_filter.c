@@ -1,15 +1,15 @@
-#include "client/log_filter.h"
+#include "client/jobs/log_filter.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 
 #include "client/console.h"
-#include "client/health.h"
+#include "client/files/mentions.h"
 #include "client/http/patience.h"
-#include "client/job.h"
-#include "client/mentions.h"
-#include "client/pieces.h"
+#include "client/jobs/job.h"
+#include "client/jobs/pieces.h"
+#include "client/service/health.h"
 #include "common/clock.h"
 
 /* A writer that pauses this long has finished its report, or at first, its title. */

@@ -1,11 +1,11 @@
-#include "client/binary.h"
+#include "client/files/binary.h"
 
 #include <ar.h>
 #include <errno.h>
 
-#include "client/companions.h"
 #include "client/console.h"
-#include "client/digest_memo.h"
+#include "client/files/companions.h"
+#include "client/files/digest_memo.h"
 #include "client/http/multipart.h"
 #include "client/http/patience.h"
 #include "client/path.h"

@@ -3,7 +3,7 @@
 #ifndef TS_LOOKUP_H
 #define TS_LOOKUP_H
 
-#include "client/binary.h"
+#include "client/files/binary.h"
 
 /** Owns nothing. */
 struct ts_lookup {

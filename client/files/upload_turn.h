@@ -4,7 +4,7 @@
 #ifndef TS_UPLOAD_TURN_H
 #define TS_UPLOAD_TURN_H
 
-#include "client/server.h"
+#include "client/service/server.h"
 
 /** Wait for the turn, which lasts until @p ret is closed. Where turns cannot be had, or the
  * patience ends, that is -1 and no error. It fails if the server stops answering

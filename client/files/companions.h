@@ -4,9 +4,9 @@
 #ifndef TS_COMPANIONS_H
 #define TS_COMPANIONS_H
 
-#include "client/companion_ids.h"
-#include "client/companion_paths.h"
-#include "client/local_file.h"
+#include "client/files/companion_ids.h"
+#include "client/files/companion_paths.h"
+#include "client/files/local_file.h"
 #include "common/json_tree.h"
 
 enum {

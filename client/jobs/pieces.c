@@ -1,9 +1,9 @@
-#include "client/pieces.h"
+#include "client/jobs/pieces.h"
 
+#include "client/files/mentions.h"
+#include "client/files/modules.h"
 #include "client/http/patience.h"
-#include "client/job.h"
-#include "client/mentions.h"
-#include "client/modules.h"
+#include "client/jobs/job.h"
 
 enum {
 	MAX_MENTIONED_BYTES = 16 << 20

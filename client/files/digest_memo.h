@@ -5,7 +5,7 @@
 #ifndef TS_DIGEST_MEMO_H
 #define TS_DIGEST_MEMO_H
 
-#include "client/local_file.h"
+#include "client/files/local_file.h"
 
 bool ts_digest_memo_find(const struct ts_local_file *file, struct ts_digest *ret);
 /** @p digest is that of the bytes read since @p file was opened. */

@@ -1,12 +1,12 @@
-#include "client/upload_turn.h"
+#include "client/files/upload_turn.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 
-#include "client/health.h"
 #include "client/http/patience.h"
 #include "client/path.h"
+#include "client/service/health.h"
 #include "common/clock.h"
 #include "common/file.h"
 

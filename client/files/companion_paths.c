@@ -1,4 +1,4 @@
-#include "client/companion_paths.h"
+#include "client/files/companion_paths.h"
 
 #include <stdarg.h>
 #include <stdio.h>

@@ -1,10 +1,10 @@
-#include "client/job.h"
+#include "client/jobs/job.h"
 
 #include <sys/resource.h>
 
 #include "client/console.h"
+#include "client/files/modules.h"
 #include "client/http/multipart.h"
-#include "client/modules.h"
 #include "client/path.h"
 
 TS_DEFINE_VECTOR(file_vector, struct ts_local_file)

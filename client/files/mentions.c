@@ -1,4 +1,4 @@
-#include "client/mentions.h"
+#include "client/files/mentions.h"
 
 #include <ctype.h>
 #include <limits.h>

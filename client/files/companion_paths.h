@@ -1,6 +1,6 @@
 /** @file
  * Where a binary's companion files may be: the places that gdb tries, and those of a build folder
- * that has moved. These are only guesses; client/companions.h checks what it finds there. */
+ * that has moved. These are only guesses; client/files/companions.h checks what it finds there. */
 #ifndef TS_COMPANION_PATHS_H
 #define TS_COMPANION_PATHS_H
 

@@ -1,4 +1,4 @@
-#include "client/companions.h"
+#include "client/files/companions.h"
 
 #include "client/console.h"
 #include "client/path.h"

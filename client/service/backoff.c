@@ -1,4 +1,4 @@
-#include "client/backoff.h"
+#include "client/service/backoff.h"
 
 #include <poll.h>
 #include <stdio.h>

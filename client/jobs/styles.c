@@ -1,4 +1,4 @@
-#include "client/styles.h"
+#include "client/jobs/styles.h"
 
 #include <inttypes.h>
 

@@ -1,4 +1,4 @@
-#include "client/process.h"
+#include "client/service/process.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,6 +1,6 @@
-#include "client/binary_job.h"
+#include "client/jobs/binary_job.h"
 
-#include "client/binary.h"
+#include "client/files/binary.h"
 
 static struct ts_error *find_id(struct ts_client *client, const struct ts_binary_job *job,
 				struct ts_id *ret)

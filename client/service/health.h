@@ -3,7 +3,7 @@
 #ifndef TS_HEALTH_H
 #define TS_HEALTH_H
 
-#include "client/server.h"
+#include "client/service/server.h"
 
 /** Fails unless the daemon answers at all. */
 ts_must_check struct ts_error *ts_check_health(struct ts_server *server);

@@ -1,6 +1,6 @@
-#include "client/lookup.h"
+#include "client/jobs/lookup.h"
 
-#include "client/upload_turn.h"
+#include "client/files/upload_turn.h"
 
 struct ts_error *ts_lookup_init_file(struct ts_lookup *lookup, struct ts_client *client,
 				     const char *path)

@@ -1,4 +1,4 @@
-#include "client/companion_ids.h"
+#include "client/files/companion_ids.h"
 
 #include <elf.h>
 #define ZLIB_CONST

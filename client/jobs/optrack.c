@@ -1,4 +1,4 @@
-#include "client/optrack.h"
+#include "client/jobs/optrack.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -3,7 +3,7 @@
 #ifndef TS_MENTIONS_H
 #define TS_MENTIONS_H
 
-#include "client/local_file.h"
+#include "client/files/local_file.h"
 
 /** Whether a file that begins with @p head is gzip or zstd, which the daemon inflates. */
 bool ts_is_compressed(struct ts_text head);

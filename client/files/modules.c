@@ -1,9 +1,9 @@
-#include "client/modules.h"
+#include "client/files/modules.h"
 
-#include "client/binary.h"
-#include "client/companion_paths.h"
 #include "client/console.h"
-#include "client/mentions.h"
+#include "client/files/binary.h"
+#include "client/files/companion_paths.h"
+#include "client/files/mentions.h"
 #include "client/path.h"
 #include "common/elf_identity.h"
 

@@ -1,16 +1,16 @@
-#include "client/server.h"
+#include "client/service/server.h"
 
 #include <arpa/inet.h>
 #include <errno.h>
 
-#include "client/backoff.h"
 #include "client/console.h"
 #include "client/http/connect.h"
 #include "client/http/curl.h"
 #include "client/http/patience.h"
 #include "client/http/plain.h"
 #include "client/path.h"
-#include "client/private_daemon.h"
+#include "client/service/backoff.h"
+#include "client/service/private_daemon.h"
 
 #define SYSTEM_ADDRESS "unix:/run/tracesym/socket"
 #define PRIVATE_NAME "the private daemon"

@@ -4,7 +4,7 @@
 #ifndef TS_JOB_H
 #define TS_JOB_H
 
-#include "client/modules.h"
+#include "client/files/modules.h"
 
 /** `--kind`, `--build-id` and `--on-missing`, which every job over traces takes. */
 extern const struct ts_flag ts_job_flags[];

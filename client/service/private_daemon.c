@@ -1,4 +1,4 @@
-#include "client/private_daemon.h"
+#include "client/service/private_daemon.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -11,7 +11,7 @@
 #include "client/console.h"
 #include "client/http/connect.h"
 #include "client/path.h"
-#include "client/process.h"
+#include "client/service/process.h"
 #include "common/clock.h"
 #include "common/digest.h"
 #include "common/file.h"

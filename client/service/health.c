@@ -1,4 +1,4 @@
-#include "client/health.h"
+#include "client/service/health.h"
 
 #include "client/http/patience.h"
 #include "common/clock.h"
