@@ -22,6 +22,7 @@ struct ts_account {
 	size_t openers;
 	int64_t last_served_at; /* When one of its waiters last got a turn. */
 	uint64_t held[TS_RESOURCE_COUNT];
+	bool is_stranger;
 	char name[];
 };
 
@@ -103,21 +104,15 @@ uint64_t ts_account_ceiling(const struct ts_account *account, enum ts_resource r
 	return larger_half(account->shares->usage[resource].limit);
 }
 
-static bool try_within(struct ts_account *account, enum ts_resource resource, uint64_t amount,
-		       uint64_t limit)
+static bool try_to_take(struct ts_account *account, enum ts_resource resource, uint64_t amount)
 {
 	struct ts_share_usage *usage = &account->shares->usage[resource];
 	uint64_t *held = &account->held[resource], of_others = usage->used - *held;
-	if (of_others > limit || *held + amount > larger_half(limit - of_others))
+	if (*held + amount > larger_half(usage->limit - of_others))
 		return false;
 	*held += amount;
 	usage->used += amount;
 	return true;
-}
-
-static bool try_to_take(struct ts_account *account, enum ts_resource resource, uint64_t amount)
-{
-	return try_within(account, resource, amount, account->shares->usage[resource].limit);
 }
 
 static bool wait_for_turn(struct waiter *waiter, int64_t deadline)
@@ -168,12 +163,24 @@ struct ts_error *ts_account_take(struct ts_account *account, enum ts_resource re
 	return refusal(account, resource);
 }
 
+static uint64_t held_by_strangers(const struct ts_shares *shares, enum ts_resource resource)
+{
+	uint64_t sum = 0;
+	for (const struct ts_account *account = LIST_FIRST(&shares->accounts); account;
+	     account = LIST_NEXT(account, siblings))
+		sum += account->is_stranger ? account->held[resource] : 0;
+	return sum;
+}
+
 struct ts_error *ts_account_take_as_stranger(struct ts_account *account, enum ts_resource resource,
 					     uint64_t amount)
 {
 	TS_HOLD(&account->shares->lock);
-	uint64_t limit = account->shares->usage[resource].limit;
-	if (try_within(account, resource, amount, limit - limit / 4))
+	account->is_stranger = true;
+	const struct ts_share_usage *usage = &account->shares->usage[resource];
+	uint64_t held = held_by_strangers(account->shares, resource);
+	uint64_t room = usage->limit - (usage->used - held);
+	if (held + amount <= room - (room / 4) && try_to_take(account, resource, amount))
 		return NULL;
 	return refusal(account, resource);
 }

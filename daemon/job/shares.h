@@ -34,8 +34,8 @@ const char *ts_account_name(const struct ts_account *account);
 ts_must_check struct ts_error *ts_account_take(struct ts_account *account,
 					       enum ts_resource resource, uint64_t amount,
 					       int64_t deadline);
-/** For a caller who has shown no credentials: it does not wait, and leaves the last quarter of the
- * limit to those who have. */
+/** For a caller who has shown no credentials: it does not wait, and all such callers together get
+ * at most three quarters of what the others leave. */
 ts_must_check struct ts_error *
 ts_account_take_as_stranger(struct ts_account *account, enum ts_resource resource, uint64_t amount);
 void ts_account_give_back(struct ts_account *account, enum ts_resource resource, uint64_t amount);

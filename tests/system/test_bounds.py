@@ -93,6 +93,14 @@ def test_each_caller_gets_half_of_the_connections_that_others_leave(start_daemon
     in_time(lambda: admitted(connect, daemon))
 
 
+def test_busy_callers_leave_room_for_a_probe(start_daemon, tmp_path, connect):
+    daemon = start_daemon(*token_flags(tmp_path), "--max-connections", "16")
+    for name, share in ("alice", 8), ("bob", 4):
+        for _ in range(share):
+            in_time(lambda: admitted(connect, caller(daemon, name)))
+    wait_until(lambda: in_time(lambda: daemon.tcp.get("/healthz")).status == 200, "a probe's place")
+
+
 def test_a_crowd_of_silent_strangers_keeps_no_caller_out(start_daemon, tmp_path):
     daemon = start_daemon(*token_flags(tmp_path), "--max-connections", "16")
     port = int(daemon.tcp.address.rpartition(":")[2])
