@@ -51,12 +51,14 @@ static const char *share_holder(const struct ts_caller *caller)
 /* A client that has sent a file through one replica thus has the others look for it. */
 static void heed_max_age(struct MHD_Connection *http, const struct ts_request *request)
 {
-	struct ts_text value = ts_text_of(
-		MHD_lookup_connection_value(http, MHD_HEADER_KIND, MHD_HTTP_HEADER_CACHE_CONTROL));
-	struct ts_text name = TS_TEXT("max-age=");
+	static const char name[] = "max-age=";
+	const char *value =
+		MHD_lookup_connection_value(http, MHD_HEADER_KIND, MHD_HTTP_HEADER_CACHE_CONTROL);
+	if (!value || !(value = strcasestr(value, name)))
+		return;
+	value += strlen(name);
 	uint64_t seconds;
-	if (ts_text_starts_with(value, name) &&
-	    ts_parse_decimal(ts_text_skip(value, name.size), &seconds) &&
+	if (ts_parse_decimal((struct ts_text){ value, strcspn(value, ", \t") }, &seconds) &&
 	    seconds < INT64_MAX / TS_SECOND)
 		ts_resolver_expect_companions(request->service->resolver, request->caller.space,
 					      (int64_t)seconds * TS_SECOND);

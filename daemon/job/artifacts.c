@@ -25,6 +25,7 @@ struct errand {
 	struct ts_reply *reply;
 	struct ts_plan *plan;
 	uint64_t max_size; /* 0: any. */
+	int64_t deadline;
 };
 
 static void errand_deinit(struct errand *errand)
@@ -32,15 +33,21 @@ static void errand_deinit(struct errand *errand)
 	ts_plan_release(errand->plan);
 }
 
+static struct ts_error *make_plan(struct errand *errand)
+{
+	const struct ts_request *request = errand->request;
+	ts_plan_release(ts_steal(errand->plan));
+	return ts_resolver_plan_locally(request->service->resolver, request->caller.space,
+					request->id.text, errand->deadline, &errand->plan);
+}
+
 static struct ts_error *begin(struct errand *errand)
 {
 	struct ts_request *request = errand->request;
 	errand->max_size = ts_options_integer(&request->options, "max_size", 0, 0, INT64_MAX);
-	int64_t deadline = ts_request_deadline(request);
+	errand->deadline = ts_request_deadline(request);
 	struct ts_error *err = ts_options_finish(&request->options);
-	return err ? err
-		   : ts_resolver_plan_locally(request->service->resolver, request->caller.space,
-					      request->id.text, deadline, &errand->plan);
+	return err ? err : make_plan(errand);
 }
 
 /* Takes @p fd over on success. */
@@ -64,6 +71,12 @@ static struct ts_error *send_whole(struct ts_request *request, struct ts_reply *
 {
 	ts_cleanup(errand_deinit) struct errand errand = { .request = request, .reply = reply };
 	struct ts_error *err = begin(&errand);
+	/* Clients remember a miss for minutes, so a replica looks once more before it reports one.
+	 */
+	if (!err && !choose(errand.plan)) {
+		ts_resolver_expect_companions(request->service->resolver, request->caller.space, 0);
+		err = make_plan(&errand);
+	}
 	if (err)
 		return err;
 	const struct ts_file *file = choose(errand.plan);

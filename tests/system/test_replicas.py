@@ -154,8 +154,20 @@ def test_a_missing_companion_is_not_looked_for_at_each_request(farm, tiny, split
     assert len(farm.s3.seen("^LIST ")) == looks
 
     b.post(f"/v1/binaries/{binary['digest']}", parts=companions).ok()
-    assert wants(headers={"Cache-Control": "max-age=3600"}) == [len(companions)] * 2
-    assert wants(headers={"Cache-Control": "max-age=0"}) == [0, 0]
+    assert wants(headers={"Cache-Control": "max-age=1800"}) == [len(companions)] * 2
+    assert wants(headers={"Cache-Control": "no-transform,Max-Age=0"}) == [0, 0]
+
+
+def test_debuginfod_finds_a_debug_file_at_once(farm, tiny):
+    first = farm.replica()
+    first.upload(tiny.stripped(link=True))
+    first.stop()
+    farm.backdate(2 * HOUR)
+    a, b = farm.replica(delay=HOUR), farm.replica(delay=HOUR)
+    path = f"/buildid/{tiny.build_id}/debuginfo"
+    assert a.get(path).status == 404
+    b.upload(tiny.debug())
+    assert a.get(path).ok().body == tiny.debug().read_bytes()
 
 
 def test_a_missing_companion_is_found_within_the_delay(farm, tiny):
