@@ -69,8 +69,13 @@ static struct ts_error *describe(struct ts_reply *reply, const struct ts_digest 
 
 struct ts_error *ts_upload_trace(struct ts_request *request, struct ts_reply *reply)
 {
-	bool keep = ts_options_bool(&request->options, "keep", true);
 	bool store = ts_options_bool(&request->options, "store", true);
+	bool keep = ts_options_bool(&request->options, "keep", store);
+	if (keep && !store)
+		ts_options_fail(
+			&request->options,
+			ts_error_format(TS_ERROR_BAD_OPTION, "a trace that is not stored cannot be "
+							     "kept; leave out keep or store"));
 	const char *kind = ts_options_string(&request->options, "kind", NULL);
 	const char *name = ts_upload_name(request);
 	ts_cleanup(ts_patterns_destroyp) struct ts_patterns *excluded = NULL;

@@ -92,6 +92,9 @@ def test_the_three_ways_of_sending_agree(shared_daemon, symbolize, shop):
     assert shared_daemon.post("/v1/symbolize", json=job).text == TREE
     assert shared_daemon.delete(path).status == 204
     shared_daemon.post("/v1/symbolize", json=job).problem(404, "not_found")
+    assert shared_daemon.post("/v1/traces", trace, store=False).json["keep"] is False
+    shared_daemon.get(path).problem(404, "not_found")
+    shared_daemon.post("/v1/traces", trace, store=False, keep=True).problem(400, "bad_option")
 
 
 @pytest.mark.parametrize("change", [
