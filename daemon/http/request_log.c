@@ -11,12 +11,13 @@
 
 enum {
 	BATCH_CAPACITY = 2 << 20,
-	/* How long a reader may take no line before a stop goes on without it. */
-	STOP_PATIENCE_MS = 1000,
+	STOP_CHECK_MS = 100,
 };
 
 /* Lines gather for this long after a write, so that a busy daemon's requests wake no thread. */
 #define GATHER_TIME (5 * TS_MILLISECOND)
+/* How long a stop waits for a reader that is behind. */
+#define STOP_PATIENCE TS_SECOND
 
 struct batch {
 	size_t size;
@@ -29,7 +30,7 @@ struct ts_request_log {
 	pthread_cond_t changed;
 	uint64_t size_limit;
 	atomic_uint_fast64_t dropped;
-	atomic_bool stopping;
+	_Atomic int64_t stopped_at; /* 0 until then. */
 	/* Requests fill one batch while the thread writes the other. */
 	struct batch *filling, batches[2];
 };
@@ -57,7 +58,7 @@ static struct batch *take_batch(struct ts_request_log *log)
 {
 	TS_HOLD(&log->lock);
 	struct batch *batch = log->filling;
-	while (!batch->size && !log->stopping)
+	while (!batch->size && !log->stopped_at)
 		pthread_cond_wait(&log->changed, &log->lock);
 	log->filling = &log->batches[batch == log->batches];
 	log->filling->size = 0;
@@ -67,8 +68,8 @@ static struct batch *take_batch(struct ts_request_log *log)
 static bool await_reader(const struct ts_request_log *log)
 {
 	struct pollfd output = { .fd = STDERR_FILENO, .events = POLLOUT };
-	while (poll(&output, 1, STOP_PATIENCE_MS) == 0)
-		if (log->stopping)
+	for (int timeout = 0; poll(&output, 1, timeout) == 0; timeout = STOP_CHECK_MS)
+		if (log->stopped_at && ts_now() - log->stopped_at > STOP_PATIENCE)
 			return false;
 	return true;
 }
@@ -109,7 +110,7 @@ static void *write_batches(void *argument)
 	struct ts_request_log *log = argument;
 	const struct timespec pause = ts_timespec(GATHER_TIME);
 	for (const struct batch *batch; (batch = take_batch(log)) && write_batch(log, batch);)
-		if (!log->stopping)
+		if (!log->stopped_at)
 			nanosleep(&pause, NULL);
 	return NULL;
 }
@@ -135,7 +136,7 @@ void ts_request_log_destroy(struct ts_request_log *log)
 	if (!log)
 		return;
 	pthread_mutex_lock(&log->lock);
-	log->stopping = true;
+	log->stopped_at = ts_now();
 	pthread_cond_signal(&log->changed);
 	pthread_mutex_unlock(&log->lock);
 	pthread_join(log->thread, NULL);

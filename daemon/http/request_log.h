@@ -10,7 +10,7 @@ struct ts_request_log;
 
 /** A log that is a regular file is emptied whenever it passes @p size_limit, unless that is 0. */
 struct ts_error *ts_request_log_create(uint64_t size_limit, struct ts_request_log **ret);
-/** Writes what is left, unless the log's reader has stalled. Accepts NULL. */
+/** Writes what is left, unless the log's reader is too slow. Accepts NULL. */
 void ts_request_log_destroy(struct ts_request_log *log);
 
 /** Never waits for the log: a line that finds no room, or that has failed, is counted instead.
