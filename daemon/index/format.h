@@ -31,7 +31,7 @@ struct ts_format_footer {
 	struct ts_format_table tables[TS_TABLE_COUNT];
 	uint32_t listed_symbols; /* The rest of the table is made up: PLT stubs. */
 	uint16_t machine, type;
-	uint8_t address_size, big_endian, dynamic_symbols_only, has_program;
+	uint8_t address_size, big_endian, is_stripped, has_program;
 	uint32_t version;
 	uint64_t magic;
 };

@@ -83,8 +83,8 @@ struct ts_index_info {
 	uint16_t type;	      /* ET_* */
 	uint8_t address_size; /* 4 or 8 */
 	bool big_endian;
-	bool dynamic_symbols_only; /* The symbols are those of .dynsym. */
-	bool has_program;	   /* Otherwise there was only a debug file. */
+	bool is_stripped; /* The symbols are only those of .dynsym, and Go's functions. */
+	bool has_program; /* Otherwise there was only a debug file. */
 	size_t section_count, symbol_count, sled_count;
 	size_t stub_count; /* PLT stubs, which ts_index_symbol() numbers after the symbols. */
 };

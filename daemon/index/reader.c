@@ -55,7 +55,7 @@ struct ts_error *ts_index_create(struct ts_index_image *image, struct ts_index *
 		.type = footer->type,
 		.address_size = footer->address_size,
 		.big_endian = footer->big_endian,
-		.dynamic_symbols_only = footer->dynamic_symbols_only,
+		.is_stripped = footer->is_stripped,
 		.has_program = footer->has_program,
 		.section_count = footer->tables[TS_TABLE_SECTIONS].count,
 		.symbol_count = footer->listed_symbols,

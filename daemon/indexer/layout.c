@@ -164,7 +164,7 @@ struct ts_error *ts_layout_write(struct ts_lane *lane, const struct ts_elf *prog
 	footer->address_size = program->address_size;
 	footer->big_endian = program->big_endian;
 	footer->has_program = ts_elf_holds_code(program);
-	footer->dynamic_symbols_only = symbols->dynamic_only;
+	footer->is_stripped = symbols->is_stripped;
 	footer->listed_symbols = symbols->listed_count;
 	tables[TS_TABLE_SYMBOLS] = write_symbols(lane, symbols);
 	if (program->header.e_type == ET_REL)

@@ -135,9 +135,9 @@ static struct ts_error *add_stripped_tables(struct ts_symbols *symbols, struct t
 		damage, ts_elf_open_mini_debug_info(symbols->elf, &symbols->mini_debug_info));
 	if (!err && symbols->mini_debug_info)
 		err = add_table(symbols, symbols->mini_debug_info, SHT_SYMTAB);
-	if (!err && !symbols->all.size)
+	symbols->is_stripped = !symbols->all.size;
+	if (!err && symbols->is_stripped)
 		err = add_go_functions(symbols);
-	symbols->dynamic_only = !symbols->all.size;
 	return err ? err : add_table(symbols, symbols->elf, SHT_DYNSYM);
 }
 

@@ -24,7 +24,7 @@ struct ts_symbols {
 	const struct ts_elf *elf; /* The file whose sections they are numbered by. */
 	struct ts_binary_symbol_vector all;
 	size_t listed_count; /* The rest are PLT stubs. */
-	bool dynamic_only;
+	bool is_stripped;
 	bool names_code;	       /* Some listed symbol lies in code. */
 	struct ts_span_vector extents; /* Flat. An item is a position in `all`. */
 

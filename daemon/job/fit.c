@@ -68,7 +68,7 @@ static void add_inner(struct evidence *evidence, uint64_t address, uint64_t dept
 static void weigh(struct judge *judge, const struct ts_site *site, struct evidence *evidence)
 {
 	/* In a stripped binary, code without a name is no surprise. */
-	bool is_stripped = ts_index_info(judge->index)->dynamic_symbols_only;
+	bool is_stripped = ts_index_info(judge->index)->is_stripped;
 	uint64_t depth;
 	if (site->reason == TS_REASON_OUTSIDE_CODE || site->reason == TS_REASON_OUTSIDE_SEGMENTS ||
 	    (site->reason == TS_REASON_NOT_COVERED && !is_stripped)) {

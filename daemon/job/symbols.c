@@ -53,9 +53,9 @@ static void explain_gaps(const struct listing *listing, struct ts_warnings *warn
 			"the sections named .text.* are left out, with %zu of the symbols; select "
 			"'code' to list them",
 			list->in_text_subsections);
-	else if (ts_index_info(listing->binary.index)->dynamic_symbols_only && !list->is_bitcode)
-		ts_warn(warnings, "it is stripped, so only what it exports is listed; supply its "
-				  "debug file");
+	else if (ts_index_info(listing->binary.index)->is_stripped && !list->is_bitcode)
+		ts_warn(warnings, "it is stripped, so only what it needs at run time is listed; "
+				  "supply its debug file");
 	else if (!list->all.size)
 		ts_warn(warnings, "it defines no such symbols");
 }

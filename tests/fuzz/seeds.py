@@ -34,6 +34,7 @@ $clang -g --target=aarch64_be-linux-gnu $link program.cc -o big-endian
 $clang -g --target=thumbv7-linux-gnueabi $link program.cc -o thumb
 $clang -g --target=riscv64-linux-gnu -c program.cc -o riscv
 $clang -flto -c program.cc -o bitcode
+gcc -s $link go_table.s -o go
 llvm-dwp split5.dwo -o split5.dwp
 llvm-dwp split4-program.dwo -o split4.dwp
 objcopy --compress-debug-sections=zlib gcc zlib
@@ -48,7 +49,7 @@ cp gcc sup && cp gcc twin && dwz --dwarf-5 -m shared5 sup twin
 """
 
 SINGLES = ["gcc", "gcc-32", "object", "xray", "big-endian", "thumb", "riscv", "bitcode", "zlib",
-           "zdebug", "zstd", "minidebug"]
+           "zdebug", "zstd", "minidebug", "go"]
 # A program, and its companions by role.
 FAMILIES = [
     ("stripped", {"debug": "debug"}),
@@ -69,6 +70,7 @@ def files_in(folder: Path) -> Seeds:
 def binaries() -> Seeds:
     with TemporaryDirectory() as folder:
         shutil.copy(FOLDER / "program.cc", folder)
+        shutil.copy(Path(__file__).parents[1] / "cases/go_table.s", folder)
         run("sh", "-ec", BUILD_BINARIES, cwd=Path(folder), env={"PATH": search_path()})
         return files_in(Path(folder))
 

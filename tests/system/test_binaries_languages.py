@@ -7,6 +7,8 @@ import pytest
 
 from cases import chain
 from harness.answers import parse_answers
+from harness.programs import SOURCE
+from harness.toolchain import symbol_addresses
 
 
 def test_functions_of_local_classes_and_lambdas(case):
@@ -154,6 +156,28 @@ def test_go(case):
     data[header.end() + 16:header.end() + 24] = bytes(8)
     program.write_bytes(data)
     case.check()
+
+
+@pytest.mark.parametrize("sound, damaged, names", [
+    ("", "", ["main.first", "main.second"]),
+    (".long second - first, name2", ".long 1, name2", ["main.first", None]),
+    ("name2 - names", "0x7fffffff", ["main.first", None]),
+    (".quad 2,", ".quad 99,", [None, None]),
+    (".quad header", ".quad 0", [None, None]),
+    (".quad after, first", ".quad after, _start", [None, None])])
+def test_go_functions_between_c_code(case, sound, damaged, names):
+    source = (SOURCE / "tests/cases/go_table.s").read_text()
+    case.write({"table.s": source.replace(sound, damaged)})
+    case.run("gcc -nostdlib -static table.s -o program")
+    at = symbol_addresses(case.program)
+    case.run("strip program")
+    for name, start, end in zip(names, ("first", "second"), ("second", "after")):
+        for address in at[start], at[end] - 1:
+            case.expect_at(address, *([(name, None)] if name else []))
+    case.expect_at(at["first"] - 1)
+    case.expect_at(at["after"])
+    case.check()
+    assert "it is stripped" in case.client.run("symbols", case.program).stderr
 
 
 def test_mangled_names_longer_than_64_kib(case):

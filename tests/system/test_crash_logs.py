@@ -153,7 +153,7 @@ def test_the_frame_that_a_signal_interrupted_is_not_adjusted(symbolize, faulty, 
     (["linux-vdso.so.1(__kernel_rt_sigreturn+0)"], 5), (["/gone/libc.so.6(+0x3c050)"], 5),
     (["/gone/libc.so.6(+0x3c051)"], 4), (["/gone/libc.so.6(qsort+0x10)"], 4),
     (["/gone/libc.so.6(abort+0xd3)", "/gone/libc.so.6(+0x3c050)"], 4),
-    (["/gone/libcurl.so(+0x3c050)"], 4)])
+    (["/gone/libpthread.so.0(+0x14420)"], 5), (["/gone/libcurl.so(+0x3c050)"], 4)])
 def test_the_return_from_a_signal_is_seen_without_its_binary(symbolize, app, callees, line):
     log = "".join(f"{frame} [0x7f0000000050]\n"
                   for frame in [*callees, f"{app.path}(+{app.returned:#x})"])

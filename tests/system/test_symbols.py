@@ -141,7 +141,7 @@ def test_a_stripped_file_lists_nothing_whatever_else_is_stored(client, tmp_path)
         result = client.run("symbols", *flags, stripped)
         return [row.split("\t")[3] for row in result.stdout.splitlines()], result.stderr
     listed, said = names("--fallback")
-    assert listed == ["api"] and "only what it exports" in said
+    assert listed == ["api"] and "it is stripped" in said
     client.run("upload", full)
     assert names("--fallback") == (["own", "api"], "")
     listed, said = names()

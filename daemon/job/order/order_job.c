@@ -106,9 +106,9 @@ static struct ts_error *load_functions(const struct ts_order_job *job,
 				       "%s has no function symbols; give the file from before it "
 				       "was stripped",
 				       ts_plan_label(binary->plan));
-	if (ts_index_info(binary->index)->dynamic_symbols_only)
+	if (ts_index_info(binary->index)->is_stripped)
 		ts_warn(&job->base.reply->warnings,
-			"%s is stripped, so only its exported functions are known; give the file "
+			"%s is stripped, so only some of its functions are known; give the file "
 			"from before it was stripped",
 			ts_plan_label(binary->plan));
 	return err;

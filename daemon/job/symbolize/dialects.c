@@ -81,8 +81,7 @@ static struct ts_error *check_binary(const struct ts_binding *binding,
 			TS_ERROR_MISMATCH,
 			"the log's mapping is not as large as the code of this debug "
 			"file; give the program that was traced");
-	if (info->dynamic_symbols_only || !info->symbol_count ||
-	    (needs_symbols && !symbols->extents.size))
+	if (info->is_stripped || !info->symbol_count || (needs_symbols && !symbols->extents.size))
 		return ts_error_format(TS_ERROR_NO_SYMBOLS,
 				       "the binary is stripped; give it as it was before strip, or "
 				       "put its debug file beside it");

@@ -93,11 +93,15 @@ static const struct ts_index *index_of(const struct ts_log_answers *answers,
 		       : binding->module.binary.index;
 }
 
+/* Before glibc 2.34, a threaded program returns from its signals through libpthread. */
 static bool is_in_libc(const struct ts_log_answers *answers, const struct ts_log_frame *frame)
 {
-	struct ts_text name = file_name_of(answers, frame);
-	return ts_text_starts_with(name, TS_TEXT("libc.so")) ||
-	       ts_text_starts_with(name, TS_TEXT("libc-2."));
+	static const char *const starts[] = { "libc.so", "libc-2.", "libpthread.so",
+					      "libpthread-2." };
+	for (size_t i = 0; i < TS_ARRAY_SIZE(starts); i++)
+		if (ts_text_starts_with(file_name_of(answers, frame), ts_text_of(starts[i])))
+			return true;
+	return false;
 }
 
 static bool is_signal_return(struct ts_text name)
@@ -137,7 +141,7 @@ static struct ts_error *judge_callee(struct ts_log_answers *answers,
 		*ret = TS_CALLEE_SIGNAL_RETURN;
 	else if (*ret == TS_CALLEE_LIBC && previous == TS_CALLEE_OTHER &&
 		 !(frame->address % SIGNAL_RETURN_ALIGNMENT) &&
-		 (!index || ts_index_info(index)->dynamic_symbols_only))
+		 (!index || ts_index_info(index)->is_stripped))
 		*ret = TS_CALLEE_LIKE_SIGNAL_RETURN;
 	return NULL;
 }
