@@ -76,11 +76,8 @@ def throughput(subject: Subject) -> Cell:
                  figures_of(load.start(CONNECTIONS, health=True)).per_second, "{:,.0f}".format)
 
 
-@scenario("p99 while the run's largest binary is indexed, against the quiet p99",
-          Target("≤ 10×", most=10))
-def latency_indexing(subject: Subject) -> Cell:
-    quiet, load = subject.shared(quiet_p99), subject.shared(Load)
-    copy = subject.scratch / "rebranded"
+def busy_p99(subject: Subject) -> float:
+    load, copy = subject.shared(Load), subject.scratch / "rebranded"
     rebrand(max((each.path for each in subject.session.binaries), key=lambda p: p.stat().st_size),
             [copy])
     with load.service.client.spawn("upload", copy) as upload:
@@ -89,7 +86,14 @@ def latency_indexing(subject: Subject) -> Cell:
         wrk = load.start(1, LONGEST_INDEXING_SECONDS)
         upload.communicate()
     wrk.send_signal(signal.SIGINT)
+    p99 = figures_of(wrk).p99
     copy.unlink()
-    busy = figures_of(wrk).p99
     assert upload.returncode == 0
-    return share(busy, quiet, duration)
+    return p99
+
+
+@scenario("p99 while the run's largest binary is indexed, against the quiet p99",
+          Target("≤ 10×", most=10))
+def latency_indexing(subject: Subject) -> Cell:
+    quiet = subject.shared(quiet_p99)
+    return share(subject.median(lambda: busy_p99(subject)), quiet, duration)
