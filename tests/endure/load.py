@@ -50,6 +50,13 @@ def _sample(daemon: Daemon) -> _Sample:
                    disk_use(daemon.state))
 
 
+def _descriptors_in_use(daemon: Daemon) -> int:
+    """Closing a database's descriptor would drop the process's locks on it, so SQLite keeps those
+    of closed connections for the next ones. An open connection still shows by its log."""
+    paths = Path(f"/proc/{daemon.pid}/fd").iterdir()
+    return sum(not os.path.realpath(path).endswith(".db") for path in paths)
+
+
 def judge_flat(what: str, values: list[int], slack: int) -> tuple[float, float]:
     """The first quarter is for warming up. The median of the last may lie above that of the second
     by a tenth and `slack`."""
@@ -91,7 +98,7 @@ def _drive(daemon: Daemon, spaces: list[Http], plan: Plan,
 def _await_rest(daemon: Daemon, spaces: list[Http], idle: _Sample, sizes: Sizes) -> _Sample:
     """Without callers, the daemon keeps only its pools of database connections and its limits."""
     data = sum(space.status()["data_bytes"] for space in spaces)
-    wait_until(lambda: _sample(daemon).descriptors <= idle.descriptors + 48,
+    wait_until(lambda: _descriptors_in_use(daemon) <= idle.descriptors + 24,
                "the descriptors to be closed")
     wait_until(lambda: disk_use(daemon.state) <= 1.25 * (data + sizes.cache_limit) + 2 * MIB,
                "the disk to be given back")
