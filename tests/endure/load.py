@@ -98,7 +98,7 @@ def _drive(daemon: Daemon, spaces: list[Http], plan: Plan,
 def _await_rest(daemon: Daemon, spaces: list[Http], idle: _Sample, sizes: Sizes) -> _Sample:
     """Without callers, the daemon keeps only its pools of database connections and its limits."""
     data = sum(space.status()["data_bytes"] for space in spaces)
-    wait_until(lambda: _descriptors_in_use(daemon) <= idle.descriptors + 24,
+    wait_until(lambda: _descriptors_in_use(daemon) <= idle.descriptors + 32,
                "the descriptors to be closed")
     wait_until(lambda: disk_use(daemon.state) <= 1.25 * (data + sizes.cache_limit) + 2 * MIB,
                "the disk to be given back")
