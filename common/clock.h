@@ -3,6 +3,7 @@
 #ifndef TS_CLOCK_H
 #define TS_CLOCK_H
 
+#include <stdatomic.h>
 #include <stdint.h>
 #include <time.h>
 
@@ -26,6 +27,14 @@ static inline int64_t ts_now(void)
 static inline int64_t ts_thread_time(void)
 {
 	return ts_read_clock(CLOCK_THREAD_CPUTIME_ID);
+}
+
+/** Move a time that threads share on to @p time, unless it is later already. */
+static inline void ts_advance_time(_Atomic int64_t *shared, int64_t time)
+{
+	int64_t known = *shared;
+	while (known < time && !atomic_compare_exchange_weak(shared, &known, time))
+		continue;
 }
 
 static inline struct timespec ts_timespec(int64_t nanoseconds)

@@ -1,7 +1,6 @@
 #include "client/http/exchange.h"
 
 #include <inttypes.h>
-#include <stdatomic.h>
 #include <stdio.h>
 
 #include "client/console.h"
@@ -32,9 +31,7 @@ static _Atomic int64_t uploaded_at;
 
 void ts_note_upload(void)
 {
-	int64_t now = ts_now(), known = uploaded_at;
-	while (known < now && !atomic_compare_exchange_weak(&uploaded_at, &known, now))
-		continue;
+	ts_advance_time(&uploaded_at, ts_now());
 }
 
 struct ts_header_line ts_max_age_header(void)

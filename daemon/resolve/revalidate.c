@@ -61,12 +61,8 @@ static size_t slot_of(const char *space)
 
 void ts_resolver_expect_companions(struct ts_resolver *resolver, const char *space, int64_t age)
 {
-	if (age >= ts_replica_delay(resolver->store))
-		return;
-	_Atomic int64_t *slot = &resolver->expected_at[slot_of(space)];
-	int64_t time = ts_now() - age, known = *slot;
-	while (known < time && !atomic_compare_exchange_weak(slot, &known, time))
-		continue;
+	if (age < ts_replica_delay(resolver->store))
+		ts_advance_time(&resolver->expected_at[slot_of(space)], ts_now() - age);
 }
 
 uint64_t ts_resolver_version(const struct ts_resolver *resolver, const char *space)

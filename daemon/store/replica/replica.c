@@ -198,11 +198,8 @@ bool ts_replica_state(const struct ts_store *store, struct ts_s3_state *ret)
 void ts_replica_note_time(struct ts_replica *replica, int64_t time)
 {
 	/* S3 refuses a clock that is 15 minutes off, so what lies further ahead is no clock's. */
-	if (time > ts_sql_now() + TS_HOUR)
-		return;
-	int64_t latest = replica->latest_time;
-	while (latest < time && !atomic_compare_exchange_weak(&replica->latest_time, &latest, time))
-		continue;
+	if (time <= ts_sql_now() + TS_HOUR)
+		ts_advance_time(&replica->latest_time, time);
 }
 
 int64_t ts_replica_next_time(struct ts_replica *replica)
