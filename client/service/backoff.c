@@ -7,6 +7,7 @@
 
 #include "client/console.h"
 #include "common/clock.h"
+#include "common/random.h"
 
 enum {
 	FIRST_MILLISECONDS = 250,
@@ -43,7 +44,7 @@ static bool read_retry_after(const struct ts_response *response, uint64_t *secon
 static uint64_t pause_in_milliseconds(const struct ts_response *response, unsigned earlier)
 {
 	/* By chance, so that the callers who failed together do not return together. */
-	uint64_t percent = 50 + arc4random_uniform(50), seconds, least = 0, pause;
+	uint64_t percent = 50 + (ts_entropy() % 50), seconds, least = 0, pause;
 	if (read_retry_after(response, &seconds)) {
 		least = 1000 * (seconds < MAX_ASKED_SECONDS ? seconds : MAX_ASKED_SECONDS);
 		pause = least + least * earlier * percent / 100;

@@ -9,6 +9,7 @@
 #include "common/file.h"
 #include "common/lock.h"
 #include "common/log.h"
+#include "common/random.h"
 #include "daemon/s3/xml.h"
 
 enum {
@@ -371,8 +372,8 @@ static void exchange_deinit(struct exchange *exchange)
 static void back_off(int failures)
 {
 	int64_t limit = FIRST_BACKOFF << (failures - 1);
-	struct timespec pause = ts_timespec(
-		arc4random_uniform((uint32_t)(limit < MAX_BACKOFF ? limit : MAX_BACKOFF)));
+	struct timespec pause =
+		ts_timespec((int64_t)(ts_entropy() % (limit < MAX_BACKOFF ? limit : MAX_BACKOFF)));
 	nanosleep(&pause, NULL);
 }
 

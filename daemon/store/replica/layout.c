@@ -5,6 +5,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "common/random.h"
 #include "daemon/index/index.h"
 
 /* Some stores keep a name's parts as file names, of at most 255 bytes. */
@@ -231,7 +232,7 @@ bool ts_pointer_parse(const char *name, struct ts_object_name *key_ret, struct t
 struct ts_object_name ts_new_copy_name(const char *digest)
 {
 	struct ts_object_name name = ts_holdings_prefix(digest);
-	ts_name_append(&name, "copy.%08" PRIx32 "%08" PRIx32, arc4random(), arc4random());
+	ts_name_append(&name, "copy.%016" PRIx64, ts_entropy());
 	return name;
 }
 

@@ -4,6 +4,7 @@
 
 #include "common/clock.h"
 #include "common/log.h"
+#include "common/random.h"
 #include "daemon/store/replica/internal.h"
 
 #define MAX_INTERVAL (6 * (3600 * TS_SECOND))
@@ -180,7 +181,7 @@ void *ts_sweep_thread(void *argument)
 	int64_t interval = interval_of(&replica->store->settings);
 	/* The first comes at a random time, so that replicas which start together take turns, but
 	 * not while the cache is still cold. */
-	for (int64_t pause = interval / 1000 * (100 + arc4random_uniform(900));
+	for (int64_t pause = interval / 1000 * (int64_t)(100 + (ts_entropy() % 900));
 	     ts_replica_pause(replica, pause); pause = interval) {
 		if (!ts_s3_state(replica->s3).up)
 			continue;
