@@ -7,6 +7,7 @@ AM_CPPFLAGS = -include config.h -I$(top_srcdir) \
 	$(JANSSON_CFLAGS) $(NETTLE_CFLAGS) $(ZLIB_CFLAGS) $(ZSTD_CFLAGS) $(CURL_CFLAGS) \
 	$(DAEMON_CFLAGS) $(INDEXER_CFLAGS)
 AM_CFLAGS = -std=gnu11 -pthread -Wall -Wextra -Wshadow -Wmissing-prototypes -Wvla $(WERROR)
+AM_CXXFLAGS = $(LLVM_CPPFLAGS) -fno-exceptions -Wall -Wextra $(WERROR)
 AM_LDFLAGS = -Wl,--as-needed
 
 bin_PROGRAMS =

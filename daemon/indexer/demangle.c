@@ -1,11 +1,17 @@
 #include "daemon/indexer/demangle.h"
 
-#include <libiberty/demangle.h>
 #include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <sys/time.h>
 
+#ifdef HAVE_LIBIBERTY_DEMANGLE_H
+#include <libiberty/demangle.h>
+#else
+#include <demangle.h>
+#endif
+
+#include "daemon/indexer/llvm_demangle.h"
 #include "daemon/indexer/parallel.h"
 
 enum {
@@ -24,20 +30,19 @@ struct attempt {
 	size_t limit;
 	sigjmp_buf escape;
 	volatile sig_atomic_t ticks, allocating;
-	char *volatile text; /* What __cxa_demangle() prints into. */
+	char *volatile text; /* What LLVM's demangler prints into. */
 	bool succeeded;
 };
 
 static _Thread_local struct attempt *volatile running;
 
 // NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): not our names.
-char *__cxa_demangle(const char *name, char *buffer, size_t *size, int *status);
 __attribute__((weak)) void __lsan_disable(void);
 __attribute__((weak)) void __lsan_enable(void);
 void *__real_realloc(void *memory, size_t size);
 void *__wrap_realloc(void *memory, size_t size);
 
-/* Growing its output is the only call that __cxa_demangle() makes while it prints. */
+/* Growing its output is the only call that LLVM's demangler makes while it prints. */
 void *__wrap_realloc(void *memory, size_t size)
 {
 	struct attempt *attempt = running;
@@ -98,10 +103,10 @@ static bool demangle_rust(struct attempt *attempt)
 
 static bool demangle_itanium(struct attempt *attempt)
 {
-#ifdef HAVE_LIBCXXABI
+#ifdef HAVE_LLVM_DEMANGLER
 	size_t size = 1000;
 	if (!(attempt->text = malloc(size)) ||
-	    !__cxa_demangle(attempt->name, attempt->text, &size, NULL))
+	    !ts_llvm_demangle(attempt->name, attempt->text, size))
 		return false;
 	collect(attempt->text, strlen(attempt->text), attempt);
 	return true;

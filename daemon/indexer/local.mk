@@ -48,3 +48,7 @@ libindexer_a_SOURCES = \
 	daemon/indexer/unit_state.h \
 	daemon/indexer/units.c daemon/indexer/units.h \
 	daemon/indexer/variables.c daemon/indexer/variables.h
+
+if LLVM_DEMANGLER
+libindexer_a_SOURCES += daemon/indexer/llvm_demangle.cc daemon/indexer/llvm_demangle.h
+endif

@@ -12,7 +12,7 @@ static const struct {
 	{ "_Z1fv@@V1", "f()@@V1" },
 	{ "_RNvNtCs1234_5probe5gears5outer", "probe::gears::outer" },
 	{ "_RNvCs1234_5probe5outer.llvm.7", "probe::outer (.llvm.7)" },
-#ifdef HAVE_LIBCXXABI
+#ifdef HAVE_LLVM_DEMANGLER
 	{ "_Z1f1AIS_IiEE", "f(A<A<int>>)" },
 	{ "_Z1fv.cold", "f() (.cold)" },
 	{ "_ZZ4hostiENKUliE_clEi", "host(int)::'lambda'(int)::operator()(int) const" },
@@ -51,7 +51,7 @@ TS_TEST(a_name_that_would_fill_the_memory_stays_mangled)
 	ck_assert_uint_gt(out.size, 4096);
 }
 
-#ifdef HAVE_LIBCXXABI
+#ifdef HAVE_LLVM_DEMANGLER
 TS_TEST(deep_nesting_does_not_overflow_the_stack)
 {
 	const size_t depth = 200000;
