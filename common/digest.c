@@ -21,7 +21,7 @@ void ts_hasher_field(struct ts_hasher *hasher, const char *string)
 struct ts_digest ts_hasher_finish(struct ts_hasher *hasher)
 {
 	uint8_t bytes[SHA256_DIGEST_SIZE];
-	sha256_digest(&hasher->state, sizeof(bytes), bytes);
+	TS_NETTLE_DIGEST(sha256_digest, &hasher->state, sizeof(bytes), bytes);
 	struct ts_digest digest = { TS_DIGEST_PREFIX };
 	ts_format_hex_bytes(bytes, sizeof(bytes), digest.text + strlen(TS_DIGEST_PREFIX));
 	return digest;

@@ -4,11 +4,20 @@
 #define TS_DIGEST_H
 
 #include <nettle/sha2.h>
+#include <nettle/version.h>
 
 #include "common/error.h"
 #include "common/text.h"
 
 #define TS_DIGEST_PREFIX "sha256-"
+
+/** Call one of Nettle's `*_digest` functions, which take no size from version 4 on. @p size must
+ * be that of the whole digest. */
+#if NETTLE_VERSION_MAJOR >= 4
+#define TS_NETTLE_DIGEST(function, context, size, out) function(context, out)
+#else
+#define TS_NETTLE_DIGEST(function, context, size, out) function(context, size, out)
+#endif
 
 enum {
 	TS_MAX_BUILD_ID_BYTES = 256

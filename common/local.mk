@@ -5,6 +5,7 @@ libcommon_a_SOURCES = \
 	common/cleanup.h \
 	common/clock.h \
 	common/cues.c common/cues.h \
+	common/curl_protocols.h \
 	common/cursor.h \
 	common/digest.c common/digest.h \
 	common/elf_identity.c common/elf_identity.h \

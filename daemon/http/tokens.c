@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <strings.h>
 
+#include "common/digest.h"
 #include "common/log.h"
 #include "daemon/http/secret_file.h"
 
@@ -31,7 +32,7 @@ struct ts_secret_digest ts_secret_digest(struct ts_text secret)
 	sha256_init(&state);
 	if (secret.size)
 		sha256_update(&state, secret.size, (const uint8_t *)secret.data);
-	sha256_digest(&state, sizeof(digest.bytes), digest.bytes);
+	TS_NETTLE_DIGEST(sha256_digest, &state, sizeof(digest.bytes), digest.bytes);
 	explicit_bzero(&state, sizeof(state));
 	return digest;
 }

@@ -4,6 +4,7 @@
 #include <poll.h>
 
 #include "common/clock.h"
+#include "common/curl_protocols.h"
 #include "common/lock.h"
 #include "common/log.h"
 
@@ -104,8 +105,8 @@ static struct ts_error *get(const struct ts_debuginfod *client, const char *url,
 	long seconds = (long)((client->settings->download_timeout + TS_SECOND - 1) / TS_SECOND);
 	curl_easy_setopt(curl, CURLOPT_URL, url);
 	curl_easy_setopt(curl, CURLOPT_USERAGENT, "tracesymd/" PACKAGE_VERSION);
-	curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
-	curl_easy_setopt(curl, CURLOPT_REDIR_PROTOCOLS_STR, "http,https");
+	curl_easy_setopt(curl, TS_CURL_PROTOCOLS, TS_CURL_HTTP_ONLY);
+	curl_easy_setopt(curl, TS_CURL_REDIRECT_PROTOCOLS, TS_CURL_HTTP_ONLY);
 	curl_easy_setopt(curl, CURLOPT_FOLLOWLOCATION, 1L);
 	curl_easy_setopt(curl, CURLOPT_MAXREDIRS, (long)MAX_REDIRECTS);
 	curl_easy_setopt(curl, CURLOPT_ACCEPT_ENCODING, "");
