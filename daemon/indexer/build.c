@@ -141,7 +141,7 @@ static struct ts_error *list_units(struct build *build)
 	struct ts_error *err;
 	if ((err = ts_damage_absorb(&build->damage, ts_dwarf_file_finish(own))) ||
 	    (err = ts_damage_absorb(&build->damage, ts_dwarf_file_finish(shared))) ||
-	    (err = ts_dwarf_list_units(own, &build->damage, &build->units)))
+	    (err = ts_dwarf_list_units(&own->sections, &build->damage, &build->units)))
 		return err;
 	return list_split_units(build);
 }

@@ -15,7 +15,7 @@ void ts_encoder_deinit(struct ts_encoder *encoder)
 	ts_body_builder_deinit(&encoder->builder);
 }
 
-bool ts_encoder_begin(struct ts_encoder *encoder, struct ts_dwarf_names *names, bool split,
+bool ts_encoder_begin(struct ts_encoder *encoder, struct ts_dwarf_reader *names, bool split,
 		      struct ts_text build_folder)
 {
 	encoder->names = names;

@@ -51,7 +51,7 @@ struct ts_encoder {
 	struct ts_inlined_call_vector calls; /* The caller fills it. */
 	bool damaged_names;
 
-	struct ts_dwarf_names *names;
+	struct ts_dwarf_reader *names;
 	bool split;
 	struct ts_name_cache in_unit, across_units;
 	struct ts_body_builder builder;
@@ -64,7 +64,7 @@ struct ts_encoder {
 void ts_encoder_deinit(struct ts_encoder *encoder);
 
 /** Begin the unit whose table is now in `lines`. False if memory runs out. */
-ts_must_check bool ts_encoder_begin(struct ts_encoder *encoder, struct ts_dwarf_names *names,
+ts_must_check bool ts_encoder_begin(struct ts_encoder *encoder, struct ts_dwarf_reader *names,
 				    bool split, struct ts_text build_folder);
 
 /** Say whose code the next bodies are. */

@@ -33,7 +33,7 @@ static bool mark_unseen(struct ts_u32_vector *numbers, size_t count)
 	return true;
 }
 
-bool ts_unit_files_begin(struct ts_unit_files *files, const struct ts_dwarf_names *names,
+bool ts_unit_files_begin(struct ts_unit_files *files, struct ts_dwarf_reader *names,
 			 struct ts_text build_folder)
 {
 	files->names = names;
@@ -64,11 +64,13 @@ uint32_t ts_unit_files_enter(struct ts_unit_files *files, uint32_t file)
 
 /* NULL if memory runs out. */
 static struct ts_foreign_files *find_foreign(struct ts_unit_files *files,
+					     const struct ts_dwarf_unit *unit,
 					     const struct ts_dwarf_line_link *link)
 {
 	if (!ts_foreign_files_vector_reserve(&files->foreign, 1))
 		return NULL;
-	uint32_t position = ts_pair_set_add(&files->foreign_offsets, link->is_shared, link->offset);
+	uint32_t position = ts_pair_set_add(&files->foreign_offsets,
+					    unit->sections == files->shared, link->offset);
 	if (position == TS_NOT_FOUND)
 		return NULL;
 	struct ts_foreign_files *foreign = &files->foreign.data[position];
@@ -76,9 +78,7 @@ static struct ts_foreign_files *find_foreign(struct ts_unit_files *files,
 		return foreign;
 	files->foreign.size++;
 	*foreign = (struct ts_foreign_files){ .build_folder = link->build_folder };
-	struct ts_dwarf_unit unit = { .sections = link->is_shared ? files->shared : files->sections,
-				      .encoding = link->encoding };
-	if (!ts_line_table_read_paths(&foreign->paths, &unit, files->shared, link->offset) ||
+	if (!ts_line_table_read_paths(&foreign->paths, unit, files->shared, link->offset) ||
 	    !mark_unseen(&foreign->numbers, foreign->paths.files.size))
 		return NULL;
 	files->foreign_count += foreign->numbers.size;
@@ -95,7 +95,7 @@ uint32_t ts_unit_files_declared(struct ts_unit_files *files,
 	struct ts_dwarf_line_link link;
 	if (!files->names || !ts_dwarf_names_line_link(files->names, function->file_unit, &link))
 		return 0;
-	struct ts_foreign_files *foreign = find_foreign(files, &link);
+	struct ts_foreign_files *foreign = find_foreign(files, function->file_unit, &link);
 	if (!foreign)
 		fail(files);
 	if (!foreign || function->file >= foreign->numbers.size)

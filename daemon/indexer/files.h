@@ -18,14 +18,14 @@ struct ts_foreign_files {
 
 TS_DEFINE_VECTOR(ts_foreign_files_vector, struct ts_foreign_files)
 
-/** One thread reuses it from unit to unit. One with only the first four members set is ready. A
+/** One thread reuses it from unit to unit. One with only the first three members set is ready. A
  * lack of memory is reported to the index's writer. */
 struct ts_unit_files {
 	struct ts_lane *lane;
 	const struct ts_line_table *lines;
-	const struct ts_dwarf_sections *sections, *shared;
+	const struct ts_dwarf_sections *shared; /* Those of the dwz file, or NULL. */
 
-	const struct ts_dwarf_names *names;
+	struct ts_dwarf_reader *names;
 	struct ts_text build_folder;
 	struct ts_u32_vector numbers; /* The index's for each of the unit's. */
 	struct ts_pair_set foreign_offsets;
@@ -38,8 +38,7 @@ void ts_unit_files_deinit(struct ts_unit_files *files);
 
 /** Begin the unit whose table is now in `lines`. Without @p names, no other unit is looked into.
  * False if memory runs out. */
-ts_must_check bool ts_unit_files_begin(struct ts_unit_files *files,
-				       const struct ts_dwarf_names *names,
+ts_must_check bool ts_unit_files_begin(struct ts_unit_files *files, struct ts_dwarf_reader *names,
 				       struct ts_text build_folder);
 
 /** The slow half of ts_unit_files_number(). */

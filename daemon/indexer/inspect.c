@@ -210,7 +210,7 @@ static void write_links(struct inspection *inspection)
 	}
 }
 
-static struct ts_error *write_skeleton(struct ts_json *json, struct ts_dwarf_names *names,
+static struct ts_error *write_skeleton(struct ts_json *json, struct ts_dwarf_reader *names,
 				       struct ts_dwarf_walk *walk, const struct ts_dwarf_unit *unit)
 {
 	struct ts_dwarf_entry root;
@@ -220,12 +220,9 @@ static struct ts_error *write_skeleton(struct ts_json *json, struct ts_dwarf_nam
 	struct ts_error *err = ts_dwarf_walk_begin(walk, unit, &root);
 	if (err || !ts_split_id(unit, &root, &id))
 		return err;
-	struct ts_text name = ts_dwarf_names_of_unit(names, unit, DW_AT_dwo_name);
-	if (!name.size)
-		name = ts_dwarf_names_of_unit(names, unit, DW_AT_GNU_dwo_name);
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer path = { 0 };
-	ts_dwarf_join_path(&path, ts_dwarf_names_of_unit(names, unit, DW_AT_comp_dir));
-	ts_dwarf_join_path(&path, name);
+	ts_dwarf_join_path(&path, ts_dwarf_names_of_unit(names, unit, TS_AT_BUILD_FOLDER));
+	ts_dwarf_join_path(&path, ts_dwarf_names_of_unit(names, unit, TS_AT_DWO_NAME));
 	ts_json_begin_object(json, NULL);
 	ts_json_text(json, "name", ts_buffer_view(&path));
 	write_number(json, "id", 16, id);
@@ -239,21 +236,21 @@ static struct ts_error *write_skeletons(struct inspection *inspection)
 							TS_DEBUG_STR_OFFSETS, TS_DEBUG_LINE_STR };
 	struct ts_dwarf_file *dwarf = &inspection->dwarf;
 	ts_cleanup(ts_dwarf_unit_vector_deinit) struct ts_dwarf_unit_vector units = { 0 };
-	ts_cleanup(ts_dwarf_names_destroyp) struct ts_dwarf_names *names = NULL;
+	ts_cleanup(ts_dwarf_reader_destroyp) struct ts_dwarf_reader *names = NULL;
 	ts_cleanup(ts_dwarf_walk_deinit) struct ts_dwarf_walk walk = { 0 };
 	struct ts_error *err = NULL;
 	for (size_t i = 0; i < TS_ARRAY_SIZE(needed) && !err; i++)
 		err = ts_dwarf_file_load(dwarf, needed[i]);
 	if (err || (err = ts_dwarf_file_finish(dwarf)) ||
-	    (err = ts_dwarf_list_units(dwarf, &inspection->damage, &units)) ||
-	    (err = ts_dwarf_names_create(&dwarf->sections, NULL, &names)))
+	    (err = ts_dwarf_list_units(&dwarf->sections, &inspection->damage, &units)) ||
+	    (err = ts_dwarf_reader_create(&dwarf->sections, NULL, &names)))
 		return err;
 	ts_json_begin_array(&inspection->json, "needs_dwo");
 	for (size_t i = 0; i < units.size && !err; i++)
 		err = ts_damage_absorb(&inspection->damage, write_skeleton(&inspection->json, names,
 									   &walk, &units.data[i]));
 	ts_json_end_array(&inspection->json);
-	return err;
+	return err ? err : ts_dwarf_reader_check(names);
 }
 
 static struct ts_error *write_split_ids(struct inspection *inspection)

@@ -108,7 +108,7 @@ static uint64_t misfit(const struct ts_line_table *lines, const struct ts_span *
 }
 
 uint32_t ts_liveness_own_sequence(const struct ts_liveness *liveness, struct ts_span span,
-				  struct ts_dwarf_names *names, uint64_t function, uint64_t call)
+				  struct ts_dwarf_reader *names, uint64_t function, uint64_t call)
 {
 	const struct ts_span *covering = ts_spans_find(&liveness->coverage, span.start);
 	if (!covering)
@@ -142,7 +142,7 @@ uint32_t ts_liveness_own_sequence(const struct ts_liveness *liveness, struct ts_
 }
 
 uint32_t ts_liveness_distance(const struct ts_liveness *liveness, struct ts_span span,
-			      struct ts_dwarf_names *names, uint64_t entry)
+			      struct ts_dwarf_reader *names, uint64_t entry)
 {
 	const struct ts_span *first = ts_spans_find(&liveness->coverage, span.start);
 	if (!first)

@@ -38,12 +38,12 @@ bool ts_liveness_judge(const struct ts_liveness *liveness, struct ts_span span, 
  * belongs to the function whose entry is at @p function. That starts in the inlined call at @p
  * call, unless this is 0. TS_NOT_FOUND if `coverage` leaves no doubt. */
 uint32_t ts_liveness_own_sequence(const struct ts_liveness *liveness, struct ts_span span,
-				  struct ts_dwarf_names *names, uint64_t function, uint64_t call);
+				  struct ts_dwarf_reader *names, uint64_t function, uint64_t call);
 
 /** How closely after the declaration of the function or call at @p entry the lines of @p span come,
  * in the first sequence that holds it. At most INT32_MAX. */
 uint32_t ts_liveness_distance(const struct ts_liveness *liveness, struct ts_span span,
-			      struct ts_dwarf_names *names, uint64_t entry);
+			      struct ts_dwarf_reader *names, uint64_t entry);
 
 /** Whether the sequence at that @p position is believed where no function vouches for it. */
 bool ts_liveness_stands_alone(const struct ts_liveness *liveness, uint32_t position,

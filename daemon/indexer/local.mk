@@ -16,6 +16,7 @@ libindexer_a_SOURCES = \
 	daemon/indexer/damage.c daemon/indexer/damage.h \
 	daemon/indexer/demangle.c daemon/indexer/demangle.h \
 	daemon/indexer/dwarf/addresses.c daemon/indexer/dwarf/addresses.h \
+	daemon/indexer/dwarf/attributes.c daemon/indexer/dwarf/attributes.h \
 	daemon/indexer/dwarf/entries.c daemon/indexer/dwarf/entries.h \
 	daemon/indexer/dwarf/form.c daemon/indexer/dwarf/form.h \
 	daemon/indexer/dwarf/lines.c daemon/indexer/dwarf/lines.h \

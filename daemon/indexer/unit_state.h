@@ -34,7 +34,7 @@ TS_DEFINE_VECTOR(ts_holder_vector, struct ts_holder)
 
 struct ts_unit_indexer {
 	const struct ts_unit_context *context;
-	struct ts_dwarf_names *names;
+	struct ts_dwarf_reader *names;
 	struct ts_dwarf_walk walk;
 	struct ts_line_table lines;
 	struct ts_liveness liveness;

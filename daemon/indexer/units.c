@@ -10,11 +10,10 @@ struct ts_error *ts_unit_indexer_create(const struct ts_unit_context *context, s
 		.context = context,
 		.liveness = { context->code, context->symbols, .lines = &indexer->lines },
 		.encoder = { lane, .lines = &indexer->lines,
-			     .files = { lane, &indexer->lines, context->sections,
-					.shared = context->shared } },
+			     .files = { lane, &indexer->lines, .shared = context->shared } },
 	};
 	struct ts_error *err =
-		ts_dwarf_names_create(context->sections, context->shared, &indexer->names);
+		ts_dwarf_reader_create(context->sections, context->shared, &indexer->names);
 	if (!err)
 		*ret = ts_steal(indexer);
 	return err;
@@ -24,7 +23,7 @@ void ts_unit_indexer_destroy(struct ts_unit_indexer *indexer)
 {
 	if (!indexer)
 		return;
-	ts_dwarf_names_destroy(indexer->names);
+	ts_dwarf_reader_destroy(indexer->names);
 	ts_dwarf_walk_deinit(&indexer->walk);
 	ts_line_table_deinit(&indexer->lines);
 	ts_liveness_deinit(&indexer->liveness);
@@ -175,7 +174,7 @@ static struct ts_error *read_root(struct ts_unit_indexer *indexer, const struct 
 static struct ts_error *enter_split_unit(struct ts_unit_indexer *indexer,
 					 const struct ts_dwarf_unit *skeleton,
 					 const struct ts_dwarf_entry *root,
-					 struct ts_dwarf_names **names_ret)
+					 struct ts_dwarf_reader **names_ret)
 {
 	const struct ts_unit_context *context = indexer->context;
 	uint64_t id;
@@ -195,14 +194,14 @@ static struct ts_error *enter_split_unit(struct ts_unit_indexer *indexer,
 	}
 	indexer->bases = ts_dwarf_split_bases(skeleton, root, &unit);
 	struct ts_error *err = ts_dwarf_walk_begin(&indexer->walk, &unit, &split_root);
-	return err ? err : ts_dwarf_names_create(&split->sections, NULL, names_ret);
+	return err ? err : ts_dwarf_reader_create(&split->sections, NULL, names_ret);
 }
 
 static struct ts_error *index_unit(struct ts_unit_indexer *indexer,
 				   const struct ts_dwarf_unit *unit)
 {
 	struct ts_dwarf_entry root;
-	ts_cleanup(ts_dwarf_names_destroyp) struct ts_dwarf_names *split_names = NULL;
+	ts_cleanup(ts_dwarf_reader_destroyp) struct ts_dwarf_reader *split_names = NULL;
 	struct ts_error *err = ts_dwarf_walk_begin(&indexer->walk, unit, &root);
 	/* dwz moves what units share, which is never code, into partial units. */
 	if (err || (root.tag == DW_TAG_partial_unit && !ts_entry_has_addresses(&root)))
@@ -210,11 +209,15 @@ static struct ts_error *index_unit(struct ts_unit_indexer *indexer,
 	if ((err = read_root(indexer, unit, &root)) ||
 	    (err = enter_split_unit(indexer, unit, &root, &split_names)))
 		return err;
-	struct ts_text build_folder = ts_dwarf_names_of_unit(indexer->names, unit, DW_AT_comp_dir);
+	struct ts_text build_folder =
+		ts_dwarf_names_of_unit(indexer->names, unit, TS_AT_BUILD_FOLDER);
 	if (!ts_encoder_begin(&indexer->encoder, split_names ? split_names : indexer->names,
 			      split_names, build_folder) ||
 	    !read_entries(indexer) || !add_bare_lines(indexer))
 		return &ts_enomem;
+	if ((err = ts_dwarf_reader_check(indexer->names)) ||
+	    (split_names && (err = ts_dwarf_reader_check(split_names))))
+		return err;
 	if (!indexer->damaged && indexer->encoder.damaged_names)
 		indexer->damaged = "references";
 	return indexer->damaged ? ts_dwarf_damaged(unit->offset, indexer->damaged) : NULL;
@@ -223,6 +226,8 @@ static struct ts_error *index_unit(struct ts_unit_indexer *indexer,
 struct ts_error *ts_unit_indexer_run(struct ts_unit_indexer *indexer,
 				     const struct ts_dwarf_unit *unit, uint32_t number)
 {
+	if (ts_dwarf_unit_is_type(unit))
+		return NULL;
 	indexer->number = number;
 	indexer->has_functions = false;
 	indexer->damaged = NULL;

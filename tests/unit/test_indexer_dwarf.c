@@ -1,4 +1,4 @@
-/* Our readers of entries, ranges and lines against libdw's, on the DWARF of common/. */
+/* Our readers of entries, names, ranges and lines against libdw's, on the DWARF of common/. */
 #include <elfutils/libdw.h>
 #include <fcntl.h>
 
@@ -19,6 +19,7 @@ struct program {
 	struct ts_damage damage;
 	struct ts_dwarf_unit_vector units;
 	struct ts_dwarf_walk walk;
+	struct ts_dwarf_reader *reader;
 	struct ts_dwarf_bases bases;
 	size_t compared;
 };
@@ -26,6 +27,7 @@ struct program {
 static void program_deinit(struct program *program)
 {
 	ts_dwarf_walk_deinit(&program->walk);
+	ts_dwarf_reader_destroy(program->reader);
 	ts_dwarf_unit_vector_deinit(&program->units);
 	ts_dwarf_file_deinit(&program->file);
 	ts_elf_destroy(program->elf);
@@ -46,7 +48,9 @@ static void program_init(struct program *program)
 	for (size_t id = 0; id < TS_DEBUG_COUNT; id++)
 		ts_assert_ok(ts_dwarf_file_load(&program->file, id));
 	ts_assert_ok(ts_dwarf_file_finish(&program->file));
-	ts_assert_ok(ts_dwarf_list_units(&program->file, &program->damage, &program->units));
+	ts_assert_ok(
+		ts_dwarf_list_units(&program->file.sections, &program->damage, &program->units));
+	ts_assert_ok(ts_dwarf_reader_create(&program->file.sections, NULL, &program->reader));
 	ck_assert_uint_eq(program->damage.count, 0);
 	ck_assert_uint_gt(program->units.size, 10);
 }
@@ -85,6 +89,20 @@ static bool next_code(struct program *program, struct ts_dwarf_entry *ret)
 	return false;
 }
 
+static void compare_names(struct program *program, Dwarf_Die *expected)
+{
+	struct ts_dwarf_function function =
+		ts_dwarf_names_function(program->reader, dwarf_dieoffset(expected));
+	Dwarf_Attribute attribute;
+	const char *linked =
+		dwarf_formstring(dwarf_attr_integrate(expected, DW_AT_linkage_name, &attribute));
+	int line = 0;
+	dwarf_decl_line(expected, &line);
+	expect(!function.damaged && function.line == (uint32_t)line);
+	expect(ts_text_equal(function.short_name, ts_text_of(dwarf_diename(expected))));
+	expect(ts_text_equal(function.name, linked ? ts_text_of(linked) : function.short_name));
+}
+
 static void compare_entry(struct program *program, Dwarf_Die *expected, uint32_t depth)
 {
 	struct ts_dwarf_entry entry;
@@ -94,6 +112,7 @@ static void compare_entry(struct program *program, Dwarf_Die *expected, uint32_t
 	expect(ts_entry_value(&entry, TS_SLOT_CALL_LINE) == number_of(expected, DW_AT_call_line));
 	expect(ts_entry_value(&entry, TS_SLOT_CALL_COLUMN) ==
 	       number_of(expected, DW_AT_call_column));
+	compare_names(program, expected);
 
 	ts_cleanup_spans struct ts_span_vector spans = { 0 };
 	expect(ts_dwarf_entry_spans(&program->bases, &entry, 0, &spans) == TS_DWARF_SOUND);
@@ -122,7 +141,7 @@ static void compare_children(struct program *program, Dwarf_Die *parent, uint32_
 	}
 }
 
-TS_TEST(functions_and_their_ranges_are_those_of_libdw)
+TS_TEST(functions_and_their_names_and_ranges_are_those_of_libdw)
 {
 	ts_cleanup(program_deinit) struct program program;
 	program_init(&program);
@@ -189,7 +208,7 @@ TS_TEST_EACH(a_broken_header_costs_only_its_unit, header_bytes)
 	ts_assert_ok(ts_dwarf_file_finish(&program.file));
 
 	ts_cleanup(ts_dwarf_unit_vector_deinit) struct ts_dwarf_unit_vector left = { 0 };
-	ts_assert_ok(ts_dwarf_list_units(&program.file, &program.damage, &left));
+	ts_assert_ok(ts_dwarf_list_units(&program.file.sections, &program.damage, &left));
 	ck_assert_uint_eq(program.damage.count, 1);
 	size_t others = 0;
 	ts_vector_for_each (unit, &left) {
@@ -201,9 +220,9 @@ TS_TEST_EACH(a_broken_header_costs_only_its_unit, header_bytes)
 	ck_assert_uint_eq(others, program.units.size - 1);
 
 	Dwarf_Die root;
-	ts_cleanup(ts_dwarf_names_destroyp) struct ts_dwarf_names *names = NULL;
-	ts_assert_ok(ts_dwarf_names_create(&program.file.sections, NULL, &names));
-	ts_assert_text(ts_dwarf_names_of_unit(names, &program.units.data[4], DW_AT_name),
+	ts_cleanup(ts_dwarf_reader_destroyp) struct ts_dwarf_reader *names = NULL;
+	ts_assert_ok(ts_dwarf_reader_create(&program.file.sections, NULL, &names));
+	ts_assert_text(ts_dwarf_names_of_unit(names, &program.units.data[4], TS_AT_NAME),
 		       dwarf_diename(dwarf_offdie(program.oracle, program.units.data[4].first_entry,
 						  &root)));
 }

@@ -51,20 +51,6 @@ static enum ts_slot slot_of(uint64_t attribute)
 	}
 }
 
-struct specification {
-	uint64_t attribute, form;
-	int64_t constant;
-};
-
-/* False at the end of an abbreviation. */
-static bool read_specification(struct ts_cursor *table, struct specification *ret)
-{
-	ret->attribute = ts_cursor_uleb128(table);
-	ret->form = ts_cursor_uleb128(table);
-	ret->constant = ret->form == DW_FORM_implicit_const ? ts_cursor_sleb128(table) : 0;
-	return ret->attribute || ret->form;
-}
-
 static bool is_wanted(uint32_t tag)
 {
 	return tag == DW_TAG_subprogram || tag == DW_TAG_inlined_subroutine ||
@@ -79,7 +65,7 @@ static bool compile_abbreviation(struct ts_dwarf_walk *walk, struct ts_cursor *t
 	abbreviation.has_children = ts_cursor_u8(table);
 	abbreviation.attributes = table->position - walk->table_bytes.position;
 	abbreviation.wanted = is_wanted(abbreviation.tag);
-	for (struct specification next; read_specification(table, &next);) {
+	for (struct ts_attribute_spec next; ts_attribute_spec_read(table, &next);) {
 		/* Most functions are only declared, and nothing is wanted of those. */
 		if (next.attribute == DW_AT_declaration && next.form == DW_FORM_flag_present)
 			abbreviation.wanted = false;
@@ -239,12 +225,9 @@ bool ts_dwarf_walk_declaration(const struct ts_dwarf_walk *walk, const struct ts
 	uint64_t number = abbreviation_number(walk, ts_cursor_uleb128(&values));
 	ts_cursor_take(&table, walk->abbreviations.data[number].attributes);
 	bool has_file = false, has_line = false;
-	for (struct specification next;
-	     !(has_file && has_line) && read_specification(&table, &next);) {
-		uint32_t form = next.form;
-		uint64_t value = form == DW_FORM_implicit_const
-					 ? (uint64_t)next.constant
-					 : ts_form_read(&values, &form, walk->encoding);
+	for (struct ts_attribute_spec next;
+	     !(has_file && has_line) && ts_attribute_spec_read(&table, &next);) {
+		uint64_t value = ts_attribute_spec_value(&next, &values, walk->encoding);
 		if (next.attribute == DW_AT_decl_file) {
 			*file_ret = value;
 			has_file = true;
@@ -266,7 +249,7 @@ struct ts_dwarf_features ts_dwarf_find_features(struct ts_cursor abbreviations,
 			continue;
 		found.inlines |= ts_cursor_uleb128(&abbreviations) == DW_TAG_inlined_subroutine;
 		ts_cursor_u8(&abbreviations);
-		for (struct specification next; read_specification(&abbreviations, &next);)
+		for (struct ts_attribute_spec next; ts_attribute_spec_read(&abbreviations, &next);)
 			found.skeletons |= next.attribute == DW_AT_dwo_name ||
 					   next.attribute == DW_AT_GNU_dwo_name;
 	}

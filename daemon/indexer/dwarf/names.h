@@ -1,22 +1,11 @@
 /** @file
- * The names in DWARF, which libdw finds by following references from unit to unit and into a dwz
- * file. It is shown only sections in memory, so it opens no path. A handle is one thread's, and the
- * texts that it gives are lent by the sections. */
+ * The names and declarations of functions and variables, which DWARF spreads over a chain of
+ * entries. The texts are lent by the sections. */
 #ifndef TS_INDEXER_DWARF_NAMES_H
 #define TS_INDEXER_DWARF_NAMES_H
 
 #include "common/buffer.h"
-#include "daemon/indexer/dwarf/unit.h"
-
-struct ts_dwarf_names;
-
-/** @p shared is the dwz file's sections, or NULL. Both must outlive the handle. */
-ts_must_check struct ts_error *ts_dwarf_names_create(const struct ts_dwarf_sections *sections,
-						     const struct ts_dwarf_sections *shared,
-						     struct ts_dwarf_names **ret);
-/** Accepts NULL. */
-void ts_dwarf_names_destroy(struct ts_dwarf_names *names);
-TS_DEFINE_CLEANUP(struct ts_dwarf_names *, ts_dwarf_names_destroy)
+#include "daemon/indexer/dwarf/attributes.h"
 
 /** A function or a variable. Zeros stand for unknown. */
 struct ts_dwarf_function {
@@ -25,7 +14,7 @@ struct ts_dwarf_function {
 	uint32_t line, file;
 	bool has_file;
 	/** The unit by whose line table `file` is numbered, unless it is the entry's own. */
-	struct Dwarf_CU *file_unit;
+	const struct ts_dwarf_unit *file_unit;
 	bool damaged;
 };
 
@@ -37,24 +26,23 @@ struct ts_dwarf_declaration {
 };
 
 /** What is known of the function, inlined call or variable whose entry is at @p offset. */
-struct ts_dwarf_function ts_dwarf_names_function(struct ts_dwarf_names *names, uint64_t offset);
+struct ts_dwarf_function ts_dwarf_names_function(struct ts_dwarf_reader *reader, uint64_t offset);
 /** The declaration of the same. It costs more, and damage only leaves it unknown. */
-struct ts_dwarf_declaration ts_dwarf_names_declaration(struct ts_dwarf_names *names,
+struct ts_dwarf_declaration ts_dwarf_names_declaration(struct ts_dwarf_reader *reader,
 						       uint64_t offset);
 /** The string in that @p attribute of a unit's root. Empty if there is none. */
-struct ts_text ts_dwarf_names_of_unit(struct ts_dwarf_names *names,
-				      const struct ts_dwarf_unit *unit, unsigned attribute);
+struct ts_text ts_dwarf_names_of_unit(struct ts_dwarf_reader *reader,
+				      const struct ts_dwarf_unit *unit,
+				      enum ts_attribute attribute);
 
 /** Where a unit's line table is. */
 struct ts_dwarf_line_link {
-	bool is_shared; /* In the dwz file. */
 	uint64_t offset;
-	struct ts_dwarf_encoding encoding;
 	struct ts_text build_folder;
 };
 
 /** False if @p unit has none. */
-bool ts_dwarf_names_line_link(const struct ts_dwarf_names *names, struct Dwarf_CU *unit,
+bool ts_dwarf_names_line_link(struct ts_dwarf_reader *reader, const struct ts_dwarf_unit *unit,
 			      struct ts_dwarf_line_link *ret);
 
 /** Append @p path to the one in @p out, or replace that if @p path is absolute. Returns where it

@@ -69,12 +69,7 @@ struct ts_error *ts_dwarf_file_finish(struct ts_dwarf_file *file)
 		struct ts_error *err = ts_relocate(file->elf, file->sources[id], contents);
 		if (err)
 			return err;
-		size_t size = contents->size;
-		/* libdw does not check that the last string ends. */
-		while ((id == TS_DEBUG_STR || id == TS_DEBUG_LINE_STR) && size &&
-		       contents->data[size - 1])
-			size--;
-		sections.of[id] = (struct ts_cursor){ contents->data, size,
+		sections.of[id] = (struct ts_cursor){ contents->data, contents->size,
 						      .big_endian = file->elf->big_endian };
 	}
 	file->sections = sections;

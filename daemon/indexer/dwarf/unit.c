@@ -37,7 +37,7 @@ bool ts_dwarf_unit_read(const struct ts_dwarf_sections *sections, uint64_t offse
 	if (unit.type != DW_UT_compile && unit.type != DW_UT_partial)
 		unit.id = ts_cursor_u64(&cursor);
 	if (ts_dwarf_unit_is_type(&unit))
-		ts_cursor_take(&cursor, encoding->offset_size);
+		unit.type_entry = offset + ts_cursor_uint(&cursor, encoding->offset_size);
 	unit.first_entry = cursor.position;
 	unit.end = cursor.size;
 	*ret = unit;
@@ -57,34 +57,15 @@ static uint64_t find_next_unit(const struct ts_dwarf_sections *sections, uint64_
 	return end;
 }
 
-static struct ts_error *blank(struct ts_dwarf_file *file, uint64_t start, uint64_t end)
+struct ts_error *ts_dwarf_list_units(const struct ts_dwarf_sections *sections,
+				     struct ts_damage *damage, struct ts_dwarf_unit_vector *units)
 {
-	struct ts_contents *info = &file->contents[TS_DEBUG_INFO];
-	struct ts_error *err = ts_contents_make_writable(info);
-	if (err)
-		return err;
-	file->sections.of[TS_DEBUG_INFO].data = info->data;
-	bool big_endian = file->elf->big_endian;
-	uint32_t length = end - start - sizeof(length);
-	length = big_endian ? htobe32(length) : htole32(length);
-	unsigned char *header = memset(info->copy + start, 0, end - start);
-	memcpy(header, &length, sizeof(length));
-	header[big_endian ? 5 : 4] = 4; /* The version. */
-	header[10] = file->elf->address_size;
-	return NULL;
-}
-
-struct ts_error *ts_dwarf_list_units(struct ts_dwarf_file *file, struct ts_damage *damage,
-				     struct ts_dwarf_unit_vector *units)
-{
-	const struct ts_dwarf_sections *sections = &file->sections;
 	const size_t end = sections->of[TS_DEBUG_INFO].size;
 	uint64_t previous = 0;
 	for (uint64_t offset = 0; offset < end;) {
 		struct ts_dwarf_unit unit;
 		if (ts_dwarf_unit_read(sections, offset, &unit)) {
-			if (!ts_dwarf_unit_is_type(&unit) &&
-			    !ts_dwarf_unit_vector_append(units, unit))
+			if (!ts_dwarf_unit_vector_append(units, unit))
 				return &ts_enomem;
 			previous = offset;
 			offset = unit.end;
@@ -97,8 +78,9 @@ struct ts_error *ts_dwarf_list_units(struct ts_dwarf_file *file, struct ts_damag
 			units->size -= units->size && ts_vector_last(units)->offset == offset;
 		}
 		struct ts_error *err =
-			ts_damage_absorb(damage, ts_dwarf_damaged(offset, "headers"));
-		if (err || (next < end && (err = blank(file, offset, next))))
+			damage ? ts_damage_absorb(damage, ts_dwarf_damaged(offset, "headers"))
+			       : NULL;
+		if (err)
 			return err;
 		previous = offset = next;
 	}

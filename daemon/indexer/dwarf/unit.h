@@ -11,7 +11,8 @@ struct ts_dwarf_unit {
 	const struct ts_dwarf_sections *sections;
 	uint64_t offset, first_entry, end;
 	uint64_t abbreviations;
-	uint64_t id; /* Pairs a skeleton with its split unit. */
+	uint64_t id; /* Pairs a skeleton with its split unit; or a type's signature. */
+	uint64_t type_entry;
 	struct ts_dwarf_encoding encoding;
 	uint8_t type; /* DW_UT_* */
 };
@@ -27,9 +28,9 @@ static inline bool ts_dwarf_unit_is_type(const struct ts_dwarf_unit *unit)
 	return unit->type == DW_UT_type || unit->type == DW_UT_split_type;
 }
 
-/** Append the units of @p file but for type units. What lies between two sound ones is noted as
- * damage, and in memory made into an empty unit, since libdw would not look past it. */
-ts_must_check struct ts_error *ts_dwarf_list_units(struct ts_dwarf_file *file,
+/** Append the units, in order. What lies between two sound ones is noted in @p damage, unless that
+ * is NULL. */
+ts_must_check struct ts_error *ts_dwarf_list_units(const struct ts_dwarf_sections *sections,
 						   struct ts_damage *damage,
 						   struct ts_dwarf_unit_vector *units);
 
