@@ -148,6 +148,7 @@ libdaemon_a_SOURCES = \
 	daemon/store/indexes.c daemon/store/indexes.h \
 	daemon/store/internal.h \
 	daemon/store/ledger.c \
+	daemon/store/old_sqlite.c daemon/store/old_sqlite.h \
 	daemon/store/quota.c \
 	daemon/store/replica/census.c \
 	daemon/store/replica/changes.c \

@@ -1,4 +1,5 @@
 catalog_migrations = schema/catalog/001-initial.sql
+catalog_migrations += schema/catalog/002-losses.sql
 cache_migrations = schema/cache/001-initial.sql
 
 dist_pkgdata_DATA = schema/openapi.json

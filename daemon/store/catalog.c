@@ -151,19 +151,22 @@ static struct ts_error *insert_row(struct ts_store *store, const struct ts_spool
 		return &ts_enomem;
 	struct ts_session session = ts_session_begin(
 		store->catalog, file->keep ? TS_SESSION_WRITE_DURABLY : TS_SESSION_WRITE);
+	ts_execute(&session,
+		   "INSERT INTO files (space, type, digest, name, size, keep, build_id, facts, "
+		   "facts_version, since, stored_at, used_at, kept_at) "
+		   "VALUES (?1, ?2, ?3, coalesce(?4, ''), ?5, ?6, ?7, ?8, ?9, ?10, ?10, ?10, ?10) "
+		   "ON CONFLICT (digest, space, type) DO UPDATE SET name = coalesce(?4, name), "
+		   "keep = keep OR ?6, since = iif(?6 > keep, ?10, since), facts = ?8, "
+		   "facts_version = ?9, stored_at = iif(?6 < keep, stored_at, ?10), used_at = ?10, "
+		   "kept_at = iif(?6, ?10, kept_at)",
+		   ts_sql_text(file->space), ts_sql_text(file->type),
+		   ts_sql_text(spool->digest.text), ts_sql_text(file->name),
+		   ts_sql_int((int64_t)spool->size), ts_sql_int(file->keep),
+		   ts_sql_text(ts_json_member(file->facts, "build_id")), ts_sql_text(facts),
+		   ts_sql_int(file->facts_version), ts_sql_int(ts_sql_now()));
 	int64_t id = ts_query_int(
-		&session,
-		"INSERT INTO files (space, type, digest, name, size, keep, build_id, facts, "
-		"facts_version, since, stored_at, used_at, kept_at) "
-		"VALUES (?1, ?2, ?3, coalesce(?4, ''), ?5, ?6, ?7, ?8, ?9, ?10, ?10, ?10, ?10) "
-		"ON CONFLICT DO UPDATE SET name = coalesce(?4, name), "
-		"keep = keep OR ?6, since = iif(?6 > keep, ?10, since), facts = ?8, "
-		"facts_version = ?9, stored_at = iif(?6 < keep, stored_at, ?10), used_at = ?10, "
-		"kept_at = iif(?6, ?10, kept_at) RETURNING id",
-		ts_sql_text(file->space), ts_sql_text(file->type), ts_sql_text(spool->digest.text),
-		ts_sql_text(file->name), ts_sql_int((int64_t)spool->size), ts_sql_int(file->keep),
-		ts_sql_text(ts_json_member(file->facts, "build_id")), ts_sql_text(facts),
-		ts_sql_int(file->facts_version), ts_sql_int(ts_sql_now()));
+		&session, "SELECT id FROM files WHERE digest = ? AND space = ? AND type = ?",
+		ts_sql_text(spool->digest.text), ts_sql_text(file->space), ts_sql_text(file->type));
 	for (size_t i = 0; file->keys && i < ts_string_set_size(file->keys); i++)
 		ts_execute(&session, "INSERT OR IGNORE INTO file_keys VALUES (?, ?)",
 			   ts_sql_text(ts_string_set_get(file->keys, i).data), ts_sql_int(id));
@@ -224,12 +227,24 @@ struct ts_error *ts_catalog_add(struct ts_store *store, struct ts_spool *spool,
 	return NULL;
 }
 
-/* Takes the digests that a DELETE returns, and frees what no row refers to any more. */
+/* Deletes the rows whose id and digest a query gives, and frees what no row refers to any more. */
 static struct ts_error *finish_removal(struct ts_store *store, struct ts_session *session,
 				       sqlite3_stmt *row, bool *found_ret)
 {
 	ts_cleanup(ts_string_set_deinit) struct ts_string_set digests = { 0 };
-	ts_collect_texts(session, row, &digests);
+	ts_cleanup(ts_u64_vector_deinit) struct ts_u64_vector ids = { 0 };
+	while (ts_next_row(session, row))
+		if (!ts_u64_vector_append(&ids, sqlite3_column_int64(row, 0)) ||
+		    ts_string_set_add(&digests, ts_text_of(ts_column_text(row, 1))) == TS_NOT_FOUND)
+			ts_session_fail(session, &ts_enomem);
+	ts_vector_for_each (id, &ids) {
+		ts_execute(session,
+			   "INSERT INTO removals SELECT digest, space, type, since, ? FROM files "
+			   "WHERE id = ? AND keep ON CONFLICT (digest, space, type) DO UPDATE SET "
+			   "since = max(since, excluded.since), removed_at = excluded.removed_at",
+			   ts_sql_int(ts_sql_now()), ts_sql_int((int64_t)*id));
+		ts_execute(session, "DELETE FROM files WHERE id = ?", ts_sql_int((int64_t)*id));
+	}
 	struct ts_error *err = ts_session_finish(session);
 	*found_ret = ts_string_set_size(&digests) > 0;
 	note_change(store, *found_ret);
@@ -255,8 +270,8 @@ struct ts_error *ts_catalog_remove(struct ts_store *store, const char *space, co
 		"  WHERE key LIKE 'dwo:%' OR EXISTS (SELECT 1 FROM files WHERE space = ?1 AND "
 		"  digest = substr(key, length('units-of:') + 1) AND id NOT IN (SELECT id FROM "
 		"named))) "
-		"DELETE FROM files WHERE id IN (SELECT id FROM named) OR "
-		"space = ?1 AND id IN units AND id NOT IN still_needed RETURNING digest",
+		"SELECT id, digest FROM files WHERE id IN (SELECT id FROM named) OR "
+		"space = ?1 AND id IN units AND id NOT IN still_needed",
 		ts_sql_text(space), ts_sql_text(type), ts_sql_text(id));
 	return finish_removal(store, &session, row, found_ret);
 }
@@ -267,8 +282,7 @@ struct ts_error *ts_catalog_evict(struct ts_store *store, int64_t file, int64_t 
 	TS_HOLD(&store->files_lock);
 	struct ts_session session = ts_session_begin(store->catalog, TS_SESSION_WRITE);
 	sqlite3_stmt *row = ts_query(
-		&session,
-		"DELETE FROM files WHERE id = ? AND used_at = ? AND NOT keep RETURNING digest",
+		&session, "SELECT id, digest FROM files WHERE id = ? AND used_at = ? AND NOT keep",
 		ts_sql_int(file), ts_sql_int(used_at));
 	return finish_removal(store, &session, row, &found);
 }
@@ -283,8 +297,7 @@ struct ts_error *ts_catalog_expire(struct ts_store *store)
 		struct ts_session session = ts_session_begin(store->catalog, TS_SESSION_WRITE);
 		sqlite3_stmt *row =
 			ts_query(&session,
-				 "DELETE FROM files WHERE id IN (SELECT id FROM files "
-				 "WHERE keep AND kept_at < ? LIMIT 32) RETURNING digest",
+				 "SELECT id, digest FROM files WHERE keep AND kept_at < ? LIMIT 32",
 				 ts_sql_int(cutoff));
 		err = finish_removal(store, &session, row, &found);
 	}
@@ -310,7 +323,7 @@ static struct ts_error *forget_if_gone(struct ts_store *store, const struct ts_f
 	if (faccessat(store->files, file->digest.text, F_OK, 0) == 0 || errno != ENOENT)
 		return NULL;
 	struct ts_session session = ts_session_begin(store->catalog, TS_SESSION_WRITE);
-	sqlite3_stmt *row = ts_query(&session, "DELETE FROM files WHERE id = ? RETURNING digest",
+	sqlite3_stmt *row = ts_query(&session, "SELECT id, digest FROM files WHERE id = ?",
 				     ts_sql_int(file->id));
 	return finish_removal(store, &session, row, &found);
 }
@@ -346,10 +359,11 @@ static struct ts_error *mark_kept(struct ts_store *store, const char *space,
 	if (err)
 		return err;
 	struct ts_session session = ts_session_begin(store->catalog, TS_SESSION_WRITE_DURABLY);
-	if (!ts_query_int(&session,
-			  "UPDATE files SET keep = 1, since = iif(keep, since, ?1), kept_at = ?1 "
-			  "WHERE id = ?2 RETURNING id",
-			  ts_sql_int(ts_sql_now()), ts_sql_int(file->id)))
+	ts_execute(&session,
+		   "UPDATE files SET keep = 1, since = iif(keep, since, ?1), kept_at = ?1 "
+		   "WHERE id = ?2",
+		   ts_sql_int(ts_sql_now()), ts_sql_int(file->id));
+	if (!ts_query_int(&session, "SELECT changes()"))
 		ts_session_fail(&session,
 				ts_error_format(TS_ERROR_UNAVAILABLE,
 						"a file has just been evicted; upload it again"));

@@ -5,6 +5,7 @@
 
 #include "common/buffer.h"
 #include "common/percent.h"
+#include "daemon/store/old_sqlite.h"
 
 static enum ts_error_code code_of(sqlite3 *handle)
 {
@@ -64,7 +65,7 @@ static const char *uri_of(struct ts_buffer *uri, const char *path, enum ts_conne
 	ts_buffer_string(uri, "file:");
 	/* Slashes too, since two at the start would name a host. */
 	ts_percent_encode(uri, path, TS_SAFE_IN_QUERY);
-	ts_buffer_string(uri, has_log || mode != TS_CONNECTION_READ ? "" : "?immutable=1");
+	ts_buffer_string(uri, has_log || mode >= TS_CONNECTION_WRITE ? "" : "?immutable=1");
 	return ts_buffer_c_string(uri);
 }
 
@@ -78,6 +79,7 @@ struct ts_error *ts_connection_create(const char *path, enum ts_connection_mode 
 		"PRAGMA journal_size_limit = 4194304; PRAGMA cache_size = -1024;"
 		"PRAGMA foreign_keys = ON; PRAGMA secure_delete = OFF";
 	static const int flags[] = {
+		[TS_CONNECTION_READ_HEADER] = SQLITE_OPEN_READONLY,
 		[TS_CONNECTION_READ] = SQLITE_OPEN_READONLY,
 		[TS_CONNECTION_WRITE] = SQLITE_OPEN_READWRITE,
 		[TS_CONNECTION_CREATE] = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE,
@@ -95,7 +97,8 @@ struct ts_error *ts_connection_create(const char *path, enum ts_connection_mode 
 			    NULL) ||
 	    sqlite3_busy_timeout(*handle, TS_BUSY_TIMEOUT_MS) ||
 	    (is_new && sqlite3_exec(*handle, layout, NULL, NULL, NULL)) ||
-	    (mode != TS_CONNECTION_READ && sqlite3_exec(*handle, settings, NULL, NULL, NULL)))
+	    (mode != TS_CONNECTION_READ_HEADER && ts_old_sqlite_adapt(handle)) ||
+	    (mode >= TS_CONNECTION_WRITE && sqlite3_exec(*handle, settings, NULL, NULL, NULL)))
 		return ts_connection_error(connection);
 	*ret = ts_steal(connection);
 	return NULL;

@@ -25,7 +25,8 @@ struct ts_connection {
 };
 
 enum ts_connection_mode {
-	TS_CONNECTION_READ, /* Leaves the folder as it is. */
+	TS_CONNECTION_READ_HEADER, /* Leaves the folder as it is, and the schema unread. */
+	TS_CONNECTION_READ,	   /* Leaves the folder as it is. */
 	TS_CONNECTION_WRITE,
 	TS_CONNECTION_CREATE,
 };

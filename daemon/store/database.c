@@ -11,6 +11,7 @@
 #include "common/lock.h"
 #include "common/log.h"
 #include "daemon/store/connection.h"
+#include "daemon/store/old_sqlite.h"
 
 enum {
 	MAX_IDLE_CONNECTIONS = 8,
@@ -142,7 +143,9 @@ static struct ts_error *migrate(struct ts_database *database)
 	for (; version >= 0 && version < count_migrations(database->migrations); version++) {
 		char stamp[48];
 		snprintf(stamp, sizeof(stamp), "PRAGMA user_version = %d", (int)version + 1);
-		run_script(&session, database->migrations[version]);
+		if (!session.error && ts_old_sqlite_run_migration(session.connection->handle,
+								  database->migrations[version]))
+			fail_with_sqlite_error(&session);
 		run_script(&session, stamp);
 	}
 	struct stat status;
@@ -274,19 +277,17 @@ int64_t ts_sql_now(void)
 	return now.tv_sec * INT64_C(1000000) + now.tv_usec;
 }
 
+/* SQLite before 3.51.3 loses commits if a writer starts the log anew just as a checkpoint begins,
+ * so writers wait. No other checkpoint can meet a writer: the automatic ones are off, the one on
+ * closing runs only in the last connection, and other processes open the database read-only. */
 static struct ts_error *checkpoint(struct ts_database *database)
 {
-	/* Most is copied here, while writers go on. */
-	struct ts_session session = ts_session_begin(database, TS_SESSION_READ);
-	ts_execute(&session, "PRAGMA wal_checkpoint(PASSIVE)");
-	struct ts_error *err = ts_session_finish(&session);
+	struct ts_session session = ts_session_begin(database, TS_SESSION_MAINTAIN);
+	ts_query_int(&session, "PRAGMA wal_checkpoint(PASSIVE)");
 	char log[PATH_MAX + sizeof("-wal")];
 	snprintf(log, sizeof(log), "%s-wal", database->path);
 	struct stat status;
-	if (err || stat(log, &status) < 0 || status.st_size <= MAX_IDLE_LOG_SIZE)
-		return err;
-	session = ts_session_begin(database, TS_SESSION_MAINTAIN);
-	if (session.connection) {
+	if (!session.error && stat(log, &status) == 0 && status.st_size > MAX_IDLE_LOG_SIZE) {
 		sqlite3_busy_timeout(session.connection->handle, TRUNCATE_TIMEOUT_MS);
 		ts_execute(&session, "PRAGMA wal_checkpoint(TRUNCATE)");
 		sqlite3_busy_timeout(session.connection->handle, TS_BUSY_TIMEOUT_MS);
@@ -319,26 +320,24 @@ uint64_t ts_database_losses(const struct ts_database *database)
 
 struct ts_error *ts_database_check_version(const char *path, const char *const *migrations)
 {
-	ts_cleanup(ts_database_destroyp) struct ts_database *database = NULL;
-	return access(path, F_OK) < 0
-		       ? NULL
-		       : ts_database_create(path, migrations, TS_DATABASE_READ_ONLY, &database);
-}
-
-static struct ts_error *refuse_if_newer(struct ts_database *database)
-{
-	struct ts_session session = ts_session_begin(database, TS_SESSION_READ);
-	int version = (int)ts_query_int(&session, "PRAGMA user_version");
-	int known = count_migrations(database->migrations);
-	if (version > known)
-		ts_session_fail(
-			&session,
-			ts_error_format(
-				TS_ERROR_INTERNAL,
-				"%s was written by a newer tracesym (store version %d; this "
-				"one reads up to %d); upgrade, or give another --state-dir",
-				database->path, version, known));
-	return ts_session_finish(&session);
+	if (access(path, F_OK) < 0)
+		return NULL;
+	ts_cleanup(ts_connection_destroyp) struct ts_connection *connection = NULL;
+	sqlite3_stmt *query;
+	struct ts_error *err;
+	if ((err = ts_connection_create(path, TS_CONNECTION_READ_HEADER, &connection)) ||
+	    (err = ts_connection_prepare(connection, "PRAGMA user_version", &query)))
+		return err;
+	if (sqlite3_step(query) != SQLITE_ROW)
+		return ts_connection_error(connection);
+	int version = sqlite3_column_int(query, 0), known = count_migrations(migrations);
+	if (version <= known)
+		return NULL;
+	return ts_error_format(
+		TS_ERROR_INTERNAL,
+		"%s was written by a newer tracesym (store version %d; this one reads "
+		"up to %d); upgrade, or give another --state-dir",
+		path, version, known);
 }
 
 struct ts_error *ts_database_create(const char *path, const char *const *migrations,
@@ -356,8 +355,9 @@ struct ts_error *ts_database_create(const char *path, const char *const *migrati
 					  .pool_lock = PTHREAD_MUTEX_INITIALIZER };
 	if (!database->path)
 		return &ts_enomem;
-	struct ts_error *err =
-		kind == TS_DATABASE_READ_ONLY ? refuse_if_newer(database) : migrate(database);
+	struct ts_error *err = kind == TS_DATABASE_READ_ONLY
+				       ? ts_database_check_version(path, migrations)
+				       : migrate(database);
 	if (database->is_damaged) {
 		ts_log_error(err);
 		err = replace_if_lost(database);

@@ -77,9 +77,9 @@ struct ts_error *ts_indexes_add(struct ts_store *store, const char *key, const c
 				const struct ts_file_vector *files, int records_fd)
 {
 	struct ts_session session = ts_session_begin(store->cache, TS_SESSION_WRITE);
-	int64_t generation = ts_query_int(
-		&session, "INSERT INTO indexes VALUES (NULL, ?, ?, '', 0, ?) RETURNING generation",
-		ts_sql_text(key), ts_sql_text(build_id), ts_sql_int(ts_sql_now()));
+	ts_execute(&session, "INSERT INTO indexes VALUES (NULL, ?, ?, '', 0, ?)", ts_sql_text(key),
+		   ts_sql_text(build_id), ts_sql_int(ts_sql_now()));
+	int64_t generation = ts_query_int(&session, "SELECT last_insert_rowid()");
 	ts_vector_for_each (file, files)
 		ts_execute(&session, "INSERT OR IGNORE INTO index_files VALUES (?, ?)",
 			   ts_sql_text((*file)->digest.text), ts_sql_int(generation));

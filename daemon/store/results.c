@@ -31,10 +31,10 @@ static struct ts_error *insert_result(struct ts_store *store, const void *argume
 
 	struct ts_session session = ts_session_begin(store->cache, TS_SESSION_WRITE);
 	ts_execute(&session, "DELETE FROM results WHERE key = ?", ts_sql_text(result->key.text));
-	int64_t id =
-		ts_query_int(&session, "INSERT INTO results VALUES (NULL, ?, ?, ?, ?) RETURNING id",
-			     ts_sql_text(result->key.text), ts_sql_int((int64_t)size),
-			     ts_sql_int(ts_sql_now()), ts_sql_blob(frame, size));
+	ts_execute(&session, "INSERT INTO results VALUES (NULL, ?, ?, ?, ?)",
+		   ts_sql_text(result->key.text), ts_sql_int((int64_t)size),
+		   ts_sql_int(ts_sql_now()), ts_sql_blob(frame, size));
+	int64_t id = ts_query_int(&session, "SELECT last_insert_rowid()");
 	for (size_t i = 0; i < result->generation_count; i++)
 		ts_execute(&session,
 			   "INSERT OR IGNORE INTO result_indexes "

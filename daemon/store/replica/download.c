@@ -43,7 +43,7 @@ static struct ts_error *place(struct ts_store *store, struct ts_spool *spool)
 	struct ts_session session = ts_session_begin(store->catalog, TS_SESSION_WRITE);
 	ts_execute(&session,
 		   "INSERT INTO copies (digest, size, used_at) VALUES (?1, ?2, ?3) "
-		   "ON CONFLICT DO UPDATE SET used_at = ?3",
+		   "ON CONFLICT (digest) DO UPDATE SET used_at = ?3",
 		   ts_sql_text(spool->digest.text), ts_sql_int((int64_t)spool->size),
 		   ts_sql_int(ts_sql_now()));
 	struct ts_error *err = ts_session_finish(&session);
@@ -67,10 +67,11 @@ struct ts_error *ts_replica_evict_copy(struct ts_store *store, int64_t copy)
 {
 	TS_HOLD(&store->files_lock);
 	struct ts_session session = ts_session_begin(store->catalog, TS_SESSION_WRITE);
-	sqlite3_stmt *row = ts_query(&session, "DELETE FROM copies WHERE id = ? RETURNING digest",
-				     ts_sql_int(copy));
+	sqlite3_stmt *row =
+		ts_query(&session, "SELECT digest FROM copies WHERE id = ?", ts_sql_int(copy));
 	while (ts_next_row(&session, row))
 		unlinkat(store->files, ts_column_text(row, 0), 0);
+	ts_execute(&session, "DELETE FROM copies WHERE id = ?", ts_sql_int(copy));
 	return ts_session_finish(&session);
 }
 

@@ -97,9 +97,9 @@ static bool add_keys(struct ts_session *session, const struct look *look, struct
 			continue;
 		if (ts_pair_set_add(valid, 0, file) == TS_NOT_FOUND)
 			ts_session_fail(session, &ts_enomem);
-		changed |= ts_query_int(session,
-					"INSERT OR IGNORE INTO file_keys VALUES (?, ?) RETURNING 1",
-					ts_sql_text(look->name), ts_sql_int(file));
+		ts_execute(session, "INSERT OR IGNORE INTO file_keys VALUES (?, ?)",
+			   ts_sql_text(look->name), ts_sql_int(file));
+		changed |= ts_query_int(session, "SELECT changes()");
 	}
 	return changed;
 }

@@ -133,7 +133,8 @@ static void write_row(struct ts_session *session, const struct reflection *refle
 		   "INSERT INTO files (digest, space, type, name, size, keep, build_id, facts, "
 		   "facts_version, born, since, stored_at, kept_at, record, used_at, looked_at) "
 		   "VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?12, ?13, ?14, ?14) "
-		   "ON CONFLICT DO UPDATE SET name = ?4, keep = ?6, build_id = ?7, facts = ?8, "
+		   "ON CONFLICT (digest, space, type) DO UPDATE SET "
+		   "name = ?4, keep = ?6, build_id = ?7, facts = ?8, "
 		   "facts_version = ?9, born = ?10, since = ?11, stored_at = ?12, kept_at = ?12, "
 		   "record = ?13, looked_at = ?14",
 		   ts_sql_text(reflection->holdings->digest.text), ts_sql_text(reflection->space),
@@ -265,12 +266,16 @@ struct ts_error *ts_mirror_prune(struct ts_replica *replica)
 		ts_cleanup(ts_string_set_deinit) struct ts_string_set digests = { 0 };
 		TS_HOLD(&store->files_lock);
 		struct ts_session session = ts_session_begin(store->catalog, TS_SESSION_WRITE);
+		int64_t cutoff = ts_sql_now() - ROW_LIFETIME;
 		ts_collect_texts(&session,
 				 ts_query(&session,
-					  "DELETE FROM files WHERE id IN (SELECT id FROM files "
-					  "WHERE looked_at < ? LIMIT 32) RETURNING digest",
-					  ts_sql_int(ts_sql_now() - ROW_LIFETIME)),
+					  "SELECT digest FROM files WHERE looked_at < ? LIMIT 32",
+					  ts_sql_int(cutoff)),
 				 &digests);
+		for (size_t i = 0; i < ts_string_set_size(&digests); i++)
+			ts_execute(&session, "DELETE FROM files WHERE digest = ? AND looked_at < ?",
+				   ts_sql_text(ts_string_set_get(&digests, i).data),
+				   ts_sql_int(cutoff));
 		struct ts_error *err = ts_session_finish(&session);
 		for (size_t i = 0; !err && i < ts_string_set_size(&digests); i++)
 			err = ts_catalog_release_bytes(store, ts_string_set_get(&digests, i).data);
