@@ -1,5 +1,5 @@
 AC_PREREQ([2.69])
-AC_INIT([tracesym], [0.1.0])
+AC_INIT([tracesym], [0.2.0])
 AC_CONFIG_SRCDIR([common/error.h])
 AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_MACRO_DIR([m4])
@@ -25,8 +25,8 @@ PKG_CHECK_MODULES([JANSSON], [jansson >= 2.11])
 PKG_CHECK_MODULES([NETTLE], [nettle])
 PKG_CHECK_MODULES([ZLIB], [zlib])
 PKG_CHECK_MODULES([ZSTD], [libzstd >= 1.4])
-PKG_CHECK_MODULES([CURL], [libcurl >= 7.85])
-PKG_CHECK_MODULES([DAEMON], [expat libmicrohttpd >= 0.9.75 gnutls libsystemd sqlite3 >= 3.37 libpcre2-8 yaml-0.1])
+PKG_CHECK_MODULES([CURL], [libcurl >= 7.74])
+PKG_CHECK_MODULES([DAEMON], [expat libmicrohttpd >= 0.9.72 gnutls libsystemd sqlite3 >= 3.34 libpcre2-8 yaml-0.1])
 TS_INDEXER_DEPENDENCIES
 TS_TEST_DEPENDENCIES
 TS_INSTALLATION

@@ -1,6 +1,9 @@
 dnl The libraries that only the indexer links.
 AC_DEFUN([TS_INDEXER_DEPENDENCIES], [
-PKG_CHECK_MODULES([INDEXER], [libdw >= 0.186 libelf libdeflate liblzma libseccomp >= 2.5])
+PKG_CHECK_MODULES([INDEXER], [libdw >= 0.183 libelf liblzma libseccomp >= 2.5])
+dnl Old versions come with no file for pkg-config.
+AC_CHECK_LIB([deflate], [libdeflate_zlib_decompress], [INDEXER_LIBS="$INDEXER_LIBS -ldeflate"],
+	[AC_MSG_ERROR([libdeflate is missing: install libdeflate-dev or libdeflate-devel])])
 AC_CHECK_LIB([iberty], [rust_demangle_callback], [DEMANGLER_LIBS=-liberty],
 	[AC_MSG_ERROR([libiberty is missing: install libiberty-dev or binutils-devel])])
 AC_CHECK_HEADERS([libiberty/demangle.h])
