@@ -8,33 +8,51 @@ say() {
 	printf '== %s\n' "$*" >&2
 }
 
+# any_installed PACKAGE...
+any_installed() {
+	[[ $'\n'$(dpkg-query -Wf '${db:Status-Status}\n' "$@" 2>/dev/null) == *$'\n'installed* ]]
+}
+
+# first_available PACKAGE...: print the first that apt offers, or else the first of all.
+first_available() {
+	local package
+	(($# > 1)) && for package; do
+		[[ $(LC_ALL=C apt-cache policy "$package") == *'Candidate: '[0-9]* ]] &&
+			echo "$package" && return
+	done
+	echo "$1"
+}
+
 # install_packages PATTERN: install what is missing of the packages whose mark matches.
 install_packages() {
 	if ! command -v apt-get >/dev/null; then
 		say "No apt-get here; assuming the equivalents of $root/scripts/packages are installed"
 		return
 	fi
-	local mark package missing=() as_root=()
-	while read -r mark package; do
-		if [[ $mark =~ ^($1)$ ]] &&
-			[[ $(dpkg-query -Wf '${db:Status-Status}' "$package" 2>/dev/null) != installed* ]]; then
-			missing+=("$package")
-		fi
+	local mark line choices missing=() packages=() as_root=()
+	while read -r mark line; do
+		read -ra choices <<<"$line"
+		[[ ! $mark =~ ^($1)$ ]] || any_installed "${choices[@]}" || missing+=("$line")
 	done <"$root/scripts/packages"
 	((${#missing[@]})) || return 0
 
-	say "Installing ${missing[*]}"
 	if ((EUID)); then
 		if ! command -v sudo >/dev/null; then
-			say "There is no sudo; as root, run: apt-get install ${missing[*]}"
+			say "There is no sudo; as root, run: apt-get install ${missing[*]%% *}"
 			return 1
 		fi
 		as_root=(sudo)
 	fi
 	# One unreachable source fails the update, though the packages may come from another.
 	"${as_root[@]}" apt-get update -qq >&2 || true
+	for line in "${missing[@]}"; do
+		read -ra choices <<<"$line"
+		packages+=("$(first_available "${choices[@]}")")
+	done
+	say "Installing ${packages[*]}"
 	"${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-remove \
-		--no-install-recommends -o DPkg::Lock::Timeout=300 "${missing[@]}" </dev/null >&2
+		--no-install-recommends -o DPkg::Lock::Timeout=300 -o Dpkg::Use-Pty=0 \
+		"${packages[@]}" </dev/null >&2
 }
 
 # Print a source folder that a separate build folder can use. Autoconf refuses a tree that has been
