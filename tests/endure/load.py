@@ -9,7 +9,7 @@ import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,6 +21,9 @@ from harness.store import Fleet, assert_sound, disk_use
 MIB = 1 << 20
 _TOKENS = 4
 _SAMPLES = 120
+# What a daemon at rest may have open beyond what it had before the load: a pool of 8 connections to
+# each database, and the traces that it has checked last.
+_POOLED = Counter({"database": 16, "stored file": 4})
 
 
 @dataclass
@@ -50,11 +53,21 @@ def _sample(daemon: Daemon) -> _Sample:
                    disk_use(daemon.state))
 
 
-def _descriptors_in_use(daemon: Daemon) -> int:
-    """Closing a database's descriptor would drop the process's locks on it, so SQLite keeps those
-    of closed connections for the next ones. An open connection still shows by its log."""
-    paths = Path(f"/proc/{daemon.pid}/fd").iterdir()
-    return sum(not os.path.realpath(path).endswith(".db") for path in paths)
+def descriptors_in_use(daemon: Daemon) -> Counter[str]:
+    """By kind. Closing a database's descriptor would drop the process's locks on it, so SQLite
+    keeps those of closed connections for the next ones. An open connection shows by its log."""
+    def kind(target: str) -> str:
+        if target.endswith(".db-wal"):
+            return "database"
+        if target.startswith((f"{daemon.state}/files/", f"{daemon.state}/tmp/")):
+            return "stored file"
+        return target.partition(":")[0]
+
+    return Counter(kind(target) for target in daemon.open_files() if not target.endswith(".db"))
+
+
+def leaked_descriptors(daemon: Daemon, before: Counter[str]) -> Counter[str]:
+    return descriptors_in_use(daemon) - before - _POOLED
 
 
 def judge_flat(what: str, values: list[int], slack: int) -> tuple[float, float]:
@@ -95,11 +108,13 @@ def _drive(daemon: Daemon, spaces: list[Http], plan: Plan,
     return sum((caller.result() for caller in callers), Counter()), samples
 
 
-def _await_rest(daemon: Daemon, spaces: list[Http], idle: _Sample, sizes: Sizes) -> _Sample:
-    """Without callers, the daemon keeps only its pools of database connections and its limits."""
+def _await_rest(daemon: Daemon, spaces: list[Http], idle: Counter[str], sizes: Sizes) -> _Sample:
+    """Without callers, the daemon keeps only its pools and its limits."""
     data = sum(space.status()["data_bytes"] for space in spaces)
-    wait_until(lambda: _descriptors_in_use(daemon) <= idle.descriptors + 32,
-               "the descriptors to be closed")
+    with suppress(AssertionError):
+        wait_until(lambda: not leaked_descriptors(daemon, idle), "the descriptors to be closed")
+    leaked = leaked_descriptors(daemon, idle)
+    assert not leaked, f"descriptors stay open: {dict(leaked)}"
     wait_until(lambda: disk_use(daemon.state) <= 1.25 * (data + sizes.cache_limit) + 2 * MIB,
                "the disk to be given back")
     return _sample(daemon)
@@ -121,11 +136,12 @@ def run_load(fleet: Fleet, sizes: Sizes, judges_growth: bool = True) -> dict[str
             for space, numbers in zip(spaces, plan.kept):
                 for number in numbers:
                     space.post("/v1/binaries", fleet.binary(number), validate=False).ok()
-            idle = _sample(daemon)
+            idle = descriptors_in_use(daemon)
             _say(f"calling for {sizes.seconds} s from {sizes.connections} connections")
             counts, samples = _drive(daemon, spaces, plan, sizes)
             _say("waiting for the daemon to come to rest")
             rest = _await_rest(daemon, spaces, idle, sizes)
+            descriptors = [sum(kinds.values()) for kinds in (idle, descriptors_in_use(daemon))]
             assert_sound(daemon.state)
             runs = daemon.status()["indexer"]["runs"]
 
@@ -137,7 +153,7 @@ def run_load(fleet: Fleet, sizes: Sizes, judges_growth: bool = True) -> dict[str
         **dict(sorted(counts.items())), "refused in all": refused, "runs of the indexer": runs,
         "disk, MiB: peak, at rest": [round(max(sample.disk for sample in samples) / MIB, 1),
                                      round(rest.disk / MIB, 1)],
-        "descriptors at rest: before, after": [idle.descriptors, rest.descriptors]}
+        "descriptors at rest: before, after": descriptors}
     if judges_growth:
         memory = judge_flat("memory", [sample.memory for sample in samples], 4 * MIB)
         figures["memory, MiB: second quarter, last"] = [round(size / MIB, 1) for size in memory]
