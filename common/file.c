@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "common/cancel.h"
+
 enum {
 	READ_SIZE = 64 << 10
 };
@@ -37,6 +39,9 @@ struct ts_error *ts_write_at(int fd, const void *bytes, size_t size, uint64_t of
 struct ts_error *ts_read_at(int fd, void *bytes, size_t size, uint64_t offset, const char *name,
 			    size_t *size_ret)
 {
+	struct ts_error *err = ts_cancel_check();
+	if (err)
+		return err;
 	size_t done = 0;
 	while (done < size) {
 		ssize_t count =

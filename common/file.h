@@ -12,7 +12,8 @@ ts_must_check struct ts_error *ts_write_all(int fd, const void *bytes, size_t si
 					    const char *name);
 ts_must_check struct ts_error *ts_write_at(int fd, const void *bytes, size_t size, uint64_t offset,
 					   const char *name);
-/** Read @p size bytes at @p offset. Fewer arrive only at the end of the file. */
+/** Read @p size bytes at @p offset. Fewer arrive only at the end of the file. It fails once the
+ * calling thread's work is cancelled (cancel.h). */
 ts_must_check struct ts_error *ts_read_at(int fd, void *bytes, size_t size, uint64_t offset,
 					  const char *name, size_t *size_ret);
 /** Append all that is left to read. More than @p limit bytes is an error. */

@@ -2,6 +2,7 @@ noinst_LIBRARIES += libcommon.a
 libcommon_a_SOURCES = \
 	common/bitcode.h \
 	common/buffer.c common/buffer.h \
+	common/cancel.c common/cancel.h \
 	common/cleanup.h \
 	common/clock.h \
 	common/cues.c common/cues.h \

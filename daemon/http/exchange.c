@@ -158,6 +158,11 @@ static struct ts_error *run_job(struct exchange *exchange)
 	struct ts_request *request = &exchange->request;
 	bool is_text = route->body == TS_BODY_TEXT;
 	struct ts_error *err = exchange->body ? ts_request_body_finish(exchange->body) : NULL;
+	/* An upload that has arrived is stored, whether or not its client waits. */
+	if (route->body != TS_BODY_UPLOAD)
+		ts_cancel_init(&request->cancel, exchange->connection->fd,
+			       !exchange->connection->is_local);
+	TS_CANCEL_SCOPE(&request->cancel);
 	if (err || (err = ts_request_add_input(request, input_size(route, request))))
 		return err;
 	if (route->streams && !(is_text && request->text.size <= MAX_INLINE_TEXT_SIZE))
@@ -272,7 +277,8 @@ void ts_exchange_end(__attribute__((unused)) void *context,
 	record->caller = exchange->request.caller.name;
 	record->peer = exchange->connection->peer;
 	record->error = exchange->error;
-	if (!record->status || (code != MHD_REQUEST_TERMINATED_COMPLETED_OK && !exchange->error))
+	if (!record->status || exchange->request.cancel.is_cancelled ||
+	    (code != MHD_REQUEST_TERMINATED_COMPLETED_OK && !exchange->error))
 		record->status = TS_STATUS_CUT_SHORT;
 	ts_traffic_add(server->traffic, record);
 

@@ -28,6 +28,7 @@ static void drop_options_from(struct ts_options *options, size_t count)
 
 struct ts_error *ts_run_job(ts_job *job, struct ts_request *request, struct ts_reply *reply)
 {
+	TS_CANCEL_SCOPE(&request->cancel);
 	struct ts_store *store = request->service->store;
 	struct watched_stream stream = { .original = reply->out };
 	size_t option_count = request->options.all.size, text_size = request->text.size;

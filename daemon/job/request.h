@@ -3,6 +3,7 @@
 #ifndef TS_REQUEST_H
 #define TS_REQUEST_H
 
+#include "common/cancel.h"
 #include "common/reason.h"
 #include "common/stream.h"
 #include "daemon/job/options.h"
@@ -50,6 +51,7 @@ struct ts_request {
 	struct ts_account *account; /* The caller's, borrowed. */
 	uint64_t held_memory, input_size;
 	bool is_long_job;
+	struct ts_cancel cancel;
 };
 
 void ts_request_deinit(struct ts_request *request);

@@ -2,6 +2,7 @@
 
 #include <sys/queue.h>
 
+#include "common/cancel.h"
 #include "common/clock.h"
 #include "common/lock.h"
 #include "common/text.h"
@@ -129,9 +130,9 @@ static bool wait_for_turn(struct waiter *waiter, int64_t deadline)
 			moved_at = waiter->account->last_served_at;
 		int64_t end =
 			deadline - moved_at < MAX_STANDSTILL ? deadline : moved_at + MAX_STANDSTILL;
-		if (ts_now() >= end)
+		if (ts_now() >= end || ts_is_cancelled())
 			break;
-		struct timespec timeout = ts_timespec(end);
+		struct timespec timeout = ts_timespec(ts_cancel_wake_time(end));
 		pthread_cond_timedwait(&waiter->wake, &shares->lock, &timeout);
 	}
 	shares->usage[waiter->resource].waiting--;

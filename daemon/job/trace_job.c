@@ -232,7 +232,7 @@ struct ts_error *ts_trace_job_resolve(struct ts_trace_job *job, const struct ts_
 	if (!err)
 		err = ts_sites_collect(sites, input->trace);
 	ts_cleanup(ts_answer_deinit) struct ts_answer answer = { 0 };
-	for (size_t i = 0; i < sites->all.size && !err; i++) {
+	for (size_t i = 0; i < sites->all.size && !err && !(err = ts_cancel_check()); i++) {
 		struct ts_site *site = &sites->all.data[i];
 		const struct ts_binding *binding = &input->bindings[site->module];
 		const struct ts_index *index = binding->module.binary.index;

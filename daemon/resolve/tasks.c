@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "common/cancel.h"
 #include "common/clock.h"
 #include "common/lock.h"
 #include "common/log.h"
@@ -123,8 +124,8 @@ static struct ts_error *admit(const struct ts_tasks *tasks, const char *space)
 static struct ts_error *start(struct ts_tasks *tasks, const char *space, const char *key,
 			      const struct ts_task_type *type, void *argument, struct task **ret)
 {
-	struct ts_error *err = admit(tasks, space);
-	if (err)
+	struct ts_error *err;
+	if ((err = ts_cancel_check()) || (err = admit(tasks, space)))
 		return err;
 	size_t space_size = strlen(space) + 1, key_size = strlen(key) + 1;
 	ts_cleanup_free struct task *task = malloc(sizeof(*task) + space_size + key_size);
@@ -162,10 +163,10 @@ struct ts_error *ts_tasks_await(struct ts_tasks *tasks, const char *space, const
 		return err;
 
 	task->waiters++;
-	struct timespec until = ts_timespec(deadline);
-	while (!task->ended_at &&
-	       !pthread_cond_clockwait(&tasks->task_ended, &tasks->lock, CLOCK_MONOTONIC, &until))
-		continue;
+	while (!task->ended_at && ts_now() < deadline && !ts_is_cancelled()) {
+		struct timespec until = ts_timespec(ts_cancel_wake_time(deadline));
+		pthread_cond_clockwait(&tasks->task_ended, &tasks->lock, CLOCK_MONOTONIC, &until);
+	}
 	if (!task->ended_at)
 		err = ts_error_format(
 			TS_ERROR_PENDING,

@@ -1,5 +1,7 @@
 #include "daemon/report/order/merge.h"
 
+#include "common/cancel.h"
+
 enum {
 	WORD_BITS = 64,
 	MAX_PASSES = 8,
@@ -210,7 +212,7 @@ static void improve(struct merger *merger)
 	struct group_vector *groups = &merger->groups;
 	size_t reach = PASS_BUDGET / 4 / groups->size / merger->run_count;
 	bool changed = reach >= MIN_REACH;
-	for (uint32_t pass = 1; changed && pass <= MAX_PASSES; pass++) {
+	for (uint32_t pass = 1; changed && pass <= MAX_PASSES && !ts_is_cancelled(); pass++) {
 		changed = false;
 		for (size_t i = 1; i < groups->size; i++) {
 			while (groups->data[i].pass != pass) {
@@ -239,5 +241,5 @@ struct ts_error *ts_runs_merge(const struct ts_runs *runs, uint32_t page_size,
 	ts_vector_for_each (group, &merger.groups)
 		for (uint32_t i = group->first; i < group->end; i++)
 			order->data[order->size++] = merger.items.data[i].function;
-	return NULL;
+	return ts_cancel_check();
 }
