@@ -21,6 +21,8 @@ AS_IF([test "$enable_werror" = yes], [WERROR=-Werror])
 AC_SUBST([WERROR])
 
 AC_CHECK_HEADER([xxhash.h], [], [AC_MSG_ERROR([xxhash.h is missing: install libxxhash-dev])])
+AC_CHECK_FUNC([closefrom], [], [AC_MSG_ERROR([tracesym needs glibc 2.34 or later])])
+AC_CHECK_FUNCS([_dl_find_object])
 PKG_CHECK_MODULES([JANSSON], [jansson >= 2.11])
 PKG_CHECK_MODULES([NETTLE], [nettle])
 PKG_CHECK_MODULES([ZLIB], [zlib])

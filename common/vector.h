@@ -44,7 +44,7 @@ void *ts_vector_grow(void *data, size_t *capacity, size_t size, size_t extra, si
 
 /** Loop with @p item pointing at each element. */
 #define ts_vector_for_each(item, vector)                                                           \
-	for (__auto_type(item) = (vector)->data;                                                   \
+	for (__typeof__(*(vector)->data) *(item) = (vector)->data;                                 \
 	     (item) && (item) != (vector)->data + (vector)->size; (item)++)
 
 #define ts_vector_last(vector) (&(vector)->data[(vector)->size - 1])

@@ -7,6 +7,7 @@ include_HEADERS = client/recorder/tracesym-recorder.h
 recorder_files = \
 	client/recorder/format.h \
 	client/recorder/hooks.c \
+	client/recorder/loader.c client/recorder/loader.h \
 	client/recorder/mapped_file.c client/recorder/mapped_file.h \
 	client/recorder/modules.c client/recorder/modules.h \
 	client/recorder/open_calls.c client/recorder/open_calls.h \

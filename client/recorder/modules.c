@@ -1,13 +1,13 @@
 /* Neither dlopen() nor dlclose() is wrapped: that would change how libraries are searched for, and
- * miss the C library's own calls. Each call asks _dl_find_object() instead, which takes no lock. */
+ * miss the C library's own calls. Each call asks the loader instead. */
 #include "client/recorder/modules.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <link.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 
+#include "client/recorder/loader.h"
 #include "client/recorder/mapped_file.h"
 #include "common/cursor.h"
 
@@ -41,16 +41,16 @@ static int take_segments(struct dl_phdr_info *info, size_t size, void *context)
 	return true;
 }
 
-static bool is_program(const struct dl_find_object *object)
+static bool is_program(const struct ts_loaded_object *object)
 {
-	return !object->dlfo_link_map->l_name[0];
+	return !object->name[0];
 }
 
 /* dl_iterate_phdr() is the last resort, since a fork() can leave its lock held. */
-static struct image image_of(const struct dl_find_object *object)
+static struct image image_of(const struct ts_loaded_object *object)
 {
-	struct image image = { .load_bias = object->dlfo_link_map->l_addr };
-	const ElfW(Ehdr) *header = object->dlfo_map_start;
+	struct image image = { .load_bias = object->load_bias };
+	const ElfW(Ehdr) *header = object->map_start;
 	if (header && memcmp(header->e_ident, ELFMAG, SELFMAG) == 0 &&
 	    header->e_phoff + header->e_phnum * sizeof(*image.segments) <= SMALLEST_PAGE) {
 		image.segments = (const void *)((const char *)header + header->e_phoff);
@@ -109,14 +109,13 @@ static void list_code(const struct image *image, struct ts_module_block *block)
 
 /* The loader's name may be relative to a folder that the program has left, so the kernel's comes
  * first. The program headers stay mapped from the file even if the code moves to huge pages. */
-static struct ts_module_block *record_file(const struct dl_find_object *object,
+static struct ts_module_block *record_file(const struct ts_loaded_object *object,
 					   const struct image *image)
 {
 	struct ts_mapped_file *file = ts_map_pages(sizeof(*file));
 	if (!file)
 		return NULL;
-	const char *loader_name =
-		is_program(object) ? program_invocation_name : object->dlfo_link_map->l_name;
+	const char *loader_name = is_program(object) ? program_invocation_name : object->name;
 	struct ts_maps_line mapping = { .path = ts_text_of(loader_name) };
 	if (ts_find_mapped_file((uintptr_t)image->segments, file))
 		mapping = file->mapping;
@@ -135,13 +134,12 @@ static struct ts_module_block *record_file(const struct dl_find_object *object,
 	return block;
 }
 
-static void remember_identity(struct ts_loaded_module *module, const struct dl_find_object *object,
-			      struct ts_text build_id)
+static void remember_identity(struct ts_loaded_module *module,
+			      const struct ts_loaded_object *object, struct ts_text build_id)
 {
-	module->map_start = object->dlfo_map_start;
-	module->map_end = object->dlfo_map_end;
-	strncpy(module->loader_name, object->dlfo_link_map->l_name,
-		sizeof(module->loader_name) - 1);
+	module->map_start = object->map_start;
+	module->map_end = object->map_end;
+	strncpy(module->loader_name, object->name, sizeof(module->loader_name) - 1);
 	size_t size = sizeof(module->build_id_start);
 	if (build_id.size >= size &&
 	    (uintptr_t)build_id.data - (uintptr_t)module->map_start <= SMALLEST_PAGE - size) {
@@ -150,7 +148,7 @@ static void remember_identity(struct ts_loaded_module *module, const struct dl_f
 	}
 }
 
-static struct ts_loaded_module *describe(const struct dl_find_object *object)
+static struct ts_loaded_module *describe(const struct ts_loaded_object *object)
 {
 	TS_STEP_ASIDE();
 	struct image image = image_of(object);
@@ -178,26 +176,26 @@ static struct ts_loaded_module *describe(const struct dl_find_object *object)
 }
 
 /* Calls nothing, not even strcmp(), which may be the program's own and instrumented. */
-static bool is_same(const struct ts_loaded_module *module, const struct dl_find_object *object)
+static bool is_same(const struct ts_loaded_module *module, const struct ts_loaded_object *object)
 {
-	if (module->map_start != object->dlfo_map_start || module->map_end != object->dlfo_map_end)
+	if (module->map_start != object->map_start || module->map_end != object->map_end)
 		return false;
 	if (module->build_id) {
 		uint64_t now_there;
 		__builtin_memcpy(&now_there, module->build_id, sizeof(now_there));
 		return now_there == module->build_id_start;
 	}
-	const char *known = module->loader_name, *name = object->dlfo_link_map->l_name;
+	const char *known = module->loader_name, *name = object->name;
 	for (; *known && *known == *name; known++)
 		name++;
 	return *known == *name;
 }
 
 /* Threads that race here describe a module twice, which does no harm. */
-static struct ts_loaded_module *module_for(const struct dl_find_object *object)
+static struct ts_loaded_module *module_for(const struct ts_loaded_object *object)
 {
 	struct ts_loaded_module *_Atomic *bucket =
-		&buckets[(uintptr_t)object->dlfo_map_start / SMALLEST_PAGE % BUCKET_COUNT];
+		&buckets[(uintptr_t)object->map_start / SMALLEST_PAGE % BUCKET_COUNT];
 	struct ts_loaded_module *first = *bucket, *module;
 	for (module = first; module; module = module->next)
 		if (is_same(module, object))
@@ -214,8 +212,8 @@ static struct ts_loaded_module *module_for(const struct dl_find_object *object)
 
 struct ts_loaded_module *ts_find_module(void *function)
 {
-	struct dl_find_object object;
-	if (_dl_find_object(function, &object) == 0) {
+	struct ts_loaded_object object;
+	if (ts_find_object(function, &object)) {
 		struct ts_loaded_module *module = module_for(&object);
 		if (!module || (uintptr_t)function - module->code_start < module->code_size)
 			return module;

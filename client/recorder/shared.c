@@ -12,6 +12,11 @@
 #include "common/cleanup.h"
 #include "common/text.h"
 
+/* glibc names it from 2.35 on. */
+#ifndef MADV_POPULATE_WRITE
+#define MADV_POPULATE_WRITE 23
+#endif
+
 struct ts_recording_header *_Atomic ts_shared;
 ts_thread_local bool ts_is_aside;
 
