@@ -84,6 +84,8 @@ static void append_status(struct ts_buffer *out, const char *server, const json_
 	if (bucket)
 		append_name(out, "bucket",
 			    json_is_true(json_object_get(bucket, "up")) ? "up" : "down");
+	if (ts_json_member(bucket, "problem"))
+		append_name(out, "", ts_json_member(bucket, "problem"));
 	append_load(out, status);
 	ts_buffer_format(
 		out, "indexer   %" PRIu64 " started, %" PRIu64 " running, %" PRIu64 " waiting\n",

@@ -151,7 +151,7 @@ static void write_object_store(struct ts_buffer *out, const struct ts_store *sto
 	struct ts_s3_state state;
 	if (!ts_replica_state(store, &state))
 		return;
-	write_count(out, PREFIX "object_store_up", state.up, "0 while the bucket does not answer.");
+	write_count(out, PREFIX "object_store_up", state.up, "0 while the bucket is down or failing.");
 	write_count(out, PREFIX "object_store_requests_total", state.requests,
 		    "Requests to the bucket, each attempt counted.");
 	write_count(out, PREFIX "object_store_failures_total", state.failures,

@@ -49,6 +49,8 @@ static void write_object_store(struct ts_json *json, const struct ts_store *stor
 		return;
 	ts_json_begin_object(json, "object_store");
 	ts_json_bool(json, "up", state.up);
+	if (*state.problem)
+		ts_json_string(json, "problem", state.problem);
 	ts_json_number(json, "requests", state.requests);
 	ts_json_number(json, "failures", state.failures);
 	ts_json_end_object(json);

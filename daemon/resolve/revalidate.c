@@ -51,7 +51,7 @@ static struct ts_error *revalidate(struct ts_resolver *resolver, const char *spa
 static bool is_up(const struct ts_store *store)
 {
 	struct ts_s3_state state;
-	return ts_replica_state(store, &state) && state.up;
+	return ts_replica_state(store, &state) && state.answers;
 }
 
 static size_t slot_of(const char *space)

@@ -76,9 +76,10 @@ static struct ts_error *use_endpoint(const char *endpoint, struct ts_text bucket
 	/* The value is not quoted, since a refused one may hold a password. */
 	if (!is_http || url.size > MAX_ENDPOINT_LENGTH ||
 	    endpoint[strspn(endpoint, ALPHANUMERIC "-._~:/[]")])
-		return ts_error_format(TS_ERROR_BAD_OPTION,
-				       "AWS_ENDPOINT_URL is not usable; give http://HOST:PORT or "
-				       "https://HOST, without a user or a query");
+		return ts_error_format(
+			TS_ERROR_BAD_OPTION,
+			"AWS_ENDPOINT_URL_S3 or AWS_ENDPOINT_URL is not usable; give "
+			"http://HOST:PORT or https://HOST, without a user or a query");
 	const char *host = strstr(endpoint, "://") + 3;
 	address->bucket_is_host =
 		ts_text_starts_with(ts_text_of(host), bucket) && host[bucket.size] == '.';
@@ -109,7 +110,8 @@ struct ts_error *ts_s3_address_parse(const char *location, const char *endpoint,
 		region = "us-east-1";
 	if (strlen(region) >= sizeof(ret->region) || region[strspn(region, ALPHANUMERIC "-_")])
 		return ts_error_format(TS_ERROR_BAD_OPTION,
-				       "AWS_REGION cannot be '%.60s'; give one such as eu-west-1",
+				       "AWS_REGION or AWS_DEFAULT_REGION cannot be '%.60s'; give "
+				       "one such as eu-west-1",
 				       region);
 	snprintf(ret->region, sizeof(ret->region), "%s", region);
 	struct ts_error *err = parse_prefix(path + (*path == '/'), ret);

@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <time.h>
 
+#include "common/percent.h"
 #include "daemon/s3/request.h"
 
 enum {
@@ -30,14 +31,31 @@ void ts_s3_query_add_name(const struct ts_s3 *s3, struct ts_buffer *query, const
 	if (!name)
 		return;
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer key = { 0 };
-	ts_buffer_format(&key, "%s%s", ts_s3_address(s3)->prefix, name);
+	ts_buffer_format(&key, "%s%s", s3->address.prefix, name);
 	ts_s3_query_add(query, parameter, ts_buffer_c_string(&key));
 	query->failed |= key.failed;
 }
 
+/* XML cannot hold every key, so listings are asked to encode them, as forms do. */
+const char *ts_s3_listed_key(const json_t *page, const json_t *entry, const char *member,
+			     struct ts_buffer *key)
+{
+	const char *text = ts_json_member(entry, member);
+	if (!text ||
+	    !ts_text_equal(ts_text_of(ts_json_member(page, "EncodingType")), TS_TEXT("url")))
+		return text;
+	for (size_t length; *text; text += length) {
+		ts_percent_decode(key, (struct ts_text){ text, length = strcspn(text, "+") });
+		if (text[length++] != '+')
+			break;
+		ts_buffer_char(key, ' ');
+	}
+	return ts_buffer_c_string(key) && strlen(key->data) == key->size ? key->data : NULL;
+}
+
 const char *ts_s3_name_of(const struct ts_s3 *s3, const char *key, const char *prefix)
 {
-	struct ts_text outer = ts_text_of(ts_s3_address(s3)->prefix), text = ts_text_of(key);
+	struct ts_text outer = ts_text_of(s3->address.prefix), text = ts_text_of(key);
 	if (!key || !ts_text_starts_with(text, outer) ||
 	    !ts_text_starts_with(ts_text_skip(text, outer.size), ts_text_of(prefix)))
 		return NULL;
@@ -45,9 +63,13 @@ const char *ts_s3_name_of(const struct ts_s3 *s3, const char *key, const char *p
 }
 
 static struct ts_error *add_object(const struct ts_s3 *s3, struct ts_s3_listing *listing,
-				   const json_t *entry)
+				   const json_t *page, const json_t *entry)
 {
-	const char *name = ts_s3_name_of(s3, ts_json_member(entry, "Key"), listing->prefix);
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer decoded = { 0 };
+	const char *key = ts_s3_listed_key(page, entry, "Key", &decoded);
+	if (!key && decoded.size) /* No name of ours holds a zero byte. */
+		return ts_buffer_check(&decoded);
+	const char *name = ts_s3_name_of(s3, key, listing->prefix);
 	struct ts_s3_object object = { .modified = ts_s3_parse_time(
 					       ts_json_member(entry, "LastModified")) };
 	if (!name || !ts_parse_decimal(ts_text_of(ts_json_member(entry, "Size")), &object.size))
@@ -79,6 +101,7 @@ struct ts_error *ts_s3_list_page(struct ts_s3 *s3, struct ts_s3_listing *listing
 	char page_size[24];
 	snprintf(page_size, sizeof(page_size), "%zu", listing->page_size);
 	ts_s3_query_add(&request.query, "continuation-token", listing->token);
+	ts_s3_query_add(&request.query, "encoding-type", "url");
 	ts_s3_query_add(&request.query, "list-type", "2");
 	ts_s3_query_add(&request.query, "max-keys", listing->page_size ? page_size : NULL);
 	ts_s3_query_add_name(s3, &request.query, "prefix", listing->prefix);
@@ -89,8 +112,12 @@ struct ts_error *ts_s3_list_page(struct ts_s3 *s3, struct ts_s3_listing *listing
 		err->code = err->code == TS_ERROR_NOT_FOUND ? TS_ERROR_UNAVAILABLE : err->code;
 	const json_t *entries = json_object_get(request.document, "Contents");
 	for (size_t i = 0; !err && i < json_array_size(entries); i++)
-		err = add_object(s3, listing, json_array_get(entries, i));
-	return err ? err : note_end(listing, request.document);
+		err = add_object(s3, listing, request.document, json_array_get(entries, i));
+	if (!err)
+		err = note_end(listing, request.document);
+	if (err && request.document)
+		ts_s3_note(s3, TS_S3_LIST, err);
+	return err;
 }
 
 struct ts_error *ts_s3_list_all(struct ts_s3 *s3, struct ts_s3_listing *listing)

@@ -1,20 +1,19 @@
 #include "daemon/s3/request.h"
 
-#include <curl/curl.h>
 #include <inttypes.h>
-#include <stdatomic.h>
+#include <nettle/base64.h>
 #include <stdio.h>
+#include <strings.h>
 
 #include "common/clock.h"
 #include "common/curl_protocols.h"
 #include "common/file.h"
-#include "common/lock.h"
 #include "common/log.h"
 #include "common/random.h"
+#include "daemon/s3/signature.h"
 #include "daemon/s3/xml.h"
 
 enum {
-	MAX_IDLE_HANDLES = 32,
 	MAX_REPLY_SIZE = 16 << 20,
 	MAX_ATTEMPTS = 8,
 	MAX_HASTY_ATTEMPTS = 2,
@@ -23,31 +22,21 @@ enum {
 
 #define FIRST_BACKOFF (50 * TS_MILLISECOND)
 #define MAX_BACKOFF TS_SECOND
-#define MAX_TIMEOUT (TS_SECOND * 60 * 60 * 24)
-
-struct ts_s3 {
-	struct ts_s3_address address;
-	const char *access_key, *secret_key, *session_token; /* In the environment. */
-	int64_t timeout;
-	atomic_bool stopped, down, refused;
-	atomic_uint_fast64_t requests, failures, bytes_sent, bytes_received;
-
-	pthread_mutex_t lock;
-	CURL *idle[MAX_IDLE_HANDLES]; /* Each keeps its connection open. */
-	size_t idle_count;
-};
 
 /* A request, over all its attempts. */
 struct exchange {
 	struct ts_s3 *s3;
 	struct ts_s3_request *request;
 	struct ts_buffer url;
-	struct curl_slist *headers;
+	struct ts_digest body_digest;
+	char body_md5[BASE64_ENCODE_RAW_LENGTH(MD5_DIGEST_SIZE) + 1];
 	uint64_t body_size, delivered;
 	int64_t stall;
 	struct ts_error *own_error; /* Of the file or the sink, and no fault of the store. */
 
 	CURL *curl;
+	struct ts_s3_credentials credentials;
+	struct curl_slist *headers;
 	uint64_t sent, received, moved, resumed_at;
 	int64_t moved_at;
 	struct ts_buffer reply;
@@ -59,87 +48,20 @@ enum verdict {
 	REFUSED
 };
 
-static const char *variable(const char *name)
+static enum ts_s3_activity activity_of(const struct ts_s3_request *request)
 {
-	const char *value = getenv(name);
-	return value && *value ? value : NULL;
+	if (*request->method == 'G')
+		return request->name ? TS_S3_GET : TS_S3_LIST;
+	return *request->method == 'P' ? TS_S3_PUT : TS_S3_DELETE;
 }
 
-static struct ts_error *read_credential(const char *name, bool required, const char **ret)
+static const char *permission_of(const struct ts_s3_request *request)
 {
-	if (!(*ret = variable(name)) && required)
-		return ts_error_format(TS_ERROR_BAD_OPTION,
-				       "--object-store needs %s in the environment", name);
-	for (const char *c = *ret; c && *c; c++)
-		if (*c <= ' ' || *c > '~')
-			return ts_error_format(
-				TS_ERROR_BAD_OPTION,
-				"%s holds a blank, a line end or a character that is "
-				"not ASCII; remove it",
-				name);
-	return NULL;
-}
-
-struct ts_error *ts_s3_create(const char *location, int64_t timeout, struct ts_s3 **ret)
-{
-	ts_cleanup_free struct ts_s3 *s3 = calloc(1, sizeof(*s3));
-	if (!s3)
-		return &ts_enomem;
-	struct ts_error *err;
-	if ((err = ts_s3_address_parse(location, variable("AWS_ENDPOINT_URL"),
-				       variable("AWS_REGION"), &s3->address)) ||
-	    (err = read_credential("AWS_ACCESS_KEY_ID", true, &s3->access_key)) ||
-	    (err = read_credential("AWS_SECRET_ACCESS_KEY", true, &s3->secret_key)) ||
-	    (err = read_credential("AWS_SESSION_TOKEN", false, &s3->session_token)))
-		return err;
-	if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
-		return ts_error_format(TS_ERROR_INTERNAL, "cannot initialize libcurl");
-	s3->timeout = timeout < MAX_TIMEOUT ? timeout : MAX_TIMEOUT;
-	pthread_mutex_init(&s3->lock, NULL);
-	*ret = ts_steal(s3);
-	return NULL;
-}
-
-void ts_s3_stop(struct ts_s3 *s3)
-{
-	s3->stopped = true;
-}
-
-void ts_s3_destroy(struct ts_s3 *s3)
-{
-	if (!s3)
-		return;
-	while (s3->idle_count)
-		curl_easy_cleanup(s3->idle[--s3->idle_count]);
-	curl_global_cleanup();
-	free(s3);
-}
-
-struct ts_s3_state ts_s3_state(const struct ts_s3 *s3)
-{
-	return (struct ts_s3_state){ !s3->down,	   s3->refused,	   s3->requests,
-				     s3->failures, s3->bytes_sent, s3->bytes_received };
-}
-
-const struct ts_s3_address *ts_s3_address(const struct ts_s3 *s3)
-{
-	return &s3->address;
-}
-
-static CURL *take_handle(struct ts_s3 *s3)
-{
-	TS_HOLD(&s3->lock);
-	return s3->idle_count ? s3->idle[--s3->idle_count] : curl_easy_init();
-}
-
-static void give_back_handle(struct ts_s3 *s3, CURL *curl)
-{
-	curl_easy_reset(curl);
-	TS_HOLD(&s3->lock);
-	if (s3->idle_count < MAX_IDLE_HANDLES)
-		s3->idle[s3->idle_count++] = curl;
-	else
-		curl_easy_cleanup(curl);
+	static const char *const names[] = { [TS_S3_GET] = "s3:GetObject",
+					     [TS_S3_LIST] = "s3:ListBucket",
+					     [TS_S3_PUT] = "s3:PutObject",
+					     [TS_S3_DELETE] = "s3:DeleteObject" };
+	return request->own_permission ? request->own_permission : names[activity_of(request)];
 }
 
 static size_t send_body(char *bytes, size_t size, size_t count, void *context)
@@ -192,6 +114,17 @@ static size_t receive(char *bytes, size_t size, size_t count, void *context)
 	return exchange->own_error ? 0 : size;
 }
 
+static size_t receive_header(char *bytes, size_t size, size_t count, void *context)
+{
+	struct ts_s3_request *request = context;
+	struct ts_text line = { bytes, size * count }, name = TS_TEXT("ETag:");
+	if (line.size > name.size && strncasecmp(bytes, name.data, name.size) == 0) {
+		struct ts_text value = ts_text_trim(ts_text_skip(line, name.size));
+		snprintf(request->etag, sizeof(request->etag), "%.*s", TS_TEXT_ARGS(value));
+	}
+	return line.size;
+}
+
 static bool is_called_off(const struct exchange *exchange)
 {
 	return exchange->s3->stopped ||
@@ -212,14 +145,8 @@ static int should_abort(void *context, __attribute__((unused)) curl_off_t downlo
 
 static void set_options(struct exchange *exchange)
 {
-	const struct ts_s3 *s3 = exchange->s3;
 	const char *method = exchange->request->method;
 	CURL *curl = exchange->curl;
-	char text[sizeof(s3->address.region) + 16];
-	snprintf(text, sizeof(text), "aws:amz:%s:s3", s3->address.region);
-	curl_easy_setopt(curl, CURLOPT_AWS_SIGV4, text);
-	curl_easy_setopt(curl, CURLOPT_USERNAME, s3->access_key);
-	curl_easy_setopt(curl, CURLOPT_PASSWORD, s3->secret_key);
 	curl_easy_setopt(curl, CURLOPT_URL, exchange->url.data);
 	curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, method);
 	curl_easy_setopt(curl, CURLOPT_HTTPHEADER, exchange->headers);
@@ -229,12 +156,15 @@ static void set_options(struct exchange *exchange)
 	curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, (long)TRANSFER_BUFFER_SIZE);
 	curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, receive);
 	curl_easy_setopt(curl, CURLOPT_WRITEDATA, exchange);
+	curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, receive_header);
+	curl_easy_setopt(curl, CURLOPT_HEADERDATA, exchange->request);
 	curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
 	curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, should_abort);
 	curl_easy_setopt(curl, CURLOPT_XFERINFODATA, exchange);
-	snprintf(text, sizeof(text), "%" PRIu64 "-", exchange->resumed_at);
+	char range[24];
+	snprintf(range, sizeof(range), "%" PRIu64 "-", exchange->resumed_at);
 	if (exchange->resumed_at)
-		curl_easy_setopt(curl, CURLOPT_RANGE, text);
+		curl_easy_setopt(curl, CURLOPT_RANGE, range);
 	if (*method != 'P')
 		return;
 	curl_easy_setopt(curl, CURLOPT_UPLOAD, 1L);
@@ -243,9 +173,6 @@ static void set_options(struct exchange *exchange)
 	curl_easy_setopt(curl, CURLOPT_READDATA, exchange);
 	curl_easy_setopt(curl, CURLOPT_SEEKFUNCTION, rewind_body);
 	curl_easy_setopt(curl, CURLOPT_SEEKDATA, exchange);
-	/* Suppressing the Expect header would break the signature, but it need not be waited for.
-	 */
-	curl_easy_setopt(curl, CURLOPT_EXPECT_100_TIMEOUT_MS, 1L);
 }
 
 static bool is_one_of(const char *code, const char *const *codes)
@@ -256,7 +183,8 @@ static bool is_one_of(const char *code, const char *const *codes)
 }
 
 /* Only the code is passed on: the store's own message may quote the credentials. */
-static enum verdict judge_error(long status, const json_t *error, struct ts_error **ret)
+static enum verdict judge_error(const struct ts_s3_request *request, long status,
+				const json_t *error, struct ts_error **ret)
 {
 	static const char *const absent[] = { "NoSuchKey", "NoSuchUpload", NULL };
 	static const char *const passing[] = { "BadDigest",
@@ -273,13 +201,20 @@ static enum verdict judge_error(long status, const json_t *error, struct ts_erro
 		*ret = ts_error_format(TS_ERROR_NOT_FOUND, "the object store says %s", code);
 		return SERVED;
 	}
+	if (status == 403 && strcmp(code, "AccessDenied") == 0) {
+		*ret = ts_error_format(TS_ERROR_UNAVAILABLE,
+				       "the object store replies 403 AccessDenied; give the "
+				       "daemon's credentials the permission %s",
+				       permission_of(request));
+		return REFUSED;
+	}
 	bool may_pass = status >= 500 || status / 100 == 2 || status == 408 || status == 429 ||
 			is_one_of(code, passing);
 	*ret = ts_error_format(TS_ERROR_UNAVAILABLE, "the object store replies %ld %.40s; %s",
 			       status, code,
 			       may_pass ? "try again"
 					: "check the daemon's --object-store, its AWS_ variables, "
-					  "its permissions and its clock");
+					  "its credentials and its clock");
 	return may_pass ? MAY_PASS : REFUSED;
 }
 
@@ -299,22 +234,45 @@ static enum verdict judge(struct exchange *exchange, CURLcode outcome, struct ts
 	/* A store that has sent 200 and fails afterwards can only say so in the body. */
 	const json_t *error = json_object_get(document, "Error");
 	if (error || status / 100 != 2)
-		return judge_error(status, error, ret);
+		return judge_error(request, status, error, ret);
 	if (request->expected &&
 	    !(request->document = json_incref(json_object_get(document, request->expected)))) {
 		*ret = ts_s3_nonsense(request->expected);
 		return MAY_PASS;
 	}
-	struct curl_header *etag;
-	if (curl_easy_header(exchange->curl, "ETag", 0, CURLH_HEADER, -1, &etag) == CURLHE_OK)
-		snprintf(request->etag, sizeof(request->etag), "%s", etag->value);
 	return SERVED;
+}
+
+/* Each attempt is signed anew, since the time and the credentials change. */
+static bool make_headers(struct exchange *exchange)
+{
+	struct ts_s3_signed request = { .method = exchange->request->method,
+					.url = exchange->url.data,
+					.body_hash = ts_digest_hex(&exchange->body_digest),
+					.region = exchange->s3->address.region,
+					.time = time(NULL) };
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer lines = { 0 };
+	ts_s3_current_credentials(exchange->s3, &exchange->credentials);
+	ts_s3_sign(&request, &exchange->credentials, &lines);
+	/* Object Lock demands a checksum, and this is the one that every store knows. */
+	if (strcmp(request.method, "PUT") == 0)
+		ts_buffer_format(&lines, "content-md5:%s\n", exchange->body_md5);
+	ts_buffer_string(&lines, "Expect:"); /* Send a body at once. */
+	curl_slist_free_all(ts_steal(exchange->headers));
+	for (char *rest = ts_buffer_c_string(&lines); rest;) {
+		struct curl_slist *longer =
+			curl_slist_append(exchange->headers, strsep(&rest, "\n"));
+		if (!longer)
+			return false;
+		exchange->headers = longer;
+	}
+	return !lines.failed;
 }
 
 static enum verdict attempt(struct exchange *exchange, struct ts_error **ret)
 {
 	struct ts_s3 *s3 = exchange->s3;
-	if (!(exchange->curl = take_handle(s3))) {
+	if (!make_headers(exchange) || !(exchange->curl = ts_s3_take_handle(s3))) {
 		exchange->own_error = &ts_enomem;
 		return REFUSED;
 	}
@@ -323,7 +281,7 @@ static enum verdict attempt(struct exchange *exchange, struct ts_error **ret)
 	exchange->moved_at = ts_now();
 	set_options(exchange);
 	enum verdict verdict = judge(exchange, curl_easy_perform(exchange->curl), ret);
-	give_back_handle(s3, exchange->curl);
+	ts_s3_give_back_handle(s3, exchange->curl);
 	s3->requests++;
 	s3->failures += verdict != SERVED && !exchange->own_error;
 	s3->bytes_sent += exchange->sent;
@@ -331,35 +289,27 @@ static enum verdict attempt(struct exchange *exchange, struct ts_error **ret)
 	return verdict;
 }
 
-static bool add_header(struct exchange *exchange, const char *name, const char *value)
-{
-	ts_cleanup(ts_buffer_deinit) struct ts_buffer line = { 0 };
-	ts_buffer_format(&line, "%s: %s", name, value);
-	struct curl_slist *headers =
-		ts_buffer_c_string(&line) ? curl_slist_append(exchange->headers, line.data) : NULL;
-	if (headers)
-		exchange->headers = headers;
-	return headers;
-}
-
 static struct ts_error *prepare(struct exchange *exchange)
 {
 	const struct ts_s3_request *request = exchange->request;
-	struct ts_digest digest = ts_digest_of(request->text);
-	struct ts_error *err = request->size ? ts_s3_digest_range(request->fd, request->offset,
-								  request->size, &digest)
-					     : ts_buffer_check(&request->query);
+	struct md5_ctx md5;
+	md5_init(&md5);
+	exchange->body_digest = ts_digest_of(request->text);
+	if (request->text.size)
+		md5_update(&md5, request->text.size, (const uint8_t *)request->text.data);
+	struct ts_error *err =
+		request->size ? ts_s3_hash_range(request->fd, request->offset, request->size, &md5,
+						 &exchange->body_digest)
+			      : ts_buffer_check(&request->query);
 	if (err)
 		return err;
+	uint8_t checksum[MD5_DIGEST_SIZE];
+	TS_NETTLE_DIGEST(md5_digest, &md5, sizeof(checksum), checksum);
+	base64_encode_raw(exchange->body_md5, sizeof(checksum), checksum);
 	exchange->body_size = request->size ? request->size : request->text.size;
 	ts_s3_address_url(&exchange->s3->address, request->name, &exchange->url);
 	ts_buffer_text(&exchange->url, ts_buffer_view(&request->query));
-	/* libcurl signs the hash of the body only if it is handed the header. */
-	const char *token = exchange->s3->session_token;
-	bool ready = ts_buffer_c_string(&exchange->url) &&
-		     add_header(exchange, "x-amz-content-sha256", ts_digest_hex(&digest)) &&
-		     (!token || add_header(exchange, "x-amz-security-token", token));
-	return ready ? NULL : &ts_enomem;
+	return ts_buffer_c_string(&exchange->url) ? NULL : &ts_enomem;
 }
 
 static void exchange_deinit(struct exchange *exchange)
@@ -378,17 +328,28 @@ static void back_off(int failures)
 	nanosleep(&pause, NULL);
 }
 
-/* One request that lacks a permission does not mean that the others are in vain. */
+/* The refused ones may have expired, or have been read from a file that was half written. */
+static bool has_new_credentials(const struct exchange *exchange)
+{
+	struct ts_s3_credentials current;
+	ts_s3_current_credentials(exchange->s3, &current);
+	return memcmp(&current, &exchange->credentials, sizeof(current)) != 0;
+}
+
 static void note_verdict(const struct exchange *exchange, enum verdict verdict,
 			 const struct ts_error *err)
 {
 	struct ts_s3 *s3 = exchange->s3;
-	if (verdict == REFUSED && exchange->request->patience != TS_S3_PROBE)
-		return;
-	bool down = verdict != SERVED;
-	s3->refused = verdict == REFUSED;
-	if (atomic_exchange(&s3->down, down) != down)
-		ts_log("%s", down ? err->message : "the object store answers again");
+	const struct ts_s3_request *request = exchange->request;
+	bool failed = verdict != SERVED;
+	/* One request that lacks a permission does not mean that the others are in vain. */
+	if (verdict != REFUSED || request->patience == TS_S3_PROBE) {
+		s3->refused = verdict == REFUSED;
+		if (atomic_exchange(&s3->down, failed) != failed)
+			ts_log("%s", failed ? err->message : "the object store answers again");
+	}
+	if (!request->own_permission)
+		ts_s3_note(s3, activity_of(request), failed ? err : NULL);
 }
 
 /* How long an attempt may move no byte. A request ends once two such spans have passed. */
@@ -418,8 +379,9 @@ struct ts_error *ts_s3_perform(struct ts_s3 *s3, struct ts_s3_request *request)
 			failures = 1;
 		if (exchange.delivered > exchange.resumed_at || exchange.sent)
 			advanced_at = exchange.moved_at;
-		if (verdict != MAY_PASS ||
-		    failures == (hasty ? MAX_HASTY_ATTEMPTS : MAX_ATTEMPTS) ||
+		bool may_pass = verdict == MAY_PASS ||
+				(verdict == REFUSED && has_new_credentials(&exchange));
+		if (!may_pass || failures == (hasty ? MAX_HASTY_ATTEMPTS : MAX_ATTEMPTS) ||
 		    ts_now() - advanced_at > 2 * exchange.stall ||
 		    (s3->down && ts_now() - advanced_at > exchange.stall)) {
 			if (verdict == SERVED || !is_called_off(&exchange))

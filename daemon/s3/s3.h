@@ -10,7 +10,7 @@
 
 struct ts_s3;
 
-/** Takes the endpoint, region and credentials from the five AWS_ variables. Sends nothing yet.
+/** Takes the endpoint, region and credentials from where the AWS_ variables say. Sends nothing yet.
  * @p timeout is how long an attempt to read may move no byte. */
 ts_must_check struct ts_error *ts_s3_create(const char *location, int64_t timeout,
 					    struct ts_s3 **ret);
@@ -19,19 +19,46 @@ void ts_s3_stop(struct ts_s3 *s3);
 /** Accepts NULL. */
 void ts_s3_destroy(struct ts_s3 *s3);
 
+enum {
+	TS_S3_PROBLEM_SIZE = 320
+};
+
 struct ts_s3_state {
-	bool up;      /* The latest request that came to an end was served. */
-	bool refused; /* It was not, and the settings are to blame. */
+	bool answers;			  /* The latest request that came to an end was served. */
+	bool refused;			  /* It was not, and the settings are to blame. */
+	bool up;			  /* It answers, and there is no problem. */
+	char problem[TS_S3_PROBLEM_SIZE]; /* Why an activity failed the last time, or empty. */
 	uint64_t requests, failures, bytes_sent, bytes_received;
 };
 
-struct ts_s3_state ts_s3_state(const struct ts_s3 *s3);
+struct ts_s3_state ts_s3_state(struct ts_s3 *s3);
+
+enum ts_s3_activity {
+	/* Requests note these themselves. */
+	TS_S3_GET,
+	TS_S3_LIST,
+	TS_S3_PUT,
+	TS_S3_DELETE,
+	/* These take many requests. */
+	TS_S3_COUNT,
+	TS_S3_SWEEP,
+	TS_S3_ACTIVITY_COUNT
+};
+
+/** Note how an activity ended. A failure is logged, and is a problem until the next success. */
+void ts_s3_note(struct ts_s3 *s3, enum ts_s3_activity activity, const struct ts_error *err);
 
 enum ts_s3_patience {
 	TS_S3_PATIENT,
 	TS_S3_UNLESS_DOWN, /* Give up as soon as the store is known to be down. */
 	TS_S3_PROBE,	   /* Find out quickly whether it is. */
 };
+
+/** Try to list, to write and to delete, leaving out what worked the last time. */
+ts_must_check struct ts_error *ts_s3_check_permissions(struct ts_s3 *s3,
+						       enum ts_s3_patience patience);
+/** Only the first of those, which changes nothing. */
+ts_must_check struct ts_error *ts_s3_check_listing(struct ts_s3 *s3, enum ts_s3_patience patience);
 
 struct ts_s3_object {
 	char *name;

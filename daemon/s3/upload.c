@@ -21,7 +21,8 @@ struct upload {
 	char (*etags)[sizeof(((struct ts_s3_request *)NULL)->etag)];
 };
 
-struct ts_error *ts_s3_digest_range(int fd, uint64_t offset, uint64_t size, struct ts_digest *ret)
+struct ts_error *ts_s3_hash_range(int fd, uint64_t offset, uint64_t size, struct md5_ctx *md5,
+				  struct ts_digest *ret)
 {
 	ts_cleanup_free char *bytes = malloc(READ_SIZE);
 	if (!bytes)
@@ -34,9 +35,16 @@ struct ts_error *ts_s3_digest_range(int fd, uint64_t offset, uint64_t size, stru
 		if (err || !count)
 			return err ? err : ts_error_format(TS_ERROR_DAMAGED, "a file is cut short");
 		ts_hasher_update(&hasher, bytes, count);
+		if (md5)
+			md5_update(md5, count, (const uint8_t *)bytes);
 	}
 	*ret = ts_hasher_finish(&hasher);
 	return NULL;
+}
+
+struct ts_error *ts_s3_digest_range(int fd, uint64_t offset, uint64_t size, struct ts_digest *ret)
+{
+	return ts_s3_hash_range(fd, offset, size, NULL, ret);
 }
 
 static struct ts_error *send_part(void *context, size_t index)
@@ -96,9 +104,12 @@ static struct ts_error *complete(const struct upload *upload)
 static struct ts_error *abort_upload(struct ts_s3 *s3, const char *name, const char *id,
 				     enum ts_s3_patience patience)
 {
-	ts_cleanup(ts_s3_request_deinit) struct ts_s3_request request = { .method = "DELETE",
-									  .name = name,
-									  .patience = patience };
+	ts_cleanup(ts_s3_request_deinit) struct ts_s3_request request = {
+		.method = "DELETE",
+		.name = name,
+		.patience = patience,
+		.own_permission = "s3:AbortMultipartUpload"
+	};
 	ts_s3_query_add(&request.query, "uploadId", id);
 	return ts_error_unless(ts_s3_perform(s3, &request), TS_ERROR_NOT_FOUND);
 }
@@ -141,7 +152,10 @@ struct ts_error *ts_s3_put_file(struct ts_s3 *s3, const char *name, int fd, uint
 static int64_t time_of_first_part(struct ts_s3 *s3, const char *name, const char *id)
 {
 	ts_cleanup(ts_s3_request_deinit) struct ts_s3_request request = {
-		.method = "GET", .name = name, .expected = "ListPartsResult"
+		.method = "GET",
+		.name = name,
+		.own_permission = "s3:ListMultipartUploadParts",
+		.expected = "ListPartsResult"
 	};
 	ts_s3_query_add(&request.query, "uploadId", id);
 	ts_log_error(ts_error_unless(ts_s3_perform(s3, &request), TS_ERROR_NOT_FOUND));
@@ -156,7 +170,9 @@ static struct ts_error *abort_listed(struct ts_s3 *s3, const json_t *page, const
 	struct ts_error *err = NULL;
 	for (size_t i = 0; !err && i < json_array_size(uploads); i++) {
 		const json_t *upload = json_array_get(uploads, i);
-		const char *name = ts_s3_name_of(s3, ts_json_member(upload, "Key"), prefix);
+		ts_cleanup(ts_buffer_deinit) struct ts_buffer key = { 0 };
+		const char *name =
+			ts_s3_name_of(s3, ts_s3_listed_key(page, upload, "Key", &key), prefix);
 		const char *id = ts_json_member(upload, "UploadId");
 		const char *began = ts_json_member(upload, "Initiated");
 		if (name && id &&
@@ -170,10 +186,14 @@ struct ts_error *ts_s3_abort_uploads(struct ts_s3 *s3, const char *prefix, int64
 {
 	for (ts_cleanup_json json_t *previous = NULL;;) {
 		ts_cleanup(ts_s3_request_deinit) struct ts_s3_request request = {
-			.method = "GET", .expected = "ListMultipartUploadsResult"
+			.method = "GET",
+			.own_permission = "s3:ListBucketMultipartUploads",
+			.expected = "ListMultipartUploadsResult"
 		};
+		ts_cleanup(ts_buffer_deinit) struct ts_buffer marker = { 0 };
+		ts_s3_query_add(&request.query, "encoding-type", "url");
 		ts_s3_query_add(&request.query, "key-marker",
-				ts_json_member(previous, "NextKeyMarker"));
+				ts_s3_listed_key(previous, previous, "NextKeyMarker", &marker));
 		ts_s3_query_add_name(s3, &request.query, "prefix", prefix);
 		ts_s3_query_add(&request.query, "upload-id-marker",
 				ts_json_member(previous, "NextUploadIdMarker"));

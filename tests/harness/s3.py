@@ -13,7 +13,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Callable
-from urllib.parse import parse_qsl, quote, unquote
+from urllib.parse import parse_qsl, quote, quote_plus, unquote
 from xml.etree import ElementTree
 from xml.sax.saxutils import escape
 
@@ -107,7 +107,7 @@ def signature(secret: str, region: str, method: str, path: str, query: dict[str,
     return hmac.digest(key, text.encode(), "sha256").hex()
 
 
-def authenticate(request: Request, path: str) -> None:
+def authenticate(request: Request, path: str, session_token: str) -> None:
     headers = request.headers
     match = re.fullmatch(rf"AWS4-HMAC-SHA256 Credential={ACCESS_KEY}/\d{{8}}/{REGION}/s3/"
                          r"aws4_request, ?SignedHeaders=(\S+), ?Signature=(\w+)",
@@ -122,12 +122,23 @@ def authenticate(request: Request, path: str) -> None:
     if match[2] != signature(SECRET_KEY, REGION, request.method, path, request.query,
                              {name: headers[name] for name in signed}):
         raise Refusal(403, "SignatureDoesNotMatch")
-    if headers.get("x-amz-security-token") != SESSION_TOKEN:
+    if headers.get("x-amz-security-token") != session_token:
         raise Refusal(400, "InvalidToken")
     if headers["x-amz-content-sha256"] != hashlib.sha256(request.body).hexdigest():
         raise Refusal(400, "XAmzContentSHA256Mismatch")
     if request.method in ("PUT", "POST") and "content-length" not in headers:
         raise Refusal(411, "MissingContentLength")
+    # As a bucket with Object Lock does.
+    if request.method == "PUT" and "content-md5" not in headers:
+        raise Refusal(400, "InvalidRequest")
+    if "content-md5" in headers and (base64.b64decode(headers["content-md5"], validate=True)
+                                     != hashlib.md5(request.body).digest()):
+        raise Refusal(400, "BadDigest")
+
+
+def listed_key(key: str, query: dict[str, str]) -> str:
+    """Unless it is asked to encode keys, Amazon sends even those that XML cannot hold."""
+    return quote_plus(key, safe="/") if query.get("encoding-type") == "url" else key
 
 
 @dataclass
@@ -207,17 +218,19 @@ class Bucket:
     def _list(self, query: dict[str, str]) -> Reply:
         after = query.get("start-after", "")
         if "continuation-token" in query:
-            after = base64.b64decode(query["continuation-token"], validate=True)[3:].decode()
+            after = base64.b64decode(query["continuation-token"][3:], validate=True).decode()
         keys = sorted(key for key in self.objects
                       if key.startswith(query.get("prefix", "")) and key > after)
         page = keys[:min(self.page_size, int(query.get("max-keys", 1000)))]
         more = len(page) < len(keys)
-        # The first bytes give the token a plus and slashes, which must be encoded.
-        token = base64.b64encode(b"\xfb\xff\xff" + page[-1].encode()).decode() if more else None
+        # Like Amazon's, the token holds characters that must be encoded.
+        token = "+/=" + base64.b64encode(page[-1].encode()).decode() if more else None
         return document(
             "ListBucketResult",
-            fields(Name=BUCKET, IsTruncated=str(more).lower(), NextContinuationToken=token),
-            *(element("Contents", fields(Key=key, LastModified=timestamp(self.modified[key]),
+            fields(Name=BUCKET, IsTruncated=str(more).lower(), NextContinuationToken=token,
+                   EncodingType=query.get("encoding-type")),
+            *(element("Contents", fields(Key=listed_key(key, query),
+                                         LastModified=timestamp(self.modified[key]),
                                          Size=len(self.objects[key]))) for key in page))
 
     def _list_uploads(self, query: dict[str, str]) -> Reply:
@@ -229,9 +242,9 @@ class Bucket:
         last = page[-1] if page else ("", "")
         return document(
             "ListMultipartUploadsResult",
-            fields(IsTruncated=str(page != found).lower(), NextKeyMarker=last[0],
-                   NextUploadIdMarker=last[1]),
-            *(element("Upload", fields(Key=key, UploadId=name,
+            fields(IsTruncated=str(page != found).lower(), NextKeyMarker=listed_key(last[0], query),
+                   NextUploadIdMarker=last[1], EncodingType=query.get("encoding-type")),
+            *(element("Upload", fields(Key=listed_key(key, query), UploadId=name,
                                        Initiated=None if key in self.undated
                                        else timestamp(self.uploads[name].began)))
               for key, name in page))
@@ -278,6 +291,7 @@ class MockS3(Bucket):
         super().__init__()
         self.log: list[str] = []
         self.refusals: list[str] = []
+        self.session_token = SESSION_TOKEN
         # It holds the port while the store is stopped, so that no other test's server gets it.
         self._placeholder = socket.socket()
         self._placeholder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
@@ -327,7 +341,7 @@ class MockS3(Bucket):
         request = Request(method, key, dict(parse_qsl(query, keep_blank_values=True)), headers,
                           body)
         try:
-            authenticate(request, path)
+            authenticate(request, path, self.session_token)
             if bucket != BUCKET:
                 raise Refusal(404, "NoSuchBucket")
             self.log.append(request.line)

@@ -1,6 +1,7 @@
 #include <limits.h>
 
 #include "daemon/s3/address.h"
+#include "daemon/s3/signature.h"
 #include "daemon/s3/xml.h"
 #include "daemon/store/replica/layout.h"
 #include "tests/unit/unit.h"
@@ -56,6 +57,30 @@ TS_TEST(unusable_addresses_are_refused)
 		ck_assert_msg(err && err->code == TS_ERROR_BAD_OPTION, "case %zu", i);
 		ck_assert_ptr_null(strstr(err->message, "secret"));
 	}
+}
+
+static void check_signature(const char *url, const char *expected)
+{
+	static const struct ts_s3_credentials credentials = {
+		.access_key = "AKIAIOSFODNN7EXAMPLE",
+		.secret_key = "wJalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY"
+	};
+	struct ts_digest empty = ts_digest_of(TS_TEXT(""));
+	struct ts_s3_signed request = { "GET", url, ts_digest_hex(&empty), "us-east-1",
+					1369353600 };
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer headers = { 0 };
+	ts_s3_sign(&request, &credentials, &headers);
+	ck_assert_str_eq(strstr(ts_buffer_c_string(&headers), "Signature=") + strlen("Signature="),
+			 expected);
+}
+
+/* "GET Bucket Lifecycle" and "Get Bucket (List Objects)" in the S3 API Reference. */
+TS_TEST(signatures_are_those_of_amazons_examples)
+{
+	check_signature("https://examplebucket.s3.amazonaws.com/?lifecycle=",
+			"fea454ca298b7da1c68078a5d1bdbfbbe0d65c699e0f91ac7a200a0136783543\n");
+	check_signature("https://examplebucket.s3.amazonaws.com:443/?max-keys=2&prefix=J",
+			"34b48302e7b5fa45bde8084f4b7868a86f0a534bc59db6670ed5711ef69dc6f7\n");
 }
 
 TS_TEST(xml_becomes_a_tree)

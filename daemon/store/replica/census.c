@@ -99,6 +99,7 @@ void *ts_census_thread(void *argument)
 		int64_t began_at = ts_now();
 		ts_cleanup(ts_census_deinit) struct ts_census census = { 0 };
 		ts_cleanup_error struct ts_error *err = count(replica, &census);
+		ts_s3_note(replica->s3, TS_S3_COUNT, err);
 		TS_HOLD(&replica->lock);
 		if (!err) {
 			struct ts_census old = replica->census;
@@ -127,7 +128,7 @@ static void renew_if_old(struct ts_replica *replica)
 	pthread_cond_broadcast(&replica->changed);
 	/* A request waits for a new count only if that is quick. */
 	int64_t max_wait = replica->store->settings.object_store_timeout / 2;
-	if (replica->census_duration > max_wait || !ts_s3_state(replica->s3).up)
+	if (replica->census_duration > max_wait || !ts_s3_state(replica->s3).answers)
 		return;
 	struct timespec until = ts_timespec(ts_now() + max_wait);
 	while (replica->census_wanted && pthread_cond_clockwait(&replica->changed, &replica->lock,

@@ -40,23 +40,41 @@ static struct ts_error *probe(struct ts_replica *replica, enum ts_s3_patience pa
 static void *watch(void *argument)
 {
 	struct ts_replica *replica = argument;
-	while (ts_replica_pause(replica,
-				ts_s3_state(replica->s3).up ? PROBE_INTERVAL : DOWN_PROBE_INTERVAL))
+	while (ts_replica_pause(replica, ts_s3_state(replica->s3).answers ? PROBE_INTERVAL
+									  : DOWN_PROBE_INTERVAL)) {
 		ts_error_destroy(probe(replica, TS_S3_PROBE));
+		if (!replica->has_other_format)
+			ts_error_destroy(ts_s3_check_permissions(replica->s3, TS_S3_UNLESS_DOWN));
+	}
 	return NULL;
+}
+
+static struct ts_error *try_bucket(struct ts_replica *replica)
+{
+	ts_cleanup_error struct ts_error *err = probe(replica, TS_S3_PROBE);
+	struct ts_s3_state state = ts_s3_state(replica->s3);
+	if (state.refused) {
+		/* To a caller that may not list, Amazon denies a GET of what is not there. */
+		struct ts_error *cause = ts_s3_check_listing(replica->s3, TS_S3_PROBE);
+		return cause ? cause : ts_steal(err);
+	}
+	/* One bad read is no reason to refuse. */
+	if (replica->has_other_format)
+		ts_error_destroy(probe(replica, TS_S3_PROBE));
+	if (!state.answers || replica->has_other_format)
+		return NULL;
+	ts_error_destroy(err);
+	err = ts_s3_check_permissions(replica->s3, TS_S3_PROBE);
+	return ts_s3_state(replica->s3).refused ? ts_steal(err) : NULL;
 }
 
 /* A replica must be able to start, and answer from its disk, while the store is down. */
 static struct ts_error *greet(struct ts_replica *replica)
 {
-	ts_cleanup_error struct ts_error *err = probe(replica, TS_S3_PROBE);
-	struct ts_s3_state state = ts_s3_state(replica->s3);
-	if (err && state.refused)
-		return ts_error_prefix(ts_steal(err), "cannot use %s",
+	struct ts_error *refusal = try_bucket(replica);
+	if (refusal)
+		return ts_error_prefix(refusal, "cannot use %s",
 				       replica->store->settings.object_store);
-	/* One bad read is no reason to refuse. */
-	if (replica->has_other_format)
-		ts_error_destroy(probe(replica, TS_S3_PROBE));
 	return ts_replica_check_format(replica);
 }
 

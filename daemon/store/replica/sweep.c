@@ -3,12 +3,12 @@
 #include <stdio.h>
 
 #include "common/clock.h"
-#include "common/log.h"
 #include "common/random.h"
 #include "daemon/store/replica/internal.h"
 
 #define MAX_INTERVAL (6 * (3600 * TS_SECOND))
 #define MIN_INTERVAL (TS_SECOND / 2)
+#define FIRST_RETRY (10 * TS_SECOND)
 #define ABANDONED_AFTER TS_DAY
 
 struct sweep {
@@ -67,7 +67,7 @@ static struct ts_error *sweep_file(struct sweep *sweep, const struct ts_s3_objec
 			return &ts_enomem;
 	if (!(err = ts_holdings_delete_spent(sweep->replica, &holdings)))
 		err = ts_holdings_collect(sweep->replica, &holdings, holdings.records.size);
-	if (!ts_s3_state(sweep->replica->s3).up)
+	if (!ts_s3_state(sweep->replica->s3).answers)
 		return err;
 	if (!sweep->failure)
 		sweep->failure = ts_steal(err);
@@ -181,13 +181,17 @@ void *ts_sweep_thread(void *argument)
 	int64_t interval = interval_of(&replica->store->settings);
 	/* The first comes at a random time, so that replicas which start together take turns, but
 	 * not while the cache is still cold. */
-	for (int64_t pause = interval / 1000 * (int64_t)(100 + (ts_entropy() % 900));
-	     ts_replica_pause(replica, pause); pause = interval) {
-		if (!ts_s3_state(replica->s3).up)
+	int64_t pause = interval / 1000 * (int64_t)(100 + (ts_entropy() % 900));
+	for (int64_t retry = FIRST_RETRY; ts_replica_pause(replica, pause);) {
+		pause = retry < interval ? retry : interval;
+		if (!ts_s3_state(replica->s3).answers)
 			continue;
 		ts_cleanup_error struct ts_error *err = sweep_bucket(replica);
-		if (err && ts_replica_pause(replica, 0))
-			ts_log("cannot sweep the bucket: %s", err->message);
+		ts_s3_note(replica->s3, TS_S3_SWEEP, err);
+		/* A failure shows in the status until a sweep succeeds, so the next comes soon. */
+		retry = err ? 2 * pause : FIRST_RETRY;
+		if (!err)
+			pause = interval;
 	}
 	return NULL;
 }
