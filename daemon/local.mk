@@ -143,6 +143,7 @@ libdaemon_a_SOURCES = \
 	daemon/store/backup.c daemon/store/backup.h \
 	daemon/store/catalog.c daemon/store/catalog.h \
 	daemon/store/check.c \
+	daemon/store/clock.c \
 	daemon/store/connection.c daemon/store/connection.h \
 	daemon/store/database.c daemon/store/database.h \
 	daemon/store/digester.c daemon/store/digester.h \
@@ -152,8 +153,11 @@ libdaemon_a_SOURCES = \
 	daemon/store/indexes.c daemon/store/indexes.h \
 	daemon/store/internal.h \
 	daemon/store/ledger.c \
+	daemon/store/lost.c \
+	daemon/store/missing_rows.c daemon/store/missing_rows.h \
 	daemon/store/old_sqlite.c daemon/store/old_sqlite.h \
 	daemon/store/quota.c \
+	daemon/store/repair.c \
 	daemon/store/replica/census.c \
 	daemon/store/replica/changes.c \
 	daemon/store/replica/collect.c \

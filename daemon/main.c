@@ -190,7 +190,10 @@ int main(int argc, char **argv)
 	} else if (!err && settings.store.migrate) {
 		err = migrate(&settings.store);
 	} else if (!err && settings.backup) {
-		err = ts_store_back_up(settings.store.folder, settings.backup, stdout);
+		err = ts_store_back_up(settings.store.folder, settings.backup, settings.prune,
+				       stdout);
+	} else if (!err && settings.repair) {
+		err = ts_store_repair(settings.store.folder, settings.repair, stdout);
 	} else if (!err && settings.restore) {
 		err = ts_store_restore(settings.store.folder, settings.restore, stdout);
 	} else if (!err && settings.check) {

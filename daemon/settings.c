@@ -97,6 +97,10 @@ static const struct flag {
 	  "exit after this long without a request" },
 	{ "backup", "DIR", STRING, AT(backup), NULL,
 	  "copy the state folder's data to DIR and exit; a daemon may be running" },
+	{ "prune", NULL, SWITCH, AT(prune), NULL,
+	  "with --backup: drop all that the store lacks, even if no deletion is on record" },
+	{ "repair", "DIR", STRING, AT(repair), NULL,
+	  "put lost and damaged files back from the backup in DIR and exit" },
 	{ "restore", "DIR", STRING, AT(restore), NULL,
 	  "fill an empty state folder from the backup in DIR and exit" },
 	{ "check", NULL, SWITCH, AT(check), NULL,
@@ -180,9 +184,13 @@ static struct ts_error *set(struct parser *parser, const struct flag *flag, cons
 			       ? NULL
 			       : reject(flag, value, "a size such as 512M");
 	default:
-		return ts_parse_duration(ts_text_of(value), member)
+		/* A bare 90 is as likely to mean days as seconds. */
+		return ts_parse_duration(ts_text_of(value), member) &&
+				       (value[strspn(value, "0123456789.")] || !*(int64_t *)member)
 			       ? NULL
-			       : reject(flag, value, "a duration such as 30s or 10m");
+			       : reject(flag, value,
+					"a duration with its unit, such as 30s, 10m (minutes) or "
+					"90d");
 	}
 }
 
@@ -254,7 +262,8 @@ static struct ts_error *ask_service_manager(struct parser *parser)
 
 static int count_commands(const struct ts_settings *settings)
 {
-	return !!settings->backup + !!settings->restore + settings->check + settings->store.migrate;
+	return !!settings->backup + !!settings->restore + !!settings->repair + settings->check +
+	       settings->store.migrate;
 }
 
 struct ts_error *ts_settings_init(struct ts_settings *settings, int argc, char **argv)
@@ -266,15 +275,18 @@ struct ts_error *ts_settings_init(struct ts_settings *settings, int argc, char *
 	if (!err && commands > 1)
 		return ts_error_format(
 			TS_ERROR_BAD_OPTION,
-			"give only one of --backup, --restore, --check and --migrate");
+			"give only one of --backup, --restore, --repair, --check and --migrate");
+	bool prunes = settings->prune;
+	if (!err && prunes && !settings->backup)
+		return ts_error_format(TS_ERROR_BAD_OPTION, "--prune needs --backup DIR");
 	parser.source = CONFIGURATION;
 	if (!err && settings->file)
 		err = read_file(&parser, settings->file);
-	if (!err && count_commands(settings) != commands)
-		return ts_error_format(
-			TS_ERROR_BAD_OPTION,
-			"%s: backup, restore, check and migrate belong on the command line",
-			settings->file);
+	if (!err && (count_commands(settings) != commands || settings->prune != prunes))
+		return ts_error_format(TS_ERROR_BAD_OPTION,
+				       "%s: backup, prune, restore, repair, check and migrate "
+				       "belong on the command line",
+				       settings->file);
 	parser.source = SERVICE_MANAGER;
 	if (!err)
 		err = ask_service_manager(&parser);

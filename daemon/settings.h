@@ -9,9 +9,11 @@ struct ts_settings {
 	struct ts_server_settings server;
 	struct ts_resolver_settings resolver;
 	struct ts_store_settings store;
-	int64_t idle_exit;	      /* 0: never. */
-	const char *backup, *restore; /* These and the next three take the place of serving. */
+	int64_t idle_exit; /* 0: never. */
+	const char *backup, *restore,
+		*repair; /* These and the next three take the place of serving. */
 	bool check, help, version;
+	bool prune;
 
 	const char *file;
 	struct ts_buffer file_text; /* Holds the strings that came from the file. */

@@ -105,7 +105,7 @@ function spellings(page, i, separator) {
 
 # Whether an option of the daemon makes sense in its configuration file.
 function is_setting(i) {
-	return name["tracesymd", i] !~ /^(backup|check|config|help|migrate|restore|version)$/
+	return name["tracesymd", i] !~ /^(backup|check|config|help|migrate|prune|repair|restore|version)$/
 }
 
 function replace(text, old, new,    at, done) {

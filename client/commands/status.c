@@ -74,6 +74,9 @@ static void append_status(struct ts_buffer *out, const char *server, const json_
 	append_caller(out, status);
 	ts_buffer_format(out, "binaries  %" PRIu64 "\n", number(status, "binaries"));
 	ts_buffer_format(out, "traces    %" PRIu64 "\n", number(status, "traces"));
+	if (number(status, "lost_files"))
+		ts_buffer_format(out, "lost      %" PRIu64 " (tracesymd --check names the files)\n",
+				 number(status, "lost_files"));
 	ts_buffer_string(out, "data      ");
 	ts_append_size(out, number(status, "data_bytes"));
 	ts_buffer_char(out, '\n');

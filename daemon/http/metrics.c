@@ -141,6 +141,8 @@ static void write_store(struct ts_buffer *out, const struct ts_store_usage *usag
 {
 	write_count(out, PREFIX "cache_bytes", usage->cache_bytes, "The cache on disk.");
 	write_count(out, PREFIX "cache_limit_bytes", usage->cache_limit, "--cache-limit.");
+	write_count(out, PREFIX "lost_files", usage->total_lost_files,
+		    "Uploads whose bytes are gone or damaged.");
 	write_count(out, PREFIX "results", usage->results, "Replies in the cache.");
 	write_count(out, PREFIX "result_hits_total", usage->result_hits,
 		    "Jobs answered with a stored reply.");

@@ -64,6 +64,7 @@ struct upload {
 	struct ts_request *request;
 	struct ts_reply *reply;
 	bool keep, index;
+	bool verifies; /* The reply vouches for stored files that the request did not bring. */
 	int64_t deadline;
 };
 
@@ -131,6 +132,20 @@ static struct ts_error *add_companions(const struct upload *upload, const char *
 	return NULL;
 }
 
+static struct ts_error *keep_file(const struct upload *upload, const struct ts_file *file)
+{
+	const struct ts_request *request = upload->request;
+	bool was_sent = request->parts.size &&
+			strcmp(request->parts.data[0].spool->digest.text, file->digest.text) == 0;
+	struct ts_error *err = upload->verifies && !was_sent
+				       ? ts_catalog_verify(request->service->store, file)
+				       : NULL;
+	/* The next plan lacks a lost file, so the reply asks for it. */
+	if (err || !file->own)
+		return ts_error_unless(err, TS_ERROR_MISSING);
+	return ts_catalog_keep(request->service->store, request->caller.space, file);
+}
+
 /* Data must not depend on companions that an earlier job left in the cache, or that
  * would reach the end of their retention before it. */
 static struct ts_error *keep_companions(const struct upload *upload, const char *id)
@@ -138,9 +153,7 @@ static struct ts_error *keep_companions(const struct upload *upload, const char 
 	ts_cleanup(ts_plan_releasep) struct ts_plan *plan = NULL;
 	struct ts_error *err = find_plan(upload, id, &plan);
 	for (size_t i = 0; !err && i < plan->files.size; i++)
-		if (plan->files.data[i]->own)
-			err = ts_catalog_keep(upload->request->service->store,
-					      upload->request->caller.space, plan->files.data[i]);
+		err = keep_file(upload, plan->files.data[i]);
 	return err;
 }
 
@@ -181,6 +194,7 @@ static struct ts_error *is_own_file(const struct ts_request *request, const char
 struct ts_error *ts_upload_binary(struct ts_request *request, struct ts_reply *reply)
 {
 	struct upload upload = read_options(request, reply);
+	upload.verifies = true;
 	const char *name = ts_upload_name(request);
 	struct ts_error *err;
 	if ((err = ts_options_finish(&request->options)) ||
@@ -221,6 +235,7 @@ struct ts_error *ts_keep_binary(struct ts_request *request, struct ts_reply *rep
 	struct upload upload = { .request = request,
 				 .reply = reply,
 				 .keep = true,
+				 .verifies = true,
 				 .deadline = ts_request_deadline(request) };
 	ts_cleanup(ts_plan_releasep) struct ts_plan *plan = NULL;
 	struct ts_error *err;

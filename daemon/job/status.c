@@ -75,6 +75,8 @@ struct ts_error *ts_status(struct ts_request *request, struct ts_reply *reply)
 	ts_json_bool(&json, "admin", request->caller.is_admin);
 	ts_json_number(&json, "binaries", store.binaries);
 	ts_json_number(&json, "traces", store.traces);
+	ts_json_number(&json, "lost_files",
+		       request->caller.is_admin ? store.total_lost_files : store.lost_files);
 	ts_json_number(&json, "data_bytes", store.data_bytes);
 	write_pair(&json, "quota", "bytes", store.quota_bytes, "limit", store.quota_limit);
 	write_pair(&json, "cache", "bytes", store.cache_bytes, "limit", store.cache_limit);
@@ -98,7 +100,8 @@ static struct ts_error *reply_with(struct ts_request *request, struct ts_reply *
 
 struct ts_error *ts_health(struct ts_request *request, struct ts_reply *reply)
 {
-	return reply_with(request, reply, TS_MEDIA_TEXT, "ok\n");
+	struct ts_error *err = ts_store_check_health(request->service->store);
+	return err ? err : reply_with(request, reply, TS_MEDIA_TEXT, "ok\n");
 }
 
 struct ts_error *ts_openapi(struct ts_request *request, struct ts_reply *reply)

@@ -132,7 +132,8 @@ struct ts_error *ts_keep_trace(struct ts_request *request, struct ts_reply *repl
 	ts_cleanup(ts_file_destroyp) struct ts_file *file = NULL;
 	struct ts_error *err;
 	if ((err = ts_options_finish(&request->options)) ||
-	    (err = find_stored(request, request->id.text, &file)))
+	    (err = find_stored(request, request->id.text, &file)) ||
+	    (err = ts_catalog_verify(request->service->store, file)))
 		return err;
 	reply->head.outcome = TS_OUTCOME_EMPTY;
 	if (file->own)

@@ -10,6 +10,7 @@
 
 #include "common/buffer.h"
 #include "daemon/store/internal.h"
+#include "daemon/store/missing_rows.h"
 #include "daemon/store/source.h"
 #include "schema/embedded.h"
 
@@ -24,6 +25,11 @@ struct copy {
 	struct ts_database *catalog;
 	struct ts_string_set digests;
 	uint64_t copied, faults;
+
+	bool is_backup, prunes;
+	struct ts_missing_rows missing;
+	struct ts_string_set dropped;
+	uint64_t lost; /* Files that only the backup has. */
 };
 
 static void remove_database(const struct copy *copy, const char *name)
@@ -43,6 +49,8 @@ static void copy_deinit(struct copy *copy)
 		remove_database(copy, NEW_CATALOG);
 		unlinkat(copy->folder, NEW_FILE, 0);
 	}
+	ts_string_set_deinit(&copy->dropped);
+	ts_missing_rows_deinit(&copy->missing);
 	ts_string_set_deinit(&copy->digests);
 	ts_closep(&copy->files);
 	ts_closep(&copy->folder);
@@ -57,8 +65,9 @@ static struct ts_error *take_snapshot(struct copy *copy)
 	if (!ts_buffer_c_string(&path))
 		return &ts_enomem;
 	remove_database(copy, NEW_CATALOG);
-	struct ts_error *err = ts_check_structure(copy->source.catalog, "catalog.db");
-	if (err)
+	struct ts_error *err;
+	if ((err = ts_open_subfolder(copy->folder, "files", &copy->files)) ||
+	    (err = ts_check_structure(copy->source.catalog, "catalog.db")))
 		return err;
 	struct ts_session session = ts_session_begin(copy->source.catalog, TS_SESSION_READ);
 	ts_execute(&session, "VACUUM INTO ?", ts_sql_text(path.data));
@@ -68,28 +77,33 @@ static struct ts_error *take_snapshot(struct copy *copy)
 		return ts_error_prefix(err, "cannot copy the catalog to %s", copy->path);
 	session = ts_session_begin(copy->catalog, TS_SESSION_WRITE);
 	ts_execute(&session, "DELETE FROM files WHERE NOT keep");
-	return (err = ts_session_finish(&session)) ? err
-						   : ts_list_data(copy->catalog, &copy->digests);
+	ts_execute(&session, "UPDATE files SET lost = 0 WHERE lost");
+	return ts_session_finish(&session);
+}
+
+static void report_if_lost(struct copy *copy, const char *digest)
+{
+	if (ts_string_set_find(&copy->missing.digests, ts_text_of(digest)) == TS_NOT_FOUND &&
+	    faccessat(copy->source.files, digest, F_OK, 0) == 0)
+		return;
+	fprintf(copy->out, "%s has lost %s, which the backup keeps\n", copy->source.path, digest);
+	copy->lost++;
 }
 
 static struct ts_error *copy_file(struct copy *copy, const char *digest)
 {
 	/* What is there already is read too, or its rot would outlive every later backup. */
 	struct ts_source target = { .path = copy->path, .files = copy->files };
-	ts_cleanup_error struct ts_error *absence = ts_source_read_file(&target, digest, -1);
-	if (!absence)
+	struct ts_error *err = ts_source_read_file(&target, digest, -1);
+	if (!err) {
+		if (copy->is_backup)
+			report_if_lost(copy, digest);
 		return NULL;
-	ts_cleanup_close int fd =
-		openat(copy->folder, NEW_FILE, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-	if (fd < 0)
-		return ts_error_errno(errno, "cannot create a file in %s", copy->path);
-	struct ts_error *err = ts_source_read_file(&copy->source, digest, fd);
-	if (err)
-		return err;
-	if (fsync(fd) < 0 || renameat(copy->folder, NEW_FILE, copy->files, digest) < 0)
-		return ts_error_errno(errno, "cannot write to %s", copy->path);
-	copy->copied++;
-	return NULL;
+	}
+	ts_error_destroy(err);
+	err = ts_source_copy_file(&copy->source, digest, copy->folder, NEW_FILE, &target);
+	copy->copied += !err;
+	return err;
 }
 
 /* One damaged file is no reason to go without the others. */
@@ -102,7 +116,11 @@ static struct ts_error *copy_or_leave_out(struct copy *copy, const char *digest)
 	ts_error_destroy(err);
 	copy->faults++;
 	struct ts_session session = ts_session_begin(copy->catalog, TS_SESSION_WRITE);
-	ts_execute(&session, "DELETE FROM files WHERE digest = ?", ts_sql_text(digest));
+	if (copy->is_backup)
+		ts_execute(&session, "DELETE FROM files WHERE digest = ?", ts_sql_text(digest));
+	else
+		ts_execute(&session, "UPDATE files SET lost = 1 WHERE digest = ?",
+			   ts_sql_text(digest));
 	return ts_session_finish(&session);
 }
 
@@ -126,26 +144,36 @@ static struct ts_error *install_catalog(struct copy *copy)
 	return NULL;
 }
 
-static struct ts_error *copy_data(struct copy *copy)
+static struct ts_error *copy_files(struct copy *copy)
 {
-	struct ts_error *err;
-	if ((err = ts_open_subfolder(copy->folder, "files", &copy->files)) ||
-	    (err = take_snapshot(copy)))
-		return err;
+	struct ts_error *err = ts_list_data(copy->catalog, &copy->digests);
 	for (size_t i = 0; !err && i < ts_string_set_size(&copy->digests); i++)
 		err = copy_or_leave_out(copy, ts_string_set_get(&copy->digests, i).data);
-	return err ? err : install_catalog(copy);
+	return err;
 }
 
 static struct ts_error *report(const struct copy *copy, const char *verb)
 {
-	fprintf(copy->out, "%s %s to %s; files: %" PRIu64 ", of which new: %" PRIu64 "\n", verb,
+	fprintf(copy->out, "%s %s to %s; files: %" PRIu64 ", of which new: %" PRIu64, verb,
 		copy->source.path, copy->path,
 		(uint64_t)ts_string_set_size(&copy->digests) - copy->faults, copy->copied);
+	if (ts_string_set_size(&copy->dropped))
+		fprintf(copy->out, ", dropped: %zu", ts_string_set_size(&copy->dropped));
+	fputc('\n', copy->out);
+	if (copy->lost)
+		return ts_error_format(
+			TS_ERROR_DAMAGED,
+			"files that the store has lost and the backup keeps: %" PRIu64
+			"; put them back with --repair %s%s",
+			copy->lost, copy->path,
+			copy->missing.ids.size ? ", or add --prune if they were deleted on purpose"
+					       : "");
 	if (!copy->faults)
 		return NULL;
 	return ts_error_format(TS_ERROR_DAMAGED,
-			       "damaged files were left out: %" PRIu64 "; upload them again",
+			       "damaged files were left out: %" PRIu64
+			       "; put them back with --repair from another "
+			       "backup, upload them again, or delete them",
 			       copy->faults);
 }
 
@@ -176,76 +204,95 @@ static struct ts_error *claim_folder(struct copy *copy)
 	return fd < 0 ? ts_error_errno(errno, "cannot create a file in %s", copy->path) : NULL;
 }
 
-static struct ts_error *read_origin(struct ts_database *catalog, int64_t *ret)
+struct summary {
+	int64_t origin;
+	bool has_data;
+};
+
+static struct ts_error *summarize(struct ts_database *catalog, struct summary *ret)
 {
 	struct ts_session session = ts_session_begin(catalog, TS_SESSION_READ);
-	*ret = ts_query_int(&session, "SELECT id FROM origin");
+	ret->origin = ts_query_int(&session, "SELECT id FROM origin");
+	ret->has_data = ts_query_int(&session, "SELECT 1 FROM files WHERE keep");
 	return ts_session_finish(&session);
 }
 
-/* A daemon that has lost its catalog starts an empty one. The next nightly backup must not bring
- * the only copy of the data up to date with that. */
-static struct ts_error *refuse_other_store(const struct copy *copy)
+/* The earlier backup may be the only copy of what the store lacks. */
+static struct ts_error *keep_earlier_rows(struct copy *copy)
 {
 	ts_cleanup(ts_database_destroyp) struct ts_database *earlier = NULL;
-	int64_t ours, theirs;
-	struct ts_error *err = read_origin(copy->source.catalog, &ours);
+	struct summary ours, theirs;
+	struct ts_error *err = summarize(copy->catalog, &ours);
 	if (err || faccessat(copy->folder, "catalog.db", F_OK, 0) < 0)
 		return err;
 	if ((err = ts_open_database_in(copy->path, "catalog.db", ts_catalog_migrations,
 				       TS_DATABASE_READ_ONLY, &earlier)) ||
-	    (err = read_origin(earlier, &theirs)))
+	    (err = summarize(earlier, &theirs)) ||
+	    (err = ts_missing_rows_find(earlier, copy->catalog, &copy->missing)))
 		return ts_error_prefix(err, "give another folder than %s", copy->path);
-	if (ours == theirs)
+	if (ours.origin != theirs.origin && copy->missing.ids.size)
+		return ts_error_format(
+			TS_ERROR_CONFLICT,
+			"%s is the backup of another store, or %s has been started anew since; "
+			"put its files back with --repair, or give another folder",
+			copy->path, copy->source.path);
+	if (copy->prunes) {
+		ts_missing_rows_deinit(&copy->missing);
+		copy->missing = (struct ts_missing_rows){ 0 };
 		return NULL;
-	return ts_error_format(
-		TS_ERROR_CONFLICT,
-		"%s is the backup of another store, or %s has been started anew since; "
-		"restore it, or give another folder",
-		copy->path, copy->source.path);
+	}
+	if (theirs.has_data && !ours.has_data)
+		return ts_error_format(
+			TS_ERROR_CONFLICT,
+			"%s holds no data, so the backup in %s is left as it was; use "
+			"--restore to get the data back, or add --prune to empty the backup too",
+			copy->source.path, copy->path);
+	return ts_missing_rows_copy(earlier, copy->catalog, &copy->missing);
 }
 
-static struct ts_error *remove_if_deleted(void *context, const char *name)
+/* A file without a row may also be all that is left of a backup that has lost its catalog. */
+static struct ts_error *note_if_dropped(void *context, const char *name)
 {
-	const struct copy *copy = context;
-	if (ts_id_is_digest(name) &&
-	    ts_string_set_find(&copy->digests, ts_text_of(name)) == TS_NOT_FOUND)
-		unlinkat(copy->files, name, 0);
-	return NULL;
+	struct copy *copy = context;
+	if (!ts_id_is_digest(name) ||
+	    ts_string_set_find(&copy->digests, ts_text_of(name)) != TS_NOT_FOUND)
+		return NULL;
+	struct ts_session session = ts_session_begin(copy->catalog, TS_SESSION_READ);
+	if ((copy->prunes || ts_query_int(&session, "SELECT 1 FROM removals WHERE digest = ?",
+					  ts_sql_text(name))) &&
+	    ts_string_set_add(&copy->dropped, ts_text_of(name)) == TS_NOT_FOUND)
+		ts_session_fail(&session, &ts_enomem);
+	return ts_session_finish(&session);
 }
 
-static struct ts_error *open_source(struct copy *copy, const char *path)
+struct ts_error *ts_store_back_up(const char *folder, const char *backup, bool prune, FILE *out)
 {
-	struct ts_error *err = ts_source_init(&copy->source, path);
-	if (err || !copy->source.is_replica)
-		return err;
-	return ts_error_format(
-		TS_ERROR_BAD_OPTION,
-		"%s is a replica's folder, which holds no data of its own; copy the bucket instead",
-		path);
-}
-
-struct ts_error *ts_store_back_up(const char *folder, const char *backup, FILE *out)
-{
-	ts_cleanup(copy_deinit) struct copy copy = {
-		.path = backup, .folder = -1, .files = -1, .out = out
-	};
+	ts_cleanup(copy_deinit) struct copy copy = { .path = backup,
+						     .folder = -1,
+						     .files = -1,
+						     .out = out,
+						     .is_backup = true,
+						     .prunes = prune };
 	struct ts_error *err;
-	if ((err = open_source(&copy, folder)) || (err = ts_lock_folder(backup, &copy.folder)) ||
-	    (err = claim_folder(&copy)) || (err = refuse_other_store(&copy)) ||
-	    (err = copy_data(&copy)))
+	if ((err = ts_source_init_with_data(&copy.source, folder)) ||
+	    (err = ts_lock_folder(backup, &copy.folder)) || (err = claim_folder(&copy)) ||
+	    (err = take_snapshot(&copy)) || (err = keep_earlier_rows(&copy)) ||
+	    (err = copy_files(&copy)) ||
+	    (err = ts_visit_folder(copy.files, backup, note_if_dropped, &copy)) ||
+	    (err = install_catalog(&copy)))
 		return err;
 	/* If the backup is being read, the next one removes them. */
 	if (flock(copy.files, LOCK_EX | LOCK_NB) == 0)
-		err = ts_visit_folder(copy.files, backup, remove_if_deleted, &copy);
-	return err ? err : report(&copy, "backed up");
+		for (size_t i = 0; i < ts_string_set_size(&copy.dropped); i++)
+			unlinkat(copy.files, ts_string_set_get(&copy.dropped, i).data, 0);
+	return report(&copy, "backed up");
 }
 
 static struct ts_error *refuse_data(const struct copy *copy)
 {
 	return ts_error_format(TS_ERROR_CONFLICT,
-			       "%s holds data, which would be lost; move it away first, or give "
-			       "another --state-dir",
+			       "%s holds data, which would be lost; use --repair, move it away "
+			       "first, or give another --state-dir",
 			       copy->path);
 }
 
@@ -284,8 +331,10 @@ struct ts_error *ts_store_restore(const char *folder, const char *backup, FILE *
 		.path = folder, .folder = -1, .files = -1, .out = out
 	};
 	struct ts_error *err;
-	if ((err = open_source(&copy, backup)) || (err = ts_lock_folder(folder, &copy.folder)) ||
-	    (err = refuse_if_in_use(&copy)) || (err = copy_data(&copy)))
+	if ((err = ts_source_init_with_data(&copy.source, backup)) ||
+	    (err = ts_lock_folder(folder, &copy.folder)) || (err = refuse_if_in_use(&copy)) ||
+	    (err = take_snapshot(&copy)) || (err = copy_files(&copy)) ||
+	    (err = install_catalog(&copy)))
 		return err;
 	remove_database(&copy, "cache.db");
 	return report(&copy, "restored");

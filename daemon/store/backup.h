@@ -11,10 +11,15 @@
 /* Each prints what it did, and every fault that it met, to @p out. A fault is also an error. */
 
 /** Copy the data of one moment to @p backup, which is empty or holds an earlier backup. A daemon
- * may be running. */
-ts_must_check struct ts_error *ts_store_back_up(const char *folder, const char *backup, FILE *out);
+ * may be running. Unless @p prune is set, the backup drops only what was removed on purpose, and
+ * never all that it has. */
+ts_must_check struct ts_error *ts_store_back_up(const char *folder, const char *backup, bool prune,
+						FILE *out);
 /** Fill @p folder, which holds no data and no daemon, from @p backup. */
 ts_must_check struct ts_error *ts_store_restore(const char *folder, const char *backup, FILE *out);
+/** Put the data that @p folder has lost back from @p backup. A daemon may be running, unless the
+ * catalog lacks rows. */
+ts_must_check struct ts_error *ts_store_repair(const char *folder, const char *backup, FILE *out);
 /** Read all of a state folder or a backup, and change nothing. A daemon may be running. */
 ts_must_check struct ts_error *ts_store_check(const char *folder, FILE *out);
 

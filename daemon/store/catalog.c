@@ -13,6 +13,10 @@
 /* What read_file() takes. The first parameter of the query is the space. */
 #define FILE_COLUMNS "id, digest, name, size, keep, space = ?1 AS own, since, facts, facts_version"
 
+enum {
+	MAX_REMOVALS = 1000000
+};
+
 void ts_file_destroy(struct ts_file *file)
 {
 	if (!file)
@@ -77,11 +81,11 @@ struct ts_error *ts_catalog_find(struct ts_store *store, const char *space, cons
 	ts_cleanup(ts_files_deinit) struct ts_file_vector files = { 0 };
 	struct ts_error *failure = ts_replica_look_at_file(store, space, type, digest);
 	struct ts_session session = ts_session_begin(store->catalog, TS_SESSION_READ);
-	sqlite3_stmt *row =
-		ts_query(&session,
-			 "SELECT " FILE_COLUMNS " FROM files WHERE digest = ?3 AND "
-			 "space IN (?1, 'shared') AND type = ?2 ORDER BY own DESC LIMIT 1",
-			 ts_sql_text(space), ts_sql_text(type), ts_sql_text(digest));
+	sqlite3_stmt *row = ts_query(&session,
+				     "SELECT " FILE_COLUMNS " FROM files WHERE digest = ?3 AND "
+				     "space IN (?1, 'shared') AND type = ?2 AND NOT lost "
+				     "ORDER BY own DESC LIMIT 1",
+				     ts_sql_text(space), ts_sql_text(type), ts_sql_text(digest));
 	struct ts_error *err = finish_search(&session, row, failure, &files);
 	if (!err)
 		*ret = files.size ? ts_steal(files.data[0]) : NULL;
@@ -93,11 +97,12 @@ struct ts_error *ts_catalog_find_by_key(struct ts_store *store, const char *spac
 {
 	struct ts_error *failure = ts_replica_look_at_key(store, space, key);
 	struct ts_session session = ts_session_begin(store->catalog, TS_SESSION_READ);
-	sqlite3_stmt *row = ts_query(&session,
-				     "SELECT " FILE_COLUMNS " FROM file_keys CROSS JOIN files "
-				     "ON id = file WHERE key = ?2 AND space IN (?1, 'shared') "
-				     "ORDER BY own DESC, keep DESC, stored_at DESC, digest",
-				     ts_sql_text(space), ts_sql_text(key));
+	sqlite3_stmt *row =
+		ts_query(&session,
+			 "SELECT " FILE_COLUMNS " FROM file_keys CROSS JOIN files "
+			 "ON id = file WHERE key = ?2 AND space IN (?1, 'shared') "
+			 "AND NOT lost ORDER BY own DESC, keep DESC, stored_at DESC, digest",
+			 ts_sql_text(space), ts_sql_text(key));
 	return finish_search(&session, row, failure, files);
 }
 
@@ -111,7 +116,8 @@ struct ts_error *ts_catalog_list(struct ts_store *store, const char *space, cons
 	sqlite3_stmt *row = ts_query(
 		&session,
 		"SELECT " FILE_COLUMNS " FROM files AS f WHERE digest > ?3 AND +type = ?2 AND "
-		"(+space = ?1 OR +space = 'shared' AND NOT EXISTS (SELECT 1 FROM files "
+		"NOT lost AND (+space = ?1 OR +space = 'shared' AND NOT EXISTS (SELECT 1 FROM "
+		"files "
 		"WHERE digest = f.digest AND space = ?1 AND type = ?2)) ORDER BY digest LIMIT ?4",
 		ts_sql_text(space), ts_sql_text(type), ts_sql_text(after),
 		ts_sql_int((int64_t)limit));
@@ -167,6 +173,7 @@ static struct ts_error *insert_row(struct ts_store *store, const struct ts_spool
 	int64_t id = ts_query_int(
 		&session, "SELECT id FROM files WHERE digest = ? AND space = ? AND type = ?",
 		ts_sql_text(spool->digest.text), ts_sql_text(file->space), ts_sql_text(file->type));
+	ts_lost_clear(&session, spool->digest.text);
 	for (size_t i = 0; file->keys && i < ts_string_set_size(file->keys); i++)
 		ts_execute(&session, "INSERT OR IGNORE INTO file_keys VALUES (?, ?)",
 			   ts_sql_text(ts_string_set_get(file->keys, i).data), ts_sql_int(id));
@@ -207,7 +214,7 @@ static struct ts_error *enter(struct ts_store *store, struct ts_spool *spool,
 		return err;
 	if ((err = place_bytes(store, spool, file->keep)) || (err = insert_row(store, spool, file)))
 		ts_log_error(ts_catalog_release_bytes(store, spool->digest.text));
-	note_change(store, strcmp(file->type, TS_FILE_BINARY) == 0);
+	note_change(store, strcmp(file->type, TS_FILE_BINARY) == 0 || store->has_lost_files);
 	return err;
 }
 
@@ -224,7 +231,7 @@ struct ts_error *ts_catalog_add(struct ts_store *store, struct ts_spool *spool,
 	ts_spool_note_stored(spool);
 	if (!file->keep)
 		ts_log_error(ts_cache_make_room(store));
-	return NULL;
+	return file->keep ? ts_store_check_health(store) : NULL;
 }
 
 /* Deletes the rows whose id and digest a query gives, and frees what no row refers to any more. */
@@ -240,7 +247,8 @@ static struct ts_error *finish_removal(struct ts_store *store, struct ts_session
 	ts_vector_for_each (id, &ids) {
 		ts_execute(session,
 			   "INSERT INTO removals SELECT digest, space, type, since, ? FROM files "
-			   "WHERE id = ? AND keep ON CONFLICT (digest, space, type) DO UPDATE SET "
+			   "WHERE id = ? AND keep AND record IS NULL "
+			   "ON CONFLICT (digest, space, type) DO UPDATE SET "
 			   "since = max(since, excluded.since), removed_at = excluded.removed_at",
 			   ts_sql_int(ts_sql_now()), ts_sql_int((int64_t)*id));
 		ts_execute(session, "DELETE FROM files WHERE id = ?", ts_sql_int((int64_t)*id));
@@ -287,21 +295,46 @@ struct ts_error *ts_catalog_evict(struct ts_store *store, int64_t file, int64_t 
 	return finish_removal(store, &session, row, &found);
 }
 
+/* A few at a time, so that uploads get their turns. */
+#define EXPIRED "FROM files WHERE keep AND kept_at < ? ORDER BY kept_at, id LIMIT 32"
+
+static struct ts_error *expire_some(struct ts_store *store, int64_t cutoff, bool *found_ret)
+{
+	ts_cleanup(ts_string_set_deinit) struct ts_string_set labels = { 0 };
+	TS_HOLD(&store->files_lock);
+	struct ts_session session = ts_session_begin(store->catalog, TS_SESSION_WRITE_DURABLY);
+	ts_collect_texts(&session,
+			 ts_query(&session,
+				  "SELECT digest || ', the ' || " TS_FILE_LABEL " " EXPIRED,
+				  ts_sql_int(cutoff)),
+			 &labels);
+	sqlite3_stmt *row = ts_query(&session, "SELECT id, digest " EXPIRED, ts_sql_int(cutoff));
+	struct ts_error *err = finish_removal(store, &session, row, found_ret);
+	for (size_t i = 0; !err && i < ts_string_set_size(&labels); i++)
+		ts_log("--retention removed %s", ts_string_set_get(&labels, i).data);
+	return err;
+}
+
 struct ts_error *ts_catalog_expire(struct ts_store *store)
 {
 	struct ts_error *err = NULL;
 	int64_t cutoff = ts_sql_now() - store->settings.retention / 1000;
-	/* A few at a time, so that uploads get their turns. */
-	for (bool found = store->settings.retention; found && !err;) {
-		TS_HOLD(&store->files_lock);
-		struct ts_session session = ts_session_begin(store->catalog, TS_SESSION_WRITE);
-		sqlite3_stmt *row =
-			ts_query(&session,
-				 "SELECT id, digest FROM files WHERE keep AND kept_at < ? LIMIT 32",
-				 ts_sql_int(cutoff));
-		err = finish_removal(store, &session, row, &found);
-	}
+	for (bool found = store->settings.retention; found && !err;)
+		err = expire_some(store, cutoff, &found);
 	return err;
+}
+
+struct ts_error *ts_catalog_trim_removals(struct ts_store *store)
+{
+	struct ts_session session = ts_session_begin(store->catalog, TS_SESSION_WRITE);
+	int64_t excess = ts_query_int(&session, "SELECT count(*) FROM removals") - MAX_REMOVALS;
+	if (excess > 0)
+		ts_execute(
+			&session,
+			"DELETE FROM removals WHERE removed_at < (SELECT removed_at FROM removals "
+			"ORDER BY removed_at LIMIT 1 OFFSET ?)",
+			ts_sql_int(excess));
+	return ts_session_finish(&session);
 }
 
 /* Unless an upload has just put good bytes in their place. */
@@ -316,16 +349,31 @@ static void remove_rotten_bytes(struct ts_store *store, const char *digest,
 	}
 }
 
-static struct ts_error *forget_if_gone(struct ts_store *store, const struct ts_file *file)
+/* Cache is forgotten. The rows of data stay, so that a backup keeps its copy. */
+static struct ts_error *note_if_gone(struct ts_store *store, const struct ts_file *file)
 {
 	bool found;
 	TS_HOLD(&store->files_lock);
 	if (faccessat(store->files, file->digest.text, F_OK, 0) == 0 || errno != ENOENT)
 		return NULL;
 	struct ts_session session = ts_session_begin(store->catalog, TS_SESSION_WRITE);
-	sqlite3_stmt *row = ts_query(&session, "SELECT id, digest FROM files WHERE id = ?",
-				     ts_sql_int(file->id));
-	return finish_removal(store, &session, row, &found);
+	struct ts_sql_value digest = ts_sql_text(file->digest.text);
+	sqlite3_stmt *row = ts_query(&session,
+				     "SELECT " TS_FILE_LABEL " FROM files "
+				     "WHERE digest = ? AND keep AND NOT lost",
+				     digest);
+	while (ts_next_row(&session, row)) {
+		ts_log("the stored file %s, the %s, is lost; put it back with --repair BACKUP, "
+		       "upload it again, or delete it",
+		       file->digest.text, ts_column_text(row, 0));
+		store->has_lost_files = true;
+	}
+	ts_execute(&session, "UPDATE files SET lost = 1 WHERE digest = ? AND keep", digest);
+	row = ts_query(&session, "SELECT id, digest FROM files WHERE digest = ? AND NOT keep",
+		       digest);
+	struct ts_error *err = finish_removal(store, &session, row, &found);
+	note_change(store, true);
+	return err;
 }
 
 struct ts_error *ts_catalog_open(struct ts_store *store, const struct ts_file *file, int *fd_ret)
@@ -346,9 +394,19 @@ struct ts_error *ts_catalog_open(struct ts_store *store, const struct ts_file *f
 	}
 	if (store->replica)
 		return ts_replica_fetch_bytes(store, file, fd_ret);
-	ts_log_error(forget_if_gone(store, file));
+	ts_log_error(note_if_gone(store, file));
 	return ts_error_format(TS_ERROR_MISSING, "the file %s has left the store; upload it again",
 			       file->digest.text);
+}
+
+struct ts_error *ts_catalog_verify(struct ts_store *store, const struct ts_file *file)
+{
+	if (store->replica)
+		return NULL;
+	ts_cleanup_close int fd = -1;
+	ts_soundness_distrust(&store->soundness, &file->digest);
+	struct ts_error *err = ts_store_check_health(store);
+	return err ? err : ts_catalog_open(store, file, &fd);
 }
 
 static struct ts_error *mark_kept(struct ts_store *store, const char *space,

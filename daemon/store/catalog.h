@@ -58,10 +58,14 @@ ts_must_check struct ts_error *ts_catalog_list(struct ts_store *store, const cha
 					       const char *type, const char *after, size_t limit,
 					       struct ts_file_vector *files);
 
-/** Open a file's bytes. If they are gone or damaged, the error is TS_ERROR_MISSING, and the file
- * leaves the catalog so that it can be uploaded again. */
+/** Open a file's bytes. If they are gone or damaged, the error is TS_ERROR_MISSING, and no search
+ * finds the file until it is uploaded again or put back. */
 ts_must_check struct ts_error *ts_catalog_open(struct ts_store *store, const struct ts_file *file,
 					       int *fd_ret);
+/** Hash a file's bytes now, before a caller is told that they need not be sent. Fails like
+ * ts_catalog_open(). A replica's bucket answers for its files, so there this does nothing. */
+ts_must_check struct ts_error *ts_catalog_verify(struct ts_store *store,
+						 const struct ts_file *file);
 /** Make a file of @p space data, as if it were uploaded now. */
 ts_must_check struct ts_error *ts_catalog_keep(struct ts_store *store, const char *space,
 					       const struct ts_file *file);

@@ -3,6 +3,7 @@
 #include <zstd.h>
 
 #include "daemon/store/backup.h"
+#include "daemon/store/internal.h"
 #include "daemon/store/results.h"
 #include "daemon/store/source.h"
 #include "schema/embedded.h"
@@ -40,15 +41,31 @@ static struct ts_error *check_catalog(struct ts_database *catalog)
 	return ts_session_finish(&session);
 }
 
+static struct ts_error *check_file(struct check *check, const struct ts_source *source,
+				   const char *digest)
+{
+	struct ts_error *err = ts_source_read_file(source, digest, -1);
+	if (!err || err->code != TS_ERROR_DAMAGED)
+		return err;
+	struct ts_session session = ts_session_begin(source->catalog, TS_SESSION_READ);
+	sqlite3_stmt *row = ts_query(&session,
+				     "SELECT group_concat(" TS_FILE_LABEL ", ', ') FROM files "
+				     "WHERE digest = ? AND keep",
+				     ts_sql_text(digest));
+	if (ts_next_row(&session, row))
+		err = ts_error_prefix(err, "%s", ts_column_text(row, 0));
+	ts_session_fail(&session,
+			note(check, err,
+			     "put it back with --repair BACKUP, upload it again, or delete it"));
+	return ts_session_finish(&session);
+}
+
 static struct ts_error *check_files(struct check *check, const struct ts_source *source)
 {
 	ts_cleanup(ts_string_set_deinit) struct ts_string_set digests = { 0 };
 	struct ts_error *err = ts_list_data(source->catalog, &digests);
 	for (; !err && check->files < ts_string_set_size(&digests); check->files++)
-		err = note(check,
-			   ts_source_read_file(source,
-					       ts_string_set_get(&digests, check->files).data, -1),
-			   "upload it again, or copy it from a backup");
+		err = check_file(check, source, ts_string_set_get(&digests, check->files).data);
 	return err;
 }
 

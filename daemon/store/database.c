@@ -6,7 +6,6 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/time.h>
 
 #include "common/lock.h"
 #include "common/log.h"
@@ -154,14 +153,18 @@ static struct ts_error *migrate(struct ts_database *database)
 	return finish(&session);
 }
 
-static bool is_lost(const struct ts_database *database)
+bool ts_database_is_in_place(const struct ts_database *database)
 {
 	struct stat status;
+	return stat(database->path, &status) < 0
+		       ? errno != ENOENT
+		       : status.st_ino == database->inode && status.st_size;
+}
+
+static bool is_lost(const struct ts_database *database)
+{
 	return database->kind == TS_DATABASE_DISPOSABLE &&
-	       (database->is_damaged ||
-		(stat(database->path, &status) < 0
-			 ? errno == ENOENT
-			 : status.st_ino != database->inode || !status.st_size));
+	       (database->is_damaged || !ts_database_is_in_place(database));
 }
 
 static void remove_file(const struct ts_database *database, const char *suffix)
@@ -268,13 +271,6 @@ const char *ts_column_text(sqlite3_stmt *row, int column)
 {
 	const unsigned char *text = sqlite3_column_text(row, column);
 	return text ? (const char *)text : "";
-}
-
-int64_t ts_sql_now(void)
-{
-	struct timeval now;
-	gettimeofday(&now, NULL);
-	return now.tv_sec * INT64_C(1000000) + now.tv_usec;
 }
 
 /* SQLite before 3.51.3 loses commits if a writer starts the log anew just as a checkpoint begins,

@@ -29,6 +29,9 @@ ts_must_check struct ts_error *ts_database_create(const char *path, const char *
 void ts_database_destroy(struct ts_database *database);
 TS_DEFINE_CLEANUP(struct ts_database *, ts_database_destroy)
 
+/** False if the file has been removed, replaced or emptied since it was opened for writing. */
+bool ts_database_is_in_place(const struct ts_database *database);
+
 /** A number that grows when a disposable database is found damaged or gone. */
 uint64_t ts_database_losses(const struct ts_database *database);
 
@@ -46,7 +49,8 @@ struct ts_session {
 	enum ts_session_mode mode;
 };
 
-/** Writers take turns; readers do not wait for them. A thread has one session at a time. */
+/** Writers take turns; readers do not wait for them. A thread has one session at a time,
+ * but for a copy from one catalog to another. */
 struct ts_session ts_session_begin(struct ts_database *database, enum ts_session_mode mode);
 /** Commit, or roll back and return the first error. */
 ts_must_check struct ts_error *ts_session_finish(struct ts_session *session);
@@ -103,7 +107,7 @@ void ts_collect_texts(struct ts_session *session, sqlite3_stmt *query, struct ts
 /** Never NULL: SQL's NULL reads as "". */
 const char *ts_column_text(sqlite3_stmt *row, int column);
 
-/** The present, as the schemas count it. */
+/** The present, as the schemas count it. Only a replica's is the date; see clock.c. */
 int64_t ts_sql_now(void);
 
 #endif

@@ -14,6 +14,9 @@ enum {
 #define TIDY_DELAY TS_SECOND
 /* Data reaches the end of its retention without any write. */
 #define TIDY_INTERVAL (60 * TS_SECOND)
+/* Lost files may be put back by another process. */
+#define TIDY_INTERVAL_WHILE_LOST (5 * TS_SECOND)
+#define REVIEW_INTERVAL (3600 * TS_SECOND)
 
 struct chore {
 	struct chore *next;
@@ -31,6 +34,7 @@ struct ts_housekeeper {
 	size_t queued_bytes;
 	int64_t tidy_at;
 	bool stopping;
+	int64_t review_at, scan_cursor; /* Of its own thread. */
 };
 
 static void tidy_soon(struct ts_housekeeper *housekeeper)
@@ -42,9 +46,10 @@ static void tidy_soon(struct ts_housekeeper *housekeeper)
 
 static int64_t tidy_interval(const struct ts_store *store)
 {
-	int64_t interval = store->settings.retention / 10;
-	if (!interval || interval > TIDY_INTERVAL)
-		return TIDY_INTERVAL;
+	int64_t interval = store->settings.retention / 10,
+		longest = store->has_lost_files ? TIDY_INTERVAL_WHILE_LOST : TIDY_INTERVAL;
+	if (!interval || interval > longest)
+		return longest;
 	return interval > TIDY_DELAY ? interval : TIDY_DELAY;
 }
 
@@ -79,6 +84,22 @@ static enum work wait_for_work(struct ts_housekeeper *housekeeper, struct chore 
 	}
 }
 
+/* What is due at the start and then hourly. A large store takes several tidyings. */
+static void review(struct ts_housekeeper *housekeeper)
+{
+	struct ts_store *store = housekeeper->store;
+	if (store->replica || ts_now() < housekeeper->review_at)
+		return;
+	ts_log_error(ts_lost_scan(store, &housekeeper->scan_cursor));
+	if (housekeeper->scan_cursor) {
+		ts_housekeeper_note_write(housekeeper);
+		return;
+	}
+	ts_log_error(ts_clock_save(store->catalog));
+	ts_log_error(ts_catalog_trim_removals(store));
+	housekeeper->review_at = ts_now() + REVIEW_INTERVAL;
+}
+
 static void *keep_house(void *argument)
 {
 	struct ts_housekeeper *housekeeper = argument;
@@ -91,12 +112,15 @@ static void *keep_house(void *argument)
 		} else {
 			ts_disk_refill_reserve(store);
 			ts_log_error(ts_catalog_expire(store));
+			ts_log_error(ts_lost_take_back(store));
+			review(housekeeper);
 			ts_log_error(ts_cache_trim(store));
 			ts_log_error(ts_sweep_orphans(store));
 			ts_log_error(ts_database_compact(store->catalog));
 			ts_log_error(ts_database_compact(store->cache));
 		}
 	}
+	ts_log_error(ts_clock_save(store->catalog));
 	return NULL;
 }
 

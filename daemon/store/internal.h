@@ -41,6 +41,7 @@ struct ts_store {
 	pthread_mutex_t files_lock;
 	atomic_uint_fast64_t binaries_version, spool_count, result_hits, discarded_indexes;
 	atomic_bool has_orphans; /* files/ may hold what no row refers to. */
+	atomic_bool has_lost_files;
 
 	/** Keeps an index from being opened while it is being removed. Taken inside a session. */
 	pthread_mutex_t removal_lock;
@@ -81,6 +82,28 @@ bool ts_ledger_holds(struct ts_ledger *ledger, const char *space, const char *di
 /** Say that the catalog now accounts for the spool's bytes. */
 void ts_spool_note_stored(struct ts_spool *spool);
 
+/** SQL for what a log or a report calls a row of `files`. A name could hold control characters. */
+#define TS_FILE_LABEL                                                                              \
+	"type || iif(name GLOB '*[^ -~]*' OR name = '', '', ' ' || name) || ' of ' || space"
+
+/** Make ts_sql_now() go on from the catalog's last reading. Call it before any thread starts. */
+ts_must_check struct ts_error *ts_clock_resume(struct ts_database *catalog);
+ts_must_check struct ts_error *ts_clock_save(struct ts_database *catalog);
+/** Make ts_sql_now() the date, and move the catalog's times along so that ages stay the same. */
+ts_must_check struct ts_error *ts_clock_change_to_date(struct ts_database *catalog);
+/** Take times in the future as now, since their entries would outstay all others. */
+ts_must_check struct ts_error *ts_clock_clamp_cache(struct ts_database *cache);
+
+/** Say that the bytes of @p digest are there. Call it under the files' lock. */
+void ts_lost_clear(struct ts_session *session, const char *digest);
+/** Notice the lost files that have been put back into files/. */
+ts_must_check struct ts_error *ts_lost_take_back(struct ts_store *store);
+/** See whether the next few thousand files of data are there and have their size. @p cursor is 0
+ * before the first and after the last, when the number of lost files is logged. */
+ts_must_check struct ts_error *ts_lost_scan(struct ts_store *store, int64_t *cursor);
+
+/** Bound the record of removals, by forgetting the oldest. */
+ts_must_check struct ts_error *ts_catalog_trim_removals(struct ts_store *store);
 /** Remove the data that has outlived the retention. */
 ts_must_check struct ts_error *ts_catalog_expire(struct ts_store *store);
 /** Remove the file @p digest from files/, with its indexes, unless a row refers to it. Call it

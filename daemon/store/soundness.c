@@ -72,6 +72,11 @@ void ts_soundness_note_new(struct ts_soundness *soundness, int fd, const struct 
 	remember(soundness, &file);
 }
 
+void ts_soundness_distrust(struct ts_soundness *soundness, const struct ts_digest *digest)
+{
+	remember(soundness, &(struct ts_sound_file){ .digest = *digest, .modified_at = INT64_MIN });
+}
+
 struct ts_error *ts_soundness_check(struct ts_soundness *soundness, int fd,
 				    const struct ts_digest *digest, bool *sound_ret)
 {

@@ -23,6 +23,8 @@ struct ts_soundness {
 
 /** Say that the file was written just now, and that this is its digest. */
 void ts_soundness_note_new(struct ts_soundness *soundness, int fd, const struct ts_digest *digest);
+/** Have the next check hash the file. */
+void ts_soundness_distrust(struct ts_soundness *soundness, const struct ts_digest *digest);
 ts_must_check struct ts_error *ts_soundness_check(struct ts_soundness *soundness, int fd,
 						  const struct ts_digest *digest, bool *sound_ret);
 

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <sys/file.h>
 
 #include "common/buffer.h"
@@ -38,6 +39,17 @@ struct ts_error *ts_source_init(struct ts_source *source, const char *path)
 	return ts_session_finish(&session);
 }
 
+struct ts_error *ts_source_init_with_data(struct ts_source *source, const char *path)
+{
+	struct ts_error *err = ts_source_init(source, path);
+	if (err || !source->is_replica)
+		return err;
+	return ts_error_format(
+		TS_ERROR_BAD_OPTION,
+		"%s is a replica's folder, which holds no data of its own; copy the bucket instead",
+		path);
+}
+
 void ts_source_deinit(struct ts_source *source)
 {
 	ts_database_destroy(source->catalog);
@@ -61,23 +73,41 @@ struct ts_error *ts_source_read_file(const struct ts_source *source, const char 
 			       source->path, digest);
 }
 
+struct ts_error *ts_source_copy_file(const struct ts_source *source, const char *digest,
+				     int scratch_folder, const char *scratch,
+				     const struct ts_source *target)
+{
+	ts_cleanup_close int fd =
+		openat(scratch_folder, scratch, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+	if (fd < 0)
+		return ts_error_errno(errno, "cannot create a file in %s", target->path);
+	struct ts_error *err = ts_source_read_file(source, digest, fd);
+	if (!err && (fsync(fd) < 0 || renameat(scratch_folder, scratch, target->files, digest) < 0))
+		err = ts_error_errno(errno, "cannot write to %s", target->path);
+	if (err)
+		unlinkat(scratch_folder, scratch, 0);
+	return err;
+}
+
+void ts_collect_digest(struct ts_session *session, sqlite3_stmt *row, struct ts_string_set *digests)
+{
+	struct ts_text digest = ts_text_of(ts_column_text(row, 0));
+	struct ts_id id;
+	ts_cleanup_error struct ts_error *err = ts_id_parse(digest, &id);
+	if (err)
+		ts_session_fail(session, ts_error_format(TS_ERROR_DAMAGED,
+							 "the catalog has '%.*s' for a digest",
+							 TS_TEXT_EXCERPT(digest)));
+	else if (ts_string_set_add(digests, digest) == TS_NOT_FOUND)
+		ts_session_fail(session, &ts_enomem);
+}
+
 struct ts_error *ts_list_data(struct ts_database *catalog, struct ts_string_set *digests)
 {
 	struct ts_session session = ts_session_begin(catalog, TS_SESSION_READ);
 	sqlite3_stmt *row = ts_query(&session, "SELECT digest FROM files WHERE keep ORDER BY id");
-	while (ts_next_row(&session, row)) {
-		struct ts_text digest = ts_text_of(ts_column_text(row, 0));
-		struct ts_id id;
-		/* It becomes a file's name. */
-		ts_cleanup_error struct ts_error *misfit = ts_id_parse(digest, &id);
-		if (misfit)
-			ts_session_fail(&session,
-					ts_error_format(TS_ERROR_DAMAGED,
-							"the catalog has '%.*s' for a digest",
-							TS_TEXT_EXCERPT(digest)));
-		else if (ts_string_set_add(digests, digest) == TS_NOT_FOUND)
-			ts_session_fail(&session, &ts_enomem);
-	}
+	while (ts_next_row(&session, row))
+		ts_collect_digest(&session, row, digests);
 	return ts_session_finish(&session);
 }
 

@@ -16,6 +16,8 @@ struct ts_source {
 
 /** Call ts_source_deinit() even after an error. */
 ts_must_check struct ts_error *ts_source_init(struct ts_source *source, const char *path);
+/** The same, but a replica's folder is refused. */
+ts_must_check struct ts_error *ts_source_init_with_data(struct ts_source *source, const char *path);
 void ts_source_deinit(struct ts_source *source);
 
 /** Read the file @p digest, writing it to @p copy_fd unless that is negative. Bytes that are gone
@@ -23,6 +25,17 @@ void ts_source_deinit(struct ts_source *source);
 ts_must_check struct ts_error *ts_source_read_file(const struct ts_source *source,
 						   const char *digest, int copy_fd);
 
+/** Copy the file @p digest into @p target if it is sound, by way of the file @p scratch in the
+ * folder @p scratch_folder. The caller syncs the target's files/. */
+ts_must_check struct ts_error *ts_source_copy_file(const struct ts_source *source,
+						   const char *digest, int scratch_folder,
+						   const char *scratch,
+						   const struct ts_source *target);
+
+/** Add the row's first column to @p digests. It may name a file, so all else is TS_ERROR_DAMAGED.
+ */
+void ts_collect_digest(struct ts_session *session, sqlite3_stmt *row,
+		       struct ts_string_set *digests);
 /** The digests of a catalog's data. */
 ts_must_check struct ts_error *ts_list_data(struct ts_database *catalog,
 					    struct ts_string_set *digests);

@@ -65,6 +65,16 @@ static struct ts_error *require_catalog(const char *folder)
 			       "%s holds no daemon's data to move; give its --state-dir", folder);
 }
 
+static struct ts_error *start_clock(struct ts_store *store)
+{
+	struct ts_error *err = store->replica ? NULL : ts_clock_resume(store->catalog);
+	if (!err && !store->replica && store->settings.migrate)
+		err = ts_clock_change_to_date(store->catalog);
+	if (!err)
+		ts_log_error(ts_clock_clamp_cache(store->cache));
+	return err;
+}
+
 struct ts_error *ts_store_create(const struct ts_store_settings *settings, struct ts_store **ret)
 {
 	const char *folder = settings->folder;
@@ -86,7 +96,7 @@ struct ts_error *ts_store_create(const struct ts_store_settings *settings, struc
 	if ((settings->migrate && (err = require_catalog(folder))) ||
 	    (err = ts_lock_folder(folder, &store->folder)) ||
 	    (err = open_databases(store, folder)) || (err = ts_replica_attach(store)) ||
-	    (err = ts_set_unclaimed_files_aside(store)) ||
+	    (err = start_clock(store)) || (err = ts_set_unclaimed_files_aside(store)) ||
 	    (err = ts_open_subfolder(store->folder, "files", &store->files)) ||
 	    (err = ts_open_subfolder(store->folder, "tmp", &store->temporary)) ||
 	    (err = ts_sweep_temporary_files(store)) ||
@@ -95,6 +105,7 @@ struct ts_error *ts_store_create(const struct ts_store_settings *settings, struc
 		ts_store_destroy(store);
 		return err;
 	}
+	ts_log_error(ts_lost_take_back(store));
 	ts_disk_refill_reserve(store);
 	*ret = store;
 	return NULL;
@@ -132,15 +143,20 @@ static struct ts_error *count_files(struct ts_store *store, const char *space,
 		return NULL;
 	}
 	struct ts_session session = ts_session_begin(store->catalog, TS_SESSION_READ);
-	sqlite3_stmt *row = ts_query(&session,
-				     "SELECT sum(type = 'binary'), sum(type = 'trace'), "
-				     "sum(keep * size) FROM files WHERE space IN (?, 'shared')",
-				     ts_sql_text(space));
+	sqlite3_stmt *row =
+		ts_query(&session,
+			 "SELECT sum(type = 'binary'), sum(type = 'trace'), "
+			 "sum(keep * size) FROM files WHERE space IN (?, 'shared') AND NOT lost",
+			 ts_sql_text(space));
 	if (ts_next_row(&session, row)) {
 		usage->binaries = sqlite3_column_int64(row, 0);
 		usage->traces = sqlite3_column_int64(row, 1);
 		usage->data_bytes = sqlite3_column_int64(row, 2);
 	}
+	usage->lost_files = ts_query_int(
+		&session, "SELECT count(*) FROM files WHERE lost AND +space IN (?, 'shared')",
+		ts_sql_text(space));
+	usage->total_lost_files = ts_query_int(&session, "SELECT count(*) FROM files WHERE lost");
 	usage->quota_bytes = ts_query_int(&session, "SELECT data_bytes FROM spaces WHERE space = ?",
 					  ts_sql_text(space));
 	usage->total_data_bytes = ts_query_int(&session, "SELECT sum(data_bytes) FROM spaces");

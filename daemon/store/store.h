@@ -29,11 +29,15 @@ ts_must_check struct ts_error *ts_store_create(const struct ts_store_settings *s
 /** Finishes the writes that are queued. Accepts NULL. */
 void ts_store_destroy(struct ts_store *store);
 
+/** Fail if what the daemon stores would not be there after a restart. Takes no lock. */
+ts_must_check struct ts_error *ts_store_check_health(const struct ts_store *store);
+
 /** A number that grows whenever a damaged part of the cache is thrown away. */
 uint64_t ts_store_repairs(struct ts_store *store);
 
 struct ts_store_usage {
 	uint64_t binaries, traces, data_bytes; /* What the space's owner can read. */
+	uint64_t lost_files, total_lost_files; /* What the owner could read; of all spaces. */
 	uint64_t quota_bytes, quota_limit;     /* Of the space alone. */
 	uint64_t total_data_bytes, total_data_limit;
 	uint64_t cache_bytes, cache_limit;

@@ -8,7 +8,8 @@ import pytest
 from harness.programs import BUILD, SOURCE
 from harness.toolchain import run
 
-NOT_SETTINGS = {"backup", "check", "config", "help", "migrate", "restore", "version"}
+NOT_SETTINGS = {"backup", "check", "config", "help", "migrate", "prune", "repair", "restore",
+                "version"}
 
 
 def flags_of(*command):

@@ -9,7 +9,7 @@ import pytest
 from cases.release import ARCHIVES
 from harness.access import caller, token_flags
 from harness.replicas import PREFIX, Farm
-from harness.store import assert_sound, maintain
+from harness.store import assert_sound, maintain, stored_files
 from harness.tiny import ask
 
 
@@ -45,6 +45,23 @@ def test_a_folder_opens(daemon, stored, tmp_path, source):
     daemon.restart(*token_flags(tmp_path))
     assert_whole(daemon, stored)
     assert_sound(daemon.state)
+
+
+def test_a_backup_repairs_and_is_brought_up_to_date(daemon, stored, tmp_path):
+    daemon.stop()
+    daemon.state, backup = stored / "state", stored / "backup"
+    daemon.state.chmod(0o700)
+    digests = stored_files(backup)
+    shutil.rmtree(daemon.state / "files")
+    assert maintain(daemon.state, "--repair", backup).returncode == 0
+    daemon.restart(*token_flags(tmp_path))
+    assert_whole(daemon, stored)
+
+    trace = json.loads((stored / "facts.json").read_text())["trace"]
+    caller(daemon, "alice").delete(f"/v1/traces/{trace}").ok()
+    assert maintain(daemon.state, "--backup", backup).returncode == 0
+    assert stored_files(backup) == digests - {trace}
+    assert_sound(backup)
 
 
 def test_a_bucket_opens(cleanup, stored, tmp_path):

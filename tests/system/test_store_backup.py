@@ -78,11 +78,18 @@ def test_a_lost_catalog_costs_neither_the_backup_nor_newer_files(daemon, fleet, 
     daemon.start()
     store(daemon, fleet, 3)
     assert "started anew" in fail(daemon.state, "--backup", backup)
+    assert "started anew" in fail(daemon.state, "--backup", backup, "--prune")
     assert stored_files(backup) == {older}
 
     cut_short = tmp_path / "cut short"
     shutil.copytree(backup / "files", cut_short / "files")
     assert "files: 1, of which new: 0" in succeed(cut_short, "--restore", backup)
+
+    daemon.stop()
+    succeed(daemon.state, "--repair", backup)
+    daemon.start()
+    assert [fleet.ask(daemon, number) for number in (1, 3)] == ["ok", "ok"]
+    assert "files: 2, of which new: 1" in succeed(daemon.state, "--backup", backup)
 
 
 def test_a_backup_is_of_one_moment(daemon, fleet, tmp_path):
@@ -164,3 +171,104 @@ def test_the_check_finds_a_damaged_database(daemon, fleet, name, damage, words):
     else:
         os.truncate(daemon.state / name, 40000)
     assert words in fail(daemon.state, "--check")
+
+
+def lose(daemon, fleet, number, how):
+    """And have the daemon notice."""
+    how(daemon.state / "files" / digest_of(fleet.binary(number)))
+    assert fleet.ask(daemon, number) == "missing"
+
+
+@pytest.mark.parametrize("how", [rot, os.unlink])
+@pytest.mark.parametrize("running", [True, False])
+def test_a_backup_keeps_a_lost_file_and_repairs_the_store(daemon, fleet, tmp_path, how, running):
+    lost, deleted, unnoticed = (store(daemon, fleet, n, name=f"app{n}") for n in range(3))
+    succeed(daemon.state, "--backup", tmp_path)
+    lose(daemon, fleet, 0, how)
+    daemon.delete(f"/v1/binaries/{deleted}").ok()
+    newer = store(daemon, fleet, 3)
+    for _ in range(2):
+        assert f"has lost {lost}" in fail(daemon.state, "--backup", tmp_path)
+        assert stored_files(tmp_path) == {lost, unnoticed, newer}
+    assert_sound(tmp_path)
+    assert "binary app0 of uid:" in fail(daemon.state, "--check")
+
+    rot(daemon.state / "files" / unnoticed)
+    if not running:
+        daemon.stop()
+    assert "files put back: 2" in succeed(daemon.state, "--repair", tmp_path)
+    if running:
+        daemon.wait_for_log(f"{lost} is back")
+    else:
+        daemon.start()
+    assert [fleet.ask(daemon, n) for n in range(4)] == ["ok", "missing", "ok", "ok"]
+    assert daemon.get(f"/v1/binaries/{lost}").json["name"] == "app0"
+    assert daemon.status()["lost_files"] == 0
+    assert_sound(daemon.state)
+    succeed(daemon.state, "--backup", tmp_path)
+
+
+def test_a_lost_file_that_is_deleted_leaves_the_backup(daemon, fleet, tmp_path):
+    lost, other = (store(daemon, fleet, number) for number in range(2))
+    succeed(daemon.state, "--backup", tmp_path)
+    lose(daemon, fleet, 0, rot)
+    daemon.delete(f"/v1/binaries/{fleet.build_id(0)}").ok()
+    assert daemon.status()["lost_files"] == 0
+    assert "dropped: 1" in succeed(daemon.state, "--backup", tmp_path)
+    assert stored_files(tmp_path) == {other}
+
+
+def test_an_emptied_store_does_not_empty_its_backup(daemon, fleet, tmp_path):
+    digest = store(daemon, fleet, 1)
+    succeed(daemon.state, "--backup", tmp_path)
+    daemon.stop()
+    shutil.rmtree(daemon.state / "files")
+    daemon.start()
+    assert "--repair" in fail(daemon.state, "--backup", tmp_path)
+    daemon.delete(f"/v1/binaries/{digest}").ok()
+    assert "holds no data" in fail(daemon.state, "--backup", tmp_path)
+    assert stored_files(tmp_path) == {digest}
+    assert "files: 1" in succeed(tmp_path, "--check")
+    assert "needs --backup" in fail(daemon.state, "--check", "--prune")
+    succeed(daemon.state, "--backup", tmp_path, "--prune")
+    assert not stored_files(tmp_path)
+
+
+def test_a_store_that_went_back_in_time_costs_the_newer_backup_nothing(daemon, fleet, tmp_path):
+    older, newer = tmp_path / "older", tmp_path / "newer"
+    first, again = store(daemon, fleet, 1), store(daemon, fleet, 2)
+    daemon.delete(f"/v1/binaries/{again}").ok()
+    succeed(daemon.state, "--backup", older)
+    store(daemon, fleet, 2)
+    succeed(daemon.state, "--backup", newer)
+    daemon.stop()
+    shutil.rmtree(daemon.state)
+    succeed(daemon.state, "--restore", older)
+    daemon.start()
+    latest = store(daemon, fleet, 3)
+    store(daemon, fleet, 2, keep=False)
+    for _ in range(2):
+        assert f"has lost {again}" in fail(daemon.state, "--backup", newer)
+        assert stored_files(newer) == {first, again, latest}
+    assert "stop the daemon" in fail(daemon.state, "--repair", newer)
+    daemon.stop()
+    assert "added to the catalog: 1" in succeed(daemon.state, "--repair", newer)
+    daemon.start()
+    assert daemon.get(f"/v1/binaries/{fleet.build_id(2)}").ok().json["keep"]
+    assert_sound(daemon.state)
+    succeed(daemon.state, "--backup", newer)
+
+
+def test_a_file_that_one_backup_lacks_comes_from_another(daemon, fleet, tmp_path):
+    digest = store(daemon, fleet, 1)
+    for name in "bad", "good":
+        succeed(daemon.state, "--backup", tmp_path / name)
+    rot(tmp_path / "bad" / "files" / digest)
+    daemon.stop()
+    shutil.rmtree(daemon.state)
+    assert digest in fail(daemon.state, "--restore", tmp_path / "bad")
+    assert "no sound copy" in fail(daemon.state, "--repair", tmp_path / "bad")
+    assert not stored_files(daemon.state)
+    succeed(daemon.state, "--repair", tmp_path / "good")
+    daemon.start()
+    assert fleet.ask(daemon, 1) == "ok"

@@ -143,6 +143,7 @@ static struct ts_error *convert_folder(const struct ts_replica *replica)
 	struct ts_session session =
 		ts_session_begin(replica->store->catalog, TS_SESSION_WRITE_DURABLY);
 	ts_replica_claim_folder(replica, &session);
+	ts_execute(&session, "DELETE FROM files WHERE lost");
 	ts_execute(&session, "INSERT INTO copies (digest, size, used_at) "
 			     "SELECT digest, size, max(used_at) FROM files GROUP BY digest");
 	ts_execute(&session, "UPDATE files SET born = since, looked_at = ?",

@@ -1,0 +1,83 @@
+#include "daemon/store/missing_rows.h"
+
+#include "daemon/store/internal.h"
+#include "daemon/store/source.h"
+
+void ts_missing_rows_deinit(struct ts_missing_rows *rows)
+{
+	ts_u64_vector_deinit(&rows->ids);
+	ts_string_set_deinit(&rows->digests);
+}
+
+static struct ts_sql_value text_at(sqlite3_stmt *row, int column)
+{
+	return ts_sql_text(ts_column_text(row, column));
+}
+
+static struct ts_sql_value int_at(sqlite3_stmt *row, int column)
+{
+	return ts_sql_int(sqlite3_column_int64(row, column));
+}
+
+struct ts_error *ts_missing_rows_find(struct ts_database *backup, struct ts_database *catalog,
+				      struct ts_missing_rows *rows)
+{
+	struct ts_session from = ts_session_begin(backup, TS_SESSION_READ),
+			  to = ts_session_begin(catalog, TS_SESSION_READ);
+	sqlite3_stmt *row = ts_query(
+		&from, "SELECT digest, space, type, since, id FROM files WHERE +keep ORDER BY id");
+	while (ts_next_row(&from, row) && !to.error) {
+		if (ts_query_int(&to,
+				 "SELECT 1 FROM files WHERE (digest, space, type) = (?1, ?2, ?3) "
+				 "AND keep UNION ALL SELECT 1 FROM removals "
+				 "WHERE (digest, space, type) = (?1, ?2, ?3) AND since >= ?4",
+				 text_at(row, 0), text_at(row, 1), text_at(row, 2), int_at(row, 3)))
+			continue;
+		if (!ts_u64_vector_append(&rows->ids, sqlite3_column_int64(row, 4)))
+			ts_session_fail(&from, &ts_enomem);
+		ts_collect_digest(&from, row, &rows->digests);
+	}
+	ts_session_fail(&from, ts_session_finish(&to));
+	return ts_session_finish(&from);
+}
+
+static void copy_row(struct ts_session *from, struct ts_session *to, int64_t id)
+{
+	sqlite3_stmt *row =
+		ts_query(from,
+			 "SELECT digest, space, type, name, size, build_id, since, facts, "
+			 "facts_version, stored_at FROM files WHERE id = ?",
+			 ts_sql_int(id));
+	if (!ts_next_row(from, row))
+		return;
+	/* The store may have the file as cache. */
+	ts_execute(to, "DELETE FROM files WHERE digest = ? AND space = ? AND type = ?",
+		   text_at(row, 0), text_at(row, 1), text_at(row, 2));
+	ts_execute(to,
+		   "INSERT INTO files (digest, space, type, name, size, build_id, since, facts, "
+		   "facts_version, stored_at, used_at, kept_at, keep) "
+		   "VALUES (?1, ?2, ?3, ?4, ?5, nullif(?6, ''), ?7, ?8, ?9, ?10, ?11, ?11, 1)",
+		   text_at(row, 0), text_at(row, 1), text_at(row, 2), text_at(row, 3),
+		   int_at(row, 4), text_at(row, 5), int_at(row, 6), text_at(row, 7), int_at(row, 8),
+		   int_at(row, 9), ts_sql_int(ts_sql_now()));
+	int64_t new_id = ts_query_int(to, "SELECT last_insert_rowid()");
+	sqlite3_stmt *key =
+		ts_query(from, "SELECT key FROM file_keys WHERE file = ?", ts_sql_int(id));
+	while (ts_next_row(from, key))
+		ts_execute(to, "INSERT INTO file_keys VALUES (?, ?)", text_at(key, 0),
+			   ts_sql_int(new_id));
+}
+
+struct ts_error *ts_missing_rows_copy(struct ts_database *backup, struct ts_database *catalog,
+				      const struct ts_missing_rows *rows)
+{
+	struct ts_error *err = ts_clock_resume(catalog);
+	if (err)
+		return err;
+	struct ts_session from = ts_session_begin(backup, TS_SESSION_READ),
+			  to = ts_session_begin(catalog, TS_SESSION_WRITE_DURABLY);
+	ts_vector_for_each (id, &rows->ids)
+		copy_row(&from, &to, (int64_t)*id);
+	ts_session_fail(&to, ts_session_finish(&from));
+	return ts_session_finish(&to);
+}
