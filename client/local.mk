@@ -2,6 +2,7 @@
 noinst_LIBRARIES += libclient.a
 libclient_a_SOURCES = \
 	client/arguments.c client/arguments.h \
+	client/backlog.c client/backlog.h \
 	client/browser.c client/browser.h \
 	client/client.c client/client.h \
 	client/command.c client/command.h \

@@ -123,3 +123,36 @@ struct ts_error *ts_output_commit(struct ts_output *output)
 	output->temporary_exists = false;
 	return NULL;
 }
+
+static struct ts_error *write_reply(void *context, struct ts_text bytes)
+{
+	struct ts_output *output = context;
+	return (output->filter ? output->filter : ts_output_write)(output, bytes);
+}
+
+/* A filter may write to stderr too. */
+static bool may_pause(const struct ts_output *output)
+{
+	struct stat status;
+	return output->filter || fstat(output->fd, &status) < 0 || !S_ISREG(status.st_mode);
+}
+
+struct ts_error *ts_output_add_reply(struct ts_output *output, struct ts_text bytes)
+{
+	if (!output->backlog && !may_pause(output))
+		return write_reply(output, bytes);
+	struct ts_error *err =
+		output->backlog ? NULL : ts_backlog_create(write_reply, output, &output->backlog);
+	if (err || ts_backlog_add(output->backlog, bytes))
+		return err;
+	return ts_output_end_reply(output, NULL);
+}
+
+struct ts_error *ts_output_end_reply(struct ts_output *output, struct ts_error *err)
+{
+	struct ts_error *own = output ? ts_backlog_finish(ts_steal(output->backlog)) : NULL;
+	if (!own)
+		return err;
+	ts_error_destroy(err);
+	return own;
+}

@@ -4,7 +4,7 @@
 #ifndef TS_OUTPUT_H
 #define TS_OUTPUT_H
 
-#include "common/buffer.h"
+#include "client/backlog.h"
 
 struct ts_output {
 	int fd;
@@ -17,6 +17,7 @@ struct ts_output {
 	/** If set, it takes a reply's body, piece by piece, and writes what it sees fit. */
 	struct ts_error *(*filter)(struct ts_output *output, struct ts_text bytes);
 	void *filter_context;
+	struct ts_backlog *backlog; /* Of the reply that is arriving. */
 };
 
 /** NULL and "-" are stdout. A device or a pipe is written in place. @p path is borrowed.
@@ -29,5 +30,12 @@ ts_must_check struct ts_error *ts_output_write(struct ts_output *output, struct 
 /** Write and empty @p buffer, or report that it ran out of memory. */
 ts_must_check struct ts_error *ts_output_drain(struct ts_output *output, struct ts_buffer *buffer);
 ts_must_check struct ts_error *ts_output_commit(struct ts_output *output);
+
+/** Pass on the next bytes of a reply, without waiting for a reader that pauses. Another thread may
+ * write them and call `filter`, so nothing else may use @p output until the reply is ended. */
+ts_must_check struct ts_error *ts_output_add_reply(struct ts_output *output, struct ts_text bytes);
+/** Wait until all of the reply is written. Returns the output's error, or else @p err, which it
+ * takes over. Accepts a NULL @p output. */
+ts_must_check struct ts_error *ts_output_end_reply(struct ts_output *output, struct ts_error *err);
 
 #endif

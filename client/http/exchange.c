@@ -110,8 +110,7 @@ struct ts_error *ts_response_add_body(struct ts_response *response,
 		if (err || !bytes.size)
 			return err;
 		ts_progress_end();
-		struct ts_output *output = request->output;
-		return (output->filter ? output->filter : ts_output_write)(output, bytes);
+		return ts_output_add_reply(request->output, bytes);
 	}
 	if (response->body.size + bytes.size > MAX_KEPT_BODY_BYTES)
 		return ts_error_format(TS_ERROR_TOO_LARGE,

@@ -359,6 +359,7 @@ struct ts_error *ts_server_send(struct ts_server *server, const struct ts_reques
 			err = refusal(server, response);
 	} while (err && waits_to_try_again(server, response, err, &attempts));
 	ts_progress_end();
+	err = ts_output_end_reply(request->output, err);
 	return ts_resumption_finish(&attempts.resumption, err);
 }
 
