@@ -74,19 +74,6 @@ void ts_query_add_excluded_modules(struct ts_buffer *target, const struct ts_arg
 		ts_query_add(target, "exclude_module", pattern);
 }
 
-void ts_query_add_bindings(struct ts_buffer *target, const struct ts_bindings *bindings)
-{
-	const char *name;
-	const json_t *digest;
-	json_object_foreach (bindings->digests, name, digest) {
-		ts_cleanup_free char *pair =
-			ts_path_format("%s=%s", name, json_string_value(digest));
-		if (pair)
-			ts_query_add(target, "module", pair);
-		target->failed |= !pair;
-	}
-}
-
 struct ts_error *ts_modules_check_flags(const struct ts_arguments *arguments)
 {
 	size_t position = 0;

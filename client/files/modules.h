@@ -38,8 +38,6 @@ bool ts_describes_log(const json_t *description);
 
 /** Add `exclude_module` to a query, so that a description says which modules need no file. */
 void ts_query_add_excluded_modules(struct ts_buffer *target, const struct ts_arguments *arguments);
-/** Add a `module` option for each binding. */
-void ts_query_add_bindings(struct ts_buffer *target, const struct ts_bindings *bindings);
 
 /** Refuse wrong uses of those flags, before any work is done. */
 ts_must_check struct ts_error *ts_modules_check_flags(const struct ts_arguments *arguments);

@@ -9,6 +9,9 @@
 
 TS_DEFINE_VECTOR(file_vector, struct ts_local_file)
 
+/* The daemon's limit. Parts may be larger. */
+#define MAX_JSON_BYTES (2 << 20)
+
 struct job {
 	const char *route;
 	ts_job_extension *extend;
@@ -140,7 +143,7 @@ static void add_files(struct ts_multipart *multipart, const struct job *job,
 					 traces->size > 1 ? ts_path_base(trace->file.name) : "",
 					 &trace->file);
 	ts_vector_for_each (map, &job->maps)
-		ts_multipart_add(multipart, "map", "the map", map);
+		ts_multipart_add(multipart, "map", ts_path_base(map->name), map);
 }
 
 /* Beside files, the body has no room for JSON, so the ids go into the query. */
@@ -151,7 +154,6 @@ static void add_ids(struct ts_buffer *target, const struct ts_trace_vector *trac
 		if (are_stored)
 			ts_query_add(target, "trace",
 				     ts_json_member(trace->description, "trace_id"));
-	ts_query_add_bindings(target, bindings);
 	if (*bindings->sole.text)
 		ts_query_add(target, "build_id", bindings->sole.text);
 	const char *key;
@@ -215,10 +217,10 @@ static struct ts_error *attempt(struct ts_client *client, const struct job *job,
 	if ((err = bind_traces(client, job, *traces, &bindings, &target)) ||
 	    (job->extend && (err = job->extend(client, extras))))
 		return err;
-	bool has_files = job->maps.size || !are_stored;
+	ts_cleanup_free char *body = make_body(traces, &bindings, extras);
+	bool has_files = job->maps.size || !are_stored || (body && strlen(body) > MAX_JSON_BYTES);
 	if (has_files)
 		add_ids(&target, traces, are_stored, &bindings, extras);
-	ts_cleanup_free char *body = make_body(traces, &bindings, extras);
 	if (!body || !ts_buffer_c_string(&target))
 		return &ts_enomem;
 	const char *sole_name = traces->size == 1 ? traces->data[0].file.name : NULL;
@@ -232,6 +234,7 @@ static struct ts_error *attempt(struct ts_client *client, const struct job *job,
 				      .subject = sole_name ? sole_name : "the traces" };
 	ts_cleanup(ts_multipart_deinit) struct ts_multipart multipart = { 0 };
 	add_files(&multipart, job, traces, are_stored);
+	ts_multipart_add_modules(&multipart, bindings.digests);
 	if (has_files && (err = ts_multipart_attach(&multipart, &request)))
 		return err;
 	ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };

@@ -2,6 +2,7 @@
 
 #include "client/files/mentions.h"
 #include "client/files/modules.h"
+#include "client/http/multipart.h"
 #include "client/http/patience.h"
 #include "client/jobs/job.h"
 
@@ -17,8 +18,9 @@ void ts_pieces_deinit(struct ts_pieces *pieces)
 	ts_response_deinit(&pieces->response);
 }
 
+/* @p digests binds modules, and may be NULL. */
 static struct ts_error *post(struct ts_pieces *pieces, struct ts_buffer *target,
-			     struct ts_text text)
+			     struct ts_text text, json_t *digests)
 {
 	const struct ts_body_part parts[] = { { .text = ts_buffer_view(&pieces->context) },
 					      { .text = TS_TEXT("\n") },
@@ -27,8 +29,14 @@ static struct ts_error *post(struct ts_pieces *pieces, struct ts_buffer *target,
 				      .target = ts_buffer_c_string(target),
 				      .parts = parts,
 				      .part_count = TS_ARRAY_SIZE(parts) };
-	return request.target ? ts_server_send(pieces->client->server, &request, &pieces->response)
-			      : &ts_enomem;
+	ts_cleanup(ts_multipart_deinit) struct ts_multipart multipart = { 0 };
+	struct ts_error *err = request.target ? NULL : &ts_enomem;
+	if (!err && json_object_size(digests)) {
+		ts_multipart_add_modules(&multipart, digests);
+		ts_multipart_add_text(&multipart, "trace", parts, TS_ARRAY_SIZE(parts));
+		err = ts_multipart_attach(&multipart, &request);
+	}
+	return err ? err : ts_server_send(pieces->client->server, &request, &pieces->response);
 }
 
 static bool take_cues(struct ts_pieces *pieces, json_t *list)
@@ -53,7 +61,7 @@ static struct ts_error *survey(struct ts_pieces *pieces, struct ts_text text, bo
 	if (detects)
 		ts_query_add(&target, "detect", "true");
 	ts_query_add_excluded_modules(&target, &pieces->client->arguments);
-	struct ts_error *err = post(pieces, &target, text);
+	struct ts_error *err = post(pieces, &target, text, NULL);
 	if (err)
 		return ts_response_blame(&pieces->response, err, pieces->name);
 	*ret = ts_response_json(&pieces->response);
@@ -134,8 +142,7 @@ struct ts_error *ts_pieces_rewrite(struct ts_pieces *pieces, bool is_whole_log,
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer target = { 0 };
 	ts_buffer_format(&target, "/v1/symbolize/piece?wait=%dms", ts_patience_wait());
 	ts_arguments_append_query(&pieces->client->arguments, &target);
-	ts_query_add_bindings(&target, &bindings);
-	if ((err = post(pieces, &target, *text)))
+	if ((err = post(pieces, &target, *text, bindings.digests)))
 		return err;
 	struct ts_text reply = ts_buffer_view(&pieces->response.body);
 	const char *end = reply.size ? memrchr(reply.data, '\n', reply.size) : NULL;

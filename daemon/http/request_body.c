@@ -8,7 +8,7 @@
 
 enum {
 	MAX_TEXT_SIZE = 128 << 20,
-	MAX_FIELD_BYTES = 2 << 20,
+	MAX_FIELD_BYTES = 16 << 20,
 	MAX_PARTS = 2000,
 };
 
