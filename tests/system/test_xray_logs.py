@@ -96,6 +96,63 @@ def test_real_buffers_come_in_order_of_time(post, tmp_path, buffers):
     assert len(records) == run("llvm-xray-19", "convert", "-f", "yaml", real.log).count("tsc: 1")
 
 
+def test_a_buffer_that_the_runtime_repeats_counts_once(post, tmp_path):
+    real = record(tmp_path, Recipe("fdr", "idle.c", "", "buffer_size=4096 buffer_max=100"))
+    theirs = run("llvm-xray-19", "convert", "-f", "yaml", real.log)
+    assert theirs.count("function-enter") > 1500, "the runtime repeated no buffer"
+    log = real.log.read_bytes()
+    replied = post(log, real.program, format="account-json").ok().json
+    assert [(row["function"], row["count"]) for row in replied["functions"]] == [("request", 1500)]
+    assert "their thread was idle" in replied["warnings"][0]
+    assert len(post(log, real.program).ok().json["records"]) == 3000
+
+
+@pytest.mark.parametrize("version", [1, 5])
+def test_only_copies_of_a_buffer_are_dropped(read, version):
+    fdr = Fdr(version)
+    a, b = ([fdr.call(ENTER, number, 1), fdr.call(EXIT, number, 1)] for number in (1, 2))
+    once = "+a@101 -a@102"
+    for blocks, expected in [
+            ([fdr.block(*a)] * 3, once),
+            ([fdr.block(*a), fdr.block(*a, tid=8), fdr.block(*a)], f"{once} {once}"),
+            ([fdr.block(*a), fdr.block(*a, *b)], f"{once} +b@103 -b@104"),
+            ([fdr.block(*a, *b), fdr.block(*a)], f"{once} +b@103 -b@104"),
+            ([fdr.block(*a), fdr.block(*b)], f"{once} +b@101 -b@102")]:
+        assert read(fdr.log(*blocks))[0] == expected
+
+
+def counts(reply):
+    return {row["function"]: row["count"] for row in reply.ok().json["functions"]}
+
+
+def test_calls_before_a_real_fork_count_once(post):
+    real = recorded("fork")
+    assert counts(post(real.log.read_bytes(), real.program, format="account-json")) == {
+        "main": 1, "setup": 1, "step": 16, "in_child": 1, "in_parent": 1}
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_what_children_inherit_counts_once_in_any_order_of_writing(post, seed):
+    draw = random.Random(seed)
+    parent = expand(" ".join(f"+a@{10 + 2 * n} -a@{11 + 2 * n}" for n in range(600)))
+    size = draw.choice([2, 50, 400])
+    chunks = [(start, parent[start:start + size]) for start in range(0, len(parent), size)]
+    for child in range(2, 7):
+        fork = draw.randrange(0, len(parent), 2)
+        start = fork - fork % size
+        own = expand("+b@5000 -b@5001", tid=child, pid=child) if child % 2 else []
+        # A child writes at any time after its parent's chunk before.
+        chunks.append((draw.choice([start - 0.5, draw.uniform(start, len(parent))]),
+                       parent[start:fork] + own))
+    log = basic_log(b"".join(records) for _, records in sorted(chunks))
+    assert counts(post(log, format="account-json")) == {"a": 600, "b": 2}
+
+
+def test_calls_on_a_slow_or_coarse_clock_are_no_repeats(post):
+    log = basic_log(expand("+a@10 -a@20 +a@15 -a@18 +a@30 -a@30 +a@30 -a@30"))
+    assert counts(post(log, format="account-json")) == {"a": 4}
+
+
 def test_a_real_log_with_typed_events_keeps_its_whole_records(post):
     real = recorded("fdr-typed")
     replied = post(real.log.read_bytes(), real.program).ok().json
@@ -178,7 +235,7 @@ def test_damaged_logs_never_fail_the_daemon(post):
 
 
 def test_one_summary_counts_what_does_not_pair(read):
-    _, warnings = read(basic_log(expand("-d@1 +a@2 +b@3 +c@4 -a@5 +a@2")))
+    _, warnings = read(basic_log(expand("-d@1 +a@2 +b@3 +c@4 -a@5 +a@1")))
     assert re.findall(r": (\d+)", warnings) == ["1", "2", "1", "1"]
     assert re.search("without an entry.*exception.*still open.*fork", warnings)
 

@@ -1,9 +1,11 @@
 /* Finds the buffers of an FDR log and puts them in order of time. The runtime writes its ring in
- * the order of the slots, which after a wrap is another. */
+ * the order of the slots, which after a wrap is another. It also writes a buffer twice for each
+ * one that a thread has not given back. */
 #include "daemon/trace/xray/fdr.h"
 
 enum {
 	MAX_BLOCKS = 20000000,
+	COMPARED_AT_ONCE = 64 << 10,
 	PREAMBLE_SIZE = 5 * TS_FDR_METADATA_SIZE
 };
 
@@ -139,14 +141,66 @@ static uint64_t read_block(struct finder *finder, uint64_t offset, struct ts_fdr
 static int compare_times(const void *first, const void *second)
 {
 	const struct ts_fdr_block *a = first, *b = second;
-	const uint64_t keys[][2] = { { a->seconds, b->seconds },
-				     { a->microseconds, b->microseconds },
-				     { a->ticks, b->ticks },
-				     { a->start, b->start } };
+	const uint64_t keys[][2] = {
+		{ a->seconds, b->seconds }, { a->microseconds, b->microseconds },
+		{ a->ticks, b->ticks },	    { a->pid, b->pid },
+		{ a->tid, b->tid },	    { a->start, b->start }
+	};
 	for (size_t i = 0; i < TS_ARRAY_SIZE(keys); i++)
 		if (keys[i][0] != keys[i][1])
 			return keys[i][0] < keys[i][1] ? -1 : 1;
 	return 0;
+}
+
+static uint64_t size_of(const struct ts_fdr_block *block)
+{
+	return block->end - block->start;
+}
+
+/* One copy may be shorter: its thread wrote on meanwhile, or the file is cut. */
+static bool are_copies(struct ts_window windows[2], const struct ts_fdr_block *a,
+		       const struct ts_fdr_block *b)
+{
+	if (a->seconds != b->seconds || a->microseconds != b->microseconds ||
+	    a->ticks != b->ticks || a->pid != b->pid || a->tid != b->tid || a->cpu != b->cpu)
+		return false;
+	uint64_t size = size_of(a) < size_of(b) ? size_of(a) : size_of(b);
+	windows[0].end = a->start + size;
+	windows[1].end = b->start + size;
+	for (uint64_t done = 0; done < size; done += COMPARED_AT_ONCE) {
+		size_t part = size - done < COMPARED_AT_ONCE ? size - done : COMPARED_AT_ONCE;
+		struct ts_cursor left, right;
+		if (!ts_window_at(&windows[0], a->start + done, part, &left) ||
+		    !ts_window_at(&windows[1], b->start + done, part, &right) ||
+		    memcmp(left.data, right.data, part) != 0)
+			return false;
+	}
+	return true;
+}
+
+/* Sorting has put the copies of a buffer side by side. The longest one stays. */
+static struct ts_error *drop_copies(struct ts_xray_state *state)
+{
+	struct ts_window windows[2] = { { .fd = state->fd }, { .fd = state->fd } };
+	struct ts_fdr_block *kept = state->blocks.data;
+	for (size_t i = 1; i < state->blocks.size; i++) {
+		const struct ts_fdr_block *block = &state->blocks.data[i];
+		if (!are_copies(windows, kept, block)) {
+			*++kept = *block;
+			continue;
+		}
+		state->faults.repeated_buffers++;
+		if (size_of(block) > size_of(kept))
+			*kept = *block;
+		else if (block->is_cut)
+			state->faults.cut_at = block->end;
+	}
+	state->blocks.size = kept + 1 - state->blocks.data;
+	struct ts_error *err =
+		windows[0].error ? ts_steal(windows[0].error) : ts_steal(windows[1].error);
+	ts_window_deinit(&windows[0]);
+	ts_window_deinit(&windows[1]);
+	return err;
 }
 
 struct ts_error *ts_xray_open_fdr(struct ts_xray_state *state, uint64_t buffer_size)
@@ -169,8 +223,8 @@ struct ts_error *ts_xray_open_fdr(struct ts_xray_state *state, uint64_t buffer_s
 			err = ts_steal(finder.window.error);
 	}
 	ts_window_deinit(&finder.window);
-	if (state->blocks.size)
-		qsort(state->blocks.data, state->blocks.size, sizeof(*state->blocks.data),
-		      compare_times);
-	return err;
+	if (err || !state->blocks.size)
+		return err;
+	qsort(state->blocks.data, state->blocks.size, sizeof(*state->blocks.data), compare_times);
+	return drop_copies(state);
 }

@@ -26,7 +26,7 @@ TS_DEFINE_VECTOR(ts_fdr_block_vector, struct ts_fdr_block)
 /** What is wrong with a log, as one pass counts it. */
 struct ts_xray_faults {
 	uint64_t unmatched_exits, unwound_calls, open_calls, steps_back, stray_arguments;
-	uint64_t short_buffers, lost_buffers;
+	uint64_t short_buffers, lost_buffers, repeated_buffers, repeated_records;
 	uint64_t cut_at; /* The offset from which nothing was read; 0 if all was. */
 	const char *cut_reason;
 };

@@ -147,10 +147,13 @@ static void sum_up(const struct ts_xray_faults *faults, struct ts_warnings *warn
 		  "calls without an exit, ended with their caller (an exception)" },
 		{ faults->open_calls, "calls still open at the end" },
 		{ faults->steps_back,
-		  "steps back in a thread's time (records repeated by a fork)" },
+		  "steps back in a thread's time (a fork, or processors whose clocks differ)" },
+		{ faults->repeated_records, "records that a fork wrote again, counted once" },
 		{ faults->stray_arguments, "arguments without a call" },
 		{ faults->short_buffers, "buffers whose last records are lost" },
 		{ faults->lost_buffers, "buffers lost to damage" },
+		{ faults->repeated_buffers,
+		  "buffers lost because their thread was idle when the log was flushed" },
 	};
 	if (faults->cut_at)
 		ts_warn(warnings,

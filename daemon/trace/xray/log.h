@@ -28,6 +28,7 @@ struct ts_xray_record {
 	uint32_t function; /* Its number in the log's `functions`. An event has none. */
 	uint16_t cpu;
 	uint16_t event_type;
+	bool is_repeat; /* A fork wrote it a second time, so it belongs to no call. */
 	const uint64_t *arguments;
 	size_t argument_count;
 	struct ts_text payload; /* Of an event. */

@@ -209,6 +209,11 @@ static bool make_room(struct ts_xray_walker *walker)
 	return true;
 }
 
+static bool cuts_calls(const struct ts_xray_cut *cut)
+{
+	return cut->functions || cut->min_ticks || cut->from || cut->to != UINT64_MAX;
+}
+
 /* Flattened, because it runs once a record. */
 __attribute__((flatten)) struct ts_error *ts_xray_yield(struct ts_xray_walker *walker,
 							const struct ts_xray_record *record)
@@ -217,6 +222,10 @@ __attribute__((flatten)) struct ts_error *ts_xray_yield(struct ts_xray_walker *w
 		return NULL;
 	if (!walker->needs_pairs)
 		return show_record(walker, record);
+	if (record->is_repeat) {
+		walker->state->faults.repeated_records++;
+		return cuts_calls(&walker->cut) ? NULL : show_record(walker, record);
+	}
 	if (!make_room(walker))
 		return &ts_enomem;
 	struct thread *thread = &walker->threads.data[record->thread];
@@ -239,8 +248,8 @@ struct ts_error *ts_xray_walk(const struct ts_trace *trace, struct ts_xray_cut c
 	struct ts_xray_walker walker = {
 		.state = state, .cut = cut, .visitor = visitor, .context = context
 	};
-	walker.needs_pairs = !state->is_surveyed || visitor->enter || visitor->exit ||
-			     cut.functions || cut.min_ticks || cut.from || cut.to != UINT64_MAX;
+	walker.needs_pairs =
+		!state->is_surveyed || visitor->enter || visitor->exit || cuts_calls(&cut);
 	struct ts_error *err = state->read(state, &walker);
 	state->faults.open_calls = walker.open_total;
 	ts_vector_for_each (thread, &walker.threads)
