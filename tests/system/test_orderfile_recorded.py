@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.ordering import FORMATS, functions, link
+from harness.ordering import FORMATS, functions, link, pages
 from harness.recording import instrumented
 from harness.toolchain import compile_program, run
 
@@ -90,3 +90,39 @@ def test_a_program_that_was_rebuilt_since_is_refused(shared_client, tmp_path, ki
         result = shared_client.run(command, "-e", rebuilt, "-o", order, trace, status=1)
         assert ("does not fit" if style == "none" else "is not the build") in result.stderr
     assert order.read_text() == "main\nthird\nsecond\n"
+
+
+@pytest.mark.parametrize("linker", FORMATS)
+def test_clangs_initializers_are_ordered_and_counted(shared_client, tmp_path, linker):
+    """No trace shows them, and here each has pages of idle code around it."""
+    units = [f"""
+        int enter(int);
+        int global{n} = enter({n});
+        inline int shared{n} = enter({n});
+        void idle{n}() {{ asm(".skip 8192, 0x90"); }}
+    """ for n in range(4)]
+    units.append("int sum; __attribute__((noinline)) int enter(int n) { return sum += n; }"
+                 "int main() {}")
+
+    def objects(name, flag):
+        return [compile_program(tmp_path / f"{name}{n}.o", unit, "-c", "-O2", "-std=c++17", flag,
+                                compiler="clang++-19") for n, unit in enumerate(units)]
+    traced = link(tmp_path / "traced", objects("traced", "-finstrument-functions-after-inlining"),
+                  "lld", driver="g++")
+    release = objects("release", "-ffunction-sections")
+    trace, order, program = tmp_path / "trace", tmp_path / "order", tmp_path / "app"
+    shared_client.run("record", "--kind", "cygprofile", "-o", trace, "--", traced)
+
+    def check(status):
+        ran = [each for each in functions(program) if each.name in ("main", "_Z5enteri")
+               or each.name.startswith(("_GLOBAL__sub_I", "__cxx_global_var_init"))]
+        report = shared_client.run("check", "--format", "json", "--target", program, trace,
+                                   status=status).json
+        assert (report["functions"], report["pages"]) == (len(ran), pages(ran)) and len(ran) == 10
+    link(program, release, "lld", driver="g++")
+    check(1)
+    shared_client.run("orderfile", "--target", program, "--format", FORMATS[linker], "-o", order,
+                      trace)
+    link(program, release, linker, order, driver="g++")
+    check(0)
+    run(program)

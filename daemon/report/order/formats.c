@@ -90,8 +90,10 @@ static bool has_cold_part(const struct ts_functions *functions, const struct ts_
 /* Clang gives these no sections of their own, even with -ffunction-sections. */
 static bool initializes_globals(struct ts_text name)
 {
-	return ts_text_starts_with(name, TS_TEXT("_GLOBAL__sub_I_")) ||
-	       ts_text_starts_with(name, TS_TEXT("__cxx_global_var_init"));
+	for (const char *const *prefix = ts_initializer_prefixes; *prefix; prefix++)
+		if (ts_text_starts_with(name, ts_text_of(*prefix)))
+			return true;
+	return false;
 }
 
 /* A linked binary does not say which prefix the compiler chose, so each is listed. */

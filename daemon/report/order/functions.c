@@ -209,6 +209,21 @@ struct ts_name_range ts_functions_with_origin(const struct ts_functions *functio
 				       search(functions, origin, compare_origins, 1) };
 }
 
+struct ts_name_range ts_functions_with_prefix(const struct ts_functions *functions,
+					      struct ts_text prefix)
+{
+	uint32_t first = search(functions, &(struct ts_origin){ .stem = prefix }, compare_stems, 0);
+	uint32_t end = first;
+	while (end < functions->names.size &&
+	       ts_text_starts_with(functions->names.data[end].origin.stem, prefix))
+		end++;
+	return (struct ts_name_range){ first, end };
+}
+
+const char *const ts_initializer_prefixes[] = { "_GLOBAL__I_", "_GLOBAL__sub_I_",
+						"__cxx_global_array_dtor", "__cxx_global_var_init",
+						NULL };
+
 uint64_t ts_function_footprint(const struct ts_functions *functions, uint32_t function)
 {
 	const struct ts_extent *own = &functions->all.data[function];

@@ -50,6 +50,14 @@ struct ts_name_range ts_functions_with_stem(const struct ts_functions *functions
 struct ts_name_range ts_functions_with_origin(const struct ts_functions *functions,
 					      const struct ts_origin *origin);
 
+/** The names whose stem starts with @p prefix. */
+struct ts_name_range ts_functions_with_prefix(const struct ts_functions *functions,
+					      struct ts_text prefix);
+
+/** How the names start of the functions that a compiler makes to construct and destroy global
+ * variables. NULL ends the list. */
+extern const char *const ts_initializer_prefixes[];
+
 static inline bool ts_name_range_is_empty(struct ts_name_range range)
 {
 	return range.first == range.end;

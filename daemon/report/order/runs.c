@@ -80,6 +80,44 @@ static bool match(struct matcher *matcher, uint32_t function)
 	return found;
 }
 
+static void reverse(uint32_t *first, uint32_t *end)
+{
+	for (; first + 1 < end; first++) {
+		uint32_t last = *--end;
+		*end = *first;
+		*first = last;
+	}
+}
+
+/* A release has no XRay runtime, and its linker would warn of these names. */
+static bool is_of_xray_runtime(const struct ts_functions *functions, struct ts_text name)
+{
+	struct ts_origin runtime = { .stem = TS_TEXT("__xray_init") };
+	return (ts_text_starts_with(name, TS_TEXT("_GLOBAL__sub_I_xray_")) ||
+		ts_text_starts_with(name, TS_TEXT("_GLOBAL__sub_I_sanitizer_"))) &&
+	       !ts_name_range_is_empty(ts_functions_with_stem(functions, &runtime));
+}
+
+/* Every process runs the initializers of globals before all else, but Clang does not instrument
+ * them. Those that the trace lacks go to its front. */
+static void take_initializers(struct matcher *matcher)
+{
+	struct ts_u32_vector *run = matcher->run;
+	size_t traced = run->size;
+	for (const char *const *prefix = ts_initializer_prefixes; *prefix; prefix++) {
+		struct ts_name_range range =
+			ts_functions_with_prefix(matcher->target, ts_text_of(*prefix));
+		for (uint32_t name = range.first; name < range.end; name++) {
+			const struct ts_origin *origin = &matcher->target->names.data[name].origin;
+			if (!origin->is_cold && !is_of_xray_runtime(matcher->target, origin->stem))
+				take(matcher, name);
+		}
+	}
+	reverse(run->data, run->data + traced);
+	reverse(run->data + traced, run->data + run->size);
+	reverse(run->data, run->data + run->size);
+}
+
 struct ts_error *ts_runs_add(struct ts_runs *runs, const struct ts_functions *traced,
 			     const struct ts_u32_vector *used)
 {
@@ -94,6 +132,10 @@ struct ts_error *ts_runs_add(struct ts_runs *runs, const struct ts_functions *tr
 		if (ts_string_set_add(names, name) == TS_NOT_FOUND || matcher.out_of_memory)
 			return &ts_enomem;
 	}
+	if (matcher.run->size)
+		take_initializers(&matcher);
+	if (matcher.out_of_memory)
+		return &ts_enomem;
 	if ((runs->function_count += matcher.run->size) > TS_MAX_RUN_FUNCTIONS)
 		return ts_error_format(
 			TS_ERROR_TOO_LARGE,
