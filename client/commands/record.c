@@ -71,12 +71,17 @@ static void warn_of_losses(const struct ts_recording *recording)
 			       header->max_depth);
 	if (losses & TS_LOSS_NO_MODULE)
 		ts_say_warning("calls to code that the dynamic linker does not know are left out");
+	if (losses & TS_LOSS_NAMESPACE)
+		ts_say_warning("the program used dlmopen(), and calls in the libraries of its new "
+			       "namespaces are left out; load them with dlopen() while recording");
 }
 
 static struct ts_error *explain_no_calls(const struct recorder *recorder)
 {
 	const char *reason = "build the program with -finstrument-functions";
-	if (!recorder->recording.header->joined)
+	if (recorder->recording.header->losses & TS_LOSS_NAMESPACE)
+		reason = "no instrumented code ran outside the namespaces of dlmopen()";
+	else if (!recorder->recording.header->joined)
 		reason = "the recorder did not start in it; a static program must link "
 			 "libtracesym-recorder.a, and a set-uid one cannot be recorded";
 	else if (recorder->stopped_early)

@@ -40,6 +40,7 @@ enum ts_recording_loss {
 	TS_LOSS_NO_MEMORY = 1 << 2,
 	TS_LOSS_TOO_DEEP = 1 << 3,
 	TS_LOSS_NO_MODULE = 1 << 4,
+	TS_LOSS_NAMESPACE = 1 << 5,
 };
 
 struct ts_recording_header {

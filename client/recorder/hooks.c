@@ -3,6 +3,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "client/recorder/linking.h"
 #include "client/recorder/tree.h"
 
 #define EXPORTED __attribute__((visibility("default")))
@@ -44,6 +45,8 @@ void __cyg_profile_func_enter(void *function, void *call_site)
 		shared->stopped = true;
 		return;
 	}
+	ts_note_other_namespaces();
+	function = ts_real_function(function);
 	struct ts_loaded_module *module = ts_module_of(function);
 	if (!module)
 		return;
@@ -59,5 +62,5 @@ void __cyg_profile_func_exit(void *function, void *call_site)
 	(void)call_site;
 	struct ts_recording_header *shared = ts_shared;
 	if (shared && shared->kind == TS_RECORDING_CALLTREE && !shared->stopped && !ts_is_aside)
-		ts_tree_exit(function);
+		ts_tree_exit(ts_real_function(function));
 }

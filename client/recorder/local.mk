@@ -8,6 +8,7 @@ recorder_files = \
 	client/recorder/format.h \
 	client/recorder/hooks.c \
 	client/recorder/loader.c client/recorder/loader.h \
+	client/recorder/linking.c client/recorder/linking.h \
 	client/recorder/mapped_file.c client/recorder/mapped_file.h \
 	client/recorder/modules.c client/recorder/modules.h \
 	client/recorder/open_calls.c client/recorder/open_calls.h \

@@ -9,6 +9,7 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
+#include "client/recorder/linking.h"
 #include "common/cleanup.h"
 #include "common/text.h"
 
@@ -119,6 +120,8 @@ static void join(void)
 		shared = open_recording(existing);
 	else if (wanted && *wanted)
 		shared = create_recording(wanted);
+	if (shared)
+		ts_linking_init();
 	ts_shared = shared ? shared : &nothing_to_join;
 }
 

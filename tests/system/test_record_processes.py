@@ -271,3 +271,43 @@ def test_the_programs_own_preloads_stay(tmp_path, private_client):
     result = private_client.run("record", "--", instrumented(tmp_path / "app", SIMPLE),
                                 env={"LD_PRELOAD": str(extra)})
     assert names(tree_calls(result.stdout))[:2] == ["extra", "main"]
+
+
+@both_kinds
+@pytest.mark.parametrize("linker", ["-fuse-ld=bfd", "-fuse-ld=gold", "-fuse-ld=mold", ARCHIVE],
+                         ids=lambda flag: Path(flag).name)
+def test_a_function_whose_address_is_a_stub_is_recorded_in_its_library(tmp_path, record, kind,
+                                                                       linker):
+    shared = plugin(tmp_path / "libshared.so", "inner")
+    program = instrumented(tmp_path / "app", """
+        void entry(void);
+        void last(void) {}
+        int main(void) { void (*volatile pointer)(void) = entry; pointer(); last(); }
+    """, "-fno-pie", "-no-pie", "-Wl,--no-as-needed", shared, linker)
+    calls = record(program, kind=kind)
+    assert outline(calls) == ("main .entry ..inner .last" if kind == "calltree"
+                              else "main entry inner last")
+    assert calls[1].module == str(shared)
+
+
+@both_kinds
+@pytest.mark.parametrize("namespace, ending", [
+    ("LM_ID_BASE", ""), ("LM_ID_NEWLM", ""), ("LM_ID_NEWLM", "last(); _exit(0);")])
+def test_a_library_in_another_namespace_is_warned_of(tmp_path, private_client, kind, namespace,
+                                                     ending):
+    shared = plugin(tmp_path / "libshared.so", "inner")
+    program = instrumented(tmp_path / "app", f"""
+        #define _GNU_SOURCE
+        #include <dlfcn.h>
+        #include <unistd.h>
+        void last(void) {{}}
+        int main(void) {{
+            void *library = dlmopen({namespace}, "{shared}", RTLD_NOW);
+            ((void (*)(void))dlsym(library, "entry"))();
+            dlclose(library);
+            {ending}
+        }}
+    """)
+    result = private_client.run("record", "--kind", kind, "--", program)
+    is_recorded = "inner" in names(calls_of(kind, result.stdout))
+    assert is_recorded == (namespace == "LM_ID_BASE") == ("dlmopen" not in result.stderr)
