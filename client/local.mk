@@ -4,6 +4,7 @@ libclient_a_SOURCES = \
 	client/arguments.c client/arguments.h \
 	client/backlog.c client/backlog.h \
 	client/browser.c client/browser.h \
+	client/cache_folder.c \
 	client/client.c client/client.h \
 	client/command.c client/command.h \
 	client/console.c client/console.h \

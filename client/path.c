@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/openat2.h>
-#include <pwd.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/syscall.h>
@@ -59,28 +58,4 @@ const char *ts_temporary_folder(void)
 {
 	const char *folder = ts_path_from_environment("TMPDIR");
 	return folder ? folder : "/tmp";
-}
-
-static const char *home_folder(void)
-{
-	const char *home = ts_path_from_environment("HOME");
-	if (home)
-		return home;
-	const struct passwd *user = getpwuid(geteuid());
-	return user ? user->pw_dir : NULL;
-}
-
-struct ts_error *ts_cache_folder(char **ret)
-{
-	const char *cache = ts_path_from_environment("XDG_CACHE_HOME");
-	const char *base = cache ? cache : home_folder();
-	if (!base)
-		return ts_error_format(TS_ERROR_UNAVAILABLE,
-				       "this user has no home folder to keep a cache in; set "
-				       "XDG_CACHE_HOME to an absolute path");
-	char *folder = ts_path_format("%s%s/tracesym", base, cache ? "" : "/.cache");
-	if (!folder)
-		return &ts_enomem;
-	*ret = folder;
-	return NULL;
 }

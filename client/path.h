@@ -28,8 +28,11 @@ struct ts_fd_path ts_path_of_fd(int fd);
 const char *ts_path_from_environment(const char *variable);
 /** $TMPDIR or /tmp. Not to be freed. */
 const char *ts_temporary_folder(void);
-/** $XDG_CACHE_HOME/tracesym, which may not exist yet. */
+/** $XDG_CACHE_HOME/tracesym, or its stand-in where that is another user's. It may not exist yet. */
 ts_must_check struct ts_error *ts_cache_folder(char **ret);
+/** The part of the cache folder that is this machine's: all of it, unless another machine has used
+ * it first. It may not exist yet. */
+ts_must_check struct ts_error *ts_machine_folder(char **ret);
 
 static inline bool ts_same_file(const struct stat *a, const struct stat *b)
 {

@@ -17,38 +17,43 @@
 #include "common/file.h"
 
 #define SOCKET_SUFFIX "-" PACKAGE_VERSION ".socket"
+#define INNER_SOCKET PACKAGE_VERSION ".sock"
 #define LOG_LIMIT "4M"
 #define DEFAULT_IDLE_EXIT "30m"
 
 enum {
 	START_SECONDS = 60,
+	HANDOVER_SECONDS = 3,
 	LOCK_POLL_MILLISECONDS = 5,
 	STATE_HASH_DIGITS = 12,
 	LOG_TAIL_BYTES = 1024,
+	MAX_SPARE_FOLDERS = 1000,
 };
 
 struct places {
-	char *state, *link, *daemon_lock, *start_lock, *log;
+	char *state, *link, *inner_socket, *daemon_lock, *start_lock, *log;
 };
 
 static void places_deinit(struct places *places)
 {
 	free(places->state);
 	free(places->link);
+	free(places->inner_socket);
 	free(places->daemon_lock);
 	free(places->start_lock);
 	free(places->log);
 }
 
-static struct ts_error *places_init(struct places *places)
+/* @p spare is 0 for the machine's folder itself. */
+static struct ts_error *places_init(struct places *places, const char *folder, unsigned spare)
 {
-	struct ts_error *err = ts_cache_folder(&places->state);
-	if (err)
-		return err;
-	bool complete = (places->link = ts_path_format("%s/socket", places->state)) &&
-			(places->daemon_lock = ts_path_format("%s/daemon.lock", places->state)) &&
-			(places->start_lock = ts_path_format("%s/start.lock", places->state)) &&
-			(places->log = ts_path_format("%s/daemon.log", places->state));
+	places->state = spare ? ts_path_format("%s/spare-%u", folder, spare) : strdup(folder);
+	bool complete =
+		places->state && (places->link = ts_path_format("%s/socket", places->state)) &&
+		(places->inner_socket = ts_path_format("%s/" INNER_SOCKET, places->state)) &&
+		(places->daemon_lock = ts_path_format("%s/daemon.lock", places->state)) &&
+		(places->start_lock = ts_path_format("%s/start.lock", places->state)) &&
+		(places->log = ts_path_format("%s/daemon.log", places->state));
 	return complete ? NULL : &ts_enomem;
 }
 
@@ -71,7 +76,7 @@ static int connect_own(const char *path, pid_t *pid_ret)
 }
 
 /* Connect to the running daemon if it is of this version. */
-static int connect_current(const struct places *places)
+static int connect_current(const struct places *places, pid_t *pid_ret)
 {
 	char target[PATH_MAX];
 	ssize_t size = readlink(places->link, target, sizeof(target) - 1);
@@ -79,15 +84,64 @@ static int connect_current(const struct places *places)
 	if (suffix >= 0) {
 		target[size] = '\0';
 		if (strcmp(target + suffix, SOCKET_SUFFIX) == 0)
-			return connect_own(target, NULL);
+			return connect_own(target, pid_ret);
 	}
 	errno = ENOENT;
 	return -1;
 }
 
+/* Whether the folder's daemon is on another machine or in another container. */
+static bool is_held_elsewhere(const struct places *places)
+{
+	pid_t pid;
+	return ts_process_holding(places->daemon_lock, &pid) &&
+	       (!pid || ts_process_has_other_mounts(pid));
+}
+
+/* Connect to the running daemon, unless this client would start a better one. */
+static int connect_usable(const struct places *places)
+{
+	pid_t pid;
+	int fd = connect_current(places, &pid), cause = errno;
+	if (fd < 0 && is_held_elsewhere(places))
+		return connect_own(places->inner_socket, NULL);
+	if (fd >= 0 && pid > 0 && ts_process_is_more_limited(pid) && !is_held_elsewhere(places)) {
+		close(fd);
+		fd = -1;
+		cause = ECONNREFUSED;
+	}
+	errno = cause;
+	return fd;
+}
+
 static bool is_own_folder(const struct stat *status)
 {
 	return S_ISDIR(status->st_mode) && status->st_uid == geteuid();
+}
+
+static bool is_foreign_file(int folder, const char *name)
+{
+	struct stat status;
+	return fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+	       status.st_uid != geteuid();
+}
+
+/* A run under `sudo -E` may have left these, which hold nothing of worth, closed to the user. */
+static void remove_foreign_files(const struct places *places)
+{
+	static const char *const names[] = { "start.lock", "daemon.lock", "uploads.lock" };
+	ts_cleanup_close int folder = open(places->state, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	for (size_t i = 0; i < TS_ARRAY_SIZE(names); i++)
+		if (is_foreign_file(folder, names[i]))
+			unlinkat(folder, names[i], 0);
+}
+
+static bool can_hold_socket(const char *runtime)
+{
+	ts_cleanup_close int folder = open(runtime, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	struct stat status;
+	return folder >= 0 && fstat(folder, &status) == 0 && is_own_folder(&status) &&
+	       !is_foreign_file(folder, "tracesym");
 }
 
 /* Where this client would have a daemon listen. */
@@ -101,8 +155,7 @@ static char *choose_socket(const struct places *places)
 
 	/* After su, the variable may still name another user's folder. */
 	const char *runtime = ts_path_from_environment("XDG_RUNTIME_DIR");
-	struct stat status;
-	if (runtime && stat(runtime, &status) == 0 && is_own_folder(&status))
+	if (runtime && can_hold_socket(runtime))
 		return ts_path_format("%s/tracesym/%.*s" SOCKET_SUFFIX, runtime, STATE_HASH_DIGITS,
 				      hash);
 	return ts_path_format("%s/tracesym-%u/%.*s" SOCKET_SUFFIX, ts_temporary_folder(),
@@ -147,6 +200,7 @@ static struct ts_error *take_start_lock(const struct places *places, int *ret)
 				       "%s is not a folder of yours, so it cannot hold the private "
 				       "daemon's state; set XDG_CACHE_HOME to one that is",
 				       places->state);
+	remove_foreign_files(places);
 	ts_cleanup_close int fd = open(places->start_lock, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
 	if (fd < 0 || !lock_in_time(fd))
 		return ts_error_errno(errno, "cannot lock %s", places->start_lock);
@@ -161,12 +215,7 @@ static struct ts_error *stop_daemons(const struct places *places, const char *so
 {
 	pid_t pid = 0;
 	*found_ret = ts_process_holding(places->daemon_lock, &pid);
-	if (*found_ret && pid <= 0)
-		return ts_error_format(TS_ERROR_UNAVAILABLE,
-				       "a daemon on another machine or in another container uses "
-				       "%s; set XDG_CACHE_HOME to a folder for this one",
-				       places->state);
-	struct ts_error *err = *found_ret ? ts_process_end(pid) : NULL;
+	struct ts_error *err = pid > 0 ? ts_process_end(pid) : NULL;
 	if (err)
 		return err;
 	int fd = connect_own(socket_path, &pid);
@@ -175,6 +224,13 @@ static struct ts_error *stop_daemons(const struct places *places, const char *so
 	close(fd);
 	*found_ret = true;
 	return pid > 0 ? ts_process_end(pid) : NULL;
+}
+
+/* Not every file system can hold a socket. */
+static bool can_make_socket(const char *path)
+{
+	unlink(path);
+	return mknod(path, S_IFSOCK | 0600, 0) == 0 && unlink(path) == 0;
 }
 
 static struct ts_error *launch(const struct places *places, const char *socket_path)
@@ -186,7 +242,12 @@ static struct ts_error *launch(const struct places *places, const char *socket_p
 	bool fits = ts_fits_socket_address(socket_path);
 	ts_cleanup_free char *address =
 		ts_path_format("unix:%s", fits ? socket_path : ts_path_base(socket_path));
-	if (!folder || !address)
+	bool inner_fits = ts_fits_socket_address(places->inner_socket);
+	bool has_inner = (fits || inner_fits) && can_make_socket(places->inner_socket);
+	ts_cleanup_free char *inner = ts_path_format(
+		"--listen=unix:%s", inner_fits ? places->inner_socket : INNER_SOCKET);
+	const char *working_folder = !fits ? folder : inner_fits ? "/" : places->state;
+	if (!folder || !address || !inner)
 		return &ts_enomem;
 	if ((err = ts_find_installed(TS_BINDIR, "tracesymd", &program)) ||
 	    (err = make_socket_folder(folder)))
@@ -198,11 +259,20 @@ static struct ts_error *launch(const struct places *places, const char *socket_p
 	const char *idle_exit = getenv("TRACESYM_IDLE_EXIT");
 	if (!idle_exit || !*idle_exit)
 		idle_exit = DEFAULT_IDLE_EXIT;
-	const char *arguments[] = { program,	   "--listen",	  address,   "--state-dir",
-				    places->state, "--idle-exit", idle_exit, "--links",
-				    "--log-limit", LOG_LIMIT,	  NULL };
+	const char *arguments[] = { program,
+				    "--listen",
+				    address,
+				    "--state-dir",
+				    places->state,
+				    "--idle-exit",
+				    idle_exit,
+				    "--links",
+				    "--log-limit",
+				    LOG_LIMIT,
+				    has_inner ? inner : NULL,
+				    NULL };
 	return ts_process_detach(&(struct ts_detached_process){ .arguments = arguments,
-								.folder = fits ? "/" : folder,
+								.folder = working_folder,
 								.lock = places->daemon_lock,
 								.log = places->log });
 }
@@ -231,7 +301,7 @@ static struct ts_error *await_socket(const struct places *places, int *ret)
 {
 	int64_t deadline = ts_now() + START_SECONDS * TS_SECOND;
 	pid_t pid;
-	while ((*ret = connect_current(places)) < 0) {
+	while ((*ret = connect_current(places, NULL)) < 0) {
 		if (!ts_process_holding(places->daemon_lock, &pid) || ts_now() > deadline)
 			return explain_failed_start(places);
 		ts_progress_update(0, 0);
@@ -240,42 +310,116 @@ static struct ts_error *await_socket(const struct places *places, int *ret)
 	return NULL;
 }
 
-struct ts_error *ts_private_daemon_connect(int *ret)
+/* A daemon in another container that does not answer may be just starting or ending. */
+static int await_handover(const char *folder)
 {
-	struct ts_error *err;
 	ts_cleanup(places_deinit) struct places places = { 0 };
-	if ((err = places_init(&places)) || (*ret = connect_current(&places)) >= 0)
-		return err;
+	ts_cleanup_error struct ts_error *err = places_init(&places, folder, 0);
+	int64_t deadline = ts_now() + HANDOVER_SECONDS * TS_SECOND;
+	int fd = -1;
+	while (!err && is_held_elsewhere(&places) && (fd = connect_usable(&places)) < 0 &&
+	       ts_now() < deadline)
+		poll(NULL, 0, LOCK_POLL_MILLISECONDS);
+	return fd;
+}
 
+/* Leaves @p ret at -1 if a daemon that cannot be reached from here holds the folder. */
+static struct ts_error *start(const struct places *places, int *ret)
+{
 	/* Whoever held the lock before may have started it. */
+	struct ts_error *err;
 	ts_cleanup_close int lock = -1;
-	if ((err = take_start_lock(&places, &lock)) || (*ret = connect_current(&places)) >= 0)
+	if ((err = take_start_lock(places, &lock)) || (*ret = connect_usable(places)) >= 0)
 		return err;
 	if (errno != ENOENT && errno != ECONNREFUSED && errno != ENOTDIR && errno != EACCES)
 		return ts_error_errno(errno, "cannot connect to the private daemon at %s",
-				      places.link);
-	ts_cleanup_free char *socket_path = choose_socket(&places);
+				      places->link);
+	pid_t pid;
+	if (ts_process_holding(places->daemon_lock, &pid) && !pid)
+		return NULL;
+	ts_cleanup_free char *socket_path = choose_socket(places);
 	if (!socket_path)
 		return &ts_enomem;
 	bool found;
-	if ((err = stop_daemons(&places, socket_path, &found)) ||
-	    (err = launch(&places, socket_path)))
+	if ((err = stop_daemons(places, socket_path, &found)) ||
+	    (err = launch(places, socket_path)))
 		return err;
-	return await_socket(&places, ret);
+	return await_socket(places, ret);
+}
+
+/* The daemon of the first folder that has one for this client. -1 if none has. */
+static int connect_any(const char *folder)
+{
+	for (unsigned spare = 0; spare <= MAX_SPARE_FOLDERS; spare++) {
+		ts_cleanup(places_deinit) struct places places = { 0 };
+		ts_cleanup_error struct ts_error *err = places_init(&places, folder, spare);
+		int fd = err ? -1 : connect_usable(&places);
+		if (fd >= 0 || err || access(places.state, F_OK) < 0)
+			return fd;
+	}
+	return -1;
+}
+
+struct ts_error *ts_private_daemon_connect(int *ret)
+{
+	ts_cleanup_free char *folder = NULL;
+	struct ts_error *err = ts_machine_folder(&folder);
+	if (err || (*ret = connect_any(folder)) >= 0 || (*ret = await_handover(folder)) >= 0)
+		return err;
+	for (unsigned spare = 0; spare <= MAX_SPARE_FOLDERS; spare++) {
+		ts_cleanup(places_deinit) struct places places = { 0 };
+		if ((err = places_init(&places, folder, spare)) || (err = start(&places, ret)))
+			return err;
+		if (*ret >= 0 && spare)
+			ts_say_warning(
+				"a daemon that cannot be reached from here holds %s, so this "
+				"one keeps its uploads in %s; give each machine its own "
+				"/etc/machine-id, and each container the same tracesym",
+				folder, places.state);
+		if (*ret >= 0)
+			return NULL;
+	}
+	return ts_error_format(TS_ERROR_UNAVAILABLE,
+			       "daemons on other machines hold %s and its %d spare folders; set "
+			       "XDG_CACHE_HOME to a folder for this one",
+			       folder, MAX_SPARE_FOLDERS);
+}
+
+static struct ts_error *stop(const struct places *places, bool *was_running)
+{
+	struct ts_error *err;
+	ts_cleanup_close int lock = -1;
+	if ((err = take_start_lock(places, &lock)))
+		return err;
+	pid_t pid;
+	if (ts_process_holding(places->daemon_lock, &pid) && !pid) {
+		ts_say("the daemon of %s is on another machine or in another container, and runs "
+		       "on until it is idle",
+		       places->state);
+		*was_running = true;
+		return NULL;
+	}
+	ts_cleanup_free char *socket_path = choose_socket(places);
+	if (!socket_path)
+		return &ts_enomem;
+	bool found;
+	if ((err = stop_daemons(places, socket_path, &found)))
+		return err;
+	*was_running |= found;
+	unlink(places->link);
+	return NULL;
 }
 
 struct ts_error *ts_private_daemon_stop(bool *was_running_ret)
 {
-	struct ts_error *err;
-	ts_cleanup(places_deinit) struct places places = { 0 };
-	ts_cleanup_close int lock = -1;
-	if ((err = places_init(&places)) ||
-	    (access(places.state, F_OK) == 0 && (err = take_start_lock(&places, &lock))))
-		return err;
-	ts_cleanup_free char *socket_path = choose_socket(&places);
-	if (!socket_path)
-		return &ts_enomem;
-	if (!(err = stop_daemons(&places, socket_path, was_running_ret)))
-		unlink(places.link);
+	ts_cleanup_free char *folder = NULL;
+	struct ts_error *err = ts_machine_folder(&folder);
+	*was_running_ret = false;
+	for (unsigned spare = 0; !err && spare <= MAX_SPARE_FOLDERS; spare++) {
+		ts_cleanup(places_deinit) struct places places = { 0 };
+		if ((err = places_init(&places, folder, spare)) || access(places.state, F_OK) < 0)
+			break;
+		err = stop(&places, was_running_ret);
+	}
 	return err;
 }

@@ -1,6 +1,7 @@
 """The daemon that the client starts by itself."""
 
 import os
+import resource
 import select
 import shutil
 import signal
@@ -63,6 +64,35 @@ def test_it_keeps_nothing_of_its_caller(client):
     assert os.readlink(f"/proc/{pid}/cwd") == "/"
     log = client.cache / "tracesym/daemon.log"
     wait_until(lambda: "listening on" in log.read_text(), "its log")
+
+
+def test_it_is_free_of_its_callers_limits_and_priorities(client):
+    processors = os.sched_getaffinity(0)
+    client.run("-c", f'ulimit -S -f 8192 -t 100 -s 512; exec taskset -c '
+               f'{min(processors)} chrt --batch 0 "$0" status', client.program, program="bash",
+               env={"NOTIFY_SOCKET": str(client.folder / "notify")})
+    pid = pid_of(client)
+    assert not (client.cache / "tracesym/daemon.log.old").exists()
+    for limit in resource.RLIMIT_FSIZE, resource.RLIMIT_CPU:
+        assert resource.prlimit(pid, limit)[0] >= resource.getrlimit(limit)[1]
+    assert resource.prlimit(pid, resource.RLIMIT_STACK)[0] == 8 << 20
+    assert os.sched_getaffinity(pid) >= processors
+    assert os.sched_getscheduler(pid) == os.SCHED_OTHER
+    assert "NOTIFY_SOCKET" not in Path(f"/proc/{pid}/environ").read_text()
+
+
+@pytest.mark.parametrize("limited", [["prlimit", f"--fsize={8 << 20}"], ["nice", "-n", "5"]],
+                         ids=["hard limit", "niceness"])
+def test_a_daemon_that_could_not_free_itself_is_replaced(client, limited):
+    mortal = [] if os.geteuid() else ["--bounding-set=-sys_resource,-sys_nice"]
+
+    def pid_when_limited():
+        return client.run(*mortal, *limited, client.program, "status", "--format", "json",
+                          program="setpriv").json["pid"]
+    first = pid_when_limited()
+    assert pid_when_limited() == first
+    second = pid_of(client)
+    assert second != first and pid_when_limited() == second
 
 
 def test_clients_that_start_together_share_one_daemon(client):
