@@ -1,7 +1,11 @@
 #include "client/files/digest_memo.h"
 
+#include <errno.h>
 #include <fcntl.h>
+#include <linux/magic.h>
+#include <signal.h>
 #include <stddef.h>
+#include <sys/vfs.h>
 #include <zlib.h>
 
 #include "client/path.h"
@@ -11,6 +15,9 @@
 enum {
 	BUCKETS = 4096,
 	RECORDS_PER_BUCKET = 8,
+	/* Starts each checksum. Raising it voids the records that were made by other rules. */
+	GENERATION = 1,
+	EXFAT_MAGIC = 0x2011bab0,
 };
 
 struct key {
@@ -42,7 +49,7 @@ static struct key key_of(const struct ts_local_file *file)
 
 static uint32_t checksum(const void *bytes, size_t size)
 {
-	return crc32_z(0, bytes, size);
+	return crc32_z(GENERATION, bytes, size);
 }
 
 static uint32_t record_checksum(const struct record *record)
@@ -53,11 +60,18 @@ static uint32_t record_checksum(const struct record *record)
 static int open_table(int flags)
 {
 	ts_cleanup_free char *folder = NULL;
-	ts_cleanup_error struct ts_error *err = ts_cache_folder(&folder);
+	ts_cleanup_error struct ts_error *err = ts_machine_folder(&folder);
 	if (err || ((flags & O_CREAT) && (err = ts_make_folders(folder, 0700))))
 		return -1;
 	ts_cleanup_free char *path = ts_path_format("%s/digests", folder);
-	return path ? open(path, flags | O_NONBLOCK | O_CLOEXEC, 0600) : -1;
+	if (!path)
+		return -1;
+	flags |= O_NONBLOCK | O_CLOEXEC;
+	int fd = open(path, flags, 0600);
+	/* A run under `sudo -E` may have left it. */
+	if (fd < 0 && errno == EACCES && (flags & O_CREAT) && unlink(path) == 0)
+		fd = open(path, flags, 0600);
+	return fd;
 }
 
 static bool read_bucket(int fd, const struct key *key, struct bucket *ret)
@@ -67,7 +81,7 @@ static bool read_bucket(int fd, const struct key *key, struct bucket *ret)
 	return fd >= 0 && pread(fd, ret->records, sizeof(ret->records), ret->offset) >= 0;
 }
 
-bool ts_digest_memo_find(const struct ts_local_file *file, struct ts_digest *ret)
+static bool find_record(const struct ts_local_file *file, struct ts_digest *ret)
 {
 	ts_cleanup_close int fd = open_table(O_RDONLY);
 	struct key key = key_of(file);
@@ -94,6 +108,58 @@ static bool had_settled(const struct ts_local_file *file)
 	return nanoseconds(file->status.st_ctim) + tick < nanoseconds(file->opened_at);
 }
 
+/* Memory does not note a write through a mapping, an image that is swapped for another can have the
+ * same inodes and times, and FAT has no time of change that a program cannot set back. */
+static bool times_tell_changes(uint32_t file_system)
+{
+	static const uint32_t silent[] = { TMPFS_MAGIC,		 RAMFS_MAGIC,
+					   HUGETLBFS_MAGIC,	 SQUASHFS_MAGIC,
+					   EROFS_SUPER_MAGIC_V1, ISOFS_SUPER_MAGIC,
+					   MSDOS_SUPER_MAGIC,	 EXFAT_MAGIC };
+	for (size_t i = 0; i < TS_ARRAY_SIZE(silent); i++)
+		if (file_system == silent[i])
+			return false;
+	return true;
+}
+
+/* Make sure that any write from now on changes the file's times. One through a mapping does so
+ * only if its page is clean, so the pages are written out, unless nobody has the file open for
+ * writing. A read lease tells that, where the file is on a disk and belongs to this user. */
+static bool watch(const struct ts_local_file *file, uint32_t file_system)
+{
+	bool is_on_disk = file_system == EXT4_SUPER_MAGIC || file_system == XFS_SUPER_MAGIC ||
+			  file_system == BTRFS_SUPER_MAGIC || file_system == F2FS_SUPER_MAGIC;
+	/* A writer that comes meanwhile raises a signal, and this one is ignored by default. */
+	if (is_on_disk && fcntl(file->fd, F_SETSIG, SIGURG) == 0) {
+		if (fcntl(file->fd, F_SETLEASE, F_RDLCK) == 0)
+			return fcntl(file->fd, F_SETLEASE, F_UNLCK) == 0;
+		if (errno == EAGAIN)
+			return false;
+	}
+	return fdatasync(file->fd) == 0 || errno == EROFS;
+}
+
+/* The file that this thread is about to read, if it may be remembered. */
+static _Thread_local struct key watched;
+
+bool ts_digest_memo_find(const struct ts_local_file *file, struct ts_digest *ret)
+{
+	struct statfs system;
+	watched = (struct key){ 0 };
+	if (file->is_copy || fstatfs(file->fd, &system) < 0)
+		return false;
+	if (!times_tell_changes(system.f_type)) {
+		/* That still costs less than to send it. */
+		ts_cleanup_error struct ts_error *err = ts_local_file_digest(file, ret);
+		return !err;
+	}
+	if (find_record(file, ret))
+		return true;
+	if (had_settled(file) && watch(file, system.f_type))
+		watched = key_of(file);
+	return false;
+}
+
 /* The file's own record, else a free one, else any. */
 static size_t choose_slot(const struct bucket *bucket, const struct record *record)
 {
@@ -108,10 +174,10 @@ static size_t choose_slot(const struct bucket *bucket, const struct record *reco
 
 void ts_digest_memo_add(const struct ts_local_file *file, const struct ts_digest *digest)
 {
-	if (file->is_copy || !had_settled(file))
+	struct record record = { .key = key_of(file), .digest = *digest };
+	if (memcmp(&record.key, &watched, sizeof(watched)) != 0)
 		return;
 	ts_cleanup_close int fd = open_table(O_RDWR | O_CREAT);
-	struct record record = { .key = key_of(file), .digest = *digest };
 	record.checksum = record_checksum(&record);
 	struct bucket bucket;
 	if (!read_bucket(fd, &record.key, &bucket))

@@ -7,8 +7,9 @@
 
 #include "client/files/local_file.h"
 
+/** On a file system whose times can miss a change, this reads the file every time. */
 bool ts_digest_memo_find(const struct ts_local_file *file, struct ts_digest *ret);
-/** @p digest is that of the bytes read since @p file was opened. */
+/** @p digest is that of the bytes read since this thread last failed to find @p file. */
 void ts_digest_memo_add(const struct ts_local_file *file, const struct ts_digest *digest);
 
 #endif
