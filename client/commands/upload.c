@@ -65,7 +65,8 @@ static struct ts_error *index_item(struct ts_client *client,
 				   struct ts_upload_item *item)
 {
 	const char *kind = ts_json_member(item->binary.description, "kind");
-	if (!kind || (strcmp(kind, "program") != 0 && strcmp(kind, "debug") != 0))
+	if (!kind || item->holds_units ||
+	    (strcmp(kind, "program") != 0 && strcmp(kind, "debug") != 0))
 		return NULL;
 	ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
 	struct ts_error *err =

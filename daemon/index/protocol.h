@@ -32,7 +32,8 @@
  *   dwz             {"name", "id"}: the shared file that its DWARF refers to
  *   needs_dwo       [{"name", "id"}], one a skeleton unit; a name is joined to the unit's folder,
  *                   and an id is the number in 16 digits
- *   dwo_ids         the units that a "dwo" file holds
+ *   dwo_ids         the split units that it holds: a "dwo" file, or an object made with
+ *                   `-gsplit-dwarf=single`
  *
  * `index` prints records, each a struct ts_index_record and `size` bytes. A block's bytes are one
  * zstd frame with a checksum; all blocks but the last hold TS_INDEX_BLOCK_SIZE bytes, and they may

@@ -24,6 +24,7 @@ struct build {
 	struct ts_span_vector code;
 	struct ts_symbols symbols;
 	struct ts_dwarf_file dwarf[DWARF_FILE_COUNT];
+	struct ts_elf_vector split_sources; /* Borrowed. */
 	struct ts_split_file *split_files;
 	struct ts_dwarf_unit_vector units;
 	struct ts_unit_context context;
@@ -39,14 +40,26 @@ static void build_deinit(struct build *build)
 	ts_split_unit_pointers_deinit(&build->context.split_units);
 	free(build->context.owners);
 	ts_dwarf_unit_vector_deinit(&build->units);
-	for (size_t i = 0; build->split_files && i < build->inputs->dwos.size; i++)
+	for (size_t i = 0; build->split_files && i < build->split_sources.size; i++)
 		ts_split_file_deinit(&build->split_files[i]);
 	free(build->split_files);
+	ts_elf_vector_deinit(&build->split_sources);
 	for (size_t i = 0; i < DWARF_FILE_COUNT; i++)
 		ts_dwarf_file_deinit(&build->dwarf[i]);
 	ts_symbols_deinit(&build->symbols);
 	ts_span_vector_deinit(&build->code);
 	ts_draft_deinit(&build->draft);
+}
+
+/* An object made with `-gsplit-dwarf=single` holds its own split unit. */
+static bool list_split_sources(struct build *build)
+{
+	const struct ts_inputs *inputs = build->inputs;
+	ts_vector_for_each (dwo, &inputs->dwos)
+		if (!ts_elf_vector_append(&build->split_sources, *dwo))
+			return false;
+	return !ts_split_file_is(inputs->program) ||
+	       ts_elf_vector_append(&build->split_sources, inputs->program);
 }
 
 /* Take each kind of information from the file that has the most of it. */
@@ -75,7 +88,9 @@ static struct ts_error *choose_sources(struct build *build, int fd)
 			ts_dwarf_file_size(dwarf, TS_DEBUG_LINE) +
 			build->symbols.all.size * sizeof(struct ts_binary_symbol);
 	ts_draft_init(&build->draft, fd, size < SMALL_INPUT_SIZE);
-	build->split_files = calloc(inputs->dwos.size + 1, sizeof(*build->split_files));
+	if (!list_split_sources(build))
+		return &ts_enomem;
+	build->split_files = calloc(build->split_sources.size + 1, sizeof(*build->split_files));
 	build->context.owners = calloc(build->symbols.all.size + 1, sizeof(*build->context.owners));
 	return build->split_files && build->context.owners ? NULL : &ts_enomem;
 }
@@ -90,14 +105,14 @@ static void write_symbol_names(struct build *build, struct ts_lane *lane, size_t
 /* One section inflates on one thread, so all else that needs no DWARF is done beside it. */
 static size_t preparation_count(const struct build *build)
 {
-	return DWARF_FILE_COUNT * TS_DEBUG_COUNT + build->inputs->dwos.size + 1 +
+	return DWARF_FILE_COUNT * TS_DEBUG_COUNT + build->split_sources.size + 1 +
 	       (build->symbols.all.size + NAMES_PER_TASK - 1) / NAMES_PER_TASK;
 }
 
 static struct ts_error *prepare(void *context, size_t thread, size_t task)
 {
 	struct build *build = context;
-	const struct ts_elf_vector *dwos = &build->inputs->dwos;
+	const struct ts_elf_vector *dwos = &build->split_sources;
 	if (task < DWARF_FILE_COUNT * TS_DEBUG_COUNT)
 		return ts_damage_absorb(&build->damage,
 					ts_dwarf_file_load(&build->dwarf[task % DWARF_FILE_COUNT],
@@ -118,7 +133,7 @@ static struct ts_error *prepare(void *context, size_t thread, size_t task)
 static struct ts_error *list_split_units(struct build *build)
 {
 	struct ts_unit_context *context = &build->context;
-	for (size_t i = 0; i < build->inputs->dwos.size; i++) {
+	for (size_t i = 0; i < build->split_sources.size; i++) {
 		ts_vector_for_each (unit, &build->split_files[i].units) {
 			uint32_t number = ts_pair_set_add(&context->split_ids, 0, unit->id);
 			if (number == TS_NOT_FOUND ||

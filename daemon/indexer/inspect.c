@@ -86,13 +86,11 @@ static const char *kind_of(const struct inspection *inspection)
 	const struct ts_elf *elf = inspection->elf;
 	if (elf->is_bitcode)
 		return "bitcode";
-	bool loads = false, split = false;
-	ts_vector_for_each (section, &elf->sections) {
+	bool loads = false;
+	ts_vector_for_each (section, &elf->sections)
 		loads |= (section->header.sh_flags & SHF_ALLOC) && section->header.sh_size &&
 			 section->header.sh_type != SHT_NOTE;
-		split |= ts_dwarf_section_is(section, TS_DEBUG_INFO, true);
-	}
-	if (!loads && split)
+	if (!loads && ts_split_file_is(elf))
 		return "dwo";
 	const struct ts_elf_section *const *sources = inspection->dwarf.sources;
 	if (inspection->shared.is_this_one || (!loads && ts_elf_build_id(elf).size &&
@@ -302,6 +300,9 @@ static struct ts_error *describe(struct inspection *inspection)
 	write_links(inspection);
 	if (split)
 		return write_split_ids(inspection);
+	if (ts_split_file_is(elf) &&
+	    (err = ts_damage_absorb(&inspection->damage, write_split_ids(inspection))))
+		return err;
 	return inspection->features.skeletons
 		       ? ts_damage_absorb(&inspection->damage, write_skeletons(inspection))
 		       : NULL;

@@ -113,7 +113,10 @@ static size_t full_table_size(const struct ts_elf *elf)
 
 static struct ts_error *add_go_functions(struct ts_symbols *symbols)
 {
-	struct ts_go_table table = ts_go_table_open(symbols->elf);
+	struct ts_go_table table;
+	struct ts_error *err = ts_go_table_open(symbols->elf, &table);
+	if (err)
+		return err;
 	if (!ts_binary_symbol_vector_reserve(&symbols->all, table.count))
 		return &ts_enomem;
 	uint32_t section = 0;

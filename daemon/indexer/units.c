@@ -57,8 +57,7 @@ const struct ts_variable_vector *ts_unit_indexer_variables(const struct ts_unit_
 static bool add_variable(struct ts_unit_indexer *indexer, const struct ts_dwarf_entry *entry)
 {
 	struct ts_variable variable = { .unit = indexer->number };
-	if (!ts_dwarf_variable_address(&indexer->bases, indexer->walk.cursor, entry,
-				       &variable.address))
+	if (!ts_dwarf_variable_address(&indexer->bases, entry, &variable.address))
 		return true;
 	const struct ts_binary_symbol *symbol =
 		ts_symbols_find(indexer->context->symbols, variable.address);

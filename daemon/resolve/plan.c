@@ -266,6 +266,8 @@ static struct ts_error *choose_units(const struct planner *planner)
 	ts_cleanup(ts_string_set_deinit) struct ts_string_set sent = { 0 };
 	ts_cleanup(ts_string_set_deinit) struct ts_string_set found = { 0 };
 	size_t first_want = plan->wants.size, i;
+	if (needed && !ts_facts_keys(plan->program->facts, &sent))
+		return &ts_enomem;
 	struct ts_error *err = needed ? choose_sent_units(planner, &sent) : NULL;
 	json_array_foreach (needed, i, unit)
 		if (!err && !holds(&sent, ts_json_member(unit, "id")))
@@ -393,7 +395,7 @@ static bool holds_needed_unit(const json_t *facts, const json_t *needed)
 bool ts_plan_companion_keys(const struct ts_plan *plan, const json_t *facts,
 			    struct ts_string_set *keys)
 {
-	if (ts_facts_is_kind(facts, "dwo"))
+	if (json_object_get(facts, "dwo_ids"))
 		return ts_keys_add(keys, "units-of", dwarf_file(plan)->digest.text) &&
 		       ts_keys_add(keys, "units-of", plan->build_id);
 	return ts_keys_add(keys, "companion-of", plan->named->digest.text) &&
@@ -403,7 +405,7 @@ bool ts_plan_companion_keys(const struct ts_plan *plan, const json_t *facts,
 bool ts_plan_accepts(const struct ts_plan *plan, const json_t *facts)
 {
 	const json_t *named = plan->named->facts;
-	if (ts_facts_is_kind(facts, "dwo"))
+	if (json_object_get(facts, "dwo_ids"))
 		return holds_needed_unit(facts, json_object_get(dwarf_facts(plan), "needs_dwo"));
 	if (json_equal(json_object_get(facts, "build_id"),
 		       json_object_get(json_object_get(dwarf_facts(plan), "dwz"), "id")))

@@ -1,9 +1,14 @@
 """Debug information that lives in other files, which the client has to find."""
 
+import os
+import struct
+
 import pytest
 
 from cases import chain
+from cases.elf import Elf
 from harness.answers import parse_answers
+from harness.programs import BUILD
 from harness.toolchain import build_id
 
 SPLITTERS = ["gcc -gdwarf-4", "gcc -gdwarf-5", "clang -gdwarf-4", "clang -gdwarf-5"]
@@ -40,6 +45,98 @@ def test_dwo(fresh_case, compiler, layout):
 def test_dwo_under_a_relative_build_folder_is_found_beside_the_program(case):
     chain.build(case, f"gcc -g -gsplit-dwarf {case.record_folder_as('.')}")
     case.check()
+
+
+def build_single(case, flags=""):
+    """The objects keep their split units, which the linker leaves out of the program."""
+    case.write(chain.SOURCES)
+    case.run(f"clang -g {flags} -gsplit-dwarf=single -O2 -c src/one.c src/two.c")
+    case.run("clang -Wl,--build-id one.o two.o -o program")
+    chain.expect(case)
+
+
+def frames_by_build_id(daemon, case):
+    address = case.address_of("leaf", "first")
+    (result,) = daemon.lookup(build_id(case.program), [address])["results"]
+    return [(frame["function"], frame["line"]) for frame in result["frames"]]
+
+
+def leaf_in_first(case):
+    return [(frame.function, frame.line)
+            for frame in case.answers[case.address_of("leaf", "first")][0]]
+
+
+@pytest.mark.parametrize("flags", ["-gdwarf-4", "-gdwarf-5", "-gz=zlib"])
+def test_split_units_in_the_objects(fresh_case, flags):
+    build_single(fresh_case, flags)
+    assert fresh_case.check() == ""
+
+
+def test_an_object_is_read_with_its_own_split_unit(case):
+    build_single(case)
+    case.answers.clear()
+    case.program = case.folder / "one.o"
+    chain.expect_function(case, "first")
+    assert case.check() == ""
+
+
+def test_objects_that_were_joined_do_not_share_their_names(fresh_case):
+    case = fresh_case
+    build_single(case)
+    case.run("ld -r one.o two.o -o both.o")
+    case.program = case.folder / "both.o"
+    case.answers.clear()
+    chain.expect_function(case, "first")
+    chain.expect_function(case, "second")
+    assert case.check() == ""
+
+
+def test_a_build_folder_is_uploaded_with_the_objects_that_hold_units(case, client, daemon):
+    build_single(case)
+    moved = case.folder / "moved"
+    moved.mkdir()
+    case.run("mv one.o two.o moved")
+    client.run("--server", daemon.address, "upload", case.folder)
+    assert frames_by_build_id(daemon, case) == leaf_in_first(case)
+
+
+def test_objects_that_hold_units_are_found_in_a_symbol_path(case, start_daemon):
+    build_single(case)
+    daemon = start_daemon("--symbol-path", case.folder)
+    assert frames_by_build_id(daemon, case) == leaf_in_first(case)
+
+
+@pytest.mark.parametrize("style", ["Form", "Expressions", "Ranges"])
+@pytest.mark.parametrize("flags", ["", "-gsplit-dwarf"])
+def test_addresses_that_llvm_gives_as_offsets_from_another(fresh_case, style, flags):
+    chain.build(fresh_case, f"clang -gdwarf-5 {flags} -mllvm -minimize-addr-in-v5={style}")
+    assert fresh_case.check() == ""
+
+
+def index_with_package(case, name):
+    case.run(f"sh -c '{BUILD}/tracesym-indexer index program=program dwo={name} > records'")
+    return (case.folder / "records").read_bytes()
+
+
+@pytest.mark.parametrize("version", [4, 5])
+@pytest.mark.parametrize("name", [".debug_info.dwo", ".debug_str.dwo"])
+def test_a_package_whose_offsets_wrap_at_4_gib(case, version, name):
+    """The section gets a hole of 4 GiB at its start, which leaves all 32-bit offsets as they are.
+    The indexer is run directly, since to upload the file would take long."""
+    chain.link(case, f"clang -gdwarf-{version} -gsplit-dwarf")
+    package(case)
+    elf = Elf(case.folder / "program.dwp")
+    section = elf.sections[name]
+    place = struct.pack("<QQ", section.offset, section.size)
+    assert elf.data.count(place) == 1
+    with open(case.folder / "large.dwp", "wb") as large:
+        large.write(elf.data.replace(place, struct.pack("<QQ", len(elf.data), section.size + 2**32)))
+        large.seek(2**32, os.SEEK_CUR)
+        large.write(elf.contents(section))
+    records = index_with_package(case, "large.dwp")
+    case.remove("large.dwp")
+    assert records == index_with_package(case, "program.dwp")
+    assert records.endswith(b'"warnings":[]}')
 
 
 def test_split_and_whole_units_in_one_program(case):

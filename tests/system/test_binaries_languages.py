@@ -158,6 +158,24 @@ def test_go(case):
     case.check()
 
 
+def test_stripped_go_with_cgo_under_every_linker(case):
+    case.write({"src/probe.go": """
+        package main
+        // static int twice(int n) { return 2 * n; }
+        import "C"
+        func main() { println(C.twice(2)) }
+    """})
+    for linker in "bfd", "gold", "lld", "mold":
+        case.run(f"env GOCACHE={case.folder}/cache GOFLAGS= CGO_ENABLED=1 go build -buildmode=pie"
+                 f" -ldflags '-w -extldflags=-fuse-ld={linker}' -o program src/probe.go")
+        case.answers.clear()
+        case.expect_edges("main.main")
+        case.expect_edges("runtime.main")
+        case.run("llvm-strip program")
+        case.check()
+
+
+@pytest.mark.parametrize("linking", ["-static", "-pie -fuse-ld=lld"])
 @pytest.mark.parametrize("sound, damaged, names", [
     ("", "", ["main.first", "main.second"]),
     (".long second - first, name2", ".long 1, name2", ["main.first", None]),
@@ -165,10 +183,10 @@ def test_go(case):
     (".quad 2,", ".quad 99,", [None, None]),
     (".quad header", ".quad 0", [None, None]),
     (".quad after, first", ".quad after, _start", [None, None])])
-def test_go_functions_between_c_code(case, sound, damaged, names):
+def test_go_functions_between_c_code(case, linking, sound, damaged, names):
     source = (SOURCE / "tests/cases/go_table.s").read_text()
     case.write({"table.s": source.replace(sound, damaged)})
-    case.run("gcc -nostdlib -static table.s -o program")
+    case.run(f"gcc -nostdlib {linking} table.s -o program")
     at = symbol_addresses(case.program)
     case.run("strip program")
     for name, start, end in zip(names, ("first", "second"), ("second", "after")):

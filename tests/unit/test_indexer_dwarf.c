@@ -70,7 +70,7 @@ static void compare_variable(struct program *program, const struct ts_dwarf_entr
 	Dwarf_Op *operations;
 	size_t count;
 	uint64_t address;
-	if (!ts_dwarf_variable_address(&program->bases, program->walk.cursor, entry, &address))
+	if (!ts_dwarf_variable_address(&program->bases, entry, &address))
 		return;
 	expect(dwarf_offdie(program->oracle, entry->offset, &variable) &&
 	       dwarf_attr(&variable, DW_AT_location, &location) &&

@@ -32,24 +32,54 @@ static bool is_indexed(uint32_t form)
 	       (form >= DW_FORM_addrx1 && form <= DW_FORM_addrx4);
 }
 
+/* A tombstone stays one. */
+static uint64_t offset_address(const struct reader *reader, uint64_t address, uint32_t offset)
+{
+	return ts_dwarf_is_tombstone(address, reader->bases->encoding.address_size)
+		       ? address
+		       : address + offset;
+}
+
+/* An expression that is an address, to which LLVM may add a constant. */
+static uint64_t computed_address(struct reader *reader, uint64_t position)
+{
+	struct ts_cursor code = reader->bases->entries;
+	ts_cursor_seek(&code, position);
+	size_t size = ts_cursor_u8(&code), end = code.position + size;
+	uint8_t operation = ts_cursor_u8(&code);
+	bool is_plain = operation == DW_OP_addr;
+	uint64_t address = is_plain ? ts_cursor_uint(&code, reader->bases->encoding.address_size)
+				    : indexed_address(reader, ts_cursor_uleb128(&code));
+	bool is_sound = is_plain || operation == DW_OP_addrx || operation == DW_OP_GNU_addr_index;
+	if (code.position < end) {
+		is_sound &= ts_cursor_u8(&code) == DW_OP_const4u;
+		address = offset_address(reader, address, ts_cursor_u32(&code));
+		is_sound &= ts_cursor_u8(&code) == DW_OP_plus;
+	}
+	if (!is_sound || code.failed || code.position != end)
+		reader->status = TS_DWARF_DAMAGED;
+	return address;
+}
+
 static uint64_t address_in(struct reader *reader, const struct ts_dwarf_entry *entry,
 			   enum ts_slot slot)
 {
+	uint32_t form = entry->forms[slot];
 	uint64_t value = entry->values[slot];
-	return is_indexed(entry->forms[slot]) ? indexed_address(reader, value) : value;
+	if (form == TS_FORM_LLVM_ADDRX_OFFSET)
+		return offset_address(reader, indexed_address(reader, value >> 32),
+				      (uint32_t)value);
+	if (form == DW_FORM_exprloc)
+		return computed_address(reader, value);
+	return is_indexed(form) ? indexed_address(reader, value) : value;
 }
 
-bool ts_dwarf_variable_address(const struct ts_dwarf_bases *bases, struct ts_cursor entries,
+bool ts_dwarf_variable_address(const struct ts_dwarf_bases *bases,
 			       const struct ts_dwarf_entry *entry, uint64_t *ret)
 {
 	struct reader reader = { .bases = bases };
-	ts_cursor_seek(&entries, entry->values[TS_SLOT_LOCATION]);
-	size_t size = ts_cursor_u8(&entries), start = entries.position;
-	*ret = ts_cursor_u8(&entries) == DW_OP_addr
-		       ? ts_cursor_uint(&entries, bases->encoding.address_size)
-		       : indexed_address(&reader, ts_cursor_uleb128(&entries));
-	return !entries.failed && reader.status == TS_DWARF_SOUND &&
-	       entries.position - start == size;
+	*ret = computed_address(&reader, entry->values[TS_SLOT_LOCATION]);
+	return reader.status == TS_DWARF_SOUND;
 }
 
 static void add(struct reader *reader, uint64_t base, uint64_t start, uint64_t end)
@@ -159,6 +189,7 @@ struct ts_dwarf_bases ts_dwarf_bases_of(const struct ts_dwarf_unit *unit,
 	const struct ts_cursor *sections = unit->sections->of;
 	struct ts_dwarf_bases bases = {
 		.encoding = unit->encoding,
+		.entries = sections[TS_DEBUG_INFO],
 		.addresses = sections[TS_DEBUG_ADDR],
 		.lists = sections[unit->encoding.version < 5 ? TS_DEBUG_RANGES : TS_DEBUG_RNGLISTS],
 		.address_table = ts_entry_value(root, TS_SLOT_ADDR_BASE),
@@ -176,6 +207,7 @@ struct ts_dwarf_bases ts_dwarf_split_bases(const struct ts_dwarf_unit *skeleton,
 {
 	struct ts_dwarf_bases bases = ts_dwarf_bases_of(skeleton, root);
 	bases.encoding = split->encoding;
+	bases.entries = split->sections->of[TS_DEBUG_INFO];
 	if (split->encoding.version < 5) {
 		bases.list_bias = ts_entry_value(root, TS_SLOT_GNU_RANGES_BASE);
 	} else {

@@ -9,7 +9,7 @@
 /** What the addresses and range lists of one unit are relative to. */
 struct ts_dwarf_bases {
 	struct ts_dwarf_encoding encoding;
-	struct ts_cursor addresses, lists;
+	struct ts_cursor entries, addresses, lists;
 	uint64_t address_table, list_table; /* For values that are indexes. */
 	uint64_t list_bias;		    /* For values that are offsets. */
 	uint64_t low_pc;
@@ -33,8 +33,8 @@ static inline bool ts_entry_has_addresses(const struct ts_dwarf_entry *entry)
 	return ts_entry_has(entry, TS_SLOT_HIGH_PC) || ts_entry_has(entry, TS_SLOT_RANGES);
 }
 
-/** The address of a variable among the @p entries, if its location is that and nothing more. */
-bool ts_dwarf_variable_address(const struct ts_dwarf_bases *bases, struct ts_cursor entries,
+/** The address of a variable, if its location is that and nothing more. */
+bool ts_dwarf_variable_address(const struct ts_dwarf_bases *bases,
 			       const struct ts_dwarf_entry *entry, uint64_t *ret);
 
 enum ts_dwarf_status {

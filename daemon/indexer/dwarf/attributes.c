@@ -302,6 +302,20 @@ static void find_strings(struct ts_dwarf_reader *reader, const struct ts_dwarf_u
 	}
 }
 
+/* Of the places that a wrapped offset may mean, the only one at which a string starts. */
+static struct ts_text wrapped_string(struct ts_cursor strings, uint64_t offset)
+{
+	struct ts_text found = { 0 };
+	for (; offset < strings.size; offset += TS_DWARF_32_BIT_SIZE) {
+		if ((offset && strings.data[offset - 1]) || !strings.data[offset])
+			continue;
+		if (found.data)
+			return (struct ts_text){ 0 };
+		found = ts_dwarf_string_at(strings, offset);
+	}
+	return found;
+}
+
 static struct ts_text indexed_string(struct ts_dwarf_reader *reader,
 				     const struct ts_dwarf_unit *unit, uint64_t index)
 {
@@ -314,8 +328,12 @@ static struct ts_text indexed_string(struct ts_dwarf_reader *reader,
 	ts_cursor_take(&offsets,
 		       index > UINT32_MAX ? UINT64_MAX : index * cache->string_offset_size);
 	uint64_t offset = ts_cursor_uint(&offsets, cache->string_offset_size);
-	return offsets.failed ? (struct ts_text){ 0 }
-			      : ts_dwarf_string_at(unit->sections->of[TS_DEBUG_STR], offset);
+	if (offsets.failed)
+		return (struct ts_text){ 0 };
+	const struct ts_cursor *strings = &unit->sections->of[TS_DEBUG_STR];
+	return cache->string_offset_size == 4 && strings->size > TS_DWARF_32_BIT_SIZE
+		       ? wrapped_string(*strings, offset)
+		       : ts_dwarf_string_at(*strings, offset);
 }
 
 struct ts_text ts_dwarf_text(struct ts_dwarf_reader *reader,

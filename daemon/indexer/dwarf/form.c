@@ -76,6 +76,12 @@ uint64_t ts_form_read(struct ts_cursor *cursor, uint32_t *form, struct ts_dwarf_
 	case DW_FORM_GNU_addr_index:
 	case DW_FORM_GNU_str_index:
 		return ts_cursor_uleb128(cursor);
+	case TS_FORM_LLVM_ADDRX_OFFSET: {
+		uint64_t index = ts_cursor_uleb128(cursor);
+		if (index > UINT32_MAX)
+			ts_cursor_fail(cursor);
+		return index << 32 | ts_cursor_u32(cursor);
+	}
 	case DW_FORM_sdata:
 		return ts_cursor_sleb128(cursor);
 	case DW_FORM_string:

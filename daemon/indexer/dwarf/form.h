@@ -13,7 +13,9 @@ struct ts_dwarf_encoding {
 };
 
 enum {
-	TS_FORM_VARIABLE = -1
+	TS_FORM_VARIABLE = -1,
+	/** An index of an address and an offset from that, read as the high and the low 32 bits. */
+	TS_FORM_LLVM_ADDRX_OFFSET = 0x2001,
 };
 
 /** The size of every value of @p form, or TS_FORM_VARIABLE. */

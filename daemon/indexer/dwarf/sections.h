@@ -20,6 +20,9 @@ enum ts_dwarf_section {
 	TS_DEBUG_COUNT
 };
 
+/** What a 32-bit offset reaches. In a `.dwp` package, those into larger sections wrap. */
+#define TS_DWARF_32_BIT_SIZE (UINT64_C(1) << 32)
+
 /** Borrowed bytes: those of a file, or one unit's share of a package. */
 struct ts_dwarf_sections {
 	struct ts_cursor of[TS_DEBUG_COUNT];

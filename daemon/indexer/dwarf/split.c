@@ -10,11 +10,27 @@ void ts_split_file_deinit(struct ts_split_file *file)
 	ts_split_unit_vector_deinit(&file->units);
 }
 
+bool ts_split_file_is(const struct ts_elf *elf)
+{
+	ts_vector_for_each (section, &elf->sections)
+		if (ts_dwarf_section_is(section, TS_DEBUG_INFO, true))
+			return true;
+	return false;
+}
+
 bool ts_split_id(const struct ts_dwarf_unit *unit, const struct ts_dwarf_entry *root, uint64_t *ret)
 {
 	bool in_header = unit->type == DW_UT_skeleton || unit->type == DW_UT_split_compile;
 	*ret = in_header ? unit->id : ts_entry_value(root, TS_SLOT_DWO_ID);
 	return in_header || ts_entry_has(root, TS_SLOT_DWO_ID);
+}
+
+static bool has_code(const struct ts_elf *elf)
+{
+	ts_vector_for_each (section, &elf->sections)
+		if (ts_elf_is_code(section))
+			return true;
+	return false;
 }
 
 static struct ts_error *list_loose_units(struct ts_split_file *file)
@@ -35,6 +51,10 @@ static struct ts_error *list_loose_units(struct ts_split_file *file)
 		if (ts_split_id(&unit, &root, &split.id) &&
 		    !ts_split_unit_vector_append(&file->units, split))
 			return &ts_enomem;
+		/* `ld -r` joins the units of objects, but leaves all pointing at the first one's
+		 * abbreviations and strings. */
+		if (file->units.size && has_code(file->dwarf.elf))
+			break;
 	}
 	return NULL;
 }
@@ -87,7 +107,8 @@ static enum ts_dwarf_section column_section(uint32_t column)
 }
 
 /* Narrow each section to the share of the unit in that row. A share out of bounds is empty. */
-static void take_shares(struct package package, uint32_t row, struct ts_dwarf_sections *sections)
+static void take_shares(struct package package, uint32_t row, uint64_t info_base,
+			struct ts_dwarf_sections *sections)
 {
 	uint64_t skipped = (uint64_t)row * package.column_count * sizeof(uint32_t);
 	ts_cursor_take(&package.offsets, skipped);
@@ -99,16 +120,59 @@ static void take_shares(struct package package, uint32_t row, struct ts_dwarf_se
 		if (id == TS_DEBUG_COUNT)
 			continue;
 		struct ts_cursor whole = sections->of[id];
-		ts_cursor_seek(&whole, offset);
+		ts_cursor_seek(&whole, offset + (id == TS_DEBUG_INFO ? info_base : 0));
 		sections->of[id].data = ts_cursor_take(&whole, size);
 		sections->of[id].size = whole.failed ? 0 : size;
 	}
 }
 
+static struct ts_error *has_its_id(const struct ts_split_unit *split, bool *ret)
+{
+	ts_cleanup(ts_dwarf_walk_deinit) struct ts_dwarf_walk walk = { 0 };
+	struct ts_dwarf_unit unit;
+	struct ts_dwarf_entry root = { 0 };
+	struct ts_error *err = NULL;
+	uint64_t id;
+	*ret = ts_dwarf_unit_read(&split->sections, 0, &unit) &&
+	       !(err = ts_dwarf_walk_begin(&walk, &unit, &root)) &&
+	       ts_split_id(&unit, &root, &id) && id == split->id;
+	return ts_error_unless(err, TS_ERROR_BAD_BINARY);
+}
+
+/* The table keeps only the low 32 bits of an offset. In a larger section, the unit's id tells which
+ * place is meant. A unit that is at none of them is left empty. */
+static struct ts_error *place_unit(const struct package *package, uint32_t row,
+				   const struct ts_dwarf_sections *whole,
+				   struct ts_split_unit *unit)
+{
+	const uint64_t size = whole->of[TS_DEBUG_INFO].size;
+	for (uint64_t base = 0;; base += TS_DWARF_32_BIT_SIZE) {
+		unit->sections = *whole;
+		take_shares(*package, row, base, &unit->sections);
+		bool found = size <= TS_DWARF_32_BIT_SIZE || base >= size;
+		struct ts_error *err = found ? NULL : has_its_id(unit, &found);
+		if (err || found)
+			return err;
+	}
+}
+
+static struct ts_error *check_sizes(const struct ts_dwarf_sections *sections)
+{
+	for (size_t id = 0; id < TS_DEBUG_COUNT; id++)
+		if (id != TS_DEBUG_INFO && id != TS_DEBUG_STR &&
+		    sections->of[id].size > TS_DWARF_32_BIT_SIZE)
+			return ts_error_format(
+				TS_ERROR_BAD_BINARY,
+				"%s.dwo is larger than the 4 GiB that a package can "
+				"address; supply the .dwo files, or several packages",
+				ts_dwarf_section_name(id));
+	return NULL;
+}
+
 static struct ts_error *load_package(struct ts_split_file *file)
 {
 	struct ts_error *err = ts_dwarf_file_finish(&file->dwarf);
-	if (err)
+	if (err || (err = check_sizes(&file->dwarf.sections)))
 		return err;
 	struct ts_cursor index = file->dwarf.sections.of[TS_DEBUG_CU_INDEX];
 	struct package package;
@@ -126,12 +190,12 @@ static struct ts_error *load_package(struct ts_split_file *file)
 		return ts_error_format(TS_ERROR_BAD_BINARY,
 				       "the table of a .dwp package is damaged; make it again");
 	for (size_t slot = 0; slot < package.slot_count; slot++) {
-		struct ts_split_unit unit = { .id = ts_cursor_u64(&package.ids),
-					      .sections = file->dwarf.sections };
+		struct ts_split_unit unit = { .id = ts_cursor_u64(&package.ids) };
 		uint32_t row = ts_cursor_u32(&package.rows);
 		if (!row || row > package.unit_count)
 			continue;
-		take_shares(package, row - 1, &unit.sections);
+		if ((err = place_unit(&package, row - 1, &file->dwarf.sections, &unit)))
+			return err;
 		if (!ts_split_unit_vector_append(&file->units, unit))
 			return &ts_enomem;
 	}

@@ -1,5 +1,6 @@
 /** @file
- * The units of a `.dwo` file or a `.dwp` package, by the ids that their skeletons know them by. */
+ * The units of a `.dwo` file, a `.dwp` package or an object made with `-gsplit-dwarf=single`, by
+ * the ids that their skeletons know them by. */
 #ifndef TS_INDEXER_DWARF_SPLIT_H
 #define TS_INDEXER_DWARF_SPLIT_H
 
@@ -18,6 +19,8 @@ struct ts_split_file {
 	struct ts_split_unit_vector units;
 };
 
+/** Whether @p elf has a section of split units. */
+bool ts_split_file_is(const struct ts_elf *elf);
 /** Find the units. With @p ids_only, load no more than that takes. Threads may load different files
  * at once. After a TS_ERROR_BAD_BINARY, the units that were found are sound. */
 ts_must_check struct ts_error *ts_split_file_load(struct ts_split_file *file,

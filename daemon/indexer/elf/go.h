@@ -13,7 +13,7 @@ struct ts_go_table {
 };
 
 /** A table that is absent, damaged or cannot be placed for certain has no entries. */
-struct ts_go_table ts_go_table_open(const struct ts_elf *elf);
+ts_must_check struct ts_error *ts_go_table_open(const struct ts_elf *elf, struct ts_go_table *ret);
 /** Without its `section`. It is undefined if the entry is damaged. */
 struct ts_elf_symbol ts_go_table_get(const struct ts_go_table *table, size_t number);
 

@@ -11,7 +11,7 @@
 static bool may_serve_others(const struct ts_file *file)
 {
 	const char *kind = ts_json_member(file->facts, "kind");
-	return kind && (strcmp(kind, "dwz") == 0 || strcmp(kind, "dwo") == 0);
+	return kind && (strcmp(kind, "dwz") == 0 || json_object_get(file->facts, "dwo_ids"));
 }
 
 /* An index lies with the file that most of it comes from, and leaves the bucket with that. */
