@@ -74,6 +74,10 @@ static void warn_of_losses(const struct ts_recording *recording)
 	if (losses & TS_LOSS_NAMESPACE)
 		ts_say_warning("the program used dlmopen(), and calls in the libraries of its new "
 			       "namespaces are left out; load them with dlopen() while recording");
+	if (losses & TS_LOSS_DEEP_BINDING)
+		ts_say_warning(
+			"calls in a library that was loaded with RTLD_DEEPBIND are left out; "
+			"link it with libtracesym-recorder.so");
 }
 
 static struct ts_error *explain_no_calls(const struct recorder *recorder)

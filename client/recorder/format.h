@@ -41,6 +41,7 @@ enum ts_recording_loss {
 	TS_LOSS_TOO_DEEP = 1 << 3,
 	TS_LOSS_NO_MODULE = 1 << 4,
 	TS_LOSS_NAMESPACE = 1 << 5,
+	TS_LOSS_DEEP_BINDING = 1 << 6,
 };
 
 struct ts_recording_header {

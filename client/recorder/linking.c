@@ -16,19 +16,29 @@ struct ts_linking ts_linking;
 /* By offset in the stretch. NULL where no stub starts. */
 static void **stub_functions;
 
-/* The program's PLT relocations, and what they refer to. */
+/* The hook behind this library's. Unless another tracer is loaded, it is the C library's empty one.
+ */
+static const void *empty_hook;
+
+/* A file's PLT relocations, and what they refer to. */
 struct imports {
 	const char *relocations, *names;
 	const ElfW(Sym) * symbols;
 	size_t size, entry_size;
 };
 
-static struct imports imports_of(const ElfW(Dyn) * entry)
+static const void *at(uintptr_t address)
+{
+	return (const void *)address; /* NOLINT(performance-no-int-to-ptr) */
+}
+
+static struct imports imports_of(const struct link_map *file)
 {
 	struct imports imports = { .entry_size = sizeof(ElfW(Rel)) };
-	for (; entry->d_tag != DT_NULL; entry++) {
-		/* NOLINTNEXTLINE(performance-no-int-to-ptr) */
-		const void *address = (const void *)entry->d_un.d_ptr;
+	for (const ElfW(Dyn) *entry = file->l_ld; entry && entry->d_tag != DT_NULL; entry++) {
+		/* The loader has added the bias, unless the section is read-only. */
+		uintptr_t value = entry->d_un.d_ptr;
+		const void *address = at(value < file->l_addr ? value + file->l_addr : value);
 		if (entry->d_tag == DT_JMPREL)
 			imports.relocations = address;
 		else if (entry->d_tag == DT_STRTAB)
@@ -71,7 +81,6 @@ static void find_stubs(const struct imports *imports)
 		if ((stub = stub_at(imports, offset)))
 			stub_functions[stub->st_value - start] =
 				dlsym(RTLD_NEXT, imports->names + stub->st_name);
-	dlerror();
 	ts_linking.stubs_start = start;
 	ts_linking.stubs_size = end - start;
 }
@@ -83,11 +92,13 @@ void ts_linking_init(void)
 	ts_linking.plain_version = auditors && *auditors ? INT_MAX : 1;
 
 	const struct link_map *program = _r_debug.r_map;
-	if (!program || program->l_addr || !program->l_ld)
+	if (!program || !program->l_ld)
 		return;
-	struct imports imports = imports_of(program->l_ld);
-	if (imports.relocations && imports.symbols && imports.names)
+	struct imports imports = imports_of(program);
+	if (!program->l_addr && imports.relocations && imports.symbols && imports.names)
 		find_stubs(&imports);
+	empty_hook = dlsym(RTLD_NEXT, "__cyg_profile_func_enter");
+	dlerror();
 }
 
 void *ts_function_of_stub(void *function)
@@ -96,9 +107,27 @@ void *ts_function_of_stub(void *function)
 	return real ? real : function;
 }
 
-/* For a process that calls no hook of this namespace after dlmopen(). */
-__attribute__((destructor)) static void note_namespaces_at_exit(void)
+/* A library that is loaded with RTLD_DEEPBIND finds the C library's hook first. */
+static bool calls_empty_hook(const struct link_map *file)
 {
-	if (ts_shared && !ts_shared->stopped)
-		ts_note_other_namespaces();
+	struct imports imports = imports_of(file);
+	for (size_t offset = 0; imports.relocations && offset < imports.size;
+	     offset += imports.entry_size) {
+		const ElfW(Rel) *relocation = (const void *)(imports.relocations + offset);
+		if (SYMBOL_OF_RELOCATION(relocation->r_info) &&
+		    *(const void *const *)at(file->l_addr + relocation->r_offset) == empty_hook)
+			return true;
+	}
+	return false;
+}
+
+/* The loader keeps all files loaded while it runs their destructors. */
+__attribute__((destructor)) static void note_losses_at_exit(void)
+{
+	if (!ts_shared || ts_shared->stopped)
+		return;
+	ts_note_other_namespaces();
+	for (const struct link_map *file = _r_debug.r_map; empty_hook && file; file = file->l_next)
+		if (calls_empty_hook(file))
+			ts_shared_note_loss(TS_LOSS_DEEP_BINDING);
 }

@@ -1,5 +1,5 @@
 /** @file
- * Two ways in which dynamic linking hides calls from the hooks. */
+ * The ways in which dynamic linking hides calls from the hooks. */
 #ifndef TS_RECORDER_LINKING_H
 #define TS_RECORDER_LINKING_H
 

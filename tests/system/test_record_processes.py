@@ -311,3 +311,18 @@ def test_a_library_in_another_namespace_is_warned_of(tmp_path, private_client, k
     result = private_client.run("record", "--kind", kind, "--", program)
     is_recorded = "inner" in names(calls_of(kind, result.stdout))
     assert is_recorded == (namespace == "LM_ID_BASE") == ("dlmopen" not in result.stderr)
+
+
+@pytest.mark.parametrize("flags", [[], [f"-L{BUILD}", "-ltracesym-recorder"]],
+                         ids=["plain", "linked"])
+def test_a_library_that_binds_deeply_is_recorded_or_warned_of(tmp_path, private_client, flags):
+    shared = plugin(tmp_path / "libshared.so", "inner", *flags)
+    program = instrumented(tmp_path / "app", f"""
+        #include <dlfcn.h>
+        int main(void) {{
+            ((void (*)(void))dlsym(dlopen("{shared}", RTLD_NOW | RTLD_DEEPBIND), "entry"))();
+        }}
+    """)
+    result = private_client.run("record", "--", program)
+    is_recorded = "inner" in names(tree_calls(result.stdout))
+    assert is_recorded == bool(flags) == ("RTLD_DEEPBIND" not in result.stderr)
