@@ -7,6 +7,8 @@
 #include <stddef.h>
 #include <sys/vfs.h>
 #include <zlib.h>
+#define XXH_INLINE_ALL
+#include <xxhash.h>
 
 #include "client/path.h"
 #include "common/clock.h"
@@ -20,6 +22,7 @@ enum {
 	EXFAT_MAGIC = 0x2011bab0,
 };
 
+/* Where the times can miss a change, a hash of the bytes stands in their place. */
 struct key {
 	uint64_t device, inode, size, modified, changed;
 };
@@ -81,10 +84,9 @@ static bool read_bucket(int fd, const struct key *key, struct bucket *ret)
 	return fd >= 0 && pread(fd, ret->records, sizeof(ret->records), ret->offset) >= 0;
 }
 
-static bool find_record(const struct ts_local_file *file, struct ts_digest *ret)
+static bool find_record(struct key key, struct ts_digest *ret)
 {
 	ts_cleanup_close int fd = open_table(O_RDONLY);
-	struct key key = key_of(file);
 	struct bucket bucket;
 	if (!read_bucket(fd, &key, &bucket))
 		return false;
@@ -98,6 +100,72 @@ static bool find_record(const struct ts_local_file *file, struct ts_digest *ret)
 		}
 	}
 	return false;
+}
+
+/* The file's own record, else a free one, else any. */
+static size_t choose_slot(const struct bucket *bucket, const struct record *record)
+{
+	for (size_t i = 0; i < RECORDS_PER_BUCKET; i++) {
+		const struct record *old = &bucket->records[i];
+		if (!old->digest.text[0] ||
+		    (old->key.device == record->key.device && old->key.inode == record->key.inode))
+			return i;
+	}
+	return record->checksum % RECORDS_PER_BUCKET;
+}
+
+static void add_record(struct key key, const struct ts_digest *digest)
+{
+	ts_cleanup_close int fd = open_table(O_RDWR | O_CREAT);
+	struct record record = { .key = key, .digest = *digest };
+	record.checksum = record_checksum(&record);
+	struct bucket bucket;
+	if (!read_bucket(fd, &record.key, &bucket))
+		return;
+	off_t offset = bucket.offset + (off_t)(choose_slot(&bucket, &record) * sizeof(record));
+	if (lseek(fd, offset, SEEK_SET) == offset)
+		ts_error_destroy(ts_write_all(fd, &record, sizeof(record), "the digests"));
+}
+
+struct hashes {
+	XXH3_state_t quick;
+	struct ts_hasher *digest; /* Optional. */
+};
+
+static void update_hashes(void *state, const void *bytes, size_t size)
+{
+	struct hashes *hashes = state;
+	XXH3_128bits_update(&hashes->quick, bytes, size);
+	if (hashes->digest)
+		ts_hasher_update(hashes->digest, bytes, size);
+}
+
+static bool key_of_bytes(const struct ts_local_file *file, struct ts_hasher *digest,
+			 struct key *ret)
+{
+	struct hashes hashes = { .digest = digest };
+	XXH3_128bits_reset(&hashes.quick);
+	ts_cleanup_error struct ts_error *err = ts_local_file_feed(file, update_hashes, &hashes);
+	XXH128_hash_t hash = XXH3_128bits_digest(&hashes.quick);
+	*ret = key_of(file);
+	ret->modified = hash.low64;
+	ret->changed = hash.high64;
+	return !err;
+}
+
+/* The quick hash takes a fraction of the digest's time. A new record has both from one reading. */
+static bool find_by_bytes(const struct ts_local_file *file, struct ts_digest *ret)
+{
+	struct key key;
+	if (key_of_bytes(file, NULL, &key) && find_record(key, ret))
+		return true;
+	struct ts_hasher hasher;
+	ts_hasher_init(&hasher);
+	if (!key_of_bytes(file, &hasher, &key))
+		return false;
+	*ret = ts_hasher_finish(&hasher);
+	add_record(key, ret);
+	return true;
 }
 
 /* A file that was opened within a tick of its last change can change again and keep its times. A
@@ -148,41 +216,18 @@ bool ts_digest_memo_find(const struct ts_local_file *file, struct ts_digest *ret
 	watched = (struct key){ 0 };
 	if (file->is_copy || fstatfs(file->fd, &system) < 0)
 		return false;
-	if (!times_tell_changes(system.f_type)) {
-		/* That still costs less than to send it. */
-		ts_cleanup_error struct ts_error *err = ts_local_file_digest(file, ret);
-		return !err;
-	}
-	if (find_record(file, ret))
+	if (!times_tell_changes(system.f_type))
+		return find_by_bytes(file, ret);
+	if (find_record(key_of(file), ret))
 		return true;
 	if (had_settled(file) && watch(file, system.f_type))
 		watched = key_of(file);
 	return false;
 }
 
-/* The file's own record, else a free one, else any. */
-static size_t choose_slot(const struct bucket *bucket, const struct record *record)
-{
-	for (size_t i = 0; i < RECORDS_PER_BUCKET; i++) {
-		const struct record *old = &bucket->records[i];
-		if (!old->digest.text[0] ||
-		    (old->key.device == record->key.device && old->key.inode == record->key.inode))
-			return i;
-	}
-	return record->checksum % RECORDS_PER_BUCKET;
-}
-
 void ts_digest_memo_add(const struct ts_local_file *file, const struct ts_digest *digest)
 {
-	struct record record = { .key = key_of(file), .digest = *digest };
-	if (memcmp(&record.key, &watched, sizeof(watched)) != 0)
-		return;
-	ts_cleanup_close int fd = open_table(O_RDWR | O_CREAT);
-	record.checksum = record_checksum(&record);
-	struct bucket bucket;
-	if (!read_bucket(fd, &record.key, &bucket))
-		return;
-	off_t offset = bucket.offset + (off_t)(choose_slot(&bucket, &record) * sizeof(record));
-	if (lseek(fd, offset, SEEK_SET) == offset)
-		ts_error_destroy(ts_write_all(fd, &record, sizeof(record), "the digests"));
+	struct key key = key_of(file);
+	if (memcmp(&key, &watched, sizeof(key)) == 0)
+		add_record(key, digest);
 }

@@ -130,9 +130,9 @@ struct ts_error *ts_local_file_check_unchanged(const struct ts_local_file *file)
 			       file->name);
 }
 
-static struct ts_error *feed(const struct ts_local_file *file,
-			     void (*consume)(void *state, const void *bytes, size_t size),
-			     void *state)
+struct ts_error *ts_local_file_feed(const struct ts_local_file *file,
+				    void (*consume)(void *state, const void *bytes, size_t size),
+				    void *state)
 {
 	struct ts_error *err = NULL;
 	ts_cleanup_free char *block = malloc(BLOCK_BYTES);
@@ -159,7 +159,7 @@ struct ts_error *ts_local_file_digest(const struct ts_local_file *file, struct t
 {
 	struct ts_hasher hasher;
 	ts_hasher_init(&hasher);
-	struct ts_error *err = feed(file, update_digest, &hasher);
+	struct ts_error *err = ts_local_file_feed(file, update_digest, &hasher);
 	if (!err)
 		*ret = ts_hasher_finish(&hasher);
 	return err;
@@ -174,5 +174,5 @@ static void update_crc32(void *state, const void *bytes, size_t size)
 struct ts_error *ts_local_file_crc32(const struct ts_local_file *file, uint32_t *ret)
 {
 	*ret = 0;
-	return feed(file, update_crc32, ret);
+	return ts_local_file_feed(file, update_crc32, ret);
 }

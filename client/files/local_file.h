@@ -47,6 +47,10 @@ static inline struct ts_text ts_file_identity_key(const struct ts_file_identity 
 /** Fails if the file has been written to since it was opened. */
 ts_must_check struct ts_error *ts_local_file_check_unchanged(const struct ts_local_file *file);
 
+/** Pass all of the file's bytes to @p consume, block by block. */
+ts_must_check struct ts_error *
+ts_local_file_feed(const struct ts_local_file *file,
+		   void (*consume)(void *state, const void *bytes, size_t size), void *state);
 ts_must_check struct ts_error *ts_local_file_digest(const struct ts_local_file *file,
 						    struct ts_digest *ret);
 /** The checksum that a `.gnu_debuglink` section holds. */
