@@ -39,7 +39,8 @@ libclient_a_SOURCES = \
 	client/service/health.c client/service/health.h \
 	client/service/private_daemon.c client/service/private_daemon.h \
 	client/service/process.c client/service/process.h \
-	client/service/server.c client/service/server.h
+	client/service/server.c client/service/server.h \
+	client/service/store_copy.c client/service/store_copy.h
 client_libs = libclient.a libcommon.a $(JANSSON_LIBS) $(NETTLE_LIBS) $(ZLIB_LIBS) $(ZSTD_LIBS)
 
 bin_PROGRAMS += tracesymc

@@ -12,6 +12,7 @@
 #include "client/http/connect.h"
 #include "client/path.h"
 #include "client/service/process.h"
+#include "client/service/store_copy.h"
 #include "common/clock.h"
 #include "common/digest.h"
 #include "common/file.h"
@@ -31,6 +32,7 @@ enum {
 };
 
 struct places {
+	const char *machine; /* The folder that `state` is, or is a spare of. */
 	char *state, *link, *inner_socket, *daemon_lock, *start_lock, *log;
 };
 
@@ -47,6 +49,7 @@ static void places_deinit(struct places *places)
 /* @p spare is 0 for the machine's folder itself. */
 static struct ts_error *places_init(struct places *places, const char *folder, unsigned spare)
 {
+	places->machine = folder;
 	places->state = spare ? ts_path_format("%s/spare-%u", folder, spare) : strdup(folder);
 	bool complete =
 		places->state && (places->link = ts_path_format("%s/socket", places->state)) &&
@@ -323,6 +326,16 @@ static int await_handover(const char *folder)
 	return fd;
 }
 
+/* Without the earlier uploads, the daemon still serves every local file. */
+static void inherit_uploads(const struct places *places)
+{
+	ts_cleanup_free char *first = NULL;
+	ts_cleanup_error struct ts_error *err = ts_cache_folder(&first);
+	if (err || (err = ts_store_copy(places->machine, places->state)) ||
+	    (err = ts_store_copy(first, places->state)))
+		ts_say_warning("%s; upload them again on this machine", err->message);
+}
+
 /* Leaves @p ret at -1 if a daemon that cannot be reached from here holds the folder. */
 static struct ts_error *start(const struct places *places, int *ret)
 {
@@ -341,10 +354,10 @@ static struct ts_error *start(const struct places *places, int *ret)
 	if (!socket_path)
 		return &ts_enomem;
 	bool found;
-	if ((err = stop_daemons(places, socket_path, &found)) ||
-	    (err = launch(places, socket_path)))
+	if ((err = stop_daemons(places, socket_path, &found)))
 		return err;
-	return await_socket(places, ret);
+	inherit_uploads(places);
+	return (err = launch(places, socket_path)) ? err : await_socket(places, ret);
 }
 
 /* The daemon of the first folder that has one for this client. -1 if none has. */

@@ -73,6 +73,23 @@ def test_a_folder_that_another_machine_used_over_the_network_is_left_to_it(clien
     assert folder.startswith("tracesym/machines/")
 
 
+@pytest.mark.parametrize("is_running", [False, True])
+def test_a_second_machine_starts_with_the_uploads_of_the_first(client, shop, is_running):
+    client.run("upload", shop.program)
+    if not is_running:
+        client.run("stop")
+    link = client.cache / "tracesym/machine"
+    first = link.readlink()
+    link.unlink()
+    link.symlink_to("0123456789ab")
+    assert_knows(client.run, shop)
+    client.run("stop")
+    assert len(folders(client)) == 2
+    link.unlink()
+    link.symlink_to(first)
+    assert_knows(client.run, shop)
+
+
 def test_a_store_that_names_no_machine_is_taken_over(client, shop):
     client.run("upload", shop.program)
     client.run("stop")
