@@ -16,6 +16,7 @@
 	X(MODULE_PENDING, "module_pending", "in a module that is still being indexed")             \
 	X(MODULE_UNAVAILABLE, "module_unavailable", "in a module that cannot be fetched now")      \
 	X(MODULE_INVALID, "module_invalid", "in a module that cannot be indexed")                  \
+	X(MODULE_MISMATCH, "module_mismatch", "in a module whose binary is another build")         \
 	X(NO_MODULE, "no_module", "in no module that the log names")                               \
 	X(UNKNOWN_SYMBOL, "unknown_symbol", "counted from a symbol that the binary lacks")
 

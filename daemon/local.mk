@@ -28,9 +28,9 @@ libdaemon_a_SOURCES = \
 	daemon/job/binaries.c \
 	daemon/job/binding.c daemon/job/binding.h \
 	daemon/job/fdata.c \
-	daemon/job/fit.c daemon/job/fit.h \
 	daemon/job/jobs.h \
 	daemon/job/json_weight.c daemon/job/json_weight.h \
+	daemon/job/log_symbols.c daemon/job/log_symbols.h \
 	daemon/job/module.c daemon/job/module.h \
 	daemon/job/options.c daemon/job/options.h \
 	daemon/job/page.c \
@@ -62,8 +62,15 @@ libdaemon_a_SOURCES = \
 	daemon/job/tree/tree.c \
 	daemon/job/tree/tree_cache.c daemon/job/tree/tree_cache.h \
 	daemon/job/tree/tree_job.c daemon/job/tree/tree_job.h \
+	daemon/job/verify/calls.c \
+	daemon/job/verify/code.c daemon/job/verify/code.h \
+	daemon/job/verify/conclusion.c daemon/job/verify/conclusion.h \
+	daemon/job/verify/frames.c daemon/job/verify/frames.h \
+	daemon/job/verify/stacks.c \
+	daemon/job/verify/verify.h \
+	daemon/job/verify/xray.c \
 	daemon/job/xray/xray.c \
-	daemon/job/xray/xray_fit.c daemon/job/xray/xray_fit.h \
+	daemon/job/xray/xray_ids.c daemon/job/xray/xray_ids.h \
 	daemon/job/xray/xray_source.c daemon/job/xray/xray_source.h \
 	daemon/job/xray/xray_statistics.c daemon/job/xray/xray_statistics.h \
 	daemon/report/bolt_names.c daemon/report/bolt_names.h \

@@ -280,23 +280,6 @@ static struct ts_error *apply_flags(struct binder *binder)
 	return err;
 }
 
-static void warn_if_newer(const struct program *program, const struct ts_local_file *trace)
-{
-	if (!trace->is_copy && is_newer(&program->status, &trace->status))
-		ts_say_warning("%s is newer than %s; if it was rebuilt since, the names are wrong",
-			       program->path, trace->name);
-}
-
-struct ts_error *ts_modules_bind_one(struct ts_client *client, const struct ts_trace *trace,
-				     const char *path, struct ts_digest *ret)
-{
-	struct program program;
-	struct ts_error *err = identify(path, &program);
-	if (!err && !(err = ts_binary_share_indexed(client, path, ret)))
-		warn_if_newer(&program, &trace->file);
-	return err;
-}
-
 static struct ts_error *bind_to(struct binder *binder, const struct module *module,
 				const struct program *program)
 {
@@ -311,8 +294,6 @@ static struct ts_error *bind_to(struct binder *binder, const struct module *modu
 	struct ts_error *err = ts_binary_share_indexed(binder->client, program->path, &digest);
 	if (err)
 		return err;
-	if (!module->build_id && !binder->client->is_drop_in)
-		warn_if_newer(program, trace);
 	const char *key = binder->is_log && module->build_id ? module->build_id : module->name;
 	return json_object_set_new(binder->bindings->digests, key, json_string(digest.text)) < 0
 		       ? &ts_enomem

@@ -47,9 +47,5 @@ ts_must_check struct ts_error *ts_modules_check_flags(const struct ts_arguments 
 ts_must_check struct ts_error *ts_modules_bind(struct ts_client *client,
 					       const struct ts_trace_vector *traces,
 					       struct ts_bindings *bindings);
-/** Have the daemon index the file at @p path for the only module of @p trace. */
-ts_must_check struct ts_error *ts_modules_bind_one(struct ts_client *client,
-						   const struct ts_trace *trace, const char *path,
-						   struct ts_digest *ret);
 
 #endif

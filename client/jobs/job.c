@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 
 #include "client/console.h"
+#include "client/files/binary.h"
 #include "client/files/modules.h"
 #include "client/http/multipart.h"
 #include "client/path.h"
@@ -192,7 +193,7 @@ static struct ts_error *bind_traces(struct ts_client *client, const struct job *
 	const char *baseline = ts_arguments_get(&client->arguments, "baseline-exe", NULL);
 	if (baseline && traces.size) {
 		struct ts_digest digest;
-		struct ts_error *err = ts_modules_bind_one(client, traces.data, baseline, &digest);
+		struct ts_error *err = ts_binary_share_indexed(client, baseline, &digest);
 		if (err)
 			return err;
 		ts_query_add(target, "baseline_build_id", digest.text);

@@ -70,6 +70,10 @@ ts_must_check struct ts_error *ts_index_file_offset(const struct ts_index *index
 						    uint64_t *address_ret,
 						    enum ts_reason *reason_ret);
 
+/** The reverse, for an address in an executable segment. */
+ts_must_check struct ts_error *ts_index_code_offset(const struct ts_index *index, uint64_t address,
+						    uint64_t *offset_ret, bool *found_ret);
+
 /** The link-time start of the first loaded segment, or 0 if there is none. */
 ts_must_check struct ts_error *ts_index_load_address(const struct ts_index *index, uint64_t *ret);
 

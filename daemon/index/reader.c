@@ -96,6 +96,22 @@ struct ts_error *ts_index_file_offset(const struct ts_index *index, uint64_t off
 	return reader.err;
 }
 
+struct ts_error *ts_index_code_offset(const struct ts_index *index, uint64_t address,
+				      uint64_t *offset_ret, bool *found_ret)
+{
+	struct ts_index_reader reader = { .index = index };
+	size_t count =
+		index->footer.has_program ? index->footer.tables[TS_TABLE_SEGMENTS].count : 0;
+	*found_ret = false;
+	for (size_t i = 0; i < count && !*found_ret && !reader.err; i++) {
+		struct ts_format_segment segment;
+		ts_index_entry(&reader, TS_TABLE_SEGMENTS, i, &segment, sizeof(segment));
+		*found_ret = segment.executable && address - segment.address < segment.size;
+		*offset_ret = segment.offset + (address - segment.address);
+	}
+	return reader.err;
+}
+
 struct ts_error *ts_index_load_address(const struct ts_index *index, uint64_t *ret)
 {
 	struct ts_index_reader reader = { .index = index };

@@ -3,10 +3,9 @@
 #include <fcntl.h>
 
 #include "daemon/job/binding.h"
-#include "daemon/job/fit.h"
 #include "daemon/job/json_weight.h"
 #include "daemon/job/traces.h"
-#include "daemon/job/xray/xray_fit.h"
+#include "daemon/job/verify/verify.h"
 #include "daemon/resolve/location.h"
 #include "daemon/trace/log/log.h"
 
@@ -228,9 +227,7 @@ static struct ts_error *look_up(const struct ts_index *index, struct ts_resoluti
 struct ts_error *ts_trace_job_resolve(struct ts_trace_job *job, const struct ts_job_trace *input,
 				      struct ts_resolution resolution, struct ts_sites *sites)
 {
-	struct ts_error *err = ts_check_xray_fit(input, &job->reply->warnings);
-	if (!err)
-		err = ts_sites_collect(sites, input->trace);
+	struct ts_error *err = ts_sites_collect(sites, input->trace);
 	ts_cleanup(ts_answer_deinit) struct ts_answer answer = { 0 };
 	for (size_t i = 0; i < sites->all.size && !err && !(err = ts_cancel_check()); i++) {
 		struct ts_site *site = &sites->all.data[i];
@@ -253,8 +250,28 @@ struct ts_error *ts_trace_job_resolve(struct ts_trace_job *job, const struct ts_
 			err = ts_xray_place(index, site->address, ts_vector_last(&sites->frames));
 		job->reply->head.misses[site->reason]++;
 	}
-	return err ? err
-		   : ts_check_fit(input, sites, resolution.doubts_addresses, &job->reply->warnings);
+	if (err || !ts_xray_log_of(input->trace))
+		return err ? err : ts_verify_calls(job, input, sites);
+	return ts_verify_xray(
+		job, input, (struct ts_xray_names){ .binary = &input->bindings[0].module.binary });
+}
+
+static const char *status_of(const struct ts_binding *binding)
+{
+	if (binding->excluded)
+		return "excluded";
+	return binding->verification == TS_MISMATCH ? "mismatch"
+						    : ts_module_status(&binding->module);
+}
+
+static const char *verification_of(const struct ts_trace_module *module,
+				   const struct ts_binding *binding)
+{
+	static const char *const names[] = { [TS_UNVERIFIED] = "unverified",
+					     [TS_VERIFIED] = "verified",
+					     [TS_MISMATCH] = "mismatch" };
+	return module->build_id && binding->module.binary.index ? "build_id"
+								: names[binding->verification];
 }
 
 void ts_job_trace_write_modules(const struct ts_job_trace *input, struct ts_json *json)
@@ -268,9 +285,9 @@ void ts_job_trace_write_modules(const struct ts_job_trace *input, struct ts_json
 		ts_json_string(json, "name", module->name);
 		ts_json_string(json, "build_id", plan ? plan->build_id : module->build_id);
 		ts_json_string(json, "digest", plan ? plan->named->digest.text : NULL);
-		ts_json_string(json, "status",
-			       binding->excluded ? "excluded" : ts_module_status(&binding->module));
+		ts_json_string(json, "status", status_of(binding));
 		ts_json_string(json, "bound_by", binding->bound_by);
+		ts_json_string(json, "verification", verification_of(module, binding));
 		ts_json_end_object(json);
 	}
 	ts_json_end_array(json);

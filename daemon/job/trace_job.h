@@ -12,6 +12,14 @@
 #include "daemon/report/patterns.h"
 #include "daemon/report/sites.h"
 
+/** Whether a binary that no build-id proves is the build that was traced (verify/verify.h). */
+enum ts_verification {
+	TS_NOT_CHECKED,
+	TS_UNVERIFIED,
+	TS_VERIFIED,
+	TS_MISMATCH,
+};
+
 /** The binary for one module of a trace. */
 struct ts_binding {
 	/** "trace", "module", "build_id", "file_name" or "sole_binary"; NULL if it is unbound. */
@@ -23,6 +31,8 @@ struct ts_binding {
 	 * the binary's segments cannot translate them. */
 	uint64_t origin;
 	bool has_origin;
+	bool has_file_offsets; /* A tombstone gives them in place of addresses. */
+	enum ts_verification verification;
 };
 
 struct ts_job_trace {
@@ -75,19 +85,18 @@ void ts_trace_job_deinit(struct ts_trace_job *job);
 ts_must_check struct ts_error *ts_trace_job_open(struct ts_trace_job *job);
 
 struct ts_resolution {
-	unsigned flags;	       /* Of ts_index_lookup(). */
-	bool inlines;	       /* Otherwise a site has only its outermost frame. */
-	bool doubts_addresses; /* For ts_check_fit(). */
+	unsigned flags; /* Of ts_index_lookup(). */
+	bool inlines;	/* Otherwise a site has only its outermost frame. */
 };
 
 /** Fill the empty @p sites, and count their misses in the reply. Those of excluded modules get no
- * frames and are not counted. A log that does not fit its binary is an error (fit.h). */
+ * frames and are not counted. A binary of another build is an error. */
 ts_must_check struct ts_error *ts_trace_job_resolve(struct ts_trace_job *job,
 						    const struct ts_job_trace *input,
 						    struct ts_resolution resolution,
 						    struct ts_sites *sites);
 
-/** The member `modules`: how each was bound, and its status. */
+/** The member `modules`: how each was bound and verified, and its status. */
 void ts_job_trace_write_modules(const struct ts_job_trace *input, struct ts_json *json);
 
 #endif

@@ -29,7 +29,7 @@ async function fetchLog(subject) {
     stacks: [],
     modules: subject.trace.modules,
     unresolved: Number(response.headers.get('Tracesym-Unresolved')),
-    warnings: warnings ? [warnings] : [],
+    warnings: warnings ? [decodeURIComponent(warnings)] : [],
   };
 }
 

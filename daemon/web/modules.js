@@ -21,10 +21,18 @@ const dismissed = new Set();
 /** @type {Record<string, string>} */
 const STATUSES = {
   ok: 'Resolved', missing: 'No binary', invalid: 'Unusable binary', unavailable: 'Try again later',
+  mismatch: 'Another build',
 };
 
 /** @param {TraceModule} module */
 const lacksBinary = ({ status }) => status !== undefined && status !== 'ok';
+
+/** @param {TraceModule} module */
+const isUnverified = ({ verification }) => verification === 'unverified';
+
+const unverifiedChip = () => h('span', {
+  class: 'chip warn', title: 'The trace cannot tell builds apart. The names are right only if this build ran.',
+}, 'unverified');
 
 /**
  * @param {Subject} subject
@@ -78,7 +86,7 @@ async function chooseStored(subject, module) {
     subject.change();
   }
   showDialog(`A stored binary for ${baseName(module.name)}`,
-    h('p', 'muted', 'The trace does not say which build it was. Another build would give wrong names.'),
+    h('p', 'muted', 'The trace does not say which build it was. Choose the one that ran.'),
     h('div', 'options', ...choices.map((binary) => h('button', { click: () => bind(binary.digest) },
       h('span', 'strong', binary.name || 'Unnamed'),
       h('span', 'muted', `${shortId(binary.build_id ?? binary.digest)} · ${bytes(binary.size)}`)))),
@@ -104,6 +112,7 @@ function moduleRow(subject, module, progress) {
       h('code', 'muted', id ? `${id.startsWith('sha256-') ? '' : 'build-id '}${id}` : 'no build-id in the trace')),
     module.status && h('span', `chip ${lacksBinary(module) ? 'warn' : 'good'}`,
       STATUSES[module.status] ?? module.status),
+    isUnverified(module) && unverifiedChip(),
     !traced && h('button', { click: () => chooseStored(subject, module).catch(report) }, 'Use stored'),
     fileButton('Choose file', take)), take);
 }
@@ -131,6 +140,9 @@ function showModules(subject, { modules, warnings, unresolved }) {
 export const findingsButton = (subject, findings) =>
   h('button', { click: () => showModules(subject, findings) }, 'Modules',
     h('span', 'muted', count(findings.modules.length)),
+    // Of a long crash log, only the warnings are known.
+    (findings.modules.some(isUnverified) || findings.warnings.some((text) => text.includes(' unverified: '))) &&
+      unverifiedChip(),
     findings.warnings.length > 0 && h('span', 'chip warn', counted(findings.warnings.length, 'warning')));
 
 /**

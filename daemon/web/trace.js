@@ -118,7 +118,7 @@ export async function showTrace(scene) {
   } catch (error) {
     if (isAbort(error)) throw error;
     const isMismatch = error instanceof Problem && error.code === 'mismatch';
-    const title = isMismatch ? 'A binary does not fit; replace it under Modules' : 'This view cannot be shown';
+    const title = isMismatch ? 'A binary is another build; replace it under Modules' : 'This view cannot be shown';
     fill(area, errorState(title, error));
   }
 }

@@ -23,6 +23,7 @@ interface TraceModule {
   build_id: string | null;
   digest?: string | null;
   status?: string;
+  verification?: string | null;
 }
 
 interface Trace {

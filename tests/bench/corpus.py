@@ -1,4 +1,4 @@
-"""Real debug binaries, unpacked from Debian's packages. Nothing is installed."""
+"""Real debug binaries and sources, unpacked from Debian's packages. Nothing is installed."""
 
 import itertools
 import os
@@ -31,11 +31,14 @@ def _unpack(name: str) -> Path:
     return largest_file(package, pattern)
 
 
+def _proxies() -> dict[str, str]:
+    return {key: value for key, value in os.environ.items() if key.lower().endswith("_proxy")}
+
+
 def _fetch(package: str, tree: Path) -> None:
     print(f"fetching {package}", file=sys.stderr)
     tree.mkdir(parents=True, exist_ok=True)
-    proxies = {key: value for key, value in os.environ.items() if key.lower().endswith("_proxy")}
-    run("apt-get", "download", "-qq", package, cwd=tree, env=proxies)
+    run("apt-get", "download", "-qq", package, cwd=tree, env=_proxies())
     for archive in tree.glob("*.deb"):
         run("dpkg-deb", "-x", archive, tree)
         archive.unlink()
@@ -49,6 +52,23 @@ def largest_file(package: str, pattern: str) -> Path:
     files = [path for path in tree.rglob(pattern) if path.is_file() and not path.is_symlink()]
     assert files, f"{package} holds no {pattern}"
     return max(files, key=lambda path: path.stat().st_size)
+
+
+def source_tree(package: str) -> Path:
+    """Fetched if need be. Few machines list source packages, so this has a list of its own."""
+    folder = _folder() / "sources"
+    if not any(folder.glob(f"{package}-*/")):
+        print(f"fetching the source of {package}", file=sys.stderr)
+        (folder / "lists/partial").mkdir(parents=True, exist_ok=True)
+        archive = run("apt-get", "indextargets", "--format", "$(REPO_URI) $(RELEASE)",
+                      "Label: Debian", "Component: main").splitlines()[0]
+        (folder / "sources.list").write_text(f"deb-src {archive} main\n")
+        apt = ["apt-get", "-qq", f"-oDir::Etc::sourcelist={folder}/sources.list",
+               "-oDir::Etc::sourceparts=-", f"-oDir::State::lists={folder}/lists",
+               f"-oDir::Cache={folder}"]
+        run(*apt, "update", env=_proxies())
+        run(*apt, "source", package, cwd=folder, env=_proxies())
+    return next(folder.glob(f"{package}-*/"))
 
 
 class Binary:

@@ -8,6 +8,7 @@ import pytest
 
 from harness.daemon import wait_until
 from harness.toolchain import build_id, compile_program, run, symbol_addresses
+from harness.unverified import other_warnings
 
 TREE = """\
 main
@@ -72,7 +73,7 @@ def test_text_has_the_trees_shape(symbolize, shop):
     assert reply.text == ("main (/src/app.cc:5:0)\n"
                           "  checkout() (/src/app.cc:4:0)\n"
                           "    price (/src/libprice.c:1:0)\n")
-    assert (reply.headers["Tracesym-Unresolved"], reply.warnings) == ("0", [])
+    assert (reply.headers["Tracesym-Unresolved"], other_warnings(reply.warnings)) == ("0", [])
 
 
 def test_the_three_ways_of_sending_agree(shared_daemon, symbolize, shop):
@@ -173,7 +174,8 @@ def test_an_unbound_module_is_unknown_with_one_warning(symbolize, shop):
     trace, only_app = shop.trace("main\n  price\n  price"), shop.bindings[0]
     reply = symbolize(trace, module=only_app, lines=True)
     assert reply.text.splitlines()[1:] == ["  ?? (??:0:0)"] * 2
-    assert len(reply.warnings) == 1 and reply.warnings[0].startswith("lib/libprice.so: ")
+    (warning,) = other_warnings(reply.warnings)
+    assert warning.startswith("lib/libprice.so: ")
 
     replied = symbolize(trace, module=only_app, format="json").json
     assert [(module["status"], module["bound_by"]) for module in replied["modules"]] == [

@@ -7,6 +7,7 @@ import pytest
 
 from harness.programs import BUILD
 from harness.toolchain import build_id, compile_program, run, symbol_addresses
+from harness.unverified import other_messages
 
 SCRIPT = BUILD / "compat/ftrace.py"
 PROGRESS = ("Reading input file.\nParsing input file.\nFiltering modules.\n"
@@ -65,7 +66,7 @@ def outline(result):
 
 def test_the_bytes_are_the_originals(ftrace):
     result = ftrace(TREE, "--verbose", "x")
-    assert result.stderr == PROGRESS
+    assert other_messages(result.stderr) == PROGRESS
     assert result.stdout == f"""\
 app: 3 unique addresses
 libprice.so: 1 unique addresses

@@ -7,6 +7,7 @@ import pytest
 from harness.logs import TITLE, Mapping
 from harness.programs import BUILD
 from harness.toolchain import build_id, compile_program, function_ranges, run, symbol_addresses
+from harness.unverified import other_messages
 
 SCRIPT = BUILD / "compat/symbolize.py"
 MISSING = "WARNING: Did not find function in binary. addr: {:#x}\n"
@@ -51,7 +52,7 @@ def script(shared_client, library, tmp_path):
 ])
 def test_the_bytes_are_the_originals(flags, expected, script, mapping, at):
     result = script(mapping.log([at["price"], at["tax"] + 1]), *flags)
-    assert (result.stdout, result.stderr) == (expected, "")
+    assert (result.stdout, other_messages(result.stderr)) == (expected, "")
 
 
 def test_it_runs_installed_and_under_python(installed, private_client, library, mapping, at):
@@ -99,7 +100,7 @@ def test_every_missing_address_is_named_on_stderr(script, mapping, at):
     missing = [at["unsized"], *range(0x100000, 0x100000 + 30_000)]
     result = script(mapping.log([*missing, at["price"]]), "-t", "orderfile")
     assert result.stdout == ".text.price\n\n"
-    assert result.stderr == "".join(map(MISSING.format, missing))
+    assert other_messages(result.stderr) == "".join(map(MISSING.format, missing))
 
 
 def test_lineize_marks_what_it_does_not_know(script, mapping, at, library, tmp_path):
@@ -166,7 +167,8 @@ def assert_one_line(result, words):
     ("1000-2000 r--p 0 0:0 0 app\n", "app.log: line 1: "),
     ("1000-2000 r-xp 0 0:0 0 app\ntitle\nthese are four words\n", "app.log: line 3: "),
     ("1000-2000 r-xp 0 0:0 0 app\n\n# build-id abcd1234 (app)\n", "abcd1234"),
-    ("1000-9000 r-xp 0 0:0 0 app\n\n" + "".join(f"1 2 3 800{n}\n" for n in range(9)), "not fit"),
+    ("1000-9000 r-xp 0 0:0 0 app\n\n" + "".join(f"1 2 3 800{n}\n" for n in range(9)),
+     "not the build"),
 ])
 def test_a_bad_log_is_one_line(log, words, script):
     assert_one_line(script(log, status=1), words)

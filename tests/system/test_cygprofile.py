@@ -190,7 +190,7 @@ GROWN = 'void added(void) { asm(".skip 200, 0x90"); }'
 def test_another_build_is_refused(traced, given, prologue, symbolize, tmp_path):
     log = run(build_logger(tmp_path / "old/app", *traced))
     rebuilt = build_logger(tmp_path / "new/app", *given, prologue=prologue)
-    assert "does not fit" in symbolize(log, rebuilt).problem(422, "mismatch")["detail"]
+    assert "not the build" in symbolize(log, rebuilt).problem(422, "mismatch")["detail"]
 
 
 def test_another_build_id_is_refused(symbolize, app):
@@ -199,9 +199,9 @@ def test_another_build_id_is_refused(symbolize, app):
 
 
 @pytest.mark.parametrize("depth", [1, 9, 16])
-def test_addresses_equally_far_into_their_functions_fit(depth, symbolize, app):
+def test_addresses_equally_far_into_their_functions_get_their_names(depth, symbolize, app):
     reply = symbolize(app.mapping.log(app.at[name] + depth for name in CALLS))
-    assert names(reply) == CALLS and reply.warnings == []
+    assert names(reply) == CALLS
 
 
 def test_a_shift_that_passes_only_the_short_functions_is_refused(symbolize, app):
@@ -215,18 +215,18 @@ def test_a_rebuild_that_moved_half_of_the_functions_is_refused(symbolize, tmp_pa
     many = compile_program(tmp_path / "many.so", source, "-shared")
     at = symbol_addresses(many)
     log = Mapping.of(many).log(at[f"f{n}"] + (n // 2 if n >= 50 else 0) for n in range(100))
-    assert "50 of its 100" in symbolize(log, many).problem(422, "mismatch")["detail"]
+    assert "50 of the trace's 100" in symbolize(log, many).problem(422, "mismatch")["detail"]
 
 
 def test_entries_mixed_with_a_common_depth_are_doubted(symbolize, app):
     reply = symbolize(app.mapping.log(app.at[name] + n % 2 * 4 for n, name in enumerate(CALLS)))
-    assert names(reply) == CALLS and "6 of 13 addresses miss" in reply.warnings[0]
+    assert names(reply) == CALLS and "unverified" in reply.warnings[0]
 
 
 def test_scattered_addresses_are_doubted_unless_a_build_id_vouches(symbolize, app):
     log = app.mapping.log(app.at[name] + 2 + 3 * n for n, name in enumerate(CALLS))
     doubted = symbolize(log)
-    assert names(doubted) == CALLS and "13 of 13 addresses miss" in doubted.warnings[0]
+    assert names(doubted) == CALLS and "unverified" in doubted.warnings[0]
     assert symbolize(f"{log}# build-id {build_id(app.path)} ({app.path})\n").ok().warnings == []
 
 
@@ -268,4 +268,4 @@ def test_a_chromium_dump_needs_its_symbol(symbolize):
 
 def test_a_chromium_dump_of_a_larger_binary_is_refused(symbolize, browser):
     dump = run(browser) + "".join(f"{offset}\n" for offset in (10**6, 10**7, 10**8, 2**64 - 1))
-    assert "4 of its 7" in symbolize(dump, browser).problem(422, "mismatch")["detail"]
+    assert "4 of the trace's 7" in symbolize(dump, browser).problem(422, "mismatch")["detail"]

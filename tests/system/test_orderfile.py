@@ -8,6 +8,7 @@ import pytest
 from harness.ordering import FORMATS, PAGE, call_tree, functions, least_pages, link, pages
 from harness.startup import Program, made_from
 from harness.toolchain import build_id, compile_program, run, symbol_addresses
+from harness.unverified import other_warnings
 
 BLOCK = 1024
 BLOCKS = [f"b{number}" for number in range(160)]
@@ -97,7 +98,8 @@ def test_a_long_list_of_unmatched_names_is_cut_only_in_the_warning(post, tmp_pat
     traced, target = blocks(tmp_path / "app", names, 16), blocks(tmp_path / "new", names[:2], 16)
     request = {"binaries": [traced], "target": target}
     assert post(call_tree(traced, names), **request).ok().json["unmatched"] == names[2:]
-    (warning,) = post(call_tree(traced, names), format="symbols", **request).ok().warnings
+    reply = post(call_tree(traced, names), format="symbols", **request).ok()
+    (warning,) = other_warnings(reply.warnings)
     assert warning.startswith("198 of 200") and warning.endswith("the format json lists")
 
 
@@ -147,7 +149,7 @@ class TestModules:
     def test_a_trace_without_the_module_is_named(self, post, app, plugin):
         reply = post(["b1"], call_tree(plugin, ["p0"], "plugin"), binaries=[app, plugin],
                      order_module="app", format="symbols").ok()
-        assert (reply.text, reply.warnings) == ("b1\n", ["t1 has no call in app"])
+        assert (reply.text, other_warnings(reply.warnings)) == ("b1\n", ["t1 has no call in app"])
 
 
 @pytest.mark.parametrize("route", ["/v1/orderfile", "/v1/orderfile/check"])
@@ -159,7 +161,7 @@ class TestRefusals:
     def test_most_addresses_unresolved_in_one_of_the_traces(self, post, app, route):
         misfit = call_tree(app, ["b1"]) + "0x1 (app)\n0x2 (app)\n"
         detail = post(BLOCKS, misfit, route=route).problem(422, "mismatch")["detail"]
-        assert detail.startswith("t1 does not fit app: 2 of its 3 addresses")
+        assert detail.startswith("t1: 2 of its 3 addresses are in no function of app")
 
     def test_entries_of_another_layout(self, post, tmp_path, route):
         other = blocks(tmp_path / "other", size=BLOCK - 48)
@@ -199,7 +201,7 @@ def test_a_failed_run_leaves_the_output_as_it_was(shared_client, app, tmp_path):
     output.write_text("before\n")
     result = shared_client.run("orderfile", "-e", app, "-o", output, "good", "bad", cwd=tmp_path,
                                status=1)
-    assert "bad does not fit app" in result.stderr and output.read_text() == "before\n"
+    assert "bad: 1 of its 1 addresses" in result.stderr and output.read_text() == "before\n"
 
 
 def pages_under(order, trace):

@@ -5,6 +5,7 @@ import pytest
 from harness.ordering import FORMATS, functions, link, pages
 from harness.recording import instrumented
 from harness.toolchain import compile_program, run
+from harness.unverified import other_messages
 
 EVERY_KIND = pytest.mark.parametrize("kind", ["calltree", "cygprofile"])
 
@@ -62,7 +63,7 @@ def test_one_recording_orders_a_program_and_its_library(shared_client, builds, t
         shared_client.run("check", "--target", target, trace, status=1)
         result = shared_client.run("orderfile", "--target", target, "--format", FORMATS[linker],
                                    "-o", order, trace)
-        assert result.stderr == ""
+        assert other_messages(result.stderr) == ""
         link(target, [source], linker, order, flag, driver="g++")
         layout = [each.name for each in functions(target)]
         assert layout[layout.index(expected[0]):][:len(expected)] == expected
@@ -88,7 +89,7 @@ def test_a_program_that_was_rebuilt_since_is_refused(shared_client, tmp_path, ki
     rebuilt = build(9)
     for command in "orderfile", "check", "symbolize":
         result = shared_client.run(command, "-e", rebuilt, "-o", order, trace, status=1)
-        assert ("does not fit" if style == "none" else "is not the build") in result.stderr
+        assert "is not the build" in result.stderr
     assert order.read_text() == "main\nthird\nsecond\n"
 
 

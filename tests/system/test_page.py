@@ -245,14 +245,21 @@ def test_a_pasted_crash_log_takes_its_missing_binary_where_it_is_named(page, emp
     assert page.texts(".log div")[0].endswith("SEGV in <b>")
 
 
-def test_a_binary_that_does_not_fit_is_an_error_until_it_is_replaced(page, show):
+def test_another_build_is_an_error_until_it_is_replaced(page, show):
     real = recorded("basic-single")
     with page.refused(422):
         show(real.log, module="program")
-        page.find("[role=alert]", "A binary does not fit")
+        page.find("[role=alert]", "A binary is another build")
     page.click("button", "Modules")
     page.choose("dialog", real.program)
     page.find(".panel", "single.c")
+
+
+def test_a_build_that_the_trace_cannot_confirm_is_labelled(page, show):
+    show(f"{till().addresses['main']:#x} (till)\n")
+    page.find("header .chip", "unverified")
+    page.click("button", "Modules")
+    page.find("dialog .module .chip", "unverified")
 
 
 def test_a_stored_binary_is_bound_only_by_choice(page, show, team):

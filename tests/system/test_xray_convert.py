@@ -105,7 +105,7 @@ def test_trace_events_have_exact_times(convert, rate):
 def test_a_log_without_a_tick_rate(convert):
     log = basic_log(calls((ENTER, 1, 100), (EXIT, 1, 2100)), 0)
     reply = convert(log, format="trace-event")
-    assert events_of(reply)[1]["ts"] == 2 and "no tick rate" in reply.warnings[0]
+    assert events_of(reply)[1]["ts"] == 2 and "no tick rate" in reply.warnings[-1]
     assert events_of(convert(log, format="trace-event", ticks_per_second=1000))[1]["ts"] == 2e6
     assert "ticks_per_second" in convert(log, to="1s").problem(400, "bad_option")["detail"]
 
@@ -190,7 +190,7 @@ def test_cuts(convert, options, entries):
                                             ({"function": "ain"}, "no function")])
 def test_a_cut_that_matches_nothing_is_told(convert, options, words):
     reply = convert(CUT_LOG, **options).ok().json
-    assert reply["records"] == [] and words in reply["warnings"][0]
+    assert reply["records"] == [] and words in reply["warnings"][-1]
 
 
 @pytest.mark.parametrize("options", [
@@ -213,11 +213,11 @@ def test_shared_libraries_do_not_make_a_mismatch(convert):
     assert convert(log).ok().json["unresolved"] == 5
 
 
-def test_a_program_that_does_not_fit_is_refused(convert, shop):
+def test_another_program_is_refused(convert, shop):
     program = recorded("basic-single").program
     for log, names, words in [
             (recorded("basic-single").log, shop.program, "-fxray-instrument"),
-            (recorded("cxx-names").log, program, "it lacks"),
+            (recorded("cxx-names").log, program, "map lacks"),
             (basic_log([basic_record(TAIL_EXIT, 1, 1)]), program, "tail call"),
             (basic_log([basic_record(ENTER_WITH_ARGUMENT, 1, 1, argument=5)]), program,
              "argument")]:

@@ -7,6 +7,7 @@ import struct
 import pytest
 
 from harness.toolchain import run
+from harness.unverified import other_warnings
 from harness.xray import (ENTER, ENTER_WITH_ARGUMENT, EXIT, RECIPES, Recipe, basic_log,
                           basic_record, record, recorded, yaml_map)
 
@@ -27,7 +28,8 @@ def read(post):
     """The records in short, as "+a@10" and "-a@20", and the warnings."""
     def records(log, **options):
         replied = post(log, **options).ok().json
-        return " ".join(map(shorten, replied["records"])), " ".join(replied["warnings"])
+        warnings = other_warnings(replied["warnings"])
+        return " ".join(map(shorten, replied["records"])), " ".join(warnings)
     return records
 
 
@@ -251,7 +253,7 @@ def test_real_exceptions_end_with_the_caller_that_returns(post, tmp_path):
     replied = post(real.log.read_bytes(), real.program, format="account-json", sort="name").ok()
     assert [(row["function"], row["count"]) for row in replied.json["functions"]] == [
         ("attempt(int)", 6), ("relay(int)", 6), ("throw_if_odd(int)", 6)]
-    assert replied.json["warnings"] == [
+    assert other_warnings(replied.json["warnings"]) == [
         "log: calls without an exit, ended with their caller (an exception): 6"]
 
 
@@ -331,4 +333,4 @@ def test_a_log_is_a_call_tree_and_an_order(shared_client):
     assert order == "batch\nget_key\nfetch\n"
     other = recorded("basic-single").program
     for command in "symbolize", "orderfile":
-        assert "does not fit" in shared_client.run(command, "-e", other, real.log, status=1).stderr
+        assert "not the build" in shared_client.run(command, "-e", other, real.log, status=1).stderr

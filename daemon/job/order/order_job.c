@@ -132,8 +132,7 @@ static struct ts_error *find_used(struct ts_order_job *job, const struct ts_job_
 				  struct reading *reading)
 {
 	ts_cleanup(ts_sites_deinit) struct ts_sites sites = { 0 };
-	struct ts_resolution resolution = { .flags = TS_LOOKUP_NO_DEMANGLED,
-					    .doubts_addresses = true };
+	struct ts_resolution resolution = { .flags = TS_LOOKUP_NO_DEMANGLED };
 	struct ts_error *err = ts_trace_job_resolve(&job->base, input, resolution, &sites);
 	if (err)
 		return job->base.traces.size > 1 ? ts_error_prefix(err, "%s", reading->label) : err;
@@ -155,14 +154,16 @@ static struct ts_error *find_used(struct ts_order_job *job, const struct ts_job_
 	return NULL;
 }
 
+/* Even the right build is of no use without its symbols. */
 static struct ts_error *check_misses(const struct reading *reading)
 {
 	const char *binary = ts_plan_label(reading->binary->plan);
 	if (reading->misses > reading->addresses / 2)
-		return ts_error_format(TS_ERROR_MISMATCH,
-				       "%s does not fit %s: %zu of its %zu addresses are in no "
-				       "function; give the build that was traced, with its symbols",
-				       reading->label, binary, reading->misses, reading->addresses);
+		return ts_error_format(
+			TS_ERROR_MISMATCH,
+			"%s: %zu of its %zu addresses are in no function of %s; give "
+			"the build that was traced, with its symbols",
+			reading->label, reading->misses, reading->addresses, binary);
 	return NULL;
 }
 

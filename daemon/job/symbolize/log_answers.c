@@ -2,78 +2,20 @@
 
 #include <elf.h>
 
+#include "daemon/job/verify/verify.h"
 #include "daemon/resolve/demangler.h"
 #include "daemon/trace/log/scan.h"
 
-/* Loading moves a module by whole pages, of at least this size. */
-#define PAGE_BITS 12
-#define PAGE_MASK ((UINT64_C(1) << PAGE_BITS) - 1)
 /* Of __restore_rt on x86-64. */
 #define SIGNAL_RETURN_ALIGNMENT 16
 
 void ts_log_answers_deinit(struct ts_log_answers *answers)
 {
 	ts_answer_deinit(&answers->answer);
-	ts_pair_set_deinit(&answers->symbols);
-	ts_pair_set_deinit(&answers->searched_modules);
-	ts_u64_vector_deinit(&answers->symbol_values);
+	ts_log_symbols_deinit(&answers->symbols);
 	ts_pair_set_deinit(&answers->runtimes);
 	ts_buffer_deinit(&answers->demangled);
 	ts_u64_vector_deinit(&answers->demangled_starts);
-}
-
-static uint64_t symbol_key(uint32_t name, uint64_t address)
-{
-	return (uint64_t)name << PAGE_BITS | (address & PAGE_MASK);
-}
-
-/* Note the module's exported symbols that the log names. */
-static struct ts_error *search_symbols(struct ts_log_answers *answers, uint32_t module)
-{
-	const struct ts_index *index = answers->input->bindings[module].module.binary.index;
-	const struct ts_string_set *wanted = &ts_log_facts(answers->input->trace)->symbols;
-	for (size_t i = 0; i < ts_index_info(index)->symbol_count; i++) {
-		struct ts_symbol symbol;
-		struct ts_error *err = ts_index_symbol(index, i, &symbol);
-		if (err)
-			return err;
-		struct ts_text name = symbol.name.linkage;
-		if (symbol.binding == STB_LOCAL || !name.size)
-			continue;
-		const char *version = memchr(name.data, '@', name.size);
-		name.size = version ? (size_t)(version - name.data) : name.size;
-		uint32_t number = ts_string_set_find(wanted, name);
-		if (number == TS_NOT_FOUND)
-			continue;
-		number = ts_pair_set_add(&answers->symbols, module,
-					 symbol_key(number, symbol.value));
-		if (number == TS_NOT_FOUND ||
-		    (number == answers->symbol_values.size &&
-		     !ts_u64_vector_append(&answers->symbol_values, symbol.value)))
-			return &ts_enomem;
-	}
-	return ts_pair_set_add(&answers->searched_modules, module, 0) == TS_NOT_FOUND ? &ts_enomem
-										      : NULL;
-}
-
-/* The run-time address tells the versions of a symbol apart, and gives most other builds away. */
-static struct ts_error *add_symbol(struct ts_log_answers *answers, const struct ts_log_frame *frame,
-				   struct ts_log_answer *answer)
-{
-	struct ts_error *err;
-	if (ts_pair_set_find(&answers->searched_modules, frame->module, 0) == TS_NOT_FOUND &&
-	    (err = search_symbols(answers, frame->module)))
-		return err;
-	uint32_t name =
-		ts_string_set_find(&ts_log_facts(answers->input->trace)->symbols, frame->symbol);
-	uint32_t number =
-		ts_pair_set_find(&answers->symbols, frame->module,
-				 symbol_key(name, frame->runtime_address - frame->address));
-	if (number == TS_NOT_FOUND)
-		answer->reason = TS_REASON_UNKNOWN_SYMBOL;
-	else
-		answer->address += answers->symbol_values.data[number];
-	return NULL;
 }
 
 static struct ts_text file_name_of(const struct ts_log_answers *answers,
@@ -88,45 +30,25 @@ static const struct ts_index *index_of(const struct ts_log_answers *answers,
 				       const struct ts_log_frame *frame)
 {
 	const struct ts_binding *binding = &answers->input->bindings[frame->module];
-	return binding->excluded || ts_module_reason(&binding->module)
+	return binding->excluded || binding->verification == TS_MISMATCH
 		       ? NULL
 		       : binding->module.binary.index;
 }
 
-/* Before glibc 2.34, a threaded program returns from its signals through libpthread. */
 static bool is_in_libc(const struct ts_log_answers *answers, const struct ts_log_frame *frame)
 {
-	static const char *const starts[] = { "libc.so", "libc-2.", "libpthread.so",
-					      "libpthread-2." };
-	for (size_t i = 0; i < TS_ARRAY_SIZE(starts); i++)
-		if (ts_text_starts_with(file_name_of(answers, frame), ts_text_of(starts[i])))
-			return true;
-	return false;
-}
-
-static bool is_signal_return(struct ts_text name)
-{
-	static const char *const names[] = { "__restore_rt",
-					     "__restore",
-					     "__kernel_rt_sigreturn",
-					     "__kernel_sigreturn",
-					     "__default_rt_sa_restorer",
-					     "__default_sa_restorer" };
-	for (size_t i = 0; i < TS_ARRAY_SIZE(names); i++)
-		if (ts_text_equal(name, ts_text_of(names[i])))
-			return true;
-	return false;
+	return ts_is_libc(answers->input->trace->modules.data[frame->module].name);
 }
 
 /* A handler returns to the very start of the code that ends it, and the frame after that was
  * interrupted, so neither address follows a call. */
-static struct ts_error *judge_callee(struct ts_log_answers *answers,
-				     const struct ts_log_frame *frame, enum ts_log_callee previous,
-				     enum ts_log_callee *ret)
+static struct ts_error *classify_callee(struct ts_log_answers *answers,
+					const struct ts_log_frame *frame,
+					enum ts_log_callee previous, enum ts_log_callee *ret)
 {
 	*ret = is_in_libc(answers, frame) ? TS_CALLEE_LIBC : TS_CALLEE_OTHER;
 	if (frame->symbol.size) {
-		if (!frame->address && is_signal_return(frame->symbol))
+		if (!frame->address && ts_is_signal_return(frame->symbol))
 			*ret = TS_CALLEE_SIGNAL_RETURN;
 		return NULL;
 	}
@@ -137,7 +59,7 @@ static struct ts_error *judge_callee(struct ts_log_answers *answers,
 	if (err)
 		return err;
 	if (index && found->symbol_start == frame->address &&
-	    is_signal_return(found->symbol.linkage))
+	    ts_is_signal_return(found->symbol.linkage))
 		*ret = TS_CALLEE_SIGNAL_RETURN;
 	else if (*ret == TS_CALLEE_LIBC && previous == TS_CALLEE_OTHER &&
 		 !(frame->address % SIGNAL_RETURN_ALIGNMENT) &&
@@ -170,7 +92,7 @@ static struct ts_error *has_symbol(const struct ts_index *index, struct ts_text 
 	return NULL;
 }
 
-static enum ts_markup_stack judge_by_file_name(struct ts_text name)
+static enum ts_markup_stack classify_by_file_name(struct ts_text name)
 {
 	if (!ts_scan(&name, TS_TEXT("libclang_rt.")))
 		return TS_STACK_UNKNOWN;
@@ -179,14 +101,14 @@ static enum ts_markup_stack judge_by_file_name(struct ts_text name)
 
 /* A stack that a sanitizer prints on request has no title, but begins in the function that prints
  * it. Of the sanitizers, only ThreadSanitizer leaves its return addresses as they are. */
-static struct ts_error *judge_stack(struct ts_log_answers *answers,
-				    const struct ts_log_frame *first, enum ts_markup_stack *ret)
+static struct ts_error *classify_stack(struct ts_log_answers *answers,
+				       const struct ts_log_frame *first, enum ts_markup_stack *ret)
 {
 	*ret = first->may_be_adjusted ? TS_STACK_UNKNOWN : TS_STACK_OF_RETURNS;
 	if (!first->is_return_address || first->module == TS_NO_MODULE)
 		return NULL;
 	if (first->may_be_adjusted)
-		*ret = judge_by_file_name(file_name_of(answers, first));
+		*ret = classify_by_file_name(file_name_of(answers, first));
 	const struct ts_index *index = index_of(answers, first);
 	if (!index)
 		return NULL;
@@ -268,9 +190,9 @@ static struct ts_text readable_name(const struct ts_log_answers *answers, struct
 }
 
 /* Whether the frame's address is the one after a call. */
-static struct ts_error *judge_address(struct ts_log_answers *answers,
-				      const struct ts_log_frame *frame,
-				      struct ts_log_progress *progress, bool *ret)
+static struct ts_error *classify_address(struct ts_log_answers *answers,
+					 const struct ts_log_frame *frame,
+					 struct ts_log_progress *progress, bool *ret)
 {
 	struct ts_error *err = NULL;
 	enum ts_log_callee callee = progress->callee;
@@ -278,10 +200,10 @@ static struct ts_error *judge_address(struct ts_log_answers *answers,
 	*ret = frame->is_return_address;
 	if (frame->style == TS_LOG_MARKUP) {
 		if (!frame->number)
-			err = judge_stack(answers, frame, &progress->stack);
+			err = classify_stack(answers, frame, &progress->stack);
 		*ret &= progress->stack != TS_STACK_OF_CALLS;
 	} else if (frame->style == TS_LOG_GLIBC && frame->module != TS_NO_MODULE) {
-		err = judge_callee(answers, frame, callee, &progress->callee);
+		err = classify_callee(answers, frame, callee, &progress->callee);
 		*ret = progress->callee != TS_CALLEE_SIGNAL_RETURN &&
 		       !was_interrupted(answers, frame, callee);
 	}
@@ -293,7 +215,7 @@ static struct ts_error *resolve(void *context, const struct ts_log_frame *frame,
 {
 	struct ts_log_answers *answers = context;
 	bool follows_call;
-	struct ts_error *err = judge_address(answers, frame, progress, &follows_call);
+	struct ts_error *err = classify_address(answers, frame, progress, &follows_call);
 	if (err)
 		return err;
 	*ret = (struct ts_log_answer){ .address = frame->address - follows_call };
@@ -311,8 +233,16 @@ static struct ts_error *resolve(void *context, const struct ts_log_frame *frame,
 	const struct ts_index *index = binding->module.binary.index;
 	if (binding->excluded || (ret->reason = ts_module_reason(&binding->module)))
 		return NULL;
-	err = frame->symbol.size ? add_symbol(answers, frame, ret) : NULL;
-	return err || ret->reason ? err : look_up(answers, index, frame, ret);
+	uint64_t address;
+	if ((err = ts_log_frame_address(&answers->symbols, answers->input, frame, &address,
+					&ret->reason)) ||
+	    ret->reason)
+		return err;
+	ret->address = address - follows_call;
+	if (binding->verification != TS_MISMATCH)
+		return look_up(answers, index, frame, ret);
+	ret->reason = TS_REASON_MODULE_MISMATCH;
+	return NULL;
 }
 
 struct census {
@@ -356,11 +286,6 @@ static struct ts_error *count_misses(void *context, const struct ts_log_line *li
 		if (number == TS_NOT_FOUND)
 			return &ts_enomem;
 		census->reply->head.misses[answer.reason] += number == known;
-		if (answer.reason == TS_REASON_UNKNOWN_SYMBOL)
-			ts_warn(&census->reply->warnings,
-				"%s: a symbol is not where the log has it; check that this is the "
-				"build that crashed",
-				census->answers->input->trace->modules.data[frame->module].name);
 	}
 	return NULL;
 }
@@ -397,7 +322,9 @@ struct ts_error *ts_log_answers_prepare(struct ts_log_answers *answers, struct t
 	struct census census = { .answers = answers,
 				 .reply = job->reply,
 				 .progress = facts->progress };
-	struct ts_error *err = ts_log_read(log, count_misses, &census);
+	struct ts_error *err = ts_verify_log(job, answers->input, &answers->symbols);
+	if (!err)
+		err = ts_log_read(log, count_misses, &census);
 	ts_pair_set_deinit(&census.misses);
 	return err ? err : demangle_names(answers, job);
 }

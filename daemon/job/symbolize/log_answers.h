@@ -3,7 +3,7 @@
 #ifndef TS_LOG_ANSWERS_H
 #define TS_LOG_ANSWERS_H
 
-#include "daemon/job/trace_job.h"
+#include "daemon/job/log_symbols.h"
 #include "daemon/report/log/log.h"
 
 /** Set the first three members, and zero the rest. */
@@ -14,9 +14,7 @@ struct ts_log_answers {
 
 	struct ts_answer answer;
 	struct ts_frame variable;
-	/* The symbols that frames count from, by module, name and place in their page. */
-	struct ts_pair_set symbols, searched_modules;
-	struct ts_u64_vector symbol_values;
+	struct ts_log_symbols symbols;
 	struct ts_pair_set runtimes; /* Modules, with whether their sanitizer adjusts markup. */
 	/* The readable form of each of the log's `names`: a NUL after each. */
 	struct ts_buffer demangled;
@@ -25,7 +23,8 @@ struct ts_log_answers {
 
 void ts_log_answers_deinit(struct ts_log_answers *answers);
 
-/** Count the log's distinct misses in the job's reply, and fill in @p ret, which borrows
+/** Verify the binaries, count the log's distinct misses in the job's reply, and fill in @p ret,
+ * which borrows
  * @p answers. */
 ts_must_check struct ts_error *ts_log_answers_prepare(struct ts_log_answers *answers,
 						      struct ts_trace_job *job,

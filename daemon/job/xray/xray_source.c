@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "common/clock.h"
+#include "daemon/job/verify/verify.h"
 
 static struct ts_error *add_thread_choice(struct ts_xray_options *xray, const char *text)
 {
@@ -66,11 +67,6 @@ static struct ts_error *name_entry(struct namer *namer, const struct ts_xray_map
 			ts_index_lookup(index, entry->function, namer->lookup_flags, answer);
 		if (err)
 			return err;
-		if (namer->names.map &&
-		    (answer->reason == TS_REASON_OUTSIDE_CODE ||
-		     (answer->symbol.linkage.size && answer->symbol_start != entry->function)))
-			return ts_xray_mismatch(entry->id,
-						"starts where none of the binary's does");
 		*reason_ret = answer->reason ? answer->reason : TS_REASON_NOT_COVERED;
 		if (answer->frames.size)
 			*frame = *ts_vector_last(&answer->frames);
@@ -115,7 +111,7 @@ static struct ts_error *name_function(struct namer *namer, size_t number)
 static struct ts_error *name_functions(struct namer *namer)
 {
 	const struct ts_xray_log *log = namer->input->source.log;
-	struct ts_error *err = ts_xray_check_map(log, namer->names, &namer->reply->warnings);
+	struct ts_error *err = NULL;
 	for (size_t i = 0; i < log->functions.size && !err; i++)
 		err = name_function(namer, i);
 	return err;
@@ -216,11 +212,12 @@ struct ts_error *ts_xray_input_init(struct ts_xray_input *input, struct ts_trace
 		.input = input,
 		.names = names,
 		.reply = job->reply,
-		.lookup_flags = TS_LOOKUP_SYMBOL | (options->demangle ? 0 : TS_LOOKUP_NO_DEMANGLED),
+		.lookup_flags = options->demangle ? 0 : TS_LOOKUP_NO_DEMANGLED,
 	};
 	struct ts_warnings *warnings = &job->reply->warnings;
 	struct ts_error *err;
-	if ((err = name_functions(&namer)) || (err = choose_threads(input, options, warnings)) ||
+	if ((err = ts_verify_xray(job, trace, names)) || (err = name_functions(&namer)) ||
+	    (err = choose_threads(input, options, warnings)) ||
 	    (err = choose_functions(input, options->functions, warnings)))
 		return err;
 	return choose_times(&input->source, options);

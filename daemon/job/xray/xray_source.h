@@ -4,7 +4,7 @@
 #ifndef TS_JOB_XRAY_SOURCE_H
 #define TS_JOB_XRAY_SOURCE_H
 
-#include "daemon/job/xray/xray_fit.h"
+#include "daemon/job/xray/xray_ids.h"
 #include "daemon/report/xray/source.h"
 
 struct ts_xray_thread_choice {

@@ -201,7 +201,7 @@ static bool cut_android_part(struct ts_text *rest, struct ts_log_frame *frame)
 		frame->function = ts_text_between(bracket + 1, ts_text_end(inside));
 		const char *plus = memrchr(frame->function.data, '+', frame->function.size);
 		if (plus && ts_parse_decimal(ts_text_between(plus + 1, ts_text_end(inside)),
-					     &(uint64_t){ 0 }))
+					     &frame->function_offset))
 			frame->function.size = plus - frame->function.data;
 	}
 	*rest = trim_end(ts_text_between(rest->data, bracket));

@@ -59,6 +59,7 @@ static struct ts_error *note_name(struct ts_string_set *names, struct ts_text na
 static struct ts_error *note_frame(struct log *log, const struct ts_log_frame *frame)
 {
 	log->facts.has_frames = true;
+	log->facts.has_android_frames |= frame->style == TS_LOG_ANDROID;
 	struct ts_error *err = frame->style == TS_LOG_SYMBOL
 				       ? note_name(&log->facts.names, frame->function)
 				       : note_name(&log->facts.symbols, frame->symbol);

@@ -32,7 +32,8 @@ struct ts_log_frame {
 	uint64_t number;
 	/** Of the span: what stands between the number and the name, and what follows the name. */
 	struct ts_text lead, tail;
-	struct ts_text function; /* What the log itself calls it. May be empty. */
+	struct ts_text function;  /* What the log itself calls it. May be empty. */
+	uint64_t function_offset; /* Of Android's "(function+offset)". */
 
 	uint32_t module; /* May be TS_NO_MODULE. */
 	/* Only for the reader, which makes the module of them: */
@@ -85,7 +86,7 @@ struct ts_log_progress {
 };
 
 struct ts_log_facts {
-	bool has_frames;
+	bool has_frames, has_android_frames;
 	bool changes_context;
 	uint64_t text_offset;		 /* Past the context of a piece. */
 	struct ts_log_progress progress; /* At the start. */

@@ -1,0 +1,397 @@
+/* Verifies call trees, first-call logs and dumps by their distinct addresses.
+ *
+ * Most writers log the starts of functions, and some log return addresses. But the formats allow
+ * any address, so a stray one, which is neither, is only a doubt. Strays refute a build when they
+ * have a pattern that a rebuild makes, and that chance would hardly make. */
+#include <elf.h>
+#include <inttypes.h>
+
+#include "daemon/job/verify/code.h"
+#include "daemon/job/verify/conclusion.h"
+#include "daemon/job/verify/verify.h"
+
+/* How likely a pattern may be by chance, and still count. */
+#define MAX_CHANCE 1e-4
+
+enum {
+	/* Fewer distinct addresses than these could hit, miss or be aligned by chance. */
+	MIN_FOR_HITS = 4,
+	MIN_FOR_MISSES = 4,
+	MIN_FOR_ALIGNMENT = 6,
+	MIN_FOR_MIXTURE = 100,
+	FUNCTION_ALIGNMENT = 16,
+	/* Moved by less than this, a return address may be another spelling of the same call. */
+	MIN_SHIFT_OF_RETURNS = 16,
+
+	/* These bound the work. */
+	MAX_ADDRESSES = 4096, /* Inside functions, of one module. */
+	MAX_SAMPLES = 32,
+	MAX_SHIFT = 8192,
+	MAX_AMBIGUOUS_SHIFT = 512,
+	MAX_SEARCHED_MODULES = 32,
+};
+
+enum place {
+	PLACE_START,
+	PLACE_RETURN,
+	PLACE_STRAY,
+	PLACE_COUNT
+};
+
+struct point {
+	uint64_t address;
+	uint64_t depth; /* Into its function. */
+	enum place place;
+};
+TS_DEFINE_VECTOR(point_vector, struct point)
+
+/* What the distinct addresses of one module hit. */
+struct evidence {
+	struct point_vector points;
+	uint64_t counts[PLACE_COUNT];
+	uint64_t misses;     /* In no function. */
+	uint64_t skipped;    /* Inside functions, beyond MAX_ADDRESSES. */
+	uint64_t code_shift; /* From an offset in the file's code to its address. */
+	bool gives_names;
+};
+
+struct samples {
+	struct point points[MAX_SAMPLES];
+	size_t count;
+};
+
+struct verifier {
+	const struct ts_binary *binary;
+	struct ts_answer answer;
+	struct ts_code code; /* Its error is the verifier's. */
+	size_t searched_modules;
+};
+
+static void verifier_deinit(struct verifier *verifier)
+{
+	ts_answer_deinit(&verifier->answer);
+	ts_code_deinit(&verifier->code);
+}
+
+/* How far @p address is into its function. False if that is not known. */
+static bool find_depth(struct verifier *verifier, uint64_t address, uint64_t *ret)
+{
+	const struct ts_index *index = verifier->binary->index;
+	struct ts_answer *answer = &verifier->answer;
+	if (!verifier->code.err)
+		verifier->code.err = ts_index_lookup(
+			index, address, TS_LOOKUP_SYMBOL | TS_LOOKUP_NO_DEMANGLED, answer);
+	*ret = address - answer->symbol_start;
+	if (*ret == 1 && ts_index_info(index)->machine == EM_ARM) /* A Thumb function. */
+		*ret = 0;
+	return !verifier->code.err && !answer->reason && answer->symbol.linkage.size &&
+	       (!*ret || *ret < answer->symbol_size);
+}
+
+static bool is_at(struct verifier *verifier, enum place place, uint64_t address)
+{
+	uint64_t found;
+	if (place == PLACE_RETURN)
+		return ts_code_follows_call(&verifier->code, verifier->binary, address, &found);
+	return find_depth(verifier, address, &found) && !found;
+}
+
+static void add_site(struct verifier *verifier, const struct ts_site *site,
+		     struct evidence *evidence)
+{
+	/* In a stripped binary, code without a name is no surprise. */
+	bool is_stripped = ts_index_info(verifier->binary->index)->is_stripped;
+	struct point point = { .address = site->address };
+	evidence->gives_names |= !site->reason;
+	if (site->reason == TS_REASON_OUTSIDE_CODE || site->reason == TS_REASON_OUTSIDE_SEGMENTS ||
+	    (site->reason == TS_REASON_NOT_COVERED && !is_stripped)) {
+		evidence->misses++;
+		return;
+	}
+	if (site->reason || !find_depth(verifier, site->address, &point.depth))
+		return;
+	if (point.depth && evidence->counts[PLACE_STRAY] == MAX_ADDRESSES) {
+		evidence->skipped++;
+	} else {
+		evidence->code_shift = site->address - site->location;
+		point.place = point.depth ? PLACE_STRAY : PLACE_START;
+		evidence->counts[point.place]++;
+		if (!point_vector_append(&evidence->points, point))
+			verifier->code.err = &ts_enomem;
+	}
+}
+
+static int compare_points(const void *a, const void *b)
+{
+	uint64_t left = ((const struct point *)a)->address;
+	uint64_t right = ((const struct point *)b)->address;
+	return (left > right) - (left < right);
+}
+
+static void find_returns(struct verifier *verifier, struct evidence *evidence)
+{
+	ts_vector_for_each (point, &evidence->points) {
+		if (point->place != PLACE_STRAY || !is_at(verifier, PLACE_RETURN, point->address))
+			continue;
+		point->place = PLACE_RETURN;
+		evidence->counts[PLACE_RETURN]++;
+		evidence->counts[PLACE_STRAY]--;
+	}
+}
+
+/* Evenly spread over the points at @p place. */
+static struct samples take_samples(const struct evidence *evidence, enum place place)
+{
+	struct samples samples = { 0 };
+	uint64_t seen = 0, stride = 1 + ((evidence->counts[place] - 1) / MAX_SAMPLES);
+	ts_vector_for_each (point, &evidence->points)
+		if (point->place == place && seen++ % stride == 0)
+			samples.points[samples.count++] = *point;
+	return samples;
+}
+
+/* How far half of the samples are into their functions, as a hook's call is; 0 if they differ. */
+static uint64_t common_depth(const struct samples *samples)
+{
+	for (size_t i = 0; i < samples->count; i++) {
+		size_t same = 0;
+		for (size_t j = 0; j < samples->count; j++)
+			same += samples->points[i].depth == samples->points[j].depth;
+		if (same > 1 && 2 * same >= samples->count)
+			return samples->points[i].depth;
+	}
+	return 0;
+}
+
+/* A small shift looks like a common depth, but carries the starts of short functions past their
+ * ends. Whether that explains most of the other samples. */
+static bool spills_over(struct verifier *verifier, const struct samples *strays, uint64_t depth)
+{
+	size_t others = 0, spilled = 0;
+	for (size_t i = 0; i < strays->count; i++) {
+		if (strays->points[i].depth == depth)
+			continue;
+		others++;
+		spilled += is_at(verifier, PLACE_START, strays->points[i].address - depth);
+	}
+	return spilled > 1 && 2 * spilled > others;
+}
+
+/* In functions of one size, addresses of one depth all hit under the same shifts. */
+static struct samples with_distinct_depths(const struct samples *samples)
+{
+	struct samples distinct = { 0 };
+	for (size_t i = 0; i < samples->count; i++) {
+		size_t j = 0;
+		while (j < distinct.count && distinct.points[j].depth != samples->points[i].depth)
+			j++;
+		if (j == distinct.count)
+			distinct.points[distinct.count++] = samples->points[i];
+	}
+	return distinct;
+}
+
+static size_t count_hits(struct verifier *verifier, const struct samples *samples, enum place place,
+			 int64_t shift)
+{
+	size_t hits = 0;
+	for (size_t i = 0; i < samples->count; i++)
+		hits += is_at(verifier, place, samples->points[i].address + shift);
+	return hits;
+}
+
+/* Whether one shift takes far more of the strays to @p place than the other shifts do. Only those
+ * that take the stray @p pivot there are tried. */
+static bool is_shifted_with(struct verifier *verifier, const struct samples *strays, size_t pivot,
+			    enum place place)
+{
+	size_t tries = 0, best = 0, total = 0, others = strays->count - 1;
+	for (int64_t shift = -MAX_SHIFT; shift <= MAX_SHIFT; shift++) {
+		if ((place == PLACE_RETURN && llabs(shift) < MIN_SHIFT_OF_RETURNS) ||
+		    !is_at(verifier, place, strays->points[pivot].address + shift))
+			continue;
+		size_t hits = count_hits(verifier, strays, place, shift);
+		hits -= hits > 0;
+		best = hits > best ? hits : best;
+		total += hits;
+		tries++;
+	}
+	/* The rate of hits by chance is measured on the other shifts, and never taken for less than
+	 * it is in dense code. */
+	double rate = tries > 1 ? (double)(total - best) / (double)((tries - 1) * others) : 0;
+	double least_rate = place == PLACE_START ? 1.0 / 48 : 1.0 / 12, chance = (double)tries;
+	for (size_t i = 0; i < best; i++)
+		chance *= (rate + least_rate) * (double)(others - i) / (double)(i + 1);
+	return best && chance < MAX_CHANCE;
+}
+
+/* An edit moves all the code after it by the same distance. */
+static bool is_shifted(struct verifier *verifier, const struct samples *samples)
+{
+	struct samples strays = with_distinct_depths(samples);
+	if (strays.count < MIN_FOR_HITS || verifier->searched_modules++ >= MAX_SEARCHED_MODULES)
+		return false;
+	for (enum place place = PLACE_START; place <= PLACE_RETURN; place++)
+		if (is_shifted_with(verifier, &strays, strays.count / 3, place) ||
+		    is_shifted_with(verifier, &strays, strays.count - 2, place))
+			return true;
+	return false;
+}
+
+/* It leaves the code before it alone, so that all strays lie above a run of sound addresses. */
+static bool is_split(const struct evidence *evidence)
+{
+	size_t count = evidence->points.size, sound = 0;
+	while (evidence->points.data[sound].place != PLACE_STRAY)
+		sound++;
+	double chance = 1;
+	for (size_t i = 0; i < evidence->counts[PLACE_STRAY] && chance >= MAX_CHANCE; i++)
+		chance *= (double)(count - sound - i) / (double)(count - i);
+	return chance < MAX_CHANCE && evidence->counts[PLACE_STRAY] > 1 && !evidence->skipped;
+}
+
+/* Optimizing compilers align functions, and little else. */
+static bool is_aligned(const struct evidence *evidence)
+{
+	uint64_t aligned = 0, aligned_strays = 0, strays = evidence->counts[PLACE_STRAY];
+	ts_vector_for_each (point, &evidence->points) {
+		aligned += point->address % FUNCTION_ALIGNMENT == 0;
+		aligned_strays +=
+			point->address % FUNCTION_ALIGNMENT == 0 && point->place == PLACE_STRAY;
+	}
+	return evidence->points.size >= MIN_FOR_ALIGNMENT &&
+	       10 * aligned >= 9 * evidence->points.size && aligned_strays > 1 &&
+	       10 * aligned_strays >= 9 * strays;
+}
+
+/* A fixed executable runs where it was linked, and a mapping holds all of .text. */
+static bool is_misplaced(struct verifier *verifier, struct ts_placement placement,
+			 uint64_t code_shift)
+{
+	const struct ts_index *index = verifier->binary->index;
+	const struct ts_index_info *info = ts_index_info(index);
+	if (!placement.end)
+		return false;
+	uint64_t start = placement.offset + code_shift, size = placement.end - placement.start;
+	if (info->type == ET_EXEC && start != placement.start)
+		return true;
+	for (size_t i = 1; i < info->section_count && !verifier->code.err; i++) {
+		struct ts_section text;
+		if (!(verifier->code.err = ts_index_section(index, i, &text)) &&
+		    ts_text_equal(text.name, TS_TEXT(".text")))
+			return text.address < start || text.address - start + text.size > size;
+	}
+	return false;
+}
+
+static bool strays_show_a_rebuild(struct verifier *verifier, const struct ts_trace_module *module,
+				  const struct evidence *evidence)
+{
+	uint64_t starts = evidence->counts[PLACE_START], count = evidence->counts[PLACE_STRAY];
+	uint64_t named = evidence->points.size + evidence->skipped;
+	if (!count)
+		return false;
+	/* No writer mixes so many of both. */
+	if (is_split(evidence) ||
+	    (named >= MIN_FOR_MIXTURE && 4 * starts >= named && 4 * count > named))
+		return true;
+	struct samples strays = take_samples(evidence, PLACE_STRAY);
+	uint64_t depth = common_depth(&strays);
+	if (depth)
+		return (starts && is_aligned(evidence)) || spills_over(verifier, &strays, depth);
+	return is_aligned(evidence) ||
+	       (4 * count > named && count > 1 &&
+		is_misplaced(verifier, module->placement, evidence->code_shift)) ||
+	       is_shifted(verifier, &strays);
+}
+
+/* In functions of one size, the addresses of another build can all hit, each one function off. */
+static bool is_ambiguous(struct verifier *verifier, const struct evidence *evidence,
+			 enum place place)
+{
+	struct samples samples = take_samples(evidence, place);
+	for (int64_t shift = -MAX_AMBIGUOUS_SHIFT; shift <= MAX_AMBIGUOUS_SHIFT; shift++) {
+		size_t hits = 0;
+		while (llabs(shift) > 1 && hits < samples.count &&
+		       is_at(verifier, place, samples.points[hits].address + shift))
+			hits++;
+		if (hits == samples.count)
+			return true;
+	}
+	return false;
+}
+
+static struct ts_conclusion decide(struct verifier *verifier, const struct ts_trace_module *module,
+				   struct evidence *evidence)
+{
+	struct ts_conclusion conclusion = { .gives_names = evidence->gives_names };
+	uint64_t starts = evidence->counts[PLACE_START];
+	uint64_t inner = evidence->counts[PLACE_STRAY] + evidence->skipped;
+	uint64_t total = starts + inner + evidence->misses;
+	if (total >= MIN_FOR_MISSES && 2 * evidence->misses > total && starts <= inner) {
+		conclusion.mismatch = ts_mismatch("%" PRIu64 " of the trace's %" PRIu64
+						  " addresses are in no function",
+						  evidence->misses, total);
+		return conclusion;
+	}
+	if (evidence->points.size)
+		qsort(evidence->points.data, evidence->points.size, sizeof(struct point),
+		      compare_points);
+	if (!module->has_only_entries)
+		find_returns(verifier, evidence);
+	if ((module->has_only_entries && inner) ||
+	    strays_show_a_rebuild(verifier, module, evidence)) {
+		uint64_t returns = evidence->counts[PLACE_RETURN];
+		conclusion.mismatch =
+			ts_mismatch("%" PRIu64 " of the trace's %" PRIu64 " addresses miss the %s",
+				    total - (returns > starts ? returns : starts), total,
+				    returns > starts ? "end of a call" : "start of a function");
+		return conclusion;
+	}
+	enum place place = starts ? PLACE_START : PLACE_RETURN;
+	conclusion.is_verified =
+		evidence->counts[place] + (starts ? 0 : evidence->skipped) == total &&
+		total >= MIN_FOR_HITS && !is_ambiguous(verifier, evidence, place);
+	return conclusion;
+}
+
+static struct ts_error *verify_modules(const struct ts_trace_job *job,
+				       const struct ts_job_trace *input,
+				       const struct ts_sites *sites, struct evidence *evidence)
+{
+	const struct ts_trace_module_vector *modules = &input->trace->modules;
+	ts_cleanup(verifier_deinit) struct verifier verifier = {
+		.code.store = job->request->service->store
+	};
+	ts_vector_for_each (site, &sites->all) {
+		const struct ts_trace_module *module = &modules->data[site->module];
+		verifier.binary = &input->bindings[site->module].module.binary;
+		if (!module->build_id && ts_bound_index(input, site->module) &&
+		    !ts_location_is_unmapped(module->locations, site->location))
+			add_site(&verifier, site, &evidence[site->module]);
+	}
+	struct ts_error *err = NULL;
+	for (uint32_t i = 0; i < modules->size && !err && !verifier.code.err; i++) {
+		verifier.binary = &input->bindings[i].module.binary;
+		if (!modules->data[i].build_id && ts_bound_index(input, i))
+			err = ts_conclude(job, input, i,
+					  decide(&verifier, &modules->data[i], &evidence[i]));
+	}
+	if (!verifier.code.err)
+		return err;
+	ts_error_destroy(err);
+	return ts_steal(verifier.code.err);
+}
+
+struct ts_error *ts_verify_calls(const struct ts_trace_job *job, const struct ts_job_trace *input,
+				 const struct ts_sites *sites)
+{
+	size_t count = input->trace->modules.size;
+	ts_cleanup_free struct evidence *evidence = calloc(count + 1, sizeof(*evidence));
+	if (!evidence)
+		return &ts_enomem;
+	struct ts_error *err = verify_modules(job, input, sites, evidence);
+	for (size_t i = 0; i < count; i++)
+		point_vector_deinit(&evidence[i].points);
+	return err;
+}

@@ -1,0 +1,162 @@
+#include "daemon/job/verify/code.h"
+
+#include <elf.h>
+#include <endian.h>
+
+#include "common/file.h"
+
+enum {
+	BLOCK_SIZE = 1024,
+	BLOCK_COUNT = 256,
+	MAX_CALL_SIZE = 7, /* Without prefixes. */
+	MAX_FUNCTION_SIZE = 64 << 10,
+
+	X86_CALL = 0xe8,
+	X86_CALL_SIZE = 5,
+	X86_INDIRECT = 0xff, /* A call if the next byte's `reg` field is 2. */
+	AARCH64_CALL_SIZE = 4,
+};
+
+/* With the end of the block before it, so that no call is split. What the file lacks is zero. */
+struct ts_code_block {
+	uint64_t number_plus_one;
+	unsigned char bytes[MAX_CALL_SIZE + BLOCK_SIZE];
+};
+
+static void close_file(struct ts_code *code)
+{
+	if (code->is_open)
+		close(code->fd);
+	code->is_open = false;
+}
+
+void ts_code_deinit(struct ts_code *code)
+{
+	close_file(code);
+	free(code->blocks);
+	ts_error_destroy(code->err);
+}
+
+static void open_file(struct ts_code *code, const struct ts_binary *binary)
+{
+	close_file(code);
+	code->binary = binary;
+	const struct ts_index_info *info = ts_index_info(binary->index);
+	if (!info->has_program || info->type == ET_REL ||
+	    (info->machine != EM_X86_64 && info->machine != EM_386 && info->machine != EM_AARCH64))
+		return;
+	if (!code->blocks && !(code->blocks = malloc(BLOCK_COUNT * sizeof(*code->blocks)))) {
+		code->err = &ts_enomem;
+		return;
+	}
+	for (size_t i = 0; i < BLOCK_COUNT; i++)
+		code->blocks[i].number_plus_one = 0;
+	struct ts_error *err = ts_catalog_open(code->store, binary->plan->program, &code->fd);
+	code->is_open = !err;
+	/* The index can answer without the file, and the build then stays unverified. */
+	if (err && (err->code == TS_ERROR_MISSING || err->code == TS_ERROR_UNAVAILABLE))
+		ts_error_destroy(err);
+	else
+		code->err = err;
+}
+
+bool ts_code_is_readable(struct ts_code *code, const struct ts_binary *binary)
+{
+	if (!code->err && code->binary != binary)
+		open_file(code, binary);
+	return !code->err && code->is_open;
+}
+
+/* The end of the MAX_CALL_SIZE bytes before @p address, or NULL. */
+static const unsigned char *read_before(struct ts_code *code, const struct ts_binary *binary,
+					uint64_t address)
+{
+	uint64_t last;
+	bool found;
+	if (!ts_code_is_readable(code, binary) ||
+	    (code->err = ts_index_code_offset(binary->index, address - 1, &last, &found)) ||
+	    !found || last >= binary->plan->program->size)
+		return NULL;
+	uint64_t number = last / BLOCK_SIZE;
+	struct ts_code_block *block = &code->blocks[number % BLOCK_COUNT];
+	if (block->number_plus_one != number + 1) {
+		*block = (struct ts_code_block){ .number_plus_one = number + 1 };
+		size_t absent = number ? 0 : MAX_CALL_SIZE, size;
+		code->err = ts_read_at(
+			code->fd, block->bytes + absent, sizeof(block->bytes) - absent,
+			(number * BLOCK_SIZE) + absent - MAX_CALL_SIZE, "the stored binary", &size);
+	}
+	return code->err ? NULL : block->bytes + MAX_CALL_SIZE + (last % BLOCK_SIZE) + 1;
+}
+
+static uint32_t word_before(const unsigned char *end)
+{
+	uint32_t word;
+	memcpy(&word, end - sizeof(word), sizeof(word));
+	return le32toh(word);
+}
+
+/* Of an opcode with the ModR/M byte at @p operand, and the SIB and displacement that it asks for.
+ */
+static size_t x86_instruction_size(const unsigned char *operand, size_t available)
+{
+	unsigned mode = operand[0] >> 6, base = operand[0] & 7;
+	if (mode == 3)
+		return 2;
+	bool has_sib = base == 4;
+	if (has_sib && available > 1)
+		base = operand[1] & 7;
+	size_t displacement = mode == 1 ? 1 : 0;
+	if (mode == 2 || (mode == 0 && base == 5))
+		displacement = 4;
+	return 2 + has_sib + displacement;
+}
+
+static bool is_x86_call(const unsigned char *end, uint64_t address, uint64_t *target_ret)
+{
+	if (end[-X86_CALL_SIZE] == X86_CALL) {
+		*target_ret = address + (uint64_t)(int64_t)(int32_t)word_before(end);
+		return true;
+	}
+	for (size_t size = 2; size <= MAX_CALL_SIZE; size++) {
+		const unsigned char *start = end - size;
+		if (start[0] == X86_INDIRECT && (start[1] >> 3 & 7) == 2 &&
+		    x86_instruction_size(start + 1, size - 1) == size)
+			return true;
+	}
+	return false;
+}
+
+/* BL, BLR, or one of the BLRs that authenticate their pointer. */
+static bool is_aarch64_call(const unsigned char *end, uint64_t address, uint64_t *target_ret)
+{
+	uint32_t word = word_before(end);
+	if (address % AARCH64_CALL_SIZE)
+		return false;
+	if (word >> 26 != 0x25)
+		return (word & 0xfffffc1f) == 0xd63f0000 || (word & 0xfefff800) == 0xd63f0800;
+	int64_t distance = (int32_t)(word << 6) / 16;
+	*target_ret = address - AARCH64_CALL_SIZE + (uint64_t)distance;
+	return true;
+}
+
+bool ts_code_follows_call(struct ts_code *code, const struct ts_binary *binary, uint64_t address,
+			  uint64_t *target_ret)
+{
+	const unsigned char *end = read_before(code, binary, address);
+	*target_ret = 0;
+	if (!end)
+		return false;
+	return ts_index_info(binary->index)->machine == EM_AARCH64
+		       ? is_aarch64_call(end, address, target_ret)
+		       : is_x86_call(end, address, target_ret);
+}
+
+void ts_code_list_calls(struct ts_code *code, const struct ts_binary *binary, uint64_t start,
+			uint64_t size, struct ts_pair_set *targets, uint32_t scope)
+{
+	for (uint64_t i = 1, target; i <= size && i <= MAX_FUNCTION_SIZE; i++)
+		if (ts_code_follows_call(code, binary, start + i, &target) && target &&
+		    ts_pair_set_add(targets, scope, target) == TS_NOT_FOUND)
+			code->err = &ts_enomem;
+}

@@ -1,0 +1,82 @@
+#include "daemon/job/verify/conclusion.h"
+
+#include <elf.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+struct ts_error *ts_mismatch(const char *format, ...)
+{
+	char cause[512];
+	va_list arguments;
+	va_start(arguments, format);
+	vsnprintf(cause, sizeof(cause), format, arguments);
+	va_end(arguments);
+	return ts_error_format(TS_ERROR_MISMATCH,
+			       "the binary is not the build that was traced, since %s; give that "
+			       "build",
+			       cause);
+}
+
+const struct ts_index *ts_bound_index(const struct ts_job_trace *input, uint32_t module)
+{
+	const struct ts_binding *binding = &input->bindings[module];
+	return binding->excluded ? NULL : binding->module.binary.index;
+}
+
+static bool is_library_name(const char *path)
+{
+	struct ts_text name = ts_text_base_name(ts_text_of(path));
+	return memmem(name.data, name.size, ".so.", strlen(".so.")) ||
+	       ts_text_cut_suffix(&name, TS_TEXT(".so"));
+}
+
+/* The ELF type does not tell a position-independent program from a library, and some libraries have
+ * an interpreter, an entry point or a `main`. */
+static struct ts_error *is_program(const struct ts_index *index, bool *ret)
+{
+	const struct ts_index_info *info = ts_index_info(index);
+	bool has_start = info->type == ET_EXEC, has_main = has_start;
+	for (size_t i = info->symbol_count; i-- && !(has_start && has_main);) {
+		struct ts_symbol symbol;
+		struct ts_error *err = ts_index_symbol(index, i, &symbol);
+		if (err)
+			return err;
+		has_start |= ts_text_equal(symbol.name.linkage, TS_TEXT("_start"));
+		has_main |= ts_text_equal(symbol.name.linkage, TS_TEXT("main"));
+	}
+	*ret = has_start && has_main;
+	return NULL;
+}
+
+/* An Android app, which lies under /data, has to name its programs as libraries. */
+static struct ts_error *check_file_type(const char *module, const struct ts_binary *binary)
+{
+	if (!binary->index || !is_library_name(module) ||
+	    ts_text_starts_with(ts_text_of(module), TS_TEXT("/data/")) ||
+	    is_library_name(ts_plan_label(binary->plan)))
+		return NULL;
+	bool found = false;
+	struct ts_error *err = is_program(binary->index, &found);
+	return err || !found ? err : ts_mismatch("it is a program, and this module is a library");
+}
+
+struct ts_error *ts_conclude(const struct ts_trace_job *job, const struct ts_job_trace *input,
+			     uint32_t module, struct ts_conclusion conclusion)
+{
+	const char *name = input->trace->modules.data[module].name;
+	struct ts_binding *binding = &input->bindings[module];
+	struct ts_error *err = conclusion.mismatch;
+	if (!err && !conclusion.is_verified)
+		err = check_file_type(name, &binding->module.binary);
+	if (err) {
+		binding->verification = TS_MISMATCH;
+		return ts_error_prefix(err, "%s", name);
+	}
+	binding->verification = conclusion.is_verified ? TS_VERIFIED : TS_UNVERIFIED;
+	if (!conclusion.is_verified && conclusion.gives_names)
+		ts_warn(&job->reply->warnings,
+			"%s: unverified: the trace has no build-id, and too little else to tell "
+			"builds apart; the names are right only if this is the build that ran",
+			name);
+	return NULL;
+}

@@ -1,0 +1,42 @@
+/** @file
+ * Compares one frame of a crash log with its module's binary, without regard to its neighbours. */
+#ifndef TS_VERIFY_FRAMES_H
+#define TS_VERIFY_FRAMES_H
+
+#include "daemon/job/log_symbols.h"
+#include "daemon/job/verify/code.h"
+
+enum ts_frame_place {
+	TS_PLACE_UNKNOWN, /* Outside code, in code that cannot be read, or where no call need be. */
+	TS_PLACE_SIGNAL_RETURN,
+	TS_PLACE_CALL,
+	TS_PLACE_NO_CALL,
+};
+
+struct ts_frame_check {
+	uint64_t address;  /* At link time. */
+	uint64_t function; /* Its start, or 0. */
+	uint64_t target;   /* Of a direct call, or 0. */
+	enum ts_frame_place place;
+	bool gets_name;
+	bool has_symbol; /* The log gives its function and offset, and the binary agrees. */
+	/** Completes "the frame ...", if no writer could have printed it for this binary. */
+	const char *fault;
+};
+
+/** Set `input`, `symbols` and the store of `code`, and zero the rest. */
+struct ts_frame_checker {
+	const struct ts_job_trace *input;
+	struct ts_log_symbols *symbols;
+	struct ts_code code;
+	struct ts_answer answer;
+};
+
+void ts_frame_checker_deinit(struct ts_frame_checker *checker);
+
+/** The frame's module must have a binary. Without @p reads_code, only symbols are compared. */
+ts_must_check struct ts_error *ts_check_frame(struct ts_frame_checker *checker,
+					      const struct ts_log_frame *frame, bool reads_code,
+					      struct ts_frame_check *ret);
+
+#endif

@@ -1,0 +1,343 @@
+/* Verifies a crash log by its stacks.
+ *
+ * Every frame of a stack follows a call, but for those that is_excused() lists. So any other frame
+ * that follows none refutes a build, as does a symbol that is not where the log has it. */
+#include <inttypes.h>
+
+#include "daemon/job/verify/conclusion.h"
+#include "daemon/job/verify/frames.h"
+#include "daemon/job/verify/verify.h"
+
+enum {
+	/* In bits: how unlikely each sign is in another build, and how many verify one. */
+	WEIGHT_OF_CALL = 4,
+	WEIGHT_OF_CALLEE = 8,
+	WEIGHT_OF_SYMBOL = 8,
+	WEIGHT_TO_VERIFY = 12,
+
+	MAX_STACK_DEPTH = 256, /* A deeper one is taken in parts. */
+	MAX_CACHED_FRAMES = 100000,
+};
+
+struct evidence {
+	uint64_t weight, symbols;
+	bool gives_names, has_doubt;
+	const char *fault; /* The first, of the frame at `fault_address`. */
+	uint64_t fault_address;
+};
+
+struct distinct_frame {
+	struct ts_frame_check check;
+	bool is_weighed, is_callee_weighed;
+};
+TS_DEFINE_VECTOR(distinct_frame_vector, struct distinct_frame)
+
+struct stacked_frame {
+	uint32_t module;
+	uint32_t distinct; /* TS_NOT_FOUND if it was not checked. */
+	uint64_t number, logged_address;
+	enum ts_log_style style;
+	bool may_be_pc;
+};
+
+struct verifier {
+	struct ts_frame_checker checker;
+	struct evidence *evidence; /* By module. */
+	struct ts_string_set keys; /* Numbered as `distinct` is. */
+	struct distinct_frame_vector distinct;
+	struct stacked_frame stack[MAX_STACK_DEPTH];
+	size_t depth;
+};
+
+static void forget_frames(struct verifier *verifier)
+{
+	ts_string_set_deinit(&verifier->keys);
+	verifier->keys = (struct ts_string_set){ 0 };
+	verifier->distinct.size = 0;
+}
+
+static void verifier_deinit(struct verifier *verifier)
+{
+	ts_frame_checker_deinit(&verifier->checker);
+	ts_string_set_deinit(&verifier->keys);
+	distinct_frame_vector_deinit(&verifier->distinct);
+}
+
+static struct distinct_frame *checked(const struct verifier *verifier, size_t position)
+{
+	if (position >= verifier->depth || verifier->stack[position].distinct == TS_NOT_FOUND)
+		return NULL;
+	return &verifier->distinct.data[verifier->stack[position].distinct];
+}
+
+/* Whether the frame may be in the code to which signal handlers return: in the C library, in the
+ * vdso, or in a stub that an emulator has put in no module. */
+static bool may_return_from_signal(const struct verifier *verifier, size_t position)
+{
+	static const char *const others[] = { "ld-musl", "libc.musl", "linux-vdso", "linux-gate",
+					      "[vdso]" };
+	uint32_t module = verifier->stack[position].module;
+	const struct distinct_frame *frame = checked(verifier, position);
+	if (frame && frame->check.place == TS_PLACE_CALL)
+		return false;
+	if (module == TS_NO_MODULE || (frame && position && frame->check.place != TS_PLACE_NO_CALL))
+		return true;
+	const char *path = verifier->checker.input->trace->modules.data[module].name;
+	for (size_t i = 0; i < TS_ARRAY_SIZE(others); i++)
+		if (ts_text_starts_with(ts_text_base_name(ts_text_of(path)), ts_text_of(others[i])))
+			return true;
+	return ts_is_libc(path) || (frame && frame->check.place == TS_PLACE_SIGNAL_RETURN);
+}
+
+static bool is_same_frame(const struct verifier *verifier, size_t a, size_t b)
+{
+	return b < verifier->depth && verifier->stack[a].distinct == verifier->stack[b].distinct;
+}
+
+/* Whether the right build may have no call before this frame. */
+static bool is_excused(const struct verifier *verifier, size_t position)
+{
+	const struct stacked_frame *frame = &verifier->stack[position];
+	/* It is the faulting instruction, or one that a signal interrupted. */
+	if (!position || frame->may_be_pc || may_return_from_signal(verifier, position - 1))
+		return true;
+	/* It is that return itself, in a C library without symbols. */
+	if (!checked(verifier, position)->check.function &&
+	    may_return_from_signal(verifier, position))
+		return true;
+	/* Many handlers put the faulting instruction in place of that return, so it stands twice.
+	 */
+	if (frame->style == TS_LOG_GLIBC && position <= 2 &&
+	    (is_same_frame(verifier, position, position - 1) ||
+	     is_same_frame(verifier, position, position + 1)))
+		return true;
+	/* A coroutine's stack ends with an address that its library made up. */
+	while (++position < verifier->depth)
+		if (verifier->stack[position].module != TS_NO_MODULE)
+			return false;
+	return true;
+}
+
+/* glibc's frames have no numbers, so only the lack of libc's shows that someone has picked among
+ * them. One of those left may be the frame that a signal interrupted. */
+static bool may_have_gaps(const struct verifier *verifier)
+{
+	for (size_t i = 0; i < verifier->depth; i++)
+		if (verifier->stack[i].module != verifier->stack[0].module)
+			return false;
+	return verifier->stack[0].style == TS_LOG_GLIBC;
+}
+
+static void note_fault(struct evidence *evidence, const char *fault, uint64_t address)
+{
+	if (evidence->fault || !fault)
+		return;
+	evidence->fault = fault;
+	evidence->fault_address = address;
+}
+
+/* A call to another function proves nothing: that one may have ended with a jump, or an unwinder
+ * that follows frame pointers may have skipped it. */
+static bool is_called_by_next(const struct verifier *verifier, size_t position)
+{
+	const struct distinct_frame *caller = checked(verifier, position + 1);
+	return caller && verifier->stack[position + 1].module == verifier->stack[position].module &&
+	       caller->check.target &&
+	       caller->check.target == checked(verifier, position)->check.function;
+}
+
+static void weigh_stack(struct verifier *verifier)
+{
+	bool has_excuse = verifier->depth && may_have_gaps(verifier);
+	for (size_t i = 0; i < verifier->depth; i++) {
+		struct distinct_frame *frame = checked(verifier, i);
+		if (!frame)
+			continue;
+		const struct ts_frame_check *check = &frame->check;
+		struct evidence *evidence = &verifier->evidence[verifier->stack[i].module];
+		bool is_called = is_called_by_next(verifier, i);
+		if (is_called && !frame->is_callee_weighed)
+			evidence->weight += WEIGHT_OF_CALLEE;
+		if (!frame->is_weighed)
+			evidence->weight += (check->place == TS_PLACE_CALL ? WEIGHT_OF_CALL : 0) +
+					    (check->has_symbol ? WEIGHT_OF_SYMBOL : 0);
+		frame->is_weighed = true;
+		frame->is_callee_weighed |= is_called;
+		if (check->place == TS_PLACE_CALL || check->place == TS_PLACE_SIGNAL_RETURN)
+			continue;
+		evidence->has_doubt |= check->gets_name && !is_called && !check->has_symbol;
+		if (check->place != TS_PLACE_NO_CALL)
+			continue;
+		if (!is_excused(verifier, i) && !has_excuse)
+			note_fault(evidence, "follows no call", verifier->stack[i].logged_address);
+		evidence->has_doubt |= !is_excused(verifier, i);
+		has_excuse = false;
+	}
+	verifier->depth = 0;
+	if (verifier->distinct.size > MAX_CACHED_FRAMES)
+		forget_frames(verifier);
+}
+
+/* A tombstone with build-ids still has to show how its addresses are meant. */
+static bool needs_check(const struct ts_job_trace *input, const struct ts_log_frame *frame)
+{
+	return frame->module != TS_NO_MODULE && ts_bound_index(input, frame->module) &&
+	       (!input->trace->modules.data[frame->module].build_id ||
+		frame->style == TS_LOG_ANDROID);
+}
+
+static struct ts_error *check_once(struct verifier *verifier, const struct ts_log_frame *frame,
+				   uint32_t *ret)
+{
+	const struct ts_job_trace *input = verifier->checker.input;
+	/* Of the run-time address, only what the checks use: processes load a module anywhere. */
+	const uint64_t fields[] = { frame->module,
+				    frame->style,
+				    frame->address,
+				    frame->function_offset,
+				    ts_hash_bytes(frame->function.data, frame->function.size),
+				    frame->is_return_address,
+				    frame->runtime_address % TS_SMALLEST_PAGE,
+				    frame->runtime_address == frame->address };
+	*ret = ts_string_set_add(&verifier->keys,
+				 (struct ts_text){ (const char *)fields, sizeof(fields) });
+	if (*ret == TS_NOT_FOUND)
+		return &ts_enomem;
+	if (*ret < verifier->distinct.size)
+		return NULL;
+	struct distinct_frame distinct = { 0 };
+	bool reads_code = !input->trace->modules.data[frame->module].build_id &&
+			  !verifier->evidence[frame->module].fault;
+	struct ts_error *err =
+		ts_check_frame(&verifier->checker, frame, reads_code, &distinct.check);
+	if (err)
+		return err;
+	struct evidence *evidence = &verifier->evidence[frame->module];
+	evidence->gives_names |= distinct.check.gets_name;
+	evidence->symbols += distinct.check.has_symbol && frame->style == TS_LOG_ANDROID;
+	note_fault(evidence, distinct.check.fault,
+		   frame->symbol.size ? frame->runtime_address : frame->address);
+	return distinct_frame_vector_append(&verifier->distinct, distinct) ? NULL : &ts_enomem;
+}
+
+static bool continues_stack(const struct verifier *verifier, const struct ts_log_frame *frame)
+{
+	if (!verifier->depth || verifier->depth == MAX_STACK_DEPTH)
+		return false;
+	const struct stacked_frame *last = &verifier->stack[verifier->depth - 1];
+	if (last->style == TS_LOG_GLIBC || frame->style == TS_LOG_GLIBC)
+		return last->style == frame->style;
+	return frame->number == last->number + 1;
+}
+
+static struct ts_error *read_line(void *context, const struct ts_log_line *line)
+{
+	struct verifier *verifier = context;
+	if (!line->frames.size)
+		weigh_stack(verifier);
+	ts_vector_for_each (frame, &line->frames) {
+		bool is_stacked = ts_log_frame_is_stacked(frame);
+		if (!is_stacked || !continues_stack(verifier, frame))
+			weigh_stack(verifier);
+		struct stacked_frame stacked = {
+			.module = frame->module,
+			.distinct = TS_NOT_FOUND,
+			.number = frame->number,
+			.logged_address =
+				frame->symbol.size ? frame->runtime_address : frame->address,
+			.style = frame->style,
+			.may_be_pc = frame->style == TS_LOG_MARKUP && !frame->is_return_address,
+		};
+		struct ts_error *err = needs_check(verifier->checker.input, frame)
+					       ? check_once(verifier, frame, &stacked.distinct)
+					       : NULL;
+		if (err)
+			return err;
+		if (is_stacked)
+			verifier->stack[verifier->depth++] = stacked;
+	}
+	return NULL;
+}
+
+static struct ts_error *gather(const struct ts_trace_job *job, const struct ts_job_trace *input,
+			       struct ts_log_symbols *symbols, struct evidence *evidence)
+{
+	ts_cleanup(verifier_deinit) struct verifier verifier = {
+		.checker = { .input = input,
+			     .symbols = symbols,
+			     .code.store = job->request->service->store },
+		.evidence = evidence,
+	};
+	struct ts_error *err = ts_log_read(input->trace, read_line, &verifier);
+	if (!err)
+		weigh_stack(&verifier);
+	return err;
+}
+
+/* Before Android 11, a tombstone could give file offsets, which lld makes differ from addresses. If
+ * its symbols show that, they are read so. */
+static struct ts_error *try_file_offsets(const struct ts_trace_job *job,
+					 const struct ts_job_trace *input,
+					 struct ts_log_symbols *symbols, struct evidence *evidence)
+{
+	size_t count = input->trace->modules.size;
+	bool has_fault = false;
+	for (size_t i = 0; i < count; i++)
+		has_fault |= input->bindings[i].has_file_offsets = evidence[i].fault;
+	if (!has_fault)
+		return NULL;
+	ts_cleanup_free struct evidence *second = calloc(count + 1, sizeof(*second));
+	struct ts_error *err = second ? gather(job, input, symbols, second) : &ts_enomem;
+	for (size_t i = 0; i < count && !err; i++) {
+		bool *has_file_offsets = &input->bindings[i].has_file_offsets;
+		*has_file_offsets &= !second[i].fault && second[i].symbols;
+		if (*has_file_offsets)
+			evidence[i] = second[i];
+	}
+	return err;
+}
+
+static struct ts_error *conclude(const struct ts_trace_job *job, const struct ts_job_trace *input,
+				 uint32_t module, const struct evidence *evidence)
+{
+	struct ts_conclusion conclusion = {
+		.is_verified = evidence->weight >= WEIGHT_TO_VERIFY && !evidence->has_doubt,
+		.gives_names = evidence->gives_names,
+	};
+	if (evidence->fault)
+		conclusion.mismatch = ts_mismatch("the frame at %#" PRIx64 " %s",
+						  evidence->fault_address, evidence->fault);
+	struct ts_error *err = ts_conclude(job, input, module, conclusion);
+	if (!err || err->code != TS_ERROR_MISMATCH || job->fails_on_missing)
+		return err;
+	ts_warn(&job->reply->warnings, "%s", err->message);
+	ts_error_destroy(err);
+	return NULL;
+}
+
+static bool lacks_proof(const struct ts_job_trace *input, uint32_t module)
+{
+	return !input->trace->modules.data[module].build_id && ts_bound_index(input, module);
+}
+
+struct ts_error *ts_verify_log(const struct ts_trace_job *job, const struct ts_job_trace *input,
+			       struct ts_log_symbols *symbols)
+{
+	size_t count = input->trace->modules.size;
+	bool is_tombstone = ts_log_facts(input->trace)->has_android_frames;
+	bool is_needed = is_tombstone;
+	for (uint32_t i = 0; i < count; i++)
+		is_needed |= lacks_proof(input, i);
+	if (!is_needed)
+		return NULL;
+	ts_cleanup_free struct evidence *evidence = calloc(count + 1, sizeof(*evidence));
+	if (!evidence)
+		return &ts_enomem;
+	struct ts_error *err = gather(job, input, symbols, evidence);
+	if (!err && is_tombstone)
+		err = try_file_offsets(job, input, symbols, evidence);
+	for (uint32_t i = 0; i < count && !err; i++)
+		if (lacks_proof(input, i))
+			err = conclude(job, input, i, &evidence[i]);
+	return err;
+}

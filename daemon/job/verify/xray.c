@@ -1,0 +1,310 @@
+/* Verifies an XRay log, which holds only the numbers of functions in the program's map.
+ *
+ * The map must have those numbers, with sleds for their kinds of record. And a function that is
+ * added or removed renumbers all after it, which shows in who calls whom. */
+#include <inttypes.h>
+
+#include "daemon/job/verify/code.h"
+#include "daemon/job/verify/conclusion.h"
+#include "daemon/job/verify/verify.h"
+#include "daemon/trace/xray/walk.h"
+
+/* As in the section xray_instr_map. */
+enum {
+	SLED_ENTER = 1 << 0,
+	SLED_EXIT = 1 << 1,
+	SLED_TAIL_EXIT = 1 << 2,
+	SLED_ENTER_WITH_ARGUMENT = 1 << 3,
+};
+
+enum {
+	FIRST_LIBRARY_ID = 1 << 24, /* The high bits number the shared library. */
+	FEW_IDS = 3,
+	/* Fewer pairs of caller and callee than this could agree with the code by chance. */
+	MIN_PAIRS = 4,
+
+	/* These bound the work. */
+	MAX_CALLS = 100000,
+	MAX_PAIRS = 256,
+	MAX_SHIFT = 8,
+};
+
+struct pair {
+	int32_t caller, callee;
+};
+
+struct verifier {
+	const struct ts_xray_log *log;
+	struct ts_xray_names names;
+	struct ts_answer answer;
+	struct ts_code code; /* Its error is the verifier's. */
+
+	struct pair pairs[MAX_PAIRS];
+	struct ts_pair_set distinct_pairs;
+	size_t call_count;
+	struct ts_pair_set targets; /* By a caller's id. 0 marks that its code has been read. */
+};
+
+static void verifier_deinit(struct verifier *verifier)
+{
+	ts_answer_deinit(&verifier->answer);
+	ts_code_deinit(&verifier->code);
+	ts_pair_set_deinit(&verifier->distinct_pairs);
+	ts_pair_set_deinit(&verifier->targets);
+}
+
+/* A runtime may log the richer kinds of sled as plain entries and exits, but never the reverse. */
+static struct ts_error *check_kinds(const struct ts_xray_function *function, unsigned sled_kinds)
+{
+	static const struct {
+		unsigned sleds;
+		const char *act;
+	} needs[] = {
+		[TS_XRAY_ENTER] = { SLED_ENTER | SLED_ENTER_WITH_ARGUMENT, "is entered" },
+		[TS_XRAY_EXIT] = { SLED_EXIT | SLED_TAIL_EXIT, "returns" },
+		[TS_XRAY_TAIL_EXIT] = { SLED_TAIL_EXIT, "makes a tail call" },
+		[TS_XRAY_ENTER_WITH_ARGUMENT] = { SLED_ENTER_WITH_ARGUMENT, "logs an argument" },
+	};
+	for (size_t kind = 0; kind < TS_ARRAY_SIZE(needs); kind++)
+		if ((function->kinds & (1U << kind)) && !(sled_kinds & needs[kind].sleds))
+			return ts_mismatch("function %" PRId32 " %s, but has no sled for that",
+					   function->id, needs[kind].act);
+	return NULL;
+}
+
+static struct ts_error *look_up(struct verifier *verifier, uint64_t address)
+{
+	return ts_index_lookup(verifier->names.binary->index, address,
+			       TS_LOOKUP_SYMBOL | TS_LOOKUP_NO_DEMANGLED, &verifier->answer);
+}
+
+/* A map in YAML may be of another build than the binary beside it. */
+static struct ts_error *check_start(struct verifier *verifier,
+				    const struct ts_xray_map_entry *entry)
+{
+	const struct ts_answer *answer = &verifier->answer;
+	if (!verifier->names.map || !verifier->names.binary->index)
+		return NULL;
+	struct ts_error *err = look_up(verifier, entry->function);
+	if (!err && (answer->reason == TS_REASON_OUTSIDE_CODE ||
+		     (answer->symbol.linkage.size && answer->symbol_start != entry->function)))
+		err = ts_mismatch("the map's function %" PRId32
+				  " starts where none of the binary's does",
+				  entry->id);
+	return err;
+}
+
+static struct ts_error *check_has_map(const struct ts_binary *binary)
+{
+	const struct ts_index_info *info = ts_index_info(binary->index);
+	if (info->sled_count)
+		return NULL;
+	return ts_error_format(TS_ERROR_MISMATCH,
+			       info->has_program
+				       ? "%s has no XRay map; give the program that was traced, "
+					 "which was built with -fxray-instrument"
+				       : "%s is a debug file, which lacks the XRay map; give the "
+					 "program too, or its map in YAML",
+			       ts_plan_label(binary->plan));
+}
+
+static struct ts_error *check_map(struct verifier *verifier, struct ts_warnings *warnings)
+{
+	struct ts_error *err = NULL;
+	size_t count = verifier->log->functions.size, unknown_count = 0, library_count = 0;
+	int32_t first_unknown = 0;
+	for (size_t i = 0; i < count && !err; i++) {
+		const struct ts_xray_function *function = &verifier->log->functions.data[i];
+		struct ts_xray_map_entry entry;
+		if (!(err = ts_xray_find_entry(verifier->names, function->id, &entry)) &&
+		    entry.sled_kinds) {
+			if (!(err = check_start(verifier, &entry)))
+				err = check_kinds(function, entry.sled_kinds);
+		} else if (!unknown_count++) {
+			first_unknown = function->id;
+		}
+		library_count += !entry.sled_kinds && function->id >= FIRST_LIBRARY_ID;
+	}
+	if (err || !unknown_count)
+		return err;
+	size_t lacking = unknown_count - library_count;
+	if (lacking > (count - library_count) / (lacking > FEW_IDS ? 4 : 2))
+		return ts_mismatch("its map lacks %zu of the log's %zu functions", unknown_count,
+				   count);
+	ts_warn(warnings,
+		"the map lacks %zu of the log's %zu functions, such as #%" PRId32
+		"; unless they are a shared library's, this is another build and the names are "
+		"wrong",
+		unknown_count, count, first_unknown);
+	return NULL;
+}
+
+static struct ts_error *add_pair(void *context, const struct ts_xray_call *call)
+{
+	struct verifier *verifier = context;
+	const struct ts_xray_function *functions = verifier->log->functions.data;
+	if (verifier->call_count++ == MAX_CALLS || verifier->distinct_pairs.size == MAX_PAIRS)
+		return ts_error_format(TS_ERROR_TOO_LARGE, "enough calls were read");
+	if (call->depth < 2)
+		return NULL;
+	struct pair pair = { functions[call->stack[call->depth - 2].function].id,
+			     functions[call->stack[call->depth - 1].function].id };
+	if (pair.caller <= 0 || pair.caller >= FIRST_LIBRARY_ID || pair.callee <= 0 ||
+	    pair.callee >= FIRST_LIBRARY_ID)
+		return NULL;
+	uint32_t number = ts_pair_set_add(&verifier->distinct_pairs, pair.caller, pair.callee);
+	if (number == TS_NOT_FOUND)
+		return &ts_enomem;
+	verifier->pairs[number] = pair;
+	return NULL;
+}
+
+/* 0 if the map lacks it. */
+static uint64_t address_of(struct verifier *verifier, int32_t id)
+{
+	struct ts_xray_map_entry entry = { 0 };
+	if (!verifier->code.err)
+		verifier->code.err = ts_xray_find_entry(verifier->names, id, &entry);
+	return entry.sled_kinds ? entry.function : 0;
+}
+
+static bool calls_directly(struct verifier *verifier, int32_t caller, int32_t callee)
+{
+	struct ts_code *code = &verifier->code;
+	if (ts_pair_set_find(&verifier->targets, caller, 0) == TS_NOT_FOUND) {
+		uint64_t start = address_of(verifier, caller);
+		if (start && !code->err && !(code->err = look_up(verifier, start)))
+			ts_code_list_calls(code, verifier->names.binary, start,
+					   verifier->answer.symbol_size, &verifier->targets,
+					   caller);
+		if (!code->err && ts_pair_set_add(&verifier->targets, caller, 0) == TS_NOT_FOUND)
+			code->err = &ts_enomem;
+	}
+	uint64_t target = address_of(verifier, callee);
+	return target && ts_pair_set_find(&verifier->targets, caller, target) != TS_NOT_FOUND;
+}
+
+/* Whether the code has each pair's call: as it is, with its higher id shifted, and with both. */
+struct agreement {
+	bool unshifted, higher, both;
+};
+
+static struct agreement agreement_of(struct verifier *verifier, struct pair pair, int32_t shift)
+{
+	return (struct agreement){
+		calls_directly(verifier, pair.caller, pair.callee),
+		calls_directly(verifier, pair.caller + (pair.caller > pair.callee ? shift : 0),
+			       pair.callee + (pair.callee > pair.caller ? shift : 0)),
+		calls_directly(verifier, pair.caller + shift, pair.callee + shift),
+	};
+}
+
+/* What shifting the ids from `first` on does to the pairs that it touches. */
+struct effect {
+	size_t gained, lost, unexplained;
+};
+
+/* A shift down means that the functions right before `first` are gone. */
+static bool is_removed(int32_t id, int32_t first, int32_t shift)
+{
+	return id < first && id >= first + shift;
+}
+
+static struct effect effect_of(const struct verifier *verifier, const struct agreement *agreements,
+			       int32_t first, int32_t shift)
+{
+	struct effect effect = { 0 };
+	for (size_t i = 0; i < verifier->distinct_pairs.size; i++) {
+		struct pair pair = verifier->pairs[i];
+		bool agrees;
+		if (is_removed(pair.caller, first, shift) || is_removed(pair.callee, first, shift))
+			agrees = false;
+		else if (pair.caller >= first && pair.callee >= first)
+			agrees = agreements[i].both;
+		else if (pair.caller >= first || pair.callee >= first)
+			agrees = agreements[i].higher;
+		else
+			continue;
+		effect.gained += agrees && !agreements[i].unshifted;
+		effect.lost += !agrees && agreements[i].unshifted;
+		effect.unexplained += !agrees && !agreements[i].unshifted;
+	}
+	return effect;
+}
+
+/* Many pairs are no direct calls even in the right build: the call goes through a pointer, or
+ * through a function without sleds. So only a shift that explains them speaks against it. */
+static void try_shift(struct verifier *verifier, int32_t shift, struct ts_conclusion *conclusion)
+{
+	struct agreement agreements[MAX_PAIRS];
+	size_t count = verifier->distinct_pairs.size;
+	for (size_t i = 0; i < count; i++)
+		agreements[i] = agreement_of(verifier, verifier->pairs[i], shift);
+	for (size_t i = 0; i < 2 * count && !conclusion->mismatch; i++) {
+		int32_t first =
+			i % 2 ? verifier->pairs[i / 2].caller : verifier->pairs[i / 2].callee;
+		struct effect effect = effect_of(verifier, agreements, first, shift);
+		conclusion->is_verified &= effect.lost > effect.gained;
+		if (effect.gained >= MIN_PAIRS + (4 * effect.lost) &&
+		    2 * effect.gained >= effect.unexplained)
+			conclusion->mismatch = ts_mismatch(
+				"the log's calls are those of functions %" PRId32 " %s in its map",
+				abs(shift), shift > 0 ? "later" : "earlier");
+	}
+}
+
+static bool is_in_direct_call(struct verifier *verifier, int32_t id)
+{
+	for (size_t i = 0; i < verifier->distinct_pairs.size; i++) {
+		struct pair pair = verifier->pairs[i];
+		if ((pair.caller == id || pair.callee == id) &&
+		    calls_directly(verifier, pair.caller, pair.callee))
+			return true;
+	}
+	return false;
+}
+
+static struct ts_error *check_calls(struct verifier *verifier, const struct ts_trace *trace,
+				    struct ts_conclusion *conclusion)
+{
+	static const struct ts_xray_visitor visitor = { .enter = add_pair };
+	const struct ts_binary *binary = verifier->names.binary;
+	if (!binary->index)
+		return NULL;
+	struct ts_error *err = ts_error_unless(
+		ts_xray_walk(trace, TS_XRAY_UNCUT, &visitor, verifier), TS_ERROR_TOO_LARGE);
+	if (err)
+		return err;
+	if (verifier->distinct_pairs.size >= MIN_PAIRS &&
+	    ts_code_is_readable(&verifier->code, binary)) {
+		conclusion->is_verified = true;
+		ts_vector_for_each (function, &verifier->log->functions)
+			conclusion->is_verified = conclusion->is_verified &&
+						  is_in_direct_call(verifier, function->id);
+		for (int32_t shift = 1; shift <= MAX_SHIFT; shift++) {
+			try_shift(verifier, shift, conclusion);
+			try_shift(verifier, -shift, conclusion);
+		}
+	}
+	if (verifier->code.err)
+		ts_error_destroy(ts_steal(conclusion->mismatch));
+	return ts_steal(verifier->code.err);
+}
+
+struct ts_error *ts_verify_xray(const struct ts_trace_job *job, const struct ts_job_trace *input,
+				struct ts_xray_names names)
+{
+	if (!names.map && !names.binary->index)
+		return NULL;
+	ts_cleanup(verifier_deinit) struct verifier verifier = {
+		.log = ts_xray_log_of(input->trace),
+		.names = names,
+		.code.store = job->request->service->store,
+	};
+	struct ts_conclusion conclusion = { .gives_names = verifier.log->functions.size };
+	struct ts_error *err = names.map ? NULL : check_has_map(names.binary);
+	if (err || (err = check_map(&verifier, &job->reply->warnings)) ||
+	    (err = check_calls(&verifier, input->trace, &conclusion)))
+		return err;
+	return ts_conclude(job, input, 0, conclusion);
+}

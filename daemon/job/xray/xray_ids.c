@@ -1,0 +1,64 @@
+#include "daemon/job/xray/xray_ids.h"
+
+#include "daemon/index/origins.h"
+
+/* That the section xray_instr_map knows. */
+enum {
+	SLED_KIND_COUNT = 6
+};
+
+static struct ts_error *find_in_index(const struct ts_index *index, struct ts_xray_map_entry *entry)
+{
+	size_t count = ts_index_info(index)->sled_count, low = 0;
+	struct ts_sled sled;
+	struct ts_error *err;
+	for (size_t high = count; low < high;) {
+		size_t middle = low + ((high - low) / 2);
+		if ((err = ts_index_sled(index, middle, &sled)))
+			return err;
+		if ((int64_t)sled.id < entry->id)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	for (; low < count; low++) {
+		if ((err = ts_index_sled(index, low, &sled)) || (int64_t)sled.id != entry->id)
+			return err;
+		entry->function = sled.function;
+		entry->sled_kinds |= 1U
+				     << (sled.kind < SLED_KIND_COUNT ? sled.kind : SLED_KIND_COUNT);
+	}
+	return NULL;
+}
+
+struct ts_error *ts_xray_find_entry(struct ts_xray_names names, int32_t id,
+				    struct ts_xray_map_entry *ret)
+{
+	const struct ts_xray_map_entry *found = names.map ? ts_xray_map_find(names.map, id) : NULL;
+	*ret = found ? *found : (struct ts_xray_map_entry){ .id = id, .name = TS_NOT_FOUND };
+	return !names.map && names.binary->index ? find_in_index(names.binary->index, ret) : NULL;
+}
+
+struct ts_error *ts_xray_place(const struct ts_index *index, uint64_t address,
+			       struct ts_frame *frame)
+{
+	ts_cleanup(ts_origin_vector_deinit) struct ts_origin_vector origins = { 0 };
+	struct ts_error *err = frame->line ? NULL : ts_index_origins(index, address, &origins);
+	if (err || !origins.size)
+		return err;
+	const struct ts_origin *origin = ts_vector_last(&origins);
+	if (origin->line && origin->file.size)
+		*frame = (struct ts_frame){ .function = frame->function,
+					    .file = origin->file,
+					    .line = origin->line };
+	return NULL;
+}
+
+struct ts_error *ts_translate_xray_id(const struct ts_index *index, struct ts_site *site)
+{
+	struct ts_xray_map_entry entry = { .id = (int32_t)site->location };
+	struct ts_error *err = find_in_index(index, &entry);
+	site->address = entry.function;
+	site->reason = entry.sled_kinds ? TS_REASON_NONE : TS_REASON_UNKNOWN_ID;
+	return err;
+}
