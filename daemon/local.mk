@@ -3,9 +3,11 @@ noinst_LIBRARIES += libdaemon.a
 libdaemon_a_SOURCES = \
 	daemon/http/access.c daemon/http/access.h \
 	daemon/http/connections.c daemon/http/connections.h \
+	daemon/http/cors.c daemon/http/cors.h \
 	daemon/http/endpoint.c \
 	daemon/http/exchange.c \
 	daemon/http/file_reply.c daemon/http/file_reply.h \
+	daemon/http/guesses.c daemon/http/guesses.h \
 	daemon/http/inflater.c daemon/http/inflater.h \
 	daemon/http/internal.h \
 	daemon/http/links.c daemon/http/links.h \
@@ -13,6 +15,7 @@ libdaemon_a_SOURCES = \
 	daemon/http/metrics.c \
 	daemon/http/multipart.c daemon/http/multipart.h \
 	daemon/http/origin.c daemon/http/origin.h \
+	daemon/http/proxies.c daemon/http/proxies.h \
 	daemon/http/relay.c daemon/http/relay.h \
 	daemon/http/request_body.c daemon/http/request_body.h \
 	daemon/http/request_log.c daemon/http/request_log.h \

@@ -187,6 +187,8 @@ int main(int argc, char **argv)
 		ts_settings_print_help();
 	} else if (!err && settings.version) {
 		puts("tracesymd " PACKAGE_VERSION);
+	} else if (!err && settings.check_config) {
+		err = ts_server_check_files(&settings.server);
 	} else if (!err && settings.store.migrate) {
 		err = migrate(&settings.store);
 	} else if (!err && settings.backup) {

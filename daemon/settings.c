@@ -40,10 +40,14 @@ static const struct flag {
 	{ "tls-cert", "FILE", STRING, AT(server.tls_cert), NULL,
 	  "serve TCP over TLS, with this certificate chain in PEM" },
 	{ "tls-key", "FILE", STRING, AT(server.tls_key), NULL, "the certificate's private key" },
+	{ "allow-plain-http", NULL, SWITCH, AT(server.allows_plain_http), NULL,
+	  "take tokens from other machines without TLS, as behind a TLS proxy" },
 	{ "anonymous", NULL, SWITCH, AT(server.anonymous), NULL,
-	  "let anyone on TCP read and write the shared space" },
+	  "let anyone on TCP read the shared space and add to it" },
 	{ "allow-host", "NAME[:PORT]", LIST, AT(server.allowed_hosts), NULL,
 	  "a further name that callers may use, such as a proxy's; repeatable" },
+	{ "allow-origin", "ORIGIN", LIST, AT(server.allowed_origins), NULL,
+	  "let pages from ORIGIN call /symbolicate/v5; repeatable" },
 	{ "links", NULL, SWITCH, AT(server.links), NULL,
 	  "let `tracesymc open` start a port on 127.0.0.1 for the browser" },
 	{ "symbol-path", "DIR", LIST, AT(resolver.symbol_paths), NULL,
@@ -77,6 +81,8 @@ static const struct flag {
 	  "for one run of the indexer" },
 	{ "index-memory-limit", "SIZE", SIZE, AT(resolver.index_memory_limit), "32G",
 	  "for one run of the indexer" },
+	{ "allow-unconfined", NULL, SWITCH, AT(resolver.allows_unconfined), NULL,
+	  "index binaries even where the sandbox does not work" },
 	{ "max-indexers", "COUNT", COUNT, AT(resolver.max_indexers), "3",
 	  "binaries indexed at once; the last place is kept for another caller's small one" },
 	{ "max-index-queue", "COUNT", COUNT, AT(resolver.max_index_queue), "256",
@@ -105,6 +111,8 @@ static const struct flag {
 	  "fill an empty state folder from the backup in DIR and exit" },
 	{ "check", NULL, SWITCH, AT(check), NULL,
 	  "read all of the state folder, report any damage and exit" },
+	{ "check-config", NULL, SWITCH, AT(check_config), NULL,
+	  "read the flags, the token file and the certificate, report any fault and exit" },
 	{ "help", NULL, SWITCH, AT(help), NULL, "print this and exit" },
 	{ "version", NULL, SWITCH, AT(version), NULL, "print the version and exit" },
 };
@@ -263,7 +271,7 @@ static struct ts_error *ask_service_manager(struct parser *parser)
 static int count_commands(const struct ts_settings *settings)
 {
 	return !!settings->backup + !!settings->restore + !!settings->repair + settings->check +
-	       settings->store.migrate;
+	       settings->check_config + settings->store.migrate;
 }
 
 struct ts_error *ts_settings_init(struct ts_settings *settings, int argc, char **argv)
@@ -273,9 +281,9 @@ struct ts_error *ts_settings_init(struct ts_settings *settings, int argc, char *
 	struct ts_error *err = read_arguments(&parser, argc, argv);
 	int commands = count_commands(settings);
 	if (!err && commands > 1)
-		return ts_error_format(
-			TS_ERROR_BAD_OPTION,
-			"give only one of --backup, --restore, --repair, --check and --migrate");
+		return ts_error_format(TS_ERROR_BAD_OPTION,
+				       "give only one of --backup, --restore, --repair, --check, "
+				       "--check-config and --migrate");
 	bool prunes = settings->prune;
 	if (!err && prunes && !settings->backup)
 		return ts_error_format(TS_ERROR_BAD_OPTION, "--prune needs --backup DIR");
@@ -283,10 +291,11 @@ struct ts_error *ts_settings_init(struct ts_settings *settings, int argc, char *
 	if (!err && settings->file)
 		err = read_file(&parser, settings->file);
 	if (!err && (count_commands(settings) != commands || settings->prune != prunes))
-		return ts_error_format(TS_ERROR_BAD_OPTION,
-				       "%s: backup, prune, restore, repair, check and migrate "
-				       "belong on the command line",
-				       settings->file);
+		return ts_error_format(
+			TS_ERROR_BAD_OPTION,
+			"%s: backup, prune, restore, repair, check, check-config and migrate "
+			"belong on the command line",
+			settings->file);
 	parser.source = SERVICE_MANAGER;
 	if (!err)
 		err = ask_service_manager(&parser);

@@ -11,8 +11,8 @@ struct ts_settings {
 	struct ts_store_settings store;
 	int64_t idle_exit; /* 0: never. */
 	const char *backup, *restore,
-		*repair; /* These and the next three take the place of serving. */
-	bool check, help, version;
+		*repair; /* These and the next four take the place of serving. */
+	bool check, check_config, help, version;
 	bool prune;
 
 	const char *file;

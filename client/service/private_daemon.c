@@ -272,6 +272,7 @@ static struct ts_error *launch(const struct places *places, const char *socket_p
 				    "--links",
 				    "--log-limit",
 				    LOG_LIMIT,
+				    "--allow-unconfined",
 				    has_inner ? inner : NULL,
 				    NULL };
 	return ts_process_detach(&(struct ts_detached_process){ .arguments = arguments,

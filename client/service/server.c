@@ -93,6 +93,17 @@ static struct ts_error *bad_address(const char *address)
 			       address);
 }
 
+static struct ts_error *check_token_is_hidden(const struct ts_server *server)
+{
+	const char *consent = nonempty_variable("TRACESYM_ALLOW_PLAIN_HTTP");
+	if (!server->plain.token || server->is_local || (consent && strcmp(consent, "1") == 0))
+		return NULL;
+	return ts_error_format(TS_ERROR_BAD_OPTION,
+			       "TRACESYM_TOKEN would cross the network to %s unencrypted; use "
+			       "https://, or set TRACESYM_ALLOW_PLAIN_HTTP=1 on a trusted network",
+			       server->address);
+}
+
 /* @p rest follows the scheme: HOST or [HOST], then :PORT and /PATH if any. */
 static struct ts_error *parse_url(struct ts_server *server, char *rest, bool is_secure)
 {
@@ -117,7 +128,7 @@ static struct ts_error *parse_url(struct ts_server *server, char *rest, bool is_
 	server->is_local = is_loopback(server->host);
 	server->resumes = true;
 	server->kind = is_secure || (!server->is_local && proxy_is_set()) ? CURL : TCP;
-	return NULL;
+	return is_secure ? NULL : check_token_is_hidden(server);
 }
 
 static struct ts_error *parse_address(struct ts_server *server, const char *address)

@@ -5,12 +5,15 @@
 #include <strings.h>
 
 #include "common/lock.h"
+#include "daemon/http/cors.h"
 #include "daemon/http/origin.h"
+#include "daemon/http/proxies.h"
 
 void ts_access_deinit(struct ts_access *access)
 {
 	ts_tokens_deinit(&access->tokens);
 	ts_links_deinit(&access->links);
+	ts_u64_vector_deinit(&access->proxy_users);
 }
 
 struct ts_error *ts_access_load(struct ts_access *access)
@@ -18,9 +21,12 @@ struct ts_error *ts_access_load(struct ts_access *access)
 	const char *path = access->settings->token_file;
 	ts_cleanup(ts_tokens_deinit) struct ts_tokens tokens = { 0 };
 	struct ts_error *err = path ? ts_tokens_read(path, &tokens) : NULL;
-	if (err)
-		return err;
 	TS_HOLD(&access->tokens_lock);
+	/* The edit that broke the file may have been meant to revoke a token. */
+	if (err) {
+		ts_tokens_intersect(&access->tokens, &tokens);
+		return err;
+	}
 	struct ts_tokens former = access->tokens;
 	access->tokens = tokens;
 	tokens = former;
@@ -65,12 +71,53 @@ static struct ts_error *identify_token(struct ts_access *access, const char *aut
 	return NULL;
 }
 
-static struct ts_error *identify_peer(struct MHD_Connection *connection, struct ts_caller *ret)
+/* A connection past the limit is not held, since its place is needed for right tokens. */
+static struct ts_error *slow_down(struct ts_access *access, const struct ts_connection *connection,
+				  struct ts_error *refusal)
 {
-	int fd = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+	if (!refusal || !ts_guesses_add(&access->guesses, connection->peer, ts_now()) ||
+	    (connection->is_counted && ts_guesses_hold(&access->guesses)))
+		return refusal;
+	ts_error_destroy(refusal);
+	return ts_error_format(TS_ERROR_BUSY, "this token is wrong, as were many others from your "
+					      "address; check TRACESYM_TOKEN");
+}
+
+static struct ts_error *identify_anonymous(const struct ts_access *access, struct ts_caller *ret)
+{
+	if (!access->settings->anonymous)
+		return ts_error_format(TS_ERROR_UNAUTHORIZED,
+				       "the daemon needs a token; set TRACESYM_TOKEN or send the "
+				       "header `Authorization: Bearer SECRET`");
+	*ret = (struct ts_caller){ .name = TS_ANONYMOUS, .space = TS_SHARED_SPACE };
+	return NULL;
+}
+
+static struct ts_error *identify_proxied(const struct ts_access *access,
+					 const struct ts_visit *visit, const char *sign,
+					 struct ts_caller *ret)
+{
+	if (!access->settings->anonymous)
+		return ts_error_format(TS_ERROR_UNAUTHORIZED,
+				       "the request seems to come through a proxy, since %s; send "
+				       "a token, or call the socket directly as http://localhost",
+				       sign);
+	struct ts_error *err = ts_check_host(header(visit->http, MHD_HTTP_HEADER_HOST),
+					     visit->listener, &access->settings->allowed_hosts);
+	return err ? err : identify_anonymous(access, ret);
+}
+
+static struct ts_error *identify_peer(const struct ts_access *access, const struct ts_visit *visit,
+				      struct ts_caller *ret)
+{
 	struct ucred peer;
-	if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof(peer) }) < 0)
+	if (getsockopt(visit->connection->fd, SOL_SOCKET, SO_PEERCRED, &peer,
+		       &(socklen_t){ sizeof(peer) }) < 0)
 		return ts_error_errno(errno, "cannot identify the caller");
+	const char *sign = ts_sign_of_proxy(visit->http, visit->version, peer.uid,
+					    &access->proxy_users, &access->settings->allowed_hosts);
+	if (sign)
+		return identify_proxied(access, visit, sign, ret);
 	snprintf(ret->name, sizeof(ret->name), "uid:%u", peer.uid);
 	memcpy(ret->space, ret->name, sizeof(ret->space));
 	ret->is_admin = peer.uid == 0 || peer.uid == geteuid();
@@ -79,22 +126,17 @@ static struct ts_error *identify_peer(struct MHD_Connection *connection, struct 
 }
 
 /* A wrong token never falls back to a uid or to anonymous: its uploads would land elsewhere. */
-static struct ts_error *identify(struct ts_access *access, struct MHD_Connection *connection,
-				 const struct ts_listener *listener, struct ts_caller *ret)
+static struct ts_error *identify(struct ts_access *access, const struct ts_visit *visit,
+				 struct ts_caller *ret)
 {
-	const char *authorization = header(connection, MHD_HTTP_HEADER_AUTHORIZATION);
-	if (listener->serves_links)
+	const char *authorization = header(visit->http, MHD_HTTP_HEADER_AUTHORIZATION);
+	if (visit->listener->serves_links)
 		return identify_link(access, authorization, ret);
 	if (authorization && access->settings->token_file)
-		return identify_token(access, authorization, ret);
-	if (!listener->host)
-		return identify_peer(connection, ret);
-	if (!access->settings->anonymous)
-		return ts_error_format(TS_ERROR_UNAUTHORIZED,
-				       "the daemon needs a token; set TRACESYM_TOKEN or send the "
-				       "header `Authorization: Bearer SECRET`");
-	*ret = (struct ts_caller){ .name = TS_ANONYMOUS, .space = TS_SHARED_SPACE };
-	return NULL;
+		return slow_down(access, visit->connection,
+				 identify_token(access, authorization, ret));
+	return visit->listener->host ? identify_anonymous(access, ret)
+				     : identify_peer(access, visit, ret);
 }
 
 static struct ts_error *authorize(const struct ts_caller *caller, const struct ts_route *route)
@@ -106,18 +148,32 @@ static struct ts_error *authorize(const struct ts_caller *caller, const struct t
 	return NULL;
 }
 
-struct ts_error *ts_access_check(struct ts_access *access, struct MHD_Connection *connection,
-				 const struct ts_listener *listener, const struct ts_route *route,
-				 struct ts_caller *ret)
+struct ts_error *ts_access_check_origin(const struct ts_access *access,
+					const struct ts_visit *visit)
 {
-	struct ts_error *err = ts_check_origin(header(connection, MHD_HTTP_HEADER_HOST),
-					       header(connection, MHD_HTTP_HEADER_ORIGIN), listener,
-					       &access->settings->allowed_hosts);
-	if (!err && listener->serves_links)
+	const struct ts_string_vector *allowed_hosts = &access->settings->allowed_hosts;
+	const char *host = header(visit->http, MHD_HTTP_HEADER_HOST);
+	if (visit->cors_origin)
+		return ts_check_host(host, visit->listener, allowed_hosts);
+	const char *origin = header(visit->http, MHD_HTTP_HEADER_ORIGIN);
+	struct ts_error *err = ts_check_origin(host, origin, visit->listener, allowed_hosts);
+	/* The browser knows whether an --allow-host is the proxy's name or another site's. */
+	const char *site = origin ? header(visit->http, "Sec-Fetch-Site") : NULL;
+	if (err || !site || (strcmp(site, "cross-site") != 0 && strcmp(site, "same-site") != 0))
+		return err;
+	return ts_error_format(TS_ERROR_FORBIDDEN,
+			       "pages from %.200s may call only " TS_CORS_PATH
+			       "; for the rest, use the daemon's own page",
+			       origin);
+}
+
+struct ts_error *ts_access_check(struct ts_access *access, const struct ts_visit *visit,
+				 const struct ts_route *route, struct ts_caller *ret)
+{
+	if (visit->listener->serves_links)
 		ts_links_note_visit(&access->links, ts_now());
-	if (err || (route && route->audience == TS_FOR_ANYONE))
-		return err;
-	if ((err = identify(access, connection, listener, ret)))
-		return err;
-	return route ? authorize(ret, route) : NULL;
+	if (route && route->audience == TS_FOR_ANYONE)
+		return NULL;
+	struct ts_error *err = identify(access, visit, ret);
+	return err || !route ? err : authorize(ret, route);
 }

@@ -5,6 +5,8 @@
 
 #include <microhttpd.h>
 
+#include "daemon/http/connections.h"
+#include "daemon/http/guesses.h"
 #include "daemon/http/links.h"
 #include "daemon/http/listener.h"
 #include "daemon/http/routes.h"
@@ -19,19 +21,33 @@ struct ts_access {
 	pthread_mutex_t tokens_lock;
 	struct ts_tokens tokens;
 	struct ts_links links;
+	struct ts_guesses guesses;
+	struct ts_u64_vector proxy_users;
 };
 
 void ts_access_deinit(struct ts_access *access);
 
-/** Read the token file, if there is one. After an error the former tokens still hold. */
+/** Read the token file, if there is one. After an error, only those of the former tokens hold that
+ * it still lists. */
 ts_must_check struct ts_error *ts_access_load(struct ts_access *access);
 
-/** Check `Host` and `Origin`, then name the caller and see that they may call @p route. Without a
- * route they must still be known, so that strangers learn nothing. A public route's caller stays
- * nameless. */
+/** A request whose head has arrived. */
+struct ts_visit {
+	struct MHD_Connection *http;
+	const struct ts_connection *connection;
+	const struct ts_listener *listener;
+	const char *version;
+	const char *cors_origin; /* From ts_cors_origin(). */
+};
+
+/** Check `Host` and `Origin`. */
+ts_must_check struct ts_error *ts_access_check_origin(const struct ts_access *access,
+						      const struct ts_visit *visit);
+/** Name the caller and see that they may call @p route. Without a route they must still be known,
+ * so that strangers learn nothing. A public route's caller stays nameless. A wrong token may make
+ * this wait. */
 ts_must_check struct ts_error *ts_access_check(struct ts_access *access,
-					       struct MHD_Connection *connection,
-					       const struct ts_listener *listener,
+					       const struct ts_visit *visit,
 					       const struct ts_route *route, struct ts_caller *ret);
 
 #endif

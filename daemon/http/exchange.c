@@ -1,4 +1,5 @@
 /* One request and its reply: admission, the body, the job and the record of it. */
+#include "daemon/http/cors.h"
 #include "daemon/http/file_reply.h"
 #include "daemon/http/internal.h"
 #include "daemon/http/relay.h"
@@ -29,6 +30,8 @@ struct exchange {
 	struct ts_error *error;
 	uint64_t bytes_to_discard;
 	struct ts_buffer allowed_methods;
+	const char *cors_origin; /* Lent by the library. */
+	bool is_preflight, is_known;
 };
 
 static enum MHD_Result add_query_option(void *context,
@@ -90,16 +93,20 @@ static struct ts_error *find_route(struct exchange *exchange, const char *method
 			     &exchange->record.route);
 }
 
-static struct ts_error *admit(struct exchange *exchange, const struct ts_listener *listener,
+static struct ts_error *admit(struct exchange *exchange, const struct ts_visit *visit,
 			      const char *method, const char *path)
 {
 	struct ts_request *request = &exchange->request;
 	const struct ts_route **route = &exchange->record.route;
 	ts_cleanup_error struct ts_error *unrouted = find_route(exchange, method, path);
-	struct ts_error *err;
-	if ((err = ts_access_check(&exchange->server->access, exchange->http, listener, *route,
-				   &request->caller)) ||
-	    (err = ts_connection_charge(exchange->connection, share_holder(&request->caller))) ||
+	struct ts_access *access = &exchange->server->access;
+	struct ts_error *err = ts_access_check_origin(access, visit);
+	/* A browser sends no token with its preflight. */
+	if (err || exchange->is_preflight ||
+	    (err = ts_access_check(access, visit, *route, &request->caller)))
+		return err;
+	exchange->is_known = true;
+	if ((err = ts_connection_charge(exchange->connection, share_holder(&request->caller))) ||
 	    (err = ts_steal(unrouted)))
 		return err;
 	request->service = &exchange->server->service;
@@ -123,9 +130,11 @@ static enum MHD_Result queue(struct exchange *exchange, unsigned status,
 		return MHD_NO;
 	exchange->record.status = status;
 	MHD_add_response_header(response, "X-Request-Id", exchange->record.id.text);
+	if (exchange->cors_origin)
+		ts_cors_add_headers(response, exchange->cors_origin, exchange->is_preflight);
 	/* A stranger must not keep a connection for ever by asking again and again. */
 	if (exchange->server->is_stopping || !exchange->connection->is_counted ||
-	    status == MHD_HTTP_UNAUTHORIZED)
+	    !exchange->is_known)
 		MHD_add_response_header(response, MHD_HTTP_HEADER_CONNECTION, "close");
 	enum MHD_Result result = MHD_queue_response(exchange->http, status, response);
 	MHD_destroy_response(response);
@@ -173,7 +182,11 @@ static struct ts_error *run_job(struct exchange *exchange)
 
 static enum MHD_Result respond(struct exchange *exchange)
 {
-	if (exchange->error || (exchange->error = run_job(exchange)))
+	if (exchange->is_preflight)
+		exchange->reply.head.outcome = TS_OUTCOME_EMPTY;
+	else if (!exchange->error)
+		exchange->error = run_job(exchange);
+	if (exchange->error)
 		return send_error(exchange);
 	if (exchange->reply.file.name)
 		return queue(exchange, MHD_HTTP_OK,
@@ -199,7 +212,8 @@ static void copy_start(char *copy, size_t capacity, const char *text)
 }
 
 static enum MHD_Result begin(const struct ts_endpoint *endpoint, struct MHD_Connection *http,
-			     const char *method, const char *path, void **state)
+			     const char *method, const char *path, const char *version,
+			     void **state)
 {
 	struct ts_server *server = endpoint->server;
 	struct ts_connection *connection = connection_of(http);
@@ -219,7 +233,11 @@ static enum MHD_Result begin(const struct ts_endpoint *endpoint, struct MHD_Conn
 	copy_start(record->method, sizeof(record->method), method);
 	copy_start(record->path, sizeof(record->path), path);
 
-	exchange->error = admit(exchange, &endpoint->listener, method, path);
+	exchange->cors_origin = ts_cors_origin(http, path, &endpoint->listener, server->settings);
+	exchange->is_preflight = exchange->cors_origin && strcmp(method, "OPTIONS") == 0;
+	struct ts_visit visit = { http, connection, &endpoint->listener, version,
+				  exchange->cors_origin };
+	exchange->error = admit(exchange, &visit, method, path);
 	ts_connection_await(connection);
 	return exchange->error && should_refuse_early(exchange) ? send_error(exchange) : MHD_YES;
 }
@@ -248,12 +266,12 @@ static enum MHD_Result receive(struct exchange *exchange, const char *bytes, siz
 }
 
 enum MHD_Result ts_exchange_advance(void *context, struct MHD_Connection *http, const char *path,
-				    const char *method, __attribute__((unused)) const char *version,
-				    const char *bytes, size_t *size, void **state)
+				    const char *method, const char *version, const char *bytes,
+				    size_t *size, void **state)
 {
 	struct exchange *exchange = *state;
 	if (!exchange)
-		return begin(context, http, method, path, state);
+		return begin(context, http, method, path, version, state);
 	ts_connection_pause(exchange->connection);
 	size_t received = *size;
 	*size = 0;

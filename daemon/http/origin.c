@@ -43,18 +43,28 @@ static bool is_own_host(const char *host, const struct ts_listener *listener,
 	       strcasecmp(name.text, machine) == 0;
 }
 
-/* A proxy may have rewritten `Host`. Another port is another site, so the match is exact. */
-static bool is_own_origin(const char *origin, const char *host,
-			  const struct ts_string_vector *allowed_hosts)
+static bool has_authority(const char *origin, const char *authority)
 {
-	const char *authority = strstr(origin, "://");
-	if (!authority)
-		return false;
-	authority += strlen("://");
-	ts_vector_for_each (allowed, allowed_hosts)
-		if (strcasecmp(authority, *allowed) == 0)
+	const char *separator = strstr(origin, "://");
+	return separator && strcasecmp(separator + strlen("://"), authority) == 0;
+}
+
+bool ts_origin_is_among(const char *origin, const struct ts_string_vector *hosts)
+{
+	ts_vector_for_each (host, hosts)
+		if (has_authority(origin, *host))
 			return true;
-	return host && strcasecmp(authority, host) == 0;
+	return false;
+}
+
+struct ts_error *ts_check_host(const char *host, const struct ts_listener *listener,
+			       const struct ts_string_vector *allowed_hosts)
+{
+	if (!host || is_own_host(host, listener, allowed_hosts))
+		return NULL;
+	return ts_error_format(
+		TS_ERROR_FORBIDDEN,
+		"the daemon does not answer to the host %.200s; name it with --allow-host", host);
 }
 
 struct ts_error *ts_check_origin(const char *host, const char *origin,
@@ -62,15 +72,15 @@ struct ts_error *ts_check_origin(const char *host, const char *origin,
 				 const struct ts_string_vector *allowed_hosts)
 {
 	/* On a unix socket `Host` means nothing, unless a proxy has let a browser in. */
-	if (host && (listener->host || origin) && !is_own_host(host, listener, allowed_hosts))
-		return ts_error_format(TS_ERROR_FORBIDDEN,
-				       "the daemon does not answer to the host %.200s; name it "
-				       "with --allow-host",
-				       host);
-	if (origin && !is_own_origin(origin, host, allowed_hosts))
-		return ts_error_format(TS_ERROR_FORBIDDEN,
-				       "pages from %.200s may not call the daemon; if that is its "
-				       "proxy, name it with --allow-host",
-				       origin);
-	return NULL;
+	struct ts_error *err =
+		listener->host || origin ? ts_check_host(host, listener, allowed_hosts) : NULL;
+	/* A proxy may have rewritten `Host`. Another port is another site, so the match is exact.
+	 */
+	if (err || !origin || (host && has_authority(origin, host)) ||
+	    ts_origin_is_among(origin, allowed_hosts))
+		return err;
+	return ts_error_format(TS_ERROR_FORBIDDEN,
+			       "pages from %.200s may not call this route; name the daemon's proxy "
+			       "with --allow-host, or a profiler with --allow-origin",
+			       origin);
 }

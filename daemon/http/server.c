@@ -1,8 +1,11 @@
 #include "daemon/http/server.h"
 
+#include <netinet/in.h>
+
 #include "common/lock.h"
 #include "common/log.h"
 #include "daemon/http/internal.h"
+#include "daemon/http/proxies.h"
 
 enum {
 	MAX_CONNECTION_LIMIT = 100000,
@@ -17,9 +20,43 @@ static struct ts_error *check_tcp_is_guarded(const struct ts_server_settings *se
 	if (settings->anonymous || settings->token_file)
 		return NULL;
 	return ts_error_format(TS_ERROR_BAD_OPTION,
-			       "listening on %s would let anyone who can reach it store and delete "
+			       "listening on %s would let anyone who can reach it store and read "
 			       "files; add --token-file, or --anonymous to allow that",
 			       address);
+}
+
+static bool is_on_loopback(const struct ts_listener *listener)
+{
+	union {
+		struct sockaddr any;
+		struct sockaddr_in four;
+		struct sockaddr_in6 six;
+	} address = { .six = { 0 } };
+	if (getsockname(listener->fd, &address.any, &(socklen_t){ sizeof(address) }) < 0)
+		return false;
+	return address.any.sa_family == AF_INET
+		       ? ntohl(address.four.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET
+		       : IN6_IS_ADDR_LOOPBACK(&address.six.sin6_addr);
+}
+
+static struct ts_error *check_tokens_are_hidden(const struct ts_server_settings *settings,
+						const struct ts_listener *listener)
+{
+	if (!settings->token_file || settings->allows_plain_http || !listener->host ||
+	    listener->is_secure || is_on_loopback(listener))
+		return NULL;
+	return ts_error_format(
+		TS_ERROR_BAD_OPTION,
+		"tokens would cross the network to %s unencrypted; add --tls-cert and --tls-key, "
+		"or --allow-plain-http if only a TLS proxy or a trusted network reaches it",
+		listener->url);
+}
+
+static bool is_origin(const char *text)
+{
+	const char *separator = strstr(text, "://");
+	const char *authority = separator ? separator + strlen("://") : "";
+	return *authority && !strpbrk(authority, "/*, ");
 }
 
 static const char *find_fault(const struct ts_server_settings *settings)
@@ -36,6 +73,10 @@ static const char *find_fault(const struct ts_server_settings *settings)
 	ts_vector_for_each (host, &settings->allowed_hosts)
 		if (strpbrk(*host, "/*, "))
 			return "give each --allow-host as one NAME or NAME:PORT, without a scheme";
+	ts_vector_for_each (origin, &settings->allowed_origins)
+		if (!is_origin(*origin))
+			return "give each --allow-origin as one https://NAME or https://NAME:PORT, "
+			       "without a path";
 	return NULL;
 }
 
@@ -48,6 +89,17 @@ struct ts_error *ts_server_check_settings(const struct ts_server_settings *setti
 			return err;
 	const char *fault = find_fault(settings);
 	return fault ? ts_error_format(TS_ERROR_BAD_OPTION, "%s", fault) : NULL;
+}
+
+struct ts_error *ts_server_check_files(const struct ts_server_settings *settings)
+{
+	ts_cleanup(ts_tokens_deinit) struct ts_tokens tokens = { 0 };
+	ts_cleanup(ts_tls_deinit) struct ts_tls tls = { 0 };
+	struct ts_error *err =
+		settings->token_file ? ts_tokens_read(settings->token_file, &tokens) : NULL;
+	return err || !settings->tls_cert
+		       ? err
+		       : ts_tls_load(&tls, settings->tls_cert, settings->tls_key);
 }
 
 static struct ts_error *load_certificate(struct ts_server *server)
@@ -88,6 +140,9 @@ static struct ts_error *open_listeners(struct ts_server *server)
 		if (!was_passed_in(server, *address) &&
 		    (err = ts_listener_init(add_endpoint(server), *address, is_secure)))
 			return err;
+	for (size_t i = 0; i < server->endpoint_count; i++)
+		if ((err = check_tokens_are_hidden(settings, &server->endpoints[i].listener)))
+			return err;
 	return NULL;
 }
 
@@ -98,6 +153,7 @@ static struct ts_error *start(struct ts_server *server)
 	if ((err = ts_traffic_create(settings->quiet, settings->log_limit, &server->traffic)) ||
 	    (err = ts_shares_create(settings->limits, &server->shares)) ||
 	    (err = ts_access_load(&server->access)) || (err = load_certificate(server)) ||
+	    (err = ts_find_proxy_users(&server->access.proxy_users)) ||
 	    (err = open_listeners(server)))
 		return err;
 	server->connections.shares = server->service.shares = server->shares;
@@ -127,11 +183,11 @@ struct ts_error *ts_server_create(const struct ts_server_settings *settings,
 	return err;
 }
 
-static bool report_reload(struct ts_error *err, const char *what)
+static bool report_reload(struct ts_error *err, const char *what, const char *fallback)
 {
 	if (!err)
 		ts_log("reloaded the %s", what);
-	ts_log_error(ts_error_prefix(err, "keeping the former %s", what));
+	ts_log_error(ts_error_prefix(err, "%s", fallback));
 	return !err;
 }
 
@@ -139,9 +195,11 @@ bool ts_server_reload(struct ts_server *server)
 {
 	bool is_whole = true;
 	if (server->settings->token_file)
-		is_whole &= report_reload(ts_access_load(&server->access), "tokens");
+		is_whole &= report_reload(ts_access_load(&server->access), "tokens",
+					  "keeping only the former tokens that are still listed");
 	if (server->settings->tls_cert)
-		is_whole &= report_reload(load_certificate(server), "certificate");
+		is_whole &= report_reload(load_certificate(server), "certificate",
+					  "keeping the former certificate");
 	server->reload_failed = !is_whole;
 	return is_whole;
 }

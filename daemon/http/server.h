@@ -7,11 +7,11 @@
 
 /** Borrowed for the server's lifetime. */
 struct ts_server_settings {
-	struct ts_string_vector addresses, allowed_hosts;
+	struct ts_string_vector addresses, allowed_hosts, allowed_origins;
 	int first_passed_socket; /* Descriptors that listen already, which the server takes over. */
 	size_t passed_socket_count;
 	const char *token_file, *tls_cert, *tls_key;
-	bool anonymous, links, quiet;
+	bool anonymous, allows_plain_http, links, quiet;
 	uint64_t max_upload, log_limit, limits[TS_RESOURCE_COUNT];
 	int64_t client_timeout;
 };
@@ -21,12 +21,15 @@ struct ts_server;
 /** Refuse settings that would open the daemon to the network by accident. */
 ts_must_check struct ts_error *ts_server_check_settings(const struct ts_server_settings *settings);
 
+/** Read the token file, the certificate and the key, to see whether a reload would succeed. */
+ts_must_check struct ts_error *ts_server_check_files(const struct ts_server_settings *settings);
+
 /** Listen and serve. */
 ts_must_check struct ts_error *ts_server_create(const struct ts_server_settings *settings,
 						const struct ts_service *service,
 						struct ts_server **ret);
-/** Read the tokens and the certificate again. A file that is bad is logged, what came from it
- * earlier stays, and the result is false. */
+/** Read the tokens and the certificate again. A file that is bad is logged, and the result is
+ * false. The former certificate then stays, as do the former tokens that are still listed. */
 bool ts_server_reload(struct ts_server *server);
 /** Returns when to call it again, by ts_now(). */
 int64_t ts_server_drop_slow_clients(struct ts_server *server);

@@ -13,7 +13,7 @@ enum {
 	MAX_TOKENS = 4096,
 	MAX_NAME_SIZE = 64,
 	MAX_SECRET_SIZE = 1024,
-	ADVISED_SECRET_SIZE = 16,
+	MIN_SECRET_SIZE = 16,
 };
 
 static const struct role {
@@ -51,6 +51,24 @@ const struct ts_token *ts_tokens_find(const struct ts_tokens *tokens,
 	return found;
 }
 
+static bool have_same_role(const struct ts_token *a, const struct ts_token *b)
+{
+	return strcmp(a->caller.space, b->caller.space) == 0 &&
+	       a->caller.is_admin == b->caller.is_admin;
+}
+
+void ts_tokens_intersect(struct ts_tokens *tokens, const struct ts_tokens *others)
+{
+	size_t kept = 0;
+	ts_vector_for_each (token, tokens) {
+		const struct ts_token *other = ts_tokens_find(others, &token->digest);
+		if (other && strcmp(other->caller.name, token->caller.name) == 0 &&
+		    have_same_role(other, token))
+			tokens->data[kept++] = *token;
+	}
+	tokens->size = kept;
+}
+
 static const struct role *find_role(struct ts_text word)
 {
 	for (const struct role *role = roles; role < roles + TS_ARRAY_SIZE(roles); role++)
@@ -86,8 +104,7 @@ static const char *find_clash(const struct ts_tokens *tokens, const struct ts_to
 		return "an earlier line has the same secret; give each token its own";
 	ts_vector_for_each (token, tokens)
 		if (strcmp(token->caller.name, added->caller.name) == 0 &&
-		    (strcmp(token->caller.space, added->caller.space) != 0 ||
-		     token->caller.is_admin != added->caller.is_admin))
+		    !have_same_role(token, added))
 			return "an earlier line gives this name another role; choose another name";
 	return NULL;
 }
@@ -108,6 +125,9 @@ static struct ts_error *parse_line(struct ts_text line, uint64_t number, struct 
 		fault = "give a name of up to 64 letters, digits and . _ - @";
 	else if (!is_secret(secret))
 		fault = "give a secret of up to 1024 visible ASCII characters";
+	else if (secret.size < MIN_SECRET_SIZE)
+		fault = "a secret of under 16 characters can be guessed; make one with `openssl "
+			"rand -hex 32`";
 	if (fault)
 		return ts_error_at_line(TS_ERROR_BAD_OPTION, number, "%s", fault);
 
@@ -118,10 +138,6 @@ static struct ts_error *parse_line(struct ts_text line, uint64_t number, struct 
 		 role->publishes ? TS_SHARED_SPACE : caller->name);
 	if ((fault = find_clash(tokens, &token)))
 		return ts_error_at_line(TS_ERROR_BAD_OPTION, number, "%s", fault);
-	if (secret.size < ADVISED_SECRET_SIZE)
-		ts_log("warning: the secret on line %ju of the token file is short enough to "
-		       "guess; make one with `openssl rand -hex 32`",
-		       (uintmax_t)number);
 	return ts_tokens_append(tokens, token) ? NULL : &ts_enomem;
 }
 
@@ -129,11 +145,15 @@ struct ts_error *ts_tokens_parse(struct ts_text text, struct ts_tokens *tokens)
 {
 	struct ts_error *err = NULL;
 	text = ts_text_skip(text, ts_byte_order_mark_size(text));
-	for (uint64_t number = 1; text.size && !err; number++) {
+	for (uint64_t number = 1; text.size; number++) {
 		const char *end = memchr(text.data, '\n', text.size);
 		struct ts_text line = { text.data,
 					end ? (size_t)(end + 1 - text.data) : text.size };
-		err = parse_line(line, number, tokens);
+		struct ts_error *fault = parse_line(line, number, tokens);
+		if (err)
+			ts_error_destroy(fault);
+		else
+			err = fault;
 		text = ts_text_skip(text, line.size);
 	}
 	return err;

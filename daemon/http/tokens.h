@@ -20,11 +20,14 @@ struct ts_token {
 };
 TS_DEFINE_VECTOR(ts_tokens, struct ts_token)
 
-/** Append the tokens in @p text. An error names the line and quotes none of it, since any word
- * may be a misplaced secret. */
+/** Append the tokens on the good lines of @p text. An error names the first bad line and quotes
+ * none of it, since any word may be a misplaced secret. */
 ts_must_check struct ts_error *ts_tokens_parse(struct ts_text text, struct ts_tokens *tokens);
 /** The same from a file, which other users must not be able to change. */
 ts_must_check struct ts_error *ts_tokens_read(const char *path, struct ts_tokens *tokens);
+
+/** Remove the tokens that @p others lack, or have with another name or role. */
+void ts_tokens_intersect(struct ts_tokens *tokens, const struct ts_tokens *others);
 
 /** Takes the same time whichever token has that digest, or none. */
 const struct ts_token *ts_tokens_find(const struct ts_tokens *tokens,

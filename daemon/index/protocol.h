@@ -12,6 +12,9 @@
  * `probe` takes no file. It prints which layers of its sandbox refused what they should, as the
  * JSON object {"no_new_privs", "landlock", "seccomp", "rlimits"} of booleans.
  *
+ * Without its seccomp filter the indexer reads no file, unless TS_ALLOW_UNCONFINED follows the
+ * mode.
+ *
  * Failure. Exit status 1, and as the last line of stderr "CODE: MESSAGE" with a code of
  * common/error.h. Any other end is a crash.
  *
@@ -45,6 +48,7 @@
 #include <stdint.h>
 
 #define TS_INDEXER_NAME "tracesym-indexer"
+#define TS_ALLOW_UNCONFINED "--allow-unconfined"
 #define TS_INDEX_SUMMARY UINT32_MAX
 #define TS_MAX_NAME_LIST_SIZE (256 << 20)
 

@@ -15,18 +15,22 @@ enum {
 };
 
 static const char usage[] =
-	"usage: " TS_INDEXER_NAME " inspect|index|demangle [ROLE=PATH]...\n"
+	"usage: " TS_INDEXER_NAME " inspect|index|demangle [" TS_ALLOW_UNCONFINED
+	"] [ROLE=PATH]...\n"
 	"       " TS_INDEXER_NAME " probe </dev/null\n"
 	"tracesymd runs this program. The roles are program, debug, dwz, dwo and names.\n";
 
 /* Paths are opened before the sandbox closes, and read after. */
-static struct ts_error *read_arguments(struct ts_inputs *inputs, char **arguments)
+static struct ts_error *read_arguments(struct ts_inputs *inputs, char **arguments,
+				       bool allows_unconfined)
 {
 	ts_cleanup(ts_named_inputs_deinit) struct ts_named_input_vector named = { 0 };
 	struct ts_error *err = NULL;
 	for (; *arguments && !err; arguments++)
 		err = ts_named_inputs_open(&named, *arguments);
-	return err || (err = ts_sandbox_enter()) ? err : ts_inputs_add_named(inputs, &named);
+	return err || (err = ts_sandbox_enter(allows_unconfined))
+		       ? err
+		       : ts_inputs_add_named(inputs, &named);
 }
 
 static struct ts_error *probe(void)
@@ -41,7 +45,10 @@ static struct ts_error *probe(void)
 static struct ts_error *run(const char *mode, char **arguments)
 {
 	ts_cleanup(ts_inputs_deinit) struct ts_inputs inputs = { 0 };
-	struct ts_error *err = *arguments ? read_arguments(&inputs, arguments) : ts_sandbox_enter();
+	bool allows_unconfined = *arguments && strcmp(*arguments, TS_ALLOW_UNCONFINED) == 0;
+	arguments += allows_unconfined;
+	struct ts_error *err = *arguments ? read_arguments(&inputs, arguments, allows_unconfined)
+					  : ts_sandbox_enter(allows_unconfined);
 	if (!err && !*arguments)
 		err = ts_inputs_receive(&inputs, STDIN_FILENO);
 	if (err)

@@ -13,6 +13,7 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/sanitizer.h"
+#include "daemon/index/protocol.h"
 
 enum {
 	MAX_MESSAGE_BYTES = 64 << 10,
@@ -35,9 +36,10 @@ static void choose_environment(char **chosen, size_t capacity)
 	chosen[count] = NULL;
 }
 
-static int spawn(const char *path, const char *mode, const int standard_fds[3], pid_t *ret)
+static int spawn(const char *path, const char *mode, const char *flag, const int standard_fds[3],
+		 pid_t *ret)
 {
-	char *environment[8], *arguments[] = { (char *)path, (char *)mode, NULL };
+	char *environment[8], *arguments[] = { (char *)path, (char *)mode, (char *)flag, NULL };
 	choose_environment(environment, TS_ARRAY_SIZE(environment));
 
 	sigset_t no_signals;
@@ -80,7 +82,8 @@ struct ts_error *ts_child_init(struct ts_child *child, const char *path, const c
 	child->messages = messages[0];
 	ts_cleanup_close int its_messages = messages[1];
 
-	int status = spawn(path, mode, (int[]){ its_input, output_fd, its_messages }, &child->pid);
+	int status = spawn(path, mode, limits.allows_unconfined ? TS_ALLOW_UNCONFINED : NULL,
+			   (int[]){ its_input, output_fd, its_messages }, &child->pid);
 	if (status)
 		return ts_error_errno(status, "cannot start %s", path);
 	/* It has been sent no file yet, so the limits come in time. */

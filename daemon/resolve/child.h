@@ -11,6 +11,7 @@ struct ts_child_limits {
 	int64_t timeout;
 	uint64_t memory;
 	int stop_fd; /* Ends the process once it can be read. */
+	bool allows_unconfined;
 };
 
 struct ts_child {

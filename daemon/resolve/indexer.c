@@ -19,8 +19,24 @@ enum {
 	MAX_FACTS_SIZE = 32 << 20,
 	MAX_FETCHES = 8,
 	/* Files of up to this size are indexed in about a second. */
-	SMALL_SIZE = 32 << 20
+	SMALL_SIZE = 32 << 20,
+	PROBE_MEMORY = 1 << 30,
 };
+#define PROBE_TIMEOUT (60 * TS_SECOND)
+
+static struct ts_error *require_sandbox(struct ts_indexer *indexer)
+{
+	struct ts_sandbox_layers layers;
+	struct ts_error *err = ts_indexer_probe(indexer, &layers);
+	if (err || layers.seccomp)
+		return err;
+	return ts_error_format(
+		TS_ERROR_BAD_OPTION,
+		"cannot confine the indexer, since the kernel or the container refuses seccomp "
+		"filters, so a crafted binary could reach all that the daemon can; allow "
+		"seccomp(2) "
+		"and prctl(2), or add --allow-unconfined if you trust every caller");
+}
 
 struct ts_error *ts_indexer_init(struct ts_indexer *indexer)
 {
@@ -28,7 +44,8 @@ struct ts_error *ts_indexer_init(struct ts_indexer *indexer)
 	ts_turns_init(&indexer->indexings, indexer->max_running);
 	ts_turns_init(&indexer->fetches, MAX_FETCHES);
 	pthread_mutex_init(&indexer->probe_lock, NULL);
-	return ts_find_installed(TS_LIBEXECDIR, TS_INDEXER_NAME, &indexer->path);
+	struct ts_error *err = ts_find_installed(TS_LIBEXECDIR, TS_INDEXER_NAME, &indexer->path);
+	return err || indexer->allows_unconfined ? err : require_sandbox(indexer);
 }
 
 void ts_indexer_deinit(struct ts_indexer *indexer)
@@ -39,8 +56,8 @@ void ts_indexer_deinit(struct ts_indexer *indexer)
 static struct ts_error *start(const struct ts_indexer *indexer, struct ts_child *child,
 			      const char *mode, int output)
 {
-	struct ts_child_limits limits = { indexer->timeout, indexer->memory_limit,
-					  indexer->stop_fd };
+	struct ts_child_limits limits = { indexer->timeout, indexer->memory_limit, indexer->stop_fd,
+					  indexer->allows_unconfined };
 	return ts_child_init(child, indexer->path, mode, output, limits);
 }
 
@@ -251,8 +268,11 @@ static struct ts_error *probe(const struct ts_indexer *indexer, struct ts_sandbo
 	ts_cleanup(ts_child_deinit) struct ts_child child;
 	ts_cleanup_json json_t *found = NULL;
 	struct ts_error *err;
-	if ((err = start(indexer, &child, "probe", output)) || (err = ts_child_finish(&child)) ||
-	    (err = read_object(output, "seccomp", &found)))
+	struct ts_child_limits limits = { .timeout = PROBE_TIMEOUT,
+					  .memory = PROBE_MEMORY,
+					  .stop_fd = indexer->stop_fd };
+	if ((err = ts_child_init(&child, indexer->path, "probe", output, limits)) ||
+	    (err = ts_child_finish(&child)) || (err = read_object(output, "seccomp", &found)))
 		return err;
 	*ret = (struct ts_sandbox_layers){
 		.no_new_privs = json_is_true(json_object_get(found, "no_new_privs")),

@@ -19,6 +19,7 @@ struct ts_indexer {
 	uint64_t memory_limit, max_running;
 	/** Ends every run once it can be read. */
 	int stop_fd;
+	bool allows_unconfined;
 	atomic_uint_fast64_t index_runs, index_failures, index_time;
 
 	char *path;
@@ -28,7 +29,7 @@ struct ts_indexer {
 	struct ts_sandbox_layers layers;
 };
 
-/** The caller has set the first five members. */
+/** The caller has set the first six members. Fails if the sandbox is needed and does not work. */
 ts_must_check struct ts_error *ts_indexer_init(struct ts_indexer *indexer);
 void ts_indexer_deinit(struct ts_indexer *indexer);
 

@@ -36,7 +36,8 @@ struct ts_error *ts_resolver_create(struct ts_store *store,
 						 .timeout = settings->index_timeout,
 						 .memory_limit = settings->index_memory_limit,
 						 .max_running = settings->max_indexers,
-						 .stop_fd = resolver->stop_fd };
+						 .stop_fd = resolver->stop_fd,
+						 .allows_unconfined = settings->allows_unconfined };
 	struct ts_error *err =
 		resolver->stop_fd < 0 ? ts_error_errno(errno, "cannot create an event") : NULL;
 	if (err || (err = ts_indexer_init(&resolver->indexer)) ||

@@ -15,6 +15,7 @@ struct ts_resolver_settings {
 	uint64_t max_indexers, max_index_queue;
 	int64_t index_timeout, download_timeout;
 	struct ts_string_vector symbol_paths, debuginfod_urls;
+	bool allows_unconfined;
 };
 
 struct ts_resolver;

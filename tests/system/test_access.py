@@ -1,9 +1,13 @@
 """Who may call the daemon: tokens, roles, links, and what a web page can do."""
 
+import json
 import os
 import re
 import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from http.client import HTTPException
 
 import pytest
 
@@ -11,7 +15,8 @@ from harness import openapi
 from harness.access import ROLES, caller, secret, token_flags, write_tokens
 from harness.daemon import Daemon, wait_until
 from harness.http import Http
-from harness.programs import BUILD
+from harness.programs import BUILD, TIMEOUT_SECONDS
+from harness.scripted_server import ScriptedServer
 from harness.tiny import ask, build_tiny
 
 
@@ -36,7 +41,8 @@ def test_every_route_that_the_schema_does_not_call_public_needs_a_token(team):
     team.tcp.get("/v1/nothing").problem(401, "unauthorized")
 
 
-def test_only_the_whole_secret_passes(team):
+def test_only_the_whole_secret_passes(start_daemon, tmp_path):
+    team = start_daemon(*token_flags(tmp_path))
     good = secret("alice")
     for value in good, "Bearer", f"Bearer {good[:-1]}", f"Bearer {good}x", f"Basic {good}", \
             f"Bearer {good.upper()}", f"Bearer {good} {good}", "Bearer alice":
@@ -47,6 +53,73 @@ def test_only_the_whole_secret_passes(team):
         reply = server.get("/v1/status", headers={"authorization": f"bearer   {good}"})
         assert reply.json["caller"] == "token:alice"
     assert team.status()["caller"] == f"uid:{os.getuid()}"
+
+
+def test_guesses_are_slowed_and_right_tokens_from_that_address_pass(start_daemon, tmp_path):
+    daemon = start_daemon(*token_flags(tmp_path), "--max-connections", "16")
+
+    def guess(number):
+        with suppress(OSError, HTTPException):
+            return caller(daemon, f"guess-{number}").get("/v1/status", validate=False).status
+
+    began = time.monotonic()
+    assert {guess(number) for number in range(12)} == {401}
+    assert time.monotonic() - began >= 2
+    with ThreadPoolExecutor(24) as pool:
+        guesses = [pool.submit(guess, number) for number in range(96)]
+        while not all(each.done() for each in guesses):
+            assert caller(daemon, "alice").status()["caller"] == "token:alice"
+    assert 429 in {each.result() for each in guesses} <= {401, 429, None}
+
+
+def test_the_daemon_takes_no_token_in_the_clear_from_other_machines(start_daemon, tmp_path):
+    flags = "--listen", "0.0.0.0:0", "--token-file", write_tokens(tmp_path / "tokens")
+    done = subprocess.run([BUILD / "tracesymd", "--state-dir", tmp_path, *flags],
+                          capture_output=True, text=True, timeout=TIMEOUT_SECONDS)
+    assert done.returncode == 2 and "--tls-cert" in done.stderr
+    address = start_daemon(*flags, "--allow-plain-http").tcp.address.replace("0.0.0.0", "127.0.0.1")
+    assert Http(address, secret("bob")).status()["caller"] == "token:bob"
+
+
+def test_the_client_sends_no_token_in_the_clear_to_other_machines(make_client, daemon):
+    client = make_client("http://symbols.invalid")
+    with ScriptedServer(daemon) as proxy:
+        client.env |= {"http_proxy": proxy.address, "TRACESYM_TOKEN": secret("alice")}
+        assert "use https://" in client.run("status", status=2).stderr
+        client.run("status", "--server", daemon.address)
+        with ScriptedServer(daemon) as local:
+            client.run("status", "--server", local.address)
+        assert not proxy.requests
+        client.run("status", env={"TRACESYM_ALLOW_PLAIN_HTTP": "1"})
+    assert proxy.requests[0].headers["Authorization"] == f"Bearer {secret('alice')}"
+
+
+@pytest.mark.parametrize("headers", [
+    {"X-Forwarded-For": "192.0.2.1"}, {"forwarded": "for=192.0.2.1"}, {"X-Real-IP": "192.0.2.1"},
+    {"Via": "1.1 front"}, {"Host": "symbols.example"}, {"Host": "localhost:8080"},
+    {"Origin": "http://localhost"}, {"Sec-Fetch-Site": "none"}])
+def test_a_proxy_on_the_socket_lends_nobody_its_uid(team, headers):
+    problem = team.get("/v1/status", headers=headers).problem(401, "unauthorized")
+    assert "through a proxy" in problem["detail"]
+    reply = team.bearing(secret("bob")).get("/v1/status", headers=headers)
+    assert reply.json["caller"] == "token:bob"
+
+
+def test_callers_behind_a_proxy_on_the_socket_are_anonymous(start_daemon):
+    daemon = start_daemon("--anonymous")
+    daemon.folder.chmod(0o711)
+
+    def name(*flags, **options):
+        return json.loads(subprocess.run(
+            ["curl", "-sS", "--noproxy", "*", "--unix-socket", daemon.socket, *flags,
+             "http://localhost/v1/status"], capture_output=True, cwd="/", check=True,
+            **options).stdout).get("caller")
+
+    assert name() == f"uid:{os.getuid()}"
+    assert name("--http1.0") == name("-H", "Host: 127.0.0.1:8080") == "anonymous"
+    assert name("-H", "Host: rebound.example") is None
+    if os.getuid() == 0:  # Nobody else can call as a second user.
+        assert name(user="www-data") == "anonymous"
 
 
 def test_the_client_sends_its_token(team, make_client):
@@ -73,21 +146,22 @@ def test_an_empty_token_file_admits_nobody(start_daemon, tmp_path):
 
 
 def test_a_token_file_as_editors_write_it(start_daemon, tmp_path):
-    text = "\ufeff# Callers\r\n\r\n\tann\tUSER  first#half # a note\r\n  ann user second"
+    first, second = "first#half-and-more", "just-16-letters!"
+    text = f"\ufeff# Callers\r\n\r\n\tann\tUSER  {first} # a note\r\n  ann user {second}"
     tokens = write_tokens(tmp_path / "tokens", text)
     tokens.chmod(0o644)
     daemon = start_daemon("--token-file", tokens)
-    assert {daemon.bearing(word).status()["caller"] for word in ("first#half", "second")} == {
-        "token:ann"}
+    assert {daemon.bearing(word).status()["caller"] for word in (first, second)} == {"token:ann"}
     daemon.wait_for_log("every user can read")
-    daemon.wait_for_log("line 4 of the token file is short")
 
 
 @pytest.mark.parametrize("line, mode, words", [
     ("bob hush", 0o600, "line 2: give three"), ("bob hush user", 0o600, "line 2: the second"),
     ("bob user hush hush", 0o600, "line 2: give three"), ("bob user #hush", 0o600, "line 2"),
     ("uid:0 user hush", 0o600, "line 2: give a name"), ("bob user hushé", 0o600, "ASCII"),
-    (f"bob user {secret('ann')}", 0o600, "same secret"), ("ann admin hush", 0o600, "another role"),
+    (f"bob user {secret('ann')}", 0o600, "same secret"),
+    (f"ann admin {'hush' * 4}", 0o600, "another role"),
+    ("bob user hush-15-letters", 0o600, "line 2: a secret of under 16"),
     ("", 0o666, "chmod")])
 def test_a_bad_token_file_is_refused_and_not_quoted(tmp_path, line, mode, words):
     tokens = write_tokens(tmp_path / "tokens", f"ann user {secret('ann')}\n{line}\n")
@@ -109,7 +183,7 @@ def test_a_bad_token_file_is_refused_and_not_quoted(tmp_path, line, mode, words)
     ("other.example", "http://other.example", 403)])
 def test_host_and_origin_behind_a_proxy(team, host, origin, status):
     headers = {"Host": host} | ({"Origin": origin} if origin else {})
-    for server in caller(team, "alice"), team:
+    for server in caller(team, "alice"), team.bearing(secret("alice")):
         assert server.get("/v1/status", headers=headers).status == status
 
 

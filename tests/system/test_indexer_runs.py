@@ -24,7 +24,7 @@ def start_with_prelude(start_daemon, tmp_path):
         wrapper = tmp_path / "tracesym-indexer"
         wrapper.write_text(f"#!/bin/sh\ncd '{tmp_path}'\n"
                            f'if [ "$1" = index ] && [ -e trouble ]; then {prelude}; fi\n'
-                           f"exec '{BUILD}/tracesym-indexer' \"$1\"\n")
+                           f"exec '{BUILD}/tracesym-indexer' \"$@\"\n")
         wrapper.chmod(0o755)
         return start_daemon(*flags, bindir=tmp_path, **options)
     return start

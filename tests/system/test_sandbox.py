@@ -4,6 +4,7 @@ import ctypes
 import errno
 import os
 import re
+import shutil
 import socket
 import subprocess
 from pathlib import Path
@@ -12,7 +13,7 @@ import pytest
 
 from harness.daemon import wait_until
 from harness.filtered import filtered_bindir
-from harness.programs import BUILD
+from harness.programs import BUILD, TIMEOUT_SECONDS
 from harness.tiny import ask, build_tiny
 from harness.toolchain import compile_program, run, symbol_addresses
 
@@ -95,25 +96,53 @@ def test_the_status_shows_every_layer(shared_daemon, shared_client):
                      shared_client.run("status").stdout, re.MULTILINE)
 
 
-@pytest.mark.parametrize("layer, number, calls", [
-    ("landlock", errno.ENOSYS, ["landlock_create_ruleset"]),
+NO_SECCOMP = ["deny", str(errno.EINVAL), "seccomp", "prctl:0:0xff:22"]
+NO_LANDLOCK = ["deny", str(errno.ENOSYS), "landlock_create_ruleset"]
+
+
+@pytest.mark.parametrize("layer, rules, flags", [
+    ("landlock", NO_LANDLOCK, []),
     # The call claims success and does nothing, which only an attempt can reveal.
-    ("landlock", 0, ["landlock_restrict_self"]),
-    ("seccomp", errno.EINVAL, ["seccomp", "prctl:0:0xff:22"]),
+    ("landlock", ["deny", "0", "landlock_restrict_self"], []),
+    ("seccomp", NO_SECCOMP, ["--allow-unconfined"]),
 ])
 def test_a_layer_that_the_kernel_lacks_is_reported(start_daemon, make_client, tmp_path, layer,
-                                                   number, calls):
-    daemon = start_daemon(bindir=filtered_bindir(tmp_path, [["deny", str(number), *calls]]))
+                                                   rules, flags):
+    daemon = start_daemon(*flags, bindir=filtered_bindir(tmp_path, [rules]))
     assert daemon.status()["sandbox"] == ALL_LAYERS | {layer: False}
     assert f"{layer} MISSING" in make_client(daemon.address).run("status").stdout
     tiny = build_tiny(tmp_path / "app")
     assert ask(daemon, daemon.upload(tiny.full)["digest"], tiny.local) == ("helper", 1)
 
 
-def test_nothing_is_read_when_a_layer_that_exists_fails(start_daemon, tmp_path):
-    rules = ["deny", str(errno.E2BIG), "landlock_restrict_self"]
-    daemon = start_daemon(bindir=filtered_bindir(tmp_path, [rules]))
-    tiny = build_tiny(tmp_path / "app")
+@pytest.mark.parametrize("rules, words", [
+    (NO_SECCOMP, "--allow-unconfined"),
+    (["deny", "0", "seccomp", "prctl:0:0xff:22"], "--allow-unconfined"),
+    (["deny", str(errno.E2BIG), "landlock_restrict_self"], "confine the indexer with Landlock")])
+def test_a_daemon_that_cannot_confine_the_indexer_does_not_start(tmp_path, rules, words):
+    done = subprocess.run([filtered_bindir(tmp_path, [rules]) / "tracesymd", "--listen",
+                           "127.0.0.1:0", "--anonymous", "--state-dir", tmp_path / "state"],
+                          capture_output=True, text=True, timeout=TIMEOUT_SECONDS)
+    assert done.returncode and words in done.stderr and "listening" not in done.stderr
+
+
+def test_each_run_refuses_to_read_unconfined(start_daemon, tmp_path, tiny):
+    filtered_bindir(tmp_path, [])
+    shutil.copy(BUILD / "tracesymd", tmp_path)
+    indexer = tmp_path / "tracesym-indexer"
+    indexer.symlink_to(BUILD / "tracesym-indexer")
+    daemon = start_daemon(bindir=tmp_path)
+    indexer.unlink()
+    indexer.write_text(f"#!/bin/sh\nexec '{tmp_path}/filtered' {' '.join(NO_SECCOMP)} -- "
+                       f"'{BUILD}/tracesym-indexer' \"$@\"\n")
+    indexer.chmod(0o755)
     problem = daemon.post("/v1/binaries", tiny.full).problem(500, "internal")
-    assert "cannot confine the indexer with Landlock" in problem["detail"]
-    assert not any(daemon.status()["sandbox"].values())
+    assert "cannot confine the indexer" in problem["detail"]
+
+
+def test_a_private_daemon_works_without_the_layers(private_client, tmp_path, tiny):
+    launcher = filtered_bindir(tmp_path, []) / "filtered"
+    contained = [*NO_LANDLOCK, "--", launcher, *NO_SECCOMP, "--", private_client.program]
+    assert private_client.run(*contained, "lookup", "-e", tiny.full, hex(tiny.local),
+                              program=launcher).stdout.startswith("helper\n")
+    assert "landlock MISSING, seccomp MISSING" in private_client.run("status").stdout

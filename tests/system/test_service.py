@@ -84,19 +84,33 @@ def test_a_new_certificate_drops_no_connection(start_daemon, tmp_path):
 def test_new_tokens_hold_at_once_on_open_connections(start_daemon, tmp_path):
     daemon = start_daemon(*token_flags(tmp_path))
     with closing(daemon.tcp.connect()) as early:
-        write_tokens(tmp_path / "tokens", f"carol user {secret('carol')}\nhalf a-line")
-        reload(daemon, "keeping the former tokens")
         assert status_on(early, "alice") == 200
-        caller(daemon, "carol").get("/v1/status").problem(401, "unauthorized")
         write_tokens(tmp_path / "tokens", f"carol user {secret('carol')}\n")
         reload(daemon, "reloaded the tokens")
         assert [status_on(early, name) for name in ("carol", "alice")] == [200, 401]
 
 
+def test_a_bad_token_file_revokes_all_that_it_does_not_list(start_daemon, tmp_path):
+    daemon, tokens = start_daemon(*token_flags(tmp_path)), tmp_path / "tokens"
+
+    def admitted():
+        reload(daemon, "keeping only the former tokens that are still listed")
+        return {name for name in ("alice", "bob", "farm", "ops", "carol")
+                if caller(daemon, name).get("/v1/status").status == 200}
+
+    write_tokens(tokens, f"half a-line\nbob user {secret('bob')}\nops user {secret('ops')}\n"
+                         f"farm publish {secret('farm')}\ncarol user {secret('carol')}\n")
+    assert admitted() == {"bob", "farm"}
+    tokens.unlink()
+    assert admitted() == set()
+
+
 @pytest.mark.parametrize("flags, words", [
     ("--tls-cert c", "--tls-key"), ("--tls-cert /dev/null --tls-key /dev/null", "PEM"),
     ("--client-timeout 0", "10ms"), ("--max-jobs 0", "from 1"), ("--body-memory-limit 1K", "1M"),
-    ("--allow-host https://a.example", "scheme")])
+    ("--allow-host https://a.example", "scheme"), ("--allow-origin a.example", "https://NAME"),
+    ("--allow-origin https://a.example/", "without a path"), ("--allow-origin *", "https://NAME"),
+    ("--check-config --tls-cert /dev/null --tls-key /dev/null", "PEM")])
 def test_wrong_flags(tmp_path, flags, words):
     done = subprocess.run([BUILD / "tracesymd", "--state-dir", tmp_path, "--listen",
                            f"unix:{tmp_path}/s", *flags.split()], capture_output=True, text=True)

@@ -9,7 +9,7 @@ from email.utils import parsedate_to_datetime
 
 import pytest
 
-from harness.access import caller, token_flags
+from harness.access import caller, secret, token_flags
 from harness.daemon import Daemon, wait_until
 from harness.store import digest_of
 from harness.tiny import ask, build_tiny
@@ -155,12 +155,12 @@ def test_ones_bad_file_neither_fails_nor_conflicts_with_anothers(callers, build,
 
 def test_a_uid_and_a_token_of_the_same_name_are_two_callers(start_daemon, tmp_path, build):
     tokens = tmp_path / "tokens"
-    tokens.write_text(f"{os.getuid()} user one\nshared user two\n")
+    tokens.write_text(f"{os.getuid()} user {secret('one')}\nshared user {secret('two')}\n")
     daemon, tiny = start_daemon("--token-file", tokens), build("local")
-    daemon.bearing("two").upload(tiny.full)
+    caller(daemon, "two").upload(tiny.full)
     assert ask(daemon, tiny.build_id, tiny.local) == "module_missing"
     daemon.upload(tiny.full)
-    assert ask(daemon.bearing("one"), tiny.build_id, tiny.local) == "module_missing"
+    assert ask(caller(daemon, "one"), tiny.build_id, tiny.local) == "module_missing"
     if os.getuid() == 0:  # Nobody else can call as a second user.
         daemon.folder.chmod(0o711)
         done = subprocess.run(["curl", "-sS", "--noproxy", "*", "--unix-socket", daemon.socket,

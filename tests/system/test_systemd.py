@@ -9,6 +9,8 @@ from functools import cache
 
 import pytest
 
+from harness.access import caller, token_flags, write_tokens
+from harness.daemon import wait_until
 from harness.filtered import filtered_bindir
 from harness.programs import BUILD, SOURCE
 from harness.tiny import ask, build_tiny
@@ -51,7 +53,7 @@ def filters_of_the_unit():
 def units(tmp_path):
     """The units, naming the program of the build."""
     (tmp_path / SERVICE.name).write_text(
-        re.sub(r"ExecStart=\S+", f'ExecStart="{BUILD}/tracesymd"', SERVICE.read_text()))
+        re.sub(r"=\S+/tracesymd ", f'="{BUILD}/tracesymd" ', SERVICE.read_text()))
     (tmp_path / "tracesymd.socket").write_text((SOURCE / "systemd/tracesymd.socket").read_text())
     return [tmp_path / SERVICE.name, tmp_path / "tracesymd.socket"]
 
@@ -71,6 +73,18 @@ def test_the_exposure_is_low(units):
 def test_the_services_user_is_defined():
     (user,) = setting("User")
     assert re.search(rf"^u {user} ", (SOURCE / "systemd/tracesym.conf").read_text())
+
+
+def test_a_reload_fails_with_a_bad_token_file(start_daemon, tmp_path):
+    daemon, config = start_daemon(*token_flags(tmp_path)), tmp_path / "tracesymd.conf"
+    config.write_text(f"token-file = {tmp_path}/tokens\n")
+    script = " && ".join(setting("ExecReload")).replace("${MAINPID}", str(daemon.pid))
+    script = re.sub(r"\S+/tracesymd --config \S+", f"'{BUILD}/tracesymd' --config {config}", script)
+    assert subprocess.run(script, shell=True).returncode == 0
+    write_tokens(tmp_path / "tokens", "half a-line\n")
+    done = subprocess.run(script, shell=True, capture_output=True, text=True)
+    assert done.returncode == 2 and "line 1" in done.stderr
+    wait_until(lambda: caller(daemon, "bob").get("/v1/status").status == 401, "the revocation")
 
 
 def test_the_sandbox_works_under_the_units_filters(start_daemon, tmp_path):

@@ -38,7 +38,8 @@ int ts_sandbox_filter_calls(void)
 /* The kernel was built or booted without the feature, or a container's own filter withholds it. */
 static bool means_absent(int status)
 {
-	return status == ENOSYS || status == EOPNOTSUPP || status == EPERM || status == EINVAL;
+	return status == ENOSYS || status == EOPNOTSUPP || status == EPERM || status == EINVAL ||
+	       status == EACCES;
 }
 
 static struct ts_error *apply(int (*layer)(void), const char *name)
@@ -55,10 +56,23 @@ static struct ts_error *enter_all_but_filter(void)
 	return err ? err : apply(ts_sandbox_hide_files, "Landlock");
 }
 
-struct ts_error *ts_sandbox_enter(void)
+/* A call that cannot fail otherwise, and that the filter refuses. */
+static bool filter_holds(void)
 {
-	struct ts_error *err = enter_all_but_filter();
-	return err ? err : apply(ts_sandbox_filter_calls, "seccomp");
+	return syscall(SYS_getpgid, 0) < 0 && errno == ENOSYS;
+}
+
+/* Landlock alone is not enough: it leaves sockets open, the daemon's own among them. */
+struct ts_error *ts_sandbox_enter(bool allows_unconfined)
+{
+	struct ts_error *err;
+	if ((err = enter_all_but_filter()) || (err = apply(ts_sandbox_filter_calls, "seccomp")) ||
+	    allows_unconfined || filter_holds())
+		return err;
+	return ts_error_format(
+		TS_ERROR_INTERNAL,
+		"cannot confine the indexer, since seccomp filters do not work here; "
+		"allow them, or start the daemon with --allow-unconfined");
 }
 
 static bool can_open_a_path(void)
@@ -103,7 +117,7 @@ struct ts_error *ts_sandbox_probe(int fd)
 		       (TS_SANITIZED || memory_limit_holds());
 	if ((err = apply(ts_sandbox_filter_calls, "seccomp")))
 		return err;
-	bool seccomp = syscall(SYS_getpgid, 0) < 0 && errno == ENOSYS;
+	bool seccomp = filter_holds();
 
 	if (dprintf(fd, "{\"no_new_privs\":%s,\"landlock\":%s,\"seccomp\":%s,\"rlimits\":%s}\n",
 		    json_bool(no_new_privs), json_bool(landlock), json_bool(seccomp),

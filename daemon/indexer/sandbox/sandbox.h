@@ -6,8 +6,9 @@
 
 #include "common/error.h"
 
-/** Apply every layer that the kernel has. Any other failure is an error. */
-ts_must_check struct ts_error *ts_sandbox_enter(void);
+/** Apply every layer that the kernel has. Any other failure is an error, and so is a missing
+ * seccomp filter unless @p allows_unconfined. */
+ts_must_check struct ts_error *ts_sandbox_enter(bool allows_unconfined);
 /** Enter the sandbox, try what each layer forbids, and write to @p fd which of them refused. */
 ts_must_check struct ts_error *ts_sandbox_probe(int fd);
 
