@@ -337,16 +337,26 @@ struct ts_error *ts_catalog_trim_removals(struct ts_store *store)
 	return ts_session_finish(&session);
 }
 
-/* Unless an upload has just put good bytes in their place. */
-static void remove_rotten_bytes(struct ts_store *store, const char *digest,
-				const struct stat *rotten)
+/* Unless an upload has just put good bytes in their place. A disk that cannot read a file may
+ * recover, so such a file is only moved. */
+static struct ts_error *remove_rotten_bytes(struct ts_store *store, const char *digest,
+					    const struct stat *rotten, bool is_unreadable)
 {
 	struct stat status;
 	TS_HOLD(&store->files_lock);
-	if (fstatat(store->files, digest, &status, 0) == 0 && status.st_ino == rotten->st_ino) {
+	if (fstatat(store->files, digest, &status, 0) < 0 || status.st_ino != rotten->st_ino)
+		return NULL;
+	char name[sizeof("unreadable-") + sizeof(struct ts_digest)];
+	snprintf(name, sizeof(name), "unreadable-%s", digest);
+	if (is_unreadable ? renameat(store->files, digest, store->folder, name) < 0
+			  : unlinkat(store->files, digest, 0) < 0)
+		return ts_error_errno(errno, "cannot remove the damaged file %s", digest);
+	if (is_unreadable)
+		ts_log("the disk cannot read a stored file, which is now %s/%s",
+		       store->settings.folder, name);
+	else
 		ts_log("the stored file %s is damaged, and is removed", digest);
-		unlinkat(store->files, digest, 0);
-	}
+	return NULL;
 }
 
 /* Cache is forgotten. The rows of data stay, so that a backup keeps its copy. */
@@ -388,9 +398,11 @@ struct ts_error *ts_catalog_open(struct ts_store *store, const struct ts_file *f
 			ts_soundness_check(&store->soundness, fd, &file->digest, &sound);
 		if (!err && sound)
 			*fd_ret = ts_steal_fd(&fd);
-		if (err || sound)
+		if (err ? err->code != TS_ERROR_DAMAGED : sound)
 			return err;
-		remove_rotten_bytes(store, file->digest.text, &status);
+		ts_cleanup_error struct ts_error *read_error = err;
+		if ((err = remove_rotten_bytes(store, file->digest.text, &status, read_error)))
+			return err;
 	}
 	if (store->replica)
 		return ts_replica_fetch_bytes(store, file, fd_ret);

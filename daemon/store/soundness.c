@@ -20,11 +20,17 @@ struct ts_error *ts_digest_stored_file(int fd, const char *name, int copy_fd, st
 		return &ts_enomem;
 	struct ts_hasher hasher;
 	ts_hasher_init(&hasher);
-	size_t size = CHUNK_SIZE;
-	for (uint64_t offset = 0; size == CHUNK_SIZE; offset += size) {
-		struct ts_error *err;
-		if ((err = ts_read_at(fd, chunk, CHUNK_SIZE, offset, name, &size)) ||
-		    (copy_fd >= 0 && (err = ts_write_all(copy_fd, chunk, size, "its copy"))))
+	ssize_t size;
+	for (off_t offset = 0; (size = TEMP_FAILURE_RETRY(pread(fd, chunk, CHUNK_SIZE, offset)));
+	     offset += size) {
+		/* A bad sector, or a file system that keeps checksums, reports rot in this way. */
+		if (size < 0 && errno == EIO)
+			return ts_error_format(TS_ERROR_DAMAGED, "the disk cannot read %s", name);
+		if (size < 0)
+			return ts_error_errno(errno, "cannot read %s", name);
+		struct ts_error *err =
+			copy_fd < 0 ? NULL : ts_write_all(copy_fd, chunk, size, "its copy");
+		if (err)
 			return err;
 		ts_hasher_update(&hasher, chunk, size);
 	}

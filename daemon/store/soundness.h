@@ -28,7 +28,8 @@ void ts_soundness_distrust(struct ts_soundness *soundness, const struct ts_diges
 ts_must_check struct ts_error *ts_soundness_check(struct ts_soundness *soundness, int fd,
 						  const struct ts_digest *digest, bool *sound_ret);
 
-/** Hash the whole of @p fd, and write the bytes to @p copy_fd unless that is negative. */
+/** Hash the whole of @p fd, and write the bytes to @p copy_fd unless that is negative. Bytes that
+ * the disk cannot read are TS_ERROR_DAMAGED. */
 ts_must_check struct ts_error *ts_digest_stored_file(int fd, const char *name, int copy_fd,
 						     struct ts_digest *ret);
 

@@ -6,8 +6,27 @@ import shutil
 
 import pytest
 
+from harness.daemon import Daemon
+from harness.preload import preload
 from harness.store import Fleet, assert_sound, digest_of, stored_files
 from harness.toolchain import compile_program, run
+
+# A file that has the sticky bit lies on a bad sector.
+BAD_SECTORS = """
+    #include <errno.h>
+    #include <sys/stat.h>
+    #include <sys/syscall.h>
+    #include <unistd.h>
+
+    ssize_t pread(int fd, void *bytes, size_t size, off_t offset)
+    {
+        struct stat status;
+        if (fstat(fd, &status) || !(status.st_mode & S_ISVTX))
+            return syscall(SYS_pread64, fd, bytes, size, offset);
+        errno = EIO;
+        return -1;
+    }
+"""
 
 
 @pytest.fixture(scope="module")
@@ -62,6 +81,17 @@ def test_an_upload_mends(daemon, make_client, tmp_path, how, victims, operand):
     assert summary["sent_bytes"] >= sum((build / name).stat().st_size for name in victims)
     assert stored_files(daemon.state) == digests
     assert_sound(daemon.state)
+
+
+def test_an_unreadable_file_is_lost_but_not_destroyed(fleet, tmp_path):
+    with Daemon(env=preload(tmp_path / "bad.so", BAD_SECTORS)) as daemon:
+        digest = daemon.post("/v1/binaries", fleet.binary(1)).ok().json["digest"]
+        (daemon.state / "files" / digest).chmod(0o1600)
+        daemon.post(f"/v1/binaries/{digest}/keep").problem(404, "missing")
+        assert daemon.status()["lost_files"] == 1
+        assert (daemon.state / f"unreadable-{digest}").read_bytes() == fleet.binary(1)
+        daemon.post("/v1/binaries", fleet.binary(1)).ok()
+        assert fleet.ask(daemon, 1) == "ok"
 
 
 @pytest.mark.parametrize("how", [os.unlink, rot])
