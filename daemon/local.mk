@@ -167,6 +167,7 @@ libdaemon_a_SOURCES = \
 	daemon/store/missing_rows.c daemon/store/missing_rows.h \
 	daemon/store/old_sqlite.c daemon/store/old_sqlite.h \
 	daemon/store/quota.c \
+	daemon/store/removal.c \
 	daemon/store/repair.c \
 	daemon/store/replica/census.c \
 	daemon/store/replica/changes.c \

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 
 #include "common/log.h"
@@ -12,10 +11,6 @@
 
 /* What read_file() takes. The first parameter of the query is the space. */
 #define FILE_COLUMNS "id, digest, name, size, keep, space = ?1 AS own, since, facts, facts_version"
-
-enum {
-	MAX_REMOVALS = 1000000
-};
 
 void ts_file_destroy(struct ts_file *file)
 {
@@ -143,7 +138,7 @@ static struct ts_error *place_bytes(struct ts_store *store, struct ts_spool *spo
 	return NULL;
 }
 
-static void note_change(struct ts_store *store, bool of_binaries)
+void ts_catalog_note_change(struct ts_store *store, bool of_binaries)
 {
 	store->binaries_version += of_binaries;
 	ts_housekeeper_note_write(store->housekeeper);
@@ -180,28 +175,6 @@ static struct ts_error *insert_row(struct ts_store *store, const struct ts_spool
 	return ts_session_finish(&session);
 }
 
-struct ts_error *ts_catalog_release_bytes(struct ts_store *store, const char *digest)
-{
-	struct ts_session session = ts_session_begin(store->catalog, TS_SESSION_READ);
-	bool in_use =
-		ts_query_int(&session, "SELECT 1 FROM files WHERE digest = ?", ts_sql_text(digest));
-	struct ts_error *err = ts_session_finish(&session);
-	if (err)
-		store->has_orphans = true;
-	if (err || in_use)
-		return err;
-	/* A backup holds this lock while it copies the files of its moment. */
-	if (flock(store->files, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK) {
-		store->has_orphans = true;
-	} else {
-		unlinkat(store->files, digest, 0);
-		flock(store->files, LOCK_UN);
-	}
-	/* The file is gone whatever becomes of its indexes, which eviction takes in the end. */
-	ts_log_error(ts_indexes_drop_made_from(store, digest));
-	return NULL;
-}
-
 /* The bytes come before the row, so that a crash leaves at worst a file that nothing refers to. */
 static struct ts_error *enter(struct ts_store *store, struct ts_spool *spool,
 			      const struct ts_new_file *file)
@@ -214,7 +187,8 @@ static struct ts_error *enter(struct ts_store *store, struct ts_spool *spool,
 		return err;
 	if ((err = place_bytes(store, spool, file->keep)) || (err = insert_row(store, spool, file)))
 		ts_log_error(ts_catalog_release_bytes(store, spool->digest.text));
-	note_change(store, strcmp(file->type, TS_FILE_BINARY) == 0 || store->has_lost_files);
+	ts_catalog_note_change(store,
+			       strcmp(file->type, TS_FILE_BINARY) == 0 || store->has_lost_files);
 	return err;
 }
 
@@ -232,109 +206,6 @@ struct ts_error *ts_catalog_add(struct ts_store *store, struct ts_spool *spool,
 	if (!file->keep)
 		ts_log_error(ts_cache_make_room(store));
 	return file->keep ? ts_store_check_health(store) : NULL;
-}
-
-/* Deletes the rows whose id and digest a query gives, and frees what no row refers to any more. */
-static struct ts_error *finish_removal(struct ts_store *store, struct ts_session *session,
-				       sqlite3_stmt *row, bool *found_ret)
-{
-	ts_cleanup(ts_string_set_deinit) struct ts_string_set digests = { 0 };
-	ts_cleanup(ts_u64_vector_deinit) struct ts_u64_vector ids = { 0 };
-	while (ts_next_row(session, row))
-		if (!ts_u64_vector_append(&ids, sqlite3_column_int64(row, 0)) ||
-		    ts_string_set_add(&digests, ts_text_of(ts_column_text(row, 1))) == TS_NOT_FOUND)
-			ts_session_fail(session, &ts_enomem);
-	ts_vector_for_each (id, &ids) {
-		ts_execute(session,
-			   "INSERT INTO removals SELECT digest, space, type, since, ? FROM files "
-			   "WHERE id = ? AND keep AND record IS NULL "
-			   "ON CONFLICT (digest, space, type) DO UPDATE SET "
-			   "since = max(since, excluded.since), removed_at = excluded.removed_at",
-			   ts_sql_int(ts_sql_now()), ts_sql_int((int64_t)*id));
-		ts_execute(session, "DELETE FROM files WHERE id = ?", ts_sql_int((int64_t)*id));
-	}
-	struct ts_error *err = ts_session_finish(session);
-	*found_ret = ts_string_set_size(&digests) > 0;
-	note_change(store, *found_ret);
-	for (size_t i = 0; !err && i < ts_string_set_size(&digests); i++)
-		ts_log_error(ts_catalog_release_bytes(store, ts_string_set_get(&digests, i).data));
-	return err;
-}
-
-struct ts_error *ts_catalog_remove(struct ts_store *store, const char *space, const char *type,
-				   const char *id, bool *found_ret)
-{
-	if (store->replica)
-		return ts_replica_remove(store, space, type, id, found_ret);
-	TS_HOLD(&store->files_lock);
-	ts_disk_draw_on_reserve(store);
-	struct ts_session session = ts_session_begin(store->catalog, TS_SESSION_WRITE_DURABLY);
-	sqlite3_stmt *row = ts_query(
-		&session,
-		"WITH named AS (SELECT id, digest FROM files "
-		"  WHERE space = ?1 AND type = ?2 AND ?3 IN (digest, build_id)), "
-		"units AS (SELECT file FROM named JOIN file_keys ON key = 'units-of:' || digest), "
-		"still_needed AS (SELECT file FROM units JOIN file_keys USING (file) "
-		"  WHERE key LIKE 'dwo:%' OR EXISTS (SELECT 1 FROM files WHERE space = ?1 AND "
-		"  digest = substr(key, length('units-of:') + 1) AND id NOT IN (SELECT id FROM "
-		"named))) "
-		"SELECT id, digest FROM files WHERE id IN (SELECT id FROM named) OR "
-		"space = ?1 AND id IN units AND id NOT IN still_needed",
-		ts_sql_text(space), ts_sql_text(type), ts_sql_text(id));
-	return finish_removal(store, &session, row, found_ret);
-}
-
-struct ts_error *ts_catalog_evict(struct ts_store *store, int64_t file, int64_t used_at)
-{
-	bool found;
-	TS_HOLD(&store->files_lock);
-	struct ts_session session = ts_session_begin(store->catalog, TS_SESSION_WRITE);
-	sqlite3_stmt *row = ts_query(
-		&session, "SELECT id, digest FROM files WHERE id = ? AND used_at = ? AND NOT keep",
-		ts_sql_int(file), ts_sql_int(used_at));
-	return finish_removal(store, &session, row, &found);
-}
-
-/* A few at a time, so that uploads get their turns. */
-#define EXPIRED "FROM files WHERE keep AND kept_at < ? ORDER BY kept_at, id LIMIT 32"
-
-static struct ts_error *expire_some(struct ts_store *store, int64_t cutoff, bool *found_ret)
-{
-	ts_cleanup(ts_string_set_deinit) struct ts_string_set labels = { 0 };
-	TS_HOLD(&store->files_lock);
-	struct ts_session session = ts_session_begin(store->catalog, TS_SESSION_WRITE_DURABLY);
-	ts_collect_texts(&session,
-			 ts_query(&session,
-				  "SELECT digest || ', the ' || " TS_FILE_LABEL " " EXPIRED,
-				  ts_sql_int(cutoff)),
-			 &labels);
-	sqlite3_stmt *row = ts_query(&session, "SELECT id, digest " EXPIRED, ts_sql_int(cutoff));
-	struct ts_error *err = finish_removal(store, &session, row, found_ret);
-	for (size_t i = 0; !err && i < ts_string_set_size(&labels); i++)
-		ts_log("--retention removed %s", ts_string_set_get(&labels, i).data);
-	return err;
-}
-
-struct ts_error *ts_catalog_expire(struct ts_store *store)
-{
-	struct ts_error *err = NULL;
-	int64_t cutoff = ts_sql_now() - store->settings.retention / 1000;
-	for (bool found = store->settings.retention; found && !err;)
-		err = expire_some(store, cutoff, &found);
-	return err;
-}
-
-struct ts_error *ts_catalog_trim_removals(struct ts_store *store)
-{
-	struct ts_session session = ts_session_begin(store->catalog, TS_SESSION_WRITE);
-	int64_t excess = ts_query_int(&session, "SELECT count(*) FROM removals") - MAX_REMOVALS;
-	if (excess > 0)
-		ts_execute(
-			&session,
-			"DELETE FROM removals WHERE removed_at < (SELECT removed_at FROM removals "
-			"ORDER BY removed_at LIMIT 1 OFFSET ?)",
-			ts_sql_int(excess));
-	return ts_session_finish(&session);
 }
 
 /* Unless an upload has just put good bytes in their place. A disk that cannot read a file may
@@ -381,8 +252,8 @@ static struct ts_error *note_if_gone(struct ts_store *store, const struct ts_fil
 	ts_execute(&session, "UPDATE files SET lost = 1 WHERE digest = ? AND keep", digest);
 	row = ts_query(&session, "SELECT id, digest FROM files WHERE digest = ? AND NOT keep",
 		       digest);
-	struct ts_error *err = finish_removal(store, &session, row, &found);
-	note_change(store, true);
+	struct ts_error *err = ts_catalog_finish_removal(store, &session, row, &found);
+	ts_catalog_note_change(store, true);
 	return err;
 }
 
@@ -438,7 +309,7 @@ static struct ts_error *mark_kept(struct ts_store *store, const char *space,
 				ts_error_format(TS_ERROR_UNAVAILABLE,
 						"a file has just been evicted; upload it again"));
 	err = ts_session_finish(&session);
-	note_change(store, !file->keep);
+	ts_catalog_note_change(store, !file->keep);
 	return err;
 }
 

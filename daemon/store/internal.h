@@ -102,6 +102,12 @@ ts_must_check struct ts_error *ts_lost_take_back(struct ts_store *store);
  * before the first and after the last, when the number of lost files is logged. */
 ts_must_check struct ts_error *ts_lost_scan(struct ts_store *store, int64_t *cursor);
 
+void ts_catalog_note_change(struct ts_store *store, bool of_binaries);
+/** Delete the rows whose id and digest a query gives, record those of data as removed on purpose,
+ * finish the session, and free what no row refers to any more. Call it under the files' lock. */
+ts_must_check struct ts_error *ts_catalog_finish_removal(struct ts_store *store,
+							 struct ts_session *session,
+							 sqlite3_stmt *row, bool *found_ret);
 /** Bound the record of removals, by forgetting the oldest. */
 ts_must_check struct ts_error *ts_catalog_trim_removals(struct ts_store *store);
 /** Remove the data that has outlived the retention. */

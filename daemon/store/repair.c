@@ -37,7 +37,9 @@ static struct ts_error *open_folder(struct repair *repair, const char *path)
 	struct stat status;
 	ts_cleanup_close int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC), files = -1;
 	if (folder < 0 || fstatat(folder, "catalog.db", &status, 0) < 0)
-		return ts_error_errno(errno, "%s has no catalog to repair, so use --restore", path);
+		return ts_error_errno(
+			errno, "%s has no catalog to repair (--restore fills an empty folder)",
+			path);
 	if (status.st_uid != geteuid())
 		return ts_error_format(TS_ERROR_BAD_OPTION,
 				       "the daemon could not read files that you put into %s; run "
