@@ -173,6 +173,9 @@ static struct ts_error *abort_listed(struct ts_s3 *s3, const json_t *page, const
 		ts_cleanup(ts_buffer_deinit) struct ts_buffer key = { 0 };
 		const char *name =
 			ts_s3_name_of(s3, ts_s3_listed_key(page, upload, "Key", &key), prefix);
+		/* SeaweedFS says that it has encoded these keys, and has not. */
+		if (!name)
+			name = ts_s3_name_of(s3, ts_json_member(upload, "Key"), prefix);
 		const char *id = ts_json_member(upload, "UploadId");
 		const char *began = ts_json_member(upload, "Initiated");
 		if (name && id &&

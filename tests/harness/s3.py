@@ -244,7 +244,8 @@ class Bucket:
             "ListMultipartUploadsResult",
             fields(IsTruncated=str(page != found).lower(), NextKeyMarker=listed_key(last[0], query),
                    NextUploadIdMarker=last[1], EncodingType=query.get("encoding-type")),
-            *(element("Upload", fields(Key=listed_key(key, query), UploadId=name,
+            *(element("Upload", fields(Key=key if key in self.undated else listed_key(key, query),
+                                       UploadId=name,
                                        Initiated=None if key in self.undated
                                        else timestamp(self.uploads[name].began)))
               for key, name in page))
