@@ -54,7 +54,7 @@ static const struct flag {
 	  "find binaries under DIR by build-id; repeatable" },
 	{ "debuginfod", "URL", LIST, AT(resolver.debuginfod_urls), NULL,
 	  "download binaries from this server; repeatable" },
-	{ "debuginfod-timeout", "DURATION", DURATION, AT(resolver.download_timeout), "15s",
+	{ "debuginfod-timeout", "DURATION", DURATION, AT(resolver.download_timeout), "90s",
 	  "give up on a server that stalls for this long" },
 	{ "memory-limit", "SIZE", SIZE, AT(resolver.memory_limit), "1G", "for indexes in memory" },
 	{ "cache-limit", "SIZE", SIZE, AT(store.cache_limit), "10G",

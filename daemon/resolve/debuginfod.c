@@ -11,9 +11,11 @@
 enum {
 	MISS_COUNT = 4096,
 	MAX_REDIRECTS = 5,
+	SHORT_TIMEOUT_SECONDS = 15,
 	MIN_BYTES_PER_SECOND = 1024
 };
 #define MISS_LIFETIME (60 * TS_SECOND)
+#define HANG_LIFETIME (600 * TS_SECOND)
 
 struct ts_debuginfod {
 	const struct ts_resolver_settings *settings;
@@ -23,6 +25,8 @@ struct ts_debuginfod {
 		uint64_t url_hash;
 		int64_t expires_at;
 	} misses[MISS_COUNT];
+	/** For each server that has timed out and not answered since, when that is forgotten. */
+	_Atomic int64_t hangs_until[];
 };
 
 struct transfer {
@@ -44,7 +48,8 @@ struct ts_error *ts_debuginfod_create(const struct ts_resolver_settings *setting
 					       *url);
 	if (settings->debuginfod_urls.size && curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
 		return ts_error_format(TS_ERROR_INTERNAL, "cannot initialize libcurl");
-	struct ts_debuginfod *client = calloc(1, sizeof(*client));
+	struct ts_debuginfod *client = calloc(
+		1, sizeof(*client) + settings->debuginfod_urls.size * sizeof(*client->hangs_until));
 	if (!client)
 		return &ts_enomem;
 	client->settings = settings;
@@ -59,6 +64,14 @@ void ts_debuginfod_destroy(struct ts_debuginfod *client)
 	if (client && client->settings->debuginfod_urls.size)
 		curl_global_cleanup();
 	free(client);
+}
+
+bool ts_debuginfod_hangs(const struct ts_debuginfod *client)
+{
+	for (size_t i = 0; i < client->settings->debuginfod_urls.size; i++)
+		if (ts_now() < client->hangs_until[i])
+			return true;
+	return false;
 }
 
 static bool recall_miss(struct ts_debuginfod *client, uint64_t url_hash)
@@ -95,7 +108,7 @@ static int should_stop(void *context, __attribute__((unused)) curl_off_t downloa
 }
 
 /* Leaves the spool empty after a 404. */
-static struct ts_error *get(const struct ts_debuginfod *client, const char *url,
+static struct ts_error *get(struct ts_debuginfod *client, size_t server, const char *url,
 			    struct ts_spool *spool, bool *found_ret)
 {
 	ts_cleanup(curl_easy_cleanupp) CURL *curl = curl_easy_init();
@@ -103,6 +116,9 @@ static struct ts_error *get(const struct ts_debuginfod *client, const char *url,
 		return &ts_enomem;
 	struct transfer transfer = { client, spool, NULL };
 	long seconds = (long)((client->settings->download_timeout + TS_SECOND - 1) / TS_SECOND);
+	long few_seconds = seconds < SHORT_TIMEOUT_SECONDS ? seconds : SHORT_TIMEOUT_SECONDS;
+	if (ts_now() < client->hangs_until[server])
+		seconds = few_seconds;
 	curl_easy_setopt(curl, CURLOPT_URL, url);
 	curl_easy_setopt(curl, CURLOPT_USERAGENT, "tracesymd/" PACKAGE_VERSION);
 	curl_easy_setopt(curl, TS_CURL_PROTOCOLS, TS_CURL_HTTP_ONLY);
@@ -112,7 +128,8 @@ static struct ts_error *get(const struct ts_debuginfod *client, const char *url,
 	curl_easy_setopt(curl, CURLOPT_ACCEPT_ENCODING, "");
 	curl_easy_setopt(curl, CURLOPT_FAILONERROR, 1L);
 	curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
-	curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, seconds);
+	/* A live server connects at once, but may unpack a whole package before its first byte. */
+	curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, few_seconds);
 	curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, seconds);
 	curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, (long)MIN_BYTES_PER_SECOND);
 	curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, receive);
@@ -121,6 +138,10 @@ static struct ts_error *get(const struct ts_debuginfod *client, const char *url,
 	curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, should_stop);
 	curl_easy_setopt(curl, CURLOPT_XFERINFODATA, &transfer);
 	CURLcode outcome = curl_easy_perform(curl);
+	if (outcome != CURLE_OPERATION_TIMEDOUT)
+		client->hangs_until[server] = 0;
+	else if (ts_now() >= client->hangs_until[server])
+		client->hangs_until[server] = ts_now() + HANG_LIFETIME;
 	long status = 0;
 	curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
 	*found_ret = status != 404;
@@ -159,18 +180,18 @@ struct ts_error *ts_debuginfod_download(struct ts_debuginfod *client, struct ts_
 		if (recall_miss(client, url_hash))
 			continue;
 		ts_cleanup(ts_spool_destroyp) struct ts_spool *spool = NULL;
+		size_t number = server - client->settings->debuginfod_urls.data;
 		bool found = false;
 		struct ts_error *err;
 		if (!(err = ts_spool_create(store, &spool)) &&
-		    !(err = get(client, url.data, spool, &found)) && found &&
+		    !(err = get(client, number, url.data, spool, &found)) && found &&
 		    !(err = ts_spool_finish(spool)) && !(err = accept(context, spool, id.text)))
 			return NULL;
 		if (err) {
 			ts_error_destroy(failure);
 			failure = err;
-			ts_log("debuginfod server %td, %s of %s: %s",
-			       server - client->settings->debuginfod_urls.data + 1, artifact,
-			       id.text, err->message);
+			ts_log("debuginfod server %zu, %s of %s: %s", number + 1, artifact, id.text,
+			       err->message);
 		} else {
 			remember_miss(client, url_hash);
 		}

@@ -13,6 +13,9 @@ ts_must_check struct ts_error *ts_debuginfod_create(const struct ts_resolver_set
 /** Accepts NULL. */
 void ts_debuginfod_destroy(struct ts_debuginfod *client);
 
+/** Whether a server has lately timed out, and not answered since. */
+bool ts_debuginfod_hangs(const struct ts_debuginfod *client);
+
 /** Checks and keeps a download. An error sends the search on to the next server. */
 typedef struct ts_error *ts_download_acceptor(void *context, struct ts_spool *spool,
 					      const char *build_id);

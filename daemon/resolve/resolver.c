@@ -81,9 +81,17 @@ static bool could_fetch_more(const struct ts_resolver *resolver, const char *id,
 	return plan ? plan->wants.size > 0 : !ts_id_is_digest(id);
 }
 
+enum search {
+	SEARCH_LOCALLY,
+	SEARCH_ANYWHERE,
+	/* For answers, which would be poorer without a file that is still on its way. */
+	SEARCH_TO_THE_END
+};
+
 static struct ts_error *find_plan(struct ts_resolver *resolver, const char *space, const char *id,
-				  bool downloads, int64_t deadline, struct ts_plan **ret)
+				  enum search search, int64_t deadline, struct ts_plan **ret)
 {
+	bool downloads = search != SEARCH_LOCALLY;
 	struct ts_key key = ts_key_of(space, id);
 	uint64_t version = ts_resolver_version(resolver, space);
 	if ((*ret = ts_plan_memo_recall(resolver->memo, key.text, version)))
@@ -99,7 +107,9 @@ static struct ts_error *find_plan(struct ts_resolver *resolver, const char *spac
 		version = ts_resolver_version(resolver, space);
 		err = ts_resolver_make_plan(resolver, space, id, &plan, &lifetime);
 	}
-	if (err || (!plan && fetch_error))
+	bool is_worth_waiting = fetch_error && fetch_error->code == TS_ERROR_PENDING &&
+				!ts_debuginfod_hangs(resolver->debuginfod);
+	if (err || (!plan && fetch_error) || (is_worth_waiting && search == SEARCH_TO_THE_END))
 		return err ? err : ts_steal(fetch_error);
 	if (!plan)
 		return ts_error_format(TS_ERROR_MISSING,
@@ -112,7 +122,7 @@ static struct ts_error *find_plan(struct ts_resolver *resolver, const char *spac
 		ts_catalog_touch(resolver->store, *file);
 	bool is_complete = !could_fetch_more(resolver, id, plan);
 	int64_t limit = is_complete ? MEMO_LIFETIME : INCOMPLETE_MEMO_LIFETIME;
-	if (is_complete || downloads)
+	if (is_complete || (downloads && !is_worth_waiting))
 		ts_plan_memo_add(resolver->memo, key.text, plan, version,
 				 lifetime < limit ? lifetime : limit);
 	*ret = ts_steal(plan);
@@ -122,13 +132,13 @@ static struct ts_error *find_plan(struct ts_resolver *resolver, const char *spac
 struct ts_error *ts_resolver_plan(struct ts_resolver *resolver, const char *space, const char *id,
 				  int64_t deadline, struct ts_plan **ret)
 {
-	return find_plan(resolver, space, id, true, deadline, ret);
+	return find_plan(resolver, space, id, SEARCH_ANYWHERE, deadline, ret);
 }
 
 struct ts_error *ts_resolver_plan_locally(struct ts_resolver *resolver, const char *space,
 					  const char *id, int64_t deadline, struct ts_plan **ret)
 {
-	return find_plan(resolver, space, id, false, deadline, ret);
+	return find_plan(resolver, space, id, SEARCH_LOCALLY, deadline, ret);
 }
 
 static struct ts_error *run_indexing(void *context, const char *space, void *plan)
@@ -189,7 +199,7 @@ struct ts_error *ts_binary_open(struct ts_binary *binary, struct ts_resolver *re
 					       "its files keep changing; try again");
 		ts_binary_close(binary);
 		struct ts_error *err =
-			ts_resolver_plan(resolver, space, id, deadline, &binary->plan);
+			find_plan(resolver, space, id, SEARCH_TO_THE_END, deadline, &binary->plan);
 		if (err)
 			return err;
 		err = load_index(resolver, space, binary, deadline);

@@ -1,5 +1,6 @@
 """Binaries that nobody uploads: --symbol-path folders and --debuginfod servers."""
 
+import re
 import shutil
 import subprocess
 import threading
@@ -8,8 +9,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from harness.daemon import wait_until
+from harness.drop_ins import LLVM_SYMBOLIZER
 from harness.ports import reserved_port
 from harness.programs import clean_environment
+from harness.scripted_server import ScriptedServer
 from harness.tiny import ask, build_tiny
 
 
@@ -32,12 +35,15 @@ class Server(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.answer = 404
         self.paths = []
+        self.awake = threading.Event()
+        self.awake.set()
 
 
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         answer = self.server.answer
         self.server.paths.append(self.path)
+        self.server.awake.wait()
         if answer is None:
             self.rfile.read(1)
             return
@@ -55,6 +61,7 @@ def make_server(cleanup):
         server = cleanup.enter_context(Server())
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         cleanup.callback(server.shutdown)
+        cleanup.callback(server.awake.set)
         return server
     return make
 
@@ -128,6 +135,38 @@ def test_a_failed_download_is_unavailable_and_tried_again(start_daemon, make_ser
         wait_until(lambda: ask(daemon, tiny.build_id, tiny.local) != "module_unavailable",
                    "a download in time")
     assert ask(daemon, tiny.build_id, tiny.local) == ("helper", 1)
+
+
+@pytest.mark.parametrize("named", ["by build-id", "stripped"])
+def test_a_drop_in_waits_for_a_slow_server(start_daemon, make_server, make_client, cleanup, tiny,
+                                           named):
+    """The server answers only after the drop-in has been told `pending`, and has asked again."""
+    server = make_server()
+    server.answer = tiny.full.read_bytes()
+    server.awake.clear()
+    proxy = cleanup.enter_context(ScriptedServer(start_daemon("--debuginfod", server.url)))
+
+    def hurry(request):
+        assert "wait=" in request.target
+        if [earlier.path for earlier in proxy.requests].count("/v1/lookup") > 1:
+            server.awake.set()
+        else:
+            request.target = re.sub(r"wait=\w+", "wait=0", request.target)
+    proxy.intercept = hurry
+    module = f"--obj={tiny.stripped()}" if named == "stripped" else f"--build-id={tiny.build_id}"
+    done = make_client(proxy.address).run(module, hex(tiny.local), program=LLVM_SYMBOLIZER)
+    assert done.stdout.startswith("helper\n") and not done.stderr
+
+
+def test_a_server_that_hangs_is_not_waited_for_again(start_daemon, make_server, tiny):
+    server = make_server()
+    server.answer = None
+    daemon = start_daemon("--debuginfod", server.url, "--debuginfod-timeout", "1s")
+    assert ask(daemon, "00ff", 0) == "module_unavailable"
+    stored = daemon.upload(tiny.stripped())
+    wait_until(lambda: "still being fetched" in str(daemon.post(
+        "/v1/lookup", json={"modules": [{"id": stored["digest"], "addresses": []}]},
+        wait=0).json.get("warnings")), "an answer from the stripped file")
 
 
 def test_the_next_server_stands_in(start_daemon, make_server, tiny):
