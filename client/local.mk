@@ -19,6 +19,7 @@ libclient_a_SOURCES = \
 	client/files/local_file.c client/files/local_file.h \
 	client/files/mentions.c client/files/mentions.h \
 	client/files/modules.c client/files/modules.h \
+	client/files/standby.c client/files/standby.h \
 	client/files/upload_turn.c client/files/upload_turn.h \
 	client/http/connect.c client/http/connect.h \
 	client/http/curl.c client/http/curl.h \

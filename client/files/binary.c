@@ -17,6 +17,7 @@ struct sharing {
 	enum ts_lifetime lifetime;
 	unsigned flags;
 	struct ts_binary *binary;
+	struct ts_standby *standby; /* May be NULL. */
 };
 
 void ts_binary_deinit(struct ts_binary *binary)
@@ -31,6 +32,12 @@ bool ts_error_is_about_a_file(const struct ts_error *err)
 {
 	return ts_error_code_status(err->code) == 422 || err->code == TS_ERROR_NOT_FOUND ||
 	       err->code == TS_ERROR_CONFLICT || err->code == TS_ERROR_TOO_LARGE;
+}
+
+static void expect_long_work(const struct sharing *sharing)
+{
+	if (sharing->standby)
+		ts_standby_start(sharing->standby);
 }
 
 static struct ts_error *take_digest(const struct sharing *sharing, const json_t *reply)
@@ -55,8 +62,10 @@ static struct ts_error *take_description(const struct sharing *sharing,
 /* Send a request without a body to the binary's own route, or to @p suffix below it. */
 static struct ts_error *ask(const struct sharing *sharing, const char *method, const char *suffix)
 {
+	/* Without `wait`, a daemon that is downloading a debug file would seem to hang. */
 	ts_cleanup_free char *target =
-		ts_path_format("/v1/binaries/%s%s", sharing->binary->digest.text, suffix);
+		ts_path_format("/v1/binaries/%s%s?wait=%dms", sharing->binary->digest.text, suffix,
+			       ts_patience_wait());
 	if (!target)
 		return &ts_enomem;
 	struct ts_request request = { .method = method, .target = target };
@@ -84,6 +93,8 @@ static struct ts_error *post(const struct sharing *sharing, const char *to_diges
 		ts_query_add(&target, "name", ts_path_base(sharing->file.name));
 	ts_query_add(&target, "keep", sharing->lifetime == TS_AS_DATA ? "true" : "false");
 	ts_query_add(&target, "index", "false");
+	ts_buffer_format(&target, "&wait=%dms", ts_patience_wait());
+	expect_long_work(sharing);
 	request.method = "POST";
 	request.verb = "uploading";
 	if (!(request.target = ts_buffer_c_string(&target)))
@@ -151,6 +162,7 @@ static struct ts_error *ensure_stored(const struct sharing *sharing)
 	struct ts_error *err;
 	struct ts_binary *binary = sharing->binary;
 	if (!ts_digest_memo_find(&sharing->file, &binary->digest)) {
+		expect_long_work(sharing);
 		/* A local daemon hashes the file as it arrives; hashing it first would double that.
 		 */
 		if (ts_server_is_local(sharing->client->server) &&
@@ -235,6 +247,7 @@ static struct ts_error *send_companions(const struct sharing *sharing)
 	ts_cleanup_json json_t *first_wants = wants_of(sharing->binary);
 	if (!json_array_size(first_wants))
 		return first_wants ? NULL : &ts_enomem;
+	expect_long_work(sharing);
 	ts_cleanup(ts_companion_search_deinit) struct ts_companion_search search = { 0 };
 	struct ts_error *err =
 		ts_companion_search_init(&search, &sharing->client->arguments, &sharing->file);
@@ -268,18 +281,14 @@ struct ts_error *ts_binary_check_format(const struct ts_local_file *file, unsign
 	return ts_check_elf(file->fd, file->name);
 }
 
-static struct ts_error *share(struct ts_client *client, const char *path, enum ts_lifetime lifetime,
-			      unsigned flags, struct ts_binary *binary)
+static struct ts_error *share(struct sharing sharing, const char *path)
 {
-	ts_binary_deinit(binary);
-	struct sharing sharing = {
-		.client = client, .lifetime = lifetime, .flags = flags, .binary = binary
-	};
+	ts_binary_deinit(sharing.binary);
 	struct ts_error *err = ts_local_file_open(path, &sharing.file);
 	if (err)
 		return err;
-	if (!(err = ts_binary_check_format(&sharing.file, flags)) &&
-	    !(err = ensure_stored(&sharing)) && !(flags & TS_SHARE_ALONE))
+	if (!(err = ts_binary_check_format(&sharing.file, sharing.flags)) &&
+	    !(err = ensure_stored(&sharing)) && !(sharing.flags & TS_SHARE_ALONE))
 		err = send_companions(&sharing);
 	ts_local_file_close(&sharing.file);
 	return err;
@@ -288,19 +297,30 @@ static struct ts_error *share(struct ts_client *client, const char *path, enum t
 struct ts_error *ts_binary_share(struct ts_client *client, const char *path,
 				 enum ts_lifetime lifetime, struct ts_binary *binary)
 {
-	return share(client, path, lifetime, 0, binary);
+	return share((struct sharing){ client, .lifetime = lifetime, .binary = binary }, path);
+}
+
+struct ts_error *ts_binary_share_with(struct ts_standby *standby, struct ts_binary *binary)
+{
+	return share((struct sharing){ standby->client, .lifetime = TS_AS_CACHE, .binary = binary,
+				       .standby = standby },
+		     standby->path);
 }
 
 struct ts_error *ts_binary_share_as(struct ts_client *client, const char *path, unsigned flags,
 				    struct ts_binary *binary)
 {
-	return share(client, path, TS_AS_CACHE, flags, binary);
+	return share((struct sharing){ client, .lifetime = TS_AS_CACHE, .flags = flags,
+				       .binary = binary },
+		     path);
 }
 
 struct ts_error *ts_binary_store(struct ts_client *client, const char *path, unsigned flags,
 				 struct ts_binary *binary)
 {
-	return share(client, path, TS_AS_DATA, flags, binary);
+	return share((struct sharing){ client, .lifetime = TS_AS_DATA, .flags = flags,
+				       .binary = binary },
+		     path);
 }
 
 struct ts_error *ts_binary_refresh(struct ts_client *client, struct ts_binary *binary)

@@ -4,7 +4,7 @@
 #ifndef TS_BINARY_H
 #define TS_BINARY_H
 
-#include "client/client.h"
+#include "client/files/standby.h"
 
 enum ts_lifetime {
 	TS_AS_CACHE,
@@ -29,6 +29,11 @@ void ts_binary_deinit(struct ts_binary *binary);
  * sending what it lacks. Nothing is indexed yet. Errors name the file. */
 ts_must_check struct ts_error *ts_binary_share(struct ts_client *client, const char *path,
 					       enum ts_lifetime lifetime, struct ts_binary *binary);
+
+/** The same, as cache, for the client and file of @p standby, which is started before any step that
+ * may take long. */
+ts_must_check struct ts_error *ts_binary_share_with(struct ts_standby *standby,
+						    struct ts_binary *binary);
 
 enum ts_sharing_flags {
 	TS_SHARE_BITCODE = 1 << 0, /* LLVM bitcode passes as well as ELF. */

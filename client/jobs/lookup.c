@@ -8,8 +8,10 @@ struct ts_error *ts_lookup_init_file(struct ts_lookup *lookup, struct ts_client 
 	ts_cleanup(ts_binary_deinit) struct ts_binary binary = { 0 };
 	ts_cleanup_close int turn = -1;
 	struct ts_error *err = ts_upload_turn_take(client->server, path, &turn);
+	ts_cleanup(ts_standby_dismiss) struct ts_standby standby = { client, path, .turn = turn };
 	if (!err)
-		err = ts_binary_share(client, path, TS_AS_CACHE, &binary);
+		err = client->is_drop_in ? ts_binary_share_with(&standby, &binary)
+					 : ts_binary_share(client, path, TS_AS_CACHE, &binary);
 	*lookup = (struct ts_lookup){ .client = client, .path = path };
 	memcpy(lookup->id.text, binary.digest.text, sizeof(binary.digest));
 	return err;

@@ -138,8 +138,8 @@ def busy(tmp_path_factory):
 
 
 def test_perf_reports_the_same_lines(client, daemon, busy):
-    record, report = recipe("perf").splitlines()
-    done = shell(client, record, busy.parent)
+    configure, record, report = recipe("perf").splitlines()
+    done = shell(client, f"{configure} && {record}", busy.parent)
     assert done.returncode == 0, done.stderr
 
     def lines(drop_ins):
