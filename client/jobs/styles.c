@@ -23,6 +23,7 @@ const struct ts_flag ts_style_flags[] = {
 	  .implies = "base" },
 	{ "relativenames", 0, NULL, "print files without the build folder", .sets = "paths",
 	  .implies = "relative" },
+	{ "skip-line-zero", 0, NULL, "for line 0, print the nearest line before it", JOB },
 	{ "verbose", 0, NULL, "also print where each function starts", JOB },
 	{ 0 },
 };

@@ -83,10 +83,13 @@ static void append_to_text(const struct ts_arguments *arguments, struct ts_text 
 	ts_buffer_char(out, '\n');
 	struct ts_text place = reply_line;
 	uint64_t line, unused;
+	struct ts_text rest = place;
+	if (ts_text_cut_suffix(&rest, TS_TEXT(")")) &&
+	    cut_number(&rest, TS_TEXT(" (discriminator "), &unused))
+		place = rest;
+	ts_text_cut_suffix(&place, TS_TEXT(" (approximate)"));
 	if (!ts_arguments_is(arguments, "style", "gnu"))
 		cut_number(&place, TS_TEXT(":"), &unused);
-	else if (ts_text_cut_suffix(&place, TS_TEXT(")")))
-		cut_number(&place, TS_TEXT(" (discriminator "), &unused);
 	if (!cut_number(&place, TS_TEXT(":"), &line))
 		return;
 	if (!ts_arguments_is(arguments, "pretty", "true")) {

@@ -97,6 +97,7 @@ static inline uint32_t read_number(struct ts_cursor *cursor)
 
 struct ts_row {
 	uint32_t file, line, column, discriminator, call;
+	uint64_t offset; /* Of the address, from the row's start. */
 };
 
 /** Where in a body an address lies. A zeroed one has no rows. */
@@ -130,6 +131,7 @@ static inline struct ts_row ts_replay(struct ts_index_reader *reader, struct ts_
 	}
 	if (run->failed)
 		ts_index_reader_fail(reader);
+	row.offset = distance;
 	return row;
 }
 

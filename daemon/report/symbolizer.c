@@ -3,10 +3,13 @@
 #include <elf.h>
 #include <inttypes.h>
 
+#include "daemon/index/earlier_line.h"
+
 bool ts_symbolizer_is_plain(const struct ts_symbolizer_options *options)
 {
 	return options->style <= TS_STYLE_GNU && !options->verbose && !options->relative_names &&
-	       !options->short_names && !options->is_data && !options->symbol && !options->section;
+	       !options->short_names && !options->skip_line_zero && !options->is_data &&
+	       !options->symbol && !options->section;
 }
 
 void ts_symbolizer_deinit(struct ts_symbolizer *symbolizer)
@@ -27,6 +30,7 @@ static void forget(struct ts_symbolizer *symbolizer)
 	symbolizer->answer = (struct ts_answer){ .frames = symbolizer->answer.frames,
 						 .aliases = symbolizer->answer.aliases };
 	symbolizer->answer.frames.size = symbolizer->origins.size = 0;
+	symbolizer->is_approximate = false;
 }
 
 /* addr2line calls a clone by the name of its function. */
@@ -96,15 +100,44 @@ static struct ts_text shown_path(const struct ts_symbolizer_options *options, st
 								  : path;
 }
 
+static struct ts_error *find_frames(struct ts_symbolizer *symbolizer, uint64_t address)
+{
+	struct ts_error *err = look_up(symbolizer, address, 0);
+	return err ? err : ts_index_origins(symbolizer->index, address, &symbolizer->origins);
+}
+
+/* The functions stay those of the address. Only the first frame's place is borrowed. */
+static struct ts_error *find_skipping_line_zero(struct ts_symbolizer *symbolizer, uint64_t address)
+{
+	struct ts_frame_vector *frames = &symbolizer->answer.frames;
+	uint64_t earlier;
+	struct ts_error *err;
+	if ((err = ts_index_earlier_line(symbolizer->index, address, &earlier)) ||
+	    (err = find_frames(symbolizer, earlier)) || earlier == address)
+		return err;
+	if (!frames->size)
+		return find_frames(symbolizer, address);
+	struct ts_frame place = frames->data[0];
+	uint32_t folder_size = symbolizer->origins.data[0].frame_folder_size;
+	if ((err = find_frames(symbolizer, address)) || !frames->size)
+		return err;
+	place.function = frames->data[0].function;
+	frames->data[0] = place;
+	symbolizer->origins.data[0].frame_folder_size = folder_size;
+	symbolizer->is_approximate = true;
+	return NULL;
+}
+
 /* Leave the frames and their origins as llvm-symbolizer shows them. */
 static struct ts_error *find_as_llvm(struct ts_symbolizer *symbolizer, uint64_t address)
 {
-	struct ts_error *err;
 	const struct ts_symbolizer_options *options = symbolizer->options;
 	struct ts_frame_vector *frames = &symbolizer->answer.frames;
 	struct ts_origin_vector *origins = &symbolizer->origins;
-	if ((err = look_up(symbolizer, address, 0)) ||
-	    (err = ts_index_origins(symbolizer->index, address, origins)) || !frames->size)
+	struct ts_error *err = options->skip_line_zero && !options->symbol
+				       ? find_skipping_line_zero(symbolizer, address)
+				       : find_frames(symbolizer, address);
+	if (err || !frames->size)
 		return err;
 	/* Only for the linker's names does it ask the symbol table, which overrides the last frame.
 	 */
@@ -150,9 +183,11 @@ static void write_verbose_frame(struct ts_buffer *out, const struct ts_frame *fr
 }
 
 static void write_json_frame(struct ts_json *json, const struct ts_frame *frame,
-			     const struct ts_origin *origin)
+			     const struct ts_origin *origin, bool is_approximate)
 {
 	ts_json_begin_object(json, NULL);
+	if (is_approximate)
+		ts_json_bool(json, "Approximate", true);
 	ts_json_number(json, "Column", frame->column);
 	ts_json_number(json, "Discriminator", frame->discriminator);
 	ts_json_text(json, "FileName", frame->file);
@@ -167,6 +202,19 @@ static void write_json_frame(struct ts_json *json, const struct ts_frame *frame,
 	ts_json_end_object(json);
 }
 
+static void write_approximate_frame(struct ts_buffer *out, struct ts_frame frame,
+				    const struct ts_answer_style *style)
+{
+	uint32_t discriminator = style->gnu ? frame.discriminator : 0;
+	frame.discriminator = 0;
+	ts_write_frame_text(out, frame, false, style);
+	out->size -= !out->failed; /* The line goes on. */
+	ts_buffer_string(out, " (approximate)");
+	if (discriminator)
+		ts_buffer_format(out, " (discriminator %u)", discriminator);
+	ts_buffer_char(out, '\n');
+}
+
 /* The frames that were found, or one of unknowns. */
 static void write_frames(const struct ts_symbolizer *symbolizer, struct ts_json *json)
 {
@@ -178,11 +226,16 @@ static void write_frames(const struct ts_symbolizer *symbolizer, struct ts_json 
 		const struct ts_frame *frame =
 			count ? &symbolizer->answer.frames.data[i] : &no_frame;
 		const struct ts_origin *origin = count ? &symbolizer->origins.data[i] : &no_origin;
+		bool is_approximate = !i && symbolizer->is_approximate;
 		if (options->style == TS_STYLE_JSON) {
-			write_json_frame(json, frame, origin);
+			write_json_frame(json, frame, origin, is_approximate);
 		} else if (options->verbose) {
 			ts_write_function_text(json->out, frame, i > 0, &options->text);
 			write_verbose_frame(json->out, frame, origin, options->text.gnu);
+			if (is_approximate)
+				ts_buffer_string(json->out, "  Approximate: true\n");
+		} else if (is_approximate) {
+			write_approximate_frame(json->out, *frame, &options->text);
 		} else {
 			ts_write_frame_text(json->out, *frame, i > 0, &options->text);
 		}

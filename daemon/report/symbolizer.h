@@ -18,7 +18,7 @@ enum ts_symbolizer_style {
 struct ts_symbolizer_options {
 	enum ts_symbolizer_style style;
 	struct ts_answer_style text;
-	bool demangle, verbose, relative_names, short_names;
+	bool demangle, verbose, relative_names, short_names, skip_line_zero;
 	bool is_data;		      /* Name variables, not code. */
 	const char *module_name;      /* For the JSON style. */
 	const char *symbol, *section; /* What addresses count from, or NULL. */
@@ -43,6 +43,7 @@ struct ts_symbolizer {
 	struct ts_stretch_vector bases; /* The symbols or sections that have the name asked for. */
 	struct ts_answer answer;
 	struct ts_origin_vector origins;
+	bool is_approximate; /* The first frame has the place of an earlier address. */
 };
 
 void ts_symbolizer_deinit(struct ts_symbolizer *symbolizer);

@@ -155,6 +155,7 @@ static void read_text_options(struct ts_options *options, struct ts_symbolizer_o
 	shape->verbose = ts_options_bool(options, "verbose", false);
 	shape->relative_names = ts_options_bool(options, "relative_names", false);
 	shape->short_names = ts_options_bool(options, "short_names", false);
+	shape->skip_line_zero = ts_options_bool(options, "skip_line_zero", false);
 	shape->is_data = ts_options_choice(options, "kind", kinds, 0);
 	shape->module_name = ts_options_string(options, "module_name", "");
 	shape->symbol = ts_options_string(options, "symbol", NULL);
@@ -163,6 +164,8 @@ static void read_text_options(struct ts_options *options, struct ts_symbolizer_o
 		reject(options, "give only one of kind=data, symbol and section");
 	if (shape->is_data && shape->style == TS_STYLE_ADDR2LINE)
 		reject(options, "style=addr2line has no reply for kind=data; choose another style");
+	if (shape->skip_line_zero && shape->style == TS_STYLE_ADDR2LINE)
+		reject(options, "style=addr2line has no skip_line_zero; choose another style");
 }
 
 /* Whether the addresses are those of code, and not offsets or variables. */
