@@ -74,7 +74,8 @@ def test_behind_a_proxy_a_stored_file_is_hashed_and_not_sent(make_client, server
     daemon.upload(shop.program)
     client = make_client("http://symbols.invalid")
     assert look_up(client, shop, env={"http_proxy": server.address}) == FRAMES
-    assert server.requests[0].target == f"http://symbols.invalid/v1/binaries/{digest(shop.program)}"
+    assert server.requests[0].target.startswith(
+        f"http://symbols.invalid/v1/binaries/{digest(shop.program)}?wait=")
     assert [server.times_sent(tmp_path / name) for name in ["shop", "obj/buy.dwo"]] == [0, 1]
 
 
