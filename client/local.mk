@@ -29,6 +29,7 @@ libclient_a_SOURCES = \
 	client/http/plain.c client/http/plain.h \
 	client/http/resumption.c client/http/resumption.h \
 	client/jobs/binary_job.c client/jobs/binary_job.h \
+	client/jobs/hold.c client/jobs/hold.h \
 	client/jobs/job.c client/jobs/job.h \
 	client/jobs/log_filter.c client/jobs/log_filter.h \
 	client/jobs/lookup.c client/jobs/lookup.h \

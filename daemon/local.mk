@@ -1,6 +1,8 @@
 # Everything but main(), so that unit tests can link it.
 noinst_LIBRARIES += libdaemon.a
 libdaemon_a_SOURCES = \
+	daemon/defaults.c daemon/defaults.h \
+	daemon/machine.c daemon/machine.h \
 	daemon/http/access.c daemon/http/access.h \
 	daemon/http/connections.c daemon/http/connections.h \
 	daemon/http/cors.c daemon/http/cors.h \
@@ -31,6 +33,7 @@ libdaemon_a_SOURCES = \
 	daemon/job/binaries.c \
 	daemon/job/binding.c daemon/job/binding.h \
 	daemon/job/fdata.c \
+	daemon/job/holds.c \
 	daemon/job/jobs.h \
 	daemon/job/json_weight.c daemon/job/json_weight.h \
 	daemon/job/log_symbols.c daemon/job/log_symbols.h \
@@ -159,6 +162,7 @@ libdaemon_a_SOURCES = \
 	daemon/store/digester.c daemon/store/digester.h \
 	daemon/store/disk.c \
 	daemon/store/eviction.c \
+	daemon/store/holds.c daemon/store/holds.h \
 	daemon/store/housekeeper.c daemon/store/housekeeper.h \
 	daemon/store/indexes.c daemon/store/indexes.h \
 	daemon/store/internal.h \
@@ -185,6 +189,7 @@ libdaemon_a_SOURCES = \
 	daemon/store/replica/shared_indexes.c \
 	daemon/store/replica/sweep.c \
 	daemon/store/results.c daemon/store/results.h \
+	daemon/store/scratch.c daemon/store/scratch.h \
 	daemon/store/soundness.c daemon/store/soundness.h \
 	daemon/store/source.c daemon/store/source.h \
 	daemon/store/spool.c daemon/store/spool.h \

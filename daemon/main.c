@@ -6,6 +6,7 @@
 
 #include "common/clock.h"
 #include "common/log.h"
+#include "daemon/defaults.h"
 #include "daemon/job/trace_shelf.h"
 #include "daemon/job/tree/tree_cache.h"
 #include "daemon/json_memory.h"
@@ -153,6 +154,7 @@ static struct ts_error *serve(const struct ts_settings *settings)
 	if (!(err = ts_store_create(&settings->store, &service.store)) &&
 	    !(err = ts_resolver_create(service.store, &settings->resolver, &service.resolver)) &&
 	    !(err = ts_server_create(&settings->server, &service, &server))) {
+		ts_log_limits(settings);
 		run_until_stop(server, &service, settings->idle_exit);
 		ts_systemd_report_stopping();
 		ts_server_quiesce(server);
@@ -201,6 +203,7 @@ int main(int argc, char **argv)
 	} else if (!err && settings.check) {
 		err = ts_store_check(settings.store.folder, stdout);
 	} else if (!err) {
+		ts_limit_threads(&settings.machine);
 		prepare_process();
 		err = serve(&settings);
 	}

@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "common/file.h"
+#include "daemon/defaults.h"
 #include "daemon/systemd.h"
 
 enum {
@@ -56,13 +57,15 @@ static const struct flag {
 	  "download binaries from this server; repeatable" },
 	{ "debuginfod-timeout", "DURATION", DURATION, AT(resolver.download_timeout), "90s",
 	  "give up on a server that stalls for this long" },
-	{ "memory-limit", "SIZE", SIZE, AT(resolver.memory_limit), "1G", "for indexes in memory" },
+	{ "memory-limit", "SIZE", SIZE, AT(resolver.memory_limit), "1G",
+	  "for indexes in memory; unless given, at most 1/8 of the memory" },
 	{ "cache-limit", "SIZE", SIZE, AT(store.cache_limit), "10G",
-	  "for indexes, results and files that are not kept" },
+	  "for indexes, results and files that are not kept; unless given, at most 1/4 of the "
+	  "disk" },
 	{ "data-limit", "SIZE", SIZE, AT(store.data_limit), "100G",
-	  "for the uploads of one space" },
+	  "for the uploads of one space; unless given, at most 3/4 of the disk" },
 	{ "total-data-limit", "SIZE", SIZE, AT(store.total_data_limit), "500G",
-	  "for the uploads of all spaces" },
+	  "for the uploads of all spaces; unless given, at most 3/4 of the disk" },
 	{ "retention", "DURATION", DURATION, AT(store.retention), NULL,
 	  "remove data this long after its last upload" },
 	{ "object-store", "s3://BUCKET/PREFIX", STRING, AT(store.object_store), NULL,
@@ -80,19 +83,19 @@ static const struct flag {
 	{ "index-timeout", "DURATION", DURATION, AT(resolver.index_timeout), "10m",
 	  "for one run of the indexer" },
 	{ "index-memory-limit", "SIZE", SIZE, AT(resolver.index_memory_limit), "32G",
-	  "for one run of the indexer" },
+	  "for one run of the indexer; unless given, at most 2/3 of the memory" },
 	{ "allow-unconfined", NULL, SWITCH, AT(resolver.allows_unconfined), NULL,
 	  "index binaries even where the sandbox does not work" },
 	{ "max-indexers", "COUNT", COUNT, AT(resolver.max_indexers), "3",
-	  "binaries indexed at once; the last place is kept for another caller's small one" },
+	  "binaries indexed at once; unless given, at most one more than there are processors" },
 	{ "max-index-queue", "COUNT", COUNT, AT(resolver.max_index_queue), "256",
 	  "binaries that one caller may have waiting or in work" },
 	{ "max-connections", "COUNT", COUNT, AT(server.limits[TS_CONNECTIONS]), "2048",
-	  "in all; a caller gets half of what others leave" },
+	  "in all; unless given, at most 1/8 of `ulimit -Hn`, and one for each MiB of memory" },
 	{ "max-jobs", "COUNT", COUNT, AT(server.limits[TS_LONG_JOBS]), "16",
-	  "jobs on large input at once; shared in the same way" },
+	  "jobs on large input at once; unless given, at most one for each 128 MiB of memory" },
 	{ "body-memory-limit", "SIZE", SIZE, AT(server.limits[TS_BODY_BYTES]), "1G",
-	  "for large request bodies; shared in the same way" },
+	  "for large request bodies; unless given, at most 1/8 of the memory" },
 	{ "client-timeout", "DURATION", DURATION, AT(server.client_timeout), "60s",
 	  "close a connection that sends too little for this long" },
 	{ "quiet", NULL, SWITCH, AT(server.quiet), NULL,
@@ -134,7 +137,9 @@ struct parser {
 void ts_settings_print_help(void)
 {
 	puts("Usage: tracesymd [FLAG]...\n"
-	     "Index binaries once, and symbolize addresses and traces over HTTP.\n");
+	     "Index binaries once, and symbolize addresses and traces over HTTP.\n"
+	     "Memory and processors are the machine's, or its cgroup's if those are less.\n"
+	     "The disk is that of the state folder. The log shows the limits in force.\n");
 	for (const struct flag *flag = flags; flag < flags + TS_ARRAY_SIZE(flags); flag++) {
 		printf("  --%s%s%s\n        %s", flag->name, flag->argument ? " " : "",
 		       flag->argument ? flag->argument : "", flag->help);
@@ -268,6 +273,15 @@ static struct ts_error *ask_service_manager(struct parser *parser)
 	return settings->managed_folder ? set(parser, state, settings->managed_folder) : NULL;
 }
 
+static void fit_defaults(const struct parser *parser)
+{
+	struct ts_settings *settings = parser->settings;
+	settings->machine = ts_machine_measure(settings->store.folder);
+	for (size_t i = 0; i < TS_ARRAY_SIZE(flags); i++)
+		if (parser->sources[i] == FALLBACK)
+			ts_default_fit(settings, (char *)settings + flags[i].offset);
+}
+
 static int count_commands(const struct ts_settings *settings)
 {
 	return !!settings->backup + !!settings->restore + !!settings->repair + settings->check +
@@ -303,6 +317,8 @@ struct ts_error *ts_settings_init(struct ts_settings *settings, int argc, char *
 	for (size_t i = 0; i < TS_ARRAY_SIZE(flags) && !err; i++)
 		if (flags[i].fallback)
 			err = set(&parser, &flags[i], flags[i].fallback);
+	if (!err)
+		fit_defaults(&parser);
 	settings->resolver.max_file_size = settings->server.max_upload;
 	return err ? err : ts_server_check_settings(&settings->server);
 }

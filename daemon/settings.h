@@ -4,6 +4,7 @@
 #define TS_SETTINGS_H
 
 #include "daemon/http/server.h"
+#include "daemon/machine.h"
 
 struct ts_settings {
 	struct ts_server_settings server;
@@ -15,6 +16,7 @@ struct ts_settings {
 	bool check, check_config, help, version;
 	bool prune;
 
+	struct ts_machine machine;
 	const char *file;
 	struct ts_buffer file_text; /* Holds the strings that came from the file. */
 	char *managed_folder;

@@ -34,6 +34,7 @@ unit_tests_SOURCES += tests/unit/test_indexer_sandbox.c
 unit_tests_SOURCES += tests/unit/test_indexer_spans.c
 unit_tests_SOURCES += tests/unit/test_json_writer.c
 unit_tests_SOURCES += tests/unit/test_lines.c
+unit_tests_SOURCES += tests/unit/test_machine.c
 unit_tests_SOURCES += tests/unit/test_multipart.c
 unit_tests_SOURCES += tests/unit/test_order.c
 unit_tests_SOURCES += tests/unit/test_percent.c

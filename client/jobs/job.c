@@ -6,6 +6,7 @@
 #include "client/files/binary.h"
 #include "client/files/modules.h"
 #include "client/http/multipart.h"
+#include "client/jobs/hold.h"
 #include "client/path.h"
 
 TS_DEFINE_VECTOR(file_vector, struct ts_local_file)
@@ -204,12 +205,14 @@ static struct ts_error *bind_traces(struct ts_client *client, const struct job *
 }
 
 static struct ts_error *attempt(struct ts_client *client, const struct job *job,
-				struct ts_trace_vector *traces)
+				struct ts_trace_vector *traces, struct ts_hold *hold)
 {
 	bool are_stored;
+	ts_hold_take_if_large(hold, traces);
 	struct ts_error *err = send_traces(client, traces, &are_stored);
 	if (err)
 		return err;
+	ts_hold_take_if_large(hold, traces); /* By now their modules are known. */
 	ts_cleanup(ts_bindings_deinit) struct ts_bindings bindings = { 0 };
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer target = { 0 };
 	ts_buffer_string(&target, job->route);
@@ -251,12 +254,14 @@ static struct ts_error *attempt(struct ts_client *client, const struct job *job,
 static struct ts_error *run_over(struct ts_client *client, const struct job *job,
 				 struct ts_trace_vector *traces)
 {
-	struct ts_error *err = attempt(client, job, traces);
+	ts_cleanup(ts_hold_release) struct ts_hold hold = { .server = client->server };
+	struct ts_error *err = attempt(client, job, traces, &hold);
 	if (!err || err->code != TS_ERROR_MISSING)
 		return err;
 	/* A binary or a trace has left the daemon's cache since it was sent. */
 	ts_error_destroy(err);
-	return attempt(client, job, traces);
+	ts_hold_take(&hold);
+	return attempt(client, job, traces, &hold);
 }
 
 static struct ts_error *run(struct ts_client *client, const struct job *job)

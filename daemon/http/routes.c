@@ -33,6 +33,8 @@ static const struct ts_route routes[] = {
 	{ "GET", "/v1/traces/{id}", ts_describe_trace, TS_BODY_NONE, false, TS_FOR_CALLERS },
 	{ "DELETE", "/v1/traces/{id}", ts_delete_trace, TS_BODY_NONE, false, TS_FOR_CALLERS },
 	{ "POST", "/v1/traces/{id}/keep", ts_keep_trace, TS_BODY_NONE, false, TS_FOR_CALLERS },
+	{ "POST", "/v1/holds", ts_create_hold, TS_BODY_NONE, false, TS_FOR_CALLERS },
+	{ "DELETE", "/v1/holds/{id}", ts_delete_hold, TS_BODY_NONE, false, TS_FOR_CALLERS },
 	{ "POST", "/v1/links", ts_create_link, TS_BODY_NONE, false, TS_FOR_LOCAL_USERS },
 	{ "GET", "/v1/status", ts_status, TS_BODY_NONE, false, TS_FOR_CALLERS },
 	{ "GET", "/metrics", ts_metrics, TS_BODY_NONE, false, TS_FOR_CALLERS },

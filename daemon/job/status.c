@@ -101,6 +101,8 @@ static struct ts_error *reply_with(struct ts_request *request, struct ts_reply *
 struct ts_error *ts_health(struct ts_request *request, struct ts_reply *reply)
 {
 	struct ts_error *err = ts_store_check_health(request->service->store);
+	if (!err)
+		err = ts_store_check_disk(request->service->store);
 	return err ? err : reply_with(request, reply, TS_MEDIA_TEXT, "ok\n");
 }
 

@@ -12,6 +12,7 @@
 #include "common/buffer.h"
 #include "common/clock.h"
 #include "common/log.h"
+#include "common/processors.h"
 #include "common/sanitizer.h"
 #include "daemon/index/protocol.h"
 
@@ -22,12 +23,14 @@ enum {
 	ADDED_NICENESS = 10
 };
 #define MAX_OUTPUT_BYTES (UINT64_C(8) << 30)
+#define WATCH_INTERVAL (100 * TS_MILLISECOND)
 
 /* The daemon's environment may hold secrets, so the child gets only what it needs to start. */
 static void choose_environment(char **chosen, size_t capacity)
 {
-	static const char *const passed[] = { "LD_LIBRARY_PATH=", "ASAN_OPTIONS=", "LSAN_OPTIONS=",
-					      "TSAN_OPTIONS=", "UBSAN_OPTIONS=" };
+	static const char *const passed[] = { "LD_LIBRARY_PATH=", "ASAN_OPTIONS=",
+					      "LSAN_OPTIONS=",	  "TSAN_OPTIONS=",
+					      "UBSAN_OPTIONS=",	  (TS_PROCESSORS_VARIABLE "=") };
 	size_t count = 0;
 	for (char **variable = environ; *variable; variable++)
 		for (size_t i = 0; i < TS_ARRAY_SIZE(passed) && count + 1 < capacity; i++)
@@ -121,7 +124,8 @@ static struct ts_error *wait_until_ready(const struct ts_child *child, int fd, s
 	for (int64_t left; (left = child->deadline - ts_now()) > 0;) {
 		struct pollfd watched[] = { { fd, events, 0 },
 					    { child->limits.stop_fd, POLLIN, 0 } };
-		struct timespec timeout = ts_timespec(left);
+		struct timespec timeout =
+			ts_timespec(left < WATCH_INTERVAL ? left : WATCH_INTERVAL);
 		if (ppoll(watched, 2, &timeout, NULL) < 0 && errno != EINTR)
 			return ts_error_errno(errno, "cannot wait for the indexer");
 		if (watched[1].revents)
@@ -129,6 +133,10 @@ static struct ts_error *wait_until_ready(const struct ts_child *child, int fd, s
 					       "the daemon is stopping; try again");
 		if (watched[0].revents)
 			return NULL;
+		struct ts_error *err =
+			child->limits.watch ? child->limits.watch(child->limits.context) : NULL;
+		if (err)
+			return err;
 	}
 	return ts_error_format(
 		TS_ERROR_INDEXER_FAILED,
@@ -192,7 +200,7 @@ static struct ts_error *parse_error(struct ts_buffer *messages)
 	if (known && code == TS_ERROR_NO_MEMORY)
 		return ts_error_format(TS_ERROR_INDEXER_FAILED,
 				       "the indexer ran out of memory; raise the daemon's "
-				       "--index-memory-limit");
+				       "--index-memory-limit, or use a machine with more");
 	return known ? ts_error_format(code, "%s", separator + 2) : NULL;
 }
 

@@ -12,6 +12,9 @@ struct ts_child_limits {
 	uint64_t memory;
 	int stop_fd; /* Ends the process once it can be read. */
 	bool allows_unconfined;
+	/** Called a few times a second while it runs. An error ends it. May be NULL. */
+	struct ts_error *(*watch)(void *context);
+	void *context;
 };
 
 struct ts_child {

@@ -34,8 +34,7 @@ struct ts_error *ts_demangle_names(struct ts_resolver *resolver, const char *spa
 	ts_cleanup_close int output = memfd_create("demangled", MFD_CLOEXEC);
 	if (input < 0 || output < 0)
 		return ts_error_errno(errno, "cannot start the indexer");
-	struct ts_child_limits limits = { indexer->timeout, indexer->memory_limit, indexer->stop_fd,
-					  indexer->allows_unconfined };
+	struct ts_child_limits limits = ts_indexer_limits(indexer);
 	ts_cleanup(ts_child_deinit) struct ts_child child;
 	struct ts_error *err;
 	if ((err = ts_child_init(&child, indexer->path, "demangle", output, limits)) ||

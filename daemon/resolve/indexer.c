@@ -9,11 +9,12 @@
 #include "common/log.h"
 #include "daemon/index/index.h"
 #include "daemon/index/protocol.h"
-#include "daemon/resolve/child.h"
 #include "daemon/resolve/facts.h"
 #include "daemon/resolve/family.h"
+#include "daemon/store/holds.h"
 #include "daemon/store/indexes.h"
 #include "daemon/store/replica/replica.h"
+#include "daemon/store/scratch.h"
 
 enum {
 	MAX_FACTS_SIZE = 32 << 20,
@@ -21,6 +22,10 @@ enum {
 	/* Files of up to this size are indexed in about a second. */
 	SMALL_SIZE = 32 << 20,
 	PROBE_MEMORY = 1 << 30,
+	/* What a run is expected to take for each byte of its files, which may be compressed. */
+	MEMORY_A_BYTE = 4,
+	/* Storing an index writes it to the database's log, and from there to the database. */
+	STORED_COPIES = 2,
 };
 #define PROBE_TIMEOUT (60 * TS_SECOND)
 
@@ -42,6 +47,7 @@ struct ts_error *ts_indexer_init(struct ts_indexer *indexer)
 {
 	ts_turns_init(&indexer->inspections, indexer->max_running);
 	ts_turns_init(&indexer->indexings, indexer->max_running);
+	indexer->indexings.memory_limit = indexer->memory_limit;
 	ts_turns_init(&indexer->fetches, MAX_FETCHES);
 	pthread_mutex_init(&indexer->probe_lock, NULL);
 	struct ts_error *err = ts_find_installed(TS_LIBEXECDIR, TS_INDEXER_NAME, &indexer->path);
@@ -53,12 +59,12 @@ void ts_indexer_deinit(struct ts_indexer *indexer)
 	free(indexer->path);
 }
 
-static struct ts_error *start(const struct ts_indexer *indexer, struct ts_child *child,
-			      const char *mode, int output)
+struct ts_child_limits ts_indexer_limits(const struct ts_indexer *indexer)
 {
-	struct ts_child_limits limits = { indexer->timeout, indexer->memory_limit, indexer->stop_fd,
-					  indexer->allows_unconfined };
-	return ts_child_init(child, indexer->path, mode, output, limits);
+	return (struct ts_child_limits){ .timeout = indexer->timeout,
+					 .memory = indexer->memory_limit,
+					 .stop_fd = indexer->stop_fd,
+					 .allows_unconfined = indexer->allows_unconfined };
 }
 
 struct run {
@@ -67,30 +73,40 @@ struct run {
 				       const void *input);
 	const void *input;
 
-	int output; /* A scratch file. */
+	const char *space;
+	struct ts_scratch output;
 	bool crashed;
 };
 
 static void run_deinit(struct run *run)
 {
-	ts_closep(&run->output);
+	ts_scratch_close(&run->output);
+}
+
+static struct ts_error *make_room_for_output(void *context)
+{
+	struct run *run = context;
+	return ts_scratch_follow(&run->output, run->space, STORED_COPIES);
 }
 
 static struct ts_error *execute(struct ts_indexer *indexer, struct run *run)
 {
 	struct ts_error *err;
 	if ((err = ts_failures_recall(indexer->store, run->key)) ||
-	    (err = ts_store_scratch_file(indexer->store, &run->output)))
+	    (err = ts_scratch_open(&run->output, indexer->store)))
 		return err;
+	struct ts_child_limits limits = ts_indexer_limits(indexer);
+	limits.watch = make_room_for_output;
+	limits.context = run;
 	ts_cleanup(ts_child_deinit) struct ts_child child;
-	if ((err = start(indexer, &child, run->mode, run->output)) ||
+	if ((err = ts_child_init(&child, indexer->path, run->mode, run->output.fd, limits)) ||
 	    (err = run->send_files(indexer, &child, run->input)))
 		return err;
 	err = ts_child_finish(&child);
 	run->crashed = err && child.crashed;
 	if (run->crashed)
 		ts_log_error(ts_failures_add(indexer->store, run->key, err->message));
-	return err;
+	return err ? err : make_room_for_output(run);
 }
 
 /* Reads back a JSON object that must have @p member. */
@@ -128,9 +144,10 @@ struct ts_error *ts_indexer_inspect(struct ts_indexer *indexer, const char *spac
 							.key = key,
 							.is_small = spool->size <= SMALL_SIZE };
 	ts_turn_take(&turn, &indexer->inspections);
-	ts_cleanup(run_deinit) struct run run = { "inspect", key, send_spool, spool, -1, false };
+	ts_cleanup(run_deinit) struct run run = { "inspect", key, send_spool, spool,
+						  .space = space };
 	struct ts_error *err = execute(indexer, &run);
-	return err ? err : read_object(run.output, "kind", ret);
+	return err ? err : read_object(run.output.fd, "kind", ret);
 }
 
 static struct ts_error *send_stored(struct ts_indexer *indexer, struct ts_child *child,
@@ -169,19 +186,25 @@ static struct ts_error *send_alone(struct ts_indexer *indexer, struct ts_child *
 }
 
 /* A file that crashes the indexer by itself is remembered, and so loses its build-id to others. */
-static void try_alone(struct ts_indexer *indexer, const struct ts_file *file)
+static void try_alone(struct ts_indexer *indexer, const char *space, const struct ts_file *file)
 {
 	struct ts_digest key = ts_index_key(&file, 1);
-	ts_cleanup(run_deinit) struct run run = { "index", key.text, send_alone, file, -1, false };
+	ts_cleanup(run_deinit) struct run run = { "index", key.text, send_alone, file,
+						  .space = space };
 	ts_error_destroy(execute(indexer, &run));
 }
 
-static bool is_small(const struct ts_plan *plan)
+static uint64_t size_of(const struct ts_plan *plan)
 {
 	uint64_t size = 0;
 	ts_vector_for_each (file, &plan->files)
 		size += (*file)->size;
-	return size <= SMALL_SIZE;
+	return size;
+}
+
+static bool is_small(const struct ts_plan *plan)
+{
+	return size_of(plan) <= SMALL_SIZE;
 }
 
 static bool has_index(const struct ts_indexer *indexer, const struct ts_plan *plan)
@@ -219,11 +242,14 @@ struct ts_error *ts_indexer_index(struct ts_indexer *indexer, const char *space,
 {
 	if (fetch_index(indexer, space, plan))
 		return NULL;
+	ts_cleanup(ts_pin_deinit) struct ts_pin pin;
+	ts_pin_init(&pin, indexer->store, &plan->files);
 	int64_t queued_at = ts_now();
 	const char *key = plan->key.text;
 	ts_cleanup(ts_turn_end) struct ts_turn turn = { .space = space,
 							.key = key,
 							.is_small = is_small(plan) };
+	turn.memory = size_of(plan) * MEMORY_A_BYTE;
 	ts_turn_take(&turn, &indexer->indexings);
 
 	/* Another run may have ended since the request looked. */
@@ -236,16 +262,17 @@ struct ts_error *ts_indexer_index(struct ts_indexer *indexer, const char *space,
 	if (ts_now() - queued_at > TS_SECOND && fetch_index(indexer, space, plan))
 		return NULL;
 	int64_t started_at = ts_now();
-	ts_cleanup(run_deinit) struct run run = { "index", key, send_plan, plan, -1, false };
+	ts_cleanup(run_deinit) struct run run = { "index", key, send_plan, plan, .space = space };
 	err = execute(indexer, &run);
 	indexer->index_time += ts_now() - started_at;
 	indexer->index_failures += err != NULL;
 	if (run.crashed && plan->files.size > 1)
-		try_alone(indexer, plan->program);
+		try_alone(indexer, space, plan->program);
 	if (run.crashed && plan->debug)
-		try_alone(indexer, plan->debug);
+		try_alone(indexer, space, plan->debug);
 	if (!err)
-		err = ts_indexes_add(indexer->store, key, plan->build_id, &plan->files, run.output);
+		err = ts_indexes_add(indexer->store, key, plan->build_id, &plan->files,
+				     run.output.fd);
 	/* Another space's request may have fetched it meanwhile. */
 	if (err && has_index(indexer, plan)) {
 		ts_error_destroy(err);
@@ -255,7 +282,7 @@ struct ts_error *ts_indexer_index(struct ts_indexer *indexer, const char *space,
 		return err;
 	ts_log("indexed %s in %.3f s", ts_plan_label(plan),
 	       (double)(ts_now() - started_at) / TS_SECOND);
-	ts_log_error(ts_replica_share_index(indexer->store, key, &plan->files, run.output));
+	ts_log_error(ts_replica_share_index(indexer->store, key, &plan->files, run.output.fd));
 	return NULL;
 }
 

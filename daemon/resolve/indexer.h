@@ -5,6 +5,7 @@
 #ifndef TS_RESOLVE_INDEXER_H
 #define TS_RESOLVE_INDEXER_H
 
+#include "daemon/resolve/child.h"
 #include "daemon/resolve/plan.h"
 #include "daemon/resolve/turns.h"
 
@@ -32,6 +33,9 @@ struct ts_indexer {
 /** The caller has set the first six members. Fails if the sandbox is needed and does not work. */
 ts_must_check struct ts_error *ts_indexer_init(struct ts_indexer *indexer);
 void ts_indexer_deinit(struct ts_indexer *indexer);
+
+/** The limits of one run. */
+struct ts_child_limits ts_indexer_limits(const struct ts_indexer *indexer);
 
 /** Learn the facts about a finished spool. The caller owns them. */
 ts_must_check struct ts_error *ts_indexer_inspect(struct ts_indexer *indexer, const char *space,

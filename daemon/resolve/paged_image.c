@@ -4,7 +4,6 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "common/file.h"
 #include "common/lock.h"
 
 #define MAX_IMAGE_SIZE (UINT64_C(64) << 30)
@@ -40,9 +39,9 @@ struct ts_error *ts_paged_image_init(struct ts_paged_image *image,
 				     const struct ts_stored_index *stored,
 				     atomic_uint_fast64_t *total)
 {
-	*image = (struct ts_paged_image){
-		.view.size = stored->image_size, .stored = stored, .total = total, .file = -1
-	};
+	*image = (struct ts_paged_image){ .view.size = stored->image_size,
+					  .stored = stored,
+					  .total = total };
 	for (size_t i = 0; i < TS_BLOCK_LOCK_COUNT; i++)
 		pthread_mutex_init(&image->block_locks[i], NULL);
 	if (!image->view.size || image->view.size > MAX_IMAGE_SIZE)
@@ -61,7 +60,7 @@ void ts_paged_image_deinit(struct ts_paged_image *image)
 	*image->total -= image->bytes;
 	if (image->memory)
 		munmap(image->memory, block_count(image) * TS_INDEX_BLOCK_SIZE);
-	ts_closep(&image->file);
+	ts_scratch_close(&image->file);
 	free(image->present);
 	free(image->in_file);
 }
@@ -79,8 +78,8 @@ static struct ts_error *load_into_memory(struct ts_paged_image *image, size_t bl
 static struct ts_error *write_block(struct ts_paged_image *image, size_t block,
 				    const unsigned char *bytes)
 {
-	struct ts_error *err = ts_write_at(
-		image->file, bytes, block_size(image, block), block * TS_INDEX_BLOCK_SIZE,
+	struct ts_error *err = ts_scratch_write(
+		&image->file, bytes, block_size(image, block), block * TS_INDEX_BLOCK_SIZE,
 		"the scratch file of an index that exceeds --memory-limit");
 	image->in_file[block] = !err;
 	return err;
@@ -132,7 +131,7 @@ struct ts_error *ts_paged_image_load(struct ts_paged_image *image, size_t block)
 static struct ts_error *map_file(struct ts_paged_image *image)
 {
 	size_t size = block_count(image) * TS_INDEX_BLOCK_SIZE;
-	void *mapping = mmap(NULL, size, PROT_READ, MAP_SHARED, image->file, 0);
+	void *mapping = mmap(NULL, size, PROT_READ, MAP_SHARED, image->file.fd, 0);
 	if (mapping != MAP_FAILED && mremap(mapping, size, size, MREMAP_MAYMOVE | MREMAP_FIXED,
 					    image->memory) != MAP_FAILED) {
 		madvise(image->memory, size, MADV_RANDOM);
@@ -147,7 +146,7 @@ static struct ts_error *map_file(struct ts_paged_image *image)
 static struct ts_error *move_to_file(struct ts_paged_image *image)
 {
 	struct ts_error *err =
-		image->spilled ? NULL : ts_store_scratch_file(image->stored->store, &image->file);
+		image->spilled ? NULL : ts_scratch_open(&image->file, image->stored->store);
 	for (size_t i = 0; i < block_count(image) && !err; i++)
 		if (image->present[i] && !image->in_file[i])
 			err = write_block(image, i, image->memory + i * TS_INDEX_BLOCK_SIZE);
@@ -158,7 +157,7 @@ static struct ts_error *shed(struct ts_paged_image *image)
 {
 	struct ts_error *err = move_to_file(image);
 	if (err && !image->spilled) {
-		ts_closep(&image->file);
+		ts_scratch_close(&image->file);
 		memset(image->in_file, 0, block_count(image) * sizeof(*image->in_file));
 	}
 	if (err)

@@ -8,6 +8,7 @@
 
 #include "daemon/index/index.h"
 #include "daemon/store/indexes.h"
+#include "daemon/store/scratch.h"
 
 enum {
 	TS_BLOCK_LOCK_COUNT = 16
@@ -23,7 +24,7 @@ struct ts_paged_image {
 	unsigned char *memory;
 	atomic_bool *present;
 	bool *in_file;
-	int file;
+	struct ts_scratch file;
 	pthread_mutex_t block_locks[TS_BLOCK_LOCK_COUNT];
 };
 

@@ -4,7 +4,8 @@
 
 void ts_turns_init(struct ts_turns *turns, size_t slots)
 {
-	*turns = (struct ts_turns){ .lock = PTHREAD_MUTEX_INITIALIZER,
+	*turns = (struct ts_turns){ .memory_limit = UINT64_MAX,
+				    .lock = PTHREAD_MUTEX_INITIALIZER,
 				    .free_slots = slots > 1 ? slots - 1 : 1,
 				    .spare_is_free = slots > 1 };
 }
@@ -30,13 +31,22 @@ static size_t claim_against(const struct ts_turns *turns, const struct ts_turn *
 	return held;
 }
 
-/* The link to the turn that deserves a slot, or the spare one, most. NULL if none may have it. */
-static struct ts_turn **choose(struct ts_turns *turns, bool for_spare)
+/* One that needs more than the limit runs by itself. */
+static bool fits_in_memory(const struct ts_turns *turns, const struct ts_turn *turn)
+{
+	uint64_t taken = 0;
+	for (const struct ts_turn *holder = turns->holding; holder; holder = holder->next)
+		taken += holder->is_small ? 0 : holder->memory;
+	return turn->is_small || !taken || taken + turn->memory <= turns->memory_limit;
+}
+
+/* The link to the turn that deserves a slot most, of those whose space holds fewer than @p fewest.
+ * NULL if there is none. */
+static struct ts_turn **choose(struct ts_turns *turns, bool only_small, size_t fewest)
 {
 	struct ts_turn **best = NULL;
-	size_t fewest = for_spare ? 1 : SIZE_MAX;
 	for (struct ts_turn **link = &turns->waiting; *link; link = &(*link)->next) {
-		if (for_spare && !(*link)->is_small)
+		if (only_small && !(*link)->is_small)
 			continue;
 		size_t held = claim_against(turns, *link);
 		if (held < fewest ||
@@ -46,6 +56,13 @@ static struct ts_turn **choose(struct ts_turns *turns, bool for_spare)
 		}
 	}
 	return best;
+}
+
+/* While the next waits for memory, only small work may pass it, so it cannot starve. */
+static struct ts_turn **choose_for_slot(struct ts_turns *turns)
+{
+	struct ts_turn **next = choose(turns, false, SIZE_MAX);
+	return !next || fits_in_memory(turns, *next) ? next : choose(turns, true, SIZE_MAX);
 }
 
 static void grant(struct ts_turns *turns, struct ts_turn **link, enum ts_turn_state state)
@@ -61,9 +78,9 @@ static void grant(struct ts_turns *turns, struct ts_turn **link, enum ts_turn_st
 static void grant_free_slots(struct ts_turns *turns)
 {
 	struct ts_turn **link;
-	for (; turns->free_slots && (link = choose(turns, false)); turns->free_slots--)
+	for (; turns->free_slots && (link = choose_for_slot(turns)); turns->free_slots--)
 		grant(turns, link, TS_TURN_IN_SLOT);
-	if (turns->spare_is_free && (link = choose(turns, true))) {
+	if (turns->spare_is_free && (link = choose(turns, true, 1))) {
 		turns->spare_is_free = false;
 		grant(turns, link, TS_TURN_IN_SPARE);
 	}

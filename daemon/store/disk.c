@@ -1,37 +1,134 @@
-/* Keeps the daemon able to delete on a full disk, where even that has to write to a log first. */
+/* Divides the last free space of the disk. Data stops first and then the cache, which leaves room
+ * for small jobs, for other programs, and for a removal, which has to write to a log first. */
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <sys/statvfs.h>
 
+#include "common/log.h"
 #include "daemon/store/internal.h"
 
 #define RESERVE "reserve"
 
 enum {
 	RESERVE_SIZE = 384 << 10,
-	/* Spools leave this much to the databases. */
-	MARGIN = 1 << 20
+	/* All files leave this much to the databases. */
+	MARGIN = 1 << 20,
+	/* The headroom is a part of the disk, and a small file a part of that. */
+	HEADROOM_DIVISOR = 16,
+	MAX_HEADROOM = 1 << 30,
+	SMALL_FILE_DIVISOR = 16,
+	MIN_SMALL_FILE = 64 << 10,
 };
 
-uint64_t ts_disk_shortfall(const struct ts_store *store, uint64_t size)
+struct disk {
+	uint64_t available, headroom;
+};
+
+static struct disk measure(const struct ts_store *store)
 {
 	struct statvfs disk;
 	/* A file system without a size, such as ramfs, says that it has no blocks. */
 	if (fstatvfs(store->folder, &disk) < 0 || !disk.f_blocks)
-		return 0;
-	uint64_t available = (uint64_t)disk.f_bavail * disk.f_frsize;
-	return size + MARGIN > available ? size + MARGIN - available : 0;
+		return (struct disk){ INT64_MAX, MAX_HEADROOM };
+	uint64_t part = (uint64_t)disk.f_blocks * disk.f_frsize / HEADROOM_DIVISOR;
+	return (struct disk){ (uint64_t)disk.f_bavail * disk.f_frsize,
+			      part < MAX_HEADROOM ? part : MAX_HEADROOM };
+}
+
+static uint64_t excess(uint64_t amount, uint64_t limit)
+{
+	return amount > limit ? amount - limit : 0;
+}
+
+/* What must stay free beside a file of @p size bytes. */
+static uint64_t floor_for(struct disk disk, uint64_t size)
+{
+	bool is_small = size <= MIN_SMALL_FILE || size <= disk.headroom / SMALL_FILE_DIVISOR;
+	return MARGIN + (is_small ? 0 : disk.headroom / 2);
+}
+
+uint64_t ts_disk_shortfall(const struct ts_store *store, uint64_t free_bytes)
+{
+	return excess(free_bytes, measure(store).available);
+}
+
+uint64_t ts_disk_target(const struct ts_store *store)
+{
+	return MARGIN + measure(store).headroom;
+}
+
+bool ts_disk_has_room(const struct ts_store *store, uint64_t size, uint64_t growth)
+{
+	struct disk disk = measure(store);
+	return floor_for(disk, size) + growth <= disk.available;
+}
+
+struct ts_error *ts_disk_room_for_data(struct ts_store *store, uint64_t *ret)
+{
+	uint64_t cache_bytes;
+	struct ts_error *err = ts_cache_bytes(store, &cache_bytes);
+	if (err)
+		return err;
+	struct disk disk = measure(store);
+	*ret = excess(disk.available + cache_bytes + store->ledger.data_bytes,
+		      MARGIN + (2 * disk.headroom));
+	return NULL;
+}
+
+static struct ts_error *no_room(uint64_t size)
+{
+	return ts_error_format(
+		TS_ERROR_NO_SPACE,
+		"the disk of the state folder is full: beside the data and the cache "
+		"in use, it has no room for a file of %" PRIu64
+		" bytes or more; delete files, or give the daemon more room",
+		size);
+}
+
+struct ts_error *ts_disk_expect(struct ts_store *store, uint64_t size)
+{
+	struct disk disk = measure(store);
+	uint64_t lacking = excess(floor_for(disk, size) + size, disk.available), cache_bytes = 0;
+	struct ts_error *err = lacking ? ts_cache_bytes(store, &cache_bytes) : NULL;
+	/* The databases' logs may give back some more. */
+	if (err || lacking <= cache_bytes + MARGIN)
+		return err;
+	return no_room(size);
+}
+
+struct ts_error *ts_disk_require(struct ts_store *store, const char *space, uint64_t size,
+				 uint64_t growth)
+{
+	struct disk disk = measure(store);
+	uint64_t floor = floor_for(disk, size);
+	if (!growth || floor + growth <= disk.available)
+		return NULL;
+	/* More than it takes, so that the next write need not evict again. */
+	uint64_t spare = floor > MARGIN ? disk.headroom / 2 : MIN_SMALL_FILE;
+	ts_log_error(ts_cache_yield_disk(store, space, floor + growth, spare));
+	return ts_disk_shortfall(store, floor + growth) ? no_room(size) : NULL;
+}
+
+struct ts_error *ts_store_check_disk(struct ts_store *store)
+{
+	if (ts_disk_has_room(store, 0, 0))
+		return NULL;
+	ts_housekeeper_note_write(store->housekeeper); /* It evicts what it can. */
+	return ts_error_format(TS_ERROR_NO_SPACE,
+			       "the disk of the state folder is full, so jobs "
+			       "fail; delete files, or give the daemon more room");
 }
 
 void ts_disk_draw_on_reserve(const struct ts_store *store)
 {
-	if (ts_disk_shortfall(store, 0) > MARGIN - RESERVE_SIZE)
+	if (ts_disk_shortfall(store, RESERVE_SIZE))
 		unlinkat(store->folder, RESERVE, 0);
 }
 
 void ts_disk_refill_reserve(const struct ts_store *store)
 {
-	if (ts_disk_shortfall(store, 0))
+	if (ts_disk_shortfall(store, MARGIN))
 		return;
 	ts_cleanup_close int fd =
 		openat(store->folder, RESERVE, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);

@@ -1,11 +1,13 @@
-/* Keeps the cache (files that are not data, indexes, results and spools) within its limit. */
+/* Keeps the cache (files that are not data, indexes, results, spools and scratch files) within its
+ * limit and its disk. */
+#include "common/log.h"
 #include "common/vector.h"
 #include "daemon/store/internal.h"
 #include "daemon/store/replica/hooks.h"
 
 #define SECOND INT64_C(1000000)
-/* A client uploads a file and names it in its next request, so what is this fresh goes last. */
-#define GRACE (30 * SECOND)
+/* How long a file must have been unused to make way for other programs. */
+#define IDLE_TIME (SECOND * 60 * 60)
 /* How long a crash is remembered, in case the machine and not the file was at fault. */
 #define FAILURE_MEMORY (SECOND * 60 * 60 * 24)
 
@@ -28,8 +30,9 @@ TS_DEFINE_VECTOR(entry_vector, struct entry)
 
 struct goal {
 	uint64_t cache_bytes; /* At most. */
-	uint64_t disk_room;   /* At least, unless it is 0. */
 	int spared;	      /* How many of the newest indexes, and files of each space, stay. */
+	int64_t age;	      /* From which a file is stale, if that is not TS_CACHE_GRACE. */
+	const char *holder;   /* If set, the holds of other spaces do not count. */
 };
 
 struct ts_error *ts_cache_bytes(struct ts_store *store, uint64_t *ret)
@@ -41,21 +44,38 @@ struct ts_error *ts_cache_bytes(struct ts_store *store, uint64_t *ret)
 	if (err)
 		return err;
 	session = ts_session_begin(store->cache, TS_SESSION_READ);
-	*ret += ts_query_int(&session, "SELECT bytes FROM usage") + store->ledger.cache_bytes;
+	*ret += ts_query_int(&session, "SELECT bytes FROM usage") + store->ledger.cache_bytes +
+		store->ledger.scratch_bytes;
 	return ts_session_finish(&session);
 }
 
-static void collect(struct ts_store *store, struct ts_session *session, sqlite3_stmt *row,
-		    enum entry_kind kind, struct entry_vector *entries)
+static void append(struct ts_session *session, sqlite3_stmt *row, enum entry_kind kind,
+		   struct entry_vector *entries)
 {
-	while (ts_next_row(session, row)) {
-		struct entry entry = { kind, sqlite3_column_int64(row, 0),
-				       sqlite3_column_int64(row, 1) };
-		if (kind == CACHED_FILE &&
-		    ts_ledger_holds(&store->ledger, ts_column_text(row, 2), ts_column_text(row, 3)))
-			continue;
-		if (!entry_vector_append(entries, entry))
-			ts_session_fail(session, &ts_enomem);
+	struct entry entry = { kind, sqlite3_column_int64(row, 0), sqlite3_column_int64(row, 1) };
+	if (!entry_vector_append(entries, entry))
+		ts_session_fail(session, &ts_enomem);
+}
+
+static void collect(struct ts_session *session, sqlite3_stmt *row, enum entry_kind kind,
+		    struct entry_vector *entries)
+{
+	while (ts_next_row(session, row))
+		append(session, row, kind, entries);
+}
+
+/* Takes rows of id, used_at, space and digest, and leaves out the files that are in use. */
+static void collect_files(struct ts_store *store, const struct goal *goal,
+			  struct ts_session *session, sqlite3_stmt *row,
+			  struct entry_vector *entries)
+{
+	while (entries->size < BATCH_SIZE && ts_next_row(session, row)) {
+		const char *space = ts_column_text(row, 2);
+		bool is_held = (!goal->holder || strcmp(goal->holder, space) == 0) &&
+			       sqlite3_column_int64(row, 1) >= ts_held_since(store, space);
+		if (!is_held && !ts_is_pinned(store, sqlite3_column_int64(row, 0)) &&
+		    !ts_ledger_holds(&store->ledger, space, ts_column_text(row, 3)))
+			append(session, row, CACHED_FILE, entries);
 	}
 }
 
@@ -78,22 +98,22 @@ static struct ts_error *list_copies(struct ts_store *store, int64_t used_before,
 		"SELECT id, used_at FROM copies WHERE used_at < ? AND id NOT IN "
 		"(SELECT id FROM copies ORDER BY used_at DESC LIMIT ?) ORDER BY used_at LIMIT ?",
 		ts_sql_int(used_before), ts_sql_int(spared), ts_sql_int(BATCH_SIZE));
-	collect(store, &session, row, COPY, entries);
+	collect(&session, row, COPY, entries);
 	return ts_session_finish(&session);
 }
 
 static struct ts_error *list_stale_files(struct ts_store *store, const struct goal *goal,
 					 struct entry_vector *entries)
 {
-	(void)goal;
+	int64_t used_before = ts_sql_now() - (goal->age ? goal->age : TS_CACHE_GRACE);
 	if (store->replica)
-		return list_copies(store, ts_sql_now() - GRACE, 0, entries);
+		return list_copies(store, used_before, 0, entries);
 	struct ts_session session = ts_session_begin(store->catalog, TS_SESSION_READ);
 	sqlite3_stmt *row = ts_query(&session,
 				     "SELECT id, used_at, space, digest FROM files "
-				     "WHERE NOT keep AND used_at < ? ORDER BY used_at LIMIT ?",
-				     ts_sql_int(ts_sql_now() - GRACE), ts_sql_int(BATCH_SIZE));
-	collect(store, &session, row, CACHED_FILE, entries);
+				     "WHERE NOT keep AND used_at < ? ORDER BY used_at",
+				     ts_sql_int(used_before));
+	collect_files(store, goal, &session, row, entries);
 	return ts_session_finish(&session);
 }
 
@@ -104,14 +124,15 @@ static struct ts_error *list_stale(struct ts_store *store, const struct goal *go
 	if (err)
 		return err;
 	struct ts_session session = ts_session_begin(store->cache, TS_SESSION_READ);
-	sqlite3_stmt *row = ts_query(&session,
-				     "SELECT generation, used_at FROM indexes WHERE used_at < ? "
-				     "ORDER BY used_at LIMIT ?",
-				     ts_sql_int(ts_sql_now() - GRACE), ts_sql_int(BATCH_SIZE));
-	collect(store, &session, row, INDEX, entries);
+	sqlite3_stmt *row =
+		ts_query(&session,
+			 "SELECT generation, used_at FROM indexes WHERE used_at < ? "
+			 "ORDER BY used_at LIMIT ?",
+			 ts_sql_int(ts_sql_now() - TS_CACHE_GRACE), ts_sql_int(BATCH_SIZE));
+	collect(&session, row, INDEX, entries);
 	row = ts_query(&session, "SELECT id, used_at FROM results ORDER BY used_at LIMIT ?",
 		       ts_sql_int(BATCH_SIZE));
-	collect(store, &session, row, RESULT, entries);
+	collect(&session, row, RESULT, entries);
 	if (entries->size)
 		qsort(entries->data, entries->size, sizeof(*entries->data), compare_use);
 	/* Beyond this, entries that were not listed may be older. */
@@ -135,10 +156,9 @@ static struct ts_error *list_fresh_files(struct ts_store *store, const struct go
 			"SELECT id, used_at, space, digest FROM files WHERE space = ?1 AND NOT "
 			"keep "
 			"AND id NOT IN (SELECT id FROM files WHERE space = ?1 AND NOT keep "
-			"ORDER BY used_at DESC LIMIT ?2) ORDER BY used_at LIMIT ?3",
-			ts_sql_text(ts_column_text(space, 0)), ts_sql_int(goal->spared),
-			ts_sql_int(BATCH_SIZE));
-		collect(store, &session, row, CACHED_FILE, entries);
+			"ORDER BY used_at DESC LIMIT ?2) ORDER BY used_at",
+			ts_sql_text(ts_column_text(space, 0)), ts_sql_int(goal->spared));
+		collect_files(store, goal, &session, row, entries);
 	}
 	return ts_session_finish(&session);
 }
@@ -155,7 +175,7 @@ static struct ts_error *list_fresh_indexes(struct ts_store *store, const struct 
 		"ORDER BY used_at LIMIT ?",
 		ts_sql_int(ts_sql_now() - SECOND), ts_sql_int(goal->spared),
 		ts_sql_int(BATCH_SIZE));
-	collect(store, &session, row, INDEX, entries);
+	collect(&session, row, INDEX, entries);
 	return ts_session_finish(&session);
 }
 
@@ -172,24 +192,18 @@ static struct ts_error *evict(struct ts_store *store, const struct entry *entry)
 	return ts_session_finish(&session);
 }
 
-static bool is_met(const struct ts_store *store, const struct goal *goal, uint64_t bytes)
-{
-	return bytes <= goal->cache_bytes &&
-	       !(goal->disk_room && ts_disk_shortfall(store, goal->disk_room));
-}
-
 static struct ts_error *pursue(struct ts_store *store, const struct goal *goal, list_function *list)
 {
 	ts_cleanup(entry_vector_deinit) struct entry_vector entries = { 0 };
 	uint64_t bytes, before = UINT64_MAX;
 	struct ts_error *err = ts_cache_bytes(store, &bytes);
-	while (!err && bytes < before && !is_met(store, goal, bytes)) {
+	while (!err && bytes < before && bytes > goal->cache_bytes) {
 		before = bytes;
 		entries.size = 0;
 		err = list(store, goal, &entries);
 		/* Counted anew each time: a file takes its indexes along, and those their results.
 		 */
-		for (size_t i = 0; !err && i < entries.size && !is_met(store, goal, bytes); i++) {
+		for (size_t i = 0; !err && i < entries.size && bytes > goal->cache_bytes; i++) {
 			ts_disk_draw_on_reserve(store);
 			if (!(err = evict(store, &entries.data[i])))
 				err = ts_cache_bytes(store, &bytes);
@@ -198,14 +212,33 @@ static struct ts_error *pursue(struct ts_store *store, const struct goal *goal, 
 	return err;
 }
 
+static struct ts_error *count_held_bytes(struct ts_store *store, uint64_t *ret)
+{
+	*ret = 0;
+	struct ts_session session = ts_session_begin(store->catalog, TS_SESSION_READ);
+	sqlite3_stmt *row = ts_query(&session, "SELECT space FROM spaces WHERE cache_bytes");
+	while (!store->replica && ts_next_row(&session, row)) {
+		const char *space = ts_column_text(row, 0);
+		int64_t since = ts_held_since(store, space);
+		if (since != INT64_MAX)
+			*ret += ts_query_int(&session,
+					     "SELECT sum(charge) FROM files "
+					     "WHERE space = ? AND NOT keep AND used_at >= ?",
+					     ts_sql_text(space), ts_sql_int(since));
+	}
+	return ts_session_finish(&session);
+}
+
 struct ts_error *ts_cache_make_room(struct ts_store *store)
 {
-	const struct goal limit = { store->settings.cache_limit, .spared = WORKING_SET_SIZE },
-			  hard_limit = { .cache_bytes = ts_work_room(store) };
-	uint64_t bytes;
+	uint64_t bytes, held;
 	struct ts_error *err = ts_cache_bytes(store, &bytes);
-	if (err || bytes <= limit.cache_bytes)
+	if (err || bytes <= store->settings.cache_limit || (err = count_held_bytes(store, &held)))
 		return err;
+	/* What is held comes on top, so that one large job does not empty the cache of all. */
+	const struct goal limit = { store->settings.cache_limit + held,
+				    .spared = WORKING_SET_SIZE },
+			  hard_limit = { .cache_bytes = ts_work_room(store) + held };
 	TS_HOLD(&store->eviction_lock);
 	if ((err = pursue(store, &limit, list_stale)) ||
 	    (err = pursue(store, &limit, list_fresh_files)) ||
@@ -215,24 +248,73 @@ struct ts_error *ts_cache_make_room(struct ts_store *store)
 	return pursue(store, &hard_limit, list_fresh_indexes);
 }
 
-/* Indexes stay, since a full disk could not take them back and reads need them. */
-struct ts_error *ts_cache_yield_disk(struct ts_store *store, uint64_t size)
+/* Free pages, and logs that the housekeeper has not yet cut back, still take the disk. */
+static struct ts_error *compact(struct ts_store *store, uint64_t free_bytes)
 {
-	const struct goal goal = { UINT64_MAX, size, WORKING_SET_SIZE };
+	struct ts_error *err = NULL;
+	if (ts_disk_shortfall(store, free_bytes) && !(err = ts_database_compact(store->catalog)))
+		err = ts_database_compact(store->cache);
+	return err;
+}
+
+/* In rounds, since bytes that two spaces have are counted twice and freed once. */
+static struct ts_error *free_disk(struct ts_store *store, uint64_t free_bytes, struct goal goal,
+				  list_function *list)
+{
+	for (uint64_t lacking; (lacking = ts_disk_shortfall(store, free_bytes));) {
+		uint64_t before, after;
+		struct ts_error *err = ts_cache_bytes(store, &before);
+		if (err)
+			return err;
+		goal.cache_bytes = before > lacking ? before - lacking : 0;
+		if ((err = pursue(store, &goal, list)) || (err = ts_cache_bytes(store, &after)) ||
+		    after >= before || (err = compact(store, free_bytes)))
+			return err;
+	}
+	return NULL;
+}
+
+struct ts_error *ts_cache_yield_disk(struct ts_store *store, const char *space, uint64_t needed,
+				     uint64_t spare)
+{
+	/* Files go before the indexes of data, which a full disk could not take back. */
+	static const struct {
+		list_function *list;
+		int spared;
+	} stages[] = { { list_stale_files, 0 },
+		       { list_stale, 0 },
+		       { list_fresh_files, WORKING_SET_SIZE },
+		       { list_fresh_indexes, WORKING_SET_SIZE },
+		       { list_fresh_files, 0 } };
 	TS_HOLD(&store->eviction_lock);
-	struct ts_error *err = pursue(store, &goal, list_stale_files);
-	if (err || (err = pursue(store, &goal, list_fresh_files)) ||
-	    !ts_disk_shortfall(store, size))
-		return err;
-	/* A burst of writes leaves logs that the housekeeper has not yet cut back. */
-	err = ts_database_compact(store->catalog);
-	return err ? err : ts_database_compact(store->cache);
+	struct ts_error *err = NULL;
+	ts_log_error(compact(store, needed));
+	for (size_t i = 0; !err && i < TS_ARRAY_SIZE(stages); i++) {
+		uint64_t lacking = ts_disk_shortfall(store, needed), bytes;
+		/* If the whole cache would not do, it is better kept. */
+		if (!lacking || (err = ts_cache_bytes(store, &bytes)) || lacking > bytes)
+			break;
+		bool is_last = i + 1 == TS_ARRAY_SIZE(stages);
+		err = free_disk(store, needed + (is_last ? 0 : spare),
+				(struct goal){ .spared = stages[i].spared, .holder = space },
+				stages[i].list);
+	}
+	return err;
+}
+
+/* Other programs fill the disk too. They get files, but not the indexes that lookups need. */
+static struct ts_error *leave_room(struct ts_store *store)
+{
+	TS_HOLD(&store->eviction_lock);
+	uint64_t target = ts_disk_target(store);
+	struct goal goal = { .age = ts_disk_has_room(store, 0, 0) ? IDLE_TIME : 0 };
+	return free_disk(store, target, goal, list_stale_files);
 }
 
 struct ts_error *ts_cache_trim(struct ts_store *store)
 {
-	struct ts_error *err = ts_cache_make_room(store);
-	if (err)
+	struct ts_error *err;
+	if ((err = ts_cache_make_room(store)) || (err = leave_room(store)))
 		return err;
 	struct ts_session session = ts_session_begin(store->cache, TS_SESSION_WRITE);
 	ts_execute(&session, "DELETE FROM failures WHERE failed_at < ?",

@@ -4,6 +4,7 @@
 #define TS_STORE_INTERNAL_H
 
 #include <stdatomic.h>
+#include <sys/queue.h>
 
 #include "common/lock.h"
 #include "daemon/store/database.h"
@@ -23,7 +24,9 @@ struct ts_spool_account {
 struct ts_ledger {
 	pthread_mutex_t lock; /* Nothing else is taken under it. */
 	struct ts_spool_account *accounts;
-	atomic_uint_fast64_t data_bytes, cache_bytes;
+	atomic_uint_fast64_t data_bytes, cache_bytes, scratch_bytes;
+	struct ts_hold *holds; /* Newest first. */
+	LIST_HEAD(, ts_pin) pins;
 };
 
 struct ts_store {
@@ -62,8 +65,19 @@ ts_must_check struct ts_error *ts_quota_require(const struct ts_store *store,
 ts_must_check struct ts_error *ts_quota_admit(struct ts_store *store, const char *space,
 					      const char *digest, uint64_t size);
 
-/** How many bytes the disk lacks for a file to grow by @p size. */
-uint64_t ts_disk_shortfall(const struct ts_store *store, uint64_t size);
+/** How many bytes the disk lacks to have @p free_bytes free. */
+uint64_t ts_disk_shortfall(const struct ts_store *store, uint64_t free_bytes);
+/** How much of the disk the cache leaves free at rest. */
+uint64_t ts_disk_target(const struct ts_store *store);
+/** Whether a file may grow by @p growth to @p size bytes, without any eviction. */
+bool ts_disk_has_room(const struct ts_store *store, uint64_t size, uint64_t growth);
+/** Evict until it may, or refuse. The holds of @p space are respected. */
+ts_must_check struct ts_error *ts_disk_require(struct ts_store *store, const char *space,
+					       uint64_t size, uint64_t growth);
+/** Refuse a file of @p size bytes for which no eviction could make room. */
+ts_must_check struct ts_error *ts_disk_expect(struct ts_store *store, uint64_t size);
+/** How much more data the disk takes, with that which is arriving, if the cache makes way. */
+ts_must_check struct ts_error *ts_disk_room_for_data(struct ts_store *store, uint64_t *ret);
 /** If the disk is full, free the few blocks that were set aside for a removal. */
 void ts_disk_draw_on_reserve(const struct ts_store *store);
 void ts_disk_refill_reserve(const struct ts_store *store);
@@ -127,11 +141,22 @@ ts_must_check struct ts_error *ts_indexes_drop(struct ts_store *store, int64_t g
 ts_must_check struct ts_error *ts_indexes_drop_made_from(struct ts_store *store,
 							 const char *digest);
 
+/** In microseconds. A client uploads a file and names it in its next request, so what is this fresh
+ * is evicted last. */
+#define TS_CACHE_GRACE INT64_C(30000000)
+
+/** The files of @p space that were used from this time on are held. INT64_MAX: none. */
+int64_t ts_held_since(struct ts_store *store, const char *space);
+bool ts_is_pinned(struct ts_store *store, int64_t file_id);
+void ts_holds_deinit(struct ts_store *store);
+
 ts_must_check struct ts_error *ts_cache_bytes(struct ts_store *store, uint64_t *ret);
 /** Evict until the cache fits its limit. */
 ts_must_check struct ts_error *ts_cache_make_room(struct ts_store *store);
-/** Evict files until the disk has room for @p size more bytes. */
-ts_must_check struct ts_error *ts_cache_yield_disk(struct ts_store *store, uint64_t size);
+/** Evict until the disk has @p needed bytes free, and if that costs little, @p spare more. The
+ * holds of @p space are respected. */
+ts_must_check struct ts_error *ts_cache_yield_disk(struct ts_store *store, const char *space,
+						   uint64_t needed, uint64_t spare);
 /** Make room, and forget old failures. */
 ts_must_check struct ts_error *ts_cache_trim(struct ts_store *store);
 

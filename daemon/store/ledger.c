@@ -10,10 +10,15 @@ enum {
 	GUARANTEED_BYTES = 16 << 20
 };
 
+static uint64_t at_least(uint64_t value, uint64_t floor)
+{
+	return value > floor ? value : floor;
+}
+
 uint64_t ts_work_room(const struct ts_store *store)
 {
-	uint64_t limit = store->settings.cache_limit;
-	return limit > LEAST_WORK_ROOM ? limit : LEAST_WORK_ROOM;
+	return at_least(at_least(store->settings.cache_limit, store->settings.work_limit),
+			LEAST_WORK_ROOM);
 }
 
 static struct ts_spool_account *find_account(struct ts_ledger *ledger, const char *space)
@@ -66,11 +71,6 @@ void ts_ledger_remove(struct ts_ledger *ledger, struct ts_spool *spool)
 		account_link = &(*account_link)->next;
 	*account_link = account->next;
 	free(account);
-}
-
-static uint64_t at_least(uint64_t value, uint64_t floor)
-{
-	return value > floor ? value : floor;
 }
 
 /* A file that is stored already may be sent again, even with nothing left of the quota. */

@@ -54,7 +54,7 @@ void ts_spool_destroy(struct ts_spool *spool)
 	free(spool);
 }
 
-struct ts_error *ts_spool_expect(const struct ts_spool *spool, uint64_t size)
+static struct ts_error *check_limits(const struct ts_spool *spool, uint64_t size)
 {
 	uint64_t room = ts_work_room(spool->store);
 	if (spool->purpose == TS_SPOOL_CACHE && size > room)
@@ -70,28 +70,22 @@ struct ts_error *ts_spool_expect(const struct ts_spool *spool, uint64_t size)
 	return ts_quota_require(spool->store, &spool->quota, size);
 }
 
-static struct ts_error *require_disk(struct ts_store *store, size_t size)
+struct ts_error *ts_spool_expect(const struct ts_spool *spool, uint64_t size)
 {
-	if (!size || !ts_disk_shortfall(store, size))
-		return NULL;
-	ts_log_error(ts_cache_yield_disk(store, size));
-	if (!ts_disk_shortfall(store, size))
-		return NULL;
-	return ts_error_format(TS_ERROR_NO_SPACE,
-			       "the disk of the state folder is full; delete files, "
-			       "or give the daemon more room");
+	struct ts_error *err = check_limits(spool, size);
+	return err || !size ? err : ts_disk_expect(spool->store, size);
 }
 
 struct ts_error *ts_spool_claim(struct ts_spool *spool, size_t size)
 {
 	struct ts_error *err;
-	if ((err = ts_spool_expect(spool, spool->size + size)) ||
+	if ((err = check_limits(spool, spool->size + size)) ||
 	    (err = ts_ledger_charge(spool->store, spool, size)))
 		return err;
 	if (spool->cache_bytes && spool->size % EVICTION_STEP + size >= EVICTION_STEP)
 		ts_log_error(ts_cache_make_room(spool->store));
 	spool->size += size;
-	return require_disk(spool->store, size);
+	return ts_disk_require(spool->store, spool->account->space, spool->size, size);
 }
 
 struct ts_error *ts_spool_write(struct ts_spool *spool, const void *bytes, size_t size)

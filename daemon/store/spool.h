@@ -15,7 +15,8 @@ enum ts_spool_purpose {
 
 struct ts_quota {
 	uint64_t left, total_left; /* Under the limit of the space, and of all spaces. */
-	uint64_t largest_file;	   /* Of the space's data. */
+	uint64_t disk_left;
+	uint64_t largest_file; /* Of the space's data. */
 };
 
 struct ts_spool {
@@ -55,8 +56,7 @@ ts_must_check struct ts_error *ts_spool_write(struct ts_spool *spool, const void
 					      size_t size);
 ts_must_check struct ts_error *ts_spool_finish(struct ts_spool *spool);
 
-/** Open a file without a name, for what is too large for memory. It is not counted, so
- * something else must bound its size. */
+/** Open a file without a name. It is not counted; scratch.h has one that is. */
 ts_must_check struct ts_error *ts_store_scratch_file(struct ts_store *store, int *fd_ret);
 
 #endif

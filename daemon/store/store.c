@@ -117,6 +117,7 @@ void ts_store_destroy(struct ts_store *store)
 		return;
 	ts_replica_destroy(store->replica);
 	ts_housekeeper_destroy(store->housekeeper);
+	ts_holds_deinit(store);
 	ts_database_destroy(store->cache);
 	ts_database_destroy(store->catalog);
 	ts_closep(&store->temporary);

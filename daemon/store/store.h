@@ -14,6 +14,7 @@ struct ts_store;
 struct ts_store_settings {
 	const char *folder;
 	uint64_t cache_limit;
+	uint64_t work_limit; /* What requests in flight may bring, if that is more. */
 	uint64_t data_limit, total_data_limit; /* Of one space, and of all. */
 	int64_t retention;		       /* 0: for ever. */
 
@@ -34,6 +35,9 @@ ts_must_check struct ts_error *ts_store_check_health(const struct ts_store *stor
 
 /** A number that grows whenever a damaged part of the cache is thrown away. */
 uint64_t ts_store_repairs(struct ts_store *store);
+
+/** An error if the disk has no room even for a small job. */
+ts_must_check struct ts_error *ts_store_check_disk(struct ts_store *store);
 
 struct ts_store_usage {
 	uint64_t binaries, traces, data_bytes; /* What the space's owner can read. */

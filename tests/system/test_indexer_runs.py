@@ -11,6 +11,7 @@ import pytest
 from harness.access import caller, token_flags
 from harness.daemon import wait_until
 from harness.programs import BUILD
+from harness.store import stored_files
 from harness.tiny import ask, build_tiny
 from harness.toolchain import run
 
@@ -157,3 +158,16 @@ def test_a_debug_file_that_crashes_it_leaves_the_program_usable(start_with_prelu
     (tmp_path / "trouble").unlink()
     daemon.upload(tiny.full)
     assert ask(daemon, tiny.build_id, tiny.local) == ("helper", 1)
+
+
+def test_the_output_counts_as_cache_and_the_input_is_not_evicted(start_with_prelude, tiny,
+                                                                 tmp_path):
+    daemon = start_with_prelude("head -c 5000000 /dev/zero >/proc/self/fd/1;"
+                                "while [ -e trouble ]; do sleep 0.02; done", "--cache-limit", "1M")
+    reply = daemon.post("/v1/binaries", tiny.full, keep=False, wait=0)
+    wait_until(lambda: daemon.status()["cache"]["bytes"] > 5_000_000, "the output to be counted")
+    for number in range(6):
+        daemon.post("/v1/traces", f"{number:#x} (app)\n", keep=False).ok()
+    assert reply.json["digest"] in stored_files(daemon.state)
+    (tmp_path / "trouble").unlink()
+    wait_until(lambda: daemon.status()["cache"]["bytes"] < 1 << 20, "its room to come back")

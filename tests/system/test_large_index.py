@@ -56,12 +56,14 @@ def test_readers_at_once_get_the_right_answers(start_daemon, large, limit):
 def test_an_index_in_use_stays_within_the_limit(start_daemon, large):
     daemon = start_daemon("--memory-limit", str(LIMIT))
     daemon.upload(large[0])
+    cached = daemon.status()["cache"]["bytes"]
     expected = answer(shuffled(0))
     connection = daemon.connect()
     connection.request("POST", *question(large, shuffled(0)))
     reply = connection.getresponse()
     received = reply.read(len(expected) // 2)
     assert daemon.status()["memory"]["bytes"] <= LIMIT
+    assert daemon.status()["cache"]["bytes"] > cached + (4 << 20), "the scratch file counts"
     is_right = received + reply.read() == expected  # Too long for pytest to show.
     assert is_right
     connection.close()

@@ -3,15 +3,14 @@
 import gzip
 import os
 import random
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 
 from harness.access import caller, token_flags
-from harness.daemon import Daemon, wait_until
+from harness.daemon import wait_until
+from harness.disk import SmallDisk
 from harness.store import Fleet, disk_use, execute, stored_files
 
 MIB = 1 << 20
@@ -131,55 +130,29 @@ def test_what_is_not_text_is_not_stored_as_a_log(shared_daemon, junk):
     assert shared_daemon.post("/v1/traces", with_frame, keep=False).ok().json["kind"] == "crashlog"
 
 
-class SmallDisk(Daemon):
-    """Its state folder is a tmpfs of 8 MiB, in a mount namespace that outlives its restarts."""
-
-    def __init__(self):
-        super().__init__()
-        self.state.mkdir()
-        self._keeper = subprocess.Popen(
-            ["unshare", "-rm", "sh", "-ec", 'mount -t tmpfs -o size=8m none "$0"; echo; read x',
-             self.state], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-        assert self._keeper.stdout.readline(), "this test needs user namespaces"
-        self.disk = Path(f"/proc/{self._keeper.pid}/root{self.state}")
-
-    def command(self):
-        return ["nsenter", "-t", str(self._keeper.pid), "-U", "-m", "--preserve-credentials",
-                *super().command()]
-
-    def fill(self):
-        with pytest.raises(OSError, match="No space"), open(self.disk / "filler", "ab", 0) as file:
-            while True:
-                file.write(bytes(MIB))
-
-    def close(self):
-        try:
-            super().close()
-        finally:
-            self._keeper.communicate(b"\n")
-
-
 def test_a_full_disk_refuses_uploads_and_nothing_else(fleet):
-    with SmallDisk() as daemon:
+    with SmallDisk(16 * MIB, "--data-limit", "1T", "--total-data-limit", "1T") as daemon:
         for number in range(3):
             send(daemon, fleet.binary(number, MIB), index=True).ok()
-        send(daemon, fleet.binary(3, 6 * MIB)).problem(507, "no_space")
+        send(daemon, fleet.binary(3, 14 * MIB)).problem(507, "no_space")
         for restarts in False, True:
             daemon.fill()
             if restarts:
                 daemon.restart()
             send(daemon, fleet.binary(3)).problem(507, "no_space")
+            assert "full" in daemon.get("/healthz").problem(507, "no_space")["detail"]
             assert fleet.ask(daemon, 0) == "ok"
             assert len(daemon.get("/v1/binaries").ok().json["binaries"]) == 3 - restarts
             daemon.delete(f"/v1/binaries/{fleet.build_id(1 + restarts)}").ok()
             (daemon.disk / "filler").unlink()
             wait_until((daemon.disk / "reserve").exists, "the reserve to be set aside again")
+            daemon.get("/healthz").ok()
         send(daemon, fleet.binary(3, 3 * MIB)).ok()
         assert fleet.ask(daemon, 3) == "ok"
 
 
 def test_on_a_small_disk_the_cache_makes_way(fleet):
-    with SmallDisk() as daemon:
+    with SmallDisk(8 * MIB, "--cache-limit", "1T") as daemon:
         for number in range(20):
             send(daemon, fleet.binary(number, MIB // 2), keep=False).ok()
         send(daemon, fleet.binary(20, 2 * MIB)).ok()

@@ -21,14 +21,19 @@ static void *take(void *argument)
 }
 
 /* Whether it got a slot at once. If not, it is in the line by now. */
-static bool ask(struct caller *caller, const char *space, const char *key, bool is_small)
+static bool queue_up(struct caller *caller)
 {
 	size_t waiting = ts_turns_waiting(&turns);
-	*caller = (struct caller){ .turn = { .space = space, .key = key, .is_small = is_small } };
 	ck_assert(!pthread_create(&caller->thread, NULL, take, caller));
 	while (!caller->has_slot && ts_turns_waiting(&turns) == waiting)
 		sched_yield();
 	return caller->has_slot;
+}
+
+static bool ask(struct caller *caller, const char *space, const char *key, bool is_small)
+{
+	*caller = (struct caller){ .turn = { .space = space, .key = key, .is_small = is_small } };
+	return queue_up(caller);
 }
 
 /* Ends a turn, which must have been granted. */
@@ -79,4 +84,27 @@ TS_TEST(one_key_is_never_worked_on_twice_at_once)
 	ck_assert(!ask(&b, "b", "same", true));
 	finish(&a);
 	finish(&b);
+}
+
+static bool ask_for_memory(struct caller *caller, const char *key, uint64_t memory)
+{
+	*caller = (struct caller){ .turn = { .space = "a", .key = key, .memory = memory } };
+	return queue_up(caller);
+}
+
+TS_TEST(large_work_waits_for_memory_and_only_small_work_passes_it)
+{
+	ts_turns_init(&turns, 8);
+	turns.memory_limit = 10;
+	struct caller first, second, huge, later, small;
+	ck_assert(ask_for_memory(&first, "1", 5) && ask_for_memory(&second, "2", 4));
+	ck_assert(!ask_for_memory(&huge, "3", 50) && !ask_for_memory(&later, "4", 1));
+	ck_assert(ask(&small, "a", "5", true));
+	finish(&first);
+	ck_assert_uint_eq(ts_turns_waiting(&turns), 2);
+	finish(&second);
+	ck_assert_uint_eq(ts_turns_waiting(&turns), 1);
+	finish(&huge);
+	finish(&later);
+	finish(&small);
 }
