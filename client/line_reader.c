@@ -3,23 +3,28 @@
 #include <errno.h>
 #include <poll.h>
 
-/* Take the next stretch up to a line end, the input's end or the end of a full buffer. */
+void ts_line_reader_deinit(struct ts_line_reader *reader)
+{
+	ts_decoder_deinit(&reader->decoder);
+	ts_buffer_deinit(&reader->text);
+}
+
+/* Take the next stretch up to a line end, the input's end or the greatest length. */
 static bool take(struct ts_line_reader *reader, struct ts_text *ret, bool *is_cut_ret)
 {
-	if (reader->after_cr && reader->start < reader->end) {
-		reader->start += reader->bytes[reader->start] == '\n';
+	if (reader->after_cr && reader->start < reader->text.size) {
+		reader->start += reader->text.data[reader->start] == '\n';
 		reader->after_cr = false;
 	}
-	size_t stop = reader->start;
-	while (stop < reader->end && reader->bytes[stop] != '\n' && reader->bytes[stop] != '\r')
-		stop++;
-	*ret = (struct ts_text){ reader->bytes + reader->start, stop - reader->start };
-	*is_cut_ret = ret->size == sizeof(reader->bytes);
-	if (stop < reader->end)
-		reader->after_cr = reader->bytes[stop++] == '\r';
-	else if (!*is_cut_ret && !(reader->at_end && ret->size))
+	struct ts_text rest = ts_text_skip(ts_buffer_view(&reader->text), reader->start);
+	*ret = (struct ts_text){ rest.data, ts_line_size(rest) };
+	if ((*is_cut_ret = ret->size >= TS_LINE_READER_BYTES))
+		ret->size = TS_LINE_READER_BYTES;
+	bool has_end = !*is_cut_ret && ret->size < rest.size;
+	if (!has_end && !*is_cut_ret && !(reader->at_end && ret->size))
 		return false;
-	reader->start = stop;
+	reader->after_cr = has_end && rest.data[ret->size] == '\r';
+	reader->start += ret->size + has_end;
 	return true;
 }
 
@@ -30,8 +35,7 @@ bool ts_line_reader_next(struct ts_line_reader *reader, struct ts_text *ret)
 		reader->skipping = is_cut;
 		if (is_rest_of_a_line)
 			continue;
-		if (!reader->line_number++)
-			*ret = ts_text_skip(*ret, ts_byte_order_mark_size(*ret));
+		reader->line_number++;
 		return true;
 	}
 	return false;
@@ -49,24 +53,21 @@ bool ts_line_reader_is_ready(const struct ts_line_reader *reader)
 
 struct ts_error *ts_line_reader_fill(struct ts_line_reader *reader)
 {
-	reader->end -= reader->start;
-	memmove(reader->bytes, reader->bytes + reader->start, reader->end);
+	struct ts_buffer *text = &reader->text;
+	if (!ts_buffer_reserve(text, TS_LINE_READER_BYTES))
+		return &ts_enomem;
+	size_t kept = text->size -= reader->start;
+	memmove(text->data, text->data + reader->start, kept);
 	reader->start = 0;
 	ssize_t count;
-	while ((count = read(reader->fd, reader->bytes + reader->end,
-			     sizeof(reader->bytes) - reader->end)) < 0) {
+	while ((count = read(reader->fd, text->data + kept, TS_LINE_READER_BYTES)) < 0) {
 		if (errno == EAGAIN)
 			is_readable_within(reader->fd, -1);
 		else if (errno != EINTR)
 			return ts_error_errno(errno, "cannot read %s", reader->name);
 	}
-	reader->end += count;
+	text->size += count;
 	reader->at_end = count == 0;
-	if (!reader->line_number && reader->end >= 2 &&
-	    (memcmp(reader->bytes, "\xff\xfe", 2) == 0 ||
-	     memcmp(reader->bytes, "\xfe\xff", 2) == 0))
-		return ts_error_format(TS_ERROR_BAD_ENCODING,
-				       "%s is UTF-16; convert it with `iconv -f UTF-16 -t UTF-8`",
-				       reader->name);
-	return NULL;
+	return ts_error_prefix(ts_decode(&reader->decoder, text, kept, reader->at_end), "%s",
+			       reader->name);
 }

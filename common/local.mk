@@ -5,14 +5,18 @@ libcommon_a_SOURCES = \
 	common/cancel.c common/cancel.h \
 	common/cleanup.h \
 	common/clock.h \
+	common/compression.c common/compression.h \
 	common/cues.c common/cues.h \
 	common/curl_protocols.h \
 	common/cursor.h \
+	common/decoder.c common/decoder.h \
 	common/digest.c common/digest.h \
 	common/elf_identity.c common/elf_identity.h \
 	common/error.c common/error.h \
+	common/escapes.c common/escapes.h \
 	common/file.c common/file.h \
 	common/hash.c common/hash.h \
+	common/inflater.c common/inflater.h \
 	common/json_writer.c common/json_writer.h \
 	common/json_tree.h \
 	common/lock.h \

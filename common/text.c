@@ -25,6 +25,41 @@ struct ts_text ts_text_next_word(struct ts_text *rest)
 	return (struct ts_text){ text.data, size };
 }
 
+size_t ts_line_size(struct ts_text text)
+{
+	/* In steps, so that a text with only CRs is not searched to its end for each line. */
+	const size_t step = 512;
+	for (size_t done = 0; done < text.size; done += step) {
+		const char *start = text.data + done;
+		size_t size = text.size - done < step ? text.size - done : step;
+		const char *feed = memchr(start, '\n', size);
+		const char *carriage = memchr(start, '\r', feed ? (size_t)(feed - start) : size);
+		if (carriage || feed)
+			return (carriage ? carriage : feed) - text.data;
+	}
+	return text.size;
+}
+
+struct ts_text ts_text_next_line(struct ts_text *rest)
+{
+	struct ts_text line = { rest->data, ts_line_size(*rest) };
+	*rest = ts_text_skip(*rest, line.size);
+	size_t end = ts_text_starts_with(*rest, TS_TEXT("\r\n")) ? 2 : rest->size > 0;
+	*rest = ts_text_skip(*rest, end);
+	return line;
+}
+
+uint64_t ts_line_number(struct ts_text text, size_t position)
+{
+	uint64_t number = 1;
+	for (struct ts_text rest = text; rest.size; number++) {
+		struct ts_text line = ts_text_next_line(&rest);
+		if (text.size - rest.size > position || line.data + line.size == rest.data)
+			break;
+	}
+	return number;
+}
+
 struct ts_text ts_text_base_name(struct ts_text path)
 {
 	const char *slash = path.size ? memrchr(path.data, '/', path.size) : NULL;

@@ -60,12 +60,6 @@ static inline struct ts_text ts_text_skip(struct ts_text text, size_t count)
 	return count ? (struct ts_text){ text.data + count, text.size - count } : text;
 }
 
-/** The size of the UTF-8 byte order mark that starts @p text, or 0. */
-static inline size_t ts_byte_order_mark_size(struct ts_text text)
-{
-	return ts_text_starts_with(text, TS_TEXT("\xef\xbb\xbf")) ? 3 : 0;
-}
-
 static inline bool ts_is_blank(char c)
 {
 	return c == ' ' || (c >= '\t' && c <= '\r');
@@ -74,6 +68,13 @@ static inline bool ts_is_blank(char c)
 struct ts_text ts_text_trim(struct ts_text text);
 /** Take the next blank-separated word off @p rest. Empty at the end. */
 struct ts_text ts_text_next_word(struct ts_text *rest);
+/** The size of the line that begins @p text, without its end. Every reader's lines end with LF,
+ * CRLF or CR, and the last may have no end. */
+size_t ts_line_size(struct ts_text text);
+/** Take the next line and its end off @p rest. */
+struct ts_text ts_text_next_line(struct ts_text *rest);
+/** The number of the line that holds @p position, from 1. */
+uint64_t ts_line_number(struct ts_text text, size_t position);
 /** What follows the last slash. */
 struct ts_text ts_text_base_name(struct ts_text path);
 

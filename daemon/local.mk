@@ -10,7 +10,6 @@ libdaemon_a_SOURCES = \
 	daemon/http/exchange.c \
 	daemon/http/file_reply.c daemon/http/file_reply.h \
 	daemon/http/guesses.c daemon/http/guesses.h \
-	daemon/http/inflater.c daemon/http/inflater.h \
 	daemon/http/internal.h \
 	daemon/http/links.c daemon/http/links.h \
 	daemon/http/listener.c daemon/http/listener.h \

@@ -5,6 +5,7 @@
 #include <stddef.h>
 #include <stdio.h>
 
+#include "common/decoder.h"
 #include "common/file.h"
 #include "daemon/defaults.h"
 #include "daemon/systemd.h"
@@ -248,12 +249,17 @@ static struct ts_error *read_file(struct parser *parser, const char *path)
 	ts_cleanup_close int fd = open(path, O_RDONLY | O_CLOEXEC);
 	struct ts_error *err = fd < 0 ? ts_error_errno(errno, "cannot open --config %s", path)
 				      : ts_read_all(fd, MAX_FILE_SIZE, path, text);
-	if (err || !ts_buffer_c_string(text))
+	if (err || (err = ts_error_prefix(ts_decode_file(text), "%s", path)) ||
+	    !ts_buffer_c_string(text))
 		return err ? err : &ts_enomem;
-	char *rest = text->data + ts_byte_order_mark_size(ts_buffer_view(text));
-	for (unsigned number = 1; rest; number++)
-		if ((err = read_line(parser, strsep(&rest, "\n"))))
+	struct ts_text rest = ts_buffer_view(text);
+	for (unsigned number = 1; rest.size; number++) {
+		struct ts_text line = ts_text_next_line(&rest);
+		char *start = text->data + (line.data - text->data);
+		start[line.size] = '\0';
+		if ((err = read_line(parser, start)))
 			return ts_error_prefix(err, "%s: line %u", path, number);
+	}
 	return NULL;
 }
 

@@ -222,17 +222,15 @@ static struct ts_error *take_lines(struct filter *filter, struct ts_line_reader 
 static struct ts_error *filter_stdin(struct filter *filter)
 {
 	struct ts_error *err;
-	ts_cleanup_free struct ts_line_reader *reader = calloc(1, sizeof(*reader));
-	if (!reader)
-		return &ts_enomem;
-	reader->fd = STDIN_FILENO;
-	reader->name = "standard input";
-	while (!reader->at_end) {
+	ts_cleanup(ts_line_reader_deinit) struct ts_line_reader reader = {
+		.fd = STDIN_FILENO, .name = "standard input"
+	};
+	while (!reader.at_end) {
 		/* A driver waits for its answers before it writes more. */
-		if (!filter->is_json && filter->batch_count && !ts_line_reader_is_ready(reader) &&
+		if (!filter->is_json && filter->batch_count && !ts_line_reader_is_ready(&reader) &&
 		    (err = answer_batch(filter)))
 			return err;
-		if ((err = ts_line_reader_fill(reader)) || (err = take_lines(filter, reader)))
+		if ((err = ts_line_reader_fill(&reader)) || (err = take_lines(filter, &reader)))
 			return err;
 	}
 	if (filter->bad_lines > MAX_REPORTED_LINES)

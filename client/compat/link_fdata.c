@@ -1,10 +1,10 @@
 /* The drop-in for BOLT's link_fdata.py. */
-#include <fcntl.h>
 #include <stdio.h>
 
 #include "client/compat/compat.h"
 #include "client/console.h"
 #include "client/jobs/binary_job.h"
+#include "client/line_reader.h"
 
 enum operand {
 	INPUT,
@@ -33,17 +33,17 @@ static struct ts_error *redirect(struct ts_client *client, const char *path)
 /* Tests that expect a failure look for the original's words. */
 static void quote_line(const struct ts_local_file *input, uint64_t number)
 {
-	ts_cleanup_close int fd = fcntl(input->fd, F_DUPFD_CLOEXEC, 0);
-	FILE *stream = fd >= 0 && lseek(fd, 0, SEEK_SET) == 0 ? fdopen(fd, "r") : NULL;
-	if (!stream)
-		return;
-	ts_steal_fd(&fd);
-	ts_cleanup_free char *line = NULL;
-	for (size_t capacity = 0; number && getline(&line, &capacity, stream) > 0;)
-		number--;
-	fclose(stream);
+	ts_cleanup(ts_line_reader_deinit) struct ts_line_reader reader = { .fd = input->fd,
+									   .name = input->name };
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer shown = { 0 };
-	ts_append_printable(&shown, ts_text_trim(ts_text_of(number ? NULL : line)));
+	ts_cleanup_error struct ts_error *err = NULL;
+	if (lseek(input->fd, 0, SEEK_SET) < 0)
+		return;
+	while (reader.line_number < number && !reader.at_end &&
+	       !(err = ts_line_reader_fill(&reader)))
+		for (struct ts_text line; ts_line_reader_next(&reader, &line);)
+			if (reader.line_number == number)
+				ts_append_printable(&shown, ts_text_trim(line));
 	fprintf(stderr, "ERROR: unexpected input:\n%.*s\n", TS_TEXT_ARGS(ts_buffer_view(&shown)));
 }
 

@@ -5,12 +5,10 @@
 
 #include "client/files/local_file.h"
 
-/** Whether a file that begins with @p head is gzip or zstd, which the daemon inflates. */
-bool ts_is_compressed(struct ts_text head);
-
-/** Whether @p path stands in @p text as a whole, and not only as a part of a longer path. */
+/** Whether @p path stands in @p text as a whole, and not only as a part of a longer path. It may
+ * be escaped, as in JSON. */
 bool ts_text_mentions(struct ts_text text, struct ts_text path);
-/** The same for a file, which may be compressed. */
+/** The same for a file, which may be compressed, or UTF-16. */
 ts_must_check struct ts_error *ts_local_file_mentions(const struct ts_local_file *file,
 						      const char *path, bool *ret);
 

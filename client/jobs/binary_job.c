@@ -39,7 +39,9 @@ static struct ts_error *attempt(struct ts_client *client, const struct ts_binary
 		return &ts_enomem;
 	ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
 	if ((err = ts_server_send(client->server, &request, &response))) {
-		bool blames_input = job->input && (err->line || err->code == TS_ERROR_BAD_TRACE);
+		bool blames_input = job->input && (err->line || err->code == TS_ERROR_BAD_TRACE ||
+						   err->code == TS_ERROR_BAD_REQUEST ||
+						   err->code == TS_ERROR_BAD_ENCODING);
 		return ts_response_blame(&response, err,
 					 blames_input ? job->input->name : job->path);
 	}

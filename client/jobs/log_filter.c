@@ -5,12 +5,14 @@
 #include <poll.h>
 
 #include "client/console.h"
-#include "client/files/mentions.h"
 #include "client/http/patience.h"
 #include "client/jobs/job.h"
 #include "client/jobs/pieces.h"
 #include "client/service/health.h"
 #include "common/clock.h"
+#include "common/compression.h"
+#include "common/decoder.h"
+#include "common/escapes.h"
 
 /* A writer that pauses this long has finished its report, or at first, its title. */
 #define PAUSE (30 * TS_MILLISECOND)
@@ -27,6 +29,7 @@ struct filter {
 	struct ts_client *client;
 	struct ts_pieces pieces;
 	int fd;
+	struct ts_decoder decoder;
 	struct ts_buffer pending;
 	/* Of `pending`: the start of a line, such as a prompt, that is out already. */
 	size_t shown;
@@ -40,6 +43,7 @@ struct filter {
 static void filter_deinit(struct filter *filter)
 {
 	ts_pieces_deinit(&filter->pieces);
+	ts_decoder_deinit(&filter->decoder);
 	ts_buffer_deinit(&filter->pending);
 }
 
@@ -191,9 +195,11 @@ static struct ts_error *pass_pending(struct filter *filter)
 	struct ts_error *err =
 		size ? pass_lines(filter, (struct ts_text){ text.data, size }) : NULL;
 	if (!err && text.size - size > 2 * (size_t)PIECE_BYTES) {
-		err = emit(filter,
-			   (struct ts_text){ text.data + size, text.size - size - PIECE_BYTES });
-		size = text.size - PIECE_BYTES;
+		struct ts_text line = ts_text_skip(text, size);
+		size_t excess = line.size - PIECE_BYTES, cut = ts_find_cut(line, excess);
+		line.size = cut ? cut : excess;
+		err = cut ? pass_lines(filter, line) : emit(filter, line);
+		size += line.size;
 	}
 	pending->size -= size;
 	memmove(pending->data, pending->data + size, pending->size);
@@ -206,24 +212,59 @@ static struct ts_error *pass_pending(struct filter *filter)
 	return err;
 }
 
+static struct ts_error *decode(const struct filter *filter, struct ts_decoder *decoder,
+			       struct ts_buffer *text, size_t start)
+{
+	return ts_error_prefix(ts_decode(decoder, text, start, filter->at_end), "%s",
+			       filter->pieces.name);
+}
+
+/* Pass on what was read after the first @p start bytes of `pending`. */
+static struct ts_error *pass_input(struct filter *filter, size_t start)
+{
+	struct ts_decoder *decoder = &filter->decoder;
+	ts_cleanup_error struct ts_error *fault = decode(filter, decoder, &filter->pending, start);
+	struct ts_error *err = ts_output_write(&filter->client->output, decoder->dropped_mark);
+	decoder->dropped_mark.size = 0;
+	filter->at_end |= fault != NULL; /* The text before a damage is still worth having. */
+	return err || (err = pass_pending(filter)) ? err : ts_steal(fault);
+}
+
+/* Read until there is more than blanks. `pending` stays as it came, for a trace that is sent whole.
+ * @p head stays empty if the input is compressed. */
+static struct ts_error *read_head(struct filter *filter, struct ts_buffer *head)
+{
+	ts_cleanup(ts_decoder_deinit) struct ts_decoder decoder = { 0 };
+	struct ts_buffer *pending = &filter->pending;
+	struct ts_error *err;
+	do {
+		size_t known = pending->size, start = head->size;
+		if ((err = gather(filter, FIRST_PAUSE)) ||
+		    ts_is_inflatable(ts_buffer_view(pending)))
+			return err;
+		ts_buffer_text(head, ts_text_skip(ts_buffer_view(pending), known));
+		err = decode(filter, &decoder, head, start);
+	} while (!err && !filter->at_end && pending->size < PIECE_BYTES &&
+		 !ts_text_trim(ts_buffer_view(head)).size);
+	if (!decoder.has_begun)
+		return err;
+	ts_error_destroy(err); /* A damage is met again. */
+	return ts_buffer_check(head);
+}
+
 /* Without the daemon nothing is known of the input, and text must not be lost. */
 static struct ts_error *detect(struct filter *filter, bool *is_log)
 {
-	struct ts_error *err;
-	struct ts_buffer *pending = &filter->pending;
-	do {
-		if ((err = gather(filter, FIRST_PAUSE)))
-			return err;
-	} while (!filter->at_end && pending->size < PIECE_BYTES &&
-		 !ts_text_trim(ts_buffer_view(pending)).size);
-	*is_log = !ts_is_compressed(ts_buffer_view(pending));
-	if (!*is_log || ts_arguments_get(&filter->client->arguments, "kind", NULL))
-		return NULL;
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer head = { 0 };
+	struct ts_error *err = read_head(filter, &head);
+	*is_log = !ts_is_inflatable(ts_buffer_view(&filter->pending));
+	if (err || !*is_log || ts_arguments_get(&filter->client->arguments, "kind", NULL))
+		return err;
 	int attempts = 0;
 	do {
 		ts_error_destroy(err);
 		be_brief(filter);
-		err = ts_pieces_detect(&filter->pieces, ts_buffer_view(pending), is_log);
+		err = ts_pieces_detect(&filter->pieces, ts_buffer_view(&head), is_log);
 	} while (may_try_again(filter, err, ++attempts));
 	if (!err || err->code == TS_ERROR_BAD_TRACE || err->code == TS_ERROR_BAD_PATTERN)
 		return err;
@@ -252,8 +293,10 @@ struct ts_error *ts_filter_log(struct ts_client *client, int fd, const char *nam
 					 ts_buffer_view(&filter.pending), &copy);
 		return err ? err : ts_job_run_on(client, "/v1/symbolize", &copy);
 	}
-	while (!(err = pass_pending(&filter)) && !filter.at_end && !(err = gather(&filter, PAUSE)))
-		continue;
+	for (size_t start = 0; !err && !(err = pass_input(&filter, start)) && !filter.at_end;) {
+		start = filter.pending.size;
+		err = gather(&filter, PAUSE);
+	}
 	if (!err && !filter.pieces.has_frames && !client->exit_status && !client->is_drop_in)
 		ts_say_warning(
 			"no frames were found, so the text is left as it is; if it is a trace "

@@ -6,6 +6,8 @@
 
 #include "client/files/companion_paths.h"
 #include "client/path.h"
+#include "common/decoder.h"
+#include "common/file.h"
 
 enum {
 	MAX_OPTION_FILE_BYTES = 64 << 20
@@ -121,7 +123,7 @@ static struct ts_error *add_words(struct ts_command_line *line, struct ts_text t
 	struct ts_error *err = NULL;
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer word = { 0 };
 	char quote = 0;
-	for (size_t i = ts_byte_order_mark_size(text); i <= text.size && !err; i++) {
+	for (size_t i = 0; i <= text.size && !err; i++) {
 		if (i == text.size || (!quote && ts_is_blank(text.data[i]))) {
 			if (!(err = ts_buffer_check(&word)) && word.size)
 				err = add_word(line, ts_buffer_view(&word));
@@ -152,12 +154,13 @@ static struct ts_error *add_argument(struct ts_command_line *line, const char *a
 		return ts_error_format(TS_ERROR_TOO_LARGE,
 				       "%s is larger than 64 MiB; give the addresses on stdin",
 				       file.name);
-	ts_cleanup_free char *bytes = malloc(file.status.st_size + 1);
-	if (!bytes)
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer text = { 0 };
+	if (!ts_buffer_reserve(&text, file.status.st_size))
 		return &ts_enomem;
-	ssize_t size = pread(file.fd, bytes, file.status.st_size, 0);
-	return size < 0 ? ts_error_errno(errno, "cannot read %s", file.name)
-			: add_words(line, (struct ts_text){ bytes, size });
+	if ((err = ts_read_at(file.fd, text.data, file.status.st_size, 0, file.name, &text.size)) ||
+	    (err = ts_error_prefix(ts_decode_file(&text), "%s", file.name)))
+		return err;
+	return add_words(line, ts_buffer_view(&text));
 }
 
 static struct ts_error *set_defaults(enum ts_original original, struct ts_arguments *arguments)

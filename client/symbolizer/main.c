@@ -66,20 +66,18 @@ static struct ts_error *answer(struct session *session)
 static struct ts_error *serve_stdin(struct session *session)
 {
 	struct ts_error *err = NULL;
-	ts_cleanup_free struct ts_line_reader *reader = calloc(1, sizeof(*reader));
-	if (!reader)
-		return &ts_enomem;
-	reader->fd = STDIN_FILENO;
-	reader->name = "standard input";
-	for (size_t unanswered = 0; !err && !reader->at_end;) {
-		err = ts_line_reader_fill(reader);
-		for (struct ts_text line; !err && ts_line_reader_next(reader, &line);) {
+	ts_cleanup(ts_line_reader_deinit) struct ts_line_reader reader = {
+		.fd = STDIN_FILENO, .name = "standard input"
+	};
+	for (size_t unanswered = 0; !err && !reader.at_end;) {
+		err = ts_line_reader_fill(&reader);
+		for (struct ts_text line; !err && ts_line_reader_next(&reader, &line);) {
 			unanswered += line.size + 1;
 			err = ask(session, line);
 		}
 		/* A driver waits for its answers before it writes more. */
-		if (!err && (reader->at_end || unanswered > MAX_UNANSWERED_BYTES ||
-			     !ts_line_reader_is_ready(reader))) {
+		if (!err && (reader.at_end || unanswered > MAX_UNANSWERED_BYTES ||
+			     !ts_line_reader_is_ready(&reader))) {
 			err = answer(session);
 			unanswered = 0;
 		}

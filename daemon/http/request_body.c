@@ -3,7 +3,8 @@
 #include <inttypes.h>
 #include <strings.h>
 
-#include "daemon/http/inflater.h"
+#include "common/decoder.h"
+#include "common/inflater.h"
 #include "daemon/http/multipart.h"
 
 enum {
@@ -21,6 +22,7 @@ struct ts_request_body {
 	} destination;
 	enum ts_spool_purpose purpose;
 	struct ts_inflater *inflater;
+	struct ts_decoder decoder; /* Of text. A file is stored as it came. */
 	uint64_t limit, size, file_bytes;
 
 	struct ts_multipart multipart;
@@ -76,9 +78,20 @@ static struct ts_error *write_file(void *context, const char *bytes, size_t size
 	return ts_spool_write(ts_vector_last(&body->request->parts)->spool, bytes, size);
 }
 
+/* Of several files, the error must say which is damaged. */
+static struct ts_error *name_file(const struct ts_request_body *body, struct ts_error *err)
+{
+	const char *name = ts_vector_last(&body->request->parts)->file_name;
+	bool is_damage =
+		err && (err->code == TS_ERROR_BAD_REQUEST || err->code == TS_ERROR_BAD_ENCODING);
+	return is_damage && *name ? ts_error_prefix(err, "%.255s", name) : err;
+}
+
 static struct ts_error *end_file(struct ts_request_body *body)
 {
-	struct ts_error *err = body->file_inflater ? ts_inflater_finish(body->file_inflater) : NULL;
+	struct ts_error *err = body->file_inflater
+				       ? name_file(body, ts_inflater_finish(body->file_inflater))
+				       : NULL;
 	struct ts_part *part = ts_vector_last(&body->request->parts);
 	if (err || part->spool->size || !*part->field || *part->file_name)
 		return err ? err : ts_spool_finish(part->spool);
@@ -117,7 +130,7 @@ static struct ts_error *write_part(void *context, const char *bytes, size_t size
 {
 	struct ts_request_body *body = context;
 	if (body->file_inflater)
-		return ts_inflater_write(body->file_inflater, bytes, size);
+		return name_file(body, ts_inflater_write(body->file_inflater, bytes, size));
 	if ((body->field_bytes += size) > MAX_FIELD_BYTES)
 		return ts_error_format(TS_ERROR_TOO_LARGE,
 				       "the field %.60s is too long; give a file part a file name",
@@ -137,8 +150,10 @@ static struct ts_error *write_inflated(void *context, const char *bytes, size_t 
 		return err;
 	if (body->destination == INTO_PARTS)
 		return ts_multipart_write(&body->multipart, bytes, size);
-	ts_buffer_append(&body->request->text, bytes, size);
-	return ts_buffer_check(&body->request->text);
+	struct ts_buffer *text = &body->request->text;
+	size_t start = text->size;
+	ts_buffer_append(text, bytes, size);
+	return text->failed ? &ts_enomem : ts_decode(&body->decoder, text, start, false);
 }
 
 static const char *header(struct MHD_Connection *connection, const char *name)
@@ -232,6 +247,7 @@ void ts_request_body_destroy(struct ts_request_body *body)
 	ts_multipart_deinit(&body->multipart);
 	ts_inflater_destroy(body->inflater);
 	ts_inflater_destroy(body->file_inflater);
+	ts_decoder_deinit(&body->decoder);
 	ts_buffer_deinit(&body->value);
 	free(body->field);
 	free(body);
@@ -248,5 +264,8 @@ struct ts_error *ts_request_body_finish(struct ts_request_body *body)
 	if (err ||
 	    (body->destination == INTO_PARTS && (err = ts_multipart_finish(&body->multipart))))
 		return err;
+	struct ts_buffer *text = &body->request->text;
+	if (body->destination == INTO_TEXT)
+		return ts_decode(&body->decoder, text, text->size, true);
 	return body->destination == INTO_FILE ? end_file(body) : end_part(body);
 }

@@ -24,7 +24,7 @@ struct ts_error *ts_secret_file_read(const char *flag, const char *path, struct 
 	if (S_ISREG(status.st_mode) && (status.st_mode & S_IROTH))
 		ts_log("warning: every user can read %s %s; run chmod o-r on it", flag, path);
 	/* With room to spare, since growing would leave a copy behind. */
-	if (!ts_buffer_reserve(text, 2 * (size_t)MAX_SIZE))
+	if (!ts_buffer_reserve(text, 3 * (size_t)MAX_SIZE))
 		return &ts_enomem;
 	return ts_read_all(fd, MAX_SIZE, path, text);
 }

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <strings.h>
 
+#include "common/decoder.h"
 #include "common/digest.h"
 #include "common/log.h"
 #include "daemon/http/secret_file.h"
@@ -144,17 +145,12 @@ static struct ts_error *parse_line(struct ts_text line, uint64_t number, struct 
 struct ts_error *ts_tokens_parse(struct ts_text text, struct ts_tokens *tokens)
 {
 	struct ts_error *err = NULL;
-	text = ts_text_skip(text, ts_byte_order_mark_size(text));
 	for (uint64_t number = 1; text.size; number++) {
-		const char *end = memchr(text.data, '\n', text.size);
-		struct ts_text line = { text.data,
-					end ? (size_t)(end + 1 - text.data) : text.size };
-		struct ts_error *fault = parse_line(line, number, tokens);
+		struct ts_error *fault = parse_line(ts_text_next_line(&text), number, tokens);
 		if (err)
 			ts_error_destroy(fault);
 		else
 			err = fault;
-		text = ts_text_skip(text, line.size);
 	}
 	return err;
 }
@@ -165,7 +161,7 @@ struct ts_error *ts_tokens_read(const char *path, struct ts_tokens *tokens)
 	struct ts_error *err = ts_secret_file_read("--token-file", path, &text);
 	if (err)
 		return err;
-	if ((err = ts_tokens_parse(ts_buffer_view(&text), tokens)))
+	if ((err = ts_decode_file(&text)) || (err = ts_tokens_parse(ts_buffer_view(&text), tokens)))
 		return ts_error_prefix(err, "%s", path);
 	if (!tokens->size)
 		ts_log("warning: --token-file %s lists no token", path);

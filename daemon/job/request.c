@@ -77,11 +77,9 @@ struct ts_error *ts_parse_json_object(struct ts_text text, json_t **ret)
 		return ts_error_format(TS_ERROR_TOO_LARGE,
 				       "the JSON body is longer than %d MiB; split the request",
 				       TS_MAX_JSON_SIZE >> 20);
-	size_t skipped = ts_byte_order_mark_size(text);
 	json_error_t fault;
 	ts_cleanup_json json_t *root =
-		json_loadb(text.size ? text.data + skipped : "", text.size - skipped,
-			   JSON_REJECT_DUPLICATES, &fault);
+		json_loadb(text.size ? text.data : "", text.size, JSON_REJECT_DUPLICATES, &fault);
 	if (json_is_object(root)) {
 		*ret = ts_steal(root);
 		return NULL;
@@ -92,7 +90,7 @@ struct ts_error *ts_parse_json_object(struct ts_text text, json_t **ret)
 		ts_error_at_line(TS_ERROR_BAD_JSON, fault.line > 0 ? fault.line : 1,
 				 "the body is not valid JSON (%s); see /openapi.json", fault.text);
 	if (err != &ts_enomem)
-		err->offset = fault.position + (int64_t)skipped;
+		err->offset = fault.position;
 	return err;
 }
 

@@ -5,6 +5,7 @@
 #include <stddef.h>
 #include <strings.h>
 
+#include "common/decoder.h"
 #include "common/file.h"
 
 enum {
@@ -73,13 +74,14 @@ static struct ts_error *read_setting(const char *line, struct ts_s3_credentials 
 }
 
 /* inih would cut a session token: outside Debian, its lines end after 200 bytes. */
-static struct ts_error *read_profile(char *text, const char *profile,
+static struct ts_error *read_profile(struct ts_buffer *text, const char *profile,
 				     struct ts_s3_credentials *credentials)
 {
-	text += ts_byte_order_mark_size(ts_text_of(text));
+	struct ts_text rest = ts_buffer_view(text);
 	bool in_profile = false;
-	for (size_t number = 1; text; number++) {
-		const char *line = strsep(&text, "\n");
+	for (size_t number = 1; rest.size; number++) {
+		char *line = text->data + text->size - rest.size;
+		line[ts_text_next_line(&rest).size] = '\0';
 		line += strspn(line, " \t");
 		struct ts_error *err;
 		if (*line == '[') {
@@ -103,10 +105,10 @@ static struct ts_error *read_file(const char *path, struct ts_s3_credentials *cr
 		return ts_error_errno(errno, "cannot open it");
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer text = { 0 };
 	struct ts_error *err = ts_read_all(fd, MAX_FILE_SIZE, "it", &text);
-	if (err || !ts_buffer_c_string(&text))
+	if (err || (err = ts_decode_file(&text)) || !ts_buffer_c_string(&text))
 		return err ? err : &ts_enomem;
 	const char *profile = ts_s3_variable("AWS_PROFILE");
-	return read_profile(text.data, profile ? profile : "default", credentials);
+	return read_profile(&text, profile ? profile : "default", credentials);
 }
 
 struct ts_error *ts_s3_credentials_read(struct ts_s3_credentials *ret)

@@ -111,7 +111,7 @@ static bool is_script_title(const struct line *line)
  * has one. */
 static struct ts_error *find_title(struct ts_trace *trace, struct calltree *tree)
 {
-	ts_cleanup(ts_lines_deinit) struct ts_lines lines = { .fd = trace->fd };
+	ts_cleanup(ts_lines_deinit) struct ts_lines lines = { .file.fd = trace->fd };
 	uint64_t first_number = 0;
 	bool first_is_call = false;
 	for (struct ts_text text; ts_lines_next(&lines, &text);) {
@@ -248,7 +248,7 @@ static struct ts_error *open_calltree(struct ts_trace *trace)
 	if (err)
 		return err;
 	ts_cleanup(survey_deinit) struct survey survey = { .may_be_decimal = true };
-	ts_cleanup(ts_lines_deinit) struct ts_lines lines = { .fd = trace->fd };
+	ts_cleanup(ts_lines_deinit) struct ts_lines lines = { .file.fd = trace->fd };
 	for (struct ts_text text; !err && ts_lines_next(&lines, &text);) {
 		struct line line = parse_line(trace, text);
 		if (lines.number == tree->title_line)
@@ -272,7 +272,7 @@ static struct ts_error *read_calltree(const struct ts_trace *trace, struct ts_ev
 {
 	const struct calltree *tree = trace->state;
 	struct ts_event event = { .kind = TS_EVENT_ENTER };
-	ts_cleanup(ts_lines_deinit) struct ts_lines lines = { .fd = trace->fd };
+	ts_cleanup(ts_lines_deinit) struct ts_lines lines = { .file.fd = trace->fd };
 	for (struct ts_text text; ts_lines_next(&lines, &text);) {
 		struct line line = parse_line(trace, text);
 		if (line.type == LINE_THREAD)
@@ -327,9 +327,9 @@ static bool detect_calltree(struct ts_text head)
 	size_t lines = 0, calls = 0, pairs = 0;
 	uint32_t column = UINT32_MAX;
 	bool has_mark = false, is_empty = !head.size;
-	for (struct ts_head_line next; ts_head_next_line(&head, &next);) {
-		struct ts_text text = ts_text_trim(next.text);
-		struct line line = parse_line(&trace, next.text);
+	while (head.size) {
+		struct ts_text next = ts_text_next_line(&head), text = ts_text_trim(next);
+		struct line line = parse_line(&trace, next);
 		if (line.type == LINE_THREAD || ts_text_starts_with(text, TS_TEXT("# build-id ")))
 			return true;
 		if (line.type == LINE_NOTHING)

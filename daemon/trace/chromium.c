@@ -27,9 +27,8 @@ static enum line_type parse_line(struct ts_text text, uint64_t *offset_ret)
 static bool detect_chromium(struct ts_text head)
 {
 	size_t lines = 0, offsets = 0;
-	struct ts_head_line line;
-	for (bool has_title = false; ts_head_next_line(&head, &line);) {
-		enum line_type type = parse_line(line.text, &(uint64_t){ 0 });
+	for (bool has_title = false; head.size;) {
+		enum line_type type = parse_line(ts_text_next_line(&head), &(uint64_t){ 0 });
 		if (type == LINE_WORDS && !has_title && !lines) {
 			has_title = true;
 		} else if (type != LINE_NOTHING) {
@@ -44,7 +43,7 @@ static bool detect_chromium(struct ts_text head)
 
 static struct ts_error *open_chromium(struct ts_trace *trace)
 {
-	ts_cleanup(ts_lines_deinit) struct ts_lines lines = { .fd = trace->fd };
+	ts_cleanup(ts_lines_deinit) struct ts_lines lines = { .file.fd = trace->fd };
 	struct ts_error *err = NULL;
 	bool has_begun = false;
 	for (struct ts_text text; !err && ts_lines_next(&lines, &text);) {
@@ -71,7 +70,7 @@ static struct ts_error *open_chromium(struct ts_trace *trace)
 static struct ts_error *read_chromium(const struct ts_trace *trace, struct ts_event_sink *sink)
 {
 	struct ts_event event = { .depth = 1, .kind = TS_EVENT_VISIT };
-	ts_cleanup(ts_lines_deinit) struct ts_lines lines = { .fd = trace->fd };
+	ts_cleanup(ts_lines_deinit) struct ts_lines lines = { .file.fd = trace->fd };
 	struct ts_error *err = NULL;
 	for (struct ts_text text; !err && ts_lines_next(&lines, &text);)
 		if (parse_line(text, &event.location) == LINE_OFFSET)

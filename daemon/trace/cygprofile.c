@@ -47,14 +47,14 @@ static size_t count_words(struct ts_text text)
 static bool detect_cygprofile(struct ts_text head)
 {
 	size_t mappings = 0, calls = 0, others = 0;
-	for (struct ts_head_line line; ts_head_next_line(&head, &line);) {
-		struct ts_text text = ts_text_trim(line.text);
+	while (head.size) {
+		struct ts_text line = ts_text_next_line(&head), text = ts_text_trim(line);
 		if (parse_call(text, &(struct call){ 0 }) && memchr(text.data, ':', text.size))
 			return true;
 		if (mappings && (ts_text_starts_with(text, TS_TEXT("secs")) ||
 				 ts_text_equal(text, TS_TEXT("START"))))
 			return true;
-		if (ts_maps_line_parse(line.text, &(struct ts_maps_line){ 0 }))
+		if (ts_maps_line_parse(line, &(struct ts_maps_line){ 0 }))
 			mappings++;
 		else if (text.size && isdigit((unsigned char)text.data[0]))
 			calls += count_words(text) == CALL_FIELDS;
@@ -80,7 +80,7 @@ static void reader_deinit(struct reader *reader)
 
 static struct reader reader_of(const struct ts_trace *trace)
 {
-	return (struct reader){ .lines.fd = trace->fd,
+	return (struct reader){ .lines.file.fd = trace->fd,
 				.as_script = trace->format->dialect != NULL };
 }
 

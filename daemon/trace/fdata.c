@@ -158,7 +158,7 @@ static struct ts_error *parse(struct ts_fdata_record *record)
 struct ts_error *ts_fdata_read(const struct ts_trace *trace, struct ts_text prefix,
 			       ts_fdata_consumer *consume, void *context)
 {
-	ts_cleanup(ts_lines_deinit) struct ts_lines lines = { .fd = trace->fd };
+	ts_cleanup(ts_lines_deinit) struct ts_lines lines = { .file.fd = trace->fd };
 	struct ts_error *err = NULL;
 	for (struct ts_text line; !err && ts_lines_next(&lines, &line);) {
 		if (!take_comment_mark(&line) || !take_prefix(&line, prefix) ||
@@ -194,20 +194,16 @@ static bool is_directive(struct ts_text line)
 
 static bool detect(struct ts_text head)
 {
-	head = ts_text_skip(head, ts_byte_order_mark_size(head));
-	for (const char *end; head.size && (end = memchr(head.data, '\n', head.size));) {
-		struct ts_text line = { head.data, end - head.data };
-		if (is_directive(line))
+	while (head.size)
+		if (is_directive(ts_text_next_line(&head)))
 			return true;
-		head = ts_text_skip(head, line.size + 1);
-	}
-	return is_directive(head);
+	return false;
 }
 
 /* Which lines are records depends on a job's prefix, so here the file only has to be text. */
 static struct ts_error *open_directives(struct ts_trace *trace)
 {
-	ts_cleanup(ts_lines_deinit) struct ts_lines lines = { .fd = trace->fd };
+	ts_cleanup(ts_lines_deinit) struct ts_lines lines = { .file.fd = trace->fd };
 	for (struct ts_text line; ts_lines_next(&lines, &line);)
 		continue;
 	uint32_t module;

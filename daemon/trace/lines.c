@@ -1,116 +1,94 @@
 #include "daemon/trace/lines.h"
 
-#include <errno.h>
-#include <iconv.h>
-
 #include "common/file.h"
 
 enum {
 	READ_SIZE = 128 << 10
 };
 
-void ts_lines_deinit(struct ts_lines *lines)
+void ts_text_file_deinit(struct ts_text_file *file)
 {
-	ts_buffer_deinit(&lines->text);
-	ts_error_destroy(lines->error);
+	ts_decoder_deinit(&file->decoder);
 }
 
-static struct ts_error *read_byte_order_mark(struct ts_lines *lines)
+struct ts_error *ts_text_file_read(struct ts_text_file *file, size_t size, struct ts_buffer *out)
 {
-	char bytes[3];
-	struct ts_text head = { bytes, 0 };
+	if (!ts_buffer_reserve(out, size))
+		return &ts_enomem;
+	size_t start = out->size, count;
 	struct ts_error *err =
-		ts_read_at(lines->fd, bytes, sizeof(bytes), 0, "the input", &head.size);
-	lines->offset = ts_byte_order_mark_size(head);
-	if (ts_text_starts_with(head, TS_TEXT("\xff\xfe")))
-		lines->encoding = TS_LINES_UTF16LE;
-	else if (ts_text_starts_with(head, TS_TEXT("\xfe\xff")))
-		lines->encoding = TS_LINES_UTF16BE;
-	if (lines->encoding != TS_LINES_UTF8)
-		lines->offset = 2;
+		ts_read_at(file->fd, out->data + start, size, file->offset, "the trace", &count);
+	if (err)
+		return err;
+	out->size += count;
+	file->offset += count;
+	file->at_end = count < size;
+	err = ts_decode(&file->decoder, out, start, file->at_end);
+	if (err && err->code == TS_ERROR_BAD_ENCODING)
+		err->code = TS_ERROR_BAD_TRACE;
 	return err;
 }
 
-/* Replaces the @p size bytes after the text's end by their UTF-8, and says how many it used. */
-static struct ts_error *convert_utf16(struct ts_lines *lines, size_t *size)
+void ts_lines_deinit(struct ts_lines *lines)
 {
-	ts_cleanup_free char *raw = malloc(*size);
-	if (!raw)
-		return &ts_enomem;
-	iconv_t converter =
-		iconv_open("UTF-8", lines->encoding == TS_LINES_UTF16LE ? "UTF-16LE" : "UTF-16BE");
-	if ((intptr_t)converter == -1)
-		return ts_error_errno(errno, "cannot read UTF-16; save the file as UTF-8");
-	char *out = lines->text.data + lines->text.size, *in = memcpy(raw, out, *size);
-	size_t in_left = *size, out_left = lines->text.capacity - lines->text.size;
-	iconv(converter, &in, &in_left, &out, &out_left);
-	iconv_close(converter);
-	lines->text.size = out - lines->text.data;
-	*size -= in_left;
-	if (*size)
-		return NULL;
-	return ts_error_at_offset(TS_ERROR_BAD_TRACE, lines->offset,
-				  "the UTF-16 text is damaged; save the file as UTF-8");
+	ts_text_file_deinit(&lines->file);
+	ts_buffer_deinit(&lines->text);
+	ts_error_destroy(lines->error);
 }
 
 static struct ts_error *refill(struct ts_lines *lines)
 {
 	struct ts_buffer *text = &lines->text;
-	struct ts_error *err;
-	if (!text->data && (err = read_byte_order_mark(lines)))
-		return err;
-	if (!ts_buffer_reserve(text, 2 * (size_t)READ_SIZE)) /* UTF-16 may grow. */
-		return &ts_enomem;
-	text->size -= lines->position;
-	memmove(text->data, text->data + lines->position, text->size);
+	if (lines->position)
+		memmove(text->data, text->data + lines->position, text->size - lines->position);
+	size_t start = text->size -= lines->position;
 	lines->position = 0;
 	if (text->size > TS_MAX_LINE_SIZE)
 		return ts_error_at_line(
 			TS_ERROR_TOO_LARGE, lines->number + 1,
 			"it is longer than %d MiB; check that this is the right file",
 			TS_MAX_LINE_SIZE >> 20);
-
-	size_t start = text->size, size;
-	if ((err = ts_read_at(lines->fd, text->data + start, READ_SIZE, lines->offset, "the input",
-			      &size)))
+	struct ts_error *err = ts_text_file_read(&lines->file, READ_SIZE, text);
+	if (err)
 		return err;
-	if (!size || lines->encoding == TS_LINES_UTF8)
-		text->size += size;
-	else if ((err = convert_utf16(lines, &size)))
-		return err;
-	lines->offset += size;
-	lines->at_end = !size;
-	if (!lines->separator) {
-		bool only_returns = !memchr(text->data, '\n', text->size) &&
-				    memchr(text->data, '\r', text->size);
-		lines->separator = only_returns ? '\r' : '\n';
-	}
 	lines->has_nul |= memchr(text->data + start, '\0', text->size - start) != NULL;
+	lines->has_return |= memchr(text->data + start, '\r', text->size - start) != NULL;
 	return NULL;
+}
+
+/* Most files have no CR, and then one search a line is enough. */
+static struct ts_text take_line(const struct ts_lines *lines, struct ts_text *rest)
+{
+	const char *end =
+		rest->size && !lines->has_return ? memchr(rest->data, '\n', rest->size) : NULL;
+	if (!end)
+		return ts_text_next_line(rest);
+	struct ts_text line = { rest->data, end - rest->data };
+	*rest = ts_text_skip(*rest, line.size + 1);
+	return line;
 }
 
 bool ts_lines_next(struct ts_lines *lines, struct ts_text *ret)
 {
 	while (!lines->error) {
-		struct ts_text line = ts_text_skip(ts_buffer_view(&lines->text), lines->position);
-		const char *end = line.size ? memchr(line.data, lines->separator, line.size) : NULL;
-		if (!end && !lines->at_end) {
+		struct ts_text rest = ts_text_skip(ts_buffer_view(&lines->text), lines->position);
+		struct ts_text line = take_line(lines, &rest);
+		/* The line may go on, or its CR may get an LF. */
+		if (!rest.size && !lines->file.at_end) {
 			lines->error = refill(lines);
 			continue;
 		}
-		if (!line.size)
+		if (lines->position == lines->text.size)
 			return false;
-		line.size = end ? (size_t)(end - line.data) : line.size;
-		lines->position += line.size + (end != NULL);
+		lines->position = lines->text.size - rest.size;
 		lines->number++;
-		line.size -= line.size && line.data[line.size - 1] == '\r';
 		*ret = line;
 		if (!lines->has_nul || !memchr(line.data, '\0', line.size))
 			return true;
 		lines->error =
 			ts_error_at_line(TS_ERROR_BAD_TRACE, lines->number,
 					 "it holds a NUL byte, so this is not text; check that "
-					 "this is the right file");
+					 "this is the right file, and save it as UTF-8");
 	}
 	return false;
 }
@@ -123,20 +101,4 @@ struct ts_error *ts_lines_finish(struct ts_lines *lines, struct ts_error *err)
 		return err;
 	ts_cleanup_error struct ts_error *unplaced = err;
 	return ts_error_at_line(err->code, lines->number, "%s", unplaced->message);
-}
-
-bool ts_head_next_line(struct ts_text *head, struct ts_head_line *ret)
-{
-	ret->text = (struct ts_text){ ret->bytes, 0 };
-	if (!head->size)
-		return false;
-	while (head->size) {
-		unsigned char c = head->data[0];
-		*head = ts_text_skip(*head, 1);
-		if (c == '\n' || c == '\r')
-			break;
-		if (c && c < 0x80 && ret->text.size < sizeof(ret->bytes))
-			ret->bytes[ret->text.size++] = (char)c;
-	}
-	return true;
 }

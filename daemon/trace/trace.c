@@ -5,7 +5,6 @@
 #include <limits.h>
 #include <sys/stat.h>
 
-#include "common/file.h"
 #include "common/maps_line.h"
 #include "daemon/trace/lines.h"
 #include "daemon/trace/log/log.h"
@@ -54,9 +53,9 @@ static size_t preamble_size(struct ts_text head)
 {
 	struct ts_text rest = head;
 	size_t size = 0, last_mapping = 0;
-	for (struct ts_head_line line; ts_head_next_line(&rest, &line) && rest.size;) {
-		struct ts_text text = ts_text_trim(line.text);
-		if (ts_maps_line_parse(line.text, &(struct ts_maps_line){ 0 }))
+	for (struct ts_text line; line = ts_text_next_line(&rest), rest.size;) {
+		struct ts_text text = ts_text_trim(line);
+		if (ts_maps_line_parse(line, &(struct ts_maps_line){ 0 }))
 			last_mapping = size;
 		else if (text.size && text.data[0] != '#')
 			break;
@@ -65,25 +64,42 @@ static size_t preamble_size(struct ts_text head)
 	return last_mapping ? last_mapping : size;
 }
 
+static struct ts_error *fill_head(struct ts_text_file *file, struct ts_buffer *head)
+{
+	struct ts_error *err = NULL;
+	while (!err && head->size < HEAD_SIZE && !file->at_end)
+		err = ts_text_file_read(file, HEAD_SIZE - head->size, head);
+	return err;
+}
+
+/* Fails for a file that is compressed, or whose text is damaged. */
+static struct ts_error *read_head(int fd, struct ts_buffer *head)
+{
+	ts_cleanup(ts_text_file_deinit) struct ts_text_file file = { .fd = fd };
+	return fill_head(&file, head);
+}
+
 struct ts_error *ts_trace_detect(int fd, uint64_t offset, const struct ts_trace_format **ret)
 {
-	char bytes[HEAD_SIZE];
+	ts_cleanup(ts_text_file_deinit) struct ts_text_file file = { .fd = fd, .offset = offset };
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer buffer = { 0 };
 	for (uint64_t skipped = 0; skipped <= MAX_PREAMBLE_SIZE;) {
-		struct ts_text head = { bytes, 0 };
-		struct ts_error *err = ts_read_at(fd, bytes, sizeof(bytes), offset + skipped,
-						  "the trace", &head.size);
+		struct ts_error *err = fill_head(&file, &buffer);
 		if (err)
 			return err;
+		struct ts_text head = ts_buffer_view(&buffer);
 		if (ts_text_starts_with(head, TS_TEXT("\177ELF")))
 			return ts_error_format(
 				TS_ERROR_BAD_TRACE,
 				"this is an ELF binary, not a trace; swap the two files");
 		if ((*ret = detect(head)))
 			return NULL;
-		size_t preamble = head.size == sizeof(bytes) ? preamble_size(head) : 0;
+		size_t preamble = file.at_end ? 0 : preamble_size(head);
 		if (!preamble)
 			break;
 		skipped += preamble;
+		buffer.size -= preamble;
+		memmove(buffer.data, buffer.data + preamble, buffer.size);
 	}
 	*ret = &ts_log_format;
 	return NULL;
@@ -123,16 +139,18 @@ static bool open_if_it_has_frames(int fd, struct ts_trace **ret)
 /* Of random bytes, a tenth are control characters that no terminal is sent. */
 static struct ts_error *require_text(int fd)
 {
-	unsigned char head[HEAD_SIZE];
-	size_t size, controls = 0;
-	struct ts_error *err = ts_read_at(fd, head, sizeof(head), 0, "the trace", &size);
-	for (size_t i = 0; !err && i < size; i++)
-		controls +=
-			head[i] < '\a' || (head[i] > '\r' && head[i] < ' ' && head[i] != '\033');
-	if (err || controls <= MAX_STRAY_CONTROLS + size / 32)
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer head = { 0 };
+	size_t controls = 0;
+	struct ts_error *err = read_head(fd, &head);
+	for (size_t i = 0; !err && i < head.size; i++) {
+		unsigned char c = head.data[i];
+		controls += c < '\a' || (c > '\r' && c < ' ' && c != '\033');
+	}
+	if (err || controls <= MAX_STRAY_CONTROLS + head.size / 32)
 		return err;
 	return ts_error_format(TS_ERROR_BAD_TRACE,
-			       "this is not text in UTF-8, nor a trace of a known kind; check the "
+			       "this is not text in UTF-8, nor UTF-16 with a byte order mark, nor "
+			       "a trace of a known kind; check the "
 			       "file, or give kind=crashlog to pass it through");
 }
 
@@ -142,7 +160,9 @@ struct ts_error *ts_trace_open(int fd, const char *kind, struct ts_trace **ret)
 	const struct ts_trace_format *format;
 	struct ts_error *err =
 		kind ? find_format(kind, &format) : ts_trace_detect(owned, 0, &format);
-	if (err)
+	/* An XRay log is not read as text, so nothing else would name its compression. */
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer head = { 0 };
+	if (err || (kind && format == &ts_xray_format && (err = read_head(owned, &head))))
 		return err;
 	ts_cleanup(ts_trace_closep) struct ts_trace *trace = NULL;
 	err = open_as(owned, format, &trace);

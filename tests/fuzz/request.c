@@ -2,7 +2,7 @@
  * names the parser. */
 #include <stdio.h>
 
-#include "daemon/http/inflater.h"
+#include "common/inflater.h"
 #include "daemon/http/multipart.h"
 #include "daemon/http/origin.h"
 #include "daemon/http/routes.h"

@@ -11,7 +11,8 @@ struct reading {
 
 static bool is_utf16(struct ts_text input)
 {
-	return input.size && (unsigned char)input.data[0] >= 0xfe;
+	return (input.size && (unsigned char)input.data[0] >= 0xfe) ||
+	       ts_text_starts_with(input, TS_TEXT("\0\0\xfe\xff"));
 }
 
 static struct ts_error *keep_events(void *context, const struct ts_event *events, size_t count)

@@ -45,11 +45,6 @@ def test_ordinary_variants_of_the_input(shared_client, shop, template):
     assert (frames(result.stdout), result.stderr) == (FRAMES, "")
 
 
-def test_utf16_is_refused_with_a_remedy(shared_client, shop):
-    result = shared_client.run("lookup", "-e", shop.program, input="1\n".encode("utf-16"), status=1)
-    assert "iconv" in result.stderr
-
-
 @pytest.mark.parametrize("bad", ["address", "0x", "1 2", "\0", "0" * 200_000], ids=range(5))
 def test_a_line_that_is_no_address_gets_one_miss(shared_client, shop, bad):
     lines = f"{shop.inlined[0]}\r\n{bad}\r\n{shop.inlined[1]}\r\n"

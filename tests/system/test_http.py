@@ -124,8 +124,9 @@ def test_curl_uploads_and_the_answer_outlives_file_and_daemon(start_daemon, tmp_
 
 
 def test_warnings_stay_inside_their_headers(shared_daemon):
-    trace = "".join(f"0x1 (é%\rX-Forged: {i})\n" for i in range(30))
-    reply = shared_daemon.post("/v1/symbolize", trace, format="text").ok()
+    trace = "Calls\n" + "".join(f"0x1 (lib{i})\n" for i in range(29))
+    stored = shared_daemon.post("/v1/traces", trace, name="é%\rX-Forged: 0").ok().json
+    reply = shared_daemon.post("/v1/symbolize", trace=stored["trace_id"], format="text").ok()
     assert "X-Forged" not in reply.headers
     assert reply.warnings[0].startswith("é%\rX-Forged: 0: ")
     assert len(reply.warnings) == 20 and reply.warnings[-1].startswith("11 more")

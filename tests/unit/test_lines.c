@@ -15,6 +15,7 @@ static const struct style {
 	{ "", "\r", 0, 1, "a", "\xf0\x9f\x98\x80", 1 },
 	{ "\xef\xbb\xbf", "\r\n", 3, 2, "a", "\xf0\x9f\x98\x80", 1 },
 	{ "\xff\xfe", "\r\0\n\0", 2, 4, "a\0", "\x3d\xd8\x00\xde", 2 },
+	{ "\xff\xfe\0\0", "\r\0\0\0", 4, 4, "a\0\0\0", "\x00\xf6\x01\x00", 4 },
 	{ "\xfe\xff", "\0\n", 2, 2, "\0a", "\xd8\x3d\xde\x00", 2 },
 };
 
@@ -42,7 +43,7 @@ TS_TEST_EACH(every_encoding_and_line_end_gives_the_same_lines, styles)
 	ts_cleanup_close int fd = memfd_create("lines", MFD_CLOEXEC);
 	ts_assert_ok(ts_write_all(fd, file.data, file.size, "the test's file"));
 
-	ts_cleanup(ts_lines_deinit) struct ts_lines lines = { .fd = fd };
+	ts_cleanup(ts_lines_deinit) struct ts_lines lines = { .file.fd = fd };
 	for (struct ts_text line; ts_lines_next(&lines, &line);) {
 		ts_buffer_text(&seen, line);
 		ts_buffer_char(&seen, '|');

@@ -14,21 +14,13 @@ void ts_address_lists_deinit(struct ts_address_lists *lists)
 	ts_u64_vector_deinit(&lists->ends);
 }
 
-static uint64_t line_at(struct ts_text text, size_t offset)
-{
-	uint64_t line = 1;
-	for (size_t i = 0; i < offset && i < text.size; i++)
-		line += text.data[i] == '\n';
-	return line;
-}
-
 static struct ts_error *fault_at(struct ts_text text, const char *place, enum ts_error_code code,
 				 const char *remedy)
 {
 	struct ts_text rest = ts_text_skip(text, place - text.data);
 	struct ts_text word = ts_text_next_word(&rest);
 	struct ts_error *err =
-		ts_error_at_line(code, line_at(text, place - text.data),
+		ts_error_at_line(code, ts_line_number(text, place - text.data),
 				 "'%.*s' is not an address; %s", TS_TEXT_EXCERPT(word), remedy);
 	if (err != &ts_enomem)
 		err->offset = place - text.data;
@@ -51,7 +43,7 @@ static struct ts_error *end_list(struct ts_address_lists *lists)
 
 struct ts_error *ts_address_lists_read_text(struct ts_address_lists *lists, struct ts_text text)
 {
-	struct ts_text rest = ts_text_skip(text, ts_byte_order_mark_size(text));
+	struct ts_text rest = text;
 	for (struct ts_text word; (word = ts_text_next_word(&rest)).size;) {
 		uint64_t address;
 		if (!ts_parse_hex(word, &address))
@@ -120,7 +112,7 @@ static struct ts_error *place_in_original(struct ts_error *err, struct ts_text t
 	for (size_t i = 0; i < cuts->size && cuts->data[i] < (uint64_t)err->offset; i += 2)
 		offset += cuts->data[i + 1];
 	const char *sentence = strstr(misplaced->message, ": ");
-	err = ts_error_at_line(err->code, line_at(text, offset), "%s",
+	err = ts_error_at_line(err->code, ts_line_number(text, offset), "%s",
 			       sentence ? sentence + 2 : "");
 	if (err != &ts_enomem)
 		err->offset = (int64_t)offset;

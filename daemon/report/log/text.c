@@ -160,7 +160,6 @@ static void break_line(const struct writer *writer, const struct ts_log_line *li
 {
 	struct ts_text prefix = ts_text_between(line->text.data, line->frames.data->span.data);
 	struct ts_text suffix = ts_text_between(ts_text_end(frame->span), ts_text_end(line->text));
-	prefix = ts_text_skip(prefix, ts_byte_order_mark_size(prefix));
 	if (line->frames.size == 1)
 		ts_buffer_text(writer->out, repeatable(suffix));
 	ts_buffer_text(writer->out, writer->line_end);

@@ -288,7 +288,6 @@ static struct ts_text find_final_path(struct ts_text text)
 		unsigned char previous = start ? (unsigned char)text.data[start - 1] : 0;
 		bool ends_prefix =
 			previous < ' ' || previous == '"' || ts_final_colour_size(before) ||
-			start == ts_byte_order_mark_size(before) ||
 			(previous == ' ' && start > 1 && strchr(":| ", text.data[start - 2]));
 		bool starts_word = ends_prefix || previous == ' ';
 		if ((starts_word || strchr(":|'`", previous)) && starts_like_a_path(path))

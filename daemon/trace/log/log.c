@@ -3,7 +3,9 @@
 #include <inttypes.h>
 
 #include "common/cues.h"
+#include "common/escapes.h"
 #include "common/file.h"
+#include "daemon/trace/lines.h"
 #include "daemon/trace/log/frames.h"
 #include "daemon/trace/log/markup.h"
 #include "daemon/trace/log/modules.h"
@@ -96,10 +98,7 @@ static struct ts_error *yield_plain(const struct reader *reader, struct ts_text 
 /* A line ends with LF or CR, or with any CRs and then LF, as terminals write them. */
 static void split_line(struct ts_text rest, struct ts_log_line *line)
 {
-	size_t size = 0;
-	while (size < rest.size && !ts_is_line_end(rest.data[size]))
-		size++;
-	size_t end = size;
+	size_t size = ts_line_size(rest), end = size;
 	while (end < rest.size && rest.data[end] == '\r')
 		end++;
 	end += end < rest.size && rest.data[end] == '\n';
@@ -139,31 +138,39 @@ static size_t excess(struct ts_text text)
 	return size;
 }
 
+/* Sets @p size_ret to how much of @p text, which more will follow, it has dealt with. */
+static struct ts_error *read_some(struct reader *reader, struct ts_text text, size_t *size_ret)
+{
+	*size_ret = ts_whole_lines_size(text);
+	if (!*size_ret && text.size > 2 * (size_t)LONGEST_LINE &&
+	    !(*size_ret = ts_find_cut(text, excess(text)))) {
+		*size_ret = excess(text);
+		return yield_plain(reader, (struct ts_text){ text.data, *size_ret });
+	}
+	return read_lines(reader, (struct ts_text){ text.data, *size_ret });
+}
+
 static struct ts_error *read_text(struct reader *reader, int fd, uint64_t offset)
 {
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer buffer = { 0 };
-	for (size_t count = READ_SIZE; count == READ_SIZE; offset += count) {
-		if (!ts_buffer_reserve(&buffer, READ_SIZE))
-			return &ts_enomem;
-		struct ts_error *err = ts_read_at(fd, buffer.data + buffer.size, READ_SIZE, offset,
-						  "the log", &count);
-		if (err)
+	/* A piece is from the middle of a log. */
+	ts_cleanup(ts_text_file_deinit) struct ts_text_file file = { .fd = fd,
+								     .offset = offset,
+								     .decoder.has_begun = offset };
+	for (;;) {
+		struct ts_error *err;
+		if ((err = ts_text_file_read(&file, READ_SIZE, &buffer)) ||
+		    (err = yield_plain(reader, file.decoder.dropped_mark)))
 			return err;
-		buffer.size += count;
-		struct ts_text text = ts_buffer_view(&buffer);
-		size_t size = count < READ_SIZE ? text.size : ts_whole_lines_size(text);
-		if (!size && text.size > 2 * (size_t)LONGEST_LINE) {
-			size = excess(text);
-			err = yield_plain(reader, (struct ts_text){ text.data, size });
-		} else {
-			err = read_lines(reader, (struct ts_text){ text.data, size });
-		}
-		if (err)
+		file.decoder.dropped_mark.size = 0;
+		if (file.at_end)
+			return read_lines(reader, ts_buffer_view(&buffer));
+		size_t size;
+		if ((err = read_some(reader, ts_buffer_view(&buffer), &size)))
 			return err;
 		buffer.size -= size;
 		memmove(buffer.data, buffer.data + size, buffer.size);
 	}
-	return NULL;
 }
 
 static struct ts_error *bad_context(void)

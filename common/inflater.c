@@ -1,10 +1,11 @@
-#include "daemon/http/inflater.h"
+#include "common/inflater.h"
 
 #define ZLIB_CONST
 #include <zlib.h>
 #include <zstd.h>
+#include <zstd_errors.h>
 
-#include "common/text.h"
+#include "common/compression.h"
 
 enum {
 	MAGIC_SIZE = 4,
@@ -96,6 +97,10 @@ static struct ts_error *write_zstd(struct ts_inflater *inflater, const char *byt
 	for (bool may_have_more = false; in.pos < in.size || may_have_more;) {
 		ZSTD_outBuffer out = { inflater->output, OUTPUT_SIZE, 0 };
 		size_t status = ZSTD_decompressStream(inflater->zstd, &out, &in);
+		if (ZSTD_getErrorCode(status) == ZSTD_error_frameParameter_windowTooLarge)
+			return ts_error_format(TS_ERROR_BAD_ENCODING,
+					       "the zstd data has a window of more than 128 MiB; "
+					       "unpack it with `zstd -dc --long=31 FILE`");
 		if (ZSTD_isError(status))
 			return damaged(inflater, in.pos, ZSTD_getErrorName(status));
 		inflater->inside_frame = status;
@@ -121,37 +126,47 @@ static struct ts_error *pass_on(struct ts_inflater *inflater, const char *bytes,
 	return err;
 }
 
-static struct ts_error *decide(struct ts_inflater *inflater)
+static struct ts_error *decide(struct ts_inflater *inflater, struct ts_text magic)
 {
-	struct ts_text magic = { inflater->magic, inflater->magic_size };
+	const struct ts_compression *compression = ts_compression_of(magic);
 	inflater->encoding = PLAIN;
-	if (ts_text_starts_with(magic, TS_TEXT("\x1f\x8b\x08"))) {
+	if (compression == &ts_gzip) {
 		if (inflateInit2(&inflater->gzip, GZIP_WINDOW_BITS) != Z_OK)
 			return &ts_enomem;
 		inflater->encoding = GZIP;
-	} else if (ts_text_starts_with(magic, TS_TEXT("\x28\xb5\x2f\xfd"))) {
+	} else if (compression == &ts_zstd) {
 		if (!(inflater->zstd = ZSTD_createDStream()))
 			return &ts_enomem;
 		inflater->encoding = ZSTD;
 	}
 	if (inflater->encoding != PLAIN && !(inflater->output = malloc(OUTPUT_SIZE)))
 		return &ts_enomem;
-	return pass_on(inflater, magic.data, magic.size);
+	return NULL;
+}
+
+static struct ts_error *pass_magic_on(struct ts_inflater *inflater)
+{
+	struct ts_error *err =
+		decide(inflater, (struct ts_text){ inflater->magic, inflater->magic_size });
+	return err ? err : pass_on(inflater, inflater->magic, inflater->magic_size);
 }
 
 struct ts_error *ts_inflater_write(struct ts_inflater *inflater, const char *bytes, size_t size)
 {
-	for (; size && inflater->encoding == UNDECIDED; size--) {
+	struct ts_error *err = NULL;
+	/* The consumer may want to see a longer magic in one piece. */
+	if (!inflater->magic_size && inflater->encoding == UNDECIDED && size >= MAGIC_SIZE)
+		err = decide(inflater, (struct ts_text){ bytes, MAGIC_SIZE });
+	for (; !err && size && inflater->encoding == UNDECIDED; size--) {
 		inflater->magic[inflater->magic_size++] = *bytes++;
-		struct ts_error *err = inflater->magic_size == MAGIC_SIZE ? decide(inflater) : NULL;
-		if (err)
-			return err;
+		if (inflater->magic_size == MAGIC_SIZE)
+			err = pass_magic_on(inflater);
 	}
-	return size ? pass_on(inflater, bytes, size) : NULL;
+	return err || !size ? err : pass_on(inflater, bytes, size);
 }
 
 struct ts_error *ts_inflater_finish(struct ts_inflater *inflater)
 {
-	struct ts_error *err = inflater->encoding == UNDECIDED ? decide(inflater) : NULL;
+	struct ts_error *err = inflater->encoding == UNDECIDED ? pass_magic_on(inflater) : NULL;
 	return !err && inflater->inside_frame ? damaged(inflater, 0, "it is cut short") : err;
 }
