@@ -201,9 +201,11 @@ libdaemon_a_SOURCES = \
 	daemon/trace/fdata.c daemon/trace/fdata.h \
 	daemon/trace/lines.c daemon/trace/lines.h \
 	daemon/trace/log/frames.c daemon/trace/log/frames.h \
+	daemon/trace/log/joined.c daemon/trace/log/joined.h \
 	daemon/trace/log/log.c daemon/trace/log/log.h \
 	daemon/trace/log/markup.c daemon/trace/log/markup.h \
 	daemon/trace/log/modules.c daemon/trace/log/modules.h \
+	daemon/trace/log/parts.c daemon/trace/log/parts.h \
 	daemon/trace/log/scan.h \
 	daemon/trace/mappings.c daemon/trace/mappings.h \
 	daemon/trace/trace.c daemon/trace/trace.h \

@@ -23,7 +23,7 @@ struct walk {
 	uint64_t line, added_lines;
 	/* Of the frame before: */
 	const char *origin;
-	uint64_t number, frame_line;
+	uint64_t number, frame_line, inner_line;
 };
 
 static const char *origin_of(const struct ts_log_frame *frame)
@@ -40,8 +40,12 @@ static bool begins_stack(const struct walk *walk, const struct ts_log_frame *fra
 {
 	if (strcmp(origin_of(frame), walk->origin) != 0)
 		return true;
-	return frame->style == TS_LOG_GLIBC ? walk->line > walk->frame_line + 1
-					    : frame->number <= walk->number;
+	if (frame->style != TS_LOG_GLIBC)
+		return frame->number <= walk->number;
+	/* Its frames have no numbers, so any other line ends a stack, also an escaped one. */
+	if (frame->joint.line || walk->inner_line)
+		return walk->line > walk->frame_line || frame->joint.line != walk->inner_line + 1;
+	return walk->line > walk->frame_line + 1;
 }
 
 static uint64_t count_lines(struct ts_text text)
@@ -67,6 +71,7 @@ static struct ts_error *walk_line(void *context, const struct ts_log_line *line)
 		if (!ts_log_frame_is_stacked(frame))
 			continue;
 		bool adds_lines = ts_log_is_rewritten(frame, &entry.answer) &&
+				  !frame->joint.separator.size &&
 				  (!line->end.size || count_lines(line->end));
 		entry.text_lines = adds_lines ? entry.answer.count : 1;
 		entry.begins_stack = begins_stack(walk, frame);
@@ -76,6 +81,7 @@ static struct ts_error *walk_line(void *context, const struct ts_log_line *line)
 		walk->origin = origin_of(frame);
 		walk->number = frame->number;
 		walk->frame_line = walk->line;
+		walk->inner_line = frame->joint.line;
 	}
 	walk->line += count_lines(line->frames.size ? line->end : line->text);
 	return NULL;

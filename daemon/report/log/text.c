@@ -7,8 +7,6 @@
 #include "daemon/trace/log/scan.h"
 
 enum {
-	/* More than this before or after a frame is other output that lacked its line end. */
-	MAX_REPEATED_SIZE = 64 << 10,
 	MARKUP_NUMBER_WIDTH = 5,
 };
 
@@ -16,6 +14,7 @@ struct writer {
 	const struct ts_log_report *report;
 	struct ts_stream *stream;
 	struct ts_buffer *out;
+	struct ts_buffer unescaped;
 	struct ts_log_progress progress;
 	struct ts_text line_end; /* The latest, for a last line that has none. */
 };
@@ -149,23 +148,29 @@ static void write_span(const struct writer *writer, const struct ts_log_frame *f
 	}
 }
 
-static struct ts_text repeatable(struct ts_text text)
+/* Escape the output from @p start on as the frame was. */
+static void escape(struct writer *writer, const struct ts_log_frame *frame, size_t start)
 {
-	return text.size > MAX_REPEATED_SIZE ? TS_TEXT("") : text;
+	struct ts_buffer *out = writer->out, *unescaped = &writer->unescaped;
+	for (size_t i = frame->joint.depth; i--;) {
+		unescaped->size = 0;
+		ts_buffer_text(unescaped, ts_text_skip(ts_buffer_view(out), start));
+		out->size = start;
+		out->failed |= unescaped->failed;
+		ts_escape(frame->joint.escapings[i], ts_buffer_view(unescaped), out);
+	}
 }
 
 /* End the line of an inlined frame, and begin the next in the same way. */
-static void break_line(const struct writer *writer, const struct ts_log_line *line,
-		       const struct ts_log_frame *frame)
+static void break_line(struct writer *writer, const struct ts_log_frame *frame)
 {
-	struct ts_text prefix = ts_text_between(line->text.data, line->frames.data->span.data);
-	struct ts_text suffix = ts_text_between(ts_text_end(frame->span), ts_text_end(line->text));
-	if (line->frames.size == 1)
-		ts_buffer_text(writer->out, repeatable(suffix));
-	ts_buffer_text(writer->out, writer->line_end);
-	if (prefix.size > MAX_REPEATED_SIZE && frame->style <= TS_LOG_THREAD_SANITIZER)
-		prefix = TS_TEXT("    #");
-	ts_buffer_text(writer->out, repeatable(prefix));
+	const struct ts_log_joint *joint = &frame->joint;
+	size_t start = writer->out->size;
+	ts_buffer_text(writer->out, joint->after);
+	ts_buffer_text(writer->out, joint->separator.size ? joint->separator : writer->line_end);
+	ts_buffer_text(writer->out, joint->before);
+	if (joint->separator.size)
+		escape(writer, frame, start);
 }
 
 /* Whether a sanitizer would have numbered this frame, and so counts on from the inlined ones. */
@@ -180,8 +185,8 @@ static bool follow_numbers(struct ts_log_progress *progress, const struct ts_log
 	return true;
 }
 
-static void write_frame(struct writer *writer, const struct ts_log_line *line,
-			const struct ts_log_frame *frame, const struct ts_log_answer *answer)
+static void write_frame(struct writer *writer, const struct ts_log_frame *frame,
+			const struct ts_log_answer *answer)
 {
 	bool is_counted = follow_numbers(&writer->progress, frame);
 	if (!ts_log_is_rewritten(frame, answer)) {
@@ -196,8 +201,10 @@ static void write_frame(struct writer *writer, const struct ts_log_line *line,
 	size_t count = ts_log_frame_is_stacked(frame) ? answer->count : 1;
 	for (size_t i = 0; i < count; i++) {
 		if (i)
-			break_line(writer, line, frame);
+			break_line(writer, frame);
+		size_t start = writer->out->size;
 		write_span(writer, frame, answer, i);
+		escape(writer, frame, start);
 	}
 	if (is_counted)
 		writer->progress.added += count - 1;
@@ -226,7 +233,7 @@ static struct ts_error *write_line(void *context, const struct ts_log_line *line
 		if (err)
 			return err;
 		ts_buffer_text(writer->out, ts_text_between(written, frame->span.data));
-		write_frame(writer, line, frame, &answer);
+		write_frame(writer, frame, &answer);
 		written = ts_text_end(frame->span);
 		if ((err = ts_stream_pump(writer->stream)))
 			return err;
@@ -241,9 +248,13 @@ static struct ts_error *write_line(void *context, const struct ts_log_line *line
 struct ts_error *ts_log_write_text(const struct ts_log_report *report, struct ts_stream *out,
 				   struct ts_log_progress *progress_ret)
 {
-	struct writer writer = { report, out, &out->buffer, ts_log_facts(report->log)->progress,
-				 TS_TEXT("\n") };
+	struct writer writer = { .report = report,
+				 .stream = out,
+				 .out = &out->buffer,
+				 .progress = ts_log_facts(report->log)->progress,
+				 .line_end = TS_TEXT("\n") };
 	struct ts_error *err = ts_log_read(report->log, write_line, &writer);
+	ts_buffer_deinit(&writer.unescaped);
 	*progress_ret = writer.progress;
 	return err;
 }

@@ -9,6 +9,7 @@
 
 enum {
 	MAX_NUMBER_DIGITS = 9,
+	MAX_RETURN_TYPE_WORDS = 4,
 	/* No linker puts the code of a fixed executable lower, while the index of `a[0x10]` is. */
 	LOWEST_FIXED_ADDRESS = 0x8000,
 	USUAL_FIXED_ADDRESS = 0x200000,
@@ -70,13 +71,14 @@ static const char *find_path_bracket(struct ts_text before)
 /* Find "(PATH+0xADDRESS)", and the build-id after it, as the frame's tail. */
 static bool find_tail(struct ts_text text, struct ts_log_frame *frame)
 {
-	const char *plus = ts_text_end(text);
-	struct ts_text rest;
+	const char *plus;
+	struct ts_text rest = text;
 	do {
-		if (!(plus = ts_text_find_last(ts_text_between(text.data, plus), TS_TEXT("+0x"))))
+		if (!(plus = ts_text_find(rest, TS_TEXT("+0x"))))
 			return false;
 		rest = ts_text_between(plus + 1, ts_text_end(text));
-	} while (!ts_scan_hex(&rest, &frame->address) || !ts_scan(&rest, TS_TEXT(")")));
+	} while (!ts_scan_hex(&rest, &frame->address) || !ts_scan(&rest, TS_TEXT(")")) ||
+		 ts_text_starts_with(rest, TS_TEXT("/")));
 	const char *bracket = find_path_bracket(ts_text_between(text.data, plus));
 	if (!bracket)
 		return false;
@@ -95,6 +97,57 @@ bool ts_log_is_summary(struct ts_text line)
 	       ts_text_find(ts_text_between(start, ts_text_end(line)), TS_TEXT("Sanitizer: "));
 }
 
+/* The size of the name that begins @p text, up to a blank or a mark outside its brackets. */
+static size_t word_size(struct ts_text text)
+{
+	size_t size = 0;
+	for (size_t depth = 0; size < text.size; size++) {
+		char c = text.data[size];
+		if (c == '"' || c == '\033' || (!depth && (!c || strchr(" \t,;|')]}", c))))
+			break;
+		depth += c == '(' || c == '[' || c == '{' || c == '<';
+		depth -= depth && (c == ')' || c == ']' || c == '}' || c == '>');
+	}
+	return size;
+}
+
+static int is_in_identifier(int c)
+{
+	return isalnum(c) || (c && strchr("_:*&-", c));
+}
+
+/* Whether @p rest, which follows a blank, goes on with a name of C++, as after a return type. */
+static bool continues_name(struct ts_text rest)
+{
+	for (int i = 0; i < MAX_RETURN_TYPE_WORDS && rest.size; i++) {
+		struct ts_text word = ts_text_next_word(&rest), after = word;
+		ts_scan_all(&after, is_in_identifier);
+		if (after.size == word.size)
+			return false;
+		if (ts_scan(&after, TS_TEXT("<")) || ts_scan(&after, TS_TEXT("(")))
+			return true;
+		if (!i && ts_text_equal(word, TS_TEXT("const")))
+			return true;
+	}
+	return false;
+}
+
+/* Nothing marks the end of a summary's function, and other text may follow. False if the end
+ * cannot be told. */
+static bool find_function(struct ts_text text, struct ts_text *ret)
+{
+	*ret = (struct ts_text){ text.data, word_size(text) };
+	struct ts_text rest = ts_text_skip(text, ret->size), signature = text;
+	if (!rest.size || !(ts_text_find(*ret, TS_TEXT("operator")) ||
+			    (ts_scan(&rest, TS_TEXT(" ")) && continues_name(rest))))
+		return true;
+	*ret = text;
+	ts_text_cut_suffix(&signature, TS_TEXT(" const"));
+	const char *arguments =
+		ts_text_cut_suffix(&signature, TS_TEXT(")")) ? open_bracket(signature) : NULL;
+	return arguments && !ts_text_find(ts_text_between(text.data, arguments), TS_TEXT(") "));
+}
+
 static bool parse_summary(struct ts_text line, struct ts_log_frame *frame)
 {
 	const char *start = ts_text_find(line, TS_TEXT("Sanitizer: "));
@@ -102,10 +155,12 @@ static bool parse_summary(struct ts_text line, struct ts_log_frame *frame)
 		return false;
 	frame->style = TS_LOG_SUMMARY;
 	struct ts_text rest = ts_text_between(ts_text_end(frame->tail), ts_text_end(line));
-	if (ts_scan(&rest, TS_TEXT(" in ")))
-		frame->function = trim_end(rest);
-	else
+	if (ts_scan(&rest, TS_TEXT(" in "))) {
+		if (!find_function(trim_end(rest), &frame->function))
+			return false;
+	} else if (!trim_end(rest).size) {
 		ts_scan(&rest, TS_TEXT(" "));
+	}
 	frame->span = ts_text_between(frame->tail.data, rest.data + frame->function.size);
 	return true;
 }
@@ -130,6 +185,15 @@ static struct ts_text without_place(struct ts_text text)
 	return place ? ts_text_between(text.data, place) : text;
 }
 
+/* Whether a line's number stands in it, as none does in the name of a symbol. */
+static bool has_place(struct ts_text text)
+{
+	for (size_t i = 1; i < text.size; i++)
+		if (text.data[i - 1] == ':' && isdigit((unsigned char)text.data[i]))
+			return true;
+	return false;
+}
+
 /* @p rest follows "#N 0xADDRESS". */
 static bool parse_sanitizer(struct ts_text rest, struct ts_log_frame *frame)
 {
@@ -140,7 +204,7 @@ static bool parse_sanitizer(struct ts_text rest, struct ts_log_frame *frame)
 		frame->tail = (struct ts_text){ rest.data, 0 };
 		return true;
 	}
-	if (!find_tail(rest, frame)) {
+	if (!find_tail(rest, frame) || has_place(ts_text_between(rest.data, frame->tail.data))) {
 		frame->style = TS_LOG_FINISHED;
 		frame->function = without_place(trim_end(rest));
 		return is_named || ts_text_starts_with(rest, TS_TEXT("("));
@@ -220,12 +284,14 @@ static bool parse_android(struct ts_text rest, struct ts_log_frame *frame)
 		return false;
 	scan_container_offset(&rest, frame);
 	const char *id = ts_text_find_last(rest, TS_TEXT(" (BuildId:"));
+	struct ts_text after = { ts_text_end(trim_end(rest)), 0 };
 	if (id) {
-		struct ts_text after = ts_text_between(id, ts_text_end(rest));
+		after = ts_text_between(id, ts_text_end(rest));
 		if (!scan_build_id(&after, frame))
 			return false;
 		rest.size = id - rest.data;
 	}
+	frame->extent = ts_text_between(frame->extent.data, after.data);
 	for (rest = trim_end(rest); cut_android_part(&rest, frame);)
 		continue;
 	if (!ts_text_starts_with(rest, TS_TEXT("<")))
@@ -261,6 +327,7 @@ static bool parse_numbered(struct ts_text line, struct ts_log_frame *frame)
 	struct ts_text rest;
 	if (!find_number(line, frame, &rest))
 		return false;
+	frame->extent.data = frame->span.data - 1;
 	if (ts_scan(&rest, TS_TEXT(" pc ")) || ts_scan(&rest, TS_TEXT("  pc ")))
 		return parse_android(rest, frame);
 	frame->lead = (struct ts_text){ rest.data, 0 };
@@ -272,6 +339,7 @@ static bool parse_numbered(struct ts_text line, struct ts_log_frame *frame)
 		return false;
 	if (frame->style != TS_LOG_FINISHED)
 		frame->span = ts_text_between(frame->span.data, ts_text_end(frame->tail));
+	frame->extent = ts_text_between(frame->extent.data, ts_text_end(frame->span));
 	if (frame->style == TS_LOG_FINISHED || ts_text_starts_with(frame->path, TS_TEXT("<")))
 		frame->path = (struct ts_text){ 0 };
 	return true;
@@ -287,10 +355,13 @@ static struct ts_text find_final_path(struct ts_text text)
 		struct ts_text before = { text.data, start }, path = ts_text_skip(text, start);
 		unsigned char previous = start ? (unsigned char)text.data[start - 1] : 0;
 		bool ends_prefix =
-			previous < ' ' || previous == '"' || ts_final_colour_size(before) ||
+			previous < ' ' ||
+			(previous == '"' &&
+			 (start < 2 || !isalnum((unsigned char)text.data[start - 2]))) ||
+			ts_final_colour_size(before) ||
 			(previous == ' ' && start > 1 && strchr(":| ", text.data[start - 2]));
 		bool starts_word = ends_prefix || previous == ' ';
-		if ((starts_word || strchr(":|'`", previous)) && starts_like_a_path(path))
+		if ((starts_word || strchr(":|'`\"", previous)) && starts_like_a_path(path))
 			return path;
 		if (starts_word && !last_word.size)
 			last_word = path;
@@ -342,6 +413,7 @@ static bool parse_glibc(struct ts_text line, struct ts_log_frame *frame)
 	frame->path = find_final_path(before);
 	if (!frame->path.size || ts_is_blank(ts_text_end(frame->path)[-1]))
 		return false;
+	frame->extent = ts_text_between(frame->path.data, rest.data);
 	if (has_brackets)
 		return true;
 	bool has_folder = memchr(frame->path.data, '/', frame->path.size);

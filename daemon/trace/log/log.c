@@ -3,23 +3,25 @@
 #include <inttypes.h>
 
 #include "common/cues.h"
-#include "common/escapes.h"
 #include "common/file.h"
 #include "daemon/trace/lines.h"
 #include "daemon/trace/log/frames.h"
-#include "daemon/trace/log/markup.h"
+#include "daemon/trace/log/joined.h"
 #include "daemon/trace/log/modules.h"
+#include "daemon/trace/log/parts.h"
 #include "daemon/trace/log/scan.h"
 
 enum {
 	READ_SIZE = 256 << 10,
-	/* Of a longer line, only the last this many bytes are sure to be searched. */
+	/* A line of twice this size is cut at an escaped line end, or else only its end is
+	 * searched. */
 	LONGEST_LINE = 1 << 20,
 	MAX_CONTEXT_SIZE = 16 << 20,
 	MAX_NAME_BYTES = 64 << 20,
 };
 
 #define CUE(literal) { literal, sizeof(literal) - 1 }
+/* The first is so common that its lines get a closer look before they are parsed. */
 const struct ts_text ts_log_cues[] = {
 	CUE("#"), CUE("[0x"), CUE("{{{"), CUE("<null>"), CUE("Sanitizer"), CUE(": runtime error: "),
 };
@@ -36,6 +38,7 @@ struct reader {
 	const struct log *log;
 	struct log *unfinished; /* The same, during the first pass. */
 	struct ts_markup markup;
+	struct ts_frame_finder finder;
 	struct ts_log_line line;
 	ts_log_consumer *consume;
 	void *context;
@@ -44,6 +47,7 @@ struct reader {
 static void reader_deinit(struct reader *reader)
 {
 	ts_markup_deinit(&reader->markup);
+	ts_frame_finder_deinit(&reader->finder);
 	ts_log_frame_vector_deinit(&reader->line.frames);
 }
 
@@ -78,16 +82,6 @@ static struct ts_error *add_frame(void *context, struct ts_log_frame *frame)
 	return ts_log_frame_vector_append(&reader->line.frames, *frame) ? NULL : &ts_enomem;
 }
 
-static struct ts_error *find_frames(struct reader *reader, struct ts_text line)
-{
-	reader->line.frames.size = 0;
-	struct ts_error *err = ts_markup_read_line(&reader->markup, line, add_frame, reader);
-	struct ts_log_frame frame;
-	if (err || reader->line.frames.size || !ts_log_parse_frame(line, &frame))
-		return err;
-	return add_frame(reader, &frame);
-}
-
 static struct ts_error *yield_plain(const struct reader *reader, struct ts_text text)
 {
 	if (!text.size || !reader->consume)
@@ -108,15 +102,25 @@ static void split_line(struct ts_text rest, struct ts_log_line *line)
 
 static struct ts_error *read_lines(struct reader *reader, struct ts_text text)
 {
+	struct ts_cue_finder marks = { .text = text, .cues = ts_log_cues, .count = 1 };
 	struct ts_cue_finder cues = { .text = text,
-				      .cues = ts_log_cues,
-				      .count = ts_log_cue_count };
+				      .cues = ts_log_cues + 1,
+				      .count = ts_log_cue_count - 1 };
 	struct ts_log_line *line = &reader->line;
 	const char *unsent = text.data;
-	for (size_t cue, next = 0; (cue = ts_cue_finder_next(&cues, next)) < text.size;) {
-		split_line(ts_text_skip(text, ts_line_start(text, cue)), line);
+	for (size_t next = 0;;) {
+		size_t cue = ts_cue_finder_next(&cues, next),
+		       mark = ts_cue_finder_next(&marks, next);
+		size_t first = mark < cue ? mark : cue;
+		if (first == text.size)
+			break;
+		split_line(ts_text_skip(text, first), line);
 		next = ts_text_end(line->end) - text.data;
-		struct ts_error *err = find_frames(reader, line->text);
+		if (cue >= next && !ts_log_may_have_numbered_frame(line->text))
+			continue;
+		line->text =
+			ts_text_between(text.data + ts_line_start(text, first), line->end.data);
+		struct ts_error *err = ts_find_frames(&reader->finder, line->text);
 		if (err)
 			return err;
 		if (!line->frames.size)
@@ -199,7 +203,7 @@ static struct ts_error *parse_context(struct ts_text text, struct ts_markup *mar
 			return bad_context();
 	if (values[2] > TS_CALLEE_LIKE_SIGNAL_RETURN || values[3] > TS_STACK_UNKNOWN)
 		return bad_context();
-	struct ts_error *err = ts_markup_read_line(markup, text, refuse_frame, NULL);
+	struct ts_error *err = ts_markup_read_line(markup, text, refuse_frame, NULL, &(bool){ 0 });
 	*progress = (struct ts_log_progress){ values[0], values[1], values[2], values[3] };
 	markup->is_adjusted = values[4];
 	markup->is_in_report = values[5];
@@ -240,6 +244,10 @@ static struct ts_error *load_context(int fd, struct ts_buffer *context)
 
 static struct ts_error *read_log(struct reader *reader, int fd, struct ts_log_progress *start_ret)
 {
+	reader->finder = (struct ts_frame_finder){ .markup = &reader->markup,
+						   .consume = add_frame,
+						   .context = reader,
+						   .frames = &reader->line.frames };
 	struct ts_text context = ts_buffer_view(&reader->log->context);
 	struct ts_error *err = parse_context(context, &reader->markup, start_ret);
 	return err ? err : read_text(reader, fd, context.size);

@@ -7,6 +7,7 @@
 #ifndef TS_LOG_READER_H
 #define TS_LOG_READER_H
 
+#include "common/escapes.h"
 #include "daemon/trace/trace.h"
 
 #define TS_NO_MODULE UINT32_MAX
@@ -25,10 +26,22 @@ enum ts_log_style {
 	TS_LOG_SYMBOL,	/* {{{symbol:_Z4workv}}} */
 };
 
+/** How a frame stands in its line, and so how its inlined frames are to follow it. */
+struct ts_log_joint {
+	/** Between two of them come `after`, `separator` and `before`, escaped like the frame. If
+	 * `separator` is empty, each gets a line of the log, and the others are as the log has
+	 * them. */
+	struct ts_text before, after, separator;
+	uint32_t line; /* Among the escaped lines of its string, from 0. */
+	uint8_t depth;
+	enum ts_escaping escapings[TS_MAX_ESCAPINGS]; /* The outermost first. */
+};
+
 /** Its texts are borrowed until the next line. */
 struct ts_log_frame {
 	enum ts_log_style style;
 	struct ts_text span; /* The part of the line that is rewritten. */
+	struct ts_log_joint joint;
 	uint64_t number;
 	/** Of the span: what stands between the number and the name, and what follows the name. */
 	struct ts_text lead, tail;
@@ -36,8 +49,9 @@ struct ts_log_frame {
 	uint64_t function_offset; /* Of Android's "(function+offset)". */
 
 	uint32_t module; /* May be TS_NO_MODULE. */
-	/* Only for the reader, which makes the module of them: */
+	/* Only for the reader: */
 	struct ts_text path, build_id;
+	struct ts_text extent;	   /* All of the frame, if that is more than the span. */
 	uint64_t container_offset; /* Of the ELF file in an APK. */
 
 	uint64_t address; /* At link time, or else counted from `symbol`. */

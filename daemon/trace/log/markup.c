@@ -217,8 +217,10 @@ static struct ts_error *change_context(struct ts_markup *markup, const struct el
 }
 
 struct ts_error *ts_markup_read_line(struct ts_markup *markup, struct ts_text line,
-				     ts_markup_consumer *consume, void *context)
+				     ts_markup_consumer *consume, void *context,
+				     bool *has_frames_ret)
 {
+	*has_frames_ret = false;
 	bool is_summary = ts_log_is_summary(line);
 	if (is_summary)
 		set_writer(markup, markup->is_adjusted, false);
@@ -232,6 +234,7 @@ struct ts_error *ts_markup_read_line(struct ts_markup *markup, struct ts_text li
 		} else if (parse_frame(markup, &element, &frame)) {
 			if (is_summary && frame.style == TS_LOG_MARKUP)
 				frame.style = TS_LOG_SUMMARY;
+			*has_frames_ret = true;
 			err = consume(context, &frame);
 		}
 	}

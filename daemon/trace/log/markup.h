@@ -38,9 +38,10 @@ void ts_markup_deinit(struct ts_markup *markup);
 /** The frame has no `module` yet. Its path and build-id last only for the call. */
 typedef struct ts_error *ts_markup_consumer(void *context, struct ts_log_frame *frame);
 
-/** Note what @p line says, and pass its frames on. */
+/** Note what @p line says, and pass its frames on. Sets @p has_frames_ret if there are any. */
 ts_must_check struct ts_error *ts_markup_read_line(struct ts_markup *markup, struct ts_text line,
-						   ts_markup_consumer *consume, void *context);
+						   ts_markup_consumer *consume, void *context,
+						   bool *has_frames_ret);
 
 /** Append the elements that make these modules and mappings. */
 void ts_markup_write(const struct ts_markup *markup, struct ts_buffer *out);
