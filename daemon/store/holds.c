@@ -9,7 +9,8 @@
 #define LIFETIME (3600 * TS_SECOND)
 
 enum {
-	MAX_HOLDS_A_SPACE = 16
+	MAX_HOLDS_A_SPACE = 16,
+	MAX_HOLDS = 1024
 };
 
 struct ts_hold {
@@ -20,15 +21,15 @@ struct ts_hold {
 	char space[];
 };
 
-/* Under the ledger's lock. Removes the holds that have expired, and of @p space those with @p id
- * and all but the newest few. */
+/* Under the ledger's lock. Removes the hold @p id of @p space, those that have expired, and the
+ * oldest of too many. */
 static void prune(struct ts_store *store, const char *space, const char *id)
 {
-	size_t count = 0;
+	size_t own = 0, all = 0;
 	for (struct ts_hold **link = &store->ledger.holds, *hold; (hold = *link);) {
-		bool is_own = strcmp(hold->space, space) == 0;
-		if (hold->expires_at > ts_now() &&
-		    (!is_own || (strcmp(hold->id, id) != 0 && ++count <= MAX_HOLDS_A_SPACE))) {
+		bool is_ended = strcmp(hold->space, space) == 0 &&
+				(strcmp(hold->id, id) == 0 || ++own > MAX_HOLDS_A_SPACE);
+		if (!is_ended && hold->expires_at > ts_now() && ++all <= MAX_HOLDS) {
 			link = &hold->older;
 			continue;
 		}
