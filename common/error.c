@@ -72,7 +72,9 @@ struct ts_error *ts_error_errno(int number, const char *format, ...)
 		code = TS_ERROR_NO_MEMORY;
 	char text[128];
 	struct ts_error *err = CREATE(code, format);
-	return join(err, err->message, strerror_r(number, text, sizeof(text)));
+	return join(err, err->message,
+		    number == EMFILE ? "too many files are open; raise `ulimit -Hn`"
+				     : strerror_r(number, text, sizeof(text)));
 }
 
 struct ts_error *ts_error_at_line(enum ts_error_code code, uint64_t line, const char *format, ...)

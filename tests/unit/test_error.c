@@ -25,6 +25,7 @@ TS_TEST(errno_picks_the_code)
 	ts_assert_error(ts_error_errno(ENOSPC, "a"), TS_ERROR_NO_SPACE, "a: No space left");
 	ts_assert_error(ts_error_errno(ENOMEM, "b"), TS_ERROR_NO_MEMORY, "b: Cannot allocate");
 	ts_assert_error(ts_error_errno(EIO, "c"), TS_ERROR_INTERNAL, "c: Input/output error");
+	ts_assert_error(ts_error_errno(EMFILE, "d"), TS_ERROR_INTERNAL, "raise `ulimit -Hn`");
 }
 
 TS_TEST(success_and_no_memory_pass_through_a_prefix)
