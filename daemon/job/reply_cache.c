@@ -128,7 +128,8 @@ static struct ts_error *produce_and_store(struct ts_trace_job *job, const struct
 	out->flush = recorder.original.flush;
 	out->context = recorder.original.context;
 
-	if (!err && !out->buffer.failed &&
+	/* A step that tolerates errors may have passed over a cancellation. */
+	if (!err && !out->buffer.failed && !ts_is_cancelled() &&
 	    work > READ_BACK_TIME(recorder.body.size + out->buffer.size)) {
 		record(&recorder, &out->buffer);
 		if (!recorder.overflowed)

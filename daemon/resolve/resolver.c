@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <sys/eventfd.h>
 
+#include "common/cancel.h"
 #include "common/clock.h"
 #include "common/log.h"
 #include "daemon/resolve/debuginfod.h"
@@ -122,7 +123,7 @@ static struct ts_error *find_plan(struct ts_resolver *resolver, const char *spac
 		ts_catalog_touch(resolver->store, *file);
 	bool is_complete = !could_fetch_more(resolver, id, plan);
 	int64_t limit = is_complete ? MEMO_LIFETIME : INCOMPLETE_MEMO_LIFETIME;
-	if (is_complete || (downloads && !is_worth_waiting))
+	if (is_complete || (downloads && !is_worth_waiting && !ts_is_cancelled()))
 		ts_plan_memo_add(resolver->memo, key.text, plan, version,
 				 lifetime < limit ? lifetime : limit);
 	*ret = ts_steal(plan);

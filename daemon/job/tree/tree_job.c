@@ -174,7 +174,8 @@ static struct ts_error *build(struct ts_tree_job *job)
 	const struct ts_job_trace *input = &job->base.traces.data[0];
 	summary->is_timed = ts_xray_log_of(input->trace);
 	if ((err = summary->is_timed ? add_xray(job, input) : add_calls(job, input)) ||
-	    (err = ts_tree_finish(&summary->tree)) || (err = identify(job, input)))
+	    (err = ts_tree_finish(&summary->tree)) || (err = identify(job, input)) ||
+	    (err = ts_cancel_check()))
 		return err;
 	if (summary->tree.is_cut)
 		ts_warn(&reply->warnings, "calls deeper than %d frames are shown at that depth",
