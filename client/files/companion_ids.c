@@ -15,6 +15,10 @@ enum {
 /* From the DWARF 5 standard and GNU's extension to version 4. */
 enum {
 	UNIT_SPLIT_COMPILE = 5,
+	ATTRIBUTE_NAME = 0x03,
+	ATTRIBUTE_PRODUCER = 0x25,
+	ATTRIBUTE_DWO_NAME = 0x76,
+	ATTRIBUTE_GNU_DWO_NAME = 0x2130,
 	ATTRIBUTE_GNU_DWO_ID = 0x2131,
 	FORM_DATA2 = 0x05,
 	FORM_DATA4 = 0x06,
@@ -27,6 +31,10 @@ enum {
 	FORM_UDATA = 0x0f,
 	FORM_SEC_OFFSET = 0x17,
 	FORM_FLAG_PRESENT = 0x19,
+	FORM_STRX1 = 0x25,
+	FORM_STRX2 = 0x26,
+	FORM_STRX3 = 0x27,
+	FORM_STRX4 = 0x28,
 	FORM_GNU_ADDR_INDEX = 0x1f01,
 	FORM_GNU_STR_INDEX = 0x1f02,
 };
@@ -143,63 +151,84 @@ bool ts_read_dwz_id(const struct ts_elf_identity *elf, struct ts_id *ret)
 	return elf->section_count && ret->text[0];
 }
 
-/* Step over a value in one of the forms that compilers give a split unit's own attributes. */
-static void skip_value(struct ts_cursor *unit, uint64_t form, size_t offset_size)
+/* Step over a value in one of the forms that compilers give a split unit's own attributes, and
+ * return it if it is a number. */
+static uint64_t read_value(struct ts_cursor *unit, uint64_t form, size_t offset_size)
 {
 	static const uint8_t fixed_sizes[] = {
-		[FORM_FLAG] = 1,  [FORM_DATA1] = 1, [FORM_DATA2] = 2,
-		[FORM_DATA4] = 4, [FORM_DATA8] = 8,
+		[FORM_FLAG] = 1,  [FORM_DATA1] = 1, [FORM_DATA2] = 2, [FORM_DATA4] = 4,
+		[FORM_DATA8] = 8, [FORM_STRX1] = 1, [FORM_STRX2] = 2, [FORM_STRX4] = 4,
 	};
 	if (form < sizeof(fixed_sizes) && fixed_sizes[form])
-		ts_cursor_take(unit, fixed_sizes[form]);
-	else if (form == FORM_STRP || form == FORM_SEC_OFFSET)
-		ts_cursor_take(unit, offset_size);
-	else if (form == FORM_STRING)
+		return ts_cursor_uint(unit, fixed_sizes[form]);
+	if (form == FORM_STRX3) {
+		uint64_t first = ts_cursor_u8(unit), rest = ts_cursor_u16(unit);
+		return unit->big_endian ? first << 16 | rest : rest << 8 | first;
+	}
+	if (form == FORM_STRP || form == FORM_SEC_OFFSET)
+		return ts_cursor_uint(unit, offset_size);
+	if (form == FORM_SDATA || form == FORM_UDATA || form == FORM_GNU_ADDR_INDEX ||
+	    form == FORM_GNU_STR_INDEX)
+		return ts_cursor_uleb128(unit);
+	if (form == FORM_STRING)
 		ts_cursor_string(unit);
-	else if (form == FORM_SDATA || form == FORM_UDATA || form == FORM_GNU_ADDR_INDEX ||
-		 form == FORM_GNU_STR_INDEX)
-		ts_cursor_uleb128(unit);
 	else if (form != FORM_FLAG_PRESENT)
 		ts_cursor_fail(unit);
-}
-
-/* In version 4 the id is an attribute of the unit's first entry. 0 if there is none. */
-static uint64_t read_gnu_dwo_id(struct ts_cursor *unit, struct ts_cursor abbreviations,
-				size_t offset_size)
-{
-	ts_cursor_seek(&abbreviations, ts_cursor_uint(unit, offset_size));
-	ts_cursor_u8(unit); /* The size of an address. */
-	uint64_t wanted_code = ts_cursor_uleb128(unit);
-	for (uint64_t code; (code = ts_cursor_uleb128(&abbreviations));) {
-		ts_cursor_uleb128(&abbreviations); /* The tag. */
-		ts_cursor_u8(&abbreviations);	   /* Whether it has children. */
-		for (uint64_t attribute = 1; attribute;) {
-			attribute = ts_cursor_uleb128(&abbreviations);
-			uint64_t form = ts_cursor_uleb128(&abbreviations);
-			if (code != wanted_code)
-				continue;
-			if (attribute == ATTRIBUTE_GNU_DWO_ID && form == FORM_DATA8)
-				return ts_cursor_u64(unit);
-			skip_value(unit, form, offset_size);
-		}
-	}
 	return 0;
 }
 
-/* Step over one unit and return its id, or 0 if it has none. */
-static uint64_t take_unit_id(struct ts_cursor *units, struct ts_cursor abbreviations)
+struct unit {
+	uint64_t id; /* 0 unless it is a split compilation unit. */
+	uint16_t version;
+	size_t offset_size;
+	struct ts_cursor root, abbreviations;
+};
+
+/* An attribute of the unit's first entry. False if it has none. */
+static bool read_attribute(struct unit unit, uint64_t wanted, uint64_t *ret)
 {
-	uint64_t size = ts_cursor_u32(units);
-	size_t offset_size = size == UINT32_MAX ? 8 : 4;
-	if (offset_size == 8)
+	struct ts_cursor *table = &unit.abbreviations;
+	uint64_t wanted_code = ts_cursor_uleb128(&unit.root);
+	for (uint64_t code; (code = ts_cursor_uleb128(table));) {
+		ts_cursor_uleb128(table); /* The tag. */
+		ts_cursor_u8(table);	  /* Whether it has children. */
+		for (uint64_t attribute; (attribute = ts_cursor_uleb128(table));) {
+			uint64_t form = ts_cursor_uleb128(table);
+			if (code != wanted_code)
+				continue;
+			*ret = read_value(&unit.root, form, unit.offset_size);
+			if (attribute == wanted)
+				return !unit.root.failed;
+		}
+		ts_cursor_uleb128(table);
+	}
+	return false;
+}
+
+/* Step over one unit. In version 4 the id is an attribute of its first entry. */
+static struct unit take_unit(struct ts_cursor *units, struct ts_cursor abbreviations)
+{
+	uint64_t size = ts_cursor_u32(units), id;
+	struct unit unit = { .offset_size = size == UINT32_MAX ? 8 : 4,
+			     .abbreviations = abbreviations };
+	if (unit.offset_size == 8)
 		size = ts_cursor_u64(units);
-	struct ts_cursor unit = *units;
+	struct ts_cursor *cursor = &unit.root;
+	*cursor = *units;
 	ts_cursor_take(units, size);
-	if (ts_cursor_u16(&unit) < 5)
-		return size ? read_gnu_dwo_id(&unit, abbreviations, offset_size) : 0;
-	uint8_t type = ts_cursor_u8(&unit);
-	ts_cursor_take(&unit, 1 + offset_size); /* The address size and the abbreviations. */
-	return type == UNIT_SPLIT_COMPILE ? ts_cursor_u64(&unit) : 0;
+	unit.version = ts_cursor_u16(cursor);
+	uint8_t type = 0;
+	if (unit.version >= 5) {
+		type = ts_cursor_u8(cursor);
+		ts_cursor_u8(cursor); /* The size of an address. */
+	}
+	ts_cursor_seek(&unit.abbreviations, ts_cursor_uint(cursor, unit.offset_size));
+	if (type == UNIT_SPLIT_COMPILE)
+		unit.id = ts_cursor_u64(cursor);
+	if (unit.version < 5 && size && ts_cursor_take(cursor, 1) &&
+	    read_attribute(unit, ATTRIBUTE_GNU_DWO_ID, &id))
+		unit.id = id;
+	return unit;
 }
 
 static bool add_id(struct ts_u64_vector *ids, uint64_t id)
@@ -233,8 +262,63 @@ struct ts_error *ts_read_dwo_ids(const struct ts_elf_identity *elf, struct ts_u6
 			continue;
 		struct ts_cursor units = read_contents(elf, &section, MAX_SECTION_BYTES, &bytes);
 		while (ts_cursor_left(&units))
-			if (!add_id(ids, take_unit_id(&units, abbreviations)))
+			if (!add_id(ids, take_unit(&units, abbreviations).id))
 				return &ts_enomem;
 	}
 	return NULL;
+}
+
+struct strings {
+	struct ts_cursor offsets, bytes;
+};
+
+/* A string that the attribute gives by its index, as LLVM does for all. Empty if there is none. */
+static struct ts_text read_string(struct unit unit, uint64_t attribute, struct strings strings)
+{
+	uint64_t index;
+	if (!read_attribute(unit, attribute, &index))
+		return (struct ts_text){ 0 };
+	size_t header_words = unit.version >= 5 ? 2 : 0;
+	ts_cursor_seek(&strings.offsets, (header_words + index) * unit.offset_size);
+	ts_cursor_seek(&strings.bytes, ts_cursor_uint(&strings.offsets, unit.offset_size));
+	return strings.offsets.failed ? (struct ts_text){ 0 } : ts_cursor_string(&strings.bytes);
+}
+
+bool ts_read_llvm_dwo_source(const struct ts_elf_identity *elf, const char *path,
+			     struct ts_buffer *out)
+{
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer info = { 0 };
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer table = { 0 };
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer offsets = { 0 };
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer bytes = { 0 };
+	struct ts_cursor units = read_debug_section(elf, "info.dwo", MAX_SECTION_BYTES, &info);
+	struct ts_cursor abbreviations =
+		read_debug_section(elf, "abbrev.dwo", MAX_SECTION_BYTES, &table);
+	struct strings strings = {
+		read_debug_section(elf, "str_offsets.dwo", MAX_SECTION_BYTES, &offsets),
+		read_debug_section(elf, "str.dwo", MAX_SECTION_BYTES, &bytes),
+	};
+	struct unit unit = { 0 };
+	while (!unit.id && ts_cursor_left(&units))
+		unit = take_unit(&units, abbreviations);
+	struct ts_text producer = read_string(unit, ATTRIBUTE_PRODUCER, strings);
+	struct ts_text source = read_string(unit, ATTRIBUTE_NAME, strings);
+	if (!unit.id || !source.size || !producer.size ||
+	    !memmem(producer.data, producer.size, "clang", strlen("clang")))
+		return false;
+	/* Both names are relative to the build folder. */
+	struct ts_text folder = ts_text_of(path);
+	struct ts_text own = read_string(
+		unit, unit.version >= 5 ? ATTRIBUTE_DWO_NAME : ATTRIBUTE_GNU_DWO_NAME, strings);
+	if (source.data[0] == '/')
+		folder.size = 0;
+	else if (own.size && own.size < folder.size &&
+		 ts_text_equal(ts_text_skip(folder, folder.size - own.size), own))
+		folder.size -= own.size;
+	else
+		return false;
+	ts_buffer_text(out, folder);
+	ts_buffer_text(out, source);
+	ts_buffer_char(out, '\0');
+	return !out->failed;
 }

@@ -22,4 +22,9 @@ bool ts_read_dwz_id(const struct ts_elf_identity *elf, struct ts_id *ret);
 ts_must_check struct ts_error *ts_read_dwo_ids(const struct ts_elf_identity *elf,
 					       struct ts_u64_vector *ids);
 
+/** Append the terminated path of the source that clang compiled to the `.dwo` file at
+ * @p path, where it was built. False for another compiler, or if the file does not tell. */
+bool ts_read_llvm_dwo_source(const struct ts_elf_identity *elf, const char *path,
+			     struct ts_buffer *out);
+
 #endif

@@ -228,6 +228,29 @@ static struct ts_error *seek_packages(struct ts_companion_search *search, const 
 	return err;
 }
 
+static bool is_newer(const struct stat *a, const struct stat *b)
+{
+	return a->st_mtim.tv_sec != b->st_mtim.tv_sec ? a->st_mtim.tv_sec > b->st_mtim.tv_sec
+						      : a->st_mtim.tv_nsec > b->st_mtim.tv_nsec;
+}
+
+/* LLVM keeps a DWO id through many edits, and not all show in the file. So the one in the build
+ * folder is passed over if its source was edited and compiled after the binary was linked. Times
+ * elsewhere are only those of copying. */
+static bool is_rebuilt(const struct ts_companion_search *search, const char *name,
+		       struct stat *status)
+{
+	const struct stat *binary = &search->binary->status;
+	ts_cleanup(candidate_deinit) struct candidate candidate = { 0 };
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer path = { 0 };
+	struct stat source;
+	return name[0] == '/' && stat(name, status) == 0 && is_newer(status, binary) &&
+	       open_candidate(search, name, &candidate) &&
+	       ts_read_llvm_dwo_source(&candidate.elf, name, &path) &&
+	       stat(path.data, &source) == 0 && is_newer(&source, binary) &&
+	       !is_newer(&source, status);
+}
+
 static struct ts_error *seek_dwo(struct ts_companion_search *search, const char *name, uint64_t id,
 				 struct ts_companion_batch *batch)
 {
@@ -240,6 +263,16 @@ static struct ts_error *seek_dwo(struct ts_companion_search *search, const char 
 	struct want want = { .check = check_dwo,
 			     .mismatch = "its DWO id is not the one in",
 			     .dwo_id = id };
+	struct stat status;
+	if (is_rebuilt(search, name, &status)) {
+		ts_say_warning(
+			"ignoring %s: its source was edited and compiled after %s was linked; "
+			"link it again, or touch it if it is from this build",
+			name, search->binary->name);
+		if (ts_pair_set_add(&search->offered_files, status.st_dev, status.st_ino) ==
+		    TS_NOT_FOUND)
+			return &ts_enomem;
+	}
 	return offer_first(search, &want, &guesses, batch);
 }
 

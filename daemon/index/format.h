@@ -38,11 +38,14 @@ struct ts_format_footer {
 
 /** What holds from one start to the next. */
 struct ts_format_range {
-	uint32_t body;	 /* Lines and inlined calls. */
-	uint32_t name;	 /* Of the outermost frame. */
-	uint32_t file;	 /* Of the outermost frame, where the body gives none. */
-	uint32_t symbol; /* The one that covers the range. */
-	uint8_t reason;	 /* enum ts_reason */
+	uint32_t body;	    /* Lines and inlined calls. */
+	uint32_t name;	    /* Of the outermost frame. */
+	uint32_t file;	    /* Of the outermost frame, where the body gives none. */
+	uint32_t symbol;    /* The one that covers the range. */
+	uint8_t reason : 6; /* enum ts_reason */
+	/* enum ts_omission. Without its split unit, a body puts the rows that may be of an inlined
+	 * function into a call with no name. */
+	uint8_t omission : 2;
 	/* Debug information calls the function by the first `defined_size` bytes (0: all) of the
 	 * name that is `defined_alias` steps along the symbol's ring. */
 	uint8_t defined_alias;

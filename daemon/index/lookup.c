@@ -3,32 +3,47 @@
 
 #include "daemon/index/steps.h"
 
-static void add_frame(struct ts_index_reader *reader, uint32_t name, const struct ts_row *row,
-		      unsigned flags, struct ts_frame_vector *frames)
+static struct ts_frame frame_of(struct ts_index_reader *reader, uint32_t name,
+				const struct ts_row *row, unsigned flags)
 {
-	struct ts_frame frame = {
+	return (struct ts_frame){
 		.function = ts_index_name(reader, name, flags),
 		.file = ts_path_of(reader, row->file),
 		.line = row->line,
 		.column = row->column,
 		.discriminator = row->discriminator,
 	};
-	if (!ts_frame_vector_append(frames, frame) && !reader->err)
+}
+
+static void add_frame(struct ts_index_reader *reader, uint32_t name, const struct ts_row *row,
+		      unsigned flags, struct ts_frame_vector *frames)
+{
+	if (!ts_frame_vector_append(frames, frame_of(reader, name, row, flags)) && !reader->err)
 		reader->err = &ts_enomem;
 }
 
 static void add_frames(struct ts_index_reader *reader, const struct ts_format_range *range,
-		       uint64_t address, unsigned flags, struct ts_frame_vector *frames)
+		       uint64_t address, unsigned flags, struct ts_answer *answer)
 {
 	struct ts_run run = ts_find_run(reader, range->body, address);
 	struct ts_row row = ts_replay(reader, run);
+	/* Apart from calls, a body has no line that a split unit could change. */
+	if (row.call || !range->body)
+		answer->omission = range->omission;
+	if (answer->omission == TS_OMISSION_DWO_MISSING) {
+		answer->location = frame_of(reader, 0, &row, flags);
+		ts_leave_call(reader, &run.calls, &row);
+	}
 	while (row.call && !reader->err) {
 		struct ts_row inner = row;
-		add_frame(reader, ts_leave_call(reader, &run.calls, &row), &inner, flags, frames);
+		add_frame(reader, ts_leave_call(reader, &run.calls, &row), &inner, flags,
+			  &answer->frames);
+		if (answer->omission)
+			row = (struct ts_row){ .call = row.call };
 	}
 	if (!row.file)
 		row.file = range->file;
-	add_frame(reader, range->name, &row, flags, frames);
+	add_frame(reader, range->name, &row, flags, &answer->frames);
 }
 
 static void add_aliases(struct ts_index_reader *reader, const struct ts_format_range *range,
@@ -70,11 +85,12 @@ struct ts_error *ts_index_lookup(const struct ts_index *index, uint64_t address,
 	uint64_t base;
 	struct ts_format_range range = ts_range_at(&reader, address, &base);
 	answer->reason = range.reason;
+	answer->omission = TS_OMISSION_NONE;
 	answer->frames.size = answer->aliases.size = 0;
 	answer->symbol = (struct ts_name){ 0 };
 	answer->symbol_start = answer->symbol_size = 0;
 	if (range.reason == TS_REASON_NONE)
-		add_frames(&reader, &range, address + base, flags, &answer->frames);
+		add_frames(&reader, &range, address + base, flags, answer);
 	if ((flags & TS_LOOKUP_DEFINED_NAME) && range.symbol && answer->frames.size)
 		ts_vector_last(&answer->frames)->function = defined_name(&reader, &range);
 	if (!range.symbol || !(flags & (TS_LOOKUP_SYMBOL | TS_LOOKUP_ALIASES)))

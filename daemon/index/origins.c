@@ -21,7 +21,10 @@ static bool list_frames(struct ts_index_reader *reader, const struct ts_format_r
 			struct ts_origin_vector *origins)
 {
 	struct ts_run run = ts_find_run(reader, range->body, address);
-	for (struct ts_row row = ts_replay(reader, run);; ts_leave_call(reader, &run.calls, &row)) {
+	struct ts_row row = ts_replay(reader, run);
+	if (row.call && range->omission == TS_OMISSION_DWO_MISSING)
+		ts_leave_call(reader, &run.calls, &row);
+	for (;; ts_leave_call(reader, &run.calls, &row)) {
 		struct ts_origin origin = { .frame_folder_size = folder_size_of(reader, row.file) };
 		if (!ts_origin_vector_append(origins, origin))
 			return false;
@@ -97,6 +100,10 @@ struct ts_error *ts_index_origins(const struct ts_index *index, uint64_t address
 	fill(&reader, entry, body.start - base, ts_vector_last(origins));
 	if (entries.failed)
 		ts_index_reader_fail(&reader);
+	for (size_t i = 0; range.omission && i < origins->size; i++) {
+		origins->data[i].file = (struct ts_text){ 0 };
+		origins->data[i].line = 0;
+	}
 	return reader.err;
 }
 

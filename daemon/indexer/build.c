@@ -140,6 +140,8 @@ static struct ts_error *list_split_units(struct build *build)
 			    (number == context->split_units.size &&
 			     !ts_split_unit_pointers_append(&context->split_units, unit)))
 				return &ts_enomem;
+			struct ts_split_unit *first = context->split_units.data[number];
+			first->has_rival |= first != unit && !ts_split_units_agree(first, unit);
 		}
 	}
 	return NULL;

@@ -10,6 +10,7 @@ void ts_encoder_deinit(struct ts_encoder *encoder)
 {
 	ts_inlined_call_vector_deinit(&encoder->calls);
 	ts_unit_files_deinit(&encoder->files);
+	ts_split_check_deinit(&encoder->check);
 	cache_deinit(&encoder->in_unit);
 	cache_deinit(&encoder->across_units);
 	ts_body_builder_deinit(&encoder->builder);
@@ -35,13 +36,21 @@ static struct ts_callee describe(struct ts_encoder *encoder,
 				 const struct ts_dwarf_function *function, uint32_t name)
 {
 	bool is_plain = name && function->short_name.data == function->name.data;
-	return (struct ts_callee){
+	struct ts_callee callee = {
 		.name = name,
 		.short_name =
 			is_plain ? name : ts_draft_short_name(encoder->lane, function->short_name),
 		.file = ts_unit_files_declared(&encoder->files, function),
 		.line = function->line,
 	};
+	uint32_t number = encoder->check.is_active
+				  ? ts_split_check_add(&encoder->check, function, callee.file)
+				  : 0;
+	if (number == TS_NOT_FOUND)
+		fail(encoder);
+	else
+		callee.checked = number;
+	return callee;
 }
 
 static struct ts_body_origin origin_of(const struct ts_encoder *encoder, struct ts_callee callee,
@@ -93,6 +102,7 @@ static uint32_t call_number(struct ts_encoder *encoder, uint32_t position)
 	};
 	call->body = encoder->body_count;
 	struct ts_callee callee = find_callee(encoder, call);
+	call->checked = callee.checked;
 	call->number = ts_body_add_call(&encoder->builder, callee.name, place,
 					origin_of(encoder, callee, call->start));
 	return call->number;
@@ -146,9 +156,34 @@ uint32_t ts_encoder_write(struct ts_encoder *encoder, struct ts_span span,
 			place = follow_rows(encoder, &rows, lines, address, &next);
 		if (call)
 			place.call = call_number(encoder, call->item);
+		uint32_t checked =
+			call ? encoder->calls.data[call->item].checked : encoder->function.checked;
+		/* The range of a first call may take in the row that opens its caller. */
+		if (checked && lines && rows.next[-1].address == address &&
+		    (!call || address != span.start))
+			ts_split_check_row(&encoder->check, checked, place.file, place.line);
 		ts_body_add_row(&encoder->builder, address, place);
 	}
 	return ts_body_finish(&encoder->builder,
 			      origin_of(encoder, encoder->function, encoder->function_start),
 			      encoder->lane->bodies, encoder->lane->origins);
+}
+
+uint32_t ts_encoder_write_without_calls(struct ts_encoder *encoder, struct ts_span span,
+					const struct ts_line_row *opening)
+{
+	const struct ts_body_origin unknown = { 0 };
+	uint32_t file = opening ? ts_unit_files_number(&encoder->files, opening->file) : 0;
+	uint32_t call = ts_body_add_call(&encoder->builder, 0,
+					 (struct ts_body_place){ .file = file }, unknown);
+	struct row_walk rows = { 0 };
+	for (uint64_t address = span.start, next; address < span.end; address = next) {
+		next = span.end;
+		struct ts_body_place place = follow_rows(encoder, &rows, &span, address, &next);
+		if (place.file && (!opening || place.file != file || place.line != opening->line))
+			place.call = call;
+		ts_body_add_row(&encoder->builder, address, place);
+	}
+	return ts_body_finish(&encoder->builder, unknown, encoder->lane->bodies,
+			      encoder->lane->origins);
 }

@@ -7,6 +7,7 @@
 #include "daemon/index/body.h"
 #include "daemon/indexer/draft.h"
 #include "daemon/indexer/files.h"
+#include "daemon/indexer/split_check.h"
 
 enum {
 	TS_MAX_INLINE_DEPTH = 1024
@@ -26,12 +27,14 @@ struct ts_inlined_call {
 	uint32_t depth;
 	uint32_t file, line, column, discriminator;
 	uint32_t body, number; /* The last body that it was added to, and as what. */
+	uint32_t checked;      /* As in its callee, once it was added. */
 };
 
 TS_DEFINE_VECTOR(ts_inlined_call_vector, struct ts_inlined_call)
 
 struct ts_callee {
 	uint32_t name, short_name, file, line;
+	uint32_t checked; /* Its number in `check`, or 0. */
 };
 
 TS_DEFINE_VECTOR(ts_callee_vector, struct ts_callee)
@@ -50,6 +53,7 @@ struct ts_encoder {
 	struct ts_unit_files files;
 	struct ts_inlined_call_vector calls; /* The caller fills it. */
 	bool damaged_names;
+	struct ts_split_check check; /* The caller begins and ends it. */
 
 	struct ts_dwarf_reader *names;
 	bool split;
@@ -76,5 +80,11 @@ void ts_encoder_enter(struct ts_encoder *encoder, const struct ts_dwarf_function
 uint32_t ts_encoder_write(struct ts_encoder *encoder, struct ts_span span,
 			  const struct ts_span_vector *sequences,
 			  const struct ts_span_vector *calls);
+
+/** The same for a function whose inlined calls are unknown, with the lines of the sequence that is
+ * the item of @p span. Rows on another line than @p opening,
+ * which may be NULL, go into a call with no name. */
+uint32_t ts_encoder_write_without_calls(struct ts_encoder *encoder, struct ts_span span,
+					const struct ts_line_row *opening);
 
 #endif

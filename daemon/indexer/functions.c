@@ -27,19 +27,16 @@ static bool has_plain_name(const struct ts_scope *function, const struct ts_bina
 	       ts_is_mangled(symbol->elf.name);
 }
 
-/* Of `symbol` and its aliases, the function's own, or NULL. */
-static const struct ts_binary_symbol *own_symbol(struct ts_unit_indexer *indexer,
-						 const struct ts_scope *function,
-						 const struct ts_binary_symbol *symbol)
+/* Of `symbol` and its aliases, the function's own. */
+static struct ts_match own_symbol(struct ts_unit_indexer *indexer, const struct ts_scope *function,
+				  const struct ts_binary_symbol *symbol)
 {
 	const struct ts_symbols *symbols = indexer->context->symbols;
 	struct ts_text class_name = { 0 };
 	if (has_plain_name(function, symbol))
 		class_name = ts_dwarf_names_declaration(indexer->encoder.names, function->entry)
 				     .class_name;
-	return class_name.size
-		       ? ts_symbols_match_method(symbols, symbol, class_name, function->facts.name)
-		       : ts_symbols_match(symbols, symbol, function->facts.name);
+	return ts_twins_match(symbols, symbol, class_name, function->facts.name);
 }
 
 /* Whether the function is the best so far of those with just the extent of `symbol`. gold drops the
@@ -53,7 +50,7 @@ static bool wins_symbol(struct ts_unit_indexer *indexer, const struct ts_scope *
 	uint32_t confirmed = ts_piece_rank(TS_TRUST_CONFIRMED, indexer->number);
 	if (best > confirmed || (best == confirmed && !has_plain_name(function, symbol)))
 		return false;
-	if (own_symbol(indexer, function, symbol))
+	if (own_symbol(indexer, function, symbol).count == 1)
 		*trust = TS_TRUST_CONFIRMED;
 	if (best == confirmed) /* add_part() decides. */
 		return *trust == TS_TRUST_CONFIRMED;
@@ -96,7 +93,7 @@ static bool sift_parts(struct ts_unit_indexer *indexer, struct ts_scope *scope)
 	}
 	/* One with code of its own is no twin. An assembler calls each alias a function. */
 	if (!stands_apart && !indexer->is_assembly)
-		ts_symbols_note_definition(symbols, scope->facts.name);
+		ts_twins_note_definition(symbols, scope->facts.name);
 	parts->size = kept;
 	scope->live = kept > scope->first_part;
 	return true;
@@ -157,8 +154,11 @@ bool ts_unit_open_call(struct ts_unit_indexer *indexer, const struct ts_dwarf_en
 	       ts_scope_vector_append(&indexer->scopes, scope);
 }
 
+/* With the lines of the `sequence` at that position, or if TS_NOT_FOUND with the first at each
+ * address. `match` is for the symbol there, if that has aliases. */
 static struct ts_piece encode_part(struct ts_unit_indexer *indexer, struct ts_span part,
-				   const struct ts_scope *function, uint32_t sequence)
+				   const struct ts_scope *function, struct ts_match match,
+				   uint32_t sequence)
 {
 	struct ts_span own = part;
 	own.item = sequence;
@@ -166,39 +166,90 @@ static struct ts_piece encode_part(struct ts_unit_indexer *indexer, struct ts_sp
 	uint32_t body = ts_encoder_write(
 		&indexer->encoder, part,
 		own.item == TS_NOT_FOUND ? &indexer->liveness.coverage : &only, &indexer->flat);
-	const struct ts_binary_symbol *symbol =
-		ts_symbols_find(indexer->context->symbols, part.start);
-	/* If the index will use this name, demangle it now, while all threads are at work. */
-	if (!symbol)
-		ts_draft_name(indexer->encoder.lane, function->facts.name);
-	symbol = symbol && symbol->next_alias ? own_symbol(indexer, function, symbol) : NULL;
-	struct ts_text name = symbol ? symbol->elf.name : function->facts.name;
-	return (struct ts_piece){ part.start, part.end, name, body, indexer->number, part.rank };
+	struct ts_text name = match.symbol ? match.symbol->elf.name : function->facts.name;
+	return (struct ts_piece){ part.start,
+				  part.end,
+				  name,
+				  body,
+				  indexer->number,
+				  part.rank,
+				  .match_count =
+					  match.count < UINT16_MAX ? match.count : UINT16_MAX,
+				  .has_calls = indexer->flat.size };
 }
 
-/* How badly the first lines at `part` suit the function and what is inlined in it. */
+/* How badly that `sequence` suits the function at `part` and what is inlined in it. */
 static uint64_t misfit(const struct ts_unit_indexer *indexer, struct ts_span part,
-		       const struct ts_scope *function)
+		       const struct ts_scope *function, uint32_t sequence)
 {
 	const struct ts_liveness *liveness = &indexer->liveness;
 	const struct ts_encoder *encoder = &indexer->encoder;
-	uint64_t sum = ts_liveness_distance(liveness, part, encoder->names, function->entry);
+	uint64_t sum =
+		ts_liveness_distance(liveness, sequence, part, encoder->names, function->entry);
 	ts_vector_for_each (call, &indexer->flat)
 		if (call->start >= part.start && call->end <= part.end)
-			sum += ts_liveness_distance(liveness, *call, encoder->names,
+			sum += ts_liveness_distance(liveness, sequence, *call, encoder->names,
 						    encoder->calls.data[call->item].entry);
 	return sum;
 }
 
+static uint64_t misfit_of_first_lines(const struct ts_unit_indexer *indexer, struct ts_span part,
+				      const struct ts_scope *function)
+{
+	const struct ts_span *first = ts_spans_find(&indexer->liveness.coverage, part.start);
+	return first ? misfit(indexer, part, function, first->item) : UINT64_MAX;
+}
+
 /* gold keeps the symbol of the first twin, so the entry that suits the first lines is its own. */
 static void challenge(struct ts_unit_indexer *indexer, struct ts_holder *holder,
-		      struct ts_span part, const struct ts_scope *function)
+		      struct ts_span part, const struct ts_scope *function, struct ts_match match)
 {
-	struct ts_holder rival = { holder->piece, misfit(indexer, part, function) };
-	if (rival.misfit >= holder->misfit)
+	struct ts_piece *piece = &indexer->pieces.data[holder->piece];
+	if (match.symbol && match.symbol->elf.name.data != piece->function.data)
 		return;
-	*holder = rival;
-	indexer->pieces.data[holder->piece] = encode_part(indexer, part, function, TS_NOT_FOUND);
+	uint64_t score = misfit_of_first_lines(indexer, part, function);
+	if (score >= holder->misfit)
+		return;
+	holder->misfit = score;
+	*piece = encode_part(indexer, part, function, match, TS_NOT_FOUND);
+}
+
+/* Of the sequences that suit the function equally well, move `sequence` to the one that suits its
+ * inlined calls. False if different lines still remain to choose from. */
+static bool break_tie(const struct ts_unit_indexer *indexer, struct ts_span part,
+		      const struct ts_scope *function, uint32_t *sequence)
+{
+	uint64_t least = UINT64_MAX;
+	bool is_decided = true;
+	ts_vector_for_each (rival, &indexer->liveness.best) {
+		if (ts_line_table_same_rows(&indexer->lines, *rival, *sequence))
+			continue;
+		if (least == UINT64_MAX)
+			least = misfit(indexer, part, function, *sequence);
+		uint64_t score = misfit(indexer, part, function, *rival);
+		if (score <= least) {
+			is_decided = score < least;
+			least = score;
+			*sequence = *rival;
+		}
+	}
+	return is_decided;
+}
+
+/* Compare a split unit's function with the program's symbol and first line. */
+static void check_start(struct ts_unit_indexer *indexer, struct ts_span part,
+			const struct ts_scope *function, const struct ts_binary_symbol *symbol)
+{
+	struct ts_encoder *encoder = &indexer->encoder;
+	if (!symbol || symbol->elf.address != part.start ||
+	    !ts_text_equal(symbol->elf.name, function->facts.name))
+		return;
+	encoder->check.has_other_code |= !symbol->next_alias && symbol->elf.size &&
+					 symbol->elf.size != part.end - part.start;
+	const struct ts_line_row *opening = ts_liveness_opening(&indexer->liveness, part.start);
+	encoder->check.has_moved |=
+		opening && opening->line < encoder->function.line &&
+		ts_unit_files_number(&encoder->files, opening->file) == encoder->function.file;
 }
 
 static bool add_part(struct ts_unit_indexer *indexer, struct ts_span part,
@@ -206,6 +257,12 @@ static bool add_part(struct ts_unit_indexer *indexer, struct ts_span part,
 {
 	const struct ts_binary_symbol *symbol =
 		ts_symbols_find(indexer->context->symbols, part.start);
+	/* If the index will use this name, demangle it now, while all threads are at work. */
+	if (!symbol)
+		ts_draft_name(indexer->encoder.lane, function->facts.name);
+	struct ts_match match = { 0 };
+	if (symbol && symbol->next_alias)
+		match = own_symbol(indexer, function, symbol);
 	bool may_have_rivals =
 		part.rank == TS_TRUST_CONFIRMED && symbol && has_plain_name(function, symbol);
 	uint32_t number = TS_NOT_FOUND;
@@ -213,24 +270,36 @@ static bool add_part(struct ts_unit_indexer *indexer, struct ts_span part,
 							 part.start)) == TS_NOT_FOUND)
 		return false;
 	if (number < indexer->holders.size) {
-		challenge(indexer, &indexer->holders.data[number], part, function);
+		challenge(indexer, &indexer->holders.data[number], part, function, match);
 		return true;
 	}
 	const struct ts_span *call = ts_spans_find(&indexer->flat, part.start);
-	uint32_t sequence = ts_liveness_own_sequence(
-		&indexer->liveness, part, indexer->encoder.names, function->entry,
-		call ? indexer->encoder.calls.data[call->item].entry : 0);
+	const struct ts_u32_vector *best = &indexer->liveness.best;
+	ts_liveness_find_own(&indexer->liveness, part, indexer->encoder.names, function->entry,
+			     call ? indexer->encoder.calls.data[call->item].entry : 0);
+	uint32_t sequence = best->size ? best->data[0] : TS_NOT_FOUND;
+	/* A sole symbol is the first twin's, and an assembler writes entries and lines in one
+	 * order. */
+	bool is_known = (symbol && !symbol->next_alias) || indexer->is_assembly ||
+			break_tie(indexer, part, function, &sequence);
 	if (may_have_rivals) {
 		/* With no choice of lines to go by, the first entry stays. */
 		struct ts_holder holder = { indexer->pieces.size,
-					    sequence == TS_NOT_FOUND
-						    ? 0
-						    : misfit(indexer, part, function) };
+					    best->size
+						    ? misfit_of_first_lines(indexer, part, function)
+						    : 0 };
 		if (!ts_holder_vector_append(&indexer->holders, holder))
 			return false;
 	}
-	return ts_piece_vector_append(&indexer->pieces,
-				      encode_part(indexer, part, function, sequence));
+	indexer->encoder.check.skips_rows = best->size;
+	if (indexer->encoder.check.is_active && !best->size)
+		check_start(indexer, part, function, symbol);
+	struct ts_piece piece = encode_part(indexer, part, function, match, sequence);
+	if (!is_known) {
+		piece.body = 0;
+		piece.omission = TS_OMISSION_FOLDED;
+	}
+	return ts_piece_vector_append(&indexer->pieces, piece);
 }
 
 static bool close_function(struct ts_unit_indexer *indexer, const struct ts_scope *scope)

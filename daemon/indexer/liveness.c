@@ -5,6 +5,7 @@ void ts_liveness_deinit(struct ts_liveness *liveness)
 	ts_span_vector_deinit(&liveness->sequences);
 	ts_span_vector_deinit(&liveness->coverage);
 	ts_span_vector_deinit(&liveness->scratch);
+	ts_u32_vector_deinit(&liveness->best);
 }
 
 bool ts_liveness_in_code(const struct ts_liveness *liveness, struct ts_span span)
@@ -17,9 +18,11 @@ bool ts_liveness_begin(struct ts_liveness *liveness)
 {
 	const struct ts_line_sequence_vector *all = &liveness->lines->sequences;
 	struct ts_span_vector *kept = &liveness->sequences, *scratch = &liveness->scratch;
-	kept->size = scratch->size = 0;
+	kept->size = scratch->size = liveness->best.size = 0;
 	liveness->shadow = 0;
-	if (!ts_span_vector_reserve(kept, all->size) || !ts_span_vector_reserve(scratch, all->size))
+	if (!ts_span_vector_reserve(kept, all->size) ||
+	    !ts_span_vector_reserve(scratch, all->size) ||
+	    !ts_u32_vector_reserve(&liveness->best, all->size))
 		return false;
 	for (size_t i = 0; i < all->size; i++) {
 		/* Of two that overlap, the first is believed, unless it is at 0. */
@@ -46,7 +49,7 @@ static bool judge_at_zero(const struct ts_liveness *liveness, struct ts_span spa
 		return !symbols->extents.size || symbols->extents.data[0].start >= span.end;
 	}
 	*ret = TS_TRUST_CONFIRMED;
-	symbol = ts_symbols_match(symbols, symbol, name);
+	symbol = ts_twins_match(symbols, symbol, (struct ts_text){ 0 }, name).symbol;
 	return symbol && (!symbol->elf.size || symbol->elf.size == span.end);
 }
 
@@ -62,7 +65,8 @@ bool ts_liveness_judge(const struct ts_liveness *liveness, struct ts_span span, 
 	*ret = fits ? TS_TRUST_SIZED : TS_TRUST_FUNCTION;
 	if (fits && !suspect)
 		return true;
-	if (starts && ts_symbols_match(liveness->symbols, symbol, name)) {
+	if (starts &&
+	    ts_twins_match(liveness->symbols, symbol, (struct ts_text){ 0 }, name).symbol) {
 		*ret = fits ? TS_TRUST_SIZED : TS_TRUST_CONFIRMED;
 		return true;
 	}
@@ -107,12 +111,14 @@ static uint64_t misfit(const struct ts_line_table *lines, const struct ts_span *
 	       distance(lines, sequence, span, function) << 1 | (candidate->end != span.end);
 }
 
-uint32_t ts_liveness_own_sequence(const struct ts_liveness *liveness, struct ts_span span,
-				  struct ts_dwarf_reader *names, uint64_t function, uint64_t call)
+void ts_liveness_find_own(struct ts_liveness *liveness, struct ts_span span,
+			  struct ts_dwarf_reader *names, uint64_t function, uint64_t call)
 {
+	struct ts_u32_vector *best = &liveness->best;
+	best->size = 0;
 	const struct ts_span *covering = ts_spans_find(&liveness->coverage, span.start);
 	if (!covering)
-		return TS_NOT_FOUND;
+		return;
 	uint64_t start = liveness->lines->sequences.data[covering->item].start;
 	const struct ts_span *sorted = liveness->sequences.data;
 	size_t first = 0;
@@ -124,32 +130,48 @@ uint32_t ts_liveness_own_sequence(const struct ts_liveness *liveness, struct ts_
 			end = middle;
 	}
 	if (first + 1 == liveness->sequences.size || sorted[first + 1].start != start)
-		return TS_NOT_FOUND;
+		return;
 	struct ts_dwarf_declaration outer = ts_dwarf_names_declaration(names, function);
 	struct ts_dwarf_declaration inner = { 0 };
 	if (call)
 		inner = ts_dwarf_names_declaration(names, call);
-	uint32_t best = TS_NOT_FOUND;
-	uint64_t least = UINT64_MAX;
+	uint64_t least = UINT64_MAX - 1;
 	for (size_t i = first; i < liveness->sequences.size && sorted[i].start == start; i++) {
 		uint64_t score = misfit(liveness->lines, &sorted[i], span, &outer, &inner);
 		if (score < least) {
 			least = score;
-			best = sorted[i].item;
+			best->size = 0;
 		}
+		if (score == least)
+			best->data[best->size++] = sorted[i].item;
 	}
-	return best;
 }
 
-uint32_t ts_liveness_distance(const struct ts_liveness *liveness, struct ts_span span,
-			      struct ts_dwarf_reader *names, uint64_t entry)
+uint32_t ts_liveness_distance(const struct ts_liveness *liveness, uint32_t position,
+			      struct ts_span span, struct ts_dwarf_reader *names, uint64_t entry)
 {
-	const struct ts_span *first = ts_spans_find(&liveness->coverage, span.start);
-	if (!first)
-		return INT32_MAX;
 	struct ts_dwarf_declaration declaration = ts_dwarf_names_declaration(names, entry);
-	return distance(liveness->lines, &liveness->lines->sequences.data[first->item], span,
+	return distance(liveness->lines, &liveness->lines->sequences.data[position], span,
 			&declaration);
+}
+
+const struct ts_line_row *ts_liveness_opening(const struct ts_liveness *liveness, uint64_t address)
+{
+	const struct ts_span *covering = ts_spans_find(&liveness->coverage, address);
+	if (!covering)
+		return NULL;
+	const struct ts_line_table *lines = liveness->lines;
+	const struct ts_line_sequence *sequence = &lines->sequences.data[covering->item];
+	const struct ts_line_row *first = ts_line_table_search(lines, sequence, address);
+	const struct ts_line_row *last = ts_line_table_search(lines, sequence, address + 1) - 1;
+	/* LLVM gives a function with no prologue no such row. GCC may end the function before with
+	 * one at this address, but returns to the opening line for a prologue. */
+	if (first > last || !first->line || first->ends_prologue)
+		return NULL;
+	return sequence->start == address ||
+			       (first->file == last->file && first->line == last->line)
+		       ? first
+		       : NULL;
 }
 
 bool ts_liveness_stands_alone(const struct ts_liveness *liveness, uint32_t position,

@@ -19,7 +19,8 @@ struct ts_liveness {
 	struct ts_span_vector sequences; /* Those in code, by start. */
 	struct ts_span_vector coverage;	 /* The same, flat. */
 	struct ts_span_vector scratch;
-	uint64_t shadow; /* The end of the longest sequence at 0. */
+	struct ts_u32_vector best; /* Set by ts_liveness_find_own(). */
+	uint64_t shadow;	   /* The end of the longest sequence at 0. */
 };
 
 void ts_liveness_deinit(struct ts_liveness *liveness);
@@ -34,16 +35,20 @@ bool ts_liveness_in_code(const struct ts_liveness *liveness, struct ts_span span
 bool ts_liveness_judge(const struct ts_liveness *liveness, struct ts_span span, struct ts_text name,
 		       enum ts_trust *ret);
 
-/** Where several sequences begin at one address and hold @p span, the position of the one that
- * belongs to the function whose entry is at @p function. That starts in the inlined call at @p
- * call, unless this is 0. TS_NOT_FOUND if `coverage` leaves no doubt. */
-uint32_t ts_liveness_own_sequence(const struct ts_liveness *liveness, struct ts_span span,
-				  struct ts_dwarf_reader *names, uint64_t function, uint64_t call);
+/** Where several sequences begin at one address and hold @p span, set `best` to the positions of
+ * those that best suit the function whose entry is at @p function. That starts in the inlined call
+ * at @p call, unless this is 0. `best` is empty if `coverage` leaves no doubt. */
+void ts_liveness_find_own(struct ts_liveness *liveness, struct ts_span span,
+			  struct ts_dwarf_reader *names, uint64_t function, uint64_t call);
 
 /** How closely after the declaration of the function or call at @p entry the lines of @p span come,
- * in the first sequence that holds it. At most INT32_MAX. */
-uint32_t ts_liveness_distance(const struct ts_liveness *liveness, struct ts_span span,
-			      struct ts_dwarf_reader *names, uint64_t entry);
+ * in the sequence at that @p position. At most INT32_MAX. */
+uint32_t ts_liveness_distance(const struct ts_liveness *liveness, uint32_t position,
+			      struct ts_span span, struct ts_dwarf_reader *names, uint64_t entry);
+
+/** The row with which the function at @p address opens, or NULL if its first row may be that of an
+ * inlined call or of the function before. */
+const struct ts_line_row *ts_liveness_opening(const struct ts_liveness *liveness, uint64_t address);
 
 /** Whether the sequence at that @p position is believed where no function vouches for it. */
 bool ts_liveness_stands_alone(const struct ts_liveness *liveness, uint32_t position,

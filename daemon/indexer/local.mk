@@ -45,7 +45,9 @@ libindexer_a_SOURCES = \
 	daemon/indexer/sandbox/landlock.c \
 	daemon/indexer/sandbox/sandbox.c daemon/indexer/sandbox/sandbox.h \
 	daemon/indexer/spans.c daemon/indexer/spans.h \
+	daemon/indexer/split_check.c daemon/indexer/split_check.h \
 	daemon/indexer/symbols.c daemon/indexer/symbols.h \
+	daemon/indexer/twins.c daemon/indexer/twins.h \
 	daemon/indexer/unit_state.h \
 	daemon/indexer/units.c daemon/indexer/units.h \
 	daemon/indexer/variables.c daemon/indexer/variables.h

@@ -60,7 +60,8 @@ static void note_defined_name(const struct ts_symbols *symbols,
 {
 	if (!symbol->next_alias && symbol->elf.name.size == function.size)
 		return;
-	const struct ts_binary_symbol *own = ts_symbols_match(symbols, symbol, function);
+	const struct ts_binary_symbol *own =
+		ts_twins_match(symbols, symbol, (struct ts_text){ 0 }, function).symbol;
 	if (!own)
 		own = first_alias(symbols, symbol);
 	unsigned steps = 0;
@@ -81,8 +82,11 @@ static struct ts_format_range describe(struct table *table, bool is_code,
 	/* A label does not reach into the next function just because that one lost its symbol. */
 	if (symbol && function.size && !symbol->elf.size && symbol->elf.address < piece->start)
 		symbol = NULL;
+	bool may_be_a_twins =
+		symbol && piece &&
+		ts_twins_are_in_doubt(table->symbols, symbol, piece->match_count, piece->has_calls);
 	if (symbol && piece)
-		symbol = ts_symbols_choose_twin(table->symbols, symbol, function);
+		symbol = ts_twins_choose(table->symbols, symbol, function);
 	struct ts_format_range range = { .symbol = symbol ? symbol - table->symbols->all.data + 1
 							  : 0 };
 	range.file = symbol ? file_of(table, symbol) : 0;
@@ -91,7 +95,12 @@ static struct ts_format_range describe(struct table *table, bool is_code,
 	} else if (!symbol && !piece) {
 		range.reason = table->uncovered;
 	} else {
-		range.body = piece ? piece->body : 0;
+		if (may_be_a_twins) {
+			range.omission = TS_OMISSION_FOLDED;
+		} else if (piece) {
+			range.body = piece->body;
+			range.omission = piece->omission;
+		}
 		range.name = symbol ? symbol->name : ts_draft_name(table->lane, function);
 		if (symbol)
 			note_defined_name(table->symbols, symbol, function, &range);

@@ -3,8 +3,9 @@
 #ifndef TS_INDEXER_RANGES_H
 #define TS_INDEXER_RANGES_H
 
+#include "daemon/index/frame.h"
 #include "daemon/indexer/draft.h"
-#include "daemon/indexer/symbols.h"
+#include "daemon/indexer/twins.h"
 
 /** How far a piece is believed where several claim an address. Among equals, the first unit wins,
  * as it does when a linker picks one copy of an inline function. */
@@ -23,6 +24,9 @@ struct ts_piece {
 	uint32_t body;
 	uint32_t unit;
 	enum ts_trust trust;
+	uint16_t match_count; /* Of the functions at its start, those that DWARF's name matches. */
+	uint8_t omission;     /* enum ts_omission */
+	bool has_calls;
 };
 
 /** Of the pieces that claim an address, that of the highest rank gets it. */

@@ -1,13 +1,10 @@
 #include "daemon/indexer/symbols.h"
 
-#include <ctype.h>
-#include <stdio.h>
-
 #include "common/mapping_symbol.h"
-#include "daemon/indexer/demangle.h"
 #include "daemon/indexer/elf/contents.h"
 #include "daemon/indexer/elf/go.h"
 #include "daemon/indexer/elf/plt.h"
+#include "daemon/indexer/twins.h"
 
 void ts_symbols_deinit(struct ts_symbols *symbols)
 {
@@ -17,6 +14,7 @@ void ts_symbols_deinit(struct ts_symbols *symbols)
 	ts_buffer_deinit(&symbols->stub_names);
 	ts_string_set_deinit(&symbols->shared_names);
 	free(symbols->defined);
+	free(symbols->twin_lines);
 }
 
 static bool section_holds(const struct ts_elf_section *section, uint64_t address)
@@ -174,12 +172,6 @@ static bool names_an_address(const struct ts_elf *elf, const struct ts_elf_symbo
 	return symbol->type == STT_OBJECT || ts_elf_symbol_is_function(symbol);
 }
 
-static struct ts_text without_clone_suffix(struct ts_text name)
-{
-	const char *dot = name.size ? memchr(name.data, '.', name.size) : NULL;
-	return (struct ts_text){ name.data, dot ? (size_t)(dot - name.data) : name.size };
-}
-
 /* Link symbols of one address, and return the one that llvm-symbolizer shows: the largest, and of
  * those the last in the table. */
 static size_t link_aliases(struct ts_symbols *symbols, const struct ts_span *group, size_t count)
@@ -192,20 +184,6 @@ static size_t link_aliases(struct ts_symbols *symbols, const struct ts_span *gro
 			best = i;
 	}
 	return best;
-}
-
-static struct ts_error *collect_shared_names(struct ts_symbols *symbols)
-{
-	ts_vector_for_each (symbol, &symbols->all) {
-		struct ts_text name = without_clone_suffix(symbol->elf.name);
-		if (symbol->next_alias && ts_elf_symbol_is_function(&symbol->elf) &&
-		    !ts_is_mangled(name) &&
-		    ts_string_set_add(&symbols->shared_names, name) == TS_NOT_FOUND)
-			return &ts_enomem;
-	}
-	symbols->defined =
-		calloc(ts_string_set_size(&symbols->shared_names) + 1, sizeof(atomic_bool));
-	return symbols->defined ? NULL : &ts_enomem;
 }
 
 /* Each symbol that names an address, reaching to the end of its section at most. */
@@ -256,202 +234,11 @@ struct ts_error *ts_symbols_place(struct ts_symbols *symbols)
 	}
 	if (!ts_spans_flatten(spans.data, kept, &symbols->extents))
 		return &ts_enomem;
-	return collect_shared_names(symbols);
+	return ts_twins_prepare(symbols);
 }
 
 const struct ts_binary_symbol *ts_symbols_find(const struct ts_symbols *symbols, uint64_t address)
 {
 	const struct ts_span *span = ts_spans_find(&symbols->extents, address);
 	return span ? &symbols->all.data[span->item] : NULL;
-}
-
-/* Move past the first `part` in `text`. */
-static bool pass(struct ts_text *text, struct ts_text part)
-{
-	const char *found = memmem(text->data, text->size, part.data, part.size);
-	if (found)
-		*text = ts_text_skip(*text, found - text->data + part.size);
-	return found;
-}
-
-/* A mangled name holds an identifier after its length, and template arguments in other words. */
-static bool pass_identifier(struct ts_text *symbol, struct ts_text name)
-{
-	const char *arguments = name.size ? memchr(name.data, '<', name.size) : NULL;
-	if (arguments)
-		name.size = arguments - name.data;
-	char length[24];
-	struct ts_text digits = { length, snprintf(length, sizeof(length), "%zu", name.size) };
-	for (struct ts_text rest = *symbol; name.size && pass(&rest, digits);) {
-		if (ts_text_starts_with(rest, name)) {
-			*symbol = ts_text_skip(rest, name.size);
-			return true;
-		}
-		/* In `_N_111identifiers`, the length overlaps an earlier match. */
-		rest = (struct ts_text){ rest.data - digits.size + 1, rest.size + digits.size - 1 };
-	}
-	return false;
-}
-
-/* Whether a mangled name has the words of the template arguments in `name`. Only those with a
- * capital letter are sought, since keywords and much of `std` are abbreviated. */
-static bool holds_arguments(struct ts_text symbol, struct ts_text name)
-{
-	if (!name.size || !pass(&name, TS_TEXT("<")))
-		return true;
-	while (name.size) {
-		struct ts_text word = { name.data, 0 }, rest = symbol;
-		bool has_capital = false;
-		for (; word.size < name.size; word.size++) {
-			unsigned char c = name.data[word.size];
-			if (!isalnum(c) && c != '_' && c < 0x80)
-				break;
-			has_capital |= isupper(c) != 0;
-		}
-		if (has_capital && !pass_identifier(&rest, word))
-			return false;
-		name = ts_text_skip(name, word.size ? word.size : 1);
-	}
-	return true;
-}
-
-/* Whether the rest of a mangled name may spell the function with that plain name. */
-static bool holds_function(struct ts_text symbol, struct ts_text name)
-{
-	if (ts_text_starts_with(name, TS_TEXT("~")))
-		return pass(&symbol, TS_TEXT("D0E")) || pass(&symbol, TS_TEXT("D1E")) ||
-		       pass(&symbol, TS_TEXT("D2E"));
-	if (ts_text_starts_with(name, TS_TEXT("operator()")))
-		return pass(&symbol, TS_TEXT("clE")) || pass(&symbol, TS_TEXT("clI"));
-	return pass_identifier(&symbol, name);
-}
-
-/* GCC gives a C++ function that is local to its unit only its plain name. */
-static bool mangles(struct ts_text symbol, struct ts_text name)
-{
-	return ts_text_starts_with(symbol, TS_TEXT("_Z")) && holds_function(symbol, name) &&
-	       holds_arguments(symbol, name);
-}
-
-/* The same name, but for a suffix such as `.cold`, `.llvm.123` or `@@VERSION`. */
-static bool spells(struct ts_text symbol, struct ts_text name)
-{
-	return ts_text_starts_with(symbol, name) &&
-	       (symbol.size == name.size || strchr(".@", symbol.data[name.size]));
-}
-
-/* NULL once the ring is back at `first`. */
-static const struct ts_binary_symbol *next_alias(const struct ts_symbols *symbols,
-						 const struct ts_binary_symbol *current,
-						 const struct ts_binary_symbol *first)
-{
-	const struct ts_binary_symbol *next =
-		current->next_alias ? &symbols->all.data[current->next_alias - 1] : first;
-	return next == first ? NULL : next;
-}
-
-const struct ts_binary_symbol *ts_symbols_match(const struct ts_symbols *symbols,
-						const struct ts_binary_symbol *symbol,
-						struct ts_text name)
-{
-	if (!name.size)
-		return NULL;
-	const struct ts_binary_symbol *alias, *match = NULL;
-	for (alias = symbol; alias; alias = next_alias(symbols, alias, symbol))
-		if (spells(alias->elf.name, name))
-			return alias;
-	for (alias = symbol; alias; alias = next_alias(symbols, alias, symbol))
-		if ((!match || alias < match) && mangles(alias->elf.name, name))
-			match = alias;
-	return match;
-}
-
-const struct ts_binary_symbol *ts_symbols_match_method(const struct ts_symbols *symbols,
-						       const struct ts_binary_symbol *first,
-						       struct ts_text class_name,
-						       struct ts_text name)
-{
-	/* Constructors and most operators are known only by their class. */
-	bool is_nameless = ts_text_starts_with(class_name, name) ||
-			   (ts_text_starts_with(name, TS_TEXT("operator")) &&
-			    !ts_text_starts_with(name, TS_TEXT("operator()")));
-	const struct ts_binary_symbol *match = NULL;
-	for (const struct ts_binary_symbol *symbol = first; symbol;
-	     symbol = next_alias(symbols, symbol, first)) {
-		struct ts_text rest = symbol->elf.name;
-		if ((!match || symbol < match) && pass_identifier(&rest, class_name) &&
-		    (is_nameless || holds_function(rest, name)) &&
-		    holds_arguments(symbol->elf.name, class_name) &&
-		    holds_arguments(symbol->elf.name, name))
-			match = symbol;
-	}
-	return match;
-}
-
-static atomic_bool *definition_flag(const struct ts_symbols *symbols, struct ts_text name)
-{
-	uint32_t number = ts_string_set_find(&symbols->shared_names, without_clone_suffix(name));
-	return number == TS_NOT_FOUND ? NULL : &symbols->defined[number];
-}
-
-void ts_symbols_note_definition(const struct ts_symbols *symbols, struct ts_text name)
-{
-	atomic_bool *flag = definition_flag(symbols, name);
-	if (flag)
-		*flag = true;
-}
-
-/* The variants of one constructor or destructor differ in the digit after a `C` or `D`. */
-static bool are_variants(struct ts_text a, struct ts_text b)
-{
-	a = without_clone_suffix(a);
-	b = without_clone_suffix(b);
-	size_t same = 0;
-	while (same < a.size && same < b.size && a.data[same] == b.data[same])
-		same++;
-	return same && same < a.size && same < b.size && strchr("CDI", a.data[same - 1]) &&
-	       strchr("012345", a.data[same]) &&
-	       ts_text_equal(ts_text_skip(a, same + 1), ts_text_skip(b, same + 1));
-}
-
-/* In C, a mere alias has no definition. It may be an alias of a twin, though. */
-static bool has_other_definition(const struct ts_symbols *symbols,
-				 const struct ts_binary_symbol *own)
-{
-	const atomic_bool *own_flag = definition_flag(symbols, own->elf.name);
-	for (const struct ts_binary_symbol *other = own;
-	     (other = next_alias(symbols, other, own));) {
-		const atomic_bool *flag = definition_flag(symbols, other->elf.name);
-		if (flag && flag != own_flag && *flag)
-			return true;
-	}
-	return false;
-}
-
-static const struct ts_binary_symbol *first_alias(const struct ts_symbols *symbols,
-						  const struct ts_binary_symbol *start)
-{
-	const struct ts_binary_symbol *first = start;
-	for (const struct ts_binary_symbol *other = start;
-	     (other = next_alias(symbols, other, start));)
-		if (other < first && other->elf.size == start->elf.size)
-			first = other;
-	return first;
-}
-
-const struct ts_binary_symbol *ts_symbols_choose_twin(const struct ts_symbols *symbols,
-						      const struct ts_binary_symbol *symbol,
-						      struct ts_text name)
-{
-	if (!symbol->next_alias)
-		return symbol;
-	const struct ts_binary_symbol *own =
-		name.size ? ts_symbols_match(symbols, symbol, name) : first_alias(symbols, symbol);
-	if (!own || own == symbol)
-		return symbol;
-	/* C++ and Rust have no aliases to speak of but those variants. */
-	bool is_twin = ts_is_mangled(symbol->elf.name)
-			       ? !are_variants(symbol->elf.name, own->elf.name)
-			       : has_other_definition(symbols, own);
-	return is_twin ? own : symbol;
 }

@@ -33,6 +33,7 @@ struct ts_symbols {
 	/* The unmangled functions that share an address, and whether DWARF defines each. */
 	struct ts_string_set shared_names;
 	atomic_bool *defined;
+	struct ts_twin_lines *twin_lines; /* One for each of `all`. */
 };
 
 /** Read the best table of @p program and @p debug, which may be the same file, and the PLT. */
@@ -46,25 +47,5 @@ void ts_symbols_deinit(struct ts_symbols *symbols);
 
 /** The symbol that covers @p address, or NULL. */
 const struct ts_binary_symbol *ts_symbols_find(const struct ts_symbols *symbols, uint64_t address);
-
-/** Of @p symbol and its aliases, the one for the function that DWARF calls @p name, or NULL. A
- * plain name may fit several, such as overloads. Then it is the first in the table, since compilers
- * and linkers keep the first twin. */
-const struct ts_binary_symbol *ts_symbols_match(const struct ts_symbols *symbols,
-						const struct ts_binary_symbol *symbol,
-						struct ts_text name);
-/** The same for a method that DWARF knows only by its plain name and that of its class. */
-const struct ts_binary_symbol *ts_symbols_match_method(const struct ts_symbols *symbols,
-						       const struct ts_binary_symbol *first,
-						       struct ts_text class_name,
-						       struct ts_text name);
-/** Note that DWARF defines a function of that name, so it is no mere alias of another. */
-void ts_symbols_note_definition(const struct ts_symbols *symbols, struct ts_text name);
-/** The symbol to show with the lines of the function that DWARF calls @p name. That is @p symbol,
- * unless it is another function, folded into the same code. Lines with no @p name are those of
- * the first twin that was linked, which is most often the first in the table. */
-const struct ts_binary_symbol *ts_symbols_choose_twin(const struct ts_symbols *symbols,
-						      const struct ts_binary_symbol *symbol,
-						      struct ts_text name);
 
 #endif

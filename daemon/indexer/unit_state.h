@@ -46,7 +46,8 @@ struct ts_unit_indexer {
 	uint32_t number;
 	struct ts_dwarf_bases bases;
 	bool is_assembly, has_functions;
-	bool is_complete;    /* It says where its code is, and all its entries are here. */
+	bool is_complete; /* It says where its code is, and all its entries are here. */
+	bool lacks_split_unit;
 	const char *damaged; /* What is, or NULL. */
 	struct ts_scope_vector scopes;
 	/* The live code of the open functions. A rank is a ts_trust. */

@@ -1,3 +1,6 @@
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
 #include "daemon/indexer/unit_state.h"
 
 struct ts_error *ts_unit_indexer_create(const struct ts_unit_context *context, struct ts_lane *lane,
@@ -79,7 +82,8 @@ static bool add_variable(struct ts_unit_indexer *indexer, const struct ts_dwarf_
 static bool add_piece(struct ts_unit_indexer *indexer, struct ts_span span, enum ts_trust trust,
 		      struct ts_text function, uint32_t body)
 {
-	struct ts_piece piece = { span.start, span.end, function, body, indexer->number, trust };
+	struct ts_piece piece = { span.start, span.end,	       function,
+				  body,	      indexer->number, .trust = trust };
 	return ts_piece_vector_append(&indexer->pieces, piece);
 }
 
@@ -123,10 +127,41 @@ static bool add_lines(struct ts_unit_indexer *indexer, struct ts_span span)
 	return add_piece(indexer, span, TS_TRUST_LINES, no_name, body);
 }
 
+/* Without the split unit, no line but the opening one is known to be the function's own. A part
+ * such as `f.cold` may even open in an inlined call. */
+static bool add_skeleton_lines(struct ts_unit_indexer *indexer, struct ts_span span)
+{
+	const struct ts_symbols *symbols = indexer->context->symbols;
+	size_t position = ts_spans_search(&symbols->extents, span.start);
+	for (struct ts_span part = span; part.start < span.end; part.start = part.end) {
+		part.end = span.end;
+		const struct ts_span *extent =
+			ts_spans_follow(&symbols->extents, &position, part.start, &part.end);
+		if (!extent) {
+			if (!add_lines(indexer, part))
+				return false;
+			continue;
+		}
+		const struct ts_elf_symbol *symbol = &symbols->all.data[extent->item].elf;
+		bool is_whole = ts_elf_symbol_is_function(symbol) &&
+				!memchr(symbol->name.data, '.', symbol->name.size);
+		uint32_t body = ts_encoder_write_without_calls(
+			&indexer->encoder, part,
+			is_whole ? ts_liveness_opening(&indexer->liveness, symbol->address) : NULL);
+		if (!add_piece(indexer, part, TS_TRUST_LINES, (struct ts_text){ 0 }, body))
+			return false;
+		ts_vector_last(&indexer->pieces)->omission = TS_OMISSION_DWO_MISSING;
+	}
+	return true;
+}
+
 /* Assembly, padding, and the code of a unit whose functions are in a file that is missing. */
 static bool add_bare_lines(struct ts_unit_indexer *indexer)
 {
 	const struct ts_span_vector *coverage = &indexer->liveness.coverage;
+	/* With -fsplit-dwarf-inlining, a skeleton has every function with inlined calls. */
+	bool lacks_calls =
+		indexer->lacks_split_unit && !indexer->has_functions && !indexer->is_assembly;
 	if (!ts_spans_flatten(indexer->claims.data, indexer->claims.size, &indexer->flat))
 		return false;
 	ts_vector_for_each (claim, &indexer->flat) {
@@ -139,7 +174,7 @@ static bool add_bare_lines(struct ts_unit_indexer *indexer)
 			span.end = span.end < claim->end ? span.end : claim->end;
 			if (ts_liveness_stands_alone(&indexer->liveness, span.item,
 						     indexer->has_functions) &&
-			    !add_lines(indexer, span))
+			    !(lacks_calls ? add_skeleton_lines : add_lines)(indexer, span))
 				return false;
 		}
 	}
@@ -182,6 +217,7 @@ static struct ts_error *enter_split_unit(struct ts_unit_indexer *indexer,
 	uint32_t number = ts_pair_set_find(&context->split_ids, 0, id);
 	if (number == TS_NOT_FOUND) {
 		indexer->is_complete = false;
+		indexer->lacks_split_unit = true;
 		return NULL;
 	}
 	const struct ts_split_unit *split = context->split_units.data[number];
@@ -189,11 +225,72 @@ static struct ts_error *enter_split_unit(struct ts_unit_indexer *indexer,
 	struct ts_dwarf_entry split_root;
 	if (!ts_dwarf_unit_read(&split->sections, split->offset, &unit)) {
 		indexer->damaged = "headers in its .dwo file";
+		indexer->lacks_split_unit = true;
 		return NULL;
 	}
 	indexer->bases = ts_dwarf_split_bases(skeleton, root, &unit);
 	struct ts_error *err = ts_dwarf_walk_begin(&indexer->walk, &unit, &split_root);
-	return err ? err : ts_dwarf_reader_create(&split->sections, NULL, names_ret);
+	if (err || (err = ts_dwarf_reader_create(&split->sections, NULL, names_ret)))
+		return err;
+	struct ts_split_check *check = &indexer->encoder.check;
+	ts_split_check_begin(check, ts_dwarf_names_of_unit(*names_ret, &unit, TS_AT_PRODUCER),
+			     ts_entry_value(&split_root, TS_SLOT_LANGUAGE));
+	check->has_moved = split->has_rival;
+	return NULL;
+}
+
+/* If the split unit is not from this build, take back what it told since those positions. */
+static void end_split_check(struct ts_unit_indexer *indexer, const struct ts_dwarf_unit *skeleton,
+			    size_t first_piece, size_t first_variable)
+{
+	struct ts_split_check *check = &indexer->encoder.check;
+	ts_split_check_end(check);
+	if (!check->has_moved && !check->has_other_code)
+		return;
+	indexer->variables.size = first_variable;
+	for (size_t i = first_piece; i < indexer->pieces.size; i++) {
+		struct ts_piece *piece = &indexer->pieces.data[i];
+		piece->omission = piece->omission ? piece->omission : TS_OMISSION_DWO_REBUILT;
+		if (check->has_other_code) {
+			piece->body = 0;
+			piece->trust = TS_TRUST_LINES; /* It may reach into another unit. */
+			piece->function.size = piece->match_count = 0;
+		}
+	}
+	struct ts_text name =
+		ts_text_base_name(ts_dwarf_names_of_unit(indexer->names, skeleton, TS_AT_DWO_NAME));
+	ts_damage_note(indexer->context->damage,
+		       "a copy of %.*s is from another build with the same DWO id, so %s left out; "
+		       "link again, or send only this build's file with the binary",
+		       TS_TEXT_EXCERPT(name),
+		       check->has_other_code ? "that unit's lines are"
+					     : "the lines of its inlined calls are");
+}
+
+/* For ts_twins_are_in_doubt(). */
+static void note_lines_of_twins(struct ts_unit_indexer *indexer)
+{
+	const struct ts_symbols *symbols = indexer->context->symbols;
+	const struct ts_line_table *lines = &indexer->lines;
+	ts_vector_for_each (span, &indexer->liveness.sequences) {
+		const struct ts_binary_symbol *symbol = ts_symbols_find(symbols, span->start);
+		if (!symbol || !symbol->next_alias || symbol->elf.address != span->start ||
+		    !span->start)
+			continue;
+		const struct ts_line_sequence *sequence = &lines->sequences.data[span->item];
+		const struct ts_line_row *end =
+			ts_line_table_search(lines, sequence, span->start + symbol->elf.size);
+		uint64_t hash = 0;
+		for (const struct ts_line_row *row = &lines->rows.data[sequence->first_row];
+		     row < end; row++) {
+			uint32_t place[] = { row->address,
+					     ts_unit_files_number(&indexer->encoder.files,
+								  row->file),
+					     row->line, row->column };
+			hash = XXH3_64bits_withSeed(place, sizeof(place), hash);
+		}
+		ts_twins_note_lines(symbols, symbol, hash);
+	}
 }
 
 static struct ts_error *index_unit(struct ts_unit_indexer *indexer,
@@ -210,10 +307,14 @@ static struct ts_error *index_unit(struct ts_unit_indexer *indexer,
 		return err;
 	struct ts_text build_folder =
 		ts_dwarf_names_of_unit(indexer->names, unit, TS_AT_BUILD_FOLDER);
+	const size_t first_piece = indexer->pieces.size, first_variable = indexer->variables.size;
 	if (!ts_encoder_begin(&indexer->encoder, split_names ? split_names : indexer->names,
 			      split_names, build_folder) ||
 	    !read_entries(indexer) || !add_bare_lines(indexer))
 		return &ts_enomem;
+	note_lines_of_twins(indexer);
+	if (indexer->encoder.check.is_active)
+		end_split_check(indexer, unit, first_piece, first_variable);
 	if ((err = ts_dwarf_reader_check(indexer->names)) ||
 	    (split_names && (err = ts_dwarf_reader_check(split_names))))
 		return err;
@@ -228,7 +329,8 @@ struct ts_error *ts_unit_indexer_run(struct ts_unit_indexer *indexer,
 	if (ts_dwarf_unit_is_type(unit))
 		return NULL;
 	indexer->number = number;
-	indexer->has_functions = false;
+	indexer->has_functions = indexer->lacks_split_unit = indexer->encoder.check.is_active =
+		false;
 	indexer->damaged = NULL;
 	indexer->claims.size = 0;
 	ts_pair_set_deinit(&indexer->unconfirmed);

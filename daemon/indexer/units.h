@@ -8,7 +8,7 @@
 #include "daemon/indexer/ranges.h"
 #include "daemon/indexer/variables.h"
 
-TS_DEFINE_VECTOR(ts_split_unit_pointers, const struct ts_split_unit *)
+TS_DEFINE_VECTOR(ts_split_unit_pointers, struct ts_split_unit *)
 
 /** What the threads share. Only `damage` and `owners` change. */
 struct ts_unit_context {

@@ -35,6 +35,8 @@ void ts_write_answer_text(struct ts_buffer *out, uint64_t given_address,
 	const struct ts_frame_vector *frames = &answer->frames;
 	ts_write_address_text(out, given_address, style);
 	struct ts_frame innermost = frames->size ? frames->data[0] : (struct ts_frame){ 0 };
+	if (!style->functions && answer->omission == TS_OMISSION_DWO_MISSING)
+		innermost = answer->location;
 	/* Without inlines, LLVM's style joins the outermost name to the innermost line. */
 	if (frames->size && !style->inlines && !style->gnu)
 		innermost.function = ts_vector_last(frames)->function;
@@ -43,6 +45,13 @@ void ts_write_answer_text(struct ts_buffer *out, uint64_t given_address,
 		ts_write_frame_text(out, frames->data[i], true, style);
 	if (!style->gnu)
 		ts_buffer_char(out, '\n');
+}
+
+static void write_place_json(struct ts_json *json, const struct ts_frame *frame)
+{
+	ts_json_text(json, "file", frame->file);
+	ts_json_number(json, "line", frame->line);
+	ts_json_number(json, "column", frame->column);
 }
 
 void ts_write_frames_json(struct ts_json *json, const struct ts_frame *frames, size_t count,
@@ -55,11 +64,8 @@ void ts_write_frames_json(struct ts_json *json, const struct ts_frame *frames, s
 		ts_json_text(json, "function", ts_or_unknown(frame->function.demangled));
 		if (frame->function.linkage.data != frame->function.demangled.data)
 			ts_json_text(json, "linkage_name", frame->function.linkage);
-		if (frame->file.size) {
-			ts_json_text(json, "file", frame->file);
-			ts_json_number(json, "line", frame->line);
-			ts_json_number(json, "column", frame->column);
-		}
+		if (frame->file.size)
+			write_place_json(json, frame);
 		ts_json_end_object(json);
 	}
 	ts_json_end_array(json);
@@ -83,6 +89,13 @@ void ts_write_answer_json(struct ts_json *json, uint64_t given_address, uint64_t
 				     answer->reason);
 	else
 		ts_write_frames_json(json, ts_vector_last(&answer->frames), 1, answer->reason);
+	if (answer->omission)
+		ts_json_string(json, "omitted", ts_omission_name(answer->omission));
+	if (answer->omission == TS_OMISSION_DWO_MISSING) {
+		ts_json_begin_object(json, "location");
+		write_place_json(json, &answer->location);
+		ts_json_end_object(json);
+	}
 	if (answer->aliases.size) {
 		ts_json_begin_array(json, "aliases");
 		ts_vector_for_each (alias, &answer->aliases)

@@ -22,7 +22,13 @@ void ts_symbolizer_deinit(struct ts_symbolizer *symbolizer)
 static struct ts_error *look_up(struct ts_symbolizer *symbolizer, uint64_t address, unsigned flags)
 {
 	flags |= TS_LOOKUP_SYMBOL | (symbolizer->options->demangle ? 0 : TS_LOOKUP_NO_DEMANGLED);
-	return ts_index_lookup(symbolizer->index, address, flags, &symbolizer->answer);
+	struct ts_answer *answer = &symbolizer->answer;
+	struct ts_error *err = ts_index_lookup(symbolizer->index, address, flags, answer);
+	/* A line is right if it is shown under no name. */
+	if (!err && !symbolizer->options->text.functions &&
+	    answer->omission == TS_OMISSION_DWO_MISSING)
+		answer->frames.data[0] = answer->location;
+	return err;
 }
 
 static void forget(struct ts_symbolizer *symbolizer)

@@ -6,7 +6,8 @@
 #include "daemon/resolve/family.h"
 
 enum {
-	MAX_NAMED_MISSING_UNITS = 5
+	MAX_NAMED_MISSING_UNITS = 5,
+	MAX_FILES_OF_ONE_UNIT = 4,
 };
 
 struct planner {
@@ -253,7 +254,10 @@ static struct ts_error *choose_unit_by_id(const struct planner *planner, const j
 	if (!holds(held, id)) {
 		ts_cleanup(ts_files_deinit) struct ts_file_vector files = { 0 };
 		struct ts_error *err = find(planner, "dwo", id, &files);
-		if (err || (files.size && (err = adopt_units(plan, &files.data[0], held))))
+		/* The indexer sees whether they agree. */
+		for (size_t i = 0; i < files.size && i < MAX_FILES_OF_ONE_UNIT && !err; i++)
+			err = adopt_units(plan, &files.data[i], held);
+		if (err)
 			return err;
 	}
 	return add_want(holds(held, id) ? &plan->unconfirmed : &plan->wants, "dwo", unit);
@@ -277,9 +281,8 @@ static struct ts_error *choose_units(const struct planner *planner)
 	size_t missing = plan->wants.size - first_want;
 	for (i = 0; i < missing && i < MAX_NAMED_MISSING_UNITS; i++)
 		ts_warn(&plan->warnings,
-			"%s is missing, so the functions inlined in that unit are unknown; supply "
-			"it "
-			"or the .dwp",
+			"%s is missing, so the functions inlined in that unit are unknown, and "
+			"lines that may be theirs are left out; supply it or the .dwp",
 			plan->wants.data[first_want + i].name);
 	if (missing > i)
 		ts_warn(&plan->warnings, "%zu more .dwo files are missing", missing - i);

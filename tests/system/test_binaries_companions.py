@@ -1,6 +1,7 @@
 """Debug information that lives in other files, which the client has to find."""
 
 import os
+import re
 import struct
 
 import pytest
@@ -130,7 +131,8 @@ def test_a_package_whose_offsets_wrap_at_4_gib(case, version, name):
     place = struct.pack("<QQ", section.offset, section.size)
     assert elf.data.count(place) == 1
     with open(case.folder / "large.dwp", "wb") as large:
-        large.write(elf.data.replace(place, struct.pack("<QQ", len(elf.data), section.size + 2**32)))
+        moved = struct.pack("<QQ", len(elf.data), section.size + 2**32)
+        large.write(elf.data.replace(place, moved))
         large.seek(2**32, os.SEEK_CUR)
         large.write(elf.contents(section))
     records = index_with_package(case, "large.dwp")
@@ -174,13 +176,46 @@ def test_a_missing_dwo_is_named_and_used_once_it_is_back(fresh_case, compiler):
     (dwo,) = case.folder.glob("*one.dwo")
     away = dwo.rename(case.folder / "away")
     chain.expect_function(case, "second")
-    case.expect(("hidden", "hidden"))  # The program itself has the symbols and the lines.
-    case.expect(("first", "first"))
+    for mark in "first", "middle", "leaf":
+        case.expect(("first", mark), lines=False)
     assert dwo.name in case.check()
+    # The program itself has the line, but not whose it is.
+    address = case.address_of("leaf", "first")
+    result = case.describe(address)
+    (leaf,) = case.stack(("leaf", "leaf"))
+    assert result["omitted"] == "dwo_missing"
+    assert (result["location"]["file"], result["location"]["line"]) == (leaf.file, leaf.line)
+    assert case.lookup("--functions=none", hex(address)).stdout.startswith(
+        f"{leaf.file}:{leaf.line}:")
 
     away.rename(dwo)
+    case.answers.clear()
     chain.expect_function(case, "first")
     assert case.check() == ""
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_without_its_dwo_a_function_keeps_its_opening_line(fresh_case, compiler):
+    case = fresh_case
+    case.write({"src/one.c": """
+        static INLINE void later(void);
+        void outer(void) { MARK(opening);
+            later();
+        }
+        static INLINE void later(void) { MARK(later); }
+        int main(void) { outer(); }
+    """})
+    case.run(f"{compiler} -g -gsplit-dwarf src/one.c -o program")
+    case.remove("*.dwo")
+    case.expect(("outer", "opening"))
+    case.expect(("outer", "later"), lines=False)
+    case.check()
+
+
+def test_a_skeleton_with_the_inlined_calls_needs_no_dwo_for_lines(fresh_case):
+    chain.build(fresh_case, "clang -g -gsplit-dwarf -fsplit-dwarf-inlining")
+    fresh_case.remove("*.dwo")
+    fresh_case.check()
 
 
 def test_a_dwo_from_another_build_is_not_believed(fresh_case):
@@ -188,7 +223,7 @@ def test_a_dwo_from_another_build_is_not_believed(fresh_case):
     chain.link(case, "gcc -g -gsplit-dwarf")
     case.run("gcc -g -gsplit-dwarf -O2 -Dleaf=wrong -Dfirst=wrong_too -c src/one.c -o other.o")
     case.run("mv other.dwo program-one.dwo")
-    case.expect(("first", "leaf"))
+    case.expect(("first", "leaf"), lines=False)
     chain.expect_function(case, "second")
     assert "program-one.dwo" in case.check()
 
@@ -204,6 +239,79 @@ def test_a_rebuild_that_only_moves_lines_does_not_get_the_old_dwo(case, compiler
     case.run(f"{compiler} -g -gsplit-dwarf -O2 src/one.c src/two.c -o program")
     chain.expect(case)
     case.check()
+
+
+def recompile(case, source):
+    """Replace the .dwo file of src/one.c with one that has the same id, and link nothing."""
+    def dwo_id():
+        return re.search(r"DWO_id = (\w+)", case.run("llvm-dwarfdump program-one.dwo"))[1]
+
+    before = dwo_id()
+    (case.folder / "src/one.c").write_text(source)
+    case.run("clang -g -gsplit-dwarf -O2 src/one.c src/two.c -o program")
+    assert dwo_id() == before
+
+
+def replace_dwo(case, old, new):
+    """Leave the program beside the .dwo file of an edited source, which it is newer than."""
+    program = case.program.read_bytes()
+    recompile(case, (case.folder / "src/one.c").read_text().replace(old, new))
+    case.program.write_bytes(program)
+
+
+def expect_no_lines_of_calls(case):
+    case.expect(("leaf", "leaf"), ("middle", None), ("first", None))
+    case.expect(("first", "first"))
+    chain.expect_function(case, "second")
+    assert "program-one.dwo is from another build" in case.check()
+    assert case.describe(case.address_of("leaf", "first"))["omitted"] == "dwo_rebuilt"
+
+
+@pytest.mark.parametrize("old, new", [("\n" * 9, "\n" * 12), ("\n" * 9, "\n")], ids=["down", "up"])
+def test_a_dwo_whose_lines_have_moved_gives_no_lines(fresh_case, old, new):
+    case = fresh_case
+    case.write({**chain.SOURCES, "src/one.c": "\n" * 10 + chain.SOURCES["src/one.c"]})
+    case.run("clang -g -gsplit-dwarf -O2 src/one.c src/two.c -o program")
+    replace_dwo(case, old, new)
+    expect_no_lines_of_calls(case)
+
+
+def test_a_dwo_of_other_code_gives_nothing(fresh_case):
+    case = fresh_case
+    chain.link(case, "clang -g -gsplit-dwarf")
+    replace_dwo(case, "middle(n);", '__asm__(".fill 64, 1, 0x90"); middle(n);')
+    case.expect(("first", "leaf"), lines=False)
+    chain.expect_function(case, "second")
+    assert "program-one.dwo is from another build" in case.check()
+
+
+def move_the_last_call(case):
+    """No declaration moves, so the .dwo file does not contradict the program."""
+    replace_dwo(case, "middle(n);", "\nmiddle(n);")
+
+
+def test_a_dwo_whose_source_was_edited_after_linking_is_passed_over(fresh_case):
+    case = fresh_case
+    chain.link(case, "clang -g -gsplit-dwarf")
+    move_the_last_call(case)
+    for age, name in enumerate(["program-two.dwo", "program-one.dwo", "src/one.c", "program",
+                                "src/two.c"]):
+        os.utime(case.folder / name, (1000 - age, 1000 - age))
+    case.expect(("first", "leaf"), lines=False)
+    chain.expect_function(case, "second")
+    assert "program-one.dwo: its source was edited" in case.check()
+
+
+def test_two_stored_dwo_files_with_one_id_and_other_lines_give_no_lines(case, daemon):
+    chain.link(case, "clang -g -gsplit-dwarf -Wl,--build-id")
+    daemon.upload(case.folder / "program-one.dwo")
+    move_the_last_call(case)
+    daemon.upload(case.folder / "program-one.dwo")
+    daemon.upload(case.program)
+    address = case.address_of("leaf", "first")
+    (result,) = daemon.lookup(build_id(case.program), [address])["results"]
+    assert [(frame["function"], frame.get("line", 0)) for frame in result["frames"]] == [
+        ("leaf", case.lines["leaf"][1]), ("middle", 0), ("first", 0)]
 
 
 def test_dwz_within_one_file(case):

@@ -74,6 +74,17 @@ def expect_any_twin(case, mark, symbols):
             case.expect_at(case.address_of(mark), (symbol, tag))
 
 
+def expect_twins_in_doubt(case, mark, symbols):
+    """Debug information does not say whose lines are whose. A sole symbol still has its own."""
+    kept = [symbol for symbol in symbols.values() if symbol in case.elf().symbols]
+    if len(kept) == 1:
+        expect_any_twin(case, mark, symbols)
+        return
+    for symbol in kept:
+        case.expect_at(case.address_of(mark), (symbol, None))
+    assert case.describe(case.address_of(mark))["omitted"] == "folded"
+
+
 @pytest.mark.parametrize("linker", LINKERS)
 @pytest.mark.parametrize("member, mangled", [
     ("virtual void run()", "3runEv"), ("virtual void operator()()", "clEv"),
@@ -134,9 +145,9 @@ def test_local_twins_that_have_one_plain_name(case, linker, level):
         void last() {}
     """})
     case.run(f"g++ -fno-ipa-icf {FOLD} {level} -fuse-ld={linker} src/twins.cc -o program")
-    expect_any_twin(case, "over", {name: f"_ZL4overP{code}" for name, code in types.items()})
-    expect_any_twin(case, "lambda", {f"lambda{n}": f"_ZZ4mainENKUlvE{number}_clEv"
-                                     for n, number in enumerate(["", "0", "1"])})
+    expect_twins_in_doubt(case, "over", {name: f"_ZL4overP{code}" for name, code in types.items()})
+    expect_twins_in_doubt(case, "lambda", {f"lambda{n}": f"_ZZ4mainENKUlvE{number}_clEv"
+                                           for n, number in enumerate(["", "0", "1"])})
     for name in TWINS:
         symbol = f"_Z3runIN12_GLOBAL__N_1{len(name)}{name}EEvv"
         if symbol in case.elf().symbols:
@@ -219,12 +230,45 @@ def test_an_alias_of_one_twin_does_not_get_the_lines_of_another(case, linker, sp
 
 
 @pytest.mark.parametrize("linker", LINKERS)
-def test_twins_that_have_lines_and_no_entries(case, linker):
-    case.write({"src/twins.cc": "".join(
-        f"NOINLINE void {name}() {{ MARK(twin); }} //@ {name}\n" for name in TWINS)
-        + "int main() {}"})
+@pytest.mark.parametrize("compiler, spelling", [("clang", "{}"), ("clang -xc++", "_Z{size}{}v")])
+def test_twins_that_have_lines_and_no_entries(case, linker, compiler, spelling):
+    """The calls come first, so the symbols need not be in the order of the lines."""
+    case.write({"src/twins.c": "".join(
+        f"NOINLINE void {name}(void) {{ MARK(twin); }} //@ {name}\n" for name in TWINS)
+        + "void last(void) {}",
+        "src/main.c": "void left(void), centre(void), right(void);"
+                      "int main(void) { centre(); right(); left(); MARK(main); }"})
+    case.run(f"{compiler} {FOLD} -gline-tables-only -fuse-ld={linker} src/*.c -o program")
+    expect_twins_in_doubt(case, "twin", {name: spelling.format(name, size=len(name))
+                                         for name in TWINS})
+    case.expect(("main", "main"))
+    case.check()
+
+
+@pytest.mark.parametrize("linker", LINKERS)
+def test_twins_without_entries_keep_the_lines_that_all_of_them_have(case, linker):
+    case.write({"src/twins.cc": """
+        template <typename T> NOINLINE void run() { MARK(twin); }
+        int main() { run<int>(); run<long>(); }
+    """})
     case.run(f"clang++ {FOLD} -gline-tables-only -fuse-ld={linker} src/twins.cc -o program")
-    expect_any_twin(case, "twin", {name: f"_Z{len(name)}{name}v" for name in TWINS})
+    for symbol in "_Z3runIiEvv", "_Z3runIlEvv":
+        case.expect_at(case.address_of("twin"), (symbol, "twin"))
+    case.check()
+
+
+@pytest.mark.parametrize("linker", LINKERS)
+def test_instances_on_one_line_get_the_lines_of_their_own_inlined_calls(case, linker):
+    case.write({"src/twins.cc": "".join(
+        f"struct {name} {{ static INLINE void work() {{ MARK(work); }} }}; //@ {name}\n"
+        for name in TWINS) + """
+        template <typename T> NOINLINE void run() { MARK(a); T::work(); } //@ run
+        int main() { run<centre>(); run<left>(); run<right>(); }
+    """})
+    case.run(f"g++ -fno-ipa-icf -fno-ipa-ra {FOLD} -fuse-ld={linker} src/twins.cc -o program")
+    for name in TWINS:
+        case.expect_at(case.address_of("work"), (f"_ZN{len(name)}{name}4workEv", name),
+                       (f"_Z3runI{len(name)}{name}Evv", "run"))
     case.check()
 
 

@@ -181,6 +181,8 @@ static enum ts_attribute attribute_of(uint64_t name)
 	case DW_AT_dwo_name:
 	case DW_AT_GNU_dwo_name:
 		return TS_AT_DWO_NAME;
+	case DW_AT_producer:
+		return TS_AT_PRODUCER;
 	case DW_AT_str_offsets_base:
 		return TS_AT_STRINGS_BASE;
 	default:

@@ -151,7 +151,7 @@ static inline void add_row(struct program *program)
 	if (rows->size > program->first_row && program->row.address < ts_vector_last(rows)->address)
 		end_sequence(program, ts_vector_last(rows)->address);
 	program->no_memory |= !ts_line_row_vector_append(rows, program->row);
-	program->row.discriminator = 0;
+	program->row.discriminator = program->row.ends_prologue = 0;
 }
 
 static void reset(struct program *program)
@@ -215,6 +215,9 @@ static inline void run_standard(struct program *program, uint8_t opcode)
 		break;
 	case DW_LNS_set_column:
 		program->row.column = ts_cursor_uleb128(cursor);
+		break;
+	case DW_LNS_set_prologue_end:
+		program->row.ends_prologue = true;
 		break;
 	case DW_LNS_const_add_pc:
 		advance(program, (255U - program->opcode_base) / program->line_range);
@@ -289,6 +292,15 @@ size_t ts_line_table_path(const struct ts_line_table *table, uint32_t file,
 	size_t start = ts_dwarf_join_path(out, folder);
 	size_t name_start = ts_dwarf_join_path(out, path->name);
 	return folder.size && name_start ? start : name_start;
+}
+
+bool ts_line_table_same_rows(const struct ts_line_table *table, uint32_t a, uint32_t b)
+{
+	const struct ts_line_sequence *all = table->sequences.data;
+	const struct ts_line_row *rows = table->rows.data;
+	return all[a].row_count == all[b].row_count &&
+	       memcmp(&rows[all[a].first_row], &rows[all[b].first_row],
+		      all[a].row_count * sizeof(*rows)) == 0;
 }
 
 const struct ts_line_row *ts_line_table_search(const struct ts_line_table *table,

@@ -9,7 +9,8 @@
 
 struct ts_line_row {
 	uint64_t address;
-	uint32_t file, line, column, discriminator;
+	uint32_t file : 31, ends_prologue : 1;
+	uint32_t line, column, discriminator;
 };
 
 /** Rows whose addresses do not descend. The first is at `start`. */
@@ -57,6 +58,9 @@ ts_must_check bool ts_line_table_read_paths(struct ts_line_table *table,
  * how many of its bytes are the build folder's, with the slash. */
 size_t ts_line_table_path(const struct ts_line_table *table, uint32_t file,
 			  struct ts_text build_folder, struct ts_buffer *out);
+
+/** Whether the sequences at two positions have the same rows. */
+bool ts_line_table_same_rows(const struct ts_line_table *table, uint32_t a, uint32_t b);
 
 /** The first row of @p sequence that is not below @p address, or the end of its rows. */
 const struct ts_line_row *ts_line_table_search(const struct ts_line_table *table,

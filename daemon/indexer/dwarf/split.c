@@ -25,6 +25,21 @@ bool ts_split_id(const struct ts_dwarf_unit *unit, const struct ts_dwarf_entry *
 	return in_header || ts_entry_has(root, TS_SLOT_DWO_ID);
 }
 
+static struct ts_text entries_of(const struct ts_split_unit *split)
+{
+	struct ts_dwarf_unit unit;
+	if (!ts_dwarf_unit_read(&split->sections, split->offset, &unit))
+		return (struct ts_text){ 0 };
+	return (struct ts_text){ (const char *)split->sections.of[TS_DEBUG_INFO].data +
+					 unit.first_entry,
+				 unit.end - unit.first_entry };
+}
+
+bool ts_split_units_agree(const struct ts_split_unit *a, const struct ts_split_unit *b)
+{
+	return ts_text_equal(entries_of(a), entries_of(b));
+}
+
 static bool has_code(const struct ts_elf *elf)
 {
 	ts_vector_for_each (section, &elf->sections)

@@ -9,6 +9,7 @@
 struct ts_split_unit {
 	uint64_t id, offset;
 	struct ts_dwarf_sections sections;
+	bool has_rival; /* Another unit has its id and other entries. */
 };
 
 TS_DEFINE_VECTOR(ts_split_unit_vector, struct ts_split_unit)
@@ -26,6 +27,9 @@ bool ts_split_file_is(const struct ts_elf *elf);
 ts_must_check struct ts_error *ts_split_file_load(struct ts_split_file *file,
 						  const struct ts_elf *elf, bool ids_only);
 void ts_split_file_deinit(struct ts_split_file *file);
+
+/** Whether two units have the same entries. */
+bool ts_split_units_agree(const struct ts_split_unit *a, const struct ts_split_unit *b);
 
 /** Whether @p unit is a skeleton or a split unit, and if so its id. */
 bool ts_split_id(const struct ts_dwarf_unit *unit, const struct ts_dwarf_entry *root,

@@ -1,0 +1,44 @@
+/** @file
+ * Whether a split unit is from the build of the program. The DWO id that LLVM computes covers
+ * neither lines nor code, so the unit's declarations are compared with the program's line table: a
+ * function's lines lie between its own declaration and that of the next. */
+#ifndef TS_INDEXER_SPLIT_CHECK_H
+#define TS_INDEXER_SPLIT_CHECK_H
+
+#include "daemon/indexer/dwarf/names.h"
+
+/** A declaration, and the lines in the same file that the function's own code has. */
+struct ts_declared_lines {
+	uint32_t file, line;
+	uint32_t lowest, highest; /* `highest` is 0 if it has none. */
+};
+
+TS_DEFINE_VECTOR(ts_declared_lines_vector, struct ts_declared_lines)
+
+/** One thread reuses it from unit to unit. A zeroed one is inactive. */
+struct ts_split_check {
+	bool is_active, is_c, is_cxx;
+	bool skips_rows;     /* Those in hand may be a folded twin's. */
+	bool has_moved;	     /* The unit's lines are not to be believed. */
+	bool has_other_code; /* Nor is anything else. */
+	struct ts_declared_lines_vector functions;
+};
+
+void ts_split_check_deinit(struct ts_split_check *check);
+
+/** Begin a split unit with that @p producer and DW_LANG_ value. */
+void ts_split_check_begin(struct ts_split_check *check, struct ts_text producer, uint64_t language);
+
+/** Add a function that is declared in @p file. Returns its number; 0 if it is not to be compared,
+ * and TS_NOT_FOUND if memory runs out. */
+uint32_t ts_split_check_add(struct ts_split_check *check, const struct ts_dwarf_function *function,
+			    uint32_t file);
+
+/** Note a row in the own code of the function with that @p number, which is not 0. */
+void ts_split_check_row(struct ts_split_check *check, uint32_t number, uint32_t file,
+			uint32_t line);
+
+/** Complete `has_moved`, and become inactive. */
+void ts_split_check_end(struct ts_split_check *check);
+
+#endif
