@@ -108,6 +108,13 @@ def test_functions_of_one_size_cannot_verify_a_build(verify, build):
     assert verify(tree(entries(program)), program) == "unverified"
 
 
+def test_functions_of_a_few_sizes_still_tell_a_rebuild(verify, build):
+    source = "".join(f'void f{n}(void) {{ asm(".skip {n % 3 * 11}"); }}' for n in range(40))
+    source += "int main(void) {}"
+    rebuilt = build('void added(void) { asm(".skip 92"); }' + source)
+    assert verify(tree(entries(build(source))), rebuilt) == "mismatch"
+
+
 @pytest.mark.parametrize("level", ["-O0", "-O2"])
 def test_no_addresses_inside_functions_refute_their_own_build(verify, build, level):
     program, rng = build(chain(), level, "-fno-toplevel-reorder"), random.Random(5)
@@ -274,8 +281,8 @@ def test_an_xray_log_tells_that_functions_were_renumbered(verify, build):
         """Function N, from 1, calls 2N and 2N + 1."""
         bodies = [f"void f{n}(void) {{ {f'f{2 * n}(); f{2 * n + 1}();' * (n < 8)} }}"
                   for n in range(1, 16)]
-        return build("".join(f"void f{n}(void);" for n in range(16)) + "".join(bodies[:5]) + added
-                     + "".join(bodies[5:]) + "int main(void) {}", "-fxray-instrument",
+        return build("".join(f"void f{n}(void);" for n in range(16)) + "".join(bodies[:1]) + added
+                     + "".join(bodies[1:]) + "int main(void) {}", "-fxray-instrument",
                      "-fxray-instruction-threshold=1", compiler="clang-19")
 
     def calls(n):

@@ -177,7 +177,7 @@ static bool spills_over(struct verifier *verifier, const struct samples *strays,
 	return spilled > 1 && 2 * spilled > others;
 }
 
-/* In functions of one size, addresses of one depth all hit under the same shifts. */
+/* Functions begin alike, so addresses of one depth meet their calls under the same shift. */
 static struct samples with_distinct_depths(const struct samples *samples)
 {
 	struct samples distinct = { 0 };
@@ -207,8 +207,9 @@ static bool is_shifted_with(struct verifier *verifier, const struct samples *str
 {
 	size_t tries = 0, best = 0, total = 0, others = strays->count - 1;
 	for (int64_t shift = -MAX_SHIFT; shift <= MAX_SHIFT; shift++) {
-		if ((place == PLACE_RETURN && llabs(shift) < MIN_SHIFT_OF_RETURNS) ||
-		    !is_at(verifier, place, strays->points[pivot].address + shift))
+		bool keeps_name = place == PLACE_RETURN ? llabs(shift) < MIN_SHIFT_OF_RETURNS
+							: !(strays->points[pivot].depth + shift);
+		if (keeps_name || !is_at(verifier, place, strays->points[pivot].address + shift))
 			continue;
 		size_t hits = count_hits(verifier, strays, place, shift);
 		hits -= hits > 0;
@@ -225,17 +226,21 @@ static bool is_shifted_with(struct verifier *verifier, const struct samples *str
 	return best && chance < MAX_CHANCE;
 }
 
-/* An edit moves all the code after it by the same distance. */
-static bool is_shifted(struct verifier *verifier, const struct samples *samples)
+static bool is_shifted_from(struct verifier *verifier, const struct samples *strays,
+			    enum place place)
 {
-	struct samples strays = with_distinct_depths(samples);
-	if (strays.count < MIN_FOR_HITS || verifier->searched_modules++ >= MAX_SEARCHED_MODULES)
-		return false;
-	for (enum place place = PLACE_START; place <= PLACE_RETURN; place++)
-		if (is_shifted_with(verifier, &strays, strays.count / 3, place) ||
-		    is_shifted_with(verifier, &strays, strays.count - 2, place))
-			return true;
-	return false;
+	return strays->count >= MIN_FOR_HITS &&
+	       (is_shifted_with(verifier, strays, strays->count / 3, place) ||
+		is_shifted_with(verifier, strays, strays->count - 2, place));
+}
+
+/* An edit moves all the code after it by the same distance. */
+static bool is_shifted(struct verifier *verifier, const struct samples *strays)
+{
+	struct samples distinct = with_distinct_depths(strays);
+	return verifier->searched_modules++ < MAX_SEARCHED_MODULES &&
+	       (is_shifted_from(verifier, strays, PLACE_START) ||
+		is_shifted_from(verifier, &distinct, PLACE_RETURN));
 }
 
 /* It leaves the code before it alone, so that all strays lie above a run of sound addresses. */
