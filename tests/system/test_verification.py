@@ -190,6 +190,18 @@ def test_a_log_goes_on_without_the_names_of_another_build(shared_client, build):
     shared_client.run("symbolize", *flags, "--on-missing", "fail", input=log, status=1)
 
 
+def test_a_pipe_remembers_a_mismatch_until_the_build_is_verified(shared_daemon, build):
+    old, new = crasher(build, "-pie"), crasher(build, "-pie", added_at=0)
+    binding, context, named = f"app={shared_daemon.upload(new)['digest']}", "", []
+    lone = f"#0 0x1  (app+{symbol_addresses(new)['f2'] + 4:#x})\n"
+    for text in lone, stderr_of(old), lone, lone, stderr_of(new), lone:
+        piece = f"{context}\n" + text.replace(str(old), "app").replace(str(new), "app")
+        reply = shared_daemon.post("/v1/symbolize/piece", piece, module=binding).ok()
+        rewritten, _, context = reply.text.rpartition("\n")
+        named.append(" in " in rewritten)
+    assert named == [True, False, False, False, True, True]
+
+
 def foreign(build, machine, added_at=None, *flags):
     return build(chain(added_at=added_at), f"--target={machine}-linux-gnu", "-O1", "-shared",
                  "-fPIC", "-nostdlib", "-fuse-ld=lld", "-Wl,-Bsymbolic", *flags, name="libapp.so",

@@ -317,12 +317,14 @@ struct ts_error *ts_log_answers_prepare(struct ts_log_answers *answers, struct t
 	const struct ts_trace *log = answers->input->trace;
 	const struct ts_log_facts *facts = ts_log_facts(log);
 	*ret = (struct ts_log_report){ log, resolve, answers, answers->lines };
+	answers->mismatches = facts->progress.mismatches;
 	if (!facts->has_frames)
 		return NULL;
 	struct census census = { .answers = answers,
 				 .reply = job->reply,
 				 .progress = facts->progress };
-	struct ts_error *err = ts_verify_log(job, answers->input, &answers->symbols);
+	struct ts_error *err =
+		ts_verify_log(job, answers->input, &answers->symbols, &answers->mismatches);
 	if (!err)
 		err = ts_log_read(log, count_misses, &census);
 	ts_pair_set_deinit(&census.misses);

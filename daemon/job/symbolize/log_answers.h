@@ -15,6 +15,7 @@ struct ts_log_answers {
 	struct ts_answer answer;
 	struct ts_frame variable;
 	struct ts_log_symbols symbols;
+	struct ts_log_mismatches mismatches; /* For the next piece. */
 	struct ts_pair_set runtimes; /* Modules, with whether their sanitizer adjusts markup. */
 	/* The readable form of each of the log's `names`: a NUL after each. */
 	struct ts_buffer demangled;

@@ -130,6 +130,7 @@ static struct ts_error *write_log(struct ts_trace_job *job, const struct symboli
 	if ((err = ts_log_write_text(&report, &reply->out, &progress)) || !symbolize->is_piece)
 		return err;
 	ts_buffer_char(&reply->out.buffer, '\n');
+	progress.mismatches = answers.mismatches;
 	ts_log_write_context(report.log, progress, &reply->out.buffer);
 	return ts_buffer_check(&reply->out.buffer);
 }

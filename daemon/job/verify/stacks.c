@@ -297,8 +297,38 @@ static struct ts_error *try_file_offsets(const struct ts_trace_job *job,
 	return err;
 }
 
+static uint64_t key_of(const struct ts_job_trace *input, uint32_t module)
+{
+	struct ts_hasher hasher;
+	ts_hasher_init(&hasher);
+	ts_hasher_field(&hasher, input->trace->modules.data[module].name);
+	ts_hasher_field(&hasher, input->bindings[module].module.binary.plan->program->digest.text);
+	struct ts_digest digest = ts_hasher_finish(&hasher);
+	return strtoull(digest.text + strlen(digest.text) - (2 * sizeof(uint64_t)), NULL, 16);
+}
+
+/* A later piece of a pipe may have too few frames to show a mismatch again. It may also come from a
+ * new run of the right build, so frames that verify the binary end the mismatch. */
+static void carry_mismatch(struct ts_log_mismatches *mismatches, uint64_t key,
+			   struct ts_conclusion *conclusion)
+{
+	uint64_t *keys = mismatches->keys;
+	size_t at = 0;
+	while (at + 1 < TS_ARRAY_SIZE(mismatches->keys) && keys[at] != key)
+		at++;
+	if (conclusion->mismatch) {
+		memmove(keys + 1, keys, at * sizeof(*keys));
+		keys[0] = key;
+	} else if (keys[at] == key && conclusion->is_verified) {
+		keys[at] = 0;
+	} else if (keys[at] == key) {
+		conclusion->mismatch = ts_mismatch("earlier frames of the log contradict it");
+	}
+}
+
 static struct ts_error *conclude(const struct ts_trace_job *job, const struct ts_job_trace *input,
-				 uint32_t module, const struct evidence *evidence)
+				 uint32_t module, const struct evidence *evidence,
+				 struct ts_log_mismatches *mismatches)
 {
 	struct ts_conclusion conclusion = {
 		.is_verified = evidence->weight >= WEIGHT_TO_VERIFY && !evidence->has_doubt,
@@ -307,6 +337,7 @@ static struct ts_error *conclude(const struct ts_trace_job *job, const struct ts
 	if (evidence->fault)
 		conclusion.mismatch = ts_mismatch("the frame at %#" PRIx64 " %s",
 						  evidence->fault_address, evidence->fault);
+	carry_mismatch(mismatches, key_of(input, module), &conclusion);
 	struct ts_error *err = ts_conclude(job, input, module, conclusion);
 	if (!err || err->code != TS_ERROR_MISMATCH || job->fails_on_missing)
 		return err;
@@ -321,7 +352,7 @@ static bool lacks_proof(const struct ts_job_trace *input, uint32_t module)
 }
 
 struct ts_error *ts_verify_log(const struct ts_trace_job *job, const struct ts_job_trace *input,
-			       struct ts_log_symbols *symbols)
+			       struct ts_log_symbols *symbols, struct ts_log_mismatches *mismatches)
 {
 	size_t count = input->trace->modules.size;
 	bool is_tombstone = ts_log_facts(input->trace)->has_android_frames;
@@ -338,6 +369,6 @@ struct ts_error *ts_verify_log(const struct ts_trace_job *job, const struct ts_j
 		err = try_file_offsets(job, input, symbols, evidence);
 	for (uint32_t i = 0; i < count && !err; i++)
 		if (lacks_proof(input, i))
-			err = conclude(job, input, i, &evidence[i]);
+			err = conclude(job, input, i, &evidence[i], mismatches);
 	return err;
 }

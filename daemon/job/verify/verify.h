@@ -23,9 +23,11 @@ ts_must_check struct ts_error *ts_verify_xray(const struct ts_trace_job *job,
 					      struct ts_xray_names names);
 
 /** For a crash log, which is worth reading even without one module's names. So another build is
- * only a warning and TS_MISMATCH, unless the job fails on missing binaries. */
+ * only a warning and TS_MISMATCH, unless the job fails on missing binaries. @p mismatches holds
+ * those of the earlier pieces of a pipe, and is brought up to date. */
 ts_must_check struct ts_error *ts_verify_log(const struct ts_trace_job *job,
 					     const struct ts_job_trace *input,
-					     struct ts_log_symbols *symbols);
+					     struct ts_log_symbols *symbols,
+					     struct ts_log_mismatches *mismatches);
 
 #endif

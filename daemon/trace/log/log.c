@@ -201,10 +201,15 @@ static struct ts_error *parse_context(struct ts_text text, struct ts_markup *mar
 	for (size_t i = 0; i < TS_ARRAY_SIZE(values); i++)
 		if (!ts_parse_decimal(ts_text_next_word(&text), &values[i]))
 			return bad_context();
+	struct ts_log_mismatches mismatches;
+	for (size_t i = 0; i < TS_ARRAY_SIZE(mismatches.keys); i++)
+		if (!ts_parse_decimal(ts_text_next_word(&text), &mismatches.keys[i]))
+			return bad_context();
 	if (values[2] > TS_CALLEE_LIKE_SIGNAL_RETURN || values[3] > TS_STACK_UNKNOWN)
 		return bad_context();
 	struct ts_error *err = ts_markup_read_line(markup, text, refuse_frame, NULL, &(bool){ 0 });
-	*progress = (struct ts_log_progress){ values[0], values[1], values[2], values[3] };
+	*progress =
+		(struct ts_log_progress){ values[0], values[1], values[2], values[3], mismatches };
 	markup->is_adjusted = values[4];
 	markup->is_in_report = values[5];
 	markup->has_changed = false;
@@ -218,6 +223,8 @@ void ts_log_write_context(const struct ts_trace *log, struct ts_log_progress pro
 	ts_buffer_format(out, "%" PRIu64 " %" PRIu64 " %d %d %d %d ", progress.next_number,
 			 progress.added, (int)progress.callee, (int)progress.stack,
 			 markup->is_adjusted, markup->is_in_report);
+	for (size_t i = 0; i < TS_ARRAY_SIZE(progress.mismatches.keys); i++)
+		ts_buffer_format(out, "%" PRIu64 " ", progress.mismatches.keys[i]);
 	ts_markup_write(markup, out);
 }
 

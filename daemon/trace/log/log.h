@@ -91,12 +91,18 @@ enum ts_log_callee {
 	TS_CALLEE_LIKE_SIGNAL_RETURN, /* In a libc without symbols, as x86-64 has it. */
 };
 
+/** Hashes of the latest bindings that were found to be other builds, the newest first. */
+struct ts_log_mismatches {
+	uint64_t keys[4];
+};
+
 /** What the frames so far mean for the next. It depends on symbols, so the consumer keeps it. */
 struct ts_log_progress {
 	uint64_t next_number; /* As written, of a sanitizer's frame that continues the stack. */
 	uint64_t added;	      /* The inlined frames that this stack has gained. */
 	enum ts_log_callee callee;
 	enum ts_markup_stack stack;
+	struct ts_log_mismatches mismatches;
 };
 
 struct ts_log_facts {
