@@ -182,6 +182,14 @@ def test_frames_that_follow_no_call_do_not_refute_their_own_build(shared_client,
         assert {module["status"] for module in reply["modules"]} == {"ok"}
 
 
+def test_a_stack_may_end_in_what_is_no_frame(verify, build):
+    program = build(chain())
+    addresses = [at - 1 for at in returns(program)[:4]] + [entries(program)[5] + 2]
+    log = "".join(f"#{n} 0x1  (app+{at:#x})\n" for n, at in enumerate(addresses))
+    assert verify(log + "#5 0x1  ([stack]+0x20)\n", program) == "unverified"
+    assert verify(log + "#5 0x1  (/lib/libz.so+0x20)\n", program) == "mismatch"
+
+
 def test_a_log_goes_on_without_the_names_of_another_build(shared_client, build):
     log, rebuilt = stderr_of(crasher(build, "-pie")), crasher(build, "-pie", added_at=0)
     flags = "-e", rebuilt, "--exclude-module", ".*libc"

@@ -89,6 +89,14 @@ static bool may_return_from_signal(const struct verifier *verifier, size_t posit
 	return ts_is_libc(path) || (frame && frame->check.place == TS_PLACE_SIGNAL_RETURN);
 }
 
+/* Sanitizers also call "[stack]" and "[heap]" modules. */
+static bool is_in_file(const struct verifier *verifier, size_t position)
+{
+	uint32_t module = verifier->stack[position].module;
+	return module != TS_NO_MODULE &&
+	       *verifier->checker.input->trace->modules.data[module].name != '[';
+}
+
 static bool is_same_frame(const struct verifier *verifier, size_t a, size_t b)
 {
 	return b < verifier->depth && verifier->stack[a].distinct == verifier->stack[b].distinct;
@@ -111,9 +119,10 @@ static bool is_excused(const struct verifier *verifier, size_t position)
 	    (is_same_frame(verifier, position, position - 1) ||
 	     is_same_frame(verifier, position, position + 1)))
 		return true;
-	/* A coroutine's stack ends with an address that its library made up. */
+	/* A stack may end with an address that a coroutine library made up, or with whatever an
+	 * unwinder found when it lost its way. */
 	while (++position < verifier->depth)
-		if (verifier->stack[position].module != TS_NO_MODULE)
+		if (is_in_file(verifier, position))
 			return false;
 	return true;
 }

@@ -112,9 +112,9 @@ def record(recipe: Recipe, program: Path, rng: random.Random) -> Iterator[Sample
     if recipe.is_xray:
         log = next(program.parent.glob("log.*")).read_bytes()
         for records in 100, 300, 1000, 10_000, 100_000:
-            part = log[:32 * (1 + records)]
-            yield Sample("xray", part, list({int.from_bytes(part[at + 4:at + 8], "little")
-                                             for at in range(32, len(part), 32)}))
+            head = log[:32 * (1 + records)]
+            yield Sample("xray", head, list({int.from_bytes(head[at + 4:at + 8], "little")
+                                             for at in range(32, len(head), 32)}))
         return
     calls = re.findall(r"^call (\w+) (\w+)$", text, re.M)
     assert calls, text
