@@ -2,7 +2,7 @@
  * for small jobs, for other programs, and for a removal, which has to write to a log first. */
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
+#include <sys/stat.h>
 #include <sys/statvfs.h>
 
 #include "common/log.h"
@@ -64,37 +64,45 @@ bool ts_disk_has_room(const struct ts_store *store, uint64_t size, uint64_t grow
 	return floor_for(disk, size) + growth <= disk.available;
 }
 
-struct ts_error *ts_disk_room_for_data(struct ts_store *store, uint64_t *ret)
+static uint64_t file_size(const struct ts_store *store, const char *name)
+{
+	struct stat status;
+	return fstatat(store->folder, name, &status, 0) == 0 ? status.st_size : 0;
+}
+
+/* What would be free with the cache evicted and the databases' logs cut back. */
+static struct ts_error *measure_reclaimable(struct ts_store *store, struct disk *ret)
 {
 	uint64_t cache_bytes;
 	struct ts_error *err = ts_cache_bytes(store, &cache_bytes);
-	if (err)
-		return err;
-	struct disk disk = measure(store);
-	*ret = excess(disk.available + cache_bytes + store->ledger.data_bytes,
-		      MARGIN + (2 * disk.headroom));
-	return NULL;
+	*ret = measure(store);
+	ret->available +=
+		cache_bytes + file_size(store, "catalog.db-wal") + file_size(store, "cache.db-wal");
+	return err;
 }
 
-static struct ts_error *no_room(uint64_t size)
+struct ts_error *ts_disk_room_for_data(struct ts_store *store, uint64_t *ret)
 {
-	return ts_error_format(
-		TS_ERROR_NO_SPACE,
-		"the disk of the state folder is full: beside the data and the cache "
-		"in use, it has no room for a file of %" PRIu64
-		" bytes or more; delete files, or give the daemon more room",
-		size);
+	struct disk disk;
+	struct ts_error *err = measure_reclaimable(store, &disk);
+	*ret = excess(disk.available + store->ledger.data_bytes, MARGIN + (2 * disk.headroom));
+	return err;
+}
+
+static struct ts_error *no_room(void)
+{
+	return ts_error_format(TS_ERROR_NO_SPACE,
+			       "the disk of the state folder is full, even without the cache that "
+			       "is not in use; delete files, or give the daemon more room");
 }
 
 struct ts_error *ts_disk_expect(struct ts_store *store, uint64_t size)
 {
-	struct disk disk = measure(store);
-	uint64_t lacking = excess(floor_for(disk, size) + size, disk.available), cache_bytes = 0;
-	struct ts_error *err = lacking ? ts_cache_bytes(store, &cache_bytes) : NULL;
-	/* The databases' logs may give back some more. */
-	if (err || lacking <= cache_bytes + MARGIN)
-		return err;
-	return no_room(size);
+	if (ts_disk_has_room(store, size, size))
+		return NULL;
+	struct disk disk;
+	struct ts_error *err = measure_reclaimable(store, &disk);
+	return err || floor_for(disk, size) + size <= disk.available ? err : no_room();
 }
 
 struct ts_error *ts_disk_require(struct ts_store *store, const char *space, uint64_t size,
@@ -107,7 +115,7 @@ struct ts_error *ts_disk_require(struct ts_store *store, const char *space, uint
 	/* More than it takes, so that the next write need not evict again. */
 	uint64_t spare = floor > MARGIN ? disk.headroom / 2 : MIN_SMALL_FILE;
 	ts_log_error(ts_cache_yield_disk(store, space, floor + growth, spare));
-	return ts_disk_shortfall(store, floor + growth) ? no_room(size) : NULL;
+	return ts_disk_shortfall(store, floor + growth) ? no_room() : NULL;
 }
 
 struct ts_error *ts_store_check_disk(struct ts_store *store)

@@ -85,7 +85,9 @@ struct ts_error *ts_spool_claim(struct ts_spool *spool, size_t size)
 	if (spool->cache_bytes && spool->size % EVICTION_STEP + size >= EVICTION_STEP)
 		ts_log_error(ts_cache_make_room(spool->store));
 	spool->size += size;
-	return ts_disk_require(spool->store, spool->account->space, spool->size, size);
+	/* Data stays, so even a small file of it must not take the room of small jobs. */
+	return ts_disk_require(spool->store, spool->account->space,
+			       spool->data_bytes ? UINT64_MAX : spool->size, size);
 }
 
 struct ts_error *ts_spool_write(struct ts_spool *spool, const void *bytes, size_t size)

@@ -84,7 +84,7 @@ def test_a_full_store_leaves_room_for_the_farm_for_jobs_and_for_others(fleet, tm
             refusal.problem(507, code)
             assert stored >= 11 or name == "bob"
         fill(caller(daemon, "farm"), fleet, 300, 0)
-        assert daemon.free() >= 2 * MIB
+        wait_until(lambda: daemon.free() >= 4 * MIB, "the databases' logs to shrink")
         daemon.get("/healthz").ok()
         reply = daemon.post("/v1/symbolize", fleet.trace(200, [1]), format="text", lines=False)
         assert reply.ok().text == fleet.symbolized(200, [1])
