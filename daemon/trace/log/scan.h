@@ -19,7 +19,17 @@ static inline struct ts_text ts_text_between(const char *start, const char *end)
 
 static inline const char *ts_text_find(struct ts_text text, struct ts_text wanted)
 {
-	return text.size ? memmem(text.data, text.size, wanted.data, wanted.size) : NULL;
+	/* memmem() first builds a table, which costs more than searching a line. */
+	const char *at;
+	for (int tries = 0; tries < 8; tries++) {
+		if (!text.size || !(at = memchr(text.data, wanted.data[0], text.size)))
+			return NULL;
+		text = ts_text_between(at, ts_text_end(text));
+		if (ts_text_starts_with(text, wanted))
+			return at;
+		text = ts_text_skip(text, 1);
+	}
+	return memmem(text.data, text.size, wanted.data, wanted.size);
 }
 
 static inline const char *ts_text_find_last(struct ts_text text, struct ts_text wanted)
