@@ -240,6 +240,14 @@ static struct ts_error *read_line(struct parser *parser, char *line)
 		value += 1 + strspn(value + 1, " \t");
 	const struct flag *flag;
 	struct ts_error *err = find_flag((struct ts_text){ name, end - name }, &flag);
+	/* Each would otherwise become a part of a path. */
+	if (!err &&
+	    (*value == '"' || *value == '\'' || strstr(value, " #") || strstr(value, "\t#") ||
+	     ts_text_starts_with(ts_text_of(value), TS_TEXT("\xc2\xa0"))))
+		return ts_error_format(TS_ERROR_BAD_OPTION,
+				       "--%s cannot be '%.60s'; write the value without quotes or "
+				       "a no-break space, and a comment on a line of its own",
+				       flag->name, value);
 	return err ? err : set(parser, flag, value);
 }
 

@@ -318,9 +318,9 @@ static bool is_pair(const struct line *line)
 	       !memchr(line->module.data, ' ', line->module.size);
 }
 
-/* A tree with faults is a tree too, so that they are reported: it begins with an unmistakable call,
- * after a title at most, or half of its lines are calls, or all are pairs and one of them is more
- * than that. */
+/* A tree begins with a call, after a title at most. If that call is unmistakable, faults after it
+ * are reported. Otherwise half of the lines must be calls, or all must be pairs and one of them
+ * more than that. */
 static bool detect_calltree(struct ts_text head)
 {
 	const struct ts_trace trace = { .format = &ts_calltree_format };
@@ -330,9 +330,10 @@ static bool detect_calltree(struct ts_text head)
 	while (head.size) {
 		struct ts_text next = ts_text_next_line(&head), text = ts_text_trim(next);
 		struct line line = parse_line(&trace, next);
-		if (line.type == LINE_THREAD || ts_text_starts_with(text, TS_TEXT("# build-id ")))
+		if (lines <= 1 &&
+		    (line.type == LINE_THREAD || ts_text_starts_with(text, TS_TEXT("# build-id "))))
 			return true;
-		if (line.type == LINE_NOTHING)
+		if (line.type == LINE_NOTHING || line.type == LINE_THREAD)
 			continue;
 		bool is_call = looks_like_a_call(text, &line);
 		bool has_file = line.module.size && names_a_file(line.module);
@@ -340,6 +341,8 @@ static bool detect_calltree(struct ts_text head)
 			return true;
 		calls += is_call;
 		pairs += is_pair(&line);
+		if (lines == 2 && !calls && !pairs)
+			return false;
 		has_mark |= is_call || has_file || line.column > column;
 		column = line.column;
 	}

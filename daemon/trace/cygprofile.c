@@ -43,13 +43,14 @@ static size_t count_words(struct ts_text text)
 }
 
 /* Crash logs hold mappings too, so there must be a call with a process and a thread, or the title
- * of the calls, or calls and next to nothing else. */
+ * of the calls, or calls and next to nothing else. Without a mapping, the call must come first. */
 static bool detect_cygprofile(struct ts_text head)
 {
 	size_t mappings = 0, calls = 0, others = 0;
 	while (head.size) {
 		struct ts_text line = ts_text_next_line(&head), text = ts_text_trim(line);
-		if (parse_call(text, &(struct call){ 0 }) && memchr(text.data, ':', text.size))
+		if (parse_call(text, &(struct call){ 0 }) && memchr(text.data, ':', text.size) &&
+		    (mappings || others <= 1))
 			return true;
 		if (mappings && (ts_text_starts_with(text, TS_TEXT("secs")) ||
 				 ts_text_equal(text, TS_TEXT("START"))))

@@ -147,6 +147,11 @@ def test_text_after_a_summary_stays(shared_client, app, function, after, is_name
     assert result == (named + after if is_named else log)
 
 
+def test_a_frame_from_a_web_page(shared_client, app):
+    log = app.sanitizer().replace("  (", "\xa0 (")
+    assert without_columns(shared_client.run("symbolize", input=log).stdout) == app.named()
+
+
 def test_a_line_of_any_length(shared_client, app):
     report = "leak\n" + app.sanitizer() + 50_000 * "x" + "\n"
     log = json.dumps({"msg": 100 * report}) + "\n"

@@ -28,6 +28,8 @@ def app(tmp_path_factory):
     "0x7ffd1234\nhello you\nbye\n", "404 (Not Found)\nretrying now\nok\n",
     "1a2b3c4 Fix\nsome text\nmore\n", f"Memory map:\n{MAPPING}Aborted\n", "\n", " \n\t\n\n",
     "\u4f60\u597d\n", MAPPING, MAPPING.replace("r-xp", "rw-p"), f"{MAPPING}2 left\n",
+    "It began\nthen\n# thread 7\nended\n", "It began\nthen\n17 5 10:15 face\n",
+    "It began\nwith a header: and\nrecords: 3\n", "Two\nwords\n0x10 (a)\n0x20 (b)\n",
     pytest.param(300 * MAPPING + "That is all now\n", id="long-map")])
 def test_text_that_only_begins_like_a_trace_is_kept(shared_client, shared_daemon, text):
     assert shared_client.run("symbolize", input=text).stdout == text

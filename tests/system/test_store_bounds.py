@@ -121,7 +121,7 @@ def test_an_evicted_trace_is_not_kept_open(start_daemon, fleet):
 
 
 @pytest.mark.parametrize("junk", [random.Random(1).randbytes(5000), bytes(5000),
-                                  "no frames\n".encode("utf-16") * 50],
+                                  "no frames\n".encode("utf-16-le") * 50],
                          ids=["random", "zeros", "utf-16"])
 def test_what_is_not_text_is_not_stored_as_a_log(shared_daemon, junk):
     assert "not text" in shared_daemon.post("/v1/traces", junk).problem(422, "bad_trace")["detail"]

@@ -21,6 +21,15 @@ static bool starts_like_a_path(struct ts_text text)
 	       ts_scan(&text, TS_TEXT("../"));
 }
 
+/* A web page or a chat keeps a run of blanks by making some of them no-break spaces. */
+static bool scan_blanks(struct ts_text *rest)
+{
+	size_t size = rest->size;
+	while (ts_scan_all(rest, isblank).size || ts_scan(rest, TS_TEXT("\xc2\xa0")))
+		continue;
+	return rest->size < size;
+}
+
 /* Without the blanks and colour codes at its end. */
 static struct ts_text trim_end(struct ts_text text)
 {
@@ -199,7 +208,7 @@ static bool parse_sanitizer(struct ts_text rest, struct ts_log_frame *frame)
 {
 	frame->style = TS_LOG_SANITIZER;
 	bool is_named = ts_scan(&rest, TS_TEXT(" in "));
-	ts_scan_all(&rest, isblank);
+	scan_blanks(&rest);
 	if (!is_named && ts_text_starts_with(rest, TS_TEXT("(<unknown module>)"))) {
 		frame->tail = (struct ts_text){ rest.data, 0 };
 		return true;
@@ -279,8 +288,8 @@ static bool parse_android(struct ts_text rest, struct ts_log_frame *frame)
 	struct ts_text digits = ts_scan_all(&rest, isxdigit);
 	frame->style = TS_LOG_ANDROID;
 	frame->span = (struct ts_text){ rest.data, 0 };
-	if (digits.size < 8 || !ts_parse_hex(digits, &frame->address) ||
-	    !ts_scan_all(&rest, isblank).size || ts_text_starts_with(rest, TS_TEXT("in ")))
+	if (digits.size < 8 || !ts_parse_hex(digits, &frame->address) || !scan_blanks(&rest) ||
+	    ts_text_starts_with(rest, TS_TEXT("in ")))
 		return false;
 	scan_container_offset(&rest, frame);
 	const char *id = ts_text_find_last(rest, TS_TEXT(" (BuildId:"));

@@ -79,11 +79,25 @@ static bool holds(struct ts_text head, const char *words)
 	return head.size && memmem(head.data, head.size, words, strlen(words));
 }
 
+/* Whether the first line after YAML's comments and marks begins one of the log's two members. */
+static bool begins_as_yaml(struct ts_text head)
+{
+	while (head.size) {
+		struct ts_text line = ts_text_next_line(&head), word;
+		while (ts_text_equal(word = ts_text_next_word(&line), TS_TEXT("---")) ||
+		       ts_text_equal(word, TS_TEXT("{")))
+			continue;
+		if (word.size && *word.data != '#' && *word.data != '%')
+			return holds(word, "header:") || holds(word, "records:");
+	}
+	return false;
+}
+
 static bool detect_xray(struct ts_text head)
 {
 	struct ts_cursor cursor;
 	return find_binary_header(head, &cursor) ||
-	       (holds(head, "header:") &&
+	       (begins_as_yaml(head) && holds(head, "header:") &&
 		(holds(head, "cycle-frequency:") || holds(head, "records:")));
 }
 
