@@ -28,6 +28,7 @@ libclient_a_SOURCES = \
 	client/http/patience.c client/http/patience.h \
 	client/http/plain.c client/http/plain.h \
 	client/http/resumption.c client/http/resumption.h \
+	client/http/session.c client/http/session.h \
 	client/jobs/binary_job.c client/jobs/binary_job.h \
 	client/jobs/hold.c client/jobs/hold.h \
 	client/jobs/job.c client/jobs/job.h \

@@ -39,6 +39,7 @@ libdaemon_a_SOURCES = \
 	daemon/job/module.c daemon/job/module.h \
 	daemon/job/options.c daemon/job/options.h \
 	daemon/job/page.c \
+	daemon/job/publishing.c daemon/job/publishing.h \
 	daemon/job/reply_cache.c daemon/job/reply_cache.h \
 	daemon/job/request.c daemon/job/request.h \
 	daemon/job/shares.c daemon/job/shares.h \
@@ -123,6 +124,7 @@ libdaemon_a_SOURCES = \
 	daemon/report/xray/stacks.c \
 	daemon/report/xray/statistics.h \
 	daemon/resolve/add.c \
+	daemon/resolve/anonymous.c daemon/resolve/anonymous.h \
 	daemon/resolve/child.c daemon/resolve/child.h \
 	daemon/resolve/debug_id.c daemon/resolve/debug_id.h \
 	daemon/resolve/debuginfod.c daemon/resolve/debuginfod.h \
@@ -191,6 +193,7 @@ libdaemon_a_SOURCES = \
 	daemon/store/scratch.c daemon/store/scratch.h \
 	daemon/store/soundness.c daemon/store/soundness.h \
 	daemon/store/source.c daemon/store/source.h \
+	daemon/store/spaces.h \
 	daemon/store/spool.c daemon/store/spool.h \
 	daemon/store/store.c daemon/store/store.h \
 	daemon/store/sweep.c \

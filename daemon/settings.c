@@ -150,7 +150,8 @@ void ts_settings_print_help(void)
 	}
 	puts("\nSizes read 512M, durations 30s. Examples:\n"
 	     "  tracesymd --listen unix:/tmp/tracesym.sock --state-dir ~/tracesym\n"
-	     "  tracesymd --listen 127.0.0.1:8080 --anonymous --symbol-path /usr/lib/debug");
+	     "  tracesymd --listen 127.0.0.1:8080 --token-file tokens --symbol-path "
+	     "/usr/lib/debug");
 }
 
 static struct ts_error *find_flag(struct ts_text name, const struct flag **ret)

@@ -1,5 +1,6 @@
 catalog_migrations = schema/catalog/001-initial.sql
 catalog_migrations += schema/catalog/002-losses.sql
+catalog_migrations += schema/catalog/003-private-cache.sql
 cache_migrations = schema/cache/001-initial.sql
 
 dist_pkgdata_DATA = schema/openapi.json

@@ -6,6 +6,7 @@
 #include "client/files/binary.h"
 #include "client/files/companion_paths.h"
 #include "client/files/modules.h"
+#include "client/http/session.h"
 #include "client/jobs/job.h"
 
 static const struct ts_flag flags[] = {
@@ -18,11 +19,32 @@ static const struct ts_flag flags[] = {
 	{ 0 },
 };
 
+static bool is_url(const char *address)
+{
+	return strncasecmp(address, "http", strlen("http")) == 0;
+}
+
+/* An anonymous caller's link holds a session of its own, and so opens this run's files alone. */
+static struct ts_error *choose_session(struct ts_client *client, const char **ret)
+{
+	if (!is_url(ts_server_name(client->server)))
+		return NULL;
+	ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
+	struct ts_request request = { .method = "GET", .target = "/v1/status" };
+	struct ts_error *err = ts_server_send(client->server, &request, &response);
+	ts_cleanup_json json_t *status = err ? NULL : ts_response_json(&response);
+	if (ts_text_equal(ts_text_of(ts_json_member(status, "caller")), TS_TEXT("anonymous"))) {
+		ts_session_start_anew();
+		*ret = ts_session_header() + strlen(TS_SESSION_HEADER);
+	}
+	return err;
+}
+
 /* A browser cannot reach a unix socket. The daemon then opens a port, and gives a secret for it. */
 static struct ts_error *find_page(struct ts_client *client, json_t **ret)
 {
 	const char *address = ts_server_name(client->server);
-	if (strncasecmp(address, "http", strlen("http")) == 0)
+	if (is_url(address))
 		return (*ret = json_pack("{ss}", "url", address)) ? NULL : &ts_enomem;
 	ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
 	struct ts_request request = { .method = "POST", .target = "/v1/links" };
@@ -90,7 +112,9 @@ static struct ts_error *run(struct ts_client *client)
 	ts_cleanup(ts_sent_trace_deinit) struct ts_sent_trace sent = { 0 };
 	ts_cleanup_json json_t *page = NULL;
 	struct ts_error *err;
-	if ((err = ts_job_send(client, &sent)) || (err = find_page(client, &page)))
+	const char *session = NULL;
+	if ((err = choose_session(client, &session)) || (err = ts_job_send(client, &sent)) ||
+	    (err = find_page(client, &page)))
 		return err;
 	struct ts_text url = ts_text_of(ts_json_member(page, "url"));
 	ts_text_cut_suffix(&url, TS_TEXT("/"));
@@ -102,7 +126,9 @@ static struct ts_error *run(struct ts_client *client)
 	const char *secret = ts_json_member(page, "token");
 	if (secret)
 		ts_query_add(&link, "token", secret);
-	return ts_buffer_c_string(&link) ? show(client, link.data, secret) : &ts_enomem;
+	if (session)
+		ts_query_add(&link, "session", session);
+	return ts_buffer_c_string(&link) ? show(client, link.data, secret || session) : &ts_enomem;
 }
 
 const struct ts_command ts_open_command = {
@@ -116,7 +142,7 @@ const struct ts_command ts_open_command = {
 		"as\n"
 		"the private one, the link holds a secret and works on this machine alone.\n"
 		"The files are stored as cache. For a link that lasts, choose Share and then "
-		"Keep.\n",
+		"Keep,\nor Publish.\n",
 	.examples = "  tracesymc open app.trace\n"
 		    "  tracesymc open -e app xray-log.app.Ab12cd\n"
 		    "  tracesymc open -e app-traced --target app start.log\n",

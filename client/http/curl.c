@@ -6,6 +6,7 @@
 
 #include "client/console.h"
 #include "client/http/patience.h"
+#include "client/http/session.h"
 #include "client/path.h"
 #include "common/file.h"
 
@@ -181,7 +182,8 @@ struct ts_error *ts_curl_http_exchange(struct ts_curl_http *http, const struct t
 		request->content_type ? request->content_type : "application/octet-stream");
 	struct curl_slist *headers = url && type ? http->slist_append(NULL, type) : NULL;
 	struct ts_header_line max_age = ts_max_age_header();
-	if (!headers || (*max_age.text && !http->slist_append(headers, max_age.text))) {
+	if (!headers || !http->slist_append(headers, ts_session_header()) ||
+	    (*max_age.text && !http->slist_append(headers, max_age.text))) {
 		http->slist_free_all(headers);
 		return &ts_enomem;
 	}

@@ -7,6 +7,7 @@
 
 #include "client/console.h"
 #include "client/http/patience.h"
+#include "client/http/session.h"
 #include "common/clock.h"
 
 enum {
@@ -248,6 +249,8 @@ static void format_head(const struct transfer *transfer, struct ts_buffer *out)
 	ts_buffer_string(out, "User-Agent: tracesymc/" PACKAGE_VERSION "\r\n");
 	if (http->token)
 		ts_buffer_format(out, "Authorization: Bearer %s\r\n", http->token);
+	if (ts_session_header())
+		ts_buffer_format(out, "%s\r\n", ts_session_header());
 	struct ts_header_line max_age = ts_max_age_header();
 	if (*max_age.text)
 		ts_buffer_format(out, "%s\r\n", max_age.text);

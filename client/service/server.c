@@ -8,6 +8,7 @@
 #include "client/http/curl.h"
 #include "client/http/patience.h"
 #include "client/http/plain.h"
+#include "client/http/session.h"
 #include "client/path.h"
 #include "client/service/backoff.h"
 #include "client/service/private_daemon.h"
@@ -127,6 +128,7 @@ static struct ts_error *parse_url(struct ts_server *server, char *rest, bool is_
 	server->plain.host = server->authority;
 	server->is_local = is_loopback(server->host);
 	server->resumes = true;
+	ts_session_resume(server->address);
 	server->kind = is_secure || (!server->is_local && proxy_is_set()) ? CURL : TCP;
 	return is_secure ? NULL : check_token_is_hidden(server);
 }

@@ -8,6 +8,7 @@
 #include "daemon/http/cors.h"
 #include "daemon/http/origin.h"
 #include "daemon/http/proxies.h"
+#include "daemon/job/publishing.h"
 
 void ts_access_deinit(struct ts_access *access)
 {
@@ -83,14 +84,15 @@ static struct ts_error *slow_down(struct ts_access *access, const struct ts_conn
 					      "address; check TRACESYM_TOKEN");
 }
 
-static struct ts_error *identify_anonymous(const struct ts_access *access, struct ts_caller *ret)
+static struct ts_error *identify_anonymous(const struct ts_access *access,
+					   const struct ts_visit *visit, struct ts_caller *ret)
 {
 	if (!access->settings->anonymous)
 		return ts_error_format(TS_ERROR_UNAUTHORIZED,
 				       "the daemon needs a token; set TRACESYM_TOKEN or send the "
 				       "header `Authorization: Bearer SECRET`");
-	*ret = (struct ts_caller){ .name = TS_ANONYMOUS, .space = TS_SHARED_SPACE };
-	return NULL;
+	return ts_caller_init_anonymous(ret, header(visit->http, "Tracesym-Session"),
+					access->settings->token_file);
 }
 
 static struct ts_error *identify_proxied(const struct ts_access *access,
@@ -104,7 +106,7 @@ static struct ts_error *identify_proxied(const struct ts_access *access,
 				       sign);
 	struct ts_error *err = ts_check_host(header(visit->http, MHD_HTTP_HEADER_HOST),
 					     visit->listener, &access->settings->allowed_hosts);
-	return err ? err : identify_anonymous(access, ret);
+	return err ? err : identify_anonymous(access, visit, ret);
 }
 
 static struct ts_error *identify_peer(const struct ts_access *access, const struct ts_visit *visit,
@@ -135,7 +137,7 @@ static struct ts_error *identify(struct ts_access *access, const struct ts_visit
 	if (authorization && access->settings->token_file)
 		return slow_down(access, visit->connection,
 				 identify_token(access, authorization, ret));
-	return visit->listener->host ? identify_anonymous(access, ret)
+	return visit->listener->host ? identify_anonymous(access, visit, ret)
 				     : identify_peer(access, visit, ret);
 }
 

@@ -12,9 +12,6 @@
 #include "daemon/http/routes.h"
 #include "daemon/http/server.h"
 
-/** The name of every caller on TCP who has no token. */
-#define TS_ANONYMOUS "anonymous"
-
 /** Zeroed but for the settings, it knows no token and no link. */
 struct ts_access {
 	const struct ts_server_settings *settings;

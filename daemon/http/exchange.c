@@ -7,6 +7,7 @@
 #include "daemon/http/response.h"
 #include "daemon/job/attempts.h"
 #include "daemon/job/jobs.h"
+#include "daemon/job/publishing.h"
 
 enum {
 	/* A lookup this short is over before a second thread would have started. */
@@ -48,7 +49,7 @@ static enum MHD_Result add_query_option(void *context,
 /* Anonymous callers are told apart by address, so that one cannot use up the share of all. */
 static const char *share_holder(const struct ts_caller *caller)
 {
-	return *caller->name && strcmp(caller->name, TS_ANONYMOUS) != 0 ? caller->name : NULL;
+	return *caller->name && !caller->is_anonymous ? caller->name : NULL;
 }
 
 /* A client that has sent a file through one replica thus has the others look for it. */
@@ -61,10 +62,13 @@ static void heed_max_age(struct MHD_Connection *http, const struct ts_request *r
 		return;
 	value += strlen(name);
 	uint64_t seconds;
-	if (ts_parse_decimal((struct ts_text){ value, strcspn(value, ", \t") }, &seconds) &&
-	    seconds < INT64_MAX / TS_SECOND)
-		ts_resolver_expect_companions(request->service->resolver, request->caller.space,
-					      (int64_t)seconds * TS_SECOND);
+	if (!ts_parse_decimal((struct ts_text){ value, strcspn(value, ", \t") }, &seconds) ||
+	    seconds >= INT64_MAX / TS_SECOND)
+		return;
+	struct ts_resolver *resolver = request->service->resolver;
+	int64_t age = (int64_t)seconds * TS_SECOND;
+	ts_resolver_expect_companions(resolver, request->caller.space, age);
+	ts_resolver_expect_companions(resolver, ts_data_space(&request->caller), age);
 }
 
 static struct ts_connection *connection_of(struct MHD_Connection *http)
@@ -174,6 +178,8 @@ static struct ts_error *run_job(struct exchange *exchange)
 	TS_CANCEL_SCOPE(&request->cancel);
 	if (err || (err = ts_request_add_input(request, input_size(route, request))))
 		return err;
+	if (route->body == TS_BODY_FILES)
+		ts_isolate_job(request);
 	if (route->streams && !(is_text && request->text.size <= MAX_INLINE_TEXT_SIZE))
 		return ts_relay_start(route->job, request, &exchange->reply, &exchange->relay);
 	err = ts_run_job(route->job, request, &exchange->reply);

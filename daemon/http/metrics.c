@@ -6,6 +6,7 @@
 #include <sys/statvfs.h>
 
 #include "daemon/http/internal.h"
+#include "daemon/job/publishing.h"
 #include "daemon/store/replica/replica.h"
 
 #define PREFIX "tracesym_"
@@ -153,7 +154,8 @@ static void write_object_store(struct ts_buffer *out, const struct ts_store *sto
 	struct ts_s3_state state;
 	if (!ts_replica_state(store, &state))
 		return;
-	write_count(out, PREFIX "object_store_up", state.up, "0 while the bucket is down or failing.");
+	write_count(out, PREFIX "object_store_up", state.up,
+		    "0 while the bucket is down or failing.");
 	write_count(out, PREFIX "object_store_requests_total", state.requests,
 		    "Requests to the bucket, each attempt counted.");
 	write_count(out, PREFIX "object_store_failures_total", state.failures,
@@ -226,7 +228,7 @@ struct ts_error *ts_metrics(struct ts_request *request, struct ts_reply *reply)
 	struct ts_store_usage store;
 	struct ts_error *err;
 	if ((err = ts_options_finish(&request->options)) ||
-	    (err = ts_store_usage(service->store, request->caller.space, &store)))
+	    (err = ts_store_usage(service->store, ts_data_space(&request->caller), &store)))
 		return err;
 	reply->head.media_type = TS_MEDIA_METRICS;
 	write_server(out, service->server);

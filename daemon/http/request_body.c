@@ -6,6 +6,7 @@
 #include "common/decoder.h"
 #include "common/inflater.h"
 #include "daemon/http/multipart.h"
+#include "daemon/job/publishing.h"
 
 enum {
 	MAX_TEXT_SIZE = 128 << 20,
@@ -65,8 +66,9 @@ static struct ts_error *begin_file(struct ts_request_body *body, const char *fie
 	struct ts_part *part = ts_vector_last(&request->parts);
 	if (!(part->field = strdup(field)) || !(part->file_name = strdup(name)))
 		return &ts_enomem;
-	return ts_spool_create_for(request->service->store, request->caller.space, body->purpose,
-				   &part->spool);
+	const char *space = body->purpose == TS_SPOOL_CACHE ? request->caller.space
+							    : ts_data_space(&request->caller);
+	return ts_spool_create_for(request->service->store, space, body->purpose, &part->spool);
 }
 
 static struct ts_error *write_file(void *context, const char *bytes, size_t size)

@@ -54,7 +54,7 @@ const struct ts_token *ts_tokens_find(const struct ts_tokens *tokens,
 
 static bool have_same_role(const struct ts_token *a, const struct ts_token *b)
 {
-	return strcmp(a->caller.space, b->caller.space) == 0 &&
+	return a->caller.publishes == b->caller.publishes &&
 	       a->caller.is_admin == b->caller.is_admin;
 }
 
@@ -132,11 +132,11 @@ static struct ts_error *parse_line(struct ts_text line, uint64_t number, struct 
 	if (fault)
 		return ts_error_at_line(TS_ERROR_BAD_OPTION, number, "%s", fault);
 
-	struct ts_token token = { ts_secret_digest(secret), { .is_admin = role->is_admin } };
+	struct ts_token token = { ts_secret_digest(secret),
+				  { .is_admin = role->is_admin, .publishes = role->publishes } };
 	struct ts_caller *caller = &token.caller;
 	snprintf(caller->name, sizeof(caller->name), "token:%.*s", TS_TEXT_ARGS(name));
-	snprintf(caller->space, sizeof(caller->space), "%s",
-		 role->publishes ? TS_SHARED_SPACE : caller->name);
+	memcpy(caller->space, caller->name, sizeof(caller->space));
 	if ((fault = find_clash(tokens, &token)))
 		return ts_error_at_line(TS_ERROR_BAD_OPTION, number, "%s", fault);
 	return ts_tokens_append(tokens, token) ? NULL : &ts_enomem;

@@ -3,6 +3,7 @@
 
 #include "common/elf_identity.h"
 #include "daemon/job/jobs.h"
+#include "daemon/job/publishing.h"
 #include "daemon/resolve/facts.h"
 #include "daemon/trace/trace.h"
 
@@ -37,8 +38,9 @@ static struct ts_error *make_plan(struct errand *errand)
 {
 	const struct ts_request *request = errand->request;
 	ts_plan_release(ts_steal(errand->plan));
-	return ts_resolver_plan_locally(request->service->resolver, request->caller.space,
-					request->id.text, errand->deadline, &errand->plan);
+	return ts_resolver_plan_locally(request->service->resolver,
+					ts_personal_space(&request->caller), request->id.text,
+					errand->deadline, &errand->plan);
 }
 
 static struct ts_error *begin(struct errand *errand)
@@ -74,7 +76,8 @@ static struct ts_error *send_whole(struct ts_request *request, struct ts_reply *
 	/* Clients remember a miss for minutes, so a replica looks once more before it reports one.
 	 */
 	if (!err && !choose(errand.plan)) {
-		ts_resolver_expect_companions(request->service->resolver, request->caller.space, 0);
+		ts_resolver_expect_companions(request->service->resolver,
+					      ts_personal_space(&request->caller), 0);
 		err = make_plan(&errand);
 	}
 	if (err)

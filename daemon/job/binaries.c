@@ -1,6 +1,7 @@
 /* Stores, describes, lists and removes binaries. */
 #include "common/log.h"
 #include "daemon/job/jobs.h"
+#include "daemon/job/publishing.h"
 #include "daemon/job/stored_files.h"
 #include "daemon/resolve/facts.h"
 #include "daemon/store/replica/replica.h"
@@ -63,6 +64,7 @@ static struct ts_error *describe(struct ts_reply *reply, const struct ts_plan *p
 struct upload {
 	struct ts_request *request;
 	struct ts_reply *reply;
+	const char *space; /* Where the files go, and whose view the reply describes. */
 	bool keep, index;
 	bool verifies; /* The reply vouches for stored files that the request did not bring. */
 	int64_t deadline;
@@ -72,6 +74,7 @@ static struct upload read_options(struct ts_request *request, struct ts_reply *r
 {
 	struct upload upload = { .request = request, .reply = reply };
 	upload.keep = ts_options_bool(&request->options, "keep", true);
+	upload.space = upload.keep ? ts_data_space(&request->caller) : request->caller.space;
 	upload.index = ts_options_bool(&request->options, "index", true);
 	upload.deadline = ts_request_deadline(request);
 	return upload;
@@ -80,19 +83,31 @@ static struct upload read_options(struct ts_request *request, struct ts_reply *r
 static struct ts_error *find_plan(const struct upload *upload, const char *id, struct ts_plan **ret)
 {
 	const struct ts_request *request = upload->request;
-	return ts_resolver_plan(request->service->resolver, request->caller.space, id,
-				upload->deadline, ret);
+	return ts_resolver_plan(request->service->resolver, upload->space, id, upload->deadline,
+				ret);
+}
+
+static struct ts_error *add_file(const struct upload *upload, struct ts_spool *spool,
+				 const char *name, const struct ts_plan *owner)
+{
+	const struct ts_request *request = upload->request;
+	struct ts_upload file = { .space = upload->space,
+				  .name = name,
+				  .keep = upload->keep,
+				  .companion_of = owner,
+				  .is_anonymous = upload->keep && request->caller.is_anonymous,
+				  .warnings = &upload->reply->warnings };
+	struct ts_error *err =
+		upload->keep ? ts_check_room_to_publish(request, TS_FILE_BINARY, spool) : NULL;
+	return err ? err : ts_resolver_add(request->service->resolver, spool, &file);
 }
 
 static struct ts_error *add_part(const struct upload *upload, const struct ts_part *part,
 				 const char *name, const struct ts_plan *owner)
 {
-	const struct ts_request *request = upload->request;
-	struct ts_upload file = { .space = request->caller.space,
-				  .name = ts_part_label(part, name),
-				  .keep = upload->keep,
-				  .companion_of = owner };
-	struct ts_error *err = ts_resolver_add(request->service->resolver, part->spool, &file);
+	struct ts_error *err = add_file(upload, part->spool, ts_part_label(part, name), owner);
+	if (!err && upload->keep)
+		ts_drop_cached_copy(upload->request, TS_FILE_BINARY, part->spool->digest.text);
 	if (err && err->code == TS_ERROR_CONFLICT) {
 		/* The companion of a file that is known to conflict is bound to conflict too. */
 		if (owner && owner->named->conflicting) {
@@ -108,9 +123,14 @@ static struct ts_error *add_part(const struct upload *upload, const struct ts_pa
 static struct ts_error *add_companions(const struct upload *upload, const char *id, size_t first)
 {
 	struct ts_part_vector *parts = &upload->request->parts;
+	if (first < parts->size && !upload->keep && upload->request->caller.lacks_session)
+		return ts_error_format(
+			TS_ERROR_FORBIDDEN,
+			"a companion that is not kept would change the answers of all anonymous "
+			"callers; "
+			"send it along with the job, or add the header `Tracesym-Session: SECRET`");
 	if (first < parts->size)
-		ts_resolver_expect_companions(upload->request->service->resolver,
-					      upload->request->caller.space, 0);
+		ts_resolver_expect_companions(upload->request->service->resolver, upload->space, 0);
 	while (first < parts->size) {
 		ts_cleanup(ts_plan_releasep) struct ts_plan *owner = NULL;
 		ts_cleanup_error struct ts_error *misfit = NULL;
@@ -143,7 +163,7 @@ static struct ts_error *keep_file(const struct upload *upload, const struct ts_f
 	/* The next plan lacks a lost file, so the reply asks for it. */
 	if (err || !file->own)
 		return ts_error_unless(err, TS_ERROR_MISSING);
-	return ts_catalog_keep(request->service->store, request->caller.space, file);
+	return ts_catalog_keep(request->service->store, upload->space, file);
 }
 
 /* Data must not depend on companions that an earlier job left in the cache, or that
@@ -168,7 +188,7 @@ static struct ts_error *index_and_describe(const struct upload *upload, const ch
 		return err ? err : describe(reply, plan, "ok");
 
 	ts_cleanup(ts_binary_close) struct ts_binary binary;
-	err = ts_binary_open(&binary, request->service->resolver, request->caller.space, id,
+	err = ts_binary_open(&binary, request->service->resolver, upload->space, id,
 			     upload->deadline);
 	if (!err) {
 		ts_warnings_merge(&reply->warnings, NULL, binary.index_warnings);
@@ -181,10 +201,10 @@ static struct ts_error *index_and_describe(const struct upload *upload, const ch
 	return describe(reply, plan, "pending");
 }
 
-static struct ts_error *is_own_file(const struct ts_request *request, const char *digest, bool *ret)
+static struct ts_error *is_own_file(const struct upload *upload, const char *digest, bool *ret)
 {
 	ts_cleanup(ts_file_destroyp) struct ts_file *file = NULL;
-	struct ts_error *err = ts_catalog_find(request->service->store, request->caller.space,
+	struct ts_error *err = ts_catalog_find(upload->request->service->store, upload->space,
 					       TS_FILE_BINARY, digest, &file);
 	/* The upload replaces a damaged record in a replica's bucket. */
 	*ret = err || (file && file->own);
@@ -202,7 +222,7 @@ struct ts_error *ts_upload_binary(struct ts_request *request, struct ts_reply *r
 		return err;
 	const char *digest = request->parts.data[0].spool->digest.text;
 	bool was_stored;
-	if ((err = is_own_file(request, digest, &was_stored)) ||
+	if ((err = is_own_file(&upload, digest, &was_stored)) ||
 	    (err = add_part(&upload, &request->parts.data[0], name, NULL)))
 		return err;
 	if ((err = add_companions(&upload, digest, 1))) {
@@ -214,7 +234,7 @@ struct ts_error *ts_upload_binary(struct ts_request *request, struct ts_reply *r
 	err = index_and_describe(&upload, digest);
 	/* A file that cannot be indexed must not displace an older one under its build-id. */
 	if (err && !was_stored && ts_error_code_status(err->code) == 422)
-		ts_log_error(ts_catalog_remove(request->service->store, request->caller.space,
+		ts_log_error(ts_catalog_remove(request->service->store, upload.space,
 					       TS_FILE_BINARY, digest, &was_stored));
 	return err;
 }
@@ -230,19 +250,60 @@ struct ts_error *ts_add_companions(struct ts_request *request, struct ts_reply *
 	return index_and_describe(&upload, request->id.text);
 }
 
+static struct ts_error *publish_file(const struct upload *upload, const struct ts_file *file,
+				     const struct ts_plan *owner)
+{
+	ts_cleanup(ts_spool_destroyp) struct ts_spool *spool = NULL;
+	struct ts_error *err =
+		file->own ? ts_spool_stored_file(upload->request, file, &spool) : NULL;
+	if (err || !spool)
+		return err;
+	return ts_error_unless(add_file(upload, spool, *file->name ? file->name : NULL, owner),
+			       TS_ERROR_CONFLICT);
+}
+
+/* Copies the caller's own files of the binary into the shared space. */
+static struct ts_error *publish(const struct upload *upload)
+{
+	const struct ts_request *request = upload->request;
+	ts_cleanup(ts_plan_releasep) struct ts_plan *plan = NULL;
+	ts_cleanup(ts_plan_releasep) struct ts_plan *owner = NULL;
+	struct ts_error *err;
+	if ((err = ts_resolver_plan(request->service->resolver, request->caller.space,
+				    request->id.text, upload->deadline, &plan)) ||
+	    (err = publish_file(upload, plan->named, NULL)))
+		return err;
+	ts_vector_for_each (file, &plan->files) {
+		if (*file == plan->named || !(*file)->own)
+			continue;
+		if ((!owner && (err = find_plan(upload, plan->named->digest.text, &owner))) ||
+		    (err = publish_file(upload, *file, owner)))
+			return err;
+		/* Only a debug file makes the binary want further files. */
+		if (*file == plan->debug)
+			ts_plan_release(ts_steal(owner));
+	}
+	ts_vector_for_each (file, &plan->files)
+		if ((*file)->own)
+			ts_drop_cached_copy(request, TS_FILE_BINARY, (*file)->digest.text);
+	return NULL;
+}
+
 struct ts_error *ts_keep_binary(struct ts_request *request, struct ts_reply *reply)
 {
 	struct upload upload = { .request = request,
 				 .reply = reply,
+				 .space = ts_data_space(&request->caller),
 				 .keep = true,
 				 .verifies = true,
 				 .deadline = ts_request_deadline(request) };
 	ts_cleanup(ts_plan_releasep) struct ts_plan *plan = NULL;
 	struct ts_error *err;
 	if ((err = ts_options_finish(&request->options)) ||
+	    (request->caller.publishes && !request->caller.lacks_session &&
+	     (err = publish(&upload))) ||
 	    (err = find_plan(&upload, request->id.text, &plan)) ||
-	    (err = ts_replica_confirm(request->service->store, request->caller.space,
-				      &plan->files)))
+	    (err = ts_replica_confirm(request->service->store, upload.space, &plan->files)))
 		return err;
 	return index_and_describe(&upload, request->id.text);
 }

@@ -2,6 +2,7 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "daemon/job/jobs.h"
+#include "daemon/job/publishing.h"
 #include "daemon/store/replica/replica.h"
 #include "schema/embedded.h"
 
@@ -62,7 +63,7 @@ struct ts_error *ts_status(struct ts_request *request, struct ts_reply *reply)
 	struct ts_store_usage store;
 	struct ts_error *err;
 	if ((err = ts_options_finish(&request->options)) ||
-	    (err = ts_store_usage(service->store, request->caller.space, &store)))
+	    (err = ts_store_usage(service->store, ts_data_space(&request->caller), &store)))
 		return err;
 	struct ts_resolver_usage resolver = ts_resolver_usage(service->resolver);
 
@@ -71,7 +72,7 @@ struct ts_error *ts_status(struct ts_request *request, struct ts_reply *reply)
 	ts_json_number(&json, "pid", getpid());
 	ts_json_number(&json, "uptime_seconds", (ts_now() - service->started_at) / TS_SECOND);
 	ts_json_string(&json, "caller", request->caller.name);
-	ts_json_string(&json, "space", request->caller.space);
+	ts_json_string(&json, "space", ts_data_space(&request->caller));
 	ts_json_bool(&json, "admin", request->caller.is_admin);
 	ts_json_number(&json, "binaries", store.binaries);
 	ts_json_number(&json, "traces", store.traces);

@@ -1,5 +1,6 @@
 #include "daemon/job/stored_files.h"
 
+#include "daemon/job/publishing.h"
 #include <limits.h>
 
 enum {
@@ -46,8 +47,8 @@ struct ts_error *ts_list_files(struct ts_request *request, struct ts_reply *repl
 	ts_cleanup(ts_files_deinit) struct ts_file_vector files = { 0 };
 	struct ts_error *err;
 	if ((err = ts_options_finish(&request->options)) ||
-	    (err = ts_catalog_list(request->service->store, request->caller.space, type, after,
-				   limit + 1, &files)))
+	    (err = ts_catalog_list(request->service->store, ts_personal_space(&request->caller),
+				   type, after, limit + 1, &files)))
 		return err;
 	struct ts_json json = ts_reply_begin_json(reply);
 	ts_json_begin_array(&json, key);
@@ -74,9 +75,9 @@ static struct ts_error *explain_absence(struct ts_request *request, const char *
 	if (err)
 		return err;
 	if (plan || file)
-		return ts_error_format(TS_ERROR_FORBIDDEN,
-				       "%s is in the shared space; only a publisher can delete it",
-				       id);
+		return ts_error_format(
+			TS_ERROR_FORBIDDEN,
+			"%s is in the shared space; only a publish token can delete it", id);
 	return ts_error_format(is_binary ? TS_ERROR_MISSING : TS_ERROR_NOT_FOUND,
 			       "no %s is stored under %s; check the id", type, id);
 }
@@ -84,12 +85,15 @@ static struct ts_error *explain_absence(struct ts_request *request, const char *
 struct ts_error *ts_delete_files(struct ts_request *request, struct ts_reply *reply,
 				 const char *type)
 {
-	bool found;
-	struct ts_error *err;
-	if ((err = ts_options_finish(&request->options)) ||
-	    (err = ts_catalog_remove(request->service->store, request->caller.space, type,
-				     request->id.text, &found)))
-		return err;
+	const struct ts_caller *caller = &request->caller;
+	struct ts_store *store = request->service->store;
+	bool was_own = false, was_shared = false;
+	struct ts_error *err = ts_options_finish(&request->options);
+	if (!err && !caller->lacks_session)
+		err = ts_catalog_remove(store, caller->space, type, request->id.text, &was_own);
+	if (!err && caller->publishes && !caller->is_anonymous)
+		err = ts_catalog_remove(store, TS_SHARED_SPACE, type, request->id.text,
+					&was_shared);
 	reply->head.outcome = TS_OUTCOME_EMPTY;
-	return found ? NULL : explain_absence(request, type);
+	return err || was_own || was_shared ? err : explain_absence(request, type);
 }

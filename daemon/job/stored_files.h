@@ -19,7 +19,8 @@ ts_must_check struct ts_error *ts_list_files(struct ts_request *request, struct 
 					     const char *type, const char *key,
 					     ts_file_writer *write_file);
 
-/** Remove the caller's files of @p type under the request's id. */
+/** Remove the caller's files of @p type under the request's id, and with a publish token the shared
+ * ones. */
 ts_must_check struct ts_error *ts_delete_files(struct ts_request *request, struct ts_reply *reply,
 					       const char *type);
 

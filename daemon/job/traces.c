@@ -1,5 +1,7 @@
 /* Stores, opens, describes and removes traces. */
 #include "daemon/job/traces.h"
+#include "daemon/job/publishing.h"
+#include "daemon/store/spaces.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -22,8 +24,11 @@ struct ts_error *ts_open_trace_part(const struct ts_part *part, const char *kind
 static struct ts_error *find_stored(const struct ts_request *request, const char *id,
 				    struct ts_file **ret)
 {
-	struct ts_error *err = ts_catalog_find(request->service->store, request->caller.space,
-					       TS_FILE_TRACE, id, ret);
+	const struct ts_caller *caller = &request->caller;
+	/* A job's own space holds only the binaries that it brought. */
+	const char *space = caller->lacks_session ? TS_ANONYMOUS_SPACE : caller->space;
+	struct ts_error *err =
+		ts_catalog_find(request->service->store, space, TS_FILE_TRACE, id, ret);
 	if (err || *ret)
 		return err;
 	return ts_error_format(TS_ERROR_NOT_FOUND,
@@ -67,6 +72,53 @@ static struct ts_error *describe(struct ts_reply *reply, const struct ts_digest 
 	return ts_reply_end_json(reply, &json);
 }
 
+/* An anonymous caller may neither rename a published trace nor have it read as another kind. */
+static struct ts_error *spare_published(const struct ts_request *request,
+					const struct ts_spool *spool, struct ts_new_file *file,
+					struct ts_file **published_ret)
+{
+	struct ts_error *err = ts_catalog_find(request->service->store, file->space, file->type,
+					       spool->digest.text, published_ret);
+	if (err || !*published_ret)
+		return err ? err : ts_check_room_to_publish(request, file->type, spool);
+	file->name = NULL;
+	file->facts = (*published_ret)->facts;
+	return NULL;
+}
+
+static struct ts_error *add_trace(const struct ts_request *request, struct ts_spool *spool,
+				  struct ts_new_file file)
+{
+	ts_cleanup(ts_file_destroyp) struct ts_file *published = NULL;
+	struct ts_error *err = file.keep && request->caller.is_anonymous
+				       ? spare_published(request, spool, &file, &published)
+				       : NULL;
+	if (!file.keep && request->caller.lacks_session)
+		file.name = NULL;
+	if (!err && !(err = ts_catalog_add(request->service->store, spool, &file)) && file.keep)
+		ts_drop_cached_copy(request, file.type, spool->digest.text);
+	return err;
+}
+
+static struct ts_error *publish_trace(const struct ts_request *request,
+				      const struct ts_file *cached)
+{
+	if (request->caller.lacks_session)
+		return ts_error_format(TS_ERROR_FORBIDDEN,
+				       "%s was sent without a Tracesym-Session, so it is nobody's "
+				       "to keep; upload it again",
+				       cached->digest.text);
+	struct ts_new_file file = { .space = TS_SHARED_SPACE,
+				    .type = TS_FILE_TRACE,
+				    .name = *cached->name ? cached->name : NULL,
+				    .keep = true,
+				    .facts = cached->facts,
+				    .facts_version = cached->facts_version };
+	ts_cleanup(ts_spool_destroyp) struct ts_spool *spool = NULL;
+	struct ts_error *err = ts_spool_stored_file(request, cached, &spool);
+	return err ? err : add_trace(request, spool, file);
+}
+
 struct ts_error *ts_upload_trace(struct ts_request *request, struct ts_reply *reply)
 {
 	bool store = ts_options_bool(&request->options, "store", true);
@@ -96,14 +148,15 @@ struct ts_error *ts_upload_trace(struct ts_request *request, struct ts_reply *re
 		return describe(reply, &part->spool->digest, ts_part_label(part, name), false,
 				trace, excluded);
 	ts_cleanup_json json_t *facts = json_pack("{ss}", "kind", trace->format->kind);
-	struct ts_new_file file = { .space = request->caller.space,
+	struct ts_new_file file = { .space = keep ? ts_data_space(&request->caller)
+						  : request->caller.space,
 				    .type = TS_FILE_TRACE,
 				    .name = ts_part_label(part, name),
 				    .keep = keep,
 				    .facts = facts,
 				    .facts_version = TS_INDEX_VERSION };
 	ts_cleanup(ts_file_destroyp) struct ts_file *stored = NULL; /* It may be data already. */
-	if ((err = ts_catalog_add(request->service->store, part->spool, &file)) ||
+	if ((err = add_trace(request, part->spool, file)) ||
 	    (err = ts_catalog_find(request->service->store, file.space, file.type,
 				   part->spool->digest.text, &stored)))
 		return err;
@@ -136,13 +189,13 @@ struct ts_error *ts_keep_trace(struct ts_request *request, struct ts_reply *repl
 	    (err = ts_catalog_verify(request->service->store, file)))
 		return err;
 	reply->head.outcome = TS_OUTCOME_EMPTY;
-	if (file->own)
-		return ts_catalog_keep(request->service->store, request->caller.space, file);
-	return file->keep
-		       ? NULL
-		       : ts_error_format(TS_ERROR_FORBIDDEN,
-					 "%s is in the shared space; only a publisher can keep it",
-					 request->id.text);
+	if (file->own && request->caller.publishes)
+		return publish_trace(request, file);
+	/* A trace in the shared space is data already, so keeping it only renews it. */
+	return file->own || request->caller.publishes
+		       ? ts_catalog_keep(request->service->store, ts_data_space(&request->caller),
+					 file)
+		       : NULL;
 }
 
 struct ts_error *ts_delete_trace(struct ts_request *request, struct ts_reply *reply)

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 
+#include "daemon/resolve/anonymous.h"
 #include "daemon/resolve/facts.h"
 #include "daemon/store/replica/replica.h"
 
@@ -31,6 +32,7 @@ struct ts_error *ts_debug_id_find(struct ts_store *store, const char *space, con
 		ts_replica_find_by_key(store, space, ts_key_of("debug-id", id.text).text, &files);
 	if (err)
 		return err;
+	ts_demote_anonymous(&files, 0, space, false);
 	if (!files.size)
 		return ts_error_format(TS_ERROR_MISSING,
 				       "no stored binary has the debug id %.40s; upload it with "

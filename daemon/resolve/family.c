@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "daemon/index/index.h"
+#include "daemon/resolve/anonymous.h"
 #include "daemon/resolve/facts.h"
 #include "daemon/store/indexes.h"
 
@@ -93,6 +94,7 @@ struct ts_error *ts_family_find(struct ts_store *store, const char *space, const
 		build_id ? ts_catalog_find_by_key(store, space,
 						  ts_key_of("build-id", build_id).text, family)
 			 : NULL;
+	ts_demote_anonymous(family, 0, space, false);
 	drop_crashing(store, family);
 	mark_conflicts_with(family, find_senior(family, false));
 	mark_conflicts_with(family, find_senior(family, true));
@@ -102,10 +104,14 @@ struct ts_error *ts_family_find(struct ts_store *store, const char *space, const
 	return err;
 }
 
-bool ts_family_disowns(const struct ts_file_vector *family, const struct ts_digest *digest)
+bool ts_family_disowns(const struct ts_file_vector *family, const struct ts_digest *digest,
+		       const json_t *facts)
 {
 	ts_vector_for_each (file, family)
 		if (strcmp((*file)->digest.text, digest->text) == 0)
 			return (*file)->conflicting;
+	ts_vector_for_each (file, family)
+		if (!(*file)->conflicting && ts_facts_conflict((*file)->facts, facts))
+			return true;
 	return false;
 }

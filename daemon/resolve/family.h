@@ -11,7 +11,9 @@
  * builds as `conflicting`. A NULL @p build_id has none. */
 ts_must_check struct ts_error *ts_family_find(struct ts_store *store, const char *space,
 					      const char *build_id, struct ts_file_vector *family);
-bool ts_family_disowns(const struct ts_file_vector *family, const struct ts_digest *digest);
+/** Whether a file, which need not be a member, is of another build than the build-id's. */
+bool ts_family_disowns(const struct ts_file_vector *family, const struct ts_digest *digest,
+		       const json_t *facts);
 
 /** The key of the index that is made from these files, in this order. */
 struct ts_digest ts_index_key(const struct ts_file *const *files, size_t count);

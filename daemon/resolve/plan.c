@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "daemon/resolve/anonymous.h"
 #include "daemon/resolve/facts.h"
 #include "daemon/resolve/family.h"
 
@@ -16,6 +17,7 @@ struct planner {
 	struct ts_plan *plan;
 	struct ts_file_vector family; /* Less the files that the plan has taken, which are NULL. */
 	bool by_digest, debug_is_certain;
+	bool only_trusted; /* A token published this build, so no anonymous file adds to it. */
 };
 
 static void planner_deinit(struct planner *planner)
@@ -28,8 +30,11 @@ static struct ts_error *find(const struct planner *planner, const char *prefix, 
 {
 	if (!value)
 		return NULL;
-	return ts_catalog_find_by_key(planner->store, planner->space, ts_key_of(prefix, value).text,
-				      files);
+	size_t first = files->size;
+	struct ts_error *err = ts_catalog_find_by_key(planner->store, planner->space,
+						      ts_key_of(prefix, value).text, files);
+	ts_demote_anonymous(files, first, planner->space, planner->only_trusted);
+	return err;
 }
 
 /* Moves a candidate, if there is one, into the plan. */
@@ -72,7 +77,7 @@ static struct ts_error *choose_by_digest(struct planner *planner, const char *di
 	    (err = ts_family_find(planner->store, planner->space,
 				  ts_json_member(file->facts, "build_id"), &planner->family)))
 		return err;
-	file->conflicting = ts_family_disowns(&planner->family, &file->digest);
+	file->conflicting = ts_family_disowns(&planner->family, &file->digest, file->facts);
 	return adopt(planner->plan, &file, &planner->plan->named);
 }
 
@@ -341,6 +346,9 @@ struct ts_error *ts_plan_create(struct ts_store *store, const char *space, const
 	*ret = NULL;
 	if (err || !plan->named)
 		return err;
+	planner.only_trusted =
+		ts_file_is_trusted(plan->named, space) ||
+		(!plan->named->conflicting && ts_any_file_is_trusted(&planner.family, space));
 	plan->program = plan->named;
 	plan->build_id = ts_json_member(plan->named->facts, "build_id");
 	if ((err = choose_companions(&planner)))

@@ -36,6 +36,9 @@ struct ts_upload {
 	const struct ts_plan *companion_of;
 	/** If set, so is a file with another build-id. */
 	const char *build_id;
+	/** It is published without a token, and so takes no other file's place. */
+	bool is_anonymous;
+	struct ts_warnings *warnings; /* Only for an anonymous one. */
 };
 
 /** Check that a finished spool is a binary, and store it. After TS_ERROR_CONFLICT, it is stored

@@ -1,5 +1,6 @@
 #include "daemon/resolve/tasks.h"
 
+#include "daemon/store/spaces.h"
 #include <string.h>
 
 #include "common/cancel.h"
@@ -107,7 +108,7 @@ static struct ts_error *admit(const struct ts_tasks *tasks, const char *space)
 {
 	size_t own = 0;
 	for (const struct task *task = tasks->listed; task; task = task->next)
-		own += !task->ended_at && strcmp(task->space, space) == 0;
+		own += !task->ended_at && ts_spaces_share_limits(task->space, space);
 	if (own >= tasks->limit_per_space)
 		return ts_error_format(
 			TS_ERROR_UNAVAILABLE,

@@ -1,5 +1,6 @@
 #include "daemon/resolve/turns.h"
 
+#include "daemon/store/spaces.h"
 #include <string.h>
 
 void ts_turns_init(struct ts_turns *turns, size_t slots)
@@ -26,7 +27,7 @@ static size_t claim_against(const struct ts_turns *turns, const struct ts_turn *
 	for (const struct ts_turn *holder = turns->holding; holder; holder = holder->next) {
 		if (strcmp(holder->key, turn->key) == 0)
 			return SIZE_MAX;
-		held += strcmp(holder->space, turn->space) == 0;
+		held += ts_spaces_share_limits(holder->space, turn->space);
 	}
 	return held;
 }
@@ -119,7 +120,7 @@ void ts_turn_end(struct ts_turn *turn)
 
 	/* The space has been served, and goes to the back of the line. */
 	for (struct ts_turn *other = turns->waiting; other; other = other->next)
-		if (strcmp(other->space, turn->space) == 0)
+		if (ts_spaces_share_limits(other->space, turn->space))
 			other->waiting_since = turns->clock++;
 	grant_free_slots(turns);
 }

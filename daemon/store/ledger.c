@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "daemon/store/internal.h"
+#include "daemon/store/spaces.h"
 
 enum {
 	/* What the requests in flight may bring, however small the cache is meant to be at rest. */
@@ -24,7 +25,7 @@ uint64_t ts_work_room(const struct ts_store *store)
 static struct ts_spool_account *find_account(struct ts_ledger *ledger, const char *space)
 {
 	struct ts_spool_account *account = ledger->accounts;
-	while (account && strcmp(account->space, space) != 0)
+	while (account && !ts_spaces_share_limits(account->space, space))
 		account = account->next;
 	return account;
 }

@@ -1,6 +1,6 @@
 // Requests to the daemon. Every failure becomes a Problem.
 
-import { token } from './session.js';
+import { session, token } from './session.js';
 
 const RETRY_MS = 1000;
 const MAX_BUSY_RETRIES = 10;
@@ -48,7 +48,7 @@ export const urlOf = (path, query) =>
  */
 export function requestOf(method, body, secret = token()) {
   /** @type {Record<string, string>} */
-  const headers = {};
+  const headers = { 'Tracesym-Session': session() };
   if (secret) headers.Authorization = `Bearer ${secret}`;
   if (body) headers['Content-Type'] = 'application/json';
   return { method, headers, body: body && JSON.stringify(body) };

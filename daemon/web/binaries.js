@@ -90,14 +90,15 @@ export async function showBinaries({ main, status, signal }) {
   const progress = h('div');
   const list = h('section');
   /** @param {File[]} files */
-  const take = (files) => uploadFiles(files, progress, signal, true)
+  const take = (files) => uploadFiles(files, progress, signal, true, true)
     .then(({ allStored }) => allStored ? refresh() : listBinaries(list, signal)).catch(report);
   await listBinaries(list, signal);
   document.title = 'Binaries · tracesym';
   fill(main, acceptDrops(h('div', 'page',
     h('header', 'row spread',
       h('div', {}, h('h1', {}, 'Binaries'),
-        h('p', 'lead', `${counted(status.binaries, 'file')}. A debug file adds to its program, in any order.`)),
+        h('p', 'lead', `${counted(status.binaries, 'file')}. A debug file adds to its program, in any order.`,
+          status.space === 'shared' && ' What you upload here, every user of this service can read.')),
       fileButton('Upload binaries', take, 'primary')),
     progress, list), take));
 }

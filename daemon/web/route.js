@@ -1,7 +1,7 @@
 // The address, as in #/trace/ID/VIEW?module=NAME=ID. It is all in the fragment, which no server or
 // proxy sees, and it holds all that is needed to show the same thing to someone else.
 
-import { signIn } from './session.js';
+import { joinSession, signIn } from './session.js';
 
 /** @typedef {{path: string[], query: URLSearchParams}} Route */
 
@@ -39,8 +39,10 @@ export function note(changes) {
 
 /** Takes the secret of `tracesymc open` out of the address, so that it is never copied with it. */
 export function adoptToken() {
-  const secret = currentRoute().query.get('token');
-  if (secret === null) return;
-  if (/^[!-~]+$/.test(secret)) signIn(secret, false);
-  note({ token: undefined });
+  const { query } = currentRoute();
+  const [secret, session] = [query.get('token'), query.get('session')];
+  if (secret === null && session === null) return;
+  if (secret && /^[!-~]+$/.test(secret)) signIn(secret, false);
+  if (session && /^[!-~]{16,}$/.test(session)) joinSession(session);
+  note({ token: undefined, session: undefined });
 }

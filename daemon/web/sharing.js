@@ -21,21 +21,26 @@ async function cachedFiles({ trace, modules, query, signal }) {
 /**
  * @param {HTMLElement} area
  * @param {import('./subject.js').Subject} subject
+ * @param {boolean} publishes Whether keeping a file shows it to every user.
  * @param {boolean} [wasKept] What is cache even then belongs to the shared space.
  */
-async function showLifetime(area, subject, wasKept = false) {
+async function showLifetime(area, subject, publishes, wasKept = false) {
   const paths = await cachedFiles(subject);
-  if (!paths.length) return fill(area, h('p', 'muted', 'The trace and its binaries are kept.'));
+  if (!paths.length) {
+    return fill(area, h('p', 'muted', `The trace and its binaries are ${publishes ? 'published' : 'kept'}.`));
+  }
   if (wasKept) {
     return fill(area, h('p', 'muted', 'Your files are kept. A shared binary is cache, which a publisher can keep.'));
   }
   async function keepAll() {
     for (const path of paths) await keep(path);
     subject.trace.keep = true;
-    await showLifetime(area, subject, true);
+    await showLifetime(area, subject, publishes, true);
   }
-  fill(area, h('p', {}, 'The link lasts only until the cache is full, unless you keep its files.'),
-    h('button', { click: () => keepAll().catch(report) }, 'Keep'));
+  fill(area, h('p', {}, publishes
+    ? 'The link works only for you, and until the cache is full, unless you publish its files.'
+    : 'The link lasts only until the cache is full, unless you keep its files.'),
+  h('button', { click: () => keepAll().catch(report) }, publishes ? 'Publish' : 'Keep'));
 }
 
 /**
@@ -54,7 +59,7 @@ export function showSharing(subject, status) {
     },
   }, 'Copy');
   const reach = status.space === 'shared'
-    ? 'What you upload is in the shared space, so every user of this service can open it.'
+    ? 'What you publish, every user of this service can list and read.'
     : 'What you upload is yours alone: others can open it only if a publisher, or they, upload the same files.';
   const lifetime = h('div', { class: 'row spread', role: 'status' });
   showDialog('Share this view', h('div', 'row grows', link, copy),
@@ -63,5 +68,5 @@ export function showSharing(subject, status) {
         'To share a trace, open it on a service that the others can reach.'
       : `The link names the trace and its binaries, and holds no secret. ${reach}`),
     lifetime);
-  showLifetime(lifetime, subject).catch(report);
+  showLifetime(lifetime, subject, status.space === 'shared').catch(report);
 }

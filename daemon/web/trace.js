@@ -45,7 +45,7 @@ async function describe({ main, route, status, signal }) {
 const notFound = (status) => emptyState('search', 'This trace is not in your space',
   h('p', {}, 'You are ', h('b', {}, status.caller), ', and see your own uploads and the shared ones. ' +
     'The trace may be in the space of whoever sent the link, or it has been deleted, or was not kept.'),
-  h('p', {}, 'Ask them to upload it with a publisher\'s token, or to send you the files. ' +
+  h('p', {}, 'Ask them to publish it, or to send you the files. ' +
     'Once you have uploaded those, this link works.'),
   h('a', { class: 'button', href: '#/' }, 'Upload a trace'));
 

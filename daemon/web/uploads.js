@@ -62,11 +62,12 @@ const sendFile = (path, query, progress, signal) => upload(
 /**
  * It is not indexed yet, since a file after it may add to it.
  * @param {Progress} progress
+ * @param {string} keep
  * @param {AbortSignal} signal
  * @returns {Promise<Binary>}
  */
-const storeBinary = (progress, signal) =>
-  sendFile('binaries', { index: 'false' }, progress, signal).catch((error) => {
+const storeBinary = (progress, keep, signal) =>
+  sendFile('binaries', { index: 'false', keep }, progress, signal).catch((error) => {
     // Other code has its build-id, but the page names it by its digest.
     if (error.code === 'build_id_conflict') return get(`binaries/${error.digest}`, signal);
     throw error;
@@ -109,10 +110,12 @@ const isElf = (file) => file.slice(0, ELF_MAGIC.length).text().then(
  * @param {HTMLElement} area Gets their lines.
  * @param {AbortSignal} signal
  * @param {boolean} [onlyBinaries] Otherwise a file that is not ELF is taken for a trace.
+ * @param {boolean} [mayPublish] Otherwise the files stay the caller's own.
  */
-export async function uploadFiles(files, area, signal, onlyBinaries = false) {
+export async function uploadFiles(files, area, signal, onlyBinaries = false, mayPublish = false) {
   const lines = files.map((file) => new Progress(file));
   fill(area, h('ul', { class: 'uploads', 'aria-label': 'Uploads' }, ...lines.map((line) => line.element)));
+  const keep = String(mayPublish || (await get('status', signal)).space !== 'shared');
   /** @type {Trace[]} */
   const traces = [];
   /** @type {Map<Progress, Binary>} */
@@ -120,10 +123,10 @@ export async function uploadFiles(files, area, signal, onlyBinaries = false) {
   for (const line of lines) {
     try {
       if (await isElf(line.file) || onlyBinaries) {
-        stored.set(line, await storeBinary(line, signal));
+        stored.set(line, await storeBinary(line, keep, signal));
         line.working('Stored');
       } else {
-        traces.push(await sendFile('traces', {}, line, signal));
+        traces.push(await sendFile('traces', { keep }, line, signal));
         line.end('check', kindName(traces[traces.length - 1].kind));
       }
     } catch (error) {

@@ -385,8 +385,25 @@ def test_the_files_of_open_are_cache_until_they_are_kept(page, start_daemon, mak
     page.find("dialog", "are kept")
     assert all(alice.get(path).json["keep"] for path in paths)
 
-    shared = caller(daemon, "farm").post("/v1/traces", till().tree("main"), keep=False).json
-    alice.post(f"/v1/traces/{shared['trace_id']}/keep").problem(403, "forbidden")
+
+@pytest.mark.parametrize("way", ["drop", "open"])
+def test_an_anonymous_callers_files_are_private_until_published(page, empty, make_client, tmp_path,
+                                                                way):
+    trace = written(tmp_path / "a.trace", till().tree(OUTLINE))
+    if way == "open":
+        page.visit(make_client(empty.tcp.address).run("open", "--no-browser", "-e", till().program,
+                                                      trace).stdout.strip())
+    else:
+        page.visit(empty.tcp.address)
+        page.drop(".drop-zone", trace, till().program)
+    page.expect(NAMES, ALL_OPEN)
+    paths = f"/v1/traces/{digest(trace)}", f"/v1/binaries/{digest(till().program)}"
+    assert [empty.tcp.get(path).status for path in paths] == [404, 404]
+    assert "session" not in page.driver.current_url
+    page.click("button", "Share")
+    page.click("dialog button", "Publish")
+    page.find("dialog", "are published")
+    assert all(empty.tcp.get(path).json["keep"] for path in paths)
 
 
 def test_open_on_a_socket_needs_links(start_daemon, make_client, shared_client):

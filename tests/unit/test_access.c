@@ -13,7 +13,7 @@ static bool finds(struct ts_links *links, const struct ts_link_secret *secret, i
 TS_TEST(a_link_has_its_makers_space_and_no_rank_until_it_expires)
 {
 	ts_cleanup(ts_links_deinit) struct ts_links links = { 0 };
-	struct ts_caller root = { "uid:0", "uid:0", true, true }, found;
+	struct ts_caller root = { "uid:0", "uid:0", .is_admin = true, .is_local = true }, found;
 	struct ts_link_secret secret;
 	ck_assert(!ts_links_add(&links, &root, 0, &secret));
 	ck_assert(finds(&links, &secret, TS_LINK_LIFETIME - 1, &found));

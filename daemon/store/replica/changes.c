@@ -13,6 +13,7 @@ static struct ts_record new_record(const char *space, const char *type,
 				   const struct ts_digest *digest, uint64_t size, bool keep)
 {
 	struct ts_record record = { .digest = *digest, .owner = "-", .keep = keep, .size = size };
+	record.fetched = !keep && strcmp(space, TS_SHARED_SPACE) == 0;
 	snprintf(record.space, sizeof(record.space), "%s", space);
 	snprintf(record.type, sizeof(record.type), "%s", type);
 	return record;

@@ -15,6 +15,9 @@ bool ts_records_are_akin(const struct ts_record *a, const struct ts_record *b)
 
 bool ts_record_has_expired(const struct ts_record *record, const struct ts_store_settings *settings)
 {
+	/* Release 0.1.0 put there what callers had sent for one job, and never meant to publish. */
+	if (!record->keep && !record->fetched && strcmp(record->space, TS_SHARED_SPACE) == 0)
+		return true;
 	int64_t lifetime = record->keep ? settings->retention : settings->shared_cache_age;
 	return lifetime && ts_sql_now() - record->time > lifetime / 1000;
 }

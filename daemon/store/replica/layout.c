@@ -126,8 +126,9 @@ static void take_place(struct fields *fields, struct ts_record *record)
 
 static void add_upload(struct ts_object_name *name, const struct ts_record *record)
 {
+	const char *cache = record->fetched ? "fetched" : "cache";
 	ts_name_append(name, "%s.%016" PRId64 ".%s.%" PRIu64, record->owner, record->time,
-		       record->keep ? "data" : "cache", record->size);
+		       record->keep ? "data" : cache, record->size);
 }
 
 static void take_upload(struct fields *fields, struct ts_record *record)
@@ -136,7 +137,9 @@ static void take_upload(struct fields *fields, struct ts_record *record)
 	record->time = (int64_t)take_number(fields);
 	struct ts_text kind = take(fields);
 	record->keep = ts_text_equal(kind, TS_TEXT("data"));
-	fields->failed |= !record->keep && !ts_text_equal(kind, TS_TEXT("cache"));
+	record->fetched = ts_text_equal(kind, TS_TEXT("fetched"));
+	fields->failed |=
+		!record->keep && !record->fetched && !ts_text_equal(kind, TS_TEXT("cache"));
 	record->size = take_number(fields);
 }
 

@@ -27,6 +27,7 @@ struct ts_record {
 	char owner[TS_OWNER_LENGTH + 1];
 	int64_t time;
 	bool keep;
+	bool fetched; /* Cache that the daemon itself put into the shared space. */
 	uint64_t size;
 	char checksum[TS_CHECKSUM_LENGTH + 1]; /* Of the object. */
 

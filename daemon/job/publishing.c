@@ -1,0 +1,127 @@
+#include "daemon/job/publishing.h"
+
+#include <stdio.h>
+
+#include "common/file.h"
+#include "common/log.h"
+#include "daemon/store/spaces.h"
+
+enum {
+	MIN_SESSION_SIZE = 16,
+	SPACE_DIGITS = 32,
+	COPY_SIZE = 256 << 10,
+};
+
+const char *ts_data_space(const struct ts_caller *caller)
+{
+	return caller->publishes ? TS_SHARED_SPACE : caller->space;
+}
+
+const char *ts_personal_space(const struct ts_caller *caller)
+{
+	return caller->lacks_session ? TS_SHARED_SPACE : caller->space;
+}
+
+static void name_space(struct ts_caller *caller, struct ts_hasher *hasher)
+{
+	struct ts_digest digest = ts_hasher_finish(hasher);
+	snprintf(caller->space, sizeof(caller->space), TS_ANONYMOUS_SPACE ":%.*s", SPACE_DIGITS,
+		 ts_digest_hex(&digest));
+}
+
+struct ts_error *ts_caller_init_anonymous(struct ts_caller *ret, const char *session, bool is_guest)
+{
+	if (session && strlen(session) < MIN_SESSION_SIZE)
+		return ts_error_format(TS_ERROR_BAD_REQUEST,
+				       "a Tracesym-Session of under %d characters can be guessed; "
+				       "make one with `openssl rand -hex 32`",
+				       MIN_SESSION_SIZE);
+	*ret = (struct ts_caller){ .name = TS_ANONYMOUS,
+				   .space = TS_ANONYMOUS_SPACE,
+				   .publishes = true,
+				   .is_anonymous = true,
+				   .is_guest = is_guest,
+				   .lacks_session = !session };
+	if (!session)
+		return NULL;
+	struct ts_hasher hasher;
+	ts_hasher_init(&hasher);
+	ts_hasher_field(&hasher, "session");
+	ts_hasher_field(&hasher, session);
+	name_space(ret, &hasher);
+	return NULL;
+}
+
+/* Not a random space, so that a job with the same files finds them inspected and indexed. */
+void ts_isolate_job(struct ts_request *request)
+{
+	if (!request->caller.lacks_session)
+		return;
+	bool has_files = false;
+	struct ts_hasher hasher;
+	ts_hasher_init(&hasher);
+	ts_hasher_field(&hasher, "files");
+	ts_vector_for_each (part, &request->parts) {
+		if (!*part->field || strcmp(part->field, "trace") == 0)
+			continue;
+		has_files = true;
+		ts_hasher_field(&hasher, part->spool->digest.text);
+		ts_hasher_field(&hasher, part->file_name);
+	}
+	if (has_files)
+		name_space(&request->caller, &hasher);
+}
+
+struct ts_error *ts_check_room_to_publish(const struct ts_request *request, const char *type,
+					  const struct ts_spool *spool)
+{
+	if (!request->caller.is_guest)
+		return NULL;
+	struct ts_store *store = request->service->store;
+	ts_cleanup(ts_file_destroyp) struct ts_file *stored = NULL;
+	struct ts_store_usage usage;
+	struct ts_error *err;
+	if ((err = ts_catalog_find(store, TS_SHARED_SPACE, type, spool->digest.text, &stored)) ||
+	    (stored && stored->keep) || (err = ts_store_usage(store, TS_SHARED_SPACE, &usage)) ||
+	    usage.quota_bytes + spool->size <= usage.quota_limit / 2)
+		return err;
+	return ts_error_format(TS_ERROR_QUOTA,
+			       "the second half of the shared space's quota is for publish tokens; "
+			       "use one, or send the file with keep=false");
+}
+
+struct ts_error *ts_spool_stored_file(const struct ts_request *request, const struct ts_file *file,
+				      struct ts_spool **ret)
+{
+	struct ts_store *store = request->service->store;
+	ts_cleanup_close int fd = -1;
+	ts_cleanup(ts_spool_destroyp) struct ts_spool *spool = NULL;
+	ts_cleanup_free char *bytes = malloc(COPY_SIZE);
+	if (!bytes)
+		return &ts_enomem;
+	struct ts_error *err;
+	if ((err = ts_catalog_open(store, file, &fd)) ||
+	    (err = ts_spool_create_for(store, TS_SHARED_SPACE, TS_SPOOL_DATA, &spool)))
+		return err;
+	for (size_t count = COPY_SIZE; count == COPY_SIZE;)
+		if ((err = ts_read_at(fd, bytes, COPY_SIZE, spool->size, file->digest.text,
+				      &count)) ||
+		    (err = ts_spool_write(spool, bytes, count)))
+			return err;
+	if (!(err = ts_spool_finish(spool)))
+		*ret = ts_steal(spool);
+	return err;
+}
+
+void ts_drop_cached_copy(const struct ts_request *request, const char *type, const char *digest)
+{
+	const struct ts_caller *caller = &request->caller;
+	if (!caller->publishes)
+		return;
+	struct ts_store *store = request->service->store;
+	ts_cleanup(ts_file_destroyp) struct ts_file *file = NULL;
+	bool found;
+	ts_log_error(ts_catalog_find(store, caller->space, type, digest, &file));
+	if (file && file->own && !file->keep)
+		ts_log_error(ts_catalog_remove(store, caller->space, type, digest, &found));
+}
