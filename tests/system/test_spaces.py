@@ -157,10 +157,10 @@ def test_a_uid_and_a_token_of_the_same_name_are_two_callers(start_daemon, tmp_pa
     tokens = tmp_path / "tokens"
     tokens.write_text(f"{os.getuid()} user {secret('one')}\nshared user {secret('two')}\n")
     daemon, tiny = start_daemon("--token-file", tokens), build("local")
-    caller(daemon, "two").upload(tiny.full)
+    daemon.bearing(secret("two")).upload(tiny.full)
     assert ask(daemon, tiny.build_id, tiny.local) == "module_missing"
     daemon.upload(tiny.full)
-    assert ask(caller(daemon, "one"), tiny.build_id, tiny.local) == "module_missing"
+    assert ask(daemon.bearing(secret("one")), tiny.build_id, tiny.local) == "module_missing"
     if os.getuid() == 0:  # Nobody else can call as a second user.
         daemon.folder.chmod(0o711)
         done = subprocess.run(["curl", "-sS", "--noproxy", "*", "--unix-socket", daemon.socket,
