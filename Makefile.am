@@ -16,7 +16,7 @@ check_PROGRAMS =
 noinst_LIBRARIES =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = LICENSE README.md docs scripts
+EXTRA_DIST = LICENSE NEWS README.md docs scripts
 
 include common/local.mk
 include schema/local.mk

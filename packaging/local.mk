@@ -2,7 +2,7 @@
 
 EXTRA_DIST += debian packaging
 # What the manual links to keeps its place in the tree.
-nobase_doc_DATA = README.md LICENSE packaging/haproxy.cfg schema/openapi.json scripts/packages
+nobase_doc_DATA = README.md LICENSE NEWS packaging/haproxy.cfg schema/openapi.json scripts/packages
 manualdir = $(docdir)/docs
 manual_DATA = $(wildcard $(srcdir)/docs/*.md $(srcdir)/docs/*.png)
 
