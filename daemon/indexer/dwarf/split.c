@@ -105,16 +105,19 @@ static struct ts_cursor take_table(struct ts_cursor *index, uint64_t size)
 	return table;
 }
 
+/* DWARF 5, table 7.1. An older dwarf.h lacks these. */
+enum { SECT_INFO = 1, SECT_ABBREV = 3, SECT_STR_OFFSETS = 6, SECT_RNGLISTS = 8 };
+
 static enum ts_dwarf_section column_section(uint32_t column)
 {
 	switch (column) {
-	case DW_SECT_INFO:
+	case SECT_INFO:
 		return TS_DEBUG_INFO;
-	case DW_SECT_ABBREV:
+	case SECT_ABBREV:
 		return TS_DEBUG_ABBREV;
-	case DW_SECT_STR_OFFSETS:
+	case SECT_STR_OFFSETS:
 		return TS_DEBUG_STR_OFFSETS;
-	case DW_SECT_RNGLISTS: /* Before DWARF 5 it means macros, and there is no such section. */
+	case SECT_RNGLISTS: /* Before DWARF 5 it means macros, and there is no such section. */
 		return TS_DEBUG_RNGLISTS;
 	default:
 		return TS_DEBUG_COUNT;

@@ -92,7 +92,7 @@ static void reverse(uint32_t *first, uint32_t *end)
 /* A release has no XRay runtime, and its linker would warn of these names. */
 static bool is_of_xray_runtime(const struct ts_functions *functions, struct ts_text name)
 {
-	struct ts_origin runtime = { .stem = TS_TEXT("__xray_init") };
+	struct ts_origin runtime = ts_origin_of(TS_TEXT("__xray_init"), TS_TEXT(""));
 	return (ts_text_starts_with(name, TS_TEXT("_GLOBAL__sub_I_xray_")) ||
 		ts_text_starts_with(name, TS_TEXT("_GLOBAL__sub_I_sanitizer_"))) &&
 	       !ts_name_range_is_empty(ts_functions_with_stem(functions, &runtime));
