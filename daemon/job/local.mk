@@ -1,0 +1,53 @@
+libdaemon_a_SOURCES += \
+	daemon/job/artifacts.c \
+	daemon/job/attempts.c daemon/job/attempts.h \
+	daemon/job/binaries.c \
+	daemon/job/binding.c daemon/job/binding.h \
+	daemon/job/fdata.c \
+	daemon/job/holds.c \
+	daemon/job/jobs.h \
+	daemon/job/json_weight.c daemon/job/json_weight.h \
+	daemon/job/log_symbols.c daemon/job/log_symbols.h \
+	daemon/job/module.c daemon/job/module.h \
+	daemon/job/options.c daemon/job/options.h \
+	daemon/job/page.c \
+	daemon/job/publishing.c daemon/job/publishing.h \
+	daemon/job/reply_cache.c daemon/job/reply_cache.h \
+	daemon/job/request.c daemon/job/request.h \
+	daemon/job/shares.c daemon/job/shares.h \
+	daemon/job/status.c \
+	daemon/job/stored_files.c daemon/job/stored_files.h \
+	daemon/job/symbols.c \
+	daemon/job/trace_job.c daemon/job/trace_job.h \
+	daemon/job/trace_list.c \
+	daemon/job/trace_modules.c daemon/job/trace_modules.h \
+	daemon/job/trace_shelf.c daemon/job/trace_shelf.h \
+	daemon/job/traces.c daemon/job/traces.h \
+	daemon/job/lookup/address_lists.c daemon/job/lookup/address_lists.h \
+	daemon/job/lookup/lookup.c \
+	daemon/job/lookup/mozilla.c \
+	daemon/job/lookup/mozilla_request.c daemon/job/lookup/mozilla_request.h \
+	daemon/job/lookup/slices.c daemon/job/lookup/slices.h \
+	daemon/job/order/order_check.c \
+	daemon/job/order/order_job.c daemon/job/order/order_job.h \
+	daemon/job/order/order_pages.c \
+	daemon/job/order/ordered_module.c daemon/job/order/ordered_module.h \
+	daemon/job/order/orderfile.c \
+	daemon/job/symbolize/dialects.c daemon/job/symbolize/dialects.h \
+	daemon/job/symbolize/log_answers.c daemon/job/symbolize/log_answers.h \
+	daemon/job/symbolize/log_survey.c \
+	daemon/job/symbolize/symbolize.c \
+	daemon/job/tree/tree.c \
+	daemon/job/tree/tree_cache.c daemon/job/tree/tree_cache.h \
+	daemon/job/tree/tree_job.c daemon/job/tree/tree_job.h \
+	daemon/job/verify/calls.c \
+	daemon/job/verify/code.c daemon/job/verify/code.h \
+	daemon/job/verify/conclusion.c daemon/job/verify/conclusion.h \
+	daemon/job/verify/frames.c daemon/job/verify/frames.h \
+	daemon/job/verify/stacks.c \
+	daemon/job/verify/verify.h \
+	daemon/job/verify/xray.c \
+	daemon/job/xray/xray.c \
+	daemon/job/xray/xray_ids.c daemon/job/xray/xray_ids.h \
+	daemon/job/xray/xray_source.c daemon/job/xray/xray_source.h \
+	daemon/job/xray/xray_statistics.c daemon/job/xray/xray_statistics.h
