@@ -3,6 +3,7 @@
 #include "daemon/job/jobs.h"
 #include "daemon/job/publishing.h"
 #include "daemon/job/stored_files.h"
+#include "daemon/resolve/anonymous.h"
 #include "daemon/resolve/facts.h"
 #include "daemon/store/replica/replica.h"
 
@@ -253,9 +254,12 @@ struct ts_error *ts_add_companions(struct ts_request *request, struct ts_reply *
 static struct ts_error *publish_file(const struct upload *upload, const struct ts_file *file,
 				     const struct ts_plan *owner)
 {
+	/* A token that keeps an anonymous file vouches for it, as if it had sent those bytes. */
+	bool is_adopted = ts_file_is_anonymous(file) && !upload->request->caller.is_anonymous;
 	ts_cleanup(ts_spool_destroyp) struct ts_spool *spool = NULL;
-	struct ts_error *err =
-		file->own ? ts_spool_stored_file(upload->request, file, &spool) : NULL;
+	struct ts_error *err = file->own || is_adopted
+				       ? ts_spool_stored_file(upload->request, file, &spool)
+				       : NULL;
 	if (err || !spool)
 		return err;
 	return ts_error_unless(add_file(upload, spool, *file->name ? file->name : NULL, owner),

@@ -11,14 +11,14 @@ bool ts_facts_mark_anonymous(json_t *facts, bool is_anonymous)
 	return !is_anonymous || json_object_set_new(facts, MARK, json_true()) == 0;
 }
 
-static bool is_anonymous(const struct ts_file *file)
+bool ts_file_is_anonymous(const struct ts_file *file)
 {
 	return json_object_get(file->facts, MARK);
 }
 
 bool ts_file_is_trusted(const struct ts_file *file, const char *space)
 {
-	return file->keep && !is_anonymous(file) &&
+	return file->keep && !ts_file_is_anonymous(file) &&
 	       (!file->own || strcmp(space, TS_SHARED_SPACE) == 0);
 }
 
@@ -47,12 +47,12 @@ void ts_demote_anonymous(struct ts_file_vector *files, size_t first, const char 
 	size_t kept = first, anonymous = 0, end = first;
 	for (size_t i = first; i < files->size; i++) {
 		struct ts_file *file = files->data[i];
-		if (is_anonymous(file) && only_trusted) {
+		if (ts_file_is_anonymous(file) && only_trusted) {
 			ts_file_destroy(file);
 			continue;
 		}
 		files->data[kept++] = file;
-		if (is_anonymous(file)) {
+		if (ts_file_is_anonymous(file)) {
 			anonymous++;
 			end = kept;
 		}
@@ -69,7 +69,7 @@ static bool is_rival(const struct ts_file *stored, const json_t *facts)
 {
 	if (!stored->keep || stored->conflicting || ts_facts_conflict(stored->facts, facts))
 		return false;
-	return !is_anonymous(stored) ||
+	return !ts_file_is_anonymous(stored) ||
 	       (ts_facts_has(stored->facts, "lines") && ts_facts_has(facts, "lines")) ||
 	       (ts_facts_is_kind(stored->facts, ts_json_member(facts, "kind")) &&
 		ts_facts_rank(stored->facts) == ts_facts_rank(facts));

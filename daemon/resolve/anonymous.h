@@ -8,6 +8,7 @@
 
 /** Set or remove the mark. False: out of memory. */
 ts_must_check bool ts_facts_mark_anonymous(json_t *facts, bool is_anonymous);
+bool ts_file_is_anonymous(const struct ts_file *file);
 /** Whether a file that was found for @p space is shared data that came with a token. */
 bool ts_file_is_trusted(const struct ts_file *file, const char *space);
 bool ts_any_file_is_trusted(const struct ts_file_vector *files, const char *space);

@@ -160,6 +160,23 @@ def test_anonymous_files_give_way_to_the_farms_and_never_add_to_them(team, tmp_p
     assert ask(caller(team, "farm"), real.build_id, real.local) == ("helper", 1)
 
 
+@pytest.mark.parametrize("is_stripped", [False, True])
+def test_the_farms_upload_counts_even_if_a_stranger_sent_the_file_first(team, make_client,
+                                                                        tmp_path, is_stripped):
+    real, forged = (build_tiny(tmp_path / name, ID, name=name) for name in ("real", "forged"))
+    program = real.stripped(link=True) if is_stripped else real.full
+    team.tcp.upload(forged.full)
+    team.tcp.upload(program)
+    bob = caller(team, "bob")
+    assert ask(bob, real.build_id, real.local) == ("forged", 1)
+    # The client asks first only about a file in a folder, or on a daemon of another machine.
+    (tmp_path / "build").mkdir()
+    for file in {program, real.debug() if is_stripped else program}:
+        shutil.copy(file, tmp_path / "build")
+    client_of(make_client, team, "farm").run("upload", tmp_path / "build")
+    assert ask(bob, real.build_id, real.local) == ("real", 1)
+
+
 def test_anonymous_callers_leave_the_farm_half_of_the_quota(start_daemon, tmp_path):
     daemon = start_daemon(*token_flags(tmp_path), "--anonymous", "--data-limit", "100K")
     traces = [f"{number:#x} (app)\n" * 3000 for number in range(1, 4)]
