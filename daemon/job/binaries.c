@@ -97,7 +97,8 @@ static struct ts_error *add_file(const struct upload *upload, struct ts_spool *s
 				  .keep = upload->keep,
 				  .companion_of = owner,
 				  .is_anonymous = upload->keep && request->caller.is_anonymous,
-				  .warnings = &upload->reply->warnings };
+				  .warnings = &upload->reply->warnings,
+				  .deadline = upload->deadline };
 	struct ts_error *err =
 		upload->keep ? ts_check_room_to_publish(request, TS_FILE_BINARY, spool) : NULL;
 	return err ? err : ts_resolver_add(request->service->resolver, spool, &file);

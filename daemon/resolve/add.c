@@ -49,6 +49,19 @@ static struct ts_error *mend(struct ts_store *store, struct ts_spool *spool,
 	return ts_catalog_add(store, spool, &file);
 }
 
+/* Once a file answers for a build-id, the symbol paths and servers are no longer asked for it. */
+static struct ts_error *fetch_rivals(struct ts_resolver *resolver, const json_t *facts,
+				     const struct ts_upload *upload)
+{
+	const char *build_id = ts_json_member(facts, "build_id");
+	ts_cleanup(ts_plan_releasep) struct ts_plan *plan = NULL;
+	ts_cleanup_error struct ts_error *err =
+		build_id ? ts_resolver_plan(resolver, upload->space, build_id, upload->deadline,
+					    &plan)
+			 : NULL;
+	return err && err->code == TS_ERROR_PENDING ? ts_steal(err) : NULL;
+}
+
 struct ts_error *ts_resolver_add(struct ts_resolver *resolver, struct ts_spool *spool,
 				 const struct ts_upload *upload)
 {
@@ -67,7 +80,8 @@ struct ts_error *ts_resolver_add(struct ts_resolver *resolver, struct ts_spool *
 	if (!ts_facts_mark_anonymous(facts, upload->is_anonymous))
 		return &ts_enomem;
 	if (upload->is_anonymous &&
-	    (err = ts_restrict_anonymous(resolver->store, upload, &spool->digest, facts, &keys)))
+	    ((err = fetch_rivals(resolver, facts, upload)) ||
+	     (err = ts_restrict_anonymous(resolver->store, upload, &spool->digest, facts, &keys))))
 		return err;
 
 	bool is_unlisted = strcmp(upload->space, TS_ANONYMOUS_SPACE) == 0;

@@ -64,12 +64,15 @@ void ts_demote_anonymous(struct ts_file_vector *files, size_t first, const char 
 		      compare_ages);
 }
 
-/* Whether a file with @p facts would answer in the place of @p stored. Other code never does. */
+/* Whether a file with @p facts would answer in the place of @p stored. */
 static bool is_rival(const struct ts_file *stored, const json_t *facts)
 {
-	if (!stored->keep || stored->conflicting || ts_facts_conflict(stored->facts, facts))
+	if (stored->conflicting)
 		return false;
-	return !ts_file_is_anonymous(stored) ||
+	/* Other code gives way to data, but what the daemon has fetched is only cache. */
+	if (ts_facts_conflict(stored->facts, facts))
+		return !stored->keep;
+	return ts_file_is_trusted(stored, TS_SHARED_SPACE) ||
 	       (ts_facts_has(stored->facts, "lines") && ts_facts_has(facts, "lines")) ||
 	       (ts_facts_is_kind(stored->facts, ts_json_member(facts, "kind")) &&
 		ts_facts_rank(stored->facts) == ts_facts_rank(facts));

@@ -1,6 +1,7 @@
 /** @file
  * Binaries that were published without a token. They may fill gaps, but never take the place of a
- * file that a token published, nor of one that came before them. Their facts carry a mark. */
+ * file that a token published, that the daemon can fetch, or that came before them. Their facts
+ * carry a mark. */
 #ifndef TS_ANONYMOUS_H
 #define TS_ANONYMOUS_H
 

@@ -38,7 +38,9 @@ struct ts_upload {
 	const char *build_id;
 	/** It is published without a token, and so takes no other file's place. */
 	bool is_anonymous;
-	struct ts_warnings *warnings; /* Only for an anonymous one. */
+	/* Only for an anonymous one. */
+	struct ts_warnings *warnings;
+	int64_t deadline;
 };
 
 /** Check that a finished spool is a binary, and store it. After TS_ERROR_CONFLICT, it is stored

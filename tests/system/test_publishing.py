@@ -177,6 +177,21 @@ def test_the_farms_upload_counts_even_if_a_stranger_sent_the_file_first(team, ma
     assert ask(bob, real.build_id, real.local) == ("real", 1)
 
 
+@pytest.mark.parametrize("was_fetched", [False, True])
+@pytest.mark.parametrize("value, status", [(1, 200), (77, 409)])
+def test_anonymous_files_do_not_replace_those_of_a_symbol_path(start_daemon, tmp_path, was_fetched,
+                                                               value, status):
+    real = build_tiny(tmp_path / "symbols/app", ID)
+    forged = build_tiny(tmp_path / "forged", ID, name="forged", value=value)
+    daemon = start_daemon(*token_flags(tmp_path), "--anonymous", "--symbol-path", real.full.parent)
+    if was_fetched:
+        assert ask(daemon.tcp, real.build_id, real.local) == ("helper", 1)
+    assert daemon.tcp.post("/v1/binaries", forged.full).status == status
+    for reader in others(daemon):
+        assert ask(reader, real.build_id, real.local) == ("helper", 1)
+    assert daemon.tcp.upload(real.full)["keep"]
+
+
 def test_anonymous_callers_leave_the_farm_half_of_the_quota(start_daemon, tmp_path):
     daemon = start_daemon(*token_flags(tmp_path), "--anonymous", "--data-limit", "100K")
     traces = [f"{number:#x} (app)\n" * 3000 for number in range(1, 4)]
