@@ -83,10 +83,10 @@ struct ts_error *ts_check_room_to_publish(const struct ts_request *request, cons
 	struct ts_error *err;
 	if ((err = ts_catalog_find(store, TS_SHARED_SPACE, type, spool->digest.text, &stored)) ||
 	    (stored && stored->keep) || (err = ts_store_usage(store, TS_SHARED_SPACE, &usage)) ||
-	    usage.quota_bytes + spool->size <= usage.quota_limit / 2)
+	    usage.quota_bytes + spool->size <= spool->quota.reserved / 2)
 		return err;
 	return ts_error_format(TS_ERROR_QUOTA,
-			       "the second half of the shared space's quota is for publish tokens; "
+			       "the rest of the shared space's room is for publish tokens; "
 			       "use one, or send the file with keep=false");
 }
 

@@ -18,7 +18,7 @@ ts_must_check struct ts_error *ts_caller_init_anonymous(struct ts_caller *ret, c
 /** Give a job that brings binaries, and has no session, a space that only the same files reach. */
 void ts_isolate_job(struct ts_request *request);
 
-/** Refuse a guest's data once the shared space is half full. */
+/** Refuse a guest's data once half of the room that is reserved for the shared space is used. */
 ts_must_check struct ts_error *ts_check_room_to_publish(const struct ts_request *request,
 							const char *type,
 							const struct ts_spool *spool);

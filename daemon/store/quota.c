@@ -59,7 +59,9 @@ struct ts_error *ts_quota_read(struct ts_store *store, const char *space, struct
 	struct ts_error *err = read_usage(store, space, &usage);
 	if (err || (!store->replica && (err = ts_disk_room_for_data(store, &disk))))
 		return err;
+	uint64_t capacity = usage.all + disk < total ? usage.all + disk : total;
 	*ret = (struct ts_quota){ .left = left_of(store->settings.data_limit, usage.own),
+				  .reserved = shared_reserve(store, capacity),
 				  .largest_file = usage.largest_file };
 	if (strcmp(space, TS_SHARED_SPACE) != 0) {
 		ret->total_left = left_for_users(store, &usage, total);

@@ -9,9 +9,10 @@ import pytest
 
 from cases.release import ARCHIVES, trace_of
 from harness.access import caller, secret, token_flags
+from harness.disk import MIB, SmallDisk
 from harness.replicas import PREFIX, Farm
 from harness.shop import build_shop
-from harness.store import assert_sound, digest_of
+from harness.store import Fleet, assert_sound, digest_of
 from harness.tiny import ask, build_tiny
 from harness.toolchain import build_id, run
 
@@ -199,6 +200,19 @@ def test_anonymous_callers_leave_the_farm_half_of_the_quota(start_daemon, tmp_pa
     assert "publish tokens" in daemon.tcp.post("/v1/traces", traces[1]).json["detail"]
     for trace in traces:
         caller(daemon, "farm").post("/v1/traces", trace).ok()
+
+
+@pytest.mark.parametrize("flags", [(), ("--data-limit", "1T", "--total-data-limit", "1T")])
+def test_users_and_anonymous_callers_together_leave_the_farm_room(tmp_path, flags):
+    fleet = Fleet(tmp_path)
+    with SmallDisk(32 * MIB, *flags, *token_flags(tmp_path), "--anonymous") as daemon:
+        for first, server, least in ((0, caller(daemon, "alice"), 11), (100, daemon.tcp, 5),
+                                     (200, caller(daemon, "farm"), 5)):
+            stored = 0
+            while server.post("/v1/binaries", fleet.binary(first + stored, MIB), index=False,
+                              validate=False).status == 200:
+                stored += 1
+            assert stored >= least
 
 
 @pytest.fixture
