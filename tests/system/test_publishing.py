@@ -93,7 +93,7 @@ def test_without_a_session_cache_answers_by_its_digest_alone(team, tiny):
     trace = team.tcp.post("/v1/traces", trace_of(tiny), keep=False).ok().json["trace_id"]
     assert ask(team.tcp, stored, tiny.local) == ("helper", 1)
     assert "helper" in team.tcp.post("/v1/symbolize", format="text", parts=[
-        ("traces", trace), ("binary", tiny.full)]).ok().text
+        ("trace", trace), ("binary", tiny.full)]).ok().text
     assert team.tcp.get(f"/buildid/{stored}/executable").status == 404
     team.tcp.post(f"/v1/binaries/{stored}/keep").problem(404, "missing")
     team.tcp.post(f"/v1/traces/{trace}/keep").problem(403, "forbidden")
