@@ -99,7 +99,7 @@ def test_the_configuration_and_the_tokens(start_daemon, tmp_path, form):
 @pytest.mark.parametrize("data, cause", [
     ("# ours\ncache-limit = 5M\n".encode("utf-16-le"), "line 1: it holds a NUL byte"),
     (b'token-file = "tokens"', "without quotes"), (b"token-file = a # ours", "line of its own"),
-    (b"# ours\r\rnonsense\r", "line 3"), (gzip.compress(b"quiet\n"), "gzip -dc")])
+    (b"# ours\r\rnonsense\r", "line 3"), (gzip.compress(b"quiet\n", mtime=0), "gzip -dc")])
 def test_a_configuration_is_never_ignored(client, tmp_path, data, cause):
     (tmp_path / "conf").write_bytes(data)
     result = client.run("--config", tmp_path / "conf", "--state-dir", tmp_path / "state", "--check",
