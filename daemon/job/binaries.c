@@ -252,23 +252,30 @@ struct ts_error *ts_add_companions(struct ts_request *request, struct ts_reply *
 	return index_and_describe(&upload, request->id.text);
 }
 
-static struct ts_error *publish_file(const struct upload *upload, const struct ts_file *file,
-				     const struct ts_plan *owner)
+/* Whether a file would be kept on other terms than if the caller had just uploaded it. */
+static bool needs_copy(const struct ts_caller *caller, const struct ts_plan *plan,
+		       const struct ts_file *file)
 {
-	/* A token that keeps an anonymous file vouches for it, as if it had sent those bytes. */
-	bool is_adopted = ts_file_is_anonymous(file) && !upload->request->caller.is_anonymous;
+	bool is_named = file == plan->named, is_anonymous = ts_file_is_anonymous(file);
+	/* Shared data may be deleted or expire, and a user has no say in that. */
+	if (!caller->publishes)
+		return !file->own && file->keep && (is_named || !is_anonymous);
+	return file->own || (is_named && is_anonymous && !caller->is_anonymous);
+}
+
+static struct ts_error *copy_file(const struct upload *upload, const struct ts_file *file,
+				  const struct ts_plan *owner)
+{
 	ts_cleanup(ts_spool_destroyp) struct ts_spool *spool = NULL;
-	struct ts_error *err = file->own || is_adopted
-				       ? ts_spool_stored_file(upload->request, file, &spool)
-				       : NULL;
+	struct ts_error *err = ts_spool_stored_file(upload->request, file, &spool);
 	if (err || !spool)
 		return err;
 	return ts_error_unless(add_file(upload, spool, *file->name ? file->name : NULL, owner),
 			       TS_ERROR_CONFLICT);
 }
 
-/* Copies the caller's own files of the binary into the shared space. */
-static struct ts_error *publish(const struct upload *upload)
+/* Brings the binary's files into the space of the caller's data. */
+static struct ts_error *copy_files(const struct upload *upload)
 {
 	const struct ts_request *request = upload->request;
 	ts_cleanup(ts_plan_releasep) struct ts_plan *plan = NULL;
@@ -276,13 +283,14 @@ static struct ts_error *publish(const struct upload *upload)
 	struct ts_error *err;
 	if ((err = ts_resolver_plan(request->service->resolver, request->caller.space,
 				    request->id.text, upload->deadline, &plan)) ||
-	    (err = publish_file(upload, plan->named, NULL)))
+	    (needs_copy(&request->caller, plan, plan->named) &&
+	     (err = copy_file(upload, plan->named, NULL))))
 		return err;
 	ts_vector_for_each (file, &plan->files) {
-		if (*file == plan->named || !(*file)->own)
+		if (*file == plan->named || !needs_copy(&request->caller, plan, *file))
 			continue;
 		if ((!owner && (err = find_plan(upload, plan->named->digest.text, &owner))) ||
-		    (err = publish_file(upload, *file, owner)))
+		    (err = copy_file(upload, *file, owner)))
 			return err;
 		/* Only a debug file makes the binary want further files. */
 		if (*file == plan->debug)
@@ -305,8 +313,7 @@ struct ts_error *ts_keep_binary(struct ts_request *request, struct ts_reply *rep
 	ts_cleanup(ts_plan_releasep) struct ts_plan *plan = NULL;
 	struct ts_error *err;
 	if ((err = ts_options_finish(&request->options)) ||
-	    (request->caller.publishes && !request->caller.lacks_session &&
-	     (err = publish(&upload))) ||
+	    (!request->caller.lacks_session && (err = copy_files(&upload))) ||
 	    (err = find_plan(&upload, request->id.text, &plan)) ||
 	    (err = ts_replica_confirm(request->service->store, upload.space, &plan->files)))
 		return err;

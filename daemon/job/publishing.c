@@ -101,7 +101,8 @@ struct ts_error *ts_spool_stored_file(const struct ts_request *request, const st
 		return &ts_enomem;
 	struct ts_error *err;
 	if ((err = ts_catalog_open(store, file, &fd)) ||
-	    (err = ts_spool_create_for(store, TS_SHARED_SPACE, TS_SPOOL_DATA, &spool)))
+	    (err = ts_spool_create_for(store, ts_data_space(&request->caller), TS_SPOOL_DATA,
+				       &spool)))
 		return err;
 	for (size_t count = COPY_SIZE; count == COPY_SIZE;)
 		if ((err = ts_read_at(fd, bytes, COPY_SIZE, spool->size, file->digest.text,

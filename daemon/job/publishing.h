@@ -22,7 +22,7 @@ void ts_isolate_job(struct ts_request *request);
 ts_must_check struct ts_error *ts_check_room_to_publish(const struct ts_request *request,
 							const char *type,
 							const struct ts_spool *spool);
-/** Copy a stored file into a spool, as if it had been uploaded to be published. */
+/** Copy a stored file into a spool, as if the caller had uploaded it as data. */
 ts_must_check struct ts_error *ts_spool_stored_file(const struct ts_request *request,
 						    const struct ts_file *file,
 						    struct ts_spool **ret);

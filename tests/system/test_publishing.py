@@ -128,6 +128,18 @@ def test_keeping_publishes_a_binary_with_its_companions(team, tmp_path, name):
     assert [frame["function"] for frame in result["frames"]] == ["weigh", "sell"]
 
 
+def test_a_users_upload_outlives_the_farms_copy(team, make_client, tiny):
+    stripped, alice = tiny.stripped(link=True), client_of(make_client, team, "alice")
+    client_of(make_client, team, "farm").run("upload", stripped)
+    folder = stripped.parent / "build"
+    folder.mkdir()
+    shutil.copy(stripped, folder)
+    assert "1 already stored" in alice.run("upload", folder).stderr
+    caller(team, "farm").delete(f"/v1/binaries/{tiny.build_id}").ok()
+    assert ask(caller(team, "alice"), tiny.build_id, tiny.local) == ("helper", 1)
+    assert ask(caller(team, "bob"), tiny.build_id, tiny.local) == MISSING
+
+
 def test_anonymous_callers_neither_delete_rename_nor_replace(team, tmp_path):
     real, forged = (build_tiny(tmp_path / name, ID, name=name) for name in ("real", "forged"))
     for publisher in caller(team, "farm"), team.tcp:
@@ -161,21 +173,21 @@ def test_anonymous_files_give_way_to_the_farms_and_never_add_to_them(team, tmp_p
     assert ask(caller(team, "farm"), real.build_id, real.local) == ("helper", 1)
 
 
-@pytest.mark.parametrize("is_stripped", [False, True])
-def test_the_farms_upload_counts_even_if_a_stranger_sent_the_file_first(team, make_client,
-                                                                        tmp_path, is_stripped):
+@pytest.mark.parametrize("name, reader, is_stripped", [
+    ("farm", "bob", False), ("farm", "bob", True), ("alice", "alice", False)])
+def test_an_upload_counts_even_if_a_stranger_sent_the_file_first(team, make_client, tmp_path, name,
+                                                                 reader, is_stripped):
     real, forged = (build_tiny(tmp_path / name, ID, name=name) for name in ("real", "forged"))
     program = real.stripped(link=True) if is_stripped else real.full
     team.tcp.upload(forged.full)
     team.tcp.upload(program)
-    bob = caller(team, "bob")
-    assert ask(bob, real.build_id, real.local) == ("forged", 1)
+    assert ask(caller(team, reader), real.build_id, real.local) == ("forged", 1)
     # The client asks first only about a file in a folder, or on a daemon of another machine.
     (tmp_path / "build").mkdir()
     for file in {program, real.debug() if is_stripped else program}:
         shutil.copy(file, tmp_path / "build")
-    client_of(make_client, team, "farm").run("upload", tmp_path / "build")
-    assert ask(bob, real.build_id, real.local) == ("real", 1)
+    client_of(make_client, team, name).run("upload", tmp_path / "build")
+    assert ask(caller(team, reader), real.build_id, real.local) == ("real", 1)
 
 
 @pytest.mark.parametrize("was_fetched", [False, True])
