@@ -94,6 +94,17 @@ struct ts_error *ts_error_at_offset(enum ts_error_code code, uint64_t offset, co
 	return locate(err, "offset", offset);
 }
 
+struct ts_error *ts_error_in_text(enum ts_error_code code, struct ts_text text, size_t offset,
+				  const char *format, ...)
+{
+	struct ts_error *err = CREATE(code, format);
+	if (err == &ts_enomem)
+		return err;
+	err->line = ts_line_number(text, offset);
+	err->offset = (int64_t)offset;
+	return locate(err, "line", err->line);
+}
+
 struct ts_error *ts_error_prefix(struct ts_error *err, const char *format, ...)
 {
 	if (!err)

@@ -8,6 +8,7 @@
 #include <stdint.h>
 
 #include "common/cleanup.h"
+#include "common/text.h"
 
 #define ts_must_check __attribute__((warn_unused_result))
 #define ts_printf(string, first) __attribute__((format(printf, string, first)))
@@ -73,6 +74,10 @@ ts_error_at_line(enum ts_error_code code, uint64_t line, const char *format, ...
 ts_must_check __attribute__((returns_nonnull)) struct ts_error *
 ts_error_at_offset(enum ts_error_code code, uint64_t offset, const char *format, ...)
 	ts_printf(3, 4);
+/** "line N: MESSAGE", about the byte at @p offset in @p text. It has both line and offset. */
+ts_must_check __attribute__((returns_nonnull)) struct ts_error *
+ts_error_in_text(enum ts_error_code code, struct ts_text text, size_t offset, const char *format,
+		 ...) ts_printf(4, 5);
 /** Put "CONTEXT: " before the message. Takes @p err over and passes NULL through. */
 ts_must_check struct ts_error *ts_error_prefix(struct ts_error *err, const char *format, ...)
 	ts_printf(2, 3);

@@ -14,15 +14,18 @@ libcommon_a_SOURCES = \
 	common/elf_identity.c common/elf_identity.h \
 	common/error.c common/error.h \
 	common/escapes.c common/escapes.h \
+	common/fair_queue.c common/fair_queue.h \
 	common/file.c common/file.h \
 	common/hash.c common/hash.h \
 	common/inflater.c common/inflater.h \
 	common/json_writer.c common/json_writer.h \
-	common/json_tree.h \
+	common/json_tree.c common/json_tree.h \
 	common/lock.h \
 	common/log.c common/log.h \
+	common/lru.c common/lru.h \
 	common/mapping_symbol.h \
 	common/maps_line.c common/maps_line.h \
+	common/parallel.c common/parallel.h \
 	common/percent.c common/percent.h \
 	common/processors.h \
 	common/random.h \

@@ -17,6 +17,5 @@ daemon_libraries = $(DAEMON_LIBS) $(CURL_LIBS) $(JANSSON_LIBS) $(NETTLE_LIBS) $(
 
 bin_PROGRAMS += tracesymd
 tracesymd_SOURCES = daemon/main.c daemon/settings.c daemon/settings.h daemon/systemd.c \
-	daemon/json_memory.c daemon/json_memory.h \
 	daemon/systemd.h
 tracesymd_LDADD = libdaemon.a libindex.a libcommon.a $(daemon_libraries)

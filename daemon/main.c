@@ -7,9 +7,7 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "daemon/defaults.h"
-#include "daemon/job/trace_shelf.h"
-#include "daemon/job/tree/tree_cache.h"
-#include "daemon/json_memory.h"
+#include "daemon/job/trace_cache.h"
 #include "daemon/settings.h"
 #include "daemon/store/backup.h"
 #include "daemon/store/replica/replica.h"
@@ -51,7 +49,6 @@ static void prepare_process(void)
 	sigset_t signals = awaited_signals();
 	pthread_sigmask(SIG_BLOCK, &signals, NULL);
 	keep_heap_small();
-	ts_json_memory_init();
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
 	signal(SIGCHLD, SIG_DFL);
@@ -112,7 +109,7 @@ static void run_until_stop(struct ts_server *server, const struct ts_service *se
 			report_health(server, service);
 			next_report = ts_now() + watchdog_period;
 		}
-		ts_trace_shelf_sweep(service->shelf);
+		ts_trace_cache_sweep(service->traces);
 		int64_t wake_at = earlier(ts_server_drop_slow_clients(server), next_report);
 		if (idle_exit) {
 			if (ts_resolver_usage(service->resolver).running_tasks)
@@ -143,9 +140,9 @@ static void wait_for_requests(struct ts_server *server, int64_t timeout)
 
 static struct ts_error *serve(const struct ts_settings *settings)
 {
-	ts_cleanup(ts_trace_shelf_deinit) struct ts_trace_shelf shelf = TS_TRACE_SHELF_INIT;
-	ts_cleanup(ts_tree_cache_deinit) struct ts_tree_cache trees = TS_TREE_CACHE_INIT;
-	struct ts_service service = { .shelf = &shelf,
+	ts_cleanup(ts_lru_deinit) struct ts_lru traces = { 0 };
+	ts_cleanup(ts_lru_deinit) struct ts_lru trees = { 0 };
+	struct ts_service service = { .traces = &traces,
 				      .trees = &trees,
 				      .state_folder = settings->store.folder,
 				      .started_at = ts_now() };

@@ -25,6 +25,7 @@ unit_tests_SOURCES += tests/unit/test_cursor.c
 unit_tests_SOURCES += tests/unit/test_digest.c
 unit_tests_SOURCES += tests/unit/test_elf_identity.c
 unit_tests_SOURCES += tests/unit/test_error.c
+unit_tests_SOURCES += tests/unit/test_fair_queue.c
 unit_tests_SOURCES += tests/unit/test_file.c
 unit_tests_SOURCES += tests/unit/test_hash.c
 unit_tests_SOURCES += tests/unit/test_index.c
@@ -32,16 +33,17 @@ unit_tests_SOURCES += tests/unit/test_indexer_demangle.c
 unit_tests_SOURCES += tests/unit/test_indexer_dwarf.c
 unit_tests_SOURCES += tests/unit/test_indexer_sandbox.c
 unit_tests_SOURCES += tests/unit/test_indexer_spans.c
+unit_tests_SOURCES += tests/unit/test_json_tree.c
 unit_tests_SOURCES += tests/unit/test_json_writer.c
 unit_tests_SOURCES += tests/unit/test_lines.c
+unit_tests_SOURCES += tests/unit/test_lru.c
 unit_tests_SOURCES += tests/unit/test_machine.c
 unit_tests_SOURCES += tests/unit/test_multipart.c
 unit_tests_SOURCES += tests/unit/test_order.c
 unit_tests_SOURCES += tests/unit/test_percent.c
-unit_tests_SOURCES += tests/unit/test_plan_memo.c
+unit_tests_SOURCES += tests/unit/test_plan_cache.c
 unit_tests_SOURCES += tests/unit/test_s3.c
 unit_tests_SOURCES += tests/unit/test_text.c
-unit_tests_SOURCES += tests/unit/test_turns.c
 
 # The daemon with allocations and writes that fail on demand. Its test builds it.
 check_PROGRAMS += tracesymd-faulty

@@ -81,17 +81,18 @@ static void add_surplus(struct ts_connections *connections, struct ts_connection
 
 struct ts_error *ts_connection_charge(struct ts_connection *connection, const char *name)
 {
-	bool is_stranger = !name && !connection->is_local;
+	bool is_unauthenticated = !name && !connection->is_local;
 	if (!name)
 		name = connection->peer;
 	if (connection->is_counted && strcmp(ts_account_name(connection->account), name) == 0)
 		return NULL;
 	discharge(connection);
-	if (!(connection->account = ts_account_open(connection->connections->shares, name)))
+	if (!(connection->account = ts_account_open(connection->connections->limiter, name)))
 		return &ts_enomem;
 	struct ts_error *err =
-		is_stranger ? ts_account_take_as_stranger(connection->account, TS_CONNECTIONS, 1)
-			    : ts_account_take(connection->account, TS_CONNECTIONS, 1, 0);
+		is_unauthenticated
+			? ts_account_take_unauthenticated(connection->account, TS_CONNECTIONS, 1)
+			: ts_account_take(connection->account, TS_CONNECTIONS, 1);
 	if (err)
 		return err;
 	connection->is_counted = true;

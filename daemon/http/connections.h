@@ -8,7 +8,7 @@
 #include <sys/queue.h>
 
 #include "daemon/http/tls.h"
-#include "daemon/job/shares.h"
+#include "daemon/job/limiter.h"
 
 enum {
 	/** How many connections past the limit stay open for a moment, to show a token or be
@@ -18,9 +18,9 @@ enum {
 	TS_READER_PATIENCE = 5,
 };
 
-/** Thread-safe. Starts zeroed but for `shares` and `timeout`. */
+/** Thread-safe. Starts zeroed but for `limiter` and `timeout`. */
 struct ts_connections {
-	struct ts_shares *shares;
+	struct ts_limiter *limiter;
 	int64_t timeout;
 	pthread_mutex_t lock;
 	LIST_HEAD(, ts_connection) all;

@@ -24,7 +24,7 @@ struct ts_server {
 	struct ts_service service;
 	struct ts_access access;
 	struct ts_tls tls;
-	struct ts_shares *shares;
+	struct ts_limiter *limiter;
 	struct ts_connections connections;
 	struct ts_traffic *traffic;
 	atomic_uint in_flight;

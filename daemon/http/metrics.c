@@ -99,9 +99,9 @@ static void write_traffic(struct ts_buffer *out, const struct ts_traffic *traffi
 
 static void write_server(struct ts_buffer *out, struct ts_server *server)
 {
-	struct ts_share_usage connections = ts_shares_usage(server->shares, TS_CONNECTIONS);
-	struct ts_share_usage bodies = ts_shares_usage(server->shares, TS_BODY_BYTES);
-	struct ts_share_usage jobs = ts_shares_usage(server->shares, TS_LONG_JOBS);
+	struct ts_resource_usage connections = ts_limiter_usage(server->limiter, TS_CONNECTIONS);
+	struct ts_resource_usage bodies = ts_limiter_usage(server->limiter, TS_BODY_BYTES);
+	struct ts_resource_usage jobs = ts_limiter_usage(server->limiter, TS_LONG_JOBS);
 	describe(out, PREFIX "build_info", "The daemon's version.");
 	ts_buffer_string(out, PREFIX "build_info{version=\"" PACKAGE_VERSION "\"} 1\n");
 	write_count(out, PREFIX "requests_in_flight", server->in_flight, "This one included.");

@@ -151,12 +151,12 @@ static struct ts_error *start(struct ts_server *server)
 	const struct ts_server_settings *settings = server->settings;
 	struct ts_error *err;
 	if ((err = ts_traffic_create(settings->quiet, settings->log_limit, &server->traffic)) ||
-	    (err = ts_shares_create(settings->limits, &server->shares)) ||
+	    (err = ts_limiter_create(settings->limits, &server->limiter)) ||
 	    (err = ts_access_load(&server->access)) || (err = load_certificate(server)) ||
 	    (err = ts_find_proxy_users(&server->access.proxy_users)) ||
 	    (err = open_listeners(server)))
 		return err;
-	server->connections.shares = server->service.shares = server->shares;
+	server->connections.limiter = server->service.limiter = server->limiter;
 	server->connections.timeout = settings->client_timeout;
 	TS_HOLD(&server->endpoints_lock);
 	for (size_t i = 0; i < server->endpoint_count && !err; i++)
@@ -274,7 +274,7 @@ void ts_server_destroy(struct ts_server *server)
 		ts_endpoint_deinit(&server->endpoints[i]);
 	ts_access_deinit(&server->access);
 	ts_tls_deinit(&server->tls);
-	ts_shares_destroy(server->shares);
+	ts_limiter_destroy(server->limiter);
 	ts_traffic_destroy(server->traffic);
 	free(server);
 }

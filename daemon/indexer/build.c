@@ -1,6 +1,7 @@
 #include "daemon/indexer/build.h"
 
 #include "common/json_writer.h"
+#include "daemon/indexer/demangle.h"
 #include "daemon/indexer/layout.h"
 #include "daemon/indexer/units.h"
 
@@ -230,12 +231,13 @@ struct ts_error *ts_build_index(const struct ts_inputs *inputs, int fd)
 	ts_cleanup(build_deinit) struct build build = { .inputs = inputs,
 							.damage = TS_DAMAGE_INIT };
 	struct ts_error *err = choose_sources(&build, fd);
-	size_t threads = build.draft.lane_count;
+	struct ts_threads threads = { build.draft.lane_count, TS_THREAD_STACK_SIZE };
 	uint64_t size;
 	if (err || (err = ts_run_tasks(threads, preparation_count(&build), prepare, &build)) ||
 	    (err = list_units(&build)) ||
 	    (err = ts_run_tasks(threads, build.units.size + 1, index_unit, &build)) ||
-	    (err = ts_run_tasks(1, 1, write_ranges, &build)) || (err = write_variables(&build)) ||
+	    (err = ts_run_tasks(threads, 1, write_ranges, &build)) ||
+	    (err = write_variables(&build)) ||
 	    (err = ts_draft_finish(&build.draft, build.footer, &size)))
 		return err;
 	return write_summary(&build, size);

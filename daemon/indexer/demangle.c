@@ -11,8 +11,8 @@
 #include <demangle.h>
 #endif
 
+#include "common/parallel.h"
 #include "daemon/indexer/llvm_demangle.h"
-#include "daemon/indexer/parallel.h"
 
 enum {
 	/* One byte of a name can open a level of recursion, and no level takes more than this. */

@@ -8,6 +8,7 @@
 #include "common/buffer.h"
 
 enum {
+	TS_THREAD_STACK_SIZE = 8 << 20,
 	TS_MAX_MANGLED_SIZE = 256 << 10,
 	TS_MAX_DEMANGLED_SIZE = 1 << 20,
 };

@@ -6,8 +6,8 @@
 #define TS_INDEXER_DRAFT_H
 
 #include "common/hash.h"
+#include "common/parallel.h"
 #include "daemon/index/writer.h"
-#include "daemon/indexer/parallel.h"
 
 enum {
 	TS_NAME_SHARDS = 64,

@@ -39,7 +39,6 @@ libindexer_a_SOURCES = \
 	daemon/indexer/liveness.c daemon/indexer/liveness.h \
 	daemon/indexer/draft.c daemon/indexer/draft.h \
 	daemon/indexer/name_list.c daemon/indexer/name_list.h \
-	daemon/indexer/parallel.c daemon/indexer/parallel.h \
 	daemon/indexer/ranges.c daemon/indexer/ranges.h \
 	daemon/indexer/sandbox/filter.c daemon/indexer/sandbox/filter.h \
 	daemon/indexer/sandbox/landlock.c \

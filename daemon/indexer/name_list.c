@@ -2,9 +2,9 @@
 
 #include "common/cursor.h"
 #include "common/file.h"
+#include "common/parallel.h"
 #include "daemon/index/protocol.h"
 #include "daemon/indexer/demangle.h"
-#include "daemon/indexer/parallel.h"
 
 struct list {
 	struct ts_cursor names;

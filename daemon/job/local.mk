@@ -6,7 +6,8 @@ libdaemon_a_SOURCES += \
 	daemon/job/fdata.c \
 	daemon/job/holds.c \
 	daemon/job/jobs.h \
-	daemon/job/json_weight.c daemon/job/json_weight.h \
+	daemon/job/json_body.c daemon/job/json_body.h \
+	daemon/job/limiter.c daemon/job/limiter.h \
 	daemon/job/log_symbols.c daemon/job/log_symbols.h \
 	daemon/job/module.c daemon/job/module.h \
 	daemon/job/options.c daemon/job/options.h \
@@ -14,14 +15,13 @@ libdaemon_a_SOURCES += \
 	daemon/job/publishing.c daemon/job/publishing.h \
 	daemon/job/reply_cache.c daemon/job/reply_cache.h \
 	daemon/job/request.c daemon/job/request.h \
-	daemon/job/shares.c daemon/job/shares.h \
 	daemon/job/status.c \
 	daemon/job/stored_files.c daemon/job/stored_files.h \
 	daemon/job/symbols.c \
 	daemon/job/trace_job.c daemon/job/trace_job.h \
 	daemon/job/trace_list.c \
 	daemon/job/trace_modules.c daemon/job/trace_modules.h \
-	daemon/job/trace_shelf.c daemon/job/trace_shelf.h \
+	daemon/job/trace_cache.c daemon/job/trace_cache.h \
 	daemon/job/traces.c daemon/job/traces.h \
 	daemon/job/lookup/address_lists.c daemon/job/lookup/address_lists.h \
 	daemon/job/lookup/lookup.c \

@@ -34,7 +34,7 @@ void ts_request_deinit(struct ts_request *request)
 {
 	ts_options_deinit(&request->options);
 	ts_request_drop_body(request);
-	ts_account_give_back(request->account, TS_LONG_JOBS, request->is_long_job);
+	ts_ticket_release(&request->long_job);
 }
 
 struct ts_error *ts_request_hold_memory(struct ts_request *request, uint64_t size)
@@ -49,7 +49,7 @@ struct ts_error *ts_request_hold_memory(struct ts_request *request, uint64_t siz
 				       "--body-memory-limit",
 				       ceiling);
 	struct ts_error *err =
-		ts_account_take(request->account, TS_BODY_BYTES, size - request->held_memory, 0);
+		ts_account_take(request->account, TS_BODY_BYTES, size - request->held_memory);
 	if (!err)
 		request->held_memory = size;
 	return err;
@@ -57,41 +57,17 @@ struct ts_error *ts_request_hold_memory(struct ts_request *request, uint64_t siz
 
 struct ts_error *ts_request_add_input(struct ts_request *request, uint64_t size)
 {
-	if ((request->input_size += size) <= MAX_SHORT_JOB_INPUT || request->is_long_job)
+	if ((request->input_size += size) <= MAX_SHORT_JOB_INPUT ||
+	    request->long_job.state != TS_TICKET_WAITING)
 		return NULL;
-	struct ts_error *err =
-		ts_account_take(request->account, TS_LONG_JOBS, 1, ts_request_deadline(request));
-	request->is_long_job = !err;
-	return err;
+	return ts_account_start_long_job(request->account, ts_request_deadline(request),
+					 &request->long_job);
 }
 
 int64_t ts_request_deadline(struct ts_request *request)
 {
 	int64_t wait = ts_options_duration(&request->options, "wait", DEFAULT_WAIT);
 	return ts_now() + (wait < MAX_WAIT ? wait : MAX_WAIT);
-}
-
-struct ts_error *ts_parse_json_object(struct ts_text text, json_t **ret)
-{
-	if (text.size > TS_MAX_JSON_SIZE)
-		return ts_error_format(TS_ERROR_TOO_LARGE,
-				       "the JSON body is longer than %d MiB; split the request",
-				       TS_MAX_JSON_SIZE >> 20);
-	json_error_t fault;
-	ts_cleanup_json json_t *root =
-		json_loadb(text.size ? text.data : "", text.size, JSON_REJECT_DUPLICATES, &fault);
-	if (json_is_object(root)) {
-		*ret = ts_steal(root);
-		return NULL;
-	}
-	if (root)
-		return ts_error_at_offset(TS_ERROR_BAD_JSON, 0, "the body must be a JSON object");
-	struct ts_error *err =
-		ts_error_at_line(TS_ERROR_BAD_JSON, fault.line > 0 ? fault.line : 1,
-				 "the body is not valid JSON (%s); see /openapi.json", fault.text);
-	if (err != &ts_enomem)
-		err->offset = fault.position;
-	return err;
 }
 
 void ts_reply_deinit(struct ts_reply *reply)

@@ -6,17 +6,16 @@
 #include "common/cancel.h"
 #include "common/reason.h"
 #include "common/stream.h"
+#include "daemon/job/limiter.h"
 #include "daemon/job/options.h"
-#include "daemon/job/shares.h"
 #include "daemon/resolve/resolver.h"
 
 /** What all requests share. */
 struct ts_service {
 	struct ts_store *store;
 	struct ts_resolver *resolver;
-	struct ts_trace_shelf *shelf;
-	struct ts_tree_cache *trees;
-	struct ts_shares *shares;
+	struct ts_lru *traces, *trees;
+	struct ts_limiter *limiter;
 	struct ts_server *server; /* For the routes that are about HTTP itself. */
 	const char *state_folder;
 	int64_t started_at;
@@ -57,7 +56,7 @@ struct ts_request {
 
 	struct ts_account *account; /* The caller's, borrowed. */
 	uint64_t held_memory, input_size;
-	bool is_long_job;
+	struct ts_ticket long_job;
 	struct ts_cancel cancel;
 };
 
@@ -67,7 +66,7 @@ void ts_request_deinit(struct ts_request *request);
 ts_must_check struct ts_error *ts_request_hold_memory(struct ts_request *request, uint64_t size);
 /** Free the files and the text, and give their share of memory back. */
 void ts_request_drop_body(struct ts_request *request);
-/** Call before working on @p size more bytes. Once they make a long job, it waits for its turn. */
+/** Call before working on @p size more bytes. Once they make a long job, it waits for a slot. */
 ts_must_check struct ts_error *ts_request_add_input(struct ts_request *request, uint64_t size);
 
 /** Ask for the option `wait`, and return when the waiting for indexes ends. */
@@ -77,9 +76,6 @@ int64_t ts_request_deadline(struct ts_request *request);
 enum {
 	TS_MAX_JSON_SIZE = 2 << 20
 };
-
-/** Parse the JSON object in @p text. An error gives the line and the offset. */
-ts_must_check struct ts_error *ts_parse_json_object(struct ts_text text, json_t **ret);
 
 enum ts_media_type {
 	TS_MEDIA_JSON,

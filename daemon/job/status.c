@@ -15,7 +15,7 @@ static void write_pair(struct ts_json *json, const char *key, const char *first_
 	ts_json_end_object(json);
 }
 
-static void write_share(struct ts_json *json, const char *key, struct ts_share_usage usage)
+static void write_share(struct ts_json *json, const char *key, struct ts_resource_usage usage)
 {
 	write_pair(json, key, "count", usage.used, "limit", usage.limit);
 }
@@ -83,8 +83,8 @@ struct ts_error *ts_status(struct ts_request *request, struct ts_reply *reply)
 	write_pair(&json, "cache", "bytes", store.cache_bytes, "limit", store.cache_limit);
 	write_pair(&json, "memory", "bytes", resolver.memory_bytes, "limit", resolver.memory_limit);
 	write_indexer(&json, &resolver);
-	write_share(&json, "connections", ts_shares_usage(service->shares, TS_CONNECTIONS));
-	write_share(&json, "jobs", ts_shares_usage(service->shares, TS_LONG_JOBS));
+	write_share(&json, "connections", ts_limiter_usage(service->limiter, TS_CONNECTIONS));
+	write_share(&json, "jobs", ts_limiter_usage(service->limiter, TS_LONG_JOBS));
 	write_object_store(&json, service->store);
 	write_sandbox(&json, service->resolver);
 	write_pair(&json, "results", "hits", store.result_hits, "stored", store.results);

@@ -3,7 +3,7 @@
 #include <fcntl.h>
 
 #include "daemon/job/binding.h"
-#include "daemon/job/json_weight.h"
+#include "daemon/job/json_body.h"
 #include "daemon/job/traces.h"
 #include "daemon/job/verify/verify.h"
 #include "daemon/resolve/location.h"
@@ -33,10 +33,8 @@ static struct ts_error *add_module_options(struct ts_options *options, json_t *m
 static struct ts_error *read_json_options(struct ts_request *request)
 {
 	ts_cleanup_json json_t *root = NULL;
-	struct ts_text text = ts_buffer_view(&request->text);
-	struct ts_error *err;
-	if ((err = ts_request_hold_tree(request, text)) ||
-	    (err = ts_parse_json_object(text, &root)))
+	struct ts_error *err = ts_parse_json_body(request, NULL, &root);
+	if (err)
 		return err;
 	const char *key;
 	json_t *value;

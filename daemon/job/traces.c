@@ -8,8 +8,8 @@
 
 #include "daemon/job/jobs.h"
 #include "daemon/job/stored_files.h"
+#include "daemon/job/trace_cache.h"
 #include "daemon/job/trace_modules.h"
-#include "daemon/job/trace_shelf.h"
 
 struct ts_error *ts_open_trace_part(const struct ts_part *part, const char *kind,
 				    struct ts_trace **ret)
@@ -47,7 +47,7 @@ struct ts_error *ts_open_stored_trace(struct ts_request *request, const char *id
 	if (!kind)
 		kind = ts_json_member(file->facts, "kind");
 	int fd;
-	if (!(*ret = ts_trace_shelf_take(request->service->shelf, &file->digest, kind)) &&
+	if (!(*ret = ts_trace_cache_take(request->service->traces, file->digest.text, kind)) &&
 	    ((err = ts_catalog_open(store, file, &fd)) || (err = ts_trace_open(fd, kind, ret))))
 		return err;
 	ts_catalog_touch(store, file);
@@ -163,7 +163,7 @@ struct ts_error *ts_upload_trace(struct ts_request *request, struct ts_reply *re
 	err = describe(reply, &part->spool->digest, file.name, stored && stored->keep, trace,
 		       excluded);
 	if (!keep)
-		ts_trace_shelf_put(request->service->shelf, &part->spool->digest, ts_steal(trace));
+		ts_trace_cache_put(request->service->traces, &part->spool->digest, ts_steal(trace));
 	return err;
 }
 
@@ -176,7 +176,7 @@ struct ts_error *ts_describe_trace(struct ts_request *request, struct ts_reply *
 	    (err = ts_open_stored_trace(request, request->id.text, NULL, &file, &trace)))
 		return err;
 	err = describe(reply, &file->digest, file->name, file->keep, trace, NULL);
-	ts_trace_shelf_put(request->service->shelf, &file->digest, ts_steal(trace));
+	ts_trace_cache_put(request->service->traces, &file->digest, ts_steal(trace));
 	return err;
 }
 
@@ -200,6 +200,6 @@ struct ts_error *ts_keep_trace(struct ts_request *request, struct ts_reply *repl
 
 struct ts_error *ts_delete_trace(struct ts_request *request, struct ts_reply *reply)
 {
-	ts_trace_shelf_forget(request->service->shelf, request->id.text);
+	ts_lru_remove(ts_lru_get(request->service->traces, request->id.text));
 	return ts_delete_files(request, reply, TS_FILE_TRACE);
 }

@@ -26,10 +26,9 @@ struct ts_error *ts_demangle_names(struct ts_resolver *resolver, const char *spa
 				   const struct ts_string_set *names, struct ts_buffer *out)
 {
 	struct ts_indexer *indexer = &resolver->indexer;
-	ts_cleanup(ts_turn_end) struct ts_turn turn = { .space = space,
-							.key = space,
-							.is_small = true };
-	ts_turn_take(&turn, &indexer->inspections);
+	ts_cleanup(ts_ticket_release) struct ts_ticket ticket =
+		ts_indexer_ticket(space, space, true);
+	ts_fair_queue_wait(&indexer->inspections, &ticket);
 	ts_cleanup_close int input = memfd_create("names", MFD_CLOEXEC);
 	ts_cleanup_close int output = memfd_create("demangled", MFD_CLOEXEC);
 	if (input < 0 || output < 0)

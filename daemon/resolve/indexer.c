@@ -15,6 +15,7 @@
 #include "daemon/store/indexes.h"
 #include "daemon/store/replica/replica.h"
 #include "daemon/store/scratch.h"
+#include "daemon/store/spaces.h"
 
 enum {
 	MAX_FACTS_SIZE = 32 << 20,
@@ -45,10 +46,10 @@ static struct ts_error *require_sandbox(struct ts_indexer *indexer)
 
 struct ts_error *ts_indexer_init(struct ts_indexer *indexer)
 {
-	ts_turns_init(&indexer->inspections, indexer->max_running);
-	ts_turns_init(&indexer->indexings, indexer->max_running);
+	ts_fair_queue_init(&indexer->inspections, indexer->max_running, TS_RESERVE_ONE);
+	ts_fair_queue_init(&indexer->indexings, indexer->max_running, TS_RESERVE_ONE);
 	indexer->indexings.memory_limit = indexer->memory_limit;
-	ts_turns_init(&indexer->fetches, MAX_FETCHES);
+	ts_fair_queue_init(&indexer->fetches, MAX_FETCHES, TS_RESERVE_ONE);
 	pthread_mutex_init(&indexer->probe_lock, NULL);
 	struct ts_error *err = ts_find_installed(TS_LIBEXECDIR, TS_INDEXER_NAME, &indexer->path);
 	return err || indexer->allows_unconfined ? err : require_sandbox(indexer);
@@ -57,6 +58,13 @@ struct ts_error *ts_indexer_init(struct ts_indexer *indexer)
 void ts_indexer_deinit(struct ts_indexer *indexer)
 {
 	free(indexer->path);
+}
+
+struct ts_ticket ts_indexer_ticket(const char *space, const char *key, bool is_small)
+{
+	/* Anyone can make up sessions, so they all queue as one caller. */
+	const char *caller = ts_space_is_anonymous(space) ? TS_ANONYMOUS_SPACE : space;
+	return (struct ts_ticket){ .caller = caller, .key = key, .is_small = is_small };
 }
 
 struct ts_child_limits ts_indexer_limits(const struct ts_indexer *indexer)
@@ -118,7 +126,9 @@ static struct ts_error *read_object(int output, const char *member, json_t **ret
 		ts_read_all(output, MAX_FACTS_SIZE, "the list of split units", &text);
 	if (err)
 		return err;
-	ts_cleanup_json json_t *object = json_loadb(text.data, text.size, 0, NULL);
+	ts_cleanup_json json_t *object = NULL;
+	if ((err = ts_json_parse(ts_buffer_view(&text), NULL, NULL, &object)))
+		return err;
 	if (!json_object_get(object, member))
 		return ts_error_format(
 			TS_ERROR_INDEXER_FAILED,
@@ -140,10 +150,9 @@ struct ts_error *ts_indexer_inspect(struct ts_indexer *indexer, const char *spac
 {
 	char key[sizeof(spool->digest) + 32];
 	snprintf(key, sizeof(key), "inspect %d %s", TS_INDEX_VERSION, spool->digest.text);
-	ts_cleanup(ts_turn_end) struct ts_turn turn = { .space = space,
-							.key = key,
-							.is_small = spool->size <= SMALL_SIZE };
-	ts_turn_take(&turn, &indexer->inspections);
+	ts_cleanup(ts_ticket_release) struct ts_ticket ticket =
+		ts_indexer_ticket(space, key, spool->size <= SMALL_SIZE);
+	ts_fair_queue_wait(&indexer->inspections, &ticket);
 	ts_cleanup(run_deinit) struct run run = { "inspect", key, send_spool, spool,
 						  .space = space };
 	struct ts_error *err = execute(indexer, &run);
@@ -221,10 +230,9 @@ static bool fetch_index(struct ts_indexer *indexer, const char *space, const str
 {
 	if (!ts_replica_delay(indexer->store))
 		return false;
-	ts_cleanup(ts_turn_end) struct ts_turn turn = { .space = space,
-							.key = plan->key.text,
-							.is_small = is_small(plan) };
-	ts_turn_take(&turn, &indexer->fetches);
+	ts_cleanup(ts_ticket_release) struct ts_ticket ticket =
+		ts_indexer_ticket(space, plan->key.text, is_small(plan));
+	ts_fair_queue_wait(&indexer->fetches, &ticket);
 	if (has_index(indexer, plan))
 		return true;
 	int64_t started_at = ts_now();
@@ -246,11 +254,10 @@ struct ts_error *ts_indexer_index(struct ts_indexer *indexer, const char *space,
 	ts_pin_init(&pin, indexer->store, &plan->files);
 	int64_t queued_at = ts_now();
 	const char *key = plan->key.text;
-	ts_cleanup(ts_turn_end) struct ts_turn turn = { .space = space,
-							.key = key,
-							.is_small = is_small(plan) };
-	turn.memory = size_of(plan) * MEMORY_A_BYTE;
-	ts_turn_take(&turn, &indexer->indexings);
+	ts_cleanup(ts_ticket_release) struct ts_ticket ticket =
+		ts_indexer_ticket(space, key, is_small(plan));
+	ticket.memory = size_of(plan) * MEMORY_A_BYTE;
+	ts_fair_queue_wait(&indexer->indexings, &ticket);
 
 	/* Another run may have ended since the request looked. */
 	struct ts_stored_index *stored = NULL;

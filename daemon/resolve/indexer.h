@@ -1,13 +1,13 @@
 /** @file
  * Runs the indexer as a child process, with limits on its time, its memory and the number of runs
- * at once, which the spaces take in turn. A crash is remembered, and is the answer to the same
+ * at once, for which the spaces queue fairly. A crash is remembered, and is the answer to the same
  * input from then on. */
 #ifndef TS_RESOLVE_INDEXER_H
 #define TS_RESOLVE_INDEXER_H
 
+#include "common/fair_queue.h"
 #include "daemon/resolve/child.h"
 #include "daemon/resolve/plan.h"
-#include "daemon/resolve/turns.h"
 
 /** Which layers of the indexer's sandbox work on this machine. */
 struct ts_sandbox_layers {
@@ -24,7 +24,7 @@ struct ts_indexer {
 	atomic_uint_fast64_t index_runs, index_failures, index_time;
 
 	char *path;
-	struct ts_turns inspections, indexings, fetches;
+	struct ts_fair_queue inspections, indexings, fetches;
 	pthread_mutex_t probe_lock;
 	bool is_probed;
 	struct ts_sandbox_layers layers;
@@ -33,6 +33,9 @@ struct ts_indexer {
 /** The caller has set the first six members. Fails if the sandbox is needed and does not work. */
 ts_must_check struct ts_error *ts_indexer_init(struct ts_indexer *indexer);
 void ts_indexer_deinit(struct ts_indexer *indexer);
+
+/** A place in one of the indexer's queues, for work on @p key on behalf of @p space. */
+struct ts_ticket ts_indexer_ticket(const char *space, const char *key, bool is_small);
 
 /** The limits of one run. */
 struct ts_child_limits ts_indexer_limits(const struct ts_indexer *indexer);

@@ -3,6 +3,7 @@
 #ifndef TS_RESOLVE_INTERNAL_H
 #define TS_RESOLVE_INTERNAL_H
 
+#include "common/lru.h"
 #include "daemon/resolve/indexer.h"
 #include "daemon/resolve/resolver.h"
 
@@ -20,7 +21,7 @@ struct ts_resolver {
 	struct ts_memory_cache *memory;
 	struct ts_symbol_paths *symbol_paths;
 	struct ts_debuginfod *debuginfod;
-	struct ts_plan_memo *memo;
+	struct ts_lru plans;
 	/** When a companion last reached the bucket, as far as a caller has said, under the hash of
 	 * its space. Collisions only cost a look. */
 	_Atomic int64_t expected_at[TS_EXPECTATION_SLOTS];

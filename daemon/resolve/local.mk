@@ -14,9 +14,8 @@ libdaemon_a_SOURCES += \
 	daemon/resolve/memory_cache.c daemon/resolve/memory_cache.h \
 	daemon/resolve/paged_image.c daemon/resolve/paged_image.h \
 	daemon/resolve/plan.c daemon/resolve/plan.h \
-	daemon/resolve/plan_memo.c daemon/resolve/plan_memo.h \
+	daemon/resolve/plan_cache.c daemon/resolve/plan_cache.h \
 	daemon/resolve/resolver.c daemon/resolve/resolver.h \
 	daemon/resolve/revalidate.c \
 	daemon/resolve/symbol_paths.c daemon/resolve/symbol_paths.h \
-	daemon/resolve/tasks.c daemon/resolve/tasks.h \
-	daemon/resolve/turns.c daemon/resolve/turns.h
+	daemon/resolve/tasks.c daemon/resolve/tasks.h

@@ -9,19 +9,18 @@
 #include "daemon/resolve/facts.h"
 #include "daemon/resolve/internal.h"
 #include "daemon/resolve/memory_cache.h"
-#include "daemon/resolve/plan_memo.h"
+#include "daemon/resolve/plan_cache.h"
 #include "daemon/resolve/symbol_paths.h"
 #include "daemon/resolve/tasks.h"
 
 enum {
-	MAX_OPEN_ATTEMPTS = 3,
-	MAX_MEMO_BYTES = 32 << 20
+	MAX_OPEN_ATTEMPTS = 3
 };
 
 /* Making a plan anew also records the use of its files. */
-#define MEMO_LIFETIME (10 * TS_SECOND)
+#define PLAN_LIFETIME (10 * TS_SECOND)
 /* For a plan whose missing files may turn up in a symbol path or on a server. */
-#define INCOMPLETE_MEMO_LIFETIME TS_SECOND
+#define INCOMPLETE_PLAN_LIFETIME TS_SECOND
 
 struct ts_error *ts_resolver_create(struct ts_store *store,
 				    const struct ts_resolver_settings *settings,
@@ -43,7 +42,6 @@ struct ts_error *ts_resolver_create(struct ts_store *store,
 		resolver->stop_fd < 0 ? ts_error_errno(errno, "cannot create an event") : NULL;
 	if (err || (err = ts_indexer_init(&resolver->indexer)) ||
 	    (err = ts_tasks_create(resolver, settings->max_index_queue, &resolver->tasks)) ||
-	    (err = ts_plan_memo_create(MAX_MEMO_BYTES, &resolver->memo)) ||
 	    (err = ts_memory_cache_create(store, settings->memory_limit, &resolver->memory)) ||
 	    (err = ts_symbol_paths_create(&settings->symbol_paths, &resolver->symbol_paths)) ||
 	    (err = ts_debuginfod_create(settings, resolver->stop_fd, &resolver->debuginfod))) {
@@ -65,7 +63,7 @@ void ts_resolver_destroy(struct ts_resolver *resolver)
 		return;
 	ts_resolver_stop(resolver);
 	ts_tasks_destroy(resolver->tasks);
-	ts_plan_memo_destroy(resolver->memo);
+	ts_lru_deinit(&resolver->plans);
 	ts_debuginfod_destroy(resolver->debuginfod);
 	ts_symbol_paths_destroy(resolver->symbol_paths);
 	ts_memory_cache_destroy(resolver->memory);
@@ -95,7 +93,7 @@ static struct ts_error *find_plan(struct ts_resolver *resolver, const char *spac
 	bool downloads = search != SEARCH_LOCALLY;
 	struct ts_key key = ts_key_of(space, id);
 	uint64_t version = ts_resolver_version(resolver, space);
-	if ((*ret = ts_plan_memo_recall(resolver->memo, key.text, version)))
+	if ((*ret = ts_plan_cache_get(&resolver->plans, key.text, version)))
 		return NULL;
 
 	ts_cleanup(ts_plan_releasep) struct ts_plan *plan = NULL;
@@ -122,10 +120,10 @@ static struct ts_error *find_plan(struct ts_resolver *resolver, const char *spac
 	ts_vector_for_each (file, &plan->files)
 		ts_catalog_touch(resolver->store, *file);
 	bool is_complete = !could_fetch_more(resolver, id, plan);
-	int64_t limit = is_complete ? MEMO_LIFETIME : INCOMPLETE_MEMO_LIFETIME;
+	int64_t limit = is_complete ? PLAN_LIFETIME : INCOMPLETE_PLAN_LIFETIME;
 	if (is_complete || (downloads && !is_worth_waiting && !ts_is_cancelled()))
-		ts_plan_memo_add(resolver->memo, key.text, plan, version,
-				 lifetime < limit ? lifetime : limit);
+		ts_plan_cache_put(&resolver->plans, key.text, plan, version,
+				  lifetime < limit ? lifetime : limit);
 	*ret = ts_steal(plan);
 	return NULL;
 }
@@ -182,7 +180,7 @@ static struct ts_error *load_index(struct ts_resolver *resolver, const char *spa
 static bool has_other_files(struct ts_resolver *resolver, const char *space, const char *id,
 			    const struct ts_plan *failed, int64_t deadline)
 {
-	ts_plan_memo_forget(resolver->memo, ts_key_of(space, id).text);
+	ts_lru_remove(ts_lru_get(&resolver->plans, ts_key_of(space, id).text));
 	ts_cleanup(ts_plan_releasep) struct ts_plan *plan = NULL;
 	ts_cleanup_error struct ts_error *err =
 		ts_resolver_plan(resolver, space, id, deadline, &plan);
@@ -232,8 +230,8 @@ struct ts_resolver_usage ts_resolver_usage(struct ts_resolver *resolver)
 					   .index_hits = resolver->index_hits,
 					   .index_misses = resolver->index_misses,
 					   .running_tasks = ts_tasks_running(resolver->tasks),
-					   .waiting_tasks =
-						   ts_turns_waiting(&resolver->indexer.indexings) };
+					   .waiting_tasks = ts_fair_queue_waiting(
+						   &resolver->indexer.indexings) };
 }
 
 struct ts_error *ts_resolver_probe_sandbox(struct ts_resolver *resolver,

@@ -39,8 +39,9 @@ static struct ts_file *read_file(sqlite3_stmt *row)
 				  .keep = sqlite3_column_int(row, 4),
 				  .own = sqlite3_column_int(row, 5),
 				  .since = sqlite3_column_int64(row, 6),
-				  .facts_version = sqlite3_column_int(row, 8),
-				  .facts = json_loads(ts_column_text(row, 7), 0, NULL) };
+				  .facts_version = sqlite3_column_int(row, 8) };
+	ts_error_destroy(
+		ts_json_parse(ts_text_of(ts_column_text(row, 7)), NULL, NULL, &file->facts));
 	snprintf(file->digest.text, sizeof(file->digest.text), "%s", ts_column_text(row, 1));
 	return file->name && file->facts ? ts_steal(file) : NULL;
 }
@@ -147,7 +148,8 @@ void ts_catalog_note_change(struct ts_store *store, bool of_binaries)
 static struct ts_error *insert_row(struct ts_store *store, const struct ts_spool *spool,
 				   const struct ts_new_file *file)
 {
-	ts_cleanup_free char *facts = json_dumps(file->facts, JSON_COMPACT);
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer text = { 0 };
+	const char *facts = ts_json_dump(file->facts, &text);
 	if (!facts)
 		return &ts_enomem;
 	struct ts_session session = ts_session_begin(

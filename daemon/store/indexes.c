@@ -148,15 +148,17 @@ struct ts_error *ts_stored_index_discard(struct ts_stored_index *index)
 }
 
 /* A summary that makes no sense leaves a size of 0, which the index's reader calls damaged. */
-static void read_summary(struct ts_stored_index *index, const char *text)
+static struct ts_error *read_summary(struct ts_stored_index *index, const char *text)
 {
-	ts_cleanup_json json_t *summary = json_loads(text, 0, NULL);
+	ts_cleanup_json json_t *summary = NULL;
+	struct ts_error *err = ts_json_parse(ts_text_of(text), NULL, NULL, &summary);
 	index->image_size = json_integer_value(json_object_get(summary, "size"));
 	size_t i;
 	const json_t *warning;
 	json_array_foreach (json_object_get(summary, "warnings"), i, warning)
 		if (json_is_string(warning))
 			ts_warn(&index->warnings, "%s", json_string_value(warning));
+	return err;
 }
 
 struct ts_error *ts_indexes_open(struct ts_store *store, const char *key,
@@ -173,9 +175,13 @@ struct ts_error *ts_indexes_open(struct ts_store *store, const char *key,
 		ts_query(&session, "SELECT generation, summary FROM indexes WHERE key = ?",
 			 ts_sql_text(key));
 	bool found = ts_next_row(&session, row);
+	struct ts_error *err = found ? read_summary(index, ts_column_text(row, 1)) : NULL;
+	if (err) {
+		ts_session_fail(&session, err);
+		found = false;
+	}
 	if (found) {
 		index->generation = sqlite3_column_int64(row, 0);
-		read_summary(index, ts_column_text(row, 1));
 		pthread_mutex_lock(&store->open_indexes_lock);
 		index->next = store->open_indexes;
 		store->open_indexes = index;

@@ -4,23 +4,23 @@
 #include <zstd.h>
 
 #include "common/bitcode.h"
+#include "common/parallel.h"
 #include "daemon/index/index.h"
 #include "daemon/index/protocol.h"
 #include "daemon/indexer/bitcode/object.h"
 #include "daemon/indexer/build.h"
 #include "daemon/indexer/demangle.h"
 #include "daemon/indexer/inspect.h"
-#include "daemon/indexer/parallel.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/index_walk.h"
 
 /* Under ASan, starting the threads would take longer than the work. */
 // NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's name.
 __typeof__(ts_run_tasks) __wrap_ts_run_tasks;
-struct ts_error *__wrap_ts_run_tasks(size_t thread_count, size_t task_count,
+struct ts_error *__wrap_ts_run_tasks(struct ts_threads threads, size_t task_count,
 				     ts_task_function *function, void *context)
 {
-	(void)thread_count;
+	(void)threads;
 	struct ts_error *err = NULL;
 	for (size_t task = 0; task < task_count && !err; task++)
 		err = function(context, 0, task);

@@ -7,9 +7,9 @@
 #include "daemon/http/origin.h"
 #include "daemon/http/routes.h"
 #include "daemon/http/tokens.h"
+#include "daemon/job/json_body.h"
 #include "daemon/job/lookup/address_lists.h"
 #include "daemon/job/lookup/mozilla_request.h"
-#include "daemon/job/request.h"
 #include "daemon/s3/xml.h"
 #include "daemon/settings.h"
 #include "daemon/store/replica/layout.h"
@@ -77,24 +77,40 @@ static void read_addresses(struct ts_text body)
 		TS_REQUIRE(lists.ends.size == 1 && lists.ends.data[0] == lists.addresses.size);
 }
 
+static struct ts_request request_with(struct ts_text body)
+{
+	static const uint64_t limits[TS_RESOURCE_COUNT] = { [TS_BODY_BYTES] = 1 << 30 };
+	static struct ts_limiter *limiter;
+	static struct ts_account *account;
+	if (!account) {
+		ts_fuzz_succeeds(ts_limiter_create(limits, &limiter));
+		account = ts_account_open(limiter, "fuzzer");
+	}
+	struct ts_request request = { .account = account };
+	ts_buffer_text(&request.text, body);
+	return request;
+}
+
 /* The quick reader may only accept what jansson accepts too. */
 static void read_lookup(struct ts_text body)
 {
+	ts_cleanup(ts_request_deinit) struct ts_request request = request_with(body);
 	ts_cleanup(ts_address_lists_deinit) struct ts_address_lists lists = { 0 };
 	ts_cleanup_json json_t *rest = NULL;
 	ts_cleanup_json json_t *whole = NULL;
-	if (ts_fuzz_refused(ts_address_lists_read_json(&lists, body, &rest)))
+	if (ts_fuzz_refused(ts_address_lists_read_json(&lists, &request, &rest)))
 		return;
-	ts_fuzz_succeeds(ts_parse_json_object(body, &whole));
+	ts_fuzz_succeeds(ts_parse_json_body(&request, NULL, &whole));
 	TS_REQUIRE(json_object_size(whole) == json_object_size(rest));
 	TS_REQUIRE((lists.ends.size ? *ts_vector_last(&lists.ends) : 0) == lists.addresses.size);
 }
 
 static void read_options(struct ts_text body)
 {
+	ts_cleanup(ts_request_deinit) struct ts_request request = request_with(body);
 	static const char *const formats[] = { "json", "text", NULL };
 	ts_cleanup_json json_t *object = NULL;
-	if (ts_fuzz_refused(ts_parse_json_object(body, &object)))
+	if (ts_fuzz_refused(ts_parse_json_body(&request, NULL, &object)))
 		return;
 	ts_cleanup(ts_options_deinit) struct ts_options options = { 0 };
 	const char *name;
@@ -156,8 +172,9 @@ static void read_head(struct ts_text body)
 /* The job takes these positions on trust. */
 static void read_mozilla_jobs(struct ts_text body)
 {
+	ts_cleanup(ts_request_deinit) struct ts_request request = request_with(body);
 	ts_cleanup_json json_t *jobs = NULL;
-	if (ts_fuzz_refused(ts_mozilla_read_jobs(body, &jobs)))
+	if (ts_fuzz_refused(ts_mozilla_read_jobs(&request, &jobs)))
 		return;
 	TS_REQUIRE(json_array_size(jobs) <= TS_MOZILLA_MAX_JOBS);
 	size_t i, j, k;

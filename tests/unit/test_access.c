@@ -68,12 +68,12 @@ TS_PROPERTY(no_damage_to_a_token_file_puts_its_secret_in_an_error, 2000)
 TS_PROPERTY(shares_stay_within_the_limit_and_leave_room_for_a_newcomer, 200)
 {
 	const uint64_t limit = 64 + ts_random() % 1000;
-	struct ts_shares *shares;
-	ck_assert(!ts_shares_create((uint64_t[TS_RESOURCE_COUNT]){ [TS_BODY_BYTES] = limit },
-				    &shares));
-	struct ts_account *accounts[] = { ts_account_open(shares, "a"),
-					  ts_account_open(shares, "b"),
-					  ts_account_open(shares, "c") };
+	struct ts_limiter *limiter;
+	ck_assert(!ts_limiter_create((uint64_t[TS_RESOURCE_COUNT]){ [TS_BODY_BYTES] = limit },
+				     &limiter));
+	struct ts_account *accounts[] = { ts_account_open(limiter, "a"),
+					  ts_account_open(limiter, "b"),
+					  ts_account_open(limiter, "c") };
 	uint64_t held[TS_ARRAY_SIZE(accounts)] = { 0 };
 	for (int step = 0; step < 200; step++) {
 		size_t who = ts_random() % TS_ARRAY_SIZE(accounts);
@@ -83,14 +83,14 @@ TS_PROPERTY(shares_stay_within_the_limit_and_leave_room_for_a_newcomer, 200)
 			held[who] = 0;
 		}
 		ts_cleanup_error struct ts_error *err =
-			ts_account_take(accounts[who], TS_BODY_BYTES, amount, 0);
+			ts_account_take(accounts[who], TS_BODY_BYTES, amount);
 		ck_assert(!err || err->code == (held[who] ? TS_ERROR_BUSY : TS_ERROR_OVERLOADED));
 		held[who] += err ? 0 : amount;
-		uint64_t used = ts_shares_usage(shares, TS_BODY_BYTES).used;
+		uint64_t used = ts_limiter_usage(limiter, TS_BODY_BYTES).used;
 		ck_assert_uint_eq(used, held[0] + held[1] + held[2]);
 		ck_assert_uint_le(used, limit - limit / 8);
 	}
 	for (size_t i = 0; i < TS_ARRAY_SIZE(accounts); i++)
 		ts_account_close(accounts[i]);
-	ts_shares_destroy(shares);
+	ts_limiter_destroy(limiter);
 }

@@ -1,7 +1,6 @@
 #include "daemon/job/lookup/address_lists.h"
 
-#include "daemon/job/json_weight.h"
-#include "daemon/job/request.h"
+#include "daemon/job/json_body.h"
 
 struct scan {
 	struct ts_text text;
@@ -19,12 +18,8 @@ static struct ts_error *fault_at(struct ts_text text, const char *place, enum ts
 {
 	struct ts_text rest = ts_text_skip(text, place - text.data);
 	struct ts_text word = ts_text_next_word(&rest);
-	struct ts_error *err =
-		ts_error_at_line(code, ts_line_number(text, place - text.data),
-				 "'%.*s' is not an address; %s", TS_TEXT_EXCERPT(word), remedy);
-	if (err != &ts_enomem)
-		err->offset = place - text.data;
-	return err;
+	return ts_error_in_text(code, text, place - text.data, "'%.*s' is not an address; %s",
+				TS_TEXT_EXCERPT(word), remedy);
 }
 
 static struct ts_error *append(struct ts_address_lists *lists, uint64_t address)
@@ -100,52 +95,24 @@ static struct ts_error *read_array(struct ts_address_lists *lists, struct scan *
 	return end_list(lists);
 }
 
-/* jansson saw the document without the arrays, so its positions fall short. @p cuts holds, for
- * each array, where it was cut and how many bytes were. */
-static struct ts_error *place_in_original(struct ts_error *err, struct ts_text text,
-					  const struct ts_u64_vector *cuts)
+struct ts_error *ts_address_lists_read_json(struct ts_address_lists *lists,
+					    struct ts_request *request, json_t **rest_ret)
 {
-	if (!err || !err->line || !cuts->size)
-		return err;
-	ts_cleanup_error struct ts_error *misplaced = err;
-	uint64_t offset = err->offset;
-	for (size_t i = 0; i < cuts->size && cuts->data[i] < (uint64_t)err->offset; i += 2)
-		offset += cuts->data[i + 1];
-	const char *sentence = strstr(misplaced->message, ": ");
-	err = ts_error_at_line(err->code, ts_line_number(text, offset), "%s",
-			       sentence ? sentence + 2 : "");
-	if (err != &ts_enomem)
-		err->offset = (int64_t)offset;
-	return err;
-}
-
-struct ts_error *ts_address_lists_read_json(struct ts_address_lists *lists, struct ts_text text,
-					    json_t **rest_ret)
-{
-	ts_cleanup(ts_buffer_deinit) struct ts_buffer rest = { 0 };
-	ts_cleanup(ts_u64_vector_deinit) struct ts_u64_vector cuts = { 0 };
+	ts_cleanup(ts_stretch_vector_deinit) struct ts_stretch_vector arrays = { 0 };
+	struct ts_text text = ts_buffer_view(&request->text);
 	struct scan scan = { text, 0 };
-	size_t copied = 0;
-	struct ts_error *err;
 	while (scan.position < text.size) {
 		if (text.data[scan.position++] != '"' ||
 		    !ts_text_equal(take_string(&scan), TS_TEXT("addresses")) || !take(&scan, ':') ||
 		    !take(&scan, '['))
 			continue;
 		size_t start = scan.position;
-		if ((err = read_array(lists, &scan)))
+		struct ts_error *err = read_array(lists, &scan);
+		if (err)
 			return err;
-		ts_buffer_append(&rest, text.data + copied, start - copied);
-		copied = scan.position;
-		if (!ts_u64_vector_append(&cuts, rest.size) ||
-		    !ts_u64_vector_append(&cuts, copied - start))
+		if (!ts_stretch_vector_append(
+			    &arrays, (struct ts_text){ text.data + start, scan.position - start }))
 			return &ts_enomem;
 	}
-	ts_buffer_text(&rest, ts_text_skip(text, copied));
-	if (rest.failed)
-		return &ts_enomem;
-	if (lists->request && (err = ts_request_hold_tree(lists->request, ts_buffer_view(&rest))))
-		return err;
-	return place_in_original(ts_parse_json_object(ts_buffer_view(&rest), rest_ret), text,
-				 &cuts);
+	return ts_parse_json_body(request, &arrays, rest_ret);
 }

@@ -3,10 +3,7 @@
 #ifndef TS_ADDRESS_LISTS_H
 #define TS_ADDRESS_LISTS_H
 
-#include "common/error.h"
-#include "common/json_tree.h"
-#include "common/text.h"
-#include "common/vector.h"
+#include "daemon/job/request.h"
 
 enum {
 	TS_MAX_LOOKUP_ADDRESSES = 4000000
@@ -14,7 +11,6 @@ enum {
 
 /** A zeroed one is empty. */
 struct ts_address_lists {
-	struct ts_request *request; /* If set, it holds the memory for the rest of a document. */
 	struct ts_u64_vector addresses;
 	struct ts_u64_vector ends; /* Of each list in `addresses`. */
 };
@@ -24,9 +20,10 @@ void ts_address_lists_deinit(struct ts_address_lists *lists);
 /** One list, of the blank-separated hex addresses in @p text. */
 ts_must_check struct ts_error *ts_address_lists_read_text(struct ts_address_lists *lists,
 							  struct ts_text text);
-/** One list for each array named `addresses`, in the document's order. @p rest_ret is the document
+/** One list for each array named `addresses`, in the order of the body. @p rest_ret is the body
  * with those arrays emptied. */
 ts_must_check struct ts_error *ts_address_lists_read_json(struct ts_address_lists *lists,
-							  struct ts_text text, json_t **rest_ret);
+							  struct ts_request *request,
+							  json_t **rest_ret);
 
 #endif

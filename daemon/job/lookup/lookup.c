@@ -107,9 +107,7 @@ static struct ts_error *read_json(struct lookup *lookup)
 {
 	struct ts_request *request = lookup->request;
 	ts_cleanup_json json_t *root = NULL;
-	lookup->lists.request = request;
-	struct ts_error *err =
-		ts_address_lists_read_json(&lookup->lists, ts_buffer_view(&request->text), &root);
+	struct ts_error *err = ts_address_lists_read_json(&lookup->lists, request, &root);
 	if (err)
 		return err;
 	const json_t *modules = json_object_get(root, "modules");

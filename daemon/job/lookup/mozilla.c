@@ -1,6 +1,5 @@
 /* Mozilla's symbolication API, version 5: stacks of offsets into modules, which debug ids name. */
 #include "daemon/job/jobs.h"
-#include "daemon/job/json_weight.h"
 #include "daemon/job/lookup/mozilla_request.h"
 #include "daemon/job/module.h"
 #include "daemon/resolve/debug_id.h"
@@ -212,8 +211,7 @@ struct ts_error *ts_symbolicate(struct ts_request *request, struct ts_reply *rep
 	struct ts_error *err;
 	if ((err = ts_options_finish(&request->options)) ||
 	    (err = ts_request_add_input(request, request->text.size * TREE_WEIGHT)) ||
-	    (err = ts_request_hold_tree(request, ts_buffer_view(&request->text))) ||
-	    (err = ts_mozilla_read_jobs(ts_buffer_view(&request->text), &work.document)))
+	    (err = ts_mozilla_read_jobs(request, &work.document)))
 		return err;
 	size_t count = json_array_size(work.document);
 	for (size_t i = 0; i < count; i++)

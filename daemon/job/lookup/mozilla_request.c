@@ -1,6 +1,6 @@
 #include "daemon/job/lookup/mozilla_request.h"
 
-#include "daemon/job/request.h"
+#include "daemon/job/json_body.h"
 
 static struct ts_error *check_memory_map(json_t *map)
 {
@@ -54,10 +54,10 @@ static struct ts_error *check_job(const json_t *job)
 	return err;
 }
 
-struct ts_error *ts_mozilla_read_jobs(struct ts_text body, json_t **ret)
+struct ts_error *ts_mozilla_read_jobs(struct ts_request *request, json_t **ret)
 {
 	ts_cleanup_json json_t *root = NULL;
-	struct ts_error *err = ts_parse_json_object(body, &root);
+	struct ts_error *err = ts_parse_json_body(request, NULL, &root);
 	if (err)
 		return err;
 	json_t *listed = json_object_get(root, "jobs");

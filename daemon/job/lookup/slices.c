@@ -3,6 +3,7 @@
 #include <stdatomic.h>
 
 #include "common/lock.h"
+#include "common/parallel.h"
 #include "common/processors.h"
 
 enum {
@@ -11,17 +12,17 @@ enum {
 	MAX_THREADS = 16
 };
 
-struct run {
+struct slicing {
 	struct ts_stream *out;
 	size_t count;
 	ts_slice_writer *write_slice;
 	void *context;
-	atomic_size_t unclaimed; /* The first item that no thread has taken. */
+	struct ts_buffer buffers[MAX_THREADS];
 
 	pthread_mutex_t lock;
 	pthread_cond_t advanced;
 	size_t delivered;
-	struct ts_error *error;
+	bool has_failed;
 };
 
 /* Over all requests: when they alone keep the cores busy, helpers would only get in their way. */
@@ -40,32 +41,33 @@ static struct ts_error *pass_on(struct ts_stream *out, struct ts_buffer *slice)
 	return ts_stream_pump(out);
 }
 
-/* Waits for the slice's turn. Takes @p err over, and says whether the run goes on. */
-static bool deliver(struct run *run, size_t first, struct ts_buffer *slice, struct ts_error *err)
+/* Waits until all earlier slices are out. Takes @p err over. */
+static struct ts_error *deliver(struct slicing *run, size_t number, struct ts_buffer *slice,
+				struct ts_error *err)
 {
 	TS_HOLD(&run->lock);
-	while (run->delivered != first && !run->error)
+	while (run->delivered != number)
 		pthread_cond_wait(&run->advanced, &run->lock);
-	if (run->error)
-		ts_error_destroy(err);
-	else
-		run->error = err ? err : pass_on(run->out, slice);
-	run->delivered += SLICE_SIZE;
+	if (run->has_failed)
+		ts_error_destroy(ts_steal(err));
+	else if (err || (err = pass_on(run->out, slice)))
+		run->has_failed = true;
+	run->delivered++;
 	pthread_cond_broadcast(&run->advanced);
-	return !run->error;
+	return err;
 }
 
-static void *work(void *argument)
+static struct ts_error *write_and_deliver(void *context, size_t thread, size_t number)
 {
-	struct run *run = argument;
-	ts_cleanup(ts_buffer_deinit) struct ts_buffer slice = { 0 };
-	for (size_t first; (first = atomic_fetch_add(&run->unclaimed, SLICE_SIZE)) < run->count;) {
-		size_t end = run->count - first < SLICE_SIZE ? run->count : first + SLICE_SIZE;
-		struct ts_error *err = run->write_slice(run->context, first, end, &slice);
-		if (!deliver(run, first, &slice, err ? err : ts_buffer_check(&slice)))
-			break;
-	}
-	return NULL;
+	struct slicing *run = context;
+	/* A copy, since the threads' buffers share cache lines. */
+	struct ts_buffer slice = run->buffers[thread];
+	size_t first = number * SLICE_SIZE;
+	size_t end = run->count - first < SLICE_SIZE ? run->count : first + SLICE_SIZE;
+	struct ts_error *err = run->write_slice(run->context, first, end, &slice);
+	err = deliver(run, number, &slice, err ? err : ts_buffer_check(&slice));
+	run->buffers[thread] = slice;
+	return err;
 }
 
 struct ts_error *ts_write_slices(struct ts_stream *out, size_t count, ts_slice_writer *write_slice,
@@ -75,23 +77,22 @@ struct ts_error *ts_write_slices(struct ts_stream *out, size_t count, ts_slice_w
 		struct ts_error *err = write_slice(context, 0, count, &out->buffer);
 		return err ? err : ts_stream_pump(out);
 	}
-	struct run run = { .out = out,
-			   .count = count,
-			   .write_slice = write_slice,
-			   .context = context,
-			   .lock = PTHREAD_MUTEX_INITIALIZER,
-			   .advanced = PTHREAD_COND_INITIALIZER };
-	pthread_t helpers[MAX_THREADS - 1];
-	size_t started = 0, cores = ts_processor_count(CPU_SETSIZE);
-	while (started < TS_ARRAY_SIZE(helpers) && helpers_at_work + 1 < cores &&
-	       count / (started + 2) >= SLICE_SIZE * MIN_SLICES_A_THREAD &&
-	       pthread_create(&helpers[started], NULL, work, &run) == 0) {
-		started++;
+	struct slicing run = { .out = out,
+			       .count = count,
+			       .write_slice = write_slice,
+			       .context = context,
+			       .lock = PTHREAD_MUTEX_INITIALIZER,
+			       .advanced = PTHREAD_COND_INITIALIZER };
+	size_t slices = (count + SLICE_SIZE - 1) / SLICE_SIZE;
+	size_t threads = 1, cores = ts_processor_count(CPU_SETSIZE);
+	for (; threads < MAX_THREADS && helpers_at_work + 1 < cores &&
+	       slices / (threads + 1) >= MIN_SLICES_A_THREAD;
+	     threads++)
 		helpers_at_work++;
-	}
-	work(&run);
-	for (size_t i = 0; i < started; i++)
-		pthread_join(helpers[i], NULL);
-	helpers_at_work -= started;
-	return run.error;
+	struct ts_error *err = ts_run_tasks((struct ts_threads){ .count = threads }, slices,
+					    write_and_deliver, &run);
+	helpers_at_work -= threads - 1;
+	for (size_t i = 0; i < threads; i++)
+		ts_buffer_deinit(&run.buffers[i]);
+	return err;
 }

@@ -5,9 +5,8 @@
 #ifndef TS_TREE_CACHE_H
 #define TS_TREE_CACHE_H
 
-#include <pthread.h>
-
 #include "common/digest.h"
+#include "common/lru.h"
 #include "daemon/report/tree/timings.h"
 
 /** All that the routes on trees need of a trace and its binaries. A zeroed one is not built. */
@@ -26,25 +25,15 @@ struct ts_summary {
 /** Leaves it zeroed. */
 void ts_summary_deinit(struct ts_summary *summary);
 
-struct ts_tree_cache {
-	pthread_mutex_t lock;
-	struct ts_cached_tree *newest;
-};
-
-#define TS_TREE_CACHE_INIT ((struct ts_tree_cache){ .lock = PTHREAD_MUTEX_INITIALIZER })
-
-void ts_tree_cache_deinit(struct ts_tree_cache *cache);
-
 /** The summary under @p key, for the caller alone until it is given back. So of several requests
  * for a new one, the first builds it and the others wait. With a NULL @p key, one that is not
  * kept. NULL: out of memory. */
-struct ts_summary *ts_tree_cache_borrow(struct ts_tree_cache *cache, const struct ts_digest *key);
+struct ts_summary *ts_tree_cache_borrow(struct ts_lru *cache, const struct ts_digest *key);
 /** Let a borrowed summary grow to @p bytes, so that all together stay within @p limit. Idle ones
  * make room. After an error, give it back at once. */
-ts_must_check struct ts_error *ts_tree_cache_claim(struct ts_tree_cache *cache,
-						   struct ts_summary *summary, uint64_t bytes,
-						   uint64_t limit);
-/** The least recently used go, until the rest fit @p limit bytes. The newest stays in any case. */
-void ts_tree_cache_return(struct ts_tree_cache *cache, struct ts_summary *summary, uint64_t limit);
+ts_must_check struct ts_error *ts_tree_cache_claim(struct ts_lru *cache, struct ts_summary *summary,
+						   uint64_t bytes, uint64_t limit);
+/** The least recently used go, until the rest fit @p limit bytes. This one stays in any case. */
+void ts_tree_cache_return(struct ts_lru *cache, struct ts_summary *summary, uint64_t limit);
 
 #endif
