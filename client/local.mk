@@ -17,7 +17,7 @@ libclient_a_SOURCES = \
 	client/files/companions.c client/files/companions.h \
 	client/files/digest_memo.c client/files/digest_memo.h \
 	client/files/local_file.c client/files/local_file.h \
-	client/files/mentions.c client/files/mentions.h \
+	client/files/path_search.c client/files/path_search.h \
 	client/files/modules.c client/files/modules.h \
 	client/files/standby.c client/files/standby.h \
 	client/files/upload_turn.c client/files/upload_turn.h \
@@ -70,3 +70,5 @@ tracesymc_SOURCES = \
 	client/record/writers.h client/record/writers.h \
 	client/upload/crew.c client/upload/crew.h \
 	client/upload/survey.c client/upload/survey.h
+
+libcommon_a_SOURCES += common/module_match.c common/module_match.h

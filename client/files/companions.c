@@ -228,12 +228,6 @@ static struct ts_error *seek_packages(struct ts_companion_search *search, const 
 	return err;
 }
 
-static bool is_newer(const struct stat *a, const struct stat *b)
-{
-	return a->st_mtim.tv_sec != b->st_mtim.tv_sec ? a->st_mtim.tv_sec > b->st_mtim.tv_sec
-						      : a->st_mtim.tv_nsec > b->st_mtim.tv_nsec;
-}
-
 /* LLVM keeps a DWO id through many edits, and not all show in the file. So the one in the build
  * folder is passed over if its source was edited and compiled after the binary was linked. Times
  * elsewhere are only those of copying. */
@@ -244,11 +238,11 @@ static bool is_rebuilt(const struct ts_companion_search *search, const char *nam
 	ts_cleanup(candidate_deinit) struct candidate candidate = { 0 };
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer path = { 0 };
 	struct stat source;
-	return name[0] == '/' && stat(name, status) == 0 && is_newer(status, binary) &&
+	return name[0] == '/' && stat(name, status) == 0 && ts_is_newer(status, binary) &&
 	       open_candidate(search, name, &candidate) &&
 	       ts_read_llvm_dwo_source(&candidate.elf, name, &path) &&
-	       stat(path.data, &source) == 0 && is_newer(&source, binary) &&
-	       !is_newer(&source, status);
+	       stat(path.data, &source) == 0 && ts_is_newer(&source, binary) &&
+	       !ts_is_newer(&source, status);
 }
 
 static struct ts_error *seek_dwo(struct ts_companion_search *search, const char *name, uint64_t id,

@@ -1,39 +1,29 @@
 #include "client/files/modules.h"
 
+#include <stdio.h>
+
 #include "client/console.h"
 #include "client/files/binary.h"
 #include "client/files/companion_paths.h"
-#include "client/files/mentions.h"
+#include "client/files/path_search.h"
 #include "client/path.h"
 #include "common/elf_identity.h"
+#include "common/module_match.h"
 
-/* What tells one local ELF file from another. */
-struct program {
-	const char *path;
-	struct ts_id build_id;
-	struct stat status;
-	bool used;
-};
-
+/* What the traces say of a module, beside its name and build-id. */
 struct module {
-	const char *name;
-	const char *build_id;	      /* NULL if no trace has it. */
-	const struct ts_trace *trace; /* The oldest that names it. */
+	const struct ts_local_trace *trace; /* The oldest that names it. */
 	bool is_excluded;
-	struct program *program; /* From the command line. */
 };
 
-TS_DEFINE_VECTOR(program_vector, struct program)
 TS_DEFINE_VECTOR(module_vector, struct module)
 
 struct binder {
 	struct ts_client *client;
 	struct ts_bindings *bindings;
-	struct program_vector programs; /* Those of --exe, then those of --module. */
-	size_t exe_count;
-	struct module_vector modules;
-	struct ts_string_set names; /* Numbered as the modules are. Not kept for a log. */
-	bool is_log, is_partial;
+	struct ts_matcher matcher;
+	struct module_vector modules; /* Numbered as the matcher's are. */
+	struct ts_string_set names;   /* Likewise. Not kept for a log. */
 };
 
 const struct ts_flag ts_module_flags[] = {
@@ -57,7 +47,7 @@ void ts_bindings_deinit(struct ts_bindings *bindings)
 
 static void binder_deinit(struct binder *binder)
 {
-	program_vector_deinit(&binder->programs);
+	ts_matcher_deinit(&binder->matcher);
 	module_vector_deinit(&binder->modules);
 	ts_string_set_deinit(&binder->names);
 }
@@ -89,212 +79,118 @@ struct ts_error *ts_modules_check_flags(const struct ts_arguments *arguments)
 	return NULL;
 }
 
-static struct ts_error *identify(const char *path, struct program *ret)
+/* Empty if there is no such file. */
+static struct ts_id id_of_file(const char *path)
+{
+	struct ts_id id = { "" };
+	struct stat status;
+	if (stat(path, &status) == 0)
+		snprintf(id.text, sizeof(id.text), "%ju:%ju", (uintmax_t)status.st_dev,
+			 (uintmax_t)status.st_ino);
+	return id;
+}
+
+static struct ts_error *read_build_id(const char *path, struct ts_id *ret)
 {
 	struct ts_error *err;
 	ts_cleanup(ts_local_file_close) struct ts_local_file file = { 0 };
 	ts_cleanup(ts_elf_identity_deinit) struct ts_elf_identity elf = { 0 };
-	if ((err = ts_local_file_open(path, &file)) ||
-	    (err = ts_elf_identity_init(&elf, file.fd, path)))
-		return err;
-	*ret = (struct program){ .path = path, .build_id = elf.build_id, .status = file.status };
-	return NULL;
-}
-
-/* There must be room, since modules point at programs. */
-static struct ts_error *add_program(struct binder *binder, const char *path)
-{
-	struct ts_error *err = identify(path, &binder->programs.data[binder->programs.size]);
-	binder->programs.size += !err;
+	if (!(err = ts_local_file_open(path, &file)) &&
+	    !(err = ts_elf_identity_init(&elf, file.fd, path)))
+		*ret = elf.build_id;
 	return err;
 }
 
-static bool is_newer(const struct stat *a, const struct stat *b)
+static struct ts_error *list_modules(struct binder *binder, const struct ts_local_trace *trace)
 {
-	return a->st_mtim.tv_sec != b->st_mtim.tv_sec ? a->st_mtim.tv_sec > b->st_mtim.tv_sec
-						      : a->st_mtim.tv_nsec > b->st_mtim.tv_nsec;
-}
-
-static struct ts_error *list_modules(struct binder *binder, const struct ts_trace *trace)
-{
-	const json_t *list = json_object_get(trace->description, "modules");
-	binder->is_log = ts_describes_log(trace->description);
-	binder->is_partial = trace->is_partial;
-	for (size_t i = 0; i < json_array_size(list); i++) {
-		const char *name = ts_json_member(json_array_get(list, i), "name");
+	struct ts_matcher *matcher = &binder->matcher;
+	matcher->is_log = ts_describes_log(trace->description);
+	matcher->is_partial = trace->is_partial;
+	size_t i;
+	const json_t *item;
+	json_array_foreach (json_object_get(trace->description, "modules"), i, item) {
+		const char *name = ts_json_member(item, "name");
 		if (!name)
 			return ts_server_confused(binder->client->server);
-		uint32_t number = binder->is_log
+		uint32_t number = matcher->is_log
 					  ? binder->modules.size
 					  : ts_string_set_add(&binder->names, ts_text_of(name));
-		if (number == TS_NOT_FOUND ||
-		    (number == binder->modules.size &&
-		     !module_vector_append(&binder->modules,
-					   (struct module){ .name = name, .trace = trace })))
+		if (number == TS_NOT_FOUND)
 			return &ts_enomem;
+		if (number == binder->modules.size) {
+			struct ts_module_match match = { name, .own_file = id_of_file(name) };
+			if (!ts_module_match_vector_append(&matcher->modules, match) ||
+			    !module_vector_append(&binder->modules,
+						  (struct module){ .trace = trace }))
+				return &ts_enomem;
+		}
+		if (!matcher->modules.data[number].build_id)
+			matcher->modules.data[number].build_id = ts_json_member(item, "build_id");
 		struct module *module = &binder->modules.data[number];
-		module->is_excluded =
-			json_is_true(json_object_get(json_array_get(list, i), "excluded"));
-		if (!module->build_id)
-			module->build_id = ts_json_member(json_array_get(list, i), "build_id");
-		if (is_newer(&module->trace->file.status, &trace->file.status))
+		module->is_excluded = json_is_true(json_object_get(item, "excluded"));
+		if (ts_is_newer(&module->trace->file.status, &trace->file.status))
 			module->trace = trace;
 	}
 	return NULL;
 }
 
-/* Android writes a library in an archive as ARCHIVE!LIBRARY. */
-static struct ts_text base_name_of(const struct module *module)
+/* Either side of NAME=FILE may hold '=', so the split is the first that leaves a file. */
+static struct ts_offer split_module_flag(const char *pair)
 {
-	const char *name = ts_path_base(module->name), *member = strstr(name, ".apk!");
-	return ts_text_of(member ? member + strlen(".apk!") : name);
+	const char *split = strchr(pair, '=');
+	while (access(split + 1, F_OK) < 0 && strchr(split + 1, '='))
+		split = strchr(split + 1, '=');
+	return (struct ts_offer){ { pair, split - pair },
+				  id_of_file(split + 1),
+				  .path = split + 1 };
 }
 
-/* Whether the modules with the base name @p name are one file. In a log, a program may be named by
- * its absolute path and by how it was started. */
-static bool is_sole_base_name(const struct binder *binder, struct ts_text name)
+static struct ts_error *match_flags(struct binder *binder)
 {
-	const char *found = NULL;
-	ts_vector_for_each (module, &binder->modules) {
-		if (!ts_text_equal(base_name_of(module), name) ||
-		    (binder->is_log && module->name[0] != '/'))
-			continue;
-		if (found && strcmp(found, module->name) != 0)
-			return false;
-		found = module->name;
+	const struct ts_arguments *arguments = &binder->client->arguments;
+	struct ts_matcher *matcher = &binder->matcher;
+	const char *value;
+	for (size_t at = 0; (value = ts_arguments_next(arguments, "module", &at));)
+		if (!ts_offer_vector_append(&matcher->options, split_module_flag(value)))
+			return &ts_enomem;
+	for (size_t at = 0; (value = ts_arguments_next(arguments, "exe", &at));) {
+		struct ts_offer exe = { ts_text_of(value), id_of_file(value), .path = value };
+		struct ts_error *err = read_build_id(value, &exe.build_id);
+		if (err || !ts_offer_vector_append(&matcher->files, exe))
+			return err ? err : &ts_enomem;
 	}
-	return true;
-}
-
-/* Give the file at @p path to the modules that are called @p name. */
-static struct ts_error *give_file(struct binder *binder, struct ts_text name, bool is_base_name,
-				  const char *path, bool *is_given)
-{
-	ts_vector_for_each (module, &binder->modules) {
-		if (!ts_text_equal(is_base_name ? base_name_of(module) : ts_text_of(module->name),
-				   name))
-			continue;
-		struct ts_error *err = *is_given ? NULL : add_program(binder, path);
-		if (err)
-			return err;
-		module->program = ts_vector_last(&binder->programs);
-		*is_given = true;
-	}
-	return NULL;
-}
-
-/* Either side of NAME=FILE may hold '=', so the split is the one that names a module. */
-static struct ts_error *apply_module_flag(struct binder *binder, const char *pair)
-{
-	for (const char *split = strchr(pair, '='); split; split = strchr(split + 1, '=')) {
-		struct ts_text name = { pair, split - pair };
-		bool is_given = false;
-		struct ts_error *err = give_file(binder, name, false, split + 1, &is_given);
-		if (!err && !is_given && is_sole_base_name(binder, name))
-			err = give_file(binder, name, true, split + 1, &is_given);
-		if (err || is_given)
-			return err;
-	}
-	if (!binder->is_partial)
-		ts_say_warning("--module %s names no module of the trace; spell NAME as the trace "
-			       "does",
-			       pair);
-	return NULL;
-}
-
-static bool has_build_id(const struct program *program, const char *build_id)
-{
-	return build_id && *build_id && strcmp(program->build_id.text, build_id) == 0;
-}
-
-static bool has_other_build_id(const struct program *program, const struct module *module)
-{
-	return module->build_id && !has_build_id(program, module->build_id);
-}
-
-/* The ways in which an --exe can stand for a module, the surest first. */
-enum match {
-	BY_BUILD_ID,
-	BY_NAME,
-	BY_BASE_NAME,
-	AS_THE_ONLY_ONE,
-};
-
-static bool matches(const struct binder *binder, enum match way, const struct program *program,
-		    const struct module *module)
-{
-	struct ts_text base_name = ts_text_of(ts_path_base(program->path));
-	struct stat status;
-	switch (way) {
-	case BY_BUILD_ID:
-		return has_build_id(program, module->build_id);
-	case BY_NAME:
-		return stat(module->name, &status) == 0 && ts_same_file(&status, &program->status);
-	case BY_BASE_NAME:
-		return (!program->used || binder->is_log) &&
-		       ts_text_equal(base_name, base_name_of(module)) &&
-		       is_sole_base_name(binder, base_name);
-	default:
-		/* All the frames of a log may be in a library that nobody meant. */
-		return binder->modules.size == 1 && binder->exe_count == 1 && !binder->is_partial &&
-		       (!binder->is_log || stat(module->name, &status) < 0);
-	}
-}
-
-/* Between different files that match alike, only a build-id or --module may decide. */
-static struct ts_error *match_exe(struct binder *binder, enum match way, struct module *module)
-{
-	for (size_t i = 0; i < binder->exe_count; i++) {
-		struct program *program = &binder->programs.data[i];
-		if (!matches(binder, way, program, module))
-			continue;
-		if (!module->program)
-			module->program = program;
-		else if (way == BY_BASE_NAME &&
-			 !ts_same_file(&program->status, &module->program->status))
+	ts_match_modules(matcher);
+	ts_vector_for_each (match, &matcher->modules)
+		if (match->rivals[0])
 			return ts_error_format(TS_ERROR_BAD_OPTION,
 					       "both %s and %s could be the module %s; choose with "
-					       "--module NAME=FILE",
-					       module->program->path, program->path, module->name);
-		program->used = true;
-	}
+					       "one --module NAME=FILE",
+					       match->rivals[0]->path, match->rivals[1]->path,
+					       match->name);
+	ts_vector_for_each (option, &matcher->options)
+		if (!option->is_used && !matcher->is_partial)
+			ts_say_warning(
+				"--module %.*s=%s names no module of the trace; spell NAME as "
+				"the trace does",
+				TS_TEXT_ARGS(option->name), option->path);
 	return NULL;
 }
 
-static struct ts_error *apply_flags(struct binder *binder)
+static const struct ts_local_trace *trace_of(const struct binder *binder,
+					     const struct ts_module_match *module)
 {
-	struct ts_error *err = NULL;
-	const struct ts_arguments *arguments = &binder->client->arguments;
-	const char *value;
-	if (!program_vector_reserve(&binder->programs, arguments->settings.size))
-		return &ts_enomem;
-	for (size_t at = 0; !err && (value = ts_arguments_next(arguments, "exe", &at));)
-		err = add_program(binder, value);
-	binder->exe_count = binder->programs.size;
-	for (size_t at = 0; !err && (value = ts_arguments_next(arguments, "module", &at));)
-		err = apply_module_flag(binder, value);
-	for (enum match way = BY_BUILD_ID; way <= AS_THE_ONLY_ONE; way++)
-		ts_vector_for_each (module, &binder->modules)
-			if (!err && !module->program)
-				err = match_exe(binder, way, module);
-	return err;
+	return binder->modules.data[module - binder->matcher.modules.data].trace;
 }
 
-static struct ts_error *bind_to(struct binder *binder, const struct module *module,
-				const struct program *program)
+static struct ts_error *bind_to(struct binder *binder, const struct ts_module_match *module,
+				const char *path)
 {
-	const struct ts_local_file *trace = &module->trace->file;
-	if (has_other_build_id(program, module))
-		return ts_error_format(TS_ERROR_MISMATCH,
-				       "%s is not the build that %s was recorded from, which has "
-				       "the build-id %s; give that build%s",
-				       program->path, trace->name, module->build_id,
-				       binder->client->is_drop_in ? "" : " with -e");
 	struct ts_digest digest;
-	struct ts_error *err = ts_binary_share_indexed(binder->client, program->path, &digest);
+	struct ts_error *err = ts_binary_share_indexed(binder->client, path, &digest);
 	if (err)
 		return err;
-	const char *key = binder->is_log && module->build_id ? module->build_id : module->name;
+	const char *key =
+		binder->matcher.is_log && module->build_id ? module->build_id : module->name;
 	return json_object_set_new(binder->bindings->digests, key, json_string(digest.text)) < 0
 		       ? &ts_enomem
 		       : NULL;
@@ -302,7 +198,7 @@ static struct ts_error *bind_to(struct binder *binder, const struct module *modu
 
 /* Without a build-id to check, a guess must be safe: under --sysroot an absolute path is never the
  * host's, and a file of the same base name is not enough. */
-static void guess_paths(const struct binder *binder, const struct module *module,
+static void guess_paths(const struct binder *binder, const struct ts_module_match *module,
 			struct ts_path_list *list)
 {
 	const char *name = module->name;
@@ -313,14 +209,14 @@ static void guess_paths(const struct binder *binder, const struct module *module
 	ts_cleanup_free char *in_root = sysroot ? ts_path_in_root(sysroot, name) : NULL;
 	if (in_root)
 		ts_path_list_add(list, "%s", in_root);
-	const struct ts_local_file *trace = &module->trace->file;
+	const struct ts_local_file *trace = &trace_of(binder, module)->file;
 	ts_cleanup_free char *folder =
 		trace->is_copy || binder->client->is_drop_in ? NULL : ts_path_folder(trace->name);
 	if (folder && !is_absolute)
 		ts_path_list_add(list, "%s/%s", folder, name);
 	if (folder && module->build_id)
 		ts_path_list_add(list, "%s/%s", folder, ts_path_base(name));
-	if (!binder->is_log || !module->build_id)
+	if (!binder->matcher.is_log || !module->build_id)
 		return;
 	/* A log may name a module by a mere label. */
 	struct ts_companion_paths paths;
@@ -329,16 +225,14 @@ static void guess_paths(const struct binder *binder, const struct module *module
 	ts_companion_paths_deinit(&paths);
 }
 
-static struct ts_error *check_mention(const struct module *module)
+/* The server gives the names, and must not be able to ask for any file that it likes. */
+static struct ts_error *check_named_in(const struct ts_local_trace *trace, const char *name)
 {
-	const struct ts_trace *trace = module->trace;
-	bool is_mentioned =
-		trace->mentioned &&
-		ts_string_set_find(trace->mentioned, ts_text_of(module->name)) != TS_NOT_FOUND;
-	struct ts_error *err = trace->mentioned ? NULL
-						: ts_local_file_mentions(&trace->file, module->name,
-									 &is_mentioned);
-	if (err || is_mentioned)
+	bool is_named = trace->known_paths &&
+			ts_string_set_find(trace->known_paths, ts_text_of(name)) != TS_NOT_FOUND;
+	struct ts_error *err =
+		trace->known_paths ? NULL : ts_file_has_path(&trace->file, name, &is_named);
+	if (err || is_named)
 		return err;
 	return ts_error_format(TS_ERROR_MISMATCH,
 			       "the server names it but the bytes of %s do not, so it is not sent; "
@@ -347,30 +241,30 @@ static struct ts_error *check_mention(const struct module *module)
 }
 
 /* An --exe with the build-id of the file at the trace's path is that build, with more to say. */
-static const struct program *prefer_exe(struct binder *binder, const struct program *found)
+static const char *prefer_exe(struct binder *binder, const char *path, const char *build_id)
 {
-	for (size_t i = 0; i < binder->exe_count; i++) {
-		struct program *program = &binder->programs.data[i];
-		if (has_build_id(program, found->build_id.text)) {
-			program->used = true;
-			return program;
+	ts_vector_for_each (exe, &binder->matcher.files) {
+		if (*build_id && strcmp(exe->build_id.text, build_id) == 0) {
+			exe->is_used = true;
+			return exe->path;
 		}
 	}
-	return found;
+	return path;
 }
 
 /* Returns the first telling reason if no guess serves, and TS_ERROR_NOT_FOUND for want of one. */
-static struct ts_error *bind_to_first(struct binder *binder, const struct module *module,
+static struct ts_error *bind_to_first(struct binder *binder, const struct ts_module_match *module,
 				      const struct ts_path_list *guesses)
 {
 	ts_cleanup_error struct ts_error *reason = NULL;
 	const char *path;
 	ts_path_list_for_each (path, guesses) {
-		struct program found;
-		ts_cleanup_error struct ts_error *err = identify(path, &found);
-		if (!err && (err = check_mention(module)))
+		struct ts_id found;
+		ts_cleanup_error struct ts_error *err = read_build_id(path, &found);
+		if (!err && (err = check_named_in(trace_of(binder, module), module->name)))
 			return ts_steal(err);
-		if (!err && !(err = bind_to(binder, module, prefer_exe(binder, &found))))
+		if (!err && !(err = ts_check_build_id(module->build_id, found.text)) &&
+		    !(err = bind_to(binder, module, prefer_exe(binder, path, found.text))))
 			return NULL;
 		if (!ts_error_is_about_a_file(err))
 			return ts_steal(err);
@@ -386,7 +280,7 @@ static struct ts_error *bind_to_first(struct binder *binder, const struct module
 						   "--module NAME=FILE, or use --sysroot");
 }
 
-static struct ts_error *bind_by_path(struct binder *binder, const struct module *module)
+static struct ts_error *bind_by_path(struct binder *binder, const struct ts_module_match *module)
 {
 	ts_cleanup(ts_path_list_deinit) struct ts_path_list guesses = { 0 };
 	guess_paths(binder, module, &guesses);
@@ -405,22 +299,28 @@ static struct ts_error *bind_by_path(struct binder *binder, const struct module 
 		       : NULL;
 }
 
-/* A log is worth reading even if a file is of another build, and the daemon may have the right one.
- */
-static struct ts_error *bind_module(struct binder *binder, const struct module *module)
+static struct ts_error *bind_module(struct binder *binder, const struct ts_module_match *module)
 {
-	if (module->is_excluded)
-		return NULL;
-	if (!module->program)
+	if (!module->offer)
 		return bind_by_path(binder, module);
-	if (!binder->is_log || !has_other_build_id(module->program, module))
-		return bind_to(binder, module, module->program);
-	ts_say_warning("%s is not used for %s: the log's build has the build-id %s",
-		       module->program->path, module->name, module->build_id);
+	const char *path = module->offer->path;
+	struct ts_id found;
+	struct ts_error *err = read_build_id(path, &found);
+	if (err)
+		return err;
+	if (!(err = ts_check_build_id(module->build_id, found.text)))
+		return bind_to(binder, module, path);
+	if (!binder->matcher.is_log)
+		return ts_error_prefix(err, "%s", path);
+	/* A log is still worth reading, and the daemon may have the right build. */
+	ts_error_destroy(err);
+	ts_say_warning("%s is not used for %s: the log's build has the build-id %s", path,
+		       module->name, module->build_id);
 	return bind_by_path(binder, module);
 }
 
-struct ts_error *ts_modules_bind(struct ts_client *client, const struct ts_trace_vector *traces,
+struct ts_error *ts_modules_bind(struct ts_client *client,
+				 const struct ts_local_trace_vector *traces,
 				 struct ts_bindings *bindings)
 {
 	struct ts_error *err;
@@ -430,18 +330,19 @@ struct ts_error *ts_modules_bind(struct ts_client *client, const struct ts_trace
 	ts_vector_for_each (trace, traces)
 		if ((err = list_modules(&binder, trace)))
 			return err;
-	if ((err = apply_flags(&binder)))
+	if ((err = match_flags(&binder)))
 		return err;
-	if (!binder.modules.size && binder.exe_count == 1 && !binder.is_log)
-		return ts_binary_share_indexed(client, binder.programs.data[0].path,
-					       &bindings->sole);
-	ts_vector_for_each (module, &binder.modules)
-		if ((err = bind_module(&binder, module)))
+	const struct ts_matcher *matcher = &binder.matcher;
+	if (!matcher->modules.size && matcher->files.size == 1 && !matcher->is_log)
+		return ts_binary_share_indexed(client, matcher->files.data->path, &bindings->sole);
+	for (size_t i = 0; i < matcher->modules.size; i++)
+		if (!binder.modules.data[i].is_excluded &&
+		    (err = bind_module(&binder, &matcher->modules.data[i])))
 			return err;
-	for (size_t i = 0; i < binder.exe_count && !binder.is_partial; i++)
-		if (!binder.programs.data[i].used)
+	ts_vector_for_each (exe, &matcher->files)
+		if (!exe->is_used && !matcher->is_partial)
 			ts_say_warning("%s matches no module of the trace; bind it with --module "
 				       "NAME=FILE",
-				       binder.programs.data[i].path);
+				       exe->path);
 	return NULL;
 }

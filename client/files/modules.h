@@ -1,9 +1,9 @@
 /** @file
  * Finds the local file of each module of some traces, and has the daemon index it.
  *
- * A module's file is, in this order: the one that `--module` gives; the `--exe` with its build-id,
- * name or base name; the only `--exe`, if there is only one module; the file at the path in the
- * trace. That path must really stand in the trace, so a server cannot ask for other files. */
+ * A module's file is the one from the command line that matches it (common/module_match.h), or else
+ * the file at the path in the trace. That path must really stand in the trace, so a server cannot
+ * ask for other files. */
 #ifndef TS_MODULES_H
 #define TS_MODULES_H
 
@@ -11,15 +11,15 @@
 #include "common/hash.h"
 
 /** A local trace that the daemon has read. The client itself knows no trace format. */
-struct ts_trace {
+struct ts_local_trace {
 	struct ts_local_file file;
 	json_t *description; /* The reply to POST /v1/traces. */
 	/** For a piece of a log, which has no open file: the names that have stood in that log. */
-	const struct ts_string_set *mentioned;
+	const struct ts_string_set *known_paths;
 	bool is_partial; /* Its log has other pieces, with other modules. */
 };
 
-TS_DEFINE_VECTOR(ts_trace_vector, struct ts_trace)
+TS_DEFINE_VECTOR(ts_local_trace_vector, struct ts_local_trace)
 
 /** A zeroed one is empty. */
 struct ts_bindings {
@@ -45,7 +45,7 @@ ts_must_check struct ts_error *ts_modules_check_flags(const struct ts_arguments 
 /** Fill an empty @p bindings. A fault in a file from the command line is an error; a fault in one
  * that only a trace names is a warning, and leaves its module unbound. */
 ts_must_check struct ts_error *ts_modules_bind(struct ts_client *client,
-					       const struct ts_trace_vector *traces,
+					       const struct ts_local_trace_vector *traces,
 					       struct ts_bindings *bindings);
 
 #endif

@@ -20,7 +20,7 @@ void ts_hold_take(struct ts_hold *hold)
 		hold->id = id;
 }
 
-static uint64_t size_with_modules(const struct ts_trace *trace)
+static uint64_t size_with_modules(const struct ts_local_trace *trace)
 {
 	uint64_t size = trace->file.status.st_size;
 	size_t i;
@@ -34,7 +34,7 @@ static uint64_t size_with_modules(const struct ts_trace *trace)
 	return size;
 }
 
-void ts_hold_take_if_large(struct ts_hold *hold, const struct ts_trace_vector *traces)
+void ts_hold_take_if_large(struct ts_hold *hold, const struct ts_local_trace_vector *traces)
 {
 	uint64_t size = 0;
 	ts_vector_for_each (trace, traces)

@@ -15,7 +15,7 @@ struct ts_hold {
 
 void ts_hold_take(struct ts_hold *hold);
 /** Only if the traces, with the local files that they name, are worth two more requests. */
-void ts_hold_take_if_large(struct ts_hold *hold, const struct ts_trace_vector *traces);
+void ts_hold_take_if_large(struct ts_hold *hold, const struct ts_local_trace_vector *traces);
 void ts_hold_release(struct ts_hold *hold);
 
 #endif

@@ -37,17 +37,17 @@ const struct ts_flag ts_job_flags[] = {
 	{ 0 },
 };
 
-static void close_traces(struct ts_trace_vector *traces)
+static void close_traces(struct ts_local_trace_vector *traces)
 {
 	ts_vector_for_each (trace, traces) {
 		ts_local_file_close(&trace->file);
 		json_decref(trace->description);
 	}
-	ts_trace_vector_deinit(traces);
+	ts_local_trace_vector_deinit(traces);
 }
 
 static struct ts_error *open_traces(const struct ts_arguments *arguments,
-				    struct ts_trace_vector *traces)
+				    struct ts_local_trace_vector *traces)
 {
 	struct ts_error *err = NULL;
 	/* All stay open, and there may be more than the customary soft limit of 1024. */
@@ -55,7 +55,7 @@ static struct ts_error *open_traces(const struct ts_arguments *arguments,
 	if (arguments->operand_count > 1 && getrlimit(RLIMIT_NOFILE, &files) == 0)
 		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
 	for (size_t i = 0; i < arguments->operand_count && !err; i++) {
-		if (!ts_trace_vector_append(traces, (struct ts_trace){ 0 }))
+		if (!ts_local_trace_vector_append(traces, (struct ts_local_trace){ 0 }))
 			return &ts_enomem;
 		err = ts_local_file_open_input(arguments->operands[i],
 					       &ts_vector_last(traces)->file);
@@ -69,8 +69,8 @@ enum {
 };
 
 /* Sets @p unable_ret, which may be NULL, if the daemon could not store it. */
-static struct ts_error *send_trace(struct ts_client *client, struct ts_trace *trace, unsigned flags,
-				   bool *unable_ret)
+static struct ts_error *send_trace(struct ts_client *client, struct ts_local_trace *trace,
+				   unsigned flags, bool *unable_ret)
 {
 	const char *kind = ts_arguments_get(&client->arguments, "kind", NULL);
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer target = { 0 };
@@ -103,7 +103,7 @@ static struct ts_error *send_trace(struct ts_client *client, struct ts_trace *tr
 }
 
 /* A replica whose bucket is down stores no trace, so they must come along with the job. */
-static struct ts_error *send_traces(struct ts_client *client, struct ts_trace_vector *traces,
+static struct ts_error *send_traces(struct ts_client *client, struct ts_local_trace_vector *traces,
 				    bool *are_stored_ret)
 {
 	/* Several have names, so that the daemon can say which it means. */
@@ -123,8 +123,8 @@ static struct ts_error *send_traces(struct ts_client *client, struct ts_trace_ve
 	return NULL;
 }
 
-static char *make_body(const struct ts_trace_vector *traces, const struct ts_bindings *bindings,
-		       json_t *extras)
+static char *make_body(const struct ts_local_trace_vector *traces,
+		       const struct ts_bindings *bindings, json_t *extras)
 {
 	ts_cleanup_json json_t *ids = json_array();
 	ts_vector_for_each (trace, traces)
@@ -137,7 +137,7 @@ static char *make_body(const struct ts_trace_vector *traces, const struct ts_bin
 }
 
 static void add_files(struct ts_multipart *multipart, const struct job *job,
-		      const struct ts_trace_vector *traces, bool are_stored)
+		      const struct ts_local_trace_vector *traces, bool are_stored)
 {
 	ts_vector_for_each (trace, traces)
 		if (!are_stored)
@@ -149,8 +149,8 @@ static void add_files(struct ts_multipart *multipart, const struct job *job,
 }
 
 /* Beside files, the body has no room for JSON, so the ids go into the query. */
-static void add_ids(struct ts_buffer *target, const struct ts_trace_vector *traces, bool are_stored,
-		    const struct ts_bindings *bindings, json_t *extras)
+static void add_ids(struct ts_buffer *target, const struct ts_local_trace_vector *traces,
+		    bool are_stored, const struct ts_bindings *bindings, json_t *extras)
 {
 	ts_vector_for_each (trace, traces)
 		if (are_stored)
@@ -188,8 +188,8 @@ void ts_job_report(struct ts_client *client, const struct ts_bindings *bindings,
 }
 
 static struct ts_error *bind_traces(struct ts_client *client, const struct job *job,
-				    struct ts_trace_vector traces, struct ts_bindings *bindings,
-				    struct ts_buffer *target)
+				    struct ts_local_trace_vector traces,
+				    struct ts_bindings *bindings, struct ts_buffer *target)
 {
 	const char *baseline = ts_arguments_get(&client->arguments, "baseline-exe", NULL);
 	if (baseline && traces.size) {
@@ -205,7 +205,7 @@ static struct ts_error *bind_traces(struct ts_client *client, const struct job *
 }
 
 static struct ts_error *attempt(struct ts_client *client, const struct job *job,
-				struct ts_trace_vector *traces, struct ts_hold *hold)
+				struct ts_local_trace_vector *traces, struct ts_hold *hold)
 {
 	bool are_stored;
 	ts_hold_take_if_large(hold, traces);
@@ -252,7 +252,7 @@ static struct ts_error *attempt(struct ts_client *client, const struct job *job,
 }
 
 static struct ts_error *run_over(struct ts_client *client, const struct job *job,
-				 struct ts_trace_vector *traces)
+				 struct ts_local_trace_vector *traces)
 {
 	ts_cleanup(ts_hold_release) struct ts_hold hold = { .server = client->server };
 	struct ts_error *err = attempt(client, job, traces, &hold);
@@ -267,7 +267,7 @@ static struct ts_error *run_over(struct ts_client *client, const struct job *job
 static struct ts_error *run(struct ts_client *client, const struct job *job)
 {
 	struct ts_error *err;
-	ts_cleanup(close_traces) struct ts_trace_vector traces = { 0 };
+	ts_cleanup(close_traces) struct ts_local_trace_vector traces = { 0 };
 	if ((err = ts_modules_check_flags(&client->arguments)) ||
 	    (err = open_traces(&client->arguments, &traces)))
 		return err;
@@ -277,8 +277,8 @@ static struct ts_error *run(struct ts_client *client, const struct job *job)
 struct ts_error *ts_job_run_on(struct ts_client *client, const char *route,
 			       struct ts_local_file *file)
 {
-	ts_cleanup(close_traces) struct ts_trace_vector traces = { 0 };
-	if (ts_trace_vector_append(&traces, (struct ts_trace){ .file = *file }))
+	ts_cleanup(close_traces) struct ts_local_trace_vector traces = { 0 };
+	if (ts_local_trace_vector_append(&traces, (struct ts_local_trace){ .file = *file }))
 		return run_over(client, &(struct job){ .route = route }, &traces);
 	ts_local_file_close(file);
 	return &ts_enomem;
@@ -297,7 +297,7 @@ struct ts_error *ts_job_run_extended(struct ts_client *client, const char *route
 
 struct ts_error *ts_job_send(struct ts_client *client, struct ts_sent_trace *ret)
 {
-	ts_cleanup(close_traces) struct ts_trace_vector traces = { 0 };
+	ts_cleanup(close_traces) struct ts_local_trace_vector traces = { 0 };
 	ts_cleanup(ts_bindings_deinit) struct ts_bindings bindings = { 0 };
 	struct ts_error *err;
 	if ((err = ts_modules_check_flags(&client->arguments)) ||

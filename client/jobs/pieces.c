@@ -1,20 +1,20 @@
 #include "client/jobs/pieces.h"
 
-#include "client/files/mentions.h"
 #include "client/files/modules.h"
+#include "client/files/path_search.h"
 #include "client/http/multipart.h"
 #include "client/http/patience.h"
 #include "client/jobs/job.h"
 
 enum {
-	MAX_MENTIONED_BYTES = 16 << 20
+	MAX_KNOWN_PATH_BYTES = 16 << 20
 };
 
 void ts_pieces_deinit(struct ts_pieces *pieces)
 {
 	json_decref(pieces->cue_list);
 	ts_buffer_deinit(&pieces->context);
-	ts_string_set_deinit(&pieces->mentioned);
+	ts_string_set_deinit(&pieces->known_paths);
 	ts_response_deinit(&pieces->response);
 }
 
@@ -86,17 +86,17 @@ struct ts_error *ts_pieces_detect(struct ts_pieces *pieces, struct ts_text head,
 }
 
 /* The context is the server's, so only the text can vouch for a name, now or for later pieces. */
-static struct ts_error *note_mentions(struct ts_pieces *pieces, const json_t *list,
-				      struct ts_text text)
+static struct ts_error *note_paths(struct ts_pieces *pieces, const json_t *list,
+				   struct ts_text text)
 {
 	for (size_t i = 0; i < json_array_size(list); i++) {
 		const json_t *item = json_array_get(list, i);
 		struct ts_text name =
 			ts_text_of(json_is_string(item) ? json_string_value(item)
 							: ts_json_member(item, "name"));
-		if (ts_string_set_find(&pieces->mentioned, name) == TS_NOT_FOUND &&
-		    ts_text_mentions(text, name) &&
-		    ts_string_set_add(&pieces->mentioned, name) == TS_NOT_FOUND)
+		if (ts_string_set_find(&pieces->known_paths, name) == TS_NOT_FOUND &&
+		    ts_text_has_path(text, name) &&
+		    ts_string_set_add(&pieces->known_paths, name) == TS_NOT_FOUND)
 			return &ts_enomem;
 	}
 	return NULL;
@@ -106,24 +106,25 @@ static struct ts_error *note_mentions(struct ts_pieces *pieces, const json_t *li
 static struct ts_error *bind(struct ts_pieces *pieces, json_t *description, bool is_whole_log,
 			     struct ts_text text, struct ts_bindings *bindings)
 {
-	if (pieces->mentioned.bytes.size > MAX_MENTIONED_BYTES) {
-		ts_string_set_deinit(&pieces->mentioned);
-		pieces->mentioned = (struct ts_string_set){ 0 };
+	if (pieces->known_paths.bytes.size > MAX_KNOWN_PATH_BYTES) {
+		ts_string_set_deinit(&pieces->known_paths);
+		pieces->known_paths = (struct ts_string_set){ 0 };
 	}
 	const json_t *modules = json_object_get(description, "modules");
 	struct ts_error *err;
-	if ((err = note_mentions(pieces, modules, text)) ||
-	    (err = note_mentions(pieces, json_object_get(description, "declared"), text)) ||
+	if ((err = note_paths(pieces, modules, text)) ||
+	    (err = note_paths(pieces, json_object_get(description, "declared"), text)) ||
 	    !json_array_size(modules))
 		return err;
-	struct ts_trace piece = {
+	struct ts_local_trace piece = {
 		.file = { .name = (char *)pieces->name, .fd = -1, .is_copy = true },
 		.description = description,
-		.mentioned = &pieces->mentioned,
+		.known_paths = &pieces->known_paths,
 		.is_partial = !is_whole_log
 	};
 	return ts_modules_bind(pieces->client,
-			       &(struct ts_trace_vector){ .data = &piece, .size = 1 }, bindings);
+			       &(struct ts_local_trace_vector){ .data = &piece, .size = 1 },
+			       bindings);
 }
 
 struct ts_error *ts_pieces_rewrite(struct ts_pieces *pieces, bool is_whole_log,

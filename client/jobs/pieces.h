@@ -19,7 +19,7 @@ struct ts_pieces {
 
 	json_t *cue_list;
 	struct ts_buffer context;
-	struct ts_string_set mentioned; /* The modules whose names have stood in the log. */
+	struct ts_string_set known_paths; /* The modules whose names have stood in the log. */
 	struct ts_response response;
 };
 

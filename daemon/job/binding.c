@@ -2,23 +2,15 @@
 
 #include <stdio.h>
 
+#include "common/module_match.h"
 #include "daemon/job/stored_files.h"
 #include "daemon/resolve/facts.h"
 #include "daemon/resolve/location.h"
 #include "daemon/trace/log/log.h"
 
-/* A binary that the request offers under a name: a `module` option or a `binary` part. */
-struct offer {
-	struct ts_text name;
-	struct ts_id id;
-	const json_t *facts; /* Of a part. */
-	bool taken;
-};
-TS_DEFINE_VECTOR(offer_vector, struct offer)
-
 struct binder {
 	struct ts_trace_job *job;
-	struct offer_vector options, parts;
+	struct ts_matcher matcher;   /* Has the modules of one trace at a time. */
 	struct ts_file_vector files; /* Of the parts. */
 };
 
@@ -28,8 +20,7 @@ struct choice {
 
 static void binder_deinit(struct binder *binder)
 {
-	offer_vector_deinit(&binder->options);
-	offer_vector_deinit(&binder->parts);
+	ts_matcher_deinit(&binder->matcher);
 	ts_files_deinit(&binder->files);
 }
 
@@ -40,11 +31,11 @@ static struct ts_error *offer_options(struct binder *binder)
 		if (!separator)
 			return ts_error_format(TS_ERROR_BAD_OPTION,
 					       "module cannot be '%.60s'; give NAME=ID", *option);
-		struct offer offer = { .name = { *option, separator - *option } };
+		struct ts_offer offer = { .name = { *option, separator - *option } };
 		struct ts_error *err = ts_id_parse(ts_text_of(separator + 1), &offer.id);
 		if (err)
 			return ts_error_prefix(err, "module %.*s", TS_TEXT_ARGS(offer.name));
-		if (!offer_vector_append(&binder->options, offer))
+		if (!ts_offer_vector_append(&binder->matcher.options, offer))
 			return &ts_enomem;
 	}
 	return NULL;
@@ -90,115 +81,56 @@ static struct ts_error *offer_parts(struct binder *binder)
 		if (!ts_is_binary_part(part))
 			continue;
 		const struct ts_file *file = binder->files.data[next++];
-		struct offer offer = { .name = ts_text_of(part->file_name), .facts = file->facts };
+		const char *build_id = ts_json_member(file->facts, "build_id");
+		struct ts_offer offer = { .name = ts_text_of(part->file_name),
+					  .is_debug_file =
+						  !ts_facts_is_kind(file->facts, "program") };
+		snprintf(offer.build_id.text, sizeof(offer.build_id.text), "%s",
+			 build_id ? build_id : "");
 		memcpy(offer.id.text, file->digest.text, sizeof(file->digest.text));
 		if (ts_facts_stands_alone(file->facts) &&
-		    !offer_vector_append(&binder->parts, offer))
+		    !ts_offer_vector_append(&binder->matcher.files, offer))
 			err = &ts_enomem;
 	}
 	return err;
 }
 
-static bool is_only_with_base_name(const struct ts_trace *trace, struct ts_text base_name)
+static struct ts_error *match_modules(struct ts_matcher *matcher, const struct ts_trace *trace)
 {
-	size_t count = 0;
-	ts_vector_for_each (module, &trace->modules)
-		count += ts_text_equal(ts_text_base_name(ts_text_of(module->name)), base_name);
-	return count == 1;
-}
-
-/* The offer with the module's name, else with its base name if that is unambiguous. */
-static struct offer *find_by_name(const struct offer_vector *offers, const struct ts_trace *trace,
-				  struct ts_text name)
-{
-	struct ts_text base_name = ts_text_base_name(name);
-	struct offer *exact = NULL, *similar = NULL;
-	bool exact_is_unique = true, similar_is_unique = true;
-	ts_vector_for_each (offer, offers) {
-		if (ts_text_equal(offer->name, name)) {
-			exact_is_unique &= !exact || strcmp(exact->id.text, offer->id.text) == 0;
-			exact = offer;
-		} else if (ts_text_equal(ts_text_base_name(offer->name), base_name)) {
-			similar_is_unique &= !similar;
-			similar = offer;
-		}
+	matcher->is_log = ts_trace_is_log(trace);
+	matcher->is_partial = trace->format == &ts_log_piece_format;
+	matcher->modules.size = 0;
+	ts_vector_for_each (module, &trace->modules) {
+		struct ts_module_match match = { .name = module->name,
+						 .build_id = module->build_id };
+		if (!ts_module_match_vector_append(&matcher->modules, match))
+			return &ts_enomem;
 	}
-	if (exact)
-		return exact_is_unique ? exact : NULL;
-	return similar && similar_is_unique && is_only_with_base_name(trace, base_name) ? similar
-											: NULL;
-}
-
-static struct offer *find_exact(const struct offer_vector *offers, const char *name)
-{
-	ts_vector_for_each (offer, offers)
-		if (ts_text_equal(offer->name, ts_text_of(name)))
-			return offer;
+	ts_match_modules(matcher);
 	return NULL;
-}
-
-/* The part with that build-id, or if it is NULL, the only part. A program comes before its own
- * debug file. */
-static struct offer *find_sole_part(const struct binder *binder, const char *build_id)
-{
-	struct offer *programs = NULL, *others = NULL;
-	size_t program_count = 0, other_count = 0;
-	ts_vector_for_each (part, &binder->parts) {
-		const char *its_id = ts_json_member(part->facts, "build_id");
-		if (build_id && (!its_id || strcmp(its_id, build_id) != 0))
-			continue;
-		bool is_program = ts_facts_is_kind(part->facts, "program");
-		*(is_program ? &programs : &others) = part;
-		++*(is_program ? &program_count : &other_count);
-	}
-	if (build_id || (program_count ? program_count : other_count) == 1)
-		return programs ? programs : others;
-	return NULL;
-}
-
-static struct choice take(struct offer *offer, const char *bound_by)
-{
-	offer->taken = true;
-	return (struct choice){ offer->id.text, bound_by };
 }
 
 static struct choice choose(const struct binder *binder, const struct ts_trace *trace,
 			    const struct ts_trace_module *module)
 {
-	struct ts_text name = ts_text_of(module->name);
-	/* The only module of a piece need not be the only one of its log. */
-	bool is_sole = trace->modules.size == 1 && trace->format != &ts_log_piece_format;
+	static const char *const bound_by[] = {
+		[TS_MATCH_OPTION_BUILD_ID] = "module",	[TS_MATCH_OPTION_NAME] = "module",
+		[TS_MATCH_OPTION_BASE_NAME] = "module", [TS_MATCH_BUILD_ID] = "trace",
+		[TS_MATCH_NAME] = "file_name",		[TS_MATCH_BASE_NAME] = "file_name",
+		[TS_MATCH_SOLE] = "sole_binary",
+	};
 	const struct ts_trace_job *job = binder->job;
+	const struct ts_module_match *match =
+		&binder->matcher.modules.data[module - trace->modules.data];
+	bool is_sole = trace->modules.size == 1 && !binder->matcher.is_partial;
+	bool has_option = match->offer && match->way < TS_MATCH_BUILD_ID;
 	if (is_sole && *job->first_build_id.text && trace == job->traces.data[0].trace)
 		return (struct choice){ job->first_build_id.text, "build_id" };
-	struct offer *offer;
-	if ((module->build_id && (offer = find_exact(&binder->options, module->build_id))) ||
-	    (offer = find_by_name(&binder->options, trace, name)))
-		return take(offer, "module");
-	if (is_sole && *job->build_id.text)
+	if (is_sole && *job->build_id.text && !has_option)
 		return (struct choice){ job->build_id.text, "build_id" };
-	if (module->build_id && (offer = find_sole_part(binder, module->build_id)))
-		return take(offer, "trace");
-	if ((offer = find_by_name(&binder->parts, trace, name)))
-		return take(offer, "file_name");
-	if (is_sole && (offer = find_sole_part(binder, NULL)))
-		return take(offer, "sole_binary");
+	if (match->offer)
+		return (struct choice){ match->offer->id.text, bound_by[match->way] };
 	return (struct choice){ module->build_id, module->build_id ? "trace" : NULL };
-}
-
-static struct ts_error *check_identity(const struct ts_trace_module *module, const char *id,
-				       const struct ts_plan *plan)
-{
-	if (!module->build_id || (!plan && ts_id_is_digest(id)))
-		return NULL;
-	const char *bound = plan ? plan->build_id : id;
-	if (bound && strcmp(bound, module->build_id) == 0)
-		return NULL;
-	return ts_error_format(
-		TS_ERROR_MISMATCH,
-		"the trace was recorded with the build-id %s, but the binary has %s; "
-		"give the build that was traced",
-		module->build_id, bound ? bound : "none");
 }
 
 /* A log may give one name to several builds. Says whether it gives the name of @p module to the
@@ -253,7 +185,8 @@ static struct ts_error *open_module(const struct ts_trace_job *job, const struct
 					  "than its binary has; give the build that crashed");
 		return NULL;
 	}
-	struct ts_error *err = check_identity(module, id, plan);
+	struct ts_error *err =
+		plan || !ts_id_is_digest(id) ? ts_check_build_id(module->build_id, bound) : NULL;
 	if (!err || !(is_in_log || has_unmarked_namesake(trace, module)))
 		return err;
 	ts_error_destroy(err);
@@ -316,7 +249,7 @@ static struct ts_error *bind_module(const struct binder *binder, const struct ts
 	return ts_error_prefix(err, "%s", module->name);
 }
 
-static struct ts_error *bind_trace(const struct binder *binder, struct ts_job_trace *input)
+static struct ts_error *bind_trace(struct binder *binder, struct ts_job_trace *input)
 {
 	const struct ts_trace *trace = input->trace;
 	if (*binder->job->build_id.text && trace->modules.size > 1)
@@ -324,7 +257,7 @@ static struct ts_error *bind_trace(const struct binder *binder, struct ts_job_tr
 				       "build_id serves a trace with one module, and this has %zu; "
 				       "bind each with module=NAME=ID",
 				       trace->modules.size);
-	struct ts_error *err = NULL;
+	struct ts_error *err = match_modules(&binder->matcher, trace);
 	for (size_t i = 0; i < trace->modules.size && !err; i++)
 		err = bind_module(binder, trace, &trace->modules.data[i], &input->bindings[i]);
 	return err;
@@ -339,8 +272,8 @@ struct ts_error *ts_bind_modules(struct ts_trace_job *job)
 	ts_vector_for_each (input, &job->traces)
 		if ((err = bind_trace(&binder, input)))
 			return err;
-	ts_vector_for_each (option, &binder.options)
-		if (!option->taken)
+	ts_vector_for_each (option, &binder.matcher.options)
+		if (!option->is_used)
 			ts_warn(&job->reply->warnings,
 				"module %.*s is not used: it is not in the trace, or it is "
 				"ambiguous",

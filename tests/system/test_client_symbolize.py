@@ -114,6 +114,19 @@ def test_base_names_are_not_guessed_between(symbolize, write_trace, shop, librar
                                    status=2)[1]
 
 
+@pytest.mark.parametrize("paths, is_named", [(["/srv/bin/shop", "./bin/shop", "shop"], True),
+                                             (["old/shop", "new/shop"], False),
+                                             (["/old/shop", "/new/shop"], False)])
+def test_client_and_daemon_match_a_logs_names_alike(shared_client, shared_daemon, shop, tmp_path,
+                                                    paths, is_named):
+    log = tmp_path / "crash.log"
+    log.write_text("".join(f"    #0 0x1000  ({path}+{shop.at('buy')})\n" for path in paths))
+    parts = [("trace", log), ("binary", shop.program)]
+    by_api = shared_daemon.post("/v1/symbolize", parts=parts, format="text").text
+    for text in shared_client.run("symbolize", "-e", shop.program, log).stdout, by_api:
+        assert [" in buy " in line for line in text.splitlines()] == [is_named] * len(paths)
+
+
 @pytest.mark.parametrize("kind", ["absent", "text", "fifo", "cut"])
 def test_a_module_without_a_binary_is_named_once(symbolize, write_trace, library, tmp_path, kind):
     (tmp_path / "text").write_text("INPUT(libc.so.6)\n")

@@ -1,4 +1,4 @@
-#include "client/files/mentions.h"
+#include "client/files/path_search.h"
 
 #include <ctype.h>
 #include <limits.h>
@@ -75,7 +75,7 @@ static bool find_escaped(const struct search *search, struct ts_text text)
 	return false;
 }
 
-bool ts_text_mentions(struct ts_text text, struct ts_text path)
+bool ts_text_has_path(struct ts_text text, struct ts_text path)
 {
 	struct search search = { .path = path };
 	return path.size && (find(&search, text) || find_escaped(&search, text));
@@ -127,8 +127,7 @@ static struct ts_error *search_file(const struct ts_local_file *file, struct ts_
 	return err;
 }
 
-struct ts_error *ts_local_file_mentions(const struct ts_local_file *file, const char *path,
-					bool *ret)
+struct ts_error *ts_file_has_path(const struct ts_local_file *file, const char *path, bool *ret)
 {
 	*ret = false;
 	if (!*path || strlen(path) > PATH_MAX)

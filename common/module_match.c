@@ -1,0 +1,114 @@
+#include "common/module_match.h"
+
+void ts_matcher_deinit(struct ts_matcher *matcher)
+{
+	ts_offer_vector_deinit(&matcher->options);
+	ts_offer_vector_deinit(&matcher->files);
+	ts_module_match_vector_deinit(&matcher->modules);
+}
+
+/* Android writes a library in an archive as ARCHIVE!LIBRARY. */
+static struct ts_text base_name_of(struct ts_text path)
+{
+	struct ts_text name = ts_text_base_name(path), mark = TS_TEXT(".apk!");
+	const char *found = name.size ? memmem(name.data, name.size, mark.data, mark.size) : NULL;
+	return found ? ts_text_skip(name, found + mark.size - name.data) : name;
+}
+
+/* Whether the modules with this base name are one file. A log may name one program by its absolute
+ * path, by how it was started, and bare. */
+static bool is_one_file(const struct ts_matcher *matcher, struct ts_text base_name)
+{
+	struct ts_text paths[2] = { 0 };
+	ts_vector_for_each (module, &matcher->modules) {
+		struct ts_text name = ts_text_of(module->name);
+		if (!ts_text_equal(base_name_of(name), base_name) ||
+		    (matcher->is_log && name.size == base_name.size))
+			continue;
+		struct ts_text *path = &paths[matcher->is_log && module->name[0] != '/'];
+		if (path->size && !ts_text_equal(*path, name))
+			return false;
+		*path = name;
+	}
+	return true;
+}
+
+static bool matches(const struct ts_matcher *matcher, enum ts_match way,
+		    const struct ts_offer *offer, const struct ts_module_match *module,
+		    struct ts_text name)
+{
+	switch (way) {
+	case TS_MATCH_OPTION_BUILD_ID:
+		return module->build_id && ts_text_equal(offer->name, ts_text_of(module->build_id));
+	case TS_MATCH_OPTION_NAME:
+		return ts_text_equal(offer->name, name);
+	case TS_MATCH_BUILD_ID:
+		return module->build_id && *module->build_id &&
+		       strcmp(offer->build_id.text, module->build_id) == 0;
+	case TS_MATCH_NAME:
+		return ts_text_equal(offer->name, name) ||
+		       strcmp(offer->id.text, module->own_file.text) == 0;
+	case TS_MATCH_OPTION_BASE_NAME:
+	case TS_MATCH_BASE_NAME:
+		/* What is surely one module's is no other's, but for a file of a log. */
+		return (!(offer->ways & ~(1U << way)) ||
+			(matcher->is_log && way == TS_MATCH_BASE_NAME)) &&
+		       ts_text_equal(base_name_of(offer->name), base_name_of(name));
+	default:
+		/* All the frames of a log may be in a library that nobody meant. */
+		return matcher->modules.size == 1 && !matcher->is_partial &&
+		       !(matcher->is_log && *module->own_file.text);
+	}
+}
+
+static void match(struct ts_matcher *matcher, enum ts_match way, struct ts_module_match *module)
+{
+	struct ts_offer *best = NULL, *rival = NULL;
+	struct ts_text name = ts_text_of(module->name);
+	ts_vector_for_each (offer, way < TS_MATCH_BUILD_ID ? &matcher->options : &matcher->files) {
+		if (!matches(matcher, way, offer, module, name))
+			continue;
+		if (!best || (best->is_debug_file && !offer->is_debug_file)) {
+			best = offer;
+			rival = NULL;
+		} else if (way == TS_MATCH_BUILD_ID || strcmp(offer->id.text, best->id.text) == 0) {
+			offer->is_used = true; /* It is the same build. */
+		} else if (offer->is_debug_file == best->is_debug_file) {
+			rival = offer;
+		}
+	}
+	if (!best || ((way == TS_MATCH_OPTION_BASE_NAME || way == TS_MATCH_BASE_NAME) &&
+		      !is_one_file(matcher, base_name_of(best->name))))
+		return;
+	if (!rival) {
+		best->is_used = true;
+		best->ways |= 1U << way;
+		module->offer = best;
+		module->way = way;
+	} else if (way != TS_MATCH_SOLE) {
+		module->rivals[0] = best;
+		module->rivals[1] = rival;
+	}
+}
+
+void ts_match_modules(struct ts_matcher *matcher)
+{
+	ts_vector_for_each (option, &matcher->options)
+		option->ways = 0;
+	ts_vector_for_each (file, &matcher->files)
+		file->ways = 0;
+	for (enum ts_match way = TS_MATCH_OPTION_BUILD_ID; way <= TS_MATCH_SOLE; way++)
+		ts_vector_for_each (module, &matcher->modules)
+			if (!module->offer)
+				match(matcher, way, module);
+}
+
+struct ts_error *ts_check_build_id(const char *traced, const char *of_binary)
+{
+	if (!traced || (of_binary && strcmp(traced, of_binary) == 0))
+		return NULL;
+	return ts_error_format(TS_ERROR_MISMATCH,
+			       "the binary is not the build that was traced, since its build-id is "
+			       "%s and the trace's is %s; give that build",
+			       of_binary && *of_binary ? of_binary : "missing", traced);
+}
