@@ -59,7 +59,7 @@ EXTRA_DIST += tests/cluster
 
 run_python = TRACESYM_BUILD='$(abs_top_builddir)' PYTHONPATH='$(abs_top_srcdir)/tests' $(PYTHON) -B
 
-.PHONY: bench check-unit check-system tidy
+.PHONY: bench bench-rebuilds check-unit check-system tidy
 if SYSTEM_TESTS
 wanted_system_tests = check-system
 endif
@@ -78,6 +78,9 @@ check-cluster: all
 
 bench: all
 	@$(run_python) -m bench $(BENCH_FLAGS)
+
+bench-rebuilds: all
+	@$(run_python) -m bench.rebuilds $(BENCH_FLAGS)
 
 # For scripts/test, which lists the files.
 tidy: $(BUILT_SOURCES)

@@ -13,5 +13,4 @@ import bench.scenarios.recording  # noqa: F401
 import bench.scenarios.logs  # noqa: F401
 import bench.scenarios.xray_convert  # noqa: F401
 import bench.scenarios.xray_account  # noqa: F401
-import bench.scenarios.rebuilds  # noqa: F401
 import bench.scenarios.page  # noqa: F401

@@ -1,5 +1,6 @@
 /* Linked into a program that is compiled with -finstrument-functions. At each function's first call
- * it prints the function and the hook's return address, and in turn a stack in one of five ways. */
+ * it prints the function and the hook's return address, and in turn a stack of ASan's or glibc's,
+ * or leaks a block. A timer adds stacks that run through a signal. */
 #define _GNU_SOURCE
 #include <execinfo.h>
 #include <sanitizer/common_interface_defs.h>
@@ -55,6 +56,14 @@ void __cyg_profile_func_enter(void *function, void *caller)
 
 void __cyg_profile_func_exit(void *function, void *caller)
 {
+}
+
+__attribute__((constructor)) static void print_mappings(void)
+{
+	FILE *maps = fopen("/proc/self/maps", "r");
+	for (char line[4096]; fgets(line, sizeof(line), maps);)
+		dprintf(2, "%s", line);
+	fclose(maps);
 }
 
 __attribute__((destructor)) static void stop(void)
