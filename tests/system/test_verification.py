@@ -115,6 +115,21 @@ def test_functions_of_a_few_sizes_still_tell_a_rebuild(verify, build):
     assert verify(tree(entries(build(source))), rebuilt) == "mismatch"
 
 
+def test_one_short_function_tells_a_small_shift(verify, build):
+    source = "".join(f'void f{n}(void) {{ asm(".skip {100 + n if n != 21 else 1}"); }}'
+                     for n in range(40)) + "int main(void) {}"
+    program = build(source)
+    assert verify(tree(at + 4 for at in entries(program)), program) == "unverified"
+    assert verify(tree(at + 50 for at in entries(program)), program) == "mismatch"
+
+
+def test_among_starts_a_return_address_is_a_stray(verify, build):
+    program = build(chain(), "-O0")
+    # As if the last functions had moved, and their old starts now followed calls.
+    trace = tree([*entries(program, 36), *returns(program)[-4:]])
+    assert verify(trace, program) == "mismatch"
+
+
 @pytest.mark.parametrize("level", ["-O0", "-O2"])
 def test_no_addresses_inside_functions_refute_their_own_build(verify, build, level):
     program, rng = build(chain(), level, "-fno-toplevel-reorder"), random.Random(5)
@@ -137,6 +152,8 @@ CRASH = r"""
         void *stack[64];
         int count = backtrace(stack, 64), skipped = getenv("SKIP") ? 2 : 0;
         if (getenv("REPLACE")) stack[1] = stack[2];
+        if (getenv("HELPERS")) backtrace_symbols_fd((void *[]){ *stack, *stack }, 2, 2);
+        if (getenv("TWICE")) backtrace_symbols_fd(stack + skipped, count - skipped, 2);
         backtrace_symbols_fd(stack + skipped, count - skipped, 2);
         _exit(0);
     }
@@ -174,12 +191,40 @@ def test_a_real_crash_tells_a_rebuild(verify, build, flag, how, added_at):
     assert verify(log, crasher(build, flag, added_at=added_at)) == "mismatch"
 
 
-@pytest.mark.parametrize("hows", ["FAULT", "FAULT SKIP", "FAULT REPLACE", "COROUTINE"])
+@pytest.mark.parametrize("hows", ["FAULT", "FAULT SKIP", "FAULT REPLACE", "COROUTINE",
+                                  "FAULT REPLACE HELPERS"])
 def test_frames_that_follow_no_call_do_not_refute_their_own_build(shared_client, build, hows):
     log = stderr_of(crasher(build, "-pie"), **dict.fromkeys(hows.split(), "1"))
     for lines in log, re.sub(r".*libc\.so.*\n", "", log):
         reply = shared_client.run("symbolize", "--format", "json", input=lines).json
         assert {module["status"] for module in reply["modules"]} == {"ok"}
+
+
+def test_a_backtrace_may_follow_another_at_once(shared_client, build):
+    log = stderr_of(crasher(build, "-pie"), FAULT="1", SKIP="1", TWICE="1")
+    assert shared_client.run("symbolize", input=log).stdout.count(" in crash ") == 2
+
+
+@pytest.mark.parametrize("way, outcome", [
+    ("jmp inner", "verified"), (".skip 200; jz inner", "verified"), ("call inner", "verified"),
+    ("ret", "unverified")])
+def test_a_call_must_lead_to_the_frame_before_it(verify, build, way, outcome):
+    program = build(f'''void leaf(void) {{}}
+        void inner(void) {{ asm("call leaf; r0:"); }}
+        void between(void) {{ asm("{way}"); }}
+        void outer(void) {{ asm("call between; r1:"); }}
+        int main(void) {{ asm("call outer; r2:"); }}''')
+    at = symbol_addresses(program)
+    log = "".join(f"#{n} 0x1  (app+{at[f'r{n}'] - 1:#x})\n" for n in range(3))
+    assert verify(log, program) == outcome
+
+
+@pytest.mark.parametrize("count, outcome", [(1, "verified"), (6, "mismatch")])
+def test_frames_outside_the_code(verify, build, count, outcome):
+    program = build(chain())
+    addresses = returns(program)[:6 - count] + [0x300 + n for n in range(count)]
+    log = "".join(f"#{n} 0x1  (app+{at - 1:#x})\n" for n, at in enumerate(addresses))
+    assert verify(log, program) == outcome
 
 
 def test_a_stack_may_end_in_what_is_no_frame(verify, build):

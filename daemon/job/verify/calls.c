@@ -18,7 +18,9 @@ enum {
 	MIN_FOR_HITS = 4,
 	MIN_FOR_MISSES = 4,
 	MIN_FOR_ALIGNMENT = 6,
+	MIN_FOR_ONE_SPILL = 16,
 	MIN_FOR_MIXTURE = 100,
+	STARTS_PER_STRAY = 8,
 	FUNCTION_ALIGNMENT = 16,
 	/* Moved by less than this, a return address may be another spelling of the same call. */
 	MIN_SHIFT_OF_RETURNS = 16,
@@ -164,17 +166,19 @@ static uint64_t common_depth(const struct samples *samples)
 }
 
 /* A small shift looks like a common depth, but carries the starts of short functions past their
- * ends. Whether that explains most of the other samples. */
-static bool spills_over(struct verifier *verifier, const struct samples *strays, uint64_t depth)
+ * ends. Whether that explains most of the other strays. */
+static bool spills_over(struct verifier *verifier, const struct evidence *evidence, uint64_t depth)
 {
 	size_t others = 0, spilled = 0;
-	for (size_t i = 0; i < strays->count; i++) {
-		if (strays->points[i].depth == depth)
+	ts_vector_for_each (point, &evidence->points) {
+		if (point->depth == depth)
 			continue;
-		others++;
-		spilled += is_at(verifier, PLACE_START, strays->points[i].address - depth);
+		bool is_spilled = is_at(verifier, PLACE_START, point->address - depth);
+		others += is_spilled || point->place == PLACE_STRAY;
+		spilled += is_spilled;
 	}
-	return spilled > 1 && 2 * spilled > others;
+	return 2 * spilled > others &&
+	       (spilled > 1 || evidence->counts[PLACE_STRAY] >= MIN_FOR_ONE_SPILL);
 }
 
 /* Functions begin alike, so addresses of one depth meet their calls under the same shift. */
@@ -303,7 +307,7 @@ static bool strays_show_a_rebuild(struct verifier *verifier, const struct ts_tra
 	struct samples strays = take_samples(evidence, PLACE_STRAY);
 	uint64_t depth = common_depth(&strays);
 	if (depth)
-		return (starts && is_aligned(evidence)) || spills_over(verifier, &strays, depth);
+		return (starts && is_aligned(evidence)) || spills_over(verifier, evidence, depth);
 	return is_aligned(evidence) ||
 	       (4 * count > named && count > 1 &&
 		is_misplaced(verifier, module->placement, evidence->code_shift)) ||
@@ -342,7 +346,8 @@ static struct ts_conclusion decide(struct verifier *verifier, const struct ts_tr
 	if (evidence->points.size)
 		qsort(evidence->points.data, evidence->points.size, sizeof(struct point),
 		      compare_points);
-	if (!module->has_only_entries)
+	/* Among so many starts, an address follows a call only by chance. */
+	if (!module->has_only_entries && starts < STARTS_PER_STRAY * inner)
 		find_returns(verifier, evidence);
 	if ((module->has_only_entries && inner) ||
 	    strays_show_a_rebuild(verifier, module, evidence)) {

@@ -13,6 +13,8 @@ enum {
 
 	X86_CALL = 0xe8,
 	X86_CALL_SIZE = 5,
+	X86_JUMP = 0xe9,
+	X86_SHORT_JUMP = 0xeb,
 	X86_INDIRECT = 0xff, /* A call if the next byte's `reg` field is 2. */
 	AARCH64_CALL_SIZE = 4,
 };
@@ -150,6 +152,36 @@ bool ts_code_follows_call(struct ts_code *code, const struct ts_binary *binary, 
 	return ts_index_info(binary->index)->machine == EM_AARCH64
 		       ? is_aarch64_call(end, address, target_ret)
 		       : is_x86_call(end, address, target_ret);
+}
+
+/* Where a direct jump that ends at @p address goes, or 0. */
+static uint64_t jump_target(const unsigned char *end, uint64_t address, unsigned machine)
+{
+	uint32_t word = word_before(end);
+	if (machine == EM_AARCH64)
+		return address % AARCH64_CALL_SIZE || word >> 26 != 0x05
+			       ? 0
+			       : address - AARCH64_CALL_SIZE +
+					 (uint64_t)((int32_t)(word << 6) / 16);
+	bool is_conditional = end[-6] == 0x0f && end[-5] >> 4 == 8;
+	if (end[-X86_CALL_SIZE] == X86_JUMP || is_conditional)
+		return address + (uint64_t)(int32_t)word;
+	return end[-2] == X86_SHORT_JUMP ? address + (uint64_t)(int8_t)end[-1] : 0;
+}
+
+bool ts_code_leads_into(struct ts_code *code, const struct ts_binary *binary,
+			struct ts_code_function from, struct ts_code_function to)
+{
+	unsigned machine = ts_index_info(binary->index)->machine;
+	for (uint64_t i = 1; i <= from.size && i <= MAX_FUNCTION_SIZE; i++) {
+		uint64_t address = from.start + i, target;
+		ts_code_follows_call(code, binary, address, &target);
+		const unsigned char *end = read_before(code, binary, address);
+		if (target == to.start ||
+		    (end && jump_target(end, address, machine) - to.start < to.size))
+			return true;
+	}
+	return false;
 }
 
 void ts_code_list_calls(struct ts_code *code, const struct ts_binary *binary, uint64_t start,

@@ -1,11 +1,16 @@
 /** @file
- * Finds calls in the machine code of stored programs, for x86-64, i386 and AArch64. The index says
- * where an address is in the file, and only the bytes around it are read. One file is open at a
- * time. */
+ * Finds calls and jumps in the machine code of stored programs, for x86-64, i386 and AArch64. The
+ * index says where an address is in the file, and only the bytes around it are read. One file is
+ * open at a time. */
 #ifndef TS_CODE_H
 #define TS_CODE_H
 
 #include "daemon/job/request.h"
+
+struct ts_code_function {
+	uint64_t start, size;
+	uint64_t name; /* A hash, which its PLT stub and its `.cold` part share. */
+};
 
 /** Set `store`, and zero the rest. */
 struct ts_code {
@@ -32,5 +37,10 @@ bool ts_code_follows_call(struct ts_code *code, const struct ts_binary *binary, 
  * the start is read. */
 void ts_code_list_calls(struct ts_code *code, const struct ts_binary *binary, uint64_t start,
 			uint64_t size, struct ts_pair_set *targets, uint32_t scope);
+
+/** Whether a direct call or jump in @p from goes into @p to. Of a long function, only the start is
+ * read. */
+bool ts_code_leads_into(struct ts_code *code, const struct ts_binary *binary,
+			struct ts_code_function from, struct ts_code_function to);
 
 #endif

@@ -81,7 +81,7 @@ static struct ts_error *check_android_symbol(struct ts_frame_checker *checker,
 {
 	const struct ts_answer *answer = &checker->answer;
 	uint64_t start = check->address - frame->function_offset;
-	bool is_in_function = check->function;
+	bool is_in_function = check->function.start;
 	for (uint64_t step = 0; step <= MAX_STEP_BACK; step += MAX_STEP_BACK) {
 		struct ts_error *err = look_up(checker, frame, start + step);
 		if (err)
@@ -116,6 +116,25 @@ static uint64_t after_step_back(const struct ts_index *index, uint64_t address)
 	return ts_index_info(index)->machine == EM_AARCH64 ? (address | 3) + 1 : address + 1;
 }
 
+static struct ts_code_function function_in(const struct ts_answer *answer)
+{
+	if (!has_function(answer))
+		return (struct ts_code_function){ 0 };
+	struct ts_text stem = stem_of(answer->symbol.linkage);
+	return (struct ts_code_function){ answer->symbol_start, answer->symbol_size,
+					  ts_hash_bytes(stem.data, stem.size) };
+}
+
+static struct ts_error *describe_target(struct ts_frame_checker *checker,
+					const struct ts_log_frame *frame,
+					struct ts_code_function *target)
+{
+	struct ts_error *err = look_up(checker, frame, target->start);
+	if (!err && function_in(&checker->answer).start == target->start)
+		*target = function_in(&checker->answer);
+	return err;
+}
+
 static struct ts_error *find_place(struct ts_frame_checker *checker,
 				   const struct ts_log_frame *frame, bool reads_code,
 				   struct ts_frame_check *check)
@@ -127,9 +146,9 @@ static struct ts_error *find_place(struct ts_frame_checker *checker,
 	uint64_t other = frame->is_return_address ? stepped : check->address, target;
 	if (!reads_code || !ts_code_is_readable(&checker->code, binary))
 		return NULL;
-	if (ts_code_follows_call(&checker->code, binary, expected, &check->target)) {
+	if (ts_code_follows_call(&checker->code, binary, expected, &check->target.start)) {
 		check->place = TS_PLACE_CALL;
-		return NULL;
+		return check->target.start ? describe_target(checker, frame, &check->target) : NULL;
 	}
 	/* Some crash handlers borrow a style, but not its way with the address. */
 	if (ts_code_follows_call(&checker->code, binary, other, &target))
@@ -168,7 +187,9 @@ struct ts_error *ts_check_frame(struct ts_frame_checker *checker, const struct t
 	if ((err = look_up(checker, frame, ret->address - steps_back)))
 		return err;
 	ret->gets_name = !answer->reason;
-	ret->function = has_function(answer) ? answer->symbol_start : 0;
+	ret->is_outside_code = answer->reason == TS_REASON_OUTSIDE_CODE;
+	ret->function = function_in(answer);
+	ret->may_be_outermost = ts_text_equal(answer->symbol.linkage, TS_TEXT("_start"));
 	ret->has_symbol = frame->symbol.size;
 	if (ret->gets_name && is_misplaced(frame, binary_of(checker, frame)->index, ret->address))
 		ret->fault = "is not where this fixed executable would run";
@@ -176,5 +197,8 @@ struct ts_error *ts_check_frame(struct ts_frame_checker *checker, const struct t
 		err = check_android_symbol(checker, frame, ret);
 	if (!err)
 		err = find_place(checker, frame, reads_code, ret);
+	ret->may_be_outermost |=
+		!ret->target.start &&
+		ts_is_libc(checker->input->trace->modules.data[frame->module].name);
 	return err ? err : ts_steal(checker->code.err);
 }

@@ -14,12 +14,13 @@ enum ts_frame_place {
 };
 
 struct ts_frame_check {
-	uint64_t address;  /* At link time. */
-	uint64_t function; /* Its start, or 0. */
-	uint64_t target;   /* Of a direct call, or 0. */
+	uint64_t address;		  /* At link time. */
+	struct ts_code_function function; /* Zero if it is in none. */
+	struct ts_code_function target;	  /* Of a direct call. Only a function's has a size. */
 	enum ts_frame_place place;
-	bool gets_name;
-	bool has_symbol; /* The log gives its function and offset, and the binary agrees. */
+	bool gets_name, is_outside_code;
+	bool may_be_outermost; /* In a program's entry point, or where libc starts a thread. */
+	bool has_symbol;       /* The log gives its function and offset, and the binary agrees. */
 	/** Completes "the frame ...", if no writer could have printed it for this binary. */
 	const char *fault;
 };

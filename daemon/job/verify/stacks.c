@@ -15,12 +15,16 @@ enum {
 	WEIGHT_OF_SYMBOL = 8,
 	WEIGHT_TO_VERIFY = 12,
 
+	MIN_OUTSIDE_CODE = 4, /* Fewer frames may be what a lost unwinder found. */
+	MAX_HANDLER_DEPTH = 8,
+	MAX_LINKS = 1000,
 	MAX_STACK_DEPTH = 256, /* A deeper one is taken in parts. */
 	MAX_CACHED_FRAMES = 100000,
 };
 
 struct evidence {
 	uint64_t weight, symbols;
+	uint64_t calls, outside_code; /* Distinct frames. */
 	bool gives_names, has_doubt;
 	const char *fault; /* The first, of the frame at `fault_address`. */
 	uint64_t fault_address;
@@ -45,6 +49,7 @@ struct verifier {
 	struct evidence *evidence; /* By module. */
 	struct ts_string_set keys; /* Numbered as `distinct` is. */
 	struct distinct_frame_vector distinct;
+	struct ts_pair_set links; /* Those that lacks_link() has found, by module. */
 	struct stacked_frame stack[MAX_STACK_DEPTH];
 	size_t depth;
 };
@@ -61,6 +66,7 @@ static void verifier_deinit(struct verifier *verifier)
 	ts_frame_checker_deinit(&verifier->checker);
 	ts_string_set_deinit(&verifier->keys);
 	distinct_frame_vector_deinit(&verifier->distinct);
+	ts_pair_set_deinit(&verifier->links);
 }
 
 static struct distinct_frame *checked(const struct verifier *verifier, size_t position)
@@ -109,13 +115,17 @@ static bool is_excused(const struct verifier *verifier, size_t position)
 	/* It is the faulting instruction, or one that a signal interrupted. */
 	if (!position || frame->may_be_pc || may_return_from_signal(verifier, position - 1))
 		return true;
+	/* Nothing but its outermost frame marks the end of a backtrace of glibc's. */
+	const struct distinct_frame *before = checked(verifier, position - 1);
+	if (frame->style == TS_LOG_GLIBC && before && before->check.may_be_outermost)
+		return true;
 	/* It is that return itself, in a C library without symbols. */
-	if (!checked(verifier, position)->check.function &&
+	if (!checked(verifier, position)->check.function.start &&
 	    may_return_from_signal(verifier, position))
 		return true;
 	/* Many handlers put the faulting instruction in place of that return, so it stands twice.
 	 */
-	if (frame->style == TS_LOG_GLIBC && position <= 2 &&
+	if (frame->style == TS_LOG_GLIBC && position <= MAX_HANDLER_DEPTH &&
 	    (is_same_frame(verifier, position, position - 1) ||
 	     is_same_frame(verifier, position, position + 1)))
 		return true;
@@ -145,14 +155,48 @@ static void note_fault(struct evidence *evidence, const char *fault, uint64_t ad
 	evidence->fault_address = address;
 }
 
-/* A call to another function proves nothing: that one may have ended with a jump, or an unwinder
- * that follows frame pointers may have skipped it. */
-static bool is_called_by_next(const struct verifier *verifier, size_t position)
+/* What the next frame calls, if it is in the same module. */
+static struct ts_code_function target_of_next(const struct verifier *verifier, size_t position)
 {
 	const struct distinct_frame *caller = checked(verifier, position + 1);
-	return caller && verifier->stack[position + 1].module == verifier->stack[position].module &&
-	       caller->check.target &&
-	       caller->check.target == checked(verifier, position)->check.function;
+	return caller && verifier->stack[position + 1].module == verifier->stack[position].module
+		       ? caller->check.target
+		       : (struct ts_code_function){ 0 };
+}
+
+/* Whether the next frame calls another function, which does not lead to this one: by a tail call,
+ * or by a call whose frame an unwinder has skipped. That is only a doubt, since the way may be
+ * longer, or through a pointer. */
+static bool lacks_link(struct verifier *verifier, size_t position)
+{
+	struct ts_code_function target = target_of_next(verifier, position);
+	struct ts_code_function function = checked(verifier, position)->check.function;
+	if (!target.size || !function.size || target.name == function.name)
+		return false;
+	uint32_t module = verifier->stack[position].module;
+	uint64_t key = ts_hash_bytes((uint64_t[]){ target.start, function.start }, 2 * sizeof(key));
+	if (ts_pair_set_find(&verifier->links, module, key) != TS_NOT_FOUND)
+		return false;
+	struct ts_code *code = &verifier->checker.code;
+	if (verifier->links.size == MAX_LINKS ||
+	    !ts_code_leads_into(code, &verifier->checker.input->bindings[module].module.binary,
+				target, function))
+		return true;
+	if (ts_pair_set_add(&verifier->links, module, key) == TS_NOT_FOUND)
+		code->err = &ts_enomem;
+	return false;
+}
+
+/* Each sign counts once, however often the log repeats the frame. */
+static uint64_t new_weight(struct distinct_frame *frame, bool is_called)
+{
+	uint64_t weight = is_called && !frame->is_callee_weighed ? WEIGHT_OF_CALLEE : 0;
+	if (!frame->is_weighed)
+		weight += (frame->check.place == TS_PLACE_CALL ? WEIGHT_OF_CALL : 0) +
+			  (frame->check.has_symbol ? WEIGHT_OF_SYMBOL : 0);
+	frame->is_weighed = true;
+	frame->is_callee_weighed |= is_called;
+	return weight;
 }
 
 static void weigh_stack(struct verifier *verifier)
@@ -164,17 +208,14 @@ static void weigh_stack(struct verifier *verifier)
 			continue;
 		const struct ts_frame_check *check = &frame->check;
 		struct evidence *evidence = &verifier->evidence[verifier->stack[i].module];
-		bool is_called = is_called_by_next(verifier, i);
-		if (is_called && !frame->is_callee_weighed)
-			evidence->weight += WEIGHT_OF_CALLEE;
-		if (!frame->is_weighed)
-			evidence->weight += (check->place == TS_PLACE_CALL ? WEIGHT_OF_CALL : 0) +
-					    (check->has_symbol ? WEIGHT_OF_SYMBOL : 0);
-		frame->is_weighed = true;
-		frame->is_callee_weighed |= is_called;
+		bool is_called = check->function.start &&
+				 check->function.start == target_of_next(verifier, i).start;
+		evidence->has_doubt = evidence->has_doubt || lacks_link(verifier, i);
+		evidence->weight += new_weight(frame, is_called);
 		if (check->place == TS_PLACE_CALL || check->place == TS_PLACE_SIGNAL_RETURN)
 			continue;
 		evidence->has_doubt |= check->gets_name && !is_called && !check->has_symbol;
+		evidence->has_doubt |= check->is_outside_code && !is_excused(verifier, i);
 		if (check->place != TS_PLACE_NO_CALL)
 			continue;
 		if (!is_excused(verifier, i) && !has_excuse)
@@ -223,7 +264,9 @@ static struct ts_error *check_once(struct verifier *verifier, const struct ts_lo
 		return err;
 	struct evidence *evidence = &verifier->evidence[frame->module];
 	evidence->gives_names |= distinct.check.gets_name;
+	evidence->outside_code += distinct.check.is_outside_code;
 	evidence->symbols += distinct.check.has_symbol && frame->style == TS_LOG_ANDROID;
+	evidence->calls += distinct.check.place == TS_PLACE_CALL;
 	note_fault(evidence, distinct.check.fault,
 		   frame->symbol.size ? frame->runtime_address : frame->address);
 	return distinct_frame_vector_append(&verifier->distinct, distinct) ? NULL : &ts_enomem;
@@ -278,9 +321,10 @@ static struct ts_error *gather(const struct ts_trace_job *job, const struct ts_j
 		.evidence = evidence,
 	};
 	struct ts_error *err = ts_log_read(input->trace, read_line, &verifier);
-	if (!err)
-		weigh_stack(&verifier);
-	return err;
+	if (err)
+		return err;
+	weigh_stack(&verifier);
+	return ts_steal(verifier.checker.code.err);
 }
 
 /* Before Android 11, a tombstone could give file offsets, which lld makes differ from addresses. If
@@ -346,6 +390,10 @@ static struct ts_error *conclude(const struct ts_trace_job *job, const struct ts
 	if (evidence->fault)
 		conclusion.mismatch = ts_mismatch("the frame at %#" PRIx64 " %s",
 						  evidence->fault_address, evidence->fault);
+	else if (evidence->outside_code >= MIN_OUTSIDE_CODE && !evidence->calls &&
+		 !evidence->symbols)
+		conclusion.mismatch = ts_mismatch("%" PRIu64 " frames are outside its code",
+						  evidence->outside_code);
 	carry_mismatch(mismatches, key_of(input, module), &conclusion);
 	struct ts_error *err = ts_conclude(job, input, module, conclusion);
 	if (!err || err->code != TS_ERROR_MISMATCH || job->fails_on_missing)
