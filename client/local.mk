@@ -70,5 +70,3 @@ tracesymc_SOURCES = \
 	client/record/writers.h client/record/writers.h \
 	client/upload/crew.c client/upload/crew.h \
 	client/upload/survey.c client/upload/survey.h
-
-libcommon_a_SOURCES += common/module_match.c common/module_match.h

@@ -11,6 +11,10 @@ libcommon_a_SOURCES = \
 	common/cursor.h \
 	common/decoder.c common/decoder.h \
 	common/digest.c common/digest.h \
+	common/dwarf/attributes.c common/dwarf/attributes.h \
+	common/dwarf/form.c common/dwarf/form.h \
+	common/dwarf/sections.c common/dwarf/sections.h \
+	common/dwarf/unit.c common/dwarf/unit.h \
 	common/elf_identity.c common/elf_identity.h \
 	common/error.c common/error.h \
 	common/escapes.c common/escapes.h \
@@ -25,6 +29,7 @@ libcommon_a_SOURCES = \
 	common/lru.c common/lru.h \
 	common/mapping_symbol.h \
 	common/maps_line.c common/maps_line.h \
+	common/module_match.c common/module_match.h \
 	common/parallel.c common/parallel.h \
 	common/percent.c common/percent.h \
 	common/processors.h \

@@ -15,16 +15,16 @@ struct ts_debuglink {
 	uint32_t crc32;
 };
 
-bool ts_read_debuglink(const struct ts_elf_identity *elf, struct ts_debuglink *ret);
+bool ts_find_debuglink(const struct ts_elf_identity *elf, struct ts_debuglink *ret);
 /** The id of a file that dwz made to be shared. False for any other kind of file. */
 bool ts_read_dwz_id(const struct ts_elf_identity *elf, struct ts_id *ret);
 /** Append the ids of the units in a `.dwo` or `.dwp` file. */
 ts_must_check struct ts_error *ts_read_dwo_ids(const struct ts_elf_identity *elf,
 					       struct ts_u64_vector *ids);
 
-/** Append the terminated path of the source that clang compiled to the `.dwo` file at
- * @p path, where it was built. False for another compiler, or if the file does not tell. */
-bool ts_read_llvm_dwo_source(const struct ts_elf_identity *elf, const char *path,
-			     struct ts_buffer *out);
+/** The path of the source that clang compiled to the `.dwo` file at @p path, where it was built.
+ * It is kept in @p out, which is empty. NULL for another compiler, or if the file does not tell. */
+const char *ts_read_llvm_dwo_source(const struct ts_elf_identity *elf, const char *path,
+				    struct ts_buffer *out);
 
 #endif

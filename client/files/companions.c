@@ -36,7 +36,7 @@ struct ts_error *ts_companion_search_init(struct ts_companion_search *search,
 	search->build_id = elf.build_id;
 	ts_companion_paths_init(&search->paths, arguments, binary->name);
 	ts_guess_by_build_id(&search->paths, elf.build_id.text, &search->by_build_id);
-	if (ts_read_debuglink(&elf, &search->debuglink))
+	if (ts_find_debuglink(&elf, &search->debuglink))
 		ts_guess_by_debuglink(&search->paths, search->debuglink.name,
 				      &search->by_debuglink);
 

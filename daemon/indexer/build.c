@@ -159,7 +159,8 @@ static struct ts_error *list_units(struct build *build)
 	struct ts_error *err;
 	if ((err = ts_damage_absorb(&build->damage, ts_dwarf_file_finish(own))) ||
 	    (err = ts_damage_absorb(&build->damage, ts_dwarf_file_finish(shared))) ||
-	    (err = ts_dwarf_list_units(&own->sections, &build->damage, &build->units)))
+	    (err = ts_dwarf_list_units(&own->sections, &build->units)) ||
+	    (err = ts_damage_note_gaps(&build->damage, &own->sections, &build->units)))
 		return err;
 	return list_split_units(build);
 }

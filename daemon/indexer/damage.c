@@ -33,3 +33,17 @@ struct ts_error *ts_damage_absorb(struct ts_damage *damage, struct ts_error *err
 	ts_error_destroy(err);
 	return NULL;
 }
+
+struct ts_error *ts_damage_note_gaps(struct ts_damage *damage,
+				     const struct ts_dwarf_sections *sections,
+				     const struct ts_dwarf_unit_vector *units)
+{
+	struct ts_error *err = NULL;
+	for (size_t i = 0; i <= units->size && !err; i++) {
+		uint64_t start = i ? units->data[i - 1].end : 0;
+		if (start <
+		    (i < units->size ? units->data[i].offset : sections->of[TS_DEBUG_INFO].size))
+			err = ts_damage_absorb(damage, ts_dwarf_damaged(start, "headers"));
+	}
+	return err;
+}

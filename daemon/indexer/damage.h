@@ -6,7 +6,7 @@
 
 #include <pthread.h>
 
-#include "common/error.h"
+#include "common/dwarf/unit.h"
 
 enum {
 	TS_MAX_DAMAGE_NOTES = 20,
@@ -19,11 +19,19 @@ struct ts_damage {
 	char sentences[TS_MAX_DAMAGE_NOTES][TS_MAX_DAMAGE_NOTE_SIZE];
 };
 
-#define TS_DAMAGE_INIT { .lock = PTHREAD_MUTEX_INITIALIZER }
+#define TS_DAMAGE_INIT                                                                             \
+	{                                                                                          \
+		.lock = PTHREAD_MUTEX_INITIALIZER                                                  \
+	}
 
 void ts_damage_note(struct ts_damage *damage, const char *format, ...) ts_printf(2, 3);
 
 /** Turn a TS_ERROR_BAD_BINARY into a warning and return NULL. Anything else is returned as is. */
 ts_must_check struct ts_error *ts_damage_absorb(struct ts_damage *damage, struct ts_error *err);
+
+/** Note each stretch of `.debug_info` that none of the @p units covers. */
+ts_must_check struct ts_error *ts_damage_note_gaps(struct ts_damage *damage,
+						   const struct ts_dwarf_sections *sections,
+						   const struct ts_dwarf_unit_vector *units);
 
 #endif

@@ -10,15 +10,10 @@
 #include "common/digest.h"
 #include "common/file.h"
 #include "common/json_writer.h"
+#include "daemon/indexer/damage.h"
 #include "daemon/indexer/dwarf/names.h"
 #include "daemon/indexer/dwarf/split.h"
 #include "daemon/indexer/layout.h"
-
-/* The file that dwz made of what several binaries share. */
-struct shared_file {
-	bool is_this_one;
-	struct ts_text name, id;
-};
 
 struct inspection {
 	const struct ts_elf *elf;
@@ -26,7 +21,7 @@ struct inspection {
 	struct ts_dwarf_file dwarf;
 	struct ts_dwarf_features features;
 	struct ts_contents supplement; /* Lends the texts of `shared`. */
-	struct shared_file shared;
+	struct ts_dwz_link shared;
 	struct ts_damage damage; /* Indexing reports it. */
 };
 
@@ -54,30 +49,19 @@ static bool write_id(struct ts_json *json, const char *key, struct ts_text id)
 	return true;
 }
 
-static struct ts_text take_text(struct ts_cursor *cursor, uint64_t size)
-{
-	const unsigned char *bytes = ts_cursor_take(cursor, size);
-	return (struct ts_text){ (const char *)bytes, bytes ? size : 0 };
-}
-
 static struct ts_error *find_shared_file(struct inspection *inspection)
 {
 	const struct ts_elf *elf = inspection->elf;
-	struct shared_file *shared = &inspection->shared;
 	struct ts_cursor link = ts_elf_cursor(elf, ts_elf_section_named(elf, ".gnu_debugaltlink"));
 	if (link.size) {
-		shared->name = ts_cursor_string(&link);
-		shared->id = take_text(&link, ts_cursor_left(&link));
+		inspection->shared = ts_read_debugaltlink(link);
 		return NULL;
 	}
 	struct ts_contents *contents = &inspection->supplement;
 	struct ts_error *err =
 		ts_contents_load(elf, ts_elf_section_named(elf, ".debug_sup"), contents);
-	link = (struct ts_cursor){ .data = contents->data, .size = contents->size };
-	ts_cursor_u16(&link); /* The version. */
-	shared->is_this_one = ts_cursor_u8(&link);
-	shared->name = ts_cursor_string(&link);
-	shared->id = take_text(&link, ts_cursor_uleb128(&link));
+	inspection->shared = ts_read_debug_sup(
+		(struct ts_cursor){ .data = contents->data, .size = contents->size });
 	return ts_damage_absorb(&inspection->damage, err);
 }
 
@@ -93,8 +77,8 @@ static const char *kind_of(const struct inspection *inspection)
 	if (!loads && ts_split_file_is(elf))
 		return "dwo";
 	const struct ts_elf_section *const *sources = inspection->dwarf.sources;
-	if (inspection->shared.is_this_one || (!loads && ts_elf_build_id(elf).size &&
-					       (sources[TS_DEBUG_STR] || sources[TS_DEBUG_INFO])))
+	if (inspection->shared.is_this_file || (!loads && ts_elf_build_id(elf).size &&
+						(sources[TS_DEBUG_STR] || sources[TS_DEBUG_INFO])))
 		return "dwz";
 	return ts_elf_holds_code(elf) ? "program" : "debug";
 }
@@ -190,17 +174,16 @@ static void write_links(struct inspection *inspection)
 	const struct ts_elf *elf = inspection->elf;
 	struct ts_json *json = &inspection->json;
 	struct ts_cursor link = ts_elf_cursor(elf, ts_elf_section_named(elf, ".gnu_debuglink"));
-	struct ts_text name = ts_cursor_string(&link);
-	ts_cursor_take(&link, -link.position % 4);
-	uint32_t checksum = ts_cursor_u32(&link);
-	if (name.size && !link.failed) {
+	uint32_t checksum;
+	struct ts_text name = ts_read_debuglink(link, &checksum);
+	if (name.size) {
 		ts_json_begin_object(json, "debuglink");
 		ts_json_text(json, "name", name);
 		write_number(json, "crc32", 8, checksum);
 		ts_json_end_object(json);
 	}
-	const struct shared_file *shared = &inspection->shared;
-	if (!shared->is_this_one && shared->id.size && shared->id.size <= TS_MAX_BUILD_ID_BYTES) {
+	const struct ts_dwz_link *shared = &inspection->shared;
+	if (!shared->is_this_file && shared->id.size && shared->id.size <= TS_MAX_BUILD_ID_BYTES) {
 		ts_json_begin_object(json, "dwz");
 		ts_json_text(json, "name", shared->name);
 		write_id(json, "id", shared->id);
@@ -233,20 +216,19 @@ static struct ts_error *write_skeletons(struct inspection *inspection)
 	static const enum ts_dwarf_section needed[] = { TS_DEBUG_INFO, TS_DEBUG_STR,
 							TS_DEBUG_STR_OFFSETS, TS_DEBUG_LINE_STR };
 	struct ts_dwarf_file *dwarf = &inspection->dwarf;
-	ts_cleanup(ts_dwarf_unit_vector_deinit) struct ts_dwarf_unit_vector units = { 0 };
 	ts_cleanup(ts_dwarf_reader_destroyp) struct ts_dwarf_reader *names = NULL;
 	ts_cleanup(ts_dwarf_walk_deinit) struct ts_dwarf_walk walk = { 0 };
 	struct ts_error *err = NULL;
 	for (size_t i = 0; i < TS_ARRAY_SIZE(needed) && !err; i++)
 		err = ts_dwarf_file_load(dwarf, needed[i]);
 	if (err || (err = ts_dwarf_file_finish(dwarf)) ||
-	    (err = ts_dwarf_list_units(&dwarf->sections, &inspection->damage, &units)) ||
 	    (err = ts_dwarf_reader_create(&dwarf->sections, NULL, &names)))
 		return err;
 	ts_json_begin_array(&inspection->json, "needs_dwo");
-	for (size_t i = 0; i < units.size && !err; i++)
+	const struct ts_dwarf_unit_vector *units = ts_dwarf_reader_units(names);
+	for (size_t i = 0; i < units->size && !err; i++)
 		err = ts_damage_absorb(&inspection->damage, write_skeleton(&inspection->json, names,
-									   &walk, &units.data[i]));
+									   &walk, &units->data[i]));
 	ts_json_end_array(&inspection->json);
 	return err ? err : ts_dwarf_reader_check(names);
 }
@@ -289,8 +271,8 @@ static struct ts_error *describe(struct inspection *inspection)
 
 	ts_json_string(json, "kind", kind);
 	bool has_id = write_id(json, "build_id",
-			       inspection->shared.is_this_one ? inspection->shared.id
-							      : ts_elf_build_id(elf));
+			       inspection->shared.is_this_file ? inspection->shared.id
+							       : ts_elf_build_id(elf));
 	if (!has_id || strcmp(kind, "debug") == 0)
 		write_number(json, "crc32", 8, libdeflate_crc32(0, elf->data, elf->size));
 	if (split)

@@ -16,14 +16,11 @@ libindexer_a_SOURCES = \
 	daemon/indexer/damage.c daemon/indexer/damage.h \
 	daemon/indexer/demangle.c daemon/indexer/demangle.h \
 	daemon/indexer/dwarf/addresses.c daemon/indexer/dwarf/addresses.h \
-	daemon/indexer/dwarf/attributes.c daemon/indexer/dwarf/attributes.h \
 	daemon/indexer/dwarf/entries.c daemon/indexer/dwarf/entries.h \
-	daemon/indexer/dwarf/form.c daemon/indexer/dwarf/form.h \
 	daemon/indexer/dwarf/lines.c daemon/indexer/dwarf/lines.h \
 	daemon/indexer/dwarf/names.c daemon/indexer/dwarf/names.h \
 	daemon/indexer/dwarf/sections.c daemon/indexer/dwarf/sections.h \
 	daemon/indexer/dwarf/split.c daemon/indexer/dwarf/split.h \
-	daemon/indexer/dwarf/unit.c daemon/indexer/dwarf/unit.h \
 	daemon/indexer/elf/contents.c daemon/indexer/elf/contents.h \
 	daemon/indexer/elf/file.c daemon/indexer/elf/file.h \
 	daemon/indexer/elf/go.c daemon/indexer/elf/go.h \

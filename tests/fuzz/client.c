@@ -34,13 +34,15 @@ static void read_ids(struct ts_text input)
 				     memcmp(bytes.data, input.data + section.offset, size) == 0));
 	}
 	struct ts_debuglink link;
-	if (ts_read_debuglink(&elf, &link))
+	if (ts_find_debuglink(&elf, &link))
 		TS_REQUIRE(*link.name && strlen(link.name) < input.size);
 	struct ts_id id;
 	if (ts_read_dwz_id(&elf, &id))
 		check_id(&id);
 	ts_cleanup(ts_u64_vector_deinit) struct ts_u64_vector ids = { 0 };
 	ts_fuzz_succeeds(ts_read_dwo_ids(&elf, &ids));
+	bytes.size = 0;
+	ts_read_llvm_dwo_source(&elf, "/build/a.dwo", &bytes);
 }
 
 static bool lies_in(struct ts_text part, struct ts_text whole)

@@ -5,7 +5,7 @@
 #include "common/file.h"
 #include "tests/unit/unit.h"
 
-static const char names[] = "\0.note\0.gnu_debuglink\0.debug_info.dwo\0.names";
+static const char names[] = "\0.note\0.gnu_debuglink\0.debug_info.dwo\0.debug_abbrev.dwo\0.names";
 
 static const struct shape {
 	bool is_64_bit, big_endian, extended_numbers, without_sections;
@@ -42,9 +42,10 @@ enum {
 	NOTES_SIZE = 43,
 	DEBUGLINK = 192,
 	UNIT = 224,
+	ABBREVIATIONS = 248,
 	STRINGS = 256,
 	SECTIONS = 320,
-	SECTION_COUNT = 5,
+	SECTION_COUNT = 6,
 };
 
 static void put_headers(struct image *image)
@@ -109,18 +110,24 @@ static struct ts_buffer build_image(const struct shape *shape)
 	pad_to(&image, DEBUGLINK + 8);
 	put(&image, 4, 0x11223344);
 	pad_to(&image, UNIT);
-	put(&image, 4, 16); /* Length, version, a split unit, the rest of its header, its id. */
+	/* Length, version, a split unit, address size, abbreviations, its id, its root. */
+	put(&image, 4, 17);
 	put(&image, 2, 5);
 	put(&image, 1, 5);
-	put(&image, 5, 0);
+	put(&image, 1, 8);
+	put(&image, 4, 0);
 	put(&image, 8, 0x0102030405060708);
+	put(&image, 1, 1);
+	pad_to(&image, ABBREVIATIONS);
+	ts_buffer_string(&image.bytes, "\x01\x11"); /* A unit without attributes. */
 	pad_to(&image, STRINGS);
 	ts_buffer_append(&image.bytes, names, sizeof(names));
 	pad_to(&image, SECTIONS);
 	put_section(&image, "", SHT_NULL, 0, SECTION_COUNT);
 	put_section(&image, ".note", SHT_NOTE, NOTES, NOTES_SIZE);
 	put_section(&image, ".gnu_debuglink", SHT_PROGBITS, DEBUGLINK, 12);
-	put_section(&image, ".debug_info.dwo", SHT_PROGBITS, UNIT, 20);
+	put_section(&image, ".debug_info.dwo", SHT_PROGBITS, UNIT, 21);
+	put_section(&image, ".debug_abbrev.dwo", SHT_PROGBITS, ABBREVIATIONS, 6);
 	put_section(&image, ".names", SHT_STRTAB, STRINGS, sizeof(names));
 	return image.bytes;
 }
@@ -141,7 +148,7 @@ TS_TEST_EACH(reads_the_ids_of_every_shape_of_file, shapes)
 	ck_assert_int_eq(elf.type, ET_DYN);
 	ck_assert_str_eq(elf.build_id.text, "01abff");
 	struct ts_debuglink link;
-	ck_assert(ts_read_debuglink(&elf, &link) != row->without_sections);
+	ck_assert(ts_find_debuglink(&elf, &link) != row->without_sections);
 	if (row->without_sections)
 		return;
 	ck_assert_str_eq(link.name, "a.debug");
@@ -176,7 +183,7 @@ TS_PROPERTY(damage_yields_no_more_than_the_file_holds, 5000)
 	ts_assert_ok(ts_read_dwo_ids(&elf, &ids));
 	ck_assert(elf.section_table.capacity + elf.section_names.capacity < 8 * (size_t)SECTIONS);
 	ck_assert(ids.size * sizeof(uint64_t) <= bytes.size);
-	if (ts_read_debuglink(&elf, &link))
+	if (ts_find_debuglink(&elf, &link))
 		ck_assert(memmem(bytes.data, bytes.size, link.name, strlen(link.name)));
 	if (ts_read_dwz_id(&elf, &id))
 		ck_assert_str_eq(id.text, elf.build_id.text);

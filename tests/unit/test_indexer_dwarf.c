@@ -3,9 +3,11 @@
 #include <fcntl.h>
 
 #include "common/file.h"
+#include "daemon/indexer/damage.h"
 #include "daemon/indexer/dwarf/addresses.h"
 #include "daemon/indexer/dwarf/lines.h"
 #include "daemon/indexer/dwarf/names.h"
+#include "daemon/indexer/dwarf/sections.h"
 #include "tests/unit/unit.h"
 
 /* ck_assert() makes a system call even when it holds, which is too slow for every entry. */
@@ -48,8 +50,9 @@ static void program_init(struct program *program)
 	for (size_t id = 0; id < TS_DEBUG_COUNT; id++)
 		ts_assert_ok(ts_dwarf_file_load(&program->file, id));
 	ts_assert_ok(ts_dwarf_file_finish(&program->file));
+	ts_assert_ok(ts_dwarf_list_units(&program->file.sections, &program->units));
 	ts_assert_ok(
-		ts_dwarf_list_units(&program->file.sections, &program->damage, &program->units));
+		ts_damage_note_gaps(&program->damage, &program->file.sections, &program->units));
 	ts_assert_ok(ts_dwarf_reader_create(&program->file.sections, NULL, &program->reader));
 	ck_assert_uint_eq(program->damage.count, 0);
 	ck_assert_uint_gt(program->units.size, 10);
@@ -208,7 +211,8 @@ TS_TEST_EACH(a_broken_header_costs_only_its_unit, header_bytes)
 	ts_assert_ok(ts_dwarf_file_finish(&program.file));
 
 	ts_cleanup(ts_dwarf_unit_vector_deinit) struct ts_dwarf_unit_vector left = { 0 };
-	ts_assert_ok(ts_dwarf_list_units(&program.file.sections, &program.damage, &left));
+	ts_assert_ok(ts_dwarf_list_units(&program.file.sections, &left));
+	ts_assert_ok(ts_damage_note_gaps(&program.damage, &program.file.sections, &left));
 	ck_assert_uint_eq(program.damage.count, 1);
 	size_t others = 0;
 	ts_vector_for_each (unit, &left) {

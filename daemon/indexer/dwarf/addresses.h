@@ -5,6 +5,7 @@
 #define TS_INDEXER_DWARF_ADDRESSES_H
 
 #include "daemon/indexer/dwarf/entries.h"
+#include "daemon/indexer/spans.h"
 
 /** What the addresses and range lists of one unit are relative to. */
 struct ts_dwarf_bases {

@@ -5,8 +5,8 @@
 #ifndef TS_INDEXER_DWARF_ENTRIES_H
 #define TS_INDEXER_DWARF_ENTRIES_H
 
+#include "common/dwarf/unit.h"
 #include "common/hash.h"
-#include "daemon/indexer/dwarf/unit.h"
 
 /** The attributes that are kept. */
 enum ts_slot {

@@ -5,7 +5,8 @@
 #define TS_INDEXER_DWARF_LINES_H
 
 #include "common/buffer.h"
-#include "daemon/indexer/dwarf/unit.h"
+#include "common/dwarf/unit.h"
+#include "daemon/indexer/spans.h"
 
 struct ts_line_row {
 	uint64_t address;

@@ -5,7 +5,7 @@
 #define TS_INDEXER_DWARF_NAMES_H
 
 #include "common/buffer.h"
-#include "daemon/indexer/dwarf/attributes.h"
+#include "common/dwarf/attributes.h"
 
 /** A function or a variable. Zeros stand for unknown. */
 struct ts_dwarf_function {

@@ -2,31 +2,9 @@
 
 #include "daemon/indexer/elf/relocate.h"
 
-const char *ts_dwarf_section_name(enum ts_dwarf_section id)
-{
-	static const char *const names[TS_DEBUG_COUNT] = {
-		[TS_DEBUG_INFO] = ".debug_info",
-		[TS_DEBUG_STR] = ".debug_str",
-		[TS_DEBUG_LINE] = ".debug_line",
-		[TS_DEBUG_RANGES] = ".debug_ranges",
-		[TS_DEBUG_RNGLISTS] = ".debug_rnglists",
-		[TS_DEBUG_ABBREV] = ".debug_abbrev",
-		[TS_DEBUG_STR_OFFSETS] = ".debug_str_offsets",
-		[TS_DEBUG_ADDR] = ".debug_addr",
-		[TS_DEBUG_LINE_STR] = ".debug_line_str",
-		[TS_DEBUG_CU_INDEX] = ".debug_cu_index",
-	};
-	return names[id];
-}
-
 bool ts_dwarf_section_is(const struct ts_elf_section *section, enum ts_dwarf_section id, bool split)
 {
-	const char *name = section->name, *wanted = ts_dwarf_section_name(id) + 1;
-	if (!section->data || *name++ != '.')
-		return false;
-	name += *name == 'z';
-	return strncmp(name, wanted, strlen(wanted)) == 0 &&
-	       strcmp(name + strlen(wanted), split && id != TS_DEBUG_CU_INDEX ? ".dwo" : "") == 0;
+	return section->data && ts_dwarf_section_has_name(id, split, section->name);
 }
 
 void ts_dwarf_file_init(struct ts_dwarf_file *file, const struct ts_elf *elf, bool split)

@@ -1,9 +1,5 @@
 #include "daemon/indexer/dwarf/split.h"
 
-enum {
-	MAX_PACKAGE_COLUMNS = 16
-};
-
 void ts_split_file_deinit(struct ts_split_file *file)
 {
 	ts_dwarf_file_deinit(&file->dwarf);
@@ -92,21 +88,13 @@ static struct ts_error *load_loose_file(struct ts_split_file *file)
 	return NULL;
 }
 
-/* The tables of `.debug_cu_index`. */
-struct package {
-	uint32_t column_count, unit_count, slot_count;
-	struct ts_cursor ids, rows, columns, offsets, sizes;
-};
-
-static struct ts_cursor take_table(struct ts_cursor *index, uint64_t size)
-{
-	struct ts_cursor table = *index;
-	ts_cursor_take(index, size);
-	return table;
-}
-
 /* DWARF 5, table 7.1. An older dwarf.h lacks these. */
-enum { SECT_INFO = 1, SECT_ABBREV = 3, SECT_STR_OFFSETS = 6, SECT_RNGLISTS = 8 };
+enum {
+	SECT_INFO = 1,
+	SECT_ABBREV = 3,
+	SECT_STR_OFFSETS = 6,
+	SECT_RNGLISTS = 8
+};
 
 static enum ts_dwarf_section column_section(uint32_t column)
 {
@@ -125,7 +113,7 @@ static enum ts_dwarf_section column_section(uint32_t column)
 }
 
 /* Narrow each section to the share of the unit in that row. A share out of bounds is empty. */
-static void take_shares(struct package package, uint32_t row, uint64_t info_base,
+static void take_shares(struct ts_dwp_index package, uint32_t row, uint64_t info_base,
 			struct ts_dwarf_sections *sections)
 {
 	uint64_t skipped = (uint64_t)row * package.column_count * sizeof(uint32_t);
@@ -159,7 +147,7 @@ static struct ts_error *has_its_id(const struct ts_split_unit *split, bool *ret)
 
 /* The table keeps only the low 32 bits of an offset. In a larger section, the unit's id tells which
  * place is meant. A unit that is at none of them is left empty. */
-static struct ts_error *place_unit(const struct package *package, uint32_t row,
+static struct ts_error *place_unit(const struct ts_dwp_index *package, uint32_t row,
 				   const struct ts_dwarf_sections *whole,
 				   struct ts_split_unit *unit)
 {
@@ -192,19 +180,8 @@ static struct ts_error *load_package(struct ts_split_file *file)
 	struct ts_error *err = ts_dwarf_file_finish(&file->dwarf);
 	if (err || (err = check_sizes(&file->dwarf.sections)))
 		return err;
-	struct ts_cursor index = file->dwarf.sections.of[TS_DEBUG_CU_INDEX];
-	struct package package;
-	ts_cursor_u32(&index); /* Both versions have the same shape. */
-	package.column_count = ts_cursor_u32(&index);
-	package.unit_count = ts_cursor_u32(&index);
-	package.slot_count = ts_cursor_u32(&index);
-	uint64_t row_size = package.column_count * sizeof(uint32_t);
-	package.ids = take_table(&index, package.slot_count * sizeof(uint64_t));
-	package.rows = take_table(&index, package.slot_count * sizeof(uint32_t));
-	package.columns = take_table(&index, row_size);
-	package.offsets = take_table(&index, package.unit_count * row_size);
-	package.sizes = take_table(&index, package.unit_count * row_size);
-	if (index.failed || package.column_count > MAX_PACKAGE_COLUMNS)
+	struct ts_dwp_index package;
+	if (!ts_read_dwp_index(file->dwarf.sections.of[TS_DEBUG_CU_INDEX], &package))
 		return ts_error_format(TS_ERROR_BAD_BINARY,
 				       "the table of a .dwp package is damaged; make it again");
 	for (size_t slot = 0; slot < package.slot_count; slot++) {

@@ -5,6 +5,7 @@
 #define TS_INDEXER_DWARF_SPLIT_H
 
 #include "daemon/indexer/dwarf/entries.h"
+#include "daemon/indexer/dwarf/sections.h"
 
 struct ts_split_unit {
 	uint64_t id, offset;

@@ -6,49 +6,20 @@
 #include <zstd.h>
 
 #include "common/buffer.h"
-
-enum method {
-	STORED = 0,
-	ZLIB = ELFCOMPRESS_ZLIB,
-	ZSTD = 2, /* ELFCOMPRESS_ZSTD, which older headers lack. */
-	UNKNOWN = 3,
-};
+#include "common/dwarf/sections.h"
 
 enum {
-	/* Deflate cannot do better than this, and zstd does only on small or senseless input. */
-	MAX_RATIO = 1032,
-	ALWAYS_PLAUSIBLE_SIZE = 16 << 20,
 	MAX_MINI_DEBUG_INFO_SIZE = 512 << 20,
 	HUGE_PAGE_SIZE = 2 << 20,
 };
 
-struct packing {
-	enum method method;
-	uint64_t size;
-	struct ts_cursor payload;
-};
-
-static struct packing read_packing(const struct ts_elf *elf, const struct ts_elf_section *section)
+static struct ts_section_packing read_packing(const struct ts_elf *elf,
+					      const struct ts_elf_section *section)
 {
-	struct packing packing = { .payload = ts_elf_cursor(elf, section) };
-	struct ts_cursor *cursor = &packing.payload;
-	packing.size = cursor->size;
-	if (!packing.size)
-		return packing;
-	if (section->header.sh_flags & SHF_COMPRESSED) {
-		uint32_t type = ts_cursor_u32(cursor);
-		packing.method = type == ZLIB || type == ZSTD ? type : UNKNOWN;
-		ts_cursor_seek(cursor, elf->address_size);
-		packing.size = ts_cursor_uint(cursor, elf->address_size);
-		ts_cursor_take(cursor, elf->address_size);
-	} else if (ts_text_starts_with(ts_text_of(section->name), TS_TEXT(".zdebug")) &&
-		   cursor->size > 4 && memcmp(cursor->data, "ZLIB", 4) == 0) {
-		packing.method = ZLIB;
-		cursor->big_endian = true;
-		ts_cursor_seek(cursor, 4);
-		packing.size = ts_cursor_u64(cursor);
-	}
-	return packing;
+	if (!section)
+		return (struct ts_section_packing){ 0 };
+	return ts_read_packing(ts_elf_cursor(elf, section), section->name, section->header.sh_flags,
+			       elf->address_size);
 }
 
 void ts_contents_deinit(struct ts_contents *contents)
@@ -86,24 +57,24 @@ TS_DEFINE_CLEANUP(struct libdeflate_decompressor *, libdeflate_free_decompressor
 struct ts_error *ts_contents_load(const struct ts_elf *elf, const struct ts_elf_section *section,
 				  struct ts_contents *ret)
 {
-	struct packing packing = read_packing(elf, section);
-	if (packing.method == STORED) {
+	struct ts_section_packing packing = read_packing(elf, section);
+	if (packing.method == TS_PACKING_NONE) {
 		*ret = (struct ts_contents){ .data = packing.payload.data, .size = packing.size };
 		return NULL;
 	}
-	size_t packed_size = ts_cursor_left(&packing.payload);
-	const void *packed = ts_cursor_take(&packing.payload, packed_size);
-	if (packing.method == UNKNOWN)
+	if (packing.method == TS_PACKING_UNKNOWN)
 		return unreadable(section, "is compressed with neither zlib nor zstd");
-	if (packing.size > ALWAYS_PLAUSIBLE_SIZE && packing.size / MAX_RATIO > packed_size)
+	if (!ts_packing_is_plausible(&packing))
 		return unreadable(section, "claims a size that it cannot have");
 
+	size_t packed_size = ts_cursor_left(&packing.payload);
+	const void *packed = ts_cursor_take(&packing.payload, packed_size);
 	ts_cleanup_free unsigned char *bytes = allocate(packing.size);
 	ts_cleanup(libdeflate_free_decompressorp) struct libdeflate_decompressor *inflater =
 		libdeflate_alloc_decompressor();
 	if (!bytes || !inflater)
 		return &ts_enomem;
-	if (packing.method == ZSTD
+	if (packing.method == TS_PACKING_ZSTD
 		    ? ZSTD_decompress(bytes, packing.size, packed, packed_size) != packing.size
 		    : libdeflate_zlib_decompress(inflater, packed, packed_size, bytes, packing.size,
 						 NULL) != LIBDEFLATE_SUCCESS)

@@ -1,7 +1,7 @@
 /** @file
  * The encodings of DWARF's values. */
-#ifndef TS_INDEXER_DWARF_FORM_H
-#define TS_INDEXER_DWARF_FORM_H
+#ifndef TS_DWARF_FORM_H
+#define TS_DWARF_FORM_H
 
 #include <dwarf.h>
 

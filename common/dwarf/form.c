@@ -1,4 +1,4 @@
-#include "daemon/indexer/dwarf/form.h"
+#include "common/dwarf/form.h"
 
 int ts_form_size(uint32_t form, struct ts_dwarf_encoding encoding)
 {

@@ -1,11 +1,12 @@
 /** @file
  * The units of `.debug_info`, found from their headers. */
-#ifndef TS_INDEXER_DWARF_UNIT_H
-#define TS_INDEXER_DWARF_UNIT_H
+#ifndef TS_DWARF_UNIT_H
+#define TS_DWARF_UNIT_H
 
-#include "daemon/indexer/damage.h"
-#include "daemon/indexer/dwarf/form.h"
-#include "daemon/indexer/dwarf/sections.h"
+#include "common/dwarf/form.h"
+#include "common/dwarf/sections.h"
+#include "common/error.h"
+#include "common/vector.h"
 
 struct ts_dwarf_unit {
 	const struct ts_dwarf_sections *sections;
@@ -28,10 +29,8 @@ static inline bool ts_dwarf_unit_is_type(const struct ts_dwarf_unit *unit)
 	return unit->type == DW_UT_type || unit->type == DW_UT_split_type;
 }
 
-/** Append the units, in order. What lies between two sound ones is noted in @p damage, unless that
- * is NULL. */
+/** Append the sound units, in order. A damaged one leaves a gap between them. */
 ts_must_check struct ts_error *ts_dwarf_list_units(const struct ts_dwarf_sections *sections,
-						   struct ts_damage *damage,
 						   struct ts_dwarf_unit_vector *units);
 
 /** The TS_ERROR_BAD_BINARY for the unit at @p offset, where @p what is damaged. */

@@ -1,4 +1,4 @@
-#include "daemon/indexer/dwarf/unit.h"
+#include "common/dwarf/unit.h"
 
 #include <inttypes.h>
 
@@ -58,7 +58,7 @@ static uint64_t find_next_unit(const struct ts_dwarf_sections *sections, uint64_
 }
 
 struct ts_error *ts_dwarf_list_units(const struct ts_dwarf_sections *sections,
-				     struct ts_damage *damage, struct ts_dwarf_unit_vector *units)
+				     struct ts_dwarf_unit_vector *units)
 {
 	const size_t end = sections->of[TS_DEBUG_INFO].size;
 	uint64_t previous = 0;
@@ -73,15 +73,8 @@ struct ts_error *ts_dwarf_list_units(const struct ts_dwarf_sections *sections,
 		}
 		/* The fault may be a wrong length of the unit before, so search from there. */
 		uint64_t next = find_next_unit(sections, previous + SHORTEST_UNIT);
-		if (next < offset + SHORTEST_UNIT && next < end) {
-			offset = previous;
-			units->size -= units->size && ts_vector_last(units)->offset == offset;
-		}
-		struct ts_error *err =
-			damage ? ts_damage_absorb(damage, ts_dwarf_damaged(offset, "headers"))
-			       : NULL;
-		if (err)
-			return err;
+		if (next < offset + SHORTEST_UNIT && next < end)
+			units->size -= units->size && ts_vector_last(units)->offset == previous;
 		previous = offset = next;
 	}
 	return NULL;

@@ -1,10 +1,10 @@
 /** @file
  * Reads the entry at any offset, and follows references from unit to unit and into a dwz file. A
  * reader is one thread's, and the texts that it gives are lent by the sections. */
-#ifndef TS_INDEXER_DWARF_ATTRIBUTES_H
-#define TS_INDEXER_DWARF_ATTRIBUTES_H
+#ifndef TS_DWARF_ATTRIBUTES_H
+#define TS_DWARF_ATTRIBUTES_H
 
-#include "daemon/indexer/dwarf/unit.h"
+#include "common/dwarf/unit.h"
 
 /** The attributes that are kept. */
 enum ts_attribute {
@@ -18,6 +18,7 @@ enum ts_attribute {
 	TS_AT_LINES,
 	TS_AT_BUILD_FOLDER,
 	TS_AT_DWO_NAME,
+	TS_AT_DWO_ID, /* Before DWARF 5, which has it in the header. */
 	TS_AT_PRODUCER,
 	TS_AT_STRINGS_BASE,
 	TS_AT_COUNT
@@ -39,6 +40,9 @@ ts_must_check struct ts_error *ts_dwarf_reader_create(const struct ts_dwarf_sect
 /** Accepts NULL. */
 void ts_dwarf_reader_destroy(struct ts_dwarf_reader *reader);
 TS_DEFINE_CLEANUP(struct ts_dwarf_reader *, ts_dwarf_reader_destroy)
+
+/** The units of its own `.debug_info`. */
+const struct ts_dwarf_unit_vector *ts_dwarf_reader_units(const struct ts_dwarf_reader *reader);
 
 /** An error if a read has failed for lack of memory, and not for damage. */
 ts_must_check struct ts_error *ts_dwarf_reader_check(const struct ts_dwarf_reader *reader);

@@ -1,4 +1,4 @@
-#include "daemon/indexer/dwarf/attributes.h"
+#include "common/dwarf/attributes.h"
 
 #include "common/hash.h"
 
@@ -37,7 +37,7 @@ struct ts_dwarf_reader {
 static struct ts_error *file_init(struct file *file, const struct ts_dwarf_sections *sections)
 {
 	file->sections = sections;
-	struct ts_error *err = ts_dwarf_list_units(sections, NULL, &file->units);
+	struct ts_error *err = ts_dwarf_list_units(sections, &file->units);
 	if (err)
 		return err;
 	ts_vector_for_each (unit, &file->units) {
@@ -86,6 +86,11 @@ void ts_dwarf_reader_destroy(struct ts_dwarf_reader *reader)
 	file_deinit(&reader->own);
 	file_deinit(&reader->shared);
 	free(reader);
+}
+
+const struct ts_dwarf_unit_vector *ts_dwarf_reader_units(const struct ts_dwarf_reader *reader)
+{
+	return &reader->own.units;
 }
 
 struct ts_error *ts_dwarf_reader_check(const struct ts_dwarf_reader *reader)
@@ -181,6 +186,8 @@ static enum ts_attribute attribute_of(uint64_t name)
 	case DW_AT_dwo_name:
 	case DW_AT_GNU_dwo_name:
 		return TS_AT_DWO_NAME;
+	case DW_AT_GNU_dwo_id:
+		return TS_AT_DWO_ID;
 	case DW_AT_producer:
 		return TS_AT_PRODUCER;
 	case DW_AT_str_offsets_base:
