@@ -85,41 +85,43 @@ static struct ts_error *slow_down(struct ts_access *access, const struct ts_conn
 }
 
 static struct ts_error *identify_anonymous(const struct ts_access *access,
-					   const struct ts_visit *visit, struct ts_caller *ret)
+					   const struct ts_request_head *head,
+					   struct ts_caller *ret)
 {
 	if (!access->settings->anonymous)
 		return ts_error_format(TS_ERROR_UNAUTHORIZED,
 				       "the daemon needs a token; set TRACESYM_TOKEN or send the "
 				       "header `Authorization: Bearer SECRET`");
-	return ts_caller_init_anonymous(ret, header(visit->http, "Tracesym-Session"),
+	return ts_caller_init_anonymous(ret, header(head->http, "Tracesym-Session"),
 					access->settings->token_file);
 }
 
 static struct ts_error *identify_proxied(const struct ts_access *access,
-					 const struct ts_visit *visit, const char *sign,
+					 const struct ts_request_head *head, const char *evidence,
 					 struct ts_caller *ret)
 {
 	if (!access->settings->anonymous)
 		return ts_error_format(TS_ERROR_UNAUTHORIZED,
 				       "the request seems to come through a proxy, since %s; send "
 				       "a token, or call the socket directly as http://localhost",
-				       sign);
-	struct ts_error *err = ts_check_host(header(visit->http, MHD_HTTP_HEADER_HOST),
-					     visit->listener, &access->settings->allowed_hosts);
-	return err ? err : identify_anonymous(access, visit, ret);
+				       evidence);
+	struct ts_error *err = ts_check_host(header(head->http, MHD_HTTP_HEADER_HOST),
+					     head->listener, &access->settings->allowed_hosts);
+	return err ? err : identify_anonymous(access, head, ret);
 }
 
-static struct ts_error *identify_peer(const struct ts_access *access, const struct ts_visit *visit,
-				      struct ts_caller *ret)
+static struct ts_error *identify_peer(const struct ts_access *access,
+				      const struct ts_request_head *head, struct ts_caller *ret)
 {
 	struct ucred peer;
-	if (getsockopt(visit->connection->fd, SOL_SOCKET, SO_PEERCRED, &peer,
+	if (getsockopt(head->connection->fd, SOL_SOCKET, SO_PEERCRED, &peer,
 		       &(socklen_t){ sizeof(peer) }) < 0)
 		return ts_error_errno(errno, "cannot identify the caller");
-	const char *sign = ts_sign_of_proxy(visit->http, visit->version, peer.uid,
-					    &access->proxy_users, &access->settings->allowed_hosts);
-	if (sign)
-		return identify_proxied(access, visit, sign, ret);
+	const char *evidence =
+		ts_proxy_evidence(head->http, head->version, peer.uid, &access->proxy_users,
+				  &access->settings->allowed_hosts);
+	if (evidence)
+		return identify_proxied(access, head, evidence, ret);
 	snprintf(ret->name, sizeof(ret->name), "uid:%u", peer.uid);
 	memcpy(ret->space, ret->name, sizeof(ret->space));
 	ret->is_admin = peer.uid == 0 || peer.uid == geteuid();
@@ -128,17 +130,17 @@ static struct ts_error *identify_peer(const struct ts_access *access, const stru
 }
 
 /* A wrong token never falls back to a uid or to anonymous: its uploads would land elsewhere. */
-static struct ts_error *identify(struct ts_access *access, const struct ts_visit *visit,
+static struct ts_error *identify(struct ts_access *access, const struct ts_request_head *head,
 				 struct ts_caller *ret)
 {
-	const char *authorization = header(visit->http, MHD_HTTP_HEADER_AUTHORIZATION);
-	if (visit->listener->serves_links)
+	const char *authorization = header(head->http, MHD_HTTP_HEADER_AUTHORIZATION);
+	if (head->listener->serves_links)
 		return identify_link(access, authorization, ret);
 	if (authorization && access->settings->token_file)
-		return slow_down(access, visit->connection,
+		return slow_down(access, head->connection,
 				 identify_token(access, authorization, ret));
-	return visit->listener->host ? identify_anonymous(access, visit, ret)
-				     : identify_peer(access, visit, ret);
+	return head->listener->host ? identify_anonymous(access, head, ret)
+				    : identify_peer(access, head, ret);
 }
 
 static struct ts_error *authorize(const struct ts_caller *caller, const struct ts_route *route)
@@ -151,16 +153,16 @@ static struct ts_error *authorize(const struct ts_caller *caller, const struct t
 }
 
 struct ts_error *ts_access_check_origin(const struct ts_access *access,
-					const struct ts_visit *visit)
+					const struct ts_request_head *head)
 {
 	const struct ts_string_vector *allowed_hosts = &access->settings->allowed_hosts;
-	const char *host = header(visit->http, MHD_HTTP_HEADER_HOST);
-	if (visit->cors_origin)
-		return ts_check_host(host, visit->listener, allowed_hosts);
-	const char *origin = header(visit->http, MHD_HTTP_HEADER_ORIGIN);
-	struct ts_error *err = ts_check_origin(host, origin, visit->listener, allowed_hosts);
+	const char *host = header(head->http, MHD_HTTP_HEADER_HOST);
+	if (head->cors_origin)
+		return ts_check_host(host, head->listener, allowed_hosts);
+	const char *origin = header(head->http, MHD_HTTP_HEADER_ORIGIN);
+	struct ts_error *err = ts_check_origin(host, origin, head->listener, allowed_hosts);
 	/* The browser knows whether an --allow-host is the proxy's name or another site's. */
-	const char *site = origin ? header(visit->http, "Sec-Fetch-Site") : NULL;
+	const char *site = origin ? header(head->http, "Sec-Fetch-Site") : NULL;
 	if (err || !site || (strcmp(site, "cross-site") != 0 && strcmp(site, "same-site") != 0))
 		return err;
 	return ts_error_format(TS_ERROR_FORBIDDEN,
@@ -169,13 +171,13 @@ struct ts_error *ts_access_check_origin(const struct ts_access *access,
 			       origin);
 }
 
-struct ts_error *ts_access_check(struct ts_access *access, const struct ts_visit *visit,
+struct ts_error *ts_access_check(struct ts_access *access, const struct ts_request_head *head,
 				 const struct ts_route *route, struct ts_caller *ret)
 {
-	if (visit->listener->serves_links)
+	if (head->listener->serves_links)
 		ts_links_note_visit(&access->links, ts_now());
 	if (route && route->audience == TS_FOR_ANYONE)
 		return NULL;
-	struct ts_error *err = identify(access, visit, ret);
+	struct ts_error *err = identify(access, head, ret);
 	return err || !route ? err : authorize(ret, route);
 }

@@ -9,7 +9,7 @@
 #include "daemon/http/guesses.h"
 #include "daemon/http/links.h"
 #include "daemon/http/listener.h"
-#include "daemon/http/routes.h"
+#include "daemon/http/router.h"
 #include "daemon/http/server.h"
 
 /** Zeroed but for the settings, it knows no token and no link. */
@@ -28,8 +28,8 @@ void ts_access_deinit(struct ts_access *access);
  * it still lists. */
 ts_must_check struct ts_error *ts_access_load(struct ts_access *access);
 
-/** A request whose head has arrived. */
-struct ts_visit {
+/** A request as far as its headers, and where it came from. */
+struct ts_request_head {
 	struct MHD_Connection *http;
 	const struct ts_connection *connection;
 	const struct ts_listener *listener;
@@ -39,12 +39,12 @@ struct ts_visit {
 
 /** Check `Host` and `Origin`. */
 ts_must_check struct ts_error *ts_access_check_origin(const struct ts_access *access,
-						      const struct ts_visit *visit);
+						      const struct ts_request_head *head);
 /** Name the caller and see that they may call @p route. Without a route they must still be known,
- * so that strangers learn nothing. A public route's caller stays nameless. A wrong token may make
- * this wait. */
+ * so that the unauthenticated learn nothing. A public route's caller stays nameless. A wrong token
+ * may make this wait. */
 ts_must_check struct ts_error *ts_access_check(struct ts_access *access,
-					       const struct ts_visit *visit,
+					       const struct ts_request_head *head,
 					       const struct ts_route *route, struct ts_caller *ret);
 
 #endif

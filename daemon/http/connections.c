@@ -8,6 +8,8 @@
 #include "common/lock.h"
 #include "common/text.h"
 
+/* How long a connection past the limit has to show a token. When too many wait, the oldest of the
+ * address that has most is closed. */
 #define SURPLUS_TIMEOUT (2 * TS_SECOND)
 #define FIRST_REQUEST_DELAY (250 * TS_MILLISECOND)
 #define NEVER INT64_MAX
@@ -148,21 +150,23 @@ void ts_connection_await(struct ts_connection *connection)
 
 void ts_connection_pause(struct ts_connection *connection)
 {
-	connection->patience = connection->deadline - ts_now();
+	connection->time_left = connection->deadline - ts_now();
 	set_deadline(connection, NEVER);
 }
 
 void ts_connection_resume(struct ts_connection *connection, size_t size)
 {
-	int64_t patience = connection->patience + (int64_t)size * TS_SECOND / MIN_BYTES_PER_SECOND;
+	int64_t time_left =
+		connection->time_left + (int64_t)size * TS_SECOND / MIN_BYTES_PER_SECOND;
 	int64_t most = connection->connections->timeout;
-	set_deadline(connection, ts_now() + (patience < most ? patience : most));
+	set_deadline(connection, ts_now() + (time_left < most ? time_left : most));
 }
 
 void ts_connection_await_reader(struct ts_connection *connection, size_t size)
 {
-	int64_t timeout = connection->connections->timeout, most = TS_READER_PATIENCE * timeout;
-	int64_t left = connection->patience < most ? connection->patience : most;
+	int64_t timeout = connection->connections->timeout,
+		most = TS_READER_TIMEOUT_FACTOR * timeout;
+	int64_t left = connection->time_left < most ? connection->time_left : most;
 	set_deadline(connection,
 		     ts_now() + left + timeout / MIN_READ_BYTES_PER_TIMEOUT * (int64_t)size);
 }
@@ -191,7 +195,7 @@ bool ts_connections_expect_request(struct ts_connections *connections)
 	for (struct ts_connection *connection = LIST_FIRST(&connections->all);
 	     connection && connection->opened_at > recently;
 	     connection = LIST_NEXT(connection, siblings))
-		if (!connection->has_spoken)
+		if (!connection->has_sent_request)
 			return true;
 	return false;
 }

@@ -15,7 +15,7 @@ enum {
 	 * refused in words. */
 	TS_MAX_SURPLUS_CONNECTIONS = 64,
 	/** A reply may be going to a pager, so a reader gets this many times the timeout. */
-	TS_READER_PATIENCE = 5,
+	TS_READER_TIMEOUT_FACTOR = 5,
 };
 
 /** Thread-safe. Starts zeroed but for `limiter` and `timeout`. */
@@ -40,8 +40,9 @@ struct ts_connection {
 	struct ts_account *account;
 	bool is_local, is_counted;
 	bool path_has_nul; /* In its latest request. */
-	int64_t opened_at, patience;
-	atomic_bool has_spoken;
+	int64_t opened_at;
+	int64_t time_left; /* The client's, while it is paused. */
+	atomic_bool has_sent_request;
 	atomic_int_fast64_t deadline;
 };
 
@@ -57,7 +58,7 @@ ts_must_check struct ts_error *ts_connection_charge(struct ts_connection *connec
 
 /** Give the client the whole timeout, for a request's head or the start of its body. */
 void ts_connection_await(struct ts_connection *connection);
-/** It is the daemon's turn, so the client's time stops running. */
+/** The daemon is at work, so the client's time stops running. */
 void ts_connection_pause(struct ts_connection *connection);
 /** It runs again, with what @p size bytes of a body have earned. */
 void ts_connection_resume(struct ts_connection *connection, size_t size);

@@ -25,6 +25,13 @@ static void on_connection(void *context, struct MHD_Connection *http, void **sta
 	*state = connection;
 }
 
+struct ts_listener *ts_endpoint_add(struct ts_server *server)
+{
+	struct ts_endpoint *endpoint = &server->endpoints[server->endpoint_count++];
+	*endpoint = (struct ts_endpoint){ .server = server };
+	return &endpoint->listener;
+}
+
 struct ts_error *ts_endpoint_start(struct ts_endpoint *endpoint)
 {
 	const struct ts_server_settings *settings = endpoint->server->settings;
@@ -37,7 +44,7 @@ struct ts_error *ts_endpoint_start(struct ts_endpoint *endpoint)
 		{ MHD_OPTION_LISTEN_SOCKET, endpoint->listener.fd, NULL },
 		{ MHD_OPTION_CONNECTION_LIMIT, (intptr_t)limit, NULL },
 		{ MHD_OPTION_CONNECTION_TIMEOUT,
-		  settings->client_timeout * TS_READER_PATIENCE / TS_SECOND + 1, NULL },
+		  settings->client_timeout * TS_READER_TIMEOUT_FACTOR / TS_SECOND + 1, NULL },
 		{ MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_MEMORY, NULL },
 		{ MHD_OPTION_NOTIFY_CONNECTION, (intptr_t)on_connection, endpoint },
 		{ MHD_OPTION_URI_LOG_CALLBACK, (intptr_t)ts_exchange_see_target, endpoint },

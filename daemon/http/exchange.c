@@ -32,7 +32,7 @@ struct exchange {
 	uint64_t bytes_to_discard;
 	struct ts_buffer allowed_methods;
 	const char *cors_origin; /* Lent by the library. */
-	bool is_preflight, is_known;
+	bool is_preflight, is_admitted;
 };
 
 static enum MHD_Result add_query_option(void *context,
@@ -47,7 +47,7 @@ static enum MHD_Result add_query_option(void *context,
 }
 
 /* Anonymous callers are told apart by address, so that one cannot use up the share of all. */
-static const char *share_holder(const struct ts_caller *caller)
+static const char *account_name(const struct ts_caller *caller)
 {
 	return *caller->name && !caller->is_anonymous ? caller->name : NULL;
 }
@@ -93,24 +93,24 @@ static struct ts_error *find_route(struct exchange *exchange, const char *method
 		return ts_error_format(TS_ERROR_BAD_REQUEST,
 				       "the path holds a NUL byte (%%00) after %.200s; remove it",
 				       path);
-	return ts_route_find(method, path, &exchange->allowed_methods, &exchange->request,
-			     &exchange->record.route);
+	return ts_route_find(exchange->server->routes, method, path, &exchange->allowed_methods,
+			     &exchange->request, &exchange->record.route);
 }
 
-static struct ts_error *admit(struct exchange *exchange, const struct ts_visit *visit,
+static struct ts_error *admit(struct exchange *exchange, const struct ts_request_head *head,
 			      const char *method, const char *path)
 {
 	struct ts_request *request = &exchange->request;
 	const struct ts_route **route = &exchange->record.route;
 	ts_cleanup_error struct ts_error *unrouted = find_route(exchange, method, path);
 	struct ts_access *access = &exchange->server->access;
-	struct ts_error *err = ts_access_check_origin(access, visit);
+	struct ts_error *err = ts_access_check_origin(access, head);
 	/* A browser sends no token with its preflight. */
 	if (err || exchange->is_preflight ||
-	    (err = ts_access_check(access, visit, *route, &request->caller)))
+	    (err = ts_access_check(access, head, *route, &request->caller)))
 		return err;
-	exchange->is_known = true;
-	if ((err = ts_connection_charge(exchange->connection, share_holder(&request->caller))) ||
+	exchange->is_admitted = true;
+	if ((err = ts_connection_charge(exchange->connection, account_name(&request->caller))) ||
 	    (err = ts_steal(unrouted)))
 		return err;
 	request->service = &exchange->server->service;
@@ -136,9 +136,9 @@ static enum MHD_Result queue(struct exchange *exchange, unsigned status,
 	MHD_add_response_header(response, "X-Request-Id", exchange->record.id.text);
 	if (exchange->cors_origin)
 		ts_cors_add_headers(response, exchange->cors_origin, exchange->is_preflight);
-	/* A stranger must not keep a connection for ever by asking again and again. */
+	/* A caller who is refused must not keep a connection by asking again and again. */
 	if (exchange->server->is_stopping || !exchange->connection->is_counted ||
-	    !exchange->is_known)
+	    !exchange->is_admitted)
 		MHD_add_response_header(response, MHD_HTTP_HEADER_CONNECTION, "close");
 	enum MHD_Result result = MHD_queue_response(exchange->http, status, response);
 	MHD_destroy_response(response);
@@ -227,7 +227,7 @@ static enum MHD_Result begin(const struct ts_endpoint *endpoint, struct MHD_Conn
 	if (!(*state = exchange))
 		return MHD_NO;
 	server->in_flight++;
-	connection->has_spoken = true;
+	connection->has_sent_request = true;
 	ts_connection_pause(connection);
 	exchange->server = server;
 	exchange->http = http;
@@ -241,9 +241,9 @@ static enum MHD_Result begin(const struct ts_endpoint *endpoint, struct MHD_Conn
 
 	exchange->cors_origin = ts_cors_origin(http, path, &endpoint->listener, server->settings);
 	exchange->is_preflight = exchange->cors_origin && strcmp(method, "OPTIONS") == 0;
-	struct ts_visit visit = { http, connection, &endpoint->listener, version,
-				  exchange->cors_origin };
-	exchange->error = admit(exchange, &visit, method, path);
+	struct ts_request_head head = { http, connection, &endpoint->listener, version,
+					exchange->cors_origin };
+	exchange->error = admit(exchange, &head, method, path);
 	ts_connection_await(connection);
 	return exchange->error && should_refuse_early(exchange) ? send_error(exchange) : MHD_YES;
 }

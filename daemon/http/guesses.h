@@ -9,6 +9,8 @@
 
 #include "common/clock.h"
 
+/** An address may send TS_FREE_GUESSES wrong tokens. Further answers wait for TS_GUESS_DELAY. Past
+ * TS_MAX_HELD_GUESSES waiting answers, the reply is 429 and the connection is closed. */
 enum {
 	TS_FREE_GUESSES = 10,
 	TS_MAX_HELD_GUESSES = 32,

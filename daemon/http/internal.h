@@ -21,6 +21,7 @@ struct ts_endpoint {
 
 struct ts_server {
 	const struct ts_server_settings *settings;
+	const struct ts_routes *routes;
 	struct ts_service service;
 	struct ts_access access;
 	struct ts_tls tls;
@@ -37,6 +38,8 @@ struct ts_server {
 	struct ts_endpoint endpoints[];
 };
 
+/** Take the server's next endpoint, and return its listener to be set up. */
+struct ts_listener *ts_endpoint_add(struct ts_server *server);
 /** Serve on the endpoint's listener. */
 ts_must_check struct ts_error *ts_endpoint_start(struct ts_endpoint *endpoint);
 /** Stop accepting connections. */

@@ -7,6 +7,7 @@ libdaemon_a_SOURCES += \
 	daemon/http/file_reply.c daemon/http/file_reply.h \
 	daemon/http/guesses.c daemon/http/guesses.h \
 	daemon/http/internal.h \
+	daemon/http/link_route.c \
 	daemon/http/links.c daemon/http/links.h \
 	daemon/http/listener.c daemon/http/listener.h \
 	daemon/http/metrics.c \
@@ -17,6 +18,7 @@ libdaemon_a_SOURCES += \
 	daemon/http/request_body.c daemon/http/request_body.h \
 	daemon/http/request_log.c daemon/http/request_log.h \
 	daemon/http/response.c daemon/http/response.h \
+	daemon/http/router.c daemon/http/router.h \
 	daemon/http/routes.c daemon/http/routes.h \
 	daemon/http/secret_file.c daemon/http/secret_file.h \
 	daemon/http/server.c daemon/http/server.h \

@@ -6,6 +6,7 @@
 #include <sys/statvfs.h>
 
 #include "daemon/http/internal.h"
+#include "daemon/http/routes.h"
 #include "daemon/job/publishing.h"
 #include "daemon/store/replica/replica.h"
 
@@ -37,27 +38,24 @@ static void write_seconds(struct ts_buffer *out, const char *name, int64_t time,
 }
 
 /* Leaves the braces open. */
-static void begin_sample(struct ts_buffer *out, const char *name, size_t route_number)
+static void begin_sample(struct ts_buffer *out, const char *name,
+			 const struct ts_route_traffic *route)
 {
-	const struct ts_route *route = ts_route_numbered(route_number);
-	ts_buffer_format(out, "%s{method=\"%s\",route=\"%s\"", name,
-			 route ? route->method : "other", route ? route->pattern : "other");
+	ts_buffer_format(out, "%s{method=\"%s\",route=\"%s\"", name, route->method, route->pattern);
 }
 
-static void write_statuses(struct ts_buffer *out, const struct ts_route_traffic *route,
-			   size_t number)
+static void write_statuses(struct ts_buffer *out, const struct ts_route_traffic *route)
 {
 	for (unsigned status = 0; status <= TS_MAX_STATUS; status++) {
 		uint64_t count = route->by_status[status];
 		if (!count)
 			continue;
-		begin_sample(out, PREFIX "requests_total", number);
+		begin_sample(out, PREFIX "requests_total", route);
 		ts_buffer_format(out, ",status=\"%u\"} %" PRIu64 "\n", status, count);
 	}
 }
 
-static void write_histogram(struct ts_buffer *out, const struct ts_route_traffic *route,
-			    size_t number)
+static void write_histogram(struct ts_buffer *out, const struct ts_route_traffic *route)
 {
 	uint64_t within[TS_LATENCY_BOUND_COUNT + 1], count = 0;
 	for (size_t i = 0; i < TS_ARRAY_SIZE(within); i++)
@@ -65,7 +63,7 @@ static void write_histogram(struct ts_buffer *out, const struct ts_route_traffic
 	if (!count)
 		return;
 	for (size_t i = 0; i < TS_ARRAY_SIZE(within); i++) {
-		begin_sample(out, PREFIX "request_duration_seconds_bucket", number);
+		begin_sample(out, PREFIX "request_duration_seconds_bucket", route);
 		if (i < TS_LATENCY_BOUND_COUNT)
 			ts_buffer_format(out, ",le=\"%g\"",
 					 (double)ts_latency_bounds[i] / TS_SECOND);
@@ -73,9 +71,9 @@ static void write_histogram(struct ts_buffer *out, const struct ts_route_traffic
 			ts_buffer_string(out, ",le=\"+Inf\"");
 		ts_buffer_format(out, "} %" PRIu64 "\n", within[i]);
 	}
-	begin_sample(out, PREFIX "request_duration_seconds_sum", number);
+	begin_sample(out, PREFIX "request_duration_seconds_sum", route);
 	ts_buffer_format(out, "} %.6f\n", (double)route->microseconds / 1e6);
-	begin_sample(out, PREFIX "request_duration_seconds_count", number);
+	begin_sample(out, PREFIX "request_duration_seconds_count", route);
 	ts_buffer_format(out, "} %" PRIu64 "\n", count);
 }
 
@@ -83,15 +81,15 @@ static void write_traffic(struct ts_buffer *out, const struct ts_traffic *traffi
 {
 	uint64_t body_bytes = 0;
 	describe(out, PREFIX "requests_total", "Finished requests.");
-	for (size_t i = 0; i <= ts_route_count(); i++) {
-		write_statuses(out, &traffic->routes[i], i);
+	for (size_t i = 0; i <= traffic->table->count; i++) {
+		write_statuses(out, &traffic->routes[i]);
 		body_bytes += traffic->routes[i].body_bytes;
 	}
 	ts_buffer_string(out, "# HELP " PREFIX "request_duration_seconds From a request's headers "
 			      "to the end of its reply.\n"
 			      "# TYPE " PREFIX "request_duration_seconds histogram\n");
-	for (size_t i = 0; i <= ts_route_count(); i++)
-		write_histogram(out, &traffic->routes[i], i);
+	for (size_t i = 0; i <= traffic->table->count; i++)
+		write_histogram(out, &traffic->routes[i]);
 	write_count(out, PREFIX "received_bytes_total", body_bytes, "Request bodies, as sent.");
 	write_count(out, PREFIX "log_dropped_lines_total", ts_request_log_dropped(traffic->log),
 		    "Requests that the log had no room for.");

@@ -66,10 +66,11 @@ static bool find_parameter(struct ts_text header, const char *name, struct ts_bu
 	return false;
 }
 
-struct ts_error *ts_multipart_init(struct ts_multipart *parser, const char *content_type,
-				   const struct ts_multipart_handler *handler, void *context)
+struct ts_error *ts_multipart_parser_init(struct ts_multipart_parser *parser,
+					  const char *content_type,
+					  const struct ts_multipart_handler *handler, void *context)
 {
-	*parser = (struct ts_multipart){ .handler = handler, .context = context };
+	*parser = (struct ts_multipart_parser){ .handler = handler, .context = context };
 	ts_buffer_string(&parser->delimiter, "\r\n--");
 	/* The first delimiter has no line before it to end. */
 	ts_buffer_string(&parser->pending, "\r\n");
@@ -78,13 +79,13 @@ struct ts_error *ts_multipart_init(struct ts_multipart *parser, const char *cont
 	return ts_buffer_check(&parser->delimiter);
 }
 
-void ts_multipart_deinit(struct ts_multipart *parser)
+void ts_multipart_parser_deinit(struct ts_multipart_parser *parser)
 {
 	ts_buffer_deinit(&parser->delimiter);
 	ts_buffer_deinit(&parser->pending);
 }
 
-static struct ts_error *begin_part(const struct ts_multipart *parser, struct ts_text headers)
+static struct ts_error *begin_part(const struct ts_multipart_parser *parser, struct ts_text headers)
 {
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer name = { 0 };
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer file_name = { 0 };
@@ -103,7 +104,7 @@ static struct ts_error *begin_part(const struct ts_multipart *parser, struct ts_
 }
 
 /* Each step takes what it can off @p rest, and stays in its state if it needs more bytes. */
-static struct ts_error *read_headers(struct ts_multipart *parser, struct ts_text *rest)
+static struct ts_error *read_headers(struct ts_multipart_parser *parser, struct ts_text *rest)
 {
 	if (ts_text_starts_with(*rest, TS_TEXT("--"))) {
 		parser->state = TS_MULTIPART_EPILOGUE;
@@ -118,7 +119,7 @@ static struct ts_error *read_headers(struct ts_multipart *parser, struct ts_text
 	return begin_part(parser, take_until(rest, TS_TEXT("\r\n\r\n")));
 }
 
-static struct ts_error *read_content(struct ts_multipart *parser, struct ts_text *rest)
+static struct ts_error *read_content(struct ts_multipart_parser *parser, struct ts_text *rest)
 {
 	struct ts_text delimiter = ts_buffer_view(&parser->delimiter);
 	struct ts_text content = { rest->data, find(*rest, delimiter) };
@@ -135,7 +136,8 @@ static struct ts_error *read_content(struct ts_multipart *parser, struct ts_text
 			 : NULL;
 }
 
-struct ts_error *ts_multipart_write(struct ts_multipart *parser, const char *bytes, size_t size)
+struct ts_error *ts_multipart_parser_write(struct ts_multipart_parser *parser, const char *bytes,
+					   size_t size)
 {
 	struct ts_buffer *pending = &parser->pending;
 	ts_buffer_append(pending, bytes, size);
@@ -153,7 +155,7 @@ struct ts_error *ts_multipart_write(struct ts_multipart *parser, const char *byt
 	return err;
 }
 
-struct ts_error *ts_multipart_finish(const struct ts_multipart *parser)
+struct ts_error *ts_multipart_parser_finish(const struct ts_multipart_parser *parser)
 {
 	if (parser->state == TS_MULTIPART_EPILOGUE)
 		return NULL;

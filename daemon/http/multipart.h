@@ -13,7 +13,7 @@ struct ts_multipart_handler {
 };
 
 /** A zeroed one may be deinitialized. */
-struct ts_multipart {
+struct ts_multipart_parser {
 	const struct ts_multipart_handler *handler;
 	void *context;
 	enum {
@@ -25,15 +25,15 @@ struct ts_multipart {
 	struct ts_buffer delimiter, pending;
 };
 
-ts_must_check struct ts_error *ts_multipart_init(struct ts_multipart *parser,
-						 const char *content_type,
-						 const struct ts_multipart_handler *handler,
-						 void *context);
-void ts_multipart_deinit(struct ts_multipart *parser);
+ts_must_check struct ts_error *ts_multipart_parser_init(struct ts_multipart_parser *parser,
+							const char *content_type,
+							const struct ts_multipart_handler *handler,
+							void *context);
+void ts_multipart_parser_deinit(struct ts_multipart_parser *parser);
 
-ts_must_check struct ts_error *ts_multipart_write(struct ts_multipart *parser, const char *bytes,
-						  size_t size);
+ts_must_check struct ts_error *ts_multipart_parser_write(struct ts_multipart_parser *parser,
+							 const char *bytes, size_t size);
 /** An error unless the closing boundary has come. */
-ts_must_check struct ts_error *ts_multipart_finish(const struct ts_multipart *parser);
+ts_must_check struct ts_error *ts_multipart_parser_finish(const struct ts_multipart_parser *parser);
 
 #endif

@@ -42,9 +42,9 @@ static bool is_network_host(const char *host, const struct ts_string_vector *all
 	return strpbrk(host, ".:");
 }
 
-const char *ts_sign_of_proxy(struct MHD_Connection *connection, const char *version, uid_t uid,
-			     const struct ts_u64_vector *proxy_users,
-			     const struct ts_string_vector *allowed_hosts)
+const char *ts_proxy_evidence(struct MHD_Connection *connection, const char *version, uid_t uid,
+			      const struct ts_u64_vector *proxy_users,
+			      const struct ts_string_vector *allowed_hosts)
 {
 	ts_vector_for_each (user, proxy_users)
 		if (*user == uid)

@@ -11,8 +11,8 @@
 ts_must_check struct ts_error *ts_find_proxy_users(struct ts_u64_vector *uids);
 
 /** What shows that a request on a unix socket came through a proxy, in words; NULL if nothing. */
-const char *ts_sign_of_proxy(struct MHD_Connection *connection, const char *version, uid_t uid,
-			     const struct ts_u64_vector *proxy_users,
-			     const struct ts_string_vector *allowed_hosts);
+const char *ts_proxy_evidence(struct MHD_Connection *connection, const char *version, uid_t uid,
+			      const struct ts_u64_vector *proxy_users,
+			      const struct ts_string_vector *allowed_hosts);
 
 #endif

@@ -26,7 +26,7 @@ struct ts_request_body {
 	struct ts_decoder decoder; /* Of text. A file is stored as it came. */
 	uint64_t limit, size, file_bytes;
 
-	struct ts_multipart multipart;
+	struct ts_multipart_parser multipart;
 	/* The part that is arriving: a file, which may be compressed in itself, or an option. */
 	char *field;
 	uint64_t field_bytes;
@@ -151,7 +151,7 @@ static struct ts_error *write_inflated(void *context, const char *bytes, size_t 
 	    (err = hold_memory(body, body->destination == INTO_TEXT ? body->size : 0)))
 		return err;
 	if (body->destination == INTO_PARTS)
-		return ts_multipart_write(&body->multipart, bytes, size);
+		return ts_multipart_parser_write(&body->multipart, bytes, size);
 	struct ts_buffer *text = &body->request->text;
 	size_t start = text->size;
 	ts_buffer_append(text, bytes, size);
@@ -208,7 +208,7 @@ static struct ts_error *choose_destination(struct ts_request_body *body,
 		body->destination = INTO_PARTS;
 		if (body->purpose == TS_SPOOL_DATA)
 			body->purpose = TS_SPOOL_EITHER;
-		return ts_multipart_init(&body->multipart, type, &handler, body);
+		return ts_multipart_parser_init(&body->multipart, type, &handler, body);
 	}
 	if (kind != TS_BODY_TEXT && !body->request->is_json) {
 		body->destination = INTO_FILE;
@@ -246,7 +246,7 @@ void ts_request_body_destroy(struct ts_request_body *body)
 {
 	if (!body)
 		return;
-	ts_multipart_deinit(&body->multipart);
+	ts_multipart_parser_deinit(&body->multipart);
 	ts_inflater_destroy(body->inflater);
 	ts_inflater_destroy(body->file_inflater);
 	ts_decoder_deinit(&body->decoder);
@@ -263,8 +263,8 @@ struct ts_error *ts_request_body_write(struct ts_request_body *body, const char 
 struct ts_error *ts_request_body_finish(struct ts_request_body *body)
 {
 	struct ts_error *err = ts_inflater_finish(body->inflater);
-	if (err ||
-	    (body->destination == INTO_PARTS && (err = ts_multipart_finish(&body->multipart))))
+	if (err || (body->destination == INTO_PARTS &&
+		    (err = ts_multipart_parser_finish(&body->multipart))))
 		return err;
 	struct ts_buffer *text = &body->request->text;
 	if (body->destination == INTO_TEXT)

@@ -17,9 +17,9 @@ enum {
 /* Lines gather for this long after a write, so that a busy daemon's requests wake no thread. */
 #define GATHER_TIME (5 * TS_MILLISECOND)
 /* How long a stop waits for a reader that is behind. */
-#define STOP_PATIENCE TS_SECOND
+#define STOP_TIMEOUT TS_SECOND
 
-struct batch {
+struct log_batch {
 	size_t size;
 	char text[BATCH_CAPACITY];
 };
@@ -32,13 +32,13 @@ struct ts_request_log {
 	atomic_uint_fast64_t dropped;
 	_Atomic int64_t stopped_at; /* 0 until then. */
 	/* Requests fill one batch while the thread writes the other. */
-	struct batch *filling, batches[2];
+	struct log_batch *filling, batches[2];
 };
 
 void ts_request_log_add(struct ts_request_log *log, const struct ts_buffer *line)
 {
 	TS_HOLD(&log->lock);
-	struct batch *batch = log->filling;
+	struct log_batch *batch = log->filling;
 	if (line->failed || line->size > sizeof(batch->text) - batch->size) {
 		log->dropped++;
 		return;
@@ -54,10 +54,10 @@ uint64_t ts_request_log_dropped(const struct ts_request_log *log)
 }
 
 /* NULL once the log is stopping and has nothing left. */
-static struct batch *take_batch(struct ts_request_log *log)
+static struct log_batch *take_batch(struct ts_request_log *log)
 {
 	TS_HOLD(&log->lock);
-	struct batch *batch = log->filling;
+	struct log_batch *batch = log->filling;
 	while (!batch->size && !log->stopped_at)
 		pthread_cond_wait(&log->changed, &log->lock);
 	log->filling = &log->batches[batch == log->batches];
@@ -69,7 +69,7 @@ static bool await_reader(const struct ts_request_log *log)
 {
 	struct pollfd output = { .fd = STDERR_FILENO, .events = POLLOUT };
 	for (int timeout = 0; poll(&output, 1, timeout) == 0; timeout = STOP_CHECK_MS)
-		if (log->stopped_at && ts_now() - log->stopped_at > STOP_PATIENCE)
+		if (log->stopped_at && ts_now() - log->stopped_at > STOP_TIMEOUT)
 			return false;
 	return true;
 }
@@ -85,19 +85,19 @@ static void keep_short(const struct ts_request_log *log)
 }
 
 /* Whole lines of up to PIPE_BUF bytes in all, which a pipe takes at once and nothing tears. */
-static size_t piece_size(const char *text, size_t size)
+static size_t write_size(const char *text, size_t size)
 {
 	const char *last = size > PIPE_BUF ? memrchr(text, '\n', PIPE_BUF) : NULL;
 	return last ? (size_t)(last + 1 - text) : size;
 }
 
-static bool write_batch(struct ts_request_log *log, const struct batch *batch)
+static bool write_batch(struct ts_request_log *log, const struct log_batch *batch)
 {
 	for (size_t at = 0, size; at < batch->size; at += size) {
 		if (!await_reader(log))
 			return false;
 		keep_short(log);
-		size = piece_size(batch->text + at, batch->size - at);
+		size = write_size(batch->text + at, batch->size - at);
 		ssize_t written = write(STDERR_FILENO, batch->text + at, size);
 		for (size_t i = written > 0 ? (size_t)written : 0; i < size; i++)
 			log->dropped += batch->text[at + i] == '\n';
@@ -109,7 +109,7 @@ static void *write_batches(void *argument)
 {
 	struct ts_request_log *log = argument;
 	const struct timespec pause = ts_timespec(GATHER_TIME);
-	for (const struct batch *batch; (batch = take_batch(log)) && write_batch(log, batch);)
+	for (const struct log_batch *batch; (batch = take_batch(log)) && write_batch(log, batch);)
 		if (!log->stopped_at)
 			nanosleep(&pause, NULL);
 	return NULL;

@@ -3,40 +3,11 @@
 #ifndef TS_ROUTES_H
 #define TS_ROUTES_H
 
-#include "daemon/job/request.h"
+#include "daemon/http/router.h"
 
-enum ts_body_kind {
-	TS_BODY_NONE,
-	TS_BODY_TEXT,	/* Held in memory. */
-	TS_BODY_FILES,	/* Spooled to disk, unless it is JSON. */
-	TS_BODY_UPLOAD, /* The same, and data unless the option `keep` says otherwise. */
-};
+extern const struct ts_routes ts_routes;
 
-/** Who may call a route. */
-enum ts_audience {
-	TS_FOR_CALLERS,
-	TS_FOR_ANYONE, /* Without a token. The job gets no caller, so it must touch no space. */
-	TS_FOR_LOCAL_USERS,
-};
-
-struct ts_route {
-	const char *method, *pattern;
-	ts_job *job;
-	enum ts_body_kind body;
-	/** The reply can be long, so the job runs beside the thread that sends it. */
-	bool streams;
-	enum ts_audience audience;
-};
-
-/** Routes are numbered from 0, and NULL has the number after the last. */
-size_t ts_route_count(void);
-size_t ts_route_number(const struct ts_route *route);
-const struct ts_route *ts_route_numbered(size_t number);
-
-/** Gives @p request its id if the route has an {id} or a {name}, and the option `section` if it
- * ends in a {section}. With TS_ERROR_BAD_METHOD, @p allowed lists the methods that the path has. */
-ts_must_check struct ts_error *ts_route_find(const char *method, const char *path,
-					     struct ts_buffer *allowed, struct ts_request *request,
-					     const struct ts_route **ret);
+/** The jobs that are about the server itself. The others are in daemon/job/jobs.h. */
+ts_job ts_create_link, ts_metrics;
 
 #endif

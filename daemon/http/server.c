@@ -6,6 +6,7 @@
 #include "common/log.h"
 #include "daemon/http/internal.h"
 #include "daemon/http/proxies.h"
+#include "daemon/http/routes.h"
 
 enum {
 	MAX_CONNECTION_LIMIT = 100000,
@@ -109,13 +110,6 @@ static struct ts_error *load_certificate(struct ts_server *server)
 				  : NULL;
 }
 
-static struct ts_listener *add_endpoint(struct ts_server *server)
-{
-	struct ts_endpoint *endpoint = &server->endpoints[server->endpoint_count++];
-	*endpoint = (struct ts_endpoint){ .server = server };
-	return &endpoint->listener;
-}
-
 static bool was_passed_in(const struct ts_server *server, const char *address)
 {
 	for (size_t i = 0; i < server->settings->passed_socket_count; i++)
@@ -130,7 +124,7 @@ static struct ts_error *open_listeners(struct ts_server *server)
 	bool is_secure = settings->tls_cert;
 	struct ts_error *err;
 	for (size_t i = 0; i < settings->passed_socket_count; i++) {
-		struct ts_listener *listener = add_endpoint(server);
+		struct ts_listener *listener = ts_endpoint_add(server);
 		if ((err = ts_listener_adopt(listener, settings->first_passed_socket + (int)i,
 					     is_secure)) ||
 		    (listener->host && (err = check_tcp_is_guarded(settings, listener->url))))
@@ -138,7 +132,7 @@ static struct ts_error *open_listeners(struct ts_server *server)
 	}
 	ts_vector_for_each (address, &settings->addresses)
 		if (!was_passed_in(server, *address) &&
-		    (err = ts_listener_init(add_endpoint(server), *address, is_secure)))
+		    (err = ts_listener_init(ts_endpoint_add(server), *address, is_secure)))
 			return err;
 	for (size_t i = 0; i < server->endpoint_count; i++)
 		if ((err = check_tokens_are_hidden(settings, &server->endpoints[i].listener)))
@@ -150,7 +144,8 @@ static struct ts_error *start(struct ts_server *server)
 {
 	const struct ts_server_settings *settings = server->settings;
 	struct ts_error *err;
-	if ((err = ts_traffic_create(settings->quiet, settings->log_limit, &server->traffic)) ||
+	if ((err = ts_traffic_create(server->routes, settings->quiet, settings->log_limit,
+				     &server->traffic)) ||
 	    (err = ts_limiter_create(settings->limits, &server->limiter)) ||
 	    (err = ts_access_load(&server->access)) || (err = load_certificate(server)) ||
 	    (err = ts_find_proxy_users(&server->access.proxy_users)) ||
@@ -172,6 +167,7 @@ struct ts_error *ts_server_create(const struct ts_server_settings *settings,
 	if (!server)
 		return &ts_enomem;
 	server->settings = server->access.settings = settings;
+	server->routes = &ts_routes;
 	server->service = *service;
 	server->service.server = server;
 	server->last_active = ts_now();
@@ -202,44 +198,6 @@ bool ts_server_reload(struct ts_server *server)
 					  "keeping the former certificate");
 	server->reload_failed = !is_whole;
 	return is_whole;
-}
-
-static struct ts_error *open_links_endpoint(struct ts_server *server)
-{
-	TS_HOLD(&server->endpoints_lock);
-	if (server->is_stopping)
-		return ts_error_format(TS_ERROR_UNAVAILABLE, "the daemon is stopping; try again");
-	if (server->links_endpoint)
-		return NULL;
-	struct ts_error *err = ts_listener_init(add_endpoint(server), "127.0.0.1:0", false);
-	struct ts_endpoint *endpoint = &server->endpoints[server->endpoint_count - 1];
-	endpoint->listener.serves_links = true;
-	if (err || (err = ts_endpoint_start(endpoint))) {
-		ts_endpoint_deinit(endpoint);
-		server->endpoint_count--;
-		return err;
-	}
-	server->links_endpoint = endpoint;
-	return NULL;
-}
-
-struct ts_error *ts_create_link(struct ts_request *request, struct ts_reply *reply)
-{
-	struct ts_server *server = request->service->server;
-	if (!server->settings->links)
-		return ts_error_format(TS_ERROR_FORBIDDEN,
-				       "this daemon opens no port for a browser; start it with "
-				       "--links, or use --server private");
-	struct ts_link_secret secret;
-	struct ts_error *err;
-	if ((err = ts_options_finish(&request->options)) || (err = open_links_endpoint(server)) ||
-	    (err = ts_links_add(&server->access.links, &request->caller, ts_now(), &secret)))
-		return err;
-	struct ts_json json = ts_reply_begin_json(reply);
-	ts_json_string(&json, "url", server->links_endpoint->listener.url);
-	ts_json_string(&json, "token", secret.text);
-	ts_json_number(&json, "expires_in", TS_LINK_LIFETIME / TS_SECOND);
-	return ts_reply_end_json(reply, &json);
 }
 
 int64_t ts_server_drop_slow_clients(struct ts_server *server)

@@ -41,10 +41,6 @@ void ts_server_quiesce(struct ts_server *server);
 /** Closes the connections, and waits for their jobs. Accepts NULL. */
 void ts_server_destroy(struct ts_server *server);
 
-/** The route that makes a link, and opens the links' port if it is the first. */
-ts_job ts_create_link;
-ts_job ts_metrics;
-
 /** When the last request ended, by ts_now(); the present while one is in flight or a link holds. */
 int64_t ts_server_last_active(struct ts_server *server);
 bool ts_server_is_busy(struct ts_server *server);

@@ -20,13 +20,19 @@ const int64_t ts_latency_bounds[] = {
 	100 * TS_SECOND,     300 * TS_SECOND,
 };
 
-struct ts_error *ts_traffic_create(bool is_quiet, uint64_t log_limit, struct ts_traffic **ret)
+struct ts_error *ts_traffic_create(const struct ts_routes *routes, bool is_quiet,
+				   uint64_t log_limit, struct ts_traffic **ret)
 {
 	ts_cleanup_free struct ts_traffic *traffic =
-		calloc(1, sizeof(*traffic) + (ts_route_count() + 1) * sizeof(*traffic->routes));
+		calloc(1, sizeof(*traffic) + (routes->count + 1) * sizeof(*traffic->routes));
 	if (!traffic)
 		return &ts_enomem;
 	traffic->is_quiet = is_quiet;
+	traffic->table = routes;
+	for (size_t i = 0; i <= routes->count; i++) {
+		traffic->routes[i].method = i < routes->count ? routes->rows[i].method : "other";
+		traffic->routes[i].pattern = i < routes->count ? routes->rows[i].pattern : "other";
+	}
 	struct ts_error *err = ts_request_log_create(log_limit, &traffic->log);
 	if (!err)
 		*ret = ts_steal(traffic);
@@ -122,7 +128,10 @@ void ts_traffic_add(struct ts_traffic *traffic, const struct ts_request_record *
 	size_t bucket = 0;
 	while (bucket < TS_LATENCY_BOUND_COUNT && duration > ts_latency_bounds[bucket])
 		bucket++;
-	struct ts_route_traffic *route = &traffic->routes[ts_route_number(record->route)];
+	const struct ts_routes *table = traffic->table;
+	struct ts_route_traffic *route =
+		&traffic->routes[record->route ? (size_t)(record->route - table->rows)
+					       : table->count];
 	route->by_status[record->status]++;
 	route->by_latency[bucket]++;
 	route->microseconds += duration / MICROSECOND;

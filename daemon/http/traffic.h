@@ -6,7 +6,7 @@
 #include <stdatomic.h>
 
 #include "daemon/http/request_log.h"
-#include "daemon/http/routes.h"
+#include "daemon/http/router.h"
 
 enum {
 	TS_MAX_STATUS = 599,
@@ -19,6 +19,7 @@ enum {
 extern const int64_t ts_latency_bounds[TS_LATENCY_BOUND_COUNT];
 
 struct ts_route_traffic {
+	const char *method, *pattern;
 	atomic_uint_fast64_t by_status[TS_MAX_STATUS + 1];
 	/** By the first bound that a request kept. The last holds those that kept none. */
 	atomic_uint_fast64_t by_latency[TS_LATENCY_BOUND_COUNT + 1];
@@ -29,7 +30,8 @@ struct ts_traffic {
 	bool is_quiet;
 	struct ts_request_log *log;
 	atomic_uint_fast64_t requests;
-	/** By ts_route_number(); the last is for requests that have no route. */
+	const struct ts_routes *table;
+	/** One for each row of `table`, and a last one for requests that have no route. */
 	struct ts_route_traffic routes[];
 };
 
@@ -49,7 +51,8 @@ struct ts_request_record {
 };
 
 /** If @p is_quiet, only the daemon's own failures are logged. */
-struct ts_error *ts_traffic_create(bool is_quiet, uint64_t log_limit, struct ts_traffic **ret);
+struct ts_error *ts_traffic_create(const struct ts_routes *routes, bool is_quiet,
+				   uint64_t log_limit, struct ts_traffic **ret);
 void ts_traffic_destroy(struct ts_traffic *traffic);
 
 struct ts_request_id ts_traffic_next_id(struct ts_traffic *traffic);

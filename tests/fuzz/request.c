@@ -39,12 +39,12 @@ typedef bool stream_parser(const char *type, struct ts_text body, size_t step,
 static bool split_form(const char *type, struct ts_text body, size_t step, struct ts_buffer *out)
 {
 	static const struct ts_multipart_handler handler = { keep_part, keep_bytes };
-	ts_cleanup(ts_multipart_deinit) struct ts_multipart parser = { 0 };
-	struct ts_error *err = ts_multipart_init(&parser, type, &handler, out);
+	ts_cleanup(ts_multipart_parser_deinit) struct ts_multipart_parser parser = { 0 };
+	struct ts_error *err = ts_multipart_parser_init(&parser, type, &handler, out);
 	for (size_t i = 0; !err && i < body.size; i += step)
-		err = ts_multipart_write(&parser, body.data + i,
-					 body.size - i < step ? body.size - i : step);
-	return !ts_fuzz_refused(err ? err : ts_multipart_finish(&parser));
+		err = ts_multipart_parser_write(&parser, body.data + i,
+						body.size - i < step ? body.size - i : step);
+	return !ts_fuzz_refused(err ? err : ts_multipart_parser_finish(&parser));
 }
 
 static bool inflate_body(const char *type, struct ts_text body, size_t step, struct ts_buffer *out)
@@ -162,7 +162,7 @@ static void read_head(struct ts_text body)
 	ts_cleanup(ts_request_deinit) struct ts_request request = { 0 };
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer allowed = { 0 };
 	const struct ts_route *route;
-	if (!ts_fuzz_refused(ts_route_find("GET", path, &allowed, &request, &route)))
+	if (!ts_fuzz_refused(ts_route_find(&ts_routes, "GET", path, &allowed, &request, &route)))
 		TS_REQUIRE(strncmp(path, route->pattern, strcspn(route->pattern, "{")) == 0);
 	if (!ts_fuzz_refused(ts_check_origin(host, origin, &(struct ts_listener){ 0 },
 					     &(struct ts_string_vector){ 0 })))

@@ -16,15 +16,15 @@ static struct ts_error *note_bytes(void *context, const char *bytes, size_t size
 static struct ts_error *parse_in_pieces(struct ts_text body, struct ts_buffer *seen)
 {
 	static const struct ts_multipart_handler handler = { note_part, note_bytes };
-	ts_cleanup(ts_multipart_deinit) struct ts_multipart parser;
-	struct ts_error *err =
-		ts_multipart_init(&parser, "multipart/form-data; boundary=edge", &handler, seen);
+	ts_cleanup(ts_multipart_parser_deinit) struct ts_multipart_parser parser;
+	struct ts_error *err = ts_multipart_parser_init(
+		&parser, "multipart/form-data; boundary=edge", &handler, seen);
 	while (!err && body.size) {
 		size_t size = 1 + ts_random_below(body.size < 20 ? body.size : 20);
-		err = ts_multipart_write(&parser, body.data, size);
+		err = ts_multipart_parser_write(&parser, body.data, size);
 		body = ts_text_skip(body, size);
 	}
-	return err ? err : ts_multipart_finish(&parser);
+	return err ? err : ts_multipart_parser_finish(&parser);
 }
 
 TS_PROPERTY(parts_come_out_as_they_went_in_however_the_body_is_cut, 500)
