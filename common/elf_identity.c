@@ -11,7 +11,7 @@ enum {
 	MAX_NOTE_EXTENTS = 256,
 };
 
-struct table {
+struct header_table {
 	uint64_t offset, count;
 };
 
@@ -61,7 +61,7 @@ struct ts_cursor ts_elf_identity_read(const struct ts_elf_identity *elf,
 	return cursor_over(elf, out);
 }
 
-static struct ts_cursor read_table(const struct ts_elf_identity *elf, struct table table,
+static struct ts_cursor read_table(const struct ts_elf_identity *elf, struct header_table table,
 				   size_t entry_size, struct ts_buffer *out)
 {
 	struct ts_elf_extent extent = { .offset = table.offset };
@@ -113,13 +113,15 @@ bool ts_elf_identity_find(const struct ts_elf_identity *elf, const char *name,
 	return false;
 }
 
-static void read_sections(struct ts_elf_identity *elf, struct table table, uint32_t names_index)
+static void read_sections(struct ts_elf_identity *elf, struct header_table table,
+			  uint32_t names_index)
 {
 	size_t entry_size = section_header_size(elf);
 	if (!table.count || names_index == SHN_XINDEX) {
 		/* Numbers too large for the file's header stand in section 0. */
 		uint32_t link;
-		read_table(elf, (struct table){ table.offset, 1 }, entry_size, &elf->section_table);
+		read_table(elf, (struct header_table){ table.offset, 1 }, entry_size,
+			   &elf->section_table);
 		uint64_t count = decode_section(elf, 0, &link).size;
 		if (!table.count)
 			table.count = count;
@@ -192,7 +194,7 @@ static struct ts_elf_extent read_segment(const struct ts_elf_identity *elf,
 	return segment;
 }
 
-static void find_build_id_in_segments(struct ts_elf_identity *elf, struct table table)
+static void find_build_id_in_segments(struct ts_elf_identity *elf, struct header_table table)
 {
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer bytes = { 0 };
 	struct ts_cursor cursor = read_table(
@@ -220,7 +222,7 @@ struct ts_error *ts_elf_identity_init(struct ts_elf_identity *elf, int fd, const
 	elf->big_endian = bytes[EI_DATA] == ELFDATA2MSB;
 
 	struct ts_cursor header = { .data = bytes, .size = size, .big_endian = elf->big_endian };
-	struct table segments, sections;
+	struct header_table segments, sections;
 	ts_cursor_seek(&header, EI_NIDENT);
 	elf->type = ts_cursor_u16(&header);
 	ts_cursor_take(&header, 6); /* e_machine, e_version */

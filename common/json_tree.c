@@ -13,7 +13,7 @@ enum {
 	METER_STEP = 64 << 10,
 };
 
-TS_DEFINE_VECTOR(block_vector, void *)
+TS_DEFINE_VECTOR(allocation_vector, void *)
 
 struct json_parse {
 	jmp_buf escape;
@@ -21,7 +21,7 @@ struct json_parse {
 	const struct ts_json_meter *meter;
 	uint64_t bytes, metered_bytes;
 	/* What jansson frees is kept until the end, so that `allocated` stays true. */
-	struct block_vector allocated, freed;
+	struct allocation_vector allocated, freed;
 };
 
 static _Thread_local struct json_parse *current;
@@ -37,11 +37,11 @@ static void *allocate(size_t size)
 		if ((parse->err = parse->meter->charge(parse->meter->context, parse->bytes)))
 			longjmp(parse->escape, 1);
 	}
-	struct block_vector *allocated = &parse->allocated, *freed = &parse->freed;
+	struct allocation_vector *allocated = &parse->allocated, *freed = &parse->freed;
 	void *block;
 	/* Freeing cannot fail, so there is always room to note that every block is freed. */
-	if (!block_vector_reserve(allocated, 1) ||
-	    !block_vector_reserve(freed, allocated->capacity - freed->size) ||
+	if (!allocation_vector_reserve(allocated, 1) ||
+	    !allocation_vector_reserve(freed, allocated->capacity - freed->size) ||
 	    !(block = malloc(size))) {
 		parse->err = &ts_enomem;
 		longjmp(parse->escape, 1);
@@ -78,8 +78,8 @@ struct ts_error *ts_json_parse(struct ts_text text, const struct ts_json_meter *
 	current = NULL;
 	ts_vector_for_each (block, parse.err ? &parse.allocated : &parse.freed)
 		free(*block);
-	block_vector_deinit(&parse.allocated);
-	block_vector_deinit(&parse.freed);
+	allocation_vector_deinit(&parse.allocated);
+	allocation_vector_deinit(&parse.freed);
 	return parse.err;
 }
 

@@ -1,7 +1,7 @@
 #include "daemon/index/body.h"
 
 enum {
-	MAX_RECORD_SIZE = 1 + 6 * 5 /* Of a row, a call or an origin. */
+	MAX_RECORD_SIZE = 1 + 6 * 5 /* Of a row, a call or a declaration. */
 };
 
 void ts_body_builder_deinit(struct ts_body_builder *builder)
@@ -9,7 +9,7 @@ void ts_body_builder_deinit(struct ts_body_builder *builder)
 	ts_buffer_deinit(&builder->checkpoints);
 	ts_buffer_deinit(&builder->rows);
 	ts_buffer_deinit(&builder->calls);
-	ts_buffer_deinit(&builder->origins);
+	ts_buffer_deinit(&builder->declarations);
 }
 
 static char *put_number(char *out, uint32_t value)
@@ -20,22 +20,25 @@ static char *put_number(char *out, uint32_t value)
 	return out;
 }
 
-static void add_origin(struct ts_buffer *origins, uint32_t step, struct ts_body_origin origin)
+static void add_declaration(struct ts_buffer *declarations, uint32_t step,
+			    struct ts_body_declaration declaration)
 {
-	if (!ts_buffer_reserve(origins, MAX_RECORD_SIZE))
+	if (!ts_buffer_reserve(declarations, MAX_RECORD_SIZE))
 		return;
-	uint32_t start = origin.start;
-	bool fits = origin.has_start && origin.start > INT32_MIN && origin.start <= INT32_MAX;
-	char *out = mempcpy(origins->data + origins->size, &origin.short_name, sizeof(uint32_t));
+	uint32_t start = declaration.start;
+	bool fits = declaration.has_start && declaration.start > INT32_MIN &&
+		    declaration.start <= INT32_MAX;
+	char *out = mempcpy(declarations->data + declarations->size, &declaration.short_name,
+			    sizeof(uint32_t));
 	out = put_number(out, step);
-	out = put_number(out, origin.file);
-	out = put_number(out, origin.line);
+	out = put_number(out, declaration.file);
+	out = put_number(out, declaration.line);
 	out = put_number(out, fits ? ((start << 1) ^ -(start >> 31)) + 1 : 0);
-	origins->size = out - origins->data;
+	declarations->size = out - declarations->data;
 }
 
 uint32_t ts_body_add_call(struct ts_body_builder *builder, uint32_t name,
-			  struct ts_body_place place, struct ts_body_origin origin)
+			  struct ts_body_place place, struct ts_body_declaration declaration)
 {
 	struct ts_buffer *calls = &builder->calls;
 	if (!ts_buffer_reserve(calls, MAX_RECORD_SIZE))
@@ -48,7 +51,7 @@ uint32_t ts_body_add_call(struct ts_body_builder *builder, uint32_t name,
 	out = put_number(out, place.column);
 	out = put_number(out, place.discriminator);
 	calls->size = out - calls->data;
-	add_origin(&builder->origins, call - builder->last_call, origin);
+	add_declaration(&builder->declarations, call - builder->last_call, declaration);
 	builder->last_call = call;
 	return call;
 }
@@ -95,27 +98,28 @@ void ts_body_add_row(struct ts_body_builder *builder, uint64_t address, struct t
 	builder->place = place;
 }
 
-static uint32_t write_origins(struct ts_body_builder *builder, struct ts_body_origin function,
-			      struct ts_index_stream *stream)
+static uint32_t write_declarations(struct ts_body_builder *builder,
+				   struct ts_body_declaration function,
+				   struct ts_index_stream *stream)
 {
-	struct ts_buffer *origins = &builder->origins;
-	add_origin(origins, 0, function);
-	uint32_t offset = 0, size = origins->size;
+	struct ts_buffer *declarations = &builder->declarations;
+	add_declaration(declarations, 0, function);
+	uint32_t offset = 0, size = declarations->size;
 	char *out = NULL;
-	if (origins->failed)
+	if (declarations->failed)
 		ts_index_writer_fail(stream->writer, &ts_enomem);
 	else
 		out = ts_index_stream_reserve(stream, sizeof(size) + size, &offset);
 	if (out)
-		memcpy(mempcpy(out, &size, sizeof(size)), origins->data, size);
-	origins->size = builder->last_call = 0;
+		memcpy(mempcpy(out, &size, sizeof(size)), declarations->data, size);
+	declarations->size = builder->last_call = 0;
 	return offset;
 }
 
-uint32_t ts_body_finish(struct ts_body_builder *builder, struct ts_body_origin function,
-			struct ts_index_stream *stream, struct ts_index_stream *origins)
+uint32_t ts_body_finish(struct ts_body_builder *builder, struct ts_body_declaration function,
+			struct ts_index_stream *stream, struct ts_index_stream *declarations)
 {
-	uint32_t link = write_origins(builder, function, origins);
+	uint32_t link = write_declarations(builder, function, declarations);
 	ts_buffer_append(&builder->calls, &link, sizeof(link));
 	struct ts_format_body body = {
 		.start = builder->start,

@@ -75,12 +75,12 @@ struct ts_format_file {
 };
 
 /** Followed by `run_count + 1` checkpoints, the rows, from the last checkpoint on the calls, and as
- * its last 4 bytes the offset of its origins.
+ * its last 4 bytes the offset of its declarations.
  *
- * Origins are their size in 4 bytes, then one entry for each call and last one for the function. An
- * entry is the offset of the short name in 4 bytes, then in LEB128: the step from the previous
- * call's number (0 for the function), the file and line of the declaration, and the distance of the
- * first instruction from the body's start (zigzag, plus 1; 0 if unknown). */
+ * Declarations are their size in 4 bytes, then one entry for each call and last one for the
+ * function. An entry is the offset of the short name in 4 bytes, then in LEB128: the step from the
+ * previous call's number (0 for the function), the file and line of the declaration, and the
+ * distance of the first instruction from the body's start (zigzag, plus 1; 0 if unknown). */
 struct ts_format_body {
 	uint64_t start;
 	uint32_t size; /* Of all that follows. */

@@ -1,11 +1,11 @@
 noinst_LIBRARIES += libindex.a libindexwriter.a
 libindex_a_SOURCES = \
+	daemon/index/declarations.c daemon/index/declarations.h \
 	daemon/index/earlier_line.c daemon/index/earlier_line.h \
 	daemon/index/format.h \
 	daemon/index/frame.h \
 	daemon/index/index.h \
 	daemon/index/lookup.c \
-	daemon/index/origins.c daemon/index/origins.h \
 	daemon/index/prefetch.c \
 	daemon/index/protocol.h \
 	daemon/index/reader.c daemon/index/reader.h \

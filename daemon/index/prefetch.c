@@ -11,7 +11,7 @@ enum {
 	MIN_IMAGE_SIZE = 8 << 20,
 };
 
-struct batch {
+struct prefetch_batch {
 	struct ts_index_reader reader;
 	uint32_t names[MAX_NAMES];
 	size_t name_count;
@@ -26,15 +26,15 @@ static void prefetch(const unsigned char *bytes, size_t size)
 	__asm__ volatile("");
 }
 
-static void prefetch_at(const struct batch *batch, uint64_t offset, size_t size)
+static void prefetch_at(const struct prefetch_batch *batch, uint64_t offset, size_t size)
 {
 	const struct ts_index_image *image = batch->reader.index->image;
 	if (offset && size && offset + size <= image->size)
 		prefetch(image->data + offset, size);
 }
 
-static void prefetch_entry(const struct batch *batch, enum ts_format_table_id id, uint32_t number,
-			   size_t size)
+static void prefetch_entry(const struct prefetch_batch *batch, enum ts_format_table_id id,
+			   uint32_t number, size_t size)
 {
 	if (number)
 		prefetch_at(batch,
@@ -42,7 +42,7 @@ static void prefetch_entry(const struct batch *batch, enum ts_format_table_id id
 			    size);
 }
 
-static void add_name(struct batch *batch, uint32_t name)
+static void add_name(struct prefetch_batch *batch, uint32_t name)
 {
 	if (!name || batch->name_count == MAX_NAMES)
 		return;
@@ -51,7 +51,7 @@ static void add_name(struct batch *batch, uint32_t name)
 }
 
 /* Replaces each name by its other spelling, if that is wanted. */
-static void prefetch_names(struct batch *batch, unsigned flags)
+static void prefetch_names(struct prefetch_batch *batch, unsigned flags)
 {
 	size_t count = batch->name_count;
 	batch->name_count = 0;
@@ -65,7 +65,7 @@ static void prefetch_names(struct batch *batch, unsigned flags)
 	}
 }
 
-static void prefetch_ranges(struct batch *batch, const uint64_t *addresses, size_t count,
+static void prefetch_ranges(struct prefetch_batch *batch, const uint64_t *addresses, size_t count,
 			    struct ts_format_range *ranges)
 {
 	const unsigned char *places[TS_PREFETCH_COUNT];
@@ -83,7 +83,7 @@ static void prefetch_ranges(struct batch *batch, const uint64_t *addresses, size
 	}
 }
 
-static void prefetch_calls(struct batch *batch, const uint64_t *addresses, size_t count,
+static void prefetch_calls(struct prefetch_batch *batch, const uint64_t *addresses, size_t count,
 			   const struct ts_format_range *ranges)
 {
 	struct ts_index_reader *reader = &batch->reader;
@@ -110,7 +110,7 @@ void ts_index_prefetch(const struct ts_index *index, const uint64_t *addresses, 
 {
 	if (count < 2 || index->image->size < MIN_IMAGE_SIZE)
 		return;
-	struct batch batch = { .reader.index = index };
+	struct prefetch_batch batch = { .reader.index = index };
 	struct ts_format_range ranges[TS_PREFETCH_COUNT] = { 0 };
 	prefetch_ranges(&batch, addresses, count, ranges);
 	for (size_t i = 0; i < count && (flags & TS_LOOKUP_SYMBOL); i++)

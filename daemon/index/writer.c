@@ -36,8 +36,8 @@ static bool compress_block(struct ts_index_stream *stream, uint32_t block, struc
 		if (!(stream->compressor = ZSTD_createCCtx()))
 			return false;
 		ZSTD_CCtx_setParameter(stream->compressor, ZSTD_c_compressionLevel,
-				       stream->is_hasty ? HASTY_COMPRESSION_LEVEL
-							: COMPRESSION_LEVEL);
+				       stream->compresses_fast ? HASTY_COMPRESSION_LEVEL
+							       : COMPRESSION_LEVEL);
 		ZSTD_CCtx_setParameter(stream->compressor, ZSTD_c_checksumFlag, 1);
 	}
 	struct ts_index_record head = { .block = block };

@@ -27,7 +27,8 @@ struct ts_index_stream {
 	struct ts_buffer bytes; /* Of the blocks in hand. */
 	uint32_t first_block, block_count;
 	struct ts_buffer record;
-	bool is_hasty; /* Its blocks are seldom read, so they are compressed quickly and less. */
+	/** For blocks that are seldom read, where speed counts for more than size. */
+	bool compresses_fast;
 	ZSTD_CCtx *compressor;
 };
 

@@ -18,7 +18,7 @@ enum {
 };
 
 struct build {
-	struct ts_draft draft;
+	struct ts_builder builder;
 	const struct ts_inputs *inputs;
 	const struct ts_elf *program; /* The file that holds the code, if either does. */
 	struct ts_damage damage;
@@ -49,7 +49,7 @@ static void build_deinit(struct build *build)
 		ts_dwarf_file_deinit(&build->dwarf[i]);
 	ts_symbols_deinit(&build->symbols);
 	ts_span_vector_deinit(&build->code);
-	ts_draft_deinit(&build->draft);
+	ts_builder_deinit(&build->builder);
 }
 
 /* An object made with `-gsplit-dwarf=single` holds its own split unit. */
@@ -88,7 +88,7 @@ static struct ts_error *choose_sources(struct build *build, int fd)
 	uint64_t size = ts_dwarf_file_size(dwarf, TS_DEBUG_INFO) +
 			ts_dwarf_file_size(dwarf, TS_DEBUG_LINE) +
 			build->symbols.all.size * sizeof(struct ts_binary_symbol);
-	ts_draft_init(&build->draft, fd, size < SMALL_INPUT_SIZE);
+	ts_builder_init(&build->builder, fd, size < SMALL_INPUT_SIZE);
 	if (!list_split_sources(build))
 		return &ts_enomem;
 	build->split_files = calloc(build->split_sources.size + 1, sizeof(*build->split_files));
@@ -96,11 +96,11 @@ static struct ts_error *choose_sources(struct build *build, int fd)
 	return build->split_files && build->context.owners ? NULL : &ts_enomem;
 }
 
-static void write_symbol_names(struct build *build, struct ts_lane *lane, size_t first)
+static void write_symbol_names(struct build *build, struct ts_thread_writer *writer, size_t first)
 {
 	struct ts_binary_symbol_vector *all = &build->symbols.all;
 	for (size_t i = first; i < all->size && i < first + NAMES_PER_TASK; i++)
-		all->data[i].name = ts_draft_name(lane, all->data[i].elf.name);
+		all->data[i].name = ts_builder_name(writer, all->data[i].elf.name);
 }
 
 /* One section inflates on one thread, so all else that needs no DWARF is done beside it. */
@@ -127,7 +127,7 @@ static struct ts_error *prepare(void *context, size_t thread, size_t task)
 	task -= dwos->size;
 	if (!task)
 		return ts_symbols_place(&build->symbols);
-	write_symbol_names(build, &build->draft.lanes[thread], (task - 1) * NAMES_PER_TASK);
+	write_symbol_names(build, &build->builder.writers[thread], (task - 1) * NAMES_PER_TASK);
 	return NULL;
 }
 
@@ -169,13 +169,13 @@ static struct ts_error *list_units(struct build *build)
 static struct ts_error *index_unit(void *context, size_t thread, size_t task)
 {
 	struct build *build = context;
-	struct ts_lane *lane = &build->draft.lanes[thread];
+	struct ts_thread_writer *writer = &build->builder.writers[thread];
 	if (!task)
-		return ts_layout_write(lane, build->program, &build->symbols, &build->damage,
+		return ts_layout_write(writer, build->program, &build->symbols, &build->damage,
 				       &build->footer);
 	struct ts_unit_indexer **indexer = &build->indexers[thread];
 	struct ts_error *err =
-		*indexer ? NULL : ts_unit_indexer_create(&build->context, lane, indexer);
+		*indexer ? NULL : ts_unit_indexer_create(&build->context, writer, indexer);
 	return err ? err : ts_unit_indexer_run(*indexer, &build->units.data[task - 1], task - 1);
 }
 
@@ -191,7 +191,7 @@ static struct ts_error *write_variables(struct build *build)
 			if (!ts_variable_vector_append(&all, *variable))
 				return &ts_enomem;
 	}
-	return ts_variables_write(build->draft.lanes[0].origins, &all, &build->footer);
+	return ts_variables_write(build->builder.writers[0].declarations, &all, &build->footer);
 }
 
 /* A task only for the sake of its stack: it may demangle. */
@@ -199,17 +199,18 @@ static struct ts_error *write_ranges(void *context, size_t thread, size_t task)
 {
 	(void)task;
 	struct build *build = context;
-	ts_cleanup(ts_piece_vector_deinit) struct ts_piece_vector pieces = { 0 };
+	ts_cleanup(ts_fragment_vector_deinit) struct ts_fragment_vector fragments = { 0 };
 	for (size_t i = 0; i < TS_MAX_THREADS; i++) {
 		if (!build->indexers[i])
 			continue;
-		const struct ts_piece_vector *some = ts_unit_indexer_pieces(build->indexers[i]);
-		ts_vector_for_each (piece, some)
-			if (!ts_piece_vector_append(&pieces, *piece))
+		const struct ts_fragment_vector *some =
+			ts_unit_indexer_fragments(build->indexers[i]);
+		ts_vector_for_each (fragment, some)
+			if (!ts_fragment_vector_append(&fragments, *fragment))
 				return &ts_enomem;
 	}
-	return ts_ranges_write(&build->draft.lanes[thread], &build->code, &build->symbols, &pieces,
-			       &build->footer);
+	return ts_ranges_write(&build->builder.writers[thread], &build->code, &build->symbols,
+			       &fragments, &build->footer);
 }
 
 static struct ts_error *write_summary(struct build *build, uint64_t size)
@@ -224,7 +225,7 @@ static struct ts_error *write_summary(struct build *build, uint64_t size)
 	ts_json_end_array(&json);
 	ts_json_end_object(&json);
 	struct ts_error *err = ts_buffer_check(&text);
-	return err ? err : ts_index_put_summary(&build->draft.writer, ts_buffer_view(&text));
+	return err ? err : ts_index_put_summary(&build->builder.output, ts_buffer_view(&text));
 }
 
 struct ts_error *ts_build_index(const struct ts_inputs *inputs, int fd)
@@ -232,14 +233,14 @@ struct ts_error *ts_build_index(const struct ts_inputs *inputs, int fd)
 	ts_cleanup(build_deinit) struct build build = { .inputs = inputs,
 							.damage = TS_DAMAGE_INIT };
 	struct ts_error *err = choose_sources(&build, fd);
-	struct ts_threads threads = { build.draft.lane_count, TS_THREAD_STACK_SIZE };
+	struct ts_threads threads = { build.builder.writer_count, TS_THREAD_STACK_SIZE };
 	uint64_t size;
 	if (err || (err = ts_run_tasks(threads, preparation_count(&build), prepare, &build)) ||
 	    (err = list_units(&build)) ||
 	    (err = ts_run_tasks(threads, build.units.size + 1, index_unit, &build)) ||
 	    (err = ts_run_tasks(threads, 1, write_ranges, &build)) ||
 	    (err = write_variables(&build)) ||
-	    (err = ts_draft_finish(&build.draft, build.footer, &size)))
+	    (err = ts_builder_finish(&build.builder, build.footer, &size)))
 		return err;
 	return write_summary(&build, size);
 }

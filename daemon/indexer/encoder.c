@@ -29,7 +29,7 @@ bool ts_encoder_begin(struct ts_encoder *encoder, struct ts_dwarf_reader *names,
 
 static void fail(struct ts_encoder *encoder)
 {
-	ts_index_writer_fail(&encoder->lane->draft->writer, &ts_enomem);
+	ts_index_writer_fail(&encoder->writer->builder->output, &ts_enomem);
 }
 
 static struct ts_callee describe(struct ts_encoder *encoder,
@@ -39,7 +39,8 @@ static struct ts_callee describe(struct ts_encoder *encoder,
 	struct ts_callee callee = {
 		.name = name,
 		.short_name =
-			is_plain ? name : ts_draft_short_name(encoder->lane, function->short_name),
+			is_plain ? name
+				 : ts_builder_short_name(encoder->writer, function->short_name),
 		.file = ts_unit_files_declared(&encoder->files, function),
 		.line = function->line,
 	};
@@ -53,11 +54,13 @@ static struct ts_callee describe(struct ts_encoder *encoder,
 	return callee;
 }
 
-static struct ts_body_origin origin_of(const struct ts_encoder *encoder, struct ts_callee callee,
-				       struct ts_code_start start)
+static struct ts_body_declaration declaration_of(const struct ts_encoder *encoder,
+						 struct ts_callee callee,
+						 struct ts_code_start start)
 {
-	return (struct ts_body_origin){ callee.short_name, callee.file, callee.line, start.is_known,
-					(int64_t)(start.address - encoder->body_start) };
+	return (struct ts_body_declaration){ callee.short_name, callee.file, callee.line,
+					     start.is_known,
+					     (int64_t)(start.address - encoder->body_start) };
 }
 
 void ts_encoder_enter(struct ts_encoder *encoder, const struct ts_dwarf_function *function,
@@ -78,7 +81,7 @@ static struct ts_callee find_callee(struct ts_encoder *encoder, const struct ts_
 
 	struct ts_dwarf_function function = ts_dwarf_names_function(encoder->names, call->entry);
 	struct ts_callee callee =
-		describe(encoder, &function, ts_draft_name(encoder->lane, function.name));
+		describe(encoder, &function, ts_builder_name(encoder->writer, function.name));
 	encoder->damaged_names |= function.damaged;
 	if (call->origin_form && !function.damaged &&
 	    (!ts_callee_vector_append(&cache->callees, callee) ||
@@ -104,7 +107,7 @@ static uint32_t call_number(struct ts_encoder *encoder, uint32_t position)
 	struct ts_callee callee = find_callee(encoder, call);
 	call->checked = callee.checked;
 	call->number = ts_body_add_call(&encoder->builder, callee.name, place,
-					origin_of(encoder, callee, call->start));
+					declaration_of(encoder, callee, call->start));
 	return call->number;
 }
 
@@ -165,14 +168,14 @@ uint32_t ts_encoder_write(struct ts_encoder *encoder, struct ts_span span,
 		ts_body_add_row(&encoder->builder, address, place);
 	}
 	return ts_body_finish(&encoder->builder,
-			      origin_of(encoder, encoder->function, encoder->function_start),
-			      encoder->lane->bodies, encoder->lane->origins);
+			      declaration_of(encoder, encoder->function, encoder->function_start),
+			      encoder->writer->bodies, encoder->writer->declarations);
 }
 
 uint32_t ts_encoder_write_without_calls(struct ts_encoder *encoder, struct ts_span span,
 					const struct ts_line_row *opening)
 {
-	const struct ts_body_origin unknown = { 0 };
+	const struct ts_body_declaration unknown = { 0 };
 	uint32_t file = opening ? ts_unit_files_number(&encoder->files, opening->file) : 0;
 	uint32_t call = ts_body_add_call(&encoder->builder, 0,
 					 (struct ts_body_place){ .file = file }, unknown);
@@ -184,6 +187,6 @@ uint32_t ts_encoder_write_without_calls(struct ts_encoder *encoder, struct ts_sp
 			place.call = call;
 		ts_body_add_row(&encoder->builder, address, place);
 	}
-	return ts_body_finish(&encoder->builder, unknown, encoder->lane->bodies,
-			      encoder->lane->origins);
+	return ts_body_finish(&encoder->builder, unknown, encoder->writer->bodies,
+			      encoder->writer->declarations);
 }

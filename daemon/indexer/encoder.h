@@ -5,7 +5,7 @@
 #define TS_INDEXER_ENCODER_H
 
 #include "daemon/index/body.h"
-#include "daemon/indexer/draft.h"
+#include "daemon/indexer/builder.h"
 #include "daemon/indexer/files.h"
 #include "daemon/indexer/split_check.h"
 
@@ -39,16 +39,16 @@ struct ts_callee {
 
 TS_DEFINE_VECTOR(ts_callee_vector, struct ts_callee)
 
-/** Origins, by reference. */
+/** The functions of inlined calls, by the reference to their abstract origin. */
 struct ts_name_cache {
 	struct ts_pair_set origins;
 	struct ts_callee_vector callees;
 };
 
-/** One thread reuses it from unit to unit. One with only `lane`, `lines` and `files` set is ready.
- * A lack of memory is reported to the index's writer. */
+/** One thread reuses it from unit to unit. One with only `writer`, `lines` and `files` set is
+ * ready. A lack of memory is reported to the builder's `output`. */
 struct ts_encoder {
-	struct ts_lane *lane;
+	struct ts_thread_writer *writer;
 	const struct ts_line_table *lines;
 	struct ts_unit_files files;
 	struct ts_inlined_call_vector calls; /* The caller fills it. */

@@ -45,7 +45,7 @@ bool ts_unit_files_begin(struct ts_unit_files *files, struct ts_dwarf_reader *na
 
 static void fail(struct ts_unit_files *files)
 {
-	ts_index_writer_fail(&files->lane->draft->writer, &ts_enomem);
+	ts_index_writer_fail(&files->writer->builder->output, &ts_enomem);
 }
 
 static uint32_t enter(struct ts_unit_files *files, const struct ts_line_table *table, uint32_t file,
@@ -54,7 +54,7 @@ static uint32_t enter(struct ts_unit_files *files, const struct ts_line_table *t
 	size_t folder_size = ts_line_table_path(table, file, build_folder, &files->path);
 	if (files->path.failed)
 		fail(files);
-	return ts_draft_file(files->lane, ts_buffer_view(&files->path), folder_size);
+	return ts_builder_file(files->writer, ts_buffer_view(&files->path), folder_size);
 }
 
 uint32_t ts_unit_files_enter(struct ts_unit_files *files, uint32_t file)

@@ -3,7 +3,7 @@
 #ifndef TS_INDEXER_FILES_H
 #define TS_INDEXER_FILES_H
 
-#include "daemon/indexer/draft.h"
+#include "daemon/indexer/builder.h"
 #include "daemon/indexer/dwarf/lines.h"
 #include "daemon/indexer/dwarf/names.h"
 
@@ -19,9 +19,9 @@ struct ts_foreign_files {
 TS_DEFINE_VECTOR(ts_foreign_files_vector, struct ts_foreign_files)
 
 /** One thread reuses it from unit to unit. One with only the first three members set is ready. A
- * lack of memory is reported to the index's writer. */
+ * lack of memory is reported to the builder's `output`. */
 struct ts_unit_files {
-	struct ts_lane *lane;
+	struct ts_thread_writer *writer;
 	const struct ts_line_table *lines;
 	const struct ts_dwarf_sections *shared; /* Those of the dwz file, or NULL. */
 

@@ -1,4 +1,4 @@
-/* Turns a unit's functions and inlined calls into pieces, and chooses among folded twins. */
+/* Turns a unit's functions and inlined calls into fragments, and chooses among folded twins. */
 #include "daemon/indexer/demangle.h"
 #include "daemon/indexer/unit_state.h"
 
@@ -23,7 +23,7 @@ static struct ts_code_start start_of(const struct ts_dwarf_entry *entry,
  * methods of other classes may share. */
 static bool has_plain_name(const struct ts_scope *function, const struct ts_binary_symbol *symbol)
 {
-	return function->facts.name.size && !ts_is_mangled(function->facts.name) &&
+	return function->info.name.size && !ts_is_mangled(function->info.name) &&
 	       ts_is_mangled(symbol->elf.name);
 }
 
@@ -36,7 +36,7 @@ static struct ts_match own_symbol(struct ts_unit_indexer *indexer, const struct 
 	if (has_plain_name(function, symbol))
 		class_name = ts_dwarf_names_declaration(indexer->encoder.names, function->entry)
 				     .class_name;
-	return ts_twins_match(symbols, symbol, class_name, function->facts.name);
+	return ts_twins_match(symbols, symbol, class_name, function->info.name);
 }
 
 /* Whether the function is the best so far of those with just the extent of `symbol`. gold drops the
@@ -47,14 +47,14 @@ static bool wins_symbol(struct ts_unit_indexer *indexer, const struct ts_scope *
 	const struct ts_unit_context *context = indexer->context;
 	_Atomic uint32_t *owner = &context->owners[symbol - context->symbols->all.data];
 	uint32_t best = *owner;
-	uint32_t confirmed = ts_piece_rank(TS_TRUST_CONFIRMED, indexer->number);
+	uint32_t confirmed = ts_fragment_rank(TS_TRUST_CONFIRMED, indexer->number);
 	if (best > confirmed || (best == confirmed && !has_plain_name(function, symbol)))
 		return false;
 	if (own_symbol(indexer, function, symbol).count == 1)
 		*trust = TS_TRUST_CONFIRMED;
 	if (best == confirmed) /* add_part() decides. */
 		return *trust == TS_TRUST_CONFIRMED;
-	for (uint32_t rank = ts_piece_rank(*trust, indexer->number); best < rank;)
+	for (uint32_t rank = ts_fragment_rank(*trust, indexer->number); best < rank;)
 		if (atomic_compare_exchange_weak(owner, &best, rank))
 			return true;
 	return false;
@@ -71,7 +71,7 @@ static bool sift_parts(struct ts_unit_indexer *indexer, struct ts_scope *scope)
 		struct ts_span part = parts->data[i];
 		enum ts_trust trust;
 		if (!ts_liveness_in_code(&indexer->liveness, part) ||
-		    !ts_liveness_judge(&indexer->liveness, part, scope->facts.name, &trust))
+		    !ts_liveness_verify(&indexer->liveness, part, scope->info.name, &trust))
 			continue;
 		if (!ts_span_vector_append(&indexer->claims, part))
 			return false;
@@ -93,7 +93,7 @@ static bool sift_parts(struct ts_unit_indexer *indexer, struct ts_scope *scope)
 	}
 	/* One with code of its own is no twin. An assembler calls each alias a function. */
 	if (!stands_apart && !indexer->is_assembly)
-		ts_twins_note_definition(symbols, scope->facts.name);
+		ts_twins_note_definition(symbols, scope->info.name);
 	parts->size = kept;
 	scope->live = kept > scope->first_part;
 	return true;
@@ -110,8 +110,8 @@ bool ts_unit_open_function(struct ts_unit_indexer *indexer, const struct ts_dwar
 		.first_call_span = indexer->call_spans.size,
 	};
 	if (ts_entry_has_addresses(entry) || !ts_entry_value(entry, TS_SLOT_NO_CODE)) {
-		scope.facts = ts_dwarf_names_function(indexer->encoder.names, entry->offset);
-		indexer->encoder.damaged_names |= scope.facts.damaged;
+		scope.info = ts_dwarf_names_function(indexer->encoder.names, entry->offset);
+		indexer->encoder.damaged_names |= scope.info.damaged;
 		indexer->has_functions |= !indexer->is_assembly;
 		if (!ts_unit_read_spans(indexer, entry, TS_CLAIM_FUNCTION, &indexer->parts))
 			return false;
@@ -156,9 +156,9 @@ bool ts_unit_open_call(struct ts_unit_indexer *indexer, const struct ts_dwarf_en
 
 /* With the lines of the `sequence` at that position, or if TS_NOT_FOUND with the first at each
  * address. `match` is for the symbol there, if that has aliases. */
-static struct ts_piece encode_part(struct ts_unit_indexer *indexer, struct ts_span part,
-				   const struct ts_scope *function, struct ts_match match,
-				   uint32_t sequence)
+static struct ts_fragment encode_part(struct ts_unit_indexer *indexer, struct ts_span part,
+				      const struct ts_scope *function, struct ts_match match,
+				      uint32_t sequence)
 {
 	struct ts_span own = part;
 	own.item = sequence;
@@ -166,21 +166,21 @@ static struct ts_piece encode_part(struct ts_unit_indexer *indexer, struct ts_sp
 	uint32_t body = ts_encoder_write(
 		&indexer->encoder, part,
 		own.item == TS_NOT_FOUND ? &indexer->liveness.coverage : &only, &indexer->flat);
-	struct ts_text name = match.symbol ? match.symbol->elf.name : function->facts.name;
-	return (struct ts_piece){ part.start,
-				  part.end,
-				  name,
-				  body,
-				  indexer->number,
-				  part.rank,
-				  .match_count =
-					  match.count < UINT16_MAX ? match.count : UINT16_MAX,
-				  .has_calls = indexer->flat.size };
+	struct ts_text name = match.symbol ? match.symbol->elf.name : function->info.name;
+	return (struct ts_fragment){ part.start,
+				     part.end,
+				     name,
+				     body,
+				     indexer->number,
+				     part.rank,
+				     .match_count =
+					     match.count < UINT16_MAX ? match.count : UINT16_MAX,
+				     .has_calls = indexer->flat.size };
 }
 
 /* How badly that `sequence` suits the function at `part` and what is inlined in it. */
-static uint64_t misfit(const struct ts_unit_indexer *indexer, struct ts_span part,
-		       const struct ts_scope *function, uint32_t sequence)
+static uint64_t mismatch(const struct ts_unit_indexer *indexer, struct ts_span part,
+			 const struct ts_scope *function, uint32_t sequence)
 {
 	const struct ts_liveness *liveness = &indexer->liveness;
 	const struct ts_encoder *encoder = &indexer->encoder;
@@ -193,25 +193,25 @@ static uint64_t misfit(const struct ts_unit_indexer *indexer, struct ts_span par
 	return sum;
 }
 
-static uint64_t misfit_of_first_lines(const struct ts_unit_indexer *indexer, struct ts_span part,
-				      const struct ts_scope *function)
+static uint64_t mismatch_of_first_lines(const struct ts_unit_indexer *indexer, struct ts_span part,
+					const struct ts_scope *function)
 {
 	const struct ts_span *first = ts_spans_find(&indexer->liveness.coverage, part.start);
-	return first ? misfit(indexer, part, function, first->item) : UINT64_MAX;
+	return first ? mismatch(indexer, part, function, first->item) : UINT64_MAX;
 }
 
 /* gold keeps the symbol of the first twin, so the entry that suits the first lines is its own. */
-static void challenge(struct ts_unit_indexer *indexer, struct ts_holder *holder,
+static void challenge(struct ts_unit_indexer *indexer, struct ts_best_match *best,
 		      struct ts_span part, const struct ts_scope *function, struct ts_match match)
 {
-	struct ts_piece *piece = &indexer->pieces.data[holder->piece];
-	if (match.symbol && match.symbol->elf.name.data != piece->function.data)
+	struct ts_fragment *fragment = &indexer->fragments.data[best->fragment];
+	if (match.symbol && match.symbol->elf.name.data != fragment->function.data)
 		return;
-	uint64_t score = misfit_of_first_lines(indexer, part, function);
-	if (score >= holder->misfit)
+	uint64_t score = mismatch_of_first_lines(indexer, part, function);
+	if (score >= best->mismatch)
 		return;
-	holder->misfit = score;
-	*piece = encode_part(indexer, part, function, match, TS_NOT_FOUND);
+	best->mismatch = score;
+	*fragment = encode_part(indexer, part, function, match, TS_NOT_FOUND);
 }
 
 /* Of the sequences that suit the function equally well, move `sequence` to the one that suits its
@@ -225,8 +225,8 @@ static bool break_tie(const struct ts_unit_indexer *indexer, struct ts_span part
 		if (ts_line_table_same_rows(&indexer->lines, *rival, *sequence))
 			continue;
 		if (least == UINT64_MAX)
-			least = misfit(indexer, part, function, *sequence);
-		uint64_t score = misfit(indexer, part, function, *rival);
+			least = mismatch(indexer, part, function, *sequence);
+		uint64_t score = mismatch(indexer, part, function, *rival);
 		if (score <= least) {
 			is_decided = score < least;
 			least = score;
@@ -242,7 +242,7 @@ static void check_start(struct ts_unit_indexer *indexer, struct ts_span part,
 {
 	struct ts_encoder *encoder = &indexer->encoder;
 	if (!symbol || symbol->elf.address != part.start ||
-	    !ts_text_equal(symbol->elf.name, function->facts.name))
+	    !ts_text_equal(symbol->elf.name, function->info.name))
 		return;
 	encoder->check.has_other_code |= !symbol->next_alias && symbol->elf.size &&
 					 symbol->elf.size != part.end - part.start;
@@ -259,18 +259,19 @@ static bool add_part(struct ts_unit_indexer *indexer, struct ts_span part,
 		ts_symbols_find(indexer->context->symbols, part.start);
 	/* If the index will use this name, demangle it now, while all threads are at work. */
 	if (!symbol)
-		ts_draft_name(indexer->encoder.lane, function->facts.name);
+		ts_builder_name(indexer->encoder.writer, function->info.name);
 	struct ts_match match = { 0 };
 	if (symbol && symbol->next_alias)
 		match = own_symbol(indexer, function, symbol);
 	bool may_have_rivals =
 		part.rank == TS_TRUST_CONFIRMED && symbol && has_plain_name(function, symbol);
 	uint32_t number = TS_NOT_FOUND;
-	if (may_have_rivals && (number = ts_pair_set_add(&indexer->held, part.end - part.start,
-							 part.start)) == TS_NOT_FOUND)
+	if (may_have_rivals &&
+	    (number = ts_pair_set_add(&indexer->matched_parts, part.end - part.start,
+				      part.start)) == TS_NOT_FOUND)
 		return false;
-	if (number < indexer->holders.size) {
-		challenge(indexer, &indexer->holders.data[number], part, function, match);
+	if (number < indexer->best_matches.size) {
+		challenge(indexer, &indexer->best_matches.data[number], part, function, match);
 		return true;
 	}
 	const struct ts_span *call = ts_spans_find(&indexer->flat, part.start);
@@ -284,22 +285,22 @@ static bool add_part(struct ts_unit_indexer *indexer, struct ts_span part,
 			break_tie(indexer, part, function, &sequence);
 	if (may_have_rivals) {
 		/* With no choice of lines to go by, the first entry stays. */
-		struct ts_holder holder = { indexer->pieces.size,
-					    best->size
-						    ? misfit_of_first_lines(indexer, part, function)
-						    : 0 };
-		if (!ts_holder_vector_append(&indexer->holders, holder))
+		struct ts_best_match first = {
+			indexer->fragments.size,
+			best->size ? mismatch_of_first_lines(indexer, part, function) : 0
+		};
+		if (!ts_best_match_vector_append(&indexer->best_matches, first))
 			return false;
 	}
 	indexer->encoder.check.skips_rows = best->size;
 	if (indexer->encoder.check.is_active && !best->size)
 		check_start(indexer, part, function, symbol);
-	struct ts_piece piece = encode_part(indexer, part, function, match, sequence);
+	struct ts_fragment fragment = encode_part(indexer, part, function, match, sequence);
 	if (!is_known) {
-		piece.body = 0;
-		piece.omission = TS_OMISSION_FOLDED;
+		fragment.body = 0;
+		fragment.omission = TS_OMISSION_FOLDED;
 	}
-	return ts_piece_vector_append(&indexer->pieces, piece);
+	return ts_fragment_vector_append(&indexer->fragments, fragment);
 }
 
 static bool close_function(struct ts_unit_indexer *indexer, const struct ts_scope *scope)
@@ -310,7 +311,7 @@ static bool close_function(struct ts_unit_indexer *indexer, const struct ts_scop
 	if (!ts_spans_flatten(count ? &spans->data[scope->first_call_span] : NULL, count,
 			      &indexer->flat))
 		return false;
-	ts_encoder_enter(&indexer->encoder, &scope->facts, scope->start);
+	ts_encoder_enter(&indexer->encoder, &scope->info, scope->start);
 	for (size_t i = scope->first_part; i < indexer->parts.size; i++)
 		if (!add_part(indexer, indexer->parts.data[i], scope))
 			return false;

@@ -4,11 +4,12 @@ TS_DEFINE_VECTOR(section_vector, struct ts_format_section)
 TS_DEFINE_VECTOR(segment_vector, struct ts_format_segment)
 TS_DEFINE_VECTOR(sled_vector, struct ts_format_sled)
 
-static struct ts_format_table write_symbols(struct ts_lane *lane, const struct ts_symbols *symbols)
+static struct ts_format_table write_symbols(struct ts_thread_writer *writer,
+					    const struct ts_symbols *symbols)
 {
 	struct ts_format_table table = { .count = symbols->all.size };
 	char *out = ts_index_stream_reserve(
-		lane->bodies, symbols->all.size * sizeof(struct ts_format_symbol), &table.offset);
+		writer->bodies, symbols->all.size * sizeof(struct ts_format_symbol), &table.offset);
 	for (size_t i = 0; out && i < symbols->all.size; i++) {
 		const struct ts_binary_symbol *symbol = &symbols->all.data[i];
 		struct ts_format_symbol entry = {
@@ -26,7 +27,7 @@ static struct ts_format_table write_symbols(struct ts_lane *lane, const struct t
 	return table;
 }
 
-static struct ts_error *write_sections(struct ts_lane *lane, const struct ts_elf *elf,
+static struct ts_error *write_sections(struct ts_thread_writer *writer, const struct ts_elf *elf,
 				       struct ts_format_table *ret)
 {
 	ts_cleanup(section_vector_deinit) struct section_vector entries = { 0 };
@@ -35,19 +36,20 @@ static struct ts_error *write_sections(struct ts_lane *lane, const struct ts_elf
 			.address = section->address,
 			.size = section->header.sh_size,
 			.flags = section->header.sh_flags,
-			.name = ts_draft_name(lane, ts_text_of(section->name)),
+			.name = ts_builder_name(writer, ts_text_of(section->name)),
 		};
 		if (!section_vector_append(&entries, entry))
 			return &ts_enomem;
 	}
-	*ret = ts_index_put_vector(lane->bodies, &entries);
+	*ret = ts_index_put_vector(writer->bodies, &entries);
 	return NULL;
 }
 
 /* An object file has no segments, so its sections stand in for them. A debug file's have only their
  * places in memory. */
-static struct ts_error *write_segments(struct ts_lane *lane, const struct ts_elf *program,
-				       bool has_program, struct ts_format_table *ret)
+static struct ts_error *write_segments(struct ts_thread_writer *writer,
+				       const struct ts_elf *program, bool has_program,
+				       struct ts_format_table *ret)
 {
 	ts_cleanup(segment_vector_deinit) struct segment_vector entries = { 0 };
 	if (!segment_vector_reserve(&entries, program->segments.size + program->sections.size))
@@ -66,13 +68,14 @@ static struct ts_error *write_segments(struct ts_lane *lane, const struct ts_elf
 				section->header.sh_offset, section->header.sh_size,
 				section->address, ts_elf_is_code(section)
 			};
-	*ret = ts_index_put_vector(lane->bodies, &entries);
+	*ret = ts_index_put_vector(writer->bodies, &entries);
 	return NULL;
 }
 
 /* A small address in an object file is an offset into .text, or else into the only code section
  * that is long enough. */
-static struct ts_format_table write_windows(struct ts_lane *lane, const struct ts_elf *elf)
+static struct ts_format_table write_windows(struct ts_thread_writer *writer,
+					    const struct ts_elf *elf)
 {
 	struct ts_format_window text = { 0 }, several = { 0 }, longest = { 0 };
 	ts_vector_for_each (section, &elf->sections) {
@@ -87,7 +90,8 @@ static struct ts_format_table write_windows(struct ts_lane *lane, const struct t
 			longest = window;
 	}
 	struct ts_format_window windows[] = { text, several, longest };
-	return ts_index_put_table(lane->bodies, windows, TS_ARRAY_SIZE(windows), sizeof(*windows));
+	return ts_index_put_table(writer->bodies, windows, TS_ARRAY_SIZE(windows),
+				  sizeof(*windows));
 }
 
 struct xray_map {
@@ -133,7 +137,7 @@ static struct ts_error *read_sleds(struct xray_map *map, struct sled_vector *sle
 	return NULL;
 }
 
-static struct ts_error *write_sleds(struct ts_lane *lane, const struct ts_elf *program,
+static struct ts_error *write_sleds(struct ts_thread_writer *writer, const struct ts_elf *program,
 				    struct ts_damage *damage, struct ts_format_table *ret)
 {
 	const struct ts_elf_section *section = ts_elf_section_named(program, TS_XRAY_MAP_SECTION);
@@ -150,11 +154,11 @@ static struct ts_error *write_sleds(struct ts_lane *lane, const struct ts_elf *p
 	if (!err && ts_cursor_left(&map.cursor))
 		ts_damage_note(damage,
 			       "the XRay map ends in the middle of an entry, which was left out");
-	*ret = ts_index_put_vector(lane->bodies, &sleds);
+	*ret = ts_index_put_vector(writer->bodies, &sleds);
 	return err;
 }
 
-struct ts_error *ts_layout_write(struct ts_lane *lane, const struct ts_elf *program,
+struct ts_error *ts_layout_write(struct ts_thread_writer *writer, const struct ts_elf *program,
 				 const struct ts_symbols *symbols, struct ts_damage *damage,
 				 struct ts_format_footer *footer)
 {
@@ -166,12 +170,12 @@ struct ts_error *ts_layout_write(struct ts_lane *lane, const struct ts_elf *prog
 	footer->has_program = ts_elf_holds_code(program);
 	footer->is_stripped = symbols->is_stripped;
 	footer->listed_symbols = symbols->listed_count;
-	tables[TS_TABLE_SYMBOLS] = write_symbols(lane, symbols);
+	tables[TS_TABLE_SYMBOLS] = write_symbols(writer, symbols);
 	if (program->header.e_type == ET_REL)
-		tables[TS_TABLE_WINDOWS] = write_windows(lane, symbols->elf);
-	struct ts_error *err = write_sections(lane, symbols->elf, &tables[TS_TABLE_SECTIONS]);
+		tables[TS_TABLE_WINDOWS] = write_windows(writer, symbols->elf);
+	struct ts_error *err = write_sections(writer, symbols->elf, &tables[TS_TABLE_SECTIONS]);
 	if (!err)
-		err = write_segments(lane, program, footer->has_program,
+		err = write_segments(writer, program, footer->has_program,
 				     &tables[TS_TABLE_SEGMENTS]);
-	return err ? err : write_sleds(lane, program, damage, &tables[TS_TABLE_SLEDS]);
+	return err ? err : write_sleds(writer, program, damage, &tables[TS_TABLE_SLEDS]);
 }

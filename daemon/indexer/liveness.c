@@ -53,8 +53,8 @@ static bool judge_at_zero(const struct ts_liveness *liveness, struct ts_span spa
 	return symbol && (!symbol->elf.size || symbol->elf.size == span.end);
 }
 
-bool ts_liveness_judge(const struct ts_liveness *liveness, struct ts_span span, struct ts_text name,
-		       enum ts_trust *ret)
+bool ts_liveness_verify(const struct ts_liveness *liveness, struct ts_span span,
+			struct ts_text name, enum ts_trust *ret)
 {
 	if (!span.start)
 		return judge_at_zero(liveness, span, name, ret);
@@ -97,9 +97,9 @@ static uint32_t distance(const struct ts_line_table *lines, const struct ts_line
 /* How badly a sequence suits a function. One that opens on the line of the declaration is best.
  * Next counts what is inlined at its start, since a function that is all one call may have no row
  * of its own. */
-static uint64_t misfit(const struct ts_line_table *lines, const struct ts_span *candidate,
-		       struct ts_span span, const struct ts_dwarf_declaration *function,
-		       const struct ts_dwarf_declaration *callee)
+static uint64_t mismatch(const struct ts_line_table *lines, const struct ts_span *candidate,
+			 struct ts_span span, const struct ts_dwarf_declaration *function,
+			 const struct ts_dwarf_declaration *callee)
 {
 	const struct ts_line_sequence *sequence = &lines->sequences.data[candidate->item];
 	struct ts_span first_byte = { .start = span.start, .end = span.start + 1 };
@@ -137,7 +137,7 @@ void ts_liveness_find_own(struct ts_liveness *liveness, struct ts_span span,
 		inner = ts_dwarf_names_declaration(names, call);
 	uint64_t least = UINT64_MAX - 1;
 	for (size_t i = first; i < liveness->sequences.size && sorted[i].start == start; i++) {
-		uint64_t score = misfit(liveness->lines, &sorted[i], span, &outer, &inner);
+		uint64_t score = mismatch(liveness->lines, &sorted[i], span, &outer, &inner);
 		if (score < least) {
 			least = score;
 			best->size = 0;

@@ -32,8 +32,8 @@ bool ts_liveness_in_code(const struct ts_liveness *liveness, struct ts_span span
 
 /** Whether the function called @p name is at @p span, which lies in code, and how sure that is.
  * TS_TRUST_SIZED leaves it to the caller to compare the names. */
-bool ts_liveness_judge(const struct ts_liveness *liveness, struct ts_span span, struct ts_text name,
-		       enum ts_trust *ret);
+bool ts_liveness_verify(const struct ts_liveness *liveness, struct ts_span span,
+			struct ts_text name, enum ts_trust *ret);
 
 /** Where several sequences begin at one address and hold @p span, set `best` to the positions of
  * those that best suit the function whose entry is at @p function. That starts in the inlined call

@@ -13,6 +13,7 @@ libindexer_a_SOURCES = \
 	daemon/indexer/bitcode/object.c daemon/indexer/bitcode/object.h \
 	daemon/indexer/bitcode/stream.c daemon/indexer/bitcode/stream.h \
 	daemon/indexer/build.c daemon/indexer/build.h \
+	daemon/indexer/builder.c daemon/indexer/builder.h \
 	daemon/indexer/damage.c daemon/indexer/damage.h \
 	daemon/indexer/demangle.c daemon/indexer/demangle.h \
 	daemon/indexer/dwarf/addresses.c daemon/indexer/dwarf/addresses.h \
@@ -34,7 +35,6 @@ libindexer_a_SOURCES = \
 	daemon/indexer/inspect.c daemon/indexer/inspect.h \
 	daemon/indexer/layout.c daemon/indexer/layout.h \
 	daemon/indexer/liveness.c daemon/indexer/liveness.h \
-	daemon/indexer/draft.c daemon/indexer/draft.h \
 	daemon/indexer/name_list.c daemon/indexer/name_list.h \
 	daemon/indexer/ranges.c daemon/indexer/ranges.h \
 	daemon/indexer/sandbox/filter.c daemon/indexer/sandbox/filter.h \

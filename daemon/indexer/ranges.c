@@ -2,8 +2,8 @@
 
 TS_DEFINE_VECTOR(page_vector, struct ts_format_page)
 
-struct table {
-	struct ts_lane *lane;
+struct range_table {
+	struct ts_thread_writer *writer;
 	const struct ts_symbols *symbols;
 	enum ts_reason uncovered;
 	struct page_vector pages;
@@ -13,13 +13,13 @@ struct table {
 	uint32_t file_symbol, file; /* The latest that was asked for. */
 };
 
-static void table_deinit(struct table *table)
+static void table_deinit(struct range_table *table)
 {
 	page_vector_deinit(&table->pages);
 	ts_u64_vector_deinit(&table->fences);
 }
 
-static bool append(struct table *table, uint64_t start, struct ts_format_range range)
+static bool append(struct range_table *table, uint64_t start, struct ts_format_range range)
 {
 	size_t position = table->count++ % TS_FORMAT_PAGE_RANGES;
 	if (!position) {
@@ -33,12 +33,12 @@ static bool append(struct table *table, uint64_t start, struct ts_format_range r
 	return true;
 }
 
-static uint32_t file_of(struct table *table, const struct ts_binary_symbol *symbol)
+static uint32_t file_of(struct range_table *table, const struct ts_binary_symbol *symbol)
 {
 	if (symbol->file && symbol->file != table->file_symbol) {
 		table->file_symbol = symbol->file;
-		table->file = ts_draft_file(table->lane,
-					    table->symbols->all.data[symbol->file - 1].elf.name, 0);
+		table->file = ts_builder_file(
+			table->writer, table->symbols->all.data[symbol->file - 1].elf.name, 0);
 	}
 	return symbol->file ? table->file : 0;
 }
@@ -74,34 +74,34 @@ static void note_defined_name(const struct ts_symbols *symbols,
 		range->defined_size = function.size;
 }
 
-static struct ts_format_range describe(struct table *table, bool is_code,
+static struct ts_format_range describe(struct range_table *table, bool is_code,
 				       const struct ts_binary_symbol *symbol,
-				       const struct ts_piece *piece)
+				       const struct ts_fragment *fragment)
 {
-	struct ts_text function = piece ? piece->function : (struct ts_text){ 0 };
+	struct ts_text function = fragment ? fragment->function : (struct ts_text){ 0 };
 	/* A label does not reach into the next function just because that one lost its symbol. */
-	if (symbol && function.size && !symbol->elf.size && symbol->elf.address < piece->start)
+	if (symbol && function.size && !symbol->elf.size && symbol->elf.address < fragment->start)
 		symbol = NULL;
-	bool may_be_a_twins =
-		symbol && piece &&
-		ts_twins_are_in_doubt(table->symbols, symbol, piece->match_count, piece->has_calls);
-	if (symbol && piece)
+	bool may_be_a_twins = symbol && fragment &&
+			      ts_twins_are_in_doubt(table->symbols, symbol, fragment->match_count,
+						    fragment->has_calls);
+	if (symbol && fragment)
 		symbol = ts_twins_choose(table->symbols, symbol, function);
 	struct ts_format_range range = { .symbol = symbol ? symbol - table->symbols->all.data + 1
 							  : 0 };
 	range.file = symbol ? file_of(table, symbol) : 0;
 	if (!is_code) {
 		range.reason = TS_REASON_OUTSIDE_CODE;
-	} else if (!symbol && !piece) {
+	} else if (!symbol && !fragment) {
 		range.reason = table->uncovered;
 	} else {
 		if (may_be_a_twins) {
 			range.omission = TS_OMISSION_FOLDED;
-		} else if (piece) {
-			range.body = piece->body;
-			range.omission = piece->omission;
+		} else if (fragment) {
+			range.body = fragment->body;
+			range.omission = fragment->omission;
 		}
-		range.name = symbol ? symbol->name : ts_draft_name(table->lane, function);
+		range.name = symbol ? symbol->name : ts_builder_name(table->writer, function);
 		if (symbol)
 			note_defined_name(table->symbols, symbol, function, &range);
 	}
@@ -109,62 +109,63 @@ static struct ts_format_range describe(struct table *table, bool is_code,
 }
 
 /* Without symbols, the live function at 0 is the longest that runs into no other function. */
-static const struct ts_piece *live_piece_at_zero(const struct ts_piece_vector *pieces)
+static const struct ts_fragment *live_fragment_at_zero(const struct ts_fragment_vector *fragments)
 {
 	uint64_t room = UINT64_MAX;
-	ts_vector_for_each (piece, pieces)
-		if (piece->trust > TS_TRUST_AT_ZERO && piece->start < room)
-			room = piece->start;
-	const struct ts_piece *best = NULL;
-	ts_vector_for_each (piece, pieces)
-		if (piece->trust == TS_TRUST_AT_ZERO && piece->end <= room &&
-		    (!best || piece->end > best->end ||
-		     (piece->end == best->end && piece->unit < best->unit)))
-			best = piece;
+	ts_vector_for_each (fragment, fragments)
+		if (fragment->trust > TS_TRUST_AT_ZERO && fragment->start < room)
+			room = fragment->start;
+	const struct ts_fragment *best = NULL;
+	ts_vector_for_each (fragment, fragments)
+		if (fragment->trust == TS_TRUST_AT_ZERO && fragment->end <= room &&
+		    (!best || fragment->end > best->end ||
+		     (fragment->end == best->end && fragment->unit < best->unit)))
+			best = fragment;
 	return best;
 }
 
-static bool settle_pieces(const struct ts_piece_vector *pieces, struct ts_span_vector *ret)
+static bool settle_fragments(const struct ts_fragment_vector *fragments, struct ts_span_vector *ret)
 {
-	const struct ts_piece *at_zero = live_piece_at_zero(pieces);
+	const struct ts_fragment *at_zero = live_fragment_at_zero(fragments);
 	ts_cleanup_spans struct ts_span_vector spans = { 0 };
-	if (!ts_span_vector_reserve(&spans, pieces->size))
+	if (!ts_span_vector_reserve(&spans, fragments->size))
 		return false;
-	ts_vector_for_each (piece, pieces)
-		if (piece->trust != TS_TRUST_AT_ZERO || piece == at_zero)
+	ts_vector_for_each (fragment, fragments)
+		if (fragment->trust != TS_TRUST_AT_ZERO || fragment == at_zero)
 			spans.data[spans.size++] = (struct ts_span){
-				.start = piece->start,
-				.end = piece->end,
-				.item = piece - pieces->data,
-				.rank = ts_piece_rank(piece->trust, piece->unit),
+				.start = fragment->start,
+				.end = fragment->end,
+				.item = fragment - fragments->data,
+				.rank = ts_fragment_rank(fragment->trust, fragment->unit),
 			};
 	return ts_spans_flatten(spans.data, spans.size, ret);
 }
 
-struct ts_error *ts_ranges_write(struct ts_lane *lane, const struct ts_span_vector *code,
+struct ts_error *ts_ranges_write(struct ts_thread_writer *writer, const struct ts_span_vector *code,
 				 const struct ts_symbols *symbols,
-				 const struct ts_piece_vector *pieces,
+				 const struct ts_fragment_vector *fragments,
 				 struct ts_format_footer *footer)
 {
 	ts_cleanup_spans struct ts_span_vector settled = { 0 };
-	if (!settle_pieces(pieces, &settled))
+	if (!settle_fragments(fragments, &settled))
 		return &ts_enomem;
-	ts_cleanup(table_deinit) struct table table = {
-		.lane = lane,
+	ts_cleanup(table_deinit) struct range_table table = {
+		.writer = writer,
 		.symbols = symbols,
 		.uncovered = symbols->names_code || settled.size ? TS_REASON_NOT_COVERED
 								 : TS_REASON_NO_SYMBOLS,
 	};
-	size_t at_code = 0, at_symbol = 0, at_piece = 0;
+	size_t at_code = 0, at_symbol = 0, at_fragment = 0;
 	for (uint64_t address = 0, next; address < UINT64_MAX; address = next) {
 		next = UINT64_MAX;
 		bool is_code = ts_spans_follow(code, &at_code, address, &next);
 		const struct ts_span *symbol =
 			ts_spans_follow(&symbols->extents, &at_symbol, address, &next);
-		const struct ts_span *piece = ts_spans_follow(&settled, &at_piece, address, &next);
+		const struct ts_span *fragment =
+			ts_spans_follow(&settled, &at_fragment, address, &next);
 		struct ts_format_range range =
 			describe(&table, is_code, symbol ? &symbols->all.data[symbol->item] : NULL,
-				 piece ? &pieces->data[piece->item] : NULL);
+				 fragment ? &fragments->data[fragment->item] : NULL);
 		if ((!table.count || memcmp(&range, &table.last, sizeof(range)) != 0) &&
 		    !append(&table, address, range))
 			return &ts_enomem;
@@ -174,7 +175,7 @@ struct ts_error *ts_ranges_write(struct ts_lane *lane, const struct ts_span_vect
 			    (struct ts_format_range){ .reason = TS_REASON_OUTSIDE_CODE }))
 			return &ts_enomem;
 	} while (table.count % TS_FORMAT_PAGE_RANGES);
-	footer->tables[TS_TABLE_PAGES] = ts_index_put_vector(lane->bodies, &table.pages);
-	footer->tables[TS_TABLE_FENCES] = ts_index_put_vector(lane->bodies, &table.fences);
+	footer->tables[TS_TABLE_PAGES] = ts_index_put_vector(writer->bodies, &table.pages);
+	footer->tables[TS_TABLE_FENCES] = ts_index_put_vector(writer->bodies, &table.fences);
 	return NULL;
 }

@@ -1,6 +1,6 @@
 /** @file
- * What units.c, which walks a unit, shares with functions.c, which makes pieces of its functions.
- * A function that returns false has run out of memory. */
+ * What units.c, which walks a unit, shares with functions.c, which makes fragments of its
+ * functions. A function that returns false has run out of memory. */
 #ifndef TS_INDEXER_UNIT_STATE_H
 #define TS_INDEXER_UNIT_STATE_H
 
@@ -18,19 +18,19 @@ struct ts_scope {
 	/* A function's share of the vectors reaches from these to their ends. */
 	size_t first_part, first_call, first_call_span;
 	uint64_t entry;
-	struct ts_dwarf_function facts;
+	struct ts_dwarf_function info;
 	struct ts_code_start start;
 };
 
 TS_DEFINE_VECTOR(ts_scope_vector, struct ts_scope)
 
-/* Of the unit's functions whose plain names fit one symbol, the one that has its piece so far. */
-struct ts_holder {
-	size_t piece;
-	uint64_t misfit;
+/* Of the unit's functions whose plain names fit one symbol, the best so far. */
+struct ts_best_match {
+	size_t fragment;
+	uint64_t mismatch;
 };
 
-TS_DEFINE_VECTOR(ts_holder_vector, struct ts_holder)
+TS_DEFINE_VECTOR(ts_best_match_vector, struct ts_best_match)
 
 struct ts_unit_indexer {
 	const struct ts_unit_context *context;
@@ -39,7 +39,7 @@ struct ts_unit_indexer {
 	struct ts_line_table lines;
 	struct ts_liveness liveness;
 	struct ts_encoder encoder;
-	struct ts_piece_vector pieces;
+	struct ts_fragment_vector fragments;
 	struct ts_variable_vector variables;
 
 	/* Of the unit in hand. */
@@ -54,14 +54,14 @@ struct ts_unit_indexer {
 	struct ts_span_vector parts;
 	/* The sizes and starts of parts that no symbol vouches for. */
 	struct ts_pair_set unconfirmed;
-	struct ts_pair_set held; /* The sizes and starts of the holders' parts. */
-	struct ts_holder_vector holders;
+	struct ts_pair_set matched_parts; /* The sizes and starts of the best matches' parts. */
+	struct ts_best_match_vector best_matches;
 	struct ts_span_vector call_spans;
 	struct ts_span_vector claims; /* An item is an `enum ts_claim`. */
 	struct ts_span_vector flat;
 };
 
-/* Lines make a piece of their own only where the unit has code and none of its functions does. */
+/* Lines are a fragment by themselves only where the unit has code and none of its functions has. */
 enum ts_claim {
 	TS_CLAIM_UNIT,
 	TS_CLAIM_FUNCTION,
@@ -73,7 +73,7 @@ bool ts_unit_read_spans(struct ts_unit_indexer *indexer, const struct ts_dwarf_e
 
 bool ts_unit_open_function(struct ts_unit_indexer *indexer, const struct ts_dwarf_entry *entry);
 bool ts_unit_open_call(struct ts_unit_indexer *indexer, const struct ts_dwarf_entry *entry);
-/** End the scopes from @p depth down, and add the pieces of the functions among them. */
+/** End the scopes from @p depth down, and add the fragments of the functions among them. */
 bool ts_unit_close_scopes(struct ts_unit_indexer *indexer, uint32_t depth);
 
 #endif

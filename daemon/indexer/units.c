@@ -3,7 +3,8 @@
 
 #include "daemon/indexer/unit_state.h"
 
-struct ts_error *ts_unit_indexer_create(const struct ts_unit_context *context, struct ts_lane *lane,
+struct ts_error *ts_unit_indexer_create(const struct ts_unit_context *context,
+					struct ts_thread_writer *writer,
 					struct ts_unit_indexer **ret)
 {
 	ts_cleanup_free struct ts_unit_indexer *indexer = malloc(sizeof(*indexer));
@@ -12,8 +13,8 @@ struct ts_error *ts_unit_indexer_create(const struct ts_unit_context *context, s
 	*indexer = (struct ts_unit_indexer){
 		.context = context,
 		.liveness = { context->code, context->symbols, .lines = &indexer->lines },
-		.encoder = { lane, .lines = &indexer->lines,
-			     .files = { lane, &indexer->lines, .shared = context->shared } },
+		.encoder = { writer, .lines = &indexer->lines,
+			     .files = { writer, &indexer->lines, .shared = context->shared } },
 	};
 	struct ts_error *err =
 		ts_dwarf_reader_create(context->sections, context->shared, &indexer->names);
@@ -31,22 +32,22 @@ void ts_unit_indexer_destroy(struct ts_unit_indexer *indexer)
 	ts_line_table_deinit(&indexer->lines);
 	ts_liveness_deinit(&indexer->liveness);
 	ts_encoder_deinit(&indexer->encoder);
-	ts_piece_vector_deinit(&indexer->pieces);
+	ts_fragment_vector_deinit(&indexer->fragments);
 	ts_variable_vector_deinit(&indexer->variables);
 	ts_scope_vector_deinit(&indexer->scopes);
 	ts_span_vector_deinit(&indexer->parts);
 	ts_pair_set_deinit(&indexer->unconfirmed);
-	ts_pair_set_deinit(&indexer->held);
-	ts_holder_vector_deinit(&indexer->holders);
+	ts_pair_set_deinit(&indexer->matched_parts);
+	ts_best_match_vector_deinit(&indexer->best_matches);
 	ts_span_vector_deinit(&indexer->call_spans);
 	ts_span_vector_deinit(&indexer->claims);
 	ts_span_vector_deinit(&indexer->flat);
 	free(indexer);
 }
 
-const struct ts_piece_vector *ts_unit_indexer_pieces(const struct ts_unit_indexer *indexer)
+const struct ts_fragment_vector *ts_unit_indexer_fragments(const struct ts_unit_indexer *indexer)
 {
-	return &indexer->pieces;
+	return &indexer->fragments;
 }
 
 const struct ts_variable_vector *ts_unit_indexer_variables(const struct ts_unit_indexer *indexer)
@@ -66,25 +67,25 @@ static bool add_variable(struct ts_unit_indexer *indexer, const struct ts_dwarf_
 		ts_symbols_find(indexer->context->symbols, variable.address);
 	if (!variable.address || !symbol || symbol->elf.address != variable.address)
 		return true;
-	struct ts_dwarf_function facts = { .has_file = true };
+	struct ts_dwarf_function info = { .has_file = true };
 	if (symbol->next_alias ||
-	    !ts_dwarf_walk_declaration(&indexer->walk, entry, &facts.file, &facts.line))
-		facts = ts_dwarf_names_function(indexer->encoder.names, entry->offset);
+	    !ts_dwarf_walk_declaration(&indexer->walk, entry, &info.file, &info.line))
+		info = ts_dwarf_names_function(indexer->encoder.names, entry->offset);
 	/* Of constants that were merged, only the one that the symbol names will do. */
-	if (symbol->next_alias && !ts_text_equal(facts.name, symbol->elf.name))
+	if (symbol->next_alias && !ts_text_equal(info.name, symbol->elf.name))
 		return true;
-	variable.file = ts_unit_files_declared(&indexer->encoder.files, &facts);
-	variable.line = facts.line;
+	variable.file = ts_unit_files_declared(&indexer->encoder.files, &info);
+	variable.line = info.line;
 	return !variable.file || !variable.line ||
 	       ts_variable_vector_append(&indexer->variables, variable);
 }
 
-static bool add_piece(struct ts_unit_indexer *indexer, struct ts_span span, enum ts_trust trust,
-		      struct ts_text function, uint32_t body)
+static bool add_fragment(struct ts_unit_indexer *indexer, struct ts_span span, enum ts_trust trust,
+			 struct ts_text function, uint32_t body)
 {
-	struct ts_piece piece = { span.start, span.end,	       function,
-				  body,	      indexer->number, .trust = trust };
-	return ts_piece_vector_append(&indexer->pieces, piece);
+	struct ts_fragment fragment = { span.start, span.end,	     function,
+					body,	    indexer->number, .trust = trust };
+	return ts_fragment_vector_append(&indexer->fragments, fragment);
 }
 
 static bool read_entries(struct ts_unit_indexer *indexer)
@@ -121,10 +122,10 @@ static bool add_lines(struct ts_unit_indexer *indexer, struct ts_span span)
 		struct ts_span extent = extents->data[i];
 		if (extent.start >= span.start && extent.start &&
 		    !symbols->all.data[extent.item].next_alias &&
-		    !add_piece(indexer, extent, TS_TRUST_CONFIRMED, no_name, body))
+		    !add_fragment(indexer, extent, TS_TRUST_CONFIRMED, no_name, body))
 			return false;
 	}
-	return add_piece(indexer, span, TS_TRUST_LINES, no_name, body);
+	return add_fragment(indexer, span, TS_TRUST_LINES, no_name, body);
 }
 
 /* Without the split unit, no line but the opening one is known to be the function's own. A part
@@ -148,9 +149,9 @@ static bool add_skeleton_lines(struct ts_unit_indexer *indexer, struct ts_span s
 		uint32_t body = ts_encoder_write_without_calls(
 			&indexer->encoder, part,
 			is_whole ? ts_liveness_opening(&indexer->liveness, symbol->address) : NULL);
-		if (!add_piece(indexer, part, TS_TRUST_LINES, (struct ts_text){ 0 }, body))
+		if (!add_fragment(indexer, part, TS_TRUST_LINES, (struct ts_text){ 0 }, body))
 			return false;
-		ts_vector_last(&indexer->pieces)->omission = TS_OMISSION_DWO_MISSING;
+		ts_vector_last(&indexer->fragments)->omission = TS_OMISSION_DWO_MISSING;
 	}
 	return true;
 }
@@ -241,20 +242,21 @@ static struct ts_error *enter_split_unit(struct ts_unit_indexer *indexer,
 
 /* If the split unit is not from this build, take back what it told since those positions. */
 static void end_split_check(struct ts_unit_indexer *indexer, const struct ts_dwarf_unit *skeleton,
-			    size_t first_piece, size_t first_variable)
+			    size_t first_fragment, size_t first_variable)
 {
 	struct ts_split_check *check = &indexer->encoder.check;
 	ts_split_check_end(check);
 	if (!check->has_moved && !check->has_other_code)
 		return;
 	indexer->variables.size = first_variable;
-	for (size_t i = first_piece; i < indexer->pieces.size; i++) {
-		struct ts_piece *piece = &indexer->pieces.data[i];
-		piece->omission = piece->omission ? piece->omission : TS_OMISSION_DWO_REBUILT;
+	for (size_t i = first_fragment; i < indexer->fragments.size; i++) {
+		struct ts_fragment *fragment = &indexer->fragments.data[i];
+		fragment->omission =
+			fragment->omission ? fragment->omission : TS_OMISSION_DWO_REBUILT;
 		if (check->has_other_code) {
-			piece->body = 0;
-			piece->trust = TS_TRUST_LINES; /* It may reach into another unit. */
-			piece->function.size = piece->match_count = 0;
+			fragment->body = 0;
+			fragment->trust = TS_TRUST_LINES; /* It may reach into another unit. */
+			fragment->function.size = fragment->match_count = 0;
 		}
 	}
 	struct ts_text name =
@@ -307,14 +309,15 @@ static struct ts_error *index_unit(struct ts_unit_indexer *indexer,
 		return err;
 	struct ts_text build_folder =
 		ts_dwarf_names_of_unit(indexer->names, unit, TS_AT_BUILD_FOLDER);
-	const size_t first_piece = indexer->pieces.size, first_variable = indexer->variables.size;
+	const size_t first_fragment = indexer->fragments.size,
+		     first_variable = indexer->variables.size;
 	if (!ts_encoder_begin(&indexer->encoder, split_names ? split_names : indexer->names,
 			      split_names, build_folder) ||
 	    !read_entries(indexer) || !add_bare_lines(indexer))
 		return &ts_enomem;
 	note_lines_of_twins(indexer);
 	if (indexer->encoder.check.is_active)
-		end_split_check(indexer, unit, first_piece, first_variable);
+		end_split_check(indexer, unit, first_fragment, first_variable);
 	if ((err = ts_dwarf_reader_check(indexer->names)) ||
 	    (split_names && (err = ts_dwarf_reader_check(split_names))))
 		return err;
@@ -334,7 +337,7 @@ struct ts_error *ts_unit_indexer_run(struct ts_unit_indexer *indexer,
 	indexer->damaged = NULL;
 	indexer->claims.size = 0;
 	ts_pair_set_deinit(&indexer->unconfirmed);
-	ts_pair_set_deinit(&indexer->held);
-	indexer->holders.size = 0;
+	ts_pair_set_deinit(&indexer->matched_parts);
+	indexer->best_matches.size = 0;
 	return ts_damage_absorb(indexer->context->damage, index_unit(indexer, unit));
 }

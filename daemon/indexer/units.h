@@ -1,6 +1,6 @@
 /** @file
- * Turns DWARF units into pieces of the index. Each thread has an indexer of its own, and whichever
- * takes a unit, the answers come out the same. */
+ * Turns DWARF units into fragments of the index. Each thread has an indexer of its own, and
+ * whichever takes a unit, the answers come out the same. */
 #ifndef TS_INDEXER_UNITS_H
 #define TS_INDEXER_UNITS_H
 
@@ -26,9 +26,9 @@ struct ts_unit_context {
 
 struct ts_unit_indexer;
 
-/** @p context and @p lane must outlive the indexer. */
+/** @p context and @p writer must outlive the indexer. */
 ts_must_check struct ts_error *ts_unit_indexer_create(const struct ts_unit_context *context,
-						      struct ts_lane *lane,
+						      struct ts_thread_writer *writer,
 						      struct ts_unit_indexer **ret);
 /** Accepts NULL. */
 void ts_unit_indexer_destroy(struct ts_unit_indexer *indexer);
@@ -37,8 +37,8 @@ void ts_unit_indexer_destroy(struct ts_unit_indexer *indexer);
 ts_must_check struct ts_error *ts_unit_indexer_run(struct ts_unit_indexer *indexer,
 						   const struct ts_dwarf_unit *unit,
 						   uint32_t number);
-/** The pieces of all units so far. Their names are lent by the sections. */
-const struct ts_piece_vector *ts_unit_indexer_pieces(const struct ts_unit_indexer *indexer);
+/** The fragments of all units so far. Their names are lent by the sections. */
+const struct ts_fragment_vector *ts_unit_indexer_fragments(const struct ts_unit_indexer *indexer);
 const struct ts_variable_vector *ts_unit_indexer_variables(const struct ts_unit_indexer *indexer);
 
 #endif

@@ -1,6 +1,6 @@
 #include "daemon/indexer/variables.h"
 
-TS_DEFINE_VECTOR(entry_vector, struct ts_format_variable)
+TS_DEFINE_VECTOR(format_variable_vector, struct ts_format_variable)
 
 /* At one address, that of the first unit comes first. */
 static int compare(const void *left, const void *right)
@@ -20,12 +20,12 @@ struct ts_error *ts_variables_write(struct ts_index_stream *stream,
 	if (!variables->size)
 		return NULL;
 	qsort(variables->data, variables->size, sizeof(*variables->data), compare);
-	ts_cleanup(entry_vector_deinit) struct entry_vector entries = { 0 };
+	ts_cleanup(format_variable_vector_deinit) struct format_variable_vector entries = { 0 };
 	ts_vector_for_each (variable, variables) {
 		struct ts_format_variable entry = { variable->address, variable->file,
 						    variable->line };
 		if ((!entries.size || ts_vector_last(&entries)->address != entry.address) &&
-		    !entry_vector_append(&entries, entry))
+		    !format_variable_vector_append(&entries, entry))
 			return &ts_enomem;
 	}
 	footer->tables[TS_TABLE_VARIABLES] = ts_index_put_vector(stream, &entries);

@@ -6,7 +6,7 @@ static struct ts_error *charge(void *context, uint64_t bytes)
 	return ts_request_hold_memory(request, request->text.size + bytes);
 }
 
-static struct ts_error *copy_rest(struct ts_text body, const struct ts_stretch_vector *skipped,
+static struct ts_error *copy_rest(struct ts_text body, const struct ts_text_vector *skipped,
 				  struct ts_buffer *rest)
 {
 	size_t size = body.size, copied = 0;
@@ -26,9 +26,9 @@ static struct ts_error *copy_rest(struct ts_text body, const struct ts_stretch_v
 }
 
 struct ts_error *ts_parse_json_body(struct ts_request *request,
-				    const struct ts_stretch_vector *skipped, json_t **ret)
+				    const struct ts_text_vector *skipped, json_t **ret)
 {
-	static const struct ts_stretch_vector nothing;
+	static const struct ts_text_vector nothing;
 	if (!skipped)
 		skipped = &nothing;
 	struct ts_text body = ts_buffer_view(&request->text);

@@ -7,12 +7,11 @@
 #include "daemon/job/request.h"
 
 /** Stretches of the body that the caller has read already, in ascending order. */
-TS_DEFINE_VECTOR(ts_stretch_vector, struct ts_text)
+TS_DEFINE_VECTOR(ts_text_vector, struct ts_text)
 
 /** Parse the body without the stretches in @p skipped, which may be NULL. At most TS_MAX_JSON_SIZE
  * bytes may be left. An error gives the line and the offset in the whole body. */
-ts_must_check struct ts_error *ts_parse_json_body(struct ts_request *request,
-						  const struct ts_stretch_vector *skipped,
-						  json_t **ret);
+ts_must_check struct ts_error *
+ts_parse_json_body(struct ts_request *request, const struct ts_text_vector *skipped, json_t **ret);
 
 #endif

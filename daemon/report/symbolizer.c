@@ -16,7 +16,7 @@ void ts_symbolizer_deinit(struct ts_symbolizer *symbolizer)
 {
 	ts_stretch_vector_deinit(&symbolizer->bases);
 	ts_answer_deinit(&symbolizer->answer);
-	ts_origin_vector_deinit(&symbolizer->origins);
+	ts_declaration_vector_deinit(&symbolizer->declarations);
 }
 
 static struct ts_error *look_up(struct ts_symbolizer *symbolizer, uint64_t address, unsigned flags)
@@ -35,7 +35,7 @@ static void forget(struct ts_symbolizer *symbolizer)
 {
 	symbolizer->answer = (struct ts_answer){ .frames = symbolizer->answer.frames,
 						 .aliases = symbolizer->answer.aliases };
-	symbolizer->answer.frames.size = symbolizer->origins.size = 0;
+	symbolizer->answer.frames.size = symbolizer->declarations.size = 0;
 	symbolizer->is_approximate = false;
 }
 
@@ -109,7 +109,8 @@ static struct ts_text shown_path(const struct ts_symbolizer_options *options, st
 static struct ts_error *find_frames(struct ts_symbolizer *symbolizer, uint64_t address)
 {
 	struct ts_error *err = look_up(symbolizer, address, 0);
-	return err ? err : ts_index_origins(symbolizer->index, address, &symbolizer->origins);
+	return err ? err
+		   : ts_index_declarations(symbolizer->index, address, &symbolizer->declarations);
 }
 
 /* The functions stay those of the address. Only the first frame's place is borrowed. */
@@ -124,22 +125,22 @@ static struct ts_error *find_skipping_line_zero(struct ts_symbolizer *symbolizer
 	if (!frames->size)
 		return find_frames(symbolizer, address);
 	struct ts_frame place = frames->data[0];
-	uint32_t folder_size = symbolizer->origins.data[0].frame_folder_size;
+	uint32_t folder_size = symbolizer->declarations.data[0].frame_folder_size;
 	if ((err = find_frames(symbolizer, address)) || !frames->size)
 		return err;
 	place.function = frames->data[0].function;
 	frames->data[0] = place;
-	symbolizer->origins.data[0].frame_folder_size = folder_size;
+	symbolizer->declarations.data[0].frame_folder_size = folder_size;
 	symbolizer->is_approximate = true;
 	return NULL;
 }
 
-/* Leave the frames and their origins as llvm-symbolizer shows them. */
+/* Leave the frames and their declarations as llvm-symbolizer shows them. */
 static struct ts_error *find_as_llvm(struct ts_symbolizer *symbolizer, uint64_t address)
 {
 	const struct ts_symbolizer_options *options = symbolizer->options;
 	struct ts_frame_vector *frames = &symbolizer->answer.frames;
-	struct ts_origin_vector *origins = &symbolizer->origins;
+	struct ts_declaration_vector *declarations = &symbolizer->declarations;
 	struct ts_error *err = options->skip_line_zero && !options->symbol
 				       ? find_skipping_line_zero(symbolizer, address)
 				       : find_frames(symbolizer, address);
@@ -150,23 +151,26 @@ static struct ts_error *find_as_llvm(struct ts_symbolizer *symbolizer, uint64_t 
 	bool uses_symbols = options->text.functions && !options->short_names;
 	for (size_t i = 0; i < frames->size; i++) {
 		struct ts_frame *frame = &frames->data[i];
-		struct ts_origin *origin = &origins->data[i];
-		if (!uses_symbols && !frame->line && !origin->short_name.size)
+		struct ts_declaration *declaration = &declarations->data[i];
+		if (!uses_symbols && !frame->line && !declaration->short_name.size)
 			frame->file.size = 0;
 		if (!uses_symbols)
-			frame->function.demangled = options->text.functions ? origin->short_name
-									    : (struct ts_text){ 0 };
-		frame->file = shown_path(options, frame->file, origin->frame_folder_size);
-		origin->file = shown_path(options, origin->file, origin->folder_size);
+			frame->function.demangled = options->text.functions
+							    ? declaration->short_name
+							    : (struct ts_text){ 0 };
+		frame->file = shown_path(options, frame->file, declaration->frame_folder_size);
+		declaration->file =
+			shown_path(options, declaration->file, declaration->folder_size);
 	}
 	bool is_joined =
 		options->symbol || (!options->text.inlines && options->style != TS_STYLE_GNU);
 	if (uses_symbols && is_joined)
 		frames->data[0].function = ts_vector_last(frames)->function;
 	if (uses_symbols && symbolizer->answer.symbol.linkage.size) {
-		struct ts_origin *origin = is_joined ? origins->data : ts_vector_last(origins);
-		origin->has_start = true;
-		origin->start = symbolizer->answer.symbol_start;
+		struct ts_declaration *declaration =
+			is_joined ? declarations->data : ts_vector_last(declarations);
+		declaration->has_start = true;
+		declaration->start = symbolizer->answer.symbol_start;
 	}
 	if (is_joined || !options->text.inlines)
 		frames->size = 1;
@@ -174,22 +178,23 @@ static struct ts_error *find_as_llvm(struct ts_symbolizer *symbolizer, uint64_t 
 }
 
 static void write_verbose_frame(struct ts_buffer *out, const struct ts_frame *frame,
-				const struct ts_origin *origin, bool is_gnu)
+				const struct ts_declaration *declaration, bool is_gnu)
 {
 	ts_buffer_format(out, "  Filename: %.*s\n", TS_TEXT_ARGS(ts_or_unknown(frame->file)));
-	if (origin->line)
+	if (declaration->line)
 		ts_buffer_format(out,
 				 "  Function start filename: %.*s\n  Function start line: %u\n",
-				 TS_TEXT_ARGS(ts_or_unknown(origin->file)), origin->line);
-	if (origin->has_start && !is_gnu)
-		ts_buffer_format(out, "  Function start address: 0x%" PRIx64 "\n", origin->start);
+				 TS_TEXT_ARGS(ts_or_unknown(declaration->file)), declaration->line);
+	if (declaration->has_start && !is_gnu)
+		ts_buffer_format(out, "  Function start address: 0x%" PRIx64 "\n",
+				 declaration->start);
 	ts_buffer_format(out, "  Line: %u\n  Column: %u\n", frame->line, frame->column);
 	if (frame->discriminator)
 		ts_buffer_format(out, "  Discriminator: %u\n", frame->discriminator);
 }
 
 static void write_json_frame(struct ts_json *json, const struct ts_frame *frame,
-			     const struct ts_origin *origin, bool is_approximate)
+			     const struct ts_declaration *declaration, bool is_approximate)
 {
 	ts_json_begin_object(json, NULL);
 	if (is_approximate)
@@ -199,12 +204,12 @@ static void write_json_frame(struct ts_json *json, const struct ts_frame *frame,
 	ts_json_text(json, "FileName", frame->file);
 	ts_json_text(json, "FunctionName", frame->function.demangled);
 	ts_json_number(json, "Line", frame->line);
-	if (origin->has_start)
-		ts_json_hex(json, "StartAddress", origin->start);
+	if (declaration->has_start)
+		ts_json_hex(json, "StartAddress", declaration->start);
 	else
 		ts_json_string(json, "StartAddress", "");
-	ts_json_text(json, "StartFileName", origin->file);
-	ts_json_number(json, "StartLine", origin->line);
+	ts_json_text(json, "StartFileName", declaration->file);
+	ts_json_number(json, "StartLine", declaration->line);
 	ts_json_end_object(json);
 }
 
@@ -225,19 +230,20 @@ static void write_approximate_frame(struct ts_buffer *out, struct ts_frame frame
 static void write_frames(const struct ts_symbolizer *symbolizer, struct ts_json *json)
 {
 	static const struct ts_frame no_frame;
-	static const struct ts_origin no_origin;
+	static const struct ts_declaration no_declaration;
 	const struct ts_symbolizer_options *options = symbolizer->options;
 	size_t count = symbolizer->answer.frames.size;
 	for (size_t i = 0; i < count || !i; i++) {
 		const struct ts_frame *frame =
 			count ? &symbolizer->answer.frames.data[i] : &no_frame;
-		const struct ts_origin *origin = count ? &symbolizer->origins.data[i] : &no_origin;
+		const struct ts_declaration *declaration =
+			count ? &symbolizer->declarations.data[i] : &no_declaration;
 		bool is_approximate = !i && symbolizer->is_approximate;
 		if (options->style == TS_STYLE_JSON) {
-			write_json_frame(json, frame, origin, is_approximate);
+			write_json_frame(json, frame, declaration, is_approximate);
 		} else if (options->verbose) {
 			ts_write_function_text(json->out, frame, i > 0, &options->text);
-			write_verbose_frame(json->out, frame, origin, options->text.gnu);
+			write_verbose_frame(json->out, frame, declaration, options->text.gnu);
 			if (is_approximate)
 				ts_buffer_string(json->out, "  Approximate: true\n");
 		} else if (is_approximate) {

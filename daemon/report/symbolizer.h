@@ -3,7 +3,7 @@
 #ifndef TS_REPORT_SYMBOLIZER_H
 #define TS_REPORT_SYMBOLIZER_H
 
-#include "daemon/index/origins.h"
+#include "daemon/index/declarations.h"
 #include "daemon/report/frames.h"
 
 /** In the order of the option's choices. */
@@ -42,7 +42,7 @@ struct ts_symbolizer {
 	bool has_bases;
 	struct ts_stretch_vector bases; /* The symbols or sections that have the name asked for. */
 	struct ts_answer answer;
-	struct ts_origin_vector origins;
+	struct ts_declaration_vector declarations;
 	bool is_approximate; /* The first frame has the place of an earlier address. */
 };
 

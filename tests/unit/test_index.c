@@ -5,7 +5,7 @@
 
 #include "common/file.h"
 #include "daemon/index/body.h"
-#include "daemon/index/origins.h"
+#include "daemon/index/declarations.h"
 #include "daemon/index/protocol.h"
 #include "daemon/indexer/build.h"
 #include "daemon/indexer/ranges.h"
@@ -51,49 +51,50 @@ static struct ts_error *load_block(struct ts_index_image *image, size_t block)
 	return NULL;
 }
 
-static uint32_t write_body(struct ts_lane *lane, uint64_t start, struct ts_body_place *places)
+static uint32_t write_body(struct ts_thread_writer *writer, uint64_t start,
+			   struct ts_body_place *places)
 {
-	ts_cleanup(ts_body_builder_deinit) struct ts_body_builder builder = { 0 };
-	uint32_t file = ts_draft_file(lane, TS_TEXT("/src/a\n.c"), strlen("/src/")),
+	ts_cleanup(ts_body_builder_deinit) struct ts_body_builder body = { 0 };
+	uint32_t file = ts_builder_file(writer, TS_TEXT("/src/a\n.c"), strlen("/src/")),
 		 calls[3] = { 0 };
 	for (size_t depth = 1; depth < TS_ARRAY_SIZE(calls); depth++)
 		calls[depth] = ts_body_add_call(
-			&builder, ts_draft_name(lane, TS_TEXT("_Z5inneri")),
+			&body, ts_builder_name(writer, TS_TEXT("_Z5inneri")),
 			(struct ts_body_place){ file, depth, .call = calls[depth - 1] },
-			(struct ts_body_origin){ .file = file, .line = 10 + depth });
+			(struct ts_body_declaration){ .file = file, .line = 10 + depth });
 	for (size_t offset = 0; offset < FUNCTION_SIZE;) {
 		struct ts_body_place place = { file, ts_random_magnitude(), ts_random_magnitude(),
 					       ts_random_below(3), ts_random_below(3) };
 		struct ts_body_place row = place;
 		row.call = calls[place.call];
-		ts_body_add_row(&builder, start + offset, row);
+		ts_body_add_row(&body, start + offset, row);
 		for (size_t size = 1 + ts_random_below(40); size && offset < FUNCTION_SIZE; size--)
 			places[offset++] = place;
 	}
 	return ts_body_finish(
-		&builder, (struct ts_body_origin){ .file = file, .line = 10, .has_start = true },
-		lane->bodies, lane->origins);
+		&body, (struct ts_body_declaration){ .file = file, .line = 10, .has_start = true },
+		writer->bodies, writer->declarations);
 }
 
 static void write_index(struct sample *sample, int fd)
 {
-	ts_cleanup(ts_draft_deinit) struct ts_draft draft;
-	ts_draft_init(&draft, fd, false);
-	struct ts_piece pieces[FUNCTION_COUNT];
+	ts_cleanup(ts_builder_deinit) struct ts_builder builder;
+	ts_builder_init(&builder, fd, false);
+	struct ts_fragment fragments[FUNCTION_COUNT];
 	for (size_t i = 0; i < FUNCTION_COUNT; i++) {
 		uint64_t start = CODE_START + i * FUNCTION_SIZE;
-		uint32_t body = write_body(&draft.lanes[i % draft.lane_count], start,
+		uint32_t body = write_body(&builder.writers[i % builder.writer_count], start,
 					   &sample->places[i * FUNCTION_SIZE]);
-		pieces[i] = (struct ts_piece){ start, start + FUNCTION_SIZE, TS_TEXT("outer"), body,
-					       .trust = TS_TRUST_FUNCTION };
+		fragments[i] = (struct ts_fragment){ start, start + FUNCTION_SIZE, TS_TEXT("outer"),
+						     body, .trust = TS_TRUST_FUNCTION };
 	}
 	struct ts_span code = { .start = CODE_START, .end = CODE_START + CODE_SIZE + 1 };
 	struct ts_format_footer footer = { 0 };
-	ts_assert_ok(ts_ranges_write(draft.lanes, &(struct ts_span_vector){ &code, .size = 1 },
-				     &(struct ts_symbols){ 0 },
-				     &(struct ts_piece_vector){ pieces, .size = FUNCTION_COUNT },
-				     &footer));
-	ts_assert_ok(ts_draft_finish(&draft, footer, &sample->image.size));
+	ts_assert_ok(ts_ranges_write(
+		builder.writers, &(struct ts_span_vector){ &code, .size = 1 },
+		&(struct ts_symbols){ 0 },
+		&(struct ts_fragment_vector){ fragments, .size = FUNCTION_COUNT }, &footer));
+	ts_assert_ok(ts_builder_finish(&builder, footer, &sample->image.size));
 }
 
 static struct sample *sample_create(void (*write)(struct sample *sample, int fd))
@@ -152,19 +153,20 @@ TS_TEST(every_address_has_the_frames_that_were_written)
 			ck_abort_msg("wrong frames at offset %zu", offset);
 }
 
-TS_TEST(every_frame_has_the_origin_that_was_written)
+TS_TEST(every_frame_has_the_declaration_that_was_written)
 {
 	ts_cleanup(sample_destroyp) struct sample *sample = sample_create(write_index);
-	ts_cleanup(ts_origin_vector_deinit) struct ts_origin_vector origins = { 0 };
+	ts_cleanup(ts_declaration_vector_deinit) struct ts_declaration_vector declarations = { 0 };
 	for (size_t offset = 0; offset < CODE_SIZE; offset += 97) {
-		ts_assert_ok(ts_index_origins(sample->index, CODE_START + offset, &origins));
+		ts_assert_ok(
+			ts_index_declarations(sample->index, CODE_START + offset, &declarations));
 		size_t depth = sample->places[offset].call;
-		ck_assert_uint_eq(origins.size, depth + 1);
+		ck_assert_uint_eq(declarations.size, depth + 1);
 		for (size_t i = 0; i <= depth; i++)
-			ck_assert(origins.data[i].line == 10 + depth - i &&
-				  origins.data[i].folder_size == strlen("/src/") &&
-				  origins.data[i].has_start == (i == depth));
-		ck_assert_uint_eq(origins.data[depth].start,
+			ck_assert(declarations.data[i].line == 10 + depth - i &&
+				  declarations.data[i].folder_size == strlen("/src/") &&
+				  declarations.data[i].has_start == (i == depth));
+		ck_assert_uint_eq(declarations.data[depth].start,
 				  CODE_START + offset - offset % FUNCTION_SIZE);
 	}
 }
@@ -208,14 +210,14 @@ TS_TEST(damage_is_an_error_and_never_a_crash)
 	for (size_t block = 0; block * TS_INDEX_BLOCK_SIZE < size; block++)
 		ts_assert_ok(load_block(&sample->image, block));
 	unsigned char *bytes = (unsigned char *)sample->bytes;
-	ts_cleanup(ts_origin_vector_deinit) struct ts_origin_vector origins = { 0 };
+	ts_cleanup(ts_declaration_vector_deinit) struct ts_declaration_vector declarations = { 0 };
 	for (size_t round = 0; round < 50000; round++) {
 		bytes[ts_random_below(size)] = ts_random();
 		ts_cleanup_error struct ts_error *err =
 			ts_index_lookup(sample->index, CODE_START + ts_random_below(CODE_SIZE),
 					TS_LOOKUP_SYMBOL | TS_LOOKUP_ALIASES, &sample->answer);
-		ts_error_destroy(ts_index_origins(
-			sample->index, CODE_START + ts_random_below(CODE_SIZE), &origins));
+		ts_error_destroy(ts_index_declarations(
+			sample->index, CODE_START + ts_random_below(CODE_SIZE), &declarations));
 		refused += err && err->code == TS_ERROR_DAMAGED;
 	}
 	ck_assert_uint_gt(refused, 0);

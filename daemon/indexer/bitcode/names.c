@@ -56,7 +56,7 @@ enum table_flag {
 TS_DEFINE_VECTOR(block_vector, struct ts_bitstream_block)
 TS_DEFINE_VECTOR(record_vector, struct ts_bitstream_record)
 
-struct reader {
+struct bitcode_reader {
 	struct ts_bitcode_symbol_vector *symbols;
 	uint64_t name_budget; /* Names may overlap, which must not multiply the file's size. */
 	/* A string table serves all that stands between it and the one before. */
@@ -64,7 +64,7 @@ struct reader {
 	struct ts_text table, strings;
 };
 
-static void reader_deinit(struct reader *reader)
+static void reader_deinit(struct bitcode_reader *reader)
 {
 	block_vector_deinit(&reader->modules);
 }
@@ -89,7 +89,8 @@ static bool slice(struct ts_text whole, uint64_t offset, uint64_t size, struct t
 	return true;
 }
 
-static struct ts_error *add(struct reader *reader, uint64_t offset, uint64_t size, uint32_t flags)
+static struct ts_error *add(struct bitcode_reader *reader, uint64_t offset, uint64_t size,
+			    uint32_t flags)
 {
 	struct ts_bitcode_symbol symbol = { .is_code = flags & FLAG_CODE, .binding = STB_LOCAL };
 	if (flags & (FLAG_UNDEFINED | FLAG_INTERNAL_TO_LLVM))
@@ -104,7 +105,7 @@ static struct ts_error *add(struct reader *reader, uint64_t offset, uint64_t siz
 	return ts_bitcode_symbol_vector_append(reader->symbols, symbol) ? NULL : &ts_enomem;
 }
 
-static struct ts_error *read_table(struct reader *reader, struct ts_cursor table)
+static struct ts_error *read_table(struct bitcode_reader *reader, struct ts_cursor table)
 {
 	ts_cursor_seek(&table, TABLE_SYMBOLS_OFFSET);
 	uint32_t start = ts_cursor_u32(&table), count = ts_cursor_u32(&table);
@@ -132,7 +133,7 @@ static bool names_code(const struct record_vector *globals,
 }
 
 /* The flags that a symbol table would give. */
-static uint32_t flags_of(const struct reader *reader, const struct record_vector *globals,
+static uint32_t flags_of(const struct bitcode_reader *reader, const struct record_vector *globals,
 			 const struct ts_bitstream_record *global)
 {
 	const uint64_t *operands = global->operands;
@@ -149,7 +150,7 @@ static uint32_t flags_of(const struct reader *reader, const struct record_vector
 	       (linkage & LOCAL_LINKAGES ? 0 : FLAG_GLOBAL);
 }
 
-static struct ts_error *read_module(struct reader *reader, struct ts_bitstream_block block)
+static struct ts_error *read_module(struct bitcode_reader *reader, struct ts_bitstream_block block)
 {
 	ts_cleanup(ts_bitstream_deinit) struct ts_bitstream stream = { .block = block };
 	ts_cleanup(record_vector_deinit) struct record_vector globals = { 0 };
@@ -170,7 +171,7 @@ static struct ts_error *read_module(struct reader *reader, struct ts_bitstream_b
 	return err;
 }
 
-static struct ts_error *read_pending(struct reader *reader)
+static struct ts_error *read_pending(struct bitcode_reader *reader)
 {
 	struct ts_cursor table = cursor_over(reader->table);
 	bool has_table = ts_cursor_u32(&table) == TABLE_VERSION;
@@ -192,7 +193,7 @@ static struct ts_error *read_blob(struct ts_bitstream_block block, struct ts_tex
 	return NULL;
 }
 
-static struct ts_error *read_block(struct reader *reader, struct ts_bitstream_block block)
+static struct ts_error *read_block(struct bitcode_reader *reader, struct ts_bitstream_block block)
 {
 	if (block.id == MODULE_BLOCK)
 		return block_vector_append(&reader->modules, block) ? NULL : &ts_enomem;
@@ -233,7 +234,8 @@ struct ts_error *ts_bitcode_read_names(struct ts_text file,
 {
 	if (!unwrap(&file))
 		return damaged("header");
-	ts_cleanup(reader_deinit) struct reader reader = { symbols, .name_budget = 2 * file.size };
+	ts_cleanup(reader_deinit) struct bitcode_reader reader = { symbols,
+								   .name_budget = 2 * file.size };
 	struct ts_bitstream stream = { .block = { .code_width = 2, .bytes = file } };
 	for (struct ts_bitstream_block block; ts_bitstream_next_block(&stream, &block);) {
 		struct ts_error *err = read_block(&reader, block);

@@ -1,6 +1,6 @@
 #include "daemon/indexer/dwarf/addresses.h"
 
-struct reader {
+struct range_reader {
 	const struct ts_dwarf_bases *bases;
 	struct ts_span_vector *spans;
 	uint32_t item;
@@ -8,7 +8,7 @@ struct reader {
 };
 
 /* Entry `index` of the table at `start`. */
-static uint64_t table_entry(struct reader *reader, struct ts_cursor section, uint64_t start,
+static uint64_t table_entry(struct range_reader *reader, struct ts_cursor section, uint64_t start,
 			    uint64_t index, uint8_t size)
 {
 	ts_cursor_seek(&section, start);
@@ -19,7 +19,7 @@ static uint64_t table_entry(struct reader *reader, struct ts_cursor section, uin
 	return value;
 }
 
-static uint64_t indexed_address(struct reader *reader, uint64_t index)
+static uint64_t indexed_address(struct range_reader *reader, uint64_t index)
 {
 	const struct ts_dwarf_bases *bases = reader->bases;
 	return table_entry(reader, bases->addresses, bases->address_table, index,
@@ -33,7 +33,7 @@ static bool is_indexed(uint32_t form)
 }
 
 /* A tombstone stays one. */
-static uint64_t offset_address(const struct reader *reader, uint64_t address, uint32_t offset)
+static uint64_t offset_address(const struct range_reader *reader, uint64_t address, uint32_t offset)
 {
 	return ts_dwarf_is_tombstone(address, reader->bases->encoding.address_size)
 		       ? address
@@ -41,7 +41,7 @@ static uint64_t offset_address(const struct reader *reader, uint64_t address, ui
 }
 
 /* An expression that is an address, to which LLVM may add a constant. */
-static uint64_t computed_address(struct reader *reader, uint64_t position)
+static uint64_t computed_address(struct range_reader *reader, uint64_t position)
 {
 	struct ts_cursor code = reader->bases->entries;
 	ts_cursor_seek(&code, position);
@@ -61,7 +61,7 @@ static uint64_t computed_address(struct reader *reader, uint64_t position)
 	return address;
 }
 
-static uint64_t address_in(struct reader *reader, const struct ts_dwarf_entry *entry,
+static uint64_t address_in(struct range_reader *reader, const struct ts_dwarf_entry *entry,
 			   enum ts_slot slot)
 {
 	uint32_t form = entry->forms[slot];
@@ -77,12 +77,12 @@ static uint64_t address_in(struct reader *reader, const struct ts_dwarf_entry *e
 bool ts_dwarf_variable_address(const struct ts_dwarf_bases *bases,
 			       const struct ts_dwarf_entry *entry, uint64_t *ret)
 {
-	struct reader reader = { .bases = bases };
+	struct range_reader reader = { .bases = bases };
 	*ret = computed_address(&reader, entry->values[TS_SLOT_LOCATION]);
 	return reader.status == TS_DWARF_SOUND;
 }
 
-static void add(struct reader *reader, uint64_t base, uint64_t start, uint64_t end)
+static void add(struct range_reader *reader, uint64_t base, uint64_t start, uint64_t end)
 {
 	struct ts_span span = { .start = base + start, .end = base + end, .item = reader->item };
 	if (span.start < span.end &&
@@ -92,7 +92,7 @@ static void add(struct reader *reader, uint64_t base, uint64_t start, uint64_t e
 }
 
 /* Before DWARF 5. */
-static void read_pairs(struct reader *reader, struct ts_cursor *list)
+static void read_pairs(struct range_reader *reader, struct ts_cursor *list)
 {
 	uint8_t size = reader->bases->encoding.address_size;
 	for (uint64_t base = reader->bases->low_pc;;) {
@@ -106,7 +106,7 @@ static void read_pairs(struct reader *reader, struct ts_cursor *list)
 	}
 }
 
-static void read_operations(struct reader *reader, struct ts_cursor *list)
+static void read_operations(struct range_reader *reader, struct ts_cursor *list)
 {
 	uint8_t size = reader->bases->encoding.address_size;
 	for (uint64_t base = reader->bases->low_pc, start;;) {
@@ -145,7 +145,7 @@ static void read_operations(struct reader *reader, struct ts_cursor *list)
 	}
 }
 
-static void read_list(struct reader *reader, uint32_t form, uint64_t value)
+static void read_list(struct range_reader *reader, uint32_t form, uint64_t value)
 {
 	const struct ts_dwarf_bases *bases = reader->bases;
 	struct ts_cursor list = bases->lists;
@@ -165,7 +165,7 @@ enum ts_dwarf_status ts_dwarf_entry_spans(const struct ts_dwarf_bases *bases,
 					  const struct ts_dwarf_entry *entry, uint32_t item,
 					  struct ts_span_vector *spans)
 {
-	struct reader reader = { .bases = bases, .spans = spans, .item = item };
+	struct range_reader reader = { .bases = bases, .spans = spans, .item = item };
 	size_t size = spans->size;
 	if (ts_entry_has(entry, TS_SLOT_LOW_PC) && ts_entry_has(entry, TS_SLOT_HIGH_PC)) {
 		uint32_t form = entry->forms[TS_SLOT_HIGH_PC];
@@ -197,7 +197,7 @@ struct ts_dwarf_bases ts_dwarf_bases_of(const struct ts_dwarf_unit *unit,
 	};
 	if (ts_entry_has(root, TS_SLOT_LOW_PC))
 		bases.low_pc =
-			address_in(&(struct reader){ .bases = &bases }, root, TS_SLOT_LOW_PC);
+			address_in(&(struct range_reader){ .bases = &bases }, root, TS_SLOT_LOW_PC);
 	return bases;
 }
 

@@ -3,7 +3,7 @@
 #include "daemon/indexer/dwarf/addresses.h"
 #include "daemon/indexer/dwarf/names.h"
 
-struct program {
+struct line_program {
 	struct ts_line_table *table;
 	const struct ts_dwarf_sections *sections, *shared;
 	struct ts_cursor cursor;
@@ -31,14 +31,14 @@ void ts_line_table_clear(struct ts_line_table *table)
 	table->rows.size = table->sequences.size = table->folders.size = table->files.size = 0;
 }
 
-static void add_path(struct program *program, struct ts_line_path_vector *paths,
+static void add_path(struct line_program *program, struct ts_line_path_vector *paths,
 		     struct ts_line_path path)
 {
 	program->no_memory |= !ts_line_path_vector_append(paths, path);
 }
 
 /* Before DWARF 5. False at the end of the list. */
-static bool read_old_file(struct program *program, struct ts_cursor *cursor)
+static bool read_old_file(struct line_program *program, struct ts_cursor *cursor)
 {
 	struct ts_line_path file = { .name = ts_cursor_string(cursor) };
 	if (!file.name.size)
@@ -50,7 +50,7 @@ static bool read_old_file(struct program *program, struct ts_cursor *cursor)
 	return true;
 }
 
-static void read_old_paths(struct program *program)
+static void read_old_paths(struct line_program *program)
 {
 	struct ts_line_path folder = { 0 };
 	do
@@ -61,7 +61,7 @@ static void read_old_paths(struct program *program)
 		;
 }
 
-static struct ts_text path_text(const struct program *program, uint32_t form, uint64_t value)
+static struct ts_text path_text(const struct line_program *program, uint32_t form, uint64_t value)
 {
 	if (form == DW_FORM_string)
 		return ts_dwarf_string_at(program->cursor, value);
@@ -74,7 +74,7 @@ static struct ts_text path_text(const struct program *program, uint32_t form, ui
 	return (struct ts_text){ 0 };
 }
 
-static void read_paths(struct program *program, struct ts_line_path_vector *paths)
+static void read_paths(struct line_program *program, struct ts_line_path_vector *paths)
 {
 	struct ts_cursor *cursor = &program->cursor;
 	uint8_t field_count = ts_cursor_u8(cursor);
@@ -100,7 +100,7 @@ static void read_paths(struct program *program, struct ts_line_path_vector *path
 	}
 }
 
-static void read_header(struct program *program)
+static void read_header(struct line_program *program)
 {
 	struct ts_cursor *cursor = &program->cursor;
 	program->encoding.offset_size = ts_dwarf_enter(cursor);
@@ -129,7 +129,7 @@ static void read_header(struct program *program)
 	*cursor = after;
 }
 
-static void end_sequence(struct program *program, uint64_t end)
+static void end_sequence(struct line_program *program, uint64_t end)
 {
 	struct ts_line_row_vector *rows = &program->table->rows;
 	struct ts_line_sequence sequence = { .end = end,
@@ -144,7 +144,7 @@ static void end_sequence(struct program *program, uint64_t end)
 	program->first_row = rows->size;
 }
 
-static inline void add_row(struct program *program)
+static inline void add_row(struct line_program *program)
 {
 	struct ts_line_row_vector *rows = &program->table->rows;
 	/* Addresses must not go back within a sequence. Where they do, another one begins. */
@@ -154,13 +154,13 @@ static inline void add_row(struct program *program)
 	program->row.discriminator = program->row.ends_prologue = 0;
 }
 
-static void reset(struct program *program)
+static void reset(struct line_program *program)
 {
 	program->row = (struct ts_line_row){ .file = 1, .line = 1 };
 	program->discarded = false;
 }
 
-static void run_extended(struct program *program)
+static void run_extended(struct line_program *program)
 {
 	uint64_t size = ts_cursor_uleb128(&program->cursor);
 	struct ts_cursor operands = program->cursor;
@@ -189,12 +189,12 @@ static void run_extended(struct program *program)
 		ts_cursor_fail(&program->cursor);
 }
 
-static inline void advance(struct program *program, uint64_t instructions)
+static inline void advance(struct line_program *program, uint64_t instructions)
 {
 	program->row.address += instructions * program->instruction_size;
 }
 
-static inline void run_standard(struct program *program, uint8_t opcode)
+static inline void run_standard(struct line_program *program, uint8_t opcode)
 {
 	struct ts_cursor *cursor = &program->cursor;
 	switch (opcode) {
@@ -231,11 +231,13 @@ static inline void run_standard(struct program *program, uint8_t opcode)
 	}
 }
 
-static struct program begin_program(struct ts_line_table *table, const struct ts_dwarf_unit *unit,
-				    const struct ts_dwarf_sections *shared, uint64_t offset)
+static struct line_program begin_program(struct ts_line_table *table,
+					 const struct ts_dwarf_unit *unit,
+					 const struct ts_dwarf_sections *shared, uint64_t offset)
 {
-	struct program program = { table, unit->sections, shared, unit->sections->of[TS_DEBUG_LINE],
-				   .encoding = unit->encoding };
+	struct line_program program = { table, unit->sections, shared,
+					unit->sections->of[TS_DEBUG_LINE],
+					.encoding = unit->encoding };
 	ts_line_table_clear(table);
 	ts_cursor_seek(&program.cursor, offset);
 	read_header(&program);
@@ -247,7 +249,7 @@ static struct program begin_program(struct ts_line_table *table, const struct ts
 struct ts_error *ts_line_table_read(struct ts_line_table *table, const struct ts_dwarf_unit *unit,
 				    const struct ts_dwarf_sections *shared, uint64_t offset)
 {
-	struct program program = begin_program(table, unit, shared, offset);
+	struct line_program program = begin_program(table, unit, shared, offset);
 	reset(&program);
 	while (ts_cursor_left(&program.cursor)) {
 		uint8_t opcode = ts_cursor_u8(&program.cursor);

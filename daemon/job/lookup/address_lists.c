@@ -98,7 +98,7 @@ static struct ts_error *read_array(struct ts_address_lists *lists, struct scan *
 struct ts_error *ts_address_lists_read_json(struct ts_address_lists *lists,
 					    struct ts_request *request, json_t **rest_ret)
 {
-	ts_cleanup(ts_stretch_vector_deinit) struct ts_stretch_vector arrays = { 0 };
+	ts_cleanup(ts_text_vector_deinit) struct ts_text_vector arrays = { 0 };
 	struct ts_text text = ts_buffer_view(&request->text);
 	struct scan scan = { text, 0 };
 	while (scan.position < text.size) {
@@ -110,7 +110,7 @@ struct ts_error *ts_address_lists_read_json(struct ts_address_lists *lists,
 		struct ts_error *err = read_array(lists, &scan);
 		if (err)
 			return err;
-		if (!ts_stretch_vector_append(
+		if (!ts_text_vector_append(
 			    &arrays, (struct ts_text){ text.data + start, scan.position - start }))
 			return &ts_enomem;
 	}

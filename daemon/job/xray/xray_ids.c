@@ -1,6 +1,6 @@
 #include "daemon/job/xray/xray_ids.h"
 
-#include "daemon/index/origins.h"
+#include "daemon/index/declarations.h"
 
 /* That the section xray_instr_map knows. */
 enum {
@@ -42,15 +42,16 @@ struct ts_error *ts_xray_find_entry(struct ts_xray_names names, int32_t id,
 struct ts_error *ts_xray_place(const struct ts_index *index, uint64_t address,
 			       struct ts_frame *frame)
 {
-	ts_cleanup(ts_origin_vector_deinit) struct ts_origin_vector origins = { 0 };
-	struct ts_error *err = frame->line ? NULL : ts_index_origins(index, address, &origins);
-	if (err || !origins.size)
+	ts_cleanup(ts_declaration_vector_deinit) struct ts_declaration_vector declarations = { 0 };
+	struct ts_error *err =
+		frame->line ? NULL : ts_index_declarations(index, address, &declarations);
+	if (err || !declarations.size)
 		return err;
-	const struct ts_origin *origin = ts_vector_last(&origins);
-	if (origin->line && origin->file.size)
+	const struct ts_declaration *declaration = ts_vector_last(&declarations);
+	if (declaration->line && declaration->file.size)
 		*frame = (struct ts_frame){ .function = frame->function,
-					    .file = origin->file,
-					    .line = origin->line };
+					    .file = declaration->file,
+					    .line = declaration->line };
 	return NULL;
 }
 

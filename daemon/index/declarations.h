@@ -1,13 +1,13 @@
 /** @file
  * Where functions and variables are declared. This lies in blocks of its own, which an ordinary
  * lookup never loads. Every text is borrowed from the index, and zeros stand for unknown. */
-#ifndef TS_INDEX_ORIGINS_H
-#define TS_INDEX_ORIGINS_H
+#ifndef TS_INDEX_DECLARATIONS_H
+#define TS_INDEX_DECLARATIONS_H
 
 #include "daemon/index/index.h"
 
 /** Of the function of one frame. */
-struct ts_origin {
+struct ts_declaration {
 	struct ts_text short_name; /* Without scope and parameters. */
 	struct ts_text file;
 	uint32_t line;
@@ -17,11 +17,11 @@ struct ts_origin {
 	uint32_t folder_size, frame_folder_size;
 };
 
-TS_DEFINE_VECTOR(ts_origin_vector, struct ts_origin)
+TS_DEFINE_VECTOR(ts_declaration_vector, struct ts_declaration)
 
-/** Replace @p origins with one for each frame that ts_index_lookup() gives for @p address. */
-ts_must_check struct ts_error *ts_index_origins(const struct ts_index *index, uint64_t address,
-						struct ts_origin_vector *origins);
+/** Replace @p declarations with one for each frame that ts_index_lookup() gives for @p address. */
+ts_must_check struct ts_error *ts_index_declarations(const struct ts_index *index, uint64_t address,
+						     struct ts_declaration_vector *declarations);
 
 /** The declaration of the variable whose symbol covers @p address. Without debug information, a
  * local symbol still has a file. */

@@ -1,4 +1,4 @@
-#include "daemon/index/origins.h"
+#include "daemon/index/declarations.h"
 
 #include "daemon/index/steps.h"
 
@@ -15,18 +15,19 @@ static uint32_t folder_size_of(struct ts_index_reader *reader, uint32_t number)
 	return size < file.size ? size : 0;
 }
 
-/* Begin an origin for each frame, and list the calls from the innermost outwards. */
+/* Begin a declaration for each frame, and list the calls from the innermost outwards. */
 static bool list_frames(struct ts_index_reader *reader, const struct ts_format_range *range,
 			uint64_t address, struct call_vector *calls,
-			struct ts_origin_vector *origins)
+			struct ts_declaration_vector *declarations)
 {
 	struct ts_run run = ts_find_run(reader, range->body, address);
 	struct ts_row row = ts_replay(reader, run);
 	if (row.call && range->omission == TS_OMISSION_DWO_MISSING)
 		ts_leave_call(reader, &run.calls, &row);
 	for (;; ts_leave_call(reader, &run.calls, &row)) {
-		struct ts_origin origin = { .frame_folder_size = folder_size_of(reader, row.file) };
-		if (!ts_origin_vector_append(origins, origin))
+		struct ts_declaration declaration = { .frame_folder_size =
+							      folder_size_of(reader, row.file) };
+		if (!ts_declaration_vector_append(declarations, declaration))
 			return false;
 		if (!row.call || reader->err)
 			return true;
@@ -44,13 +45,13 @@ static struct ts_cursor find_entries(struct ts_index_reader *reader, uint64_t bo
 	return (struct ts_cursor){ .data = (const unsigned char *)bytes.data, .size = bytes.size };
 }
 
-struct entry {
+struct declaration_entry {
 	uint32_t short_name, step, file, line, start;
 };
 
-static struct entry read_entry(struct ts_cursor *entries)
+static struct declaration_entry read_entry(struct ts_cursor *entries)
 {
-	struct entry entry = { 0 };
+	struct declaration_entry entry = { 0 };
 	const unsigned char *bytes = ts_cursor_take(entries, sizeof(entry.short_name));
 	if (bytes)
 		memcpy(&entry.short_name, bytes, sizeof(entry.short_name));
@@ -61,48 +62,49 @@ static struct entry read_entry(struct ts_cursor *entries)
 	return entry;
 }
 
-static void fill(struct ts_index_reader *reader, struct entry entry, uint64_t body_start,
-		 struct ts_origin *origin)
+static void fill(struct ts_index_reader *reader, struct declaration_entry entry,
+		 uint64_t body_start, struct ts_declaration *declaration)
 {
 	uint32_t zigzag = entry.start - 1;
-	origin->short_name = ts_index_name(reader, entry.short_name, 0).linkage;
-	origin->file = ts_path_of(reader, entry.file);
-	origin->folder_size = folder_size_of(reader, entry.file);
-	origin->line = entry.line;
-	origin->has_start = entry.start;
-	origin->start = entry.start ? body_start + (int32_t)((zigzag >> 1) ^ -(zigzag & 1)) : 0;
+	declaration->short_name = ts_index_name(reader, entry.short_name, 0).linkage;
+	declaration->file = ts_path_of(reader, entry.file);
+	declaration->folder_size = folder_size_of(reader, entry.file);
+	declaration->line = entry.line;
+	declaration->has_start = entry.start;
+	declaration->start =
+		entry.start ? body_start + (int32_t)((zigzag >> 1) ^ -(zigzag & 1)) : 0;
 }
 
-struct ts_error *ts_index_origins(const struct ts_index *index, uint64_t address,
-				  struct ts_origin_vector *origins)
+struct ts_error *ts_index_declarations(const struct ts_index *index, uint64_t address,
+				       struct ts_declaration_vector *declarations)
 {
 	struct ts_index_reader reader = { .index = index };
 	uint64_t base;
 	struct ts_format_range range = ts_range_at(&reader, address, &base);
 	ts_cleanup(call_vector_deinit) struct call_vector calls = { 0 };
-	origins->size = 0;
+	declarations->size = 0;
 	if (range.reason == TS_REASON_NONE &&
-	    !list_frames(&reader, &range, address + base, &calls, origins) && !reader.err)
+	    !list_frames(&reader, &range, address + base, &calls, declarations) && !reader.err)
 		return &ts_enomem;
-	if (reader.err || !origins->size || !range.body)
+	if (reader.err || !declarations->size || !range.body)
 		return reader.err;
 
 	struct ts_format_body body;
 	ts_index_copy(&reader, range.body, &body, sizeof(body));
 	struct ts_cursor entries = find_entries(&reader, range.body + sizeof(body) + body.size);
 	/* The entries come in the order of the calls, so the outermost of ours is met first. */
-	struct entry entry;
+	struct declaration_entry entry;
 	for (uint32_t call = 0; (entry = read_entry(&entries)).step;) {
 		call += entry.step;
 		if (calls.size && *ts_vector_last(&calls) == call)
-			fill(&reader, entry, body.start - base, &origins->data[--calls.size]);
+			fill(&reader, entry, body.start - base, &declarations->data[--calls.size]);
 	}
-	fill(&reader, entry, body.start - base, ts_vector_last(origins));
+	fill(&reader, entry, body.start - base, ts_vector_last(declarations));
 	if (entries.failed)
 		ts_index_reader_fail(&reader);
-	for (size_t i = 0; range.omission && i < origins->size; i++) {
-		origins->data[i].file = (struct ts_text){ 0 };
-		origins->data[i].line = 0;
+	for (size_t i = 0; range.omission && i < declarations->size; i++) {
+		declarations->data[i].file = (struct ts_text){ 0 };
+		declarations->data[i].line = 0;
 	}
 	return reader.err;
 }
