@@ -7,6 +7,7 @@
 #include "daemon/index/body.h"
 #include "daemon/indexer/builder.h"
 #include "daemon/indexer/files.h"
+#include "daemon/indexer/spans.h"
 #include "daemon/indexer/split_check.h"
 
 enum {

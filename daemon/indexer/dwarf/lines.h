@@ -6,7 +6,6 @@
 
 #include "common/buffer.h"
 #include "common/dwarf/unit.h"
-#include "daemon/indexer/spans.h"
 
 struct ts_line_row {
 	uint64_t address;
