@@ -50,9 +50,16 @@ install_packages() {
 		packages+=("$(first_available "${choices[@]}")")
 	done
 	say "Installing ${packages[*]}"
+	# The tests start a PostgreSQL of their own, so its package must not set one up as a service.
+	local status=0 no_service=/etc/postgresql-common/createcluster.d/tracesym-tests.conf
+	[[ " ${packages[*]} " != *' postgresql '* ]] ||
+		echo 'create_main_cluster = false' |
+		"${as_root[@]}" install -D -m 644 /dev/stdin "$no_service"
 	"${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-remove \
 		--no-install-recommends -o DPkg::Lock::Timeout=300 -o Dpkg::Use-Pty=0 \
-		"${packages[@]}" </dev/null >&2
+		"${packages[@]}" </dev/null >&2 || status=$?
+	[[ ! -e $no_service ]] || "${as_root[@]}" rm -f "$no_service"
+	return "$status"
 }
 
 # Print a source folder that a separate build folder can use. Autoconf refuses a tree that has been

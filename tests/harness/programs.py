@@ -22,7 +22,7 @@ BUILD = _build_folder()
 def clean_environment() -> dict[str, str]:
     """The caller's environment, less whatever could lead a program to a server of the caller's."""
     foreign = ("TRACESYM_", "DEBUGINFOD_", "XDG_", "LISTEN_", "NOTIFY_SOCKET", "MAKE", "MFLAGS",
-               "AWS_")
+               "AWS_", "PG")
     environment = {name: value for name, value in os.environ.items()
                    if not name.startswith(foreign) and not name.lower().endswith("_proxy")}
     return environment | {"LC_ALL": "C.UTF-8", "UBSAN_OPTIONS": "print_stacktrace=1"}

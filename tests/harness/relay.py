@@ -1,0 +1,119 @@
+"""A network between a replica and its database, which a test can cut, freeze and watch."""
+
+import socket
+import threading
+from contextlib import suppress
+from pathlib import Path
+from typing import Callable
+
+
+class Relay:
+    """As a context manager it leads from a loopback port to a unix socket. `sent` has all that
+    the clients have sent."""
+
+    def __init__(self, target: Path) -> None:
+        self.sent = bytearray()
+        # Is shown what a client sends, before the server gets it.
+        self.watch: Callable[[bytes], None] = lambda data: None
+        self._target = target
+        self._flowing = threading.Event()
+        self._losing_after: bytes | None = None
+        self._connections: list[socket.socket] = []
+        self._listener: socket.socket | None = None
+        self._lock = threading.Lock()
+        # It holds the port while the relay is cut, so that no other test's server gets it.
+        self._placeholder = self._bind(0)
+        self.port: int = self._placeholder.getsockname()[1]
+
+    def __enter__(self) -> "Relay":
+        self.mend()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.cut()
+        self._placeholder.close()
+
+    @staticmethod
+    def _bind(port: int) -> socket.socket:
+        bound = socket.socket()
+        bound.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
+        bound.bind(("127.0.0.1", port))
+        return bound
+
+    def cut(self) -> None:
+        """As if the server had stopped: connections break, and new ones are refused."""
+        with self._lock:
+            if self._listener:
+                self._listener.shutdown(socket.SHUT_RDWR)
+            self._listener, connections, self._connections = None, self._connections, []
+        self._break(*connections)
+        self._flowing.set()
+
+    def freeze(self) -> None:
+        """As if the server hung: connections are taken and stay open, but nothing passes."""
+        self._flowing.clear()
+
+    def mend(self) -> None:
+        self._flowing.set()
+        if not self._listener:
+            self._listener = self._bind(self.port)
+            self._listener.listen(128)
+            threading.Thread(target=self._accept, args=(self._listener,), daemon=True).start()
+
+    def lose_reply_to(self, words: bytes) -> None:
+        """The next message with those words takes effect, but its connection then breaks."""
+        self._losing_after = words
+
+    @property
+    def has_lost_reply(self) -> bool:
+        return self._losing_after is None
+
+    @staticmethod
+    def _break(*connections: socket.socket) -> None:
+        for connection in connections:
+            with suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)
+
+    def _accept(self, listener: socket.socket) -> None:
+        with listener, suppress(OSError):
+            while True:
+                threading.Thread(target=self._serve, args=(listener.accept()[0],),
+                                 daemon=True).start()
+
+    def _serve(self, client: socket.socket) -> None:
+        with client, socket.socket(socket.AF_UNIX) as server:
+            client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            server.connect(str(self._target))
+            with self._lock:
+                if not self._listener:
+                    return
+                self._connections += [client, server]
+            doomed = threading.Event()
+            replies = threading.Thread(target=self._pass_replies, args=(server, client, doomed),
+                                       daemon=True)
+            replies.start()
+            self._pass_requests(client, server, doomed)
+            replies.join()
+
+    def _pass_requests(self, client: socket.socket, server: socket.socket,
+                       doomed: threading.Event) -> None:
+        with suppress(OSError):
+            while data := client.recv(1 << 16):
+                self.sent += data
+                self.watch(data)
+                self._flowing.wait()
+                if self._losing_after and self._losing_after in data:
+                    self._losing_after = None
+                    doomed.set()
+                server.sendall(data)
+        self._flowing.wait()
+        self._break(client, server)
+
+    def _pass_replies(self, server: socket.socket, client: socket.socket,
+                      doomed: threading.Event) -> None:
+        with suppress(OSError):
+            while (data := server.recv(1 << 16)) and not doomed.is_set():
+                self._flowing.wait()
+                client.sendall(data)
+        self._flowing.wait()
+        self._break(client, server)
