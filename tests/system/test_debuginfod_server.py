@@ -87,6 +87,10 @@ def test_headers_and_statuses(server, split):
     server.get("/buildid/00112233/executable").problem(404, "missing")
     for rest in "source/src/buy.c", "section/.bss", "section/.absent", "section/", "section/a%2Fb":
         server.get(f"/buildid/{hex_id}/{rest}").problem(404, "not_found")
+
+
+def test_a_name_cannot_plant_a_header(start_daemon, split):
+    server, (program, _, _, hex_id) = start_daemon(*TCP).tcp, split
     server.post("/v1/binaries", program, name="a\r\nX-Planted: é").ok()
     assert server.get(f"/buildid/{hex_id}/executable").headers["X-DEBUGINFOD-FILE"] == \
         "a%0D%0AX-Planted: %C3%A9"

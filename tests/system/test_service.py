@@ -201,6 +201,7 @@ def test_a_passed_tcp_socket_needs_a_guard_too(cleanup, folder):
 def test_the_watchdog_is_not_fed_while_nobody_is_served(cleanup, folder):
     manager = Manager(cleanup, folder, "--anonymous", "--listen", f"unix:{folder}/passed")
     manager.unix.status()
+    manager.tcp.status()  # It starts second, and needs descriptors to do so.
     pid, descriptors = manager.process.pid, resource.RLIMIT_NOFILE
 
     def complaints():
