@@ -3,7 +3,7 @@
 import pytest
 
 from harness.ordering import FORMATS, call_tree, functions, link
-from harness.toolchain import compile_program, run
+from harness.toolchain import build_id, compile_program, run
 
 EVERY_LINKER = pytest.mark.parametrize("linker", FORMATS)
 
@@ -143,8 +143,9 @@ def units_with_namesakes(folder, label, *flags, compiler="gcc"):
 def trace_of_second_helper(traced):
     helpers = sorted((each for each in functions(traced) if "helper" in each.name),
                      key=lambda each: each.size)
-    return (call_tree(traced, ["main"]) + f"{helpers[1].address:#x} (app)\n"
-            + call_tree(traced, ["entry1"]))
+    # Three addresses alone would leave the build unverified.
+    return (f"# build-id {build_id(traced)} (app)\n" + call_tree(traced, ["main"])
+            + f"{helpers[1].address:#x} (app)\n" + call_tree(traced, ["entry1"]))
 
 
 @EVERY_LINKER
