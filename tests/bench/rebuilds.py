@@ -18,10 +18,11 @@ from typing import Callable, Iterator
 from bench import corpus
 from bench.subject import Service
 from harness.programs import clean_environment
-from harness.toolchain import run
+from harness.toolchain import function_ranges, run
 
 EDITS = 12
 SHORT_TREES = 10
+ARBITRARY_TREES = 400
 MAX_STACKS = 50  # Of each kind.
 LUA = """
     local words = {}
@@ -34,9 +35,9 @@ LUA = """
 XRAY = ("-fxray-instrument", "-fxray-instruction-threshold=1")
 HOOKS = "-finstrument-functions"
 
-TREE, SHORT_TREE, FIRST_CALLS, ASAN, GLIBC, XRAY_LOG = KINDS = (
-    "Call tree of a whole run", "Call tree of 10 addresses", "First-call log", "One ASan stack",
-    "One glibc backtrace", "XRay log")
+TREE, SHORT_TREE, ARBITRARY, FIRST_CALLS, ASAN, GLIBC, XRAY_LOG = KINDS = (
+    "Call tree of a whole run", "Call tree of 10 addresses", "Call tree of arbitrary addresses",
+    "First-call log", "One ASan stack", "One glibc backtrace", "XRay log")
 OUTCOMES = "verified", "unverified", "mismatch"
 
 
@@ -147,6 +148,20 @@ def xray_samples(trace: Path) -> Iterator[Sample]:
             return
 
 
+def tree(kind: str, program: Path, addresses: list[int]) -> Sample:
+    return Sample(kind, "".join(f"{at:#x} ({program})\n" for at in addresses).encode(), addresses)
+
+
+def arbitrary_samples(program: Path, rng: random.Random) -> Iterator[Sample]:
+    """A tree may hold any address in a function, and chance must not make that a mismatch."""
+    functions = function_ranges(program)
+    for _ in range(ARBITRARY_TREES):
+        share_of_starts = rng.choice([0, 0.2, 0.5, 0.9])
+        yield tree(ARBITRARY, program, [
+            function.start if rng.random() < share_of_starts else rng.choice(function)
+            for function in rng.choices(functions, k=rng.choice([3, 5, 10, 30]))])
+
+
 def text_samples(text: str, program: Path, rng: random.Random) -> Iterator[Sample]:
     """Of what rebuilds.c has printed."""
     calls = re.findall(r"^call (\w+) (\w+)$", text, re.M)
@@ -158,9 +173,9 @@ def text_samples(text: str, program: Path, rng: random.Random) -> Iterator[Sampl
         yield Sample(FIRST_CALLS, "".join(
             [*mappings, *(f"1 {n} 1:1 {base + at:#x}\n" for n, at in enumerate(addresses))]
         ).encode(), addresses)
-        parts = [(SHORT_TREE, rng.sample(addresses, 10)) for _ in range(SHORT_TREES)]
-        for kind, part in (TREE, addresses), *parts:
-            yield Sample(kind, "".join(f"{at:#x} ({program})\n" for at in part).encode(), part)
+        yield tree(TREE, program, addresses)
+        for _ in range(SHORT_TREES):
+            yield tree(SHORT_TREE, program, rng.sample(addresses, 10))
     for kind, frame, step in (ASAN, r"\+(0x\w+)\)", 0), (GLIBC, r"\(\+(0x\w+)\)", 1):
         pattern = re.compile(re.escape(str(program)) + frame)
         stacks = [block for block in text.split("\n\n") if pattern.search(block)]
@@ -207,11 +222,12 @@ def measure(recipe: Recipe, folder: Path, seed: int, service: Service, counts: C
         record(recipe, traced, trace)
     samples = list(xray_samples(trace) if recipe.is_xray else
                    text_samples(trace.read_text(), traced, random.Random(seed)))
+    arbitrary = [] if recipe.is_xray else list(arbitrary_samples(traced, random.Random(seed)))
     module, right_name = "program" if recipe.is_xray else str(traced), namer(recipe, traced)
     for program in programs:
         digest, name = service.http.upload(program)["digest"], namer(recipe, program)
-        for number, sample in enumerate(samples):
-            is_right = program == traced
+        is_right = program == traced
+        for number, sample in enumerate(samples + arbitrary if is_right else samples):
             if not is_right and all(name(at) in (None, right_name(at)) for at in sample.locations):
                 continue
             outcome = verification(service, sample, module, digest)
