@@ -115,6 +115,24 @@ def test_functions_of_a_few_sizes_still_tell_a_rebuild(verify, build):
     assert verify(tree(entries(build(source))), rebuilt) == "mismatch"
 
 
+def test_five_addresses_tell_a_rebuild(verify, build):
+    def program(*sizes):
+        return build("".join(f'void f{n}(void) {{ asm(".skip {size}"); }}'
+                             for n, size in enumerate(sizes)) + "int main(void) {}", "-O0")
+    trace = tree(entries(program(83, 73, 93, 76, 83), 5))
+    assert verify(trace, program(83, 73, 93, 76, 83)) == "verified"
+    assert verify(trace, program(96, 73, 93, 76, 83)) == "mismatch"
+    without_sizes = build('asm(".text; .skip 3; label: .skip 100"); int main(void) {}', "-O0")
+    assert verify(trace, without_sizes) == "mismatch"
+
+
+def test_an_entry_outside_the_code_is_a_mismatch(verify, build):
+    program = build(chain())
+    trace = tree([*entries(program, 3), 0x300])
+    assert verify(trace, program) == "unverified"
+    assert verify("# entries (app)\n" + trace, program) == "mismatch"
+
+
 def test_one_short_function_tells_a_small_shift(verify, build):
     source = "".join(f'void f{n}(void) {{ asm(".skip {100 + n if n != 21 else 1}"); }}'
                      for n in range(40)) + "int main(void) {}"
@@ -328,10 +346,19 @@ def test_an_old_tombstone_gives_file_offsets(shared_client, build, end):
 
 @pytest.mark.parametrize("frame", ["/lib/libz.so.1(+{0:#x})[0x7f00000{0:05x}]", "{:#x} (libz.so)",
                                    "#0 0x1  (/lib/libz.so.1+{:#x})",
-                                   "#00 pc {:016x}  /system/lib64/libz.so"])
+                                   "#00 pc {:016x}  /system/lib64/libz.so",
+                                   "#00 pc {:016x}  /data/app/a-1/lib/arm64/libz.so",
+                                   "#0 0x1  (/data/lib/libz.so.1+{:#x})", "#0 0x1  ([vdso]+{:#x})",
+                                   "#0 0x1  (/opt/zlib.node+{:#x})"])
 def test_a_program_is_no_library(verify, build, frame):
     program = build(chain())
     assert verify(frame.format(entries(program)[9] + 9) + "\n", program) == "mismatch"
+
+
+def test_an_android_app_names_its_programs_as_libraries(verify, build):
+    program = build('asm(".section .note.android.ident, \\"a\\"; .long 0, 0, 0; .text");' + chain())
+    log = f"#00 pc {entries(program)[9] + 9:016x}  /data/app/a-1/lib/x86_64/libtool.so\n"
+    assert verify(log, program) == "unverified"
 
 
 def test_a_fixed_executable_is_not_loaded_elsewhere(verify, build):

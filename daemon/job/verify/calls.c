@@ -17,10 +17,12 @@ enum {
 	/* Fewer distinct addresses than these could hit, miss or be aligned by chance. */
 	MIN_FOR_HITS = 4,
 	MIN_FOR_MISSES = 4,
+	MIN_FOR_SHIFT = 3,
 	MIN_FOR_ALIGNMENT = 6,
 	MIN_FOR_ONE_SPILL = 16,
 	MIN_FOR_MIXTURE = 100,
 	STARTS_PER_STRAY = 8,
+	TRIES_PER_RANK = 4,
 	FUNCTION_ALIGNMENT = 16,
 	/* Moved by less than this, a return address may be another spelling of the same call. */
 	MIN_SHIFT_OF_RETURNS = 16,
@@ -50,11 +52,13 @@ TS_DEFINE_VECTOR(point_vector, struct point)
 /* What the distinct addresses of one module hit. */
 struct evidence {
 	struct point_vector points;
+	struct ts_u64_vector missed; /* The first of the misses. */
 	uint64_t counts[PLACE_COUNT];
+	uint64_t unplaced;   /* After a symbol that has no size. */
 	uint64_t misses;     /* In no function. */
 	uint64_t skipped;    /* Inside functions, beyond MAX_ADDRESSES. */
 	uint64_t code_shift; /* From an offset in the file's code to its address. */
-	bool gives_names;
+	bool gives_names, leaves_code;
 };
 
 struct samples {
@@ -105,14 +109,20 @@ static void add_site(struct verifier *verifier, const struct ts_site *site,
 	bool is_stripped = ts_index_info(verifier->binary->index)->is_stripped;
 	struct point point = { .address = site->address };
 	evidence->gives_names |= !site->reason;
-	if (site->reason == TS_REASON_OUTSIDE_CODE || site->reason == TS_REASON_OUTSIDE_SEGMENTS ||
-	    (site->reason == TS_REASON_NOT_COVERED && !is_stripped)) {
-		evidence->misses++;
+	bool is_outside = site->reason == TS_REASON_OUTSIDE_CODE ||
+			  site->reason == TS_REASON_OUTSIDE_SEGMENTS;
+	evidence->leaves_code |= is_outside;
+	if (is_outside || (site->reason == TS_REASON_NOT_COVERED && !is_stripped)) {
+		if (evidence->misses++ < MAX_SAMPLES &&
+		    !ts_u64_vector_append(&evidence->missed, site->address))
+			verifier->code.err = &ts_enomem;
 		return;
 	}
-	if (site->reason || !find_depth(verifier, site->address, &point.depth))
+	if (site->reason)
 		return;
-	if (point.depth && evidence->counts[PLACE_STRAY] == MAX_ADDRESSES) {
+	if (!find_depth(verifier, site->address, &point.depth)) {
+		evidence->unplaced++;
+	} else if (point.depth && evidence->counts[PLACE_STRAY] == MAX_ADDRESSES) {
 		evidence->skipped++;
 	} else {
 		evidence->code_shift = site->address - site->location;
@@ -204,51 +214,50 @@ static size_t count_hits(struct verifier *verifier, const struct samples *sample
 	return hits;
 }
 
-/* Whether one shift takes far more of the strays to @p place than the other shifts do. Only those
- * that take the stray @p pivot there are tried. */
-static bool is_shifted_with(struct verifier *verifier, const struct samples *strays, size_t pivot,
-			    enum place place)
+/* How likely it is by chance that one shift takes so many more of the strays to @p place than the
+ * others do. Only those that take the stray @p pivot there are tried, the shortest first. */
+static double chance_of_shift(struct verifier *verifier, const struct samples *strays, size_t pivot,
+			      enum place place)
 {
-	size_t tries = 0, best = 0, total = 0, others = strays->count - 1;
-	for (int64_t shift = -MAX_SHIFT; shift <= MAX_SHIFT; shift++) {
+	size_t tries = 0, best = 0, best_rank = 0, total = 0, others = strays->count - 1;
+	for (int64_t step = 1; step <= 2 * (int64_t)MAX_SHIFT; step++) {
+		int64_t shift = step % 2 ? (step + 1) / 2 : -step / 2;
 		bool keeps_name = place == PLACE_RETURN ? llabs(shift) < MIN_SHIFT_OF_RETURNS
 							: !(strays->points[pivot].depth + shift);
 		if (keeps_name || !is_at(verifier, place, strays->points[pivot].address + shift))
 			continue;
 		size_t hits = count_hits(verifier, strays, place, shift);
 		hits -= hits > 0;
-		best = hits > best ? hits : best;
 		total += hits;
 		tries++;
+		if (hits > best) {
+			best = hits;
+			best_rank = tries;
+		}
 	}
 	/* The rate of hits by chance is measured on the other shifts, and never taken for less than
 	 * it is in dense code. */
 	double rate = tries > 1 ? (double)(total - best) / (double)((tries - 1) * others) : 0;
-	double least_rate = place == PLACE_START ? 1.0 / 48 : 1.0 / 12, chance = (double)tries;
+	double least_rate = place == PLACE_START ? 1.0 / 48 : 1.0 / 12;
+	/* Most edits are small, so a short shift need not answer for all the longer ones. */
+	size_t ranked_tries = TRIES_PER_RANK * best_rank;
+	double chance = (double)(ranked_tries < tries ? ranked_tries : tries);
 	for (size_t i = 0; i < best; i++)
 		chance *= (rate + least_rate) * (double)(others - i) / (double)(i + 1);
-	return best && chance < MAX_CHANCE;
+	return best ? chance : 1;
 }
 
 static bool is_shifted_from(struct verifier *verifier, const struct samples *strays,
-			    enum place place)
+			    enum place place, double max_chance)
 {
-	return strays->count >= MIN_FOR_HITS &&
-	       (is_shifted_with(verifier, strays, strays->count / 3, place) ||
-		is_shifted_with(verifier, strays, strays->count - 2, place));
+	return strays->count >= MIN_FOR_SHIFT &&
+	       (chance_of_shift(verifier, strays, strays->count / 3, place) < max_chance ||
+		chance_of_shift(verifier, strays, strays->count - 2, place) < max_chance);
 }
 
-/* An edit moves all the code after it by the same distance. */
-static bool is_shifted(struct verifier *verifier, const struct samples *strays)
-{
-	struct samples distinct = with_distinct_depths(strays);
-	return verifier->searched_modules++ < MAX_SEARCHED_MODULES &&
-	       (is_shifted_from(verifier, strays, PLACE_START) ||
-		is_shifted_from(verifier, &distinct, PLACE_RETURN));
-}
-
-/* It leaves the code before it alone, so that all strays lie above a run of sound addresses. */
-static bool is_split(const struct evidence *evidence)
+/* An edit leaves the code before it alone, so that all strays lie above a run of sound addresses.
+ * How likely so long a run is by chance. */
+static double chance_of_split(const struct evidence *evidence)
 {
 	size_t count = evidence->points.size, sound = 0;
 	while (evidence->points.data[sound].place != PLACE_STRAY)
@@ -256,7 +265,22 @@ static bool is_split(const struct evidence *evidence)
 	double chance = 1;
 	for (size_t i = 0; i < evidence->counts[PLACE_STRAY] && chance >= MAX_CHANCE; i++)
 		chance *= (double)(count - sound - i) / (double)(count - i);
-	return chance < MAX_CHANCE && evidence->counts[PLACE_STRAY] > 1 && !evidence->skipped;
+	return evidence->counts[PLACE_STRAY] > 1 && !evidence->skipped ? chance : 1;
+}
+
+/* It moves all the code after it by the same distance, so that some addresses miss every function.
+ */
+static bool is_shifted(struct verifier *verifier, const struct evidence *evidence,
+		       struct samples strays)
+{
+	for (size_t i = 0; i < evidence->missed.size && strays.count < MAX_SAMPLES; i++)
+		strays.points[strays.count++] =
+			(struct point){ .address = evidence->missed.data[i] };
+	struct samples distinct = with_distinct_depths(&strays);
+	double max_chance = MAX_CHANCE / chance_of_split(evidence);
+	return verifier->searched_modules++ < MAX_SEARCHED_MODULES &&
+	       (is_shifted_from(verifier, &strays, PLACE_START, max_chance) ||
+		is_shifted_from(verifier, &distinct, PLACE_RETURN, max_chance));
 }
 
 /* Optimizing compilers align functions, and little else. */
@@ -301,7 +325,7 @@ static bool strays_show_a_rebuild(struct verifier *verifier, const struct ts_tra
 	if (!count)
 		return false;
 	/* No writer mixes so many of both. */
-	if (is_split(evidence) ||
+	if (chance_of_split(evidence) < MAX_CHANCE ||
 	    (named >= MIN_FOR_MIXTURE && 4 * starts >= named && 4 * count > named))
 		return true;
 	struct samples strays = take_samples(evidence, PLACE_STRAY);
@@ -311,7 +335,7 @@ static bool strays_show_a_rebuild(struct verifier *verifier, const struct ts_tra
 	return is_aligned(evidence) ||
 	       (4 * count > named && count > 1 &&
 		is_misplaced(verifier, module->placement, evidence->code_shift)) ||
-	       is_shifted(verifier, &strays);
+	       is_shifted(verifier, evidence, strays);
 }
 
 /* In functions of one size, the addresses of another build can all hit, each one function off. */
@@ -337,10 +361,12 @@ static struct ts_conclusion decide(struct verifier *verifier, const struct ts_tr
 	uint64_t starts = evidence->counts[PLACE_START];
 	uint64_t inner = evidence->counts[PLACE_STRAY] + evidence->skipped;
 	uint64_t total = starts + inner + evidence->misses;
-	if (total >= MIN_FOR_MISSES && 2 * evidence->misses > total && starts <= inner) {
+	uint64_t all = total + evidence->unplaced;
+	if (all >= MIN_FOR_MISSES &&
+	    2 * evidence->misses > (total < MIN_FOR_MISSES ? all : total) && starts <= inner) {
 		conclusion.mismatch = ts_mismatch("%" PRIu64 " of the trace's %" PRIu64
 						  " addresses are in no function",
-						  evidence->misses, total);
+						  evidence->misses, all);
 		return conclusion;
 	}
 	if (evidence->points.size)
@@ -349,7 +375,7 @@ static struct ts_conclusion decide(struct verifier *verifier, const struct ts_tr
 	/* Among so many starts, an address follows a call only by chance. */
 	if (!module->has_only_entries && starts < STARTS_PER_STRAY * inner)
 		find_returns(verifier, evidence);
-	if ((module->has_only_entries && inner) ||
+	if ((module->has_only_entries && (inner || evidence->leaves_code)) ||
 	    strays_show_a_rebuild(verifier, module, evidence)) {
 		uint64_t returns = evidence->counts[PLACE_RETURN];
 		conclusion.mismatch =
@@ -401,7 +427,9 @@ struct ts_error *ts_verify_calls(const struct ts_trace_job *job, const struct ts
 	if (!evidence)
 		return &ts_enomem;
 	struct ts_error *err = verify_modules(job, input, sites, evidence);
-	for (size_t i = 0; i < count; i++)
+	for (size_t i = 0; i < count; i++) {
 		point_vector_deinit(&evidence[i].points);
+		ts_u64_vector_deinit(&evidence[i].missed);
+	}
 	return err;
 }

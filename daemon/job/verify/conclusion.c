@@ -27,7 +27,9 @@ static bool is_library_name(const char *path)
 {
 	struct ts_text name = ts_text_base_name(ts_text_of(path));
 	return memmem(name.data, name.size, ".so.", strlen(".so.")) ||
-	       ts_text_cut_suffix(&name, TS_TEXT(".so"));
+	       ts_text_cut_suffix(&name, TS_TEXT(".so")) ||
+	       ts_text_cut_suffix(&name, TS_TEXT(".node")) ||
+	       ts_text_equal(name, TS_TEXT("[vdso]"));
 }
 
 /* The ELF type does not tell a position-independent program from a library, and some libraries have
@@ -48,16 +50,35 @@ static struct ts_error *is_program(const struct ts_index *index, bool *ret)
 	return NULL;
 }
 
-/* An Android app, which lies under /data, has to name its programs as libraries. */
+/* Built for Android, or static. */
+static struct ts_error *may_run_on_android(const struct ts_index *index, bool *ret)
+{
+	bool has_note = false, has_interpreter = false;
+	for (size_t i = 1; i < ts_index_info(index)->section_count; i++) {
+		struct ts_section section;
+		struct ts_error *err = ts_index_section(index, i, &section);
+		if (err)
+			return err;
+		has_note |= ts_text_equal(section.name, TS_TEXT(".note.android.ident"));
+		has_interpreter |= ts_text_equal(section.name, TS_TEXT(".interp"));
+	}
+	*ret = has_note || !has_interpreter;
+	return NULL;
+}
+
 static struct ts_error *check_file_type(const char *module, const struct ts_binary *binary)
 {
 	if (!binary->index || !is_library_name(module) ||
-	    ts_text_starts_with(ts_text_of(module), TS_TEXT("/data/")) ||
 	    is_library_name(ts_plan_label(binary->plan)))
 		return NULL;
-	bool found = false;
+	bool found = false, is_excused = false;
 	struct ts_error *err = is_program(binary->index, &found);
-	return err || !found ? err : ts_mismatch("it is a program, and this module is a library");
+	/* An Android app has to name its programs as libraries. */
+	if (!err && found && ts_text_starts_with(ts_text_of(module), TS_TEXT("/data/app/")))
+		err = may_run_on_android(binary->index, &is_excused);
+	return err || !found || is_excused
+		       ? err
+		       : ts_mismatch("it is a program, and this module is a library");
 }
 
 struct ts_error *ts_conclude(const struct ts_trace_job *job, const struct ts_job_trace *input,
