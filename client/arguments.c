@@ -37,6 +37,13 @@ struct ts_error *ts_arguments_set(struct ts_arguments *arguments, const char *na
 	return ts_setting_vector_append(&arguments->settings, setting) ? NULL : &ts_enomem;
 }
 
+struct ts_error *ts_arguments_set_default(struct ts_arguments *arguments, const char *name,
+					  const char *value)
+{
+	return ts_arguments_set(arguments, name, ts_arguments_get(arguments, name, value),
+				TS_FLAG_JOB);
+}
+
 static bool needs_value(const struct ts_flag *flag)
 {
 	return flag->value && !flag->implies;
@@ -84,7 +91,8 @@ static struct ts_error *check_choice(const struct ts_flag *flag, char *value)
 		}
 		choice += size;
 	}
-	return ts_bad_flag_value(flag->name, flag->value, value);
+	return flag->traits & TS_FLAG_OPEN ? NULL
+					   : ts_bad_flag_value(flag->name, flag->value, value);
 }
 
 static struct ts_error *apply(struct ts_arguments *arguments, const struct ts_flag *flag,

@@ -12,7 +12,13 @@ enum ts_flag_trait {
 	TS_FLAG_JOB = 1 << 0,
 	/** Each use adds a value. Otherwise the last one wins. */
 	TS_FLAG_REPEATS = 1 << 1,
+	/** Its choices are only for the help. The daemon may know more, and refuses the rest. */
+	TS_FLAG_OPEN = 1 << 2,
 };
+
+/* For the rows of a table. */
+#define TS_JOB .traits = TS_FLAG_JOB
+#define TS_JOB_LIST .traits = (TS_FLAG_JOB | TS_FLAG_REPEATS)
 
 /** A table ends with a row that has no name. */
 struct ts_flag {
@@ -61,6 +67,9 @@ ts_must_check struct ts_error *ts_arguments_parse(struct ts_arguments *arguments
 /** Give a setting as a flag with those @p traits would. */
 ts_must_check struct ts_error *ts_arguments_set(struct ts_arguments *arguments, const char *name,
 						const char *value, unsigned traits);
+/** Give an option of the job, unless it is given. */
+ts_must_check struct ts_error *ts_arguments_set_default(struct ts_arguments *arguments,
+							const char *name, const char *value);
 
 /** "--FLAG takes EXPECTED, not 'VALUE'". */
 ts_must_check __attribute__((returns_nonnull)) struct ts_error *

@@ -1,7 +1,6 @@
 #include "client/backlog.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <sys/resource.h>
 #include <sys/statvfs.h>
 
@@ -99,21 +98,12 @@ struct ts_error *ts_backlog_create(ts_backlog_writer *write, void *context, stru
 	return NULL;
 }
 
-static int create_in(const char *folder)
-{
-	ts_cleanup_free char *path = folder ? ts_path_format("%s/tracesym-XXXXXX", folder) : NULL;
-	int fd = path ? mkostemp(path, O_CLOEXEC) : -1;
-	if (fd >= 0)
-		unlink(path);
-	return fd;
-}
-
 /* /tmp comes last, since it is often in memory. */
 static void create_file(struct ts_backlog *backlog)
 {
 	const char *folders[] = { ts_path_from_environment("TMPDIR"), "/var/tmp", "/tmp" };
 	for (size_t i = 0; i < TS_ARRAY_SIZE(folders) && backlog->fd < 0; i++)
-		backlog->fd = create_in(folders[i]);
+		backlog->fd = folders[i] ? ts_create_temporary_file(folders[i]) : -1;
 	struct statvfs disk;
 	struct rlimit size;
 	if (backlog->fd < 0 || fstatvfs(backlog->fd, &disk) < 0 ||

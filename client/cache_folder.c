@@ -83,6 +83,16 @@ struct ts_error *ts_cache_folder(char **ret)
 	return *ret ? NULL : &ts_enomem;
 }
 
+int ts_open_cache_file(const char *name)
+{
+	ts_cleanup_free char *folder = NULL;
+	ts_cleanup_error struct ts_error *err = ts_cache_folder(&folder);
+	if (err || (err = ts_make_folders(folder, 0700)))
+		return -1;
+	ts_cleanup_free char *path = ts_path_format("%s/%s", folder, name);
+	return path ? open(path, O_RDWR | O_CREAT | O_NONBLOCK | O_CLOEXEC, 0600) : -1;
+}
+
 /* The host name is no use: laptops and containers change theirs. The id is confidential, so it is
  * hashed. Machines without one count as the same. */
 static struct ts_digest hash_machine_id(void)

@@ -19,8 +19,8 @@ libclient_a_SOURCES = \
 	client/files/local_file.c client/files/local_file.h \
 	client/files/path_search.c client/files/path_search.h \
 	client/files/modules.c client/files/modules.h \
-	client/files/standby.c client/files/standby.h \
-	client/files/upload_turn.c client/files/upload_turn.h \
+	client/files/upload_lock.c client/files/upload_lock.h \
+	client/files/watchdog.c client/files/watchdog.h \
 	client/http/connect.c client/http/connect.h \
 	client/http/curl.c client/http/curl.h \
 	client/http/exchange.c client/http/exchange.h \
@@ -67,6 +67,6 @@ tracesymc_SOURCES = \
 	client/record/cygprofile.c \
 	client/record/program.c client/record/program.h \
 	client/record/recording.c client/record/recording.h \
-	client/record/writers.h client/record/writers.h \
-	client/upload/crew.c client/upload/crew.h \
-	client/upload/survey.c client/upload/survey.h
+	client/record/writers.h \
+	client/upload/file_list.c client/upload/file_list.h \
+	client/upload/pool.c client/upload/pool.h

@@ -59,3 +59,12 @@ const char *ts_temporary_folder(void)
 	const char *folder = ts_path_from_environment("TMPDIR");
 	return folder ? folder : "/tmp";
 }
+
+int ts_create_temporary_file(const char *folder)
+{
+	ts_cleanup_free char *path = ts_path_format("%s/tracesym-XXXXXX", folder);
+	int fd = path ? mkostemp(path, O_CLOEXEC) : -1;
+	if (fd >= 0)
+		unlink(path);
+	return fd;
+}

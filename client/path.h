@@ -28,8 +28,12 @@ struct ts_fd_path ts_path_of_fd(int fd);
 const char *ts_path_from_environment(const char *variable);
 /** $TMPDIR or /tmp. Not to be freed. */
 const char *ts_temporary_folder(void);
+/** An open file without a name in @p folder. -1, with errno, on failure. */
+int ts_create_temporary_file(const char *folder);
 /** $XDG_CACHE_HOME/tracesym, or its stand-in where that is another user's. It may not exist yet. */
 ts_must_check struct ts_error *ts_cache_folder(char **ret);
+/** Open or create a file there, to read and write. -1 on failure. */
+int ts_open_cache_file(const char *name);
 /** The part of the cache folder that is this machine's: all of it, unless another machine has used
  * it first. It may not exist yet. */
 ts_must_check struct ts_error *ts_machine_folder(char **ret);

@@ -2,16 +2,15 @@
 #include "client/files/companion_paths.h"
 #include "client/jobs/binary_job.h"
 
-#define JOB .traits = TS_FLAG_JOB
 /* clang-format off */
 static const struct ts_flag flags[] = {
 	{ "exe", 'e', "FILE", .help = "the binary that the profile is for" },
 	{ "build-id", 0, "ID", .help = "a stored binary instead" },
-	{ "prefix", 0, "PREFIX", "read the lines that begin with '# PREFIX: ' (FDATA)", JOB },
-	{ "no-lbr", 0, NULL, "begin with the line no_lbr, as samples must", JOB },
-	{ "no-redefine", 0, NULL, "of symbols with one name, use the first", JOB },
-	{ "on-missing", 0, "fail|continue", "continue drops records with unknown symbols", JOB },
-	{ "format", 0, "text|json", "text is what BOLT reads", JOB },
+	{ "prefix", 0, "PREFIX", "read the lines that begin with '# PREFIX: ' (FDATA)", TS_JOB },
+	{ "no-lbr", 0, NULL, "begin with the line no_lbr, as samples must", TS_JOB },
+	{ "no-redefine", 0, NULL, "of symbols with one name, use the first", TS_JOB },
+	{ "on-missing", 0, "fail|continue", "continue drops records with unknown symbols", TS_JOB },
+	{ "format", 0, "text|json", "text is what BOLT reads", TS_JOB },
 	{ 0 },
 };
 /* clang-format on */

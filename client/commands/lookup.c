@@ -31,20 +31,19 @@ struct filter {
 	uint64_t bad_lines;
 };
 
-#define JOB .traits = TS_FLAG_JOB
 /* clang-format off */
 static const struct ts_flag flags[] = {
 	{ "exe", 'e', "FILE", .help = "the binary; also --obj" },
 	{ "obj", 0, "FILE", .sets = "exe" },
 	{ "build-id", 0, "ID", .help = "a stored binary, by build-id or digest" },
-	{ "format", 0, "text|json", "json prints one document at the end of the input", JOB },
-	{ "data", 0, NULL, "name variables, as llvm-symbolizer's DATA does", JOB, "kind", "data" },
+	{ "format", 0, "text|json", "json prints one document at the end of the input", TS_JOB },
+	{ "data", 0, NULL, "name variables, as llvm-symbolizer's DATA does", TS_JOB, "kind", "data" },
 	{ "load-bias", 0, "HEX", .help = "addresses are run-time ones, moved by HEX" },
 	{ "adjust-vma", 0, "N", .help = "the same, in decimal unless it has 0x" },
 	{ "mapping", 0, "START:OFFSET", .help = "they lie in this line of /proc/PID/maps" },
 	{ "address-kind", 0, "virtual|file_offset", "they are link-time addresses or file offsets",
-	  JOB },
-	{ "adjust", 0, "none|all|all_but_first", "which of them are return addresses", JOB },
+	  TS_JOB },
+	{ "adjust", 0, "none|all|all_but_first", "which of them are return addresses", TS_JOB },
 	{ 0 },
 };
 /* clang-format on */

@@ -29,10 +29,8 @@ static struct ts_error *choose_session(struct ts_client *client, const char **re
 {
 	if (!is_url(ts_server_name(client->server)))
 		return NULL;
-	ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
-	struct ts_request request = { .method = "GET", .target = "/v1/status" };
-	struct ts_error *err = ts_server_send(client->server, &request, &response);
-	ts_cleanup_json json_t *status = err ? NULL : ts_response_json(&response);
+	ts_cleanup_json json_t *status = NULL;
+	struct ts_error *err = ts_server_call(client->server, "GET", "/v1/status", &status);
 	if (ts_text_equal(ts_text_of(ts_json_member(status, "caller")), TS_TEXT("anonymous"))) {
 		ts_session_start_anew();
 		*ret = ts_session_header() + strlen(TS_SESSION_HEADER);
@@ -46,12 +44,9 @@ static struct ts_error *find_page(struct ts_client *client, json_t **ret)
 	const char *address = ts_server_name(client->server);
 	if (is_url(address))
 		return (*ret = json_pack("{ss}", "url", address)) ? NULL : &ts_enomem;
-	ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
-	struct ts_request request = { .method = "POST", .target = "/v1/links" };
-	struct ts_error *err = ts_server_send(client->server, &request, &response);
+	struct ts_error *err = ts_server_call(client->server, "POST", "/v1/links", ret);
 	if (err)
 		return err;
-	*ret = ts_response_json(&response);
 	const char *url = ts_json_member(*ret, "url");
 	if (ts_json_member(*ret, "token") &&
 	    ts_text_starts_with(ts_text_of(url), TS_TEXT("http://")))
@@ -88,7 +83,7 @@ static struct ts_error *add_binaries(struct ts_client *client, const struct ts_s
 
 	const char *path = ts_arguments_get(&client->arguments, "target", NULL);
 	struct ts_digest target;
-	struct ts_error *err = path ? ts_binary_share_indexed(client, path, &target) : NULL;
+	struct ts_error *err = path ? ts_binary_send_indexed(client, path, &target) : NULL;
 	if (path && !err)
 		ts_query_add(link, "target", target.text);
 	return err;

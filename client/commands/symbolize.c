@@ -7,20 +7,18 @@
 #include "client/jobs/job.h"
 #include "client/jobs/log_filter.h"
 
-#define JOB .traits = TS_FLAG_JOB
-#define JOB_LIST .traits = (TS_FLAG_JOB | TS_FLAG_REPEATS)
 /* clang-format off */
 static const struct ts_flag flags[] = {
-	{ "format", 0, "text|json|folded", "folded is for flame graphs", JOB },
-	{ "depth", 0, "N", "print calls down to this depth; 0 is all", JOB },
-	{ "exclude-symbol", 0, "PATTERN", "drop calls by function or file", JOB_LIST },
-	{ "exclude-module", 0, "PATTERN", "drop calls by module", JOB_LIST },
-	{ "inlines", 'i', NULL, "print inlined frames (the default for crash logs)", JOB },
-	{ "no-inlines", 0, NULL, "leave inlined frames out", JOB, "inlines", "false" },
-	{ "lines", 0, NULL, "print files and lines (the default for text)", JOB },
-	{ "no-lines", 0, NULL, "print names only", JOB, "lines", "false" },
-	{ "demangle", 'C', JOB },
-	{ "no-demangle", 0, NULL, "print linkage names", JOB, "demangle", "false" },
+	{ "format", 0, "text|json|folded", "folded is for flame graphs", TS_JOB },
+	{ "depth", 0, "N", "print calls down to this depth; 0 is all", TS_JOB },
+	{ "exclude-symbol", 0, "PATTERN", "drop calls by function or file", TS_JOB_LIST },
+	{ "exclude-module", 0, "PATTERN", "drop calls by module", TS_JOB_LIST },
+	{ "inlines", 'i', NULL, "print inlined frames (the default for crash logs)", TS_JOB },
+	{ "no-inlines", 0, NULL, "leave inlined frames out", TS_JOB, "inlines", "false" },
+	{ "lines", 0, NULL, "print files and lines (the default for text)", TS_JOB },
+	{ "no-lines", 0, NULL, "print names only", TS_JOB, "lines", "false" },
+	{ "demangle", 'C', TS_JOB },
+	{ "no-demangle", 0, NULL, "print linkage names", TS_JOB, "demangle", "false" },
 	{ 0 },
 };
 /* clang-format on */
@@ -35,8 +33,7 @@ static struct ts_error *prepare(struct ts_arguments *arguments)
 		arguments->operands = operands;
 		arguments->operand_count = 1;
 	}
-	return ts_arguments_set(arguments, "format", ts_arguments_get(arguments, "format", "text"),
-				TS_FLAG_JOB);
+	return ts_arguments_set_default(arguments, "format", "text");
 }
 
 /* Anything else needs the whole input, or shows nothing before its end anyway. */
@@ -55,7 +52,7 @@ static struct ts_error *run(struct ts_client *client)
 	struct stat status;
 	if (!can_filter(client) ||
 	    (!is_stdin && (stat(path, &status) < 0 || !S_ISFIFO(status.st_mode))))
-		return ts_job_run(client, "/v1/symbolize");
+		return ts_job_run(client, &(struct ts_job){ .route = "/v1/symbolize" });
 	struct ts_error *err = ts_modules_check_flags(&client->arguments);
 	if (err || is_stdin)
 		return err ? err : ts_filter_log(client, STDIN_FILENO, "standard input");

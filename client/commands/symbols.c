@@ -3,17 +3,16 @@
 #include "client/files/companion_paths.h"
 #include "client/jobs/binary_job.h"
 
-#define JOB .traits = TS_FLAG_JOB
 /* clang-format off */
 static const struct ts_flag flags[] = {
 	{ "build-id", 0, "ID", .help = "a stored binary instead of FILE" },
-	{ "select", 0, "text|code|defined", ".text, all executable sections, or everything", JOB },
-	{ "group", 0, "address|name", "print a line for each address or name", JOB },
-	{ "repeated", 0, NULL, "list only the names that occur more than once", JOB },
-	{ "demangle", 'C', NULL, "print readable C++ and Rust names", JOB },
-	{ "no-demangle", JOB, "demangle", "false" },
-	{ "fallback", 0, NULL, "for a stripped FILE, read its debug file or its exports", JOB },
-	{ "format", 0, "text|json", "JSON adds each symbol's type and binding", JOB },
+	{ "select", 0, "text|code|defined", ".text, all executable sections, or everything", TS_JOB },
+	{ "group", 0, "address|name", "print a line for each address or name", TS_JOB },
+	{ "repeated", 0, NULL, "list only the names that occur more than once", TS_JOB },
+	{ "demangle", 'C', NULL, "print readable C++ and Rust names", TS_JOB },
+	{ "no-demangle", TS_JOB, "demangle", "false" },
+	{ "fallback", 0, NULL, "for a stripped FILE, read its debug file or its exports", TS_JOB },
+	{ "format", 0, "text|json", "JSON adds each symbol's type and binding", TS_JOB },
 	{ 0 },
 };
 /* clang-format on */
@@ -24,7 +23,7 @@ static struct ts_error *run(struct ts_client *client)
 	bool needs_debug_file = ts_arguments_is(arguments, "fallback", "true");
 	struct ts_binary_job job = {
 		.path = arguments->operand_count ? arguments->operands[0] : NULL,
-		.sharing = TS_SHARE_BITCODE | (needs_debug_file ? 0 : TS_SHARE_ALONE),
+		.flags = TS_SEND_BITCODE | (needs_debug_file ? 0 : TS_SEND_ALONE),
 		.before_id = "/v1/binaries/",
 		.after_id = "/symbols",
 	};

@@ -3,7 +3,7 @@
 #include "client/command.h"
 #include "client/console.h"
 #include "client/files/companion_paths.h"
-#include "client/upload/crew.h"
+#include "client/upload/pool.h"
 #include "common/json_writer.h"
 
 enum {
@@ -35,11 +35,12 @@ static struct ts_error *read_count(const struct ts_arguments *arguments, const c
 			       name, text, least, most);
 }
 
-static struct ts_error *store(struct ts_client *client, const struct ts_survey *survey,
+static struct ts_error *store(struct ts_client *client, const struct ts_file_list *list,
 			      struct ts_upload_item *item)
 {
-	ts_cleanup_error struct ts_error *err = ts_binary_store(
-		client, item->path, survey->has_folder ? TS_SHARE_ASKING : 0, &item->binary);
+	ts_cleanup_error struct ts_error *err = ts_binary_send(
+		client, item->path, TS_SEND_KEEP | (list->has_folder ? TS_SEND_ASKING : 0),
+		&item->binary);
 	if (!err)
 		return NULL;
 	if (!item->was_found || err->code != TS_ERROR_NOT_FOUND || item->binary.description)
@@ -48,20 +49,21 @@ static struct ts_error *store(struct ts_client *client, const struct ts_survey *
 	return NULL;
 }
 
-static struct ts_error *store_unless_units(struct ts_client *client, const struct ts_survey *survey,
+static struct ts_error *store_unless_units(struct ts_client *client,
+					   const struct ts_file_list *list,
 					   struct ts_upload_item *item)
 {
-	return item->holds_units ? NULL : store(client, survey, item);
+	return item->holds_units ? NULL : store(client, list, item);
 }
 
-static struct ts_error *store_units(struct ts_client *client, const struct ts_survey *survey,
+static struct ts_error *store_units(struct ts_client *client, const struct ts_file_list *list,
 				    struct ts_upload_item *item)
 {
-	return item->holds_units ? store(client, survey, item) : NULL;
+	return item->holds_units ? store(client, list, item) : NULL;
 }
 
 static struct ts_error *index_item(struct ts_client *client,
-				   __attribute__((unused)) const struct ts_survey *survey,
+				   __attribute__((unused)) const struct ts_file_list *list,
 				   struct ts_upload_item *item)
 {
 	const char *kind = ts_json_member(item->binary.description, "kind");
@@ -83,18 +85,18 @@ static const struct ts_error *failure_of(const struct ts_upload_item *item)
 }
 
 /* A file counts as sent even if it went as another's companion. */
-static struct ts_error *sum_up(const struct ts_survey *survey, struct summary *ret)
+static struct ts_error *sum_up(const struct ts_file_list *list, struct summary *ret)
 {
 	ts_cleanup(ts_string_set_deinit) struct ts_string_set sent = { 0 };
-	*ret = (struct summary){ .skipped = survey->skipped };
-	ts_vector_for_each (item, &survey->items) {
+	*ret = (struct summary){ .skipped = list->skipped };
+	ts_vector_for_each (item, &list->items) {
 		ts_vector_for_each (file, &item->binary.sent) {
 			ret->sent_bytes += file->size;
 			if (ts_string_set_add(&sent, ts_file_identity_key(file)) == TS_NOT_FOUND)
 				return &ts_enomem;
 		}
 	}
-	ts_vector_for_each (item, &survey->items) {
+	ts_vector_for_each (item, &list->items) {
 		if (failure_of(item))
 			ret->failed++;
 		else if (!item->binary.description)
@@ -118,9 +120,9 @@ static void say_summary(const struct summary *summary)
 	       summary->skipped, summary->failed);
 }
 
-static void append_text(const struct ts_survey *survey, struct ts_buffer *out)
+static void append_text(const struct ts_file_list *list, struct ts_buffer *out)
 {
-	ts_vector_for_each (item, &survey->items) {
+	ts_vector_for_each (item, &list->items) {
 		if (!item->binary.description)
 			continue;
 		const char *build_id = ts_json_member(item->binary.description, "build_id");
@@ -148,13 +150,13 @@ static void write_binary(struct ts_json *json, const struct ts_upload_item *item
 	ts_json_end_object(json);
 }
 
-static void append_json(const struct ts_survey *survey, const struct summary *summary,
+static void append_json(const struct ts_file_list *list, const struct summary *summary,
 			struct ts_buffer *out)
 {
 	struct ts_json json = { .out = out };
 	ts_json_begin_object(&json, NULL);
 	ts_json_begin_array(&json, "binaries");
-	ts_vector_for_each (item, &survey->items)
+	ts_vector_for_each (item, &list->items)
 		if (item->binary.description)
 			write_binary(&json, item);
 	ts_json_end_array(&json);
@@ -169,21 +171,21 @@ static void append_json(const struct ts_survey *survey, const struct summary *su
 	ts_buffer_char(out, '\n');
 }
 
-static struct ts_error *report(struct ts_client *client, const struct ts_survey *survey)
+static struct ts_error *report(struct ts_client *client, const struct ts_file_list *list)
 {
 	struct summary summary;
-	struct ts_error *err = sum_up(survey, &summary);
+	struct ts_error *err = sum_up(list, &summary);
 	if (err)
 		return err;
 	bool as_json = ts_arguments_is(&client->arguments, "format", "json");
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer out = { 0 };
 	if (as_json)
-		append_json(survey, &summary, &out);
+		append_json(list, &summary, &out);
 	else
-		append_text(survey, &out);
+		append_text(list, &out);
 	if ((err = ts_output_drain(&client->output, &out)))
 		return err;
-	if (survey->has_folder && !as_json)
+	if (list->has_folder && !as_json)
 		say_summary(&summary);
 	if (summary.failed)
 		client->exit_status = EXIT_FAILURE;
@@ -197,20 +199,20 @@ static struct ts_error *run(struct ts_client *client)
 	static ts_upload_step *const steps[] = { store_unless_units, store_units, index_item };
 	uint64_t jobs = 4, retries = 5;
 	struct ts_error *err;
-	if ((err = read_count(&client->arguments, "jobs", 1, TS_MAX_CREW_SIZE, &jobs)) ||
+	if ((err = read_count(&client->arguments, "jobs", 1, TS_MAX_THREADS, &jobs)) ||
 	    (err = read_count(&client->arguments, "retries", 0, MAX_RETRIES, &retries)))
 		return err;
 	ts_server_set_retries(client->server, retries);
 
-	ts_cleanup(ts_survey_deinit) struct ts_survey survey = { 0 };
+	ts_cleanup(ts_file_list_deinit) struct ts_file_list list = { 0 };
 	for (size_t i = 0; i < client->arguments.operand_count && !err; i++)
-		err = ts_survey_add(&survey, client->arguments.operands[i]);
+		err = ts_file_list_add(&list, client->arguments.operands[i]);
 	for (size_t i = 0; i < TS_ARRAY_SIZE(steps) && !err; i++)
-		err = ts_crew_run(client, jobs, &survey, steps[i]);
-	ts_vector_for_each (item, &survey.items)
+		err = ts_upload_pool_run(client, jobs, &list, steps[i]);
+	ts_vector_for_each (item, &list.items)
 		if (failure_of(item))
 			ts_say("%s", failure_of(item)->message);
-	return err ? err : report(client, &survey);
+	return err ? err : report(client, &list);
 }
 
 const struct ts_command ts_upload_command = {

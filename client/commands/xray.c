@@ -3,29 +3,27 @@
 #include "client/jobs/job.h"
 #include "client/jobs/optrack.h"
 
-#define JOB .traits = TS_FLAG_JOB
-#define JOB_LIST .traits = (TS_FLAG_JOB | TS_FLAG_REPEATS)
 /* clang-format off */
 static const struct ts_flag flags[] = {
 	{ "exe", 'e', "FILE", "the program that was traced", .traits = TS_FLAG_REPEATS },
 	{ "map", 0, "FILE", "its map in YAML, from llvm-xray extract", .traits = TS_FLAG_REPEATS },
-	{ "format", 0, "FORMAT", "one of those above", JOB },
-	{ "thread", 0, "[PID:]TID", "keep this thread", JOB_LIST },
-	{ "function", 0, "PATTERN", "keep these functions' calls, and what they call", JOB_LIST },
-	{ "from", 0, "TIME", "keep calls that end this late or later", JOB },
-	{ "to", 0, "TIME", "keep calls that begin this early or earlier", JOB },
-	{ "min-duration", 0, "TIME", "keep calls that last this long", JOB },
-	{ "ticks-per-second", 0, "N", "override the log's tick rate", JOB },
-	{ "sort", 0, "KEY", "account, compare: a column (default total), name or id", JOB },
-	{ "order", 0, "asc|desc", "account, compare: the direction of --sort", JOB },
-	{ "top", 0, "N", "account, compare, slowest: how many to list", JOB },
-	{ "per-function", 0, NULL, "slowest: list --top calls of each function", JOB },
-	{ "per-thread", 0, NULL, "folded: keep the threads apart", JOB },
+	{ "format", 0, "FORMAT", "one of those above", TS_JOB },
+	{ "thread", 0, "[PID:]TID", "keep this thread", TS_JOB_LIST },
+	{ "function", 0, "PATTERN", "keep these functions' calls, and what they call", TS_JOB_LIST },
+	{ "from", 0, "TIME", "keep calls that end this late or later", TS_JOB },
+	{ "to", 0, "TIME", "keep calls that begin this early or earlier", TS_JOB },
+	{ "min-duration", 0, "TIME", "keep calls that last this long", TS_JOB },
+	{ "ticks-per-second", 0, "N", "override the log's tick rate", TS_JOB },
+	{ "sort", 0, "KEY", "account, compare: a column (default total), name or id", TS_JOB },
+	{ "order", 0, "asc|desc", "account, compare: the direction of --sort", TS_JOB },
+	{ "top", 0, "N", "account, compare, slowest: how many to list", TS_JOB },
+	{ "per-function", 0, NULL, "slowest: list --top calls of each function", TS_JOB },
+	{ "per-thread", 0, NULL, "folded: keep the threads apart", TS_JOB },
 	{ "baseline-exe", 0, "FILE", .help = "compare: the program of the first log" },
-	{ "baseline-build-id", 0, "ID", "compare: the same, as a stored binary", JOB },
-	{ "quote", 0, NULL, "optrack: quote names that hold spaces", JOB },
-	{ "demangle", 'C', JOB },
-	{ "no-demangle", 0, NULL, "print linkage names", JOB, "demangle", "false" },
+	{ "baseline-build-id", 0, "ID", "compare: the same, as a stored binary", TS_JOB },
+	{ "quote", 0, NULL, "optrack: quote names that hold spaces", TS_JOB },
+	{ "demangle", 'C', TS_JOB },
+	{ "no-demangle", 0, NULL, "print linkage names", TS_JOB, "demangle", "false" },
 	{ 0 },
 };
 /* clang-format on */
@@ -44,11 +42,10 @@ static struct ts_error *prepare(struct ts_arguments *arguments)
 		return ts_error_format(TS_ERROR_BAD_OPTION,
 				       "a log has one program; give -e once, and store its debug "
 				       "file first with 'tracesymc upload'");
-	const char *format =
-		ts_arguments_get(arguments, "format", has_baseline ? "compare" : "account");
 	const char *output = ts_arguments_get(arguments, "output", ".");
-	struct ts_error *err = ts_arguments_set(arguments, "format", format, TS_FLAG_JOB);
-	if (err || strcmp(format, "optrack") != 0 || strcmp(output, "-") == 0)
+	struct ts_error *err =
+		ts_arguments_set_default(arguments, "format", has_baseline ? "compare" : "account");
+	if (err || !ts_arguments_is(arguments, "format", "optrack") || strcmp(output, "-") == 0)
 		return err;
 	err = ts_arguments_set(arguments, "folder", output, 0);
 	return err ? err : ts_arguments_set(arguments, "output", "-", 0);

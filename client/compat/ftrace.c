@@ -4,13 +4,12 @@
 
 #include "client/compat/compat.h"
 
-#define JOB_LIST .traits = (TS_FLAG_JOB | TS_FLAG_REPEATS)
 /* clang-format off */
 static const struct ts_flag flags[] = {
 	{ "input", 0, "FILE", "the call tree", .traits = 0 },
-	{ "depth", 0, "N", "print calls down to this depth; 0 is all", .traits = TS_FLAG_JOB },
-	{ "exclude-symbol", 0, "RE", "drop calls by function or file", JOB_LIST },
-	{ "exclude-module", 0, "RE", "drop calls by module", JOB_LIST },
+	{ "depth", 0, "N", "print calls down to this depth; 0 is all", TS_JOB },
+	{ "exclude-symbol", 0, "RE", "drop calls by function or file", TS_JOB_LIST },
+	{ "exclude-module", 0, "RE", "drop calls by module", TS_JOB_LIST },
 	{ "verbose", 0, "X", "does nothing", .traits = 0 },
 	{ 0 },
 };

@@ -2,11 +2,10 @@
 pkglibexec_PROGRAMS += tracesym-compat
 tracesym_compat_LDADD = $(client_libs)
 tracesym_compat_DEPENDENCIES = libclient.a libcommon.a
-tracesym_compat_SOURCES = client/compat/main.c client/compat/compat.h
+tracesym_compat_SOURCES = client/compat/main.c client/compat/compat.c client/compat/compat.h
 tracesym_compat_SOURCES += client/compat/ftrace.c
 tracesym_compat_SOURCES += client/compat/link_fdata.c
 tracesym_compat_SOURCES += client/compat/symbolize.c
-tracesym_compat_SOURCES += client/compat/trace_job.c
 tracesym_compat_SOURCES += client/compat/xray_to_optrack.c
 
 # A launcher finds tracesym-compat one folder up, so the build tree has a compat/ too.

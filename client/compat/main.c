@@ -9,11 +9,6 @@ static const struct ts_command *const drop_ins[] = {
 		NULL,
 };
 
-const struct ts_flag ts_compat_flags[] = {
-	{ .name = "help", .letter = 'h', .help = "show this help" },
-	{ 0 },
-};
-
 static struct ts_error *show_help(struct ts_client *client, const struct ts_command *command)
 {
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer out = { 0 };

@@ -1,31 +1,19 @@
 /* xray_to_optrack: an XRay log as WiredTiger's OpTrack files. */
-#include <elf.h>
-
 #include "client/compat/compat.h"
 #include "client/jobs/job.h"
 #include "client/jobs/optrack.h"
-#include "common/file.h"
-
-static struct ts_error *is_elf(const char *path, bool *ret)
-{
-	ts_cleanup(ts_local_file_close) struct ts_local_file file = { 0 };
-	char magic[SELFMAG] = { 0 };
-	size_t size;
-	struct ts_error *err = ts_local_file_open(path, &file);
-	if (!err)
-		err = ts_read_at(file.fd, magic, sizeof(magic), 0, path, &size);
-	*ret = memcmp(magic, ELFMAG, SELFMAG) == 0;
-	return err;
-}
+#include "common/elf_identity.h"
 
 static struct ts_error *run(struct ts_client *client)
 {
 	struct ts_arguments *arguments = &client->arguments;
 	const char *program = arguments->operands[0];
-	bool is_program;
-	struct ts_error *err;
-	if ((err = is_elf(program, &is_program)) ||
-	    (err = ts_arguments_set(arguments, is_program ? "exe" : "map", program, 0)) ||
+	ts_cleanup(ts_local_file_close) struct ts_local_file file = { 0 };
+	struct ts_error *err = ts_local_file_open(program, &file);
+	if (err)
+		return err;
+	ts_cleanup_error struct ts_error *not_elf = ts_check_elf(file.fd, program);
+	if ((err = ts_arguments_set(arguments, not_elf ? "map" : "exe", program, 0)) ||
 	    (err = ts_arguments_set(arguments, "format", "optrack", TS_FLAG_JOB)))
 		return err;
 	arguments->operands++;

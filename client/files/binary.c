@@ -11,13 +11,11 @@
 #include "client/path.h"
 #include "common/bitcode.h"
 
-struct sharing {
+struct sender {
 	struct ts_client *client;
 	struct ts_local_file file;
-	enum ts_lifetime lifetime;
 	unsigned flags;
 	struct ts_binary *binary;
-	struct ts_standby *standby; /* May be NULL. */
 };
 
 void ts_binary_deinit(struct ts_binary *binary)
@@ -34,55 +32,47 @@ bool ts_error_is_about_a_file(const struct ts_error *err)
 	       err->code == TS_ERROR_CONFLICT || err->code == TS_ERROR_TOO_LARGE;
 }
 
-static void expect_long_work(const struct sharing *sharing)
-{
-	if (sharing->standby)
-		ts_standby_start(sharing->standby);
-}
-
-static struct ts_error *take_digest(const struct sharing *sharing, const json_t *reply)
+static struct ts_error *take_digest(const struct sender *sender, const json_t *reply)
 {
 	struct ts_id id;
 	ts_cleanup_error struct ts_error *err =
 		ts_id_parse(ts_text_of(ts_json_member(reply, "digest")), &id);
 	if (err || !ts_id_is_digest(id.text))
-		return ts_server_confused(sharing->client->server);
-	memcpy(sharing->binary->digest.text, id.text, sizeof(struct ts_digest));
+		return ts_server_confused(sender->client->server);
+	memcpy(sender->binary->digest.text, id.text, sizeof(struct ts_digest));
 	return NULL;
 }
 
-static struct ts_error *take_description(const struct sharing *sharing,
+static struct ts_error *take_description(const struct sender *sender,
 					 const struct ts_response *response)
 {
-	json_decref(sharing->binary->description);
-	sharing->binary->description = ts_response_json(response);
-	return sharing->binary->description ? NULL : ts_server_confused(sharing->client->server);
+	json_decref(sender->binary->description);
+	sender->binary->description = ts_response_json(response);
+	return sender->binary->description ? NULL : ts_server_confused(sender->client->server);
 }
 
 /* Send a request without a body to the binary's own route, or to @p suffix below it. */
-static struct ts_error *ask(const struct sharing *sharing, const char *method, const char *suffix)
+static struct ts_error *ask(const struct sender *sender, const char *method, const char *suffix)
 {
 	/* Without `wait`, a daemon that is downloading a debug file would seem to hang. */
 	ts_cleanup_free char *target =
-		ts_path_format("/v1/binaries/%s%s?wait=%dms", sharing->binary->digest.text, suffix,
+		ts_path_format("/v1/binaries/%s%s?wait=%dms", sender->binary->digest.text, suffix,
 			       ts_patience_wait());
-	if (!target)
-		return &ts_enomem;
 	struct ts_request request = { .method = method, .target = target };
 	ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
-	struct ts_error *err = ts_server_send(sharing->client->server, &request, &response);
-	sharing->binary->is_out_of_reach = ts_daemon_is_unable(&response, err);
-	return err ? err : take_description(sharing, &response);
+	struct ts_error *err = ts_server_send(sender->client->server, &request, &response);
+	sender->binary->is_out_of_reach = ts_daemon_is_unable(&response, err);
+	return err ? err : take_description(sender, &response);
 }
 
 /* Leaves the description as it was if the daemon lacks the file. */
-static struct ts_error *describe(const struct sharing *sharing)
+static struct ts_error *describe(const struct sender *sender)
 {
-	return ts_error_unless(ask(sharing, "GET", ""), TS_ERROR_MISSING);
+	return ts_error_unless(ask(sender, "GET", ""), TS_ERROR_MISSING);
 }
 
 /* Post to /v1/binaries, or to the binary's own route if @p to_digest is not NULL. */
-static struct ts_error *post(const struct sharing *sharing, const char *to_digest,
+static struct ts_error *post(const struct sender *sender, const char *to_digest,
 			     struct ts_request request, struct ts_response *response)
 {
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer target = { 0 };
@@ -90,16 +80,15 @@ static struct ts_error *post(const struct sharing *sharing, const char *to_diges
 	if (to_digest)
 		ts_buffer_format(&target, "/%s", to_digest);
 	else
-		ts_query_add(&target, "name", ts_path_base(sharing->file.name));
-	ts_query_add(&target, "keep", sharing->lifetime == TS_AS_DATA ? "true" : "false");
+		ts_query_add(&target, "name", ts_path_base(sender->file.name));
+	ts_query_add(&target, "keep", sender->flags & TS_SEND_KEEP ? "true" : "false");
 	ts_query_add(&target, "index", "false");
 	ts_buffer_format(&target, "&wait=%dms", ts_patience_wait());
-	expect_long_work(sharing);
+	ts_watchdog_start(sender->client->watchdog);
 	request.method = "POST";
 	request.verb = "uploading";
-	if (!(request.target = ts_buffer_c_string(&target)))
-		return &ts_enomem;
-	struct ts_error *err = ts_server_send(sharing->client->server, &request, response);
+	request.target = ts_buffer_c_string(&target);
+	struct ts_error *err = ts_server_send(sender->client->server, &request, response);
 	if (!err)
 		ts_note_upload();
 	for (size_t i = 0; i < request.part_count; i++) {
@@ -110,126 +99,126 @@ static struct ts_error *post(const struct sharing *sharing, const char *to_diges
 			return changed;
 		}
 		if (file && !err &&
-		    !ts_file_identity_vector_append(&sharing->binary->sent,
+		    !ts_file_identity_vector_append(&sender->binary->sent,
 						    ts_local_file_identity(file)))
 			return &ts_enomem;
 	}
 	return ts_response_blame(response, err, request.subject);
 }
 
-static struct ts_error *send_file(const struct sharing *sharing, struct ts_response *response)
+static struct ts_error *send_file(const struct sender *sender, struct ts_response *response)
 {
-	struct ts_binary *binary = sharing->binary;
-	struct ts_body_part body = { .file = &sharing->file };
+	struct ts_binary *binary = sender->binary;
+	struct ts_body_part body = { .file = &sender->file };
 	struct ts_request request = { .parts = &body,
 				      .part_count = 1,
-				      .subject = sharing->file.name };
-	struct ts_error *err = post(sharing, NULL, request, response);
+				      .subject = sender->file.name };
+	struct ts_error *err = post(sender, NULL, request, response);
 	if (err && err->code != TS_ERROR_CONFLICT)
 		return err;
 	binary->conflict = err;
-	if ((err = take_description(sharing, response)) ||
-	    (err = take_digest(sharing, binary->description)))
+	if ((err = take_description(sender, response)) ||
+	    (err = take_digest(sender, binary->description)))
 		return err;
 	/* The table serves every server, so a remote one's word does not enter it. */
-	if (ts_server_is_local(sharing->client->server))
-		ts_digest_memo_add(&sharing->file, &binary->digest);
-	return binary->conflict ? describe(sharing) : NULL;
+	if (ts_server_is_local(sender->client->server))
+		ts_digest_memo_add(&sender->file, &binary->digest);
+	return binary->conflict ? describe(sender) : NULL;
 }
 
-static struct ts_error *upload(const struct sharing *sharing)
+static struct ts_error *upload(const struct sender *sender)
 {
 	ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
-	return send_file(sharing, &response);
+	return send_file(sender, &response);
 }
 
 /* A description renews no retention, and a replica's may be out of date. */
-static struct ts_error *renew(const struct sharing *sharing)
+static struct ts_error *renew(const struct sender *sender)
 {
-	ts_cleanup_error struct ts_error *err = ask(sharing, "POST", "/keep");
-	return err && err->code == TS_ERROR_MISSING ? upload(sharing) : ts_steal(err);
+	ts_cleanup_error struct ts_error *err = ask(sender, "POST", "/keep");
+	return err && err->code == TS_ERROR_MISSING ? upload(sender) : ts_steal(err);
 }
 
 /* A replica whose bucket is down takes no file, but a job may get by on those that it has. */
-static bool can_do_without(const struct sharing *sharing, const struct ts_response *response,
+static bool can_do_without(const struct sender *sender, const struct ts_response *response,
 			   const struct ts_error *err)
 {
-	return sharing->lifetime == TS_AS_CACHE && ts_daemon_is_unable(response, err);
+	return !(sender->flags & TS_SEND_KEEP) && ts_daemon_is_unable(response, err);
 }
 
-static struct ts_error *ensure_stored(const struct sharing *sharing)
+static struct ts_error *ensure_stored(const struct sender *sender)
 {
 	struct ts_error *err;
-	struct ts_binary *binary = sharing->binary;
-	if (!ts_digest_memo_find(&sharing->file, &binary->digest)) {
-		expect_long_work(sharing);
+	struct ts_binary *binary = sender->binary;
+	if (!ts_digest_memo_find(&sender->file, &binary->digest)) {
+		ts_watchdog_start(sender->client->watchdog);
 		/* A local daemon hashes the file as it arrives; hashing it first would double that.
 		 */
-		if (ts_server_is_local(sharing->client->server) &&
-		    !(sharing->flags & TS_SHARE_ASKING)) {
+		if (ts_server_is_local(sender->client->server) &&
+		    !(sender->flags & TS_SEND_ASKING)) {
 			ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
-			err = send_file(sharing, &response);
-			if (!can_do_without(sharing, &response, err))
+			err = send_file(sender, &response);
+			if (!can_do_without(sender, &response, err))
 				return err;
 			ts_error_destroy(err);
 		}
-		if ((err = ts_local_file_digest(&sharing->file, &binary->digest)))
+		if ((err = ts_local_file_digest(&sender->file, &binary->digest)))
 			return err;
-		ts_digest_memo_add(&sharing->file, &binary->digest);
+		ts_digest_memo_add(&sender->file, &binary->digest);
 	}
 	/* An upload mends a damaged record in a replica's bucket. */
-	if ((err = ts_error_unless(describe(sharing), TS_ERROR_DAMAGED)))
+	if ((err = ts_error_unless(describe(sender), TS_ERROR_DAMAGED)))
 		return err;
-	if (sharing->lifetime == TS_AS_CACHE)
-		return binary->description ? NULL : upload(sharing);
+	if (!(sender->flags & TS_SEND_KEEP))
+		return binary->description ? NULL : upload(sender);
 	bool is_data = json_is_true(json_object_get(binary->description, "keep")) &&
 		       !json_object_get(binary->description, "conflict");
-	return is_data ? renew(sharing) : upload(sharing);
+	return is_data ? renew(sender) : upload(sender);
 }
 
-static struct ts_error *post_multipart(const struct sharing *sharing,
+static struct ts_error *post_multipart(const struct sender *sender,
 				       const struct ts_companion_batch *batch,
 				       struct ts_response *response)
 {
 	ts_cleanup(ts_multipart_deinit) struct ts_multipart multipart = { 0 };
-	struct ts_request request = { .subject = sharing->file.name };
+	struct ts_request request = { .subject = sender->file.name };
 	for (size_t i = 0; i < batch->count; i++)
 		ts_multipart_add(&multipart, "binary", "companion", &batch->files[i]);
 	struct ts_error *err = ts_multipart_attach(&multipart, &request);
-	return err ? err : post(sharing, sharing->binary->digest.text, request, response);
+	return err ? err : post(sender, sender->binary->digest.text, request, response);
 }
 
 /* A companion that the daemon refuses costs only the detail that it would have added. */
-static struct ts_error *send_companion(const struct sharing *sharing,
+static struct ts_error *send_companion(const struct sender *sender,
 				       const struct ts_local_file *file,
 				       struct ts_response *response)
 {
 	struct ts_body_part body = { .file = file };
 	struct ts_request request = { .parts = &body, .part_count = 1, .subject = file->name };
 	ts_cleanup_error struct ts_error *err =
-		post(sharing, sharing->binary->digest.text, request, response);
+		post(sender, sender->binary->digest.text, request, response);
 	if (!err)
-		return take_description(sharing, response);
+		return take_description(sender, response);
 	if (!ts_error_is_about_a_file(err))
 		return ts_steal(err);
 	ts_say_warning("ignoring %s", err->message);
 	return NULL;
 }
 
-static struct ts_error *send_batch(const struct sharing *sharing,
+static struct ts_error *send_batch(const struct sender *sender,
 				   const struct ts_companion_batch *batch,
 				   struct ts_response *response)
 {
 	struct ts_error *err = NULL;
 	if (batch->count > 1) {
-		if (!(err = post_multipart(sharing, batch, response)))
-			return take_description(sharing, response);
+		if (!(err = post_multipart(sender, batch, response)))
+			return take_description(sender, response);
 		if (!ts_error_is_about_a_file(err))
 			return err;
 		ts_error_destroy(ts_steal(err)); /* One by one shows which it was. */
 	}
 	for (size_t i = 0; i < batch->count && !err; i++)
-		err = send_companion(sharing, &batch->files[i], response);
+		err = send_companion(sender, &batch->files[i], response);
 	return err;
 }
 
@@ -242,27 +231,27 @@ static json_t *wants_of(const struct ts_binary *binary)
 	return wants;
 }
 
-static struct ts_error *send_companions(const struct sharing *sharing)
+static struct ts_error *send_companions(const struct sender *sender)
 {
-	ts_cleanup_json json_t *first_wants = wants_of(sharing->binary);
+	ts_cleanup_json json_t *first_wants = wants_of(sender->binary);
 	if (!json_array_size(first_wants))
 		return first_wants ? NULL : &ts_enomem;
-	expect_long_work(sharing);
+	ts_watchdog_start(sender->client->watchdog);
 	ts_cleanup(ts_companion_search_deinit) struct ts_companion_search search = { 0 };
 	struct ts_error *err =
-		ts_companion_search_init(&search, &sharing->client->arguments, &sharing->file);
+		ts_companion_search_init(&search, &sender->client->arguments, &sender->file);
 	ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
 	while (!err) {
 		ts_cleanup(ts_companion_batch_deinit) struct ts_companion_batch batch = { 0 };
-		ts_cleanup_json json_t *wants = wants_of(sharing->binary);
+		ts_cleanup_json json_t *wants = wants_of(sender->binary);
 		err = wants ? ts_companion_search_next(&search, wants, &batch) : &ts_enomem;
 		if (err || !batch.count)
 			break;
-		err = send_batch(sharing, &batch, &response);
+		err = send_batch(sender, &batch, &response);
 	}
-	if (!can_do_without(sharing, &response, err))
+	if (!can_do_without(sender, &response, err))
 		return err;
-	ts_say_warning("going on without the debug files of %s, since %s", sharing->file.name,
+	ts_say_warning("going on without the debug files of %s, since %s", sender->file.name,
 		       err->message);
 	ts_error_destroy(err);
 	return NULL;
@@ -271,7 +260,7 @@ static struct ts_error *send_companions(const struct sharing *sharing)
 struct ts_error *ts_binary_check_format(const struct ts_local_file *file, unsigned flags)
 {
 	char magic[SARMAG];
-	if ((flags & TS_SHARE_BITCODE) && ts_is_bitcode(file->fd))
+	if ((flags & TS_SEND_BITCODE) && ts_is_bitcode(file->fd))
 		return NULL;
 	if (pread(file->fd, magic, SARMAG, 0) == SARMAG && memcmp(magic, ARMAG, SARMAG) == 0)
 		return ts_error_format(
@@ -281,51 +270,24 @@ struct ts_error *ts_binary_check_format(const struct ts_local_file *file, unsign
 	return ts_check_elf(file->fd, file->name);
 }
 
-static struct ts_error *share(struct sharing sharing, const char *path)
+struct ts_error *ts_binary_send(struct ts_client *client, const char *path, unsigned flags,
+				struct ts_binary *binary)
 {
-	ts_binary_deinit(sharing.binary);
-	struct ts_error *err = ts_local_file_open(path, &sharing.file);
+	struct sender sender = { client, .flags = flags, .binary = binary };
+	ts_binary_deinit(binary);
+	struct ts_error *err = ts_local_file_open(path, &sender.file);
 	if (err)
 		return err;
-	if (!(err = ts_binary_check_format(&sharing.file, sharing.flags)) &&
-	    !(err = ensure_stored(&sharing)) && !(sharing.flags & TS_SHARE_ALONE))
-		err = send_companions(&sharing);
-	ts_local_file_close(&sharing.file);
+	if (!(err = ts_binary_check_format(&sender.file, flags)) &&
+	    !(err = ensure_stored(&sender)) && !(flags & TS_SEND_ALONE))
+		err = send_companions(&sender);
+	ts_local_file_close(&sender.file);
 	return err;
-}
-
-struct ts_error *ts_binary_share(struct ts_client *client, const char *path,
-				 enum ts_lifetime lifetime, struct ts_binary *binary)
-{
-	return share((struct sharing){ client, .lifetime = lifetime, .binary = binary }, path);
-}
-
-struct ts_error *ts_binary_share_with(struct ts_standby *standby, struct ts_binary *binary)
-{
-	return share((struct sharing){ standby->client, .lifetime = TS_AS_CACHE, .binary = binary,
-				       .standby = standby },
-		     standby->path);
-}
-
-struct ts_error *ts_binary_share_as(struct ts_client *client, const char *path, unsigned flags,
-				    struct ts_binary *binary)
-{
-	return share((struct sharing){ client, .lifetime = TS_AS_CACHE, .flags = flags,
-				       .binary = binary },
-		     path);
-}
-
-struct ts_error *ts_binary_store(struct ts_client *client, const char *path, unsigned flags,
-				 struct ts_binary *binary)
-{
-	return share((struct sharing){ client, .lifetime = TS_AS_DATA, .flags = flags,
-				       .binary = binary },
-		     path);
 }
 
 struct ts_error *ts_binary_refresh(struct ts_client *client, struct ts_binary *binary)
 {
-	return describe(&(struct sharing){ .client = client, .binary = binary });
+	return describe(&(struct sender){ .client = client, .binary = binary });
 }
 
 struct ts_error *ts_binary_await_index(struct ts_client *client, const char *id, const char *path,
@@ -334,8 +296,6 @@ struct ts_error *ts_binary_await_index(struct ts_client *client, const char *id,
 	/* Any lookup waits for the index, and one in text turns a module's fault into an error. */
 	ts_cleanup_free char *target = ts_path_format(
 		"/v1/lookup?format=text&build_id=%s&wait=%dms", id, ts_patience_wait());
-	if (!target)
-		return &ts_enomem;
 	struct ts_request request = { .method = "POST",
 				      .target = target,
 				      .parts = &(struct ts_body_part){ .text = TS_TEXT("0\n") },
@@ -346,12 +306,12 @@ struct ts_error *ts_binary_await_index(struct ts_client *client, const char *id,
 	return ts_response_blame(response, err, path);
 }
 
-struct ts_error *ts_binary_share_indexed(struct ts_client *client, const char *path,
-					 struct ts_digest *ret)
+struct ts_error *ts_binary_send_indexed(struct ts_client *client, const char *path,
+					struct ts_digest *ret)
 {
 	ts_cleanup(ts_binary_deinit) struct ts_binary binary = { 0 };
 	ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
-	struct ts_error *err = ts_binary_share(client, path, TS_AS_CACHE, &binary);
+	struct ts_error *err = ts_binary_send(client, path, 0, &binary);
 	/* The job then reports this module as unavailable, and may still answer for the others. */
 	if (err && binary.is_out_of_reach) {
 		ts_say_warning("cannot send %s, since %s", path, err->message);

@@ -4,12 +4,7 @@
 #ifndef TS_BINARY_H
 #define TS_BINARY_H
 
-#include "client/files/standby.h"
-
-enum ts_lifetime {
-	TS_AS_CACHE,
-	TS_AS_DATA,
-};
+#include "client/client.h"
 
 TS_DEFINE_VECTOR(ts_file_identity_vector, struct ts_file_identity)
 
@@ -25,33 +20,21 @@ struct ts_binary {
 
 void ts_binary_deinit(struct ts_binary *binary);
 
-/** Replace the contents of @p binary with what the daemon knows of the file at @p path, after
- * sending what it lacks. Nothing is indexed yet. Errors name the file. */
-ts_must_check struct ts_error *ts_binary_share(struct ts_client *client, const char *path,
-					       enum ts_lifetime lifetime, struct ts_binary *binary);
-
-/** The same, as cache, for the client and file of @p standby, which is started before any step that
- * may take long. */
-ts_must_check struct ts_error *ts_binary_share_with(struct ts_standby *standby,
-						    struct ts_binary *binary);
-
-enum ts_sharing_flags {
-	TS_SHARE_BITCODE = 1 << 0, /* LLVM bitcode passes as well as ELF. */
-	TS_SHARE_ALONE = 1 << 1,   /* No companions are looked for. */
-	/* Even a local daemon is asked first whether it has the file, at the price of hashing it.
-	 */
-	TS_SHARE_ASKING = 1 << 2,
+enum ts_send_flags {
+	TS_SEND_KEEP = 1 << 0,	  /* As data, and not as cache. */
+	TS_SEND_BITCODE = 1 << 1, /* LLVM bitcode passes as well as ELF. */
+	TS_SEND_ALONE = 1 << 2,	  /* No companions are looked for. */
+	/* Even a local daemon is asked first whether it has the file, which must be hashed for
+	 * that. */
+	TS_SEND_ASKING = 1 << 3,
 };
 
-/** The same, as cache, in the way that those @p flags say. */
-ts_must_check struct ts_error *ts_binary_share_as(struct ts_client *client, const char *path,
-						  unsigned flags, struct ts_binary *binary);
+/** Replace the contents of @p binary with what the daemon knows of the file at @p path, after
+ * sending what it lacks. Nothing is indexed yet. Errors name the file. */
+ts_must_check struct ts_error *ts_binary_send(struct ts_client *client, const char *path,
+					      unsigned flags, struct ts_binary *binary);
 
-/** The same, as data. */
-ts_must_check struct ts_error *ts_binary_store(struct ts_client *client, const char *path,
-					       unsigned flags, struct ts_binary *binary);
-
-/** TS_ERROR_NOT_ELF unless the file is of a kind that can be shared under those @p flags. */
+/** TS_ERROR_NOT_ELF unless the file is of a kind that can be sent under those @p flags. */
 ts_must_check struct ts_error *ts_binary_check_format(const struct ts_local_file *file,
 						      unsigned flags);
 
@@ -65,10 +48,10 @@ ts_must_check struct ts_error *ts_binary_await_index(struct ts_client *client, c
 						     const char *path,
 						     struct ts_response *response);
 
-/** Share the file at @p path as cache, and wait until it is indexed. If it is out of reach,
+/** Send the file at @p path as cache, and wait until it is indexed. If it is out of reach,
  * that is only a warning. */
-ts_must_check struct ts_error *ts_binary_share_indexed(struct ts_client *client, const char *path,
-						       struct ts_digest *ret);
+ts_must_check struct ts_error *ts_binary_send_indexed(struct ts_client *client, const char *path,
+						      struct ts_digest *ret);
 
 /** Whether @p err is the fault of one file, so that the work on others can go on. */
 bool ts_error_is_about_a_file(const struct ts_error *err);

@@ -83,16 +83,12 @@ struct ts_error *ts_local_file_copy(int from, const char *name, struct ts_text h
 				    struct ts_local_file *ret)
 {
 	struct ts_error *err;
-	ts_cleanup_free char *path = ts_path_format("%s/tracesym-XXXXXX", ts_temporary_folder());
-	if (!path)
-		return &ts_enomem;
-	ts_cleanup_close int fd = mkostemp(path, O_CLOEXEC);
+	const char *folder = ts_temporary_folder();
+	ts_cleanup_close int fd = ts_create_temporary_file(folder);
 	if (fd < 0)
-		return ts_error_errno(errno, "cannot copy %s into %s (set TMPDIR)", name,
-				      ts_temporary_folder());
-	unlink(path);
-	if ((err = ts_write_all(fd, head.data, head.size, path)) ||
-	    (from >= 0 && (err = copy_stream(from, name, fd, path))) ||
+		return ts_error_errno(errno, "cannot copy %s into %s (set TMPDIR)", name, folder);
+	if ((err = ts_write_all(fd, head.data, head.size, folder)) ||
+	    (from >= 0 && (err = copy_stream(from, name, fd, folder))) ||
 	    (err = adopt(&fd, name, ret)))
 		return err;
 	ret->is_copy = true;

@@ -186,7 +186,7 @@ static struct ts_error *bind_to(struct binder *binder, const struct ts_module_ma
 				const char *path)
 {
 	struct ts_digest digest;
-	struct ts_error *err = ts_binary_share_indexed(binder->client, path, &digest);
+	struct ts_error *err = ts_binary_send_indexed(binder->client, path, &digest);
 	if (err)
 		return err;
 	const char *key =
@@ -334,7 +334,7 @@ struct ts_error *ts_modules_bind(struct ts_client *client,
 		return err;
 	const struct ts_matcher *matcher = &binder.matcher;
 	if (!matcher->modules.size && matcher->files.size == 1 && !matcher->is_log)
-		return ts_binary_share_indexed(client, matcher->files.data->path, &bindings->sole);
+		return ts_binary_send_indexed(client, matcher->files.data->path, &bindings->sole);
 	for (size_t i = 0; i < matcher->modules.size; i++)
 		if (!binder.modules.data[i].is_excluded &&
 		    (err = bind_module(&binder, &matcher->modules.data[i])))

@@ -22,7 +22,7 @@ struct ts_body_part {
 /** Borrows all that it points to. A request can be sent any number of times. */
 struct ts_request {
 	const char *method;
-	const char *target;	  /* Path and query, encoded. */
+	const char *target;	  /* Path and query, encoded. NULL if memory ran out. */
 	const char *content_type; /* NULL for a raw body. */
 	const struct ts_body_part *parts;
 	size_t part_count;

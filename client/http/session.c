@@ -1,12 +1,10 @@
 #include "client/http/session.h"
 
-#include <fcntl.h>
 #include <stdio.h>
 #include <sys/file.h>
 
 #include "client/path.h"
 #include "common/digest.h"
-#include "common/file.h"
 #include "common/random.h"
 
 enum {
@@ -19,22 +17,12 @@ struct seed {
 
 static char header[sizeof(TS_SESSION_HEADER) + sizeof(struct ts_digest)];
 
-static int open_seed(void)
-{
-	ts_cleanup_free char *folder = NULL;
-	ts_cleanup_error struct ts_error *err = ts_cache_folder(&folder);
-	if (err || (err = ts_make_folders(folder, 0700)))
-		return -1;
-	ts_cleanup_free char *path = ts_path_format("%s/session", folder);
-	return path ? open(path, O_RDWR | O_CREAT | O_NONBLOCK | O_CLOEXEC, 0600) : -1;
-}
-
 /* Without a file the seed lasts for this run alone, and the next run sends its files again. */
 static struct seed load_seed(void)
 {
 	struct seed seed = { "" };
 	const ssize_t size = sizeof(seed.text) - 1;
-	ts_cleanup_close int fd = open_seed();
+	ts_cleanup_close int fd = ts_open_cache_file("session");
 	if (fd >= 0 && flock(fd, LOCK_EX) == 0 && read(fd, seed.text, size) == size &&
 	    strlen(seed.text) == (size_t)size)
 		return seed;

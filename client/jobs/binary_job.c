@@ -12,7 +12,7 @@ static struct ts_error *find_id(struct ts_client *client, const struct ts_binary
 	if (stored)
 		return ts_id_parse(ts_text_of(stored), ret);
 	ts_cleanup(ts_binary_deinit) struct ts_binary binary = { 0 };
-	struct ts_error *err = ts_binary_share_as(client, job->path, job->sharing, &binary);
+	struct ts_error *err = ts_binary_send(client, job->path, job->flags, &binary);
 	memcpy(ret->text, binary.digest.text, sizeof(binary.digest));
 	return err;
 }
@@ -35,8 +35,6 @@ static struct ts_error *attempt(struct ts_client *client, const struct ts_binary
 				      .output = &client->output,
 				      .verb = "indexing",
 				      .subject = job->path ? job->path : id.text };
-	if (!request.target)
-		return &ts_enomem;
 	ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
 	if ((err = ts_server_send(client->server, &request, &response))) {
 		bool blames_input = job->input && (err->line || err->code == TS_ERROR_BAD_TRACE ||

@@ -9,7 +9,7 @@
 struct ts_binary_job {
 	/** The binary. If NULL, it is the stored one that the setting `build-id` names. */
 	const char *path;
-	unsigned sharing; /* enum ts_sharing_flags */
+	unsigned flags; /* enum ts_send_flags */
 	/** The route is these with the binary's id between them, and then the job's options. */
 	const char *before_id, *after_id;
 	const struct ts_local_file *input; /* If not NULL, it is posted. */

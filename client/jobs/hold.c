@@ -11,10 +11,9 @@ void ts_hold_take(struct ts_hold *hold)
 	if (hold->was_asked_for)
 		return;
 	hold->was_asked_for = true;
-	struct ts_request request = { .method = "POST", .target = "/v1/holds" };
-	ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
-	ts_cleanup_error struct ts_error *err = ts_server_send(hold->server, &request, &response);
-	ts_cleanup_json json_t *reply = err ? NULL : ts_response_json(&response);
+	ts_cleanup_json json_t *reply = NULL;
+	ts_cleanup_error struct ts_error *err =
+		ts_server_call(hold->server, "POST", "/v1/holds", &reply);
 	struct ts_id id;
 	if (!err && !(err = ts_id_parse(ts_text_of(ts_json_member(reply, "id")), &id)))
 		hold->id = id;
@@ -47,9 +46,6 @@ void ts_hold_release(struct ts_hold *hold)
 {
 	ts_cleanup_free char *target =
 		*hold->id.text ? ts_path_format("/v1/holds/%s", hold->id.text) : NULL;
-	if (!target)
-		return;
-	struct ts_request request = { .method = "DELETE", .target = target };
-	ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
-	ts_error_destroy(ts_server_send(hold->server, &request, &response));
+	if (target)
+		ts_error_destroy(ts_server_call(hold->server, "DELETE", target, NULL));
 }

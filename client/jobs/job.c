@@ -9,17 +9,8 @@
 #include "client/jobs/hold.h"
 #include "client/path.h"
 
-TS_DEFINE_VECTOR(file_vector, struct ts_local_file)
-
 /* The daemon's limit. Parts may be larger. */
 #define MAX_JSON_BYTES (2 << 20)
-
-struct job {
-	const char *route;
-	ts_job_extension *extend;
-	bool has_no_local_binary; /* Then none is looked for. */
-	struct file_vector maps;
-};
 
 const struct ts_flag ts_job_flags[] = {
 	{ .name = "build-id",
@@ -47,9 +38,17 @@ static void close_traces(struct ts_local_trace_vector *traces)
 }
 
 static struct ts_error *open_traces(const struct ts_arguments *arguments,
+				    struct ts_local_file *given,
 				    struct ts_local_trace_vector *traces)
 {
-	struct ts_error *err = NULL;
+	struct ts_error *err = ts_modules_check_flags(arguments);
+	if (!err && given) {
+		if (!ts_local_trace_vector_append(traces,
+						  (struct ts_local_trace){ .file = *given }))
+			return &ts_enomem;
+		*given = (struct ts_local_file){ 0 };
+		return NULL;
+	}
 	/* All stay open, and there may be more than the customary soft limit of 1024. */
 	struct rlimit files;
 	if (arguments->operand_count > 1 && getrlimit(RLIMIT_NOFILE, &files) == 0)
@@ -88,8 +87,6 @@ static struct ts_error *send_trace(struct ts_client *client, struct ts_local_tra
 				      .part_count = 1,
 				      .verb = "uploading",
 				      .subject = trace->file.name };
-	if (!request.target)
-		return &ts_enomem;
 	ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
 	struct ts_error *err = ts_server_send(client->server, &request, &response);
 	if (unable_ret)
@@ -136,7 +133,7 @@ static char *make_body(const struct ts_local_trace_vector *traces,
 	return json_object_update(members, extras) < 0 ? NULL : json_dumps(members, JSON_COMPACT);
 }
 
-static void add_files(struct ts_multipart *multipart, const struct job *job,
+static void add_files(struct ts_multipart *multipart, const struct ts_job *job,
 		      const struct ts_local_trace_vector *traces, bool are_stored)
 {
 	ts_vector_for_each (trace, traces)
@@ -187,14 +184,14 @@ void ts_job_report(struct ts_client *client, const struct ts_bindings *bindings,
 		client->exit_status = EXIT_FAILURE;
 }
 
-static struct ts_error *bind_traces(struct ts_client *client, const struct job *job,
+static struct ts_error *bind_traces(struct ts_client *client, const struct ts_job *job,
 				    struct ts_local_trace_vector traces,
 				    struct ts_bindings *bindings, struct ts_buffer *target)
 {
 	const char *baseline = ts_arguments_get(&client->arguments, "baseline-exe", NULL);
 	if (baseline && traces.size) {
 		struct ts_digest digest;
-		struct ts_error *err = ts_binary_share_indexed(client, baseline, &digest);
+		struct ts_error *err = ts_binary_send_indexed(client, baseline, &digest);
 		if (err)
 			return err;
 		ts_query_add(target, "baseline_build_id", digest.text);
@@ -204,7 +201,7 @@ static struct ts_error *bind_traces(struct ts_client *client, const struct job *
 	return job->has_no_local_binary ? NULL : ts_modules_bind(client, &traces, bindings);
 }
 
-static struct ts_error *attempt(struct ts_client *client, const struct job *job,
+static struct ts_error *attempt(struct ts_client *client, const struct ts_job *job,
 				struct ts_local_trace_vector *traces, struct ts_hold *hold)
 {
 	bool are_stored;
@@ -251,48 +248,17 @@ static struct ts_error *attempt(struct ts_client *client, const struct job *job,
 	return err;
 }
 
-static struct ts_error *run_over(struct ts_client *client, const struct job *job,
-				 struct ts_local_trace_vector *traces)
+struct ts_error *ts_job_run(struct ts_client *client, const struct ts_job *job)
 {
+	ts_cleanup(close_traces) struct ts_local_trace_vector traces = { 0 };
 	ts_cleanup(ts_hold_release) struct ts_hold hold = { .server = client->server };
-	struct ts_error *err = attempt(client, job, traces, &hold);
-	if (!err || err->code != TS_ERROR_MISSING)
+	struct ts_error *err = open_traces(&client->arguments, job->trace, &traces);
+	if (err || !(err = attempt(client, job, &traces, &hold)) || err->code != TS_ERROR_MISSING)
 		return err;
 	/* A binary or a trace has left the daemon's cache since it was sent. */
 	ts_error_destroy(err);
 	ts_hold_take(&hold);
-	return attempt(client, job, traces, &hold);
-}
-
-static struct ts_error *run(struct ts_client *client, const struct job *job)
-{
-	struct ts_error *err;
-	ts_cleanup(close_traces) struct ts_local_trace_vector traces = { 0 };
-	if ((err = ts_modules_check_flags(&client->arguments)) ||
-	    (err = open_traces(&client->arguments, &traces)))
-		return err;
-	return run_over(client, job, &traces);
-}
-
-struct ts_error *ts_job_run_on(struct ts_client *client, const char *route,
-			       struct ts_local_file *file)
-{
-	ts_cleanup(close_traces) struct ts_local_trace_vector traces = { 0 };
-	if (ts_local_trace_vector_append(&traces, (struct ts_local_trace){ .file = *file }))
-		return run_over(client, &(struct job){ .route = route }, &traces);
-	ts_local_file_close(file);
-	return &ts_enomem;
-}
-
-struct ts_error *ts_job_run(struct ts_client *client, const char *route)
-{
-	return ts_job_run_extended(client, route, NULL);
-}
-
-struct ts_error *ts_job_run_extended(struct ts_client *client, const char *route,
-				     ts_job_extension *extend)
-{
-	return run(client, &(struct job){ .route = route, .extend = extend });
+	return attempt(client, job, &traces, &hold);
 }
 
 struct ts_error *ts_job_send(struct ts_client *client, struct ts_sent_trace *ret)
@@ -300,8 +266,7 @@ struct ts_error *ts_job_send(struct ts_client *client, struct ts_sent_trace *ret
 	ts_cleanup(close_traces) struct ts_local_trace_vector traces = { 0 };
 	ts_cleanup(ts_bindings_deinit) struct ts_bindings bindings = { 0 };
 	struct ts_error *err;
-	if ((err = ts_modules_check_flags(&client->arguments)) ||
-	    (err = open_traces(&client->arguments, &traces)) ||
+	if ((err = open_traces(&client->arguments, NULL, &traces)) ||
 	    (err = send_trace(client, traces.data, NAMED, NULL)))
 		return err;
 	if (!ts_arguments_get(&client->arguments, "build-id", NULL) &&
@@ -318,24 +283,24 @@ void ts_sent_trace_deinit(struct ts_sent_trace *sent)
 	json_decref(sent->digests);
 }
 
-static void job_deinit(struct job *job)
+static void job_deinit(struct ts_job *job)
 {
 	ts_vector_for_each (map, &job->maps)
 		ts_local_file_close(map);
-	file_vector_deinit(&job->maps);
+	ts_local_file_vector_deinit(&job->maps);
 }
 
 struct ts_error *ts_xray_job_run(struct ts_client *client)
 {
 	struct ts_arguments *arguments = &client->arguments;
-	ts_cleanup(job_deinit) struct job job = {
+	ts_cleanup(job_deinit) struct ts_job job = {
 		.route = "/v1/xray",
 		.has_no_local_binary = !ts_arguments_get(arguments, "exe", NULL),
 	};
 	struct ts_error *err = NULL;
 	const char *path;
 	for (size_t at = 0; !err && (path = ts_arguments_next(arguments, "map", &at));)
-		err = file_vector_append(&job.maps, (struct ts_local_file){ 0 })
+		err = ts_local_file_vector_append(&job.maps, (struct ts_local_file){ 0 })
 			      ? ts_local_file_open_input(path, ts_vector_last(&job.maps))
 			      : &ts_enomem;
 	if (job.has_no_local_binary && !job.maps.size &&
@@ -344,7 +309,7 @@ struct ts_error *ts_xray_job_run(struct ts_client *client)
 		return ts_error_format(TS_ERROR_BAD_OPTION,
 				       "a log does not name its program; give it with -e FILE, or "
 				       "give --map or --build-id");
-	if (!err && !ts_arguments_get(arguments, "kind", NULL))
-		err = ts_arguments_set(arguments, "kind", "xray", TS_FLAG_JOB);
-	return err ? err : run(client, &job);
+	if (!err)
+		err = ts_arguments_set_default(arguments, "kind", "xray");
+	return err ? err : ts_job_run(client, &job);
 }

@@ -9,21 +9,23 @@
 /** `--kind`, `--build-id` and `--on-missing`, which every job over traces takes. */
 extern const struct ts_flag ts_job_flags[];
 
-/** Run the job at @p route, such as "/v1/symbolize", over the traces that are the client's
- * operands, with its settings as options. */
-ts_must_check struct ts_error *ts_job_run(struct ts_client *client, const char *route);
-/** The same over @p file alone, which is taken over. */
-ts_must_check struct ts_error *ts_job_run_on(struct ts_client *client, const char *route,
-					     struct ts_local_file *file);
+TS_DEFINE_VECTOR(ts_local_file_vector, struct ts_local_file)
+
+/** Only `route` must be set. */
+struct ts_job {
+	const char *route; /* Such as "/v1/symbolize". */
+	/** Serves in place of the client's operands. The job may take it over, and zero it. */
+	struct ts_local_file *trace;
+	/** Adds strings to the request. It is called again if what it sent has left the cache. */
+	struct ts_error *(*extend)(struct ts_client *client, json_t *body);
+	bool has_no_local_binary;	  /* Then none is looked for. */
+	struct ts_local_file_vector maps; /* Of XRay, sent along with the job. */
+};
+
+/** Run @p job over the traces that are the client's operands, with its settings as options. */
+ts_must_check struct ts_error *ts_job_run(struct ts_client *client, const struct ts_job *job);
 /** The same for /v1/xray. The names come from the settings `exe`, `map` or `build-id`. */
 ts_must_check struct ts_error *ts_xray_job_run(struct ts_client *client);
-
-/** Adds strings to a job's request. It is called again if what it sent has left the cache. */
-typedef struct ts_error *ts_job_extension(struct ts_client *client, json_t *body);
-
-/** The same, for a job that takes more than traces and their modules. */
-ts_must_check struct ts_error *ts_job_run_extended(struct ts_client *client, const char *route,
-						   ts_job_extension *extend);
 
 /** A trace that the daemon has, with its binaries. A zeroed one is empty. */
 struct ts_sent_trace {

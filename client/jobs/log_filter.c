@@ -21,8 +21,7 @@
 #define RETRY_INTERVAL TS_SECOND
 
 enum {
-	PIECE_BYTES = 1 << 20,
-	MAX_ATTEMPTS = 3,
+	PIECE_BYTES = 1 << 20
 };
 
 struct filter {
@@ -35,9 +34,9 @@ struct filter {
 	size_t shown;
 	bool at_end, has_begun;
 	bool is_failing;
-	bool is_down; /* The daemon must pass a quick check before it is asked again. */
+	struct ts_health health;
 	bool is_slow; /* It has used up the timeout, which is not granted again until it answers. */
-	int64_t timeout, retry_at;
+	int64_t timeout;
 };
 
 static void filter_deinit(struct filter *filter)
@@ -79,8 +78,8 @@ static void note_failure(struct filter *filter, struct ts_error *err)
 	filter->is_failing = true;
 	filter->client->exit_status = EXIT_FAILURE;
 	int64_t soonest = ts_now() + RETRY_INTERVAL;
-	if (ts_error_code_status(err->code) >= 500 && filter->retry_at < soonest)
-		filter->retry_at = soonest;
+	if (ts_error_code_status(err->code) >= 500 && filter->health.rest_until < soonest)
+		filter->health.rest_until = soonest;
 	ts_error_destroy(err);
 }
 
@@ -108,32 +107,21 @@ static struct ts_text find_lines_of_interest(const struct ts_pieces *pieces, str
 	return (struct ts_text){ text.data + start, end - start };
 }
 
-static struct ts_error *check_daemon(struct filter *filter)
-{
-	struct ts_error *err = ts_probe_health(filter->client->server, &filter->retry_at);
-	filter->is_down = err;
-	return err;
-}
-
 static void be_brief(const struct filter *filter)
 {
 	ts_patience_lower(filter->timeout, filter->is_slow ? 0 : filter->timeout);
 }
 
-/* A daemon that was only slow, or has been started again, gets another chance if it answers now. */
 static bool may_try_again(struct filter *filter, const struct ts_error *err, int attempt)
 {
 	filter->is_slow = err && err->code == TS_ERROR_INTERNAL;
-	if (!err || err->code != TS_ERROR_UNAVAILABLE)
-		return false;
-	ts_error_destroy(check_daemon(filter));
-	return !filter->is_down && attempt < MAX_ATTEMPTS;
+	return ts_health_may_retry(&filter->health, err, attempt);
 }
 
 static struct ts_error *rewrite_patiently(struct filter *filter, struct ts_text *lines)
 {
-	struct ts_error *err = filter->is_down ? check_daemon(filter) : NULL;
-	for (int attempt = 1; !filter->is_down; attempt++) {
+	struct ts_error *err = ts_health_admit(&filter->health);
+	for (int attempt = 1; !filter->health.is_down; attempt++) {
 		ts_error_destroy(err);
 		be_brief(filter);
 		err = ts_pieces_rewrite(&filter->pieces, filter->at_end && !filter->has_begun,
@@ -147,7 +135,7 @@ static struct ts_error *rewrite_patiently(struct filter *filter, struct ts_text 
 static struct ts_text rewrite(struct filter *filter, struct ts_text lines)
 {
 	struct ts_text result = lines;
-	if (ts_now() >= filter->retry_at) {
+	if (ts_now() >= filter->health.rest_until) {
 		struct ts_error *err = rewrite_patiently(filter, &result);
 		if (err)
 			note_failure(filter, err);
@@ -278,9 +266,10 @@ struct ts_error *ts_filter_log(struct ts_client *client, int fd, const char *nam
 		.client = client,
 		.pieces = { .client = client, .name = name },
 		.fd = fd,
+		.health.server = client->server,
 		.timeout = ts_patience_read_timeout(),
 	};
-	fcntl(fd, F_SETPIPE_SZ, PIECE_BYTES); /* Fewer turns with the writer, if it is a pipe. */
+	fcntl(fd, F_SETPIPE_SZ, PIECE_BYTES); /* Fewer switches to the writer, if it is a pipe. */
 	struct ts_patience usual = *ts_patience();
 	bool is_log;
 	struct ts_error *err = detect(&filter, &is_log);
@@ -288,10 +277,12 @@ struct ts_error *ts_filter_log(struct ts_client *client, int fd, const char *nam
 		return err;
 	if (!is_log) {
 		*ts_patience() = usual;
-		struct ts_local_file copy;
+		ts_cleanup(ts_local_file_close) struct ts_local_file copy = { 0 };
 		err = ts_local_file_copy(filter.at_end ? -1 : fd, name,
 					 ts_buffer_view(&filter.pending), &copy);
-		return err ? err : ts_job_run_on(client, "/v1/symbolize", &copy);
+		return err ? err
+			   : ts_job_run(client,
+					&(struct ts_job){ "/v1/symbolize", .trace = &copy });
 	}
 	for (size_t start = 0; !err && !(err = pass_input(&filter, start)) && !filter.at_end;) {
 		start = filter.pending.size;

@@ -1,18 +1,37 @@
 #include "client/jobs/lookup.h"
 
-#include "client/files/upload_turn.h"
+#include "client/files/upload_lock.h"
+
+static void finish_upload(struct ts_watchdog *watchdog)
+{
+	const struct ts_lookup *lookup = watchdog->context;
+	struct ts_client *client = lookup->client;
+	ts_cleanup(ts_binary_deinit) struct ts_binary binary = { 0 };
+	ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
+	client->watchdog = NULL;
+	/* The old connection ended in the middle of a request. */
+	ts_cleanup_error struct ts_error *err = ts_server_copy(client->server, &client->server);
+	if (err || (err = ts_binary_send(client, lookup->path, 0, &binary)))
+		return;
+	close(watchdog->lock);
+	ts_error_destroy(
+		ts_binary_await_index(client, binary.digest.text, lookup->path, &response));
+}
 
 struct ts_error *ts_lookup_init_file(struct ts_lookup *lookup, struct ts_client *client,
 				     const char *path)
 {
-	ts_cleanup(ts_binary_deinit) struct ts_binary binary = { 0 };
-	ts_cleanup_close int turn = -1;
-	struct ts_error *err = ts_upload_turn_take(client->server, path, &turn);
-	ts_cleanup(ts_standby_dismiss) struct ts_standby standby = { client, path, .turn = turn };
-	if (!err)
-		err = client->is_drop_in ? ts_binary_share_with(&standby, &binary)
-					 : ts_binary_share(client, path, TS_AS_CACHE, &binary);
 	*lookup = (struct ts_lookup){ .client = client, .path = path };
+	ts_cleanup_close int lock = -1;
+	struct ts_error *err = ts_upload_lock_take(client->server, path, &lock);
+	if (err)
+		return err;
+	ts_cleanup(ts_binary_deinit) struct ts_binary binary = { 0 };
+	ts_cleanup(ts_watchdog_stop) struct ts_watchdog watchdog = { finish_upload, lookup,
+								     .lock = lock };
+	client->watchdog = client->is_drop_in ? &watchdog : NULL;
+	err = ts_binary_send(client, path, 0, &binary);
+	client->watchdog = NULL;
 	memcpy(lookup->id.text, binary.digest.text, sizeof(binary.digest));
 	return err;
 }
@@ -81,8 +100,6 @@ static struct ts_error *attempt(const struct ts_lookup *lookup, struct ts_text a
 				      .output = out ? NULL : &client->output,
 				      .verb = "indexing",
 				      .subject = name };
-	if (!request.target)
-		return &ts_enomem;
 	if ((err = ts_server_send(client->server, &request, &response)))
 		return ts_response_blame(&response, err, lookup->path);
 	if (out && !answers_each(&client->arguments, addresses, ts_buffer_view(&response.body)))

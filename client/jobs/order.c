@@ -17,7 +17,7 @@ static struct ts_error *add_digest(struct ts_client *client, const char *path, j
 				   const char *key)
 {
 	struct ts_digest digest;
-	struct ts_error *err = ts_binary_share_indexed(client, path, &digest);
+	struct ts_error *err = ts_binary_send_indexed(client, path, &digest);
 	if (!err && json_object_set_new(body, key, json_string(digest.text)) < 0)
 		return &ts_enomem;
 	return err;
@@ -45,7 +45,7 @@ static struct ts_error *add_binaries(struct ts_client *client, json_t *body)
 struct ts_error *ts_order_run(struct ts_client *client, const char *route,
 			      const char *default_format)
 {
-	const char *format = ts_arguments_get(&client->arguments, "format", default_format);
-	struct ts_error *err = ts_arguments_set(&client->arguments, "format", format, TS_FLAG_JOB);
-	return err ? err : ts_job_run_extended(client, route, add_binaries);
+	struct ts_error *err =
+		ts_arguments_set_default(&client->arguments, "format", default_format);
+	return err ? err : ts_job_run(client, &(struct ts_job){ route, .extend = add_binaries });
 }

@@ -30,8 +30,8 @@ static struct ts_error *post(struct ts_pieces *pieces, struct ts_buffer *target,
 				      .parts = parts,
 				      .part_count = TS_ARRAY_SIZE(parts) };
 	ts_cleanup(ts_multipart_deinit) struct ts_multipart multipart = { 0 };
-	struct ts_error *err = request.target ? NULL : &ts_enomem;
-	if (!err && json_object_size(digests)) {
+	struct ts_error *err = NULL;
+	if (json_object_size(digests)) {
 		ts_multipart_add_modules(&multipart, digests);
 		ts_multipart_add_text(&multipart, "trace", parts, TS_ARRAY_SIZE(parts));
 		err = ts_multipart_attach(&multipart, &request);

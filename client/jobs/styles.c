@@ -4,27 +4,26 @@
 
 #include "common/json_writer.h"
 
-#define JOB .traits = TS_FLAG_JOB
 /* clang-format off */
 const struct ts_flag ts_style_flags[] = {
-	{ "output-style", 0, "LLVM|GNU|JSON", "GNU has no columns and no empty lines", JOB,
+	{ "output-style", 0, "LLVM|GNU|JSON", "GNU has no columns and no empty lines", TS_JOB,
 	  .sets = "style" },
-	{ "inlines", 'i', NULL, "print inlined frames (the default)", JOB },
-	{ "inlining", 0, "true|false", NULL, JOB, .sets = "inlines", .implies = "true" },
-	{ "no-inlines", 0, NULL, "print one frame an address", JOB, "inlines", "false" },
-	{ "demangle", 'C', "true|false", "demangle names (the default)", JOB, .implies = "true" },
-	{ "no-demangle", 0, NULL, "print linkage names", JOB, "demangle", "false" },
+	{ "inlines", 'i', NULL, "print inlined frames (the default)", TS_JOB },
+	{ "inlining", 0, "true|false", NULL, TS_JOB, .sets = "inlines", .implies = "true" },
+	{ "no-inlines", 0, NULL, "print one frame an address", TS_JOB, "inlines", "false" },
+	{ "demangle", 'C', "true|false", "demangle names (the default)", TS_JOB, .implies = "true" },
+	{ "no-demangle", 0, NULL, "print linkage names", TS_JOB, "demangle", "false" },
 	{ "functions", 'f', "linkage|short|none", "short names have no scope or parameters",
 	  .sets = "names", .implies = "linkage" },
-	{ "addresses", 'a', NULL, "print each address first", JOB, .sets = "print-address" },
-	{ "print-address", JOB },
-	{ "pretty-print", 'p', NULL, "print one line a frame, or indent JSON", JOB, .sets = "pretty" },
+	{ "addresses", 'a', NULL, "print each address first", TS_JOB, .sets = "print-address" },
+	{ "print-address", TS_JOB },
+	{ "pretty-print", 'p', NULL, "print one line a frame, or indent JSON", TS_JOB, .sets = "pretty" },
 	{ "basenames", 's', NULL, "print files without their folders", .sets = "paths",
 	  .implies = "base" },
 	{ "relativenames", 0, NULL, "print files without the build folder", .sets = "paths",
 	  .implies = "relative" },
-	{ "skip-line-zero", 0, NULL, "for line 0, print the nearest line before it", JOB },
-	{ "verbose", 0, NULL, "also print where each function starts", JOB },
+	{ "skip-line-zero", 0, NULL, "for line 0, print the nearest line before it", TS_JOB },
+	{ "verbose", 0, NULL, "also print where each function starts", TS_JOB },
 	{ 0 },
 };
 /* clang-format on */

@@ -4,7 +4,8 @@
 #include "common/clock.h"
 
 enum {
-	REST_FACTOR = 4
+	REST_FACTOR = 4,
+	MAX_ATTEMPTS = 3,
 };
 
 struct ts_error *ts_check_health(struct ts_server *server)
@@ -21,12 +22,26 @@ int64_t ts_rest_after(int64_t start)
 	return now + (now - start) * REST_FACTOR;
 }
 
-struct ts_error *ts_probe_health(struct ts_server *server, int64_t *rest_until_ret)
+static struct ts_error *probe(struct ts_health *health)
 {
 	int64_t start = ts_now();
 	ts_patience_lower(TS_SECOND, 0);
-	struct ts_error *err = ts_check_health(server);
+	struct ts_error *err = ts_check_health(health->server);
+	health->is_down = err;
 	/* Where asking costs nothing, a daemon that is back is noticed at once. */
-	*rest_until_ret = err && ts_now() - start > TS_SECOND / 10 ? ts_rest_after(start) : 0;
+	health->rest_until = err && ts_now() - start > TS_SECOND / 10 ? ts_rest_after(start) : 0;
 	return err;
+}
+
+struct ts_error *ts_health_admit(struct ts_health *health)
+{
+	return health->is_down ? probe(health) : NULL;
+}
+
+bool ts_health_may_retry(struct ts_health *health, const struct ts_error *err, int attempt)
+{
+	if (!err || err->code != TS_ERROR_UNAVAILABLE)
+		return false;
+	ts_error_destroy(probe(health));
+	return !health->is_down && attempt < MAX_ATTEMPTS;
 }

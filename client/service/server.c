@@ -358,6 +358,8 @@ static bool waits_to_try_again(const struct ts_server *server, const struct ts_r
 struct ts_error *ts_server_send(struct ts_server *server, const struct ts_request *request,
 				struct ts_response *response)
 {
+	if (!request->target)
+		return &ts_enomem;
 	struct ts_error *err = NULL;
 	struct attempts attempts = { 0 };
 	struct ts_request resumable = *request;
@@ -374,6 +376,17 @@ struct ts_error *ts_server_send(struct ts_server *server, const struct ts_reques
 	ts_progress_end();
 	err = ts_output_end_reply(request->output, err);
 	return ts_resumption_finish(&attempts.resumption, err);
+}
+
+struct ts_error *ts_server_call(struct ts_server *server, const char *method, const char *target,
+				json_t **ret)
+{
+	ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
+	struct ts_request request = { .method = method, .target = target };
+	struct ts_error *err = ts_server_send(server, &request, &response);
+	if (!err && ret)
+		*ret = ts_response_json(&response);
+	return err;
 }
 
 struct ts_error *ts_server_confused(const struct ts_server *server)

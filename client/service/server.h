@@ -34,6 +34,9 @@ bool ts_server_is_local(const struct ts_server *server);
 ts_must_check struct ts_error *ts_server_send(struct ts_server *server,
 					      const struct ts_request *request,
 					      struct ts_response *response);
+/** The same without a body. @p ret, which may be NULL, gets ts_response_json() of the reply. */
+ts_must_check struct ts_error *ts_server_call(struct ts_server *server, const char *method,
+					      const char *target, json_t **ret);
 
 /** The JSON object in the body, owned by the caller; NULL if it is none. */
 json_t *ts_response_json(const struct ts_response *response);

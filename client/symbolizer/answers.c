@@ -14,8 +14,7 @@
 #include "common/hash.h"
 
 enum {
-	MAX_BATCH = 16384,
-	MAX_ATTEMPTS = 3,
+	MAX_BATCH = 16384
 };
 
 struct module {
@@ -36,9 +35,7 @@ struct ts_answers {
 	struct ts_string_set keys;
 	struct module_vector modules; /* By the numbers of their keys. */
 	struct ts_buffer key;
-
-	bool is_down; /* The daemon must pass a quick check before it is asked again. */
-	int64_t rest_until;
+	struct ts_health health;
 
 	/* The questions that wait. They differ only in their addresses. */
 	struct ts_question question;
@@ -53,7 +50,8 @@ struct ts_error *ts_answers_create(struct ts_replies *replies, int64_t timeout,
 	struct ts_answers *answers = malloc(sizeof(*answers));
 	if (!answers)
 		return &ts_enomem;
-	*answers = (struct ts_answers){ replies, replies->client, .timeout = timeout };
+	*answers = (struct ts_answers){ replies, replies->client, .timeout = timeout,
+					.health.server = replies->client->server };
 	*ret = answers;
 	return NULL;
 }
@@ -85,13 +83,6 @@ const char *ts_unreadable_reason(const char *path)
 		err = ts_check_elf(file.fd, path);
 	ts_local_file_close(&file);
 	return err ? "The file was not recognized as a valid object file" : NULL;
-}
-
-static struct ts_error *check_daemon(struct ts_answers *answers)
-{
-	struct ts_error *err = ts_probe_health(answers->client->server, &answers->rest_until);
-	answers->is_down = err;
-	return err;
 }
 
 static struct ts_error *request(struct ts_answers *answers, struct module *module, int64_t total)
@@ -133,17 +124,13 @@ static struct ts_error *request(struct ts_answers *answers, struct module *modul
 	return NULL;
 }
 
-/* A daemon that died in mid-reply, or was only slow, gets another chance if it answers now. */
 static struct ts_error *request_patiently(struct ts_answers *answers, struct module *module)
 {
 	int64_t deadline = ts_now() + (module->is_slow ? 0 : answers->timeout);
 	for (int attempt = 1;; attempt++) {
 		int64_t left = deadline - ts_now();
 		struct ts_error *err = request(answers, module, left > 0 ? left : 0);
-		if (!err || err->code != TS_ERROR_UNAVAILABLE)
-			return err;
-		ts_error_destroy(check_daemon(answers));
-		if (answers->is_down || attempt == MAX_ATTEMPTS || ts_now() > deadline)
+		if (!ts_health_may_retry(&answers->health, err, attempt) || ts_now() > deadline)
 			return err;
 		ts_error_destroy(err);
 	}
@@ -173,18 +160,18 @@ static bool fetch(struct ts_answers *answers, struct module *module, const char 
 {
 	int64_t start = ts_now();
 	if (!answers->client->server || start < module->rest_until ||
-	    (answers->is_down && start < answers->rest_until))
+	    (answers->health.is_down && start < answers->health.rest_until))
 		return false;
-	ts_cleanup_error struct ts_error *err = answers->is_down ? check_daemon(answers) : NULL;
+	ts_cleanup_error struct ts_error *err = ts_health_admit(&answers->health);
 	if (!err && !(err = request_patiently(answers, module))) {
 		module->is_slow = false;
 		return true;
 	}
 	bool was_slow = module->is_slow;
-	module->is_slow = !answers->is_down &&
+	module->is_slow = !answers->health.is_down &&
 			  (err->code == TS_ERROR_INTERNAL || err->code == TS_ERROR_OVERLOADED ||
 			   err->code == TS_ERROR_BUSY);
-	if (!answers->is_down && (was_slow || !module->is_slow) &&
+	if (!answers->health.is_down && (was_slow || !module->is_slow) &&
 	    ts_now() - start > TS_SECOND / 10)
 		module->rest_until = ts_rest_after(start);
 	*error_ret = report(module, err);

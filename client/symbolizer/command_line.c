@@ -13,7 +13,6 @@ enum {
 	MAX_OPTION_FILE_BYTES = 64 << 20
 };
 
-#define JOB .traits = TS_FLAG_JOB
 /* clang-format off */
 static const struct ts_flag llvm_flags[] = {
 	{ "exe", 'e', "FILE", .help = "the binary, if requests name none; also --obj" },
@@ -43,13 +42,13 @@ static const struct ts_flag llvm_flags[] = {
 
 static const struct ts_flag gnu_flags[] = {
 	{ "exe", 'e', "FILE", .help = "the binary (default: a.out)" },
-	{ "addresses", 'a', NULL, "print each address first", JOB, .sets = "print-address" },
-	{ "functions", 'f', NULL, "print function names", JOB },
-	{ "inlines", 'i', NULL, "print inlined frames", JOB },
+	{ "addresses", 'a', NULL, "print each address first", TS_JOB, .sets = "print-address" },
+	{ "functions", 'f', NULL, "print function names", TS_JOB },
+	{ "inlines", 'i', NULL, "print inlined frames", TS_JOB },
 	{ "demangle", 'C', "STYLE", "demangle names", .sets = "mangling", .implies = "auto" },
-	{ "pretty-print", 'p', NULL, "print one line a frame", JOB, .sets = "pretty" },
-	{ "basenames", 's', NULL, "print files without their folders", JOB },
-	{ "section", 'j', "NAME", "addresses are offsets into this section", JOB },
+	{ "pretty-print", 'p', NULL, "print one line a frame", TS_JOB, .sets = "pretty" },
+	{ "basenames", 's', NULL, "print files without their folders", TS_JOB },
+	{ "section", 'j', "NAME", "addresses are offsets into this section", TS_JOB },
 	{ "target", 'b', .value = "FORMAT" },
 	{ "recurse-limit", .letter = 'R' },
 	{ "recursion-limit", .help = NULL },

@@ -1,4 +1,4 @@
-#include "client/files/upload_turn.h"
+#include "client/files/upload_lock.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -8,26 +8,15 @@
 #include "client/path.h"
 #include "client/service/health.h"
 #include "common/clock.h"
-#include "common/file.h"
 
 enum {
 	POLL_MILLISECONDS = 5,
 	POLLS_PER_CHECK = 400,
-	/* The one whose turn it is may have been suspended. */
+	/* Its holder may have been suspended. */
 	MAX_WAIT_SECONDS = 60,
 };
 
-static int open_locks(void)
-{
-	ts_cleanup_free char *folder = NULL;
-	ts_cleanup_error struct ts_error *err = ts_cache_folder(&folder);
-	if (err || (err = ts_make_folders(folder, 0700)))
-		return -1;
-	ts_cleanup_free char *path = ts_path_format("%s/uploads.lock", folder);
-	return path ? open(path, O_RDWR | O_CREAT | O_NONBLOCK | O_CLOEXEC, 0600) : -1;
-}
-
-struct ts_error *ts_upload_turn_take(struct ts_server *server, const char *path, int *ret)
+struct ts_error *ts_upload_lock_take(struct ts_server *server, const char *path, int *ret)
 {
 	struct stat status;
 	*ret = -1;
@@ -38,7 +27,7 @@ struct ts_error *ts_upload_turn_take(struct ts_server *server, const char *path,
 			      .l_start = (off_t)(status.st_ino % INT32_MAX),
 			      .l_len = 1 };
 	int64_t start = ts_now();
-	ts_cleanup_close int fd = open_locks();
+	ts_cleanup_close int fd = ts_open_cache_file("uploads.lock");
 	for (unsigned polls = 1; fd >= 0 && fcntl(fd, F_OFD_SETLK, &byte) < 0; polls++) {
 		int64_t waited = ts_now() - start;
 		if ((errno != EAGAIN && errno != EACCES) || waited > MAX_WAIT_SECONDS * TS_SECOND ||

@@ -1,4 +1,4 @@
-#include "client/upload/survey.h"
+#include "client/upload/file_list.h"
 
 #include <elf.h>
 #include <errno.h>
@@ -8,32 +8,33 @@
 
 TS_DEFINE_CLEANUP(FTS *, fts_close)
 
-void ts_survey_deinit(struct ts_survey *survey)
+void ts_file_list_deinit(struct ts_file_list *list)
 {
-	ts_vector_for_each (item, &survey->items) {
+	ts_vector_for_each (item, &list->items) {
 		free(item->path);
 		ts_binary_deinit(&item->binary);
 		ts_error_destroy(item->failure);
 	}
-	ts_upload_item_vector_deinit(&survey->items);
-	ts_string_set_deinit(&survey->families);
+	ts_upload_item_vector_deinit(&list->items);
+	ts_upload_group_vector_deinit(&list->groups);
+	ts_string_set_deinit(&list->group_keys);
 }
 
 /* Takes the item's failure over. */
-static struct ts_error *append(struct ts_survey *survey, const char *path,
+static struct ts_error *append(struct ts_file_list *list, const char *path,
 			       struct ts_upload_item item)
 {
-	if ((item.path = strdup(path)) && ts_upload_item_vector_append(&survey->items, item))
+	if ((item.path = strdup(path)) && ts_upload_item_vector_append(&list->items, item))
 		return NULL;
 	free(item.path);
 	ts_error_destroy(item.failure);
 	return &ts_enomem;
 }
 
-static struct ts_error *append_failure(struct ts_survey *survey, const char *path,
+static struct ts_error *append_failure(struct ts_file_list *list, const char *path,
 				       struct ts_error *failure)
 {
-	return append(survey, path, (struct ts_upload_item){ .failure = failure });
+	return append(list, path, (struct ts_upload_item){ .failure = failure });
 }
 
 /* No trace names a plain object file. Kernel modules and debug companions have the same type. */
@@ -45,7 +46,23 @@ static bool is_worth_storing(const struct ts_elf_identity *elf, bool holds_units
 		       : elf->type != ET_CORE;
 }
 
-static struct ts_error *add_elf(struct ts_survey *survey, const struct ts_local_file *file,
+/* Put the last item at the end of its group. */
+static struct ts_error *join_group(struct ts_file_list *list, struct ts_text key)
+{
+	uint32_t item = list->items.size - 1, number = ts_string_set_add(&list->group_keys, key);
+	if (number >= list->groups.size)
+		return number != TS_NOT_FOUND && ts_upload_group_vector_append(
+							 &list->groups,
+							 (struct ts_upload_group){ item, item })
+			       ? NULL
+			       : &ts_enomem;
+	struct ts_upload_group *group = &list->groups.data[number];
+	list->items.data[group->last].next_in_group = item;
+	group->last = item;
+	return NULL;
+}
+
+static struct ts_error *add_elf(struct ts_file_list *list, const struct ts_local_file *file,
 				const struct ts_elf_identity *elf, bool was_found)
 {
 	ts_cleanup(ts_u64_vector_deinit) struct ts_u64_vector units = { 0 };
@@ -53,43 +70,44 @@ static struct ts_error *add_elf(struct ts_survey *survey, const struct ts_local_
 	if (err)
 		return err;
 	if (was_found && !is_worth_storing(elf, units.size)) {
-		survey->skipped++;
+		list->skipped++;
 		return NULL;
 	}
-	struct ts_upload_item item = { .identity = ts_local_file_identity(file),
+	struct ts_upload_item item = { .next_in_group = TS_NOT_FOUND,
+				       .identity = ts_local_file_identity(file),
 				       .was_found = was_found,
 				       .holds_units = units.size };
-	item.family = ts_string_set_add(&survey->families,
-					*elf->build_id.text ? ts_text_of(elf->build_id.text)
-							    : ts_file_identity_key(&item.identity));
-	return item.family == TS_NOT_FOUND ? &ts_enomem : append(survey, file->name, item);
+	if ((err = append(list, file->name, item)))
+		return err;
+	return join_group(list, *elf->build_id.text ? ts_text_of(elf->build_id.text)
+						    : ts_file_identity_key(&item.identity));
 }
 
-static struct ts_error *add_file(struct ts_survey *survey, const char *path, bool was_found)
+static struct ts_error *add_file(struct ts_file_list *list, const char *path, bool was_found)
 {
 	ts_cleanup(ts_local_file_close) struct ts_local_file file = { 0 };
 	ts_cleanup(ts_elf_identity_deinit) struct ts_elf_identity elf = { 0 };
 	ts_cleanup_error struct ts_error *err = ts_local_file_open(path, &file);
 	if (!err && !(err = ts_binary_check_format(&file, 0)) &&
 	    !(err = ts_elf_identity_init(&elf, file.fd, path)))
-		return add_elf(survey, &file, &elf, was_found);
+		return add_elf(list, &file, &elf, was_found);
 	if (!was_found || (err->code != TS_ERROR_NOT_ELF && err->code != TS_ERROR_NOT_FOUND))
-		return append_failure(survey, path, ts_steal(err));
-	survey->skipped++;
+		return append_failure(list, path, ts_steal(err));
+	list->skipped++;
 	return NULL;
 }
 
-static struct ts_error *add_entry(struct ts_survey *survey, const FTSENT *entry)
+static struct ts_error *add_entry(struct ts_file_list *list, const FTSENT *entry)
 {
 	struct stat target;
 	if (entry->fts_info == FTS_F ||
 	    (entry->fts_info == FTS_SL && (stat(entry->fts_path, &target) == 0 || errno != ELOOP)))
-		return add_file(survey, entry->fts_path, true);
+		return add_file(list, entry->fts_path, true);
 	if (entry->fts_errno && entry->fts_errno != ENOENT)
-		return append_failure(survey, entry->fts_path,
+		return append_failure(list, entry->fts_path,
 				      ts_error_format(TS_ERROR_NOT_FOUND, "cannot read %s: %s",
 						      entry->fts_path, strerror(entry->fts_errno)));
-	survey->skipped += entry->fts_info != FTS_D && entry->fts_info != FTS_DP;
+	list->skipped += entry->fts_info != FTS_D && entry->fts_info != FTS_DP;
 	return NULL;
 }
 
@@ -99,32 +117,32 @@ static int compare_names(const FTSENT **a, const FTSENT **b)
 }
 
 /* Links to folders are not followed: they may lead in circles, or to the whole system. */
-static struct ts_error *add_folder(struct ts_survey *survey, char *folder)
+static struct ts_error *add_folder(struct ts_file_list *list, char *folder)
 {
-	size_t count = survey->items.size;
-	survey->has_folder = true;
+	size_t count = list->items.size;
+	list->has_folder = true;
 	ts_cleanup(fts_closep) FTS *walk =
 		fts_open((char *[]){ folder, NULL }, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR,
 			 compare_names);
 	for (const FTSENT *entry; walk && (entry = fts_read(walk));) {
-		struct ts_error *err = add_entry(survey, entry);
+		struct ts_error *err = add_entry(list, entry);
 		if (err)
 			return err;
 	}
 	if (!walk || errno)
 		return ts_error_errno(errno, "cannot read the folder %s", folder);
-	if (survey->items.size > count)
+	if (list->items.size > count)
 		return NULL;
-	return append_failure(survey, folder,
+	return append_failure(list, folder,
 			      ts_error_format(TS_ERROR_NOT_ELF,
 					      "no binary was uploaded from %s; give a folder that "
 					      "holds linked ELF files",
 					      folder));
 }
 
-struct ts_error *ts_survey_add(struct ts_survey *survey, char *path)
+struct ts_error *ts_file_list_add(struct ts_file_list *list, char *path)
 {
 	struct stat status;
-	return stat(path, &status) == 0 && S_ISDIR(status.st_mode) ? add_folder(survey, path)
-								   : add_file(survey, path, false);
+	return stat(path, &status) == 0 && S_ISDIR(status.st_mode) ? add_folder(list, path)
+								   : add_file(list, path, false);
 }
