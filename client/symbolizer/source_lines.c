@@ -31,8 +31,8 @@ static void append_lines(FILE *source, uint64_t line, uint64_t count, struct ts_
 		if (number < first)
 			continue;
 		struct ts_text text = { bytes, size };
-		ts_text_cut_suffix(&text, TS_TEXT("\n"));
-		ts_text_cut_suffix(&text, TS_TEXT("\r"));
+		text.size -= bytes[text.size - 1] == '\n';
+		text.size -= text.size && bytes[text.size - 1] == '\r';
 		ts_buffer_format(out, "%*" PRIu64 " %c: ", width_of_numbers(last), number,
 				 number == line ? '>' : ' ');
 		ts_buffer_text(out, text);

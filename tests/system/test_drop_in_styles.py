@@ -150,6 +150,15 @@ def test_source_lines_are_llvms(shared_client, samples, flags):
                    code_addresses(sample), cwd=sample.parent)
 
 
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_an_empty_source_line_is_printed_once(shared_client, tmp_path, end):
+    source, program = tmp_path / "spaced.c", tmp_path / "spaced"
+    source.write_bytes(f"// one{end}{end}int main(void) {{ return 0; }}{end}{end}".encode())
+    run("clang-19", "-g", "-o", program, source)
+    assert_as_llvm(shared_client, ["-e", program, "--print-source-context-lines=3"],
+                   [hex(symbol_addresses(program)["main"])])
+
+
 def test_markup_is_filtered_as_by_llvm(shared_client, samples, tmp_path):
     sample = samples["gcc-lto"]
     identity = build_id(sample)
