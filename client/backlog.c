@@ -10,7 +10,7 @@
 #include "common/lock.h"
 
 /* A reader that empties the memory within this time is waited for, and costs no disk. */
-#define READER_PATIENCE (250 * TS_MILLISECOND)
+#define READER_TIMEOUT (250 * TS_MILLISECOND)
 #define FILE_NAME "the temporary copy of the reply"
 
 enum {
@@ -133,7 +133,7 @@ static bool must_wait(const struct ts_backlog *backlog)
 bool ts_backlog_add(struct ts_backlog *backlog, struct ts_text bytes)
 {
 	TS_HOLD(&backlog->lock);
-	struct timespec deadline = ts_timespec(ts_now() + READER_PATIENCE);
+	struct timespec deadline = ts_timespec(ts_now() + READER_TIMEOUT);
 	while (must_wait(backlog) && !has_file_bytes(backlog) &&
 	       !pthread_cond_clockwait(&backlog->changed, &backlog->lock, CLOCK_MONOTONIC,
 				       &deadline))

@@ -15,7 +15,7 @@ enum {
 
 struct ts_client {
 	struct ts_arguments arguments;
-	struct ts_server *server;
+	struct ts_server_handle *server;
 	struct ts_output output;
 	int exit_status; /* For a command that has reported a failure itself and gone on. */
 	bool is_drop_in; /* It has none of tracesymc's flags, and keeps to its original's stderr. */

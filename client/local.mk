@@ -17,27 +17,28 @@ libclient_a_SOURCES = \
 	client/files/companions.c client/files/companions.h \
 	client/files/digest_memo.c client/files/digest_memo.h \
 	client/files/local_file.c client/files/local_file.h \
-	client/files/path_search.c client/files/path_search.h \
 	client/files/modules.c client/files/modules.h \
+	client/files/path_search.c client/files/path_search.h \
 	client/files/upload_lock.c client/files/upload_lock.h \
 	client/files/watchdog.c client/files/watchdog.h \
 	client/http/connect.c client/http/connect.h \
 	client/http/curl.c client/http/curl.h \
 	client/http/exchange.c client/http/exchange.h \
 	client/http/multipart.c client/http/multipart.h \
-	client/http/patience.c client/http/patience.h \
 	client/http/plain.c client/http/plain.h \
 	client/http/resumption.c client/http/resumption.h \
 	client/http/session.c client/http/session.h \
+	client/http/timeouts.c client/http/timeouts.h \
 	client/jobs/binary_job.c client/jobs/binary_job.h \
 	client/jobs/hold.c client/jobs/hold.h \
 	client/jobs/job.c client/jobs/job.h \
 	client/jobs/log_filter.c client/jobs/log_filter.h \
+	client/jobs/log_rewriter.c client/jobs/log_rewriter.h \
 	client/jobs/lookup.c client/jobs/lookup.h \
 	client/jobs/optrack.c client/jobs/optrack.h \
 	client/jobs/order.c client/jobs/order.h \
-	client/jobs/pieces.c client/jobs/pieces.h \
 	client/jobs/styles.c client/jobs/styles.h \
+	client/jobs/xray.c client/jobs/xray.h \
 	client/service/backoff.c client/service/backoff.h \
 	client/service/health.c client/service/health.h \
 	client/service/private_daemon.c client/service/private_daemon.h \

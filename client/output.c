@@ -82,7 +82,7 @@ void ts_output_deinit(struct ts_output *output)
 struct ts_error *ts_output_write(struct ts_output *output, struct ts_text bytes)
 {
 	if (bytes.size > DEFAULT_PIPE_BYTES && !output->pipe_widened) {
-		/* Fewer turns with the reader. It fails harmlessly on anything but a pipe. */
+		/* Fewer switches to the reader. It fails harmlessly on anything but a pipe. */
 		fcntl(output->fd, F_SETPIPE_SZ, WIDE_PIPE_BYTES);
 		output->pipe_widened = true;
 	}

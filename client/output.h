@@ -14,7 +14,7 @@ struct ts_output {
 	bool temporary_exists;
 	bool pipe_widened;
 	bool reader_gone; /* The last error was a closed pipe, which deserves no message. */
-	/** If set, it takes a reply's body, piece by piece, and writes what it sees fit. */
+	/** If set, it takes a reply's body, as it arrives, and writes what it sees fit. */
 	struct ts_error *(*filter)(struct ts_output *output, struct ts_text bytes);
 	void *filter_context;
 	struct ts_backlog *backlog; /* Of the reply that is arriving. */

@@ -20,7 +20,7 @@ struct hex {
 	char text[sizeof("0xffffffffffffffff")];
 };
 
-struct filter {
+struct address_filter {
 	struct ts_client *client;
 	struct ts_lookup lookup;
 	bool is_json;
@@ -48,25 +48,26 @@ static const struct ts_flag flags[] = {
 };
 /* clang-format on */
 
-static void filter_deinit(struct filter *filter)
+static void filter_deinit(struct address_filter *filter)
 {
 	ts_replies_deinit(&filter->replies);
 	ts_buffer_deinit(&filter->batch);
 }
 
-static struct ts_error *set_option(struct filter *filter, const char *name, const char *value)
+static struct ts_error *set_option(struct address_filter *filter, const char *name,
+				   const char *value)
 {
 	return ts_arguments_set(&filter->client->arguments, name, value, TS_FLAG_JOB);
 }
 
-static struct ts_error *set_number(struct filter *filter, const char *name, uint64_t value,
+static struct ts_error *set_number(struct address_filter *filter, const char *name, uint64_t value,
 				   struct hex *storage)
 {
 	snprintf(storage->text, sizeof(storage->text), "0x%" PRIx64, value);
 	return set_option(filter, name, storage->text);
 }
 
-static struct ts_error *read_mapping(struct filter *filter, const char *mapping)
+static struct ts_error *read_mapping(struct address_filter *filter, const char *mapping)
 {
 	size_t split = strcspn(mapping, ":,");
 	uint64_t start, offset;
@@ -77,7 +78,7 @@ static struct ts_error *read_mapping(struct filter *filter, const char *mapping)
 	return err ? err : set_number(filter, "mapping_offset", offset, &filter->mapping_offset);
 }
 
-static struct ts_error *read_placement(struct filter *filter)
+static struct ts_error *read_placement(struct address_filter *filter)
 {
 	const struct ts_arguments *arguments = &filter->client->arguments;
 	const char *bias = ts_arguments_get(arguments, "load-bias", NULL);
@@ -111,7 +112,7 @@ static struct ts_error *refuse_text_flags(const struct ts_arguments *arguments)
 			 : NULL;
 }
 
-static struct ts_error *read_settings(struct filter *filter)
+static struct ts_error *read_settings(struct address_filter *filter)
 {
 	struct ts_error *err;
 	struct ts_arguments *arguments = &filter->client->arguments;
@@ -121,7 +122,7 @@ static struct ts_error *read_settings(struct filter *filter)
 	return read_placement(filter);
 }
 
-static struct ts_error *choose_binary(struct filter *filter)
+static struct ts_error *choose_binary(struct address_filter *filter)
 {
 	const char *path = ts_arguments_get(&filter->client->arguments, "exe", NULL);
 	const char *id = ts_arguments_get(&filter->client->arguments, "build-id", NULL);
@@ -132,13 +133,13 @@ static struct ts_error *choose_binary(struct filter *filter)
 		    : ts_lookup_init_id(&filter->lookup, filter->client, id);
 }
 
-static const char *module_name(const struct filter *filter)
+static const char *module_name(const struct address_filter *filter)
 {
 	return filter->lookup.path ? filter->lookup.path : filter->lookup.id.text;
 }
 
 /* Only the JSON style is laid out here. All else is streamed as it comes. */
-static struct ts_error *send_batch(struct filter *filter)
+static struct ts_error *send_batch(struct address_filter *filter)
 {
 	struct ts_text addresses = ts_buffer_view(&filter->batch);
 	if (!ts_arguments_is(&filter->client->arguments, "style", "json"))
@@ -149,7 +150,7 @@ static struct ts_error *send_batch(struct filter *filter)
 	return err ? err : ts_replies_flush(&filter->replies);
 }
 
-static struct ts_error *answer_batch(struct filter *filter)
+static struct ts_error *answer_batch(struct address_filter *filter)
 {
 	struct ts_error *err;
 	if (!filter->batch_count && !filter->is_json)
@@ -164,7 +165,7 @@ static struct ts_error *answer_batch(struct filter *filter)
 }
 
 /* False if @p word is no address. */
-static bool add_address(struct filter *filter, struct ts_text word)
+static bool add_address(struct address_filter *filter, struct ts_text word)
 {
 	uint64_t address;
 	if (!ts_parse_hex(word, &address))
@@ -179,8 +180,8 @@ static bool add_address(struct filter *filter, struct ts_text word)
 }
 
 /* In text, the line gets the reply of a miss, so that a driver stays in step. */
-static struct ts_error *answer_bad_line(struct filter *filter, const struct ts_line_reader *reader,
-					struct ts_text line)
+static struct ts_error *answer_bad_line(struct address_filter *filter,
+					const struct ts_line_reader *reader, struct ts_text line)
 {
 	ts_cleanup_error struct ts_error *complaint = ts_error_prefix(
 		ts_error_at_line(TS_ERROR_BAD_REQUEST, reader->line_number,
@@ -199,7 +200,7 @@ static struct ts_error *answer_bad_line(struct filter *filter, const struct ts_l
 	return ts_replies_flush(&filter->replies);
 }
 
-static struct ts_error *take_lines(struct filter *filter, struct ts_line_reader *reader)
+static struct ts_error *take_lines(struct address_filter *filter, struct ts_line_reader *reader)
 {
 	struct ts_error *err = NULL;
 	for (struct ts_text line; !err && ts_line_reader_next(reader, &line);) {
@@ -218,7 +219,7 @@ static struct ts_error *take_lines(struct filter *filter, struct ts_line_reader 
 	return err;
 }
 
-static struct ts_error *filter_stdin(struct filter *filter)
+static struct ts_error *filter_stdin(struct address_filter *filter)
 {
 	struct ts_error *err;
 	ts_cleanup(ts_line_reader_deinit) struct ts_line_reader reader = {
@@ -241,8 +242,8 @@ static struct ts_error *filter_stdin(struct filter *filter)
 static struct ts_error *run(struct ts_client *client)
 {
 	struct ts_error *err;
-	ts_cleanup(filter_deinit) struct filter filter = { .client = client,
-							   .replies.client = client };
+	ts_cleanup(filter_deinit) struct address_filter filter = { .client = client,
+								   .replies.client = client };
 	char **words = client->arguments.operands;
 	size_t count = client->arguments.operand_count;
 	bool from_stdin = !count || (count == 1 && strcmp(words[0], "-") == 0);

@@ -21,7 +21,7 @@ static const struct ts_flag flags[] = {
 };
 /* clang-format on */
 
-struct recorder {
+struct record_run {
 	struct ts_client *client;
 	const char *subject; /* The program, or the file of --from. */
 	struct ts_program program;
@@ -80,52 +80,52 @@ static void warn_of_losses(const struct ts_recording *recording)
 			"link it with libtracesym-recorder.so");
 }
 
-static struct ts_error *explain_no_calls(const struct recorder *recorder)
+static struct ts_error *explain_no_calls(const struct record_run *state)
 {
 	const char *reason = "build the program with -finstrument-functions";
-	if (recorder->recording.header->losses & TS_LOSS_NAMESPACE)
+	if (state->recording.header->losses & TS_LOSS_NAMESPACE)
 		reason = "no instrumented code ran outside the namespaces of dlmopen()";
-	else if (!recorder->recording.header->joined)
+	else if (!state->recording.header->joined)
 		reason = "the recorder did not start in it; a static program must link "
 			 "libtracesym-recorder.a, and a set-uid one cannot be recorded";
-	else if (recorder->stopped_early)
+	else if (state->stopped_early)
 		reason = "the recording stopped first, or the program was not built with "
 			 "-finstrument-functions";
 	return ts_error_format(TS_ERROR_BAD_TRACE, "no call was recorded from %s: %s",
-			       recorder->subject, reason);
+			       state->subject, reason);
 }
 
 /* A long trace takes a while, and signals must be heard meanwhile. */
 static struct ts_error *flush(void *context, struct ts_buffer *buffer)
 {
-	struct recorder *recorder = context;
-	if (recorder->program.arguments)
-		ts_program_watch(&recorder->program, 0);
-	if (recorder->program.is_abandoned)
+	struct record_run *state = context;
+	if (state->program.arguments)
+		ts_program_watch(&state->program, 0);
+	if (state->program.is_abandoned)
 		return ts_error_format(TS_ERROR_UNAVAILABLE, "interrupted while writing the trace");
-	return ts_output_drain(&recorder->client->output, buffer);
+	return ts_output_drain(&state->client->output, buffer);
 }
 
-static struct ts_error *write_trace(struct recorder *recorder)
+static struct ts_error *write_trace(struct record_run *state)
 {
-	struct ts_recording *recording = &recorder->recording;
-	struct ts_stream stream = { .flush = flush, .context = recorder };
+	struct ts_recording *recording = &state->recording;
+	struct ts_stream stream = { .flush = flush, .context = state };
 	uint64_t count = 0;
 	warn_of_losses(recording);
 	struct ts_error *err = recording->header->kind == TS_RECORDING_CALLTREE
 				       ? ts_write_recorded_tree(recording, &stream, &count)
 				       : ts_write_first_calls(recording, &stream, &count);
 	if (!err)
-		err = count ? ts_output_drain(&recorder->client->output, &stream.buffer)
-			    : explain_no_calls(recorder);
+		err = count ? ts_output_drain(&state->client->output, &stream.buffer)
+			    : explain_no_calls(state);
 	ts_buffer_deinit(&stream.buffer);
 	return err;
 }
 
-static void wait_for_stop(struct recorder *recorder, int64_t duration)
+static void wait_for_stop(struct record_run *state, int64_t duration)
 {
-	struct ts_program *program = &recorder->program;
-	struct ts_recording_header *header = recorder->recording.header;
+	struct ts_program *program = &state->program;
+	struct ts_recording_header *header = state->recording.header;
 	int64_t start = ts_now();
 	while (!program->is_done && !program->stop_requested && !header->stopped) {
 		int64_t left = duration ? duration - (ts_now() - start) : POLL_INTERVAL;
@@ -133,76 +133,76 @@ static void wait_for_stop(struct recorder *recorder, int64_t duration)
 			break;
 		ts_program_watch(program, left < POLL_INTERVAL ? left : POLL_INTERVAL);
 	}
-	recorder->stopped_early = atomic_exchange(&header->stopped, true) || !program->is_done;
-	if (!recorder->stopped_early && program->has_children)
+	state->stopped_early = atomic_exchange(&header->stopped, true) || !program->is_done;
+	if (!state->stopped_early && program->has_children)
 		ts_say_warning("%s left processes running, whose later calls are missing; "
 			       "--wait-children waits for them",
-			       recorder->subject);
+			       state->subject);
 }
 
 /* The program may run for days yet, so the output is settled and the outcome told now. Takes
  * @p err over. */
-static struct ts_error *conclude_early(struct recorder *recorder, struct ts_error *err)
+static struct ts_error *conclude_early(struct record_run *state, struct ts_error *err)
 {
-	struct ts_client *client = recorder->client;
+	struct ts_client *client = state->client;
 	if (err || (err = ts_output_commit(&client->output)))
 		client->exit_status = EXIT_FAILURE;
-	ts_say("%s; %s runs on", err ? err->message : "the trace is written", recorder->subject);
+	ts_say("%s; %s runs on", err ? err->message : "the trace is written", state->subject);
 	ts_error_destroy(err);
-	ts_recording_discard(&recorder->recording);
+	ts_recording_discard(&state->recording);
 	ts_output_deinit(&client->output);
 	return ts_output_init(&client->output, NULL);
 }
 
-static struct ts_error *follow(struct recorder *recorder, int64_t duration)
+static struct ts_error *follow(struct record_run *state, int64_t duration)
 {
-	struct ts_program *program = &recorder->program;
-	wait_for_stop(recorder, duration);
-	struct ts_error *err = write_trace(recorder);
+	struct ts_program *program = &state->program;
+	wait_for_stop(state, duration);
+	struct ts_error *err = write_trace(state);
 	if (!program->is_done)
-		err = conclude_early(recorder, err);
+		err = conclude_early(state, err);
 	while (!program->is_done)
 		ts_program_watch(program, -1);
 	if (program->fatal_signal)
-		ts_say("%s ended by signal %d (%s)", recorder->subject, program->fatal_signal,
+		ts_say("%s ended by signal %d (%s)", state->subject, program->fatal_signal,
 		       strsignal(program->fatal_signal));
 	return err;
 }
 
-static struct ts_error *record(struct recorder *recorder)
+static struct ts_error *record(struct record_run *state)
 {
 	struct ts_error *err;
-	struct ts_client *client = recorder->client;
+	struct ts_client *client = state->client;
 	struct ts_recording_options options;
 	int64_t duration;
 	if ((err = read_options(&client->arguments, &options, &duration)) ||
-	    (err = ts_recording_create(&recorder->recording, options)))
+	    (err = ts_recording_create(&state->recording, options)))
 		return err;
-	recorder->program = (struct ts_program){
+	state->program = (struct ts_program){
 		.arguments = client->arguments.operands,
 		.stdout_to_stderr = client->output.fd == STDOUT_FILENO,
 		.waits_for_children = ts_arguments_is(&client->arguments, "wait-children", "true"),
 	};
-	if (!(err = ts_program_start(&recorder->program, recorder->recording.fd)))
-		err = follow(recorder, duration);
-	if (recorder->program.exit_status)
-		client->exit_status = recorder->program.exit_status;
+	if (!(err = ts_program_start(&state->program, state->recording.fd)))
+		err = follow(state, duration);
+	if (state->program.exit_status)
+		client->exit_status = state->program.exit_status;
 	return err;
 }
 
-static struct ts_error *convert(struct recorder *recorder)
+static struct ts_error *convert(struct record_run *state)
 {
 	for (const struct ts_flag *flag = flags; flag->name; flag++)
 		if (strcmp(flag->name, "from") != 0 &&
-		    ts_arguments_get(&recorder->client->arguments, flag->name, NULL))
+		    ts_arguments_get(&state->client->arguments, flag->name, NULL))
 			return ts_error_format(TS_ERROR_BAD_OPTION,
 					       "--%s cannot change a recording that --from reads",
 					       flag->name);
-	struct ts_error *err = ts_recording_open(&recorder->recording, recorder->subject);
+	struct ts_error *err = ts_recording_open(&state->recording, state->subject);
 	if (err)
 		return err;
-	recorder->stopped_early = recorder->recording.header->stopped;
-	return write_trace(recorder);
+	state->stopped_early = state->recording.header->stopped;
+	return write_trace(state);
 }
 
 static struct ts_error *run(struct ts_client *client)
@@ -211,10 +211,10 @@ static struct ts_error *run(struct ts_client *client)
 	if (!path == !client->arguments.operand_count)
 		return ts_error_format(TS_ERROR_BAD_OPTION, "give either PROGRAM or --from; see "
 							    "'tracesymc record --help'");
-	struct recorder recorder = { .client = client,
-				     .subject = path ? path : client->arguments.operands[0] };
-	struct ts_error *err = path ? convert(&recorder) : record(&recorder);
-	ts_recording_deinit(&recorder.recording);
+	struct record_run state = { .client = client,
+				    .subject = path ? path : client->arguments.operands[0] };
+	struct ts_error *err = path ? convert(&state) : record(&state);
+	ts_recording_deinit(&state.recording);
 	return err;
 }
 

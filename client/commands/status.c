@@ -100,7 +100,7 @@ static void append_status(struct ts_buffer *out, const char *server, const json_
 
 static struct ts_error *run(struct ts_client *client)
 {
-	struct ts_request request = { .method = "GET", .target = "/v1/status" };
+	struct ts_http_request request = { .method = "GET", .target = "/v1/status" };
 	ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
 	struct ts_error *err = ts_server_send(client->server, &request, &response);
 	if (err)

@@ -10,7 +10,7 @@ enum {
 	MAX_RETRIES = 100
 };
 
-struct summary {
+struct upload_summary {
 	uint64_t sent, already_stored, skipped, failed, sent_bytes;
 };
 
@@ -85,10 +85,10 @@ static const struct ts_error *failure_of(const struct ts_upload_item *item)
 }
 
 /* A file counts as sent even if it went as another's companion. */
-static struct ts_error *sum_up(const struct ts_file_list *list, struct summary *ret)
+static struct ts_error *sum_up(const struct ts_file_list *list, struct upload_summary *ret)
 {
 	ts_cleanup(ts_string_set_deinit) struct ts_string_set sent = { 0 };
-	*ret = (struct summary){ .skipped = list->skipped };
+	*ret = (struct upload_summary){ .skipped = list->skipped };
 	ts_vector_for_each (item, &list->items) {
 		ts_vector_for_each (file, &item->binary.sent) {
 			ret->sent_bytes += file->size;
@@ -110,7 +110,7 @@ static struct ts_error *sum_up(const struct ts_file_list *list, struct summary *
 	return NULL;
 }
 
-static void say_summary(const struct summary *summary)
+static void say_summary(const struct upload_summary *summary)
 {
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer size = { 0 };
 	ts_append_size(&size, summary->sent_bytes);
@@ -150,7 +150,7 @@ static void write_binary(struct ts_json *json, const struct ts_upload_item *item
 	ts_json_end_object(json);
 }
 
-static void append_json(const struct ts_file_list *list, const struct summary *summary,
+static void append_json(const struct ts_file_list *list, const struct upload_summary *summary,
 			struct ts_buffer *out)
 {
 	struct ts_json json = { .out = out };
@@ -173,7 +173,7 @@ static void append_json(const struct ts_file_list *list, const struct summary *s
 
 static struct ts_error *report(struct ts_client *client, const struct ts_file_list *list)
 {
-	struct summary summary;
+	struct upload_summary summary;
 	struct ts_error *err = sum_up(list, &summary);
 	if (err)
 		return err;

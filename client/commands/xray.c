@@ -1,3 +1,4 @@
+#include "client/jobs/xray.h"
 #include "client/command.h"
 #include "client/files/companion_paths.h"
 #include "client/jobs/job.h"

@@ -11,8 +11,9 @@ static const struct ts_flag flags[] = {
 	{ 0 },
 };
 
-/* The reply holds the script's two streams. Its whole lines are dealt out, and the rest waits. */
-static struct ts_error *deal_lines(struct ts_output *output, struct ts_text bytes)
+/* The reply holds the script's two streams. Its whole lines go to one or the other, and the rest
+ * waits. */
+static struct ts_error *split_streams(struct ts_output *output, struct ts_text bytes)
 {
 	struct ts_buffer *pending = output->filter_context;
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer results = { 0 };
@@ -55,7 +56,7 @@ static struct ts_error *run(struct ts_client *client)
 	    (err = ts_arguments_set(arguments, "exe", arguments->operands[1], 0)))
 		return err;
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer pending = { 0 };
-	client->output.filter = deal_lines;
+	client->output.filter = split_streams;
 	client->output.filter_context = &pending;
 	err = ts_compat_symbolize(client, "symbolize.py", arguments->operands[0]);
 	client->output.filter_context = NULL;

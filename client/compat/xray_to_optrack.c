@@ -1,7 +1,7 @@
 /* xray_to_optrack: an XRay log as WiredTiger's OpTrack files. */
 #include "client/compat/compat.h"
-#include "client/jobs/job.h"
 #include "client/jobs/optrack.h"
+#include "client/jobs/xray.h"
 #include "common/elf_identity.h"
 
 static struct ts_error *run(struct ts_client *client)

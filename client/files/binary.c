@@ -7,7 +7,7 @@
 #include "client/files/companions.h"
 #include "client/files/digest_memo.h"
 #include "client/http/multipart.h"
-#include "client/http/patience.h"
+#include "client/http/timeouts.h"
 #include "client/path.h"
 #include "common/bitcode.h"
 
@@ -15,15 +15,15 @@ struct sender {
 	struct ts_client *client;
 	struct ts_local_file file;
 	unsigned flags;
-	struct ts_binary *binary;
+	struct ts_sent_binary *binary;
 };
 
-void ts_binary_deinit(struct ts_binary *binary)
+void ts_sent_binary_deinit(struct ts_sent_binary *binary)
 {
 	json_decref(binary->description);
 	ts_error_destroy(binary->conflict);
 	ts_file_identity_vector_deinit(&binary->sent);
-	*binary = (struct ts_binary){ 0 };
+	*binary = (struct ts_sent_binary){ 0 };
 }
 
 bool ts_error_is_about_a_file(const struct ts_error *err)
@@ -57,8 +57,8 @@ static struct ts_error *ask(const struct sender *sender, const char *method, con
 	/* Without `wait`, a daemon that is downloading a debug file would seem to hang. */
 	ts_cleanup_free char *target =
 		ts_path_format("/v1/binaries/%s%s?wait=%dms", sender->binary->digest.text, suffix,
-			       ts_patience_wait());
-	struct ts_request request = { .method = method, .target = target };
+			       ts_timeouts_wait_option());
+	struct ts_http_request request = { .method = method, .target = target };
 	ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
 	struct ts_error *err = ts_server_send(sender->client->server, &request, &response);
 	sender->binary->is_out_of_reach = ts_daemon_is_unable(&response, err);
@@ -73,7 +73,7 @@ static struct ts_error *describe(const struct sender *sender)
 
 /* Post to /v1/binaries, or to the binary's own route if @p to_digest is not NULL. */
 static struct ts_error *post(const struct sender *sender, const char *to_digest,
-			     struct ts_request request, struct ts_response *response)
+			     struct ts_http_request request, struct ts_response *response)
 {
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer target = { 0 };
 	ts_buffer_string(&target, "/v1/binaries");
@@ -83,7 +83,7 @@ static struct ts_error *post(const struct sender *sender, const char *to_digest,
 		ts_query_add(&target, "name", ts_path_base(sender->file.name));
 	ts_query_add(&target, "keep", sender->flags & TS_SEND_KEEP ? "true" : "false");
 	ts_query_add(&target, "index", "false");
-	ts_buffer_format(&target, "&wait=%dms", ts_patience_wait());
+	ts_buffer_format(&target, "&wait=%dms", ts_timeouts_wait_option());
 	ts_watchdog_start(sender->client->watchdog);
 	request.method = "POST";
 	request.verb = "uploading";
@@ -108,11 +108,11 @@ static struct ts_error *post(const struct sender *sender, const char *to_digest,
 
 static struct ts_error *send_file(const struct sender *sender, struct ts_response *response)
 {
-	struct ts_binary *binary = sender->binary;
+	struct ts_sent_binary *binary = sender->binary;
 	struct ts_body_part body = { .file = &sender->file };
-	struct ts_request request = { .parts = &body,
-				      .part_count = 1,
-				      .subject = sender->file.name };
+	struct ts_http_request request = { .parts = &body,
+					   .part_count = 1,
+					   .subject = sender->file.name };
 	struct ts_error *err = post(sender, NULL, request, response);
 	if (err && err->code != TS_ERROR_CONFLICT)
 		return err;
@@ -149,7 +149,7 @@ static bool can_do_without(const struct sender *sender, const struct ts_response
 static struct ts_error *ensure_stored(const struct sender *sender)
 {
 	struct ts_error *err;
-	struct ts_binary *binary = sender->binary;
+	struct ts_sent_binary *binary = sender->binary;
 	if (!ts_digest_memo_find(&sender->file, &binary->digest)) {
 		ts_watchdog_start(sender->client->watchdog);
 		/* A local daemon hashes the file as it arrives; hashing it first would double that.
@@ -181,7 +181,7 @@ static struct ts_error *post_multipart(const struct sender *sender,
 				       struct ts_response *response)
 {
 	ts_cleanup(ts_multipart_deinit) struct ts_multipart multipart = { 0 };
-	struct ts_request request = { .subject = sender->file.name };
+	struct ts_http_request request = { .subject = sender->file.name };
 	for (size_t i = 0; i < batch->count; i++)
 		ts_multipart_add(&multipart, "binary", "companion", &batch->files[i]);
 	struct ts_error *err = ts_multipart_attach(&multipart, &request);
@@ -194,7 +194,7 @@ static struct ts_error *send_companion(const struct sender *sender,
 				       struct ts_response *response)
 {
 	struct ts_body_part body = { .file = file };
-	struct ts_request request = { .parts = &body, .part_count = 1, .subject = file->name };
+	struct ts_http_request request = { .parts = &body, .part_count = 1, .subject = file->name };
 	ts_cleanup_error struct ts_error *err =
 		post(sender, sender->binary->digest.text, request, response);
 	if (!err)
@@ -223,7 +223,7 @@ static struct ts_error *send_batch(const struct sender *sender,
 }
 
 /* The companions that are missing, and those that the daemon matched by their id alone. */
-static json_t *wants_of(const struct ts_binary *binary)
+static json_t *wants_of(const struct ts_sent_binary *binary)
 {
 	json_t *wants = json_array();
 	json_array_extend(wants, json_object_get(binary->description, "wants"));
@@ -271,10 +271,10 @@ struct ts_error *ts_binary_check_format(const struct ts_local_file *file, unsign
 }
 
 struct ts_error *ts_binary_send(struct ts_client *client, const char *path, unsigned flags,
-				struct ts_binary *binary)
+				struct ts_sent_binary *binary)
 {
 	struct sender sender = { client, .flags = flags, .binary = binary };
-	ts_binary_deinit(binary);
+	ts_sent_binary_deinit(binary);
 	struct ts_error *err = ts_local_file_open(path, &sender.file);
 	if (err)
 		return err;
@@ -285,7 +285,7 @@ struct ts_error *ts_binary_send(struct ts_client *client, const char *path, unsi
 	return err;
 }
 
-struct ts_error *ts_binary_refresh(struct ts_client *client, struct ts_binary *binary)
+struct ts_error *ts_binary_refresh(struct ts_client *client, struct ts_sent_binary *binary)
 {
 	return describe(&(struct sender){ .client = client, .binary = binary });
 }
@@ -295,13 +295,14 @@ struct ts_error *ts_binary_await_index(struct ts_client *client, const char *id,
 {
 	/* Any lookup waits for the index, and one in text turns a module's fault into an error. */
 	ts_cleanup_free char *target = ts_path_format(
-		"/v1/lookup?format=text&build_id=%s&wait=%dms", id, ts_patience_wait());
-	struct ts_request request = { .method = "POST",
-				      .target = target,
-				      .parts = &(struct ts_body_part){ .text = TS_TEXT("0\n") },
-				      .part_count = 1,
-				      .verb = "indexing",
-				      .subject = path ? path : id };
+		"/v1/lookup?format=text&build_id=%s&wait=%dms", id, ts_timeouts_wait_option());
+	struct ts_http_request request = { .method = "POST",
+					   .target = target,
+					   .parts =
+						   &(struct ts_body_part){ .text = TS_TEXT("0\n") },
+					   .part_count = 1,
+					   .verb = "indexing",
+					   .subject = path ? path : id };
 	struct ts_error *err = ts_server_send(client->server, &request, response);
 	return ts_response_blame(response, err, path);
 }
@@ -309,7 +310,7 @@ struct ts_error *ts_binary_await_index(struct ts_client *client, const char *id,
 struct ts_error *ts_binary_send_indexed(struct ts_client *client, const char *path,
 					struct ts_digest *ret)
 {
-	ts_cleanup(ts_binary_deinit) struct ts_binary binary = { 0 };
+	ts_cleanup(ts_sent_binary_deinit) struct ts_sent_binary binary = { 0 };
 	ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
 	struct ts_error *err = ts_binary_send(client, path, 0, &binary);
 	/* The job then reports this module as unavailable, and may still answer for the others. */

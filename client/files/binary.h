@@ -9,7 +9,7 @@
 TS_DEFINE_VECTOR(ts_file_identity_vector, struct ts_file_identity)
 
 /** A zeroed one is empty. */
-struct ts_binary {
+struct ts_sent_binary {
 	struct ts_digest digest;
 	json_t *description; /* As GET /v1/binaries/{id} gives it. */
 	/* Set if the file was just sent and other code has its build-id. The digest works. */
@@ -18,7 +18,7 @@ struct ts_binary {
 	bool is_out_of_reach;		     /* The daemon could not even say whether it has it. */
 };
 
-void ts_binary_deinit(struct ts_binary *binary);
+void ts_sent_binary_deinit(struct ts_sent_binary *binary);
 
 enum ts_send_flags {
 	TS_SEND_KEEP = 1 << 0,	  /* As data, and not as cache. */
@@ -32,7 +32,7 @@ enum ts_send_flags {
 /** Replace the contents of @p binary with what the daemon knows of the file at @p path, after
  * sending what it lacks. Nothing is indexed yet. Errors name the file. */
 ts_must_check struct ts_error *ts_binary_send(struct ts_client *client, const char *path,
-					      unsigned flags, struct ts_binary *binary);
+					      unsigned flags, struct ts_sent_binary *binary);
 
 /** TS_ERROR_NOT_ELF unless the file is of a kind that can be sent under those @p flags. */
 ts_must_check struct ts_error *ts_binary_check_format(const struct ts_local_file *file,
@@ -40,7 +40,7 @@ ts_must_check struct ts_error *ts_binary_check_format(const struct ts_local_file
 
 /** Ask for the description again, since other files may have added to it. */
 ts_must_check struct ts_error *ts_binary_refresh(struct ts_client *client,
-						 struct ts_binary *binary);
+						 struct ts_sent_binary *binary);
 
 /** Wait until the binary @p id is indexed. @p path is its local file, or NULL. Its warnings are in
  * the headers of @p response, which the caller deinitializes. */

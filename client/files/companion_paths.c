@@ -62,7 +62,7 @@ static void add_folder_of(struct ts_companion_paths *paths, const char *file)
 		ts_path_list_add(&paths->folders, "%s", folder);
 }
 
-void ts_companion_paths_add_origin(struct ts_companion_paths *paths, const char *debug_file)
+void ts_companion_paths_add_file(struct ts_companion_paths *paths, const char *debug_file)
 {
 	ts_cleanup_free char *target = realpath(debug_file, NULL);
 	if (!target)
@@ -86,7 +86,7 @@ void ts_companion_paths_init(struct ts_companion_paths *paths, const struct ts_a
 	if (paths->sysroot)
 		ts_path_list_add(&paths->debug_folders, "%s" SYSTEM_DEBUG_FOLDER, paths->sysroot);
 	ts_path_list_add(&paths->debug_folders, SYSTEM_DEBUG_FOLDER);
-	ts_companion_paths_add_origin(paths, binary);
+	ts_companion_paths_add_file(paths, binary);
 }
 
 void ts_companion_paths_deinit(struct ts_companion_paths *paths)

@@ -38,7 +38,7 @@ void ts_companion_paths_init(struct ts_companion_paths *paths, const struct ts_a
 			     const char *binary);
 void ts_companion_paths_deinit(struct ts_companion_paths *paths);
 /** From now on, also look relative to @p debug_file, if it exists. */
-void ts_companion_paths_add_origin(struct ts_companion_paths *paths, const char *debug_file);
+void ts_companion_paths_add_file(struct ts_companion_paths *paths, const char *debug_file);
 
 /* Each of these adds its guesses to @p list. */
 

@@ -43,9 +43,9 @@ struct ts_error *ts_companion_search_init(struct ts_companion_search *search,
 	/* The daemon may have the debug file already and want only what that refers to. */
 	const char *path;
 	ts_path_list_for_each (path, &search->by_build_id)
-		ts_companion_paths_add_origin(&search->paths, path);
+		ts_companion_paths_add_file(&search->paths, path);
 	ts_path_list_for_each (path, &search->by_debuglink)
-		ts_companion_paths_add_origin(&search->paths, path);
+		ts_companion_paths_add_file(&search->paths, path);
 	return NULL;
 }
 

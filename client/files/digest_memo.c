@@ -23,12 +23,12 @@ enum {
 };
 
 /* Where the times can miss a change, a hash of the bytes stands in their place. */
-struct key {
+struct file_key {
 	uint64_t device, inode, size, modified, changed;
 };
 
 struct record {
-	struct key key;
+	struct file_key key;
 	struct ts_digest digest;
 	uint64_t checksum; /* In place of a lock: a torn record is no record. */
 };
@@ -43,11 +43,11 @@ static uint64_t nanoseconds(struct timespec time)
 	return (uint64_t)time.tv_sec * TS_SECOND + time.tv_nsec;
 }
 
-static struct key key_of(const struct ts_local_file *file)
+static struct file_key key_of(const struct ts_local_file *file)
 {
 	const struct stat *status = &file->status;
-	return (struct key){ status->st_dev, status->st_ino, status->st_size,
-			     nanoseconds(status->st_mtim), nanoseconds(status->st_ctim) };
+	return (struct file_key){ status->st_dev, status->st_ino, status->st_size,
+				  nanoseconds(status->st_mtim), nanoseconds(status->st_ctim) };
 }
 
 static uint32_t checksum(const void *bytes, size_t size)
@@ -77,14 +77,14 @@ static int open_table(int flags)
 	return fd;
 }
 
-static bool read_bucket(int fd, const struct key *key, struct bucket *ret)
+static bool read_bucket(int fd, const struct file_key *key, struct bucket *ret)
 {
-	size_t number = checksum(key, offsetof(struct key, size)) % BUCKETS;
+	size_t number = checksum(key, offsetof(struct file_key, size)) % BUCKETS;
 	*ret = (struct bucket){ .offset = (off_t)(number * sizeof(ret->records)) };
 	return fd >= 0 && pread(fd, ret->records, sizeof(ret->records), ret->offset) >= 0;
 }
 
-static bool find_record(struct key key, struct ts_digest *ret)
+static bool find_record(struct file_key key, struct ts_digest *ret)
 {
 	ts_cleanup_close int fd = open_table(O_RDONLY);
 	struct bucket bucket;
@@ -114,7 +114,7 @@ static size_t choose_slot(const struct bucket *bucket, const struct record *reco
 	return record->checksum % RECORDS_PER_BUCKET;
 }
 
-static void add_record(struct key key, const struct ts_digest *digest)
+static void add_record(struct file_key key, const struct ts_digest *digest)
 {
 	ts_cleanup_close int fd = open_table(O_RDWR | O_CREAT);
 	struct record record = { .key = key, .digest = *digest };
@@ -141,7 +141,7 @@ static void update_hashes(void *state, const void *bytes, size_t size)
 }
 
 static bool key_of_bytes(const struct ts_local_file *file, struct ts_hasher *digest,
-			 struct key *ret)
+			 struct file_key *ret)
 {
 	struct hashes hashes = { .digest = digest };
 	XXH3_128bits_reset(&hashes.quick);
@@ -156,7 +156,7 @@ static bool key_of_bytes(const struct ts_local_file *file, struct ts_hasher *dig
 /* The quick hash takes a fraction of the digest's time. A new record has both from one reading. */
 static bool find_by_bytes(const struct ts_local_file *file, struct ts_digest *ret)
 {
-	struct key key;
+	struct file_key key;
 	if (key_of_bytes(file, NULL, &key) && find_record(key, ret))
 		return true;
 	struct ts_hasher hasher;
@@ -208,12 +208,12 @@ static bool watch(const struct ts_local_file *file, uint32_t file_system)
 }
 
 /* The file that this thread is about to read, if it may be remembered. */
-static _Thread_local struct key watched;
+static _Thread_local struct file_key watched;
 
 bool ts_digest_memo_find(const struct ts_local_file *file, struct ts_digest *ret)
 {
 	struct statfs system;
-	watched = (struct key){ 0 };
+	watched = (struct file_key){ 0 };
 	if (file->is_copy || fstatfs(file->fd, &system) < 0)
 		return false;
 	if (!times_tell_changes(system.f_type))
@@ -227,7 +227,7 @@ bool ts_digest_memo_find(const struct ts_local_file *file, struct ts_digest *ret
 
 void ts_digest_memo_add(const struct ts_local_file *file, const struct ts_digest *digest)
 {
-	struct key key = key_of(file);
+	struct file_key key = key_of(file);
 	if (memcmp(&key, &watched, sizeof(key)) == 0)
 		add_record(key, digest);
 }

@@ -11,19 +11,19 @@
 #include "common/module_match.h"
 
 /* What the traces say of a module, beside its name and build-id. */
-struct module {
+struct module_source {
 	const struct ts_local_trace *trace; /* The oldest that names it. */
 	bool is_excluded;
 };
 
-TS_DEFINE_VECTOR(module_vector, struct module)
+TS_DEFINE_VECTOR(module_source_vector, struct module_source)
 
-struct binder {
+struct local_binder {
 	struct ts_client *client;
 	struct ts_bindings *bindings;
 	struct ts_matcher matcher;
-	struct module_vector modules; /* Numbered as the matcher's are. */
-	struct ts_string_set names;   /* Likewise. Not kept for a log. */
+	struct module_source_vector modules; /* Numbered as the matcher's are. */
+	struct ts_string_set names;	     /* Likewise. Not kept for a log. */
 };
 
 const struct ts_flag ts_module_flags[] = {
@@ -45,10 +45,10 @@ void ts_bindings_deinit(struct ts_bindings *bindings)
 	ts_string_set_deinit(&bindings->reported);
 }
 
-static void binder_deinit(struct binder *binder)
+static void binder_deinit(struct local_binder *binder)
 {
 	ts_matcher_deinit(&binder->matcher);
-	module_vector_deinit(&binder->modules);
+	module_source_vector_deinit(&binder->modules);
 	ts_string_set_deinit(&binder->names);
 }
 
@@ -101,7 +101,8 @@ static struct ts_error *read_build_id(const char *path, struct ts_id *ret)
 	return err;
 }
 
-static struct ts_error *list_modules(struct binder *binder, const struct ts_local_trace *trace)
+static struct ts_error *list_modules(struct local_binder *binder,
+				     const struct ts_local_trace *trace)
 {
 	struct ts_matcher *matcher = &binder->matcher;
 	matcher->is_log = ts_describes_log(trace->description);
@@ -120,13 +121,13 @@ static struct ts_error *list_modules(struct binder *binder, const struct ts_loca
 		if (number == binder->modules.size) {
 			struct ts_module_match match = { name, .own_file = id_of_file(name) };
 			if (!ts_module_match_vector_append(&matcher->modules, match) ||
-			    !module_vector_append(&binder->modules,
-						  (struct module){ .trace = trace }))
+			    !module_source_vector_append(&binder->modules,
+							 (struct module_source){ .trace = trace }))
 				return &ts_enomem;
 		}
 		if (!matcher->modules.data[number].build_id)
 			matcher->modules.data[number].build_id = ts_json_member(item, "build_id");
-		struct module *module = &binder->modules.data[number];
+		struct module_source *module = &binder->modules.data[number];
 		module->is_excluded = json_is_true(json_object_get(item, "excluded"));
 		if (ts_is_newer(&module->trace->file.status, &trace->file.status))
 			module->trace = trace;
@@ -145,7 +146,7 @@ static struct ts_offer split_module_flag(const char *pair)
 				  .path = split + 1 };
 }
 
-static struct ts_error *match_flags(struct binder *binder)
+static struct ts_error *match_flags(struct local_binder *binder)
 {
 	const struct ts_arguments *arguments = &binder->client->arguments;
 	struct ts_matcher *matcher = &binder->matcher;
@@ -176,13 +177,13 @@ static struct ts_error *match_flags(struct binder *binder)
 	return NULL;
 }
 
-static const struct ts_local_trace *trace_of(const struct binder *binder,
+static const struct ts_local_trace *trace_of(const struct local_binder *binder,
 					     const struct ts_module_match *module)
 {
 	return binder->modules.data[module - binder->matcher.modules.data].trace;
 }
 
-static struct ts_error *bind_to(struct binder *binder, const struct ts_module_match *module,
+static struct ts_error *bind_to(struct local_binder *binder, const struct ts_module_match *module,
 				const char *path)
 {
 	struct ts_digest digest;
@@ -198,7 +199,7 @@ static struct ts_error *bind_to(struct binder *binder, const struct ts_module_ma
 
 /* Without a build-id to check, a guess must be safe: under --sysroot an absolute path is never the
  * host's, and a file of the same base name is not enough. */
-static void guess_paths(const struct binder *binder, const struct ts_module_match *module,
+static void guess_paths(const struct local_binder *binder, const struct ts_module_match *module,
 			struct ts_path_list *list)
 {
 	const char *name = module->name;
@@ -241,7 +242,7 @@ static struct ts_error *check_named_in(const struct ts_local_trace *trace, const
 }
 
 /* An --exe with the build-id of the file at the trace's path is that build, with more to say. */
-static const char *prefer_exe(struct binder *binder, const char *path, const char *build_id)
+static const char *prefer_exe(struct local_binder *binder, const char *path, const char *build_id)
 {
 	ts_vector_for_each (exe, &binder->matcher.files) {
 		if (*build_id && strcmp(exe->build_id.text, build_id) == 0) {
@@ -253,7 +254,8 @@ static const char *prefer_exe(struct binder *binder, const char *path, const cha
 }
 
 /* Returns the first telling reason if no guess serves, and TS_ERROR_NOT_FOUND for want of one. */
-static struct ts_error *bind_to_first(struct binder *binder, const struct ts_module_match *module,
+static struct ts_error *bind_to_first(struct local_binder *binder,
+				      const struct ts_module_match *module,
 				      const struct ts_path_list *guesses)
 {
 	ts_cleanup_error struct ts_error *reason = NULL;
@@ -280,7 +282,8 @@ static struct ts_error *bind_to_first(struct binder *binder, const struct ts_mod
 						   "--module NAME=FILE, or use --sysroot");
 }
 
-static struct ts_error *bind_by_path(struct binder *binder, const struct ts_module_match *module)
+static struct ts_error *bind_by_path(struct local_binder *binder,
+				     const struct ts_module_match *module)
 {
 	ts_cleanup(ts_path_list_deinit) struct ts_path_list guesses = { 0 };
 	guess_paths(binder, module, &guesses);
@@ -299,7 +302,8 @@ static struct ts_error *bind_by_path(struct binder *binder, const struct ts_modu
 		       : NULL;
 }
 
-static struct ts_error *bind_module(struct binder *binder, const struct ts_module_match *module)
+static struct ts_error *bind_module(struct local_binder *binder,
+				    const struct ts_module_match *module)
 {
 	if (!module->offer)
 		return bind_by_path(binder, module);
@@ -324,7 +328,8 @@ struct ts_error *ts_modules_bind(struct ts_client *client,
 				 struct ts_bindings *bindings)
 {
 	struct ts_error *err;
-	ts_cleanup(binder_deinit) struct binder binder = { .client = client, .bindings = bindings };
+	ts_cleanup(binder_deinit) struct local_binder binder = { .client = client,
+								 .bindings = bindings };
 	if (!(bindings->digests = json_object()))
 		return &ts_enomem;
 	ts_vector_for_each (trace, traces)

@@ -17,7 +17,7 @@ enum {
 	LONGEST_ESCAPE = 16,
 };
 
-struct search {
+struct path_search {
 	struct ts_text path;
 	bool unescapes, is_found;
 	struct ts_decoder decoder;
@@ -26,7 +26,7 @@ struct search {
 	size_t start_margin, end_margin;
 };
 
-static void search_deinit(struct search *search)
+static void search_deinit(struct path_search *search)
 {
 	ts_decoder_deinit(&search->decoder);
 	ts_buffer_deinit(&search->window);
@@ -38,7 +38,7 @@ static bool continues_path(char c)
 }
 
 /* Whether the path stands alone between the margins. */
-static bool find(const struct search *search, struct ts_text text)
+static bool find(const struct path_search *search, struct ts_text text)
 {
 	struct ts_text path = search->path;
 	if (text.size < search->start_margin + path.size + search->end_margin)
@@ -57,7 +57,7 @@ static bool find(const struct search *search, struct ts_text text)
 
 /* Each kind of escape is undone alone, and then all in turn, since the path itself may hold what
  * looks like another kind. */
-static bool find_escaped(const struct search *search, struct ts_text text)
+static bool find_escaped(const struct path_search *search, struct ts_text text)
 {
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer copy = { 0 };
 	for (unsigned first = 0; first <= TS_ESCAPING_COUNT; first++) {
@@ -77,11 +77,11 @@ static bool find_escaped(const struct search *search, struct ts_text text)
 
 bool ts_text_has_path(struct ts_text text, struct ts_text path)
 {
-	struct search search = { .path = path };
+	struct path_search search = { .path = path };
 	return path.size && (find(&search, text) || find_escaped(&search, text));
 }
 
-static struct ts_error *search_window(struct search *search, size_t start, bool is_last)
+static struct ts_error *search_window(struct path_search *search, size_t start, bool is_last)
 {
 	struct ts_buffer *window = &search->window;
 	struct ts_error *err = ts_decode(&search->decoder, window, start, is_last);
@@ -100,7 +100,7 @@ static struct ts_error *search_window(struct search *search, size_t start, bool 
 
 static struct ts_error *search_bytes(void *context, const char *bytes, size_t size)
 {
-	struct search *search = context;
+	struct path_search *search = context;
 	if (search->is_found)
 		return NULL;
 	size_t start = search->window.size;
@@ -111,7 +111,8 @@ static struct ts_error *search_bytes(void *context, const char *bytes, size_t si
 static struct ts_error *search_file(const struct ts_local_file *file, struct ts_text path,
 				    bool unescapes, bool *ret)
 {
-	ts_cleanup(search_deinit) struct search search = { .path = path, .unescapes = unescapes };
+	ts_cleanup(search_deinit) struct path_search search = { .path = path,
+								.unescapes = unescapes };
 	ts_cleanup_free char *block = malloc(BLOCK_BYTES);
 	struct ts_inflater *inflater = NULL;
 	struct ts_error *err =

@@ -4,7 +4,7 @@
 #include <fcntl.h>
 #include <poll.h>
 
-#include "client/http/patience.h"
+#include "client/http/timeouts.h"
 #include "client/path.h"
 #include "client/service/health.h"
 #include "common/clock.h"
@@ -16,7 +16,7 @@ enum {
 	MAX_WAIT_SECONDS = 60,
 };
 
-struct ts_error *ts_upload_lock_take(struct ts_server *server, const char *path, int *ret)
+struct ts_error *ts_upload_lock_take(struct ts_server_handle *server, const char *path, int *ret)
 {
 	struct stat status;
 	*ret = -1;
@@ -31,7 +31,7 @@ struct ts_error *ts_upload_lock_take(struct ts_server *server, const char *path,
 	for (unsigned polls = 1; fd >= 0 && fcntl(fd, F_OFD_SETLK, &byte) < 0; polls++) {
 		int64_t waited = ts_now() - start;
 		if ((errno != EAGAIN && errno != EACCES) || waited > MAX_WAIT_SECONDS * TS_SECOND ||
-		    ts_now() > ts_patience()->deadline)
+		    ts_now() > ts_timeouts()->deadline)
 			return NULL;
 		struct ts_error *err = polls % POLLS_PER_CHECK ? NULL : ts_check_health(server);
 		if (err)

@@ -8,7 +8,7 @@
 
 /** Wait for the lock, which lasts until @p ret is closed. Where there are no locks, or the wait
  * times out, that is -1 and no error. It fails if the server stops answering meanwhile. */
-ts_must_check struct ts_error *ts_upload_lock_take(struct ts_server *server, const char *path,
-						   int *ret);
+ts_must_check struct ts_error *ts_upload_lock_take(struct ts_server_handle *server,
+						   const char *path, int *ret);
 
 #endif

@@ -5,8 +5,8 @@
 #include <dlfcn.h>
 
 #include "client/console.h"
-#include "client/http/patience.h"
 #include "client/http/session.h"
+#include "client/http/timeouts.h"
 #include "client/path.h"
 #include "common/file.h"
 
@@ -29,8 +29,8 @@ struct ts_curl_http {
 	char message[CURL_ERROR_SIZE];
 };
 
-struct transfer {
-	const struct ts_request *request;
+struct curl_transfer {
+	const struct ts_http_request *request;
 	struct ts_response *response;
 	size_t part;	 /* The place in the body that is sent next. */
 	uint64_t offset; /* In that part. */
@@ -74,7 +74,7 @@ void ts_curl_http_destroy(struct ts_curl_http *http)
 
 static size_t give_body(char *bytes, size_t unit, size_t count, void *state)
 {
-	struct transfer *transfer = state;
+	struct curl_transfer *transfer = state;
 	for (; transfer->part < transfer->request->part_count; transfer->part++) {
 		const struct ts_body_part *part = &transfer->request->parts[transfer->part];
 		uint64_t left = ts_body_part_size(part) - transfer->offset;
@@ -97,7 +97,7 @@ static size_t give_body(char *bytes, size_t unit, size_t count, void *state)
 
 static int rewind_body(void *state, curl_off_t offset, int origin)
 {
-	struct transfer *transfer = state;
+	struct curl_transfer *transfer = state;
 	if (offset || origin != SEEK_SET)
 		return CURL_SEEKFUNC_CANTSEEK;
 	transfer->part = transfer->offset = 0;
@@ -106,7 +106,7 @@ static int rewind_body(void *state, curl_off_t offset, int origin)
 
 static size_t take_line(const char *bytes, size_t unit, size_t count, void *state)
 {
-	struct transfer *transfer = state;
+	struct curl_transfer *transfer = state;
 	struct ts_text line = { bytes, unit * count };
 	if (!transfer->response->status)
 		transfer->err = ts_response_add_line(transfer->response, line);
@@ -115,7 +115,7 @@ static size_t take_line(const char *bytes, size_t unit, size_t count, void *stat
 
 static size_t take_body(const char *bytes, size_t unit, size_t count, void *state)
 {
-	struct transfer *transfer = state;
+	struct curl_transfer *transfer = state;
 	struct ts_text text = { bytes, unit * count };
 	transfer->err = ts_response_add_body(transfer->response, transfer->request, text);
 	return transfer->err ? 0 : text.size;
@@ -131,7 +131,7 @@ static int show_progress(void *state, curl_off_t to_receive, curl_off_t received
 
 static void set_connection_options(struct ts_curl_http *http)
 {
-	long silence = ts_patience()->silence_seconds;
+	long silence = ts_timeouts()->silence_seconds;
 	http->easy_setopt(http->handle, CURLOPT_ERRORBUFFER, http->message);
 	http->easy_setopt(http->handle, CURLOPT_USERAGENT, "tracesymc/" PACKAGE_VERSION);
 	/* This covers the TLS handshake, in which a daemon that hangs is silent too. */
@@ -153,7 +153,7 @@ static void set_connection_options(struct ts_curl_http *http)
 		http->easy_setopt(http->handle, CURLOPT_CAINFO, authorities);
 }
 
-static void set_transfer_options(const struct ts_curl_http *http, struct transfer *transfer)
+static void set_transfer_options(const struct ts_curl_http *http, struct curl_transfer *transfer)
 {
 	http->easy_setopt(http->handle, CURLOPT_HEADERFUNCTION, take_line);
 	http->easy_setopt(http->handle, CURLOPT_HEADERDATA, transfer);
@@ -173,7 +173,8 @@ static void set_transfer_options(const struct ts_curl_http *http, struct transfe
 	http->easy_setopt(http->handle, CURLOPT_SEEKDATA, transfer);
 }
 
-struct ts_error *ts_curl_http_exchange(struct ts_curl_http *http, const struct ts_request *request,
+struct ts_error *ts_curl_http_exchange(struct ts_curl_http *http,
+				       const struct ts_http_request *request,
 				       struct ts_response *response)
 {
 	ts_cleanup_free char *url = ts_path_format("%s%s", http->url, request->target);
@@ -187,7 +188,7 @@ struct ts_error *ts_curl_http_exchange(struct ts_curl_http *http, const struct t
 		http->slist_free_all(headers);
 		return &ts_enomem;
 	}
-	struct transfer transfer = { .request = request, .response = response };
+	struct curl_transfer transfer = { .request = request, .response = response };
 	http->easy_reset(http->handle);
 	set_connection_options(http);
 	set_transfer_options(http, &transfer);

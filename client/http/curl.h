@@ -15,7 +15,7 @@ void ts_curl_http_destroy(struct ts_curl_http *http);
 
 /** Send @p request and read the whole reply, whatever its status, into an empty @p response. */
 ts_must_check struct ts_error *ts_curl_http_exchange(struct ts_curl_http *http,
-						     const struct ts_request *request,
+						     const struct ts_http_request *request,
 						     struct ts_response *response);
 
 #endif

@@ -44,7 +44,7 @@ struct ts_header_line ts_max_age_header(void)
 	return line;
 }
 
-uint64_t ts_request_body_size(const struct ts_request *request)
+uint64_t ts_request_body_size(const struct ts_http_request *request)
 {
 	uint64_t size = 0;
 	for (size_t i = 0; i < request->part_count; i++)
@@ -101,7 +101,7 @@ struct ts_error *ts_response_add_line(struct ts_response *response, struct ts_te
 }
 
 struct ts_error *ts_response_add_body(struct ts_response *response,
-				      const struct ts_request *request, struct ts_text bytes)
+				      const struct ts_http_request *request, struct ts_text bytes)
 {
 	if (request->output && response->status == 200) {
 		struct ts_error *err = request->resumption

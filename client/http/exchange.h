@@ -20,7 +20,7 @@ struct ts_body_part {
 };
 
 /** Borrows all that it points to. A request can be sent any number of times. */
-struct ts_request {
+struct ts_http_request {
 	const char *method;
 	const char *target;	  /* Path and query, encoded. NULL if memory ran out. */
 	const char *content_type; /* NULL for a raw body. */
@@ -46,7 +46,7 @@ static inline uint64_t ts_body_part_size(const struct ts_body_part *part)
 	return part->file ? (uint64_t)part->file->status.st_size : part->text.size;
 }
 
-uint64_t ts_request_body_size(const struct ts_request *request);
+uint64_t ts_request_body_size(const struct ts_http_request *request);
 
 /** Whether @p err is the daemon's own `unavailable`, such as a replica's whose bucket is down. */
 bool ts_daemon_is_unable(const struct ts_response *response, const struct ts_error *err);
@@ -73,7 +73,7 @@ ts_must_check struct ts_error *ts_response_add_line(struct ts_response *response
 						    struct ts_text line);
 /** For transports: pass on the next bytes of the body. */
 ts_must_check struct ts_error *ts_response_add_body(struct ts_response *response,
-						    const struct ts_request *request,
+						    const struct ts_http_request *request,
 						    struct ts_text bytes);
 
 /** Append `?name=value` or `&name=value` to a target, encoding the value. */

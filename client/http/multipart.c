@@ -40,11 +40,11 @@ void ts_multipart_add(struct ts_multipart *multipart, const char *field, const c
 }
 
 void ts_multipart_add_text(struct ts_multipart *multipart, const char *field,
-			   const struct ts_body_part *pieces, size_t count)
+			   const struct ts_body_part *parts, size_t count)
 {
 	begin_part(multipart, field, strdup("; filename=\"\"\r\n\r\n"));
 	for (size_t i = 0; i < count; i++)
-		multipart->failed |= !ts_body_part_vector_append(&multipart->parts, pieces[i]);
+		multipart->failed |= !ts_body_part_vector_append(&multipart->parts, parts[i]);
 }
 
 void ts_multipart_add_modules(struct ts_multipart *multipart, json_t *digests)
@@ -56,7 +56,8 @@ void ts_multipart_add_modules(struct ts_multipart *multipart, json_t *digests)
 			   ts_path_format("\r\n\r\n%s=%s", name, json_string_value(digest)));
 }
 
-struct ts_error *ts_multipart_attach(struct ts_multipart *multipart, struct ts_request *request)
+struct ts_error *ts_multipart_attach(struct ts_multipart *multipart,
+				     struct ts_http_request *request)
 {
 	add_text(multipart, ts_path_format("\r\n--%s--\r\n", multipart->boundary));
 	multipart->type = ts_path_format("multipart/form-data; boundary=%s", multipart->boundary);

@@ -26,15 +26,15 @@ struct ts_multipart {
 /** Append @p file, which is borrowed. @p field is a plain word. */
 void ts_multipart_add(struct ts_multipart *multipart, const char *field, const char *file_name,
 		      const struct ts_local_file *file);
-/** Append a file that is made of @p pieces, whose texts are borrowed. */
+/** Append a file that is made of @p parts, whose texts are borrowed. */
 void ts_multipart_add_text(struct ts_multipart *multipart, const char *field,
-			   const struct ts_body_part *pieces, size_t count);
+			   const struct ts_body_part *parts, size_t count);
 /** Append an option `module` for each name in the object @p digests. A query has no room for many.
  */
 void ts_multipart_add_modules(struct ts_multipart *multipart, json_t *digests);
 /** Make the parts, at least one, the body of @p request, which then borrows from @p multipart. */
 ts_must_check struct ts_error *ts_multipart_attach(struct ts_multipart *multipart,
-						   struct ts_request *request);
+						   struct ts_http_request *request);
 void ts_multipart_deinit(struct ts_multipart *multipart);
 
 #endif

@@ -6,8 +6,8 @@
 #include <sys/sendfile.h>
 
 #include "client/console.h"
-#include "client/http/patience.h"
 #include "client/http/session.h"
+#include "client/http/timeouts.h"
 #include "common/clock.h"
 
 enum {
@@ -20,9 +20,9 @@ enum {
 	PROGRESS_MILLISECONDS = 200,
 };
 
-struct transfer {
+struct plain_transfer {
 	struct ts_plain_http *http;
-	const struct ts_request *request;
+	const struct ts_http_request *request;
 	struct ts_response *response;
 	uint64_t sent, body_size;
 };
@@ -48,13 +48,13 @@ static struct ts_error *malformed(const struct ts_plain_http *http)
 			       http->name);
 }
 
-static void show_progress(const struct transfer *transfer)
+static void show_progress(const struct plain_transfer *transfer)
 {
 	ts_progress_update(transfer->sent,
 			   transfer->sent < transfer->body_size ? transfer->body_size : 0);
 }
 
-static bool is_ready_within(const struct transfer *transfer, short events, int seconds)
+static bool is_ready_within(const struct plain_transfer *transfer, short events, int seconds)
 {
 	int64_t deadline = ts_now() + seconds * TS_SECOND;
 	struct pollfd watched = { .fd = transfer->http->fd, .events = events };
@@ -67,20 +67,20 @@ static bool is_ready_within(const struct transfer *transfer, short events, int s
 }
 
 /* Deal with the errno of a read or write on the socket. NULL means: try it again. */
-static struct ts_error *recover(const struct transfer *transfer, short events)
+static struct ts_error *recover(const struct plain_transfer *transfer, short events)
 {
 	if (errno == EPIPE || errno == ECONNRESET)
 		return hang_up(transfer->http);
 	if (errno != EAGAIN && errno != EINTR)
 		return ts_error_errno(errno, "cannot talk to %s", transfer->http->name);
-	if (is_ready_within(transfer, events, ts_patience()->silence_seconds))
+	if (is_ready_within(transfer, events, ts_timeouts()->silence_seconds))
 		return NULL;
 	return ts_error_format(TS_ERROR_UNAVAILABLE,
 			       "%s has been silent for %d seconds; see its log and try again",
-			       transfer->http->name, ts_patience()->silence_seconds);
+			       transfer->http->name, ts_timeouts()->silence_seconds);
 }
 
-static struct ts_error *send_text(const struct transfer *transfer, struct ts_text text)
+static struct ts_error *send_text(const struct plain_transfer *transfer, struct ts_text text)
 {
 	struct ts_error *err = NULL;
 	while (text.size && !err) {
@@ -102,7 +102,7 @@ static ssize_t copy_to_socket(const struct ts_plain_http *http, int fd, off_t *o
 	return count;
 }
 
-static struct ts_error *send_file(struct transfer *transfer, const struct ts_local_file *file)
+static struct ts_error *send_file(struct plain_transfer *transfer, const struct ts_local_file *file)
 {
 	struct ts_error *err = NULL;
 	for (off_t offset = 0; offset < file->status.st_size && !err;) {
@@ -123,7 +123,7 @@ static struct ts_error *send_file(struct transfer *transfer, const struct ts_loc
 }
 
 /* Add at least a byte to what is unread. */
-static struct ts_error *receive(const struct transfer *transfer)
+static struct ts_error *receive(const struct plain_transfer *transfer)
 {
 	struct ts_plain_http *http = transfer->http;
 	size_t kept = http->unread.size;
@@ -152,7 +152,7 @@ static struct ts_text take(struct ts_plain_http *http, size_t size)
 }
 
 /* With its line end, and valid until the next read. */
-static struct ts_error *receive_line(const struct transfer *transfer, struct ts_text *ret)
+static struct ts_error *receive_line(const struct plain_transfer *transfer, struct ts_text *ret)
 {
 	struct ts_plain_http *http = transfer->http;
 	for (;;) {
@@ -170,7 +170,7 @@ static struct ts_error *receive_line(const struct transfer *transfer, struct ts_
 }
 
 /* Read one head, which leaves the status 0 if it was an interim one. */
-static struct ts_error *receive_head(const struct transfer *transfer)
+static struct ts_error *receive_head(const struct plain_transfer *transfer)
 {
 	struct ts_error *err;
 	struct ts_text line;
@@ -182,7 +182,7 @@ static struct ts_error *receive_head(const struct transfer *transfer)
 	return NULL;
 }
 
-static struct ts_error *receive_bytes(const struct transfer *transfer, uint64_t size)
+static struct ts_error *receive_bytes(const struct plain_transfer *transfer, uint64_t size)
 {
 	struct ts_error *err;
 	struct ts_plain_http *http = transfer->http;
@@ -198,7 +198,7 @@ static struct ts_error *receive_bytes(const struct transfer *transfer, uint64_t 
 	return NULL;
 }
 
-static struct ts_error *receive_chunks(const struct transfer *transfer)
+static struct ts_error *receive_chunks(const struct plain_transfer *transfer)
 {
 	struct ts_error *err;
 	struct ts_text line;
@@ -224,7 +224,7 @@ static bool header_is(const struct ts_response *response, const char *name, cons
 	return found.size == strlen(value) && strncasecmp(found.data, value, found.size) == 0;
 }
 
-static struct ts_error *receive_body(const struct transfer *transfer)
+static struct ts_error *receive_body(const struct plain_transfer *transfer)
 {
 	const struct ts_response *response = transfer->response;
 	uint64_t size;
@@ -240,10 +240,10 @@ static struct ts_error *receive_body(const struct transfer *transfer)
 	return response->status < 300 ? malformed(transfer->http) : NULL;
 }
 
-static void format_head(const struct transfer *transfer, struct ts_buffer *out)
+static void format_head(const struct plain_transfer *transfer, struct ts_buffer *out)
 {
 	const struct ts_plain_http *http = transfer->http;
-	const struct ts_request *request = transfer->request;
+	const struct ts_http_request *request = transfer->request;
 	ts_buffer_format(out, "%s %s%s HTTP/1.1\r\nHost: %s\r\n", request->method, http->prefix,
 			 request->target, http->host);
 	ts_buffer_string(out, "User-Agent: tracesymc/" PACKAGE_VERSION "\r\n");
@@ -264,7 +264,7 @@ static void format_head(const struct transfer *transfer, struct ts_buffer *out)
 	ts_buffer_string(out, "\r\n");
 }
 
-static struct ts_error *send_request(struct transfer *transfer)
+static struct ts_error *send_request(struct plain_transfer *transfer)
 {
 	const struct ts_body_part *parts = transfer->request->parts;
 	size_t next = 0, count = transfer->request->part_count;
@@ -284,14 +284,15 @@ static struct ts_error *send_request(struct transfer *transfer)
 }
 
 struct ts_error *ts_plain_http_exchange(struct ts_plain_http *http,
-					const struct ts_request *request,
+					const struct ts_http_request *request,
 					struct ts_response *response)
 {
 	if (!http->buffer && !(http->buffer = malloc(BUFFER_BYTES)))
 		return &ts_enomem;
 	http->hung_up = false;
 	http->unread = (struct ts_text){ 0 };
-	struct transfer transfer = { http, request, response, 0, ts_request_body_size(request) };
+	struct plain_transfer transfer = { http, request, response, 0,
+					   ts_request_body_size(request) };
 	struct ts_error *err = send_request(&transfer);
 	bool cut_short = err || response->status;
 	if (http->hung_up) {

@@ -21,7 +21,7 @@ void ts_plain_http_deinit(struct ts_plain_http *http);
 /** Send @p request and read the whole reply, whatever its status, into an empty @p response. The
  * socket is closed afterwards unless it can carry another request. */
 ts_must_check struct ts_error *ts_plain_http_exchange(struct ts_plain_http *http,
-						      const struct ts_request *request,
+						      const struct ts_http_request *request,
 						      struct ts_response *response);
 
 #endif

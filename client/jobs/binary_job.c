@@ -11,7 +11,7 @@ static struct ts_error *find_id(struct ts_client *client, const struct ts_binary
 				       "name one binary, either by its file or with --build-id");
 	if (stored)
 		return ts_id_parse(ts_text_of(stored), ret);
-	ts_cleanup(ts_binary_deinit) struct ts_binary binary = { 0 };
+	ts_cleanup(ts_sent_binary_deinit) struct ts_sent_binary binary = { 0 };
 	struct ts_error *err = ts_binary_send(client, job->path, job->flags, &binary);
 	memcpy(ret->text, binary.digest.text, sizeof(binary.digest));
 	return err;
@@ -28,13 +28,13 @@ static struct ts_error *attempt(struct ts_client *client, const struct ts_binary
 	if (!ts_arguments_get(&client->arguments, "format", NULL))
 		ts_query_add(&target, "format", "text");
 	ts_arguments_append_query(&client->arguments, &target);
-	struct ts_request request = { .method = job->input ? "POST" : "GET",
-				      .target = ts_buffer_c_string(&target),
-				      .parts = &(struct ts_body_part){ .file = job->input },
-				      .part_count = job->input ? 1 : 0,
-				      .output = &client->output,
-				      .verb = "indexing",
-				      .subject = job->path ? job->path : id.text };
+	struct ts_http_request request = { .method = job->input ? "POST" : "GET",
+					   .target = ts_buffer_c_string(&target),
+					   .parts = &(struct ts_body_part){ .file = job->input },
+					   .part_count = job->input ? 1 : 0,
+					   .output = &client->output,
+					   .verb = "indexing",
+					   .subject = job->path ? job->path : id.text };
 	ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
 	if ((err = ts_server_send(client->server, &request, &response))) {
 		bool blames_input = job->input && (err->line || err->code == TS_ERROR_BAD_TRACE ||

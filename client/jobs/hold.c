@@ -6,7 +6,7 @@ enum {
 	LARGE_JOB_SIZE = 64 << 20
 };
 
-void ts_hold_take(struct ts_hold *hold)
+void ts_job_hold_take(struct ts_job_hold *hold)
 {
 	if (hold->was_asked_for)
 		return;
@@ -33,16 +33,16 @@ static uint64_t size_with_modules(const struct ts_local_trace *trace)
 	return size;
 }
 
-void ts_hold_take_if_large(struct ts_hold *hold, const struct ts_local_trace_vector *traces)
+void ts_job_hold_take_if_large(struct ts_job_hold *hold, const struct ts_local_trace_vector *traces)
 {
 	uint64_t size = 0;
 	ts_vector_for_each (trace, traces)
 		size += size_with_modules(trace);
 	if (size >= LARGE_JOB_SIZE)
-		ts_hold_take(hold);
+		ts_job_hold_take(hold);
 }
 
-void ts_hold_release(struct ts_hold *hold)
+void ts_job_hold_release(struct ts_job_hold *hold)
 {
 	ts_cleanup_free char *target =
 		*hold->id.text ? ts_path_format("/v1/holds/%s", hold->id.text) : NULL;

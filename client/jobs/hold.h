@@ -7,15 +7,16 @@
 #include "client/files/modules.h"
 
 /** Set `server`, and zero the rest. */
-struct ts_hold {
-	struct ts_server *server;
+struct ts_job_hold {
+	struct ts_server_handle *server;
 	bool was_asked_for;
 	struct ts_id id;
 };
 
-void ts_hold_take(struct ts_hold *hold);
+void ts_job_hold_take(struct ts_job_hold *hold);
 /** Only if the traces, with the local files that they name, are worth two more requests. */
-void ts_hold_take_if_large(struct ts_hold *hold, const struct ts_local_trace_vector *traces);
-void ts_hold_release(struct ts_hold *hold);
+void ts_job_hold_take_if_large(struct ts_job_hold *hold,
+			       const struct ts_local_trace_vector *traces);
+void ts_job_hold_release(struct ts_job_hold *hold);
 
 #endif

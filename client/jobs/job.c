@@ -81,12 +81,12 @@ static struct ts_error *send_trace(struct ts_client *client, struct ts_local_tra
 	ts_query_add_excluded_modules(&target, &client->arguments);
 	if (flags & NAMED)
 		ts_query_add(&target, "name", ts_path_base(trace->file.name));
-	struct ts_request request = { .method = "POST",
-				      .target = ts_buffer_c_string(&target),
-				      .parts = &(struct ts_body_part){ .file = &trace->file },
-				      .part_count = 1,
-				      .verb = "uploading",
-				      .subject = trace->file.name };
+	struct ts_http_request request = { .method = "POST",
+					   .target = ts_buffer_c_string(&target),
+					   .parts = &(struct ts_body_part){ .file = &trace->file },
+					   .part_count = 1,
+					   .verb = "uploading",
+					   .subject = trace->file.name };
 	ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
 	struct ts_error *err = ts_server_send(client->server, &request, &response);
 	if (unable_ret)
@@ -202,14 +202,14 @@ static struct ts_error *bind_traces(struct ts_client *client, const struct ts_jo
 }
 
 static struct ts_error *attempt(struct ts_client *client, const struct ts_job *job,
-				struct ts_local_trace_vector *traces, struct ts_hold *hold)
+				struct ts_local_trace_vector *traces, struct ts_job_hold *hold)
 {
 	bool are_stored;
-	ts_hold_take_if_large(hold, traces);
+	ts_job_hold_take_if_large(hold, traces);
 	struct ts_error *err = send_traces(client, traces, &are_stored);
 	if (err)
 		return err;
-	ts_hold_take_if_large(hold, traces); /* By now their modules are known. */
+	ts_job_hold_take_if_large(hold, traces); /* By now their modules are known. */
 	ts_cleanup(ts_bindings_deinit) struct ts_bindings bindings = { 0 };
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer target = { 0 };
 	ts_buffer_string(&target, job->route);
@@ -225,14 +225,15 @@ static struct ts_error *attempt(struct ts_client *client, const struct ts_job *j
 	if (!body || !ts_buffer_c_string(&target))
 		return &ts_enomem;
 	const char *sole_name = traces->size == 1 ? traces->data[0].file.name : NULL;
-	struct ts_request request = { .method = "POST",
-				      .target = target.data,
-				      .content_type = "application/json",
-				      .parts = &(struct ts_body_part){ .text = ts_text_of(body) },
-				      .part_count = 1,
-				      .output = &client->output,
-				      .verb = "working on",
-				      .subject = sole_name ? sole_name : "the traces" };
+	struct ts_http_request request = { .method = "POST",
+					   .target = target.data,
+					   .content_type = "application/json",
+					   .parts = &(
+						   struct ts_body_part){ .text = ts_text_of(body) },
+					   .part_count = 1,
+					   .output = &client->output,
+					   .verb = "working on",
+					   .subject = sole_name ? sole_name : "the traces" };
 	ts_cleanup(ts_multipart_deinit) struct ts_multipart multipart = { 0 };
 	add_files(&multipart, job, traces, are_stored);
 	ts_multipart_add_modules(&multipart, bindings.digests);
@@ -251,13 +252,13 @@ static struct ts_error *attempt(struct ts_client *client, const struct ts_job *j
 struct ts_error *ts_job_run(struct ts_client *client, const struct ts_job *job)
 {
 	ts_cleanup(close_traces) struct ts_local_trace_vector traces = { 0 };
-	ts_cleanup(ts_hold_release) struct ts_hold hold = { .server = client->server };
+	ts_cleanup(ts_job_hold_release) struct ts_job_hold hold = { .server = client->server };
 	struct ts_error *err = open_traces(&client->arguments, job->trace, &traces);
 	if (err || !(err = attempt(client, job, &traces, &hold)) || err->code != TS_ERROR_MISSING)
 		return err;
 	/* A binary or a trace has left the daemon's cache since it was sent. */
 	ts_error_destroy(err);
-	ts_hold_take(&hold);
+	ts_job_hold_take(&hold);
 	return attempt(client, job, &traces, &hold);
 }
 
@@ -281,35 +282,4 @@ void ts_sent_trace_deinit(struct ts_sent_trace *sent)
 {
 	json_decref(sent->description);
 	json_decref(sent->digests);
-}
-
-static void job_deinit(struct ts_job *job)
-{
-	ts_vector_for_each (map, &job->maps)
-		ts_local_file_close(map);
-	ts_local_file_vector_deinit(&job->maps);
-}
-
-struct ts_error *ts_xray_job_run(struct ts_client *client)
-{
-	struct ts_arguments *arguments = &client->arguments;
-	ts_cleanup(job_deinit) struct ts_job job = {
-		.route = "/v1/xray",
-		.has_no_local_binary = !ts_arguments_get(arguments, "exe", NULL),
-	};
-	struct ts_error *err = NULL;
-	const char *path;
-	for (size_t at = 0; !err && (path = ts_arguments_next(arguments, "map", &at));)
-		err = ts_local_file_vector_append(&job.maps, (struct ts_local_file){ 0 })
-			      ? ts_local_file_open_input(path, ts_vector_last(&job.maps))
-			      : &ts_enomem;
-	if (job.has_no_local_binary && !job.maps.size &&
-	    !ts_arguments_get(arguments, "build-id", NULL) &&
-	    !ts_arguments_is(arguments, "on-missing", "continue"))
-		return ts_error_format(TS_ERROR_BAD_OPTION,
-				       "a log does not name its program; give it with -e FILE, or "
-				       "give --map or --build-id");
-	if (!err)
-		err = ts_arguments_set_default(arguments, "kind", "xray");
-	return err ? err : ts_job_run(client, &job);
 }

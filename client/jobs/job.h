@@ -24,8 +24,6 @@ struct ts_job {
 
 /** Run @p job over the traces that are the client's operands, with its settings as options. */
 ts_must_check struct ts_error *ts_job_run(struct ts_client *client, const struct ts_job *job);
-/** The same for /v1/xray. The names come from the settings `exe`, `map` or `build-id`. */
-ts_must_check struct ts_error *ts_xray_job_run(struct ts_client *client);
 
 /** A trace that the daemon has, with its binaries. A zeroed one is empty. */
 struct ts_sent_trace {

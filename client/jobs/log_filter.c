@@ -5,9 +5,9 @@
 #include <poll.h>
 
 #include "client/console.h"
-#include "client/http/patience.h"
+#include "client/http/timeouts.h"
 #include "client/jobs/job.h"
-#include "client/jobs/pieces.h"
+#include "client/jobs/log_rewriter.h"
 #include "client/service/health.h"
 #include "common/clock.h"
 #include "common/compression.h"
@@ -24,9 +24,9 @@ enum {
 	PIECE_BYTES = 1 << 20
 };
 
-struct filter {
+struct log_filter {
 	struct ts_client *client;
-	struct ts_pieces pieces;
+	struct ts_log_rewriter rewriter;
 	int fd;
 	struct ts_decoder decoder;
 	struct ts_buffer pending;
@@ -39,15 +39,15 @@ struct filter {
 	int64_t timeout;
 };
 
-static void filter_deinit(struct filter *filter)
+static void filter_deinit(struct log_filter *filter)
 {
-	ts_pieces_deinit(&filter->pieces);
+	ts_log_rewriter_deinit(&filter->rewriter);
 	ts_decoder_deinit(&filter->decoder);
 	ts_buffer_deinit(&filter->pending);
 }
 
 /* Wait for input, and take more until the writer pauses, or it is time to pass it on. */
-static struct ts_error *gather(struct filter *filter, int64_t pause)
+static struct ts_error *gather(struct log_filter *filter, int64_t pause)
 {
 	struct ts_buffer *pending = &filter->pending;
 	if (!ts_buffer_reserve(pending, PIECE_BYTES))
@@ -60,7 +60,7 @@ static struct ts_error *gather(struct filter *filter, int64_t pause)
 		ssize_t count =
 			read(filter->fd, pending->data + pending->size, limit - pending->size);
 		if (count < 0 && errno != EINTR && errno != EAGAIN)
-			return ts_error_errno(errno, "cannot read %s", filter->pieces.name);
+			return ts_error_errno(errno, "cannot read %s", filter->rewriter.name);
 		if ((filter->at_end = !count))
 			break;
 		pending->size += count > 0 ? count : 0;
@@ -71,7 +71,7 @@ static struct ts_error *gather(struct filter *filter, int64_t pause)
 }
 
 /* Takes @p err over. The text goes on without names, and the daemon is tried again later. */
-static void note_failure(struct filter *filter, struct ts_error *err)
+static void note_failure(struct log_filter *filter, struct ts_error *err)
 {
 	if (!filter->is_failing)
 		ts_say("%s; meanwhile the text is passed on as it is", err->message);
@@ -83,7 +83,7 @@ static void note_failure(struct filter *filter, struct ts_error *err)
 	ts_error_destroy(err);
 }
 
-static struct ts_error *emit(struct filter *filter, struct ts_text text)
+static struct ts_error *emit(struct log_filter *filter, struct ts_text text)
 {
 	size_t skipped = filter->shown < text.size ? filter->shown : text.size;
 	filter->shown -= skipped;
@@ -91,13 +91,14 @@ static struct ts_error *emit(struct filter *filter, struct ts_text text)
 }
 
 /* The lines from the first with a cue to the last. Without cues, any line may matter. */
-static struct ts_text find_lines_of_interest(const struct ts_pieces *pieces, struct ts_text text)
+static struct ts_text find_lines_of_interest(const struct ts_log_rewriter *rewriter,
+					     struct ts_text text)
 {
-	if (!pieces->cue_count)
+	if (!rewriter->cue_count)
 		return text;
 	struct ts_cue_finder cues = { .text = text,
-				      .cues = pieces->cues,
-				      .count = pieces->cue_count };
+				      .cues = rewriter->cues,
+				      .count = rewriter->cue_count };
 	size_t cue = ts_cue_finder_next(&cues, 0);
 	size_t start = cue < text.size ? ts_line_start(text, cue) : cue, end = start;
 	for (; cue < text.size; cue = ts_cue_finder_next(&cues, end)) {
@@ -107,51 +108,51 @@ static struct ts_text find_lines_of_interest(const struct ts_pieces *pieces, str
 	return (struct ts_text){ text.data + start, end - start };
 }
 
-static void be_brief(const struct filter *filter)
+static void lower_timeouts(const struct log_filter *filter)
 {
-	ts_patience_lower(filter->timeout, filter->is_slow ? 0 : filter->timeout);
+	ts_timeouts_lower(filter->timeout, filter->is_slow ? 0 : filter->timeout);
 }
 
-static bool may_try_again(struct filter *filter, const struct ts_error *err, int attempt)
+static bool may_try_again(struct log_filter *filter, const struct ts_error *err, int attempt)
 {
 	filter->is_slow = err && err->code == TS_ERROR_INTERNAL;
 	return ts_health_may_retry(&filter->health, err, attempt);
 }
 
-static struct ts_error *rewrite_patiently(struct filter *filter, struct ts_text *lines)
+static struct ts_error *rewrite_with_retries(struct log_filter *filter, struct ts_text *lines)
 {
 	struct ts_error *err = ts_health_admit(&filter->health);
 	for (int attempt = 1; !filter->health.is_down; attempt++) {
 		ts_error_destroy(err);
-		be_brief(filter);
-		err = ts_pieces_rewrite(&filter->pieces, filter->at_end && !filter->has_begun,
-					lines);
+		lower_timeouts(filter);
+		err = ts_log_rewrite(&filter->rewriter, filter->at_end && !filter->has_begun,
+				     lines);
 		if (!may_try_again(filter, err, attempt))
 			break;
 	}
 	return err;
 }
 
-static struct ts_text rewrite(struct filter *filter, struct ts_text lines)
+static struct ts_text rewrite(struct log_filter *filter, struct ts_text lines)
 {
 	struct ts_text result = lines;
 	if (ts_now() >= filter->health.rest_until) {
-		struct ts_error *err = rewrite_patiently(filter, &result);
+		struct ts_error *err = rewrite_with_retries(filter, &result);
 		if (err)
 			note_failure(filter, err);
 		else
 			filter->is_failing = false;
 	}
 	if (filter->is_failing)
-		ts_pieces_forget(&filter->pieces);
+		ts_log_rewriter_forget(&filter->rewriter);
 	/* What is out already cannot be taken back, so a change to it is given up. */
 	struct ts_text shown = { lines.data, filter->shown };
 	return ts_text_starts_with(result, shown) ? result : lines;
 }
 
-static struct ts_error *pass_lines(struct filter *filter, struct ts_text text)
+static struct ts_error *pass_lines(struct log_filter *filter, struct ts_text text)
 {
-	struct ts_text lines = find_lines_of_interest(&filter->pieces, text);
+	struct ts_text lines = find_lines_of_interest(&filter->rewriter, text);
 	size_t start = lines.data - text.data;
 	struct ts_error *err = emit(filter, (struct ts_text){ text.data, start });
 	if (!err && lines.size)
@@ -160,10 +161,10 @@ static struct ts_error *pass_lines(struct filter *filter, struct ts_text text)
 }
 
 /* Whether an unfinished line holds a cue, or ends with the start of one. */
-static bool may_become_a_frame(const struct ts_pieces *pieces, struct ts_text line)
+static bool may_become_a_frame(const struct ts_log_rewriter *rewriter, struct ts_text line)
 {
-	for (size_t i = 0; i < pieces->cue_count; i++) {
-		struct ts_text cue = pieces->cues[i];
+	for (size_t i = 0; i < rewriter->cue_count; i++) {
+		struct ts_text cue = rewriter->cues[i];
 		if (memmem(line.data, line.size, cue.data, cue.size))
 			return true;
 		/* Many a prompt ends like the start of some cue, but few with a repeated mark. */
@@ -175,7 +176,7 @@ static bool may_become_a_frame(const struct ts_pieces *pieces, struct ts_text li
 }
 
 /* Pass on the whole lines, and as much of an unfinished one as no frame can change. */
-static struct ts_error *pass_pending(struct filter *filter)
+static struct ts_error *pass_pending(struct log_filter *filter)
 {
 	struct ts_buffer *pending = &filter->pending;
 	struct ts_text text = ts_buffer_view(pending);
@@ -193,22 +194,22 @@ static struct ts_error *pass_pending(struct filter *filter)
 	memmove(pending->data, pending->data + size, pending->size);
 	filter->has_begun = true;
 	text = ts_buffer_view(pending);
-	if (err || text.size == filter->shown || may_become_a_frame(&filter->pieces, text))
+	if (err || text.size == filter->shown || may_become_a_frame(&filter->rewriter, text))
 		return err;
 	err = emit(filter, text);
 	filter->shown = text.size;
 	return err;
 }
 
-static struct ts_error *decode(const struct filter *filter, struct ts_decoder *decoder,
+static struct ts_error *decode(const struct log_filter *filter, struct ts_decoder *decoder,
 			       struct ts_buffer *text, size_t start)
 {
 	return ts_error_prefix(ts_decode(decoder, text, start, filter->at_end), "%s",
-			       filter->pieces.name);
+			       filter->rewriter.name);
 }
 
 /* Pass on what was read after the first @p start bytes of `pending`. */
-static struct ts_error *pass_input(struct filter *filter, size_t start)
+static struct ts_error *pass_input(struct log_filter *filter, size_t start)
 {
 	struct ts_decoder *decoder = &filter->decoder;
 	ts_cleanup_error struct ts_error *fault = decode(filter, decoder, &filter->pending, start);
@@ -220,7 +221,7 @@ static struct ts_error *pass_input(struct filter *filter, size_t start)
 
 /* Read until there is more than blanks. `pending` stays as it came, for a trace that is sent whole.
  * @p head stays empty if the input is compressed. */
-static struct ts_error *read_head(struct filter *filter, struct ts_buffer *head)
+static struct ts_error *read_head(struct log_filter *filter, struct ts_buffer *head)
 {
 	ts_cleanup(ts_decoder_deinit) struct ts_decoder decoder = { 0 };
 	struct ts_buffer *pending = &filter->pending;
@@ -241,7 +242,7 @@ static struct ts_error *read_head(struct filter *filter, struct ts_buffer *head)
 }
 
 /* Without the daemon nothing is known of the input, and text must not be lost. */
-static struct ts_error *detect(struct filter *filter, bool *is_log)
+static struct ts_error *detect(struct log_filter *filter, bool *is_log)
 {
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer head = { 0 };
 	struct ts_error *err = read_head(filter, &head);
@@ -251,8 +252,8 @@ static struct ts_error *detect(struct filter *filter, bool *is_log)
 	int attempts = 0;
 	do {
 		ts_error_destroy(err);
-		be_brief(filter);
-		err = ts_pieces_detect(&filter->pieces, ts_buffer_view(&head), is_log);
+		lower_timeouts(filter);
+		err = ts_log_rewriter_detect(&filter->rewriter, ts_buffer_view(&head), is_log);
 	} while (may_try_again(filter, err, ++attempts));
 	if (!err || err->code == TS_ERROR_BAD_TRACE || err->code == TS_ERROR_BAD_PATTERN)
 		return err;
@@ -262,21 +263,21 @@ static struct ts_error *detect(struct filter *filter, bool *is_log)
 
 struct ts_error *ts_filter_log(struct ts_client *client, int fd, const char *name)
 {
-	ts_cleanup(filter_deinit) struct filter filter = {
+	ts_cleanup(filter_deinit) struct log_filter filter = {
 		.client = client,
-		.pieces = { .client = client, .name = name },
+		.rewriter = { .client = client, .name = name },
 		.fd = fd,
 		.health.server = client->server,
-		.timeout = ts_patience_read_timeout(),
+		.timeout = ts_timeout_from_environment(),
 	};
 	fcntl(fd, F_SETPIPE_SZ, PIECE_BYTES); /* Fewer switches to the writer, if it is a pipe. */
-	struct ts_patience usual = *ts_patience();
+	struct ts_timeouts usual = *ts_timeouts();
 	bool is_log;
 	struct ts_error *err = detect(&filter, &is_log);
 	if (err)
 		return err;
 	if (!is_log) {
-		*ts_patience() = usual;
+		*ts_timeouts() = usual;
 		ts_cleanup(ts_local_file_close) struct ts_local_file copy = { 0 };
 		err = ts_local_file_copy(filter.at_end ? -1 : fd, name,
 					 ts_buffer_view(&filter.pending), &copy);
@@ -288,7 +289,7 @@ struct ts_error *ts_filter_log(struct ts_client *client, int fd, const char *nam
 		start = filter.pending.size;
 		err = gather(&filter, PAUSE);
 	}
-	if (!err && !filter.pieces.has_frames && !client->exit_status && !client->is_drop_in)
+	if (!err && !filter.rewriter.has_frames && !client->exit_status && !client->is_drop_in)
 		ts_say_warning(
 			"no frames were found, so the text is left as it is; if it is a trace "
 			"of calls, give its kind to see the fault");

@@ -6,7 +6,7 @@ static void finish_upload(struct ts_watchdog *watchdog)
 {
 	const struct ts_lookup *lookup = watchdog->context;
 	struct ts_client *client = lookup->client;
-	ts_cleanup(ts_binary_deinit) struct ts_binary binary = { 0 };
+	ts_cleanup(ts_sent_binary_deinit) struct ts_sent_binary binary = { 0 };
 	ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
 	client->watchdog = NULL;
 	/* The old connection ended in the middle of a request. */
@@ -26,7 +26,7 @@ struct ts_error *ts_lookup_init_file(struct ts_lookup *lookup, struct ts_client 
 	struct ts_error *err = ts_upload_lock_take(client->server, path, &lock);
 	if (err)
 		return err;
-	ts_cleanup(ts_binary_deinit) struct ts_binary binary = { 0 };
+	ts_cleanup(ts_sent_binary_deinit) struct ts_sent_binary binary = { 0 };
 	ts_cleanup(ts_watchdog_stop) struct ts_watchdog watchdog = { finish_upload, lookup,
 								     .lock = lock };
 	client->watchdog = client->is_drop_in ? &watchdog : NULL;
@@ -93,13 +93,13 @@ static struct ts_error *attempt(const struct ts_lookup *lookup, struct ts_text a
 	ts_query_add(&target, "build_id", lookup->id.text);
 	ts_arguments_append_query(&client->arguments, &target);
 	append_extras(&client->arguments, extras, &target);
-	struct ts_request request = { .method = "POST",
-				      .target = ts_buffer_c_string(&target),
-				      .parts = &(struct ts_body_part){ .text = addresses },
-				      .part_count = 1,
-				      .output = out ? NULL : &client->output,
-				      .verb = "indexing",
-				      .subject = name };
+	struct ts_http_request request = { .method = "POST",
+					   .target = ts_buffer_c_string(&target),
+					   .parts = &(struct ts_body_part){ .text = addresses },
+					   .part_count = 1,
+					   .output = out ? NULL : &client->output,
+					   .verb = "indexing",
+					   .subject = name };
 	if ((err = ts_server_send(client->server, &request, &response)))
 		return ts_response_blame(&response, err, lookup->path);
 	if (out && !answers_each(&client->arguments, addresses, ts_buffer_view(&response.body)))

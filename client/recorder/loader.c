@@ -51,7 +51,7 @@ __attribute__((constructor)) static void watch_forks(void)
 	pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
 }
 
-struct search {
+struct object_search {
 	uintptr_t address, page_size;
 	struct ts_loaded_object *found;
 };
@@ -59,7 +59,7 @@ struct search {
 static int take_if_it_holds(struct dl_phdr_info *info, size_t size, void *context)
 {
 	(void)size;
-	struct search *search = context;
+	struct object_search *search = context;
 	uintptr_t start = UINTPTR_MAX, end = 0;
 	for (const ElfW(Phdr) *segment = info->dlpi_phdr;
 	     segment < info->dlpi_phdr + info->dlpi_phnum; segment++) {
@@ -85,7 +85,7 @@ bool ts_find_object(void *address, struct ts_loaded_object *ret)
 	if (is_fork_waiting)
 		usleep(1000);
 	bool is_locked = !is_forking && pthread_rwlock_rdlock(&searching) == 0;
-	struct search search = { (uintptr_t)address, getpagesize(), ret };
+	struct object_search search = { (uintptr_t)address, getpagesize(), ret };
 	bool is_found = dl_iterate_phdr(take_if_it_holds, &search);
 	if (is_locked)
 		pthread_rwlock_unlock(&searching);

@@ -12,7 +12,7 @@ enum {
 	MAX_BLOCK_CALLS = 4096,
 };
 
-static ts_thread_local struct thread {
+static ts_thread_local struct recorded_thread {
 	struct ts_open_call *calls;
 	uint32_t depth;
 	uint32_t unrecorded_depth; /* Open calls past the limit. */
@@ -33,7 +33,7 @@ static size_t stack_size(void)
 static void end_thread(void *calls)
 {
 	TS_STEP_ASIDE();
-	thread = (struct thread){ 0 };
+	thread = (struct recorded_thread){ 0 };
 	munmap(calls, stack_size());
 }
 
@@ -60,7 +60,7 @@ __attribute__((noinline)) static bool start_thread(void)
 		return false;
 	if (has_thread_key)
 		pthread_setspecific(thread_key, thread.calls);
-	thread = (struct thread){ .calls = thread.calls, .pid = getpid() };
+	thread = (struct recorded_thread){ .calls = thread.calls, .pid = getpid() };
 	*process_id = thread.pid;
 	return true;
 }

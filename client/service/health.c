@@ -1,6 +1,6 @@
 #include "client/service/health.h"
 
-#include "client/http/patience.h"
+#include "client/http/timeouts.h"
 #include "common/clock.h"
 
 enum {
@@ -8,10 +8,10 @@ enum {
 	MAX_ATTEMPTS = 3,
 };
 
-struct ts_error *ts_check_health(struct ts_server *server)
+struct ts_error *ts_check_health(struct ts_server_handle *server)
 {
 	ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
-	struct ts_request request = { .method = "GET", .target = "/healthz" };
+	struct ts_http_request request = { .method = "GET", .target = "/healthz" };
 	ts_cleanup_error struct ts_error *err = ts_server_send(server, &request, &response);
 	return response.status ? NULL : ts_steal(err);
 }
@@ -25,7 +25,7 @@ int64_t ts_rest_after(int64_t start)
 static struct ts_error *probe(struct ts_health *health)
 {
 	int64_t start = ts_now();
-	ts_patience_lower(TS_SECOND, 0);
+	ts_timeouts_lower(TS_SECOND, 0);
 	struct ts_error *err = ts_check_health(health->server);
 	health->is_down = err;
 	/* Where asking costs nothing, a daemon that is back is noticed at once. */

@@ -1,18 +1,18 @@
 /** @file
  * Tells a daemon that is at work from one that is gone or hangs. Asking one that may be down
- * lowers ts_patience() to a second. */
+ * lowers ts_timeouts() to a second. */
 #ifndef TS_HEALTH_H
 #define TS_HEALTH_H
 
 #include "client/service/server.h"
 
 /** Fails unless the daemon answers at all. */
-ts_must_check struct ts_error *ts_check_health(struct ts_server *server);
+ts_must_check struct ts_error *ts_check_health(struct ts_server_handle *server);
 
 /** What a filter or a drop-in, which must go on without the daemon, knows of it. Set `server`, and
  * zero the rest. */
 struct ts_health {
-	struct ts_server *server;
+	struct ts_server_handle *server;
 	bool is_down;
 	int64_t rest_until; /* It should not be asked before then. */
 };

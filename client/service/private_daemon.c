@@ -31,32 +31,31 @@ enum {
 	MAX_SPARE_FOLDERS = 1000,
 };
 
-struct places {
+struct daemon_paths {
 	const char *machine; /* The folder that `state` is, or is a spare of. */
 	char *state, *link, *inner_socket, *daemon_lock, *start_lock, *log;
 };
 
-static void places_deinit(struct places *places)
+static void paths_deinit(struct daemon_paths *paths)
 {
-	free(places->state);
-	free(places->link);
-	free(places->inner_socket);
-	free(places->daemon_lock);
-	free(places->start_lock);
-	free(places->log);
+	free(paths->state);
+	free(paths->link);
+	free(paths->inner_socket);
+	free(paths->daemon_lock);
+	free(paths->start_lock);
+	free(paths->log);
 }
 
 /* @p spare is 0 for the machine's folder itself. */
-static struct ts_error *places_init(struct places *places, const char *folder, unsigned spare)
+static struct ts_error *paths_init(struct daemon_paths *paths, const char *folder, unsigned spare)
 {
-	places->machine = folder;
-	places->state = spare ? ts_path_format("%s/spare-%u", folder, spare) : strdup(folder);
-	bool complete =
-		places->state && (places->link = ts_path_format("%s/socket", places->state)) &&
-		(places->inner_socket = ts_path_format("%s/" INNER_SOCKET, places->state)) &&
-		(places->daemon_lock = ts_path_format("%s/daemon.lock", places->state)) &&
-		(places->start_lock = ts_path_format("%s/start.lock", places->state)) &&
-		(places->log = ts_path_format("%s/daemon.log", places->state));
+	paths->machine = folder;
+	paths->state = spare ? ts_path_format("%s/spare-%u", folder, spare) : strdup(folder);
+	bool complete = paths->state && (paths->link = ts_path_format("%s/socket", paths->state)) &&
+			(paths->inner_socket = ts_path_format("%s/" INNER_SOCKET, paths->state)) &&
+			(paths->daemon_lock = ts_path_format("%s/daemon.lock", paths->state)) &&
+			(paths->start_lock = ts_path_format("%s/start.lock", paths->state)) &&
+			(paths->log = ts_path_format("%s/daemon.log", paths->state));
 	return complete ? NULL : &ts_enomem;
 }
 
@@ -79,10 +78,10 @@ static int connect_own(const char *path, pid_t *pid_ret)
 }
 
 /* Connect to the running daemon if it is of this version. */
-static int connect_current(const struct places *places, pid_t *pid_ret)
+static int connect_current(const struct daemon_paths *paths, pid_t *pid_ret)
 {
 	char target[PATH_MAX];
-	ssize_t size = readlink(places->link, target, sizeof(target) - 1);
+	ssize_t size = readlink(paths->link, target, sizeof(target) - 1);
 	ssize_t suffix = size - (ssize_t)strlen(SOCKET_SUFFIX);
 	if (suffix >= 0) {
 		target[size] = '\0';
@@ -94,21 +93,21 @@ static int connect_current(const struct places *places, pid_t *pid_ret)
 }
 
 /* Whether the folder's daemon is on another machine or in another container. */
-static bool is_held_elsewhere(const struct places *places)
+static bool is_held_elsewhere(const struct daemon_paths *paths)
 {
 	pid_t pid;
-	return ts_process_holding(places->daemon_lock, &pid) &&
+	return ts_process_holding(paths->daemon_lock, &pid) &&
 	       (!pid || ts_process_has_other_mounts(pid));
 }
 
 /* Connect to the running daemon, unless this client would start a better one. */
-static int connect_usable(const struct places *places)
+static int connect_usable(const struct daemon_paths *paths)
 {
 	pid_t pid;
-	int fd = connect_current(places, &pid), cause = errno;
-	if (fd < 0 && is_held_elsewhere(places))
-		return connect_own(places->inner_socket, NULL);
-	if (fd >= 0 && pid > 0 && ts_process_is_more_limited(pid) && !is_held_elsewhere(places)) {
+	int fd = connect_current(paths, &pid), cause = errno;
+	if (fd < 0 && is_held_elsewhere(paths))
+		return connect_own(paths->inner_socket, NULL);
+	if (fd >= 0 && pid > 0 && ts_process_is_more_limited(pid) && !is_held_elsewhere(paths)) {
 		close(fd);
 		fd = -1;
 		cause = ECONNREFUSED;
@@ -130,10 +129,10 @@ static bool is_foreign_file(int folder, const char *name)
 }
 
 /* A run under `sudo -E` may have left these, which hold nothing of worth, closed to the user. */
-static void remove_foreign_files(const struct places *places)
+static void remove_foreign_files(const struct daemon_paths *paths)
 {
 	static const char *const names[] = { "start.lock", "daemon.lock", "uploads.lock" };
-	ts_cleanup_close int folder = open(places->state, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	ts_cleanup_close int folder = open(paths->state, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	for (size_t i = 0; i < TS_ARRAY_SIZE(names); i++)
 		if (is_foreign_file(folder, names[i]))
 			unlinkat(folder, names[i], 0);
@@ -148,11 +147,11 @@ static bool can_hold_socket(const char *runtime)
 }
 
 /* Where this client would have a daemon listen. */
-static char *choose_socket(const struct places *places)
+static char *choose_socket(const struct daemon_paths *paths)
 {
 	struct ts_hasher hasher;
 	ts_hasher_init(&hasher);
-	ts_hasher_field(&hasher, places->state);
+	ts_hasher_field(&hasher, paths->state);
 	struct ts_digest digest = ts_hasher_finish(&hasher);
 	const char *hash = digest.text + strlen(TS_DIGEST_PREFIX);
 
@@ -192,32 +191,32 @@ static bool lock_in_time(int fd)
 	return true;
 }
 
-static struct ts_error *take_start_lock(const struct places *places, int *ret)
+static struct ts_error *take_start_lock(const struct daemon_paths *paths, int *ret)
 {
-	struct ts_error *err = ts_make_folders(places->state, 0700);
+	struct ts_error *err = ts_make_folders(paths->state, 0700);
 	if (err)
 		return ts_error_prefix(err, "the private daemon needs a writable XDG_CACHE_HOME");
 	struct stat status;
-	if (stat(places->state, &status) == 0 && !is_own_folder(&status))
+	if (stat(paths->state, &status) == 0 && !is_own_folder(&status))
 		return ts_error_format(TS_ERROR_FORBIDDEN,
 				       "%s is not a folder of yours, so it cannot hold the private "
 				       "daemon's state; set XDG_CACHE_HOME to one that is",
-				       places->state);
-	remove_foreign_files(places);
-	ts_cleanup_close int fd = open(places->start_lock, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+				       paths->state);
+	remove_foreign_files(paths);
+	ts_cleanup_close int fd = open(paths->start_lock, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
 	if (fd < 0 || !lock_in_time(fd))
-		return ts_error_errno(errno, "cannot lock %s", places->start_lock);
+		return ts_error_errno(errno, "cannot lock %s", paths->start_lock);
 	*ret = ts_steal_fd(&fd);
 	return NULL;
 }
 
 /* Stop whatever stands in a new daemon's way: one that holds the state folder, though its socket
  * may have been deleted, and one that holds the socket, though its folder has been deleted. */
-static struct ts_error *stop_daemons(const struct places *places, const char *socket_path,
+static struct ts_error *stop_daemons(const struct daemon_paths *paths, const char *socket_path,
 				     bool *found_ret)
 {
 	pid_t pid = 0;
-	*found_ret = ts_process_holding(places->daemon_lock, &pid);
+	*found_ret = ts_process_holding(paths->daemon_lock, &pid);
 	struct ts_error *err = pid > 0 ? ts_process_end(pid) : NULL;
 	if (err)
 		return err;
@@ -236,7 +235,7 @@ static bool can_make_socket(const char *path)
 	return mknod(path, S_IFSOCK | 0600, 0) == 0 && unlink(path) == 0;
 }
 
-static struct ts_error *launch(const struct places *places, const char *socket_path)
+static struct ts_error *launch(const struct daemon_paths *paths, const char *socket_path)
 {
 	struct ts_error *err;
 	ts_cleanup_free char *program = NULL;
@@ -245,19 +244,19 @@ static struct ts_error *launch(const struct places *places, const char *socket_p
 	bool fits = ts_fits_socket_address(socket_path);
 	ts_cleanup_free char *address =
 		ts_path_format("unix:%s", fits ? socket_path : ts_path_base(socket_path));
-	bool inner_fits = ts_fits_socket_address(places->inner_socket);
-	bool has_inner = (fits || inner_fits) && can_make_socket(places->inner_socket);
-	ts_cleanup_free char *inner = ts_path_format(
-		"--listen=unix:%s", inner_fits ? places->inner_socket : INNER_SOCKET);
-	const char *working_folder = !fits ? folder : inner_fits ? "/" : places->state;
+	bool inner_fits = ts_fits_socket_address(paths->inner_socket);
+	bool has_inner = (fits || inner_fits) && can_make_socket(paths->inner_socket);
+	ts_cleanup_free char *inner =
+		ts_path_format("--listen=unix:%s", inner_fits ? paths->inner_socket : INNER_SOCKET);
+	const char *working_folder = !fits ? folder : inner_fits ? "/" : paths->state;
 	if (!folder || !address || !inner)
 		return &ts_enomem;
 	if ((err = ts_find_installed(TS_BINDIR, "tracesymd", &program)) ||
 	    (err = make_socket_folder(folder)))
 		return err;
-	unlink(places->link);
-	if (symlink(socket_path, places->link) < 0)
-		return ts_error_errno(errno, "cannot create %s", places->link);
+	unlink(paths->link);
+	if (symlink(socket_path, paths->link) < 0)
+		return ts_error_errno(errno, "cannot create %s", paths->link);
 
 	const char *idle_exit = getenv("TRACESYM_IDLE_EXIT");
 	if (!idle_exit || !*idle_exit)
@@ -266,7 +265,7 @@ static struct ts_error *launch(const struct places *places, const char *socket_p
 				    "--listen",
 				    address,
 				    "--state-dir",
-				    places->state,
+				    paths->state,
 				    "--idle-exit",
 				    idle_exit,
 				    "--links",
@@ -277,15 +276,15 @@ static struct ts_error *launch(const struct places *places, const char *socket_p
 				    NULL };
 	return ts_process_detach(&(struct ts_detached_process){ .arguments = arguments,
 								.folder = working_folder,
-								.lock = places->daemon_lock,
-								.log = places->log });
+								.lock = paths->daemon_lock,
+								.log = paths->log });
 }
 
-static struct ts_error *explain_failed_start(const struct places *places)
+static struct ts_error *explain_failed_start(const struct daemon_paths *paths)
 {
 	char tail[LOG_TAIL_BYTES];
 	ssize_t size = 0;
-	ts_cleanup_close int fd = open(places->log, O_RDONLY | O_CLOEXEC);
+	ts_cleanup_close int fd = open(paths->log, O_RDONLY | O_CLOEXEC);
 	if (fd >= 0) {
 		lseek(fd, -LOG_TAIL_BYTES, SEEK_END); /* A shorter log is read from its start. */
 		size = read(fd, tail, sizeof(tail));
@@ -297,17 +296,17 @@ static struct ts_error *explain_failed_start(const struct places *places)
 	if (!line.size)
 		line = TS_TEXT("it said nothing");
 	return ts_error_format(TS_ERROR_UNAVAILABLE,
-			       "the private daemon did not start (its log is %s): %.*s",
-			       places->log, TS_TEXT_ARGS(line));
+			       "the private daemon did not start (its log is %s): %.*s", paths->log,
+			       TS_TEXT_ARGS(line));
 }
 
-static struct ts_error *await_socket(const struct places *places, int *ret)
+static struct ts_error *await_socket(const struct daemon_paths *paths, int *ret)
 {
 	int64_t deadline = ts_now() + START_SECONDS * TS_SECOND;
 	pid_t pid;
-	while ((*ret = connect_current(places, NULL)) < 0) {
-		if (!ts_process_holding(places->daemon_lock, &pid) || ts_now() > deadline)
-			return explain_failed_start(places);
+	while ((*ret = connect_current(paths, NULL)) < 0) {
+		if (!ts_process_holding(paths->daemon_lock, &pid) || ts_now() > deadline)
+			return explain_failed_start(paths);
 		ts_progress_update(0, 0);
 		poll(NULL, 0, 1);
 	}
@@ -317,58 +316,58 @@ static struct ts_error *await_socket(const struct places *places, int *ret)
 /* A daemon in another container that does not answer may be just starting or ending. */
 static int await_handover(const char *folder)
 {
-	ts_cleanup(places_deinit) struct places places = { 0 };
-	ts_cleanup_error struct ts_error *err = places_init(&places, folder, 0);
+	ts_cleanup(paths_deinit) struct daemon_paths paths = { 0 };
+	ts_cleanup_error struct ts_error *err = paths_init(&paths, folder, 0);
 	int64_t deadline = ts_now() + HANDOVER_SECONDS * TS_SECOND;
 	int fd = -1;
-	while (!err && is_held_elsewhere(&places) && (fd = connect_usable(&places)) < 0 &&
+	while (!err && is_held_elsewhere(&paths) && (fd = connect_usable(&paths)) < 0 &&
 	       ts_now() < deadline)
 		poll(NULL, 0, LOCK_POLL_MILLISECONDS);
 	return fd;
 }
 
 /* Without the earlier uploads, the daemon still serves every local file. */
-static void inherit_uploads(const struct places *places)
+static void inherit_uploads(const struct daemon_paths *paths)
 {
 	ts_cleanup_free char *first = NULL;
 	ts_cleanup_error struct ts_error *err = ts_cache_folder(&first);
-	if (err || (err = ts_store_copy(places->machine, places->state)) ||
-	    (err = ts_store_copy(first, places->state)))
+	if (err || (err = ts_store_copy(paths->machine, paths->state)) ||
+	    (err = ts_store_copy(first, paths->state)))
 		ts_say_warning("%s; upload them again on this machine", err->message);
 }
 
 /* Leaves @p ret at -1 if a daemon that cannot be reached from here holds the folder. */
-static struct ts_error *start(const struct places *places, int *ret)
+static struct ts_error *start(const struct daemon_paths *paths, int *ret)
 {
 	/* Whoever held the lock before may have started it. */
 	struct ts_error *err;
 	ts_cleanup_close int lock = -1;
-	if ((err = take_start_lock(places, &lock)) || (*ret = connect_usable(places)) >= 0)
+	if ((err = take_start_lock(paths, &lock)) || (*ret = connect_usable(paths)) >= 0)
 		return err;
 	if (errno != ENOENT && errno != ECONNREFUSED && errno != ENOTDIR && errno != EACCES)
 		return ts_error_errno(errno, "cannot connect to the private daemon at %s",
-				      places->link);
+				      paths->link);
 	pid_t pid;
-	if (ts_process_holding(places->daemon_lock, &pid) && !pid)
+	if (ts_process_holding(paths->daemon_lock, &pid) && !pid)
 		return NULL;
-	ts_cleanup_free char *socket_path = choose_socket(places);
+	ts_cleanup_free char *socket_path = choose_socket(paths);
 	if (!socket_path)
 		return &ts_enomem;
 	bool found;
-	if ((err = stop_daemons(places, socket_path, &found)))
+	if ((err = stop_daemons(paths, socket_path, &found)))
 		return err;
-	inherit_uploads(places);
-	return (err = launch(places, socket_path)) ? err : await_socket(places, ret);
+	inherit_uploads(paths);
+	return (err = launch(paths, socket_path)) ? err : await_socket(paths, ret);
 }
 
 /* The daemon of the first folder that has one for this client. -1 if none has. */
 static int connect_any(const char *folder)
 {
 	for (unsigned spare = 0; spare <= MAX_SPARE_FOLDERS; spare++) {
-		ts_cleanup(places_deinit) struct places places = { 0 };
-		ts_cleanup_error struct ts_error *err = places_init(&places, folder, spare);
-		int fd = err ? -1 : connect_usable(&places);
-		if (fd >= 0 || err || access(places.state, F_OK) < 0)
+		ts_cleanup(paths_deinit) struct daemon_paths paths = { 0 };
+		ts_cleanup_error struct ts_error *err = paths_init(&paths, folder, spare);
+		int fd = err ? -1 : connect_usable(&paths);
+		if (fd >= 0 || err || access(paths.state, F_OK) < 0)
 			return fd;
 	}
 	return -1;
@@ -381,15 +380,15 @@ struct ts_error *ts_private_daemon_connect(int *ret)
 	if (err || (*ret = connect_any(folder)) >= 0 || (*ret = await_handover(folder)) >= 0)
 		return err;
 	for (unsigned spare = 0; spare <= MAX_SPARE_FOLDERS; spare++) {
-		ts_cleanup(places_deinit) struct places places = { 0 };
-		if ((err = places_init(&places, folder, spare)) || (err = start(&places, ret)))
+		ts_cleanup(paths_deinit) struct daemon_paths paths = { 0 };
+		if ((err = paths_init(&paths, folder, spare)) || (err = start(&paths, ret)))
 			return err;
 		if (*ret >= 0 && spare)
 			ts_say_warning(
 				"a daemon that cannot be reached from here holds %s, so this "
 				"one keeps its uploads in %s; give each machine its own "
 				"/etc/machine-id, and each container the same tracesym",
-				folder, places.state);
+				folder, paths.state);
 		if (*ret >= 0)
 			return NULL;
 	}
@@ -399,28 +398,28 @@ struct ts_error *ts_private_daemon_connect(int *ret)
 			       folder, MAX_SPARE_FOLDERS);
 }
 
-static struct ts_error *stop(const struct places *places, bool *was_running)
+static struct ts_error *stop(const struct daemon_paths *paths, bool *was_running)
 {
 	struct ts_error *err;
 	ts_cleanup_close int lock = -1;
-	if ((err = take_start_lock(places, &lock)))
+	if ((err = take_start_lock(paths, &lock)))
 		return err;
 	pid_t pid;
-	if (ts_process_holding(places->daemon_lock, &pid) && !pid) {
+	if (ts_process_holding(paths->daemon_lock, &pid) && !pid) {
 		ts_say("the daemon of %s is on another machine or in another container, and runs "
 		       "on until it is idle",
-		       places->state);
+		       paths->state);
 		*was_running = true;
 		return NULL;
 	}
-	ts_cleanup_free char *socket_path = choose_socket(places);
+	ts_cleanup_free char *socket_path = choose_socket(paths);
 	if (!socket_path)
 		return &ts_enomem;
 	bool found;
-	if ((err = stop_daemons(places, socket_path, &found)))
+	if ((err = stop_daemons(paths, socket_path, &found)))
 		return err;
 	*was_running |= found;
-	unlink(places->link);
+	unlink(paths->link);
 	return NULL;
 }
 
@@ -430,10 +429,10 @@ struct ts_error *ts_private_daemon_stop(bool *was_running_ret)
 	struct ts_error *err = ts_machine_folder(&folder);
 	*was_running_ret = false;
 	for (unsigned spare = 0; !err && spare <= MAX_SPARE_FOLDERS; spare++) {
-		ts_cleanup(places_deinit) struct places places = { 0 };
-		if ((err = places_init(&places, folder, spare)) || access(places.state, F_OK) < 0)
+		ts_cleanup(paths_deinit) struct daemon_paths paths = { 0 };
+		if ((err = paths_init(&paths, folder, spare)) || access(paths.state, F_OK) < 0)
 			break;
-		err = stop(&places, was_running_ret);
+		err = stop(&paths, was_running_ret);
 	}
 	return err;
 }

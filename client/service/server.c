@@ -6,9 +6,9 @@
 #include "client/console.h"
 #include "client/http/connect.h"
 #include "client/http/curl.h"
-#include "client/http/patience.h"
 #include "client/http/plain.h"
 #include "client/http/session.h"
+#include "client/http/timeouts.h"
 #include "client/path.h"
 #include "client/service/backoff.h"
 #include "client/service/private_daemon.h"
@@ -21,7 +21,7 @@ enum {
 	MAX_BUSY_REPLIES = 10,
 };
 
-struct ts_server {
+struct ts_server_handle {
 	enum {
 		AUTOMATIC,
 		PRIVATE,
@@ -39,7 +39,7 @@ struct ts_server {
 	struct ts_curl_http *curl;
 };
 
-void ts_server_destroy(struct ts_server *server)
+void ts_server_destroy(struct ts_server_handle *server)
 {
 	if (!server)
 		return;
@@ -50,7 +50,7 @@ void ts_server_destroy(struct ts_server *server)
 	free(server->host);
 	free(server);
 }
-TS_DEFINE_CLEANUP(struct ts_server *, ts_server_destroy)
+TS_DEFINE_CLEANUP(struct ts_server_handle *, ts_server_destroy)
 
 static const char *nonempty_variable(const char *name)
 {
@@ -94,7 +94,7 @@ static struct ts_error *bad_address(const char *address)
 			       address);
 }
 
-static struct ts_error *check_token_is_hidden(const struct ts_server *server)
+static struct ts_error *check_token_is_hidden(const struct ts_server_handle *server)
 {
 	const char *consent = nonempty_variable("TRACESYM_ALLOW_PLAIN_HTTP");
 	if (!server->plain.token || server->is_local || (consent && strcmp(consent, "1") == 0))
@@ -106,7 +106,7 @@ static struct ts_error *check_token_is_hidden(const struct ts_server *server)
 }
 
 /* @p rest follows the scheme: HOST or [HOST], then :PORT and /PATH if any. */
-static struct ts_error *parse_url(struct ts_server *server, char *rest, bool is_secure)
+static struct ts_error *parse_url(struct ts_server_handle *server, char *rest, bool is_secure)
 {
 	for (size_t size = strlen(rest); size && rest[size - 1] == '/'; size--)
 		rest[size - 1] = '\0';
@@ -133,7 +133,7 @@ static struct ts_error *parse_url(struct ts_server *server, char *rest, bool is_
 	return is_secure ? NULL : check_token_is_hidden(server);
 }
 
-static struct ts_error *parse_address(struct ts_server *server, const char *address)
+static struct ts_error *parse_address(struct ts_server_handle *server, const char *address)
 {
 	const char *rest;
 	if (!(server->address = strdup(address)))
@@ -155,13 +155,13 @@ static struct ts_error *parse_address(struct ts_server *server, const char *addr
 	return parse_url(server, server->address + (rest - address), is_secure);
 }
 
-struct ts_error *ts_server_create(const char *address, struct ts_server **ret)
+struct ts_error *ts_server_create(const char *address, struct ts_server_handle **ret)
 {
 	struct ts_error *err;
-	ts_cleanup(ts_server_destroyp) struct ts_server *server = malloc(sizeof(*server));
+	ts_cleanup(ts_server_destroyp) struct ts_server_handle *server = malloc(sizeof(*server));
 	if (!server)
 		return &ts_enomem;
-	*server = (struct ts_server){
+	*server = (struct ts_server_handle){
 		.kind = AUTOMATIC,
 		.is_local = true,
 		.plain = { .fd = -1, .name = PRIVATE_NAME, .host = "localhost", .prefix = "" },
@@ -176,7 +176,8 @@ struct ts_error *ts_server_create(const char *address, struct ts_server **ret)
 	return NULL;
 }
 
-struct ts_error *ts_server_copy(const struct ts_server *server, struct ts_server **ret)
+struct ts_error *ts_server_copy(const struct ts_server_handle *server,
+				struct ts_server_handle **ret)
 {
 	struct ts_error *err =
 		ts_server_create(server->kind == PRIVATE ? "private" : server->address, ret);
@@ -187,23 +188,23 @@ struct ts_error *ts_server_copy(const struct ts_server *server, struct ts_server
 	return NULL;
 }
 
-void ts_server_set_retries(struct ts_server *server, unsigned retries)
+void ts_server_set_retries(struct ts_server_handle *server, unsigned retries)
 {
 	server->retries = retries;
 	server->resumes = false;
 }
 
-const char *ts_server_name(const struct ts_server *server)
+const char *ts_server_name(const struct ts_server_handle *server)
 {
 	return server->plain.name;
 }
 
-bool ts_server_is_named(const struct ts_server *server)
+bool ts_server_is_named(const struct ts_server_handle *server)
 {
 	return server->is_named;
 }
 
-bool ts_server_is_local(const struct ts_server *server)
+bool ts_server_is_local(const struct ts_server_handle *server)
 {
 	return server->is_local;
 }
@@ -213,7 +214,7 @@ static int connect_unix_address(const char *address)
 	return ts_connect_unix(address + strlen("unix:"));
 }
 
-static struct ts_error *unreachable(const struct ts_server *server, const char *cause)
+static struct ts_error *unreachable(const struct ts_server_handle *server, const char *cause)
 {
 	return ts_error_format(TS_ERROR_UNAVAILABLE,
 			       "no daemon answers at %s (%s); start tracesymd there, correct the "
@@ -221,7 +222,7 @@ static struct ts_error *unreachable(const struct ts_server *server, const char *
 			       ts_server_name(server), cause);
 }
 
-static struct ts_error *connect_plain(struct ts_server *server)
+static struct ts_error *connect_plain(struct ts_server_handle *server)
 {
 	int *fd = &server->plain.fd;
 	if (server->kind == AUTOMATIC) {
@@ -243,7 +244,8 @@ static struct ts_error *connect_plain(struct ts_server *server)
 
 /* Every request of the API may be repeated. So when a daemon has dropped an idle connection, or a
  * private one has exited just as we came, connect again, provided that no reply had begun. */
-static struct ts_error *exchange_plain(struct ts_server *server, const struct ts_request *request,
+static struct ts_error *exchange_plain(struct ts_server_handle *server,
+				       const struct ts_http_request *request,
 				       struct ts_response *response)
 {
 	for (int reconnects = 0;; reconnects++) {
@@ -261,7 +263,8 @@ static struct ts_error *exchange_plain(struct ts_server *server, const struct ts
 	}
 }
 
-static struct ts_error *exchange(struct ts_server *server, const struct ts_request *request,
+static struct ts_error *exchange(struct ts_server_handle *server,
+				 const struct ts_http_request *request,
 				 struct ts_response *response)
 {
 	struct ts_error *err;
@@ -305,7 +308,8 @@ struct ts_error *ts_response_blame(const struct ts_response *response, struct ts
 	return ts_error_prefix(err, "%s", name);
 }
 
-static struct ts_error *refusal(const struct ts_server *server, const struct ts_response *response)
+static struct ts_error *refusal(const struct ts_server_handle *server,
+				const struct ts_response *response)
 {
 	ts_cleanup_json json_t *problem = ts_response_json(response);
 	const char *name = ts_json_member(problem, "code");
@@ -337,8 +341,9 @@ static bool has_lost_replica(const struct ts_response *response)
 	return !ts_json_member(problem, "code");
 }
 
-static bool waits_to_try_again(const struct ts_server *server, const struct ts_response *response,
-			       const struct ts_error *err, struct attempts *attempts)
+static bool waits_to_try_again(const struct ts_server_handle *server,
+			       const struct ts_response *response, const struct ts_error *err,
+			       struct attempts *attempts)
 {
 	bool is_busy = response->status == 429 || err->code == TS_ERROR_OVERLOADED;
 	if (err->code == TS_ERROR_PENDING) {
@@ -355,20 +360,20 @@ static bool waits_to_try_again(const struct ts_server *server, const struct ts_r
 	return true;
 }
 
-struct ts_error *ts_server_send(struct ts_server *server, const struct ts_request *request,
-				struct ts_response *response)
+struct ts_error *ts_server_send(struct ts_server_handle *server,
+				const struct ts_http_request *request, struct ts_response *response)
 {
 	if (!request->target)
 		return &ts_enomem;
 	struct ts_error *err = NULL;
 	struct attempts attempts = { 0 };
-	struct ts_request resumable = *request;
+	struct ts_http_request resumable = *request;
 	resumable.resumption = server->resumes ? &attempts.resumption : NULL;
 	ts_progress_begin(request->verb, request->subject);
 	do {
 		ts_error_destroy(err);
 		err = exchange(server, &resumable, response);
-		if (!err && (err = ts_patience_check(response, ts_server_name(server))))
+		if (!err && (err = ts_timeouts_check(response, ts_server_name(server))))
 			break;
 		if (!err && response->status >= 300)
 			err = refusal(server, response);
@@ -378,18 +383,18 @@ struct ts_error *ts_server_send(struct ts_server *server, const struct ts_reques
 	return ts_resumption_finish(&attempts.resumption, err);
 }
 
-struct ts_error *ts_server_call(struct ts_server *server, const char *method, const char *target,
-				json_t **ret)
+struct ts_error *ts_server_call(struct ts_server_handle *server, const char *method,
+				const char *target, json_t **ret)
 {
 	ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
-	struct ts_request request = { .method = method, .target = target };
+	struct ts_http_request request = { .method = method, .target = target };
 	struct ts_error *err = ts_server_send(server, &request, &response);
 	if (!err && ret)
 		*ret = ts_response_json(&response);
 	return err;
 }
 
-struct ts_error *ts_server_confused(const struct ts_server *server)
+struct ts_error *ts_server_confused(const struct ts_server_handle *server)
 {
 	return ts_error_format(TS_ERROR_UNAVAILABLE,
 			       "%s does not answer as tracesymd does; check the address",

@@ -7,35 +7,35 @@
 #include "client/http/exchange.h"
 #include "common/json_tree.h"
 
-struct ts_server;
+struct ts_server_handle;
 
 /** @p address is `http://...`, `https://...`, `unix:PATH` or `private`. NULL stands for
  * $TRACESYM_SERVER, else the system's socket, else the private daemon. Nothing is opened yet. */
-ts_must_check struct ts_error *ts_server_create(const char *address, struct ts_server **ret);
+ts_must_check struct ts_error *ts_server_create(const char *address, struct ts_server_handle **ret);
 /** Accepts NULL. */
-void ts_server_destroy(struct ts_server *server);
+void ts_server_destroy(struct ts_server_handle *server);
 
 /** The same server and settings, with a connection of its own, for another thread. */
-ts_must_check struct ts_error *ts_server_copy(const struct ts_server *server,
-					      struct ts_server **ret);
+ts_must_check struct ts_error *ts_server_copy(const struct ts_server_handle *server,
+					      struct ts_server_handle **ret);
 /** Send each request up to that many more times after a failure that may pass. Only for requests
  * without an output, which may have taken part of a reply. */
-void ts_server_set_retries(struct ts_server *server, unsigned retries);
+void ts_server_set_retries(struct ts_server_handle *server, unsigned retries);
 
 /** Its address, or "the private daemon". An automatic choice is made by the first request. */
-const char *ts_server_name(const struct ts_server *server);
+const char *ts_server_name(const struct ts_server_handle *server);
 /** Whether the user gave an address other than `private`. */
-bool ts_server_is_named(const struct ts_server *server);
+bool ts_server_is_named(const struct ts_server_handle *server);
 /** Whether it is on this machine, where sending a file costs about as much as hashing it. */
-bool ts_server_is_local(const struct ts_server *server);
+bool ts_server_is_local(const struct ts_server_handle *server);
 
 /** Send @p request, and go on waiting for as long as the daemon says `pending`. A status other than
  * 2xx is an error with the daemon's code and sentence. Deinitialize @p response in any case. */
-ts_must_check struct ts_error *ts_server_send(struct ts_server *server,
-					      const struct ts_request *request,
+ts_must_check struct ts_error *ts_server_send(struct ts_server_handle *server,
+					      const struct ts_http_request *request,
 					      struct ts_response *response);
 /** The same without a body. @p ret, which may be NULL, gets ts_response_json() of the reply. */
-ts_must_check struct ts_error *ts_server_call(struct ts_server *server, const char *method,
+ts_must_check struct ts_error *ts_server_call(struct ts_server_handle *server, const char *method,
 					      const char *target, json_t **ret);
 
 /** The JSON object in the body, owned by the caller; NULL if it is none. */
@@ -47,6 +47,6 @@ const char *ts_without_label(const char *sentence, const char *path);
 ts_must_check struct ts_error *ts_response_blame(const struct ts_response *response,
 						 struct ts_error *err, const char *name);
 /** The error for a reply that no daemon would give. */
-ts_must_check struct ts_error *ts_server_confused(const struct ts_server *server);
+ts_must_check struct ts_error *ts_server_confused(const struct ts_server_handle *server);
 
 #endif

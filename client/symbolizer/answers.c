@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 #include "client/console.h"
-#include "client/http/patience.h"
+#include "client/http/timeouts.h"
 #include "client/jobs/lookup.h"
 #include "client/service/health.h"
 #include "client/symbolizer/source_lines.h"
@@ -89,7 +89,7 @@ static struct ts_error *request(struct ts_answers *answers, struct module *modul
 {
 	struct ts_error *err;
 	struct ts_client *client = answers->client;
-	ts_patience_lower(answers->timeout, total);
+	ts_timeouts_lower(answers->timeout, total);
 	if (!module->is_open &&
 	    (err = module->is_build_id
 			   ? ts_lookup_init_id(&module->lookup, client, module->name)
@@ -98,7 +98,7 @@ static struct ts_error *request(struct ts_answers *answers, struct module *modul
 	module->is_open = true;
 
 	char wait[sizeof("-2147483648ms")];
-	snprintf(wait, sizeof(wait), "%dms", ts_patience_wait());
+	snprintf(wait, sizeof(wait), "%dms", ts_timeouts_wait_option());
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer addresses = { 0 };
 	ts_vector_for_each (address, &answers->addresses) {
 		ts_buffer_hex(&addresses, *address);
@@ -124,7 +124,7 @@ static struct ts_error *request(struct ts_answers *answers, struct module *modul
 	return NULL;
 }
 
-static struct ts_error *request_patiently(struct ts_answers *answers, struct module *module)
+static struct ts_error *request_with_retries(struct ts_answers *answers, struct module *module)
 {
 	int64_t deadline = ts_now() + (module->is_slow ? 0 : answers->timeout);
 	for (int attempt = 1;; attempt++) {
@@ -163,7 +163,7 @@ static bool fetch(struct ts_answers *answers, struct module *module, const char 
 	    (answers->health.is_down && start < answers->health.rest_until))
 		return false;
 	ts_cleanup_error struct ts_error *err = ts_health_admit(&answers->health);
-	if (!err && !(err = request_patiently(answers, module))) {
+	if (!err && !(err = request_with_retries(answers, module))) {
 		module->is_slow = false;
 		return true;
 	}

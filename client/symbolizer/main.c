@@ -3,7 +3,7 @@
 #include <fcntl.h>
 
 #include "client/console.h"
-#include "client/http/patience.h"
+#include "client/http/timeouts.h"
 #include "client/jobs/log_filter.h"
 #include "client/line_reader.h"
 #include "client/symbolizer/answers.h"
@@ -131,7 +131,7 @@ static struct ts_error *serve(struct session *session)
 	ts_cleanup_error struct ts_error *no_server = ts_client_open(client);
 	if (no_server)
 		ts_say("%s", no_server->message);
-	if ((err = ts_answers_create(&session->replies, ts_patience_read_timeout(),
+	if ((err = ts_answers_create(&session->replies, ts_timeout_from_environment(),
 				     &session->answers)))
 		return err;
 	if (reason)

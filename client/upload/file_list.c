@@ -12,7 +12,7 @@ void ts_file_list_deinit(struct ts_file_list *list)
 {
 	ts_vector_for_each (item, &list->items) {
 		free(item->path);
-		ts_binary_deinit(&item->binary);
+		ts_sent_binary_deinit(&item->binary);
 		ts_error_destroy(item->failure);
 	}
 	ts_upload_item_vector_deinit(&list->items);

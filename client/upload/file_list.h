@@ -10,10 +10,10 @@ struct ts_upload_item {
 	char *path;
 	uint32_t next_in_group; /* TS_NOT_FOUND for the last. */
 	struct ts_file_identity identity;
-	bool was_found;		  /* In a folder, so that it may vanish without blame. */
-	bool holds_units;	  /* It is a .dwo or .dwp file. */
-	struct ts_binary binary;  /* Has a description once it is stored. */
-	struct ts_error *failure; /* Also of a folder. */
+	bool was_found;		      /* In a folder, so that it may vanish without blame. */
+	bool holds_units;	      /* It is a .dwo or .dwp file. */
+	struct ts_sent_binary binary; /* Has a description once it is stored. */
+	struct ts_error *failure;     /* Also of a folder. */
 };
 TS_DEFINE_VECTOR(ts_upload_item_vector, struct ts_upload_item)
 

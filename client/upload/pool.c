@@ -4,13 +4,13 @@ struct pool {
 	const struct ts_client *client;
 	struct ts_file_list *list;
 	ts_upload_step *step;
-	struct ts_server *servers[TS_MAX_THREADS]; /* A connection for each thread. */
+	struct ts_server_handle *servers[TS_MAX_THREADS]; /* A connection for each thread. */
 };
 
 static struct ts_error *work_on_group(void *context, size_t thread, size_t group)
 {
 	struct pool *pool = context;
-	struct ts_server **server = &pool->servers[thread];
+	struct ts_server_handle **server = &pool->servers[thread];
 	struct ts_error *err = *server ? NULL : ts_server_copy(pool->client->server, server);
 	if (err)
 		return err;

@@ -75,7 +75,9 @@ static struct ts_error *exchange(struct ts_client *client)
 	ts_cleanup(ts_plain_http_deinit) struct ts_plain_http http = {
 		.fd = ends[0], .name = "the server", .host = "localhost", .prefix = ""
 	};
-	struct ts_request request = { .method = "GET", .target = "/", .output = &client->output };
+	struct ts_http_request request = { .method = "GET",
+					   .target = "/",
+					   .output = &client->output };
 	ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
 	struct ts_error *err = ts_plain_http_exchange(&http, &request, &response);
 	if (err) {

@@ -1,15 +1,15 @@
 /** @file
  * Has the daemon rewrite a log piece by piece. The daemon keeps nothing in between: each reply ends
  * with a context, which the next request begins with. */
-#ifndef TS_PIECES_H
-#define TS_PIECES_H
+#ifndef TS_LOG_REWRITER_H
+#define TS_LOG_REWRITER_H
 
 #include "client/client.h"
 #include "common/cues.h"
 #include "common/hash.h"
 
 /** Set `client` and `name`, which are borrowed, and zero the rest. */
-struct ts_pieces {
+struct ts_log_rewriter {
 	struct ts_client *client;
 	const char *name;
 	bool has_frames;
@@ -23,21 +23,21 @@ struct ts_pieces {
 	struct ts_response response;
 };
 
-void ts_pieces_deinit(struct ts_pieces *pieces);
+void ts_log_rewriter_deinit(struct ts_log_rewriter *rewriter);
 
 /** Ask whether input that begins with @p head is a log, and not a trace that must be read whole. */
-ts_must_check struct ts_error *ts_pieces_detect(struct ts_pieces *pieces, struct ts_text head,
-						bool *ret);
+ts_must_check struct ts_error *ts_log_rewriter_detect(struct ts_log_rewriter *rewriter,
+						      struct ts_text head, bool *ret);
 
 /** Replace the whole lines of @p text by their rewritten form, which lasts until the next call.
  * @p is_whole_log says that there is no other piece. After an error, @p text is as it was. */
-ts_must_check struct ts_error *ts_pieces_rewrite(struct ts_pieces *pieces, bool is_whole_log,
-						 struct ts_text *text);
+ts_must_check struct ts_error *ts_log_rewrite(struct ts_log_rewriter *rewriter, bool is_whole_log,
+					      struct ts_text *text);
 
 /** Call this for a piece that the daemon has not seen, and that may have ended what it knew. */
-static inline void ts_pieces_forget(struct ts_pieces *pieces)
+static inline void ts_log_rewriter_forget(struct ts_log_rewriter *rewriter)
 {
-	pieces->context.size = 0;
+	rewriter->context.size = 0;
 }
 
 #endif

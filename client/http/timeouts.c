@@ -1,4 +1,4 @@
-#include "client/http/patience.h"
+#include "client/http/timeouts.h"
 
 #include "client/console.h"
 #include "common/clock.h"
@@ -12,14 +12,14 @@ enum {
 	WAITS_PER_SILENCE = 4,
 };
 
-struct ts_patience *ts_patience(void)
+struct ts_timeouts *ts_timeouts(void)
 {
-	static struct ts_patience patience = { TS_SILENCE_SECONDS, INT64_MAX };
-	return &patience;
+	static struct ts_timeouts timeouts = { TS_SILENCE_SECONDS, INT64_MAX };
+	return &timeouts;
 }
 
 /* A slip in a test suite's environment must not cost its reports their names. */
-int64_t ts_patience_read_timeout(void)
+int64_t ts_timeout_from_environment(void)
 {
 	const char *setting = getenv("TRACESYM_TIMEOUT");
 	int64_t timeout;
@@ -32,26 +32,26 @@ int64_t ts_patience_read_timeout(void)
 	return DEFAULT_TIMEOUT;
 }
 
-void ts_patience_lower(int64_t timeout, int64_t total)
+void ts_timeouts_lower(int64_t timeout, int64_t total)
 {
 	int64_t seconds = timeout / TS_SECOND;
 	if (seconds > BRIEF_SILENCE_SECONDS)
 		seconds = BRIEF_SILENCE_SECONDS;
-	*ts_patience() = (struct ts_patience){ seconds ? (int)seconds : 1, ts_now() + total };
+	*ts_timeouts() = (struct ts_timeouts){ seconds ? (int)seconds : 1, ts_now() + total };
 }
 
-int ts_patience_wait(void)
+int ts_timeouts_wait_option(void)
 {
-	int64_t wait = ts_patience()->silence_seconds * TS_SECOND / WAITS_PER_SILENCE;
-	int64_t half_left = (ts_patience()->deadline - ts_now()) / 2;
+	int64_t wait = ts_timeouts()->silence_seconds * TS_SECOND / WAITS_PER_SILENCE;
+	int64_t half_left = (ts_timeouts()->deadline - ts_now()) / 2;
 	if (wait > half_left)
 		wait = half_left > 0 ? half_left : 0;
 	return (int)(wait / TS_MILLISECOND);
 }
 
-struct ts_error *ts_patience_check(const struct ts_response *response, const char *name)
+struct ts_error *ts_timeouts_check(const struct ts_response *response, const char *name)
 {
-	int64_t deadline = ts_patience()->deadline, left = deadline - ts_now();
+	int64_t deadline = ts_timeouts()->deadline, left = deadline - ts_now();
 	if (deadline == INT64_MAX || (response->status != 429 && response->status != 503))
 		return NULL;
 	uint64_t seconds;
