@@ -60,7 +60,7 @@ def ftrace_seconds(subject: Subject, script: Path) -> float:
     return seconds
 
 
-@scenario(f"a call tree of {LINES:,} lines: speed against ftrace.py, run once",
+@scenario(f"Symbolizing a call tree of {LINES:,} lines: speed against ftrace.py, timed once",
           Target("≥ 10×", least=10), only=BINARY)
 def call_tree(subject: Subject) -> Cell:
     ours = subject.shared(tree_cost).seconds
@@ -69,13 +69,14 @@ def call_tree(subject: Subject) -> Cell:
     return speedup(ours, ftrace_seconds(subject, subject.session.ftrace))
 
 
-@scenario("the same: the daemon's peak memory", Target("< 100 MB", most=100e6), only=BINARY)
+@scenario("The daemon's peak memory in `call-tree`", Target("< 100 MB", most=100e6), only=BINARY)
 def call_tree_memory(subject: Subject) -> Cell:
     peak = subject.shared(tree_cost).bytes
     return Cell(peak, f"**{size(peak)}**")
 
 
-@scenario("the same, through the drop-in ftrace.py", Target("< 100 MB", most=100e6), only=BINARY)
+@scenario("The daemon's peak memory when the ftrace.py drop-in does that work",
+          Target("< 100 MB", most=100e6), only=BINARY)
 def drop_in_memory(subject: Subject) -> Cell:
     folder = subject.scratch / "drop-in"
     folder.mkdir()
@@ -119,15 +120,15 @@ def result_times(subject: Subject) -> ResultTimes:
                        statistics.median(run.repeated for run in runs))
 
 
-@scenario("folding a stored tree again, from the cache of results: speed against the first time",
-          Target("> 1×", least=1), only=BINARY)
+@scenario("Repeating `format=folded` on a stored call tree, from the cached reply: speed "
+          "against the first request", Target("> 1×", least=1), only=BINARY)
 def results_repeated(subject: Subject) -> Cell:
     seconds = subject.shared(result_times)
     return speedup(seconds.repeated, seconds.new)
 
 
-@scenario("the first time: how long the result takes to store after the reply, against the job",
-          Target("≤ 0.05×", most=0.05), only=BINARY)
+@scenario("Time to save that reply in the cache after it was sent, relative to the time to "
+          "compute it", Target("≤ 0.05×", most=0.05), only=BINARY)
 def results_new(subject: Subject) -> Cell:
     seconds = subject.shared(result_times)
     return share(seconds.writing, seconds.new, duration)

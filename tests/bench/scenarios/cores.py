@@ -55,8 +55,8 @@ def watch_first_answer(subject: Subject) -> Phases | None:
     return Phases(uploaded, first - uploaded, last - first, finished - last)
 
 
-@scenario("a new file to its first answer: the serial share (upload and digest; symbols and "
-          f"inflating; ranges and storing), and the time that it predicts for {CORES} cores")
+@scenario(f"Indexing a new binary: serial share (three serial phases); predicted time on {CORES} "
+          "cores")
 def serial_indexing(subject: Subject) -> Cell:
     cores = len(os.sched_getaffinity(0))
     if cores == 1:
@@ -84,8 +84,8 @@ def warm_batch_seconds(subject: Subject, cores: set[int]) -> float:
         os.sched_setaffinity(0, before)
 
 
-@scenario(f"{BATCH:,} addresses: the serial share by Amdahl's law (the times on one core and on "
-          f"all), and the time that it predicts for {CORES} cores")
+@scenario(f"Looking up {BATCH:,} addresses: serial share (time on one core, time on all); "
+          f"predicted time on {CORES} cores")
 def serial_lookup(subject: Subject) -> Cell:
     cores = os.sched_getaffinity(0)
     if len(cores) == 1:

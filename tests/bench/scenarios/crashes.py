@@ -101,13 +101,13 @@ def crashes(subject: Subject) -> Cell:
     return speedup(subject.shared(ours)[0].seconds, subject.shared(theirs).cost.seconds)
 
 
-@scenario("the same, with the index stored", Target("≥ 10×", least=10), only="libjvm")
+@scenario(f"{CRASHES} ASan crashes with the index already stored: speed against llvm-symbolizer",
+          Target("≥ 10×", least=10), only="libjvm")
 def crashes_warm(subject: Subject) -> Cell:
     return speedup(subject.shared(ours)[1].seconds, subject.shared(theirs).cost.seconds)
 
 
-@scenario(f"the first: peak memory summed over the {CRASHES} drop-ins, daemon and indexer, "
-          f"against that over {CRASHES} llvm-symbolizers", Target("≤ 0.1×", most=0.1),
-          only="libjvm")
+@scenario("Sum of the peak memory of all symbolizing processes in `crashes`, relative to "
+          "llvm-symbolizer", Target("≤ 0.1×", most=0.1), only="libjvm")
 def crashes_memory(subject: Subject) -> Cell:
     return share(subject.shared(ours)[0].bytes, subject.shared(theirs).cost.bytes, size)

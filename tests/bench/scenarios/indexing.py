@@ -19,21 +19,22 @@ def first_answer_cost(subject: Subject) -> Cost:
     return median_cost(subject.session.runs, once)
 
 
-@scenario("a new file to its first answer: speed against llvm-gsymutil's convert",
+@scenario("Time to the first answer for a new binary: speed against `llvm-gsymutil --convert`",
           Target("mean ≥ 2×, each ≥ 1×", least=1, mean=2))
 def first_answer(subject: Subject) -> Cell:
     return speedup(subject.shared(first_answer_cost).seconds,
                    subject.shared(peers.gsym_conversion).seconds)
 
 
-@scenario("the same: peak memory of daemon plus indexer, against the convert's",
-          Target("≤ 0.5× on the large three", most=0.5, exempt=("python",)))
+@scenario("Peak memory of daemon and indexer for a new binary, relative to `llvm-gsymutil "
+          "--convert`", Target("≤ 0.5× except CPython", most=0.5, exempt=("python",)))
 def first_answer_memory(subject: Subject) -> Cell:
     return share(subject.shared(first_answer_cost).bytes,
                  subject.shared(peers.gsym_conversion).bytes, size)
 
 
-@scenario(f"{STACK} addresses in a file just rebuilt: speed against llvm-symbolizer")
+@scenario(f"Looking up {STACK} addresses in a new binary, indexing included: speed against "
+          "llvm-symbolizer")
 def rebuilt(subject: Subject) -> Cell:
     return speedup(subject.shared(first_answer_cost).seconds, subject.shared(llvm_stack_seconds))
 
@@ -45,6 +46,6 @@ def index_bytes(subject: Subject) -> int:
     return int(status["cache"]["bytes"])
 
 
-@scenario("the stored index: size against the GSYM file", Target("≤ 2×", most=2))
+@scenario("Size of the stored index, relative to the GSYM file", Target("≤ 2×", most=2))
 def stored_size(subject: Subject) -> Cell:
     return share(subject.shared(index_bytes), peers.gsym_file(subject).stat().st_size, size)

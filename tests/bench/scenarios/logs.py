@@ -39,8 +39,8 @@ def check_lines(subject: Subject) -> None:
     assert len(differing) <= CALLS / 1000, f"{len(differing)} lines differ: {differing[0]}"
 
 
-@scenario(f"lines for a {CALLS:,}-call log: speed against one batched addr2line",
-          Target("> 1×", least=1), only="python")
+@scenario(f"Symbolizing a cygprofile log of {CALLS:,} calls with source lines: speed against one "
+          "addr2line process", Target("> 1×", least=1), only="python")
 def log_lines(subject: Subject) -> Cell:
     check_lines(subject)
     return speedup(subject.median(lambda: our_seconds(subject, draw_entries(subject))),

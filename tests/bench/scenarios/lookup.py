@@ -21,7 +21,7 @@ def llvm_stack_seconds(subject: Subject) -> float:
     return subject.median(lambda: peers.llvm_symbolizer(subject, subject.fresh(STACK)))
 
 
-@scenario(f"{BATCH:,} answers that equal llvm-symbolizer's",
+@scenario(f"Share of {BATCH:,} answers that equal llvm-symbolizer's",
           Target(f"≥ {LEAST_AGREEMENT}%", least=LEAST_AGREEMENT))
 def agreement(subject: Subject) -> Cell:
     addresses = subject.binary.sample(BATCH)
@@ -40,21 +40,23 @@ def agreement(subject: Subject) -> Cell:
     return Cell(found.percent, summary)
 
 
-@scenario(f"{BATCH:,} addresses: speed against llvm-symbolizer", Target("≥ 10×", least=10))
+@scenario(f"Looking up {BATCH:,} addresses: speed against llvm-symbolizer",
+          Target("≥ 10×", least=10))
 def lookup(subject: Subject) -> Cell:
     return speedup(subject.shared(batch_seconds),
                    subject.median(lambda: peers.llvm_symbolizer(subject, subject.fresh(BATCH))))
 
 
-@scenario("the same against llvm-gsymutil, in a ready file", Target("mean ≥ 10×", mean=10))
+@scenario(f"Looking up {BATCH:,} addresses: speed against llvm-gsymutil with a GSYM file made "
+          "beforehand", Target("mean ≥ 10×", mean=10))
 def lookup_gsym(subject: Subject) -> Cell:
     subject.shared(peers.gsym_conversion)
     return speedup(subject.shared(batch_seconds),
                    subject.median(lambda: peers.gsym_lookup(subject, BATCH)))
 
 
-@scenario(f"{ADDR2LINE_SAMPLE:,} addresses: speed against GNU addr2line, "
-          f"run once and stopped at {ADDR2LINE_SECONDS} s")
+@scenario(f"Looking up {ADDR2LINE_SAMPLE:,} addresses: speed against GNU addr2line, timed once "
+          f"and stopped at {ADDR2LINE_SECONDS} s")
 def lookup_addr2line(subject: Subject) -> Cell:
     ours = subject.median(lambda: subject.lookup_seconds(ADDR2LINE_SAMPLE))
     try:
@@ -64,8 +66,9 @@ def lookup_addr2line(subject: Subject) -> Cell:
     return speedup(ours, theirs)
 
 
-@scenario(f"{STACK} addresses, first request after a restart: speed against llvm-symbolizer",
-          Target("≥ 100× on ceph-osd", least=100, exempt=("python", "vmlinux", "libjvm")))
+@scenario(f"Looking up {STACK} addresses right after a restart of the daemon: speed against "
+          "llvm-symbolizer",
+          Target("≥ 100× on Ceph", least=100, exempt=("python", "vmlinux", "libjvm")))
 def restart(subject: Subject) -> Cell:
     def first_request() -> float:
         subject.service.daemon.restart()

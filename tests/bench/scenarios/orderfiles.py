@@ -50,9 +50,9 @@ def relink(built: Build, linker: str, traces: Sequence[Path]) -> Path:
     return link(binary, built.objects, linker, order)
 
 
-@scenario(f"a start-up of a program of {FUNCTIONS:,} functions, relinked by each linker with no "
-          "warning: the most pages touched against the least possible",
-          Target("≤ 1.15×", most=1.15), only=BINARY)
+@scenario(f"Pages that the start-up of a program of {FUNCTIONS:,} functions touches with the "
+          "worst of the linkers, relative to the least possible", Target("≤ 1.15×", most=1.15),
+          only=BINARY)
 def orderfile_pages(subject: Subject) -> Cell:
     built = subject.shared(build)
     trace, calls = next(iter(built.traces.items()))
@@ -83,8 +83,8 @@ def relink_with_peer(built: Build) -> Path:
     return link(folder / "peer", built.objects, "lld", folder / "peer.order")
 
 
-@scenario(f"{TRACES} differing start-ups of it: mean pages touched against llvm-profdata order",
-          Target("≤ 1×", most=1), only=BINARY)
+@scenario(f"Mean pages that {TRACES} different start-ups touch under one orderfile, relative to "
+          "`llvm-profdata order`", Target("≤ 1×", most=1), only=BINARY)
 def orderfile_merged(subject: Subject) -> Cell:
     built = subject.shared(build)
     ours, theirs = (statistics.mean(pages(made_from(binary, calls))
@@ -94,7 +94,7 @@ def orderfile_merged(subject: Subject) -> Cell:
     return Cell(ours / theirs, f"**{times(ours / theirs)}** ({ours:.1f}, {theirs:.1f})")
 
 
-@scenario(f"an orderfile from {CALLS:,} calls: the daemon's peak memory",
+@scenario(f"The daemon's peak memory (and time) for an orderfile from {CALLS:,} calls",
           Target("< 100 MB", most=100e6), only=BINARY)
 def orderfile_memory(subject: Subject) -> Cell:
     starts = random.choices([function.start for function in subject.binary.functions], k=CALLS)

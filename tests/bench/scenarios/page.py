@@ -68,25 +68,26 @@ def seconds(value: float) -> Cell:
     return Cell(value, f"**{duration(value)}**")
 
 
-@scenario(f"a call tree of {LINES:,} lines in the browser, from `tracesymc open` to its first "
-          "rows, upload and indexing included, run once", OPENING, only="python")
+@scenario(f"Time from `tracesymc open` to the first rows of a call tree of {LINES:,} lines",
+          OPENING, only="python")
 def page_call_tree(subject: Subject) -> Cell:
     return seconds(subject.shared(tree_visit).opening)
 
 
-@scenario(f"the same for the latencies of an XRay log of {2 * CALLS:,} records", OPENING,
-          only="python")
+@scenario(f"Time from `tracesymc open` to the latencies of an XRay log of {2 * CALLS:,} records",
+          OPENING, only="python")
 def page_xray(subject: Subject) -> Cell:
     return seconds(subject.shared(log_visit).opening)
 
 
-@scenario("the same two: the slowest next step of scrolling, searching and changing the view",
+@scenario("The slowest response to scrolling, searching or changing the view, in either trace",
           Target("≤ 1 s", most=1), only="python")
 def page_step(subject: Subject) -> Cell:
     return seconds(max(subject.shared(each).slowest_step for each in (tree_visit, log_visit)))
 
 
-@scenario("the same two: the daemon's peak memory", Target("≤ 256 MB", most=256e6), only="python")
+@scenario("The daemon's peak memory, in either trace", Target("≤ 256 MB", most=256e6),
+          only="python")
 def page_memory(subject: Subject) -> Cell:
     peak = max(subject.shared(each).daemon_bytes for each in (tree_visit, log_visit))
     return Cell(peak, f"**{size(peak)}**")

@@ -36,22 +36,23 @@ def cost(subject: Subject, kind: str, calls: int, place: str = "own") -> Cell:
                  subject.median(lambda: float(run(*alone))), lambda value: f"{value:.1f} ns")
 
 
-@scenario("a repeated call while first calls are recorded: time against empty hooks", only=ONCE)
+@scenario("Time for a repeated call under `--kind cygprofile`, relative to not recording",
+          only=ONCE)
 def record_repeat(subject: Subject) -> Cell:
     return cost(subject, "cygprofile", REPEATED_CALLS)
 
 
-@scenario("the same in a shared library", only=ONCE)
+@scenario("Time for such a call into a shared library, relative to not recording", only=ONCE)
 def record_repeat_library(subject: Subject) -> Cell:
     return cost(subject, "cygprofile", REPEATED_CALLS, "library")
 
 
-@scenario("a call while a tree is recorded: time against empty hooks", only=ONCE)
+@scenario("Time for a call under `--kind calltree`, relative to not recording", only=ONCE)
 def record_tree(subject: Subject) -> Cell:
     return cost(subject, "calltree", TREE_CALLS)
 
 
-@scenario(f"recording a tree of {TREE_CALLS:,} calls and turning it into text", only=ONCE)
+@scenario(f"Time to record a tree of {TREE_CALLS:,} calls and write it as text", only=ONCE)
 def record_whole(subject: Subject) -> Cell:
     recorded, _ = commands(subject, "calltree", TREE_CALLS, "own")
     seconds = subject.median(lambda: measure.seconds(recorded))

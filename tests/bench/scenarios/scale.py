@@ -16,7 +16,7 @@ from harness.toolchain import compile_program
 CROWD = 1000
 ROTATION = 4
 STEADY = Target("≤ 1.5×", most=1.5)
-WITHIN_LIMIT = Target("≤ 1× on the large three", most=1, exempt=("python",))
+WITHIN_LIMIT = Target("≤ 1× except CPython", most=1, exempt=("python",))
 
 
 def per_address(subject: Subject, seconds: float, count: int = BATCH) -> Cell:
@@ -24,7 +24,8 @@ def per_address(subject: Subject, seconds: float, count: int = BATCH) -> Cell:
                  lambda each: f"{each * 1e6:.2f} µs")
 
 
-@scenario(f"{10 * BATCH:,} addresses: time for each, against a batch of {BATCH:,}", STEADY)
+@scenario(f"Time for each address in a lookup of {10 * BATCH:,}, relative to a lookup of "
+          f"{BATCH:,}", STEADY)
 def million(subject: Subject) -> Cell:
     return per_address(subject, subject.median(lambda: subject.lookup_seconds(10 * BATCH)),
                        10 * BATCH)
@@ -41,7 +42,7 @@ def crowded_service(subject: Subject) -> Service:
     return service
 
 
-@scenario(f"the same for a batch, with {CROWD:,} other binaries stored", STEADY)
+@scenario(f"Time for each address with {CROWD:,} other binaries stored, relative to none", STEADY)
 def crowd(subject: Subject) -> Cell:
     service = subject.shared_by_all(crowded_service)
     service.client.run("upload", subject.binary.path)
@@ -99,22 +100,25 @@ def oversize(subject: Subject) -> Squeezed:
     return squeeze(subject, subject.shared(loaded_bytes) // 2, [subject.binary.path])
 
 
-@scenario(f"the same on {ROTATION} binaries in turn, with `--memory-limit` for {ROTATION - 1}, "
-          "so that each batch reloads its index; against a first batch after a restart", STEADY)
+@scenario("Time for a lookup when the index must be loaded again, relative to the first lookup "
+          "after a restart", STEADY)
 def over_limit(subject: Subject) -> Cell:
     return share(subject.shared(rotation).seconds, subject.shared(reloading_seconds), duration)
 
 
-@scenario("the daemon's peak memory then, above its idle size, against the limit", WITHIN_LIMIT)
+@scenario("Growth of the daemon's memory during `over-limit`, relative to `--memory-limit`",
+          WITHIN_LIMIT)
 def over_limit_memory(subject: Subject) -> Cell:
     return share(subject.shared(rotation).growth, subject.shared(rotation).limit, size)
 
 
-@scenario("the same with a limit of half of one index", WITHIN_LIMIT)
+@scenario("Growth of the daemon's memory when `--memory-limit` is half of the index, relative "
+          "to that limit", WITHIN_LIMIT)
 def oversize_memory(subject: Subject) -> Cell:
     return share(subject.shared(oversize).growth, subject.shared(oversize).limit, size)
 
 
-@scenario("the time of a batch then, against a first batch after a restart")
+@scenario("Time for a lookup when `--memory-limit` is half of the index, relative to the first "
+          "lookup after a restart")
 def oversize_time(subject: Subject) -> Cell:
     return share(subject.shared(oversize).seconds, subject.shared(reloading_seconds), duration)

@@ -61,15 +61,15 @@ def quiet_p99(subject: Subject) -> float:
     return subject.median(lambda: figures_of(subject.shared(Load).start(1)).p99)
 
 
-@scenario(f"{STACK}-address stacks as JSON under wrk: p99 on one connection",
+@scenario(f"p99 latency of a lookup of {STACK} addresses, on one connection",
           Target("< 1 ms", most=0.001))
 def latency(subject: Subject) -> Cell:
     p99 = subject.shared(quiet_p99)
     return Cell(p99, f"**{duration(p99)}**")
 
 
-@scenario(f"the same on {CONNECTIONS} connections: requests a second, against /healthz",
-          Target("≥ 0.25×", least=0.25))
+@scenario(f"Lookups a second on {CONNECTIONS} connections, relative to `/healthz` requests a "
+          "second (higher is better)", Target("≥ 0.25×", least=0.25))
 def throughput(subject: Subject) -> Cell:
     load = subject.shared(Load)
     return share(figures_of(load.start(CONNECTIONS)).per_second,
@@ -92,8 +92,8 @@ def busy_p99(subject: Subject) -> float:
     return p99
 
 
-@scenario("p99 while the run's largest binary is indexed, against the quiet p99",
-          Target("≤ 10×", most=10))
+@scenario("p99 latency while the largest of the binaries is being indexed, relative to an idle "
+          "daemon", Target("≤ 10×", most=10))
 def latency_indexing(subject: Subject) -> Cell:
     quiet = subject.shared(quiet_p99)
     return share(subject.median(lambda: busy_p99(subject)), quiet, duration)

@@ -47,21 +47,22 @@ def account(mode: str, subject: Subject) -> Outcome:
 BASIC, FDR = partial(account, "basic"), partial(account, "fdr")
 
 
-@scenario(f"latencies from a basic XRay log of {2 * CALLS:,} records, upload included: speed "
-          "against llvm-xray on a sorted copy, run once",
-          Target("≥ 3×", least=3), only="python")
+@scenario(f"Latencies from a basic-mode log of {2 * CALLS:,} records: speed against `llvm-xray "
+          "account` on a sorted copy", Target("≥ 3×", least=3), only="python")
 def xray_account_basic(subject: Subject) -> Cell:
     ours, theirs = subject.shared(BASIC)
     return speedup(ours.seconds, theirs)
 
 
-@scenario("the same from an FDR log", Target("≥ 3×", least=3), only="python")
+@scenario("Latencies from an FDR log of that size: speed against `llvm-xray account` on a "
+          "sorted copy", Target("≥ 3×", least=3), only="python")
 def xray_account_fdr(subject: Subject) -> Cell:
     ours, theirs = subject.shared(FDR)
     return speedup(ours.seconds, theirs)
 
 
-@scenario("the same two: the daemon's peak memory", Target("≤ 128 MB", most=128e6), only="python")
+@scenario("The daemon's peak memory for those latencies", Target("≤ 128 MB", most=128e6),
+          only="python")
 def xray_account_memory(subject: Subject) -> Cell:
     peak = max(subject.shared(mode).ours.bytes for mode in (BASIC, FDR))
     return Cell(peak, f"**{size(peak)}**")

@@ -67,29 +67,32 @@ def speed(outcome: Outcome) -> Cell:
     return speedup(outcome.ours.seconds, outcome.their_seconds)
 
 
-@scenario(f"OpTrack files from a basic XRay log of {2 * CALLS:,} records, upload included: speed "
-          "against xray_to_optrack, run once", Target("≥ 3×", least=3), only="python")
+@scenario(f"OpTrack files from a basic-mode log of {2 * CALLS:,} records: speed against "
+          "xray_to_optrack", Target("≥ 3×", least=3), only="python")
 def xray_optrack_basic(subject: Subject) -> Cell:
     return speed(subject.shared(OPTRACK["basic"]))
 
 
-@scenario("the same from an FDR log", Target("≥ 3×", least=3), only="python")
+@scenario("OpTrack files from an FDR log of that size: speed against xray_to_optrack",
+          Target("≥ 3×", least=3), only="python")
 def xray_optrack_fdr(subject: Subject) -> Cell:
     return speed(subject.shared(OPTRACK["fdr"]))
 
 
-@scenario("trace events from such a basic log: speed against llvm-xray convert, run once",
+@scenario("Trace events from the basic-mode log: speed against `llvm-xray convert`",
           Target("≥ 10×", least=10), only="python")
 def xray_events_basic(subject: Subject) -> Cell:
     return speed(subject.shared(TRACE_EVENTS["basic"]))
 
 
-@scenario("the same from an FDR log", Target("≥ 10×", least=10), only="python")
+@scenario("Trace events from the FDR log: speed against `llvm-xray convert`",
+          Target("≥ 10×", least=10), only="python")
 def xray_events_fdr(subject: Subject) -> Cell:
     return speed(subject.shared(TRACE_EVENTS["fdr"]))
 
 
-@scenario("the same four: the daemon's peak memory", Target("≤ 128 MB", most=128e6), only="python")
+@scenario("The daemon's peak memory in those four conversions", Target("≤ 128 MB", most=128e6),
+          only="python")
 def xray_convert_memory(subject: Subject) -> Cell:
     peak = max(subject.shared(run).ours.bytes
                for run in (*OPTRACK.values(), *TRACE_EVENTS.values()))
@@ -104,14 +107,15 @@ def short_and_long(subject: Subject) -> list[Cost]:
     return costs
 
 
-@scenario(f"an archive of OpTrack files from {20 * CALLS:,} FDR records: time against a tenth as "
+@scenario(f"Time for an OpTrack archive from {20 * CALLS:,} FDR records, relative to a tenth as "
           "many", Target("≤ 12×", most=12), only="python")
 def xray_long_time(subject: Subject) -> Cell:
     short, long = subject.shared(short_and_long)
     return share(long.seconds, short.seconds, duration)
 
 
-@scenario("the same: the daemon's peak memory", Target("≤ 1.25×", most=1.25), only="python")
+@scenario("The daemon's peak memory for that long log, relative to a tenth as many records",
+          Target("≤ 1.25×", most=1.25), only="python")
 def xray_long_memory(subject: Subject) -> Cell:
     short, long = subject.shared(short_and_long)
     return share(long.bytes, short.bytes, size)
