@@ -22,6 +22,12 @@ static struct ts_error *check_memory_map(json_t *map)
 	return NULL;
 }
 
+static bool is_between(const json_t *number, json_int_t min, json_int_t max)
+{
+	json_int_t value = json_integer_value(number);
+	return json_is_integer(number) && value >= min && value <= max;
+}
+
 static struct ts_error *check_stack(json_t *stack, size_t number, size_t module_count)
 {
 	if (!json_is_array(stack))
@@ -30,9 +36,11 @@ static struct ts_error *check_stack(json_t *stack, size_t number, size_t module_
 	size_t i;
 	json_t *frame;
 	json_array_foreach (stack, i, frame) {
-		json_int_t module, offset;
-		if (json_unpack(frame, "[II!]", &module, &offset) < 0 || module < -1 ||
-		    module >= (json_int_t)module_count || offset < -1)
+		/* By hand, since json_unpack() is slow and the frames are many. */
+		const json_t *module = json_array_get(frame, 0), *offset = json_array_get(frame, 1);
+		if (json_array_size(frame) != 2 ||
+		    !is_between(module, -1, (json_int_t)module_count - 1) ||
+		    !is_between(offset, -1, INT64_MAX))
 			return ts_error_format(
 				TS_ERROR_BAD_JSON,
 				"stacks[%zu][%zu] must be two integers: a position in "
