@@ -114,9 +114,11 @@ static struct ts_error *map_image(struct cached_index *entry)
 	return err ? err : ts_index_create(&entry->image.view, &entry->loaded.index);
 }
 
+/* Sets @p ret to NULL if no index is stored. */
 static struct ts_error *load(struct ts_memory_cache *cache, const struct ts_digest *key,
 			     struct cached_index **ret)
 {
+	*ret = NULL;
 	struct cached_index *entry = malloc(sizeof(*entry));
 	if (!entry)
 		return &ts_enomem;
@@ -154,7 +156,7 @@ static bool pin(struct cached_index *entry)
 struct ts_error *ts_memory_cache_acquire(struct ts_memory_cache *cache, const struct ts_digest *key,
 					 struct ts_loaded_index **ret)
 {
-	struct cached_index *entry = NULL;
+	struct cached_index *entry;
 	*ret = NULL;
 	do {
 		struct ts_lru_entry *held = ts_lru_get(&cache->indexes, key->text);
