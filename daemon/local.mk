@@ -4,6 +4,7 @@ libdaemon_a_SOURCES = \
 	daemon/defaults.c daemon/defaults.h \
 	daemon/machine.c daemon/machine.h \
 	schema/embedded.h
+include daemon/compat/local.mk
 include daemon/http/local.mk
 include daemon/job/local.mk
 include daemon/report/local.mk

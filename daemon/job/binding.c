@@ -5,8 +5,6 @@
 #include "common/module_match.h"
 #include "daemon/job/stored_files.h"
 #include "daemon/resolve/facts.h"
-#include "daemon/resolve/location.h"
-#include "daemon/trace/log/log.h"
 
 struct binder {
 	struct ts_trace_job *job;
@@ -97,8 +95,8 @@ static struct ts_error *offer_parts(struct binder *binder)
 
 static struct ts_error *match_modules(struct ts_matcher *matcher, const struct ts_trace *trace)
 {
-	matcher->is_log = ts_trace_is_log(trace);
-	matcher->is_partial = trace->format == &ts_log_piece_format;
+	matcher->is_log = trace->reader->mixes_builds;
+	matcher->is_partial = trace->is_partial;
 	matcher->modules.size = 0;
 	ts_vector_for_each (module, &trace->modules) {
 		struct ts_module_match match = { .name = module->name,
@@ -138,7 +136,7 @@ static struct choice choose(const struct binder *binder, const struct ts_trace *
 static bool has_namesake(const struct ts_trace *trace, const struct ts_trace_module *module,
 			 const char *build_id)
 {
-	if (!ts_trace_is_log(trace))
+	if (!trace->reader->mixes_builds)
 		return false;
 	struct ts_text name = ts_text_base_name(ts_text_of(module->name));
 	ts_vector_for_each (other, &trace->modules)
@@ -195,14 +193,32 @@ static struct ts_error *open_module(const struct ts_trace_job *job, const struct
 	return NULL;
 }
 
-static struct ts_error *find_origin(const struct ts_trace_module *module,
-				    struct ts_binding *binding)
+static struct ts_error *find_start_of_text(const struct ts_index *index, uint64_t *ret)
 {
-	const struct ts_index *index = binding->module.binary.index;
-	if (module->locations == TS_LOCATION_TEXT_OFFSET) {
-		binding->has_origin = true;
-		return ts_find_start_of_text(index, &binding->origin);
+	const struct ts_text name = TS_TEXT("linker_script_start_of_text");
+	/* It is global, and those end the table. */
+	for (size_t i = ts_index_info(index)->symbol_count; i--;) {
+		struct ts_symbol symbol;
+		struct ts_error *err = ts_index_symbol(index, i, &symbol);
+		if (err)
+			return err;
+		if (ts_text_equal(symbol.name.linkage, name)) {
+			*ret = symbol.address;
+			return NULL;
+		}
 	}
+	return ts_error_format(TS_ERROR_MISMATCH,
+			       "the binary has no symbol %s, from which a Chromium dump counts its "
+			       "offsets; give the unstripped build that was traced",
+			       name.data);
+}
+
+/* File offsets get a base only where the binary's segments cannot translate them. */
+static struct ts_error *find_base(const struct ts_trace_module *module, struct ts_module *opened)
+{
+	const struct ts_index *index = opened->binary.index;
+	if (module->locations == TS_LOCATION_RELATIVE)
+		return find_start_of_text(index, &opened->addressing.base);
 	struct ts_placement placement = module->placement;
 	if (!placement.end || ts_index_info(index)->has_program)
 		return NULL;
@@ -210,10 +226,9 @@ static struct ts_error *find_origin(const struct ts_trace_module *module,
 	bool found;
 	struct ts_error *err =
 		ts_index_code_mapping(index, placement.end - placement.start, &start, &found);
-	if (!err && found && start >= placement.offset) {
-		binding->origin = start - placement.offset;
-		binding->has_origin = true;
-	}
+	if (!err && found && start >= placement.offset)
+		opened->addressing = (struct ts_addressing){ .kind = TS_LOCATION_RELATIVE,
+							     .base = start - placement.offset };
 	return err;
 }
 
@@ -222,6 +237,7 @@ static struct ts_error *bind_module(const struct binder *binder, const struct ts
 				    struct ts_binding *binding)
 {
 	const struct ts_trace_job *job = binder->job;
+	binding->module.addressing.kind = module->locations;
 	struct choice choice = choose(binder, trace, module);
 	struct ts_error *err = ts_patterns_match(job->exclude_modules, ts_text_of(module->name),
 						 &binding->excluded);
@@ -243,7 +259,7 @@ static struct ts_error *bind_module(const struct binder *binder, const struct ts
 	if (!err && (job->fails_on_missing || is_pending))
 		err = ts_steal(opened->failure);
 	if (!err && opened->binary.index)
-		err = find_origin(module, binding);
+		err = find_base(module, opened);
 	if (!err && (opened->failure || !job->type->needs_no_lines))
 		ts_module_warn(opened, module->name, &job->reply->warnings);
 	return ts_error_prefix(err, "%s", module->name);

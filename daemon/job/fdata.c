@@ -28,17 +28,16 @@ static void fdata_deinit(struct fdata *fdata)
 
 static void read_options(struct fdata *fdata, struct ts_options *options)
 {
-	static const char *const formats[] = { "json", "text", NULL };
-	fdata->is_text = ts_options_choice(options, "format", formats, 0);
+	fdata->is_text = ts_read_format("fdata", options, NULL)->media_type == TS_MEDIA_TEXT;
 	fdata->prefix = ts_text_of(ts_options_string(options, "prefix", "FDATA"));
 	fdata->no_lbr = ts_options_bool(options, "no_lbr", false);
 	fdata->names.first_wins = ts_options_bool(options, "no_redefine", false);
-	if (fdata->job.kind && strcmp(fdata->job.kind, ts_fdata_format.kind) != 0)
+	if (fdata->job.kind && strcmp(fdata->job.kind, ts_directives_file.kind) != 0)
 		ts_options_fail(options,
 				ts_error_format(TS_ERROR_BAD_OPTION,
 						"kind cannot be '%.60s' here; leave it out",
 						fdata->job.kind));
-	fdata->job.kind = ts_fdata_format.kind;
+	fdata->job.kind = ts_directives_file.kind;
 }
 
 static const struct ts_module *module_of(const struct fdata *fdata)
@@ -154,9 +153,11 @@ static struct ts_error *write_json(struct fdata *fdata, struct ts_reply *reply)
 
 struct ts_error *ts_fdata(struct ts_request *request, struct ts_reply *reply)
 {
-	static const struct ts_trace_job_type type = {
-		.name = "fdata", .max_traces = 1, .fails_on_missing = true, .needs_no_lines = true
-	};
+	static const struct ts_trace_job_type type = { .name = "fdata",
+						       .max_traces = 1,
+						       .takes = TS_FORM_DIRECTIVES,
+						       .fails_on_missing = true,
+						       .needs_no_lines = true };
 	ts_cleanup(fdata_deinit) struct fdata fdata = { 0 };
 	struct ts_error *err = ts_trace_job_init(&fdata.job, &type, request, reply);
 	if (err)

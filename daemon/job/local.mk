@@ -8,8 +8,10 @@ libdaemon_a_SOURCES += \
 	daemon/job/jobs.h \
 	daemon/job/json_body.c daemon/job/json_body.h \
 	daemon/job/limiter.c daemon/job/limiter.h \
+	daemon/job/log_answers.c daemon/job/log_answers.h \
 	daemon/job/log_symbols.c daemon/job/log_symbols.h \
 	daemon/job/module.c daemon/job/module.h \
+	daemon/job/naming.c daemon/job/naming.h \
 	daemon/job/options.c daemon/job/options.h \
 	daemon/job/page.c \
 	daemon/job/publishing.c daemon/job/publishing.h \
@@ -18,11 +20,12 @@ libdaemon_a_SOURCES += \
 	daemon/job/status.c \
 	daemon/job/stored_files.c daemon/job/stored_files.h \
 	daemon/job/symbols.c \
+	daemon/job/trace_cache.c daemon/job/trace_cache.h \
 	daemon/job/trace_job.c daemon/job/trace_job.h \
 	daemon/job/trace_list.c \
 	daemon/job/trace_modules.c daemon/job/trace_modules.h \
-	daemon/job/trace_cache.c daemon/job/trace_cache.h \
 	daemon/job/traces.c daemon/job/traces.h \
+	daemon/job/writers.c daemon/job/writers.h \
 	daemon/job/lookup/address_lists.c daemon/job/lookup/address_lists.h \
 	daemon/job/lookup/lookup.c \
 	daemon/job/lookup/mozilla.c \
@@ -33,8 +36,6 @@ libdaemon_a_SOURCES += \
 	daemon/job/order/order_pages.c \
 	daemon/job/order/ordered_module.c daemon/job/order/ordered_module.h \
 	daemon/job/order/orderfile.c \
-	daemon/job/symbolize/dialects.c daemon/job/symbolize/dialects.h \
-	daemon/job/symbolize/log_answers.c daemon/job/symbolize/log_answers.h \
 	daemon/job/symbolize/log_survey.c \
 	daemon/job/symbolize/symbolize.c \
 	daemon/job/tree/tree.c \
@@ -47,7 +48,6 @@ libdaemon_a_SOURCES += \
 	daemon/job/verify/stacks.c \
 	daemon/job/verify/verify.h \
 	daemon/job/verify/xray.c \
+	daemon/job/xray/cut.c daemon/job/xray/cut.h \
 	daemon/job/xray/xray.c \
-	daemon/job/xray/xray_ids.c daemon/job/xray/xray_ids.h \
-	daemon/job/xray/xray_source.c daemon/job/xray/xray_source.h \
-	daemon/job/xray/xray_statistics.c daemon/job/xray/xray_statistics.h
+	daemon/job/xray/xray_ids.c daemon/job/xray/xray_ids.h

@@ -1,5 +1,6 @@
 #include "daemon/job/module.h"
 
+#include "daemon/job/xray/xray_ids.h"
 #include "daemon/resolve/facts.h"
 
 void ts_module_open(struct ts_module *module, const struct ts_request *request, const char *id,
@@ -54,4 +55,72 @@ void ts_module_warn(const struct ts_module *module, const char *label, struct ts
 	}
 	ts_warnings_merge(warnings, label, &module->binary.plan->warnings);
 	ts_warnings_merge(warnings, label, module->binary.index_warnings);
+}
+
+/* One that was excluded, or never sought, has neither an index nor a failure. */
+static enum ts_reason reason_without_index(const struct ts_module *module)
+{
+	return module->failure ? ts_module_reason(module) : TS_REASON_MODULE_MISSING;
+}
+
+static struct ts_error *locate_file_offset(const struct ts_module *module, uint64_t location,
+					   struct ts_link_address *ret)
+{
+	const struct ts_addressing *addressing = &module->addressing;
+	uint64_t offset;
+	ret->value = location - addressing->base;
+	if (location >= addressing->base &&
+	    !__builtin_add_overflow(ret->value, addressing->offset, &offset))
+		return ts_index_file_offset(module->binary.index, offset, &ret->value,
+					    &ret->reason);
+	ret->reason = TS_REASON_OUTSIDE_SEGMENTS;
+	return NULL;
+}
+
+static struct ts_error *locate_xray_id(const struct ts_module *module, uint64_t location,
+				       struct ts_link_address *ret)
+{
+	struct ts_xray_map_entry entry;
+	struct ts_error *err = ts_xray_find_entry(module, (int32_t)location, &entry);
+	*ret = (struct ts_link_address){ entry.function,
+					 entry.sled_kinds ? TS_REASON_NONE : TS_REASON_UNKNOWN_ID };
+	return err;
+}
+
+struct ts_error *ts_module_locate(const struct ts_module *module, uint64_t location,
+				  bool is_return_address, struct ts_link_address *ret)
+{
+	const struct ts_addressing *addressing = &module->addressing;
+	location -= is_return_address;
+	*ret = (struct ts_link_address){ .value = location };
+	if (!module->binary.index && !addressing->map)
+		ret->reason = reason_without_index(module);
+	else if (addressing->kind == TS_LOCATION_ADDRESS)
+		ret->value -= addressing->base; /* A load bias may be negative, so this may wrap. */
+	else if (addressing->kind == TS_LOCATION_FILE_OFFSET)
+		return locate_file_offset(module, location, ret);
+	else if (addressing->kind == TS_LOCATION_XRAY_ID)
+		return locate_xray_id(module, location, ret);
+	else if (__builtin_add_overflow(location, addressing->base, &ret->value))
+		ret->reason = TS_REASON_OUTSIDE_CODE;
+	return NULL;
+}
+
+struct ts_error *ts_module_name(const struct ts_module *module, struct ts_link_address address,
+				unsigned flags, struct ts_answer *answer)
+{
+	const struct ts_index *index = module->binary.index;
+	if (address.reason || !index) {
+		answer->frames.size = answer->aliases.size = 0;
+		*answer =
+			(struct ts_answer){ .reason = address.reason ? address.reason
+								     : reason_without_index(module),
+					    .frames = answer->frames,
+					    .aliases = answer->aliases };
+		return NULL;
+	}
+	struct ts_error *err = ts_index_lookup(index, address.value, flags, answer);
+	if (err || module->addressing.kind != TS_LOCATION_XRAY_ID || !answer->frames.size)
+		return err;
+	return ts_xray_place(index, address.value, ts_vector_last(&answer->frames));
 }

@@ -44,7 +44,7 @@ static struct ts_digest identify_job(struct identity *identity, const struct ts_
 	ts_vector_for_each (input, &job->traces) {
 		ts_hasher_field(hasher, input->digest.text);
 		ts_hasher_field(hasher, input->name);
-		ts_hasher_field(hasher, input->trace->format->kind);
+		ts_hasher_field(hasher, input->trace->reader->kind);
 		for (size_t i = 0; i < input->trace->modules.size; i++) {
 			const struct ts_binding *binding = &input->bindings[i];
 			ts_hasher_field(hasher, binding->bound_by ? binding->bound_by : "");

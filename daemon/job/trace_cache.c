@@ -49,7 +49,7 @@ struct ts_trace *ts_trace_cache_take(struct ts_lru *cache, const char *digest, c
 	ts_cleanup(ts_trace_closep) struct ts_trace *trace =
 		entry ? atomic_exchange(&((struct cached_trace *)entry)->trace, NULL) : NULL;
 	ts_lru_remove(entry);
-	bool fits = trace && kind && strcmp(ts_format_name(trace->format), kind) == 0;
+	bool fits = trace && kind && strcmp(ts_reader_name(trace->reader), kind) == 0;
 	return fits ? ts_steal(trace) : NULL;
 }
 

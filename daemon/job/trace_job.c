@@ -4,10 +4,8 @@
 
 #include "daemon/job/binding.h"
 #include "daemon/job/json_body.h"
+#include "daemon/job/trace_modules.h"
 #include "daemon/job/traces.h"
-#include "daemon/job/verify/verify.h"
-#include "daemon/resolve/location.h"
-#include "daemon/trace/log/log.h"
 
 /* `"modules": {NAME: ID}` is the JSON form of `module=NAME=ID`. */
 static struct ts_error *add_module_options(struct ts_options *options, json_t *modules)
@@ -91,31 +89,54 @@ void ts_trace_job_deinit(struct ts_trace_job *job)
 	ts_string_vector_deinit(&job->trace_ids);
 	ts_string_vector_deinit(&job->module_options);
 	ts_patterns_destroy(job->exclude_modules);
+	ts_patterns_destroy(job->exclude_symbols);
 }
 
-/* Text without frames was no log to whoever sent it here, but a trace with a fault or no calls. */
-static struct ts_error *reopen_as_tree(const struct ts_trace *log, struct ts_trace **ret)
+int64_t ts_read_exclusions(struct ts_trace_job *job)
+{
+	struct ts_options *options = &job->request->options;
+	int64_t depth = ts_options_integer(options, "depth", 0, INT64_MIN, INT64_MAX);
+	ts_read_patterns(options, "exclude_symbol", &job->exclude_symbols);
+	ts_read_patterns(options, "exclude_module", &job->exclude_modules);
+	return depth;
+}
+
+/* Text without frames was no log to whoever sent it here, but a call tree with a fault or no calls.
+ */
+static struct ts_error *reopen_as_tree(struct ts_trace **trace)
 {
 	ts_cleanup(ts_trace_closep) struct ts_trace *tree = NULL;
-	struct ts_error *err = ts_log_facts(log)->has_frames
-				       ? NULL
-				       : ts_trace_open(fcntl(log->fd, F_DUPFD_CLOEXEC, 0),
-						       ts_calltree_format.kind, &tree);
-	if (err || !tree || tree->modules.size)
-		return err ? err : ts_trace_read(log, NULL, NULL);
-	*ret = ts_steal(tree);
+	struct ts_error *err =
+		ts_trace_open(fcntl((*trace)->fd, F_DUPFD_CLOEXEC, 0), "calltree", &tree);
+	if (err || tree->modules.size)
+		return err;
+	ts_trace_close(*trace);
+	*trace = ts_steal(tree);
 	return NULL;
+}
+
+static struct ts_error *check_form(const struct ts_trace_job_type *type, struct ts_trace **trace)
+{
+	bool is_text = (*trace)->is_plain_text && !(type->takes & TS_FORM_LOG);
+	struct ts_error *err = is_text ? reopen_as_tree(trace) : NULL;
+	if (err || (ts_useful_forms(*trace) & type->takes))
+		return err;
+	const char *route = ts_route_for(*trace);
+	return ts_error_format(
+		TS_ERROR_BAD_TRACE,
+		"it is of the kind %s, and %s needs %s; give it to `tracesymc %s` or POST /v1/%s",
+		(*trace)->reader->kind, type->name,
+		type->takes & TS_FORM_TIMED ? "an XRay log" : "a trace of calls", route, route);
 }
 
 /* Takes @p trace over. */
 static struct ts_error *add_trace(struct ts_trace_job *job, struct ts_trace *trace,
 				  const struct ts_digest *digest, const char *name)
 {
-	if (ts_trace_is_log(trace) && !job->type->takes_logs) {
-		ts_cleanup(ts_trace_closep) struct ts_trace *log = trace;
-		struct ts_error *err = reopen_as_tree(log, &trace);
-		if (err)
-			return *name ? ts_error_prefix(err, "%s", name) : err;
+	struct ts_error *err = check_form(job->type, &trace);
+	if (err) {
+		ts_trace_close(trace);
+		return *name ? ts_error_prefix(err, "%s", name) : err;
 	}
 	if (!ts_job_trace_vector_append(&job->traces, (struct ts_job_trace){ .trace = trace })) {
 		ts_trace_close(trace);
@@ -189,71 +210,6 @@ struct ts_error *ts_trace_job_open(struct ts_trace_job *job)
 	return ts_bind_modules(job);
 }
 
-static struct ts_error *translate(const struct ts_binding *binding, enum ts_location_kind kind,
-				  struct ts_site *site)
-{
-	const struct ts_index *index = binding->module.binary.index;
-	if (kind == TS_LOCATION_XRAY_ID)
-		return ts_translate_xray_id(index, site);
-	if (kind == TS_LOCATION_FILE_OFFSET && !binding->has_origin)
-		return ts_translate(index,
-				    &(struct ts_addressing){ .kind = TS_ADDRESS_FILE_OFFSET },
-				    site->location, &site->address, &site->reason);
-	if (__builtin_add_overflow(site->location, binding->origin, &site->address))
-		site->reason = TS_REASON_OUTSIDE_CODE;
-	return NULL;
-}
-
-static struct ts_error *look_up(const struct ts_index *index, struct ts_resolution resolution,
-				struct ts_answer *answer, struct ts_site *site,
-				struct ts_frame_vector *frames)
-{
-	struct ts_error *err = ts_index_lookup(index, site->address, resolution.flags, answer);
-	if (err)
-		return err;
-	size_t count = answer->frames.size;
-	if (frames->size + count > UINT32_MAX || !ts_frame_vector_reserve(frames, count))
-		return &ts_enomem;
-	site->reason = answer->reason;
-	site->first_frame = frames->size;
-	for (size_t i = resolution.inlines || !count ? 0 : count - 1; i < count; i++)
-		frames->data[frames->size++] = answer->frames.data[i];
-	site->frame_count = frames->size - site->first_frame;
-	return NULL;
-}
-
-struct ts_error *ts_trace_job_resolve(struct ts_trace_job *job, const struct ts_job_trace *input,
-				      struct ts_resolution resolution, struct ts_sites *sites)
-{
-	struct ts_error *err = ts_sites_collect(sites, input->trace);
-	ts_cleanup(ts_answer_deinit) struct ts_answer answer = { 0 };
-	for (size_t i = 0; i < sites->all.size && !err && !(err = ts_cancel_check()); i++) {
-		struct ts_site *site = &sites->all.data[i];
-		const struct ts_binding *binding = &input->bindings[site->module];
-		const struct ts_index *index = binding->module.binary.index;
-		if (binding->excluded)
-			continue;
-		site->address = site->location;
-		site->reason = ts_module_reason(&binding->module);
-		enum ts_location_kind kind = input->trace->modules.data[site->module].locations;
-		if (ts_location_is_unmapped(kind, site->location)) {
-			site->address &= ~TS_LOCATION_UNMAPPED;
-			site->reason = TS_REASON_OUTSIDE_SEGMENTS;
-		} else if (index) {
-			err = translate(binding, kind, site);
-		}
-		if (!err && !site->reason)
-			err = look_up(index, resolution, &answer, site, &sites->frames);
-		if (!err && site->frame_count && kind == TS_LOCATION_XRAY_ID)
-			err = ts_xray_place(index, site->address, ts_vector_last(&sites->frames));
-		job->reply->head.misses[site->reason]++;
-	}
-	if (err || !ts_xray_log_of(input->trace))
-		return err ? err : ts_verify_calls(job, input, sites);
-	return ts_verify_xray(
-		job, input, (struct ts_xray_names){ .binary = &input->bindings[0].module.binary });
-}
-
 static const char *status_of(const struct ts_binding *binding)
 {
 	if (binding->excluded)
@@ -289,4 +245,43 @@ void ts_job_trace_write_modules(const struct ts_job_trace *input, struct ts_json
 		ts_json_end_object(json);
 	}
 	ts_json_end_array(json);
+}
+
+static struct ts_error *create_scratch(const struct ts_request *request, uint64_t size,
+				       struct ts_spool **ret)
+{
+	struct ts_error *err = ts_spool_create_for(request->service->store, request->caller.space,
+						   TS_SPOOL_CACHE, ret);
+	return ts_error_prefix(err ? err : ts_spool_claim(*ret, size), "sorting the log by thread");
+}
+
+struct ts_error *ts_trace_job_write(struct ts_trace_job *job, const struct ts_writer *writer,
+				    struct ts_report *report)
+{
+	const struct ts_job_trace *input = ts_vector_last(&job->traces);
+	struct ts_reply *reply = job->reply;
+	ts_cleanup(ts_spool_destroyp) struct ts_spool *scratch = NULL;
+	struct ts_error *err;
+	if (writer->scratch_per_record &&
+	    (err = create_scratch(job->request,
+				  input->trace->timed->record_count * writer->scratch_per_record,
+				  &scratch)))
+		return err;
+	report->scratch = scratch ? scratch->fd : -1;
+	report->out = &reply->out;
+	report->warnings = &reply->warnings;
+	reply->head.media_type = writer->media_type;
+	if (writer->media_type != TS_MEDIA_JSON)
+		return writer->write(report);
+
+	struct ts_json json = ts_reply_begin_json(reply);
+	if (writer->takes != TS_FORM_TIMED)
+		ts_json_string(&json, "kind", input->trace->reader->kind);
+	ts_job_trace_write_modules(input, &json);
+	ts_json_number(&json, "unresolved", ts_reply_unresolved(reply));
+	ts_warnings_write_json(&reply->warnings, &json);
+	report->json = &json;
+	err = writer->write(report);
+	report->json = NULL;
+	return err ? err : ts_reply_end_json(reply, &json);
 }

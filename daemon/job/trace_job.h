@@ -4,13 +4,14 @@
  *   ts_trace_job_init()     the options that they share; the job then asks for its own
  *   ts_trace_job_open()     checks the traces, binds their modules and opens the binaries
  *   ts_reply_from_cache()   (reply_cache.h) a stored reply, or the job's function, which may use
- *   ts_trace_job_resolve()  the frames of a trace's distinct locations */
+ *   ts_name_trace()         (naming.h) verifies the binaries, and names a trace's locations
+ *   ts_trace_job_write()    has one of the writers (writers.h) make the reply */
 #ifndef TS_TRACE_JOB_H
 #define TS_TRACE_JOB_H
 
 #include "daemon/job/module.h"
+#include "daemon/job/writers.h"
 #include "daemon/report/patterns.h"
-#include "daemon/report/sites.h"
 
 /** Whether a binary that no build-id proves is the build that was traced (verify/verify.h). */
 enum ts_verification {
@@ -27,10 +28,6 @@ struct ts_binding {
 	struct ts_id id; /* That the module was opened by. Empty if there is none. */
 	bool excluded; /* By `exclude_modules`, and then not opened either, or later by the job. */
 	struct ts_module module;
-	/** The link-time address that its locations count from. File offsets have one only where
-	 * the binary's segments cannot translate them. */
-	uint64_t origin;
-	bool has_origin;
 	bool has_file_offsets; /* A tombstone gives them in place of addresses. */
 	enum ts_verification verification;
 };
@@ -47,9 +44,9 @@ struct ts_trace_job_type {
 	const char *name;
 	size_t max_traces;
 	bool fails_on_missing; /* The default of `on_missing`. */
-	bool takes_logs;
-	bool needs_no_lines;  /* So a lack of debug information deserves no warning. */
-	const char *own_part; /* The name of file parts that the job reads itself, or NULL. */
+	unsigned takes;	       /* A trace must yield one of these forms. */
+	bool needs_no_lines;   /* So a lack of debug information deserves no warning. */
+	const char *own_part;  /* The name of file parts that the job reads itself, or NULL. */
 };
 
 struct ts_trace_job {
@@ -59,8 +56,8 @@ struct ts_trace_job {
 	struct ts_job_trace_vector traces;
 	int64_t deadline;
 	bool fails_on_missing;
-	/** The job may set this before it opens the traces. It is destroyed with the job. */
-	struct ts_patterns *exclude_modules;
+	/** The job may set these before it opens the traces. They are destroyed with the job. */
+	struct ts_patterns *exclude_modules, *exclude_symbols;
 	/** It may also set the binary of the first trace alone, whatever the others have. */
 	struct ts_id first_build_id;
 
@@ -81,20 +78,16 @@ ts_must_check struct ts_error *ts_trace_job_init(struct ts_trace_job *job,
 						 struct ts_reply *reply);
 void ts_trace_job_deinit(struct ts_trace_job *job);
 
+/** Ask for the options `exclude_symbol` and `exclude_module`, and return that of `depth`. */
+int64_t ts_read_exclusions(struct ts_trace_job *job);
+
 /** Finishes the options too. There is at least one trace afterwards. */
 ts_must_check struct ts_error *ts_trace_job_open(struct ts_trace_job *job);
 
-struct ts_resolution {
-	unsigned flags; /* Of ts_index_lookup(). */
-	bool inlines;	/* Otherwise a site has only its outermost frame. */
-};
-
-/** Fill the empty @p sites, and count their misses in the reply. Those of excluded modules get no
- * frames and are not counted. A binary of another build is an error. */
-ts_must_check struct ts_error *ts_trace_job_resolve(struct ts_trace_job *job,
-						    const struct ts_job_trace *input,
-						    struct ts_resolution resolution,
-						    struct ts_sites *sites);
+/** Fill in where @p report goes, and reply with it. Its input is the job's last trace. */
+ts_must_check struct ts_error *ts_trace_job_write(struct ts_trace_job *job,
+						  const struct ts_writer *writer,
+						  struct ts_report *report);
 
 /** The member `modules`: how each was bound and verified, and its status. */
 void ts_job_trace_write_modules(const struct ts_job_trace *input, struct ts_json *json);

@@ -10,6 +10,7 @@
 #include "daemon/job/stored_files.h"
 #include "daemon/job/trace_cache.h"
 #include "daemon/job/trace_modules.h"
+#include "daemon/job/writers.h"
 
 struct ts_error *ts_open_trace_part(const struct ts_part *part, const char *kind,
 				    struct ts_trace **ret)
@@ -62,9 +63,10 @@ static struct ts_error *describe(struct ts_reply *reply, const struct ts_digest 
 	struct ts_json json = ts_reply_begin_json(reply);
 	ts_json_string(&json, "trace_id", digest->text);
 	ts_json_string(&json, "name", name ? name : "");
-	ts_json_string(&json, "kind", trace->format->kind);
+	ts_json_string(&json, "kind", trace->reader->kind);
 	ts_json_number(&json, "size", trace->size);
 	ts_json_bool(&json, "keep", keep);
+	ts_write_trace_uses(&json, trace);
 	struct ts_error *err = ts_write_trace_modules(&json, trace, excluded);
 	if (err)
 		return err;
@@ -147,7 +149,7 @@ struct ts_error *ts_upload_trace(struct ts_request *request, struct ts_reply *re
 	if (!store)
 		return describe(reply, &part->spool->digest, ts_part_label(part, name), false,
 				trace, excluded);
-	ts_cleanup_json json_t *facts = json_pack("{ss}", "kind", trace->format->kind);
+	ts_cleanup_json json_t *facts = json_pack("{ss}", "kind", trace->reader->kind);
 	struct ts_new_file file = { .space = keep ? ts_data_space(&request->caller)
 						  : request->caller.space,
 				    .type = TS_FILE_TRACE,

@@ -14,6 +14,15 @@ static inline struct ts_text ts_or_unknown(struct ts_text text)
 /** "FILE:LINE:COLUMN" */
 void ts_write_place(struct ts_buffer *out, const struct ts_frame *frame);
 
+/** As a decimal string, since it may not fit a double. */
+static inline void ts_write_u64_json(struct ts_json *json, const char *key, uint64_t value)
+{
+	ts_json_key(json, key);
+	ts_buffer_char(json->out, '"');
+	ts_buffer_decimal(json->out, value);
+	ts_buffer_char(json->out, '"');
+}
+
 /** The member `frames`, and `reason` if there are none. */
 void ts_write_frames_json(struct ts_json *json, const struct ts_frame *frames, size_t count,
 			  enum ts_reason reason);

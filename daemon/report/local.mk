@@ -1,16 +1,21 @@
 libdaemon_a_SOURCES += \
 	daemon/report/bolt_names.c daemon/report/bolt_names.h \
 	daemon/report/calls.c daemon/report/calls.h \
-	daemon/report/calls_folded.c \
 	daemon/report/calls_list.c \
-	daemon/report/covering.c daemon/report/covering.h \
 	daemon/report/extents.c daemon/report/extents.h \
 	daemon/report/fdata.c daemon/report/fdata.h \
-	daemon/report/folded.c daemon/report/folded.h \
+	daemon/report/folded.c \
 	daemon/report/frames.c daemon/report/frames.h \
-	daemon/report/ftrace_py.c \
-	daemon/report/log/log.h \
-	daemon/report/log/stacks.c \
+	daemon/report/patterns.c daemon/report/patterns.h \
+	daemon/report/report.h \
+	daemon/report/sites.c daemon/report/sites.h \
+	daemon/report/stack_table.c daemon/report/stack_table.h \
+	daemon/report/symbolizer.c daemon/report/symbolizer.h \
+	daemon/report/symbols.c daemon/report/symbols.h \
+	daemon/report/symbols_select.c \
+	daemon/report/top.c \
+	daemon/report/log/backtraces.c daemon/report/log/backtraces.h \
+	daemon/report/log/json.c \
 	daemon/report/log/text.c \
 	daemon/report/order/formats.c daemon/report/order/formats.h \
 	daemon/report/order/functions.c daemon/report/order/functions.h \
@@ -18,28 +23,17 @@ libdaemon_a_SOURCES += \
 	daemon/report/order/page_map.c daemon/report/order/page_map.h \
 	daemon/report/order/pages.c daemon/report/order/pages.h \
 	daemon/report/order/runs.c daemon/report/order/runs.h \
-	daemon/report/patterns.c daemon/report/patterns.h \
-	daemon/report/scripts.h \
-	daemon/report/sites.c daemon/report/sites.h \
-	daemon/report/symbolizer.c daemon/report/symbolizer.h \
-	daemon/report/symbolize_py.c \
-	daemon/report/symbols.c daemon/report/symbols.h \
-	daemon/report/symbols_select.c \
-	daemon/report/xray/convert.h \
-	daemon/report/xray/optrack.c \
-	daemon/report/xray/pieces.c daemon/report/xray/pieces.h \
-	daemon/report/xray/records.c \
-	daemon/report/xray/trace_events.c \
-	daemon/report/tree/build.c daemon/report/tree/build.h \
+	daemon/report/timed/account.c \
+	daemon/report/timed/compare.c \
+	daemon/report/timed/figures.c daemon/report/timed/figures.h \
+	daemon/report/timed/latencies.c daemon/report/timed/latencies.h \
+	daemon/report/timed/optrack.c \
+	daemon/report/timed/ranks.c daemon/report/timed/ranks.h \
+	daemon/report/timed/records.c \
+	daemon/report/timed/slowest.c \
+	daemon/report/timed/snippets.c daemon/report/timed/snippets.h \
+	daemon/report/timed/source.h \
+	daemon/report/timed/trace_events.c \
 	daemon/report/tree/queries.c daemon/report/tree/queries.h \
 	daemon/report/tree/timings.c daemon/report/tree/timings.h \
-	daemon/report/tree/tree.c daemon/report/tree/tree.h \
-	daemon/report/xray/account.c \
-	daemon/report/xray/compare.c \
-	daemon/report/xray/figures.c daemon/report/xray/figures.h \
-	daemon/report/xray/latencies.c daemon/report/xray/latencies.h \
-	daemon/report/xray/ranks.c daemon/report/xray/ranks.h \
-	daemon/report/xray/slowest.c \
-	daemon/report/xray/source.h \
-	daemon/report/xray/stacks.c \
-	daemon/report/xray/statistics.h
+	daemon/report/tree/tree.c daemon/report/tree/tree.h

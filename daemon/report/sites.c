@@ -11,10 +11,13 @@ static struct ts_error *add_sites(void *context, const struct ts_event *events, 
 {
 	struct ts_sites *sites = context;
 	for (const struct ts_event *event = events; event < events + count; event++) {
-		uint32_t number = ts_pair_set_add(&sites->numbers, event->module, event->location);
+		uint32_t number =
+			ts_pair_set_add(&sites->numbers, ts_site_scope(event), event->location);
 		if (number < sites->all.size)
 			continue;
-		struct ts_site site = { .location = event->location, .module = event->module };
+		struct ts_site site = { .location = event->location,
+					.module = event->module,
+					.is_return_address = event->is_return_address };
 		if (number == TS_NOT_FOUND || !ts_site_vector_append(&sites->all, site))
 			return &ts_enomem;
 		if (number == TS_MAX_SITES)
@@ -28,7 +31,7 @@ static struct ts_error *add_sites(void *context, const struct ts_event *events, 
 
 struct ts_error *ts_sites_collect(struct ts_sites *sites, const struct ts_trace *trace)
 {
-	return ts_trace_read(trace, add_sites, sites);
+	return ts_trace_read(trace, 0, add_sites, sites);
 }
 
 const struct ts_frame *ts_site_frames(const struct ts_sites *sites, const struct ts_site *site,

@@ -13,10 +13,12 @@ enum {
 
 struct ts_site {
 	uint64_t location;
-	uint64_t address; /* At link time, once it is resolved. */
-	uint32_t module;
+	uint64_t address; /* At link time, once it is named. */
+	uint32_t module;  /* May be TS_NO_MODULE. */
 	uint32_t first_frame, frame_count;
-	enum ts_reason reason;
+	enum ts_reason reason : 16;
+	bool is_return_address;
+	bool is_excluded; /* It is left out, with all that it calls. */
 };
 TS_DEFINE_VECTOR(ts_site_vector, struct ts_site)
 
@@ -32,10 +34,15 @@ void ts_sites_deinit(struct ts_sites *sites);
 ts_must_check struct ts_error *ts_sites_collect(struct ts_sites *sites,
 						const struct ts_trace *trace);
 
+static inline uint32_t ts_site_scope(const struct ts_event *event)
+{
+	return (2 * event->module) + event->is_return_address;
+}
+
 /** The number of the site of an event of that trace. */
 static inline uint32_t ts_sites_find(const struct ts_sites *sites, const struct ts_event *event)
 {
-	return ts_pair_set_find(&sites->numbers, event->module, event->location);
+	return ts_pair_set_find(&sites->numbers, ts_site_scope(event), event->location);
 }
 
 /** Innermost first. A site without frames gives one empty frame, which prints as `??`. */

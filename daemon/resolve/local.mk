@@ -10,7 +10,6 @@ libdaemon_a_SOURCES += \
 	daemon/resolve/fetch.c \
 	daemon/resolve/indexer.c daemon/resolve/indexer.h \
 	daemon/resolve/internal.h \
-	daemon/resolve/location.c daemon/resolve/location.h \
 	daemon/resolve/memory_cache.c daemon/resolve/memory_cache.h \
 	daemon/resolve/paged_image.c daemon/resolve/paged_image.h \
 	daemon/resolve/plan.c daemon/resolve/plan.h \

@@ -1,71 +1,39 @@
-/* Call trees: one call a line, as "INDENT ADDRESS (MODULE)". See docs/call-trees.md.
- *
- * The dialect of ftrace.py has a level for every two blanks of any kind, and reads an address as C
- * does, so that bare digits are decimal. */
+#include "daemon/trace/calltree.h"
+
 #include <ctype.h>
 #include <inttypes.h>
 
 #include "daemon/trace/build_ids.h"
-#include "daemon/trace/lines.h"
 
 enum {
-	TAB_STOP = 8,
 	USUAL_STEP = 2,
 	LONG_LINE = 200, /* Detection may not see the end of one. */
-	MAX_SPELLINGS = 20000000
 };
 
-/* For a word that ftrace.py cannot read. No code is there. */
-#define NO_ADDRESS UINT64_MAX
+static const struct ts_calltree_dialect usual = { .tab_stop = 8 };
 
 struct calltree {
-	uint32_t step;	     /* Columns a level. */
-	uint64_t title_line; /* 0 if there is none. */
+	struct ts_calltree_dialect dialect; /* Its step is known once the tree is open. */
+	uint64_t title_line;		    /* 0 if there is none. */
 };
 
-struct line {
-	enum {
-		LINE_NOTHING,
-		LINE_CALL,
-		LINE_THREAD,
-		LINE_MALFORMED
-	} type;
-	uint32_t column;
-	bool has_spaces, has_prefix, has_brackets;
-	uint64_t address;
-	struct ts_text word; /* The address or thread as written. */
-	struct ts_text module;
-};
-
-static void parse_comment(struct ts_text text, struct line *line)
+static void parse_comment(struct ts_text text, struct ts_calltree_line *line)
 {
 	struct ts_text keyword = ts_text_next_word(&text);
 	line->word = ts_text_next_word(&text);
 	if (ts_text_equal(keyword, TS_TEXT("thread")) && line->word.size &&
 	    !ts_text_trim(text).size)
-		line->type = LINE_THREAD;
+		line->type = TS_LINE_THREAD;
 }
 
-static uint64_t script_address(const struct line *line)
+static struct ts_calltree_line parse_line(const struct ts_calltree_dialect *dialect,
+					  struct ts_text text)
 {
-	uint64_t address;
-	if (line->has_prefix)
-		return ts_parse_hex(line->word, &address) ? address : NO_ADDRESS;
-	char digits[32] = "", *end;
-	if (line->word.size >= sizeof(digits) || !isdigit((unsigned char)line->word.data[0]))
-		return NO_ADDRESS;
-	memcpy(digits, line->word.data, line->word.size);
-	address = strtoull(digits, &end, 0);
-	return *end ? NO_ADDRESS : address;
-}
-
-static struct line parse_line(const struct ts_trace *trace, struct ts_text text)
-{
-	struct line line = { 0 };
+	struct ts_calltree_line line = { 0 };
 	size_t start = 0;
 	for (; start < text.size && ts_is_blank(text.data[start]); start++) {
-		bool is_tab = text.data[start] == '\t' && !trace->format->dialect;
-		line.column += is_tab ? TAB_STOP - line.column % TAB_STOP : 1;
+		bool is_tab = text.data[start] == '\t';
+		line.column += is_tab ? dialect->tab_stop - line.column % dialect->tab_stop : 1;
 		line.has_spaces |= !is_tab;
 	}
 	text = ts_text_skip(text, start);
@@ -83,12 +51,9 @@ static struct line parse_line(const struct ts_trace *trace, struct ts_text text)
 	/* A bracket that is never closed is the mark of a line that was cut short. */
 	bool is_cut = line.module.size && line.module.data[0] == '(' &&
 		      !memchr(line.module.data, ')', line.module.size);
-	bool has_address = ts_parse_hex(line.word, &line.address);
-	if (trace->format->dialect) {
-		has_address |= line.has_brackets;
-		line.address = script_address(&line);
-	}
-	line.type = has_address && line.module.size && !is_cut ? LINE_CALL : LINE_MALFORMED;
+	bool has_address = dialect->read_address ? dialect->read_address(&line)
+						 : ts_parse_hex(line.word, &line.address);
+	line.type = has_address && line.module.size && !is_cut ? TS_LINE_CALL : TS_LINE_MALFORMED;
 	return line;
 }
 
@@ -101,12 +66,6 @@ static struct ts_error *malformed(struct ts_text text)
 			       TS_TEXT_EXCERPT(text));
 }
 
-/* The script takes any two words for a call, and fails on one. */
-static bool is_script_title(const struct line *line)
-{
-	return line->type == LINE_MALFORMED && line->module.size;
-}
-
 /* A title is a first line that lacks both marks of a call, `0x` and brackets, where the next call
  * has one. */
 static struct ts_error *find_title(struct ts_trace *trace, struct calltree *tree)
@@ -115,20 +74,20 @@ static struct ts_error *find_title(struct ts_trace *trace, struct calltree *tree
 	uint64_t first_number = 0;
 	bool first_is_call = false;
 	for (struct ts_text text; ts_lines_next(&lines, &text);) {
-		struct line line = parse_line(trace, text);
-		if (line.type != LINE_CALL && line.type != LINE_MALFORMED)
+		struct ts_calltree_line line = parse_line(&tree->dialect, text);
+		if (line.type != TS_LINE_CALL && line.type != TS_LINE_MALFORMED)
 			continue;
 		if (first_number) {
-			if (line.type == LINE_CALL &&
+			if (line.type == TS_LINE_CALL &&
 			    (line.has_prefix || line.has_brackets || !first_is_call))
 				tree->title_line = first_number;
 			break;
 		}
-		if (line.has_prefix || (line.type == LINE_CALL && line.has_brackets) ||
-		    (trace->format->dialect && !is_script_title(&line)))
+		if (line.has_prefix || (line.type == TS_LINE_CALL && line.has_brackets) ||
+		    (tree->dialect.may_be_title && !tree->dialect.may_be_title(&line)))
 			break;
 		first_number = lines.number;
-		first_is_call = line.type == LINE_CALL;
+		first_is_call = line.type == TS_LINE_CALL;
 	}
 	if (tree->title_line)
 		ts_warn(&trace->warnings,
@@ -138,22 +97,17 @@ static struct ts_error *find_title(struct ts_trace *trace, struct calltree *tree
 }
 
 /* What the first pass learns of how the file was written. */
-struct survey {
+struct calltree_check {
 	uint32_t module;
 	uint32_t column, common_divisor;
 	uint64_t calls, steps_of[USUAL_STEP + 1];
-	uint64_t first_bare_line; /* The first whose address has no 0x. */
 	bool has_spaces, may_be_decimal;
 	struct ts_build_ids build_ids;
-	struct ts_string_set spellings; /* Of ftrace.py: a module's number and an address. */
-	struct ts_buffer spelling;
 };
 
-static void survey_deinit(struct survey *survey)
+static void check_deinit(struct calltree_check *check)
 {
-	ts_build_ids_deinit(&survey->build_ids);
-	ts_string_set_deinit(&survey->spellings);
-	ts_buffer_deinit(&survey->spelling);
+	ts_build_ids_deinit(&check->build_ids);
 }
 
 static uint32_t greatest_common_divisor(uint32_t a, uint32_t b)
@@ -172,133 +126,124 @@ static bool is_module(const struct ts_trace *trace, uint32_t number, struct ts_t
 	       ts_text_equal(ts_string_set_get(&trace->module_names, number), name);
 }
 
-static struct ts_error *count_spelling(struct ts_trace *trace, struct survey *survey,
-				       struct ts_text address)
+static struct ts_error *check_call(struct ts_trace *trace, struct calltree_check *check,
+				   const struct ts_calltree_line *line)
 {
-	struct ts_buffer *key = &survey->spelling;
-	key->size = 0;
-	ts_buffer_append(key, &survey->module, sizeof(survey->module));
-	ts_buffer_text(key, address);
-	size_t known = ts_string_set_size(&survey->spellings);
-	uint32_t number = ts_string_set_add(&survey->spellings, ts_buffer_view(key));
-	if (key->failed || number == TS_NOT_FOUND)
-		return &ts_enomem;
-	if (number == MAX_SPELLINGS)
-		return ts_error_format(TS_ERROR_TOO_LARGE,
-				       "the trace has more than %d distinct addresses; split it",
-				       MAX_SPELLINGS);
-	trace->modules.data[survey->module].spellings += number == known;
-	return NULL;
-}
-
-static struct ts_error *survey_call(struct ts_trace *trace, struct survey *survey,
-				    const struct line *line, uint64_t line_number)
-{
-	if (!line->has_prefix && !survey->first_bare_line)
-		survey->first_bare_line = line_number;
-	survey->calls++;
-	survey->has_spaces |= line->has_spaces;
-	survey->common_divisor = greatest_common_divisor(line->column, survey->common_divisor);
-	if (line->column - survey->column <= USUAL_STEP)
-		survey->steps_of[line->column - survey->column]++;
-	survey->column = line->column;
+	check->calls++;
+	check->has_spaces |= line->has_spaces;
+	check->common_divisor = greatest_common_divisor(line->column, check->common_divisor);
+	if (line->column - check->column <= USUAL_STEP)
+		check->steps_of[line->column - check->column]++;
+	check->column = line->column;
 	uint64_t number;
-	survey->may_be_decimal = survey->may_be_decimal && ts_parse_decimal(line->word, &number);
-	struct ts_error *err = NULL;
-	if (!is_module(trace, survey->module, line->module))
-		err = ts_trace_add_module(trace, line->module, &survey->module);
-	return err || !trace->format->dialect ? err : count_spelling(trace, survey, line->word);
+	check->may_be_decimal = check->may_be_decimal && ts_parse_decimal(line->word, &number);
+	if (is_module(trace, check->module, line->module))
+		return NULL;
+	return ts_trace_add_module(trace, line->module, &check->module);
 }
 
-static struct ts_error *survey_thread(struct ts_trace *trace, const struct survey *survey,
-				      const struct line *line)
+static struct ts_error *check_thread(struct ts_trace *trace, const struct calltree_check *check,
+				     const struct ts_calltree_line *line)
 {
 	uint32_t thread;
 	struct ts_error *err = NULL;
 	/* The calls before the first named thread belong to a nameless one. */
-	if (survey->calls && !ts_string_set_size(&trace->threads))
+	if (check->calls && !ts_string_set_size(&trace->threads))
 		err = ts_trace_add_thread(trace, TS_TEXT("?"), &thread);
 	return err ? err : ts_trace_add_thread(trace, line->word, &thread);
 }
 
-static void conclude(struct ts_trace *trace, struct calltree *tree, const struct survey *survey)
+static void conclude(struct ts_trace *trace, struct calltree *tree,
+		     const struct calltree_check *check)
 {
-	if (trace->format->dialect) {
-		tree->step = USUAL_STEP;
-		if (survey->first_bare_line)
-			ts_warn(&trace->warnings,
-				"line %" PRIu64 ": an address without 0x is not read as hex",
-				survey->first_bare_line);
+	if (tree->dialect.step)
 		return;
-	}
-	if (survey->common_divisor >= USUAL_STEP)
-		tree->step = survey->common_divisor;
+	if (check->common_divisor >= USUAL_STEP)
+		tree->dialect.step = check->common_divisor;
 	else
-		tree->step = survey->steps_of[1] > survey->steps_of[USUAL_STEP] ? 1 : USUAL_STEP;
-	if (survey->has_spaces && tree->step > USUAL_STEP)
-		trace->indent = tree->step;
-	if (survey->calls && survey->may_be_decimal)
+		tree->dialect.step =
+			check->steps_of[1] > check->steps_of[USUAL_STEP] ? 1 : USUAL_STEP;
+	if (check->has_spaces && tree->dialect.step > USUAL_STEP)
+		trace->indent = tree->dialect.step;
+	if (check->calls && check->may_be_decimal)
 		ts_warn(&trace->warnings, "no address has 0x or a letter; they were read as hex");
 }
 
-static struct ts_error *open_calltree(struct ts_trace *trace)
+struct ts_error *ts_calltree_open(struct ts_trace *trace, const struct ts_calltree_dialect *dialect)
 {
 	struct calltree *tree = trace->state = calloc(1, sizeof(*tree));
-	struct ts_error *err = tree ? find_title(trace, tree) : &ts_enomem;
+	if (!tree)
+		return &ts_enomem;
+	tree->dialect = *dialect;
+	struct ts_error *err = find_title(trace, tree);
 	if (err)
 		return err;
-	ts_cleanup(survey_deinit) struct survey survey = { .may_be_decimal = true };
+	ts_cleanup(check_deinit) struct calltree_check check = { .may_be_decimal = true };
 	ts_cleanup(ts_lines_deinit) struct ts_lines lines = { .file.fd = trace->fd };
 	for (struct ts_text text; !err && ts_lines_next(&lines, &text);) {
-		struct line line = parse_line(trace, text);
+		struct ts_calltree_line line = parse_line(&tree->dialect, text);
 		if (lines.number == tree->title_line)
 			continue;
-		if (line.type == LINE_CALL)
-			err = survey_call(trace, &survey, &line, lines.number);
-		else if (line.type == LINE_THREAD)
-			err = survey_thread(trace, &survey, &line);
-		else if (line.type == LINE_NOTHING)
-			err = ts_build_ids_note(&survey.build_ids, text);
-		else if (line.type == LINE_MALFORMED)
+		if (line.type == TS_LINE_CALL)
+			err = check_call(trace, &check, &line);
+		else if (line.type == TS_LINE_THREAD)
+			err = check_thread(trace, &check, &line);
+		else if (line.type == TS_LINE_NOTHING)
+			err = ts_build_ids_note(&check.build_ids, text);
+		else if (line.type == TS_LINE_MALFORMED)
 			err = malformed(text);
 	}
 	if ((err = ts_lines_finish(&lines, err)))
 		return err;
-	conclude(trace, tree, &survey);
-	return ts_build_ids_apply(&survey.build_ids, trace);
+	conclude(trace, tree, &check);
+	return ts_build_ids_apply(&check.build_ids, trace);
 }
 
-static struct ts_error *read_calltree(const struct ts_trace *trace, struct ts_event_sink *sink)
+static struct ts_error *open_calltree(struct ts_trace *trace)
+{
+	return ts_calltree_open(trace, &usual);
+}
+
+bool ts_calltree_next(const struct ts_trace *trace, struct ts_lines *lines,
+		      struct ts_calltree_line *line, struct ts_event *event)
 {
 	const struct calltree *tree = trace->state;
-	struct ts_event event = { .kind = TS_EVENT_ENTER };
-	ts_cleanup(ts_lines_deinit) struct ts_lines lines = { .file.fd = trace->fd };
-	for (struct ts_text text; ts_lines_next(&lines, &text);) {
-		struct line line = parse_line(trace, text);
-		if (line.type == LINE_THREAD)
-			event.thread = ts_string_set_find(&trace->threads, line.word);
-		if (line.type != LINE_CALL || lines.number == tree->title_line)
+	for (struct ts_text text; ts_lines_next(lines, &text);) {
+		*line = parse_line(&tree->dialect, text);
+		if (line->type == TS_LINE_THREAD)
+			event->thread = ts_string_set_find(&trace->threads, line->word);
+		if (line->type != TS_LINE_CALL || lines->number == tree->title_line)
 			continue;
-		if (!is_module(trace, event.module, line.module))
-			event.module = ts_string_set_find(&trace->module_names, line.module);
-		event.location = line.address;
-		event.depth = 1 + line.column / tree->step;
-		struct ts_error *err = ts_event_sink_put(sink, event);
-		if (err)
-			return err;
+		if (!is_module(trace, event->module, line->module))
+			event->module = ts_string_set_find(&trace->module_names, line->module);
+		event->location = line->address;
+		event->depth = 1 + line->column / tree->dialect.step;
+		return true;
 	}
-	return ts_lines_finish(&lines, NULL);
+	return false;
+}
+
+/* Flattened, because it runs once a call. */
+__attribute__((flatten)) struct ts_error *ts_calltree_read(const struct ts_trace *trace,
+							   struct ts_event_sink *sink)
+{
+	ts_cleanup(ts_lines_deinit) struct ts_lines lines = { .file.fd = trace->fd };
+	struct ts_event event = { .weight = 1 };
+	struct ts_error *err = NULL;
+	for (struct ts_calltree_line line; !err && ts_calltree_next(trace, &lines, &line, &event);)
+		err = ts_event_sink_put(sink, event);
+	return err ? err : ts_lines_finish(&lines, NULL);
 }
 
 /* Many a sentence begins with a word that is hex, so a call needs more of a mark than that. */
-static bool looks_like_a_call(struct ts_text text, const struct line *line)
+static bool looks_like_a_call(struct ts_text text, const struct ts_calltree_line *line)
 {
 	struct ts_text rest = line->module;
 	ts_text_next_word(&rest);
 	if (line->has_prefix)
 		return line->has_brackets || !rest.size ||
 		       memchr(line->module.data, '/', line->module.size);
-	if (line->type != LINE_CALL)
+	if (line->type != TS_LINE_CALL)
 		return false;
 	if (line->has_brackets)
 		return text.data[text.size - 1] == ')' || text.size > LONG_LINE;
@@ -312,9 +257,9 @@ static bool names_a_file(struct ts_text module)
 }
 
 /* A bare number and a word, as both "1189 shop" and "123 started" are. */
-static bool is_pair(const struct line *line)
+static bool is_pair(const struct ts_calltree_line *line)
 {
-	return line->type == LINE_CALL && line->word.size > 2 &&
+	return line->type == TS_LINE_CALL && line->word.size > 2 &&
 	       !memchr(line->module.data, ' ', line->module.size);
 }
 
@@ -323,17 +268,16 @@ static bool is_pair(const struct line *line)
  * more than that. */
 static bool detect_calltree(struct ts_text head)
 {
-	const struct ts_trace trace = { .format = &ts_calltree_format };
 	size_t lines = 0, calls = 0, pairs = 0;
 	uint32_t column = UINT32_MAX;
 	bool has_mark = false, is_empty = !head.size;
 	while (head.size) {
 		struct ts_text next = ts_text_next_line(&head), text = ts_text_trim(next);
-		struct line line = parse_line(&trace, next);
-		if (lines <= 1 &&
-		    (line.type == LINE_THREAD || ts_text_starts_with(text, TS_TEXT("# build-id "))))
+		struct ts_calltree_line line = parse_line(&usual, next);
+		if (lines <= 1 && (line.type == TS_LINE_THREAD ||
+				   ts_text_starts_with(text, TS_TEXT("# build-id "))))
 			return true;
-		if (line.type == LINE_NOTHING || line.type == LINE_THREAD)
+		if (line.type == TS_LINE_NOTHING || line.type == TS_LINE_THREAD)
 			continue;
 		bool is_call = looks_like_a_call(text, &line);
 		bool has_file = line.module.size && names_a_file(line.module);
@@ -351,18 +295,12 @@ static bool detect_calltree(struct ts_text head)
 	return 2 * calls >= lines || (pairs == lines && has_mark);
 }
 
-const struct ts_trace_format ts_calltree_format = {
+const struct ts_reader ts_calltree_reader = {
 	.kind = "calltree",
+	.title = "Call tree",
+	.yields = TS_FORM_STACKS | TS_FORM_CALLS,
 	.detect = detect_calltree,
 	.open = open_calltree,
-	.read = read_calltree,
-	.close = free,
-};
-
-const struct ts_trace_format ts_ftrace_py_format = {
-	.kind = "calltree",
-	.dialect = "ftrace.py",
-	.open = open_calltree,
-	.read = read_calltree,
+	.read = ts_calltree_read,
 	.close = free,
 };

@@ -63,13 +63,13 @@ static struct ts_error *open_chromium(struct ts_trace *trace)
 	if ((err = ts_lines_finish(&lines, err)) ||
 	    (err = ts_trace_add_module(trace, TS_TEXT("[binary]"), &module)))
 		return err;
-	trace->modules.data[module].locations = TS_LOCATION_TEXT_OFFSET;
+	trace->modules.data[module].locations = TS_LOCATION_RELATIVE;
 	return NULL;
 }
 
 static struct ts_error *read_chromium(const struct ts_trace *trace, struct ts_event_sink *sink)
 {
-	struct ts_event event = { .depth = 1, .kind = TS_EVENT_VISIT };
+	struct ts_event event = { .depth = 1, .weight = 1 };
 	ts_cleanup(ts_lines_deinit) struct ts_lines lines = { .file.fd = trace->fd };
 	struct ts_error *err = NULL;
 	for (struct ts_text text; !err && ts_lines_next(&lines, &text);)
@@ -78,8 +78,11 @@ static struct ts_error *read_chromium(const struct ts_trace *trace, struct ts_ev
 	return err ? err : ts_lines_finish(&lines, NULL);
 }
 
-const struct ts_trace_format ts_chromium_format = {
+const struct ts_reader ts_chromium_reader = {
 	.kind = "chromium",
+	.title = "Chromium profile",
+	.yields = TS_FORM_STACKS | TS_FORM_CALLS,
+	.needs_binary = true,
 	.detect = detect_chromium,
 	.open = open_chromium,
 	.read = read_chromium,

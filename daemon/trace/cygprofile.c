@@ -1,17 +1,13 @@
-/* Cygprofile logs: lines of /proc/PID/maps, and one call a line as "SEC USEC PID:TID ADDRESS". See
- * docs/cygprofile.md.
- *
- * The dialect of symbolize.py knows one module, that of line 1, and does not read line 2. */
+#include "daemon/trace/cygprofile.h"
+
 #include <ctype.h>
 #include <inttypes.h>
 
 #include "daemon/trace/build_ids.h"
 #include "daemon/trace/lines.h"
-#include "daemon/trace/mappings.h"
 
 enum {
-	CALL_FIELDS = 4,
-	SCRIPT_TITLE_LINE = 2
+	CALL_FIELDS = 4
 };
 
 struct call {
@@ -66,54 +62,28 @@ static bool detect_cygprofile(struct ts_text head)
 }
 
 /* What both passes keep as they go, since a mapping holds only for the calls after it. */
-struct reader {
+struct cygprofile_pass {
 	struct ts_lines lines;
 	struct ts_mappings mappings;
-	struct ts_maps_line first; /* The first executable mapping, without its path. */
-	bool as_script;
+	const struct ts_cygprofile_dialect *dialect;
 };
 
-static void reader_deinit(struct reader *reader)
+static void reader_deinit(struct cygprofile_pass *reader)
 {
 	ts_lines_deinit(&reader->lines);
 	ts_mappings_deinit(&reader->mappings);
 }
 
-static struct reader reader_of(const struct ts_trace *trace)
+static struct ts_error *add_mapping(struct cygprofile_pass *reader, const struct ts_maps_line *line)
 {
-	return (struct reader){ .lines.file.fd = trace->fd,
-				.as_script = trace->format->dialect != NULL };
-}
-
-static struct ts_error *add_mapping(struct reader *reader, const struct ts_maps_line *line)
-{
-	if (!line->executable)
-		return NULL;
-	if (!reader->first.executable)
-		reader->first = (struct ts_maps_line){ .start = line->start,
-						       .offset = line->offset,
-						       .executable = true };
-	return ts_mappings_add(&reader->mappings, line);
-}
-
-static bool is_unread(const struct reader *reader)
-{
-	return reader->as_script && reader->lines.number == SCRIPT_TITLE_LINE;
-}
-
-static bool is_dropped(const struct reader *reader, const struct call *call)
-{
-	return reader->as_script && call->address <= reader->first.start;
+	return line->executable ? ts_mappings_add(&reader->mappings, line) : NULL;
 }
 
 /* Returns the path of the call's module, which is empty if it has none. */
-static struct ts_text locate(const struct reader *reader, uint64_t address, uint64_t *location_ret)
+static struct ts_text locate(const struct cygprofile_pass *reader, uint64_t address,
+			     uint64_t *location_ret)
 {
-	const struct ts_mapping *mapping = ts_mappings_find(&reader->mappings, address);
-	const struct ts_mapping endless = { .start = reader->first.start,
-					    .offset = reader->first.offset };
-	if (reader->as_script && (!mapping || mapping->path))
-		mapping = mapping ? NULL : &endless;
+	const struct ts_mapping *mapping = reader->dialect->find(&reader->mappings, address);
 	if (mapping &&
 	    !__builtin_add_overflow(address - mapping->start, mapping->offset, location_ret))
 		return ts_string_set_get(&reader->mappings.paths, mapping->path);
@@ -126,29 +96,29 @@ struct tally {
 	uint64_t count, first_line;
 };
 
-struct survey {
+struct cygprofile_check {
 	struct ts_trace *trace;
-	struct reader reader;
+	struct cygprofile_pass reader;
 	struct ts_build_ids build_ids;
 	uint64_t calls;
-	struct tally unmapped, dropped, skipped;
+	struct tally unmapped, skipped;
 };
 
-static void survey_deinit(struct survey *survey)
+static void check_deinit(struct cygprofile_check *check)
 {
-	reader_deinit(&survey->reader);
-	ts_build_ids_deinit(&survey->build_ids);
+	reader_deinit(&check->reader);
+	ts_build_ids_deinit(&check->build_ids);
 }
 
-static void count_line(const struct survey *survey, struct tally *tally)
+static void count_line(const struct cygprofile_check *check, struct tally *tally)
 {
 	if (!tally->count++)
-		tally->first_line = survey->reader.lines.number;
+		tally->first_line = check->reader.lines.number;
 }
 
-static void warn_of(const struct survey *survey, struct tally tally, const char *what)
+static void warn_of(const struct cygprofile_check *check, struct tally tally, const char *what)
 {
-	struct ts_warnings *warnings = &survey->trace->warnings;
+	struct ts_warnings *warnings = &check->trace->warnings;
 	if (tally.count == 1)
 		ts_warn(warnings, "line %" PRIu64 ": %s", tally.first_line, what);
 	else if (tally.count)
@@ -183,42 +153,33 @@ static struct ts_error *add_module(struct ts_trace *trace, struct ts_text path,
 }
 
 /* Only a mapping that has calls becomes a module, so that no other needs a binary. */
-static struct ts_error *survey_call(struct survey *survey, const struct call *call)
+static struct ts_error *check_call(struct cygprofile_check *check, const struct call *call)
 {
-	const struct reader *reader = &survey->reader;
-	if (!reader->first.executable)
+	const struct cygprofile_pass *reader = &check->reader;
+	if (!reader->mappings.live.size)
 		return no_mapping("this call comes before any executable mapping");
-	if (is_unread(reader)) {
-		ts_warn(&survey->trace->warnings,
-			"line 2 is a call but is skipped as the title; put a title before it");
-		return NULL;
-	}
-	if (is_dropped(reader, call)) {
-		count_line(survey, &survey->dropped);
-		return NULL;
-	}
-	survey->calls++;
+	check->calls++;
 	uint64_t location;
 	uint32_t thread;
 	struct ts_text path = locate(reader, call->address, &location);
 	if (!path.size)
-		count_line(survey, &survey->unmapped);
+		count_line(check, &check->unmapped);
 	const struct ts_mapping *mapping = ts_mappings_find(&reader->mappings, call->address);
-	struct ts_error *err = path.size ? add_module(survey->trace, path, mapping) : NULL;
-	return err ? err : ts_trace_add_thread(survey->trace, call->thread, &thread);
+	struct ts_error *err = path.size ? add_module(check->trace, path, mapping) : NULL;
+	return err ? err : ts_trace_add_thread(check->trace, call->thread, &thread);
 }
 
 /* A line that is neither a call nor a mapping. */
-static struct ts_error *survey_other(struct survey *survey, struct ts_text text)
+static struct ts_error *check_other(struct cygprofile_check *check, struct ts_text text)
 {
-	const struct reader *reader = &survey->reader;
 	text = ts_text_trim(text);
 	if (!text.size || text.data[0] == '#')
-		return ts_build_ids_note(&survey->build_ids, text);
+		return ts_build_ids_note(&check->build_ids, text);
 	bool begins_as_call = isdigit((unsigned char)text.data[0]);
-	bool is_title = !begins_as_call && !reader->as_script &&
-			(!survey->calls || ts_text_starts_with(text, TS_TEXT("secs")));
-	if (is_title || is_unread(reader))
+	bool is_title =
+		!begins_as_call && (!check->calls || ts_text_starts_with(text, TS_TEXT("secs")));
+	uint64_t title_line = check->reader.dialect->title_line;
+	if (title_line ? check->reader.lines.number == title_line : is_title)
 		return NULL;
 	if (count_words(text) == CALL_FIELDS)
 		return ts_error_format(TS_ERROR_BAD_TRACE,
@@ -226,72 +187,70 @@ static struct ts_error *survey_other(struct survey *survey, struct ts_text text)
 				       "and hex address, as in '17 795828 35:36 0x509e105c'",
 				       TS_TEXT_EXCERPT(text));
 	if (begins_as_call)
-		count_line(survey, &survey->skipped);
+		count_line(check, &check->skipped);
 	return NULL;
 }
 
-static struct ts_error *survey_line(struct survey *survey, struct ts_text text)
+static struct ts_error *check_line(struct cygprofile_check *check, struct ts_text text)
 {
-	struct reader *reader = &survey->reader;
 	struct call call;
-	struct ts_maps_line mapping = { 0 };
+	struct ts_maps_line mapping;
 	if (parse_call(text, &call))
-		return survey_call(survey, &call);
-	bool is_mapping = ts_maps_line_parse(text, &mapping);
-	if (reader->as_script && reader->lines.number == 1 && !mapping.executable)
-		return no_mapping("this is not an executable mapping");
-	return is_mapping ? add_mapping(reader, &mapping) : survey_other(survey, text);
+		return check_call(check, &call);
+	return ts_maps_line_parse(text, &mapping) ? add_mapping(&check->reader, &mapping)
+						  : check_other(check, text);
 }
 
-static struct ts_error *conclude(const struct survey *survey)
+static struct ts_error *conclude(const struct cygprofile_check *check)
 {
-	struct ts_trace *trace = survey->trace;
-	const struct reader *reader = &survey->reader;
-	if (!reader->first.executable)
+	struct ts_trace *trace = check->trace;
+	const struct cygprofile_pass *reader = &check->reader;
+	if (!reader->mappings.live.size)
 		return no_mapping(reader->lines.number ? "there is no executable mapping"
 						       : "the log is empty");
 	trace->has_clock = true;
-	warn_of(survey, survey->skipped, "skipped, since a call has four fields");
-	warn_of(survey, survey->dropped,
-		"skipped, since the address is not above the mapping's start");
-	warn_of(survey, survey->unmapped,
-		reader->as_script ? "the address is in another file than that of line 1"
-				  : "the address is in none of the mappings before it");
+	warn_of(check, check->skipped, "skipped, since a call has four fields");
+	warn_of(check, check->unmapped, reader->dialect->unmapped);
 	/* Calls outside every mapping count as the first module's, so there must be one. */
 	struct ts_error *err = NULL;
-	if (!trace->modules.size && (survey->calls || reader->as_script))
+	if (!trace->modules.size && check->calls)
 		err = add_module(trace, ts_string_set_get(&reader->mappings.paths, 0), NULL);
-	return err ? err : ts_build_ids_apply(&survey->build_ids, trace);
+	return err ? err : ts_build_ids_apply(&check->build_ids, trace);
 }
 
-static struct ts_error *open_cygprofile(struct ts_trace *trace)
+struct ts_error *ts_cygprofile_open(struct ts_trace *trace,
+				    const struct ts_cygprofile_dialect *dialect)
 {
-	ts_cleanup(survey_deinit) struct survey survey = { .trace = trace,
-							   .reader = reader_of(trace) };
+	ts_cleanup(check_deinit) struct cygprofile_check check = {
+		.trace = trace, .reader = { .lines.file.fd = trace->fd, .dialect = dialect }
+	};
 	struct ts_error *err = NULL;
-	for (struct ts_text text; !err && ts_lines_next(&survey.reader.lines, &text);)
-		err = survey_line(&survey, text);
-	err = ts_lines_finish(&survey.reader.lines, err);
-	return err ? err : conclude(&survey);
+	for (struct ts_text text; !err && ts_lines_next(&check.reader.lines, &text);)
+		err = check_line(&check, text);
+	err = ts_lines_finish(&check.reader.lines, err);
+	return err ? err : conclude(&check);
 }
 
-static struct ts_event event_of(const struct ts_trace *trace, const struct reader *reader,
+static struct ts_event event_of(const struct ts_trace *trace, const struct cygprofile_pass *reader,
 				const struct call *call)
 {
 	struct ts_event event = { .time = call->time,
 				  .microseconds = call->microseconds,
 				  .thread = ts_string_set_find(&trace->threads, call->thread),
 				  .depth = 1,
-				  .kind = TS_EVENT_VISIT };
+				  .weight = 1 };
 	struct ts_text path = locate(reader, call->address, &event.location);
 	if (path.size && trace->modules.size > 1)
 		event.module = ts_string_set_find(&trace->module_names, path);
 	return event;
 }
 
-static struct ts_error *read_cygprofile(const struct ts_trace *trace, struct ts_event_sink *sink)
+struct ts_error *ts_cygprofile_read(const struct ts_trace *trace,
+				    const struct ts_cygprofile_dialect *dialect,
+				    struct ts_event_sink *sink)
 {
-	ts_cleanup(reader_deinit) struct reader reader = reader_of(trace);
+	ts_cleanup(reader_deinit) struct cygprofile_pass reader = { .lines.file.fd = trace->fd,
+								    .dialect = dialect };
 	for (struct ts_text text; ts_lines_next(&reader.lines, &text);) {
 		struct call call;
 		struct ts_maps_line mapping;
@@ -299,7 +258,7 @@ static struct ts_error *read_cygprofile(const struct ts_trace *trace, struct ts_
 		if (!parse_call(text, &call))
 			err = ts_maps_line_parse(text, &mapping) ? add_mapping(&reader, &mapping)
 								 : NULL;
-		else if (!is_unread(&reader) && !is_dropped(&reader, &call))
+		else
 			err = ts_event_sink_put(sink, event_of(trace, &reader, &call));
 		if (err)
 			return err;
@@ -307,17 +266,25 @@ static struct ts_error *read_cygprofile(const struct ts_trace *trace, struct ts_
 	return ts_lines_finish(&reader.lines, NULL);
 }
 
-const struct ts_trace_format ts_cygprofile_format = {
-	.kind = "cygprofile",
-	.detect = detect_cygprofile,
-	.open = open_cygprofile,
-	.read = read_cygprofile,
-	.close = free,
+static const struct ts_cygprofile_dialect usual = {
+	.find = ts_mappings_find, .unmapped = "the address is in none of the mappings before it"
 };
 
-const struct ts_trace_format ts_symbolize_py_format = {
+static struct ts_error *open_cygprofile(struct ts_trace *trace)
+{
+	return ts_cygprofile_open(trace, &usual);
+}
+
+static struct ts_error *read_cygprofile(const struct ts_trace *trace, struct ts_event_sink *sink)
+{
+	return ts_cygprofile_read(trace, &usual, sink);
+}
+
+const struct ts_reader ts_cygprofile_reader = {
 	.kind = "cygprofile",
-	.dialect = "symbolize.py",
+	.title = "Function log",
+	.yields = TS_FORM_STACKS | TS_FORM_CALLS,
+	.detect = detect_cygprofile,
 	.open = open_cygprofile,
 	.read = read_cygprofile,
 	.close = free,

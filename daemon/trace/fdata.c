@@ -211,19 +211,11 @@ static struct ts_error *open_directives(struct ts_trace *trace)
 	return err ? err : ts_trace_add_module(trace, TS_TEXT("program"), &module);
 }
 
-static struct ts_error *read_no_events(const struct ts_trace *trace, struct ts_event_sink *sink)
-{
-	(void)trace;
-	(void)sink;
-	return ts_error_format(TS_ERROR_BAD_TRACE,
-			       "it holds BOLT directives, not calls; give it to `tracesymc fdata` "
-			       "or POST /v1/fdata");
-}
-
-const struct ts_trace_format ts_fdata_format = {
+const struct ts_reader ts_directives_file = {
 	.kind = "fdata",
+	.title = "BOLT directives",
+	.yields = TS_FORM_DIRECTIVES,
 	.detect = detect,
 	.open = open_directives,
-	.read = read_no_events,
 	.close = free,
 };

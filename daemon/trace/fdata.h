@@ -1,11 +1,14 @@
 /** @file
  * BOLT's profile directives: the lines of a source file that begin with "# PREFIX: " or
  * "// PREFIX: ". Each is a record of a profile, in which `#name#` stands for a symbol's place.
- * As ts_fdata_format, they are stored and bound like a trace with one module and no events. */
+ * They are no trace. */
 #ifndef TS_TRACE_FDATA_H
 #define TS_TRACE_FDATA_H
 
 #include "daemon/trace/trace.h"
+
+/** Lets a file of them be stored, and bound to a binary, as a trace of one module is. */
+extern const struct ts_reader ts_directives_file;
 
 enum ts_fdata_type {
 	TS_FDATA_BRANCH,	/* Two places, mispredictions and a count. */

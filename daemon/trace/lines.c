@@ -3,6 +3,7 @@
 #include "common/file.h"
 
 enum {
+	HEAD_SIZE = 8 << 10,
 	READ_SIZE = 128 << 10
 };
 
@@ -27,6 +28,20 @@ struct ts_error *ts_text_file_read(struct ts_text_file *file, size_t size, struc
 	if (err && err->code == TS_ERROR_BAD_ENCODING)
 		err->code = TS_ERROR_BAD_TRACE;
 	return err;
+}
+
+struct ts_error *ts_text_file_fill(struct ts_text_file *file, struct ts_buffer *head)
+{
+	struct ts_error *err = NULL;
+	while (!err && head->size < HEAD_SIZE && !file->at_end)
+		err = ts_text_file_read(file, HEAD_SIZE - head->size, head);
+	return err;
+}
+
+struct ts_error *ts_read_head(int fd, struct ts_buffer *head)
+{
+	ts_cleanup(ts_text_file_deinit) struct ts_text_file file = { .fd = fd };
+	return ts_text_file_fill(&file, head);
 }
 
 void ts_lines_deinit(struct ts_lines *lines)

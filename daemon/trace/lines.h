@@ -24,6 +24,12 @@ void ts_text_file_deinit(struct ts_text_file *file);
 ts_must_check struct ts_error *ts_text_file_read(struct ts_text_file *file, size_t size,
 						 struct ts_buffer *out);
 
+/** Append text until @p head has the 8 KiB that tell a file's kind, or the file ends. */
+ts_must_check struct ts_error *ts_text_file_fill(struct ts_text_file *file, struct ts_buffer *head);
+/** The same from the start of @p fd. Fails for a file that is compressed, or whose text is damaged.
+ */
+ts_must_check struct ts_error *ts_read_head(int fd, struct ts_buffer *head);
+
 /** Set `file.fd`, and zero the rest. */
 struct ts_lines {
 	struct ts_text_file file;

@@ -1,10 +1,15 @@
 libdaemon_a_SOURCES += \
 	daemon/trace/build_ids.c daemon/trace/build_ids.h \
-	daemon/trace/calltree.c \
+	daemon/trace/calltree.c daemon/trace/calltree.h \
 	daemon/trace/chromium.c \
-	daemon/trace/cygprofile.c \
+	daemon/trace/cygprofile.c daemon/trace/cygprofile.h \
 	daemon/trace/fdata.c daemon/trace/fdata.h \
 	daemon/trace/lines.c daemon/trace/lines.h \
+	daemon/trace/mappings.c daemon/trace/mappings.h \
+	daemon/trace/readers.c \
+	daemon/trace/timed.c daemon/trace/timed.h \
+	daemon/trace/timed_walk.c \
+	daemon/trace/trace.c daemon/trace/trace.h \
 	daemon/trace/log/frames.c daemon/trace/log/frames.h \
 	daemon/trace/log/joined.c daemon/trace/log/joined.h \
 	daemon/trace/log/log.c daemon/trace/log/log.h \
@@ -12,15 +17,12 @@ libdaemon_a_SOURCES += \
 	daemon/trace/log/modules.c daemon/trace/log/modules.h \
 	daemon/trace/log/parts.c daemon/trace/log/parts.h \
 	daemon/trace/log/scan.h \
-	daemon/trace/mappings.c daemon/trace/mappings.h \
-	daemon/trace/trace.c daemon/trace/trace.h \
 	daemon/trace/xray/basic.c \
 	daemon/trace/xray/fdr.c daemon/trace/xray/fdr.h \
 	daemon/trace/xray/fdr_blocks.c \
 	daemon/trace/xray/internal.h \
-	daemon/trace/xray/log.c daemon/trace/xray/log.h \
+	daemon/trace/xray/log.c \
 	daemon/trace/xray/map.c daemon/trace/xray/map.h \
-	daemon/trace/xray/walk.c daemon/trace/xray/walk.h \
 	daemon/trace/xray/window.c daemon/trace/xray/window.h \
 	daemon/trace/xray/yaml_log.c \
 	daemon/trace/xray/yaml_stream.c daemon/trace/xray/yaml_stream.h

@@ -29,6 +29,7 @@ struct ts_error *ts_mappings_add(struct ts_mappings *mappings, const struct ts_m
 		return ts_error_format(TS_ERROR_TOO_LARGE, "the path is longer than %d bytes",
 				       PATH_MAX);
 	struct ts_mapping_vector *live = &mappings->live;
+	bool is_first = !live->size;
 	uint32_t path = ts_string_set_add(&mappings->paths,
 					  line->path.size ? line->path : TS_TEXT("[anonymous]"));
 	if (path == TS_NOT_FOUND || !ts_mapping_vector_reserve(live, 1))
@@ -41,6 +42,8 @@ struct ts_error *ts_mappings_add(struct ts_mappings *mappings, const struct ts_m
 		(live->size - next) * sizeof(*live->data));
 	live->size = live->size + 1 - (next - first);
 	live->data[first] = (struct ts_mapping){ line->start, line->end, line->offset, path };
+	if (is_first)
+		mappings->first = live->data[0];
 	if (live->size > MAX_MAPPINGS || path >= MAX_MAPPINGS)
 		return ts_error_format(TS_ERROR_TOO_LARGE,
 				       "the log has more than %d executable mappings; keep those "

@@ -14,6 +14,7 @@ TS_DEFINE_VECTOR(ts_mapping_vector, struct ts_mapping)
 
 struct ts_mappings {
 	struct ts_mapping_vector live; /* By address. None overlaps another. */
+	struct ts_mapping first;       /* That was added, even if it is gone. */
 	struct ts_string_set paths;    /* In order of first appearance. */
 };
 

@@ -1,6 +1,7 @@
 /** @file
- * Traces of every kind, read as the same events. A reader knows bytes and no symbols. A new kind is
- * one file that defines a struct ts_trace_format, and a row in trace.c. */
+ * Traces of every kind, and their readers. A reader knows bytes and no symbols, and declares the
+ * forms that it yields. A new kind is one file that defines a struct ts_reader, and a row in
+ * readers.c. */
 #ifndef TS_TRACE_H
 #define TS_TRACE_H
 
@@ -12,21 +13,30 @@ enum {
 	TS_MICROSECONDS_A_SECOND = 1000000
 };
 
-enum ts_event_kind {
-	TS_EVENT_ENTER,
-	TS_EVENT_EXIT,
-	TS_EVENT_VISIT, /* A call whose end is not recorded. */
+#define TS_NO_MODULE UINT32_MAX
+
+/** What a reader yields and a writer takes. */
+enum ts_form {
+	/** Weighted stacks. A reader yields them as events, a log through its frames. */
+	TS_FORM_STACKS = 1 << 0,
+	/** Weighed by the first value, each event is one call of an address, in the order made. */
+	TS_FORM_CALLS = 1 << 1,
+	TS_FORM_TIMED = 1 << 2,	     /* Calls with their times: see timed.h. */
+	TS_FORM_LOG = 1 << 3,	     /* Text that holds frames: see log/log.h. */
+	TS_FORM_DIRECTIVES = 1 << 4, /* No trace at all: see fdata.h. */
 };
 
+/** One frame of a thread's stack. Stacks share the frames below it with the stack before, so a call
+ * is one event, and a sample is its frames from the outermost on, of which the last has weight. */
 struct ts_event {
-	uint64_t location; /* As the module's `locations` says. */
-	uint64_t time;	   /* In ticks; 0 if the trace has no clock. */
+	/** As the module's `locations` says. With TS_NO_MODULE, a number in the trace's `names`. */
+	uint64_t location;
+	uint64_t weight;       /* Of the stack that ends in this frame. */
+	uint64_t time;	       /* With `has_clock`, in microseconds. */
+	uint32_t microseconds; /* The part of `time` that was not written as seconds. */
 	uint32_t module, thread;
-	/** Of an entry or a visit, from 1. It ends the thread's calls of that depth and deeper. */
-	uint32_t depth;
-	enum ts_event_kind kind;
-	/** With `has_clock`, the part of `time` that was not written as seconds. */
-	uint32_t microseconds;
+	uint32_t depth; /* From 1. It ends the thread's frames of that depth and deeper. */
+	bool is_return_address;
 };
 
 static inline uint64_t ts_event_seconds(const struct ts_event *event)
@@ -35,9 +45,9 @@ static inline uint64_t ts_event_seconds(const struct ts_event *event)
 }
 
 enum ts_location_kind {
-	TS_LOCATION_ADDRESS, /* At link time. */
+	TS_LOCATION_ADDRESS, /* In a trace, at link time. */
 	TS_LOCATION_FILE_OFFSET,
-	TS_LOCATION_TEXT_OFFSET, /* From the symbol linker_script_start_of_text. */
+	TS_LOCATION_RELATIVE, /* In a trace, to the symbol linker_script_start_of_text. */
 	TS_LOCATION_XRAY_ID,
 };
 
@@ -62,23 +72,34 @@ struct ts_trace_module {
 	enum ts_location_kind locations;
 	/** Of its code, if all its calls were in one mapping. Otherwise zeroed. */
 	struct ts_placement placement;
-	/** Its distinct addresses as written. Only ftrace.py's dialect counts them. */
-	uint64_t spellings;
 };
 TS_DEFINE_VECTOR(ts_trace_module_vector, struct ts_trace_module)
 
+/** What stacks can be weighed by. */
+struct ts_value {
+	const char *name; /* What `value=` calls it. */
+	const char *unit; /* In the plural. */
+};
+
 struct ts_trace {
-	const struct ts_trace_format *format;
+	const struct ts_reader *reader;
 	int fd;
 	uint64_t size;
 
 	struct ts_trace_module_vector modules; /* In order of first appearance. */
 	struct ts_string_set module_names;     /* Under the same numbers. */
 	struct ts_string_set threads;	       /* Their labels. Empty: one thread, numbered 0. */
-	unsigned indent;		       /* Columns a level of depth, for output as text. */
-	bool has_clock; /* Each call has a thread, and a time in microseconds. */
+	struct ts_string_set names;	       /* Of the functions that the trace names itself. */
+	/** At least one; they end with a zeroed one. Calls, unless the reader sets others. */
+	const struct ts_value *values;
+	size_t main_value;
+	unsigned indent;    /* Columns a level of depth, for output as text. */
+	bool has_clock;	    /* Each call has a thread and a time. */
+	bool is_partial;    /* It is a piece of a longer one, which may have more modules. */
+	bool is_plain_text; /* A log without a frame. */
+	struct ts_timed_trace *timed; /* With TS_FORM_TIMED. It lives in `state`. */
 	struct ts_warnings warnings;
-	void *state; /* The format's. */
+	void *state; /* The reader's. */
 };
 
 /** Takes events in batches, in the order of each thread. */
@@ -88,6 +109,7 @@ typedef struct ts_error *ts_event_consumer(void *context, const struct ts_event 
 struct ts_event_sink {
 	ts_event_consumer *consume;
 	void *context;
+	size_t value; /* Which of the trace's values weighs. */
 	size_t count;
 	struct ts_event batch[256];
 };
@@ -101,46 +123,62 @@ ts_must_check static inline struct ts_error *ts_event_sink_put(struct ts_event_s
 	return sink->count == TS_ARRAY_SIZE(sink->batch) ? ts_event_sink_flush(sink) : NULL;
 }
 
-struct ts_trace_format {
+struct ts_reader {
 	const char *kind;
-	/** The script whose way of reading that kind this is. Such a format goes by that name. */
-	const char *dialect;
-	/** Whether a file that begins with @p head is of this kind. NULL: never detected. */
+	const char *title; /* The kind, for people. */
+	/** Set for another way to read that kind, which goes by this name and is never detected. */
+	const char *variant;
+	unsigned yields;   /* Of enum ts_form. */
+	bool mixes_builds; /* Several modules may have one name, and different build-ids. */
+	bool needs_binary; /* Much text looks like it, so only a binary makes it worth reading so.
+			    */
+	/** Whether a file that begins with @p head is of this kind. Its last line may be cut. */
 	bool (*detect)(struct ts_text head);
 	/** Check the whole trace, and fill in its modules, threads and warnings. */
 	struct ts_error *(*open)(struct ts_trace *trace);
-	/** Yield every event. May be called again and again. */
+	/** Yield every event. May be called again and again. NULL if there are no events. */
 	struct ts_error *(*read)(const struct ts_trace *trace, struct ts_event_sink *sink);
 	/** Free `state`, which may be NULL or half built. */
 	void (*close)(void *state);
 };
 
 /** What `kind=` calls it. */
-static inline const char *ts_format_name(const struct ts_trace_format *format)
+static inline const char *ts_reader_name(const struct ts_reader *reader)
 {
-	return format->dialect ? format->dialect : format->kind;
+	return reader->variant ? reader->variant : reader->kind;
 }
 
-extern const struct ts_trace_format ts_calltree_format, ts_chromium_format, ts_cygprofile_format;
-extern const struct ts_trace_format ts_fdata_format, ts_xray_format;
-extern const struct ts_trace_format ts_ftrace_py_format, ts_symbolize_py_format;
+static inline bool ts_trace_yields(const struct ts_trace *trace, unsigned forms)
+{
+	return trace->reader->yields & forms;
+}
 
+/** Find the reader that `kind=` calls @p name. */
+ts_must_check struct ts_error *ts_find_reader(const char *name, const struct ts_reader **ret);
+/** The title of the reader of that kind. */
+const char *ts_kind_title(const char *kind);
 /** Tell the kind of the file @p fd from its first bytes after @p offset. */
 ts_must_check struct ts_error *ts_trace_detect(int fd, uint64_t offset,
-					       const struct ts_trace_format **ret);
+					       const struct ts_reader **ret);
 /** Check the trace in @p fd, which it takes over in any case. A NULL @p kind is detected. */
 ts_must_check struct ts_error *ts_trace_open(int fd, const char *kind, struct ts_trace **ret);
 /** Accepts NULL. */
 void ts_trace_close(struct ts_trace *trace);
 TS_DEFINE_CLEANUP(struct ts_trace *, ts_trace_close)
 
-ts_must_check struct ts_error *ts_trace_read(const struct ts_trace *trace,
+/** The position of the value called @p name, or if that is NULL, of the main one. */
+ts_must_check struct ts_error *ts_trace_find_value(const struct ts_trace *trace, const char *name,
+						   size_t *ret);
+/** Yield the events, weighed by the value at that position. */
+ts_must_check struct ts_error *ts_trace_read(const struct ts_trace *trace, size_t value,
 					     ts_event_consumer *consume, void *context);
 
-/* For readers: the number of a module or a thread, which is added if it is new. */
+/* For readers: the number of a module, a thread or a name, which is added if it is new. */
 ts_must_check struct ts_error *ts_trace_add_module(struct ts_trace *trace, struct ts_text name,
 						   uint32_t *ret);
 ts_must_check struct ts_error *ts_trace_add_thread(struct ts_trace *trace, struct ts_text label,
 						   uint32_t *ret);
+ts_must_check struct ts_error *ts_add_name(struct ts_string_set *names, struct ts_text name,
+					   uint32_t *ret);
 
 #endif

@@ -20,11 +20,13 @@ static struct ts_error *keep_events(void *context, const struct ts_event *events
 	struct reading *reading = context;
 	size_t threads = ts_string_set_size(&reading->trace->threads);
 	for (const struct ts_event *event = events; event < events + count; event++) {
-		TS_REQUIRE(event->module < reading->trace->modules.size);
+		TS_REQUIRE(event->module == TS_NO_MODULE
+				   ? event->location < ts_string_set_size(&reading->trace->names)
+				   : event->module < reading->trace->modules.size);
 		TS_REQUIRE(!event->thread || event->thread < threads);
-		TS_REQUIRE(event->kind == TS_EVENT_EXIT || event->depth);
-		const uint64_t fields[] = { event->location, event->time, event->module,
-					    event->thread, event->depth };
+		TS_REQUIRE(event->depth);
+		const uint64_t fields[] = { event->location, event->time,  event->module,
+					    event->thread,   event->depth, event->weight };
 		ts_buffer_append(&reading->events, fields, sizeof(fields));
 	}
 	return NULL;
@@ -81,22 +83,22 @@ static void read_log(struct ts_text input, struct reading *reading)
 }
 
 /* A job reads a trace again after its reply has begun, so what was accepted must stay readable. */
-static const struct ts_trace_format *read_trace(struct ts_text input, const char *kind,
-						struct ts_buffer *events_ret)
+static const struct ts_reader *read_trace(struct ts_text input, const char *kind,
+					  struct ts_buffer *events_ret)
 {
 	ts_cleanup(ts_trace_closep) struct ts_trace *trace = NULL;
 	if (ts_fuzz_refused(ts_trace_open(ts_fuzz_file(input), kind, &trace)))
 		return NULL;
 	struct reading reading = { .trace = trace };
 	uint64_t line = 0;
-	if (trace->format == &ts_fdata_format)
+	if (ts_trace_yields(trace, TS_FORM_DIRECTIVES))
 		ts_fuzz_refused(ts_fdata_read(trace, TS_TEXT("FDATA"), check_directive, &line));
-	else if (ts_trace_is_log(trace))
+	else if (ts_trace_yields(trace, TS_FORM_LOG))
 		read_log(input, &reading);
 	else
-		ts_fuzz_succeeds(ts_trace_read(trace, keep_events, &reading));
+		ts_fuzz_succeeds(ts_trace_read(trace, trace->main_value, keep_events, &reading));
 	*events_ret = reading.events;
-	return trace->format;
+	return trace->reader;
 }
 
 /* Line ends from Windows must make no difference. */
@@ -134,7 +136,7 @@ void ts_fuzz(struct ts_text input)
 	}
 	read_maps_line(input);
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer events = { 0 };
-	const struct ts_trace_format *format = read_trace(input, kind, &events);
-	if (format && !format->dialect && format != &ts_xray_format)
-		read_with_crlf(input, format->kind, ts_buffer_view(&events));
+	const struct ts_reader *reader = read_trace(input, kind, &events);
+	if (reader && !reader->variant && !(reader->yields & TS_FORM_TIMED))
+		read_with_crlf(input, reader->kind, ts_buffer_view(&events));
 }

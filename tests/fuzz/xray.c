@@ -1,21 +1,21 @@
 /* XRay logs in basic, FDR and YAML form, and instrumentation maps in YAML. */
+#include "daemon/trace/timed.h"
 #include "daemon/trace/xray/map.h"
-#include "daemon/trace/xray/walk.h"
 #include "tests/fuzz/fuzz.h"
 
 struct tally {
-	const struct ts_xray_log *log;
+	const struct ts_timed_trace *log;
 	uint64_t records, entries, exits;
 };
 
-static struct ts_error *on_record(void *context, const struct ts_xray_record *record)
+static struct ts_error *on_record(void *context, const struct ts_timed_record *record)
 {
 	struct tally *tally = context;
-	const struct ts_xray_log *log = tally->log;
+	const struct ts_timed_trace *log = tally->log;
 	tally->records++;
-	TS_REQUIRE(record->kind <= TS_XRAY_TYPED_EVENT && record->thread < log->threads.size);
+	TS_REQUIRE(record->kind <= TS_RECORD_TYPED_EVENT && record->thread < log->threads.size);
 	TS_REQUIRE(log->first_ticks <= record->ticks && record->ticks <= log->last_ticks);
-	if (record->kind < TS_XRAY_CUSTOM_EVENT)
+	if (record->kind < TS_RECORD_CUSTOM_EVENT)
 		TS_REQUIRE(record->function < log->functions.size &&
 			   (log->functions.data[record->function].kinds & 1U << record->kind));
 	ts_fuzz_is_one_line(record->payload);
@@ -24,7 +24,7 @@ static struct ts_error *on_record(void *context, const struct ts_xray_record *re
 	return NULL;
 }
 
-static struct ts_error *on_enter(void *context, const struct ts_xray_call *call)
+static struct ts_error *on_enter(void *context, const struct ts_timed_call *call)
 {
 	struct tally *tally = context;
 	tally->entries++;
@@ -33,7 +33,7 @@ static struct ts_error *on_enter(void *context, const struct ts_xray_call *call)
 	return NULL;
 }
 
-static struct ts_error *on_exit_of_call(void *context, const struct ts_xray_call *call)
+static struct ts_error *on_exit_of_call(void *context, const struct ts_timed_call *call)
 {
 	struct tally *tally = context;
 	TS_REQUIRE(++tally->exits <= tally->entries && call->depth);
@@ -42,18 +42,18 @@ static struct ts_error *on_exit_of_call(void *context, const struct ts_xray_call
 	return NULL;
 }
 
-static struct tally walk(const struct ts_trace *trace, struct ts_xray_cut cut)
+static struct tally walk(const struct ts_trace *trace, struct ts_timed_cut cut)
 {
-	static const struct ts_xray_visitor visitor = { on_record, on_enter, on_exit_of_call };
-	struct tally tally = { .log = ts_xray_log_of(trace) };
-	ts_fuzz_succeeds(ts_xray_walk(trace, cut, &visitor, &tally));
+	static const struct ts_timed_visitor visitor = { on_record, on_enter, on_exit_of_call };
+	struct tally tally = { .log = trace->timed };
+	ts_fuzz_succeeds(ts_timed_walk(trace, cut, &visitor, &tally));
 	return tally;
 }
 
 static struct ts_error *count_entries(void *context, const struct ts_event *events, size_t count)
 {
 	for (size_t i = 0; i < count; i++)
-		*(uint64_t *)context += events[i].kind == TS_EVENT_ENTER;
+		*(uint64_t *)context += events[i].weight;
 	return NULL;
 }
 
@@ -62,16 +62,16 @@ static void read_log(struct ts_text input)
 	ts_cleanup(ts_trace_closep) struct ts_trace *trace = NULL;
 	if (ts_fuzz_refused(ts_trace_open(ts_fuzz_file(input), "xray", &trace)))
 		return;
-	struct tally all = walk(trace, TS_XRAY_UNCUT);
+	struct tally all = walk(trace, TS_UNCUT);
 	TS_REQUIRE(all.records == all.log->record_count);
 	uint64_t entries = 0;
-	ts_fuzz_succeeds(ts_trace_read(trace, count_entries, &entries));
+	ts_fuzz_succeeds(ts_trace_read(trace, 0, count_entries, &entries));
 	TS_REQUIRE(entries == all.entries);
 
 	uint64_t third = (all.log->last_ticks - all.log->first_ticks) / 3;
-	struct tally some = walk(trace, (struct ts_xray_cut){ .from = all.log->first_ticks + third,
-							      .to = all.log->last_ticks - third,
-							      .min_ticks = input.size % 2 });
+	struct tally some = walk(trace, (struct ts_timed_cut){ .from = all.log->first_ticks + third,
+							       .to = all.log->last_ticks - third,
+							       .min_ticks = input.size % 2 });
 	TS_REQUIRE(some.records <= all.records && some.entries <= all.entries);
 }
 

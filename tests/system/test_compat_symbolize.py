@@ -80,15 +80,16 @@ def test_an_unknown_type_means_symbolize_and_says_so(script, mapping, at):
     assert result.stdout == "17 0\t35:36\tprice\n" and "'lines' is unknown" in result.stderr
 
 
-def test_addresses_up_to_the_start_vanish_with_a_warning(script, mapping, at):
+def test_an_address_below_the_start_is_named_as_missing(script, mapping, at):
     start = mapping.start - mapping.bias
-    result = script(mapping.log([start, start - 1, at["price"]]))
-    assert result.stdout == "17 2\t35:36\tprice\n" and "line 4 and 1 more: skipped" in result.stderr
+    result = script(mapping.log([start - 1, at["price"]]))
+    assert result.stdout == "17 1\t35:36\tprice\n"
+    assert MISSING.format(mapping.start - 1) in result.stderr
 
 
-def test_without_a_title_the_first_call_is_lost_with_a_warning(script, mapping, at):
-    result = script(mapping.line + mapping.calls([at["tax"], at["price"]]))
-    assert result.stdout == "17 1\t35:36\tprice\n" and "line 2 is a call" in result.stderr
+def test_without_a_title_the_first_call_is_kept(script, mapping, at):
+    result = script(mapping.line + mapping.calls([at["price"], at["two"]]))
+    assert result.stdout == "17 0\t35:36\tprice\n17 1\t35:36\ttwo\n"
 
 
 def test_the_mappings_end_is_not_used(script, mapping, at):

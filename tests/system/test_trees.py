@@ -88,8 +88,9 @@ def test_threads_can_stay_apart_and_depth_is_bounded(shared_daemon):
     assert rows(ask("tree", per_thread=True).json["children"], "function", "role") == [
         ("a", "thread"), ("b", "thread")]
     deep = b"".join(b"\t" * depth + b"0x10 (a)\n" for depth in range(5003))
-    reply = shared_daemon.post("/v1/tree/search", deep, search="?", limit=0).json
-    assert (reply["count"], reply["total"]) == (5000, "5003")
+    reply = shared_daemon.post("/v1/tree/search", deep, search="?", offset=4999).json
+    assert (reply["count"], reply["total"]) == (5001, "5003")
+    assert rows(reply["matches"], "self", "total") == [("1", "4"), ("3", "3")]
     assert any("deeper than 5000" in warning for warning in reply["warnings"])
 
 
@@ -125,7 +126,7 @@ def test_trees_stay_within_half_of_the_memory_limit(start_daemon):
                        for caller in range(stacks // 100)).encode()
 
     daemon = start_daemon("--memory-limit", "16M")
-    too_large = tree_of(90_000, "large")
+    too_large = tree_of(100_000, "large")
     for reply in daemon.post("/v1/tree", too_large), stored(daemon, too_large)("tree"):
         assert "--memory-limit" in reply.problem(413, "too_large")["detail"]
     rivals = [stored(daemon, tree_of(60_000, name)) for name in "abcd"]

@@ -7,7 +7,6 @@
 #include "daemon/job/lookup/slices.h"
 #include "daemon/job/module.h"
 #include "daemon/report/symbolizer.h"
-#include "daemon/resolve/location.h"
 
 enum {
 	MAX_MODULES = 10000
@@ -22,7 +21,6 @@ enum adjustment {
 /* The addresses of one module. */
 struct query {
 	struct ts_id id; /* As it was given, if it is no id. */
-	struct ts_addressing addressing;
 	enum adjustment adjustment;
 	size_t first, end; /* In the lookup's addresses. */
 	struct ts_module module;
@@ -55,17 +53,19 @@ static void reject(struct ts_options *options, const char *sentence)
 
 static void read_addressing(struct ts_options *options, struct ts_addressing *addressing)
 {
-	static const char *const kinds[] = { "virtual", "file_offset", NULL };
-	addressing->kind = ts_options_choice(options, "address_kind", kinds, TS_ADDRESS_VIRTUAL);
+	static const char *const kinds[] = {
+		[TS_LOCATION_ADDRESS] = "virtual", [TS_LOCATION_FILE_OFFSET] = "file_offset", NULL
+	};
+	addressing->kind = ts_options_choice(options, "address_kind", kinds, TS_LOCATION_ADDRESS);
 	bool has_bias = ts_options_address(options, "load_bias", &addressing->base);
 	bool has_start = ts_options_address(options, "mapping_start", &addressing->base);
 	bool has_offset = ts_options_address(options, "mapping_offset", &addressing->offset);
 	if (has_start != has_offset)
 		reject(options, "a mapping needs its start and its offset, as in /proc/PID/maps");
-	if (has_bias + has_start + (addressing->kind == TS_ADDRESS_FILE_OFFSET) > 1)
+	if (has_bias + has_start + (addressing->kind == TS_LOCATION_FILE_OFFSET) > 1)
 		reject(options, "give only one of load_bias, mapping and address_kind=file_offset");
 	if (has_start)
-		addressing->kind = TS_ADDRESS_FILE_OFFSET;
+		addressing->kind = TS_LOCATION_FILE_OFFSET;
 }
 
 static struct ts_error *add_query(struct lookup *lookup, struct ts_options *options)
@@ -83,7 +83,7 @@ static struct ts_error *add_query(struct lookup *lookup, struct ts_options *opti
 		     : build_id ? build_id
 				: "") >= (int)sizeof(query.id.text))
 		reject(options, "the id is longer than any build-id; check it");
-	read_addressing(options, &query.addressing);
+	read_addressing(options, &query.module.addressing);
 	query.adjustment = ts_options_choice(options, "adjust", adjustments, ADJUST_NONE);
 	return query_vector_append(&lookup->queries, query) ? NULL : &ts_enomem;
 }
@@ -191,36 +191,30 @@ static struct ts_error *read_options(struct lookup *lookup)
 	return ts_options_finish(options);
 }
 
-/* A return address lies behind its call, perhaps on another line, so the byte before it is used. */
 static bool is_return_address(const struct query *query, size_t i)
 {
 	return query->adjustment == ADJUST_ALL ||
 	       (query->adjustment == ADJUST_ALL_BUT_FIRST && i > query->first);
 }
 
-static struct ts_error *translate(const struct lookup *lookup, const struct query *query, size_t i,
-				  uint64_t *address_ret, enum ts_reason *reason_ret)
+static struct ts_error *locate(const struct lookup *lookup, const struct query *query, size_t i,
+			       struct ts_link_address *ret)
 {
-	uint64_t location = lookup->lists.addresses.data[i] - is_return_address(query, i);
-	if (!query->module.failure)
-		return ts_translate(query->module.binary.index, &query->addressing, location,
-				    address_ret, reason_ret);
-	*address_ret = location;
-	*reason_ret = ts_module_reason(&query->module);
-	return NULL;
+	return ts_module_locate(&query->module, lookup->lists.addresses.data[i],
+				is_return_address(query, i), ret);
 }
 
 /* The count goes out before the reply's first byte. */
 static struct ts_error *count_misses(const struct lookup *lookup, const struct query *query)
 {
 	for (size_t i = query->first; i < query->end; i++) {
-		uint64_t address;
-		enum ts_reason reason;
-		struct ts_error *err = translate(lookup, query, i, &address, &reason);
-		if (err || (!reason &&
-			    (err = ts_index_probe(query->module.binary.index, address, &reason))))
+		struct ts_link_address address;
+		struct ts_error *err = locate(lookup, query, i, &address);
+		if (err ||
+		    (!address.reason && (err = ts_index_probe(query->module.binary.index,
+							      address.value, &address.reason))))
 			return err;
-		lookup->reply->head.misses[reason]++;
+		lookup->reply->head.misses[address.reason]++;
 	}
 	return NULL;
 }
@@ -249,28 +243,26 @@ static struct ts_error *write_batch(const struct answering *answering, size_t fi
 {
 	const struct lookup *lookup = answering->lookup;
 	const struct query *query = answering->query;
-	const struct ts_index *index = query->module.binary.index;
+	struct ts_link_address located[TS_PREFETCH_COUNT];
 	uint64_t addresses[TS_PREFETCH_COUNT] = { 0 };
-	enum ts_reason reasons[TS_PREFETCH_COUNT];
 	struct ts_error *err;
-	for (size_t i = 0; i < count; i++)
-		if ((err = translate(lookup, query, first + i, &addresses[i], &reasons[i])))
-			return err;
-	if (!query->module.failure)
-		ts_index_prefetch(index, addresses, count, lookup->flags);
 	for (size_t i = 0; i < count; i++) {
-		if (!reasons[i] &&
-		    (err = ts_index_lookup(index, addresses[i], lookup->flags, answer)))
+		if ((err = locate(lookup, query, first + i, &located[i])))
 			return err;
-		const struct ts_answer miss = { .reason = reasons[i] };
-		const struct ts_answer *found = reasons[i] ? &miss : answer;
+		addresses[i] = located[i].value;
+	}
+	if (!query->module.failure)
+		ts_index_prefetch(query->module.binary.index, addresses, count, lookup->flags);
+	for (size_t i = 0; i < count; i++) {
+		if ((err = ts_module_name(&query->module, located[i], lookup->flags, answer)))
+			return err;
 		uint64_t given = lookup->lists.addresses.data[first + i];
 		if (lookup->as_text)
-			ts_write_answer_text(json->out, given, found, &lookup->shape.text);
+			ts_write_answer_text(json->out, given, answer, &lookup->shape.text);
 		else
 			ts_write_answer_json(json, given,
 					     addresses[i] + is_return_address(query, first + i),
-					     found, &lookup->shape.text);
+					     answer, &lookup->shape.text);
 	}
 	return NULL;
 }
@@ -297,11 +289,10 @@ static struct ts_error *write_detailed_slice(void *context, size_t first, size_t
 		&lookup->shape, query->module.binary.index, .out = out
 	};
 	for (size_t i = query->first + first; i < query->first + end; i++) {
-		uint64_t address = 0;
-		enum ts_reason reason;
-		struct ts_error *err = translate(lookup, query, i, &address, &reason);
+		struct ts_link_address address;
+		struct ts_error *err = locate(lookup, query, i, &address);
 		if (err || (err = ts_symbolizer_reply(&symbolizer, lookup->lists.addresses.data[i],
-						      address, !reason)))
+						      address.value, !address.reason)))
 			return err;
 	}
 	return NULL;

@@ -14,12 +14,11 @@ struct library {
 	const char *name, *debug_id;
 	bool was_sought;
 	struct ts_module module;
-	uint64_t base;
-	const struct job *reported_in;
+	const struct mozilla_job *reported_in;
 };
 TS_DEFINE_VECTOR(library_vector, struct library)
 
-struct job {
+struct mozilla_job {
 	const json_t *stacks;
 	struct ts_u32_vector libraries; /* By position in its memory map. */
 };
@@ -29,7 +28,7 @@ struct symbolication {
 	struct ts_reply *reply;
 	int64_t deadline;
 	json_t *document;
-	struct job jobs[TS_MOZILLA_MAX_JOBS];
+	struct mozilla_job jobs[TS_MOZILLA_MAX_JOBS];
 	struct ts_string_set keys; /* "NAME/ID", under the libraries' numbers. */
 	struct library_vector libraries;
 	struct ts_answer answer;
@@ -48,7 +47,7 @@ static void symbolication_deinit(struct symbolication *work)
 	json_decref(work->document);
 }
 
-static struct ts_error *list_libraries(struct symbolication *work, struct job *job,
+static struct ts_error *list_libraries(struct symbolication *work, struct mozilla_job *job,
 				       const json_t *map)
 {
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer key = { 0 };
@@ -71,7 +70,7 @@ static struct ts_error *list_libraries(struct symbolication *work, struct job *j
 }
 
 /* NULL for a frame in no module. */
-static struct library *library_of(const struct symbolication *work, const struct job *job,
+static struct library *library_of(const struct symbolication *work, const struct mozilla_job *job,
 				  const json_t *frame)
 {
 	json_int_t position = json_integer_value(json_array_get(frame, 0));
@@ -93,10 +92,13 @@ static struct ts_error *seek(struct symbolication *work, struct library *library
 	if (module->failure && ts_error_code_status(module->failure->code) >= 500)
 		return ts_error_prefix(ts_steal(module->failure), "%.200s", library->name);
 	ts_module_warn(module, library->name, &work->reply->warnings);
-	return module->failure ? NULL : ts_index_load_address(module->binary.index, &library->base);
+	module->addressing.kind = TS_LOCATION_RELATIVE;
+	return module->failure
+		       ? NULL
+		       : ts_index_load_address(module->binary.index, &module->addressing.base);
 }
 
-static struct ts_error *prepare_job(struct symbolication *work, struct job *job,
+static struct ts_error *prepare_job(struct symbolication *work, struct mozilla_job *job,
 				    const json_t *given)
 {
 	job->stacks = json_object_get(given, "stacks");
@@ -149,21 +151,20 @@ static struct ts_error *write_frame(struct symbolication *work, const struct lib
 		ts_json_string(json, "module_offset", "-0x1");
 	else
 		ts_json_hex(json, "module_offset", offset);
-	uint64_t address;
-	if (library && library->module.binary.index && offset >= 0 &&
-	    !__builtin_add_overflow(library->base, offset, &address)) {
-		struct ts_error *err =
-			ts_index_lookup(library->module.binary.index, address,
-					TS_LOOKUP_SYMBOL | TS_LOOKUP_NO_LINKAGE, &work->answer);
-		if (err)
+	if (library && offset >= 0) {
+		struct ts_link_address address;
+		struct ts_error *err;
+		if ((err = ts_module_locate(&library->module, offset, false, &address)) ||
+		    (err = ts_module_name(&library->module, address,
+					  TS_LOOKUP_SYMBOL | TS_LOOKUP_NO_LINKAGE, &work->answer)))
 			return err;
-		write_answer(json, &work->answer, address);
+		write_answer(json, &work->answer, address.value);
 	}
 	ts_json_end_object(json);
 	return ts_stream_pump(&work->reply->out);
 }
 
-static void write_found_modules(struct symbolication *work, const struct job *job)
+static void write_found_modules(struct symbolication *work, const struct mozilla_job *job)
 {
 	struct ts_json *json = &work->json;
 	ts_json_begin_object(json, "found_modules");
@@ -179,7 +180,7 @@ static void write_found_modules(struct symbolication *work, const struct job *jo
 	ts_json_end_object(json);
 }
 
-static struct ts_error *write_job(struct symbolication *work, const struct job *job)
+static struct ts_error *write_job(struct symbolication *work, const struct mozilla_job *job)
 {
 	struct ts_json *json = &work->json;
 	ts_json_begin_object(json, NULL);

@@ -3,6 +3,7 @@
 #include <elf.h>
 
 #include "daemon/job/binding.h"
+#include "daemon/job/naming.h"
 
 enum {
 	MAX_TRACES = 1000,
@@ -36,6 +37,7 @@ struct ts_error *ts_order_job_init(struct ts_order_job *job, const char *name,
 		.runs = { .target = &job->functions },
 		.type = { .name = name,
 			  .max_traces = MAX_TRACES,
+			  .takes = TS_FORM_CALLS,
 			  .fails_on_missing = true,
 			  .own_part = "target",
 			  .needs_no_lines = true },
@@ -131,13 +133,13 @@ static void reading_deinit(struct reading *reading)
 static struct ts_error *find_used(struct ts_order_job *job, const struct ts_job_trace *input,
 				  struct reading *reading)
 {
-	ts_cleanup(ts_sites_deinit) struct ts_sites sites = { 0 };
+	ts_cleanup(ts_named_trace_deinit) struct ts_named_trace named = { 0 };
 	struct ts_resolution resolution = { .flags = TS_LOOKUP_NO_DEMANGLED };
-	struct ts_error *err = ts_trace_job_resolve(&job->base, input, resolution, &sites);
+	struct ts_error *err = ts_name_trace(&job->base, input, TS_FORM_CALLS, resolution, &named);
 	if (err)
 		return job->base.traces.size > 1 ? ts_error_prefix(err, "%s", reading->label) : err;
-	ts_vector_for_each (site, &sites.all) {
-		if (input->bindings[site->module].excluded)
+	ts_vector_for_each (site, &named.sites.all) {
+		if (site->is_excluded)
 			continue;
 		reading->addresses++;
 		uint32_t function =
@@ -313,7 +315,7 @@ void ts_order_job_write_trace(const struct ts_order_job *job, size_t trace, stru
 {
 	const struct ts_job_trace *input = &job->base.traces.data[trace];
 	ts_json_string(json, "name", *input->name ? input->name : NULL);
-	ts_json_string(json, "kind", input->trace->format->kind);
+	ts_json_string(json, "kind", input->trace->reader->kind);
 	ts_job_trace_write_modules(input, json);
 }
 

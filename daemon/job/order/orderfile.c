@@ -4,13 +4,9 @@
 #include "daemon/report/order/formats.h"
 #include "daemon/report/order/merge.h"
 
-enum {
-	FORMAT_JSON = TS_ORDER_LD_SCRIPT + 1
-};
-
 struct orderfile {
 	struct ts_order_job job;
-	size_t format; /* An enum ts_order_format, or FORMAT_JSON. */
+	const struct ts_writer *writer;
 };
 
 /* A line moves every function of that name, whether it ran or not. */
@@ -76,25 +72,19 @@ static struct ts_error *produce(struct ts_trace_job *base, void *context)
 	ts_cleanup_free uint32_t *uses = ts_runs_count_uses(&job->runs);
 	if ((err = uses ? warn_of_namesakes(job, uses) : &ts_enomem))
 		return err;
-	if (orderfile->format == FORMAT_JSON)
+	if (orderfile->writer->media_type == TS_MEDIA_JSON)
 		return write_json(job, &order, uses);
 	base->reply->head.media_type = TS_MEDIA_TEXT;
-	return ts_orderfile_write(orderfile->format, &job->functions, &order,
+	return ts_orderfile_write(orderfile->writer->variant, &job->functions, &order,
 				  &base->reply->out.buffer, &base->reply->warnings);
 }
 
 struct ts_error *ts_orderfile(struct ts_request *request, struct ts_reply *reply)
 {
-	static const char *const formats[] = { [TS_ORDER_SYMBOLS] = "symbols",
-					       [TS_ORDER_SECTIONS] = "sections",
-					       [TS_ORDER_LD_SCRIPT] = "ld-script",
-					       [FORMAT_JSON] = "json",
-					       NULL };
 	struct orderfile orderfile;
 	struct ts_error *err = ts_order_job_init(&orderfile.job, "orderfile", request, reply);
 	if (!err) {
-		orderfile.format =
-			ts_options_choice(&request->options, "format", formats, FORMAT_JSON);
+		orderfile.writer = ts_read_format("orderfile", &request->options, NULL);
 		err = ts_order_job_run(&orderfile.job, produce, &orderfile);
 	}
 	ts_order_job_deinit(&orderfile.job);

@@ -17,26 +17,29 @@ static void write_set(struct ts_json *json, const char *key, const struct ts_str
 struct ts_error *ts_survey_piece(struct ts_request *request, struct ts_reply *reply)
 {
 	bool detects = ts_options_bool(&request->options, "detect", false);
+	const char *kind = ts_options_string(&request->options, "kind", NULL);
 	ts_cleanup(ts_patterns_destroyp) struct ts_patterns *excluded = NULL;
 	ts_read_patterns(&request->options, "exclude_module", &excluded);
 	ts_cleanup(ts_trace_closep) struct ts_trace *piece = NULL;
 	struct ts_error *err;
 	if ((err = ts_options_finish(&request->options)) ||
 	    (err = ts_require_file(request, "trace")) ||
-	    (err = ts_open_trace_part(request->parts.data, ts_format_name(&ts_log_piece_format),
-				      &piece)))
+	    (err = ts_open_trace_part(request->parts.data, "piece", &piece)))
 		return err;
 	const struct ts_log_facts *facts = ts_log_facts(piece);
-	const struct ts_trace_format *format = &ts_log_format;
-	if (detects && !facts->has_frames &&
-	    (err = ts_trace_detect(piece->fd, facts->text_offset, &format)))
+	const struct ts_reader *reader = piece->reader;
+	if (kind)
+		err = ts_find_reader(kind, &reader);
+	else if (detects && piece->is_plain_text)
+		err = ts_trace_detect(piece->fd, facts->text_offset, &reader);
+	if (err)
 		return err;
 
 	struct ts_json json = ts_reply_begin_json(reply);
-	ts_json_string(&json, "kind", format->kind);
-	/* Any column of numbers looks like a dump, and only a binary makes it worth reading so. */
-	ts_json_bool(&json, "needs_binary", format == &ts_chromium_format);
-	ts_json_bool(&json, "has_frames", facts->has_frames);
+	ts_json_string(&json, "kind", reader->kind);
+	ts_json_bool(&json, "is_log", reader->yields & TS_FORM_LOG);
+	ts_json_bool(&json, "needs_binary", reader->needs_binary);
+	ts_json_bool(&json, "has_frames", !piece->is_plain_text);
 	ts_json_bool(&json, "changes_context", facts->changes_context);
 	if ((err = ts_write_trace_modules(&json, piece, excluded)))
 		return err;

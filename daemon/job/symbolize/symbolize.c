@@ -1,198 +1,87 @@
 /* A trace with names in place of its addresses. */
+#include "daemon/compat/dialects.h"
 #include "daemon/job/jobs.h"
+#include "daemon/job/naming.h"
 #include "daemon/job/reply_cache.h"
-#include "daemon/job/symbolize/dialects.h"
-#include "daemon/job/symbolize/log_answers.h"
-#include "daemon/job/trace_modules.h"
-#include "daemon/report/calls.h"
-
-enum format {
-	FORMAT_JSON,
-	FORMAT_TEXT,
-	FORMAT_FOLDED
-};
-
-enum dialect {
-	DIALECT_FTRACE_PY,
-	DIALECT_SYMBOLIZE_PY,
-	DIALECT_NONE
-};
 
 struct symbolize {
-	enum dialect dialect;
-	enum format format;
-	struct ts_resolution resolution;
-	struct ts_patterns *exclude_symbols;
-	int64_t depth;
-	bool lines;
-	bool inlines_in_logs; /* The option `inlines`, which has another default there. */
-	bool is_piece;
+	const struct ts_writer *writer;
+	struct ts_report report;
+	const char *value;
 };
 
-static enum dialect read_dialect(struct ts_trace_job *job)
-{
-	static const char *const scripts[] = { "ftrace.py", "symbolize.py", NULL };
-	struct ts_options *options = &job->request->options;
-	enum dialect dialect = ts_options_choice(options, "dialect", scripts, DIALECT_NONE);
-	if (dialect == DIALECT_NONE)
-		return dialect;
-	if (job->kind && strcmp(job->kind, scripts[dialect]) != 0)
-		ts_options_fail(
-			options,
-			ts_error_format(TS_ERROR_BAD_OPTION,
-					"a dialect reads one kind of trace; leave kind out"));
-	job->kind = scripts[dialect];
-	return dialect;
-}
+static const struct ts_trace_job_type type = { .name = "symbolize",
+					       .max_traces = 1,
+					       .takes = TS_FORM_STACKS | TS_FORM_LOG };
 
-static void read_options(struct ts_trace_job *job, struct symbolize *symbolize)
+/* A call is of a function, whatever was inlined at its start. A sampled place may be in either. */
+static struct ts_resolution read_resolution(struct ts_options *options,
+					    const struct ts_writer *writer, bool is_of_calls)
 {
-	static const char *const formats[] = { "json", "text", "folded", NULL };
-	struct ts_options *options = &job->request->options;
-	symbolize->depth = ts_options_integer(options, "depth", 0, INT64_MIN, INT64_MAX);
-	ts_read_patterns(options, "exclude_symbol", &symbolize->exclude_symbols);
-	ts_read_patterns(options, "exclude_module", &job->exclude_modules);
-	if (symbolize->dialect == DIALECT_FTRACE_PY) {
-		ts_ftrace_py_check_patterns(options);
-		symbolize->format = FORMAT_TEXT;
-		symbolize->lines = true;
-		symbolize->resolution.flags = TS_LOOKUP_NO_LINKAGE;
-		return;
-	}
-	symbolize->format = ts_options_choice(options, "format", formats, FORMAT_JSON);
-	if (symbolize->is_piece)
-		symbolize->format = FORMAT_TEXT;
-	symbolize->inlines_in_logs = ts_options_bool(options, "inlines", true);
-	symbolize->resolution.inlines = ts_options_bool(options, "inlines", false);
-	symbolize->lines = ts_options_bool(options, "lines", symbolize->format != FORMAT_FOLDED);
+	struct ts_resolution resolution = { .inlines = ts_options_bool(options, "inlines",
+								       !is_of_calls) };
+	resolution.lines = ts_options_bool(options, "lines", !writer->merges);
 	if (!ts_options_bool(options, "demangle", true))
-		symbolize->resolution.flags = TS_LOOKUP_NO_DEMANGLED;
-	else if (symbolize->format != FORMAT_JSON)
-		symbolize->resolution.flags = TS_LOOKUP_NO_LINKAGE;
-}
-
-static struct ts_error *mark_excluded(const struct symbolize *symbolize,
-				      const struct ts_job_trace *input,
-				      const struct ts_sites *sites, bool *excluded)
-{
-	struct ts_error *err = NULL;
-	for (size_t i = 0; i < sites->all.size && !err; i++) {
-		const struct ts_site *site = &sites->all.data[i];
-		if (!(excluded[i] = input->bindings[site->module].excluded))
-			err = ts_site_matches(sites, site, symbolize->exclude_symbols,
-					      &excluded[i]);
-	}
-	return err;
-}
-
-static struct ts_json begin_json(struct ts_reply *reply, const struct ts_job_trace *input)
-{
-	struct ts_json json = ts_reply_begin_json(reply);
-	ts_json_string(&json, "kind", input->trace->format->kind);
-	ts_job_trace_write_modules(input, &json);
-	ts_json_number(&json, "unresolved", ts_reply_unresolved(reply));
-	ts_warnings_write_json(&reply->warnings, &json);
-	return json;
-}
-
-static struct ts_error *write_json(struct ts_reply *reply, const struct ts_job_trace *input,
-				   const struct ts_calls *calls)
-{
-	struct ts_json json = begin_json(reply, input);
-	struct ts_error *err = ts_calls_write_json(calls, &json, &reply->out);
-	return err ? err : ts_reply_end_json(reply, &json);
-}
-
-static struct ts_error *write_log(struct ts_trace_job *job, const struct symbolize *symbolize)
-{
-	struct ts_reply *reply = job->reply;
-	ts_cleanup(ts_log_answers_deinit) struct ts_log_answers answers = {
-		.input = job->traces.data,
-		.resolution = { .flags = symbolize->resolution.flags,
-				.inlines = symbolize->inlines_in_logs },
-		.lines = symbolize->lines,
-	};
-	if (symbolize->depth || symbolize->exclude_symbols)
-		ts_warn(&reply->warnings, "depth and exclude_symbol do not apply to a log");
-	struct ts_log_report report;
-	struct ts_error *err = ts_log_answers_prepare(&answers, job, &report);
-	if (err)
-		return err;
-	if (symbolize->format == FORMAT_JSON) {
-		struct ts_json json = begin_json(reply, answers.input);
-		err = ts_log_write_json(&report, &json, &reply->out);
-		return err ? err : ts_reply_end_json(reply, &json);
-	}
-	reply->head.media_type = TS_MEDIA_TEXT;
-	if (symbolize->format == FORMAT_FOLDED)
-		return ts_log_write_folded(&report, &reply->out);
-	struct ts_log_progress progress;
-	if ((err = ts_log_write_text(&report, &reply->out, &progress)) || !symbolize->is_piece)
-		return err;
-	ts_buffer_char(&reply->out.buffer, '\n');
-	progress.mismatches = answers.mismatches;
-	ts_log_write_context(report.log, progress, &reply->out.buffer);
-	return ts_buffer_check(&reply->out.buffer);
+		resolution.flags = TS_LOOKUP_NO_DEMANGLED;
+	else if (writer->media_type != TS_MEDIA_JSON)
+		resolution.flags = TS_LOOKUP_NO_LINKAGE;
+	return resolution;
 }
 
 static struct ts_error *produce(struct ts_trace_job *job, void *context)
 {
 	const struct symbolize *symbolize = context;
-	const struct ts_job_trace *input = &job->traces.data[0];
-	ts_cleanup(ts_sites_deinit) struct ts_sites sites = { 0 };
-	struct ts_error *err = ts_trace_job_resolve(job, input, symbolize->resolution, &sites);
-	if (err)
+	const struct ts_job_trace *input = job->traces.data;
+	const struct ts_writer *writer = symbolize->writer;
+	ts_cleanup(ts_named_trace_deinit) struct ts_named_trace named = { 0 };
+	struct ts_report report = symbolize->report;
+	struct ts_error *err = ts_match_writer(&writer, input->trace);
+	/* Unless it is told otherwise, a writer of calls counts them. */
+	if (!err && (symbolize->value || writer->takes != TS_FORM_CALLS))
+		err = ts_trace_find_value(input->trace, symbolize->value, &report.value);
+	struct ts_resolution resolution = read_resolution(
+		&job->request->options, writer, ts_trace_yields(input->trace, TS_FORM_CALLS));
+	if (err || (err = ts_name_trace(job, input, writer->takes, resolution, &named)))
 		return err;
-	ts_cleanup_free bool *excluded = calloc(sites.all.size + 1, sizeof(*excluded));
-	if ((err = excluded ? mark_excluded(symbolize, input, &sites, excluded) : &ts_enomem))
-		return err;
-
-	struct ts_calls calls = { input->trace, &sites, excluded, symbolize->depth,
-				  symbolize->lines };
-	if (symbolize->format == FORMAT_JSON) {
-		for (size_t i = 0; !symbolize->lines && i < sites.frames.size; i++)
-			sites.frames.data[i].file.size = 0;
-		return write_json(job->reply, input, &calls);
-	}
-	job->reply->head.media_type = TS_MEDIA_TEXT;
-	if (symbolize->dialect == DIALECT_FTRACE_PY)
-		return ts_ftrace_py_reply(job, &calls);
-	if (symbolize->format == FORMAT_FOLDED)
-		return ts_calls_write_folded(&calls, &job->reply->out);
-	return ts_calls_write_text(&calls, &job->reply->out);
+	report.input = &named;
+	report.lines = resolution.lines;
+	return ts_trace_job_write(job, writer, &report);
 }
 
-static struct ts_error *run(struct ts_request *request, struct ts_reply *reply, bool is_piece)
+static struct ts_error *run(struct ts_trace_job *job, const char *only_format)
 {
-	static const struct ts_trace_job_type type = { .name = "symbolize",
-						       .max_traces = 1,
-						       .takes_logs = true };
-	ts_cleanup(ts_trace_job_deinit) struct ts_trace_job job;
-	struct ts_error *err = ts_trace_job_init(&job, &type, request, reply);
-	if (err)
-		return err;
-	struct symbolize symbolize = { .dialect = is_piece ? DIALECT_NONE : read_dialect(&job),
-				       .is_piece = is_piece };
-	if (symbolize.dialect == DIALECT_SYMBOLIZE_PY)
-		return ts_symbolize_py_run(&job);
-	if (is_piece)
-		job.kind = ts_format_name(&ts_log_piece_format);
-	read_options(&job, &symbolize);
+	struct ts_options *options = &job->request->options;
+	struct symbolize symbolize = { .report.depth = ts_read_exclusions(job) };
+	symbolize.writer = ts_read_format("symbolize", options, &symbolize.report);
+	if (only_format)
+		symbolize.writer = ts_find_writer("symbolize", only_format);
+	if (symbolize.writer->merges)
+		symbolize.value = ts_options_string(options, "value", NULL);
+	/* For now only to check them, since their defaults depend on the trace. */
+	read_resolution(options, symbolize.writer, false);
+	struct ts_error *err = ts_trace_job_open(job);
+	if (err || !ts_trace_yields(job->traces.data->trace, TS_FORM_LOG))
+		return err ? err : ts_reply_from_cache(job, NULL, produce, &symbolize);
+	if (symbolize.report.depth || job->exclude_symbols)
+		ts_warn(&job->reply->warnings, "depth and exclude_symbol do not apply to a log");
 	/* A log is not cached: nearly all of its reply is its own text. */
-	if (!(err = ts_trace_job_open(&job)))
-		err = ts_trace_is_log(job.traces.data->trace)
-			      ? write_log(&job, &symbolize)
-			      : ts_reply_from_cache(&job, NULL, produce, &symbolize);
-	ts_patterns_destroy(symbolize.exclude_symbols);
-	return err;
+	return produce(job, &symbolize);
 }
 
 struct ts_error *ts_symbolize(struct ts_request *request, struct ts_reply *reply)
 {
-	return run(request, reply, false);
+	ts_cleanup(ts_trace_job_deinit) struct ts_trace_job job;
+	struct ts_error *err = ts_trace_job_init(&job, &type, request, reply);
+	if (err)
+		return err;
+	ts_dialect_job *run_as_script = ts_read_dialect(&job);
+	return run_as_script ? run_as_script(&job) : run(&job, NULL);
 }
 
 struct ts_error *ts_symbolize_piece(struct ts_request *request, struct ts_reply *reply)
 {
-	return run(request, reply, true);
+	ts_cleanup(ts_trace_job_deinit) struct ts_trace_job job;
+	struct ts_error *err = ts_trace_job_init(&job, &type, request, reply);
+	job.kind = "piece";
+	return err ? err : run(&job, "text");
 }

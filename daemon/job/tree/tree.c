@@ -27,16 +27,16 @@ static struct ts_error *open_query(struct ts_tree_job *job, struct ts_tree_query
 	};
 	struct ts_options *options = &job->base.request->options;
 	query->order = ts_options_choice(options, "sort", orders, TS_TREE_BY_TOTAL);
-	query->node = ts_options_integer(options, "node", TS_TREE_ROOT, 0, INT32_MAX);
+	query->node = ts_options_integer(options, "node", TS_STACK_ROOT, 0, INT32_MAX);
 	struct ts_error *err = ts_tree_job_open(job);
 	if (err)
 		return err;
 	query->tree = &job->summary->tree;
 	query->json = &job->json;
-	if (query->node >= query->tree->nodes.size)
+	if (query->node >= query->tree->stacks.nodes.size)
 		return ts_error_format(TS_ERROR_BAD_OPTION,
 				       "the tree has no node %" PRIu32 "; its last is %zu",
-				       query->node, query->tree->nodes.size - 1);
+				       query->node, query->tree->stacks.nodes.size - 1);
 	ts_tree_write_node(query);
 	return NULL;
 }
@@ -75,7 +75,7 @@ struct ts_error *ts_flame_graph(struct ts_request *request, struct ts_reply *rep
 	struct ts_error *err = ts_tree_job_init(&job, request, reply);
 	struct ts_options *options = &request->options;
 	uint64_t width = ts_options_integer(options, "width", DEFAULT_WIDTH, 1, MAX_WIDTH);
-	uint32_t depth = ts_options_integer(options, "depth", DEFAULT_DEPTH, 1, TS_MAX_TREE_DEPTH);
+	uint32_t depth = ts_options_integer(options, "depth", DEFAULT_DEPTH, 1, TS_MAX_STACK_DEPTH);
 	if (err || (err = open_query(&job, &query)))
 		return err;
 	ts_tree_write_ancestors(&query);
@@ -93,15 +93,11 @@ static struct ts_error *open_log(struct ts_tree_job *job)
 
 struct ts_error *ts_list_latencies(struct ts_request *request, struct ts_reply *reply)
 {
-	static const char *const keys[] = { TS_XRAY_FIGURE_NAMES, "name", "id", NULL };
-	static const char *const orders[] = { "asc", "desc", NULL };
 	ts_cleanup(ts_tree_job_deinit) struct ts_tree_job job;
 	struct ts_error *err = ts_tree_job_init(&job, request, reply);
 	struct ts_options *options = &request->options;
 	struct ts_latency_query query = { .search = ts_options_string(options, "search", "") };
-	query.sort = ts_options_choice(options, "sort", keys, TS_XRAY_TOTAL);
-	query.descending =
-		ts_options_choice(options, "order", orders, query.sort < TS_XRAY_FIGURES);
+	ts_read_latency_order(options, true, &query.sort, &query.descending);
 	read_page(options, &query.offset, &query.limit);
 	if (err || (err = open_log(&job)))
 		return err;

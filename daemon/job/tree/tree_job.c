@@ -1,7 +1,7 @@
 #include "daemon/job/tree/tree_job.h"
 
-#include "daemon/job/xray/xray_source.h"
-#include "daemon/report/xray/figures.h"
+#include "daemon/job/naming.h"
+#include "daemon/report/frames.h"
 
 /* What all trees together may take, beside the indexes. Idle ones get half of it. */
 static uint64_t memory_limit(const struct ts_service *service)
@@ -12,14 +12,17 @@ static uint64_t memory_limit(const struct ts_service *service)
 struct ts_error *ts_tree_job_init(struct ts_tree_job *job, struct ts_request *request,
 				  struct ts_reply *reply)
 {
-	static const struct ts_trace_job_type type = { .name = "a tree", .max_traces = 1 };
+	static const struct ts_trace_job_type type = { .name = "a tree",
+						       .max_traces = 1,
+						       .takes = TS_FORM_STACKS };
 	*job = (struct ts_tree_job){ 0 };
 	struct ts_error *err = ts_trace_job_init(&job->base, &type, request, reply);
 	struct ts_options *options = &request->options;
 	job->inlines = ts_options_bool(options, "inlines", true);
 	job->demangle = ts_options_bool(options, "demangle", true);
-	job->shape.lines = ts_options_bool(options, "lines", true);
-	job->shape.per_thread = ts_options_bool(options, "per_thread", false);
+	job->lines = ts_options_bool(options, "lines", true);
+	job->per_thread = ts_options_bool(options, "per_thread", false);
+	job->value = ts_options_string(options, "value", NULL);
 	return err;
 }
 
@@ -33,9 +36,10 @@ void ts_tree_job_deinit(struct ts_tree_job *job)
 
 static void hash_shape(struct ts_hasher *hasher, const struct ts_tree_job *job)
 {
-	const bool flags[] = { job->inlines, job->demangle, job->shape.lines,
-			       job->shape.per_thread };
+	const bool flags[] = { job->inlines, job->demangle, job->lines, job->per_thread };
 	ts_hasher_update(hasher, flags, sizeof(flags));
+	if (job->value)
+		ts_hasher_field(hasher, job->value);
 }
 
 static void hash_module(struct ts_hasher *hasher, const struct ts_module *module)
@@ -89,7 +93,7 @@ static struct ts_error *identify(const struct ts_tree_job *job, const struct ts_
 	ts_hasher_init(&tree);
 	ts_hasher_field(&tree, PACKAGE_VERSION);
 	ts_hasher_field(&tree, input->digest.text);
-	ts_hasher_field(&tree, input->trace->format->kind);
+	ts_hasher_field(&tree, input->trace->reader->kind);
 	hash_shape(&tree, job);
 	for (size_t i = 0; i < input->trace->modules.size; i++) {
 		const struct ts_binding *binding = &input->bindings[i];
@@ -109,46 +113,22 @@ static struct ts_error *identify(const struct ts_tree_job *job, const struct ts_
 	return NULL;
 }
 
-static struct ts_error *add_xray(struct ts_tree_job *job, const struct ts_job_trace *input)
-{
-	struct ts_xray_options uncut = {
-		.from = -1, .to = -1, .min_duration = -1, .demangle = job->demangle
-	};
-	struct ts_xray_names names = { .binary = &input->bindings[0].module.binary };
-	ts_cleanup(ts_xray_input_deinit) struct ts_xray_input log;
-	struct ts_error *err = ts_xray_input_init(&log, &job->base, input, names, &uncut);
-	return err ? err
-		   : ts_tree_add_xray(&job->summary->tree, &log.source, job->shape,
-				      &job->summary->timings);
-}
-
-static struct ts_error *add_calls(struct ts_tree_job *job, const struct ts_job_trace *input)
-{
-	struct ts_resolution resolution = {
-		.flags = job->demangle ? TS_LOOKUP_NO_LINKAGE : TS_LOOKUP_NO_DEMANGLED,
-		.inlines = job->inlines,
-	};
-	ts_cleanup(ts_sites_deinit) struct ts_sites sites = { 0 };
-	struct ts_error *err = ts_trace_job_resolve(&job->base, input, resolution, &sites);
-	return err ? err : ts_tree_add_calls(&job->summary->tree, input->trace, &sites, job->shape);
-}
-
 static void describe(struct ts_summary *summary, const struct ts_job_trace *input,
-		     const struct ts_reply *reply)
+		     const struct ts_value *value, const struct ts_reply *reply)
 {
 	struct ts_json json = { &summary->description, false };
 	ts_json_string(&json, "tree_id", summary->tree_id.text);
 	ts_json_string(&json, "name", input->name);
-	ts_json_string(&json, "kind", input->trace->format->kind);
+	ts_json_string(&json, "kind", input->trace->reader->kind);
 	ts_json_number(&json, "size", input->trace->size);
 	ts_json_number(&json, "threads", ts_string_set_size(&input->trace->threads));
-	ts_json_number(&json, "stacks", summary->tree.nodes.size - 1);
-	ts_json_string(&json, "unit", summary->is_timed ? "ticks" : "calls");
+	ts_json_number(&json, "stacks", summary->tree.stacks.nodes.size - 1);
+	ts_json_string(&json, "unit", value->unit);
 	if (summary->is_timed) {
 		ts_json_number(&json, "records", summary->timings.record_count);
 		ts_json_number(&json, "ticks_per_second", summary->timings.ticks_per_second);
-		ts_xray_write_u64_json(&json, "first_ticks", summary->timings.first_ticks);
-		ts_xray_write_u64_json(&json, "last_ticks", summary->timings.last_ticks);
+		ts_write_u64_json(&json, "first_ticks", summary->timings.first_ticks);
+		ts_write_u64_json(&json, "last_ticks", summary->timings.last_ticks);
 	}
 	ts_job_trace_write_modules(input, &json);
 	ts_json_number(&json, "unresolved", ts_reply_unresolved(reply));
@@ -162,25 +142,50 @@ static struct ts_error *claim(void *context, uint64_t bytes)
 	return ts_tree_cache_claim(service->trees, job->summary, bytes, memory_limit(service));
 }
 
+static struct ts_error *fill(struct ts_tree_job *job, const struct ts_job_trace *input,
+			     size_t value)
+{
+	struct ts_summary *summary = job->summary;
+	struct ts_stack_table *stacks = &summary->tree.stacks;
+	*stacks = (struct ts_stack_table){ .identity = TS_BY_FIELDS,
+					   .claim = claim,
+					   .claim_context = job };
+	summary->is_timed = input->trace->timed && value == input->trace->main_value;
+	struct ts_resolution resolution = {
+		.flags = job->demangle ? TS_LOOKUP_NO_LINKAGE : TS_LOOKUP_NO_DEMANGLED,
+		.inlines = job->inlines,
+		.lines = job->lines,
+	};
+	ts_cleanup(ts_named_trace_deinit) struct ts_named_trace named = { 0 };
+	const struct ts_report report = { .input = &named,
+					  .warnings = &job->base.reply->warnings,
+					  .value = value,
+					  .lines = job->lines,
+					  .per_thread = job->per_thread };
+	struct ts_error *err =
+		ts_name_trace(&job->base, input, summary->is_timed ? TS_FORM_TIMED : TS_FORM_STACKS,
+			      resolution, &named);
+	if (err)
+		return err;
+	return summary->is_timed ? ts_timings_fill(&summary->timings, stacks, &report)
+				 : ts_stack_table_fill(stacks, &report);
+}
+
 static struct ts_error *build(struct ts_tree_job *job)
 {
 	struct ts_summary *summary = job->summary;
 	struct ts_reply *reply = job->base.reply;
-	struct ts_tree_budget budget = { .claim = claim, .context = job };
-	struct ts_error *err;
 	ts_summary_deinit(summary);
-	if ((err = ts_trace_job_open(&job->base)) || (err = ts_tree_begin(&summary->tree, budget)))
+	struct ts_error *err = ts_trace_job_open(&job->base);
+	if (err)
 		return err;
 	const struct ts_job_trace *input = &job->base.traces.data[0];
-	summary->is_timed = ts_xray_log_of(input->trace);
-	if ((err = summary->is_timed ? add_xray(job, input) : add_calls(job, input)) ||
-	    (err = ts_tree_finish(&summary->tree)) || (err = identify(job, input)) ||
-	    (err = ts_cancel_check()))
+	size_t value;
+	if ((err = ts_trace_find_value(input->trace, job->value, &value)) ||
+	    (err = fill(job, input, value)) || (err = ts_tree_finish(&summary->tree)) ||
+	    (err = identify(job, input)) || (err = ts_cancel_check()))
 		return err;
-	if (summary->tree.is_cut)
-		ts_warn(&reply->warnings, "calls deeper than %d frames are shown at that depth",
-			TS_MAX_TREE_DEPTH);
-	describe(summary, input, reply);
+	describe(summary, input, &input->trace->values[value], reply);
 	memcpy(summary->misses, reply->head.misses, sizeof(summary->misses));
 	summary->is_built = !summary->description.failed;
 	return ts_buffer_check(&summary->description);

@@ -6,12 +6,11 @@
 
 #include "daemon/job/trace_job.h"
 #include "daemon/job/tree/tree_cache.h"
-#include "daemon/report/tree/build.h"
 
 struct ts_tree_job {
 	struct ts_trace_job base;
-	struct ts_tree_shape shape;
-	bool inlines, demangle;
+	bool inlines, demangle, lines, per_thread;
+	const char *value;	    /* NULL: the main one. */
 	struct ts_summary *summary; /* Once the job is open. */
 	struct ts_json json;
 };

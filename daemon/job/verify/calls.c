@@ -400,6 +400,8 @@ static struct ts_error *verify_modules(const struct ts_trace_job *job,
 		.code.store = job->request->service->store
 	};
 	ts_vector_for_each (site, &sites->all) {
+		if (site->module == TS_NO_MODULE)
+			continue;
 		const struct ts_trace_module *module = &modules->data[site->module];
 		verifier.binary = &input->bindings[site->module].module.binary;
 		if (!module->build_id && ts_bound_index(input, site->module) &&

@@ -10,7 +10,6 @@
 
 #include "daemon/job/log_symbols.h"
 #include "daemon/job/trace_job.h"
-#include "daemon/job/xray/xray_ids.h"
 
 /** For a trace of calls, by its resolved @p sites. Another build is TS_ERROR_MISMATCH. */
 ts_must_check struct ts_error *ts_verify_calls(const struct ts_trace_job *job,
@@ -19,8 +18,7 @@ ts_must_check struct ts_error *ts_verify_calls(const struct ts_trace_job *job,
 
 /** For an XRay log. Another build, or another map, is TS_ERROR_MISMATCH. */
 ts_must_check struct ts_error *ts_verify_xray(const struct ts_trace_job *job,
-					      const struct ts_job_trace *input,
-					      struct ts_xray_names names);
+					      const struct ts_job_trace *input);
 
 /** For a crash log, which is worth reading even without one module's names. So another build is
  * only a warning and TS_MISMATCH, unless the job fails on missing binaries. @p mismatches holds

@@ -7,7 +7,8 @@
 #include "daemon/job/verify/code.h"
 #include "daemon/job/verify/conclusion.h"
 #include "daemon/job/verify/verify.h"
-#include "daemon/trace/xray/walk.h"
+#include "daemon/job/xray/xray_ids.h"
+#include "daemon/trace/timed.h"
 
 /* As in the section xray_instr_map. */
 enum {
@@ -33,9 +34,9 @@ struct pair {
 	int32_t caller, callee;
 };
 
-struct verifier {
-	const struct ts_xray_log *log;
-	struct ts_xray_names names;
+struct xray_verifier {
+	const struct ts_timed_trace *log;
+	const struct ts_module *module;
 	struct ts_answer answer;
 	struct ts_code code; /* Its error is the verifier's. */
 
@@ -45,7 +46,7 @@ struct verifier {
 	struct ts_pair_set targets; /* By a caller's id. 0 marks that its code has been read. */
 };
 
-static void verifier_deinit(struct verifier *verifier)
+static void verifier_deinit(struct xray_verifier *verifier)
 {
 	ts_answer_deinit(&verifier->answer);
 	ts_code_deinit(&verifier->code);
@@ -54,16 +55,16 @@ static void verifier_deinit(struct verifier *verifier)
 }
 
 /* A runtime may log the richer kinds of sled as plain entries and exits, but never the reverse. */
-static struct ts_error *check_kinds(const struct ts_xray_function *function, unsigned sled_kinds)
+static struct ts_error *check_kinds(const struct ts_timed_function *function, unsigned sled_kinds)
 {
 	static const struct {
 		unsigned sleds;
 		const char *act;
 	} needs[] = {
-		[TS_XRAY_ENTER] = { SLED_ENTER | SLED_ENTER_WITH_ARGUMENT, "is entered" },
-		[TS_XRAY_EXIT] = { SLED_EXIT | SLED_TAIL_EXIT, "returns" },
-		[TS_XRAY_TAIL_EXIT] = { SLED_TAIL_EXIT, "makes a tail call" },
-		[TS_XRAY_ENTER_WITH_ARGUMENT] = { SLED_ENTER_WITH_ARGUMENT, "logs an argument" },
+		[TS_RECORD_ENTER] = { SLED_ENTER | SLED_ENTER_WITH_ARGUMENT, "is entered" },
+		[TS_RECORD_EXIT] = { SLED_EXIT | SLED_TAIL_EXIT, "returns" },
+		[TS_RECORD_TAIL_EXIT] = { SLED_TAIL_EXIT, "makes a tail call" },
+		[TS_RECORD_ENTER_WITH_ARGUMENT] = { SLED_ENTER_WITH_ARGUMENT, "logs an argument" },
 	};
 	for (size_t kind = 0; kind < TS_ARRAY_SIZE(needs); kind++)
 		if ((function->kinds & (1U << kind)) && !(sled_kinds & needs[kind].sleds))
@@ -72,18 +73,18 @@ static struct ts_error *check_kinds(const struct ts_xray_function *function, uns
 	return NULL;
 }
 
-static struct ts_error *look_up(struct verifier *verifier, uint64_t address)
+static struct ts_error *look_up(struct xray_verifier *verifier, uint64_t address)
 {
-	return ts_index_lookup(verifier->names.binary->index, address,
+	return ts_index_lookup(verifier->module->binary.index, address,
 			       TS_LOOKUP_SYMBOL | TS_LOOKUP_NO_DEMANGLED, &verifier->answer);
 }
 
 /* A map in YAML may be of another build than the binary beside it. */
-static struct ts_error *check_start(struct verifier *verifier,
+static struct ts_error *check_start(struct xray_verifier *verifier,
 				    const struct ts_xray_map_entry *entry)
 {
 	const struct ts_answer *answer = &verifier->answer;
-	if (!verifier->names.map || !verifier->names.binary->index)
+	if (!verifier->module->addressing.map || !verifier->module->binary.index)
 		return NULL;
 	struct ts_error *err = look_up(verifier, entry->function);
 	if (!err && (answer->reason == TS_REASON_OUTSIDE_CODE ||
@@ -108,15 +109,15 @@ static struct ts_error *check_has_map(const struct ts_binary *binary)
 			       ts_plan_label(binary->plan));
 }
 
-static struct ts_error *check_map(struct verifier *verifier, struct ts_warnings *warnings)
+static struct ts_error *check_map(struct xray_verifier *verifier, struct ts_warnings *warnings)
 {
 	struct ts_error *err = NULL;
 	size_t count = verifier->log->functions.size, unknown_count = 0, library_count = 0;
 	int32_t first_unknown = 0;
 	for (size_t i = 0; i < count && !err; i++) {
-		const struct ts_xray_function *function = &verifier->log->functions.data[i];
+		const struct ts_timed_function *function = &verifier->log->functions.data[i];
 		struct ts_xray_map_entry entry;
-		if (!(err = ts_xray_find_entry(verifier->names, function->id, &entry)) &&
+		if (!(err = ts_xray_find_entry(verifier->module, function->id, &entry)) &&
 		    entry.sled_kinds) {
 			if (!(err = check_start(verifier, &entry)))
 				err = check_kinds(function, entry.sled_kinds);
@@ -139,10 +140,10 @@ static struct ts_error *check_map(struct verifier *verifier, struct ts_warnings 
 	return NULL;
 }
 
-static struct ts_error *add_pair(void *context, const struct ts_xray_call *call)
+static struct ts_error *add_pair(void *context, const struct ts_timed_call *call)
 {
-	struct verifier *verifier = context;
-	const struct ts_xray_function *functions = verifier->log->functions.data;
+	struct xray_verifier *verifier = context;
+	const struct ts_timed_function *functions = verifier->log->functions.data;
 	if (verifier->call_count++ == MAX_CALLS || verifier->distinct_pairs.size == MAX_PAIRS)
 		return ts_error_format(TS_ERROR_TOO_LARGE, "enough calls were read");
 	if (call->depth < 2)
@@ -160,21 +161,21 @@ static struct ts_error *add_pair(void *context, const struct ts_xray_call *call)
 }
 
 /* 0 if the map lacks it. */
-static uint64_t address_of(struct verifier *verifier, int32_t id)
+static uint64_t address_of(struct xray_verifier *verifier, int32_t id)
 {
 	struct ts_xray_map_entry entry = { 0 };
 	if (!verifier->code.err)
-		verifier->code.err = ts_xray_find_entry(verifier->names, id, &entry);
+		verifier->code.err = ts_xray_find_entry(verifier->module, id, &entry);
 	return entry.sled_kinds ? entry.function : 0;
 }
 
-static bool calls_directly(struct verifier *verifier, int32_t caller, int32_t callee)
+static bool calls_directly(struct xray_verifier *verifier, int32_t caller, int32_t callee)
 {
 	struct ts_code *code = &verifier->code;
 	if (ts_pair_set_find(&verifier->targets, caller, 0) == TS_NOT_FOUND) {
 		uint64_t start = address_of(verifier, caller);
 		if (start && !code->err && !(code->err = look_up(verifier, start)))
-			ts_code_list_calls(code, verifier->names.binary, start,
+			ts_code_list_calls(code, &verifier->module->binary, start,
 					   verifier->answer.symbol_size, &verifier->targets,
 					   caller);
 		if (!code->err && ts_pair_set_add(&verifier->targets, caller, 0) == TS_NOT_FOUND)
@@ -189,7 +190,8 @@ struct agreement {
 	bool unshifted, higher, both;
 };
 
-static struct agreement agreement_of(struct verifier *verifier, struct pair pair, int32_t shift)
+static struct agreement agreement_of(struct xray_verifier *verifier, struct pair pair,
+				     int32_t shift)
 {
 	return (struct agreement){
 		calls_directly(verifier, pair.caller, pair.callee),
@@ -210,8 +212,8 @@ static bool is_removed(int32_t id, int32_t first, int32_t shift)
 	return id < first && id >= first + shift;
 }
 
-static struct effect effect_of(const struct verifier *verifier, const struct agreement *agreements,
-			       int32_t first, int32_t shift)
+static struct effect effect_of(const struct xray_verifier *verifier,
+			       const struct agreement *agreements, int32_t first, int32_t shift)
 {
 	struct effect effect = { 0 };
 	for (size_t i = 0; i < verifier->distinct_pairs.size; i++) {
@@ -234,7 +236,8 @@ static struct effect effect_of(const struct verifier *verifier, const struct agr
 
 /* Many pairs are no direct calls even in the right build: the call goes through a pointer, or
  * through a function without sleds. So only a shift that explains them speaks against it. */
-static void try_shift(struct verifier *verifier, int32_t shift, struct ts_conclusion *conclusion)
+static void try_shift(struct xray_verifier *verifier, int32_t shift,
+		      struct ts_conclusion *conclusion)
 {
 	struct agreement agreements[MAX_PAIRS];
 	size_t count = verifier->distinct_pairs.size;
@@ -253,7 +256,7 @@ static void try_shift(struct verifier *verifier, int32_t shift, struct ts_conclu
 	}
 }
 
-static bool is_in_direct_call(struct verifier *verifier, int32_t id)
+static bool is_in_direct_call(struct xray_verifier *verifier, int32_t id)
 {
 	for (size_t i = 0; i < verifier->distinct_pairs.size; i++) {
 		struct pair pair = verifier->pairs[i];
@@ -264,15 +267,15 @@ static bool is_in_direct_call(struct verifier *verifier, int32_t id)
 	return false;
 }
 
-static struct ts_error *check_calls(struct verifier *verifier, const struct ts_trace *trace,
+static struct ts_error *check_calls(struct xray_verifier *verifier, const struct ts_trace *trace,
 				    struct ts_conclusion *conclusion)
 {
-	static const struct ts_xray_visitor visitor = { .enter = add_pair };
-	const struct ts_binary *binary = verifier->names.binary;
+	static const struct ts_timed_visitor visitor = { .enter = add_pair };
+	const struct ts_binary *binary = &verifier->module->binary;
 	if (!binary->index)
 		return NULL;
-	struct ts_error *err = ts_error_unless(
-		ts_xray_walk(trace, TS_XRAY_UNCUT, &visitor, verifier), TS_ERROR_TOO_LARGE);
+	struct ts_error *err = ts_error_unless(ts_timed_walk(trace, TS_UNCUT, &visitor, verifier),
+					       TS_ERROR_TOO_LARGE);
 	if (err)
 		return err;
 	if (verifier->distinct_pairs.size >= MIN_PAIRS &&
@@ -291,18 +294,18 @@ static struct ts_error *check_calls(struct verifier *verifier, const struct ts_t
 	return ts_steal(verifier->code.err);
 }
 
-struct ts_error *ts_verify_xray(const struct ts_trace_job *job, const struct ts_job_trace *input,
-				struct ts_xray_names names)
+struct ts_error *ts_verify_xray(const struct ts_trace_job *job, const struct ts_job_trace *input)
 {
-	if (!names.map && !names.binary->index)
+	const struct ts_module *module = &input->bindings[0].module;
+	if (!module->addressing.map && !module->binary.index)
 		return NULL;
-	ts_cleanup(verifier_deinit) struct verifier verifier = {
-		.log = ts_xray_log_of(input->trace),
-		.names = names,
+	ts_cleanup(verifier_deinit) struct xray_verifier verifier = {
+		.log = input->trace->timed,
+		.module = module,
 		.code.store = job->request->service->store,
 	};
 	struct ts_conclusion conclusion = { .gives_names = verifier.log->functions.size };
-	struct ts_error *err = names.map ? NULL : check_has_map(names.binary);
+	struct ts_error *err = module->addressing.map ? NULL : check_has_map(&module->binary);
 	if (err || (err = check_map(&verifier, &job->reply->warnings)) ||
 	    (err = check_calls(&verifier, input->trace, &conclusion)))
 		return err;

@@ -31,12 +31,13 @@ static struct ts_error *find_in_index(const struct ts_index *index, struct ts_xr
 	return NULL;
 }
 
-struct ts_error *ts_xray_find_entry(struct ts_xray_names names, int32_t id,
+struct ts_error *ts_xray_find_entry(const struct ts_module *module, int32_t id,
 				    struct ts_xray_map_entry *ret)
 {
-	const struct ts_xray_map_entry *found = names.map ? ts_xray_map_find(names.map, id) : NULL;
+	const struct ts_xray_map *map = module->addressing.map;
+	const struct ts_xray_map_entry *found = map ? ts_xray_map_find(map, id) : NULL;
 	*ret = found ? *found : (struct ts_xray_map_entry){ .id = id, .name = TS_NOT_FOUND };
-	return !names.map && names.binary->index ? find_in_index(names.binary->index, ret) : NULL;
+	return !map && module->binary.index ? find_in_index(module->binary.index, ret) : NULL;
 }
 
 struct ts_error *ts_xray_place(const struct ts_index *index, uint64_t address,
@@ -53,13 +54,4 @@ struct ts_error *ts_xray_place(const struct ts_index *index, uint64_t address,
 					    .file = declaration->file,
 					    .line = declaration->line };
 	return NULL;
-}
-
-struct ts_error *ts_translate_xray_id(const struct ts_index *index, struct ts_site *site)
-{
-	struct ts_xray_map_entry entry = { .id = (int32_t)site->location };
-	struct ts_error *err = find_in_index(index, &entry);
-	site->address = entry.function;
-	site->reason = entry.sled_kinds ? TS_REASON_NONE : TS_REASON_UNKNOWN_ID;
-	return err;
 }

@@ -3,31 +3,21 @@
 #include <inttypes.h>
 
 #include "daemon/report/frames.h"
-#include "daemon/report/log/log.h"
+#include "daemon/report/log/backtraces.h"
 #include "daemon/trace/log/scan.h"
 
 enum {
 	MARKUP_NUMBER_WIDTH = 5,
 };
 
-struct writer {
-	const struct ts_log_report *report;
+struct log_writer {
+	const struct ts_named_trace *log;
 	struct ts_stream *stream;
 	struct ts_buffer *out;
 	struct ts_buffer unescaped;
 	struct ts_log_progress progress;
 	struct ts_text line_end; /* The latest, for a last line that has none. */
 };
-
-bool ts_log_is_rewritten(const struct ts_log_frame *frame, const struct ts_log_answer *answer)
-{
-	if (!frame->function.size || frame->style == TS_LOG_GLIBC || frame->style == TS_LOG_SYMBOL)
-		return answer->count;
-	for (size_t i = 0; i < answer->count; i++)
-		if (!answer->frames[i].file.size)
-			return false;
-	return answer->count;
-}
 
 static void write_function(struct ts_buffer *out, const struct ts_frame *frame)
 {
@@ -56,17 +46,17 @@ static void write_source(struct ts_buffer *out, const struct ts_frame *frame,
 		ts_buffer_text(out, fallback);
 }
 
-static void write_module(const struct writer *writer, const struct ts_log_frame *frame,
+static void write_module(const struct log_writer *writer, const struct ts_log_frame *frame,
 			 const struct ts_log_answer *answer)
 {
 	ts_buffer_format(writer->out, "(%s+0x%" PRIx64 ")",
-			 writer->report->log->modules.data[frame->module].name, answer->address);
+			 writer->log->trace->modules.data[frame->module].name, answer->address);
 }
 
-static void write_summary(const struct writer *writer, const struct ts_log_frame *frame,
+static void write_summary(const struct log_writer *writer, const struct ts_log_frame *frame,
 			  const struct ts_log_answer *answer)
 {
-	const char *build_id = writer->report->log->modules.data[frame->module].build_id;
+	const char *build_id = writer->log->trace->modules.data[frame->module].build_id;
 	if (answer->frames->file.size) {
 		write_place(writer->out, answer->frames);
 	} else if (frame->tail.size) {
@@ -81,7 +71,7 @@ static void write_summary(const struct writer *writer, const struct ts_log_frame
 }
 
 /* As `llvm-symbolizer --filter-markup` does: #3.1 for the innermost, #3.2, and at last #3. */
-static void write_markup(const struct writer *writer, const struct ts_log_frame *frame,
+static void write_markup(const struct log_writer *writer, const struct ts_log_frame *frame,
 			 const struct ts_log_answer *answer, size_t position)
 {
 	struct ts_buffer *out = writer->out;
@@ -112,7 +102,7 @@ static void write_pc(struct ts_buffer *out, const struct ts_log_answer *answer)
 }
 
 /* What takes the place of the frame's span, on the line of its answer's frame at @p position. */
-static void write_span(const struct writer *writer, const struct ts_log_frame *frame,
+static void write_span(const struct log_writer *writer, const struct ts_log_frame *frame,
 		       const struct ts_log_answer *answer, size_t position)
 {
 	struct ts_buffer *out = writer->out;
@@ -149,7 +139,7 @@ static void write_span(const struct writer *writer, const struct ts_log_frame *f
 }
 
 /* Escape the output from @p start on as the frame was. */
-static void escape(struct writer *writer, const struct ts_log_frame *frame, size_t start)
+static void escape(struct log_writer *writer, const struct ts_log_frame *frame, size_t start)
 {
 	struct ts_buffer *out = writer->out, *unescaped = &writer->unescaped;
 	for (size_t i = frame->joint.depth; i--;) {
@@ -162,7 +152,7 @@ static void escape(struct writer *writer, const struct ts_log_frame *frame, size
 }
 
 /* End the line of an inlined frame, and begin the next in the same way. */
-static void break_line(struct writer *writer, const struct ts_log_frame *frame)
+static void break_line(struct log_writer *writer, const struct ts_log_frame *frame)
 {
 	const struct ts_log_joint *joint = &frame->joint;
 	size_t start = writer->out->size;
@@ -185,7 +175,7 @@ static bool follow_numbers(struct ts_log_progress *progress, const struct ts_log
 	return true;
 }
 
-static void write_frame(struct writer *writer, const struct ts_log_frame *frame,
+static void write_frame(struct log_writer *writer, const struct ts_log_frame *frame,
 			const struct ts_log_answer *answer)
 {
 	bool is_counted = follow_numbers(&writer->progress, frame);
@@ -210,7 +200,7 @@ static void write_frame(struct writer *writer, const struct ts_log_frame *frame,
 		writer->progress.added += count - 1;
 }
 
-static void note_line_end(struct writer *writer, const struct ts_log_line *line)
+static void note_line_end(struct log_writer *writer, const struct ts_log_line *line)
 {
 	struct ts_text text = line->text;
 	if (line->end.size)
@@ -222,14 +212,13 @@ static void note_line_end(struct writer *writer, const struct ts_log_line *line)
 
 static struct ts_error *write_line(void *context, const struct ts_log_line *line)
 {
-	struct writer *writer = context;
-	const struct ts_log_report *report = writer->report;
+	struct log_writer *writer = context;
+	const struct ts_named_trace *log = writer->log;
 	const char *written = line->text.data;
 	note_line_end(writer, line);
 	ts_vector_for_each (frame, &line->frames) {
 		struct ts_log_answer answer;
-		struct ts_error *err =
-			report->resolve(report->context, frame, &writer->progress, &answer);
+		struct ts_error *err = log->answer(log->answers, frame, &writer->progress, &answer);
 		if (err)
 			return err;
 		ts_buffer_text(writer->out, ts_text_between(written, frame->span.data));
@@ -245,16 +234,21 @@ static struct ts_error *write_line(void *context, const struct ts_log_line *line
 	return ts_stream_pump(writer->stream);
 }
 
-struct ts_error *ts_log_write_text(const struct ts_log_report *report, struct ts_stream *out,
-				   struct ts_log_progress *progress_ret)
+struct ts_error *ts_write_log(const struct ts_report *report)
 {
-	struct writer writer = { .report = report,
-				 .stream = out,
-				 .out = &out->buffer,
-				 .progress = ts_log_facts(report->log)->progress,
-				 .line_end = TS_TEXT("\n") };
-	struct ts_error *err = ts_log_read(report->log, write_line, &writer);
+	const struct ts_named_trace *log = report->input;
+	struct log_writer writer = { .log = log,
+				     .stream = report->out,
+				     .out = &report->out->buffer,
+				     .progress = ts_log_facts(log->trace)->progress,
+				     .line_end = TS_TEXT("\n") };
+	struct ts_error *err = ts_log_read(log->trace, write_line, &writer);
 	ts_buffer_deinit(&writer.unescaped);
-	*progress_ret = writer.progress;
-	return err;
+	if (err || !log->trace->is_partial)
+		return err;
+	/* The reply to a piece ends with the context for the next. */
+	ts_buffer_char(writer.out, '\n');
+	writer.progress.mismatches = log->mismatches;
+	ts_log_write_context(log->trace, writer.progress, writer.out);
+	return ts_buffer_check(writer.out);
 }

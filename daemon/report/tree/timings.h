@@ -1,11 +1,11 @@
 /** @file
- * What goes with the tree of an XRay log: each function's latencies, their histogram and its
+ * What goes with the tree of timed calls: each function's latencies, their histogram and its
  * slowest calls. Like the tree, it borrows nothing. A zeroed one is empty. */
 #ifndef TS_TREE_TIMINGS_H
 #define TS_TREE_TIMINGS_H
 
+#include "daemon/report/timed/latencies.h"
 #include "daemon/report/tree/tree.h"
-#include "daemon/report/xray/statistics.h"
 
 enum {
 	TS_SLOW_CALLS = 10
@@ -17,8 +17,7 @@ struct ts_slow_call {
 	bool has_argument;
 };
 
-struct ts_timed_function {
-	int32_t id;
+struct ts_function_timings {
 	uint32_t frame; /* In the tree. */
 	uint32_t slow_count;
 	struct ts_slow_call slowest[TS_SLOW_CALLS]; /* The slowest first. */
@@ -27,29 +26,26 @@ struct ts_timed_function {
 struct ts_timings {
 	size_t count;
 	/* By the function's number in the log. */
-	struct ts_timed_function *functions;
-	struct ts_xray_latency *latencies;
+	struct ts_function_timings *functions;
+	struct ts_latency *latencies;
 
 	/** The buckets that hold a call, each a function and a bucket's number, and their counts.
 	 */
 	struct ts_pair_set buckets;
 	struct ts_u64_vector bucket_counts;
-	struct ts_xray_thread_vector threads;
+	struct ts_timed_thread_vector threads;
 	uint64_t ticks_per_second, first_ticks, last_ticks, record_count;
 };
 
-/** The latencies and the functions' frames are left for the caller to set. The memory comes from
- * the budget of @p tree. */
-ts_must_check struct ts_error *ts_timings_begin(struct ts_timings *timings, struct ts_tree *tree,
-						const struct ts_xray_source *source);
+/** Fill @p timings and, in the same pass, @p stacks, whose claim covers both. */
+ts_must_check struct ts_error *ts_timings_fill(struct ts_timings *timings,
+					       struct ts_stack_table *stacks,
+					       const struct ts_report *report);
 void ts_timings_deinit(struct ts_timings *timings);
-/** Take in a finished call, whose mark is its node. */
-ts_must_check struct ts_error *ts_timings_add(struct ts_timings *timings, struct ts_tree *tree,
-					      const struct ts_xray_call *call);
 size_t ts_timings_bytes(const struct ts_timings *timings);
 
 struct ts_latency_query {
-	unsigned sort; /* As in struct ts_xray_statistics. */
+	unsigned sort; /* As in struct ts_report. */
 	bool descending;
 	const char *search;
 	size_t offset, limit;
@@ -60,7 +56,7 @@ ts_must_check struct ts_error *ts_timings_write_table(const struct ts_timings *t
 						      const struct ts_tree *tree,
 						      const struct ts_latency_query *query,
 						      struct ts_json *json);
-/** The members `function`, `histogram` and `slowest`, of the function with that XRay id. */
+/** The members `function`, `histogram` and `slowest`, of the function with that id. */
 ts_must_check struct ts_error *ts_timings_write_function(const struct ts_timings *timings,
 							 const struct ts_tree *tree, int32_t id,
 							 struct ts_json *json);

@@ -17,7 +17,6 @@ enum {
 	 * searched. */
 	LONGEST_LINE = 1 << 20,
 	MAX_CONTEXT_SIZE = 16 << 20,
-	MAX_NAME_BYTES = 64 << 20,
 };
 
 #define CUE(literal) { literal, sizeof(literal) - 1 }
@@ -36,7 +35,7 @@ struct log {
 
 struct reader {
 	const struct log *log;
-	struct log *unfinished; /* The same, during the first pass. */
+	struct ts_trace *unfinished; /* Its trace, during the first pass. */
 	struct ts_markup markup;
 	struct ts_frame_finder finder;
 	struct ts_log_line line;
@@ -53,21 +52,16 @@ static void reader_deinit(struct reader *reader)
 
 static struct ts_error *note_name(struct ts_string_set *names, struct ts_text name)
 {
-	if (name.size && ts_string_set_add(names, name) == TS_NOT_FOUND)
-		return &ts_enomem;
-	if (names->bytes.size <= MAX_NAME_BYTES)
-		return NULL;
-	return ts_error_format(TS_ERROR_TOO_LARGE,
-			       "the log has more than %d MiB of distinct symbols; split it",
-			       MAX_NAME_BYTES >> 20);
+	return name.size ? ts_add_name(names, name, &(uint32_t){ 0 }) : NULL;
 }
 
-static struct ts_error *note_frame(struct log *log, const struct ts_log_frame *frame)
+static struct ts_error *note_frame(struct ts_trace *trace, const struct ts_log_frame *frame)
 {
-	log->facts.has_frames = true;
+	struct log *log = trace->state;
+	trace->is_plain_text = false;
 	log->facts.has_android_frames |= frame->style == TS_LOG_ANDROID;
 	struct ts_error *err = frame->style == TS_LOG_SYMBOL
-				       ? note_name(&log->facts.names, frame->function)
+				       ? note_name(&trace->names, frame->function)
 				       : note_name(&log->facts.symbols, frame->symbol);
 	return err ? err : ts_log_modules_note(&log->modules, frame);
 }
@@ -270,13 +264,15 @@ struct ts_error *ts_log_read(const struct ts_trace *log, ts_log_consumer *consum
 
 static struct ts_error *open_log(struct ts_trace *trace)
 {
+	static const struct ts_value values[] = { { "backtraces", "backtraces" }, { 0 } };
 	struct log *log = trace->state = calloc(1, sizeof(*log));
 	if (!log)
 		return &ts_enomem;
-	bool is_piece = trace->format == &ts_log_piece_format;
-	ts_cleanup(reader_deinit) struct reader reader = { .log = log, .unfinished = log };
+	trace->values = values;
+	trace->is_plain_text = true;
+	ts_cleanup(reader_deinit) struct reader reader = { .log = log, .unfinished = trace };
 	struct ts_error *err;
-	if ((is_piece && (err = load_context(trace->fd, &log->context))) ||
+	if ((trace->is_partial && (err = load_context(trace->fd, &log->context))) ||
 	    (err = read_log(&reader, trace->fd, &log->facts.progress)))
 		return err;
 	log->facts.text_offset = log->context.size;
@@ -286,10 +282,16 @@ static struct ts_error *open_log(struct ts_trace *trace)
 	ts_vector_for_each (module, &log->final_markup.modules)
 		if ((err = note_name(&log->facts.declared, ts_text_of(module->name))))
 			return err;
-	if (!log->facts.has_frames && !is_piece)
+	if (trace->is_plain_text && !trace->is_partial)
 		ts_warn(&trace->warnings, "no frames were found, so the text is left as it is; if "
 					  "it is a trace of calls, give its kind to see the fault");
 	return ts_log_modules_settle(&log->modules, trace);
+}
+
+static struct ts_error *open_piece(struct ts_trace *trace)
+{
+	trace->is_partial = true;
+	return open_log(trace);
 }
 
 const struct ts_log_facts *ts_log_facts(const struct ts_trace *log)
@@ -303,7 +305,6 @@ static void close_log(void *state)
 	if (!log)
 		return;
 	ts_string_set_deinit(&log->facts.symbols);
-	ts_string_set_deinit(&log->facts.names);
 	ts_string_set_deinit(&log->facts.declared);
 	ts_log_modules_deinit(&log->modules);
 	ts_buffer_deinit(&log->context);
@@ -325,26 +326,21 @@ static bool detect_log(struct ts_text head)
 	return false;
 }
 
-static struct ts_error *refuse_events(const struct ts_trace *trace, struct ts_event_sink *sink)
-{
-	(void)trace;
-	(void)sink;
-	return ts_error_format(TS_ERROR_BAD_TRACE,
-			       "this is a crash log, which records no calls; give a trace");
-}
-
-const struct ts_trace_format ts_log_format = {
+const struct ts_reader ts_log_reader = {
 	.kind = "crashlog",
+	.title = "Crash log",
+	.yields = TS_FORM_LOG | TS_FORM_STACKS,
+	.mixes_builds = true,
 	.detect = detect_log,
 	.open = open_log,
-	.read = refuse_events,
 	.close = close_log,
 };
 
-const struct ts_trace_format ts_log_piece_format = {
+const struct ts_reader ts_log_piece_reader = {
 	.kind = "crashlog",
-	.dialect = "piece",
-	.open = open_log,
-	.read = refuse_events,
+	.variant = "piece",
+	.yields = TS_FORM_LOG,
+	.mixes_builds = true,
+	.open = open_piece,
 	.close = close_log,
 };

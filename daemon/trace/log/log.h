@@ -10,8 +10,6 @@
 #include "common/escapes.h"
 #include "daemon/trace/trace.h"
 
-#define TS_NO_MODULE UINT32_MAX
-
 enum ts_log_style {
 	TS_LOG_SANITIZER,	 /* #1 0x55f1c8  (/opt/demo+0x11c8) */
 	TS_LOG_THREAD_SANITIZER, /* #1 <null> <null> (demo+0x11c8) */
@@ -23,7 +21,7 @@ enum ts_log_style {
 	TS_LOG_SUMMARY, /* SUMMARY: AddressSanitizer: SEGV (/opt/demo+0x11c8) */
 	TS_LOG_PC,	/* {{{pc:0x55f1c9}}} */
 	TS_LOG_DATA,	/* {{{data:0x560030}}}, or ThreadSanitizer's global '<null>' */
-	TS_LOG_SYMBOL,	/* {{{symbol:_Z4workv}}} */
+	TS_LOG_SYMBOL,	/* {{{symbol:_Z4workv}}}. These are the trace's `names`. */
 };
 
 /** How a frame stands in its line, and so how its inlined frames are to follow it. */
@@ -106,25 +104,16 @@ struct ts_log_progress {
 };
 
 struct ts_log_facts {
-	bool has_frames, has_android_frames;
-	bool changes_context;
+	bool has_android_frames, changes_context;
 	uint64_t text_offset;		 /* Past the context of a piece. */
 	struct ts_log_progress progress; /* At the start. */
 	struct ts_string_set symbols;	 /* From which frames count their addresses. */
-	struct ts_string_set names;	 /* Those of TS_LOG_SYMBOL. */
 	struct ts_string_set declared;	 /* The modules that markup has named at the end. */
 };
-
-extern const struct ts_trace_format ts_log_format, ts_log_piece_format;
 
 /** A line that holds none of these strings means nothing to the reader. */
 extern const struct ts_text ts_log_cues[];
 extern const size_t ts_log_cue_count;
-
-static inline bool ts_trace_is_log(const struct ts_trace *trace)
-{
-	return trace->format == &ts_log_format || trace->format == &ts_log_piece_format;
-}
 
 const struct ts_log_facts *ts_log_facts(const struct ts_trace *log);
 

@@ -72,7 +72,7 @@ static size_t take_arguments(struct reader *reader, const struct fields *owner, 
 static bool is_record(const struct fields *fields)
 {
 	if (fields->type == FUNCTION_RECORD)
-		return fields->kind <= TS_XRAY_ENTER_WITH_ARGUMENT &&
+		return fields->kind <= TS_RECORD_ENTER_WITH_ARGUMENT &&
 		       (fields->id || fields->tid || fields->value);
 	return fields->type == ARGUMENT_RECORD;
 }
@@ -134,19 +134,20 @@ static bool starts_repeat(struct reader *reader, struct history *history,
 static struct ts_error *find_thread(struct reader *reader, const struct fields *fields,
 				    uint32_t *ret)
 {
-	struct ts_error *err = ts_xray_number_thread(reader->state, fields->pid, fields->tid, ret);
+	struct ts_error *err =
+		ts_timed_number_thread(&reader->state->log, fields->pid, fields->tid, ret);
 	while (!err && reader->histories.size <= *ret)
 		if (!history_vector_append(&reader->histories, (struct history){ 0 }))
 			return &ts_enomem;
 	return err;
 }
 
-static struct ts_error *read_records(struct reader *reader, struct ts_xray_walker *walker)
+static struct ts_error *read_records(struct reader *reader, struct ts_timed_walker *walker)
 {
 	struct ts_xray_state *state = reader->state;
 	uint64_t arguments[TS_XRAY_MAX_ARGUMENTS];
-	struct ts_xray_record record = { .thread = TS_NOT_FOUND, .arguments = arguments };
-	struct ts_xray_thread thread = { 0 };
+	struct ts_timed_record record = { .thread = TS_NOT_FOUND, .arguments = arguments };
+	struct ts_timed_thread thread = { 0 };
 	bool in_repeat = false;
 	struct ts_error *err = NULL;
 	for (struct fields fields = { 0 }; !err && peek(reader, &fields);) {
@@ -162,7 +163,7 @@ static struct ts_error *read_records(struct reader *reader, struct ts_xray_walke
 		bool follows_other_process = fields.pid != thread.pid;
 		if (record.thread == TS_NOT_FOUND || fields.tid != thread.tid ||
 		    follows_other_process) {
-			thread = (struct ts_xray_thread){ fields.pid, fields.tid };
+			thread = (struct ts_timed_thread){ fields.pid, fields.tid };
 			in_repeat = false;
 			if ((err = find_thread(reader, &fields, &record.thread)))
 				break;
@@ -177,17 +178,18 @@ static struct ts_error *read_records(struct reader *reader, struct ts_xray_walke
 		record.ticks = fields.value;
 		record.kind = fields.kind;
 		record.cpu = fields.cpu;
-		record.argument_count = fields.kind == TS_XRAY_ENTER_WITH_ARGUMENT
+		record.argument_count = fields.kind == TS_RECORD_ENTER_WITH_ARGUMENT
 						? take_arguments(reader, &fields, arguments)
 						: 0;
-		if (!(err = ts_xray_number_function(state, fields.id, &record.function)))
-			err = ts_xray_yield(walker, &record);
+		if (!(err = ts_timed_number_function(&state->log, fields.id, &record.function)))
+			err = ts_timed_yield(walker, &record);
 	}
 	return err;
 }
 
-struct ts_error *ts_xray_read_basic(struct ts_xray_state *state, struct ts_xray_walker *walker)
+struct ts_error *ts_xray_read_basic(void *context, struct ts_timed_walker *walker)
 {
+	struct ts_xray_state *state = context;
 	struct reader reader = {
 		.state = state,
 		.window = { .fd = state->fd, .big_endian = state->big_endian, .end = state->size },

@@ -9,7 +9,7 @@ enum {
 
 struct replay {
 	struct ts_xray_state *state;
-	struct ts_xray_walker *walker;
+	struct ts_timed_walker *walker;
 	struct ts_window window;
 	struct ts_error *error;
 
@@ -27,42 +27,43 @@ static bool replay_function(struct replay *replay, struct ts_cursor *fields)
 {
 	uint32_t word = ts_cursor_u32(fields);
 	uint64_t arguments[TS_XRAY_MAX_ARGUMENTS];
-	struct ts_xray_record record = { .ticks = replay->ticks += ts_cursor_u32(fields),
-					 .kind = word >> 1 & 7,
-					 .thread = replay->thread,
-					 .cpu = replay->cpu,
-					 .arguments = arguments };
-	if (record.kind > TS_XRAY_ENTER_WITH_ARGUMENT)
+	struct ts_timed_record record = { .ticks = replay->ticks += ts_cursor_u32(fields),
+					  .kind = word >> 1 & 7,
+					  .thread = replay->thread,
+					  .cpu = replay->cpu,
+					  .arguments = arguments };
+	if (record.kind > TS_RECORD_ENTER_WITH_ARGUMENT)
 		return false;
 	replay->offset += TS_FDR_FUNCTION_SIZE;
-	bool is_entry = record.kind == TS_XRAY_ENTER || record.kind == TS_XRAY_ENTER_WITH_ARGUMENT;
+	bool is_entry =
+		record.kind == TS_RECORD_ENTER || record.kind == TS_RECORD_ENTER_WITH_ARGUMENT;
 	for (; is_entry && record.argument_count < TS_XRAY_MAX_ARGUMENTS &&
 	       ts_fdr_metadata_at(&replay->window, replay->offset, TS_FDR_ARGUMENT, fields);
 	     replay->offset += TS_FDR_METADATA_SIZE) {
-		record.kind = TS_XRAY_ENTER_WITH_ARGUMENT;
+		record.kind = TS_RECORD_ENTER_WITH_ARGUMENT;
 		arguments[record.argument_count++] = ts_cursor_u64(fields);
 	}
-	if (!(replay->error = ts_xray_number_function(replay->state, (int32_t)(word >> 4),
-						      &record.function)))
-		replay->error = ts_xray_yield(replay->walker, &record);
+	if (!(replay->error = ts_timed_number_function(&replay->state->log, (int32_t)(word >> 4),
+						       &record.function)))
+		replay->error = ts_timed_yield(replay->walker, &record);
 	return true;
 }
 
-static bool replay_event(struct replay *replay, enum ts_xray_kind kind, struct ts_cursor *fields)
+static bool replay_event(struct replay *replay, enum ts_record_kind kind, struct ts_cursor *fields)
 {
 	uint16_t version = replay->state->log.version;
-	struct ts_xray_record record = { .kind = kind,
-					 .thread = replay->thread,
-					 .cpu = replay->cpu };
+	struct ts_timed_record record = { .kind = kind,
+					  .thread = replay->thread,
+					  .cpu = replay->cpu };
 	uint32_t size = ts_cursor_u32(fields);
-	if (kind == TS_XRAY_TYPED_EVENT || version >= FIRST_VERSION_WITH_EVENT_DELTA) {
+	if (kind == TS_RECORD_TYPED_EVENT || version >= FIRST_VERSION_WITH_EVENT_DELTA) {
 		record.ticks = replay->ticks += (int32_t)ts_cursor_u32(fields);
 	} else {
 		record.ticks = ts_cursor_u64(fields);
 		if (version >= FIRST_VERSION_WITH_EVENT_CPU)
 			record.cpu = ts_cursor_u16(fields);
 	}
-	if (kind == TS_XRAY_TYPED_EVENT) {
+	if (kind == TS_RECORD_TYPED_EVENT) {
 		record.event_type = ts_cursor_u16(fields);
 		replay->has_typed_event = true;
 	}
@@ -71,7 +72,7 @@ static bool replay_event(struct replay *replay, enum ts_xray_kind kind, struct t
 		return false;
 	record.payload = (struct ts_text){ (const char *)fields->data, size };
 	replay->offset += TS_FDR_METADATA_SIZE + size;
-	replay->error = ts_xray_yield(replay->walker, &record);
+	replay->error = ts_timed_yield(replay->walker, &record);
 	return true;
 }
 
@@ -82,9 +83,9 @@ static bool replay_metadata(struct replay *replay)
 		return false;
 	switch (ts_cursor_u8(&fields)) {
 	case TS_FDR_CUSTOM_EVENT:
-		return replay_event(replay, TS_XRAY_CUSTOM_EVENT, &fields);
+		return replay_event(replay, TS_RECORD_CUSTOM_EVENT, &fields);
 	case TS_FDR_TYPED_EVENT:
-		return replay_event(replay, TS_XRAY_TYPED_EVENT, &fields);
+		return replay_event(replay, TS_RECORD_TYPED_EVENT, &fields);
 	case TS_FDR_NEW_CPU:
 		replay->cpu = ts_cursor_u16(&fields);
 		replay->ticks = ts_cursor_u64(&fields);
@@ -110,8 +111,8 @@ static void replay_block(struct replay *replay, const struct ts_fdr_block *block
 	replay->ticks = block->ticks;
 	replay->cpu = block->cpu;
 	replay->has_typed_event = false;
-	replay->error =
-		ts_xray_number_thread(replay->state, block->pid, block->tid, &replay->thread);
+	replay->error = ts_timed_number_thread(&replay->state->log, block->pid, block->tid,
+					       &replay->thread);
 	for (struct ts_cursor fields;
 	     !replay->error &&
 	     ts_window_at(&replay->window, replay->offset, TS_FDR_FUNCTION_SIZE, &fields);)
@@ -124,8 +125,9 @@ static void replay_block(struct replay *replay, const struct ts_fdr_block *block
 		faults->short_buffers++;
 }
 
-struct ts_error *ts_xray_read_fdr(struct ts_xray_state *state, struct ts_xray_walker *walker)
+struct ts_error *ts_xray_read_fdr(void *context, struct ts_timed_walker *walker)
 {
+	struct ts_xray_state *state = context;
 	struct replay replay = { .state = state,
 				 .walker = walker,
 				 .window = { .fd = state->fd, .big_endian = state->big_endian } };

@@ -56,8 +56,8 @@ static struct ts_xray_map_entry read_sled(struct ts_yaml *yaml, struct ts_xray_m
 static void add_sled(struct ts_yaml *yaml, struct ts_xray_map *map, struct ts_xray_map_entry sled)
 {
 	uint32_t number = ts_pair_set_add(&map->numbers, 0, (uint32_t)sled.id);
-	if (number == TS_XRAY_MAX_FUNCTIONS) {
-		ts_yaml_fail(yaml, "the map has more than %d functions", TS_XRAY_MAX_FUNCTIONS);
+	if (number == TS_MAX_TIMED_FUNCTIONS) {
+		ts_yaml_fail(yaml, "the map has more than %d functions", TS_MAX_TIMED_FUNCTIONS);
 	} else if (number >= map->entries.size) {
 		if (number == TS_NOT_FOUND || !ts_xray_map_entry_vector_append(&map->entries, sled))
 			yaml->error = &ts_enomem;

@@ -5,6 +5,9 @@
 
 #include "common/hash.h"
 
+/** The name of a log's one module. The log does not say what the program was called. */
+#define TS_XRAY_MODULE "program"
+
 struct ts_xray_map_entry {
 	int32_t id;
 	uint64_t function; /* Its link-time address. */

@@ -5,7 +5,7 @@
 
 static const char *const booleans[] = { "false", "true", NULL };
 
-/* In the order of enum ts_xray_kind. */
+/* In the order of enum ts_record_kind. */
 static const char *const kinds[] = { "function-enter",
 				     "function-exit",
 				     "function-tail-exit",
@@ -15,14 +15,14 @@ static const char *const kinds[] = { "function-enter",
 				     NULL };
 
 struct entry {
-	struct ts_xray_record record;
+	struct ts_timed_record record;
 	uint64_t arguments[TS_XRAY_MAX_ARGUMENTS];
 	uint32_t pid, tid;
 	int32_t id;
 	bool has_kind, has_ticks;
 };
 
-static void read_header(struct ts_yaml *yaml, struct ts_xray_log *log)
+static void read_header(struct ts_yaml *yaml, struct ts_timed_trace *log)
 {
 	for (ts_yaml_begin_mapping(yaml); ts_yaml_next_key(yaml);) {
 		if (ts_yaml_key_is(yaml, "version"))
@@ -54,7 +54,7 @@ static void read_arguments(struct ts_yaml *yaml, struct entry *entry)
 
 static void read_member(struct ts_yaml *yaml, struct entry *entry, struct ts_buffer *payload)
 {
-	struct ts_xray_record *record = &entry->record;
+	struct ts_timed_record *record = &entry->record;
 	entry->has_kind |= ts_yaml_key_is(yaml, "kind");
 	entry->has_ticks |= ts_yaml_key_is(yaml, "tsc");
 	if (ts_yaml_key_is(yaml, "kind"))
@@ -81,22 +81,22 @@ static void read_member(struct ts_yaml *yaml, struct entry *entry, struct ts_buf
 		ts_yaml_fail(yaml, "a record has no key '%s'", yaml->key);
 }
 
-static struct ts_error *yield(struct ts_xray_state *state, struct ts_xray_walker *walker,
+static struct ts_error *yield(struct ts_xray_state *state, struct ts_timed_walker *walker,
 			      struct entry *entry)
 {
-	struct ts_xray_record *record = &entry->record;
+	struct ts_timed_record *record = &entry->record;
 	record->arguments = entry->arguments;
-	if (record->kind != TS_XRAY_TYPED_EVENT)
+	if (record->kind != TS_RECORD_TYPED_EVENT)
 		record->event_type = 0;
 	struct ts_error *err =
-		ts_xray_number_thread(state, entry->pid, entry->tid, &record->thread);
-	if (!err && record->kind < TS_XRAY_CUSTOM_EVENT)
-		err = ts_xray_number_function(state, entry->id, &record->function);
-	return err ? err : ts_xray_yield(walker, record);
+		ts_timed_number_thread(&state->log, entry->pid, entry->tid, &record->thread);
+	if (!err && record->kind < TS_RECORD_CUSTOM_EVENT)
+		err = ts_timed_number_function(&state->log, entry->id, &record->function);
+	return err ? err : ts_timed_yield(walker, record);
 }
 
 static void read_records(struct ts_yaml *yaml, struct ts_xray_state *state,
-			 struct ts_xray_walker *walker)
+			 struct ts_timed_walker *walker)
 {
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer payload = { 0 };
 	for (bool is_list = ts_yaml_begin_list(yaml); is_list && ts_yaml_next_item(yaml);) {
@@ -130,8 +130,9 @@ static uint64_t find_cut(const struct ts_xray_state *state, uint64_t line)
 	return window.error || last == '\n' || last == '}' ? 0 : line_start;
 }
 
-struct ts_error *ts_xray_read_yaml(struct ts_xray_state *state, struct ts_xray_walker *walker)
+struct ts_error *ts_xray_read_yaml(void *context, struct ts_timed_walker *walker)
 {
+	struct ts_xray_state *state = context;
 	struct ts_yaml yaml;
 	ts_yaml_init(&yaml, state->fd, "an XRay log");
 	for (ts_yaml_begin_mapping(&yaml); ts_yaml_next_key(&yaml);) {

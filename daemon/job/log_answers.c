@@ -1,0 +1,352 @@
+#include "daemon/job/log_answers.h"
+
+#include <elf.h>
+
+#include "daemon/job/verify/verify.h"
+#include "daemon/resolve/demangler.h"
+#include "daemon/trace/log/scan.h"
+
+/* Of __restore_rt on x86-64. */
+#define SIGNAL_RETURN_ALIGNMENT 16
+
+struct ts_log_answers {
+	const struct ts_job_trace *input;
+	struct ts_resolution resolution;
+	struct ts_answer answer;
+	struct ts_frame variable;
+	struct ts_log_symbols symbols;
+	struct ts_pair_set runtimes; /* Modules, with whether their sanitizer adjusts markup. */
+	/* The readable form of each of the log's `names`: a NUL after each. */
+	struct ts_buffer demangled;
+	struct ts_u64_vector demangled_starts;
+};
+
+void ts_log_answers_destroy(struct ts_log_answers *answers)
+{
+	if (!answers)
+		return;
+	ts_answer_deinit(&answers->answer);
+	ts_log_symbols_deinit(&answers->symbols);
+	ts_pair_set_deinit(&answers->runtimes);
+	ts_buffer_deinit(&answers->demangled);
+	ts_u64_vector_deinit(&answers->demangled_starts);
+	free(answers);
+}
+
+static struct ts_text file_name_of(const struct ts_log_answers *answers,
+				   const struct ts_log_frame *frame)
+{
+	const char *path = answers->input->trace->modules.data[frame->module].name;
+	return ts_text_base_name(ts_text_of(path));
+}
+
+/* NULL if the frame's module has no binary, or is to be left alone. */
+static const struct ts_index *index_of(const struct ts_log_answers *answers,
+				       const struct ts_log_frame *frame)
+{
+	const struct ts_binding *binding = &answers->input->bindings[frame->module];
+	return binding->excluded || binding->verification == TS_MISMATCH
+		       ? NULL
+		       : binding->module.binary.index;
+}
+
+static bool is_in_libc(const struct ts_log_answers *answers, const struct ts_log_frame *frame)
+{
+	return ts_is_libc(answers->input->trace->modules.data[frame->module].name);
+}
+
+/* A handler returns to the very start of the code that ends it, and the frame after that was
+ * interrupted, so neither address follows a call. */
+static struct ts_error *classify_callee(struct ts_log_answers *answers,
+					const struct ts_log_frame *frame,
+					enum ts_log_callee previous, enum ts_log_callee *ret)
+{
+	*ret = is_in_libc(answers, frame) ? TS_CALLEE_LIBC : TS_CALLEE_OTHER;
+	if (frame->symbol.size) {
+		if (!frame->address && ts_is_signal_return(frame->symbol))
+			*ret = TS_CALLEE_SIGNAL_RETURN;
+		return NULL;
+	}
+	const struct ts_index *index = index_of(answers, frame);
+	struct ts_answer *found = &answers->answer;
+	unsigned flags = TS_LOOKUP_SYMBOL | TS_LOOKUP_NO_DEMANGLED;
+	struct ts_error *err = index ? ts_index_lookup(index, frame->address, flags, found) : NULL;
+	if (err)
+		return err;
+	if (index && found->symbol_start == frame->address &&
+	    ts_is_signal_return(found->symbol.linkage))
+		*ret = TS_CALLEE_SIGNAL_RETURN;
+	else if (*ret == TS_CALLEE_LIBC && previous == TS_CALLEE_OTHER &&
+		 !(frame->address % SIGNAL_RETURN_ALIGNMENT) &&
+		 (!index || ts_index_info(index)->is_stripped))
+		*ret = TS_CALLEE_LIKE_SIGNAL_RETURN;
+	return NULL;
+}
+
+/* A program enters libc by an exported function, so a lone frame of libc that has none is the
+ * return from a signal, but for a rare tail call. */
+static bool was_interrupted(const struct ts_log_answers *answers, const struct ts_log_frame *frame,
+			    enum ts_log_callee callee)
+{
+	if (callee != TS_CALLEE_LIKE_SIGNAL_RETURN)
+		return callee == TS_CALLEE_SIGNAL_RETURN;
+	const struct ts_index *index = index_of(answers, frame);
+	return index && ts_index_info(index)->machine == EM_X86_64 && !is_in_libc(answers, frame);
+}
+
+static struct ts_error *has_symbol(const struct ts_index *index, struct ts_text name, bool *ret)
+{
+	*ret = false;
+	for (size_t i = 0; !*ret && i < ts_index_info(index)->symbol_count; i++) {
+		struct ts_symbol symbol;
+		struct ts_error *err = ts_index_symbol(index, i, &symbol);
+		if (err)
+			return err;
+		*ret = ts_text_equal(symbol.name.linkage, name);
+	}
+	return NULL;
+}
+
+static enum ts_markup_stack classify_by_file_name(struct ts_text name)
+{
+	if (!ts_scan(&name, TS_TEXT("libclang_rt.")))
+		return TS_STACK_UNKNOWN;
+	return ts_text_starts_with(name, TS_TEXT("tsan")) ? TS_STACK_OF_RETURNS : TS_STACK_OF_CALLS;
+}
+
+/* A stack that a sanitizer prints on request has no title, but begins in the function that prints
+ * it. Of the sanitizers, only ThreadSanitizer leaves its return addresses as they are. */
+static struct ts_error *classify_stack(struct ts_log_answers *answers,
+				       const struct ts_log_frame *first, enum ts_markup_stack *ret)
+{
+	*ret = first->may_be_adjusted ? TS_STACK_UNKNOWN : TS_STACK_OF_RETURNS;
+	if (!first->is_return_address || first->module == TS_NO_MODULE)
+		return NULL;
+	if (first->may_be_adjusted)
+		*ret = classify_by_file_name(file_name_of(answers, first));
+	const struct ts_index *index = index_of(answers, first);
+	if (!index)
+		return NULL;
+	struct ts_answer *found = &answers->answer;
+	struct ts_error *err = ts_index_lookup(index, first->address - 1,
+					       TS_LOOKUP_SYMBOL | TS_LOOKUP_NO_DEMANGLED, found);
+	if (err || !found->symbol.linkage.size)
+		return err;
+	*ret = TS_STACK_OF_RETURNS;
+	if (!ts_text_equal(found->symbol.linkage, TS_TEXT("__sanitizer_print_stack_trace")) ||
+	    ts_pair_set_find(&answers->runtimes, first->module, false) != TS_NOT_FOUND)
+		return NULL;
+	bool is_tsan = false;
+	if (ts_pair_set_find(&answers->runtimes, first->module, true) == TS_NOT_FOUND &&
+	    (err = has_symbol(index, TS_TEXT("__tsan_init"), &is_tsan)))
+		return err;
+	*ret = is_tsan ? TS_STACK_OF_RETURNS : TS_STACK_OF_CALLS;
+	return ts_pair_set_add(&answers->runtimes, first->module, !is_tsan) == TS_NOT_FOUND
+		       ? &ts_enomem
+		       : NULL;
+}
+
+static void answer_with_name(struct ts_log_answers *answers, struct ts_name name,
+			     struct ts_log_answer *answer)
+{
+	answers->variable = (struct ts_frame){ .function = name };
+	answer->frames = &answers->variable;
+	answer->count = 1;
+}
+
+/* Names and paths as sanitizers print them. Only clang's, which give build-ids, unwrap names. */
+static void spell_as_sanitizer(struct ts_frame *frame, bool is_clang)
+{
+	ts_scan(&frame->file, TS_TEXT("./"));
+	struct ts_text name = frame->function.demangled;
+	if (is_clang && (ts_scan(&name, TS_TEXT("___interceptor_")) ||
+			 ts_scan(&name, TS_TEXT("__interceptor_"))))
+		frame->function = (struct ts_name){ name, name };
+	const char *version = ts_text_find(name, TS_TEXT("@"));
+	if (version && frame->file.size)
+		frame->function.demangled.size = version - name.data;
+}
+
+static struct ts_error *name_frame(struct ts_log_answers *answers, const struct ts_module *module,
+				   const struct ts_log_frame *frame, struct ts_log_answer *answer)
+{
+	bool is_data = frame->style == TS_LOG_DATA;
+	bool is_sanitizer = frame->style <= TS_LOG_FINISHED || frame->style == TS_LOG_SUMMARY;
+	bool has_build_id = answers->input->trace->modules.data[frame->module].build_id;
+	struct ts_answer *found = &answers->answer;
+	unsigned flags = answers->resolution.flags | (is_data ? TS_LOOKUP_SYMBOL : 0);
+	struct ts_error *err = ts_module_name(
+		module, (struct ts_link_address){ .value = answer->address }, flags, found);
+	if (err)
+		return err;
+	if (is_data && found->symbol.linkage.size) {
+		answer_with_name(answers, found->symbol, answer);
+	} else if (is_data || !found->frames.size) {
+		answer->reason = is_data ? TS_REASON_NOT_COVERED : found->reason;
+	} else {
+		ts_vector_for_each (source, &found->frames) {
+			if (is_sanitizer)
+				spell_as_sanitizer(source, has_build_id);
+			if (!answers->resolution.lines)
+				source->file.size = 0;
+		}
+		answer->count = answers->resolution.inlines ? found->frames.size : 1;
+		answer->frames = found->frames.data + found->frames.size - answer->count;
+	}
+	return NULL;
+}
+
+static struct ts_text readable_name(const struct ts_log_answers *answers, struct ts_text name)
+{
+	uint32_t number = ts_string_set_find(&answers->input->trace->names, name);
+	if (number >= answers->demangled_starts.size)
+		return name;
+	const char *readable = answers->demangled.data + answers->demangled_starts.data[number];
+	return *readable ? ts_text_of(readable) : name;
+}
+
+/* Whether the frame's address is the one after a call. */
+static struct ts_error *classify_address(struct ts_log_answers *answers,
+					 const struct ts_log_frame *frame,
+					 struct ts_log_progress *progress, bool *ret)
+{
+	struct ts_error *err = NULL;
+	enum ts_log_callee callee = progress->callee;
+	progress->callee = TS_CALLEE_OTHER;
+	*ret = frame->is_return_address;
+	if (frame->style == TS_LOG_MARKUP) {
+		if (!frame->number)
+			err = classify_stack(answers, frame, &progress->stack);
+		*ret &= progress->stack != TS_STACK_OF_CALLS;
+	} else if (frame->style == TS_LOG_GLIBC && frame->module != TS_NO_MODULE) {
+		err = classify_callee(answers, frame, callee, &progress->callee);
+		*ret = progress->callee != TS_CALLEE_SIGNAL_RETURN &&
+		       !was_interrupted(answers, frame, callee);
+	}
+	return err;
+}
+
+static struct ts_error *answer_frame(struct ts_log_answers *answers,
+				     const struct ts_log_frame *frame,
+				     struct ts_log_progress *progress, struct ts_log_answer *ret)
+{
+	bool follows_call;
+	struct ts_error *err = classify_address(answers, frame, progress, &follows_call);
+	if (err)
+		return err;
+	*ret = (struct ts_log_answer){ .address = frame->address - follows_call };
+	if (frame->style == TS_LOG_SYMBOL) {
+		struct ts_name name = { frame->function, readable_name(answers, frame->function) };
+		answer_with_name(answers, name, ret);
+		return NULL;
+	}
+	if (frame->module == TS_NO_MODULE) {
+		ret->reason =
+			frame->style == TS_LOG_FINISHED ? TS_REASON_NONE : TS_REASON_NO_MODULE;
+		return NULL;
+	}
+	const struct ts_binding *binding = &answers->input->bindings[frame->module];
+	if (binding->excluded || (ret->reason = ts_module_reason(&binding->module)))
+		return NULL;
+	uint64_t address;
+	if ((err = ts_log_frame_address(&answers->symbols, answers->input, frame, &address,
+					&ret->reason)) ||
+	    ret->reason)
+		return err;
+	ret->address = address - follows_call;
+	if (binding->verification != TS_MISMATCH)
+		return name_frame(answers, &binding->module, frame, ret);
+	ret->reason = TS_REASON_MODULE_MISMATCH;
+	return NULL;
+}
+
+struct miss_counter {
+	struct ts_log_answers *answers;
+	struct ts_reply *reply;
+	struct ts_log_progress progress;
+	struct ts_pair_set misses;
+};
+
+/* On x86 a sanitizer steps back one byte, so that a second step stays inside the call. Elsewhere it
+ * steps to the call's start. */
+static void warn_of_unknown_stack(const struct miss_counter *counter,
+				  const struct ts_log_frame *frame)
+{
+	uint16_t machine = ts_index_info(index_of(counter->answers, frame))->machine;
+	if (machine != EM_X86_64 && machine != EM_386)
+		ts_warn(&counter->reply->warnings,
+			"a stack of markup does not say who wrote it; if a sanitizer did, its "
+			"frames are one instruction early; give the binary of its frame 0");
+}
+
+static struct ts_error *count_misses(void *context, const struct ts_log_line *line)
+{
+	struct miss_counter *counter = context;
+	ts_vector_for_each (frame, &line->frames) {
+		struct ts_log_answer answer;
+		struct ts_error *err =
+			answer_frame(counter->answers, frame, &counter->progress, &answer);
+		if (err)
+			return err;
+		if (answer.count && frame->may_be_adjusted &&
+		    counter->progress.stack == TS_STACK_UNKNOWN)
+			warn_of_unknown_stack(counter, frame);
+		if (!answer.reason)
+			continue;
+		bool is_placed = frame->module != TS_NO_MODULE && !frame->symbol.size;
+		uint64_t key = is_placed || !frame->runtime_address ? answer.address
+								    : frame->runtime_address;
+		size_t known = counter->misses.size;
+		uint32_t number = known < TS_MAX_SITES
+					  ? ts_pair_set_add(&counter->misses, frame->module, key)
+					  : known;
+		if (number == TS_NOT_FOUND)
+			return &ts_enomem;
+		counter->reply->head.misses[answer.reason] += number == known;
+	}
+	return NULL;
+}
+
+/* If that fails, the names stay as they are. */
+static struct ts_error *demangle_names(struct ts_log_answers *answers, struct ts_trace_job *job)
+{
+	const struct ts_string_set *names = &answers->input->trace->names;
+	if (!ts_string_set_size(names) || (answers->resolution.flags & TS_LOOKUP_NO_DEMANGLED))
+		return NULL;
+	struct ts_buffer *all = &answers->demangled;
+	ts_cleanup_error struct ts_error *err = ts_demangle_names(
+		job->request->service->resolver, job->request->caller.space, names, all);
+	if (err) {
+		ts_warn(&job->reply->warnings, "symbols are not demangled: %s", err->message);
+		return NULL;
+	}
+	if (!ts_buffer_c_string(all))
+		return &ts_enomem;
+	for (size_t start = 0; start < all->size; start += strlen(all->data + start) + 1)
+		if (!ts_u64_vector_append(&answers->demangled_starts, start))
+			return &ts_enomem;
+	return NULL;
+}
+
+struct ts_error *ts_name_log(struct ts_trace_job *job, const struct ts_job_trace *input,
+			     struct ts_resolution resolution, struct ts_named_trace *ret)
+{
+	const struct ts_trace *log = input->trace;
+	const struct ts_log_facts *facts = ts_log_facts(log);
+	struct ts_log_answers *answers = ret->answers = malloc(sizeof(*answers));
+	if (!answers)
+		return &ts_enomem;
+	*answers = (struct ts_log_answers){ .input = input, .resolution = resolution };
+	ret->answer = answer_frame;
+	ret->mismatches = facts->progress.mismatches;
+	if (log->is_plain_text)
+		return NULL;
+	struct miss_counter counter = { .answers = answers,
+					.reply = job->reply,
+					.progress = facts->progress };
+	struct ts_error *err = ts_verify_log(job, input, &answers->symbols, &ret->mismatches);
+	if (!err)
+		err = ts_log_read(log, count_misses, &counter);
+	ts_pair_set_deinit(&counter.misses);
+	return err ? err : demangle_names(answers, job);
+}

@@ -1,0 +1,185 @@
+#include "daemon/job/writers.h"
+
+#include "daemon/report/order/formats.h"
+#include "daemon/report/timed/latencies.h"
+
+enum {
+	DEFAULT_SLOWEST = 10
+};
+
+void ts_read_latency_order(struct ts_options *options, bool has_ids, unsigned *sort_ret,
+			   bool *descending_ret)
+{
+	static const char *const orders[] = { "asc", "desc", NULL };
+	const char *const keys[] = { TS_FIGURE_NAMES, "name", has_ids ? "id" : NULL, NULL };
+	*sort_ret = ts_options_choice(options, "sort", keys, TS_FIGURE_TOTAL);
+	*descending_ret = ts_options_choice(options, "order", orders, *sort_ret < TS_FIGURES);
+}
+
+static void read_top(struct ts_report *report, struct ts_options *options)
+{
+	report->top = ts_options_integer(options, "top", 0, 1, INT32_MAX);
+}
+
+static void read_account(struct ts_report *report, struct ts_options *options)
+{
+	ts_read_latency_order(options, true, &report->sort, &report->descending);
+	read_top(report, options);
+}
+
+static void read_compare(struct ts_report *report, struct ts_options *options)
+{
+	ts_read_latency_order(options, false, &report->sort, &report->descending);
+	read_top(report, options);
+}
+
+static void read_folded(struct ts_report *report, struct ts_options *options)
+{
+	report->per_thread = ts_options_bool(options, "per_thread", false);
+}
+
+static void read_slowest(struct ts_report *report, struct ts_options *options)
+{
+	report->top = ts_options_integer(options, "top", DEFAULT_SLOWEST, 1, TS_MAX_SLOWEST);
+	report->per_function = ts_options_bool(options, "per_function", false);
+}
+
+static void read_optrack(struct ts_report *report, struct ts_options *options)
+{
+	report->quote = ts_options_bool(options, "quote", false);
+}
+
+#define WRITER(route_, format_, form, media, ...)                                                  \
+	{ (route_), (format_), TS_FORM_##form, TS_MEDIA_##media, __VA_ARGS__ }
+
+/* The rows of a route stand together, and so do those of one format. */
+static const struct ts_writer writers[] = {
+	WRITER("symbolize", "json", LOG, JSON, .write = ts_write_log_json),
+	WRITER("symbolize", "json", CALLS, JSON, .write = ts_write_calls_json),
+	WRITER("symbolize", "json", STACKS, JSON, .write = ts_write_top_json, .merges = true),
+	WRITER("symbolize", "text", LOG, TEXT, .write = ts_write_log),
+	WRITER("symbolize", "text", CALLS, TEXT, .write = ts_write_calls),
+	WRITER("symbolize", "text", STACKS, TEXT, .write = ts_write_top, .merges = true),
+	WRITER("symbolize", "folded", CALLS, TEXT, .write = ts_write_folded,
+	       .read_options = read_folded, .merges = true),
+	WRITER("symbolize", "folded", STACKS, TEXT, .write = ts_write_folded, .merges = true),
+	WRITER("symbolize", "top", STACKS, TEXT, .write = ts_write_top, .read_options = read_top,
+	       .merges = true),
+
+	WRITER("xray", "json", TIMED, JSON, .write = ts_write_records_json),
+	WRITER("xray", "optrack", TIMED, TAR, .write = ts_write_optrack,
+	       .read_options = read_optrack, .scratch_per_record = TS_OPTRACK_BYTES_PER_RECORD),
+	WRITER("xray", "trace-event", TIMED, FOREIGN_JSON, .write = ts_write_trace_events),
+	WRITER("xray", "yaml", TIMED, YAML, .write = ts_write_records_yaml),
+	WRITER("xray", "account", TIMED, TEXT, .write = ts_write_account,
+	       .read_options = read_account),
+	WRITER("xray", "account-csv", TIMED, CSV, .write = ts_write_account_csv,
+	       .read_options = read_account),
+	WRITER("xray", "account-json", TIMED, JSON, .write = ts_write_account_json,
+	       .read_options = read_account),
+	WRITER("xray", "folded", TIMED, TEXT, .write = ts_write_folded, .read_options = read_folded,
+	       .merges = true),
+	WRITER("xray", "top", TIMED, TEXT, .write = ts_write_top, .read_options = read_top,
+	       .merges = true),
+	WRITER("xray", "slowest", TIMED, TEXT, .write = ts_write_slowest,
+	       .read_options = read_slowest),
+	WRITER("xray", "slowest-json", TIMED, JSON, .write = ts_write_slowest_json,
+	       .read_options = read_slowest),
+	WRITER("xray", "compare", TIMED, TEXT, .write = ts_write_compare,
+	       .read_options = read_compare, .compares = true),
+	WRITER("xray", "compare-json", TIMED, JSON, .write = ts_write_compare_json,
+	       .read_options = read_compare, .compares = true),
+
+	WRITER("orderfile", "symbols", CALLS, TEXT, .variant = TS_ORDER_SYMBOLS),
+	WRITER("orderfile", "sections", CALLS, TEXT, .variant = TS_ORDER_SECTIONS),
+	WRITER("orderfile", "ld-script", CALLS, TEXT, .variant = TS_ORDER_LD_SCRIPT),
+	WRITER("orderfile", "json", CALLS, JSON, .write = NULL),
+
+	WRITER("fdata", "json", DIRECTIVES, JSON, .write = NULL),
+	WRITER("fdata", "text", DIRECTIVES, TEXT, .write = NULL),
+};
+
+/* Of the page. The first that a trace has is the one that it opens with. */
+static const struct {
+	const char *name;
+	enum ts_form takes;
+} views[] = {
+	{ "log", TS_FORM_LOG },	     { "latencies", TS_FORM_TIMED }, { "tree", TS_FORM_STACKS },
+	{ "flame", TS_FORM_STACKS }, { "pages", TS_FORM_CALLS },
+};
+
+static const struct ts_writer *const end = writers + TS_ARRAY_SIZE(writers);
+
+static bool is_same_format(const struct ts_writer *a, const struct ts_writer *b)
+{
+	return a && strcmp(a->route, b->route) == 0 && strcmp(a->format, b->format) == 0;
+}
+
+const struct ts_writer *ts_find_writer(const char *route, const char *format)
+{
+	const struct ts_writer *writer = writers;
+	while (!is_same_format(writer, &(struct ts_writer){ .route = route, .format = format }))
+		writer++;
+	return writer;
+}
+
+const struct ts_writer *ts_read_format(const char *route, struct ts_options *options,
+				       struct ts_report *report)
+{
+	const char *names[TS_ARRAY_SIZE(writers) + 1] = { 0 };
+	size_t count = 0;
+	for (const struct ts_writer *writer = writers; writer < end; writer++)
+		if (strcmp(writer->route, route) == 0 &&
+		    writer == ts_find_writer(route, writer->format))
+			names[count++] = writer->format;
+	size_t choice = ts_options_choice(options, "format", names, count);
+	const struct ts_writer *chosen =
+		ts_find_writer(route, choice < count ? names[choice] : "json");
+	if (chosen->read_options)
+		chosen->read_options(report, options);
+	return chosen;
+}
+
+struct ts_error *ts_match_writer(const struct ts_writer **writer, const struct ts_trace *trace)
+{
+	for (const struct ts_writer *other = writers; other < end; other++) {
+		if (is_same_format(*writer, other) && ts_trace_yields(trace, other->takes)) {
+			*writer = other;
+			return NULL;
+		}
+	}
+	return ts_error_format(TS_ERROR_BAD_OPTION, "the kind %s has no format %s; choose another",
+			       ts_reader_name(trace->reader), (*writer)->format);
+}
+
+const char *ts_route_for(const struct ts_trace *trace)
+{
+	for (const struct ts_writer *writer = writers; writer < end; writer++)
+		if (ts_trace_yields(trace, writer->takes))
+			return writer->route;
+	return writers->route;
+}
+
+void ts_write_trace_uses(struct ts_json *json, const struct ts_trace *trace)
+{
+	unsigned forms = ts_useful_forms(trace);
+	ts_json_string(json, "title", ts_kind_title(trace->reader->kind));
+	ts_json_bool(json, "is_log", forms & TS_FORM_LOG);
+	ts_json_begin_array(json, "views");
+	for (size_t i = 0; i < TS_ARRAY_SIZE(views); i++)
+		if (forms & views[i].takes)
+			ts_json_string(json, NULL, views[i].name);
+	ts_json_end_array(json);
+	ts_json_begin_array(json, "formats");
+	const struct ts_writer *listed = NULL;
+	for (const struct ts_writer *writer = writers; writer < end; writer++) {
+		if (!(forms & writer->takes) || is_same_format(listed, writer))
+			continue;
+		listed = writer;
+		ts_json_begin_object(json, NULL);
+		ts_json_string(json, "route", writer->route);
+		ts_json_string(json, "format", writer->format);
+		ts_json_end_object(json);
+	}
+	ts_json_end_array(json);
+}

@@ -1,0 +1,92 @@
+#include "daemon/report/log/backtraces.h"
+
+struct backtrace_walk {
+	const struct ts_named_trace *log;
+	ts_log_entry_visitor *visit;
+	void *context;
+	struct ts_log_progress progress;
+	uint64_t line, added_lines;
+	/* Of the frame before: */
+	const char *style;
+	uint64_t number, frame_line, inner_line;
+};
+
+bool ts_log_is_rewritten(const struct ts_log_frame *frame, const struct ts_log_answer *answer)
+{
+	if (!frame->function.size || frame->style == TS_LOG_GLIBC || frame->style == TS_LOG_SYMBOL)
+		return answer->count;
+	for (size_t i = 0; i < answer->count; i++)
+		if (!answer->frames[i].file.size)
+			return false;
+	return answer->count;
+}
+
+const char *ts_backtrace_style(const struct ts_log_frame *frame)
+{
+	static const char *const styles[] = {
+		[TS_LOG_SANITIZER] = "sanitizer", [TS_LOG_THREAD_SANITIZER] = "sanitizer",
+		[TS_LOG_FINISHED] = "sanitizer",  [TS_LOG_GLIBC] = "glibc",
+		[TS_LOG_ANDROID] = "android",	  [TS_LOG_MARKUP] = "markup",
+	};
+	return styles[frame->style];
+}
+
+static bool begins_backtrace(const struct backtrace_walk *walk, const struct ts_log_frame *frame)
+{
+	if (strcmp(ts_backtrace_style(frame), walk->style) != 0)
+		return true;
+	if (frame->style != TS_LOG_GLIBC)
+		return frame->number <= walk->number;
+	/* Its frames have no numbers, so any other line ends a stack, also an escaped one. */
+	if (frame->joint.line || walk->inner_line)
+		return walk->line > walk->frame_line || frame->joint.line != walk->inner_line + 1;
+	return walk->line > walk->frame_line + 1;
+}
+
+static uint64_t count_lines(struct ts_text text)
+{
+	uint64_t count = 0;
+	for (const char *end; text.size && (end = memchr(text.data, '\n', text.size)); count++)
+		text = ts_text_skip(text, end + 1 - text.data);
+	return count;
+}
+
+static struct ts_error *walk_line(void *context, const struct ts_log_line *line)
+{
+	struct backtrace_walk *walk = context;
+	const struct ts_named_trace *log = walk->log;
+	ts_vector_for_each (frame, &line->frames) {
+		struct ts_log_entry entry = { .frame = frame,
+					      .line = walk->line,
+					      .text_line = walk->line + walk->added_lines };
+		struct ts_error *err =
+			log->answer(log->answers, frame, &walk->progress, &entry.answer);
+		if (err)
+			return err;
+		if (!ts_log_frame_is_stacked(frame))
+			continue;
+		bool adds_lines = ts_log_is_rewritten(frame, &entry.answer) &&
+				  !frame->joint.separator.size &&
+				  (!line->end.size || count_lines(line->end));
+		entry.text_lines = adds_lines ? entry.answer.count : 1;
+		entry.begins_backtrace = begins_backtrace(walk, frame);
+		if ((err = walk->visit(walk->context, &entry)))
+			return err;
+		walk->added_lines += entry.text_lines - 1;
+		walk->style = ts_backtrace_style(frame);
+		walk->number = frame->number;
+		walk->frame_line = walk->line;
+		walk->inner_line = frame->joint.line;
+	}
+	walk->line += count_lines(line->frames.size ? line->end : line->text);
+	return NULL;
+}
+
+struct ts_error *ts_walk_backtraces(const struct ts_named_trace *log, ts_log_entry_visitor *visit,
+				    void *context)
+{
+	struct backtrace_walk walk = {
+		.log = log, .visit = visit, .context = context, .line = 1, .style = ""
+	};
+	return ts_log_read(log->trace, walk_line, &walk);
+}
