@@ -21,6 +21,7 @@ const JOBS = {
       ['slowest-json', 'slowest.json', 'The same in ticks'],
       ['trace-event', 'events.json', 'For Perfetto'],
       ['folded', 'time.folded', 'Stacks by self time'],
+      ['top', 'time.txt', 'Functions by self time'],
       ['optrack', 'optrack.tar', 'For OpTrack'],
       ['yaml', 'yaml', 'Records for llvm-xray'],
       ['json', 'records.json', 'Every record'],
@@ -32,6 +33,7 @@ const JOBS = {
       ['text', 'txt', 'In the trace\'s own shape'],
       ['json', 'json', 'Every call and its frames'],
       ['folded', 'folded', 'Stacks by count'],
+      ['top', 'top.txt', 'Functions by their own weight'],
     ],
   },
   orderfile: {
@@ -48,9 +50,6 @@ const JOBS = {
     formats: [['text', 'bolt.fdata', 'For llvm-bolt'], ['json', 'json', 'Its records']],
   },
 };
-
-/** @type {Record<string, string[]>} */
-const JOBS_BY_KIND = { xray: ['xray', 'symbolize', 'orderfile'], crashlog: ['symbolize'], fdata: ['fdata'] };
 
 const policy = window.trustedTypes?.createPolicy('download-worker', {
   createScriptURL: () => 'web/download_worker.js',
@@ -104,11 +103,13 @@ async function download(route, job, name) {
 export function formatButtons(subject, route) {
   /** @type {Record<string, Options>} */
   const options = {
-    symbolize: subject.trace.kind === 'xray' ? {} : { inlines: subject.inlines },
+    symbolize: subject.trace.views.includes('latencies') ? {} : { inlines: subject.inlines },
     orderfile: { on_missing: 'fail', ...subject.ordering() },
     fdata: { on_missing: 'fail' },
   };
-  return h('div', 'options formats', ...JOBS[route].formats.map(([format, extension, purpose]) => {
+  const offered = JOBS[route].formats.filter(([name]) =>
+    subject.trace.formats.some((each) => each.route === route && each.format === name));
+  return h('div', 'options formats', ...offered.map(([format, extension, purpose]) => {
     const name = `${subject.trace.name || 'trace'}.${extension}`;
     const button = h('button', {
       'data-format': `${route} ${format}`,
@@ -126,7 +127,7 @@ export function formatButtons(subject, route) {
 
 /** @param {import('./subject.js').Subject} subject */
 export function showDownloads(subject) {
-  const routes = JOBS_BY_KIND[subject.trace.kind] ?? ['symbolize', 'orderfile'];
+  const routes = Object.keys(JOBS).filter((route) => subject.trace.formats.some((each) => each.route === route));
   showDialog('Download', ...routes.flatMap((route) =>
     [h('h3', {}, JOBS[route].title), formatButtons(subject, route)])).classList.add('wide');
 }

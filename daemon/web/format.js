@@ -40,7 +40,10 @@ export const duration = (ticks, { ticks_per_second: rate }) =>
  * @param {Summary} summary
  */
 export const weight = (value, summary) =>
-  summary.unit === 'ticks' ? duration(value, summary) : counted(Number(value), 'call');
+  summary.unit === 'ticks' ? duration(value, summary) : counted(Number(value), summary.unit.replace(/s$/, ''));
+
+/** @param {Summary} summary Whether its nodes were entered by calls, and not only seen on stacks. */
+export const hasCalls = ({ unit }) => unit === 'calls' || unit === 'ticks';
 
 /**
  * @param {number | string} part
@@ -83,16 +86,3 @@ export const place = ({ file, line }) => file && line ? `${file}:${line}` : file
 
 /** @param {string} text Of the daemon's, which begins in lower case and has no full stop. */
 export const sentence = (text) => `${text.replace(/^[a-z]+ /, (word) => word[0].toUpperCase() + word.slice(1))}.`;
-
-/** @type {Record<string, string>} */
-const KINDS = {
-  calltree: 'Call tree',
-  chromium: 'Chromium profile',
-  crashlog: 'Crash log',
-  cygprofile: 'Function log',
-  fdata: 'BOLT directives',
-  xray: 'XRay log',
-};
-
-/** @param {string} kind Of a trace. */
-export const kindName = (kind) => KINDS[kind] ?? kind;

@@ -5,7 +5,7 @@ import { matchBinaries, queryOf, recall, remember } from './bindings.js';
 import { deleteButton, table } from './controls.js';
 import { fill, h } from './dom.js';
 import { acceptDrops, fileButton } from './drop.js';
-import { ago, bytes, kindName, shortId } from './format.js';
+import { ago, bytes, shortId } from './format.js';
 import { icon } from './icons.js';
 import { go, linkTo, refresh } from './route.js';
 import { report } from './states.js';
@@ -26,7 +26,7 @@ function traceRow(trace) {
   return h('tr', {},
     h('td', 'wraps', h('a', { class: 'strong', href: linkTo(routeOf(trace.trace_id)) }, name),
       !trace.keep && h('span', { class: 'chip', title: 'It goes when the cache is full' }, 'cache')),
-    h('td', 'muted', kindName(trace.kind)),
+    h('td', 'muted', trace.title),
     h('td', 'number muted', bytes(trace.size)),
     h('td', 'number muted', ago(trace.stored_at)),
     h('td', 'actions', deleteButton(name, () => remove(`traces/${trace.trace_id}`).then(refresh))));

@@ -1,7 +1,7 @@
 // A node of the call tree in words, for the tree and the flame graph.
 
 import { h } from './dom.js';
-import { count, frameName, percent, place, share, weight } from './format.js';
+import { count, frameName, hasCalls, percent, place, share, weight } from './format.js';
 
 /**
  * @param {TreeNode} node
@@ -10,9 +10,8 @@ import { count, frameName, percent, place, share, weight } from './format.js';
 export function figuresOf(node, summary) {
   const total = `${weight(node.total, summary)} (${percent(share(node.total, summary.node.total))})`;
   if (!node.id || node.role === 'thread') return total;
-  return summary.unit === 'ticks'
-    ? `${total} · self ${weight(node.self, summary)} · called ${count(node.calls)}×`
-    : `${total} in all · entered ${count(node.calls)}×`;
+  if (summary.unit === 'calls') return `${total} in all · entered ${count(node.calls)}×`;
+  return `${total} · self ${weight(node.self, summary)}${hasCalls(summary) ? ` · called ${count(node.calls)}×` : ''}`;
 }
 
 /**

@@ -93,7 +93,7 @@ export class Subject {
   /** @param {Summary} summary */
   shapeControls(summary) {
     return [
-      summary.unit === 'calls' &&
+      summary.unit !== 'ticks' && this.modules.length > 0 &&
         checkbox('Inline frames', this.inlines, (on) => this.change({ inlines: on ? undefined : 'false' })),
       summary.threads > 1 &&
         checkbox('By thread', this.perThread, (on) => this.change({ per_thread: on ? 'true' : undefined })),

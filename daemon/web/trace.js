@@ -6,7 +6,7 @@ import { loadCrashLog } from './crash_log.js';
 import { fill, h } from './dom.js';
 import { showDownloads } from './downloads.js';
 import { showFlameGraph } from './flame_graph.js';
-import { bytes, counted, duration, kindName } from './format.js';
+import { bytes, counted, duration, weight } from './format.js';
 import { icon } from './icons.js';
 import { showLatencies } from './latencies.js';
 import { findingsButton, missingModules } from './modules.js';
@@ -19,9 +19,10 @@ import { showTree } from './tree_view.js';
 
 /** @typedef {(area: HTMLElement, subject: Subject, summary: Summary) => Promise<void>} View */
 
-/** @type {{path: string, label: string, show: View, only?: string}[]} */
+/** @type {{path: string, label: string, show?: View}[]} The log alone is not made from the tree. */
 const TABS = [
-  { path: 'latencies', label: 'Latencies', show: showLatencies, only: 'xray' },
+  { path: 'log', label: 'Log' },
+  { path: 'latencies', label: 'Latencies', show: showLatencies },
   { path: 'tree', label: 'Call tree', show: showTree },
   { path: 'flame', label: 'Flame graph', show: showFlameGraph },
   { path: 'pages', label: 'Orderfile', show: showPageMaps },
@@ -57,9 +58,9 @@ function facts(trace, summary) {
   const size = summary?.unit === 'ticks'
     ? [counted(summary.records ?? 0, 'record'),
       duration(String(BigInt(summary.last_ticks ?? 0) - BigInt(summary.first_ticks ?? 0)), summary)]
-    : summary && [counted(Number(summary.node.total), 'call'), counted(summary.stacks, 'stack')];
+    : summary && [weight(summary.node.total, summary), counted(summary.stacks, 'stack')];
   const threads = summary && summary.threads > 1 ? [counted(summary.threads, 'thread')] : [];
-  return [kindName(trace.kind), bytes(trace.size), ...size ?? [], ...threads].join(' · ');
+  return [trace.title, bytes(trace.size), ...size ?? [], ...threads].join(' · ');
 }
 
 /** @param {import('./main.js').Scene} scene */
@@ -74,8 +75,7 @@ export async function showTrace(scene) {
   }
   const subject = new Subject(trace, scene);
   if (subject.bindings.size) remember(trace.trace_id, subject.bindings);
-  const hasTree = !['crashlog', 'fdata'].includes(trace.kind);
-  const tabs = TABS.filter(({ only }) => hasTree && (!only || only === subject.trace.kind));
+  const tabs = TABS.filter(({ path }) => subject.trace.views.includes(path));
   const current = tabs.find(({ path }) => path === route.path[2]) ?? tabs[0];
   const subtitle = h('p', 'muted', facts(trace));
   const [findings, missing] = [h('span'), h('div')];
@@ -105,11 +105,11 @@ export async function showTrace(scene) {
 
   showFindings({ modules: trace.modules, warnings: [], unresolved: 0 });
   try {
-    if (trace.kind === 'crashlog') return showFindings(await loadCrashLog(area, subject));
-    if (!hasTree) {
+    if (!current) {
       return fill(area, emptyState('download', 'These directives have no view',
         h('p', {}, 'Give their binary under Modules, and download the profile for BOLT.')));
     }
+    if (!current.show) return showFindings(await loadCrashLog(area, subject));
     const summary = await subject.ask('tree', { limit: 0 });
     fill(subtitle, facts(trace, summary));
     showFindings(summary);

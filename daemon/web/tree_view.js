@@ -2,7 +2,7 @@
 
 import { choice, iconButton, searchBox } from './controls.js';
 import { fill, h, marked, onKeys, styled } from './dom.js';
-import { baseName, count, duration, frameName, percent, place, share } from './format.js';
+import { baseName, count, duration, frameName, hasCalls, percent, place, share } from './format.js';
 import { icon } from './icons.js';
 import { nodeDetails } from './node_details.js';
 import { Outline } from './outline.js';
@@ -37,7 +37,8 @@ class TreeView {
     this.matchCount = h('span', { class: 'muted matches', role: 'status' });
     this.details = h('footer', 'details-bar');
 
-    const headings = ['Function', 'Source', 'Calls', ...this.isTimed() ? ['Self'] : [], 'Total', 'Share'];
+    const headings = ['Function', 'Source', ...hasCalls(summary) ? ['Calls'] : [],
+      ...summary.unit === 'calls' ? [] : ['Self'], 'Total', 'Share'];
     const header = h('div', { class: 'head', role: 'row' }, ...headings.map((text, column) =>
       h('div', { role: 'columnheader', class: column > 1 && 'number' }, text)));
     /** @type {VirtualList} */
@@ -46,7 +47,7 @@ class TreeView {
       render: (first, end) => this.render(first, end),
       onSelect: () => this.showSelection(),
     }, subject.signal);
-    this.list.element.classList.add(this.isTimed() ? 'timed-tree' : 'tree');
+    this.list.element.classList.add(summary.unit === 'ticks' ? 'timed-tree' : 'tree');
     this.list.element.addEventListener('keydown', onKeys({
       ArrowRight: () => this.withSelected((item) => this.enter(item)),
       ArrowLeft: () => this.withSelected((item) => this.leave(item)),
@@ -56,8 +57,9 @@ class TreeView {
     }));
   }
 
-  isTimed() {
-    return this.summary.unit === 'ticks';
+  /** @param {string} value A node's self or total. */
+  figure(value) {
+    return this.summary.unit === 'ticks' ? duration(value, this.summary) : count(value);
   }
 
   /** @param {(item: Item) => unknown} act */
@@ -193,9 +195,9 @@ class TreeView {
       h('code', {}, ...marked(frameName(node), this.search.text)),
       node.role === 'inlined' && h('span', 'chip', 'inlined')),
     cell('muted', ...marked(source, this.search.text)),
-    cell('number muted', node.role !== 'thread' && count(node.calls)),
-    this.isTimed() && cell('number muted', duration(node.self, this.summary)),
-    cell('number', this.isTimed() ? duration(node.total, this.summary) : count(node.total)),
+    hasCalls(this.summary) && cell('number muted', node.role !== 'thread' && count(node.calls)),
+    this.summary.unit !== 'calls' && cell('number muted', this.figure(node.self)),
+    cell('number', this.figure(node.total)),
     cell('number share', h('span', 'meter'), percent(fraction))), { indent, share: fraction });
   }
 

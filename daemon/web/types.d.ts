@@ -29,13 +29,15 @@ interface TraceModule {
 interface Trace {
   trace_id: string;
   name: string;
-  kind: string;
+  title: string;
+  views: string[];
+  formats: { route: string; format: string }[];
   size: number;
   keep: boolean;
   modules: TraceModule[];
 }
 
-interface ListedTrace extends Omit<Trace, 'modules'> {
+interface ListedTrace extends Omit<Trace, 'modules' | 'views' | 'formats'> {
   stored_at: number;
 }
 
@@ -49,7 +51,7 @@ interface Summary extends Findings {
   tree_id: string;
   threads: number;
   stacks: number;
-  unit: 'calls' | 'ticks';
+  unit: string;
   records?: number;
   ticks_per_second?: number;
   first_ticks?: string;

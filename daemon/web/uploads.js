@@ -2,7 +2,7 @@
 
 import { get, post, Problem, upload, urlOf } from './api.js';
 import { fill, h } from './dom.js';
-import { bytes, kindName } from './format.js';
+import { bytes } from './format.js';
 import { icon } from './icons.js';
 import { explain, isAbort } from './states.js';
 
@@ -127,7 +127,7 @@ export async function uploadFiles(files, area, signal, onlyBinaries = false, may
         line.working('Stored');
       } else {
         traces.push(await sendFile('traces', { keep }, line, signal));
-        line.end('check', kindName(traces[traces.length - 1].kind));
+        line.end('check', traces[traces.length - 1].title);
       }
     } catch (error) {
       line.fail(error);
