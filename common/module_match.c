@@ -105,7 +105,7 @@ void ts_match_modules(struct ts_matcher *matcher)
 
 struct ts_error *ts_check_build_id(const char *traced, const char *of_binary)
 {
-	if (!traced || (of_binary && strcmp(traced, of_binary) == 0))
+	if (!traced || (of_binary && *of_binary && strcmp(traced, of_binary) == 0))
 		return NULL;
 	return ts_error_format(TS_ERROR_MISMATCH,
 			       "the binary is not the build that was traced, since its build-id is "

@@ -66,7 +66,7 @@ static void add_module(struct ts_buffer *query, const char *name, const char *id
 static struct ts_error *add_binaries(struct ts_client *client, const struct ts_sent_trace *sent,
 				     struct ts_buffer *link)
 {
-	const json_t *modules = json_object_get(sent->description, "modules");
+	const json_t *modules = json_object_get(sent->trace.description, "modules");
 	const char *stored = ts_arguments_get(&client->arguments, "build-id", NULL);
 	const char *sole = ts_json_member(json_array_get(modules, 0), "name");
 	if (stored && (json_array_size(modules) != 1 || !sole))
@@ -78,7 +78,7 @@ static struct ts_error *add_binaries(struct ts_client *client, const struct ts_s
 		add_module(link, sole, stored);
 	const char *name;
 	const json_t *digest;
-	json_object_foreach (sent->digests, name, digest)
+	json_object_foreach (sent->bindings.digests, name, digest)
 		add_module(link, name, json_string_value(digest));
 
 	const char *path = ts_arguments_get(&client->arguments, "target", NULL);
@@ -115,7 +115,7 @@ static struct ts_error *run(struct ts_client *client)
 	ts_text_cut_suffix(&url, TS_TEXT("/"));
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer link = { 0 };
 	ts_buffer_format(&link, "%.*s/#/trace/%s", TS_TEXT_ARGS(url),
-			 ts_json_member(sent.description, "trace_id"));
+			 ts_json_member(sent.trace.description, "trace_id"));
 	if ((err = add_binaries(client, &sent, &link)))
 		return err;
 	const char *secret = ts_json_member(page, "token");

@@ -47,6 +47,11 @@ void ts_multipart_add_text(struct ts_multipart *multipart, const char *field,
 		multipart->failed |= !ts_body_part_vector_append(&multipart->parts, parts[i]);
 }
 
+void ts_multipart_add_option(struct ts_multipart *multipart, const char *name, const char *value)
+{
+	begin_part(multipart, name, ts_path_format("\r\n\r\n%s", value));
+}
+
 void ts_multipart_add_modules(struct ts_multipart *multipart, json_t *digests)
 {
 	const char *name;

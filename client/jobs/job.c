@@ -9,9 +9,6 @@
 #include "client/jobs/hold.h"
 #include "client/path.h"
 
-/* The daemon's limit. Parts may be larger. */
-#define MAX_JSON_BYTES (2 << 20)
-
 const struct ts_flag ts_job_flags[] = {
 	{ .name = "build-id",
 	  .value = "ID",
@@ -120,45 +117,24 @@ static struct ts_error *send_traces(struct ts_client *client, struct ts_local_tr
 	return NULL;
 }
 
-static char *make_body(const struct ts_local_trace_vector *traces,
-		       const struct ts_bindings *bindings, json_t *extras)
-{
-	ts_cleanup_json json_t *ids = json_array();
-	ts_vector_for_each (trace, traces)
-		if (json_array_append(ids, json_object_get(trace->description, "trace_id")) < 0)
-			return NULL;
-	ts_cleanup_json json_t *members =
-		json_pack("{sOsO*ss*}", "traces", ids, "modules", bindings->digests, "build_id",
-			  bindings->sole.text[0] ? bindings->sole.text : NULL);
-	return json_object_update(members, extras) < 0 ? NULL : json_dumps(members, JSON_COMPACT);
-}
-
-static void add_files(struct ts_multipart *multipart, const struct ts_job *job,
-		      const struct ts_local_trace_vector *traces, bool are_stored)
-{
-	ts_vector_for_each (trace, traces)
-		if (!are_stored)
-			ts_multipart_add(multipart, "trace",
-					 traces->size > 1 ? ts_path_base(trace->file.name) : "",
-					 &trace->file);
-	ts_vector_for_each (map, &job->maps)
-		ts_multipart_add(multipart, "map", ts_path_base(map->name), map);
-}
-
-/* Beside files, the body has no room for JSON, so the ids go into the query. */
-static void add_ids(struct ts_buffer *target, const struct ts_local_trace_vector *traces,
-		    bool are_stored, const struct ts_bindings *bindings, json_t *extras)
+/* All that may be too much for a query. */
+static void add_inputs(struct ts_multipart *body, const struct ts_job *job,
+		       const struct ts_local_trace_vector *traces, bool are_stored,
+		       const struct ts_bindings *bindings)
 {
 	ts_vector_for_each (trace, traces)
 		if (are_stored)
-			ts_query_add(target, "trace",
-				     ts_json_member(trace->description, "trace_id"));
+			ts_multipart_add_option(body, "trace",
+						ts_json_member(trace->description, "trace_id"));
+		else
+			ts_multipart_add(body, "trace",
+					 traces->size > 1 ? ts_path_base(trace->file.name) : "",
+					 &trace->file);
+	ts_vector_for_each (map, &job->maps)
+		ts_multipart_add(body, "map", ts_path_base(map->name), map);
+	ts_multipart_add_modules(body, bindings->digests);
 	if (*bindings->sole.text)
-		ts_query_add(target, "build_id", bindings->sole.text);
-	const char *key;
-	const json_t *value;
-	json_object_foreach (extras, key, value)
-		ts_query_add(target, key, json_string_value(value));
+		ts_multipart_add_option(body, "build_id", bindings->sole.text);
 }
 
 /* The daemon misses the modules that the client could not open, and knows less about why. */
@@ -214,30 +190,18 @@ static struct ts_error *attempt(struct ts_client *client, const struct ts_job *j
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer target = { 0 };
 	ts_buffer_string(&target, job->route);
 	ts_arguments_append_query(&client->arguments, &target);
-	ts_cleanup_json json_t *extras = json_object();
 	if ((err = bind_traces(client, job, *traces, &bindings, &target)) ||
-	    (job->extend && (err = job->extend(client, extras))))
+	    (job->extend && (err = job->extend(client, &target))))
 		return err;
-	ts_cleanup_free char *body = make_body(traces, &bindings, extras);
-	bool has_files = job->maps.size || !are_stored || (body && strlen(body) > MAX_JSON_BYTES);
-	if (has_files)
-		add_ids(&target, traces, are_stored, &bindings, extras);
-	if (!body || !ts_buffer_c_string(&target))
-		return &ts_enomem;
 	const char *sole_name = traces->size == 1 ? traces->data[0].file.name : NULL;
 	struct ts_http_request request = { .method = "POST",
-					   .target = target.data,
-					   .content_type = "application/json",
-					   .parts = &(
-						   struct ts_body_part){ .text = ts_text_of(body) },
-					   .part_count = 1,
+					   .target = ts_buffer_c_string(&target),
 					   .output = &client->output,
 					   .verb = "working on",
 					   .subject = sole_name ? sole_name : "the traces" };
-	ts_cleanup(ts_multipart_deinit) struct ts_multipart multipart = { 0 };
-	add_files(&multipart, job, traces, are_stored);
-	ts_multipart_add_modules(&multipart, bindings.digests);
-	if (has_files && (err = ts_multipart_attach(&multipart, &request)))
+	ts_cleanup(ts_multipart_deinit) struct ts_multipart body = { 0 };
+	add_inputs(&body, job, traces, are_stored, &bindings);
+	if ((err = ts_multipart_attach(&body, &request)))
 		return err;
 	ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
 	if (!(err = ts_server_send(client->server, &request, &response)))
@@ -262,24 +226,22 @@ struct ts_error *ts_job_run(struct ts_client *client, const struct ts_job *job)
 	return attempt(client, job, &traces, &hold);
 }
 
-struct ts_error *ts_job_send(struct ts_client *client, struct ts_sent_trace *ret)
+struct ts_error *ts_job_send(struct ts_client *client, struct ts_sent_trace *sent)
 {
-	ts_cleanup(close_traces) struct ts_local_trace_vector traces = { 0 };
-	ts_cleanup(ts_bindings_deinit) struct ts_bindings bindings = { 0 };
+	const struct ts_arguments *arguments = &client->arguments;
 	struct ts_error *err;
-	if ((err = open_traces(&client->arguments, NULL, &traces)) ||
-	    (err = send_trace(client, traces.data, NAMED, NULL)))
+	if ((err = ts_modules_check_flags(arguments)) ||
+	    (err = ts_local_file_open_input(arguments->operands[0], &sent->trace.file)) ||
+	    (err = send_trace(client, &sent->trace, NAMED, NULL)) ||
+	    ts_arguments_get(arguments, "build-id", NULL))
 		return err;
-	if (!ts_arguments_get(&client->arguments, "build-id", NULL) &&
-	    (err = ts_modules_bind(client, &traces, &bindings)))
-		return err;
-	*ret = (struct ts_sent_trace){ json_incref(traces.data->description),
-				       json_incref(bindings.digests) };
-	return NULL;
+	struct ts_local_trace_vector traces = { .data = &sent->trace, .size = 1 };
+	return ts_modules_bind(client, &traces, &sent->bindings);
 }
 
 void ts_sent_trace_deinit(struct ts_sent_trace *sent)
 {
-	json_decref(sent->description);
-	json_decref(sent->digests);
+	ts_local_file_close(&sent->trace.file);
+	json_decref(sent->trace.description);
+	ts_bindings_deinit(&sent->bindings);
 }

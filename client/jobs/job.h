@@ -16,8 +16,8 @@ struct ts_job {
 	const char *route; /* Such as "/v1/symbolize". */
 	/** Serves in place of the client's operands. The job may take it over, and zero it. */
 	struct ts_local_file *trace;
-	/** Adds strings to the request. It is called again if what it sent has left the cache. */
-	struct ts_error *(*extend)(struct ts_client *client, json_t *body);
+	/** Adds options to the query. It is called again if what it sent has left the cache. */
+	struct ts_error *(*extend)(struct ts_client *client, struct ts_buffer *target);
 	bool has_no_local_binary;	  /* Then none is looked for. */
 	struct ts_local_file_vector maps; /* Of XRay, sent along with the job. */
 };
@@ -27,12 +27,12 @@ ts_must_check struct ts_error *ts_job_run(struct ts_client *client, const struct
 
 /** A trace that the daemon has, with its binaries. A zeroed one is empty. */
 struct ts_sent_trace {
-	json_t *description; /* The reply to POST /v1/traces. */
-	json_t *digests;     /* From the names of modules. May be NULL. */
+	struct ts_local_trace trace;
+	struct ts_bindings bindings;
 };
 
 /** Send the first operand under its name, and what its modules need, but run no job. */
-ts_must_check struct ts_error *ts_job_send(struct ts_client *client, struct ts_sent_trace *ret);
+ts_must_check struct ts_error *ts_job_send(struct ts_client *client, struct ts_sent_trace *sent);
 void ts_sent_trace_deinit(struct ts_sent_trace *sent);
 
 /** Pass on the warnings, misses and verdict of a job's reply. */

@@ -13,13 +13,13 @@ const struct ts_flag ts_order_flags[] = {
 	{ 0 },
 };
 
-static struct ts_error *add_digest(struct ts_client *client, const char *path, json_t *body,
-				   const char *key)
+static struct ts_error *add_digest(struct ts_client *client, const char *path,
+				   struct ts_buffer *query, const char *name)
 {
 	struct ts_digest digest;
 	struct ts_error *err = ts_binary_send_indexed(client, path, &digest);
-	if (!err && json_object_set_new(body, key, json_string(digest.text)) < 0)
-		return &ts_enomem;
+	if (!err)
+		ts_query_add(query, name, digest.text);
 	return err;
 }
 
@@ -31,14 +31,14 @@ static const char *sole_exe(const struct ts_arguments *arguments)
 }
 
 /* The client binds every module that it finds, so it must say which one the user gave. */
-static struct ts_error *add_binaries(struct ts_client *client, json_t *body)
+static struct ts_error *add_binaries(struct ts_client *client, struct ts_buffer *query)
 {
 	const struct ts_arguments *arguments = &client->arguments;
 	const char *target = ts_arguments_get(arguments, "target", NULL);
 	const char *exe = sole_exe(arguments);
-	struct ts_error *err = target ? add_digest(client, target, body, "target") : NULL;
+	struct ts_error *err = target ? add_digest(client, target, query, "target") : NULL;
 	if (!err && exe && !ts_arguments_get(arguments, "order-module", NULL))
-		err = add_digest(client, exe, body, "order_module");
+		err = add_digest(client, exe, query, "order_module");
 	return err;
 }
 
