@@ -118,10 +118,12 @@ TS_TEST(each_caller_gets_half_of_what_the_others_leave)
 	struct ts_ticket tickets[16 + 1];
 	size_t used = 0;
 	for (size_t i = 0; i < TS_ARRAY_SIZE(names); i++) {
-		do
+		for (;; used++) {
 			tickets[used] =
 				(struct ts_ticket){ .caller = names[i], .deadline = ts_now() };
-		while (ts_fair_queue_wait(&queue, &tickets[used]) && ++used);
+			if (!ts_fair_queue_wait(&queue, &tickets[used]))
+				break;
+		}
 		ck_assert_uint_eq(ts_fair_queue_running(&queue, names[i]), expected[i]);
 		ck_assert_uint_eq(ts_fair_queue_waiting(&queue), 0);
 	}
