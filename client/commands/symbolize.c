@@ -9,7 +9,11 @@
 
 /* clang-format off */
 static const struct ts_flag flags[] = {
-	{ "format", 0, "text|json|folded", "folded is for flame graphs", TS_JOB },
+	{ "format", 0, "text|json|folded|top", "folded is for flame graphs; top ranks functions",
+	  .traits = TS_FLAG_JOB | TS_FLAG_OPEN },
+	{ "value", 0, "NAME", "what a stack weighs, such as calls or time", TS_JOB },
+	{ "top", 0, "N", "top: how many functions to list", TS_JOB },
+	{ "per-thread", 0, NULL, "folded: keep the threads apart", TS_JOB },
 	{ "depth", 0, "N", "print calls down to this depth; 0 is all", TS_JOB },
 	{ "exclude-symbol", 0, "PATTERN", "drop calls by function or file", TS_JOB_LIST },
 	{ "exclude-module", 0, "PATTERN", "drop calls by module", TS_JOB_LIST },
@@ -41,8 +45,7 @@ static bool can_filter(const struct ts_client *client)
 {
 	const struct ts_arguments *arguments = &client->arguments;
 	return ts_arguments_is(arguments, "format", "text") && !client->output.target &&
-	       !ts_arguments_get(arguments, "build-id", NULL) &&
-	       strcmp(ts_arguments_get(arguments, "kind", "crashlog"), "crashlog") == 0;
+	       !ts_arguments_get(arguments, "build-id", NULL);
 }
 
 static struct ts_error *run(struct ts_client *client)
@@ -69,16 +72,17 @@ const struct ts_command ts_symbolize_command = {
 		"Prints TRACE (or stdin) with the function, file and line of each call.\n"
 		"Any other text is a log: the frames of sanitizers, backtrace(3), Android and\n"
 		"symbolizer markup get names, and the rest is kept. A pipe is answered live.\n"
+		"Every trace, and folded stacks too, can be summed up by --format folded or top.\n"
 		"A module's binary is the one given with --module or -e, or else the file at the\n"
 		"path in the trace. Calls into a module that has no binary print as ??.\n"
-		"A PATTERN is a Perl-style regular expression that must match at the start; it "
-		"drops\n"
-		"a call and all that it calls.\n",
+		"A PATTERN is a Perl-style regular expression that must match at the start; it\n"
+		"drops a call and all that it calls.\n",
 	.examples =
 		"  tracesymc symbolize app.trace\n"
 		"  ./app 2>&1 | tracesymc symbolize\n"
 		"  tracesymc symbolize -e build/app --depth 3 --exclude-symbol 'std::' app.trace\n"
-		"  tracesymc symbolize --sysroot rootfs --format folded -o app.folded app.trace\n",
+		"  tracesymc symbolize --sysroot rootfs --format folded -o app.folded app.trace\n"
+		"  tracesymc symbolize --format top --top 20 app.folded\n",
 	.flags = { ts_module_flags, flags, ts_job_flags, ts_companion_flags, ts_client_flags },
 	.operand = "TRACE",
 	.max_operands = 1,

@@ -17,7 +17,7 @@ static const struct ts_flag flags[] = {
 	{ "ticks-per-second", 0, "N", "override the log's tick rate", TS_JOB },
 	{ "sort", 0, "KEY", "account, compare: a column (default total), name or id", TS_JOB },
 	{ "order", 0, "asc|desc", "account, compare: the direction of --sort", TS_JOB },
-	{ "top", 0, "N", "account, compare, slowest: how many to list", TS_JOB },
+	{ "top", 0, "N", "account, compare, slowest, top: how many to list", TS_JOB },
 	{ "per-function", 0, NULL, "slowest: list --top calls of each function", TS_JOB },
 	{ "per-thread", 0, NULL, "folded: keep the threads apart", TS_JOB },
 	{ "baseline-exe", 0, "FILE", .help = "compare: the program of the first log" },
@@ -70,6 +70,7 @@ const struct ts_command ts_xray_command = {
 		"  slowest       the slowest calls, with their stacks\n"
 		"  compare       LOG against the log BASELINE (the default for two logs)\n"
 		"  folded        stacks with self time, for flame graphs\n"
+		"  top           the functions with the most self time\n"
 		"  optrack       a file for each thread, in the folder -o (default .); -o - is a "
 		"tar\n"
 		"  trace-event   for Perfetto and chrome://tracing\n"

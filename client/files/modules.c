@@ -54,7 +54,7 @@ static void binder_deinit(struct local_binder *binder)
 
 bool ts_describes_log(const json_t *description)
 {
-	return ts_text_equal(ts_text_of(ts_json_member(description, "kind")), TS_TEXT("crashlog"));
+	return json_is_true(json_object_get(description, "is_log"));
 }
 
 void ts_query_add_excluded_modules(struct ts_buffer *target, const struct ts_arguments *arguments)

@@ -247,7 +247,7 @@ static struct ts_error *detect(struct log_filter *filter, bool *is_log)
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer head = { 0 };
 	struct ts_error *err = read_head(filter, &head);
 	*is_log = !ts_is_inflatable(ts_buffer_view(&filter->pending));
-	if (err || !*is_log || ts_arguments_get(&filter->client->arguments, "kind", NULL))
+	if (err || !*is_log)
 		return err;
 	int attempts = 0;
 	do {
@@ -255,7 +255,8 @@ static struct ts_error *detect(struct log_filter *filter, bool *is_log)
 		lower_timeouts(filter);
 		err = ts_log_rewriter_detect(&filter->rewriter, ts_buffer_view(&head), is_log);
 	} while (may_try_again(filter, err, ++attempts));
-	if (!err || err->code == TS_ERROR_BAD_TRACE || err->code == TS_ERROR_BAD_PATTERN)
+	if (!err || err->code == TS_ERROR_BAD_TRACE || err->code == TS_ERROR_BAD_PATTERN ||
+	    err->code == TS_ERROR_BAD_OPTION)
 		return err;
 	note_failure(filter, err);
 	return NULL;

@@ -58,8 +58,9 @@ static struct ts_error *describe(struct ts_log_rewriter *rewriter, struct ts_tex
 {
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer target = { 0 };
 	ts_buffer_string(&target, "/v1/symbolize/survey");
+	const char *kind = ts_arguments_get(&rewriter->client->arguments, "kind", NULL);
 	if (detects)
-		ts_query_add(&target, "detect", "true");
+		ts_query_add(&target, kind ? "kind" : "detect", kind ? kind : "true");
 	ts_query_add_excluded_modules(&target, &rewriter->client->arguments);
 	struct ts_error *err = post(rewriter, &target, text, NULL);
 	if (err)
@@ -79,10 +80,12 @@ struct ts_error *ts_log_rewriter_detect(struct ts_log_rewriter *rewriter, struct
 	struct ts_error *err = describe(rewriter, head, true, &found);
 	if (err)
 		return err;
-	bool has_binary = ts_arguments_get(arguments, "exe", NULL) ||
-			  ts_arguments_get(arguments, "module", NULL);
+	/* Text that only looks like a trace, and could get no names as one, is passed on. */
+	bool is_meant = ts_arguments_get(arguments, "kind", NULL) ||
+			ts_arguments_get(arguments, "exe", NULL) ||
+			ts_arguments_get(arguments, "module", NULL);
 	*ret = ts_describes_log(found) ||
-	       (json_is_true(json_object_get(found, "needs_binary")) && !has_binary);
+	       (json_is_true(json_object_get(found, "needs_binary")) && !is_meant);
 	return NULL;
 }
 

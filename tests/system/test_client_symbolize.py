@@ -59,6 +59,20 @@ def test_flags_become_options(symbolize, write_trace, flags, expected):
     assert symbolize(*flags, write_trace()) == (expected, "")
 
 
+def test_top_lists_the_most_called(symbolize, shop):
+    trace = f"{shop.at('main')} (app)\n" + f"  {shop.at('sell')} (app)\n" * 3
+    text = "\n".join(symbolize("--format", "top", "--top", "1", "--value", "calls",
+                               "-e", shop.program, input=trace)[0])
+    assert "sell" in text and "main" not in text
+
+
+def test_the_daemon_refuses_what_it_does_not_know(shared_client, write_trace):
+    for flag in "--kind", "--format":
+        result = shared_client.run("symbolize", flag, "sonnet", input=write_trace().read_text(),
+                                   status=2)
+        assert not result.stdout and "sonnet" in result.stderr
+
+
 def test_json(shared_client, write_trace):
     calls = shared_client.run("symbolize", "--format", "json", write_trace()).json["calls"]
     assert [call["frames"][0]["function"] for call in calls] == [name.strip() for name in NAMES]
