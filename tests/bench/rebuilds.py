@@ -78,7 +78,7 @@ RECIPES = [Recipe("lua5.4", ("gcc", "-O2", HOOKS)), Recipe("lua5.4", ("clang-19"
 
 def edited(source: str, rng: random.Random) -> str:
     """With a function or a statement added, a statement deleted, or two functions swapped. The
-    result need not compile."""
+    result need not build."""
     ends = [found.end() for found in re.finditer(r"^}$", source, re.M)]
     statements = list(re.finditer(r"^ +[\w>.-]+\(.*\);\n", source, re.M))
     if len(ends) < 3 or not statements:
@@ -105,18 +105,22 @@ def build(recipe: Recipe, folder: Path, programs: list[Path], rng: random.Random
         run("gcc", "-O1", "-c", Path(__file__).with_suffix(".c"), cwd=folder)
         linker = ["g++", "-fsanitize=address", "rebuilds.o"]
 
-    def edit() -> Path:
-        while True:
-            path = rng.choice([each for each in sources if each.stem != "xmltest"])
-            copy = folder / f"edited{path.suffix}"
-            copy.write_text(edited(path.read_text(), rng))
-            if not subprocess.run([*compiler, copy], cwd=folder, capture_output=True).returncode:
-                return path
-
-    for program in programs:
-        replaced = None if program == programs[0] else edit()
+    def link(program: Path, replaced: Path | None) -> list[str | Path]:
         objects = ["edited.o" if path == replaced else f"{path.stem}.o" for path in sources]
-        run(*linker, *objects, "-lm", "-o", program, cwd=folder)
+        return [*linker, *objects, "-lm", "-o", program]
+
+    def builds_with_edit(program: Path) -> bool:
+        path = rng.choice([each for each in sources if each.stem != "xmltest"])
+        copy = folder / f"edited{path.suffix}"
+        copy.write_text(edited(path.read_text(), rng))
+        steps: list[list[str | Path]] = [[*compiler, copy], link(program, path)]
+        return not any(subprocess.run(step, cwd=folder, capture_output=True).returncode
+                       for step in steps)
+
+    run(*link(programs[0], None), cwd=folder)
+    for program in programs[1:]:
+        while not builds_with_edit(program):
+            continue
 
 
 def record(recipe: Recipe, program: Path, trace: Path) -> None:
