@@ -49,6 +49,14 @@ void *ts_vector_grow(void *data, size_t *capacity, size_t size, size_t extra, si
 
 #define ts_vector_last(vector) (&(vector)->data[(vector)->size - 1])
 
+/** Negative, zero or positive, for sorting. */
+#define TS_COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+
+/** As qsort(), which must not be given the NULL of an empty vector. */
+#define ts_vector_sort(vector, compare)                                                            \
+	((vector)->size ? qsort((vector)->data, (vector)->size, sizeof(*(vector)->data), compare)  \
+			: (void)0)
+
 /** By bisection, the first @p index below @p count for which @p is_before is false, or else
  * @p count. @p is_before is an expression of @p index, true of a leading part only. */
 #define ts_partition_point(index, count, is_before)                                                \

@@ -5,9 +5,8 @@
 static int compare(const void *left, const void *right)
 {
 	const struct ts_covering_symbol *a = left, *b = right;
-	if (a->start != b->start)
-		return a->start < b->start ? -1 : 1;
-	return ts_text_compare(a->name, b->name);
+	return a->start != b->start ? TS_COMPARE(a->start, b->start)
+				    : ts_text_compare(a->name, b->name);
 }
 
 void ts_covering_deinit(struct ts_covering *table)
@@ -40,8 +39,7 @@ struct ts_error *ts_covering_load(struct ts_covering *table, const struct ts_ind
 			return err;
 	}
 	struct ts_covering_symbol *symbols = table->symbols.data;
-	if (table->symbols.size)
-		qsort(symbols, table->symbols.size, sizeof(*symbols), compare);
+	ts_vector_sort(&table->symbols, compare);
 	for (size_t first = 0, end = 0; first < table->symbols.size; first = end) {
 		uint64_t size = 0;
 		for (; end < table->symbols.size && symbols[end].start == symbols[first].start;

@@ -195,22 +195,15 @@ static struct ts_error *open_module(const struct ts_trace_job *job, const struct
 
 static struct ts_error *find_start_of_text(const struct ts_index *index, uint64_t *ret)
 {
-	const struct ts_text name = TS_TEXT("linker_script_start_of_text");
-	/* It is global, and those end the table. */
-	for (size_t i = ts_index_info(index)->symbol_count; i--;) {
-		struct ts_symbol symbol;
-		struct ts_error *err = ts_index_symbol(index, i, &symbol);
-		if (err)
-			return err;
-		if (ts_text_equal(symbol.name.linkage, name)) {
-			*ret = symbol.address;
-			return NULL;
-		}
-	}
+	const char *name = "linker_script_start_of_text";
+	bool found;
+	struct ts_error *err = ts_find_symbol(index, name, &found, ret);
+	if (err || found)
+		return err;
 	return ts_error_format(TS_ERROR_MISMATCH,
 			       "the binary has no symbol %s, from which a Chromium dump counts its "
 			       "offsets; give the unstripped build that was traced",
-			       name.data);
+			       name);
 }
 
 /* File offsets get a base only where the binary's segments cannot translate them. */

@@ -4,7 +4,7 @@
 
 #include "daemon/job/verify/verify.h"
 #include "daemon/resolve/demangler.h"
-#include "daemon/trace/log/scan.h"
+#include "daemon/trace/scan.h"
 
 /* Of __restore_rt on x86-64. */
 #define SIGNAL_RETURN_ALIGNMENT 16
@@ -94,19 +94,6 @@ static bool was_interrupted(const struct ts_log_answers *answers, const struct t
 	return index && ts_index_info(index)->machine == EM_X86_64 && !is_in_libc(answers, frame);
 }
 
-static struct ts_error *has_symbol(const struct ts_index *index, struct ts_text name, bool *ret)
-{
-	*ret = false;
-	for (size_t i = 0; !*ret && i < ts_index_info(index)->symbol_count; i++) {
-		struct ts_symbol symbol;
-		struct ts_error *err = ts_index_symbol(index, i, &symbol);
-		if (err)
-			return err;
-		*ret = ts_text_equal(symbol.name.linkage, name);
-	}
-	return NULL;
-}
-
 static enum ts_markup_stack classify_by_file_name(struct ts_text name)
 {
 	if (!ts_scan(&name, TS_TEXT("libclang_rt.")))
@@ -138,7 +125,7 @@ static struct ts_error *classify_stack(struct ts_log_answers *answers,
 		return NULL;
 	bool is_tsan = false;
 	if (ts_pair_set_find(&answers->runtimes, first->module, true) == TS_NOT_FOUND &&
-	    (err = has_symbol(index, TS_TEXT("__tsan_init"), &is_tsan)))
+	    (err = ts_find_symbol(index, "__tsan_init", &is_tsan, NULL)))
 		return err;
 	*ret = is_tsan ? TS_STACK_OF_RETURNS : TS_STACK_OF_CALLS;
 	return ts_pair_set_add(&answers->runtimes, first->module, !is_tsan) == TS_NOT_FOUND

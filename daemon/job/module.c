@@ -57,6 +57,23 @@ void ts_module_warn(const struct ts_module *module, const char *label, struct ts
 	ts_warnings_merge(warnings, label, module->binary.index_warnings);
 }
 
+/* From the end, where the global ones are. */
+struct ts_error *ts_find_symbol(const struct ts_index *index, const char *name, bool *found_ret,
+				uint64_t *address_ret)
+{
+	const struct ts_text wanted = ts_text_of(name);
+	struct ts_symbol symbol;
+	*found_ret = false;
+	for (size_t i = ts_index_info(index)->symbol_count; !*found_ret && i--;) {
+		struct ts_error *err = ts_index_symbol(index, i, &symbol);
+		if (err)
+			return err;
+		if ((*found_ret = ts_text_equal(symbol.name.linkage, wanted)) && address_ret)
+			*address_ret = symbol.address;
+	}
+	return NULL;
+}
+
 /* One that was excluded, or never sought, has neither an index nor a failure. */
 static enum ts_reason reason_without_index(const struct ts_module *module)
 {

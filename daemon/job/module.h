@@ -36,6 +36,11 @@ enum ts_reason ts_module_reason(const struct ts_module *module);
 void ts_module_warn(const struct ts_module *module, const char *label,
 		    struct ts_warnings *warnings);
 
+/** Whether the binary has a symbol called @p name. If so, @p address_ret, unless it is NULL, gets
+ * the address of the last. */
+ts_must_check struct ts_error *ts_find_symbol(const struct ts_index *index, const char *name,
+					      bool *found_ret, uint64_t *address_ret);
+
 struct ts_link_address {
 	uint64_t value;
 	enum ts_reason reason; /* Why there is none, or TS_REASON_NONE. */

@@ -10,19 +10,19 @@ enum {
 	MAX_NAMED_REPEATS = 5
 };
 
-struct listing {
+struct symbol_listing {
 	struct ts_binary binary;
 	struct ts_symbol_list list;
 	bool is_text, only_repeated, fallback;
 };
 
-static void listing_deinit(struct listing *listing)
+static void listing_deinit(struct symbol_listing *listing)
 {
 	ts_symbol_list_deinit(&listing->list);
 	ts_binary_close(&listing->binary);
 }
 
-static void read_options(struct listing *listing, struct ts_options *options)
+static void read_options(struct symbol_listing *listing, struct ts_options *options)
 {
 	static const char *const formats[] = { "json", "text", NULL };
 	static const char *const selections[] = { "text", "code", "defined", NULL };
@@ -41,7 +41,7 @@ static bool is_stripped(const struct ts_file *file)
 	return !table || strcmp(table, "full") != 0;
 }
 
-static void explain_gaps(const struct listing *listing, struct ts_warnings *warnings)
+static void explain_gaps(const struct symbol_listing *listing, struct ts_warnings *warnings)
 {
 	const struct ts_symbol_list *list = &listing->list;
 	if (list->is_gcc_bytecode)
@@ -60,7 +60,7 @@ static void explain_gaps(const struct listing *listing, struct ts_warnings *warn
 		ts_warn(warnings, "it defines no such symbols");
 }
 
-static struct ts_error *read_list(struct listing *listing, struct ts_warnings *warnings)
+static struct ts_error *read_list(struct symbol_listing *listing, struct ts_warnings *warnings)
 {
 	struct ts_symbol_list *list = &listing->list;
 	const struct ts_file *file = listing->binary.plan->named;
@@ -100,7 +100,7 @@ static void warn_of_repeats(const struct ts_symbol_list *list, struct ts_warning
 			count > MAX_NAMED_REPEATS ? ", ..." : "");
 }
 
-static struct ts_error *write_json(const struct listing *listing, struct ts_reply *reply)
+static struct ts_error *write_json(const struct symbol_listing *listing, struct ts_reply *reply)
 {
 	const struct ts_plan *plan = listing->binary.plan;
 	struct ts_json json = ts_reply_begin_json(reply);
@@ -114,7 +114,7 @@ static struct ts_error *write_json(const struct listing *listing, struct ts_repl
 
 struct ts_error *ts_list_symbols(struct ts_request *request, struct ts_reply *reply)
 {
-	ts_cleanup(listing_deinit) struct listing listing = { 0 };
+	ts_cleanup(listing_deinit) struct symbol_listing listing = { 0 };
 	read_options(&listing, &request->options);
 	int64_t deadline = ts_request_deadline(request);
 	struct ts_error *err;

@@ -49,8 +49,8 @@ struct ts_trace *ts_trace_cache_take(struct ts_lru *cache, const char *digest, c
 	ts_cleanup(ts_trace_closep) struct ts_trace *trace =
 		entry ? atomic_exchange(&((struct cached_trace *)entry)->trace, NULL) : NULL;
 	ts_lru_remove(entry);
-	bool fits = trace && kind && strcmp(ts_reader_name(trace->reader), kind) == 0;
-	return fits ? ts_steal(trace) : NULL;
+	bool matches = trace && kind && strcmp(ts_reader_name(trace->reader), kind) == 0;
+	return matches ? ts_steal(trace) : NULL;
 }
 
 static uint64_t is_deleted(const struct ts_lru_entry *entry)

@@ -106,16 +106,14 @@ static void count_local(struct ts_bolt_names *names, const struct local *local, 
 static int compare_locals(const void *left, const void *right)
 {
 	const struct local *a = left, *b = right;
-	if (a->address != b->address)
-		return a->address < b->address ? -1 : 1;
-	return (a->position > b->position) - (a->position < b->position);
+	return a->address != b->address ? TS_COMPARE(a->address, b->address)
+					: TS_COMPARE(a->position, b->position);
 }
 
 /* BOLT counts in the order of addresses, not of the table. */
 static struct ts_error *count_locals(struct ts_bolt_names *names, struct local_vector *locals)
 {
-	if (locals->size)
-		qsort(locals->data, locals->size, sizeof(*locals->data), compare_locals);
+	ts_vector_sort(locals, compare_locals);
 	ts_vector_for_each (local, locals) {
 		count_local(names, local, (struct ts_text){ 0 });
 		if (local->file.size)

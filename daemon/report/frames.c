@@ -69,7 +69,7 @@ void ts_write_frames_json(struct ts_json *json, const struct ts_frame *frames, s
 		ts_json_end_object(json);
 	}
 	ts_json_end_array(json);
-	if (!count)
+	if (!count && reason)
 		ts_json_string(json, "reason", ts_reason_name(reason));
 }
 

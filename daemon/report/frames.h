@@ -23,7 +23,7 @@ static inline void ts_write_u64_json(struct ts_json *json, const char *key, uint
 	ts_buffer_char(json->out, '"');
 }
 
-/** The member `frames`, and `reason` if there are none. */
+/** The member `frames`, and if there are none, any `reason`. */
 void ts_write_frames_json(struct ts_json *json, const struct ts_frame *frames, size_t count,
 			  enum ts_reason reason);
 

@@ -350,7 +350,7 @@ static struct ts_error *write_symbols(struct ts_symbolizer *symbolizer, uint64_t
 static int by_start(const void *left, const void *right)
 {
 	const struct ts_stretch *a = left, *b = right;
-	return (a->start > b->start) - (a->start < b->start);
+	return TS_COMPARE(a->start, b->start);
 }
 
 /* addr2line also knows a symbol by its demangled name, and takes the first in the table. */
@@ -363,15 +363,15 @@ static struct ts_error *find_symbols(struct ts_symbolizer *symbolizer, struct ts
 		struct ts_error *err = ts_index_symbol(symbolizer->index, i, &symbol);
 		if (err)
 			return err;
-		bool fits = ts_text_equal(symbol.name.linkage, name) ||
-			    (is_addr2line && ts_text_equal(symbol.name.demangled, name));
-		if (fits && name.size && symbol.type != STT_FILE && symbol.type != STT_TLS &&
+		bool matches = ts_text_equal(symbol.name.linkage, name) ||
+			       (is_addr2line && ts_text_equal(symbol.name.demangled, name));
+		if (matches && name.size && symbol.type != STT_FILE && symbol.type != STT_TLS &&
 		    !ts_stretch_vector_append(bases,
 					      (struct ts_stretch){ symbol.address, symbol.size }))
 			return &ts_enomem;
 	}
-	if (!is_addr2line && bases->size)
-		qsort(bases->data, bases->size, sizeof(*bases->data), by_start);
+	if (!is_addr2line)
+		ts_vector_sort(bases, by_start);
 	return NULL;
 }
 

@@ -94,30 +94,18 @@ static bool link_namesakes(struct ts_listed_symbol_vector *all)
 	return true;
 }
 
-static int compare_numbers(uint64_t a, uint64_t b)
-{
-	return (a > b) - (a < b);
-}
-
 static int by_address(const void *left, const void *right)
 {
 	const struct ts_listed_symbol *a = left, *b = right;
-	int order = compare_numbers(a->value, b->value);
-	return order ? order : compare_numbers(a->position, b->position);
+	int order = TS_COMPARE(a->value, b->value);
+	return order ? order : TS_COMPARE(a->position, b->position);
 }
 
 static int by_first_namesake(const void *left, const void *right)
 {
 	const struct ts_listed_symbol *a = left, *b = right;
-	int order = compare_numbers(a->first_namesake, b->first_namesake);
-	return order ? order : compare_numbers(a->position, b->position);
-}
-
-static void sort(struct ts_listed_symbol_vector *symbols,
-		 int (*compare)(const void *, const void *))
-{
-	if (symbols->size)
-		qsort(symbols->data, symbols->size, sizeof(*symbols->data), compare);
+	int order = TS_COMPARE(a->first_namesake, b->first_namesake);
+	return order ? order : TS_COMPARE(a->position, b->position);
 }
 
 static bool list_repeated(struct ts_symbol_list *list)
@@ -128,7 +116,7 @@ static bool list_repeated(struct ts_symbol_list *list)
 		if (!ts_listed_symbol_vector_append(&list->repeated, *symbol))
 			return false;
 	}
-	sort(&list->repeated, by_first_namesake);
+	ts_vector_sort(&list->repeated, by_first_namesake);
 	return true;
 }
 
@@ -144,7 +132,8 @@ struct ts_error *ts_symbol_list_read(struct ts_symbol_list *list, const struct t
 	if (!link_namesakes(&list->all) || !list_repeated(list))
 		return &ts_enomem;
 	if (list->grouping != TS_GROUP_NONE)
-		sort(&list->all, list->grouping == TS_GROUP_NAME ? by_first_namesake : by_address);
+		ts_vector_sort(&list->all,
+			       list->grouping == TS_GROUP_NAME ? by_first_namesake : by_address);
 	return NULL;
 }
 

@@ -1,6 +1,7 @@
 #include "daemon/trace/fdata.h"
 
 #include "daemon/trace/lines.h"
+#include "daemon/trace/scan.h"
 
 enum {
 	PLACE_FIELDS = 3,
@@ -8,44 +9,21 @@ enum {
 	BRANCH_FIELDS = 2 * SAMPLE_FIELDS,
 };
 
-static bool take_prefix(struct ts_text *text, struct ts_text prefix)
-{
-	if (!ts_text_starts_with(*text, prefix))
-		return false;
-	*text = ts_text_skip(*text, prefix.size);
-	return true;
-}
-
 static bool take_comment_mark(struct ts_text *line)
 {
-	return take_prefix(line, TS_TEXT("# ")) || take_prefix(line, TS_TEXT("// "));
-}
-
-static struct ts_text skip_blanks(struct ts_text text)
-{
-	while (text.size && ts_is_blank(*text.data))
-		text = ts_text_skip(text, 1);
-	return text;
+	return ts_scan(line, TS_TEXT("# ")) || ts_scan(line, TS_TEXT("// "));
 }
 
 /* Fields end at a blank that follows no backslash. */
 static struct ts_text next_field(struct ts_text *rest)
 {
-	*rest = skip_blanks(*rest);
+	ts_scan_all(rest, isspace);
 	struct ts_text field = { rest->data, 0 };
 	for (; field.size < rest->size; field.size++)
 		if (ts_is_blank(field.data[field.size]) && field.data[field.size - 1] != '\\')
 			break;
 	*rest = ts_text_skip(*rest, field.size);
 	return field;
-}
-
-static struct ts_text leading_digits(struct ts_text field)
-{
-	size_t size = 0;
-	while (size < field.size && field.data[size] >= '0' && field.data[size] <= '9')
-		size++;
-	return (struct ts_text){ field.data, size };
 }
 
 static bool is_one_of(struct ts_text field, const char *letters)
@@ -62,7 +40,7 @@ static bool is_comment(struct ts_text rest)
 static bool has_number(struct ts_text rest)
 {
 	for (struct ts_text field; (field = next_field(&rest)).size;)
-		if (leading_digits(field).size)
+		if (ts_scan_all(&field, isdigit).size)
 			return true;
 	return false;
 }
@@ -113,10 +91,10 @@ static bool has_shape(struct ts_fdata_record *record, size_t place_count)
 	struct ts_text unread = { 0 };
 	for (size_t i = 0; i < place_count; i++) {
 		struct ts_text field = next_field(&rest);
-		record->counts[i] = leading_digits(field);
+		record->counts[i] = ts_scan_all(&field, isdigit);
 		if (!record->counts[i].size || unread.size)
 			return false;
-		unread = ts_text_skip(field, record->counts[i].size);
+		unread = field;
 	}
 	record->place_count = place_count;
 	record->dropped = ts_text_trim((struct ts_text){ unread.data, unread.size + rest.size });
@@ -161,10 +139,11 @@ struct ts_error *ts_fdata_read(const struct ts_trace *trace, struct ts_text pref
 	ts_cleanup(ts_lines_deinit) struct ts_lines lines = { .file.fd = trace->fd };
 	struct ts_error *err = NULL;
 	for (struct ts_text line; !err && ts_lines_next(&lines, &line);) {
-		if (!take_comment_mark(&line) || !take_prefix(&line, prefix) ||
-		    !take_prefix(&line, TS_TEXT(": ")))
+		if (!take_comment_mark(&line) || !ts_scan(&line, prefix) ||
+		    !ts_scan(&line, TS_TEXT(": ")))
 			continue;
-		struct ts_fdata_record record = { .line = lines.number, .text = skip_blanks(line) };
+		ts_scan_all(&line, isspace);
+		struct ts_fdata_record record = { .line = lines.number, .text = line };
 		if (!(err = parse(&record)))
 			err = consume(context, &record);
 	}

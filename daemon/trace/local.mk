@@ -7,6 +7,7 @@ libdaemon_a_SOURCES += \
 	daemon/trace/lines.c daemon/trace/lines.h \
 	daemon/trace/mappings.c daemon/trace/mappings.h \
 	daemon/trace/readers.c \
+	daemon/trace/scan.h \
 	daemon/trace/timed.c daemon/trace/timed.h \
 	daemon/trace/timed_walk.c \
 	daemon/trace/trace.c daemon/trace/trace.h \
@@ -16,7 +17,6 @@ libdaemon_a_SOURCES += \
 	daemon/trace/log/markup.c daemon/trace/log/markup.h \
 	daemon/trace/log/modules.c daemon/trace/log/modules.h \
 	daemon/trace/log/parts.c daemon/trace/log/parts.h \
-	daemon/trace/log/scan.h \
 	daemon/trace/xray/basic.c \
 	daemon/trace/xray/fdr.c daemon/trace/xray/fdr.h \
 	daemon/trace/xray/fdr_blocks.c \

@@ -13,6 +13,14 @@ enum {
 	TIME
 };
 
+const char *const ts_record_kind_names[] = { "function-enter",
+					     "function-exit",
+					     "function-tail-exit",
+					     "function-enter-arg",
+					     "custom-event",
+					     "typed-event",
+					     NULL };
+
 static const struct ts_value values[] = {
 	[CALLS] = { "calls", "calls" }, [TIME] = { "time", "ticks" }, { 0 }
 };

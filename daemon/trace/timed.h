@@ -25,6 +25,9 @@ enum ts_record_kind {
 	TS_RECORD_TYPED_EVENT,
 };
 
+/** As the YAML form of an XRay log has them. NULL ends the list. */
+extern const char *const ts_record_kind_names[];
+
 /** What it points to is valid during the call that gets it. */
 struct ts_timed_record {
 	uint64_t ticks;

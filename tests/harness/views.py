@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from harness.toolchain import run, symbol_addresses
+from harness.toolchain import build_id, run, symbol_addresses
 from harness.xray import ENTER, EXIT, basic_log, basic_record
 
 MARKUP = "<img src=x onerror=alert(1)></script>"
@@ -55,6 +55,13 @@ def till() -> Till:
     addresses = symbol_addresses(folder / "till")
     run("objcopy", "--strip-symbol=in_weigh", f"--redefine-sym=markup={MARKUP}", folder / "till")
     return Till(folder / "till", addresses)
+
+
+def crash_log(*backtraces: list[str]) -> bytes:
+    """As a sanitizer prints them, from names of symbols in `till`, the innermost first."""
+    identity, at = build_id(till().program), till().addresses
+    return "".join(f"    #{number} {at[name]:#x}  (/opt/till+{at[name]:#x}) (BuildId: {identity})\n"
+                   for names in backtraces for number, name in enumerate(names)).encode()
 
 
 def timed_log(durations: list[int], outer: int = 1, inner: int = 2) -> bytes:

@@ -16,7 +16,7 @@ from harness.daemon import Daemon, wait_until
 from harness.programs import SOURCE
 from harness.shop import digest, split_debug_file
 from harness.toolchain import build_id
-from harness.views import FILLERS, MARKUP, OUTLINE, till, timed_log
+from harness.views import FILLERS, MARKUP, OUTLINE, crash_log, till, timed_log
 from harness.xray import recorded
 
 NAMES = ".rows code"
@@ -243,6 +243,17 @@ def test_a_pasted_crash_log_takes_its_missing_binary_where_it_is_named(page, emp
     page.expect(".log b", ["weigh", "checkout"])
     assert "till.cc:3" in page.texts(".log .source")[0] and not page.texts(".missing")
     assert page.texts(".log div")[0].endswith("SEGV in <b>")
+
+
+def test_a_crash_log_has_a_tree_and_a_flame_graph(page, show):
+    show(crash_log(["in_weigh", "main"], ["refund", "main"], ["in_weigh", "main"]),
+         module="/opt/till")
+    page.expect(".tabs a", ["Log", "Call tree", "Flame graph"])
+    page.click(".tabs a", "Flame graph")
+    page.expect(".frames div", ["All calls", "main", "checkout", "refund", "weigh"])
+    page.click(".tabs a", "Call tree")
+    page.expect("[role=columnheader]", ["Function", "Source", "Self", "Total", "Share"])
+    assert "3 backtraces" in page.find(".title p").text
 
 
 def test_another_build_is_an_error_until_it_is_replaced(page, show):

@@ -13,7 +13,7 @@ enum {
 static const struct {
 	const char *name, *stem, *unit;
 	bool is_cold;
-} origins[] = {
+} keys[] = {
 	{ "f", "f", "a.c", false },
 	{ "f.constprop.0.isra.0", "f", "a.c", false },
 	{ "f.part.0.cold", "f", "a.c", true },
@@ -33,12 +33,12 @@ static const struct {
 	  false },
 };
 
-TS_TEST_EACH(a_name_gives_its_origin, origins)
+TS_TEST_EACH(a_name_gives_its_function_key, keys)
 {
-	struct ts_origin origin = ts_origin_of(ts_text_of(row->name), TS_TEXT("a.c"));
-	ts_assert_text(origin.stem, row->stem);
-	ts_assert_text(origin.unit, row->unit);
-	ck_assert(origin.is_cold == row->is_cold);
+	struct ts_function_key key = ts_function_key_of(ts_text_of(row->name), TS_TEXT("a.c"));
+	ts_assert_text(key.stem, row->stem);
+	ts_assert_text(key.unit, row->unit);
+	ck_assert(key.is_cold == row->is_cold);
 }
 
 static void draw_functions(struct ts_functions *functions)

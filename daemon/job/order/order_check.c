@@ -12,14 +12,9 @@ enum {
 	MAX_LISTED_OUTLIERS = 20
 };
 
-enum format {
-	FORMAT_JSON,
-	FORMAT_TEXT
-};
-
-struct check {
+struct order_check {
 	struct ts_order_job job;
-	enum format format;
+	bool is_text;
 	double max_ratio;
 	uint64_t max_pages; /* For each trace; 0 is no limit. */
 
@@ -29,7 +24,7 @@ struct check {
 	struct ts_u32_vector outliers;
 };
 
-static void check_deinit(struct check *check)
+static void check_deinit(struct order_check *check)
 {
 	free(check->traces);
 	ts_u32_vector_deinit(&check->outliers);
@@ -57,15 +52,14 @@ static int compare_numbers(const void *a, const void *b)
 	return TS_COMPARE(*(const uint32_t *)a, *(const uint32_t *)b);
 }
 
-static struct ts_error *measure_each(struct check *check)
+static struct ts_error *measure_each(struct order_check *check)
 {
 	struct ts_order_job *job = &check->job;
 	if (!(check->traces = calloc(job->runs.all.size, sizeof(*check->traces))))
 		return &ts_enomem;
 	for (size_t i = 0; i < job->runs.all.size; i++) {
 		struct ts_u32_vector *run = &job->runs.all.data[i];
-		if (run->size)
-			qsort(run->data, run->size, sizeof(*run->data), compare_numbers);
+		ts_vector_sort(run, compare_numbers);
 		check->traces[i] = ts_page_use_of(&job->functions, run, job->page_size);
 		check->traces_over_limit +=
 			check->max_pages && check->traces[i].pages > check->max_pages;
@@ -75,7 +69,7 @@ static struct ts_error *measure_each(struct check *check)
 
 /* Traces that differ cannot each have their least at once, but together they can. So the ratio
  * binds the total. One page more is always allowed, since the code need not start a page. */
-static struct ts_error *measure_total(struct check *check)
+static struct ts_error *measure_total(struct order_check *check)
 {
 	const struct ts_order_job *job = &check->job;
 	ts_cleanup_free uint32_t *uses = ts_runs_count_uses(&job->runs);
@@ -99,7 +93,7 @@ static struct ts_error *measure_total(struct check *check)
 		       : &ts_enomem;
 }
 
-static bool passed(const struct check *check)
+static bool passed(const struct order_check *check)
 {
 	return check->total.pages <= check->allowed_pages && !check->traces_over_limit;
 }
@@ -112,7 +106,7 @@ static void write_use_as_json(const struct ts_page_use *use, struct ts_json *jso
 	ts_json_number(json, "least_pages", use->least_pages);
 }
 
-static struct ts_error *write_json(const struct check *check, struct ts_reply *reply)
+static struct ts_error *write_json(const struct order_check *check, struct ts_reply *reply)
 {
 	const struct ts_order_job *job = &check->job;
 	struct ts_json json = ts_reply_begin_json(reply);
@@ -150,7 +144,7 @@ static void begin_row(const struct ts_page_use *use, struct ts_buffer *out)
 			 use->functions, use->bytes, use->pages, use->least_pages, ratio);
 }
 
-static void write_table(const struct check *check, struct ts_buffer *out)
+static void write_table(const struct order_check *check, struct ts_buffer *out)
 {
 	ts_buffer_string(out, "functions      bytes  pages  least  ratio  trace\n");
 	for (size_t i = 0; i < check->job.runs.all.size; i++) {
@@ -164,7 +158,7 @@ static void write_table(const struct check *check, struct ts_buffer *out)
 	}
 }
 
-static void write_outliers(const struct check *check, struct ts_buffer *out)
+static void write_outliers(const struct order_check *check, struct ts_buffer *out)
 {
 	const struct ts_functions *functions = &check->job.functions;
 	size_t count = check->outliers.size;
@@ -182,7 +176,7 @@ static void write_outliers(const struct check *check, struct ts_buffer *out)
 				 count - MAX_LISTED_OUTLIERS);
 }
 
-static void write_verdict(const struct check *check, struct ts_buffer *out)
+static void write_verdict(const struct order_check *check, struct ts_buffer *out)
 {
 	ts_buffer_format(out,
 			 "\n%s: pages of %" PRIu32 " bytes: %" PRIu64 " touched, %" PRIu64
@@ -198,7 +192,7 @@ static void write_verdict(const struct check *check, struct ts_buffer *out)
 
 static struct ts_error *produce(struct ts_trace_job *base, void *context)
 {
-	struct check *check = context;
+	struct order_check *check = context;
 	struct ts_reply *reply = base->reply;
 	struct ts_error *err;
 	if ((err = ts_order_job_collect(&check->job)) ||
@@ -206,7 +200,7 @@ static struct ts_error *produce(struct ts_trace_job *base, void *context)
 	    (err = measure_total(check)))
 		return err;
 	reply->head.verdict = passed(check) ? TS_VERDICT_PASSED : TS_VERDICT_FAILED;
-	if (check->format == FORMAT_JSON)
+	if (!check->is_text)
 		return write_json(check, reply);
 	reply->head.media_type = TS_MEDIA_TEXT;
 	write_table(check, &reply->out.buffer);
@@ -218,12 +212,12 @@ static struct ts_error *produce(struct ts_trace_job *base, void *context)
 struct ts_error *ts_check_order(struct ts_request *request, struct ts_reply *reply)
 {
 	static const char *const formats[] = { "json", "text", NULL };
-	ts_cleanup(check_deinit) struct check check = { 0 };
+	ts_cleanup(check_deinit) struct order_check check = { 0 };
 	struct ts_error *err = ts_order_job_init(&check.job, "check", request, reply);
 	if (err)
 		return err;
 	struct ts_options *options = &request->options;
-	check.format = ts_options_choice(options, "format", formats, FORMAT_JSON);
+	check.is_text = ts_options_choice(options, "format", formats, 0);
 	check.max_ratio = read_max_ratio(options);
 	check.max_pages = ts_options_integer(options, "max_pages", 0, 1, INT64_MAX);
 	return ts_order_job_run(&check.job, produce, &check);

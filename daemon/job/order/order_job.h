@@ -34,7 +34,7 @@ void ts_order_job_deinit(struct ts_order_job *job);
 ts_must_check struct ts_error *ts_order_job_run(struct ts_order_job *job,
 						ts_reply_producer *produce, void *context);
 
-/** For a producer: fill in all that is above. A trace that does not fit its binary is an error. */
+/** For a producer: fill in all that is above. A trace of another build is an error. */
 ts_must_check struct ts_error *ts_order_job_collect(struct ts_order_job *job);
 
 /** After that: an error unless there is a linked binary, whose pages can be counted. */

@@ -109,7 +109,7 @@ static struct ts_error *measure_overlap(const struct ts_index *index,
 	struct ts_error *err = ts_functions_load(&functions, index);
 	size_t shared = 0;
 	ts_vector_for_each (name, &functions.names)
-		shared += !ts_name_range_is_empty(ts_functions_with_stem(target, &name->origin));
+		shared += !ts_name_range_is_empty(ts_functions_with_stem(target, &name->key));
 	*ret = (double)shared / (double)(functions.names.size + target->names.size - shared);
 	return err;
 }

@@ -50,7 +50,7 @@ struct point {
 TS_DEFINE_VECTOR(point_vector, struct point)
 
 /* What the distinct addresses of one module hit. */
-struct evidence {
+struct call_evidence {
 	struct point_vector points;
 	struct ts_u64_vector missed; /* The first of the misses. */
 	uint64_t counts[PLACE_COUNT];
@@ -66,21 +66,21 @@ struct samples {
 	size_t count;
 };
 
-struct verifier {
+struct call_verifier {
 	const struct ts_binary *binary;
 	struct ts_answer answer;
 	struct ts_code code; /* Its error is the verifier's. */
 	size_t searched_modules;
 };
 
-static void verifier_deinit(struct verifier *verifier)
+static void verifier_deinit(struct call_verifier *verifier)
 {
 	ts_answer_deinit(&verifier->answer);
 	ts_code_deinit(&verifier->code);
 }
 
 /* How far @p address is into its function. False if that is not known. */
-static bool find_depth(struct verifier *verifier, uint64_t address, uint64_t *ret)
+static bool find_depth(struct call_verifier *verifier, uint64_t address, uint64_t *ret)
 {
 	const struct ts_index *index = verifier->binary->index;
 	struct ts_answer *answer = &verifier->answer;
@@ -94,7 +94,7 @@ static bool find_depth(struct verifier *verifier, uint64_t address, uint64_t *re
 	       (!*ret || *ret < answer->symbol_size);
 }
 
-static bool is_at(struct verifier *verifier, enum place place, uint64_t address)
+static bool is_at(struct call_verifier *verifier, enum place place, uint64_t address)
 {
 	uint64_t found;
 	if (place == PLACE_RETURN)
@@ -102,8 +102,8 @@ static bool is_at(struct verifier *verifier, enum place place, uint64_t address)
 	return find_depth(verifier, address, &found) && !found;
 }
 
-static void add_site(struct verifier *verifier, const struct ts_site *site,
-		     struct evidence *evidence)
+static void add_site(struct call_verifier *verifier, const struct ts_site *site,
+		     struct call_evidence *evidence)
 {
 	/* In a stripped binary, code without a name is no surprise. */
 	bool is_stripped = ts_index_info(verifier->binary->index)->is_stripped;
@@ -135,12 +135,10 @@ static void add_site(struct verifier *verifier, const struct ts_site *site,
 
 static int compare_points(const void *a, const void *b)
 {
-	uint64_t left = ((const struct point *)a)->address;
-	uint64_t right = ((const struct point *)b)->address;
-	return (left > right) - (left < right);
+	return TS_COMPARE(((const struct point *)a)->address, ((const struct point *)b)->address);
 }
 
-static void find_returns(struct verifier *verifier, struct evidence *evidence)
+static void find_returns(struct call_verifier *verifier, struct call_evidence *evidence)
 {
 	ts_vector_for_each (point, &evidence->points) {
 		if (point->place != PLACE_STRAY || !is_at(verifier, PLACE_RETURN, point->address))
@@ -152,7 +150,7 @@ static void find_returns(struct verifier *verifier, struct evidence *evidence)
 }
 
 /* Evenly spread over the points at @p place. */
-static struct samples take_samples(const struct evidence *evidence, enum place place)
+static struct samples take_samples(const struct call_evidence *evidence, enum place place)
 {
 	struct samples samples = { 0 };
 	uint64_t seen = 0, stride = 1 + ((evidence->counts[place] - 1) / MAX_SAMPLES);
@@ -177,7 +175,8 @@ static uint64_t common_depth(const struct samples *samples)
 
 /* A small shift looks like a common depth, but carries the starts of short functions past their
  * ends. Whether that explains most of the other strays. */
-static bool spills_over(struct verifier *verifier, const struct evidence *evidence, uint64_t depth)
+static bool spills_over(struct call_verifier *verifier, const struct call_evidence *evidence,
+			uint64_t depth)
 {
 	size_t others = 0, spilled = 0;
 	ts_vector_for_each (point, &evidence->points) {
@@ -205,8 +204,8 @@ static struct samples with_distinct_depths(const struct samples *samples)
 	return distinct;
 }
 
-static size_t count_hits(struct verifier *verifier, const struct samples *samples, enum place place,
-			 int64_t shift)
+static size_t count_hits(struct call_verifier *verifier, const struct samples *samples,
+			 enum place place, int64_t shift)
 {
 	size_t hits = 0;
 	for (size_t i = 0; i < samples->count; i++)
@@ -216,8 +215,8 @@ static size_t count_hits(struct verifier *verifier, const struct samples *sample
 
 /* How likely it is by chance that one shift takes so many more of the strays to @p place than the
  * others do. Only those that take the stray @p pivot there are tried, the shortest first. */
-static double chance_of_shift(struct verifier *verifier, const struct samples *strays, size_t pivot,
-			      enum place place)
+static double chance_of_shift(struct call_verifier *verifier, const struct samples *strays,
+			      size_t pivot, enum place place)
 {
 	size_t tries = 0, best = 0, best_rank = 0, total = 0, others = strays->count - 1;
 	for (int64_t step = 1; step <= 2 * (int64_t)MAX_SHIFT; step++) {
@@ -247,7 +246,7 @@ static double chance_of_shift(struct verifier *verifier, const struct samples *s
 	return best ? chance : 1;
 }
 
-static bool is_shifted_from(struct verifier *verifier, const struct samples *strays,
+static bool is_shifted_from(struct call_verifier *verifier, const struct samples *strays,
 			    enum place place, double max_chance)
 {
 	return strays->count >= MIN_FOR_SHIFT &&
@@ -257,7 +256,7 @@ static bool is_shifted_from(struct verifier *verifier, const struct samples *str
 
 /* An edit leaves the code before it alone, so that all strays lie above a run of sound addresses.
  * How likely so long a run is by chance. */
-static double chance_of_split(const struct evidence *evidence)
+static double chance_of_split(const struct call_evidence *evidence)
 {
 	size_t count = evidence->points.size, sound = 0;
 	while (evidence->points.data[sound].place != PLACE_STRAY)
@@ -270,7 +269,7 @@ static double chance_of_split(const struct evidence *evidence)
 
 /* It moves all the code after it by the same distance, so that some addresses miss every function.
  */
-static bool is_shifted(struct verifier *verifier, const struct evidence *evidence,
+static bool is_shifted(struct call_verifier *verifier, const struct call_evidence *evidence,
 		       struct samples strays)
 {
 	for (size_t i = 0; i < evidence->missed.size && strays.count < MAX_SAMPLES; i++)
@@ -284,7 +283,7 @@ static bool is_shifted(struct verifier *verifier, const struct evidence *evidenc
 }
 
 /* Optimizing compilers align functions, and little else. */
-static bool is_aligned(const struct evidence *evidence)
+static bool is_aligned(const struct call_evidence *evidence)
 {
 	uint64_t aligned = 0, aligned_strays = 0, strays = evidence->counts[PLACE_STRAY];
 	ts_vector_for_each (point, &evidence->points) {
@@ -298,7 +297,7 @@ static bool is_aligned(const struct evidence *evidence)
 }
 
 /* A fixed executable runs where it was linked, and a mapping holds all of .text. */
-static bool is_misplaced(struct verifier *verifier, struct ts_placement placement,
+static bool is_misplaced(struct call_verifier *verifier, struct ts_placement placement,
 			 uint64_t code_shift)
 {
 	const struct ts_index *index = verifier->binary->index;
@@ -317,8 +316,9 @@ static bool is_misplaced(struct verifier *verifier, struct ts_placement placemen
 	return false;
 }
 
-static bool strays_show_a_rebuild(struct verifier *verifier, const struct ts_trace_module *module,
-				  const struct evidence *evidence)
+static bool strays_show_a_rebuild(struct call_verifier *verifier,
+				  const struct ts_trace_module *module,
+				  const struct call_evidence *evidence)
 {
 	uint64_t starts = evidence->counts[PLACE_START], count = evidence->counts[PLACE_STRAY];
 	uint64_t named = evidence->points.size + evidence->skipped;
@@ -339,7 +339,7 @@ static bool strays_show_a_rebuild(struct verifier *verifier, const struct ts_tra
 }
 
 /* In functions of one size, the addresses of another build can all hit, each one function off. */
-static bool is_ambiguous(struct verifier *verifier, const struct evidence *evidence,
+static bool is_ambiguous(struct call_verifier *verifier, const struct call_evidence *evidence,
 			 enum place place)
 {
 	struct samples samples = take_samples(evidence, place);
@@ -354,8 +354,9 @@ static bool is_ambiguous(struct verifier *verifier, const struct evidence *evide
 	return false;
 }
 
-static struct ts_conclusion decide(struct verifier *verifier, const struct ts_trace_module *module,
-				   struct evidence *evidence)
+static struct ts_conclusion decide(struct call_verifier *verifier,
+				   const struct ts_trace_module *module,
+				   struct call_evidence *evidence)
 {
 	struct ts_conclusion conclusion = { .gives_names = evidence->gives_names };
 	uint64_t starts = evidence->counts[PLACE_START];
@@ -369,9 +370,7 @@ static struct ts_conclusion decide(struct verifier *verifier, const struct ts_tr
 						  evidence->misses, all);
 		return conclusion;
 	}
-	if (evidence->points.size)
-		qsort(evidence->points.data, evidence->points.size, sizeof(struct point),
-		      compare_points);
+	ts_vector_sort(&evidence->points, compare_points);
 	/* Among so many starts, an address follows a call only by chance. */
 	if (!module->has_only_entries && starts < STARTS_PER_STRAY * inner)
 		find_returns(verifier, evidence);
@@ -393,10 +392,10 @@ static struct ts_conclusion decide(struct verifier *verifier, const struct ts_tr
 
 static struct ts_error *verify_modules(const struct ts_trace_job *job,
 				       const struct ts_job_trace *input,
-				       const struct ts_sites *sites, struct evidence *evidence)
+				       const struct ts_sites *sites, struct call_evidence *evidence)
 {
 	const struct ts_trace_module_vector *modules = &input->trace->modules;
-	ts_cleanup(verifier_deinit) struct verifier verifier = {
+	ts_cleanup(verifier_deinit) struct call_verifier verifier = {
 		.code.store = job->request->service->store
 	};
 	ts_vector_for_each (site, &sites->all) {
@@ -425,7 +424,7 @@ struct ts_error *ts_verify_calls(const struct ts_trace_job *job, const struct ts
 				 const struct ts_sites *sites)
 {
 	size_t count = input->trace->modules.size;
-	ts_cleanup_free struct evidence *evidence = calloc(count + 1, sizeof(*evidence));
+	ts_cleanup_free struct call_evidence *evidence = calloc(count + 1, sizeof(*evidence));
 	if (!evidence)
 		return &ts_enomem;
 	struct ts_error *err = verify_modules(job, input, sites, evidence);

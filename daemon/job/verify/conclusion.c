@@ -36,18 +36,10 @@ static bool is_library_name(const char *path)
  * an interpreter, an entry point or a `main`. */
 static struct ts_error *is_program(const struct ts_index *index, bool *ret)
 {
-	const struct ts_index_info *info = ts_index_info(index);
-	bool has_start = info->type == ET_EXEC, has_main = has_start;
-	for (size_t i = info->symbol_count; i-- && !(has_start && has_main);) {
-		struct ts_symbol symbol;
-		struct ts_error *err = ts_index_symbol(index, i, &symbol);
-		if (err)
-			return err;
-		has_start |= ts_text_equal(symbol.name.linkage, TS_TEXT("_start"));
-		has_main |= ts_text_equal(symbol.name.linkage, TS_TEXT("main"));
-	}
-	*ret = has_start && has_main;
-	return NULL;
+	if ((*ret = ts_index_info(index)->type == ET_EXEC))
+		return NULL;
+	struct ts_error *err = ts_find_symbol(index, "_start", ret, NULL);
+	return err || !*ret ? err : ts_find_symbol(index, "main", ret, NULL);
 }
 
 /* Built for Android, or static. */

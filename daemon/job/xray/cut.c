@@ -1,6 +1,7 @@
 #include "daemon/job/xray/cut.h"
 
 #include "common/clock.h"
+#include "daemon/job/trace_modules.h"
 
 static struct ts_error *add_thread_choice(struct ts_cut_options *cut, const char *text)
 {
@@ -19,8 +20,7 @@ void ts_cut_options_init(struct ts_cut_options *cut, struct ts_options *options)
 	const char *value;
 	for (size_t at = 0; (value = ts_options_next(options, "thread", &at));)
 		ts_options_fail(options, add_thread_choice(cut, value));
-	for (size_t at = 0; (value = ts_options_next(options, "function", &at));)
-		ts_options_fail(options, ts_patterns_add(&cut->functions, "function", value));
+	ts_read_patterns(options, "function", &cut->functions);
 	cut->from = ts_options_duration(options, "from", -1);
 	cut->to = ts_options_duration(options, "to", -1);
 	cut->min_duration = ts_options_duration(options, "min_duration", -1);

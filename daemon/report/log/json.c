@@ -43,13 +43,7 @@ static struct ts_error *list_entry(void *context, const struct ts_log_entry *ent
 	}
 	if (frame->function.size)
 		ts_json_text(json, "logged_function", frame->function);
-	if (entry->answer.count || entry->answer.reason) {
-		ts_write_frames_json(json, entry->answer.frames, entry->answer.count,
-				     entry->answer.reason);
-	} else {
-		ts_json_begin_array(json, "frames");
-		ts_json_end_array(json);
-	}
+	ts_write_frames_json(json, entry->answer.frames, entry->answer.count, entry->answer.reason);
 	ts_json_end_object(json);
 	return ts_stream_pump(listing->out);
 }

@@ -4,13 +4,13 @@
 
 #include "daemon/report/frames.h"
 #include "daemon/report/log/backtraces.h"
-#include "daemon/trace/log/scan.h"
+#include "daemon/trace/scan.h"
 
 enum {
 	MARKUP_NUMBER_WIDTH = 5,
 };
 
-struct log_writer {
+struct log_rewriter {
 	const struct ts_named_trace *log;
 	struct ts_stream *stream;
 	struct ts_buffer *out;
@@ -46,14 +46,14 @@ static void write_source(struct ts_buffer *out, const struct ts_frame *frame,
 		ts_buffer_text(out, fallback);
 }
 
-static void write_module(const struct log_writer *writer, const struct ts_log_frame *frame,
+static void write_module(const struct log_rewriter *writer, const struct ts_log_frame *frame,
 			 const struct ts_log_answer *answer)
 {
 	ts_buffer_format(writer->out, "(%s+0x%" PRIx64 ")",
 			 writer->log->trace->modules.data[frame->module].name, answer->address);
 }
 
-static void write_summary(const struct log_writer *writer, const struct ts_log_frame *frame,
+static void write_summary(const struct log_rewriter *writer, const struct ts_log_frame *frame,
 			  const struct ts_log_answer *answer)
 {
 	const char *build_id = writer->log->trace->modules.data[frame->module].build_id;
@@ -71,7 +71,7 @@ static void write_summary(const struct log_writer *writer, const struct ts_log_f
 }
 
 /* As `llvm-symbolizer --filter-markup` does: #3.1 for the innermost, #3.2, and at last #3. */
-static void write_markup(const struct log_writer *writer, const struct ts_log_frame *frame,
+static void write_markup(const struct log_rewriter *writer, const struct ts_log_frame *frame,
 			 const struct ts_log_answer *answer, size_t position)
 {
 	struct ts_buffer *out = writer->out;
@@ -102,7 +102,7 @@ static void write_pc(struct ts_buffer *out, const struct ts_log_answer *answer)
 }
 
 /* What takes the place of the frame's span, on the line of its answer's frame at @p position. */
-static void write_span(const struct log_writer *writer, const struct ts_log_frame *frame,
+static void write_span(const struct log_rewriter *writer, const struct ts_log_frame *frame,
 		       const struct ts_log_answer *answer, size_t position)
 {
 	struct ts_buffer *out = writer->out;
@@ -139,7 +139,7 @@ static void write_span(const struct log_writer *writer, const struct ts_log_fram
 }
 
 /* Escape the output from @p start on as the frame was. */
-static void escape(struct log_writer *writer, const struct ts_log_frame *frame, size_t start)
+static void escape(struct log_rewriter *writer, const struct ts_log_frame *frame, size_t start)
 {
 	struct ts_buffer *out = writer->out, *unescaped = &writer->unescaped;
 	for (size_t i = frame->joint.depth; i--;) {
@@ -152,7 +152,7 @@ static void escape(struct log_writer *writer, const struct ts_log_frame *frame, 
 }
 
 /* End the line of an inlined frame, and begin the next in the same way. */
-static void break_line(struct log_writer *writer, const struct ts_log_frame *frame)
+static void break_line(struct log_rewriter *writer, const struct ts_log_frame *frame)
 {
 	const struct ts_log_joint *joint = &frame->joint;
 	size_t start = writer->out->size;
@@ -175,7 +175,7 @@ static bool follow_numbers(struct ts_log_progress *progress, const struct ts_log
 	return true;
 }
 
-static void write_frame(struct log_writer *writer, const struct ts_log_frame *frame,
+static void write_frame(struct log_rewriter *writer, const struct ts_log_frame *frame,
 			const struct ts_log_answer *answer)
 {
 	bool is_counted = follow_numbers(&writer->progress, frame);
@@ -200,7 +200,7 @@ static void write_frame(struct log_writer *writer, const struct ts_log_frame *fr
 		writer->progress.added += count - 1;
 }
 
-static void note_line_end(struct log_writer *writer, const struct ts_log_line *line)
+static void note_line_end(struct log_rewriter *writer, const struct ts_log_line *line)
 {
 	struct ts_text text = line->text;
 	if (line->end.size)
@@ -212,7 +212,7 @@ static void note_line_end(struct log_writer *writer, const struct ts_log_line *l
 
 static struct ts_error *write_line(void *context, const struct ts_log_line *line)
 {
-	struct log_writer *writer = context;
+	struct log_rewriter *writer = context;
 	const struct ts_named_trace *log = writer->log;
 	const char *written = line->text.data;
 	note_line_end(writer, line);
@@ -237,11 +237,11 @@ static struct ts_error *write_line(void *context, const struct ts_log_line *line
 struct ts_error *ts_write_log(const struct ts_report *report)
 {
 	const struct ts_named_trace *log = report->input;
-	struct log_writer writer = { .log = log,
-				     .stream = report->out,
-				     .out = &report->out->buffer,
-				     .progress = ts_log_facts(log->trace)->progress,
-				     .line_end = TS_TEXT("\n") };
+	struct log_rewriter writer = { .log = log,
+				       .stream = report->out,
+				       .out = &report->out->buffer,
+				       .progress = ts_log_facts(log->trace)->progress,
+				       .line_end = TS_TEXT("\n") };
 	struct ts_error *err = ts_log_read(log->trace, write_line, &writer);
 	ts_buffer_deinit(&writer.unescaped);
 	if (err || !log->trace->is_partial)

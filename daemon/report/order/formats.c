@@ -1,6 +1,6 @@
 #include "daemon/report/order/formats.h"
 
-struct writer {
+struct order_writer {
 	enum ts_order_format format;
 	const struct ts_functions *functions;
 	struct ts_buffer *out;
@@ -10,13 +10,13 @@ struct writer {
 	bool out_of_memory;
 };
 
-static void writer_deinit(struct writer *writer)
+static void writer_deinit(struct order_writer *writer)
 {
 	ts_buffer_deinit(&writer->entry);
 	ts_string_set_deinit(&writer->written);
 }
 
-static bool is_new(struct writer *writer, struct ts_text entry)
+static bool is_new(struct order_writer *writer, struct ts_text entry)
 {
 	size_t count = ts_string_set_size(&writer->written);
 	uint32_t number = ts_string_set_add(&writer->written, entry);
@@ -25,7 +25,7 @@ static bool is_new(struct writer *writer, struct ts_text entry)
 }
 
 /* lld trims each line, takes `#` for a comment, and has no way to quote. */
-static void write_symbol(struct writer *writer, struct ts_text name)
+static void write_symbol(struct order_writer *writer, struct ts_text name)
 {
 	if (name.data[0] == '#' || ts_text_trim(name).size != name.size) {
 		ts_warn(writer->warnings,
@@ -64,7 +64,7 @@ static void append_as_glob(struct ts_buffer *out, struct ts_text name)
 	}
 }
 
-static void write_section(struct writer *writer, const char *prefix, struct ts_text name)
+static void write_section(struct order_writer *writer, const char *prefix, struct ts_text name)
 {
 	writer->entry.size = 0;
 	ts_buffer_string(&writer->entry, prefix);
@@ -82,9 +82,9 @@ static void write_section(struct writer *writer, const char *prefix, struct ts_t
 
 static bool has_cold_part(const struct ts_functions *functions, const struct ts_function_name *name)
 {
-	struct ts_origin origin = { .stem = name->origin.stem, .is_cold = true };
-	return !name->origin.is_cold &&
-	       !ts_name_range_is_empty(ts_functions_with_stem(functions, &origin));
+	struct ts_function_key key = { .stem = name->key.stem, .is_cold = true };
+	return !name->key.is_cold &&
+	       !ts_name_range_is_empty(ts_functions_with_stem(functions, &key));
 }
 
 /* Clang gives these no sections of their own, even with -ffunction-sections. */
@@ -97,7 +97,7 @@ static bool initializes_globals(struct ts_text name)
 }
 
 /* A linked binary does not say which prefix the compiler chose, so each is listed. */
-static void write_sections(struct writer *writer, const struct ts_function_name *name)
+static void write_sections(struct order_writer *writer, const struct ts_function_name *name)
 {
 	static const char *const prefixes[] = { ".text.", ".text.hot.", ".text.startup.",
 						".text.exit." };
@@ -130,7 +130,7 @@ struct ts_error *ts_orderfile_write(enum ts_order_format format,
 		[TS_ORDER_LD_SCRIPT] = { "SECTIONS {\n  .text.ordered : {\n",
 					 "  }\n} INSERT BEFORE .text;\n" },
 	};
-	ts_cleanup(writer_deinit) struct writer writer = {
+	ts_cleanup(writer_deinit) struct order_writer writer = {
 		.format = format, .functions = functions, .out = out, .warnings = warnings
 	};
 	ts_buffer_string(out, frames[format].head);

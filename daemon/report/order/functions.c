@@ -29,31 +29,31 @@ static bool marks_a_clone(struct ts_text component)
 }
 
 /* Not every dot starts a suffix: Go writes `main.run`, and Rust `core..clone..Clone`. */
-struct ts_origin ts_origin_of(struct ts_text name, struct ts_text file)
+struct ts_function_key ts_function_key_of(struct ts_text name, struct ts_text file)
 {
-	struct ts_origin origin = { .stem = name, .unit = file };
+	struct ts_function_key key = { .stem = name, .unit = file };
 	struct ts_text rest = name, previous = next_component(&rest);
 	while (rest.size) {
 		struct ts_text component = next_component(&rest);
-		if (origin.stem.size == name.size && previous.size && marks_a_clone(component))
-			origin.stem.size = component.data - 1 - name.data;
-		if (origin.stem.size < name.size) {
-			origin.is_cold |= ts_text_equal(component, TS_TEXT("cold"));
+		if (key.stem.size == name.size && previous.size && marks_a_clone(component))
+			key.stem.size = component.data - 1 - name.data;
+		if (key.stem.size < name.size) {
+			key.is_cold |= ts_text_equal(component, TS_TEXT("cold"));
 			if (ts_text_equal(previous, TS_TEXT("__uniq")))
-				origin.unit = component;
+				key.unit = component;
 		}
 		previous = component;
 	}
-	return origin;
+	return key;
 }
 
-static int compare_stems(const struct ts_origin *a, const struct ts_origin *b)
+static int compare_stems(const struct ts_function_key *a, const struct ts_function_key *b)
 {
 	int order = ts_text_compare(a->stem, b->stem);
 	return order ? order : TS_COMPARE(a->is_cold, b->is_cold);
 }
 
-static int compare_origins(const struct ts_origin *a, const struct ts_origin *b)
+static int compare_keys(const struct ts_function_key *a, const struct ts_function_key *b)
 {
 	int order = compare_stems(a, b);
 	return order ? order : ts_text_compare(a->unit, b->unit);
@@ -62,7 +62,7 @@ static int compare_origins(const struct ts_origin *a, const struct ts_origin *b)
 static int compare_names(const void *left, const void *right)
 {
 	const struct ts_function_name *a = left, *b = right;
-	int order = compare_origins(&a->origin, &b->origin);
+	int order = compare_keys(&a->key, &b->key);
 	if (!order)
 		order = ts_text_compare(a->name.linkage, b->name.linkage);
 	return order ? order : TS_COMPARE(a->function, b->function);
@@ -144,7 +144,7 @@ static const struct code_symbol *add_function(struct ts_functions *functions,
 		if (symbol->is_versioned == first->is_versioned)
 			functions->names.data[functions->names.size++] = (struct ts_function_name){
 				.name = symbol->name,
-				.origin = ts_origin_of(symbol->name.linkage, symbol->file),
+				.key = ts_function_key_of(symbol->name.linkage, symbol->file),
 				.function = number,
 			};
 	}
@@ -163,14 +163,14 @@ struct ts_error *ts_functions_load(struct ts_functions *functions, const struct 
 		return err;
 	if (!ts_function_name_vector_reserve(&functions->names, symbols.size))
 		return &ts_enomem;
-	qsort(symbols.data, symbols.size, sizeof(*symbols.data), compare_symbols);
+	ts_vector_sort(&symbols, compare_symbols);
 	const struct code_symbol *end = symbols.data + symbols.size;
 	for (const struct code_symbol *symbol = symbols.data; symbol < end;)
 		if (!(symbol = add_function(functions, symbol, end)))
 			return &ts_enomem;
 
 	struct ts_function_name *names = functions->names.data;
-	qsort(names, functions->names.size, sizeof(*names), compare_names);
+	ts_vector_sort(&functions->names, compare_names);
 	for (size_t i = functions->names.size; i--;) {
 		struct ts_extent *function = &functions->all.data[names[i].function];
 		names[i].next = function->name;
@@ -185,37 +185,38 @@ void ts_functions_deinit(struct ts_functions *functions)
 	ts_function_name_vector_deinit(&functions->names);
 }
 
-typedef int origin_order(const struct ts_origin *a, const struct ts_origin *b);
+typedef int key_order(const struct ts_function_key *a, const struct ts_function_key *b);
 
 /* The first name for which @p compare gives at least @p least. */
-static uint32_t search(const struct ts_functions *functions, const struct ts_origin *origin,
-		       origin_order *compare, int least)
+static uint32_t search(const struct ts_functions *functions, const struct ts_function_key *key,
+		       key_order *compare, int least)
 {
 	return ts_partition_point(i, functions->names.size,
-				  compare(&functions->names.data[i].origin, origin) < least);
+				  compare(&functions->names.data[i].key, key) < least);
 }
 
 struct ts_name_range ts_functions_with_stem(const struct ts_functions *functions,
-					    const struct ts_origin *origin)
+					    const struct ts_function_key *key)
 {
-	return (struct ts_name_range){ search(functions, origin, compare_stems, 0),
-				       search(functions, origin, compare_stems, 1) };
+	return (struct ts_name_range){ search(functions, key, compare_stems, 0),
+				       search(functions, key, compare_stems, 1) };
 }
 
-struct ts_name_range ts_functions_with_origin(const struct ts_functions *functions,
-					      const struct ts_origin *origin)
+struct ts_name_range ts_functions_with_key(const struct ts_functions *functions,
+					   const struct ts_function_key *key)
 {
-	return (struct ts_name_range){ search(functions, origin, compare_origins, 0),
-				       search(functions, origin, compare_origins, 1) };
+	return (struct ts_name_range){ search(functions, key, compare_keys, 0),
+				       search(functions, key, compare_keys, 1) };
 }
 
 struct ts_name_range ts_functions_with_prefix(const struct ts_functions *functions,
 					      struct ts_text prefix)
 {
-	uint32_t first = search(functions, &(struct ts_origin){ .stem = prefix }, compare_stems, 0);
+	uint32_t first =
+		search(functions, &(struct ts_function_key){ .stem = prefix }, compare_stems, 0);
 	uint32_t end = first;
 	while (end < functions->names.size &&
-	       ts_text_starts_with(functions->names.data[end].origin.stem, prefix))
+	       ts_text_starts_with(functions->names.data[end].key.stem, prefix))
 		end++;
 	return (struct ts_name_range){ first, end };
 }

@@ -1,5 +1,5 @@
 /** @file
- * The functions of one binary as a linker sees them: pieces of code, each with the names of its
+ * The functions of one binary as a linker sees them: stretches of code, each with the names of its
  * symbols. Texts are borrowed from the index. A zeroed table is empty. */
 #ifndef TS_ORDER_FUNCTIONS_H
 #define TS_ORDER_FUNCTIONS_H
@@ -8,7 +8,7 @@
 #include "daemon/report/extents.h"
 
 /** What a symbol's name says about the function in the source that it was made from. */
-struct ts_origin {
+struct ts_function_key {
 	struct ts_text stem; /* Without the suffixes of clones, such as `.isra.0`. */
 	bool is_cold;	     /* The rarely run part that the compiler split off. */
 	/** Tells static functions of one name apart: a unique suffix, else the file. */
@@ -16,11 +16,11 @@ struct ts_origin {
 };
 
 /** @p file is that of a local symbol, and otherwise empty. */
-struct ts_origin ts_origin_of(struct ts_text name, struct ts_text file);
+struct ts_function_key ts_function_key_of(struct ts_text name, struct ts_text file);
 
 struct ts_function_name {
 	struct ts_name name;
-	struct ts_origin origin;
+	struct ts_function_key key;
 	uint32_t function;
 	uint32_t next; /* The function's next name, or TS_NOT_FOUND. */
 };
@@ -30,7 +30,7 @@ struct ts_functions {
 	/** By address. Unlike a function's number, that of its first name does not depend on the
 	 * layout. */
 	struct ts_extents all;
-	struct ts_function_name_vector names; /* By origin, then by name. */
+	struct ts_function_name_vector names; /* By key, then by name. */
 };
 
 /** Fill the empty @p functions. Deinitialize it whatever the outcome. */
@@ -43,12 +43,12 @@ struct ts_name_range {
 	uint32_t first, end;
 };
 
-/** The names with the stem and the coldness of @p origin, in any unit. */
+/** The names with the stem and the coldness of @p key, in any unit. */
 struct ts_name_range ts_functions_with_stem(const struct ts_functions *functions,
-					    const struct ts_origin *origin);
+					    const struct ts_function_key *key);
 /** Those in its unit only. */
-struct ts_name_range ts_functions_with_origin(const struct ts_functions *functions,
-					      const struct ts_origin *origin);
+struct ts_name_range ts_functions_with_key(const struct ts_functions *functions,
+					   const struct ts_function_key *key);
 
 /** The names whose stem starts with @p prefix. */
 struct ts_name_range ts_functions_with_prefix(const struct ts_functions *functions,
@@ -82,8 +82,5 @@ static inline const struct ts_function_name *ts_next_name(const struct ts_functi
 
 /** The function's size with the padding that aligns the next one. */
 uint64_t ts_function_footprint(const struct ts_functions *functions, uint32_t function);
-
-/** Negative, zero or positive, for sorting. */
-#define TS_COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
 #endif

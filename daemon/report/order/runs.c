@@ -41,9 +41,9 @@ static void take(struct matcher *matcher, uint32_t name)
 		matcher->out_of_memory = true;
 }
 
-static bool take_from_unit(struct matcher *matcher, const struct ts_origin *origin)
+static bool take_from_unit(struct matcher *matcher, const struct ts_function_key *key)
 {
-	struct ts_name_range range = ts_functions_with_origin(matcher->target, origin);
+	struct ts_name_range range = ts_functions_with_key(matcher->target, key);
 	if (ts_name_range_is_empty(range))
 		return false;
 	if (mark(matcher, range.first, UNIT_TAKEN))
@@ -54,15 +54,17 @@ static bool take_from_unit(struct matcher *matcher, const struct ts_origin *orig
 
 /* A stray is in a unit where the traced build has no function of its stem: the local clone of a
  * global function, or what link-time optimization has moved. Any of that stem may be its source. */
-static bool take_strays(struct matcher *matcher, const struct ts_origin *origin)
+static bool take_strays(struct matcher *matcher, const struct ts_function_key *key)
 {
-	struct ts_name_range range = ts_functions_with_stem(matcher->target, origin);
+	struct ts_name_range range = ts_functions_with_stem(matcher->target, key);
 	if (ts_name_range_is_empty(range))
 		return false;
 	bool is_new = mark(matcher, range.first, STEM_TAKEN);
 	for (uint32_t name = range.first; is_new && name < range.end; name++) {
-		const struct ts_origin *its_origin = &matcher->target->names.data[name].origin;
-		if (ts_name_range_is_empty(ts_functions_with_origin(matcher->traced, its_origin))) {
+		const struct ts_function_key *its_function_key =
+			&matcher->target->names.data[name].key;
+		if (ts_name_range_is_empty(
+			    ts_functions_with_key(matcher->traced, its_function_key))) {
 			mark(matcher, range.first, STEM_HAS_STRAYS);
 			take(matcher, name);
 		}
@@ -74,8 +76,8 @@ static bool match(struct matcher *matcher, uint32_t function)
 {
 	bool found = false;
 	ts_for_each_name (name, matcher->traced, function) {
-		found |= take_from_unit(matcher, &name->origin);
-		found |= take_strays(matcher, &name->origin);
+		found |= take_from_unit(matcher, &name->key);
+		found |= take_strays(matcher, &name->key);
 	}
 	return found;
 }
@@ -92,7 +94,7 @@ static void reverse(uint32_t *first, uint32_t *end)
 /* A release has no XRay runtime, and its linker would warn of these names. */
 static bool is_of_xray_runtime(const struct ts_functions *functions, struct ts_text name)
 {
-	struct ts_origin runtime = ts_origin_of(TS_TEXT("__xray_init"), TS_TEXT(""));
+	struct ts_function_key runtime = ts_function_key_of(TS_TEXT("__xray_init"), TS_TEXT(""));
 	return (ts_text_starts_with(name, TS_TEXT("_GLOBAL__sub_I_xray_")) ||
 		ts_text_starts_with(name, TS_TEXT("_GLOBAL__sub_I_sanitizer_"))) &&
 	       !ts_name_range_is_empty(ts_functions_with_stem(functions, &runtime));
@@ -108,8 +110,8 @@ static void take_initializers(struct matcher *matcher)
 		struct ts_name_range range =
 			ts_functions_with_prefix(matcher->target, ts_text_of(*prefix));
 		for (uint32_t name = range.first; name < range.end; name++) {
-			const struct ts_origin *origin = &matcher->target->names.data[name].origin;
-			if (!origin->is_cold && !is_of_xray_runtime(matcher->target, origin->stem))
+			const struct ts_function_key *key = &matcher->target->names.data[name].key;
+			if (!key->is_cold && !is_of_xray_runtime(matcher->target, key->stem))
 				take(matcher, name);
 		}
 	}

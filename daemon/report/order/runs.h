@@ -1,6 +1,6 @@
 /** @file
  * What each trace ran, as functions of the build that is to be linked: the target. That need not be
- * the traced build, so functions are matched by their origin. One of the source may have become
+ * the traced build, so functions are matched by their key. One of the source may have become
  * several clones in the target, or none if it was inlined everywhere. */
 #ifndef TS_ORDER_RUNS_H
 #define TS_ORDER_RUNS_H

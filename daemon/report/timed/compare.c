@@ -143,7 +143,8 @@ static struct ts_error *compare(struct comparison *comparison, const struct ts_r
 	struct ts_error *err = groups ? group_functions(comparison, groups) : &ts_enomem;
 	for (enum side side = 0; side < SIDES && !err; side++)
 		err = ts_timed_measure(comparison->sources[side], groups + side * split,
-				       comparison->rows.size, &comparison->latencies[side]);
+				       comparison->rows.size, NULL, NULL,
+				       &comparison->latencies[side]);
 	if (!err)
 		sort_rows(comparison);
 	return err;

@@ -10,8 +10,6 @@ enum {
 	TS_COLUMN_WIDTH = 11
 };
 
-#define TS_COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
-
 ts_must_check static inline struct ts_error *ts_add_ticks(uint64_t *sum, uint64_t ticks)
 {
 	if (!__builtin_add_overflow(*sum, ticks, sum))

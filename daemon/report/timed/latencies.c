@@ -118,8 +118,9 @@ static struct ts_error *find_percentiles(const struct ts_timed_source *source,
 	return err;
 }
 
-static struct ts_error *measure(const struct ts_timed_source *source, struct measuring measuring,
-				size_t count, struct ts_latency **ret)
+struct ts_error *ts_timed_measure(const struct ts_timed_source *source, const uint32_t *groups,
+				  size_t count, const struct ts_timed_visitor *guest,
+				  void *guest_context, struct ts_latency **ret)
 {
 	ts_cleanup_free struct ts_latency *latencies = calloc(count + 1, sizeof(*latencies));
 	ts_cleanup_free struct ts_rank *ranks = calloc(count + 1, PERCENTILES * sizeof(*ranks));
@@ -131,32 +132,16 @@ static struct ts_error *measure(const struct ts_timed_source *source, struct mea
 	static const struct ts_timed_visitor alone = { .exit = count_call };
 	static const struct ts_timed_visitor shared = { .enter = show_entry,
 							.exit = count_and_show_exit };
-	for (size_t i = 0; !measuring.groups && i < count; i++) {
+	for (size_t i = 0; !groups && i < count; i++) {
 		latencies[i].name = source->functions[i].function.demangled;
 		latencies[i].id = source->log->functions.data[i].id;
 	}
-	measuring.latencies = latencies;
-	measuring.ranks = ranks;
-	measuring.buckets = buckets;
-	struct ts_error *err = ts_timed_walk(source->trace, source->cut,
-					     measuring.guest ? &shared : &alone, &measuring);
+	struct measuring measuring = { groups, latencies, ranks, buckets, guest, guest_context };
+	struct ts_error *err =
+		ts_timed_walk(source->trace, source->cut, guest ? &shared : &alone, &measuring);
 	if (!err && !(err = find_percentiles(source, &measuring, count)))
 		*ret = ts_steal(latencies);
 	return err;
-}
-
-struct ts_error *ts_timed_measure(const struct ts_timed_source *source, const uint32_t *groups,
-				  size_t count, struct ts_latency **ret)
-{
-	return measure(source, (struct measuring){ .groups = groups }, count, ret);
-}
-
-struct ts_error *ts_timed_walk_and_measure(const struct ts_timed_source *source,
-					   const struct ts_timed_visitor *visitor, void *context,
-					   struct ts_latency **ret)
-{
-	struct measuring measuring = { .guest = visitor, .guest_context = context };
-	return measure(source, measuring, source->log->functions.size, ret);
 }
 
 struct latency_order {

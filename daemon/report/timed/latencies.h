@@ -49,16 +49,12 @@ static inline uint64_t ts_bucket_of(uint64_t ticks, unsigned bits)
 void ts_bucket_bounds(uint64_t bucket, unsigned bits, uint64_t *low_ret, uint64_t *high_ret);
 
 /** Measure the finished calls. @p groups maps each function's number to one of @p count groups;
- * with NULL, each function is its own. The caller frees @p ret, which is by group. */
+ * with NULL, each function is its own. The first pass over the log also serves @p guest, which is
+ * NULL or has `enter` and `exit`. The caller frees @p ret, which is by group. */
 ts_must_check struct ts_error *ts_timed_measure(const struct ts_timed_source *source,
 						const uint32_t *groups, size_t count,
-						struct ts_latency **ret);
-
-/** The same for each function, and the first pass over the log serves the `enter` and `exit` of
- * @p visitor too, which must have both. */
-ts_must_check struct ts_error *ts_timed_walk_and_measure(const struct ts_timed_source *source,
-							 const struct ts_timed_visitor *visitor,
-							 void *context, struct ts_latency **ret);
+						const struct ts_timed_visitor *guest,
+						void *guest_context, struct ts_latency **ret);
 
 /** Sort @p rows, which are positions in @p latencies, and those that tie by id. */
 void ts_sort_latencies(const struct ts_latency *latencies, struct ts_u32_vector *rows,

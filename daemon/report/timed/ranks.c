@@ -61,8 +61,7 @@ struct ts_error *ts_ranks_begin_pass(struct ts_rank *ranks, size_t count, size_t
 
 static int compare_numbers(const void *left, const void *right)
 {
-	uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
-	return (a > b) - (a < b);
+	return TS_COMPARE(*(const uint64_t *)left, *(const uint64_t *)right);
 }
 
 /* @p owner has the cells of the rank's window. */

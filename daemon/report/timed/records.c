@@ -5,15 +5,6 @@
 #include "daemon/report/report.h"
 #include "daemon/report/timed/snippets.h"
 
-static const char *const kind_names[] = {
-	[TS_RECORD_ENTER] = "function-enter",
-	[TS_RECORD_EXIT] = "function-exit",
-	[TS_RECORD_TAIL_EXIT] = "function-tail-exit",
-	[TS_RECORD_ENTER_WITH_ARGUMENT] = "function-enter-arg",
-	[TS_RECORD_CUSTOM_EVENT] = "custom-event",
-	[TS_RECORD_TYPED_EVENT] = "typed-event",
-};
-
 struct record_writer {
 	struct ts_stream *out;
 	struct ts_snippets functions, threads;
@@ -129,7 +120,7 @@ static struct ts_error *write_yaml_record(void *context, const struct ts_timed_r
 	ts_buffer_text(out, record->argument_count ? TS_TEXT(" ], cpu: ") : TS_TEXT(", cpu: "));
 	ts_buffer_decimal(out, record->cpu);
 	ts_buffer_text(out, ts_snippet(&writer->threads, record->thread));
-	ts_buffer_string(out, kind_names[record->kind]);
+	ts_buffer_string(out, ts_record_kind_names[record->kind]);
 	ts_buffer_string(out, ", tsc: ");
 	ts_counter_append(&writer->ticks, out, record->ticks);
 	ts_buffer_string(out, ", data: ");
@@ -185,7 +176,7 @@ static struct ts_error *write_json_record(void *context, const struct ts_timed_r
 	ts_buffer_repeat(out, ',', writer->has_records);
 	writer->has_records = true;
 	ts_buffer_string(out, "\n{\"kind\":\"");
-	ts_buffer_string(out, kind_names[record->kind]);
+	ts_buffer_string(out, ts_record_kind_names[record->kind]);
 	ts_buffer_text(out, ts_snippet(&writer->threads, record->thread));
 	ts_buffer_decimal(out, record->cpu);
 	ts_buffer_string(out, ",\"ticks\":\"");

@@ -61,12 +61,6 @@ static int by_ordinal(const void *left, const void *right)
 	return TS_COMPARE(a->ordinal, b->ordinal);
 }
 
-static void sort_calls(struct slow_call_vector *calls, int (*compare)(const void *, const void *))
-{
-	if (calls->size)
-		qsort(calls->data, calls->size, sizeof(*calls->data), compare);
-}
-
 static void replace_fastest(struct slow_call_vector *heap, struct slow_call call)
 {
 	size_t hole = 0;
@@ -109,7 +103,7 @@ static struct ts_error *pick_call(void *context, const struct ts_timed_call *cal
 	if (!slow_call_vector_append(heap, candidate))
 		return &ts_enomem;
 	if (heap->size == report->top)
-		sort_calls(heap, fastest_first);
+		ts_vector_sort(heap, fastest_first);
 	return NULL;
 }
 
@@ -176,9 +170,9 @@ static struct ts_error *find_slowest(struct slow_search *search)
 	struct ts_error *err = pick_calls(search);
 	if (err)
 		return err;
-	sort_calls(&search->calls, by_ordinal);
+	ts_vector_sort(&search->calls, by_ordinal);
 	err = walk(search, &(struct ts_timed_visitor){ .enter = clear_mark, .exit = link_stack });
-	sort_calls(&search->calls, slowest_first);
+	ts_vector_sort(&search->calls, slowest_first);
 	return err;
 }
 

@@ -107,9 +107,8 @@ struct ts_error *ts_timings_fill(struct ts_timings *timings, struct ts_stack_tab
 	struct ts_error *err;
 	if ((err = ts_stack_table_begin(stacks, report)) ||
 	    (err = begin(timings, stacks, source)) ||
-	    (err = ts_timed_walk_and_measure(source, &visitor,
-					     &(struct timing_pass){ timings, stacks },
-					     &timings->latencies)))
+	    (err = ts_timed_measure(source, NULL, timings->count, &visitor,
+				    &(struct timing_pass){ timings, stacks }, &timings->latencies)))
 		return err;
 	ts_stack_table_end(stacks);
 	/* The source's names will not last. */

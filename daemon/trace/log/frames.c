@@ -3,7 +3,7 @@
 #include <limits.h>
 
 #include "common/cues.h"
-#include "daemon/trace/log/scan.h"
+#include "daemon/trace/scan.h"
 
 #define NO_NAME TS_TEXT("<null>")
 
@@ -91,7 +91,7 @@ static bool find_tail(struct ts_text text, struct ts_log_frame *frame)
 	const char *bracket = find_path_bracket(ts_text_between(text.data, plus));
 	if (!bracket)
 		return false;
-	/* A build-id that was cut short must not pass for none, which any file would fit. */
+	/* A build-id that was cut short must not pass for none, which any file would match. */
 	if (!scan_build_id(&rest, frame) && ts_text_starts_with(rest, TS_TEXT(" (B")))
 		return false;
 	frame->path = ts_text_between(bracket + 1, plus);

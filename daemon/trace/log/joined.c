@@ -2,7 +2,7 @@
 
 #include "daemon/trace/log/frames.h"
 #include "daemon/trace/log/parts.h"
-#include "daemon/trace/log/scan.h"
+#include "daemon/trace/scan.h"
 
 enum {
 	/* More than this before or after a frame is other output that lacked its line end. */

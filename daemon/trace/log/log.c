@@ -9,7 +9,7 @@
 #include "daemon/trace/log/joined.h"
 #include "daemon/trace/log/modules.h"
 #include "daemon/trace/log/parts.h"
-#include "daemon/trace/log/scan.h"
+#include "daemon/trace/scan.h"
 
 enum {
 	READ_SIZE = 256 << 10,
@@ -33,7 +33,7 @@ struct log {
 	struct ts_markup final_markup;
 };
 
-struct reader {
+struct log_pass {
 	const struct log *log;
 	struct ts_trace *unfinished; /* Its trace, during the first pass. */
 	struct ts_markup markup;
@@ -43,7 +43,7 @@ struct reader {
 	void *context;
 };
 
-static void reader_deinit(struct reader *reader)
+static void reader_deinit(struct log_pass *reader)
 {
 	ts_markup_deinit(&reader->markup);
 	ts_frame_finder_deinit(&reader->finder);
@@ -68,7 +68,7 @@ static struct ts_error *note_frame(struct ts_trace *trace, const struct ts_log_f
 
 static struct ts_error *add_frame(void *context, struct ts_log_frame *frame)
 {
-	struct reader *reader = context;
+	struct log_pass *reader = context;
 	if (reader->unfinished)
 		return note_frame(reader->unfinished, frame);
 	frame->module = ts_log_modules_find(&reader->log->modules, frame);
@@ -76,7 +76,7 @@ static struct ts_error *add_frame(void *context, struct ts_log_frame *frame)
 	return ts_log_frame_vector_append(&reader->line.frames, *frame) ? NULL : &ts_enomem;
 }
 
-static struct ts_error *yield_plain(const struct reader *reader, struct ts_text text)
+static struct ts_error *yield_plain(const struct log_pass *reader, struct ts_text text)
 {
 	if (!text.size || !reader->consume)
 		return NULL;
@@ -94,7 +94,7 @@ static void split_line(struct ts_text rest, struct ts_log_line *line)
 	line->end = (struct ts_text){ rest.data + size, end - size };
 }
 
-static struct ts_error *read_lines(struct reader *reader, struct ts_text text)
+static struct ts_error *read_lines(struct log_pass *reader, struct ts_text text)
 {
 	struct ts_cue_finder marks = { .text = text, .cues = ts_log_cues, .count = 1 };
 	struct ts_cue_finder cues = { .text = text,
@@ -137,7 +137,7 @@ static size_t excess(struct ts_text text)
 }
 
 /* Sets @p size_ret to how much of @p text, which more will follow, it has dealt with. */
-static struct ts_error *read_some(struct reader *reader, struct ts_text text, size_t *size_ret)
+static struct ts_error *read_some(struct log_pass *reader, struct ts_text text, size_t *size_ret)
 {
 	*size_ret = ts_whole_lines_size(text);
 	if (!*size_ret && text.size > 2 * (size_t)LONGEST_LINE &&
@@ -148,7 +148,7 @@ static struct ts_error *read_some(struct reader *reader, struct ts_text text, si
 	return read_lines(reader, (struct ts_text){ text.data, *size_ret });
 }
 
-static struct ts_error *read_text(struct reader *reader, int fd, uint64_t offset)
+static struct ts_error *read_text(struct log_pass *reader, int fd, uint64_t offset)
 {
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer buffer = { 0 };
 	/* A piece is from the middle of a log. */
@@ -243,7 +243,7 @@ static struct ts_error *load_context(int fd, struct ts_buffer *context)
 	return bad_context();
 }
 
-static struct ts_error *read_log(struct reader *reader, int fd, struct ts_log_progress *start_ret)
+static struct ts_error *read_log(struct log_pass *reader, int fd, struct ts_log_progress *start_ret)
 {
 	reader->finder = (struct ts_frame_finder){ .markup = &reader->markup,
 						   .consume = add_frame,
@@ -256,9 +256,9 @@ static struct ts_error *read_log(struct reader *reader, int fd, struct ts_log_pr
 
 struct ts_error *ts_log_read(const struct ts_trace *log, ts_log_consumer *consume, void *context)
 {
-	ts_cleanup(reader_deinit) struct reader reader = { .log = log->state,
-							   .consume = consume,
-							   .context = context };
+	ts_cleanup(reader_deinit) struct log_pass reader = { .log = log->state,
+							     .consume = consume,
+							     .context = context };
 	return read_log(&reader, log->fd, &(struct ts_log_progress){ 0 });
 }
 
@@ -270,7 +270,7 @@ static struct ts_error *open_log(struct ts_trace *trace)
 		return &ts_enomem;
 	trace->values = values;
 	trace->is_plain_text = true;
-	ts_cleanup(reader_deinit) struct reader reader = { .log = log, .unfinished = trace };
+	ts_cleanup(reader_deinit) struct log_pass reader = { .log = log, .unfinished = trace };
 	struct ts_error *err;
 	if ((trace->is_partial && (err = load_context(trace->fd, &log->context))) ||
 	    (err = read_log(&reader, trace->fd, &log->facts.progress)))

@@ -4,7 +4,7 @@
 #include <limits.h>
 
 #include "daemon/trace/log/frames.h"
-#include "daemon/trace/log/scan.h"
+#include "daemon/trace/scan.h"
 
 enum {
 	MAX_FIELDS = 8,

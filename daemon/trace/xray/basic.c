@@ -13,7 +13,7 @@ enum {
 	SEARCH_EFFORT = 16,
 };
 
-struct fields {
+struct basic_record {
 	uint16_t type;
 	uint8_t cpu, kind;
 	int32_t id;
@@ -23,13 +23,13 @@ struct fields {
 
 /* What tells a thread's repeats from its new records. */
 struct history {
-	struct fields last;
+	struct basic_record last;
 	uint64_t
 		repeat_ticks; /* Where the last repeat began, since a parent may fork many times. */
 };
 TS_DEFINE_VECTOR(history_vector, struct history)
 
-struct reader {
+struct basic_reader {
 	struct ts_xray_state *state;
 	struct ts_window window;
 	uint64_t offset;
@@ -37,7 +37,8 @@ struct reader {
 	uint64_t searched;
 };
 
-__attribute__((always_inline)) static inline bool peek(struct reader *reader, struct fields *ret)
+__attribute__((always_inline)) static inline bool peek(struct basic_reader *reader,
+						       struct basic_record *ret)
 {
 	struct ts_cursor cursor;
 	if (!ts_window_at(&reader->window, reader->offset, RECORD_SIZE, &cursor))
@@ -57,10 +58,11 @@ __attribute__((always_inline)) static inline bool peek(struct reader *reader, st
 	return true;
 }
 
-static size_t take_arguments(struct reader *reader, const struct fields *owner, uint64_t *arguments)
+static size_t take_arguments(struct basic_reader *reader, const struct basic_record *owner,
+			     uint64_t *arguments)
 {
 	size_t count = 0;
-	for (struct fields next = { 0 };
+	for (struct basic_record next = { 0 };
 	     count < TS_XRAY_MAX_ARGUMENTS && peek(reader, &next) && next.type == ARGUMENT_RECORD &&
 	     next.id == owner->id && next.tid == owner->tid && next.pid == owner->pid;
 	     reader->offset += RECORD_SIZE)
@@ -69,7 +71,7 @@ static size_t take_arguments(struct reader *reader, const struct fields *owner, 
 }
 
 /* Zeros are what a file system leaves where a crash kept the records from being written. */
-static bool is_record(const struct fields *fields)
+static bool is_record(const struct basic_record *fields)
 {
 	if (fields->type == FUNCTION_RECORD)
 		return fields->kind <= TS_RECORD_ENTER_WITH_ARGUMENT &&
@@ -77,23 +79,24 @@ static bool is_record(const struct fields *fields)
 	return fields->type == ARGUMENT_RECORD;
 }
 
-static bool is_same_thread(const struct fields *a, const struct fields *b)
+static bool is_same_thread(const struct basic_record *a, const struct basic_record *b)
 {
 	return a->tid == b->tid && a->pid == b->pid;
 }
 
-static bool is_same_record(const struct fields *a, const struct fields *b)
+static bool is_same_record(const struct basic_record *a, const struct basic_record *b)
 {
 	return a->value == b->value && a->id == b->id && a->kind == b->kind && a->cpu == b->cpu &&
 	       is_same_thread(a, b);
 }
 
 /* Search back from @p end until the thread's records are older than @p wanted. */
-static bool stands_before(struct reader *reader, uint64_t end, const struct fields *wanted)
+static bool stands_before(struct basic_reader *reader, uint64_t end,
+			  const struct basic_record *wanted)
 {
-	struct reader back = { .state = reader->state,
-			       .window = { .fd = reader->window.fd,
-					   .big_endian = reader->window.big_endian } };
+	struct basic_reader back = { .state = reader->state,
+				     .window = { .fd = reader->window.fd,
+						 .big_endian = reader->window.big_endian } };
 	bool found = false, is_past = false;
 	while (!found && !is_past && end > TS_XRAY_HEADER_SIZE &&
 	       reader->searched / SEARCH_EFFORT < reader->state->size) {
@@ -101,7 +104,7 @@ static bool stands_before(struct reader *reader, uint64_t end, const struct fiel
 		end = end > TS_XRAY_HEADER_SIZE + SEARCH_STEP ? end - SEARCH_STEP
 							      : TS_XRAY_HEADER_SIZE;
 		reader->searched += back.window.end - end;
-		struct fields old = { 0 };
+		struct basic_record old = { 0 };
 		for (back.offset = end; !found && peek(&back, &old); back.offset += RECORD_SIZE) {
 			if (old.type != FUNCTION_RECORD || !is_same_thread(&old, wanted))
 				continue;
@@ -117,10 +120,10 @@ static bool stands_before(struct reader *reader, uint64_t end, const struct fiel
 
 /* For the record just read, which is no later than its thread's last. That also happens where the
  * clock is coarse, or differs between processors. */
-static bool starts_repeat(struct reader *reader, struct history *history,
-			  const struct fields *fields, bool follows_other_process)
+static bool starts_repeat(struct basic_reader *reader, struct history *history,
+			  const struct basic_record *fields, bool follows_other_process)
 {
-	struct fields next = { 0 };
+	struct basic_record next = { 0 };
 	if (fields->value == history->last.value)
 		return is_same_record(fields, &history->last) &&
 		       (follows_other_process || (peek(reader, &next) && next.pid != fields->pid));
@@ -131,7 +134,7 @@ static bool starts_repeat(struct reader *reader, struct history *history,
 	return true;
 }
 
-static struct ts_error *find_thread(struct reader *reader, const struct fields *fields,
+static struct ts_error *find_thread(struct basic_reader *reader, const struct basic_record *fields,
 				    uint32_t *ret)
 {
 	struct ts_error *err =
@@ -142,7 +145,7 @@ static struct ts_error *find_thread(struct reader *reader, const struct fields *
 	return err;
 }
 
-static struct ts_error *read_records(struct reader *reader, struct ts_timed_walker *walker)
+static struct ts_error *read_records(struct basic_reader *reader, struct ts_timed_walker *walker)
 {
 	struct ts_xray_state *state = reader->state;
 	uint64_t arguments[TS_XRAY_MAX_ARGUMENTS];
@@ -150,7 +153,7 @@ static struct ts_error *read_records(struct reader *reader, struct ts_timed_walk
 	struct ts_timed_thread thread = { 0 };
 	bool in_repeat = false;
 	struct ts_error *err = NULL;
-	for (struct fields fields = { 0 }; !err && peek(reader, &fields);) {
+	for (struct basic_record fields = { 0 }; !err && peek(reader, &fields);) {
 		if (!is_record(&fields)) {
 			state->faults.cut_reason = "what follows is no record";
 			break;
@@ -190,7 +193,7 @@ static struct ts_error *read_records(struct reader *reader, struct ts_timed_walk
 struct ts_error *ts_xray_read_basic(void *context, struct ts_timed_walker *walker)
 {
 	struct ts_xray_state *state = context;
-	struct reader reader = {
+	struct basic_reader reader = {
 		.state = state,
 		.window = { .fd = state->fd, .big_endian = state->big_endian, .end = state->size },
 		.offset = TS_XRAY_HEADER_SIZE

@@ -225,6 +225,6 @@ struct ts_error *ts_xray_open_fdr(struct ts_xray_state *state, uint64_t buffer_s
 	ts_window_deinit(&finder.window);
 	if (err || !state->blocks.size)
 		return err;
-	qsort(state->blocks.data, state->blocks.size, sizeof(*state->blocks.data), compare_times);
+	ts_vector_sort(&state->blocks, compare_times);
 	return drop_copies(state);
 }

@@ -4,6 +4,7 @@
 
 #include "common/file.h"
 #include "daemon/trace/lines.h"
+#include "daemon/trace/scan.h"
 #include "daemon/trace/xray/internal.h"
 #include "daemon/trace/xray/map.h"
 
@@ -31,11 +32,6 @@ static bool find_binary_header(struct ts_text head, struct ts_cursor *ret)
 	return false;
 }
 
-static bool holds(struct ts_text head, const char *words)
-{
-	return head.size && memmem(head.data, head.size, words, strlen(words));
-}
-
 /* Whether the first line after YAML's comments and marks begins one of the log's two members. */
 static bool begins_as_yaml(struct ts_text head)
 {
@@ -45,7 +41,8 @@ static bool begins_as_yaml(struct ts_text head)
 		       ts_text_equal(word, TS_TEXT("{")))
 			continue;
 		if (word.size && *word.data != '#' && *word.data != '%')
-			return holds(word, "header:") || holds(word, "records:");
+			return ts_text_find(word, TS_TEXT("header:")) ||
+			       ts_text_find(word, TS_TEXT("records:"));
 	}
 	return false;
 }
@@ -54,8 +51,9 @@ static bool detect_xray(struct ts_text head)
 {
 	struct ts_cursor cursor;
 	return find_binary_header(head, &cursor) ||
-	       (begins_as_yaml(head) && holds(head, "header:") &&
-		(holds(head, "cycle-frequency:") || holds(head, "records:")));
+	       (begins_as_yaml(head) && ts_text_find(head, TS_TEXT("header:")) &&
+		(ts_text_find(head, TS_TEXT("cycle-frequency:")) ||
+		 ts_text_find(head, TS_TEXT("records:"))));
 }
 
 static struct ts_error *read_header(struct ts_xray_state *state)

@@ -5,16 +5,7 @@
 
 static const char *const booleans[] = { "false", "true", NULL };
 
-/* In the order of enum ts_record_kind. */
-static const char *const kinds[] = { "function-enter",
-				     "function-exit",
-				     "function-tail-exit",
-				     "function-enter-arg",
-				     "custom-event",
-				     "typed-event",
-				     NULL };
-
-struct entry {
+struct yaml_record {
 	struct ts_timed_record record;
 	uint64_t arguments[TS_XRAY_MAX_ARGUMENTS];
 	uint32_t pid, tid;
@@ -40,7 +31,7 @@ static void read_header(struct ts_yaml *yaml, struct ts_timed_trace *log)
 	}
 }
 
-static void read_arguments(struct ts_yaml *yaml, struct entry *entry)
+static void read_arguments(struct ts_yaml *yaml, struct yaml_record *entry)
 {
 	for (bool is_list = ts_yaml_begin_list(yaml); is_list && ts_yaml_next_item(yaml);) {
 		if (entry->record.argument_count == TS_XRAY_MAX_ARGUMENTS)
@@ -52,13 +43,13 @@ static void read_arguments(struct ts_yaml *yaml, struct entry *entry)
 	}
 }
 
-static void read_member(struct ts_yaml *yaml, struct entry *entry, struct ts_buffer *payload)
+static void read_member(struct ts_yaml *yaml, struct yaml_record *entry, struct ts_buffer *payload)
 {
 	struct ts_timed_record *record = &entry->record;
 	entry->has_kind |= ts_yaml_key_is(yaml, "kind");
 	entry->has_ticks |= ts_yaml_key_is(yaml, "tsc");
 	if (ts_yaml_key_is(yaml, "kind"))
-		record->kind = ts_yaml_choice(yaml, kinds);
+		record->kind = ts_yaml_choice(yaml, ts_record_kind_names);
 	else if (ts_yaml_key_is(yaml, "tsc"))
 		record->ticks = ts_yaml_number(yaml, UINT64_MAX);
 	else if (ts_yaml_key_is(yaml, "type"))
@@ -82,7 +73,7 @@ static void read_member(struct ts_yaml *yaml, struct entry *entry, struct ts_buf
 }
 
 static struct ts_error *yield(struct ts_xray_state *state, struct ts_timed_walker *walker,
-			      struct entry *entry)
+			      struct yaml_record *entry)
 {
 	struct ts_timed_record *record = &entry->record;
 	record->arguments = entry->arguments;
@@ -100,7 +91,7 @@ static void read_records(struct ts_yaml *yaml, struct ts_xray_state *state,
 {
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer payload = { 0 };
 	for (bool is_list = ts_yaml_begin_list(yaml); is_list && ts_yaml_next_item(yaml);) {
-		struct entry entry = { 0 };
+		struct yaml_record entry = { 0 };
 		payload.size = 0;
 		for (ts_yaml_begin_mapping(yaml); ts_yaml_next_key(yaml);)
 			read_member(yaml, &entry, &payload);

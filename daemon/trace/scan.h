@@ -1,7 +1,7 @@
 /** @file
- * Small steps through a line of a log. Each that fails leaves its text as it was. */
-#ifndef TS_LOG_SCAN_H
-#define TS_LOG_SCAN_H
+ * Small steps through a line of text. Each that fails leaves its text as it was. */
+#ifndef TS_SCAN_H
+#define TS_SCAN_H
 
 #include <ctype.h>
 
