@@ -6,6 +6,7 @@
 #include "daemon/job/log_answers.h"
 #include "daemon/job/verify/verify.h"
 #include "daemon/report/frames.h"
+#include "daemon/trace/samples.h"
 
 struct namer {
 	struct ts_trace_job *job;
@@ -38,13 +39,24 @@ static struct ts_error *add_frames(struct ts_sites *sites, struct ts_site *site,
 	return NULL;
 }
 
+static struct ts_error *add_answer(struct namer *namer, struct ts_site *site)
+{
+	struct ts_sites *sites = &namer->named->sites;
+	const struct ts_frame_vector *frames = &namer->answer.frames;
+	if (!frames->size)
+		return NULL;
+	return namer->resolution.inlines ? add_frames(sites, site, frames->data, frames->size)
+					 : add_frames(sites, site, ts_vector_last(frames), 1);
+}
+
 static struct ts_error *name_site(struct namer *namer, struct ts_site *site)
 {
 	const struct ts_trace *trace = namer->input->trace;
-	struct ts_sites *sites = &namer->named->sites;
 	if (site->module == TS_NO_MODULE) {
-		struct ts_text name = ts_string_set_get(&trace->names, site->location);
-		return add_frames(sites, site, &(struct ts_frame){ .function = { name, name } }, 1);
+		namer->answer.frames.size = 0;
+		struct ts_error *err =
+			ts_place_frames(trace, site->location, &namer->answer.frames);
+		return err ? err : add_answer(namer, site);
 	}
 	const struct ts_binding *binding = &namer->input->bindings[site->module];
 	if ((site->is_excluded = binding->excluded))
@@ -62,11 +74,7 @@ static struct ts_error *name_site(struct namer *namer, struct ts_site *site)
 	site->address = address.value;
 	site->reason = answer->reason;
 	namer->job->reply->head.misses[answer->reason]++;
-	if (!answer->frames.size)
-		return NULL;
-	return namer->resolution.inlines
-		       ? add_frames(sites, site, answer->frames.data, answer->frames.size)
-		       : add_frames(sites, site, ts_vector_last(&answer->frames), 1);
+	return add_answer(namer, site);
 }
 
 /* A pattern may match the function or the place of any of the site's frames. */
@@ -173,6 +181,8 @@ struct ts_error *ts_name_trace(struct ts_trace_job *job, const struct ts_job_tra
 	ts_answer_deinit(&namer.answer);
 	if (err)
 		return err;
+	if (ts_trace_yields(trace, TS_FORM_SAMPLES))
+		return NULL;
 	/* An id can only be checked against a map, and an address against the code. */
 	bool has_ids = trace->modules.size && trace->modules.data->locations == TS_LOCATION_XRAY_ID;
 	return has_ids ? ts_verify_xray(job, input) : ts_verify_calls(job, input, &ret->sites);

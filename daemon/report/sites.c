@@ -31,7 +31,8 @@ static struct ts_error *add_sites(void *context, const struct ts_event *events, 
 
 struct ts_error *ts_sites_collect(struct ts_sites *sites, const struct ts_trace *trace)
 {
-	return ts_trace_read(trace, 0, add_sites, sites);
+	size_t value = ts_trace_yields(trace, TS_FORM_SAMPLES) ? TS_EVERY_VALUE : 0;
+	return ts_trace_read(trace, value, add_sites, sites);
 }
 
 const struct ts_frame *ts_site_frames(const struct ts_sites *sites, const struct ts_site *site,

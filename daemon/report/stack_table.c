@@ -3,6 +3,7 @@
 #include "daemon/report/calls.h"
 #include "daemon/report/frames.h"
 #include "daemon/report/log/backtraces.h"
+#include "daemon/trace/samples.h"
 
 enum {
 	CLAIM_STEP = 64 << 10
@@ -116,8 +117,8 @@ static struct ts_error *add_text_frame(struct ts_stack_table *table, struct ts_t
 static struct ts_error *add_site_frame(struct ts_stack_table *table, const struct ts_site *site,
 				       const struct ts_frame *frames, size_t position, size_t count)
 {
-	const struct ts_trace_module_vector *modules = &table->report->input->trace->modules;
-	const char *module = site->module == TS_NO_MODULE ? "" : modules->data[site->module].name;
+	struct ts_text module =
+		ts_module_label(table->report->input->trace, site->module, site->location);
 	struct ts_stack_frame fields = { .role = position + 1 < count ? TS_ROLE_INLINED
 								      : TS_ROLE_CALL };
 	/* Unknown functions must not merge, so their addresses keep them apart. */
@@ -126,8 +127,7 @@ static struct ts_error *add_site_frame(struct ts_stack_table *table, const struc
 		fields.reason = site->reason;
 	}
 	uint32_t frame;
-	struct ts_error *err =
-		add_frame(table, &frames[position], ts_text_of(module), fields, &frame);
+	struct ts_error *err = add_frame(table, &frames[position], module, fields, &frame);
 	return err || ts_u32_vector_append(&table->input_frames, frame) ? err : &ts_enomem;
 }
 

@@ -7,6 +7,7 @@ libdaemon_a_SOURCES += \
 	daemon/trace/lines.c daemon/trace/lines.h \
 	daemon/trace/mappings.c daemon/trace/mappings.h \
 	daemon/trace/readers.c \
+	daemon/trace/samples.c daemon/trace/samples.h \
 	daemon/trace/scan.h \
 	daemon/trace/timed.c daemon/trace/timed.h \
 	daemon/trace/timed_walk.c \

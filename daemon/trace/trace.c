@@ -19,6 +19,9 @@ void ts_trace_close(struct ts_trace *trace)
 	ts_string_set_deinit(&trace->module_names);
 	ts_string_set_deinit(&trace->threads);
 	ts_string_set_deinit(&trace->names);
+	ts_task_vector_deinit(&trace->profile.tasks);
+	ts_string_set_deinit(&trace->profile.places);
+	free(trace->profile.cut.threads);
 	ts_warnings_deinit(&trace->warnings);
 	close(trace->fd);
 	free(trace);

@@ -24,6 +24,7 @@ enum ts_form {
 	TS_FORM_TIMED = 1 << 2,	     /* Calls with their times: see timed.h. */
 	TS_FORM_LOG = 1 << 3,	     /* Text that holds frames: see log/log.h. */
 	TS_FORM_DIRECTIVES = 1 << 4, /* No trace at all: see fdata.h. */
+	TS_FORM_SAMPLES = 1 << 5,    /* Its weighted stacks are a sampled profile: see samples.h. */
 };
 
 /** One frame of a thread's stack. Stacks share the frames below it with the stack before, so a call
@@ -81,6 +82,31 @@ struct ts_value {
 	const char *unit; /* In the plural. */
 };
 
+/** In place of a value's position, for a profile: each sample that has any value weighs 1. */
+#define TS_EVERY_VALUE SIZE_MAX
+
+/** A thread of a profile. Texts are numbers in the trace's `names`. */
+struct ts_task {
+	uint32_t pid, tid;
+	uint32_t process, name;
+};
+TS_DEFINE_VECTOR(ts_task_vector, struct ts_task)
+
+/** The samples that a job wants. Zeroed, that is all. */
+struct ts_sample_cut {
+	bool *threads; /* By number, or NULL. It is freed with the trace. */
+	uint64_t from, to;
+	bool has_end;
+};
+
+struct ts_profile {
+	struct ts_task_vector tasks; /* Under the numbers of the trace's `threads`. */
+	struct ts_string_set places;
+	bool has_times;
+	uint64_t duration; /* In nanoseconds; 0 if it is not known. */
+	struct ts_sample_cut cut;
+};
+
 struct ts_trace {
 	const struct ts_reader *reader;
 	int fd;
@@ -98,6 +124,7 @@ struct ts_trace {
 	bool is_partial;    /* It is a piece of a longer one, which may have more modules. */
 	bool is_plain_text; /* A log without a frame. */
 	struct ts_timed_trace *timed; /* With TS_FORM_TIMED. It lives in `state`. */
+	struct ts_profile profile;    /* With TS_FORM_SAMPLES. */
 	struct ts_warnings warnings;
 	void *state; /* The reader's. */
 };

@@ -2,6 +2,7 @@
 #include "common/maps_line.h"
 #include "daemon/trace/fdata.h"
 #include "daemon/trace/log/log.h"
+#include "daemon/trace/samples.h"
 #include "tests/fuzz/fuzz.h"
 
 struct reading {
@@ -15,13 +16,19 @@ static bool is_utf16(struct ts_text input)
 	       ts_text_starts_with(input, TS_TEXT("\0\0\xfe\xff"));
 }
 
+static bool is_named(const struct ts_trace *trace, uint64_t location)
+{
+	return location == TS_LOCATION_CUT || location < ts_string_set_size(&trace->names) ||
+	       location - TS_LOCATION_PLACE < ts_string_set_size(&trace->profile.places);
+}
+
 static struct ts_error *keep_events(void *context, const struct ts_event *events, size_t count)
 {
 	struct reading *reading = context;
 	size_t threads = ts_string_set_size(&reading->trace->threads);
 	for (const struct ts_event *event = events; event < events + count; event++) {
 		TS_REQUIRE(event->module == TS_NO_MODULE
-				   ? event->location < ts_string_set_size(&reading->trace->names)
+				   ? is_named(reading->trace, event->location)
 				   : event->module < reading->trace->modules.size);
 		TS_REQUIRE(!event->thread || event->thread < threads);
 		TS_REQUIRE(event->depth);
