@@ -6,7 +6,7 @@
 #include "client/jobs/binary_job.h"
 #include "client/line_reader.h"
 
-enum operand {
+enum link_operand {
 	INPUT,
 	OBJFILE,
 	OUTPUT,

@@ -62,7 +62,7 @@ static struct ts_error *describe(struct ts_reply *reply, const struct ts_plan *p
 	return ts_reply_end_json(reply, &json);
 }
 
-struct upload {
+struct binary_upload {
 	struct ts_request *request;
 	struct ts_reply *reply;
 	const char *space; /* Where the files go, and whose view the reply describes. */
@@ -71,9 +71,9 @@ struct upload {
 	int64_t deadline;
 };
 
-static struct upload read_options(struct ts_request *request, struct ts_reply *reply)
+static struct binary_upload read_options(struct ts_request *request, struct ts_reply *reply)
 {
-	struct upload upload = { .request = request, .reply = reply };
+	struct binary_upload upload = { .request = request, .reply = reply };
 	upload.keep = ts_options_bool(&request->options, "keep", true);
 	upload.space = upload.keep ? ts_data_space(&request->caller) : request->caller.space;
 	upload.index = ts_options_bool(&request->options, "index", true);
@@ -81,14 +81,15 @@ static struct upload read_options(struct ts_request *request, struct ts_reply *r
 	return upload;
 }
 
-static struct ts_error *find_plan(const struct upload *upload, const char *id, struct ts_plan **ret)
+static struct ts_error *find_plan(const struct binary_upload *upload, const char *id,
+				  struct ts_plan **ret)
 {
 	const struct ts_request *request = upload->request;
 	return ts_resolver_plan(request->service->resolver, upload->space, id, upload->deadline,
 				ret);
 }
 
-static struct ts_error *add_file(const struct upload *upload, struct ts_spool *spool,
+static struct ts_error *add_file(const struct binary_upload *upload, struct ts_spool *spool,
 				 const char *name, const struct ts_plan *owner)
 {
 	const struct ts_request *request = upload->request;
@@ -104,7 +105,7 @@ static struct ts_error *add_file(const struct upload *upload, struct ts_spool *s
 	return err ? err : ts_resolver_add(request->service->resolver, spool, &file);
 }
 
-static struct ts_error *add_part(const struct upload *upload, const struct ts_part *part,
+static struct ts_error *add_part(const struct binary_upload *upload, const struct ts_part *part,
 				 const char *name, const struct ts_plan *owner)
 {
 	struct ts_error *err = add_file(upload, part->spool, ts_part_label(part, name), owner);
@@ -122,7 +123,8 @@ static struct ts_error *add_part(const struct upload *upload, const struct ts_pa
 }
 
 /* One companion may be wanted only by another, so those that do not fit get further turns. */
-static struct ts_error *add_companions(const struct upload *upload, const char *id, size_t first)
+static struct ts_error *add_companions(const struct binary_upload *upload, const char *id,
+				       size_t first)
 {
 	struct ts_part_vector *parts = &upload->request->parts;
 	if (first < parts->size && !upload->keep && upload->request->caller.lacks_session)
@@ -154,7 +156,7 @@ static struct ts_error *add_companions(const struct upload *upload, const char *
 	return NULL;
 }
 
-static struct ts_error *keep_file(const struct upload *upload, const struct ts_file *file)
+static struct ts_error *keep_file(const struct binary_upload *upload, const struct ts_file *file)
 {
 	const struct ts_request *request = upload->request;
 	bool was_sent = request->parts.size &&
@@ -170,7 +172,7 @@ static struct ts_error *keep_file(const struct upload *upload, const struct ts_f
 
 /* Data must not depend on companions that an earlier job left in the cache, or that
  * would reach the end of their retention before it. */
-static struct ts_error *keep_companions(const struct upload *upload, const char *id)
+static struct ts_error *keep_companions(const struct binary_upload *upload, const char *id)
 {
 	ts_cleanup(ts_plan_releasep) struct ts_plan *plan = NULL;
 	struct ts_error *err = find_plan(upload, id, &plan);
@@ -179,7 +181,7 @@ static struct ts_error *keep_companions(const struct upload *upload, const char 
 	return err;
 }
 
-static struct ts_error *index_and_describe(const struct upload *upload, const char *id)
+static struct ts_error *index_and_describe(const struct binary_upload *upload, const char *id)
 {
 	const struct ts_request *request = upload->request;
 	struct ts_reply *reply = upload->reply;
@@ -203,7 +205,8 @@ static struct ts_error *index_and_describe(const struct upload *upload, const ch
 	return describe(reply, plan, "pending");
 }
 
-static struct ts_error *is_own_file(const struct upload *upload, const char *digest, bool *ret)
+static struct ts_error *is_own_file(const struct binary_upload *upload, const char *digest,
+				    bool *ret)
 {
 	ts_cleanup(ts_file_destroyp) struct ts_file *file = NULL;
 	struct ts_error *err = ts_catalog_find(upload->request->service->store, upload->space,
@@ -215,7 +218,7 @@ static struct ts_error *is_own_file(const struct upload *upload, const char *dig
 
 struct ts_error *ts_upload_binary(struct ts_request *request, struct ts_reply *reply)
 {
-	struct upload upload = read_options(request, reply);
+	struct binary_upload upload = read_options(request, reply);
 	upload.verifies = true;
 	const char *name = ts_upload_name(request);
 	struct ts_error *err;
@@ -243,7 +246,7 @@ struct ts_error *ts_upload_binary(struct ts_request *request, struct ts_reply *r
 
 struct ts_error *ts_add_companions(struct ts_request *request, struct ts_reply *reply)
 {
-	struct upload upload = read_options(request, reply);
+	struct binary_upload upload = read_options(request, reply);
 	struct ts_error *err;
 	if ((err = ts_options_finish(&request->options)) ||
 	    (err = ts_require_file(request, "companion file")) ||
@@ -263,7 +266,7 @@ static bool needs_copy(const struct ts_caller *caller, const struct ts_plan *pla
 	return file->own || (is_named && is_anonymous && !caller->is_anonymous);
 }
 
-static struct ts_error *copy_file(const struct upload *upload, const struct ts_file *file,
+static struct ts_error *copy_file(const struct binary_upload *upload, const struct ts_file *file,
 				  const struct ts_plan *owner)
 {
 	ts_cleanup(ts_spool_destroyp) struct ts_spool *spool = NULL;
@@ -275,7 +278,7 @@ static struct ts_error *copy_file(const struct upload *upload, const struct ts_f
 }
 
 /* Brings the binary's files into the space of the caller's data. */
-static struct ts_error *copy_files(const struct upload *upload)
+static struct ts_error *copy_files(const struct binary_upload *upload)
 {
 	const struct ts_request *request = upload->request;
 	ts_cleanup(ts_plan_releasep) struct ts_plan *plan = NULL;
@@ -304,12 +307,12 @@ static struct ts_error *copy_files(const struct upload *upload)
 
 struct ts_error *ts_keep_binary(struct ts_request *request, struct ts_reply *reply)
 {
-	struct upload upload = { .request = request,
-				 .reply = reply,
-				 .space = ts_data_space(&request->caller),
-				 .keep = true,
-				 .verifies = true,
-				 .deadline = ts_request_deadline(request) };
+	struct binary_upload upload = { .request = request,
+					.reply = reply,
+					.space = ts_data_space(&request->caller),
+					.keep = true,
+					.verifies = true,
+					.deadline = ts_request_deadline(request) };
 	ts_cleanup(ts_plan_releasep) struct ts_plan *plan = NULL;
 	struct ts_error *err;
 	if ((err = ts_options_finish(&request->options)) ||

@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <strings.h>
 
+#include "common/hash.h"
+
 enum {
 	MAX_OPTIONS = 50000,
 	MAX_NAME_SIZE = 64
@@ -102,10 +104,8 @@ void ts_options_add_json(struct ts_options *options, const char *name, const jso
 
 const char *ts_options_next(struct ts_options *options, const char *name, size_t *position)
 {
-	if (!*position) {
-		ts_buffer_string(&options->known, options->known.size ? ", " : "");
-		ts_buffer_string(&options->known, name);
-	}
+	if (!*position)
+		ts_buffer_append(&options->known, name, strlen(name) + 1);
 	while (*position < options->all.size) {
 		struct ts_option *option = &options->all.data[(*position)++];
 		if (strcmp(option->name, name) == 0) {
@@ -221,16 +221,26 @@ bool ts_options_id(struct ts_options *options, const char *name, struct ts_id *r
 	return value;
 }
 
+/* A job may have asked for an option more than once. */
+static struct ts_error *refuse_unknown(struct ts_text known, const char *name)
+{
+	ts_cleanup(ts_string_set_deinit) struct ts_string_set seen = { 0 };
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer list = { 0 };
+	for (size_t count = 0; known.size; known = ts_text_skip(known, strlen(known.data) + 1))
+		if (ts_string_set_add(&seen, ts_text_of(known.data)) == count)
+			ts_buffer_format(&list, "%s%s",
+					 count++ ? ", " : "choose from: ", known.data);
+	return ts_error_format(
+		TS_ERROR_BAD_OPTION, "'%.60s' is no option here; %.*s", name,
+		TS_TEXT_ARGS(list.size ? ts_buffer_view(&list) : TS_TEXT("there are none")));
+}
+
 struct ts_error *ts_options_finish(struct ts_options *options)
 {
 	if (options->error)
 		return ts_steal(options->error);
 	ts_vector_for_each (option, &options->all)
 		if (!option->asked_for)
-			return ts_error_format(TS_ERROR_BAD_OPTION,
-					       "'%.60s' is no option here; %s%.*s", option->name,
-					       options->known.size ? "choose from: "
-								   : "there are none",
-					       TS_TEXT_ARGS(ts_buffer_view(&options->known)));
+			return refuse_unknown(ts_buffer_view(&options->known), option->name);
 	return NULL;
 }

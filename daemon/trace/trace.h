@@ -130,8 +130,10 @@ struct ts_reader {
 	const char *variant;
 	unsigned yields;   /* Of enum ts_form. */
 	bool mixes_builds; /* Several modules may have one name, and different build-ids. */
-	bool needs_binary; /* Much text looks like it, so only a binary makes it worth reading so.
-			    */
+	/** Much text looks like it, so only a binary makes it worth reading so. */
+	bool needs_binary;
+	/** It has no address to replace, so a pipe that begins like it is passed on as text. */
+	bool has_only_names;
 	/** Whether a file that begins with @p head is of this kind. Its last line may be cut. */
 	bool (*detect)(struct ts_text head);
 	/** Check the whole trace, and fill in its modules, threads and warnings. */

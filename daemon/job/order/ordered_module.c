@@ -20,13 +20,13 @@ static struct ts_text base_name(const char *name)
 }
 
 /* The surest last. A base name lets traces of several builds or installations be merged. */
-enum likeness {
+enum module_likeness {
 	UNLIKE,
 	SAME_BASE_NAME,
 	SAME_MODULE,
 };
 
-static enum likeness likeness_of(struct ts_ordered_module a, struct ts_ordered_module b)
+static enum module_likeness likeness_of(struct ts_ordered_module a, struct ts_ordered_module b)
 {
 	if (ts_same_binary(&a.module->binary, &b.module->binary) || strcmp(a.name, b.name) == 0)
 		return SAME_MODULE;
@@ -37,9 +37,9 @@ static void exclude_others(struct ts_job_trace *input, struct ts_ordered_module 
 {
 	struct ts_binding *bindings = input->bindings;
 	size_t closest = 0;
-	enum likeness best = UNLIKE;
+	enum module_likeness best = UNLIKE;
 	for (size_t i = 0; i < input->trace->modules.size; i++) {
-		enum likeness likeness = likeness_of(module_of(input, i), chosen);
+		enum module_likeness likeness = likeness_of(module_of(input, i), chosen);
 		if (likeness > best) {
 			best = likeness;
 			closest = i;

@@ -34,6 +34,8 @@ struct ts_error *ts_survey_piece(struct ts_request *request, struct ts_reply *re
 		err = ts_trace_detect(piece->fd, facts->text_offset, &reader);
 	if (err)
 		return err;
+	if (!kind && reader->has_only_names)
+		reader = piece->reader;
 
 	struct ts_json json = ts_reply_begin_json(reply);
 	ts_json_string(&json, "kind", reader->kind);

@@ -14,14 +14,14 @@ enum side {
 };
 
 /* A row's section is the set of sides that called its function. */
-enum section {
+enum compare_section {
 	ONLY_BASELINE = 1 << BASELINE,
 	ONLY_CURRENT = 1 << CURRENT,
 	BOTH = ONLY_BASELINE | ONLY_CURRENT,
 };
 
 static const struct {
-	enum section section;
+	enum compare_section section;
 	const char *key, *title;
 } sections[] = {
 	{ BOTH, "functions", NULL },
@@ -32,7 +32,7 @@ static const struct {
 struct row {
 	const struct ts_frame *function;
 	uint32_t group;
-	enum section section;
+	enum compare_section section;
 	double change; /* Of the figure that the rows are sorted by, without its sign. */
 };
 TS_DEFINE_VECTOR(row_vector, struct row)
