@@ -4,6 +4,7 @@ libdaemon_a_SOURCES += \
 	daemon/trace/chromium.c \
 	daemon/trace/cygprofile.c daemon/trace/cygprofile.h \
 	daemon/trace/fdata.c daemon/trace/fdata.h \
+	daemon/trace/folded.c \
 	daemon/trace/lines.c daemon/trace/lines.h \
 	daemon/trace/mappings.c daemon/trace/mappings.h \
 	daemon/trace/readers.c \

@@ -19,6 +19,7 @@ enum {
 	X(ts_xray_reader) \
 	X(ts_log_reader) \
 	X(ts_cygprofile_reader) \
+	X(ts_folded_reader) \
 	X(ts_chromium_reader) \
 	X(ts_calltree_reader) \
 	X(ts_ftrace_py_reader) \
