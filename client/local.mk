@@ -37,6 +37,7 @@ libclient_a_SOURCES = \
 	client/jobs/lookup.c client/jobs/lookup.h \
 	client/jobs/optrack.c client/jobs/optrack.h \
 	client/jobs/order.c client/jobs/order.h \
+	client/jobs/samples.c client/jobs/samples.h \
 	client/jobs/styles.c client/jobs/styles.h \
 	client/jobs/xray.c client/jobs/xray.h \
 	client/service/backoff.c client/service/backoff.h \

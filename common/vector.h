@@ -74,5 +74,6 @@ void *ts_vector_grow(void *data, size_t *capacity, size_t size, size_t extra, si
 
 TS_DEFINE_VECTOR(ts_u32_vector, uint32_t)
 TS_DEFINE_VECTOR(ts_u64_vector, uint64_t)
+TS_DEFINE_VECTOR(ts_string_vector, const char *)
 
 #endif

@@ -14,7 +14,7 @@ include daemon/store/local.mk
 include daemon/trace/local.mk
 nodist_libdaemon_a_SOURCES = schema/embedded.c
 daemon_libraries = $(DAEMON_LIBS) $(CURL_LIBS) $(JANSSON_LIBS) $(NETTLE_LIBS) $(ZLIB_LIBS) \
-	$(ZSTD_LIBS)
+	$(ZSTD_LIBS) -lm
 
 bin_PROGRAMS += tracesymd
 tracesymd_SOURCES = daemon/main.c daemon/settings.c daemon/settings.h daemon/systemd.c \

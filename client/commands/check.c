@@ -22,7 +22,7 @@ static const struct ts_flag flags[] = {
 
 static struct ts_error *run(struct ts_client *client)
 {
-	return ts_order_run(client, "/v1/orderfile/check", "text");
+	return ts_order_run(client, "/v1/orderfile/check", "text", NULL);
 }
 
 const struct ts_command ts_check_command = {

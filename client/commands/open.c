@@ -129,7 +129,7 @@ static struct ts_error *run(struct ts_client *client)
 const struct ts_command ts_open_command = {
 	.name = "open",
 	.usage = "TRACE",
-	.summary = "look at a trace in the browser",
+	.summary = "look at a trace or profile in the browser",
 	.description =
 		"Sends TRACE ('-' is stdin) and its binaries as symbolize does, prints the link "
 		"to\n"
@@ -138,7 +138,8 @@ const struct ts_command ts_open_command = {
 		"the private one, the link holds a secret and works on this machine alone.\n"
 		"The files are stored as cache. For a link that lasts, choose Share and then "
 		"Keep,\nor Publish.\n",
-	.examples = "  tracesymc open app.trace\n"
+	.examples = "  tracesymc open perf.data\n"
+		    "  tracesymc open app.trace\n"
 		    "  tracesymc open -e app xray-log.app.Ab12cd\n"
 		    "  tracesymc open -e app-traced --target app start.log\n",
 	.flags = { ts_module_flags, flags, ts_companion_flags, ts_client_flags },

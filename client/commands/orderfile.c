@@ -3,6 +3,7 @@
 #include "client/files/modules.h"
 #include "client/jobs/job.h"
 #include "client/jobs/order.h"
+#include "client/jobs/samples.h"
 
 static const struct ts_flag flags[] = {
 	{ .name = "format",
@@ -14,7 +15,7 @@ static const struct ts_flag flags[] = {
 
 static struct ts_error *run(struct ts_client *client)
 {
-	return ts_order_run(client, "/v1/orderfile", "symbols");
+	return ts_order_run(client, "/v1/orderfile", "symbols", NULL);
 }
 
 const struct ts_command ts_orderfile_command = {
@@ -31,11 +32,13 @@ const struct ts_command ts_orderfile_command = {
 		"  sections   -fuse-ld=gold -Wl,--section-ordering-file=FILE\n"
 		"  ld-script  -Wl,-T,FILE\n"
 		"\n"
+		"A CPU profile gives its hot code first, with callees after their callers.\n"
 		"For mold, first join the objects: ld -r --force-group-allocation -T FILE *.o\n",
 	.examples = "  tracesymc orderfile -e app-traced --target app -o app.order start.log\n"
-		    "  tracesymc orderfile -e libui.so --format ld-script -o ui.ld traces/*\n",
-	.flags = { ts_module_flags, ts_order_flags, flags, ts_job_flags, ts_companion_flags,
-		   ts_client_flags },
+		    "  tracesymc orderfile -e libui.so --format ld-script -o ui.ld traces/*\n"
+		    "  tracesymc orderfile -e app -o app.order perf.data\n",
+	.flags = { ts_module_flags, ts_order_flags, flags, ts_sample_flags, ts_job_flags,
+		   ts_companion_flags, ts_client_flags },
 	.operand = "TRACE",
 	.min_operands = 1,
 	.max_operands = SIZE_MAX,

@@ -6,20 +6,24 @@
 #include "client/files/modules.h"
 #include "client/jobs/job.h"
 #include "client/jobs/log_filter.h"
+#include "client/jobs/samples.h"
 
 /* clang-format off */
 static const struct ts_flag flags[] = {
-	{ "format", 0, "text|json|folded|top", "folded is for flame graphs; top ranks functions",
+	{ "format", 0, "text|json|folded|top|pprof|compare|compare-json", "see above",
 	  .traits = TS_FLAG_JOB | TS_FLAG_OPEN },
-	{ "value", 0, "NAME", "what a stack weighs, such as calls or time", TS_JOB },
-	{ "top", 0, "N", "top: how many functions to list", TS_JOB },
+	{ "top", 0, "N", "top, compare: how many functions to list", TS_JOB },
+	{ "sort", 0, "self|total", "top, compare: the column that ranks them", TS_JOB },
+	{ "fail-above", 0, "PERCENT", "compare: exit with 1 if anything grew by more", TS_JOB },
+	{ "normalize", 0, NULL, "compare: scale BASELINE to the weight of TRACE", TS_JOB },
+	{ "baseline-exe", 0, "FILE", .help = "compare: the program of BASELINE" },
 	{ "per-thread", 0, NULL, "folded: keep the threads apart", TS_JOB },
 	{ "depth", 0, "N", "print calls down to this depth; 0 is all", TS_JOB },
 	{ "exclude-symbol", 0, "PATTERN", "drop calls by function or file", TS_JOB_LIST },
 	{ "exclude-module", 0, "PATTERN", "drop calls by module", TS_JOB_LIST },
-	{ "inlines", 'i', NULL, "print inlined frames (the default for crash logs)", TS_JOB },
+	{ "inlines", 'i', NULL, "print inlined frames (the default, but for calls)", TS_JOB },
 	{ "no-inlines", 0, NULL, "leave inlined frames out", TS_JOB, "inlines", "false" },
-	{ "lines", 0, NULL, "print files and lines (the default for text)", TS_JOB },
+	{ "lines", 0, NULL, "print files and lines; top then ranks lines", TS_JOB },
 	{ "no-lines", 0, NULL, "print names only", TS_JOB, "lines", "false" },
 	{ "demangle", 'C', TS_JOB },
 	{ "no-demangle", 0, NULL, "print linkage names", TS_JOB, "demangle", "false" },
@@ -37,7 +41,11 @@ static struct ts_error *prepare(struct ts_arguments *arguments)
 		arguments->operands = operands;
 		arguments->operand_count = 1;
 	}
-	return ts_arguments_set_default(arguments, "format", "text");
+	bool has_baseline = arguments->operand_count == 2;
+	if (!has_baseline && ts_arguments_get(arguments, "baseline-exe", NULL))
+		return ts_error_format(TS_ERROR_BAD_OPTION,
+				       "--baseline-exe is for two traces; give the baseline first");
+	return ts_arguments_set_default(arguments, "format", has_baseline ? "compare" : "text");
 }
 
 /* Anything else needs the whole input, or shows nothing before its end anyway. */
@@ -45,7 +53,7 @@ static bool can_filter(const struct ts_client *client)
 {
 	const struct ts_arguments *arguments = &client->arguments;
 	return ts_arguments_is(arguments, "format", "text") && !client->output.target &&
-	       !ts_arguments_get(arguments, "build-id", NULL);
+	       arguments->operand_count == 1 && !ts_arguments_get(arguments, "build-id", NULL);
 }
 
 static struct ts_error *run(struct ts_client *client)
@@ -66,13 +74,19 @@ static struct ts_error *run(struct ts_client *client)
 
 const struct ts_command ts_symbolize_command = {
 	.name = "symbolize",
-	.usage = "[TRACE]",
-	.summary = "print a trace or crash log with names",
+	.usage = "[[BASELINE] TRACE]",
+	.summary = "print a trace, profile or crash log with names",
 	.description =
 		"Prints TRACE (or stdin) with the function, file and line of each call.\n"
 		"Any other text is a log: the frames of sanitizers, backtrace(3), Android and\n"
 		"symbolizer markup get names, and the rest is kept. A pipe is answered live.\n"
-		"Every trace, and folded stacks too, can be summed up by --format folded or top.\n"
+		"Every input can also be written in these formats:\n"
+		"\n"
+		"  top       the heaviest functions (the text of a profile, such as perf.data)\n"
+		"  folded    each distinct stack, for flame graphs\n"
+		"  pprof     for pprof and its viewers\n"
+		"  compare   TRACE against BASELINE (the default for two)\n"
+		"\n"
 		"A module's binary is the one given with --module or -e, or else the file at the\n"
 		"path in the trace. Calls into a module that has no binary print as ??.\n"
 		"A PATTERN is a Perl-style regular expression that must match at the start; it\n"
@@ -82,10 +96,12 @@ const struct ts_command ts_symbolize_command = {
 		"  ./app 2>&1 | tracesymc symbolize\n"
 		"  tracesymc symbolize -e build/app --depth 3 --exclude-symbol 'std::' app.trace\n"
 		"  tracesymc symbolize --sysroot rootfs --format folded -o app.folded app.trace\n"
-		"  tracesymc symbolize --format top --top 20 app.folded\n",
-	.flags = { ts_module_flags, flags, ts_job_flags, ts_companion_flags, ts_client_flags },
+		"  tracesymc symbolize --top 20 perf.data\n"
+		"  tracesymc symbolize --fail-above 10 old.data new.data\n",
+	.flags = { ts_module_flags, flags, ts_sample_flags, ts_job_flags, ts_companion_flags,
+		   ts_client_flags },
 	.operand = "TRACE",
-	.max_operands = 1,
+	.max_operands = 2,
 	.prepare = prepare,
 	.run = run,
 };

@@ -18,6 +18,7 @@ static const struct ts_flag flags[] = {
 	{ "sort", 0, "KEY", "account, compare: a column (default total), name or id", TS_JOB },
 	{ "order", 0, "asc|desc", "account, compare: the direction of --sort", TS_JOB },
 	{ "top", 0, "N", "account, compare, slowest, top: how many to list", TS_JOB },
+	{ "fail-above", 0, "PERCENT", "compare: exit with 1 if anything grew by more", TS_JOB },
 	{ "per-function", 0, NULL, "slowest: list --top calls of each function", TS_JOB },
 	{ "per-thread", 0, NULL, "folded: keep the threads apart", TS_JOB },
 	{ "baseline-exe", 0, "FILE", .help = "compare: the program of the first log" },

@@ -43,9 +43,10 @@ static struct ts_error *add_binaries(struct ts_client *client, struct ts_buffer 
 }
 
 struct ts_error *ts_order_run(struct ts_client *client, const char *route,
-			      const char *default_format)
+			      const char *default_format, struct ts_local_file *trace)
 {
 	struct ts_error *err =
 		ts_arguments_set_default(&client->arguments, "format", default_format);
-	return err ? err : ts_job_run(client, &(struct ts_job){ route, .extend = add_binaries });
+	return err ? err
+		   : ts_job_run(client, &(struct ts_job){ route, trace, .extend = add_binaries });
 }

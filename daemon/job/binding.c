@@ -5,11 +5,13 @@
 #include "common/module_match.h"
 #include "daemon/job/stored_files.h"
 #include "daemon/resolve/facts.h"
+#include "daemon/trace/samples.h"
 
 struct binder {
 	struct ts_trace_job *job;
 	struct ts_matcher matcher;   /* Has the modules of one trace at a time. */
 	struct ts_file_vector files; /* Of the parts. */
+	uint32_t program;	     /* The module of the present trace that `build_id` serves. */
 };
 
 struct choice {
@@ -120,11 +122,12 @@ static struct choice choose(const struct binder *binder, const struct ts_trace *
 	const struct ts_trace_job *job = binder->job;
 	const struct ts_module_match *match =
 		&binder->matcher.modules.data[module - trace->modules.data];
-	bool is_sole = trace->modules.size == 1 && !binder->matcher.is_partial;
+	bool is_program =
+		binder->program == module - trace->modules.data && !binder->matcher.is_partial;
 	bool has_option = match->offer && match->way < TS_MATCH_BUILD_ID;
-	if (is_sole && *job->first_build_id.text && trace == job->traces.data[0].trace)
+	if (is_program && *job->first_build_id.text && trace == job->traces.data[0].trace)
 		return (struct choice){ job->first_build_id.text, "build_id" };
-	if (is_sole && *job->build_id.text && !has_option)
+	if (is_program && *job->build_id.text && !has_option)
 		return (struct choice){ job->build_id.text, "build_id" };
 	if (match->offer)
 		return (struct choice){ match->offer->id.text, bound_by[match->way] };
@@ -249,11 +252,14 @@ static struct ts_error *bind_module(const struct binder *binder, const struct ts
 	/* A reply full of ?? would pass for the final answer, so the caller is told to come back.
 	 */
 	bool is_pending = ts_module_reason(opened) == TS_REASON_MODULE_PENDING;
-	if (!err && (job->fails_on_missing || is_pending))
+	bool is_profile = ts_trace_yields(trace, TS_FORM_SAMPLES);
+	bool is_needed = job->fails_on_missing && !(is_profile && job->type->is_for_one_module);
+	if (!err && (is_needed || is_pending))
 		err = ts_steal(opened->failure);
 	if (!err && opened->binary.index)
 		err = find_base(module, opened);
-	if (!err && (opened->failure || !job->type->needs_no_lines))
+	/* Those of a profile are reported with their shares. */
+	if (!err && !is_profile && (opened->failure || !job->type->needs_no_lines))
 		ts_module_warn(opened, module->name, &job->reply->warnings);
 	return ts_error_prefix(err, "%s", module->name);
 }
@@ -261,7 +267,13 @@ static struct ts_error *bind_module(const struct binder *binder, const struct ts
 static struct ts_error *bind_trace(struct binder *binder, struct ts_job_trace *input)
 {
 	const struct ts_trace *trace = input->trace;
-	if (*binder->job->build_id.text && trace->modules.size > 1)
+	binder->program = ts_program_module(trace);
+	if (binder->program == TS_NO_MODULE && trace->modules.size &&
+	    input == binder->job->traces.data && *binder->job->first_build_id.text)
+		return ts_error_format(TS_ERROR_UNBOUND,
+				       "the baseline has several programs, so baseline_build_id is "
+				       "ambiguous; upload its binaries, and leave that out");
+	if (*binder->job->build_id.text && trace->modules.size && binder->program == TS_NO_MODULE)
 		return ts_error_format(TS_ERROR_UNBOUND,
 				       "build_id serves a trace with one module, and this has %zu; "
 				       "bind each with module=NAME=ID",

@@ -5,7 +5,7 @@
 #include <inttypes.h>
 
 #include "daemon/job/jobs.h"
-#include "daemon/job/trace_job.h"
+#include "daemon/job/order/order_job.h"
 
 struct fdata {
 	struct ts_trace_job job;
@@ -162,6 +162,8 @@ struct ts_error *ts_fdata(struct ts_request *request, struct ts_reply *reply)
 	struct ts_error *err = ts_trace_job_init(&fdata.job, &type, request, reply);
 	if (err)
 		return err;
+	if (ts_trace_job_has_profile(&fdata.job))
+		return ts_bolt_profile(&fdata.job);
 	read_options(&fdata, &request->options);
 	if ((err = ts_trace_job_open(&fdata.job)) || (err = check(&fdata)))
 		return err;

@@ -3,6 +3,7 @@ libdaemon_a_SOURCES += \
 	daemon/job/attempts.c daemon/job/attempts.h \
 	daemon/job/binaries.c \
 	daemon/job/binding.c daemon/job/binding.h \
+	daemon/job/coverage.c daemon/job/coverage.h \
 	daemon/job/fdata.c \
 	daemon/job/holds.c \
 	daemon/job/jobs.h \
@@ -17,6 +18,7 @@ libdaemon_a_SOURCES += \
 	daemon/job/publishing.c daemon/job/publishing.h \
 	daemon/job/reply_cache.c daemon/job/reply_cache.h \
 	daemon/job/request.c daemon/job/request.h \
+	daemon/job/sample_cut.c daemon/job/sample_cut.h \
 	daemon/job/status.c \
 	daemon/job/stored_files.c daemon/job/stored_files.h \
 	daemon/job/symbols.c \
@@ -31,6 +33,7 @@ libdaemon_a_SOURCES += \
 	daemon/job/lookup/mozilla.c \
 	daemon/job/lookup/mozilla_request.c daemon/job/lookup/mozilla_request.h \
 	daemon/job/lookup/slices.c daemon/job/lookup/slices.h \
+	daemon/job/order/bolt_profile.c \
 	daemon/job/order/order_check.c \
 	daemon/job/order/order_job.c daemon/job/order/order_job.h \
 	daemon/job/order/order_pages.c \

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "daemon/job/coverage.h"
 #include "daemon/job/log_answers.h"
 #include "daemon/job/verify/verify.h"
 #include "daemon/report/frames.h"
@@ -103,7 +104,7 @@ static struct ts_error *name_sites(struct namer *namer)
 {
 	const struct ts_job_trace *input = namer->input;
 	struct ts_sites *sites = &namer->named->sites;
-	struct ts_error *err = ts_sites_collect(sites, input->trace);
+	struct ts_error *err = ts_sites_collect(sites, input->trace, namer->resolution.value);
 	for (size_t i = 0; i < sites->all.size && !err && !(err = ts_cancel_check()); i++)
 		if (!(err = name_site(namer, &sites->all.data[i])))
 			err = exclude_by_symbol(sites, &sites->all.data[i],
@@ -182,7 +183,7 @@ struct ts_error *ts_name_trace(struct ts_trace_job *job, const struct ts_job_tra
 	if (err)
 		return err;
 	if (ts_trace_yields(trace, TS_FORM_SAMPLES))
-		return NULL;
+		return ts_report_coverage(job, input, &ret->sites);
 	/* An id can only be checked against a map, and an address against the code. */
 	bool has_ids = trace->modules.size && trace->modules.data->locations == TS_LOCATION_XRAY_ID;
 	return has_ids ? ts_verify_xray(job, input) : ts_verify_calls(job, input, &ret->sites);

@@ -10,6 +10,7 @@ struct ts_resolution {
 	unsigned flags; /* Of ts_index_lookup(). */
 	bool inlines;	/* Otherwise a location has only its outermost frame. */
 	bool lines;	/* Otherwise frames have no file. */
+	size_t value;	/* Of a profile, whose samples under other values are not named. */
 };
 
 /** Fill the zeroed @p ret for writers that take @p form, and count the misses in the job's reply.

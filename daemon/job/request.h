@@ -8,6 +8,7 @@
 #include "common/stream.h"
 #include "daemon/job/limiter.h"
 #include "daemon/job/options.h"
+#include "daemon/report/verdict.h"
 #include "daemon/resolve/resolver.h"
 
 /** What all requests share. */
@@ -96,13 +97,6 @@ enum ts_outcome {
 	TS_OUTCOME_DONE,
 	TS_OUTCOME_ACCEPTED, /* The work goes on after the reply. */
 	TS_OUTCOME_EMPTY,
-};
-
-/** Of a job that judges its input. */
-enum ts_verdict {
-	TS_VERDICT_NONE,
-	TS_VERDICT_PASSED,
-	TS_VERDICT_FAILED,
 };
 
 /** What is said of a reply before its first byte. It must be final when `out` is first pumped. */

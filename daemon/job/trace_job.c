@@ -6,6 +6,7 @@
 #include "daemon/job/json_body.h"
 #include "daemon/job/trace_modules.h"
 #include "daemon/job/traces.h"
+#include "daemon/report/frames.h"
 
 /* `"modules": {NAME: ID}` is the JSON form of `module=NAME=ID`. */
 static struct ts_error *add_module_options(struct ts_options *options, json_t *modules)
@@ -88,6 +89,7 @@ void ts_trace_job_deinit(struct ts_trace_job *job)
 	ts_job_trace_vector_deinit(&job->traces);
 	ts_string_vector_deinit(&job->trace_ids);
 	ts_string_vector_deinit(&job->module_options);
+	ts_sample_choice_deinit(&job->samples);
 	ts_patterns_destroy(job->exclude_modules);
 	ts_patterns_destroy(job->exclude_symbols);
 }
@@ -121,6 +123,11 @@ static struct ts_error *check_form(const struct ts_trace_job_type *type, struct 
 	struct ts_error *err = is_text ? reopen_as_tree(trace) : NULL;
 	if (err || (ts_useful_forms(*trace) & type->takes))
 		return err;
+	if ((type->takes & TS_FORM_HOT_CODE) && ts_trace_yields(*trace, TS_FORM_SAMPLES))
+		return ts_error_format(TS_ERROR_BAD_TRACE,
+				       "the profile has no addresses at which code ran, which %s "
+				       "needs; give a CPU profile of a native program",
+				       type->name);
 	const char *route = ts_route_for(*trace);
 	return ts_error_format(
 		TS_ERROR_BAD_TRACE,
@@ -134,7 +141,7 @@ static struct ts_error *add_trace(struct ts_trace_job *job, struct ts_trace *tra
 				  const struct ts_digest *digest, const char *name)
 {
 	struct ts_error *err = check_form(job->type, &trace);
-	if (err) {
+	if (err || (err = ts_cut_samples(&job->samples, trace))) {
 		ts_trace_close(trace);
 		return *name ? ts_error_prefix(err, "%s", name) : err;
 	}
@@ -181,6 +188,23 @@ static struct ts_error *check_trace_count(const struct ts_trace_job *job)
 				       "the request has %zu traces; %s takes at most %zu", count,
 				       job->type->name, job->type->max_traces);
 	return NULL;
+}
+
+bool ts_trace_job_has_profile(const struct ts_trace_job *job)
+{
+	const struct ts_request *request = job->request;
+	const struct ts_reader *reader = NULL;
+	ts_cleanup(ts_file_destroyp) struct ts_file *file = NULL;
+	ts_cleanup_error struct ts_error *err = NULL;
+	if (job->trace_ids.size)
+		err = ts_find_stored_trace(request, job->trace_ids.data[0], &file);
+	const char *kind = file && !job->kind ? ts_json_member(file->facts, "kind") : job->kind;
+	if (!err && kind)
+		err = ts_find_reader(kind, &reader);
+	ts_vector_for_each (part, &request->parts)
+		if (!err && !reader && is_trace_part(job, part))
+			err = ts_trace_detect(part->spool->fd, 0, &reader);
+	return !err && reader && (reader->yields & TS_FORM_SAMPLES);
 }
 
 static struct ts_error *open_traces(struct ts_trace_job *job)
@@ -242,6 +266,10 @@ void ts_job_trace_write_modules(const struct ts_job_trace *input, struct ts_json
 		ts_json_string(json, "status", status_of(binding));
 		ts_json_string(json, "bound_by", binding->bound_by);
 		ts_json_string(json, "verification", verification_of(module, binding));
+		if (binding->has_share) {
+			ts_write_u64_json(json, "self", binding->share.self);
+			ts_write_u64_json(json, "total", binding->share.total);
+		}
 		ts_json_end_object(json);
 	}
 	ts_json_end_array(json);
@@ -270,6 +298,7 @@ struct ts_error *ts_trace_job_write(struct ts_trace_job *job, const struct ts_wr
 	report->scratch = scratch ? scratch->fd : -1;
 	report->out = &reply->out;
 	report->warnings = &reply->warnings;
+	report->verdict = &reply->head.verdict;
 	reply->head.media_type = writer->media_type;
 	if (writer->media_type != TS_MEDIA_JSON)
 		return writer->write(report);

@@ -10,6 +10,7 @@
 #define TS_TRACE_JOB_H
 
 #include "daemon/job/module.h"
+#include "daemon/job/sample_cut.h"
 #include "daemon/job/writers.h"
 #include "daemon/report/patterns.h"
 
@@ -30,6 +31,8 @@ struct ts_binding {
 	struct ts_module module;
 	bool has_file_offsets; /* A tombstone gives them in place of addresses. */
 	enum ts_verification verification;
+	bool has_share; /* Once a profile is named. */
+	struct ts_module_share share;
 };
 
 struct ts_job_trace {
@@ -43,10 +46,12 @@ TS_DEFINE_VECTOR(ts_job_trace_vector, struct ts_job_trace)
 struct ts_trace_job_type {
 	const char *name;
 	size_t max_traces;
-	bool fails_on_missing; /* The default of `on_missing`. */
-	unsigned takes;	       /* A trace must yield one of these forms. */
-	bool needs_no_lines;   /* So a lack of debug information deserves no warning. */
-	const char *own_part;  /* The name of file parts that the job reads itself, or NULL. */
+	bool fails_on_missing;	/* The default of `on_missing`. */
+	unsigned takes;		/* A trace must yield one of these forms. */
+	bool needs_no_lines;	/* So a lack of debug information deserves no warning. */
+	bool is_for_one_module; /* Of a profile, so the job alone knows which it cannot do without.
+				 */
+	const char *own_part;	/* The name of file parts that the job reads itself, or NULL. */
 };
 
 struct ts_trace_job {
@@ -60,6 +65,7 @@ struct ts_trace_job {
 	struct ts_patterns *exclude_modules, *exclude_symbols;
 	/** It may also set the binary of the first trace alone, whatever the others have. */
 	struct ts_id first_build_id;
+	struct ts_sample_choice samples; /* And read this. */
 
 	const char *kind;
 	struct ts_string_vector trace_ids, module_options;
@@ -80,6 +86,9 @@ void ts_trace_job_deinit(struct ts_trace_job *job);
 
 /** Ask for the options `exclude_symbol` and `exclude_module`, and return that of `depth`. */
 int64_t ts_read_exclusions(struct ts_trace_job *job);
+
+/** Before that: whether the request's first trace is a profile. Faults are left for later. */
+bool ts_trace_job_has_profile(const struct ts_trace_job *job);
 
 /** Finishes the options too. There is at least one trace afterwards. */
 ts_must_check struct ts_error *ts_trace_job_open(struct ts_trace_job *job);

@@ -14,4 +14,7 @@ ts_must_check struct ts_error *ts_write_trace_modules(struct ts_json *json,
 						      const struct ts_trace *trace,
 						      struct ts_patterns *excluded);
 
+/** The members `values`, the main one first, and of a profile `profile`. */
+void ts_write_trace_values(struct ts_json *json, const struct ts_trace *trace);
+
 #endif

@@ -22,8 +22,8 @@ struct ts_error *ts_open_trace_part(const struct ts_part *part, const char *kind
 	return *part->file_name ? ts_error_prefix(err, "%s", part->file_name) : err;
 }
 
-static struct ts_error *find_stored(const struct ts_request *request, const char *id,
-				    struct ts_file **ret)
+struct ts_error *ts_find_stored_trace(const struct ts_request *request, const char *id,
+				      struct ts_file **ret)
 {
 	const struct ts_caller *caller = &request->caller;
 	/* A job's own space holds only the binaries that it brought. */
@@ -42,7 +42,7 @@ struct ts_error *ts_open_stored_trace(struct ts_request *request, const char *id
 	struct ts_store *store = request->service->store;
 	ts_cleanup(ts_file_destroyp) struct ts_file *file = NULL;
 	struct ts_error *err;
-	if ((err = find_stored(request, id, &file)) ||
+	if ((err = ts_find_stored_trace(request, id, &file)) ||
 	    (err = ts_request_add_input(request, file->size)))
 		return err;
 	if (!kind)
@@ -67,6 +67,7 @@ static struct ts_error *describe(struct ts_reply *reply, const struct ts_digest 
 	ts_json_number(&json, "size", trace->size);
 	ts_json_bool(&json, "keep", keep);
 	ts_write_trace_uses(&json, trace);
+	ts_write_trace_values(&json, trace);
 	struct ts_error *err = ts_write_trace_modules(&json, trace, excluded);
 	if (err)
 		return err;
@@ -187,7 +188,7 @@ struct ts_error *ts_keep_trace(struct ts_request *request, struct ts_reply *repl
 	ts_cleanup(ts_file_destroyp) struct ts_file *file = NULL;
 	struct ts_error *err;
 	if ((err = ts_options_finish(&request->options)) ||
-	    (err = find_stored(request, request->id.text, &file)) ||
+	    (err = ts_find_stored_trace(request, request->id.text, &file)) ||
 	    (err = ts_catalog_verify(request->service->store, file)))
 		return err;
 	reply->head.outcome = TS_OUTCOME_EMPTY;

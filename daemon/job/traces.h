@@ -13,5 +13,8 @@ ts_must_check struct ts_error *ts_open_trace_part(const struct ts_part *part, co
 ts_must_check struct ts_error *ts_open_stored_trace(struct ts_request *request, const char *id,
 						    const char *kind, struct ts_file **file_ret,
 						    struct ts_trace **ret);
+/** Only its record. */
+ts_must_check struct ts_error *ts_find_stored_trace(const struct ts_request *request,
+						    const char *id, struct ts_file **ret);
 
 #endif

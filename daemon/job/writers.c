@@ -2,9 +2,11 @@
 
 #include "daemon/report/order/formats.h"
 #include "daemon/report/timed/latencies.h"
+#include "daemon/trace/samples.h"
 
 enum {
-	DEFAULT_SLOWEST = 10
+	DEFAULT_SLOWEST = 10,
+	MAX_LIMIT = 1000000,
 };
 
 void ts_read_latency_order(struct ts_options *options, bool has_ids, unsigned *sort_ret,
@@ -27,8 +29,38 @@ static void read_account(struct ts_report *report, struct ts_options *options)
 	read_top(report, options);
 }
 
+static void read_ranking(struct ts_report *report, struct ts_options *options)
+{
+	static const char *const keys[] = { "self", "total", NULL };
+	report->sort =
+		ts_options_choice(options, "sort", keys, 0) ? TS_FIGURE_TOTAL : TS_FIGURE_SELF;
+	read_top(report, options);
+}
+
+static void read_limit(struct ts_report *report, struct ts_options *options)
+{
+	const char *text = ts_options_string(options, "fail_above", NULL);
+	if (!(report->has_limit = text))
+		return;
+	char *end;
+	report->limit = strtod(text, &end);
+	if (end == text || end[*end == '%'] || !(report->limit >= 0 && report->limit <= MAX_LIMIT))
+		ts_options_fail(options, ts_error_format(TS_ERROR_BAD_OPTION,
+							 "fail_above cannot be '%.60s'; give a "
+							 "percentage from 0 to %d, such as 10",
+							 text, MAX_LIMIT));
+}
+
+static void read_stacks_compare(struct ts_report *report, struct ts_options *options)
+{
+	read_ranking(report, options);
+	read_limit(report, options);
+	report->normalizes = ts_options_bool(options, "normalize", false);
+}
+
 static void read_compare(struct ts_report *report, struct ts_options *options)
 {
+	read_limit(report, options);
 	ts_read_latency_order(options, false, &report->sort, &report->descending);
 	read_top(report, options);
 }
@@ -49,6 +81,10 @@ static void read_optrack(struct ts_report *report, struct ts_options *options)
 	report->quote = ts_options_bool(options, "quote", false);
 }
 
+/* What a route takes that takes several. */
+#define TS_FORM_RUNS (TS_FORM_CALLS | TS_FORM_HOT_CODE)
+#define TS_FORM_BOLT (TS_FORM_DIRECTIVES | TS_FORM_HOT_CODE)
+
 #define WRITER(route_, format_, form, media, ...)                                                  \
 	{ (route_), (format_), TS_FORM_##form, TS_MEDIA_##media, __VA_ARGS__ }
 
@@ -56,15 +92,21 @@ static void read_optrack(struct ts_report *report, struct ts_options *options)
 static const struct ts_writer writers[] = {
 	WRITER("symbolize", "json", LOG, JSON, .write = ts_write_log_json),
 	WRITER("symbolize", "json", CALLS, JSON, .write = ts_write_calls_json),
-	WRITER("symbolize", "json", STACKS, JSON, .write = ts_write_top_json, .merges = true),
+	WRITER("symbolize", "json", STACKS, JSON, .write = ts_write_top_json,
+	       .read_options = read_ranking, .merges = true),
 	WRITER("symbolize", "text", LOG, TEXT, .write = ts_write_log),
 	WRITER("symbolize", "text", CALLS, TEXT, .write = ts_write_calls),
-	WRITER("symbolize", "text", STACKS, TEXT, .write = ts_write_top, .merges = true),
+	WRITER("symbolize", "text", STACKS, TEXT, .write = ts_write_top,
+	       .read_options = read_ranking, .merges = true),
 	WRITER("symbolize", "folded", CALLS, TEXT, .write = ts_write_folded,
 	       .read_options = read_folded, .merges = true),
 	WRITER("symbolize", "folded", STACKS, TEXT, .write = ts_write_folded, .merges = true),
-	WRITER("symbolize", "top", STACKS, TEXT, .write = ts_write_top, .read_options = read_top,
-	       .merges = true),
+	WRITER("symbolize", "top", STACKS, TEXT, .write = ts_write_top,
+	       .read_options = read_ranking, .merges = true),
+	WRITER("symbolize", "compare", STACKS, TEXT, .write = ts_write_stacks_compare,
+	       .read_options = read_stacks_compare, .merges = true, .compares = true),
+	WRITER("symbolize", "compare-json", STACKS, JSON, .write = ts_write_stacks_compare_json,
+	       .read_options = read_stacks_compare, .merges = true, .compares = true),
 
 	WRITER("xray", "json", TIMED, JSON, .write = ts_write_records_json),
 	WRITER("xray", "optrack", TIMED, TAR, .write = ts_write_optrack,
@@ -79,7 +121,7 @@ static const struct ts_writer writers[] = {
 	       .read_options = read_account),
 	WRITER("xray", "folded", TIMED, TEXT, .write = ts_write_folded, .read_options = read_folded,
 	       .merges = true),
-	WRITER("xray", "top", TIMED, TEXT, .write = ts_write_top, .read_options = read_top,
+	WRITER("xray", "top", TIMED, TEXT, .write = ts_write_top, .read_options = read_ranking,
 	       .merges = true),
 	WRITER("xray", "slowest", TIMED, TEXT, .write = ts_write_slowest,
 	       .read_options = read_slowest),
@@ -90,22 +132,24 @@ static const struct ts_writer writers[] = {
 	WRITER("xray", "compare-json", TIMED, JSON, .write = ts_write_compare_json,
 	       .read_options = read_compare, .compares = true),
 
-	WRITER("orderfile", "symbols", CALLS, TEXT, .variant = TS_ORDER_SYMBOLS),
-	WRITER("orderfile", "sections", CALLS, TEXT, .variant = TS_ORDER_SECTIONS),
-	WRITER("orderfile", "ld-script", CALLS, TEXT, .variant = TS_ORDER_LD_SCRIPT),
-	WRITER("orderfile", "json", CALLS, JSON, .write = NULL),
+	WRITER("orderfile", "symbols", RUNS, TEXT, .variant = TS_ORDER_SYMBOLS),
+	WRITER("orderfile", "sections", RUNS, TEXT, .variant = TS_ORDER_SECTIONS),
+	WRITER("orderfile", "ld-script", RUNS, TEXT, .variant = TS_ORDER_LD_SCRIPT),
+	WRITER("orderfile", "json", RUNS, JSON, .write = NULL),
 
-	WRITER("fdata", "json", DIRECTIVES, JSON, .write = NULL),
-	WRITER("fdata", "text", DIRECTIVES, TEXT, .write = NULL),
+	WRITER("fdata", "json", BOLT, JSON, .write = NULL),
+	WRITER("fdata", "text", BOLT, TEXT, .write = NULL),
 };
 
 /* Of the page. The first that a trace has is the one that it opens with. */
 static const struct {
 	const char *name;
-	enum ts_form takes;
+	unsigned takes, unless;
 } views[] = {
-	{ "log", TS_FORM_LOG },	     { "latencies", TS_FORM_TIMED }, { "tree", TS_FORM_STACKS },
-	{ "flame", TS_FORM_STACKS }, { "pages", TS_FORM_CALLS },
+	{ "log", TS_FORM_LOG, 0 },	 { "latencies", TS_FORM_TIMED, 0 },
+	{ "flame", TS_FORM_SAMPLES, 0 }, { "top", TS_FORM_SAMPLES, 0 },
+	{ "tree", TS_FORM_STACKS, 0 },	 { "flame", TS_FORM_STACKS, TS_FORM_SAMPLES },
+	{ "pages", TS_FORM_RUNS, 0 },
 };
 
 static const struct ts_writer *const end = writers + TS_ARRAY_SIZE(writers);
@@ -135,8 +179,9 @@ const struct ts_writer *ts_read_format(const char *route, struct ts_options *opt
 	size_t choice = ts_options_choice(options, "format", names, count);
 	const struct ts_writer *chosen =
 		ts_find_writer(route, choice < count ? names[choice] : "json");
-	if (chosen->read_options)
-		chosen->read_options(report, options);
+	for (const struct ts_writer *writer = chosen; writer < end; writer++)
+		if (is_same_format(chosen, writer) && writer->read_options)
+			writer->read_options(report, options);
 	return chosen;
 }
 
@@ -150,6 +195,15 @@ struct ts_error *ts_match_writer(const struct ts_writer **writer, const struct t
 	}
 	return ts_error_format(TS_ERROR_BAD_OPTION, "the kind %s has no format %s; choose another",
 			       ts_reader_name(trace->reader), (*writer)->format);
+}
+
+unsigned ts_useful_forms(const struct ts_trace *trace)
+{
+	if (trace->is_plain_text)
+		return TS_FORM_LOG;
+	bool has_hot_code = ts_trace_yields(trace, TS_FORM_SAMPLES) && trace->modules.size &&
+			    !ts_value_is_of_memory(&trace->values[trace->main_value]);
+	return trace->reader->yields | (has_hot_code ? TS_FORM_HOT_CODE : 0);
 }
 
 const char *ts_route_for(const struct ts_trace *trace)
@@ -167,7 +221,7 @@ void ts_write_trace_uses(struct ts_json *json, const struct ts_trace *trace)
 	ts_json_bool(json, "is_log", forms & TS_FORM_LOG);
 	ts_json_begin_array(json, "views");
 	for (size_t i = 0; i < TS_ARRAY_SIZE(views); i++)
-		if (forms & views[i].takes)
+		if ((forms & views[i].takes) && !(forms & views[i].unless))
 			ts_json_string(json, NULL, views[i].name);
 	ts_json_end_array(json);
 	ts_json_begin_array(json, "formats");

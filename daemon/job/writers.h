@@ -14,8 +14,9 @@ struct ts_writer {
 	enum ts_media_type media_type;
 	ts_report_writer *write; /* NULL if the route's job does that. */
 	void (*read_options)(struct ts_report *report, struct ts_options *options);
-	bool merges;   /* It is made from the table of distinct stacks. */
-	bool compares; /* It takes a baseline too. */
+	bool merges;		/* It is made from the table of distinct stacks. */
+	bool compares;		/* It takes a baseline too. */
+	bool takes_every_value; /* Of a profile, and not only the one that was chosen. */
 	unsigned scratch_per_record;
 	unsigned variant; /* For the job that writes it. */
 };
@@ -30,11 +31,9 @@ const struct ts_writer *ts_read_format(const char *route, struct ts_options *opt
 ts_must_check struct ts_error *ts_match_writer(const struct ts_writer **writer,
 					       const struct ts_trace *trace);
 
-/** The forms that the trace yields, less those of which it is known to have nothing. */
-static inline unsigned ts_useful_forms(const struct ts_trace *trace)
-{
-	return trace->is_plain_text ? TS_FORM_LOG : trace->reader->yields;
-}
+/** The forms that the trace yields, less those of which it is known to have nothing, and with
+ * TS_FORM_HOT_CODE if it has that. */
+unsigned ts_useful_forms(const struct ts_trace *trace);
 
 /** The first route that takes @p trace. */
 const char *ts_route_for(const struct ts_trace *trace);

@@ -164,3 +164,64 @@ struct ts_bolt_symbol ts_bolt_names_get(struct ts_bolt_names *names, struct ts_t
 	global.has_needless_suffix = true;
 	return global;
 }
+
+/* Numbers of names stand in for their texts. */
+struct namesake {
+	uint64_t address;
+	size_t position;
+	uint32_t name;
+};
+TS_DEFINE_VECTOR(namesake_vector, struct namesake)
+
+static int compare_namesakes(const void *left, const void *right)
+{
+	const struct namesake *a = left, *b = right;
+	if (a->name != b->name)
+		return TS_COMPARE(a->name, b->name);
+	return a->address != b->address ? TS_COMPARE(a->address, b->address)
+					: TS_COMPARE(a->position, b->position);
+}
+
+struct ts_error *ts_number_locals(struct ts_bolt_function_vector *functions,
+				  const struct ts_index *index)
+{
+	ts_cleanup(ts_string_set_deinit) struct ts_string_set names = { 0 };
+	ts_cleanup(namesake_vector_deinit) struct namesake_vector locals = { 0 };
+	ts_vector_for_each (function, functions)
+		if (ts_string_set_add(&names, function->name) == TS_NOT_FOUND)
+			return &ts_enomem;
+	for (size_t i = 0; i < ts_index_info(index)->symbol_count; i++) {
+		struct ts_symbol symbol;
+		struct ts_error *err = ts_index_symbol(index, i, &symbol);
+		if (err)
+			return err;
+		struct namesake local = { symbol.address, i,
+					  ts_string_set_find(&names, symbol.name.linkage) };
+		if (local.name != TS_NOT_FOUND && symbol.binding == STB_LOCAL && symbol.section &&
+		    !namesake_vector_append(&locals, local))
+			return &ts_enomem;
+	}
+	ts_vector_sort(&locals, compare_namesakes);
+	ts_vector_for_each (function, functions) {
+		struct namesake own = { function->address, 0,
+					ts_string_set_find(&names, function->name) };
+		size_t first = ts_partition_point(i, locals.size, locals.data[i].name < own.name);
+		size_t at = ts_partition_point(i, locals.size,
+					       compare_namesakes(&locals.data[i], &own) < 0);
+		if (at < locals.size && locals.data[at].name == own.name &&
+		    locals.data[at].address == own.address)
+			function->ordinal = at - first + 1;
+	}
+	return NULL;
+}
+
+void ts_write_bolt_name(struct ts_buffer *out, const struct ts_bolt_function *function)
+{
+	for (size_t i = 0; i < function->name.size; i++) {
+		char c = function->name.data[i];
+		ts_buffer_string(out, c == ' ' || c == '\\' ? "\\" : "");
+		ts_buffer_char(out, c);
+	}
+	if (function->ordinal)
+		ts_buffer_format(out, "/%zu", function->ordinal);
+}

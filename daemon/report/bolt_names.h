@@ -41,4 +41,18 @@ ts_must_check struct ts_error *ts_bolt_names_find(struct ts_bolt_names *names,
 /** What was found for a name that was asked for. */
 struct ts_bolt_symbol ts_bolt_names_get(struct ts_bolt_names *names, struct ts_text name);
 
+/* The other way: from a function to the name that BOLT knows it by. */
+
+struct ts_bolt_function {
+	struct ts_text name;
+	uint64_t address;
+	size_t ordinal; /* Among the local symbols of its name, from 1. 0 for a global. */
+};
+TS_DEFINE_VECTOR(ts_bolt_function_vector, struct ts_bolt_function)
+
+/** Set each function's `ordinal`. */
+ts_must_check struct ts_error *ts_number_locals(struct ts_bolt_function_vector *functions,
+						const struct ts_index *index);
+void ts_write_bolt_name(struct ts_buffer *out, const struct ts_bolt_function *function);
+
 #endif

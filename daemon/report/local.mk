@@ -2,21 +2,25 @@ libdaemon_a_SOURCES += \
 	daemon/report/bolt_names.c daemon/report/bolt_names.h \
 	daemon/report/calls.c daemon/report/calls.h \
 	daemon/report/calls_list.c \
+	daemon/report/compare.c \
 	daemon/report/extents.c daemon/report/extents.h \
 	daemon/report/fdata.c daemon/report/fdata.h \
 	daemon/report/folded.c \
 	daemon/report/frames.c daemon/report/frames.h \
 	daemon/report/patterns.c daemon/report/patterns.h \
 	daemon/report/report.h \
+	daemon/report/shares.c daemon/report/shares.h \
 	daemon/report/sites.c daemon/report/sites.h \
 	daemon/report/stack_table.c daemon/report/stack_table.h \
 	daemon/report/symbolizer.c daemon/report/symbolizer.h \
 	daemon/report/symbols.c daemon/report/symbols.h \
 	daemon/report/symbols_select.c \
-	daemon/report/top.c \
+	daemon/report/top.c daemon/report/top.h \
+	daemon/report/verdict.c daemon/report/verdict.h \
 	daemon/report/log/backtraces.c daemon/report/log/backtraces.h \
 	daemon/report/log/json.c \
 	daemon/report/log/text.c \
+	daemon/report/order/clusters.c daemon/report/order/clusters.h \
 	daemon/report/order/formats.c daemon/report/order/formats.h \
 	daemon/report/order/functions.c daemon/report/order/functions.h \
 	daemon/report/order/merge.c daemon/report/order/merge.h \

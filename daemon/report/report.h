@@ -10,6 +10,7 @@
 #include "common/stream.h"
 #include "daemon/report/sites.h"
 #include "daemon/report/timed/source.h"
+#include "daemon/report/verdict.h"
 #include "daemon/trace/log/log.h"
 
 /** Without frames, the log's own stays as it is. */
@@ -42,12 +43,17 @@ struct ts_report {
 	struct ts_stream *out;
 	struct ts_json *json; /* It writes to `out`. */
 	struct ts_warnings *warnings;
-	int scratch; /* An empty file, for a writer that asks for one. */
+	enum ts_verdict *verdict; /* A comparison sets it before it writes. */
+	int scratch;		  /* An empty file, for a writer that asks for one. */
 
-	size_t value;  /* Which of the trace's values weighs its events. */
-	int64_t depth; /* A frame's callees are shown while its depth is below this. 0: always. */
-	size_t top;    /* The most rows to write. 0: all. */
-	unsigned sort; /* An enum ts_figure, TS_SORT_BY_NAME or TS_SORT_BY_ID. */
+	size_t value; /* Which of the trace's values weighs its events. */
+	size_t baseline_value;
+	double limit; /* With `has_limit`, the growth in percent that fails a comparison. */
+	bool has_limit;
+	bool normalizes; /* The baseline is scaled to the weight of the input. */
+	int64_t depth;	 /* A frame's callees are shown while its depth is below this. 0: always. */
+	size_t top;	 /* The most rows to write. 0: all. */
+	unsigned sort;	 /* An enum ts_figure, TS_SORT_BY_NAME or TS_SORT_BY_ID. */
 	bool descending;
 	bool lines;
 	bool per_thread;   /* Stacks start with their thread. */
@@ -64,6 +70,7 @@ typedef struct ts_error *ts_report_writer(const struct ts_report *report);
 
 /* Of weighted stacks. */
 ts_report_writer ts_write_folded, ts_write_top, ts_write_top_json;
+ts_report_writer ts_write_stacks_compare, ts_write_stacks_compare_json;
 /* Of timed calls. */
 ts_report_writer ts_write_account, ts_write_account_csv, ts_write_account_json;
 ts_report_writer ts_write_slowest, ts_write_slowest_json, ts_write_compare, ts_write_compare_json;

@@ -5,6 +5,7 @@ void ts_sites_deinit(struct ts_sites *sites)
 	ts_site_vector_deinit(&sites->all);
 	ts_pair_set_deinit(&sites->numbers);
 	ts_frame_vector_deinit(&sites->frames);
+	ts_shares_deinit(&sites->shares);
 }
 
 static struct ts_error *add_sites(void *context, const struct ts_event *events, size_t count)
@@ -13,6 +14,11 @@ static struct ts_error *add_sites(void *context, const struct ts_event *events, 
 	for (const struct ts_event *event = events; event < events + count; event++) {
 		uint32_t number =
 			ts_pair_set_add(&sites->numbers, ts_site_scope(event), event->location);
+		struct ts_error *err = sites->shares.modules && number != TS_NOT_FOUND
+					       ? ts_shares_add(&sites->shares, event, number)
+					       : NULL;
+		if (err)
+			return err;
 		if (number < sites->all.size)
 			continue;
 		struct ts_site site = { .location = event->location,
@@ -29,10 +35,13 @@ static struct ts_error *add_sites(void *context, const struct ts_event *events, 
 	return NULL;
 }
 
-struct ts_error *ts_sites_collect(struct ts_sites *sites, const struct ts_trace *trace)
+struct ts_error *ts_sites_collect(struct ts_sites *sites, const struct ts_trace *trace,
+				  size_t value)
 {
-	size_t value = ts_trace_yields(trace, TS_FORM_SAMPLES) ? TS_EVERY_VALUE : 0;
-	return ts_trace_read(trace, value, add_sites, sites);
+	if (!ts_trace_yields(trace, TS_FORM_SAMPLES))
+		return ts_trace_read(trace, 0, add_sites, sites);
+	struct ts_error *err = ts_shares_init(&sites->shares, trace);
+	return err ? err : ts_trace_read(trace, value, add_sites, sites);
 }
 
 const struct ts_frame *ts_site_frames(const struct ts_sites *sites, const struct ts_site *site,

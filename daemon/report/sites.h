@@ -5,7 +5,7 @@
 #define TS_SITES_H
 
 #include "daemon/index/frame.h"
-#include "daemon/trace/trace.h"
+#include "daemon/report/shares.h"
 
 enum {
 	TS_MAX_SITES = 20000000
@@ -26,13 +26,15 @@ struct ts_sites {
 	struct ts_site_vector all; /* In order of first appearance. */
 	struct ts_pair_set numbers;
 	struct ts_frame_vector frames; /* Their texts are borrowed from the indexes. */
+	struct ts_shares shares;       /* Of a profile. */
 };
 
 void ts_sites_deinit(struct ts_sites *sites);
 
-/** Add the locations of the trace's events, as yet without frames. */
+/** Add the locations of the trace's events, as yet without frames. Of a profile, they are those
+ * of the samples that have @p value. */
 ts_must_check struct ts_error *ts_sites_collect(struct ts_sites *sites,
-						const struct ts_trace *trace);
+						const struct ts_trace *trace, size_t value);
 
 static inline uint32_t ts_site_scope(const struct ts_event *event)
 {

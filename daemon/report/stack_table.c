@@ -48,6 +48,11 @@ static struct ts_error *check_number(uint32_t number)
 			       TS_MAX_STACKS);
 }
 
+static bool is_of_profile(const struct ts_stack_table *table)
+{
+	return ts_trace_yields(table->report->input->trace, TS_FORM_SAMPLES);
+}
+
 static struct ts_error *add_label(struct ts_stack_table *table, const struct ts_frame *frame,
 				  struct ts_text module, enum ts_frame_role role, uint32_t *ret)
 {
@@ -55,12 +60,24 @@ static struct ts_error *add_label(struct ts_stack_table *table, const struct ts_
 	label->size = 0;
 	ts_buffer_string(label, role == TS_ROLE_THREAD ? "thread_" : "");
 	ts_buffer_text(label, ts_or_unknown(frame->function.demangled));
-	if (table->identity == TS_BY_LABEL && !frame->function.demangled.size && module.size) {
+	bool is_profile = is_of_profile(table);
+	if (is_profile && ts_text_base_name(module).size)
+		module = ts_text_base_name(module);
+	if ((is_profile || table->identity != TS_BY_FOLDED_LABEL) &&
+	    !frame->function.demangled.size && module.size) {
 		ts_buffer_format(label, " (%.*s)", TS_TEXT_ARGS(module));
+	} else if (table->report->lines && is_profile) {
+		if (frame->file.size)
+			ts_buffer_format(label, " (%.*s:%u)", TS_TEXT_ARGS(frame->file),
+					 frame->line);
 	} else if (table->report->lines && role <= TS_ROLE_INLINED) {
 		ts_buffer_string(label, " (");
 		ts_write_place(label, frame);
 		ts_buffer_char(label, ')');
+	}
+	if (table->identity == TS_BY_LABEL_AND_MODULE) {
+		ts_buffer_char(label, '\0');
+		ts_buffer_text(label, module);
 	}
 	for (size_t i = 0; table->identity == TS_BY_FOLDED_LABEL && i < label->size; i++) {
 		if (label->data[i] == ';')
@@ -121,9 +138,11 @@ static struct ts_error *add_site_frame(struct ts_stack_table *table, const struc
 		ts_module_label(table->report->input->trace, site->module, site->location);
 	struct ts_stack_frame fields = { .role = position + 1 < count ? TS_ROLE_INLINED
 								      : TS_ROLE_CALL };
-	/* Unknown functions must not merge, so their addresses keep them apart. */
+	/* Unknown functions must not merge, so their addresses keep them apart. But samples are
+	 * all over a function, and would shred a tree. */
 	if (!frames[position].function.demangled.size) {
-		fields.address = site->address;
+		bool merges = table->identity == TS_BY_FIELDS && is_of_profile(table);
+		fields.address = merges ? 0 : site->address;
 		fields.reason = site->reason;
 	}
 	uint32_t frame;

@@ -21,7 +21,8 @@ enum ts_frame_identity {
 	TS_BY_FIELDS, /* A frame's number is one in `frames`. */
 	/* With these, it is that of its label in `strings`. */
 	TS_BY_LABEL,
-	TS_BY_FOLDED_LABEL, /* Has no `;`, which that format cannot escape. */
+	TS_BY_LABEL_AND_MODULE, /* The module's base name follows a zero byte. */
+	TS_BY_FOLDED_LABEL,	/* Has no `;`, which that format cannot escape. */
 };
 
 enum ts_frame_role {

@@ -7,8 +7,6 @@
 #include "daemon/index/index.h"
 #include "daemon/resolve/indexer.h"
 
-TS_DEFINE_VECTOR(ts_string_vector, const char *)
-
 /** Borrowed for the resolver's lifetime. */
 struct ts_resolver_settings {
 	uint64_t memory_limit, index_memory_limit, max_file_size;

@@ -170,3 +170,37 @@ struct ts_text ts_module_label(const struct ts_trace *trace, uint32_t module, ui
 	       sizeof(label));
 	return ts_string_set_get(&trace->names, label);
 }
+
+bool ts_value_is_of_memory(const struct ts_value *value)
+{
+	return strcmp(value->unit, "bytes") == 0 || strcmp(value->unit, "objects") == 0;
+}
+
+static bool may_be_program(const char *path)
+{
+	static const char *const endings[] = { ".so", ".ko", ".node", ".map", ".dump" };
+	const char *name = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+	for (size_t i = 0; i < TS_ARRAY_SIZE(endings); i++) {
+		size_t size = strlen(endings[i]);
+		for (const char *at = name; (at = strstr(at, endings[i])); at++)
+			if (!at[size] || at[size] == '.')
+				return false;
+	}
+	return *name != '[';
+}
+
+uint32_t ts_program_module(const struct ts_trace *trace)
+{
+	uint32_t found = TS_NO_MODULE;
+	if (trace->modules.size == 1)
+		return 0;
+	for (uint32_t i = 0; ts_trace_yields(trace, TS_FORM_SAMPLES) && i < trace->modules.size;
+	     i++) {
+		if (!may_be_program(trace->modules.data[i].name))
+			continue;
+		if (found != TS_NO_MODULE)
+			return TS_NO_MODULE;
+		found = i;
+	}
+	return found;
+}

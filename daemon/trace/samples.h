@@ -65,4 +65,10 @@ ts_must_check struct ts_error *ts_place_frames(const struct ts_trace *trace, uin
 /** The name of @p module, or the label of a place. */
 struct ts_text ts_module_label(const struct ts_trace *trace, uint32_t module, uint64_t location);
 
+/** Whether the value counts memory, so that its stacks say nothing of which code is hot. */
+bool ts_value_is_of_memory(const struct ts_value *value);
+/** The trace's only module, or the only one of a profile that is neither a library nor the
+ * kernel's. Otherwise TS_NO_MODULE. */
+uint32_t ts_program_module(const struct ts_trace *trace);
+
 #endif

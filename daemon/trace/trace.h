@@ -25,6 +25,9 @@ enum ts_form {
 	TS_FORM_LOG = 1 << 3,	     /* Text that holds frames: see log/log.h. */
 	TS_FORM_DIRECTIVES = 1 << 4, /* No trace at all: see fdata.h. */
 	TS_FORM_SAMPLES = 1 << 5,    /* Its weighted stacks are a sampled profile: see samples.h. */
+	/** Samples of running code, at addresses in modules. No reader declares it, since it
+	 * depends on the profile: see ts_useful_forms(). */
+	TS_FORM_HOT_CODE = 1 << 7,
 };
 
 /** One frame of a thread's stack. Stacks share the frames below it with the stack before, so a call

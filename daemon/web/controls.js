@@ -19,12 +19,13 @@ export const iconButton = (name, label, click) =>
  * @param {string} label
  * @param {(text: string) => unknown} onSearch Called when the typing pauses.
  * @param {AbortSignal} signal
+ * @param {string} [value]
  */
-export function searchBox(label, onSearch, signal) {
+export function searchBox(label, onSearch, signal, value) {
   let timer = 0;
   const input = h('input', {
     type: 'search', placeholder: label, 'aria-label': label, spellcheck: 'false',
-    'aria-keyshortcuts': '/',
+    'aria-keyshortcuts': '/', value,
     input() {
       clearTimeout(timer);
       timer = setTimeout(() => signal.aborted || onSearch(input.value), TYPING_MS);

@@ -31,9 +31,9 @@ const JOBS = {
     title: 'With names',
     formats: [
       ['text', 'txt', 'In the trace\'s own shape'],
-      ['json', 'json', 'Every call and its frames'],
-      ['folded', 'folded', 'Stacks by count'],
+      ['folded', 'folded', 'Stacks for flame graphs'],
       ['top', 'top.txt', 'Functions by their own weight'],
+      ['json', 'json', 'For scripts'],
     ],
   },
   orderfile: {
@@ -101,13 +101,17 @@ async function download(route, job, name) {
  * @param {string} route
  */
 export function formatButtons(subject, route) {
+  const { profile } = subject.trace;
   /** @type {Record<string, Options>} */
   const options = {
-    symbolize: subject.trace.views.includes('latencies') ? {} : { inlines: subject.inlines },
+    symbolize: subject.trace.views.includes('latencies') ? {}
+      : { inlines: subject.inlines, lines: profile && subject.lines },
     orderfile: { on_missing: 'fail', ...subject.ordering() },
-    fdata: { on_missing: 'fail' },
+    fdata: { on_missing: 'fail', order_module: profile && subject.ordering().order_module },
   };
   const offered = JOBS[route].formats.filter(([name]) =>
+    // A profile has no shape of its own, so that is its top once more.
+    !(profile && route === 'symbolize' && name === 'text') &&
     subject.trace.formats.some((each) => each.route === route && each.format === name));
   return h('div', 'options formats', ...offered.map(([format, extension, purpose]) => {
     const name = `${subject.trace.name || 'trace'}.${extension}`;

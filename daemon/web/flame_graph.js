@@ -2,7 +2,7 @@
 
 import { searchBox, withTooltips } from './controls.js';
 import { fill, folded, h, onKeys, styled } from './dom.js';
-import { counted, frameName, percent, share } from './format.js';
+import { counted, frameName, isUnknown, percent, share } from './format.js';
 import { figuresOf, nodeDetails } from './node_details.js';
 import { linkTo, note } from './route.js';
 import { report } from './states.js';
@@ -53,7 +53,7 @@ class FlameGraph {
     this.selected = undefined;
     this.zoomed = summary.node;
     this.serial = 0;
-    this.searchText = '';
+    this.searchText = subject.query.get('find') ?? '';
     this.canvas = h('div', 'frames');
     this.element = h('div', { class: 'flame', role: 'tree', 'aria-label': 'Flame graph', tabindex: 0 }, this.canvas);
     this.details = h('footer', 'details-bar');
@@ -109,7 +109,7 @@ class FlameGraph {
     const parent = this.boxes.get(node.parent ?? -1);
     const [level, left] = parent ? [parent.level + 1, parent.left + parent.used] : [0, 0];
     const name = frameName(node);
-    const isPlain = isAncestor || !node.id || node.address || node.role === 'thread';
+    const isPlain = isAncestor || !node.id || isUnknown(node) || node.role === 'thread';
     const element = styled(h('div', {
       id: `frame-${node.id}`, 'data-node': node.id, role: 'treeitem', 'aria-level': level + 1,
       'aria-label': `${name}, ${figuresOf(node, this.summary)}`, class: isPlain ? 'plain' : node.role,
@@ -170,7 +170,8 @@ class FlameGraph {
 /** @type {import('./trace.js').View} */
 export async function showFlameGraph(area, subject, summary) {
   const graph = new FlameGraph(subject, summary);
-  const search = searchBox('Highlight functions and files', (text) => graph.search(text).catch(report), subject.signal);
+  const search = searchBox('Highlight functions and files', (text) => graph.search(text).catch(report), subject.signal,
+    graph.searchText);
   search.addEventListener('keydown', onKeys({ ArrowDown: () => graph.element.focus() }));
   fill(area,
     h('div', 'toolbar spread', h('div', 'row', search, graph.matches),

@@ -36,11 +36,29 @@ export const duration = (ticks, { ticks_per_second: rate }) =>
   rate ? scaled(Number(ticks) * 1e9 / rate, 1000, ['ns', 'µs', 'ms', 's']) : counted(Number(ticks), 'tick');
 
 /**
+ * @param {string} value
+ * @param {Summary} summary
+ * @returns {string | undefined} Nothing if its unit is one of things that are counted.
+ */
+function measured(value, summary) {
+  if (summary.unit === 'ticks') return duration(value, summary);
+  if (summary.unit === 'nanoseconds') return duration(value, { ...summary, ticks_per_second: 1e9 });
+  return summary.unit === 'bytes' ? bytes(Number(value)) : undefined;
+}
+
+/**
  * @param {string} value A node's self or total.
  * @param {Summary} summary
  */
 export const weight = (value, summary) =>
-  summary.unit === 'ticks' ? duration(value, summary) : counted(Number(value), summary.unit.replace(/s$/, ''));
+  measured(value, summary) ?? counted(Number(value), summary.unit.replace(/s$/, ''));
+
+/**
+ * The same for a column, in which a count needs no noun.
+ * @param {string} value
+ * @param {Summary} summary
+ */
+export const figure = (value, summary) => measured(value, summary) ?? count(value);
 
 /** @param {Summary} summary Whether its nodes were entered by calls, and not only seen on stacks. */
 export const hasCalls = ({ unit }) => unit === 'calls' || unit === 'ticks';
@@ -78,8 +96,12 @@ export const shortId = (id) => id.replace('sha256-', '').slice(0, 12);
 export function frameName(frame) {
   if (frame.role === 'thread') return `Thread ${frame.function}`;
   if (frame.address) return `?? ${frame.address}`;
+  if (frame.function === '??' && frame.module) return `?? (${baseName(frame.module)})`;
   return frame.function ?? 'All calls';
 }
+
+/** @param {Frame} frame */
+export const isUnknown = (frame) => Boolean(frame.address) || frame.function === '??';
 
 /** @param {Frame} frame */
 export const place = ({ file, line }) => file && line ? `${file}:${line}` : file ?? '';

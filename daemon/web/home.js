@@ -100,7 +100,8 @@ export async function showHome({ main, signal }) {
     h('div', 'intake',
       h('div', 'drop-zone', h('div', 'badge', icon('upload')),
         h('h2', {}, 'Drop a trace and its binaries'),
-        h('p', 'muted', 'A call tree, an XRay log or a function log, with programs, libraries and debug files'),
+        h('p', 'muted', 'A profile such as perf.data, a call tree, an XRay log or a function log, ' +
+          'with programs, libraries and debug files'),
         fileButton('Choose files', take, 'primary')),
       form),
     progress, list), take));

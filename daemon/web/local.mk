@@ -5,6 +5,7 @@ page_files = \
 	daemon/web/controls.css \
 	daemon/web/controls.js \
 	daemon/web/crash_log.js \
+	daemon/web/cuts.js \
 	daemon/web/dom.js \
 	daemon/web/download_worker.js \
 	daemon/web/downloads.js \
@@ -33,6 +34,7 @@ page_files = \
 	daemon/web/subject.js \
 	daemon/web/theme.css \
 	daemon/web/toolbar.js \
+	daemon/web/top.js \
 	daemon/web/trace.js \
 	daemon/web/tree_view.js \
 	daemon/web/uploads.js \

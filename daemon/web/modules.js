@@ -5,12 +5,14 @@ import { matchBinaries, soleOf } from './bindings.js';
 import { iconButton, showDialog } from './controls.js';
 import { h } from './dom.js';
 import { acceptDrops, fileButton } from './drop.js';
-import { baseName, bytes, count, counted, sentence, shortId } from './format.js';
+import { baseName, bytes, count, counted, percent, sentence, share, shortId } from './format.js';
 import { icon } from './icons.js';
 import { report } from './states.js';
 import { standsAlone, uploadFiles } from './uploads.js';
 
 const MAX_IN_BANNER = 3;
+/** A profile nearly always has a few samples in some module that nobody has. */
+const MIN_SHARE_IN_BANNER = 0.01;
 const MAX_STORED_CHOICES = '1000';
 
 /** The traces whose banner the user has closed. */
@@ -25,7 +27,14 @@ const STATUSES = {
 };
 
 /** @param {TraceModule} module */
-const lacksBinary = ({ status }) => status !== undefined && status !== 'ok';
+const lacksBinary = ({ status, total }) => status !== undefined && status !== 'ok' && total !== '0';
+
+/**
+ * @param {TraceModule} a
+ * @param {TraceModule} b
+ */
+const heaviestFirst = (a, b) =>
+  Number(b.self ?? 0) - Number(a.self ?? 0) || Number(b.total ?? 0) - Number(a.total ?? 0);
 
 /** @param {TraceModule} module */
 const isUnverified = ({ verification }) => verification === 'unverified';
@@ -105,12 +114,15 @@ async function chooseStored(subject, module) {
 function moduleRow(subject, module, progress) {
   /** @param {File[]} files */
   const take = (files) => supply(subject, files, progress, module).catch(report);
-  const traced = subject.trace.modules.find(({ name }) => name === module.name)?.build_id;
+  const traced = subject.trace.modules.some(({ name, build_id: buildId }) => name === module.name && buildId);
   const id = module.build_id ?? subject.bindings.get(module.name);
   return acceptDrops(h('li', 'module',
     h('div', 'about', h('span', 'strong', module.name),
       h('code', 'muted', id ? `${id.startsWith('sha256-') ? '' : 'build-id '}${id}` : 'no build-id in the trace')),
-    module.status && h('span', `chip ${lacksBinary(module) ? 'warn' : 'good'}`,
+    module.total && h('span', 'muted', module.total === '0' ? 'no sample'
+      : `${percent(share(module.self ?? 0, subject.total))} self, ` +
+        `${percent(share(module.total, subject.total))} total`),
+    module.status && h('span', `chip ${module.status === 'ok' ? 'good' : 'warn'}`,
       STATUSES[module.status] ?? module.status),
     isUnverified(module) && unverifiedChip(),
     !traced && h('button', { click: () => chooseStored(subject, module).catch(report) }, 'Use stored'),
@@ -123,7 +135,7 @@ function moduleRow(subject, module, progress) {
  */
 function showModules(subject, { modules, warnings, unresolved }) {
   const progress = h('div');
-  const sorted = [...modules.filter(lacksBinary), ...modules.filter((module) => !lacksBinary(module))];
+  const sorted = [...modules].sort((a, b) => Number(lacksBinary(b)) - Number(lacksBinary(a)) || heaviestFirst(a, b));
   showDialog('Modules',
     h('p', 'muted', 'Drop a binary or its debug file on a module.',
       unresolved > 0 && ` ${counted(unresolved, 'distinct address has', 'distinct addresses have')} no name.`),
@@ -151,7 +163,8 @@ export const findingsButton = (subject, findings) =>
  * @returns {HTMLElement | undefined} A banner, if there are any.
  */
 export function missingModules(subject, findings) {
-  const missing = findings.modules.filter(lacksBinary);
+  const missing = findings.modules.filter(lacksBinary).sort(heaviestFirst)
+    .filter(({ total }) => !total || share(total, subject.total) >= MIN_SHARE_IN_BANNER);
   if (!missing.length || dismissed.has(subject.trace.trace_id)) return undefined;
   const progress = h('div');
   /** @param {File[]} files */

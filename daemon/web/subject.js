@@ -6,7 +6,9 @@ import { checkbox } from './controls.js';
 import { currentRoute, go } from './route.js';
 
 /** What holds for one view, or for one shape of the tree. */
-const FLEETING = ['node', 'function'];
+const FLEETING = ['node', 'function', 'find'];
+/** The options that choose among a trace's values and a profile's samples. */
+const CUTS = ['value', 'process', 'thread', 'from', 'to'];
 
 export class Subject {
   /**
@@ -21,7 +23,11 @@ export class Subject {
     this.name = trace.name || 'Unnamed trace';
     this.inlines = route.query.get('inlines') !== 'false';
     this.perThread = route.query.get('per_thread') === 'true';
+    this.lines = !trace.profile || route.query.get('lines') === 'true';
+    /** @type {Record<string, string | undefined>} */
+    this.cut = Object.fromEntries([...route.query].filter(([name]) => CUTS.includes(name)));
     this.treeId = '';
+    this.total = '0';
     this.modules = trace.modules;
     /** @type {string[]} Known once a job has answered. */
     this.resolvedModules = [];
@@ -30,7 +36,7 @@ export class Subject {
   /** @param {Options} [options] The body of a job on the trace. */
   job(options) {
     const modules = Object.fromEntries(this.bindings);
-    return { traces: [this.trace.trace_id], modules, on_missing: 'continue', ...options };
+    return { traces: [this.trace.trace_id], modules, on_missing: 'continue', ...this.cut, ...options };
   }
 
   /** The options of the jobs on orderfiles. */
@@ -48,7 +54,7 @@ export class Subject {
    * @param {Options} options
    */
   async ask(path, options) {
-    const shape = { inlines: this.inlines, per_thread: this.perThread };
+    const shape = { inlines: this.inlines, per_thread: this.perThread, lines: this.trace.profile && this.lines };
     const reply = await post(path, this.job({ ...shape, ...options }), this.signal);
     this.treeId ||= reply.tree_id;
     if (reply.tree_id !== this.treeId) throw new Problem({ code: 'stale', detail: 'the tree has changed' });
@@ -90,11 +96,19 @@ export class Subject {
     go(this.routeTo(currentRoute().path[2], changes));
   }
 
+  frameControls() {
+    const isProfile = Boolean(this.trace.profile);
+    return [
+      (isProfile || this.modules.length > 0) &&
+        checkbox('Inline frames', this.inlines, (on) => this.change({ inlines: on ? undefined : 'false' })),
+      isProfile && checkbox('By line', this.lines, (on) => this.change({ lines: on ? 'true' : undefined })),
+    ];
+  }
+
   /** @param {Summary} summary */
   shapeControls(summary) {
     return [
-      summary.unit !== 'ticks' && this.modules.length > 0 &&
-        checkbox('Inline frames', this.inlines, (on) => this.change({ inlines: on ? undefined : 'false' })),
+      ...summary.unit === 'ticks' ? [] : this.frameControls(),
       summary.threads > 1 &&
         checkbox('By thread', this.perThread, (on) => this.change({ per_thread: on ? 'true' : undefined })),
     ];

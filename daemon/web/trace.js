@@ -3,6 +3,7 @@
 import { get, Problem } from './api.js';
 import { remember } from './bindings.js';
 import { loadCrashLog } from './crash_log.js';
+import { cutControls, wholeOf } from './cuts.js';
 import { fill, h } from './dom.js';
 import { showDownloads } from './downloads.js';
 import { showFlameGraph } from './flame_graph.js';
@@ -15,6 +16,7 @@ import { linkTo } from './route.js';
 import { showSharing } from './sharing.js';
 import { emptyState, errorState, isAbort, loadingState } from './states.js';
 import { Subject } from './subject.js';
+import { showTop } from './top.js';
 import { showTree } from './tree_view.js';
 
 /** @typedef {(area: HTMLElement, subject: Subject, summary: Summary) => Promise<void>} View */
@@ -25,6 +27,7 @@ const TABS = [
   { path: 'latencies', label: 'Latencies', show: showLatencies },
   { path: 'tree', label: 'Call tree', show: showTree },
   { path: 'flame', label: 'Flame graph', show: showFlameGraph },
+  { path: 'top', label: 'Top', show: showTop },
   { path: 'pages', label: 'Orderfile', show: showPageMaps },
 ];
 
@@ -59,9 +62,13 @@ function facts(trace, summary) {
     ? [counted(summary.records ?? 0, 'record'),
       duration(String(BigInt(summary.last_ticks ?? 0) - BigInt(summary.first_ticks ?? 0)), summary)]
     : summary && [weight(summary.node.total, summary), counted(summary.stacks, 'stack')];
-  const threads = summary && summary.threads > 1 ? [counted(summary.threads, 'thread')] : [];
+  const threadCount = summary?.tasks ? new Set(summary.tasks.map(({ tid }) => tid)).size : summary?.threads ?? 0;
+  const threads = threadCount > 1 ? [counted(threadCount, 'thread')] : [];
   return [trace.title, bytes(trace.size), ...size ?? [], ...threads].join(' · ');
 }
+
+/** @param {TraceModule} module Of a profile, the hottest program is the one to be ordered at first. */
+const orderingRank = ({ name, self }) => /^\[|\.(so|ko|map)\b/.test(name) ? 0 : Number(self ?? 0);
 
 /** @param {import('./main.js').Scene} scene */
 export async function showTrace(scene) {
@@ -75,10 +82,11 @@ export async function showTrace(scene) {
   }
   const subject = new Subject(trace, scene);
   if (subject.bindings.size) remember(trace.trace_id, subject.bindings);
-  const tabs = TABS.filter(({ path }) => subject.trace.views.includes(path));
+  const tabs = trace.views.flatMap((view) => TABS.filter(({ path }) => path === view));
   const current = tabs.find(({ path }) => path === route.path[2]) ?? tabs[0];
   const subtitle = h('p', 'muted', facts(trace));
   const [findings, missing] = [h('span'), h('div')];
+  const cuts = h('div', 'row loose cuts', ...cutControls(subject));
   const area = h('div', 'view', loadingState('Resolving the trace. A binary that is new is indexed first.'));
 
   document.title = `${subject.name} · tracesym`;
@@ -89,16 +97,19 @@ export async function showTrace(scene) {
         h('div', 'row', findings,
           h('button', { click: () => showSharing(subject, status) }, icon('link'), 'Share'),
           h('button', { click: () => showDownloads(subject) }, icon('download'), 'Download'))),
-      h('nav', { class: 'tabs', 'aria-label': 'Views' }, ...tabs.map((tab, number) => h('a', {
-        id: `tab-${tab.path}`, href: linkTo(subject.routeTo(tab.path)), 'aria-keyshortcuts': number + 1,
-        'aria-current': tab === current ? 'page' : undefined,
-      }, tab.label)))),
+      h('div', 'row spread views',
+        h('nav', { class: 'tabs', 'aria-label': 'Views' }, ...tabs.map((tab, number) => h('a', {
+          id: `tab-${tab.path}`, href: linkTo(subject.routeTo(tab.path)), 'aria-keyshortcuts': number + 1,
+          'aria-current': tab === current ? 'page' : undefined,
+        }, tab.label))), cuts)),
     missing, area));
 
   /** @param {Findings} found */
   function showFindings(found) {
     subject.modules = found.modules;
-    subject.resolvedModules = found.modules.filter((module) => module.status === 'ok').map(({ name }) => name);
+    subject.total = found.node?.total ?? '0';
+    subject.resolvedModules = found.modules.filter(({ status, total }) => status === 'ok' && total !== '0')
+      .sort((a, b) => orderingRank(b) - orderingRank(a)).map(({ name }) => name);
     fill(findings, findingsButton(subject, found));
     fill(missing, missingModules(subject, found));
   }
@@ -113,7 +124,10 @@ export async function showTrace(scene) {
     const summary = await subject.ask('tree', { limit: 0 });
     fill(subtitle, facts(trace, summary));
     showFindings(summary);
-    if (!summary.stacks) return fill(area, emptyState('search', 'The trace has no calls'));
+    if (trace.profile) fill(cuts, ...cutControls(subject, await wholeOf(subject, summary)));
+    if (!summary.stacks) {
+      return fill(area, emptyState('search', trace.profile ? 'There is no such sample' : 'The trace has no calls'));
+    }
     await current.show(area, subject, summary);
   } catch (error) {
     if (isAbort(error)) throw error;

@@ -2,7 +2,7 @@
 
 import { choice, iconButton, searchBox } from './controls.js';
 import { fill, h, marked, onKeys, styled } from './dom.js';
-import { baseName, count, duration, frameName, hasCalls, percent, place, share } from './format.js';
+import { baseName, count, figure, frameName, hasCalls, isUnknown, percent, place, share } from './format.js';
 import { icon } from './icons.js';
 import { nodeDetails } from './node_details.js';
 import { Outline } from './outline.js';
@@ -55,11 +55,6 @@ class TreeView {
       ' ': () => this.withSelected((item) => this.setOpen(item, !item.isOpen)),
       '*': () => this.withSelected((item) => this.openHeavy(item).catch(report)),
     }));
-  }
-
-  /** @param {string} value A node's self or total. */
-  figure(value) {
-    return this.summary.unit === 'ticks' ? duration(value, this.summary) : count(value);
   }
 
   /** @param {(item: Item) => unknown} act */
@@ -182,7 +177,7 @@ class TreeView {
     const toggle = () => this.setOpen(item, !item.isOpen);
     const source = node.file ? baseName(place(node)) : baseName(node.module ?? '');
     return styled(h('div', {
-      class: node.address ? 'unknown' : node.role,
+      class: isUnknown(node) ? 'unknown' : node.role,
       'aria-level': item.depth, 'aria-posinset': node.index + 1, 'aria-setsize': item.parent?.node.child_count,
       'aria-expanded': node.child_count ? item.isOpen : undefined,
       // The first click of two has drawn the row anew, so no dblclick would reach it.
@@ -196,8 +191,8 @@ class TreeView {
       node.role === 'inlined' && h('span', 'chip', 'inlined')),
     cell('muted', ...marked(source, this.search.text)),
     hasCalls(this.summary) && cell('number muted', node.role !== 'thread' && count(node.calls)),
-    this.summary.unit !== 'calls' && cell('number muted', this.figure(node.self)),
-    cell('number', this.figure(node.total)),
+    this.summary.unit !== 'calls' && cell('number muted', figure(node.self, this.summary)),
+    cell('number', figure(node.total, this.summary)),
     cell('number share', h('span', 'meter'), percent(fraction))), { indent, share: fraction });
   }
 

@@ -24,6 +24,8 @@ interface TraceModule {
   digest?: string | null;
   status?: string;
   verification?: string | null;
+  self?: string;
+  total?: string;
 }
 
 interface Trace {
@@ -35,9 +37,11 @@ interface Trace {
   size: number;
   keep: boolean;
   modules: TraceModule[];
+  values: { name: string; unit: string }[];
+  profile?: { has_times: boolean; duration: string };
 }
 
-interface ListedTrace extends Omit<Trace, 'modules' | 'views' | 'formats'> {
+interface ListedTrace extends Omit<Trace, 'modules' | 'views' | 'formats' | 'values'> {
   stored_at: number;
 }
 
@@ -45,6 +49,7 @@ interface Findings {
   modules: TraceModule[];
   warnings: string[];
   unresolved: number;
+  node?: TreeNode;
 }
 
 interface Summary extends Findings {
@@ -57,6 +62,22 @@ interface Summary extends Findings {
   first_ticks?: string;
   last_ticks?: string;
   node: TreeNode;
+  tasks?: Task[];
+}
+
+interface Task {
+  pid: number;
+  tid: number;
+  process: string;
+  name: string;
+  total: string;
+}
+
+interface TopRow {
+  function: string;
+  module?: string;
+  self: string;
+  total: string;
 }
 
 interface Frame {

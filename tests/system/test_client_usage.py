@@ -54,7 +54,7 @@ def test_version_is_the_daemons(shared_client, shared_daemon):
     ("lookup -e app --adjust-vma ff", "decimal"),
     ("lookup -e app --load-bias 1 --mapping 1:0", "only one of"),
     ("orderfile", "TRACE is missing"),
-    ("symbolize a b", "'b' is one argument too many"),
+    ("symbolize a b c", "'c' is one argument too many"),
     ("symbolize --module app a", "NAME=FILE"),
     ("upload", "FILE is missing"),
     ("stop", "only the private daemon"),

@@ -109,6 +109,7 @@ def test_a_trace_has_the_views_and_formats_that_it_lists(shared_daemon, post):
         assert stored["is_log"] == ("log" in views)
         assert {each["route"] for each in stored["formats"]} == set(routes.split())
         for each in stored["formats"]:
-            shared_daemon.post(f"/v1/{each['route']}", trace=stored["trace_id"], build_id=binary,
+            ids = [stored["trace_id"]] * (2 if each["format"].startswith("compare") else 1)
+            shared_daemon.post(f"/v1/{each['route']}", trace=ids, build_id=binary,
                                format=each["format"]).ok()
         assert (post("tree", trace).status == 200) == ("tree" in views)

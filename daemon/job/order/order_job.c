@@ -4,6 +4,8 @@
 
 #include "daemon/job/binding.h"
 #include "daemon/job/naming.h"
+#include "daemon/report/order/merge.h"
+#include "daemon/trace/samples.h"
 
 enum {
 	MAX_TRACES = 1000,
@@ -15,6 +17,13 @@ enum {
 	 */
 	MANY_FUNCTIONS = 8,
 };
+
+static const struct ts_trace_job_type type = { .max_traces = MAX_TRACES,
+					       .takes = TS_FORM_CALLS | TS_FORM_HOT_CODE,
+					       .fails_on_missing = true,
+					       .needs_no_lines = true,
+					       .is_for_one_module = true,
+					       .own_part = "target" };
 
 static uint32_t read_page_size(struct ts_options *options)
 {
@@ -30,32 +39,41 @@ static uint32_t read_page_size(struct ts_options *options)
 	return size;
 }
 
-struct ts_error *ts_order_job_init(struct ts_order_job *job, const char *name,
-				   struct ts_request *request, struct ts_reply *reply)
+void ts_order_job_adopt(struct ts_order_job *job, const char *name, struct ts_trace_job *base)
 {
 	*job = (struct ts_order_job){
+		.base = *base,
 		.runs = { .target = &job->functions },
-		.type = { .name = name,
-			  .max_traces = MAX_TRACES,
-			  .takes = TS_FORM_CALLS,
-			  .fails_on_missing = true,
-			  .own_part = "target",
-			  .needs_no_lines = true },
+		.graph = { .target = &job->functions },
+		.type = type,
 	};
-	struct ts_error *err = ts_trace_job_init(&job->base, &job->type, request, reply);
-	if (err)
-		return err;
-	ts_options_id(&request->options, "target", &job->target_id);
-	job->wanted_module = ts_options_string(&request->options, "order_module", NULL);
-	job->page_size = read_page_size(&request->options);
+	*base = (struct ts_trace_job){ 0 };
+	job->type.name = name;
+	job->base.type = &job->type;
+	struct ts_options *options = &job->base.request->options;
+	job->wanted_module = ts_options_string(options, "order_module", NULL);
+	job->wanted_value = ts_options_string(options, "value", NULL);
+	ts_sample_choice_read(&job->base.samples, options);
 	/* Once a module is named, only its own absence matters. */
 	job->fails_on_missing = job->base.fails_on_missing;
 	job->base.fails_on_missing &= !job->wanted_module;
-	return NULL;
+}
+
+struct ts_error *ts_order_job_init(struct ts_order_job *job, const char *name,
+				   struct ts_request *request, struct ts_reply *reply)
+{
+	struct ts_trace_job base;
+	struct ts_error *err = ts_trace_job_init(&base, &type, request, reply);
+	ts_order_job_adopt(job, name, &base);
+	ts_options_id(&request->options, "target", &job->target_id);
+	job->page_size = read_page_size(&request->options);
+	return err;
 }
 
 void ts_order_job_deinit(struct ts_order_job *job)
 {
+	ts_call_graph_deinit(&job->graph);
+	ts_hot_address_vector_deinit(&job->hot_addresses);
 	ts_runs_deinit(&job->runs);
 	ts_functions_deinit(&job->functions);
 	ts_module_close(&job->target);
@@ -123,23 +141,99 @@ struct reading {
 	const struct ts_functions *functions;
 	struct ts_u32_vector used;
 	size_t addresses, misses;
+	struct ts_named_trace named;
+
+	/* Of a profile. */
+	struct ts_order_job *job;
+	size_t value;
+	struct ts_u32_vector site_functions; /* The target's, or TS_NOT_FOUND. */
+	uint32_t caller;
 };
 
 static void reading_deinit(struct reading *reading)
 {
 	ts_u32_vector_deinit(&reading->used);
+	ts_u32_vector_deinit(&reading->site_functions);
+	ts_named_trace_deinit(&reading->named);
+}
+
+static struct ts_error *choose_value(struct ts_order_job *job, const struct ts_trace *trace,
+				     size_t *ret)
+{
+	struct ts_error *err = ts_trace_find_value(trace, job->wanted_value, ret);
+	if (err || !ts_trace_yields(trace, TS_FORM_SAMPLES))
+		return err;
+	job->value_name = trace->values[*ret].name;
+	if (!ts_value_is_of_memory(&trace->values[*ret]))
+		return NULL;
+	return ts_error_format(TS_ERROR_BAD_OPTION,
+			       "the value %s counts memory, and not time in code; choose another",
+			       job->value_name);
+}
+
+/* Other reports on a profile do without the names of a wrong build. */
+static struct ts_error *refuse_mismatch(const struct ts_job_trace *input)
+{
+	for (size_t i = 0; i < input->trace->modules.size; i++)
+		if (!input->bindings[i].excluded && input->bindings[i].verification == TS_MISMATCH)
+			return ts_error_format(TS_ERROR_MISMATCH,
+					       "%s: the binary is not the build that was profiled; "
+					       "give that build",
+					       input->trace->modules.data[i].name);
+	return NULL;
+}
+
+static struct ts_error *add_samples(void *context, const struct ts_event *events, size_t count)
+{
+	struct reading *reading = context;
+	struct ts_error *err = NULL;
+	for (const struct ts_event *event = events; event < events + count && !err; event++) {
+		uint32_t function =
+			reading->site_functions.data[ts_sites_find(&reading->named.sites, event)];
+		if (event->weight && function != TS_NOT_FOUND)
+			err = ts_call_graph_add(&reading->job->graph,
+						event->depth > 1 ? reading->caller : TS_NOT_FOUND,
+						function, event->weight);
+		reading->caller = function;
+	}
+	return err;
+}
+
+/* Only a sample's innermost call counts as an arc. Those further out may have been made once. */
+static struct ts_error *weigh_functions(struct ts_order_job *job, struct reading *reading)
+{
+	const struct ts_sites *sites = &reading->named.sites;
+	for (size_t i = 0; i < sites->all.size; i++) {
+		const struct ts_site *site = &sites->all.data[i];
+		struct ts_hot_address hot = { site->address, sites->shares.sites.data[i] };
+		uint32_t function = TS_NOT_FOUND;
+		if (site->module != TS_NO_MODULE && !site->is_excluded && !site->reason)
+			function = ts_extents_find(&reading->functions->all, site->address);
+		if (function != TS_NOT_FOUND && reading->functions != &job->functions)
+			function =
+				ts_find_counterpart(reading->functions, function, &job->functions);
+		else if (function != TS_NOT_FOUND && hot.weight &&
+			 !ts_hot_address_vector_append(&job->hot_addresses, hot))
+			return &ts_enomem;
+		if (!ts_u32_vector_append(&reading->site_functions, function))
+			return &ts_enomem;
+	}
+	reading->job = job;
+	return ts_trace_read(reading->named.trace, reading->value, add_samples, reading);
 }
 
 static struct ts_error *find_used(struct ts_order_job *job, const struct ts_job_trace *input,
 				  struct reading *reading)
 {
-	ts_cleanup(ts_named_trace_deinit) struct ts_named_trace named = { 0 };
-	struct ts_resolution resolution = { .flags = TS_LOOKUP_NO_DEMANGLED };
-	struct ts_error *err = ts_name_trace(&job->base, input, TS_FORM_CALLS, resolution, &named);
-	if (err)
+	struct ts_error *err = choose_value(job, input->trace, &reading->value);
+	struct ts_resolution resolution = { .flags = TS_LOOKUP_NO_DEMANGLED,
+					    .value = reading->value };
+	if (err ||
+	    (err = ts_name_trace(&job->base, input, TS_FORM_CALLS, resolution, &reading->named)) ||
+	    (err = refuse_mismatch(input)))
 		return job->base.traces.size > 1 ? ts_error_prefix(err, "%s", reading->label) : err;
-	ts_vector_for_each (site, &named.sites.all) {
-		if (site->is_excluded)
+	ts_vector_for_each (site, &reading->named.sites.all) {
+		if (site->is_excluded || site->module == TS_NO_MODULE)
 			continue;
 		reading->addresses++;
 		uint32_t function =
@@ -214,18 +308,20 @@ static struct ts_error *add_run(struct ts_order_job *job, size_t trace, struct t
 	if (!reading.label)
 		return &ts_enomem;
 	struct ts_error *err = NULL;
+	bool is_profile = ts_trace_yields(input->trace, TS_FORM_SAMPLES);
 	if (module && !module->failure) {
 		reading.binary = &module->binary;
-		err = read_trace(job, input, build, &reading);
+		if (!(err = read_trace(job, input, build, &reading)) && is_profile)
+			err = weigh_functions(job, &reading);
 	} else if (module && job->fails_on_missing) {
 		err = ts_error_prefix(ts_error_copy(module->failure), "%s", job->ordered.name);
 	} else if (module) {
 		err = find_used(job, input, &reading); /* Only to count its misses. */
 	}
 	if (!err && !reading.addresses)
-		ts_warn(&job->base.reply->warnings, "%s has no call in %s", reading.label,
-			job->ordered.name);
-	return err ? err : ts_runs_add(&job->runs, reading.functions, &reading.used);
+		ts_warn(&job->base.reply->warnings, "%s has no %s in %s", reading.label,
+			is_profile ? "sample" : "call", job->ordered.name);
+	return err ? err : ts_runs_add(&job->runs, reading.functions, &reading.used, is_profile);
 }
 
 static struct ts_error *report_unmatched(const struct ts_order_job *job)
@@ -259,6 +355,11 @@ static struct ts_error *choose_binary(struct ts_order_job *job)
 {
 	struct ts_error *err;
 	const struct ts_functions *target = job->binary ? &job->functions : NULL;
+	const struct ts_trace *first = job->base.traces.data->trace;
+	uint32_t program = ts_program_module(first);
+	if (!job->wanted_module && !target && ts_trace_yields(first, TS_FORM_SAMPLES) &&
+	    program != TS_NO_MODULE)
+		job->wanted_module = first->modules.data[program].name;
 	if ((target && (err = load_functions(job, job->binary, &job->functions))) ||
 	    (err = ts_choose_ordered_module(&job->base, job->wanted_module, target, &job->ordered)))
 		return err;
@@ -276,12 +377,24 @@ struct ts_error *ts_order_job_collect(struct ts_order_job *job)
 		err = add_run(job, i, &build);
 	if (err || (err = report_unmatched(job)))
 		return err;
+	if (!job->runs.function_count && !job->ordered.module->failure && job->value_name)
+		return ts_error_format(
+			TS_ERROR_BAD_TRACE,
+			"there is no sample in %s; record for longer, or choose another "
+			"module with order_module (--order-module)",
+			job->ordered.name);
 	if (!job->runs.function_count && !job->ordered.module->failure)
 		return ts_error_format(TS_ERROR_BAD_TRACE,
 				       "there is no call in %s; record a build of it that was "
 				       "compiled with -finstrument-functions",
 				       job->ordered.name);
 	return NULL;
+}
+
+struct ts_error *ts_order_job_order(const struct ts_order_job *job, struct ts_u32_vector *order)
+{
+	struct ts_error *err = ts_runs_merge(&job->runs, job->page_size, order);
+	return err ? err : ts_put_hot_code_first(&job->graph, order);
 }
 
 void ts_order_job_append_label(const struct ts_order_job *job, size_t trace, struct ts_buffer *out)

@@ -1,7 +1,6 @@
 /* Which pages some traces touch in a linked binary, and which they would under its orderfile. */
 #include "daemon/job/jobs.h"
 #include "daemon/job/order/order_job.h"
-#include "daemon/report/order/merge.h"
 #include "daemon/report/order/page_map.h"
 
 enum {
@@ -21,7 +20,7 @@ static struct ts_error *produce(struct ts_trace_job *base, void *context)
 	ts_cleanup(ts_u32_vector_deinit) struct ts_u32_vector order = { 0 };
 	struct ts_error *err;
 	if ((err = ts_order_job_collect(job)) || (err = ts_order_job_require_linked(job)) ||
-	    (err = ts_runs_merge(&job->runs, job->page_size, &order)))
+	    (err = ts_order_job_order(job, &order)))
 		return err;
 	struct ts_json json = ts_reply_begin_json(base->reply);
 	ts_order_job_write_summary(job, &json);

@@ -2,7 +2,6 @@
 #include "daemon/job/jobs.h"
 #include "daemon/job/order/order_job.h"
 #include "daemon/report/order/formats.h"
-#include "daemon/report/order/merge.h"
 
 struct orderfile {
 	struct ts_order_job job;
@@ -66,8 +65,7 @@ static struct ts_error *produce(struct ts_trace_job *base, void *context)
 	struct ts_order_job *job = &orderfile->job;
 	struct ts_error *err;
 	ts_cleanup(ts_u32_vector_deinit) struct ts_u32_vector order = { 0 };
-	if ((err = ts_order_job_collect(job)) ||
-	    (err = ts_runs_merge(&job->runs, job->page_size, &order)))
+	if ((err = ts_order_job_collect(job)) || (err = ts_order_job_order(job, &order)))
 		return err;
 	ts_cleanup_free uint32_t *uses = ts_runs_count_uses(&job->runs);
 	if ((err = uses ? warn_of_namesakes(job, uses) : &ts_enomem))

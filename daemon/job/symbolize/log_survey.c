@@ -40,6 +40,7 @@ struct ts_error *ts_survey_piece(struct ts_request *request, struct ts_reply *re
 	struct ts_json json = ts_reply_begin_json(reply);
 	ts_json_string(&json, "kind", reader->kind);
 	ts_json_bool(&json, "is_log", reader->yields & TS_FORM_LOG);
+	ts_json_bool(&json, "is_profile", reader->yields & TS_FORM_SAMPLES);
 	ts_json_bool(&json, "needs_binary", reader->needs_binary);
 	ts_json_bool(&json, "has_frames", !piece->is_plain_text);
 	ts_json_bool(&json, "changes_context", facts->changes_context);

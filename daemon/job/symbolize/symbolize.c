@@ -1,8 +1,12 @@
-/* A trace with names in place of its addresses. */
+/* A trace with names in place of its addresses, or a summary of its stacks. */
 #include "daemon/compat/dialects.h"
 #include "daemon/job/jobs.h"
 #include "daemon/job/naming.h"
 #include "daemon/job/reply_cache.h"
+
+enum {
+	MAX_TRACES = 2
+};
 
 struct symbolize {
 	const struct ts_writer *writer;
@@ -10,9 +14,13 @@ struct symbolize {
 	const char *value;
 };
 
+/* Only a comparison takes two, and it is not known to be one before the options are read. */
 static const struct ts_trace_job_type type = { .name = "symbolize",
 					       .max_traces = 1,
 					       .takes = TS_FORM_STACKS | TS_FORM_LOG };
+static const struct ts_trace_job_type comparison = { .name = "compare",
+						     .max_traces = MAX_TRACES,
+						     .takes = TS_FORM_STACKS };
 
 /* A call is of a function, whatever was inlined at its start. A sampled place may be in either. */
 static struct ts_resolution read_resolution(struct ts_options *options,
@@ -28,19 +36,46 @@ static struct ts_resolution read_resolution(struct ts_options *options,
 	return resolution;
 }
 
+/* A baseline is weighed by the value of the second trace, if it has one of that name. */
+static struct ts_error *name_baseline(struct ts_trace_job *job, const struct symbolize *symbolize,
+				      struct ts_resolution resolution, struct ts_report *report,
+				      struct ts_named_trace *ret)
+{
+	const struct ts_job_trace *input = job->traces.data;
+	const char *name = ts_vector_last(&job->traces)->trace->values[report->value].name;
+	struct ts_error *err = ts_trace_find_value(input->trace, name, &resolution.value);
+	if (err && !symbolize->value) {
+		ts_error_destroy(ts_steal(err));
+		resolution.value = input->trace->main_value;
+	}
+	report->baseline = ret;
+	report->baseline_value = resolution.value;
+	return ts_error_prefix(err ? err
+				   : ts_name_trace(job, input, TS_FORM_STACKS, resolution, ret),
+			       "the baseline");
+}
+
 static struct ts_error *produce(struct ts_trace_job *job, void *context)
 {
 	const struct symbolize *symbolize = context;
-	const struct ts_job_trace *input = job->traces.data;
+	const struct ts_job_trace *input = ts_vector_last(&job->traces);
 	const struct ts_writer *writer = symbolize->writer;
-	ts_cleanup(ts_named_trace_deinit) struct ts_named_trace named = { 0 };
+	ts_cleanup(ts_named_trace_deinit) struct ts_named_trace named = { 0 }, baseline = { 0 };
 	struct ts_report report = symbolize->report;
 	struct ts_error *err = ts_match_writer(&writer, input->trace);
+	if (!err && !writer->merges && (symbolize->value || report.top))
+		return ts_error_format(TS_ERROR_BAD_OPTION,
+				       "value and top do not apply to the format %s of this trace; "
+				       "choose the format top",
+				       writer->format);
 	/* Unless it is told otherwise, a writer of calls counts them. */
 	if (!err && (symbolize->value || writer->takes != TS_FORM_CALLS))
 		err = ts_trace_find_value(input->trace, symbolize->value, &report.value);
 	struct ts_resolution resolution = read_resolution(
 		&job->request->options, writer, ts_trace_yields(input->trace, TS_FORM_CALLS));
+	resolution.value = writer->takes_every_value ? TS_EVERY_VALUE : report.value;
+	if (!err && writer->compares)
+		err = name_baseline(job, symbolize, resolution, &report, &baseline);
 	if (err || (err = ts_name_trace(job, input, writer->takes, resolution, &named)))
 		return err;
 	report.input = &named;
@@ -55,11 +90,19 @@ static struct ts_error *run(struct ts_trace_job *job, const char *only_format)
 	symbolize.writer = ts_read_format("symbolize", options, &symbolize.report);
 	if (only_format)
 		symbolize.writer = ts_find_writer("symbolize", only_format);
-	if (symbolize.writer->merges)
-		symbolize.value = ts_options_string(options, "value", NULL);
+	symbolize.value = ts_options_string(options, "value", NULL);
+	ts_sample_choice_read(&job->samples, options);
+	if (symbolize.writer->compares) {
+		job->type = &comparison;
+		ts_options_id(options, "baseline_build_id", &job->first_build_id);
+	}
 	/* For now only to check them, since their defaults depend on the trace. */
 	read_resolution(options, symbolize.writer, false);
 	struct ts_error *err = ts_trace_job_open(job);
+	if (!err && job->traces.size < job->type->max_traces)
+		return ts_error_format(TS_ERROR_BAD_REQUEST,
+				       "the format %s takes two traces; give the baseline first",
+				       symbolize.writer->format);
 	if (err || !ts_trace_yields(job->traces.data->trace, TS_FORM_LOG))
 		return err ? err : ts_reply_from_cache(job, NULL, produce, &symbolize);
 	if (symbolize.report.depth || job->exclude_symbols)

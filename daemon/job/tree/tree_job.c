@@ -3,6 +3,10 @@
 #include "daemon/job/naming.h"
 #include "daemon/report/frames.h"
 
+enum {
+	MAX_LISTED_TASKS = 500
+};
+
 /* What all trees together may take, beside the indexes. Idle ones get half of it. */
 static uint64_t memory_limit(const struct ts_service *service)
 {
@@ -21,6 +25,8 @@ struct ts_error *ts_tree_job_init(struct ts_tree_job *job, struct ts_request *re
 	job->inlines = ts_options_bool(options, "inlines", true);
 	job->demangle = ts_options_bool(options, "demangle", true);
 	job->lines = ts_options_bool(options, "lines", true);
+	job->has_lines_option = ts_options_string(options, "lines", NULL);
+	ts_sample_choice_read(&job->base.samples, options);
 	job->per_thread = ts_options_bool(options, "per_thread", false);
 	job->value = ts_options_string(options, "value", NULL);
 	return err;
@@ -36,8 +42,10 @@ void ts_tree_job_deinit(struct ts_tree_job *job)
 
 static void hash_shape(struct ts_hasher *hasher, const struct ts_tree_job *job)
 {
-	const bool flags[] = { job->inlines, job->demangle, job->lines, job->per_thread };
+	const bool flags[] = { job->inlines, job->demangle, job->lines, job->has_lines_option,
+			       job->per_thread };
 	ts_hasher_update(hasher, flags, sizeof(flags));
+	ts_sample_choice_hash(&job->base.samples, hasher);
 	if (job->value)
 		ts_hasher_field(hasher, job->value);
 }
@@ -113,10 +121,44 @@ static struct ts_error *identify(const struct ts_tree_job *job, const struct ts_
 	return NULL;
 }
 
+static int heaviest_first(const void *left, const void *right, void *weights)
+{
+	uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
+	int order = TS_COMPARE(((uint64_t *)weights)[b], ((uint64_t *)weights)[a]);
+	return order ? order : TS_COMPARE(a, b);
+}
+
+static struct ts_error *describe_tasks(struct ts_summary *summary, const struct ts_trace *trace,
+				       const struct ts_shares *shares)
+{
+	const struct ts_task_vector *tasks = &trace->profile.tasks;
+	ts_cleanup(ts_u32_vector_deinit) struct ts_u32_vector order = { 0 };
+	for (uint32_t i = 0; i < tasks->size; i++)
+		if (shares->threads[i] && !ts_u32_vector_append(&order, i))
+			return &ts_enomem;
+	if (order.size)
+		qsort_r(order.data, order.size, sizeof(*order.data), heaviest_first,
+			shares->threads);
+	struct ts_json json = { &summary->description, false };
+	ts_json_begin_array(&json, "tasks");
+	for (size_t i = 0; i < order.size && i < MAX_LISTED_TASKS; i++) {
+		const struct ts_task *task = &tasks->data[order.data[i]];
+		ts_json_begin_object(&json, NULL);
+		ts_json_number(&json, "pid", task->pid);
+		ts_json_number(&json, "tid", task->tid);
+		ts_json_text(&json, "process", ts_string_set_get(&trace->names, task->process));
+		ts_json_text(&json, "name", ts_string_set_get(&trace->names, task->name));
+		ts_write_u64_json(&json, "total", shares->threads[order.data[i]]);
+		ts_json_end_object(&json);
+	}
+	ts_json_end_array(&json);
+	return NULL;
+}
+
 static void describe(struct ts_summary *summary, const struct ts_job_trace *input,
 		     const struct ts_value *value, const struct ts_reply *reply)
 {
-	struct ts_json json = { &summary->description, false };
+	struct ts_json json = { &summary->description, summary->description.size > 0 };
 	ts_json_string(&json, "tree_id", summary->tree_id.text);
 	ts_json_string(&json, "name", input->name);
 	ts_json_string(&json, "kind", input->trace->reader->kind);
@@ -151,21 +193,24 @@ static struct ts_error *fill(struct ts_tree_job *job, const struct ts_job_trace 
 					   .claim = claim,
 					   .claim_context = job };
 	summary->is_timed = input->trace->timed && value == input->trace->main_value;
+	summary->tree.is_of_samples = ts_trace_yields(input->trace, TS_FORM_SAMPLES);
 	struct ts_resolution resolution = {
 		.flags = job->demangle ? TS_LOOKUP_NO_LINKAGE : TS_LOOKUP_NO_DEMANGLED,
 		.inlines = job->inlines,
-		.lines = job->lines,
+		.lines = job->lines && (job->has_lines_option || !summary->tree.is_of_samples),
+		.value = value,
 	};
 	ts_cleanup(ts_named_trace_deinit) struct ts_named_trace named = { 0 };
 	const struct ts_report report = { .input = &named,
 					  .warnings = &job->base.reply->warnings,
 					  .value = value,
-					  .lines = job->lines,
+					  .lines = resolution.lines,
 					  .per_thread = job->per_thread };
 	struct ts_error *err =
 		ts_name_trace(&job->base, input, summary->is_timed ? TS_FORM_TIMED : TS_FORM_STACKS,
 			      resolution, &named);
-	if (err)
+	if (err || (summary->tree.is_of_samples &&
+		    (err = describe_tasks(summary, input->trace, &named.sites.shares))))
 		return err;
 	return summary->is_timed ? ts_timings_fill(&summary->timings, stacks, &report)
 				 : ts_stack_table_fill(stacks, &report);

@@ -10,7 +10,8 @@
 struct ts_tree_job {
 	struct ts_trace_job base;
 	bool inlines, demangle, lines, per_thread;
-	const char *value;	    /* NULL: the main one. */
+	bool has_lines_option; /* Otherwise a profile has no lines, which would split functions. */
+	const char *value;     /* NULL: the main one. */
 	struct ts_summary *summary; /* Once the job is open. */
 	struct ts_json json;
 };

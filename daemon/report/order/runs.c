@@ -120,21 +120,49 @@ static void take_initializers(struct matcher *matcher)
 	reverse(run->data, run->data + run->size);
 }
 
+uint32_t ts_find_counterpart(const struct ts_functions *traced, uint32_t function,
+			     const struct ts_functions *target)
+{
+	if (traced == target)
+		return function;
+	ts_for_each_name (name, traced, function) {
+		struct ts_name_range range = ts_functions_with_key(target, &name->key);
+		for (uint32_t i = range.first; i < range.end; i++)
+			if (ts_text_equal(target->names.data[i].name.linkage, name->name.linkage))
+				return target->names.data[i].function;
+		if (!ts_name_range_is_empty(range))
+			return target->names.data[range.first].function;
+		range = ts_functions_with_stem(target, &name->key);
+		if (range.end - range.first == 1 &&
+		    ts_name_range_is_empty(
+			    ts_functions_with_key(traced, &target->names.data[range.first].key)))
+			return target->names.data[range.first].function;
+	}
+	return TS_NOT_FOUND;
+}
+
 struct ts_error *ts_runs_add(struct ts_runs *runs, const struct ts_functions *traced,
-			     const struct ts_u32_vector *used)
+			     const struct ts_u32_vector *used, bool is_sampled)
 {
 	ts_cleanup_free uint8_t *marks = calloc(runs->target->names.size + 1, sizeof(*marks));
 	if (!marks || !ts_run_vector_append(&runs->all, (struct ts_u32_vector){ 0 }))
 		return &ts_enomem;
 	struct matcher matcher = { traced, runs->target, marks, ts_vector_last(&runs->all), false };
 	ts_vector_for_each (function, used) {
+		uint32_t counterpart =
+			is_sampled ? ts_find_counterpart(traced, *function, runs->target)
+				   : TS_NOT_FOUND;
+		if (counterpart != TS_NOT_FOUND)
+			take(&matcher, runs->target->all.data[counterpart].name);
+		/* Samples tell which of a function's clones ran, if it is the same build. */
+		bool is_exact = is_sampled && traced == runs->target;
 		struct ts_string_set *names =
-			match(&matcher, *function) ? &runs->matched : &runs->unmatched;
+			is_exact || match(&matcher, *function) ? &runs->matched : &runs->unmatched;
 		struct ts_text name = ts_first_name(traced, *function)->name.linkage;
 		if (ts_string_set_add(names, name) == TS_NOT_FOUND || matcher.out_of_memory)
 			return &ts_enomem;
 	}
-	if (matcher.run->size)
+	if (matcher.run->size && !is_sampled)
 		take_initializers(&matcher);
 	if (matcher.out_of_memory)
 		return &ts_enomem;

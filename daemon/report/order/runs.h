@@ -25,9 +25,15 @@ struct ts_runs {
 
 void ts_runs_deinit(struct ts_runs *runs);
 
-/** Add the run of a trace that used the functions @p used of the build @p traced. */
+/** Add the run of a trace that used the functions @p used of the build @p traced. Unless it
+ * @p is_sampled, it is one of the program's start. */
 ts_must_check struct ts_error *ts_runs_add(struct ts_runs *runs, const struct ts_functions *traced,
-					   const struct ts_u32_vector *used);
+					   const struct ts_u32_vector *used, bool is_sampled);
+
+/** The one of the target's functions that stands best for @p function, or TS_NOT_FOUND. It is in
+ * every run that used @p function. */
+uint32_t ts_find_counterpart(const struct ts_functions *traced, uint32_t function,
+			     const struct ts_functions *target);
 
 /** For each of the target's functions, the number of runs that hold it. The caller frees it. NULL:
  * out of memory. */

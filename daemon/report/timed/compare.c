@@ -42,6 +42,7 @@ struct comparison {
 	const struct ts_timed_source *sources[SIDES];
 	struct ts_latency *latencies[SIDES]; /* By group. */
 	struct row_vector rows;		     /* By group, until they are sorted. */
+	struct ts_judge judge;
 };
 
 static void comparison_deinit(struct comparison *comparison)
@@ -49,6 +50,7 @@ static void comparison_deinit(struct comparison *comparison)
 	for (enum side side = 0; side < SIDES; side++)
 		free(comparison->latencies[side]);
 	row_vector_deinit(&comparison->rows);
+	ts_judge_deinit(&comparison->judge);
 }
 
 /* `#7` and `@(20db0)` say nothing about another build. */
@@ -127,6 +129,33 @@ static void sort_rows(struct comparison *comparison)
 			row->section = 0;
 }
 
+static struct ts_error *judge_rows(struct comparison *comparison)
+{
+	const struct ts_report *report = comparison->report;
+	struct ts_growth whole = { 0 };
+	ts_vector_for_each (row, &comparison->rows) {
+		whole.before += value_of(comparison, row, BASELINE, TS_FIGURE_SELF);
+		whole.after += value_of(comparison, row, CURRENT, TS_FIGURE_SELF);
+	}
+	comparison->judge = (struct ts_judge){ .is_asked = report->has_limit,
+					       .limit = report->limit,
+					       .whole = whole.before };
+	struct ts_error *err = ts_judge_add(&comparison->judge, whole);
+	for (size_t i = 0; i < comparison->rows.size && !err; i++) {
+		const struct row *row = &comparison->rows.data[i];
+		struct ts_growth growth = {
+			.name = row->function->function.demangled,
+			.before = value_of(comparison, row, BASELINE, TS_FIGURE_TOTAL),
+			.after = value_of(comparison, row, CURRENT, TS_FIGURE_TOTAL),
+			.self = value_of(comparison, row, CURRENT, TS_FIGURE_SELF),
+		};
+		err = ts_judge_add(&comparison->judge, growth);
+	}
+	if (!err)
+		*report->verdict = ts_judge_finish(&comparison->judge);
+	return err;
+}
+
 static struct ts_error *compare(struct comparison *comparison, const struct ts_report *report)
 {
 	const struct ts_timed_source *baseline = &report->baseline->timed,
@@ -145,7 +174,7 @@ static struct ts_error *compare(struct comparison *comparison, const struct ts_r
 		err = ts_timed_measure(comparison->sources[side], groups + side * split,
 				       comparison->rows.size, NULL, NULL,
 				       &comparison->latencies[side]);
-	if (!err)
+	if (!err && !(err = judge_rows(comparison)))
 		sort_rows(comparison);
 	return err;
 }
@@ -197,6 +226,7 @@ struct ts_error *ts_write_compare(const struct ts_report *report)
 				return err;
 		}
 	}
+	ts_write_verdict(&comparison.judge, text);
 	return ts_stream_pump(report->out);
 }
 
@@ -224,6 +254,7 @@ struct ts_error *ts_write_compare_json(const struct ts_report *report)
 		return err;
 	ts_json_number(json, "ticks_per_second", report->input->timed.ticks_per_second);
 	ts_json_number(json, "baseline_ticks_per_second", report->baseline->timed.ticks_per_second);
+	ts_write_verdict_json(&comparison.judge, json);
 	for (size_t i = 0; i < TS_ARRAY_SIZE(sections); i++) {
 		ts_json_begin_array(json, sections[i].key);
 		ts_vector_for_each (row, &comparison.rows) {

@@ -20,7 +20,7 @@ void ts_tree_write_frame(const struct ts_tree *tree, uint32_t frame, struct ts_j
 	write_string(tree, "module", own->module, json);
 	if (own->role == TS_ROLE_THREAD || own->role == TS_ROLE_INLINED)
 		ts_json_string(json, "role", own->role == TS_ROLE_THREAD ? "thread" : "inlined");
-	if (own->address || own->reason)
+	if (own->address || (own->reason && !tree->is_of_samples))
 		ts_json_hex(json, "address", own->address);
 	if (own->reason)
 		ts_json_string(json, "reason", ts_reason_name(own->reason));

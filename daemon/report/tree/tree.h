@@ -14,6 +14,7 @@ enum ts_tree_order {
 /** A zeroed one is empty. */
 struct ts_tree {
 	struct ts_stack_table stacks; /* TS_BY_FIELDS. */
+	bool is_of_samples;	      /* Its frames without a name have no address. */
 	/* By node. */
 	uint64_t *totals;
 	uint32_t *first_child; /* A position in `children`. The next node's is their end. */

@@ -1,0 +1,15 @@
+/** @file
+ * Tells which binaries a profile lacks, by how much they matter. A process maps many files, and
+ * most have no sample. */
+#ifndef TS_COVERAGE_H
+#define TS_COVERAGE_H
+
+#include "daemon/job/trace_job.h"
+
+/** Once the @p sites are named: note the modules' shares in their bindings, and warn of those that
+ * have frames and lack a binary, names or lines, the heaviest first. */
+ts_must_check struct ts_error *ts_report_coverage(const struct ts_trace_job *job,
+						  const struct ts_job_trace *input,
+						  const struct ts_sites *sites);
+
+#endif
