@@ -19,10 +19,7 @@ struct ts_damage {
 	char sentences[TS_MAX_DAMAGE_NOTES][TS_MAX_DAMAGE_NOTE_SIZE];
 };
 
-#define TS_DAMAGE_INIT                                                                             \
-	{                                                                                          \
-		.lock = PTHREAD_MUTEX_INITIALIZER                                                  \
-	}
+#define TS_DAMAGE_INIT { .lock = PTHREAD_MUTEX_INITIALIZER }
 
 void ts_damage_note(struct ts_damage *damage, const char *format, ...) ts_printf(2, 3);
 
