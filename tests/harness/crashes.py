@@ -40,10 +40,11 @@ class Crasher:
 
     @classmethod
     def build(cls, path: Path, variant: int = 1, prefix: str = "") -> "Crasher":
-        """Each `variant` is another build, with the same addresses."""
+        """Each `variant` is another build, with the same addresses. NAME.so is a library."""
+        library = ["-shared", "-fPIC", "-Wl,-Bsymbolic"] if path.suffix == ".so" else []
         compile_program(path, SOURCE % variant, "-O1", "-fno-inline", "-fno-ipa-modref",
                         "-fno-ipa-reference", "-fno-ipa-pure-const", "-rdynamic",
-                        f"-Dinner={prefix}inner")
+                        f"-Dinner={prefix}inner", *library)
         code = run("objdump", "--disassemble=outer", "--no-show-raw-insn", path)
         after_call = re.search(r"<leaf>\n +(\w+):", code)
         assert after_call

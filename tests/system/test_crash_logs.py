@@ -72,6 +72,11 @@ def app(tmp_path_factory):
     return Crasher.build(tmp_path_factory.mktemp("crasher") / "app")
 
 
+@pytest.fixture(scope="module")
+def library(tmp_path_factory):
+    return Crasher.build(tmp_path_factory.mktemp("crasher") / "libapp.so")
+
+
 @pytest.fixture
 def symbolize(shared_client, tmp_path):
     """A file and a pipe give the same, and a second pass changes nothing."""
@@ -180,17 +185,17 @@ def test_a_symbol_that_lies_elsewhere_gives_no_name(symbolize, app):
     "  /data/app/libapp.so", "  /data/my app (1)/libapp.so (outer+4)",
     "  /data/base.apk (offset 0x8000) (a::operator()(int (*)[2])+52) (BuildId: ID)",
     "  /data/base.apk!libapp.so (offset 0x8000)", " (offset 0x1000) /data/libapp.so (outer)"])
-def test_android_tombstones(symbolize, app, tail):
-    head = f"01-02 03:04:05.678  99  99 F DEBUG   :       #01 pc {app.returned - 1:016x}"
-    tail = tail.replace("ID", app.build_id)
-    assert without_columns(symbolize(f"{head}{tail}\n", "-e", app.path)) == (
-        f"{head} in inner {app.place(3)}{tail}\n{head} in outer {app.place(4)}{tail}\n")
+def test_android_tombstones(symbolize, library, tail):
+    head = f"01-02 03:04:05.678  99  99 F DEBUG   :       #01 pc {library.returned - 1:016x}"
+    tail = tail.replace("ID", library.build_id)
+    assert without_columns(symbolize(f"{head}{tail}\n", "-e", library.path)) == (
+        f"{head} in inner {library.place(3)}{tail}\n{head} in outer {library.place(4)}{tail}\n")
 
 
-def test_a_tombstones_address_may_have_a_prefix(symbolize, app):
-    head, tail = f"  #00  pc {app.symbols['leaf']:#018x}", "  /data/libapp.so\n"
-    assert without_columns(symbolize(head + tail, "-e", app.path)) == (
-        f"{head} in leaf {app.place(2)}{tail}")
+def test_a_tombstones_address_may_have_a_prefix(symbolize, library):
+    head, tail = f"  #00  pc {library.symbols['leaf']:#018x}", "  /data/libapp.so\n"
+    assert without_columns(symbolize(head + tail, "-e", library.path)) == (
+        f"{head} in leaf {library.place(2)}{tail}")
 
 
 def test_libraries_in_one_apk_are_told_apart(symbolize, app):

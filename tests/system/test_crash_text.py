@@ -9,7 +9,7 @@ import pytest
 
 from harness.crashes import BASE, Crasher, stderr_of, without_columns
 from harness.programs import SOURCE
-from harness.toolchain import build_id, compile_program, symbol_addresses
+from harness.toolchain import build_id, compile_program, run, symbol_addresses
 
 MAPPING = "7f00-7f10 r-xp 00000000 08:01 1 /a\n"
 SCRAPS = [b"#", b"#1 ", b"0x", b"0x1f", b"[0x", b"]", b"(", b")", b"+0x10)", b"{{{", b"}}}", b":",
@@ -148,18 +148,19 @@ def test_the_manuals_recipes(start_daemon, make_client, installed, tmp_path):
     program = compile_program(tmp_path / "build/app", "int main(void) { return *(int *)8; }\n",
                               "-fsanitize=address", compiler="clang-19")
     report = stderr_of(program, ASAN_OPTIONS="symbolize=0")
-    offset = re.findall(r"#0 .*\+0x(\w+)\)", report)[0]
+    library = tmp_path / "out/libgame.so"
+    library.parent.mkdir()
+    run("clang-19", "-g", "-O1", "-shared", "-fPIC", f"{program}.c", "-o", library)
+    offset = symbol_addresses(library)["main"]
     files = {"app": f"#!/bin/sh\nUBSAN_OPTIONS= exec setarch -R {program}\n",
              "crash.log": report,
              "journalctl": "#!/bin/sh\nsed 's/^/Jan 01 00:00:00 host app[7]: /' crash.log\n",
              "many-crashes.log": 3 * report,
-             "tombstone_03": f"  #00 pc {offset:0>16}  /data/app/lib/libgame.so\n"}
+             "tombstone_03": f"  #00 pc {offset:016x}  /data/app/lib/libgame.so\n"}
     for name, text in files.items():
         (tmp_path / name).write_text(text)
         (tmp_path / name).chmod(0o755)
     (tmp_path / "ci.log.gz").write_bytes(gzip.compress(report.encode()))
-    (tmp_path / "out").mkdir()
-    os.link(program, tmp_path / "out/libgame.so")
     env = {"PATH": f"{installed}/bin:{tmp_path}:{os.environ['PATH']}", "S": daemon.tcp.address}
 
     def shell(line):
