@@ -28,7 +28,7 @@ PKG_CHECK_MODULES([NETTLE], [nettle])
 PKG_CHECK_MODULES([ZLIB], [zlib])
 PKG_CHECK_MODULES([ZSTD], [libzstd >= 1.4])
 PKG_CHECK_MODULES([CURL], [libcurl >= 7.74])
-PKG_CHECK_MODULES([DAEMON], [expat libmicrohttpd >= 0.9.72 gnutls libsystemd sqlite3 >= 3.34 libpcre2-8 yaml-0.1])
+PKG_CHECK_MODULES([DAEMON], [expat libmicrohttpd >= 0.9.72 gnutls libpq >= 13 libsystemd sqlite3 >= 3.34 libpcre2-8 yaml-0.1])
 TS_INDEXER_DEPENDENCIES
 TS_TEST_DEPENDENCIES
 TS_INSTALLATION

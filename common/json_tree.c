@@ -19,6 +19,7 @@ struct json_parse {
 	jmp_buf escape;
 	struct ts_error *err;
 	const struct ts_json_meter *meter;
+	size_t flags;
 	uint64_t bytes, metered_bytes;
 	/* What jansson frees is kept until the end, so that `allocated` stays true. */
 	struct allocation_vector allocated, freed;
@@ -66,13 +67,12 @@ static json_t *load(struct json_parse *parse, struct ts_text text, json_error_t 
 {
 	if (setjmp(parse->escape))
 		return NULL;
-	return json_loadb(text.size ? text.data : "", text.size, JSON_REJECT_DUPLICATES, fault);
+	return json_loadb(text.size ? text.data : "", text.size, parse->flags, fault);
 }
 
-struct ts_error *ts_json_parse(struct ts_text text, const struct ts_json_meter *meter,
-			       json_error_t *fault_ret, json_t **ret)
+static struct ts_error *run(struct json_parse parse, struct ts_text text, json_error_t *fault_ret,
+			    json_t **ret)
 {
-	struct json_parse parse = { .meter = meter };
 	current = &parse;
 	*ret = load(&parse, text, fault_ret);
 	current = NULL;
@@ -83,6 +83,20 @@ struct ts_error *ts_json_parse(struct ts_text text, const struct ts_json_meter *
 	return parse.err;
 }
 
+struct ts_error *ts_json_parse(struct ts_text text, const struct ts_json_meter *meter,
+			       json_error_t *fault_ret, json_t **ret)
+{
+	return run((struct json_parse){ .meter = meter, .flags = JSON_REJECT_DUPLICATES }, text,
+		   fault_ret, ret);
+}
+
+json_t *ts_json_parse_reply(struct ts_text text)
+{
+	json_t *value;
+	ts_error_destroy(run((struct json_parse){ .flags = JSON_ALLOW_NUL }, text, NULL, &value));
+	return value;
+}
+
 static int append(const char *bytes, size_t size, void *out)
 {
 	ts_buffer_append(out, bytes, size);
@@ -90,8 +104,7 @@ static int append(const char *bytes, size_t size, void *out)
 }
 
 /* json_dumps() leaves out a key that it has no memory for. A buffer remembers its failure. */
-const char *ts_json_dump(const json_t *value, struct ts_buffer *out)
+const char *ts_json_dump(const json_t *value, size_t flags, struct ts_buffer *out)
 {
-	return json_dump_callback(value, append, out, JSON_COMPACT) ? NULL
-								    : ts_buffer_c_string(out);
+	return json_dump_callback(value, append, out, flags) ? NULL : ts_buffer_c_string(out);
 }

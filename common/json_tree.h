@@ -22,8 +22,11 @@ struct ts_json_meter {
 ts_must_check struct ts_error *ts_json_parse(struct ts_text text, const struct ts_json_meter *meter,
 					     json_error_t *fault_ret, json_t **ret);
 
-/** Append @p value to @p out, and return all of that as a string. NULL: out of memory. */
-const char *ts_json_dump(const json_t *value, struct ts_buffer *out);
+/** The same for a daemon's reply, whose strings may hold zero bytes. NULL after any fault. */
+json_t *ts_json_parse_reply(struct ts_text text);
+
+/** Append @p value with jansson's @p flags, and return all of @p out. NULL: out of memory. */
+const char *ts_json_dump(const json_t *value, size_t flags, struct ts_buffer *out);
 
 /** NULL if @p object is NULL or has no such string. */
 static inline const char *ts_json_member(const json_t *object, const char *key)

@@ -37,26 +37,26 @@ void ts_default_fit(struct ts_settings *settings, const void *member)
 {
 	const struct ts_machine *machine = &settings->machine;
 	struct ts_store_settings *store = &settings->store;
-	uint64_t memory = machine->memory, *shares = settings->server.limits;
+	uint64_t memory = machine->memory, *limits = settings->server.limits;
 	/* A replica's data is in its bucket. */
-	uint64_t data = store->object_store ? UINT64_MAX : part_of(machine->disk, 3, 4);
+	uint64_t data = store->database ? UINT64_MAX : part_of(machine->disk, 3, 4);
 	/* With trees, which take half as much as indexes, the parts of memory come to under 1. */
 	const struct {
 		uint64_t *limit, most;
 	} rules[] = {
 		{ &settings->resolver.memory_limit, part_of(memory, 1, 8) },
-		{ &shares[TS_BODY_BYTES], part_of(memory, 1, 8) },
+		{ &limits[TS_BODY_BYTES], part_of(memory, 1, 8) },
 		{ &settings->resolver.index_memory_limit,
 		  at_least(part_of(memory, 2, 3), MIN_INDEXER_MEMORY) },
 		{ &settings->resolver.max_indexers, machine->processors + 1 },
-		{ &shares[TS_LONG_JOBS], at_least(memory / MEMORY_A_JOB, 2) },
-		{ &shares[TS_CONNECTIONS],
+		{ &limits[TS_LONG_JOBS], at_least(memory / MEMORY_A_JOB, 2) },
+		{ &limits[TS_CONNECTIONS],
 		  at_least(smaller(machine->descriptors / DESCRIPTORS_A_CONNECTION,
 				   memory / MEMORY_A_CONNECTION),
 			   2) },
 		{ &store->cache_limit, part_of(machine->disk, 1, 4) },
-		{ &store->data_limit, data },
-		{ &store->total_data_limit, data },
+		{ &store->limits.data_limit, data },
+		{ &store->limits.total_data_limit, data },
 	};
 	for (size_t i = 0; i < TS_ARRAY_SIZE(rules); i++)
 		if (rules[i].limit == member)
@@ -86,15 +86,18 @@ static void append_size(struct ts_buffer *line, const char *flag, uint64_t size)
 
 void ts_log_limits(const struct ts_settings *settings)
 {
-	const uint64_t *shares = settings->server.limits;
+	const uint64_t *limits = settings->server.limits;
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer sizes = { 0 };
 	append_size(&sizes, "memory-limit", settings->resolver.memory_limit);
-	append_size(&sizes, "body-memory-limit", shares[TS_BODY_BYTES]);
+	append_size(&sizes, "body-memory-limit", limits[TS_BODY_BYTES]);
 	append_size(&sizes, "index-memory-limit", settings->resolver.index_memory_limit);
 	append_size(&sizes, "cache-limit", settings->store.cache_limit);
-	append_size(&sizes, "data-limit", settings->store.data_limit);
-	append_size(&sizes, "total-data-limit", settings->store.total_data_limit);
+	/* A replica has its database's. */
+	if (!settings->store.database) {
+		append_size(&sizes, "data-limit", settings->store.limits.data_limit);
+		append_size(&sizes, "total-data-limit", settings->store.limits.total_data_limit);
+	}
 	ts_log("limits:%.*s max-indexers=%" PRIu64 " max-jobs=%" PRIu64 " max-connections=%" PRIu64,
 	       TS_TEXT_ARGS(ts_buffer_view(&sizes)), settings->resolver.max_indexers,
-	       shares[TS_LONG_JOBS], shares[TS_CONNECTIONS]);
+	       limits[TS_LONG_JOBS], limits[TS_CONNECTIONS]);
 }

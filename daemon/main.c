@@ -10,7 +10,6 @@
 #include "daemon/job/trace_cache.h"
 #include "daemon/settings.h"
 #include "daemon/store/backup.h"
-#include "daemon/store/replica/replica.h"
 #include "daemon/systemd.h"
 
 enum {
@@ -157,24 +156,12 @@ static struct ts_error *serve(const struct ts_settings *settings)
 		ts_server_quiesce(server);
 		wait_for_requests(server, FINISH_TIMEOUT);
 		ts_resolver_stop(service.resolver);
-		ts_replica_stop(service.store);
+		ts_store_stop(service.store);
 		wait_for_requests(server, ABORT_TIMEOUT);
 	}
 	ts_server_destroy(server);
 	ts_resolver_destroy(service.resolver);
 	ts_store_destroy(service.store);
-	return err;
-}
-
-/* Signals keep their default, since a move that is cut short can be resumed. */
-static struct ts_error *migrate(const struct ts_store_settings *settings)
-{
-	struct ts_store *store = NULL;
-	struct ts_error *err;
-	signal(SIGPIPE, SIG_IGN);
-	if (!(err = ts_store_create(settings, &store)))
-		err = ts_store_migrate(store);
-	ts_store_destroy(store);
 	return err;
 }
 
@@ -188,8 +175,15 @@ int main(int argc, char **argv)
 		puts("tracesymd " PACKAGE_VERSION);
 	} else if (!err && settings.check_config) {
 		err = ts_server_check_files(&settings.server);
-	} else if (!err && settings.store.migrate) {
-		err = migrate(&settings.store);
+	} else if (!err && settings.migrate) {
+		/* Other signals keep their default, since a migration can be resumed. */
+		signal(SIGPIPE, SIG_IGN);
+		err = ts_store_migrate(&settings.store);
+	} else if (!err && settings.set_limits) {
+		err = ts_store_set_limits(&settings.store, stdout);
+	} else if (!err && settings.check && settings.store.database) {
+		signal(SIGPIPE, SIG_IGN);
+		err = ts_store_check_remotes(&settings.store, stdout);
 	} else if (!err && settings.backup) {
 		err = ts_store_back_up(settings.store.folder, settings.backup, settings.prune,
 				       stdout);

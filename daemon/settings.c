@@ -63,22 +63,29 @@ static const struct flag {
 	{ "cache-limit", "SIZE", SIZE, AT(store.cache_limit), "10G",
 	  "for indexes, results and files that are not kept; unless given, at most 1/4 of the "
 	  "disk" },
-	{ "data-limit", "SIZE", SIZE, AT(store.data_limit), "100G",
+	{ "data-limit", "SIZE", SIZE, AT(store.limits.data_limit), "100G",
 	  "for the uploads of one space; unless given, at most 3/4 of the disk" },
-	{ "total-data-limit", "SIZE", SIZE, AT(store.total_data_limit), "500G",
+	{ "total-data-limit", "SIZE", SIZE, AT(store.limits.total_data_limit), "500G",
 	  "for the uploads of all spaces; unless given, at most 3/4 of the disk" },
-	{ "retention", "DURATION", DURATION, AT(store.retention), NULL,
+	{ "retention", "DURATION", DURATION, AT(store.limits.retention), NULL,
 	  "remove data this long after its last upload" },
+	{ "database", "CONNINFO", STRING, AT(store.database), NULL,
+	  "be a replica, with the catalog in this PostgreSQL database; reads the PG variables" },
+	{ "database-timeout", "DURATION", DURATION, AT(store.database_timeout), "5s",
+	  "how long the database may take to answer" },
 	{ "object-store", "s3://BUCKET/PREFIX", STRING, AT(store.object_store), NULL,
-	  "be a replica of this bucket; reads the AWS_ variables" },
-	{ "object-store-delay", "DURATION", DURATION, AT(store.replica_delay), "5s",
-	  "how long another replica's change may go unnoticed" },
+	  "the bucket for a replica's files and indexes; reads the AWS_ variables" },
 	{ "object-store-timeout", "DURATION", DURATION, AT(store.object_store_timeout), "5s",
 	  "how long a read from the bucket may stall; a write gets three times that" },
-	{ "object-store-cache-age", "DURATION", DURATION, AT(store.shared_cache_age), "2d",
+	{ "object-store-cache-age", "DURATION", DURATION, AT(store.limits.cache_age), "2d",
 	  "how long the bucket holds files that are not kept" },
-	{ "migrate", NULL, SWITCH, AT(store.migrate), NULL,
-	  "move the state folder's data into --object-store, and exit" },
+	{ "object-store-cache-limit", "SIZE", SIZE, AT(store.limits.cache_limit), "100G",
+	  "for the files in the bucket that are not kept" },
+	{ "set-limits", NULL, SWITCH, AT(set_limits), NULL,
+	  "write the given quotas, retention and limits of the bucket to --database, and exit" },
+	{ "migrate", NULL, SWITCH, AT(migrate), NULL,
+	  "take a bucket of 0.1.0, or the state folder's data, into --database and --object-store, "
+	  "and exit" },
 	{ "max-upload", "SIZE", SIZE, AT(server.max_upload), "16G",
 	  "the largest body or download, once inflated" },
 	{ "index-timeout", "DURATION", DURATION, AT(resolver.index_timeout), "10m",
@@ -114,7 +121,8 @@ static const struct flag {
 	{ "restore", "DIR", STRING, AT(restore), NULL,
 	  "fill an empty state folder from the backup in DIR and exit" },
 	{ "check", NULL, SWITCH, AT(check), NULL,
-	  "read all of the state folder, report any damage and exit" },
+	  "read all of the state folder, or compare --database with its bucket; report any damage "
+	  "and exit" },
 	{ "check-config", NULL, SWITCH, AT(check_config), NULL,
 	  "read the flags, the token file and the certificate, report any fault and exit" },
 	{ "help", NULL, SWITCH, AT(help), NULL, "print this and exit" },
@@ -214,8 +222,10 @@ static struct ts_error *read_arguments(struct parser *parser, int argc, char **a
 	for (int i = 1; i < argc; i++) {
 		const char *name = strcmp(argv[i], "-h") == 0 ? "--help" : argv[i];
 		if (strncmp(name, "--", 2) != 0)
+			/* What follows = may be the password of an unquoted --database. */
 			return ts_error_format(TS_ERROR_BAD_OPTION,
-					       "'%s' is no flag; see tracesymd --help", name);
+					       "'%.*s' is no flag; see tracesymd --help",
+					       (int)strcspn(name, "=:"), name);
 		name += 2;
 		const char *end = strchrnul(name, '='), *value = *end ? end + 1 : "";
 		const struct flag *flag;
@@ -248,7 +258,8 @@ static struct ts_error *read_line(struct parser *parser, char *line)
 		return ts_error_format(TS_ERROR_BAD_OPTION,
 				       "--%s cannot be '%.60s'; write the value without quotes or "
 				       "a no-break space, and a comment on a line of its own",
-				       flag->name, value);
+				       flag->name,
+				       flag->offset == AT(store.database) ? "..." : value);
 	return err ? err : set(parser, flag, value);
 }
 
@@ -292,15 +303,41 @@ static void fit_defaults(const struct parser *parser)
 {
 	struct ts_settings *settings = parser->settings;
 	settings->machine = ts_machine_measure(settings->store.folder);
-	for (size_t i = 0; i < TS_ARRAY_SIZE(flags); i++)
+	for (size_t i = 0; i < TS_ARRAY_SIZE(flags); i++) {
+		size_t in_limits = flags[i].offset - AT(store.limits);
 		if (parser->sources[i] == FALLBACK)
 			ts_default_fit(settings, (char *)settings + flags[i].offset);
+		else if (parser->sources[i] != UNSET && in_limits < sizeof(struct ts_limits))
+			settings->store.given_limits |= 1U << (in_limits / sizeof(int64_t));
+	}
+}
+
+static struct ts_error *check_replica(const struct ts_settings *settings)
+{
+	const struct ts_store_settings *store = &settings->store;
+	const char *fault = NULL;
+	if (store->object_store && !store->database)
+		fault = "--object-store needs --database, since replicas keep their catalog in "
+			"PostgreSQL; to upgrade, stop all replicas, create a database, and run "
+			"`tracesymd --object-store URL --database CONNINFO --migrate` once";
+	else if (store->database && !store->object_store && !settings->set_limits)
+		fault = "--database needs --object-store s3://BUCKET/PREFIX";
+	else if (settings->migrate && !store->database)
+		fault = "--migrate needs --object-store s3://BUCKET/PREFIX and --database CONNINFO";
+	else if (settings->set_limits && !store->database)
+		fault = "--set-limits needs --database; a single daemon takes its limits from its "
+			"flags";
+	else if (store->database && store->object_store_timeout <= 0)
+		fault = "--object-store-timeout cannot be 0; give one such as 5s";
+	else if (store->database && store->database_timeout <= 0)
+		fault = "--database-timeout cannot be 0; give one such as 5s";
+	return fault ? ts_error_format(TS_ERROR_BAD_OPTION, "%s", fault) : NULL;
 }
 
 static int count_commands(const struct ts_settings *settings)
 {
 	return !!settings->backup + !!settings->restore + !!settings->repair + settings->check +
-	       settings->check_config + settings->store.migrate;
+	       settings->check_config + settings->migrate + settings->set_limits;
 }
 
 struct ts_error *ts_settings_init(struct ts_settings *settings, int argc, char **argv)
@@ -312,7 +349,7 @@ struct ts_error *ts_settings_init(struct ts_settings *settings, int argc, char *
 	if (!err && commands > 1)
 		return ts_error_format(TS_ERROR_BAD_OPTION,
 				       "give only one of --backup, --restore, --repair, --check, "
-				       "--check-config and --migrate");
+				       "--check-config, --migrate and --set-limits");
 	bool prunes = settings->prune;
 	if (!err && prunes && !settings->backup)
 		return ts_error_format(TS_ERROR_BAD_OPTION, "--prune needs --backup DIR");
@@ -322,8 +359,8 @@ struct ts_error *ts_settings_init(struct ts_settings *settings, int argc, char *
 	if (!err && (count_commands(settings) != commands || settings->prune != prunes))
 		return ts_error_format(
 			TS_ERROR_BAD_OPTION,
-			"%s: backup, prune, restore, repair, check, check-config and migrate "
-			"belong on the command line",
+			"%s: backup, prune, restore, repair, check, check-config, migrate and "
+			"set-limits belong on the command line",
 			settings->file);
 	parser.source = SERVICE_MANAGER;
 	if (!err)
@@ -332,7 +369,7 @@ struct ts_error *ts_settings_init(struct ts_settings *settings, int argc, char *
 	for (size_t i = 0; i < TS_ARRAY_SIZE(flags) && !err; i++)
 		if (flags[i].fallback)
 			err = set(&parser, &flags[i], flags[i].fallback);
-	if (!err)
+	if (!err && !(err = check_replica(settings)))
 		fit_defaults(&parser);
 	settings->resolver.max_file_size = settings->server.max_upload;
 	return err ? err : ts_server_check_settings(&settings->server);

@@ -11,9 +11,9 @@ struct ts_settings {
 	struct ts_resolver_settings resolver;
 	struct ts_store_settings store;
 	int64_t idle_exit; /* 0: never. */
-	const char *backup, *restore,
-		*repair; /* These and the next four take the place of serving. */
-	bool check, check_config, help, version;
+	/* These take the place of serving. */
+	const char *backup, *restore, *repair;
+	bool check, check_config, migrate, set_limits, help, version;
 	bool prune;
 
 	struct ts_machine machine;

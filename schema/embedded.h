@@ -6,6 +6,8 @@
 /** Migration N takes a database from version N - 1 to N. A released one is never edited. */
 extern const char *const ts_catalog_migrations[];
 extern const char *const ts_cache_migrations[];
+extern const char *const ts_postgres_migrations[];
+extern const char *const ts_catalog_cache_migrations[];
 
 extern const char *const ts_openapi_json[];
 

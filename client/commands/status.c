@@ -36,6 +36,15 @@ static void append_caller(struct ts_buffer *out, const json_t *status)
 	append_name(out, "admin", json_is_true(json_object_get(status, "admin")) ? "yes" : "no");
 }
 
+/* @p state is NULL if the daemon has no such server behind it. */
+static void append_backend(struct ts_buffer *out, const char *label, const json_t *state)
+{
+	if (state)
+		append_name(out, label, json_is_true(json_object_get(state, "up")) ? "up" : "down");
+	if (ts_json_member(state, "problem"))
+		append_name(out, "", ts_json_member(state, "problem"));
+}
+
 static void append_load(struct ts_buffer *out, const json_t *status)
 {
 	const json_t *connections = json_object_get(status, "connections");
@@ -83,12 +92,8 @@ static void append_status(struct ts_buffer *out, const char *server, const json_
 	append_usage(out, "quota", json_object_get(status, "quota"));
 	append_usage(out, "cache", json_object_get(status, "cache"));
 	append_usage(out, "memory", json_object_get(status, "memory"));
-	const json_t *bucket = json_object_get(status, "object_store");
-	if (bucket)
-		append_name(out, "bucket",
-			    json_is_true(json_object_get(bucket, "up")) ? "up" : "down");
-	if (ts_json_member(bucket, "problem"))
-		append_name(out, "", ts_json_member(bucket, "problem"));
+	append_backend(out, "database", json_object_get(status, "database"));
+	append_backend(out, "bucket", json_object_get(status, "object_store"));
 	append_load(out, status);
 	ts_buffer_format(
 		out, "indexer   %" PRIu64 " started, %" PRIu64 " running, %" PRIu64 " waiting\n",

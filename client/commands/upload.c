@@ -142,10 +142,9 @@ static void write_binary(struct ts_json *json, const struct ts_upload_item *item
 	ts_json_string(json, "path", item->path);
 	for (size_t i = 0; i < TS_ARRAY_SIZE(members); i++) {
 		const json_t *member = json_object_get(item->binary.description, members[i]);
-		ts_cleanup_free char *text = json_dumps(member, JSON_COMPACT | JSON_ENCODE_ANY);
-		json->out->failed |= member && !text;
 		ts_json_key(json, members[i]);
-		ts_buffer_string(json->out, text ? text : "null");
+		json->out->failed |= !ts_json_dump(member ? member : json_null(),
+						   JSON_COMPACT | JSON_ENCODE_ANY, json->out);
 	}
 	ts_json_end_object(json);
 }

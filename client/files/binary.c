@@ -61,7 +61,9 @@ static struct ts_error *ask(const struct sender *sender, const char *method, con
 	struct ts_http_request request = { .method = method, .target = target };
 	ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
 	struct ts_error *err = ts_server_send(sender->client->server, &request, &response);
-	sender->binary->is_out_of_reach = ts_daemon_is_unable(&response, err);
+	/* A daemon that cannot tell whether it has the file may still take it as cache. */
+	if (err && response.status == 503 && !(sender->flags & TS_SEND_KEEP))
+		return ts_error_unless(err, TS_ERROR_UNAVAILABLE);
 	return err ? err : take_description(sender, &response);
 }
 
@@ -106,18 +108,19 @@ static struct ts_error *post(const struct sender *sender, const char *to_digest,
 	return ts_response_blame(response, err, request.subject);
 }
 
-static struct ts_error *send_file(const struct sender *sender, struct ts_response *response)
+static struct ts_error *upload(const struct sender *sender)
 {
+	ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
 	struct ts_sent_binary *binary = sender->binary;
 	struct ts_body_part body = { .file = &sender->file };
 	struct ts_http_request request = { .parts = &body,
 					   .part_count = 1,
 					   .subject = sender->file.name };
-	struct ts_error *err = post(sender, NULL, request, response);
+	struct ts_error *err = post(sender, NULL, request, &response);
 	if (err && err->code != TS_ERROR_CONFLICT)
 		return err;
 	binary->conflict = err;
-	if ((err = take_description(sender, response)) ||
+	if ((err = take_description(sender, &response)) ||
 	    (err = take_digest(sender, binary->description)))
 		return err;
 	/* The table serves every server, so a remote one's word does not enter it. */
@@ -126,24 +129,11 @@ static struct ts_error *send_file(const struct sender *sender, struct ts_respons
 	return binary->conflict ? describe(sender) : NULL;
 }
 
-static struct ts_error *upload(const struct sender *sender)
-{
-	ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
-	return send_file(sender, &response);
-}
-
-/* A description renews no retention, and a replica's may be out of date. */
+/* A description renews no retention, and the file may have been deleted since. */
 static struct ts_error *renew(const struct sender *sender)
 {
 	ts_cleanup_error struct ts_error *err = ask(sender, "POST", "/keep");
 	return err && err->code == TS_ERROR_MISSING ? upload(sender) : ts_steal(err);
-}
-
-/* A replica whose bucket is down takes no file, but a job may get by on those that it has. */
-static bool can_do_without(const struct sender *sender, const struct ts_response *response,
-			   const struct ts_error *err)
-{
-	return !(sender->flags & TS_SEND_KEEP) && ts_daemon_is_unable(response, err);
 }
 
 static struct ts_error *ensure_stored(const struct sender *sender)
@@ -154,20 +144,13 @@ static struct ts_error *ensure_stored(const struct sender *sender)
 		ts_watchdog_start(sender->client->watchdog);
 		/* A local daemon hashes the file as it arrives; hashing it first would double that.
 		 */
-		if (ts_server_is_local(sender->client->server) &&
-		    !(sender->flags & TS_SEND_ASKING)) {
-			ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
-			err = send_file(sender, &response);
-			if (!can_do_without(sender, &response, err))
-				return err;
-			ts_error_destroy(err);
-		}
+		if (ts_server_is_local(sender->client->server) && !(sender->flags & TS_SEND_ASKING))
+			return upload(sender);
 		if ((err = ts_local_file_digest(&sender->file, &binary->digest)))
 			return err;
 		ts_digest_memo_add(&sender->file, &binary->digest);
 	}
-	/* An upload mends a damaged record in a replica's bucket. */
-	if ((err = ts_error_unless(describe(sender), TS_ERROR_DAMAGED)))
+	if ((err = describe(sender)))
 		return err;
 	if (!(sender->flags & TS_SEND_KEEP))
 		return binary->description ? NULL : upload(sender);
@@ -190,15 +173,15 @@ static struct ts_error *post_multipart(const struct sender *sender,
 
 /* A companion that the daemon refuses costs only the detail that it would have added. */
 static struct ts_error *send_companion(const struct sender *sender,
-				       const struct ts_local_file *file,
-				       struct ts_response *response)
+				       const struct ts_local_file *file)
 {
+	ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
 	struct ts_body_part body = { .file = file };
 	struct ts_http_request request = { .parts = &body, .part_count = 1, .subject = file->name };
 	ts_cleanup_error struct ts_error *err =
-		post(sender, sender->binary->digest.text, request, response);
+		post(sender, sender->binary->digest.text, request, &response);
 	if (!err)
-		return take_description(sender, response);
+		return take_description(sender, &response);
 	if (!ts_error_is_about_a_file(err))
 		return ts_steal(err);
 	ts_say_warning("ignoring %s", err->message);
@@ -206,19 +189,19 @@ static struct ts_error *send_companion(const struct sender *sender,
 }
 
 static struct ts_error *send_batch(const struct sender *sender,
-				   const struct ts_companion_batch *batch,
-				   struct ts_response *response)
+				   const struct ts_companion_batch *batch)
 {
 	struct ts_error *err = NULL;
 	if (batch->count > 1) {
-		if (!(err = post_multipart(sender, batch, response)))
-			return take_description(sender, response);
+		ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
+		if (!(err = post_multipart(sender, batch, &response)))
+			return take_description(sender, &response);
 		if (!ts_error_is_about_a_file(err))
 			return err;
 		ts_error_destroy(ts_steal(err)); /* One by one shows which it was. */
 	}
 	for (size_t i = 0; i < batch->count && !err; i++)
-		err = send_companion(sender, &batch->files[i], response);
+		err = send_companion(sender, &batch->files[i]);
 	return err;
 }
 
@@ -240,21 +223,15 @@ static struct ts_error *send_companions(const struct sender *sender)
 	ts_cleanup(ts_companion_search_deinit) struct ts_companion_search search = { 0 };
 	struct ts_error *err =
 		ts_companion_search_init(&search, &sender->client->arguments, &sender->file);
-	ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
 	while (!err) {
 		ts_cleanup(ts_companion_batch_deinit) struct ts_companion_batch batch = { 0 };
 		ts_cleanup_json json_t *wants = wants_of(sender->binary);
 		err = wants ? ts_companion_search_next(&search, wants, &batch) : &ts_enomem;
 		if (err || !batch.count)
 			break;
-		err = send_batch(sender, &batch, &response);
+		err = send_batch(sender, &batch);
 	}
-	if (!can_do_without(sender, &response, err))
-		return err;
-	ts_say_warning("going on without the debug files of %s, since %s", sender->file.name,
-		       err->message);
-	ts_error_destroy(err);
-	return NULL;
+	return err;
 }
 
 struct ts_error *ts_binary_check_format(const struct ts_local_file *file, unsigned flags)
@@ -287,7 +264,7 @@ struct ts_error *ts_binary_send(struct ts_client *client, const char *path, unsi
 
 struct ts_error *ts_binary_refresh(struct ts_client *client, struct ts_sent_binary *binary)
 {
-	return describe(&(struct sender){ .client = client, .binary = binary });
+	return describe(&(struct sender){ client, .flags = TS_SEND_KEEP, .binary = binary });
 }
 
 struct ts_error *ts_binary_await_index(struct ts_client *client, const char *id, const char *path,
@@ -313,13 +290,8 @@ struct ts_error *ts_binary_send_indexed(struct ts_client *client, const char *pa
 	ts_cleanup(ts_sent_binary_deinit) struct ts_sent_binary binary = { 0 };
 	ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
 	struct ts_error *err = ts_binary_send(client, path, 0, &binary);
-	/* The job then reports this module as unavailable, and may still answer for the others. */
-	if (err && binary.is_out_of_reach) {
-		ts_say_warning("cannot send %s, since %s", path, err->message);
-		ts_error_destroy(ts_steal(err));
-	} else if (!err) {
+	if (!err)
 		err = ts_binary_await_index(client, binary.digest.text, path, &response);
-	}
 	if (!err)
 		*ret = binary.digest;
 	return err;

@@ -15,7 +15,6 @@ struct ts_sent_binary {
 	/* Set if the file was just sent and other code has its build-id. The digest works. */
 	struct ts_error *conflict;
 	struct ts_file_identity_vector sent; /* What had to be sent for it, companions included. */
-	bool is_out_of_reach;		     /* The daemon could not even say whether it has it. */
 };
 
 void ts_sent_binary_deinit(struct ts_sent_binary *binary);
@@ -48,8 +47,7 @@ ts_must_check struct ts_error *ts_binary_await_index(struct ts_client *client, c
 						     const char *path,
 						     struct ts_response *response);
 
-/** Send the file at @p path as cache, and wait until it is indexed. If it is out of reach,
- * that is only a warning. */
+/** Send the file at @p path as cache, and wait until it is indexed. */
 ts_must_check struct ts_error *ts_binary_send_indexed(struct ts_client *client, const char *path,
 						      struct ts_digest *ret);
 

@@ -20,13 +20,6 @@ void ts_response_deinit(struct ts_response *response)
 	response->broke_off = false;
 }
 
-bool ts_daemon_is_unable(const struct ts_response *response, const struct ts_error *err)
-{
-	return err && err->code == TS_ERROR_UNAVAILABLE && response->status == 503 &&
-	       ts_text_starts_with(ts_response_header(response, "Content-Type"),
-				   TS_TEXT("application/problem+json"));
-}
-
 static _Atomic int64_t uploaded_at;
 
 void ts_note_upload(void)

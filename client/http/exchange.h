@@ -48,11 +48,8 @@ static inline uint64_t ts_body_part_size(const struct ts_body_part *part)
 
 uint64_t ts_request_body_size(const struct ts_http_request *request);
 
-/** Whether @p err is the daemon's own `unavailable`, such as a replica's whose bucket is down. */
-bool ts_daemon_is_unable(const struct ts_response *response, const struct ts_error *err);
-
-/** Have later requests tell any replica that they reach not to answer without what was just sent.
- */
+/** Have later requests ask for an answer that knows of what was just sent, since a balancer may
+ * pass them to another daemon. */
 void ts_note_upload(void);
 
 struct ts_header_line {

@@ -1,6 +1,7 @@
 /** @file
- * Repeats a request that a dying replica broke. Where part of the reply has been written out, the
- * next one must begin with the same bytes, and only its rest is passed on. */
+ * Repeats a request that broke off, as when a daemon behind a balancer dies. Where part of the
+ * reply has been written out, the next one must begin with the same bytes, and only its rest is
+ * passed on. */
 #ifndef TS_HTTP_RESUMPTION_H
 #define TS_HTTP_RESUMPTION_H
 

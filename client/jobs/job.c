@@ -59,24 +59,16 @@ static struct ts_error *open_traces(const struct ts_arguments *arguments,
 	return err;
 }
 
-enum {
-	NAMED = 1 << 0,
-	UNSTORED = 1 << 1 /* The daemon only describes it. */
-};
-
-/* Sets @p unable_ret, which may be NULL, if the daemon could not store it. */
 static struct ts_error *send_trace(struct ts_client *client, struct ts_local_trace *trace,
-				   unsigned flags, bool *unable_ret)
+				   bool is_named)
 {
 	const char *kind = ts_arguments_get(&client->arguments, "kind", NULL);
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer target = { 0 };
 	ts_buffer_string(&target, "/v1/traces?keep=false");
-	if (flags & UNSTORED)
-		ts_query_add(&target, "store", "false");
 	if (kind)
 		ts_query_add(&target, "kind", kind);
 	ts_query_add_excluded_modules(&target, &client->arguments);
-	if (flags & NAMED)
+	if (is_named)
 		ts_query_add(&target, "name", ts_path_base(trace->file.name));
 	struct ts_http_request request = { .method = "POST",
 					   .target = ts_buffer_c_string(&target),
@@ -86,8 +78,6 @@ static struct ts_error *send_trace(struct ts_client *client, struct ts_local_tra
 					   .subject = trace->file.name };
 	ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
 	struct ts_error *err = ts_server_send(client->server, &request, &response);
-	if (unable_ret)
-		*unable_ret = ts_daemon_is_unable(&response, err);
 	if (err)
 		return ts_response_blame(&response, err, trace->file.name);
 	json_decref(trace->description);
@@ -96,40 +86,14 @@ static struct ts_error *send_trace(struct ts_client *client, struct ts_local_tra
 							      : ts_server_confused(client->server);
 }
 
-/* A replica whose bucket is down stores no trace, so they must come along with the job. */
-static struct ts_error *send_traces(struct ts_client *client, struct ts_local_trace_vector *traces,
-				    bool *are_stored_ret)
-{
-	/* Several have names, so that the daemon can say which it means. */
-	unsigned flags = traces->size > 1 ? NAMED : 0;
-	ts_vector_for_each (trace, traces) {
-		bool unable = false;
-		struct ts_error *err = send_trace(client, trace, flags, &unable);
-		if (unable && !(flags & UNSTORED)) {
-			ts_error_destroy(err);
-			flags |= UNSTORED;
-			err = send_trace(client, trace, flags, NULL);
-		}
-		if (err)
-			return err;
-	}
-	*are_stored_ret = !(flags & UNSTORED);
-	return NULL;
-}
-
 /* All that may be too much for a query. */
 static void add_inputs(struct ts_multipart *body, const struct ts_job *job,
-		       const struct ts_local_trace_vector *traces, bool are_stored,
+		       const struct ts_local_trace_vector *traces,
 		       const struct ts_bindings *bindings)
 {
 	ts_vector_for_each (trace, traces)
-		if (are_stored)
-			ts_multipart_add_option(body, "trace",
-						ts_json_member(trace->description, "trace_id"));
-		else
-			ts_multipart_add(body, "trace",
-					 traces->size > 1 ? ts_path_base(trace->file.name) : "",
-					 &trace->file);
+		ts_multipart_add_option(body, "trace",
+					ts_json_member(trace->description, "trace_id"));
 	ts_vector_for_each (map, &job->maps)
 		ts_multipart_add(body, "map", ts_path_base(map->name), map);
 	ts_multipart_add_modules(body, bindings->digests);
@@ -180,11 +144,12 @@ static struct ts_error *bind_traces(struct ts_client *client, const struct ts_jo
 static struct ts_error *attempt(struct ts_client *client, const struct ts_job *job,
 				struct ts_local_trace_vector *traces, struct ts_job_hold *hold)
 {
-	bool are_stored;
+	struct ts_error *err;
 	ts_job_hold_take_if_large(hold, traces);
-	struct ts_error *err = send_traces(client, traces, &are_stored);
-	if (err)
-		return err;
+	/* Several have names, so that the daemon can say which it means. */
+	ts_vector_for_each (trace, traces)
+		if ((err = send_trace(client, trace, traces->size > 1)))
+			return err;
 	ts_job_hold_take_if_large(hold, traces); /* By now their modules are known. */
 	ts_cleanup(ts_bindings_deinit) struct ts_bindings bindings = { 0 };
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer target = { 0 };
@@ -200,7 +165,7 @@ static struct ts_error *attempt(struct ts_client *client, const struct ts_job *j
 					   .verb = "working on",
 					   .subject = sole_name ? sole_name : "the traces" };
 	ts_cleanup(ts_multipart_deinit) struct ts_multipart body = { 0 };
-	add_inputs(&body, job, traces, are_stored, &bindings);
+	add_inputs(&body, job, traces, &bindings);
 	if ((err = ts_multipart_attach(&body, &request)))
 		return err;
 	ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
@@ -232,7 +197,7 @@ struct ts_error *ts_job_send(struct ts_client *client, struct ts_sent_trace *sen
 	struct ts_error *err;
 	if ((err = ts_modules_check_flags(arguments)) ||
 	    (err = ts_local_file_open_input(arguments->operands[0], &sent->trace.file)) ||
-	    (err = send_trace(client, &sent->trace, NAMED, NULL)) ||
+	    (err = send_trace(client, &sent->trace, true)) ||
 	    ts_arguments_get(arguments, "build-id", NULL))
 		return err;
 	struct ts_local_trace_vector traces = { .data = &sent->trace, .size = 1 };

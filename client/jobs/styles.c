@@ -160,13 +160,13 @@ static struct ts_error *indent(const struct ts_replies *replies, struct ts_text 
 	while (lines.size) {
 		const char *end = memchr(lines.data, '\n', lines.size);
 		size_t size = end ? (size_t)(end + 1 - lines.data) : lines.size;
-		ts_cleanup_json json_t *value = json_loadb(lines.data, size, JSON_ALLOW_NUL, NULL);
+		ts_cleanup_json json_t *value =
+			ts_json_parse_reply((struct ts_text){ lines.data, size });
 		if (!value)
 			return ts_server_confused(replies->client->server);
-		ts_cleanup_free char *indented = json_dumps(value, JSON_INDENT(2));
-		if (!indented)
+		if (!ts_json_dump(value, JSON_INDENT(2), out))
 			return &ts_enomem;
-		ts_buffer_format(out, "%s\n", indented);
+		ts_buffer_char(out, '\n');
 		lines = ts_text_skip(lines, size);
 	}
 	return NULL;

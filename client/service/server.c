@@ -279,7 +279,7 @@ static struct ts_error *exchange(struct ts_server_handle *server,
 
 json_t *ts_response_json(const struct ts_response *response)
 {
-	json_t *json = json_loadb(response->body.data, response->body.size, JSON_ALLOW_NUL, NULL);
+	json_t *json = ts_json_parse_reply(ts_buffer_view(&response->body));
 	if (json_is_object(json))
 		return json;
 	json_decref(json);
@@ -333,7 +333,7 @@ struct attempts {
 };
 
 /* A daemon's own refusals are JSON, and a balancer's are not. */
-static bool has_lost_replica(const struct ts_response *response)
+static bool was_cut_off(const struct ts_response *response)
 {
 	if (response->status < 502 || response->status > 504)
 		return response->broke_off;
@@ -354,7 +354,7 @@ static bool waits_to_try_again(const struct ts_server_handle *server,
 		ts_say_warning("trying again: %s", err->message);
 		ts_back_off(response, attempts->failed++);
 	} else {
-		return server->resumes && has_lost_replica(response) &&
+		return server->resumes && was_cut_off(response) &&
 		       ts_resumption_try_again(&attempts->resumption);
 	}
 	return true;

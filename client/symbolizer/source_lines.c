@@ -109,7 +109,7 @@ static void append_to_text(const struct ts_arguments *arguments, struct ts_text 
 
 static void append_to_json(struct ts_text reply, uint64_t count, struct ts_buffer *out)
 {
-	ts_cleanup_json json_t *object = json_loadb(reply.data, reply.size, JSON_ALLOW_NUL, NULL);
+	ts_cleanup_json json_t *object = ts_json_parse_reply(reply);
 	size_t i;
 	json_t *frame;
 	json_array_foreach (json_object_get(object, "Symbol"), i, frame) {
@@ -122,8 +122,10 @@ static void append_to_json(struct ts_text reply, uint64_t count, struct ts_buffe
 			json_object_set_new(frame, "Source",
 					    json_stringn(source.data, source.size));
 	}
-	ts_cleanup_free char *text = json_dumps(object, JSON_COMPACT | JSON_SORT_KEYS);
-	ts_buffer_text(out, text ? ts_text_of(text) : reply);
+	if (object)
+		out->failed |= !ts_json_dump(object, JSON_COMPACT | JSON_SORT_KEYS, out);
+	else
+		ts_buffer_text(out, reply);
 	ts_buffer_char(out, '\n');
 }
 

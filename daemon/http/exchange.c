@@ -52,7 +52,7 @@ static const char *account_name(const struct ts_caller *caller)
 	return *caller->name && !caller->is_anonymous ? caller->name : NULL;
 }
 
-/* A client that has sent a file through one replica thus has the others look for it. */
+/* A client that has sent a file thus makes sure that its next request sees it. */
 static void heed_max_age(struct MHD_Connection *http, const struct ts_request *request)
 {
 	static const char name[] = "max-age=";
@@ -65,10 +65,7 @@ static void heed_max_age(struct MHD_Connection *http, const struct ts_request *r
 	if (!ts_parse_decimal((struct ts_text){ value, strcspn(value, ", \t") }, &seconds) ||
 	    seconds >= INT64_MAX / TS_SECOND)
 		return;
-	struct ts_resolver *resolver = request->service->resolver;
-	int64_t age = (int64_t)seconds * TS_SECOND;
-	ts_resolver_expect_companions(resolver, request->caller.space, age);
-	ts_resolver_expect_companions(resolver, ts_data_space(&request->caller), age);
+	ts_error_destroy(ts_catalog_sync(request->service->store, (int64_t)seconds * TS_SECOND));
 }
 
 static struct ts_connection *connection_of(struct MHD_Connection *http)

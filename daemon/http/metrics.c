@@ -8,7 +8,6 @@
 #include "daemon/http/internal.h"
 #include "daemon/http/routes.h"
 #include "daemon/job/publishing.h"
-#include "daemon/store/replica/replica.h"
 
 #define PREFIX "tracesym_"
 
@@ -147,11 +146,16 @@ static void write_store(struct ts_buffer *out, const struct ts_store_usage *usag
 		    "Jobs answered with a stored reply.");
 }
 
-static void write_object_store(struct ts_buffer *out, const struct ts_store *store)
+static void write_remotes(struct ts_buffer *out, const struct ts_store *store)
 {
-	struct ts_s3_state state;
-	if (!ts_replica_state(store, &state))
+	struct ts_remote_state state, database;
+	if (!ts_store_remotes(store, &state, &database))
 		return;
+	write_count(out, PREFIX "database_up", database.up, "0 while the database is down.");
+	write_count(out, PREFIX "database_requests_total", database.requests,
+		    "Statements sent to the database, and failed connections.");
+	write_count(out, PREFIX "database_failures_total", database.failures,
+		    "Of those, how many failed.");
 	write_count(out, PREFIX "object_store_up", state.up,
 		    "0 while the bucket is down or failing.");
 	write_count(out, PREFIX "object_store_requests_total", state.requests,
@@ -233,7 +237,7 @@ struct ts_error *ts_metrics(struct ts_request *request, struct ts_reply *reply)
 	write_traffic(out, service->server->traffic);
 	write_resolver(out, ts_resolver_usage(service->resolver));
 	write_store(out, &store);
-	write_object_store(out, service->store);
+	write_remotes(out, service->store);
 	if (request->caller.is_admin)
 		write_data(out, &store);
 	write_disk(out, service->state_folder);

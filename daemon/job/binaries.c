@@ -3,17 +3,14 @@
 #include "daemon/job/jobs.h"
 #include "daemon/job/publishing.h"
 #include "daemon/job/stored_files.h"
-#include "daemon/resolve/anonymous.h"
-#include "daemon/resolve/facts.h"
-#include "daemon/store/replica/replica.h"
 
 static void write_file(struct ts_json *json, const struct ts_file *file, bool keep)
 {
-	ts_json_string(json, "build_id", ts_json_member(file->facts, "build_id"));
+	ts_json_string(json, "build_id", file->info->build_id);
 	ts_json_string(json, "digest", file->digest.text);
 	ts_json_string(json, "name", file->name);
 	ts_json_number(json, "size", file->size);
-	ts_json_string(json, "kind", ts_json_member(file->facts, "kind"));
+	ts_json_string(json, "kind", file->info->kind_name);
 	ts_json_bool(json, "keep", keep);
 	if (file->conflicting)
 		ts_json_bool(json, "conflict", true);
@@ -45,15 +42,14 @@ static bool is_kept_whole(const struct ts_plan *plan)
 static struct ts_error *describe(struct ts_reply *reply, const struct ts_plan *plan,
 				 const char *status)
 {
-	static const char *const features[] = { "symbols", "lines", "inlines", "xray" };
 	struct ts_json json = ts_reply_begin_json(reply);
 	if (status)
 		ts_json_string(&json, "status", status);
 	write_file(&json, plan->named, is_kept_whole(plan));
 	ts_json_begin_array(&json, "has");
-	for (size_t i = 0; i < TS_ARRAY_SIZE(features); i++)
-		if (ts_plan_has(plan, features[i]))
-			ts_json_string(&json, NULL, features[i]);
+	for (enum ts_feature i = 0; i < TS_FEATURE_COUNT; i++)
+		if (ts_plan_has(plan, i))
+			ts_json_string(&json, NULL, ts_feature_names[i]);
 	ts_json_end_array(&json);
 	write_wants(&json, "wants", &plan->wants);
 	write_wants(&json, "unconfirmed", &plan->unconfirmed);
@@ -98,11 +94,10 @@ static struct ts_error *add_file(const struct binary_upload *upload, struct ts_s
 				  .keep = upload->keep,
 				  .companion_of = owner,
 				  .is_anonymous = upload->keep && request->caller.is_anonymous,
+				  .is_guest = request->caller.is_guest,
 				  .warnings = &upload->reply->warnings,
 				  .deadline = upload->deadline };
-	struct ts_error *err =
-		upload->keep ? ts_check_room_to_publish(request, TS_FILE_BINARY, spool) : NULL;
-	return err ? err : ts_resolver_add(request->service->resolver, spool, &file);
+	return ts_resolver_add(request->service->resolver, spool, &file);
 }
 
 static struct ts_error *add_part(const struct binary_upload *upload, const struct ts_part *part,
@@ -133,11 +128,12 @@ static struct ts_error *add_companions(const struct binary_upload *upload, const
 			"a companion that is not kept would change the answers of all anonymous "
 			"callers; "
 			"send it along with the job, or add the header `Tracesym-Session: SECRET`");
+	/* What the binary wants may depend on a companion that has only just come. */
 	if (first < parts->size)
-		ts_resolver_expect_companions(upload->request->service->resolver, upload->space, 0);
+		ts_error_destroy(ts_catalog_sync(upload->request->service->store, 0));
 	while (first < parts->size) {
 		ts_cleanup(ts_plan_releasep) struct ts_plan *owner = NULL;
-		ts_cleanup_error struct ts_error *misfit = NULL;
+		ts_cleanup_error struct ts_error *mismatch = NULL;
 		struct ts_error *err = find_plan(upload, id, &owner);
 		size_t first_before = first;
 		for (size_t i = first; !err && i < parts->size; i++) {
@@ -146,12 +142,12 @@ static struct ts_error *add_companions(const struct binary_upload *upload, const
 				parts->data[i] = parts->data[first];
 				parts->data[first++] = part;
 			} else if (err->code == TS_ERROR_MISMATCH) {
-				ts_error_destroy(misfit);
-				misfit = ts_steal(err);
+				ts_error_destroy(mismatch);
+				mismatch = ts_steal(err);
 			}
 		}
 		if (err || first == first_before)
-			return err ? err : ts_steal(misfit);
+			return err ? err : ts_steal(mismatch);
 	}
 	return NULL;
 }
@@ -188,7 +184,7 @@ static struct ts_error *index_and_describe(const struct binary_upload *upload, c
 	ts_cleanup(ts_plan_releasep) struct ts_plan *plan = NULL;
 	struct ts_error *err = upload->keep ? keep_companions(upload, id) : NULL;
 	if (err || (err = find_plan(upload, id, &plan)) || !upload->index ||
-	    !ts_facts_stands_alone(plan->named->facts))
+	    !ts_file_info_stands_alone(plan->named->info))
 		return err ? err : describe(reply, plan, "ok");
 
 	ts_cleanup(ts_binary_close) struct ts_binary binary;
@@ -211,9 +207,23 @@ static struct ts_error *is_own_file(const struct binary_upload *upload, const ch
 	ts_cleanup(ts_file_destroyp) struct ts_file *file = NULL;
 	struct ts_error *err = ts_catalog_find(upload->request->service->store, upload->space,
 					       TS_FILE_BINARY, digest, &file);
-	/* The upload replaces a damaged record in a replica's bucket. */
+	/* If the store cannot say, it may be. */
 	*ret = err || (file && file->own);
-	return ts_error_unless(err, TS_ERROR_DAMAGED);
+	return ts_error_unless(err, TS_ERROR_UNAVAILABLE);
+}
+
+/* An anonymous upload may only have mended a lost file that a token had published. */
+static struct ts_error *withdraw(const struct binary_upload *upload, const char *digest)
+{
+	const struct ts_service *service = upload->request->service;
+	ts_cleanup(ts_file_destroyp) struct ts_file *file = NULL;
+	struct ts_error *err =
+		ts_catalog_find(service->store, upload->space, TS_FILE_BINARY, digest, &file);
+	if (!file ||
+	    (upload->request->caller.is_anonymous && file->keep && !file->info->is_anonymous))
+		return err;
+	bool found;
+	return ts_resolver_remove(service->resolver, upload->space, digest, &found);
 }
 
 struct ts_error *ts_upload_binary(struct ts_request *request, struct ts_reply *reply)
@@ -239,8 +249,7 @@ struct ts_error *ts_upload_binary(struct ts_request *request, struct ts_reply *r
 	err = index_and_describe(&upload, digest);
 	/* A file that cannot be indexed must not displace an older one under its build-id. */
 	if (err && !was_stored && ts_error_code_status(err->code) == 422)
-		ts_log_error(ts_catalog_remove(request->service->store, upload.space,
-					       TS_FILE_BINARY, digest, &was_stored));
+		ts_log_error(withdraw(&upload, digest));
 	return err;
 }
 
@@ -259,7 +268,7 @@ struct ts_error *ts_add_companions(struct ts_request *request, struct ts_reply *
 static bool needs_copy(const struct ts_caller *caller, const struct ts_plan *plan,
 		       const struct ts_file *file)
 {
-	bool is_named = file == plan->named, is_anonymous = ts_file_is_anonymous(file);
+	bool is_named = file == plan->named, is_anonymous = file->info->is_anonymous;
 	/* Shared data may be deleted or expire, and a user has no say in that. */
 	if (!caller->publishes)
 		return !file->own && file->keep && (is_named || !is_anonymous);
@@ -313,12 +322,10 @@ struct ts_error *ts_keep_binary(struct ts_request *request, struct ts_reply *rep
 					.keep = true,
 					.verifies = true,
 					.deadline = ts_request_deadline(request) };
-	ts_cleanup(ts_plan_releasep) struct ts_plan *plan = NULL;
 	struct ts_error *err;
 	if ((err = ts_options_finish(&request->options)) ||
-	    (!request->caller.lacks_session && (err = copy_files(&upload))) ||
-	    (err = find_plan(&upload, request->id.text, &plan)) ||
-	    (err = ts_replica_confirm(request->service->store, upload.space, &plan->files)))
+	    (err = ts_catalog_sync(request->service->store, 0)) ||
+	    (!request->caller.lacks_session && (err = copy_files(&upload))))
 		return err;
 	return index_and_describe(&upload, request->id.text);
 }

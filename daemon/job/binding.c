@@ -4,7 +4,6 @@
 
 #include "common/module_match.h"
 #include "daemon/job/stored_files.h"
-#include "daemon/resolve/facts.h"
 
 struct binder {
 	struct ts_trace_job *job;
@@ -79,14 +78,13 @@ static struct ts_error *offer_parts(struct binder *binder)
 		if (!ts_is_binary_part(part))
 			continue;
 		const struct ts_file *file = binder->files.data[next++];
-		const char *build_id = ts_json_member(file->facts, "build_id");
+		const char *build_id = file->info->build_id;
 		struct ts_offer offer = { .name = ts_text_of(part->file_name),
-					  .is_debug_file =
-						  !ts_facts_is_kind(file->facts, "program") };
+					  .is_debug_file = file->info->kind != TS_KIND_PROGRAM };
 		snprintf(offer.build_id.text, sizeof(offer.build_id.text), "%s",
 			 build_id ? build_id : "");
 		memcpy(offer.id.text, file->digest.text, sizeof(file->digest.text));
-		if (ts_facts_stands_alone(file->facts) &&
+		if (ts_file_info_stands_alone(file->info) &&
 		    !ts_offer_vector_append(&binder->matcher.files, offer))
 			err = &ts_enomem;
 	}

@@ -1,7 +1,6 @@
 #include "daemon/job/module.h"
 
 #include "daemon/job/xray/xray_ids.h"
-#include "daemon/resolve/facts.h"
 
 void ts_module_open(struct ts_module *module, const struct ts_request *request, const char *id,
 		    int64_t deadline)
@@ -14,7 +13,7 @@ void ts_module_open(struct ts_module *module, const struct ts_request *request, 
 		module->failure = ts_binary_open(&module->binary, request->service->resolver,
 						 request->caller.space, id, deadline);
 	}
-	if (module->failure || !ts_facts_is_kind(module->binary.plan->named->facts, "bitcode"))
+	if (module->failure || module->binary.plan->named->info->kind != TS_KIND_BITCODE)
 		return;
 	module->binary.index = NULL;
 	module->failure = ts_error_format(

@@ -72,24 +72,6 @@ void ts_isolate_job(struct ts_request *request)
 		name_space(&request->caller, &hasher);
 }
 
-struct ts_error *ts_check_room_to_publish(const struct ts_request *request, const char *type,
-					  const struct ts_spool *spool)
-{
-	if (!request->caller.is_guest)
-		return NULL;
-	struct ts_store *store = request->service->store;
-	ts_cleanup(ts_file_destroyp) struct ts_file *stored = NULL;
-	struct ts_store_usage usage;
-	struct ts_error *err;
-	if ((err = ts_catalog_find(store, TS_SHARED_SPACE, type, spool->digest.text, &stored)) ||
-	    (stored && stored->keep) || (err = ts_store_usage(store, TS_SHARED_SPACE, &usage)) ||
-	    usage.quota_bytes + spool->size <= spool->quota.reserved / 2)
-		return err;
-	return ts_error_format(TS_ERROR_QUOTA,
-			       "the rest of the shared space's room is for publish tokens; "
-			       "use one, or send the file with keep=false");
-}
-
 struct ts_error *ts_spool_stored_file(const struct ts_request *request, const struct ts_file *file,
 				      struct ts_spool **ret)
 {
@@ -114,6 +96,15 @@ struct ts_error *ts_spool_stored_file(const struct ts_request *request, const st
 	return err;
 }
 
+struct ts_error *ts_remove_files(const struct ts_request *request, const char *space,
+				 const char *type, const char *id, bool *found_ret)
+{
+	if (strcmp(type, TS_FILE_BINARY) == 0)
+		return ts_resolver_remove(request->service->resolver, space, id, found_ret);
+	return ts_catalog_remove(request->service->store,
+				 &(struct ts_removal){ space, type, .id = id }, found_ret);
+}
+
 void ts_drop_cached_copy(const struct ts_request *request, const char *type, const char *digest)
 {
 	const struct ts_caller *caller = &request->caller;
@@ -124,5 +115,5 @@ void ts_drop_cached_copy(const struct ts_request *request, const char *type, con
 	bool found;
 	ts_log_error(ts_catalog_find(store, caller->space, type, digest, &file));
 	if (file && file->own && !file->keep)
-		ts_log_error(ts_catalog_remove(store, caller->space, type, digest, &found));
+		ts_log_error(ts_remove_files(request, caller->space, type, digest, &found));
 }

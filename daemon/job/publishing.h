@@ -18,14 +18,13 @@ ts_must_check struct ts_error *ts_caller_init_anonymous(struct ts_caller *ret, c
 /** Give a job that brings binaries, and has no session, a space that only the same files reach. */
 void ts_isolate_job(struct ts_request *request);
 
-/** Refuse a guest's data once half of the room that is reserved for the shared space is used. */
-ts_must_check struct ts_error *ts_check_room_to_publish(const struct ts_request *request,
-							const char *type,
-							const struct ts_spool *spool);
 /** Copy a stored file into a spool, as if the caller had uploaded it as data. */
 ts_must_check struct ts_error *ts_spool_stored_file(const struct ts_request *request,
 						    const struct ts_file *file,
 						    struct ts_spool **ret);
+/** Remove the files of @p space alone that have @p id as their digest or build-id. */
+ts_must_check struct ts_error *ts_remove_files(const struct ts_request *request, const char *space,
+					       const char *type, const char *id, bool *found_ret);
 /** Remove the caller's cached copy of a file that they have published, which would hide it. */
 void ts_drop_cached_copy(const struct ts_request *request, const char *type, const char *digest);
 

@@ -3,7 +3,6 @@
 #include "common/log.h"
 #include "daemon/job/jobs.h"
 #include "daemon/job/publishing.h"
-#include "daemon/store/replica/replica.h"
 #include "schema/embedded.h"
 
 static void write_pair(struct ts_json *json, const char *key, const char *first_key, uint64_t first,
@@ -43,17 +42,14 @@ static void write_sandbox(struct ts_json *json, struct ts_resolver *resolver)
 	ts_json_end_object(json);
 }
 
-static void write_object_store(struct ts_json *json, const struct ts_store *store)
+static void write_remote(struct ts_json *json, const char *key, const struct ts_remote_state *state)
 {
-	struct ts_s3_state state;
-	if (!ts_replica_state(store, &state))
-		return;
-	ts_json_begin_object(json, "object_store");
-	ts_json_bool(json, "up", state.up);
-	if (*state.problem)
-		ts_json_string(json, "problem", state.problem);
-	ts_json_number(json, "requests", state.requests);
-	ts_json_number(json, "failures", state.failures);
+	ts_json_begin_object(json, key);
+	ts_json_bool(json, "up", state->up);
+	if (*state->problem)
+		ts_json_string(json, "problem", state->problem);
+	ts_json_number(json, "requests", state->requests);
+	ts_json_number(json, "failures", state->failures);
 	ts_json_end_object(json);
 }
 
@@ -85,7 +81,11 @@ struct ts_error *ts_status(struct ts_request *request, struct ts_reply *reply)
 	write_indexer(&json, &resolver);
 	write_share(&json, "connections", ts_limiter_usage(service->limiter, TS_CONNECTIONS));
 	write_share(&json, "jobs", ts_limiter_usage(service->limiter, TS_LONG_JOBS));
-	write_object_store(&json, service->store);
+	struct ts_remote_state bucket, database;
+	if (ts_store_remotes(service->store, &bucket, &database)) {
+		write_remote(&json, "object_store", &bucket);
+		write_remote(&json, "database", &database);
+	}
 	write_sandbox(&json, service->resolver);
 	write_pair(&json, "results", "hits", store.result_hits, "stored", store.results);
 	return ts_reply_end_json(reply, &json);

@@ -86,14 +86,13 @@ struct ts_error *ts_delete_files(struct ts_request *request, struct ts_reply *re
 				 const char *type)
 {
 	const struct ts_caller *caller = &request->caller;
-	struct ts_store *store = request->service->store;
 	bool was_own = false, was_shared = false;
 	struct ts_error *err = ts_options_finish(&request->options);
 	if (!err && !caller->lacks_session)
-		err = ts_catalog_remove(store, caller->space, type, request->id.text, &was_own);
+		err = ts_remove_files(request, caller->space, type, request->id.text, &was_own);
 	if (!err && caller->publishes && !caller->is_anonymous)
-		err = ts_catalog_remove(store, TS_SHARED_SPACE, type, request->id.text,
-					&was_shared);
+		err = ts_remove_files(request, TS_SHARED_SPACE, type, request->id.text,
+				      &was_shared);
 	reply->head.outcome = TS_OUTCOME_EMPTY;
 	return err || was_own || was_shared ? err : explain_absence(request, type);
 }

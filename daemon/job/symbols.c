@@ -4,7 +4,6 @@
 #include "daemon/report/symbols.h"
 
 #include "daemon/job/jobs.h"
-#include "daemon/resolve/facts.h"
 
 enum {
 	MAX_NAMED_REPEATS = 5
@@ -37,8 +36,7 @@ static void read_options(struct symbol_listing *listing, struct ts_options *opti
 
 static bool is_stripped(const struct ts_file *file)
 {
-	const char *table = ts_json_member(file->facts, "symbol_table");
-	return !table || strcmp(table, "full") != 0;
+	return file->info->symbol_table != TS_TABLE_FULL;
 }
 
 static void explain_gaps(const struct symbol_listing *listing, struct ts_warnings *warnings)
@@ -64,7 +62,7 @@ static struct ts_error *read_list(struct symbol_listing *listing, struct ts_warn
 {
 	struct ts_symbol_list *list = &listing->list;
 	const struct ts_file *file = listing->binary.plan->named;
-	list->is_bitcode = ts_facts_is_kind(file->facts, "bitcode");
+	list->is_bitcode = file->info->kind == TS_KIND_BITCODE;
 	if (list->is_bitcode && list->grouping != TS_GROUP_NONE)
 		return ts_error_format(TS_ERROR_BAD_OPTION,
 				       "bitcode has one symbol a name and no addresses; leave out "
@@ -106,7 +104,7 @@ static struct ts_error *write_json(const struct symbol_listing *listing, struct 
 	struct ts_json json = ts_reply_begin_json(reply);
 	ts_json_string(&json, "build_id", plan->build_id);
 	ts_json_string(&json, "digest", plan->named->digest.text);
-	ts_json_string(&json, "kind", ts_json_member(plan->named->facts, "kind"));
+	ts_json_string(&json, "kind", plan->named->info->kind_name);
 	ts_warnings_write_json(&reply->warnings, &json);
 	struct ts_error *err = ts_symbol_list_write_json(&listing->list, &json, &reply->out);
 	return err ? err : ts_reply_end_json(reply, &json);

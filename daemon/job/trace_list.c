@@ -7,7 +7,7 @@ static void write_trace(struct ts_json *json, const struct ts_file *file)
 {
 	ts_json_string(json, "trace_id", file->digest.text);
 	ts_json_string(json, "name", file->name);
-	const char *kind = ts_json_member(file->facts, "kind");
+	const char *kind = file->info->kind_name;
 	ts_json_string(json, "kind", kind);
 	ts_json_string(json, "title", ts_kind_title(kind));
 	ts_json_number(json, "size", file->size);

@@ -46,7 +46,7 @@ struct ts_error *ts_open_stored_trace(struct ts_request *request, const char *id
 	    (err = ts_request_add_input(request, file->size)))
 		return err;
 	if (!kind)
-		kind = ts_json_member(file->facts, "kind");
+		kind = file->info->kind_name;
 	int fd;
 	if (!(*ret = ts_trace_cache_take(request->service->traces, file->digest.text, kind)) &&
 	    ((err = ts_catalog_open(store, file, &fd)) || (err = ts_trace_open(fd, kind, ret))))
@@ -82,9 +82,9 @@ static struct ts_error *spare_published(const struct ts_request *request,
 	struct ts_error *err = ts_catalog_find(request->service->store, file->space, file->type,
 					       spool->digest.text, published_ret);
 	if (err || !*published_ret)
-		return err ? err : ts_check_room_to_publish(request, file->type, spool);
+		return err;
 	file->name = NULL;
-	file->facts = (*published_ret)->facts;
+	file->info = (*published_ret)->info;
 	return NULL;
 }
 
@@ -92,6 +92,8 @@ static struct ts_error *add_trace(const struct ts_request *request, struct ts_sp
 				  struct ts_new_file file)
 {
 	ts_cleanup(ts_file_destroyp) struct ts_file *published = NULL;
+	file.only_mends = request->caller.is_anonymous;
+	file.is_guest = request->caller.is_guest;
 	struct ts_error *err = file.keep && request->caller.is_anonymous
 				       ? spare_published(request, spool, &file, &published)
 				       : NULL;
@@ -114,8 +116,7 @@ static struct ts_error *publish_trace(const struct ts_request *request,
 				    .type = TS_FILE_TRACE,
 				    .name = *cached->name ? cached->name : NULL,
 				    .keep = true,
-				    .facts = cached->facts,
-				    .facts_version = cached->facts_version };
+				    .info = cached->info };
 	ts_cleanup(ts_spool_destroyp) struct ts_spool *spool = NULL;
 	struct ts_error *err = ts_spool_stored_file(request, cached, &spool);
 	return err ? err : add_trace(request, spool, file);
@@ -149,14 +150,15 @@ struct ts_error *ts_upload_trace(struct ts_request *request, struct ts_reply *re
 	if (!store)
 		return describe(reply, &part->spool->digest, ts_part_label(part, name), false,
 				trace, excluded);
-	ts_cleanup_json json_t *facts = json_pack("{ss}", "kind", trace->reader->kind);
+	ts_cleanup_free struct ts_file_info *info = NULL;
+	if ((err = ts_file_info_of_kind(trace->reader->kind, &info)))
+		return err;
 	struct ts_new_file file = { .space = keep ? ts_data_space(&request->caller)
 						  : request->caller.space,
 				    .type = TS_FILE_TRACE,
 				    .name = ts_part_label(part, name),
 				    .keep = keep,
-				    .facts = facts,
-				    .facts_version = TS_INDEX_VERSION };
+				    .info = info };
 	ts_cleanup(ts_file_destroyp) struct ts_file *stored = NULL; /* It may be data already. */
 	if ((err = add_trace(request, part->spool, file)) ||
 	    (err = ts_catalog_find(request->service->store, file.space, file.type,

@@ -3,23 +3,7 @@
 #include <ctype.h>
 
 #include "daemon/resolve/anonymous.h"
-#include "daemon/resolve/facts.h"
-#include "daemon/store/replica/replica.h"
-
-struct ts_debug_id ts_debug_id_of(const char *build_id)
-{
-	/* The bytes are read as a GUID, whose first three fields are little-endian. */
-	static const size_t order[] = { 3, 2, 1, 0, 5, 4, 7, 6, 8, 9, 10, 11, 12, 13, 14, 15 };
-	struct ts_debug_id id = { "" };
-	memset(id.text, '0', sizeof(id.text) - 1);
-	size_t size = strlen(build_id);
-	for (size_t i = 0; i < 2 * TS_ARRAY_SIZE(order); i++) {
-		size_t digit = 2 * order[i / 2] + i % 2;
-		if (digit < size)
-			id.text[i] = (char)toupper((unsigned char)build_id[digit]);
-	}
-	return id;
-}
+#include "daemon/resolve/matching.h"
 
 struct ts_error *ts_debug_id_find(struct ts_store *store, const char *space, const char *debug_id,
 				  struct ts_id *ret)
@@ -29,7 +13,7 @@ struct ts_error *ts_debug_id_find(struct ts_store *store, const char *space, con
 	for (size_t i = 0; strlen(debug_id) == sizeof(id.text) - 1 && debug_id[i]; i++)
 		id.text[i] = (char)toupper((unsigned char)debug_id[i]);
 	struct ts_error *err =
-		ts_replica_find_by_key(store, space, ts_key_of("debug-id", id.text).text, &files);
+		ts_catalog_find_surely(store, space, ts_key_of("debug-id", id.text).text, &files);
 	if (err)
 		return err;
 	ts_demote_anonymous(&files, 0, space, false);
@@ -38,9 +22,9 @@ struct ts_error *ts_debug_id_find(struct ts_store *store, const char *space, con
 				       "no stored binary has the debug id %.40s; upload it with "
 				       "`tracesymc upload`",
 				       debug_id);
-	const char *first = ts_json_member(files.data[0]->facts, "build_id");
+	const char *first = files.data[0]->info->build_id;
 	ts_vector_for_each (file, &files) {
-		const char *other = ts_json_member((*file)->facts, "build_id");
+		const char *other = (*file)->info->build_id;
 		if (strcmp(first, other) != 0)
 			return ts_error_format(TS_ERROR_CONFLICT,
 					       "the debug id %s fits the build-ids %s and %s; ask "

@@ -3,14 +3,8 @@
 #ifndef TS_DEBUG_ID_H
 #define TS_DEBUG_ID_H
 
+#include "daemon/resolve/matching.h"
 #include "daemon/store/catalog.h"
-
-/** In upper case: 16 bytes and the age, which is 0 for ELF. */
-struct ts_debug_id {
-	char text[34];
-};
-
-struct ts_debug_id ts_debug_id_of(const char *build_id);
 
 /** The one stored build-id that @p debug_id, of either case, fits. Otherwise TS_ERROR_MISSING or
  * TS_ERROR_CONFLICT. */

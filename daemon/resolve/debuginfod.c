@@ -15,6 +15,8 @@ enum {
 	MIN_BYTES_PER_SECOND = 1024
 };
 #define MISS_LIFETIME (60 * TS_SECOND)
+/* A server that timed out gets only the short time-out until it answers or this has passed, so that
+ * it does not stall every request. */
 #define HANG_LIFETIME (600 * TS_SECOND)
 
 struct ts_debuginfod {

@@ -7,8 +7,9 @@
 #include "common/file.h"
 #include "common/log.h"
 #include "daemon/resolve/debuginfod.h"
-#include "daemon/resolve/facts.h"
+#include "daemon/resolve/intake.h"
 #include "daemon/resolve/internal.h"
+#include "daemon/resolve/matching.h"
 #include "daemon/resolve/symbol_paths.h"
 #include "daemon/resolve/tasks.h"
 
@@ -40,7 +41,11 @@ static struct ts_error *add_shared(struct ts_resolver *resolver, struct ts_spool
 				   struct ts_upload upload)
 {
 	upload.space = TS_SHARED_SPACE;
-	struct ts_error *err = ts_resolver_add(resolver, spool, &upload);
+	ts_cleanup(ts_intake_deinit) struct ts_intake intake = { resolver, spool,
+								 .upload = &upload };
+	struct ts_error *err = ts_intake_inspect(&intake);
+	if (!err)
+		err = ts_intake_store(&intake);
 	if (!err || err->code != TS_ERROR_CONFLICT)
 		return err;
 	ts_log_error(err);

@@ -9,16 +9,15 @@
 #include "common/log.h"
 #include "daemon/index/index.h"
 #include "daemon/index/protocol.h"
-#include "daemon/resolve/facts.h"
-#include "daemon/resolve/family.h"
+#include "daemon/resolve/candidates.h"
+#include "daemon/resolve/matching.h"
 #include "daemon/store/holds.h"
 #include "daemon/store/indexes.h"
-#include "daemon/store/replica/replica.h"
 #include "daemon/store/scratch.h"
 #include "daemon/store/spaces.h"
 
 enum {
-	MAX_FACTS_SIZE = 32 << 20,
+	MAX_INFO_SIZE = 32 << 20,
 	MAX_FETCHES = 8,
 	/* Files of up to this size are indexed in about a second. */
 	SMALL_SIZE = 32 << 20,
@@ -117,24 +116,16 @@ static struct ts_error *execute(struct ts_indexer *indexer, struct run *run)
 	return err ? err : make_room_for_output(run);
 }
 
-/* Reads back a JSON object that must have @p member. */
-static struct ts_error *read_object(int output, const char *member, json_t **ret)
+static struct ts_error *read_output(int output, struct ts_buffer *text)
 {
-	ts_cleanup(ts_buffer_deinit) struct ts_buffer text = { 0 };
 	lseek(output, 0, SEEK_SET);
-	struct ts_error *err =
-		ts_read_all(output, MAX_FACTS_SIZE, "the list of split units", &text);
-	if (err)
-		return err;
-	ts_cleanup_json json_t *object = NULL;
-	if ((err = ts_json_parse(ts_buffer_view(&text), NULL, NULL, &object)))
-		return err;
-	if (!json_object_get(object, member))
-		return ts_error_format(
-			TS_ERROR_INDEXER_FAILED,
-			"the indexer's output makes no sense; install tracesym again");
-	*ret = ts_steal(object);
-	return NULL;
+	return ts_read_all(output, MAX_INFO_SIZE, "the list of split units", text);
+}
+
+static struct ts_error *nonsense(void)
+{
+	return ts_error_format(TS_ERROR_INDEXER_FAILED,
+			       "the indexer's output makes no sense; install tracesym again");
 }
 
 static struct ts_error *send_spool(struct ts_indexer *indexer, struct ts_child *child,
@@ -146,7 +137,7 @@ static struct ts_error *send_spool(struct ts_indexer *indexer, struct ts_child *
 }
 
 struct ts_error *ts_indexer_inspect(struct ts_indexer *indexer, const char *space,
-				    const struct ts_spool *spool, json_t **ret)
+				    const struct ts_spool *spool, struct ts_file_info **ret)
 {
 	char key[sizeof(spool->digest) + 32];
 	snprintf(key, sizeof(key), "inspect %d %s", TS_INDEX_VERSION, spool->digest.text);
@@ -155,8 +146,18 @@ struct ts_error *ts_indexer_inspect(struct ts_indexer *indexer, const char *spac
 	ts_fair_queue_wait(&indexer->inspections, &ticket);
 	ts_cleanup(run_deinit) struct run run = { "inspect", key, send_spool, spool,
 						  .space = space };
-	struct ts_error *err = execute(indexer, &run);
-	return err ? err : read_object(run.output.fd, "kind", ret);
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer text = { 0 };
+	ts_cleanup_free struct ts_file_info *info = NULL;
+	struct ts_error *err;
+	if ((err = execute(indexer, &run)) || (err = read_output(run.output.fd, &text)) ||
+	    (err = ts_error_unless(
+		     ts_file_info_parse(ts_buffer_view(&text), TS_INDEX_VERSION, &info),
+		     TS_ERROR_DAMAGED)))
+		return err;
+	if (!info || !info->kind_name)
+		return nonsense();
+	*ret = ts_steal(info);
+	return NULL;
 }
 
 static struct ts_error *send_stored(struct ts_indexer *indexer, struct ts_child *child,
@@ -228,7 +229,7 @@ static bool has_index(const struct ts_indexer *indexer, const struct ts_plan *pl
 /* After a failure, the files may still be at hand to index. */
 static bool fetch_index(struct ts_indexer *indexer, const char *space, const struct ts_plan *plan)
 {
-	if (!ts_replica_delay(indexer->store))
+	if (!ts_indexes_are_shared(indexer->store))
 		return false;
 	ts_cleanup(ts_ticket_release) struct ts_ticket ticket =
 		ts_indexer_ticket(space, plan->key.text, is_small(plan));
@@ -237,8 +238,8 @@ static bool fetch_index(struct ts_indexer *indexer, const char *space, const str
 		return true;
 	int64_t started_at = ts_now();
 	bool found;
-	ts_log_error(ts_replica_fetch_index(indexer->store, plan->key.text, plan->build_id,
-					    &plan->files, &found));
+	ts_log_error(ts_indexes_fetch(indexer->store, plan->key.text, plan->build_id, &plan->files,
+				      &found));
 	if (found)
 		ts_log("fetched the index of %s in %.3f s", ts_plan_label(plan),
 		       (double)(ts_now() - started_at) / TS_SECOND);
@@ -289,7 +290,11 @@ struct ts_error *ts_indexer_index(struct ts_indexer *indexer, const char *space,
 		return err;
 	ts_log("indexed %s in %.3f s", ts_plan_label(plan),
 	       (double)(ts_now() - started_at) / TS_SECOND);
-	ts_log_error(ts_replica_share_index(indexer->store, key, &plan->files, run.output.fd));
+	/* It lasts as long as the file that most of it comes from. */
+	if (ts_indexes_are_shared(indexer->store))
+		ts_log_error(ts_indexes_share(indexer->store, key,
+					      plan->debug ? plan->debug : plan->program,
+					      run.output.fd));
 	return NULL;
 }
 
@@ -300,14 +305,18 @@ static struct ts_error *probe(const struct ts_indexer *indexer, struct ts_sandbo
 	if (output < 0)
 		return ts_error_errno(errno, "cannot start the indexer");
 	ts_cleanup(ts_child_deinit) struct ts_child child;
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer text = { 0 };
 	ts_cleanup_json json_t *found = NULL;
 	struct ts_error *err;
 	struct ts_child_limits limits = { .timeout = PROBE_TIMEOUT,
 					  .memory = PROBE_MEMORY,
 					  .stop_fd = indexer->stop_fd };
 	if ((err = ts_child_init(&child, indexer->path, "probe", output, limits)) ||
-	    (err = ts_child_finish(&child)) || (err = read_object(output, "seccomp", &found)))
+	    (err = ts_child_finish(&child)) || (err = read_output(output, &text)) ||
+	    (err = ts_json_parse(ts_buffer_view(&text), NULL, NULL, &found)))
 		return err;
+	if (!json_object_get(found, "seccomp"))
+		return nonsense();
 	*ret = (struct ts_sandbox_layers){
 		.no_new_privs = json_is_true(json_object_get(found, "no_new_privs")),
 		.landlock = json_is_true(json_object_get(found, "landlock")),

@@ -40,9 +40,10 @@ struct ts_ticket ts_indexer_ticket(const char *space, const char *key, bool is_s
 /** The limits of one run. */
 struct ts_child_limits ts_indexer_limits(const struct ts_indexer *indexer);
 
-/** Learn the facts about a finished spool. The caller owns them. */
+/** Learn the info of a finished spool. The caller frees it. */
 ts_must_check struct ts_error *ts_indexer_inspect(struct ts_indexer *indexer, const char *space,
-						  const struct ts_spool *spool, json_t **ret);
+						  const struct ts_spool *spool,
+						  struct ts_file_info **ret);
 /** Index a plan's files and store the index under its key, unless one is there. */
 ts_must_check struct ts_error *ts_indexer_index(struct ts_indexer *indexer, const char *space,
 						const struct ts_plan *plan);

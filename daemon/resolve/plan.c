@@ -3,8 +3,8 @@
 #include <stdio.h>
 
 #include "daemon/resolve/anonymous.h"
-#include "daemon/resolve/facts.h"
-#include "daemon/resolve/family.h"
+#include "daemon/resolve/candidates.h"
+#include "daemon/resolve/matching.h"
 
 enum {
 	MAX_NAMED_MISSING_UNITS = 5,
@@ -15,14 +15,30 @@ struct planner {
 	struct ts_store *store;
 	const char *space;
 	struct ts_plan *plan;
-	struct ts_file_vector family; /* Less the files that the plan has taken, which are NULL. */
+	struct ts_file_vector
+		candidates;	  /* Less the files that the plan has taken, which are NULL. */
+	struct ts_error **outage; /* The first search that the store could not answer. */
 	bool by_digest, debug_is_certain;
 	bool only_trusted; /* A token published this build, so no anonymous file adds to it. */
 };
 
 static void planner_deinit(struct planner *planner)
 {
-	ts_files_deinit(&planner->family);
+	ts_files_deinit(&planner->candidates);
+}
+
+/* What the store does know still answers. */
+static struct ts_error *note_outage(const struct planner *planner, struct ts_error *err)
+{
+	if (err && err->code == TS_ERROR_UNAVAILABLE && !*planner->outage)
+		*planner->outage = ts_steal(err);
+	return ts_error_unless(err, TS_ERROR_UNAVAILABLE);
+}
+
+static struct ts_error *find_candidates(struct planner *planner, const char *build_id)
+{
+	return note_outage(planner, ts_candidates_find(planner->store, planner->space, build_id,
+						       &planner->candidates));
 }
 
 static struct ts_error *find(const struct planner *planner, const char *prefix, const char *value,
@@ -34,7 +50,7 @@ static struct ts_error *find(const struct planner *planner, const char *prefix, 
 	struct ts_error *err = ts_catalog_find_by_key(planner->store, planner->space,
 						      ts_key_of(prefix, value).text, files);
 	ts_demote_anonymous(files, first, planner->space, planner->only_trusted);
-	return err;
+	return note_outage(planner, err);
 }
 
 /* Moves a candidate, if there is one, into the plan. */
@@ -52,17 +68,16 @@ static struct ts_error *adopt(struct ts_plan *plan, struct ts_file **candidate,
 /* Candidates come in the order of preference, so only a higher rank displaces an earlier one. */
 static bool outranks(const struct ts_file *file, struct ts_file *const *best)
 {
-	return !best || ts_facts_rank(file->facts) > ts_facts_rank((*best)->facts);
+	return !best || ts_info_rank(file->info) > ts_info_rank((*best)->info);
 }
 
 static struct ts_error *choose_by_build_id(struct planner *planner, const char *build_id)
 {
-	struct ts_error *err =
-		ts_family_find(planner->store, planner->space, build_id, &planner->family);
+	struct ts_error *err = find_candidates(planner, build_id);
 	struct ts_file **best = NULL;
-	ts_vector_for_each (file, &planner->family)
+	ts_vector_for_each (file, &planner->candidates)
 		if (!(*file)->conflicting && outranks(*file, best) &&
-		    (!best || !ts_facts_renamed((*file)->facts, (*best)->facts)))
+		    (!best || !ts_info_is_renamed((*file)->info, (*best)->info)))
 			best = file;
 	return err ? err : adopt(planner->plan, best, &planner->plan->named);
 }
@@ -73,11 +88,9 @@ static struct ts_error *choose_by_digest(struct planner *planner, const char *di
 	struct ts_error *err;
 	if ((err = ts_catalog_find(planner->store, planner->space, TS_FILE_BINARY, digest,
 				   &file)) ||
-	    !file ||
-	    (err = ts_family_find(planner->store, planner->space,
-				  ts_json_member(file->facts, "build_id"), &planner->family)))
+	    !file || (err = find_candidates(planner, file->info->build_id)))
 		return err;
-	file->conflicting = ts_family_disowns(&planner->family, &file->digest, file->facts);
+	file->conflicting = ts_candidates_conflict(&planner->candidates, &file->digest, file->info);
 	return adopt(planner->plan, &file, &planner->plan->named);
 }
 
@@ -85,16 +98,16 @@ static struct ts_error *choose_by_digest(struct planner *planner, const char *di
 static bool build_id_suffices(const struct ts_file *a, const struct ts_file *b)
 {
 	return (!a->conflicting && !b->conflicting) ||
-	       (ts_facts_is_kind(a->facts, "program") && ts_facts_is_kind(b->facts, "program"));
+	       (a->info->kind == TS_KIND_PROGRAM && b->info->kind == TS_KIND_PROGRAM);
 }
 
 static struct ts_file **find_program(const struct ts_file_vector *files,
 				     const struct ts_file *debug, bool linked)
 {
 	ts_vector_for_each (file, files)
-		if (*file && ts_facts_is_kind((*file)->facts, "program") &&
-		    !ts_facts_conflict((*file)->facts, debug->facts) &&
-		    ts_facts_rank((*file)->facts) < ts_facts_rank(debug->facts) &&
+		if (*file && (*file)->info->kind == TS_KIND_PROGRAM &&
+		    !ts_info_conflicts((*file)->info, debug->info) &&
+		    ts_info_rank((*file)->info) < ts_info_rank(debug->info) &&
 		    (linked || build_id_suffices(*file, debug)))
 			return file;
 	return NULL;
@@ -105,10 +118,10 @@ static struct ts_error *choose_program(struct planner *planner)
 {
 	struct ts_plan *plan = planner->plan;
 	ts_cleanup(ts_files_deinit) struct ts_file_vector linked = { 0 };
-	struct ts_error *err =
-		find(planner, "debuglink", ts_json_member(plan->named->facts, "crc32"), &linked);
+	struct ts_error *err = find(planner, "debuglink", plan->named->info->crc32, &linked);
 	struct ts_file **program = find_program(&linked, plan->named, true);
-	if (err || (!program && !(program = find_program(&planner->family, plan->named, false))))
+	if (err ||
+	    (!program && !(program = find_program(&planner->candidates, plan->named, false))))
 		return err;
 	plan->debug = plan->named;
 	planner->debug_is_certain = true;
@@ -118,19 +131,17 @@ static struct ts_error *choose_program(struct planner *planner)
 static bool improves(const struct ts_file *file, const struct ts_file *program,
 		     struct ts_file *const *best, bool vouched)
 {
-	return ts_facts_rank(file->facts) > ts_facts_rank(program->facts) && outranks(file, best) &&
-	       ts_facts_describes(file->facts, program->facts, vouched);
+	return ts_info_rank(file->info) > ts_info_rank(program->info) && outranks(file, best) &&
+	       ts_info_describes(file->info, program->info, vouched);
 }
 
 static struct ts_error *choose_debug(struct planner *planner)
 {
 	struct ts_plan *plan = planner->plan;
 	const struct ts_file *program = plan->program;
-	const char *checksum =
-		ts_json_member(json_object_get(program->facts, "debuglink"), "crc32");
 	ts_cleanup(ts_files_deinit) struct ts_file_vector vouched = { 0 };
 	struct ts_error *err;
-	if ((err = find(planner, "crc32", checksum, &vouched)) ||
+	if ((err = find(planner, "crc32", program->info->debuglink.id, &vouched)) ||
 	    (err = find(planner, "companion-of", program->digest.text, &vouched)))
 		return err;
 	struct ts_file **best = NULL;
@@ -140,10 +151,10 @@ static struct ts_error *choose_debug(struct planner *planner)
 	planner->debug_is_certain = best;
 
 	/* A file with only the build-id to show must have the names of the best one so far. */
-	ts_vector_for_each (file, &planner->family)
+	ts_vector_for_each (file, &planner->candidates)
 		if (*file && build_id_suffices(*file, program) &&
 		    improves(*file, program, best, false) &&
-		    (!best || !ts_facts_renamed((*file)->facts, (*best)->facts)))
+		    (!best || !ts_info_is_renamed((*file)->info, (*best)->info)))
 			best = file;
 	return adopt(plan, best, &plan->debug);
 }
@@ -153,23 +164,22 @@ static const struct ts_file *dwarf_file(const struct ts_plan *plan)
 	return plan->debug ? plan->debug : plan->program;
 }
 
-static const json_t *dwarf_facts(const struct ts_plan *plan)
+static const struct ts_file_info *dwarf_info(const struct ts_plan *plan)
 {
-	return dwarf_file(plan)->facts;
+	return dwarf_file(plan)->info;
 }
 
-static struct ts_error *add_want(struct ts_want_vector *wants, const char *role, const json_t *link)
+static struct ts_error *add_want(struct ts_want_vector *wants, const char *role,
+				 const struct ts_file_link *link)
 {
-	const char *name = ts_json_member(link, "name");
-	struct ts_want want = { role, name ? name : "", ts_json_member(link, "id"), NULL };
+	struct ts_want want = { role, link->name ? link->name : "", link->id, NULL };
 	return ts_want_vector_append(wants, want) ? NULL : &ts_enomem;
 }
 
 static struct ts_want describe_debug_file(struct ts_plan *plan)
 {
-	const json_t *link = json_object_get(plan->program->facts, "debuglink");
-	struct ts_want want = { "debug", ts_json_member(link, "name"), plan->build_id,
-				ts_json_member(link, "crc32") };
+	const struct ts_file_link *link = &plan->program->info->debuglink;
+	struct ts_want want = { "debug", link->name, plan->build_id, link->id };
 	if (!want.name && want.id && strlen(want.id) >= 2) {
 		snprintf(plan->debug_path, sizeof(plan->debug_path), ".build-id/%.2s/%s.debug",
 			 want.id, want.id + 2);
@@ -181,7 +191,7 @@ static struct ts_want describe_debug_file(struct ts_plan *plan)
 static struct ts_error *want_debug(const struct planner *planner)
 {
 	struct ts_plan *plan = planner->plan;
-	bool has_lines = ts_plan_has(plan, "lines");
+	bool has_lines = ts_plan_has(plan, TS_HAS_LINES);
 	bool is_borrowed = plan->debug && !planner->debug_is_certain;
 	if (has_lines && !is_borrowed)
 		return NULL;
@@ -192,8 +202,9 @@ static struct ts_error *want_debug(const struct planner *planner)
 			"its names come from another file with the same build-id and code; if "
 			"a function was renamed since, supply %s",
 			want.name);
-	const char *lack = ts_plan_has(plan, "symbols") ? "no debug information, so no source lines"
-							: "no symbols and no debug information";
+	const char *lack = ts_plan_has(plan, TS_HAS_SYMBOLS)
+				   ? "no debug information, so no source lines"
+				   : "no symbols and no debug information";
 	if (!has_lines && want.name)
 		ts_warn(&plan->warnings, "it has %s; supply its debug file %s, or build with -g",
 			lack, want.name);
@@ -206,11 +217,11 @@ static struct ts_error *want_debug(const struct planner *planner)
 static struct ts_error *choose_dwz(const struct planner *planner)
 {
 	struct ts_plan *plan = planner->plan;
-	const json_t *link = json_object_get(dwarf_facts(plan), "dwz");
-	if (!link)
+	const struct ts_file_link *link = &dwarf_info(plan)->dwz;
+	if (!link->id)
 		return NULL;
 	ts_cleanup(ts_files_deinit) struct ts_file_vector files = { 0 };
-	struct ts_error *err = find(planner, "build-id", ts_json_member(link, "id"), &files);
+	struct ts_error *err = find(planner, "build-id", link->id, &files);
 	if (err || files.size)
 		return err ? err : adopt(plan, &files.data[0], &plan->dwz);
 	if (!(err = add_want(&plan->wants, "dwz", link)))
@@ -231,7 +242,7 @@ static struct ts_error *adopt_units(struct ts_plan *plan, struct ts_file **file,
 				    struct ts_string_set *held)
 {
 	size_t held_before = ts_string_set_size(held);
-	if (!ts_facts_keys((*file)->facts, held))
+	if (!ts_keys_add_own(held, (*file)->info))
 		return &ts_enomem;
 	const struct ts_file *adopted;
 	return ts_string_set_size(held) > held_before ? adopt(plan, file, &adopted) : NULL;
@@ -251,11 +262,12 @@ static struct ts_error *choose_sent_units(const struct planner *planner, struct 
 	return err;
 }
 
-static struct ts_error *choose_unit_by_id(const struct planner *planner, const json_t *unit,
+static struct ts_error *choose_unit_by_id(const struct planner *planner,
+					  const struct ts_file_link *unit,
 					  struct ts_string_set *held)
 {
 	struct ts_plan *plan = planner->plan;
-	const char *id = ts_json_member(unit, "id");
+	const char *id = unit->id;
 	if (!holds(held, id)) {
 		ts_cleanup(ts_files_deinit) struct ts_file_vector files = { 0 };
 		struct ts_error *err = find(planner, "dwo", id, &files);
@@ -271,16 +283,16 @@ static struct ts_error *choose_unit_by_id(const struct planner *planner, const j
 static struct ts_error *choose_units(const struct planner *planner)
 {
 	struct ts_plan *plan = planner->plan;
-	const json_t *needed = json_object_get(dwarf_facts(plan), "needs_dwo"), *unit;
+	const struct ts_file_link *needed = dwarf_info(plan)->needed_units;
 	ts_cleanup(ts_string_set_deinit) struct ts_string_set sent = { 0 };
 	ts_cleanup(ts_string_set_deinit) struct ts_string_set found = { 0 };
 	size_t first_want = plan->wants.size, i;
-	if (needed && !ts_facts_keys(plan->program->facts, &sent))
+	if (needed && !ts_keys_add_own(&sent, plan->program->info))
 		return &ts_enomem;
 	struct ts_error *err = needed ? choose_sent_units(planner, &sent) : NULL;
-	json_array_foreach (needed, i, unit)
-		if (!err && !holds(&sent, ts_json_member(unit, "id")))
-			err = choose_unit_by_id(planner, unit, &found);
+	for (i = 0; needed && !err && i < dwarf_info(plan)->needed_unit_count; i++)
+		if (!holds(&sent, needed[i].id))
+			err = choose_unit_by_id(planner, &needed[i], &found);
 	if (err)
 		return err;
 	size_t missing = plan->wants.size - first_want;
@@ -318,13 +330,13 @@ static void seal(struct ts_plan *plan)
 static struct ts_error *choose_companions(struct planner *planner)
 {
 	struct ts_plan *plan = planner->plan;
-	const json_t *facts = plan->named->facts;
+	const struct ts_file_info *info = plan->named->info;
 	struct ts_error *err = NULL;
-	if (!ts_facts_stands_alone(facts))
+	if (!ts_file_info_stands_alone(info))
 		return NULL;
-	if (ts_facts_is_kind(facts, "debug"))
+	if (info->kind == TS_KIND_DEBUG)
 		err = choose_program(planner);
-	else if (!ts_facts_has(facts, "lines"))
+	else if (!info->has[TS_HAS_LINES])
 		err = choose_debug(planner);
 	if (err || (err = choose_dwz(planner)) || (err = choose_units(planner)))
 		return err;
@@ -338,21 +350,28 @@ struct ts_error *ts_plan_create(struct ts_store *store, const char *space, const
 	if (!plan)
 		return &ts_enomem;
 	plan->references = 1;
-	ts_cleanup(planner_deinit) struct planner planner = {
-		.store = store, .space = space, .plan = plan, .by_digest = ts_id_is_digest(id)
-	};
+	ts_cleanup_error struct ts_error *outage = NULL;
+	ts_cleanup(planner_deinit) struct planner planner = { .store = store,
+							      .space = space,
+							      .plan = plan,
+							      .outage = &outage,
+							      .by_digest = ts_id_is_digest(id) };
 	struct ts_error *err = planner.by_digest ? choose_by_digest(&planner, id)
 						 : choose_by_build_id(&planner, id);
 	*ret = NULL;
 	if (err || !plan->named)
-		return err;
+		return err ? err : ts_steal(outage);
 	planner.only_trusted =
 		ts_file_is_trusted(plan->named, space) ||
-		(!plan->named->conflicting && ts_any_file_is_trusted(&planner.family, space));
+		(!plan->named->conflicting && ts_any_file_is_trusted(&planner.candidates, space));
 	plan->program = plan->named;
-	plan->build_id = ts_json_member(plan->named->facts, "build_id");
+	plan->build_id = plan->named->info->build_id;
 	if ((err = choose_companions(&planner)))
 		return err;
+	plan->is_tentative = outage;
+	if (plan->wants.size && (outage || (outage = ts_catalog_sync(store, INT64_MAX))))
+		ts_warn(&plan->warnings, "the store may have more files for it, but %s",
+			outage->message);
 	seal(plan);
 	*ret = ts_steal(plan);
 	return NULL;
@@ -375,10 +394,10 @@ void ts_plan_release(struct ts_plan *plan)
 	free(plan);
 }
 
-bool ts_plan_has(const struct ts_plan *plan, const char *feature)
+bool ts_plan_has(const struct ts_plan *plan, enum ts_feature feature)
 {
 	ts_vector_for_each (file, &plan->files)
-		if (*file != plan->dwz && ts_facts_has((*file)->facts, feature))
+		if (*file != plan->dwz && (*file)->info->has[feature])
 			return true;
 	return false;
 }
@@ -390,37 +409,35 @@ const char *ts_plan_label(const struct ts_plan *plan)
 	return plan->build_id ? plan->build_id : plan->named->digest.text;
 }
 
-static bool holds_needed_unit(const json_t *facts, const json_t *needed)
+static bool holds_needed_unit(const struct ts_file_info *info, const struct ts_file_info *owner)
 {
 	ts_cleanup(ts_string_set_deinit) struct ts_string_set keys = { 0 };
-	if (!ts_facts_keys(facts, &keys))
+	if (!ts_keys_add_own(&keys, info))
 		return false;
-	size_t i;
-	const json_t *unit;
-	json_array_foreach (needed, i, unit)
-		if (holds(&keys, ts_json_member(unit, "id")))
+	for (size_t i = 0; i < owner->needed_unit_count; i++)
+		if (holds(&keys, owner->needed_units[i].id))
 			return true;
 	return false;
 }
 
-bool ts_plan_companion_keys(const struct ts_plan *plan, const json_t *facts,
+bool ts_plan_companion_keys(const struct ts_plan *plan, const struct ts_file_info *info,
 			    struct ts_string_set *keys)
 {
-	if (json_object_get(facts, "dwo_ids"))
+	if (info->units)
 		return ts_keys_add(keys, "units-of", dwarf_file(plan)->digest.text) &&
 		       ts_keys_add(keys, "units-of", plan->build_id);
 	return ts_keys_add(keys, "companion-of", plan->named->digest.text) &&
-	       ts_facts_keys(facts, keys);
+	       ts_keys_add_own(keys, info);
 }
 
-bool ts_plan_accepts(const struct ts_plan *plan, const json_t *facts)
+bool ts_plan_accepts(const struct ts_plan *plan, const struct ts_file_info *info)
 {
-	const json_t *named = plan->named->facts;
-	if (json_object_get(facts, "dwo_ids"))
-		return holds_needed_unit(facts, json_object_get(dwarf_facts(plan), "needs_dwo"));
-	if (json_equal(json_object_get(facts, "build_id"),
-		       json_object_get(json_object_get(dwarf_facts(plan), "dwz"), "id")))
+	const struct ts_file_info *named = plan->named->info;
+	if (info->units)
+		return holds_needed_unit(info, dwarf_info(plan));
+	const char *dwz_id = dwarf_info(plan)->dwz.id;
+	if (dwz_id && info->build_id && strcmp(info->build_id, dwz_id) == 0)
 		return true;
-	return ts_facts_describes(facts, named, true) ||
-	       (ts_facts_is_kind(facts, "program") && ts_facts_describes(named, facts, true));
+	return ts_info_describes(info, named, true) ||
+	       (info->kind == TS_KIND_PROGRAM && ts_info_describes(named, info, true));
 }

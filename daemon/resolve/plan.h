@@ -33,6 +33,7 @@ struct ts_plan {
 	struct ts_want_vector unconfirmed;
 	/** How the answers are poorer or less certain than they could be. */
 	struct ts_warnings warnings;
+	bool is_tentative; /* The store could not answer every search for it. */
 
 	char debug_path[sizeof(struct ts_id) + 32];
 	atomic_uint references;
@@ -46,15 +47,16 @@ struct ts_plan *ts_plan_retain(struct ts_plan *plan);
 void ts_plan_release(struct ts_plan *plan);
 TS_DEFINE_CLEANUP(struct ts_plan *, ts_plan_release)
 
-/** Whether one of its files gives "symbols", "lines", "inlines" or "xray". */
-bool ts_plan_has(const struct ts_plan *plan, const char *feature);
+/** Whether one of its files has it. */
+bool ts_plan_has(const struct ts_plan *plan, enum ts_feature feature);
 /** What a message calls the binary: its name, else its build-id, else its digest. */
 const char *ts_plan_label(const struct ts_plan *plan);
 /** Add the keys under which the plan will find a companion that was sent for it. False: out of
  * memory. */
-ts_must_check bool ts_plan_companion_keys(const struct ts_plan *plan, const json_t *facts,
+ts_must_check bool ts_plan_companion_keys(const struct ts_plan *plan,
+					  const struct ts_file_info *info,
 					  struct ts_string_set *keys);
-/** Whether a file with these facts is a companion of the plan's binary. */
-bool ts_plan_accepts(const struct ts_plan *plan, const json_t *facts);
+/** Whether a file with this info is a companion of the plan's binary. */
+bool ts_plan_accepts(const struct ts_plan *plan, const struct ts_file_info *info);
 
 #endif

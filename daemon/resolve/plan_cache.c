@@ -3,10 +3,7 @@
 #include "common/clock.h"
 
 enum {
-	MAX_PLANS = 4096,
-	/* About what jansson and the allocator take for a value, and for an object's table. */
-	VALUE_BYTES = 128,
-	OBJECT_BYTES = 256
+	MAX_PLANS = 4096
 };
 
 struct cached_plan {
@@ -34,26 +31,13 @@ struct ts_plan *ts_plan_cache_get(struct ts_lru *cache, const char *key, uint64_
 	return plan;
 }
 
-// NOLINTNEXTLINE(misc-no-recursion): jansson bounds the depth of what it parses.
-static size_t weigh_json(json_t *value)
-{
-	size_t bytes = VALUE_BYTES + json_string_length(value), i;
-	const char *key;
-	json_t *child;
-	json_array_foreach (value, i, child)
-		bytes += weigh_json(child);
-	json_object_foreach (value, key, child)
-		bytes += strlen(key) + weigh_json(child);
-	return bytes + (json_is_object(value) ? OBJECT_BYTES : 0);
-}
-
-/* A program with split DWARF has facts about each of its units, and perhaps a file for each. */
+/* A program with split DWARF has info about each of its units, and perhaps a file for each. */
 static size_t weigh(const struct ts_plan *plan)
 {
 	size_t bytes = sizeof(*plan) +
 		       (plan->wants.size + plan->unconfirmed.size) * sizeof(struct ts_want);
 	ts_vector_for_each (file, &plan->files)
-		bytes += sizeof(**file) + strlen((*file)->name) + weigh_json((*file)->facts);
+		bytes += sizeof(**file) + strlen((*file)->name) + (*file)->info->memory;
 	return bytes;
 }
 

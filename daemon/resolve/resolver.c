@@ -6,8 +6,8 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "daemon/resolve/debuginfod.h"
-#include "daemon/resolve/facts.h"
 #include "daemon/resolve/internal.h"
+#include "daemon/resolve/matching.h"
 #include "daemon/resolve/memory_cache.h"
 #include "daemon/resolve/plan_cache.h"
 #include "daemon/resolve/symbol_paths.h"
@@ -92,19 +92,18 @@ static struct ts_error *find_plan(struct ts_resolver *resolver, const char *spac
 {
 	bool downloads = search != SEARCH_LOCALLY;
 	struct ts_key key = ts_key_of(space, id);
-	uint64_t version = ts_resolver_version(resolver, space);
+	uint64_t version = ts_catalog_version(resolver->store);
 	if ((*ret = ts_plan_cache_get(&resolver->plans, key.text, version)))
 		return NULL;
 
 	ts_cleanup(ts_plan_releasep) struct ts_plan *plan = NULL;
 	ts_cleanup_error struct ts_error *fetch_error = NULL;
-	int64_t lifetime;
-	struct ts_error *err = ts_resolver_make_plan(resolver, space, id, &plan, &lifetime);
+	struct ts_error *err = ts_plan_create(resolver->store, space, id, &plan);
 	if (!err && could_fetch_more(resolver, id, plan)) {
 		fetch_error = ts_resolver_fetch(resolver, space, id, downloads, deadline);
 		ts_plan_release(ts_steal(plan));
-		version = ts_resolver_version(resolver, space);
-		err = ts_resolver_make_plan(resolver, space, id, &plan, &lifetime);
+		version = ts_catalog_version(resolver->store);
+		err = ts_plan_create(resolver->store, space, id, &plan);
 	}
 	bool is_worth_waiting = fetch_error && fetch_error->code == TS_ERROR_PENDING &&
 				!ts_debuginfod_hangs(resolver->debuginfod);
@@ -120,10 +119,10 @@ static struct ts_error *find_plan(struct ts_resolver *resolver, const char *spac
 	ts_vector_for_each (file, &plan->files)
 		ts_catalog_touch(resolver->store, *file);
 	bool is_complete = !could_fetch_more(resolver, id, plan);
-	int64_t limit = is_complete ? PLAN_LIFETIME : INCOMPLETE_PLAN_LIFETIME;
-	if (is_complete || (downloads && !is_worth_waiting && !ts_is_cancelled()))
-		ts_plan_cache_put(&resolver->plans, key.text, plan, version,
-				  lifetime < limit ? lifetime : limit);
+	int64_t lifetime = is_complete ? PLAN_LIFETIME : INCOMPLETE_PLAN_LIFETIME;
+	if (!plan->is_tentative &&
+	    (is_complete || (downloads && !is_worth_waiting && !ts_is_cancelled())))
+		ts_plan_cache_put(&resolver->plans, key.text, plan, version, lifetime);
 	*ret = ts_steal(plan);
 	return NULL;
 }
@@ -138,6 +137,14 @@ struct ts_error *ts_resolver_plan_locally(struct ts_resolver *resolver, const ch
 					  const char *id, int64_t deadline, struct ts_plan **ret)
 {
 	return find_plan(resolver, space, id, SEARCH_LOCALLY, deadline, ret);
+}
+
+struct ts_error *ts_resolver_remove(struct ts_resolver *resolver, const char *space, const char *id,
+				    bool *found_ret)
+{
+	struct ts_key owned = ts_key_of("units-of", ""), came_alone = ts_key_of("dwo", "");
+	struct ts_removal removal = { space, TS_FILE_BINARY, id, owned.text, came_alone.text };
+	return ts_catalog_remove(resolver->store, &removal, found_ret);
 }
 
 static struct ts_error *run_indexing(void *context, const char *space, void *plan)
@@ -156,12 +163,12 @@ static struct ts_error *load_index(struct ts_resolver *resolver, const char *spa
 {
 	static const struct ts_task_type indexing = { run_indexing, release_plan };
 	struct ts_plan *plan = binary->plan;
-	if (!ts_facts_stands_alone(plan->named->facts) &&
-	    !ts_facts_is_kind(plan->named->facts, "bitcode"))
+	if (!ts_file_info_stands_alone(plan->named->info) &&
+	    plan->named->info->kind != TS_KIND_BITCODE)
 		return ts_error_format(TS_ERROR_BAD_BINARY,
 				       "it is only a part of a program's debug information (%s); "
 				       "name the program instead",
-				       ts_json_member(plan->named->facts, "kind"));
+				       plan->named->info->kind_name);
 	struct ts_error *err =
 		ts_memory_cache_acquire(resolver->memory, &plan->key, &binary->loaded);
 	if (err && err->code == TS_ERROR_DAMAGED)

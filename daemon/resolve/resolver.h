@@ -38,6 +38,7 @@ struct ts_upload {
 	const char *build_id;
 	/** It is published without a token, and so takes no other file's place. */
 	bool is_anonymous;
+	bool is_guest; /* As in struct ts_new_file. */
 	/* Only for an anonymous one. */
 	struct ts_warnings *warnings;
 	int64_t deadline;
@@ -48,9 +49,10 @@ struct ts_upload {
 ts_must_check struct ts_error *ts_resolver_add(struct ts_resolver *resolver, struct ts_spool *spool,
 					       const struct ts_upload *upload);
 
-/** Say that another replica may have taken a companion for @p space as lately as @p age ago, so
- * that no plan goes without it. */
-void ts_resolver_expect_companions(struct ts_resolver *resolver, const char *space, int64_t age);
+/** Remove the binaries of @p space alone that have @p id as their digest or build-id, and the split
+ * units that were sent for them alone. */
+ts_must_check struct ts_error *ts_resolver_remove(struct ts_resolver *resolver, const char *space,
+						  const char *id, bool *found_ret);
 
 /** The files that @p id stands for, after looking for missing ones in the symbol paths and on the
  * debuginfod servers. The error is TS_ERROR_MISSING if there are none. */

@@ -9,7 +9,7 @@
 #include "common/elf_identity.h"
 #include "common/lock.h"
 #include "common/log.h"
-#include "daemon/resolve/facts.h"
+#include "daemon/resolve/matching.h"
 
 enum {
 	MAX_FILES = 2000000,
@@ -20,17 +20,17 @@ enum {
 /* A scan this short is repeated at every miss. */
 #define NEGLIGIBLE_SCAN (20 * TS_MILLISECOND)
 
-struct entry {
+struct path_entry {
 	uint64_t stamp; /* Changes with the file. */
 	uint32_t key;	/* TS_NOT_FOUND for a file that is not ELF. */
 	uint32_t previous_with_key;
 	struct ts_import_record record;
 };
-TS_DEFINE_VECTOR(entry_vector, struct entry)
+TS_DEFINE_VECTOR(path_entry_vector, struct path_entry)
 
-struct listing {
+struct path_listing {
 	struct ts_string_set paths;
-	struct entry_vector entries; /* By path. */
+	struct path_entry_vector entries; /* By path. */
 	struct ts_string_set keys;
 	struct ts_u32_vector last_with_key;
 };
@@ -38,16 +38,16 @@ struct listing {
 struct ts_symbol_paths {
 	const struct ts_string_vector *folders;
 	pthread_mutex_t lock;
-	struct listing listing;
+	struct path_listing listing;
 	int64_t next_scan;
 };
 
 TS_DEFINE_CLEANUP(FTS *, fts_close)
 
-static void listing_deinit(struct listing *listing)
+static void listing_deinit(struct path_listing *listing)
 {
 	ts_string_set_deinit(&listing->paths);
-	entry_vector_deinit(&listing->entries);
+	path_entry_vector_deinit(&listing->entries);
 	ts_string_set_deinit(&listing->keys);
 	ts_u32_vector_deinit(&listing->last_with_key);
 }
@@ -97,7 +97,8 @@ static struct ts_key read_key(const FTSENT *file)
 	return key;
 }
 
-static bool file_under_key(struct listing *listing, struct ts_text key, struct entry *entry)
+static bool file_under_key(struct path_listing *listing, struct ts_text key,
+			   struct path_entry *entry)
 {
 	struct ts_u32_vector *last = &listing->last_with_key;
 	if ((entry->key = ts_string_set_add(&listing->keys, key)) == TS_NOT_FOUND ||
@@ -108,14 +109,15 @@ static bool file_under_key(struct listing *listing, struct ts_text key, struct e
 	return true;
 }
 
-static bool add_file(struct listing *listing, const struct listing *old, const FTSENT *file)
+static bool add_file(struct path_listing *listing, const struct path_listing *old,
+		     const FTSENT *file)
 {
 	struct ts_text path = ts_text_of(file->fts_path), key = { 0 };
 	uint32_t number = ts_string_set_add(&listing->paths, path);
 	if (number != listing->entries.size)
 		return number != TS_NOT_FOUND;
 
-	struct entry entry = { .stamp = stamp_of(file->fts_statp), .key = TS_NOT_FOUND };
+	struct path_entry entry = { .stamp = stamp_of(file->fts_statp), .key = TS_NOT_FOUND };
 	struct ts_key new_key;
 	number = ts_string_set_find(&old->paths, path);
 	if (number < old->entries.size && old->entries.data[number].stamp == entry.stamp) {
@@ -127,7 +129,7 @@ static bool add_file(struct listing *listing, const struct listing *old, const F
 		key = ts_text_of(new_key.text);
 	}
 	return (!key.size || file_under_key(listing, key, &entry)) &&
-	       entry_vector_append(&listing->entries, entry);
+	       path_entry_vector_append(&listing->entries, entry);
 }
 
 /* Links to files count. Links to folders are not followed, so that a scan stays where it is put. */
@@ -138,7 +140,8 @@ static bool is_regular(const FTSENT *file)
 		S_ISREG(file->fts_statp->st_mode));
 }
 
-static struct ts_error *scan(const char *folder, const struct listing *old, struct listing *listing)
+static struct ts_error *scan(const char *folder, const struct path_listing *old,
+			     struct path_listing *listing)
 {
 	char *roots[] = { (char *)folder, NULL };
 	ts_cleanup(fts_closep) FTS *walk =
@@ -165,13 +168,13 @@ struct ts_error *ts_symbol_paths_rescan(struct ts_symbol_paths *paths)
 	int64_t start = ts_now();
 	if (start < paths->next_scan)
 		return NULL;
-	ts_cleanup(listing_deinit) struct listing listing = { 0 };
+	ts_cleanup(listing_deinit) struct path_listing listing = { 0 };
 	ts_vector_for_each (folder, paths->folders) {
 		struct ts_error *err = scan(*folder, &paths->listing, &listing);
 		if (err)
 			return err;
 	}
-	struct listing old = paths->listing;
+	struct path_listing old = paths->listing;
 	paths->listing = listing;
 	listing = old;
 	int64_t duration = ts_now() - start;
@@ -184,7 +187,7 @@ void ts_symbol_paths_visit(struct ts_symbol_paths *paths, const char *key, ts_pa
 			   void *context)
 {
 	TS_HOLD(&paths->lock);
-	struct listing *listing = &paths->listing;
+	struct path_listing *listing = &paths->listing;
 	uint32_t key_number = ts_string_set_find(&listing->keys, ts_text_of(key));
 	if (key_number == TS_NOT_FOUND)
 		return;

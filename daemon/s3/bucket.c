@@ -83,8 +83,7 @@ void ts_s3_note(struct ts_s3 *s3, enum ts_s3_activity activity, const struct ts_
 		[TS_S3_LIST] = "cannot list the bucket",
 		[TS_S3_PUT] = "cannot write to the bucket",
 		[TS_S3_DELETE] = "cannot delete from the bucket",
-		[TS_S3_COUNT] = "cannot count the files in the bucket",
-		[TS_S3_SWEEP] = "cannot sweep the bucket",
+		[TS_S3_COLLECT] = "cannot remove deleted files from the bucket",
 	};
 	if (s3->stopped || (!err && s3->works[activity]))
 		return;

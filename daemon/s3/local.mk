@@ -1,6 +1,5 @@
 libdaemon_a_SOURCES += \
 	daemon/s3/address.c daemon/s3/address.h \
-	daemon/s3/batch.c \
 	daemon/s3/bucket.c daemon/s3/bucket.h \
 	daemon/s3/credentials.c daemon/s3/credentials.h \
 	daemon/s3/objects.c daemon/s3/s3.h \

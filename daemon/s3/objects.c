@@ -1,29 +1,10 @@
 /* Lists, reads, writes and deletes whole objects. */
-#include <stdio.h>
-#include <time.h>
-
 #include "common/percent.h"
 #include "daemon/s3/request.h"
 
 enum {
 	MAX_TEXT_SIZE = 64 << 20
 };
-
-struct ts_error *ts_s3_nonsense(const char *what)
-{
-	return ts_error_format(TS_ERROR_UNAVAILABLE,
-			       "the object store's reply lacks a usable %s; check that "
-			       "AWS_ENDPOINT_URL is an S3 service",
-			       what);
-}
-
-int64_t ts_s3_parse_time(const char *text)
-{
-	struct tm fields = { 0 };
-	if (!text || !strptime(text, "%Y-%m-%dT%H:%M:%S", &fields))
-		return INT64_MAX;
-	return (int64_t)timegm(&fields) * 1000000;
-}
 
 void ts_s3_query_add_name(const struct ts_s3 *s3, struct ts_buffer *query, const char *parameter,
 			  const char *name)
@@ -70,8 +51,7 @@ static struct ts_error *add_object(const struct ts_s3 *s3, struct ts_s3_listing 
 	if (!key && decoded.size) /* No name of ours holds a zero byte. */
 		return ts_buffer_check(&decoded);
 	const char *name = ts_s3_name_of(s3, key, listing->prefix);
-	struct ts_s3_object object = { .modified = ts_s3_parse_time(
-					       ts_json_member(entry, "LastModified")) };
+	struct ts_s3_object object = { 0 };
 	if (!name || !ts_parse_decimal(ts_text_of(ts_json_member(entry, "Size")), &object.size))
 		return ts_s3_nonsense("Key and Size");
 	if ((object.name = strdup(name)) && ts_s3_object_vector_append(&listing->objects, object))
@@ -96,17 +76,12 @@ static struct ts_error *note_end(struct ts_s3_listing *listing, const json_t *pa
 struct ts_error *ts_s3_list_page(struct ts_s3 *s3, struct ts_s3_listing *listing)
 {
 	ts_cleanup(ts_s3_request_deinit) struct ts_s3_request request = {
-		.method = "GET", .patience = listing->patience, .expected = "ListBucketResult"
+		.method = "GET", .retries = listing->retries, .expected = "ListBucketResult"
 	};
-	char page_size[24];
-	snprintf(page_size, sizeof(page_size), "%zu", listing->page_size);
 	ts_s3_query_add(&request.query, "continuation-token", listing->token);
 	ts_s3_query_add(&request.query, "encoding-type", "url");
 	ts_s3_query_add(&request.query, "list-type", "2");
-	ts_s3_query_add(&request.query, "max-keys", listing->page_size ? page_size : NULL);
 	ts_s3_query_add_name(s3, &request.query, "prefix", listing->prefix);
-	ts_s3_query_add_name(s3, &request.query, "start-after",
-			     listing->token ? NULL : listing->after);
 	struct ts_error *err = ts_s3_perform(s3, &request);
 	if (err)
 		err->code = err->code == TS_ERROR_NOT_FOUND ? TS_ERROR_UNAVAILABLE : err->code;
@@ -120,11 +95,15 @@ struct ts_error *ts_s3_list_page(struct ts_s3 *s3, struct ts_s3_listing *listing
 	return err;
 }
 
-struct ts_error *ts_s3_list_all(struct ts_s3 *s3, struct ts_s3_listing *listing)
+/* A HEAD would be cheaper, but its 404 does not say whether the object or the bucket is missing. */
+struct ts_error *ts_s3_has(struct ts_s3 *s3, const char *name, uint64_t size, bool *ret)
 {
+	ts_cleanup(ts_s3_listing_deinit) struct ts_s3_listing listing = { .prefix = name };
 	struct ts_error *err = NULL;
-	while (!err && !listing->complete)
-		err = ts_s3_list_page(s3, listing);
+	while (!err && !listing.complete && !listing.objects.size)
+		err = ts_s3_list_page(s3, &listing);
+	*ret = listing.objects.size && strcmp(listing.objects.data[0].name, name) == 0 &&
+	       listing.objects.data[0].size == size;
 	return err;
 }
 
@@ -146,14 +125,12 @@ void ts_s3_listing_deinit(struct ts_s3_listing *listing)
 	free(ts_steal(listing->token));
 }
 
-struct ts_error *ts_s3_get(struct ts_s3 *s3, const char *name, enum ts_s3_patience patience,
+struct ts_error *ts_s3_get(struct ts_s3 *s3, const char *name, enum ts_s3_retries retries,
 			   ts_s3_sink *sink, void *context)
 {
-	ts_cleanup(ts_s3_request_deinit) struct ts_s3_request request = { .method = "GET",
-									  .name = name,
-									  .patience = patience,
-									  .sink = sink,
-									  .context = context };
+	ts_cleanup(ts_s3_request_deinit) struct ts_s3_request request = {
+		.method = "GET", .name = name, .retries = retries, .sink = sink, .context = context
+	};
 	return ts_s3_perform(s3, &request);
 }
 
@@ -164,10 +141,10 @@ static struct ts_error *append_text(void *context, const void *bytes, size_t siz
 	return out->size > MAX_TEXT_SIZE ? ts_s3_nonsense("size") : ts_buffer_check(out);
 }
 
-struct ts_error *ts_s3_get_text(struct ts_s3 *s3, const char *name, enum ts_s3_patience patience,
+struct ts_error *ts_s3_get_text(struct ts_s3 *s3, const char *name, enum ts_s3_retries retries,
 				struct ts_buffer *out)
 {
-	return ts_s3_get(s3, name, patience, append_text, out);
+	return ts_s3_get(s3, name, retries, append_text, out);
 }
 
 struct ts_error *ts_s3_put_text(struct ts_s3 *s3, const char *name, struct ts_text text)

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <nettle/base64.h>
+#include <nettle/md5.h>
 #include <stdio.h>
 #include <strings.h>
 
@@ -17,14 +18,15 @@ enum {
 	MAX_REPLY_SIZE = 16 << 20,
 	MAX_ATTEMPTS = 8,
 	MAX_HASTY_ATTEMPTS = 2,
-	TRANSFER_BUFFER_SIZE = 512 << 10
+	TRANSFER_BUFFER_SIZE = 512 << 10,
+	READ_SIZE = 256 << 10
 };
 
 #define FIRST_BACKOFF (50 * TS_MILLISECOND)
 #define MAX_BACKOFF TS_SECOND
 
 /* A request, over all its attempts. */
-struct exchange {
+struct s3_exchange {
 	struct ts_s3 *s3;
 	struct ts_s3_request *request;
 	struct ts_buffer url;
@@ -48,6 +50,14 @@ enum verdict {
 	REFUSED
 };
 
+struct ts_error *ts_s3_nonsense(const char *what)
+{
+	return ts_error_format(TS_ERROR_UNAVAILABLE,
+			       "the object store's reply lacks a usable %s; check that "
+			       "AWS_ENDPOINT_URL is an S3 service",
+			       what);
+}
+
 static enum ts_s3_activity activity_of(const struct ts_s3_request *request)
 {
 	if (*request->method == 'G')
@@ -66,7 +76,7 @@ static const char *permission_of(const struct ts_s3_request *request)
 
 static size_t send_body(char *bytes, size_t size, size_t count, void *context)
 {
-	struct exchange *exchange = context;
+	struct s3_exchange *exchange = context;
 	const struct ts_s3_request *request = exchange->request;
 	uint64_t left = exchange->body_size - exchange->sent;
 	size = size * count < left ? size * count : left;
@@ -82,7 +92,7 @@ static size_t send_body(char *bytes, size_t size, size_t count, void *context)
 /* libcurl starts over by itself when a connection that it had kept open turns out closed. */
 static int rewind_body(void *context, curl_off_t offset, __attribute__((unused)) int origin)
 {
-	((struct exchange *)context)->sent = offset;
+	((struct s3_exchange *)context)->sent = offset;
 	return CURL_SEEKFUNC_OK;
 }
 
@@ -95,7 +105,7 @@ static long status_of(CURL *curl)
 
 static size_t receive(char *bytes, size_t size, size_t count, void *context)
 {
-	struct exchange *exchange = context;
+	struct s3_exchange *exchange = context;
 	const struct ts_s3_request *request = exchange->request;
 	long status = status_of(exchange->curl);
 	size *= count;
@@ -125,17 +135,17 @@ static size_t receive_header(char *bytes, size_t size, size_t count, void *conte
 	return line.size;
 }
 
-static bool is_called_off(const struct exchange *exchange)
+static bool is_called_off(const struct s3_exchange *exchange)
 {
 	return exchange->s3->stopped ||
-	       (exchange->request->patience == TS_S3_UNLESS_DOWN && exchange->s3->down);
+	       (exchange->request->retries == TS_S3_UNLESS_DOWN && exchange->s3->down);
 }
 
 static int should_abort(void *context, __attribute__((unused)) curl_off_t download_total,
 			curl_off_t downloaded, __attribute__((unused)) curl_off_t upload_total,
 			curl_off_t uploaded)
 {
-	struct exchange *exchange = context;
+	struct s3_exchange *exchange = context;
 	if ((uint64_t)(downloaded + uploaded) != exchange->moved) {
 		exchange->moved = downloaded + uploaded;
 		exchange->moved_at = ts_now();
@@ -143,7 +153,7 @@ static int should_abort(void *context, __attribute__((unused)) curl_off_t downlo
 	return is_called_off(exchange) || ts_now() - exchange->moved_at > exchange->stall;
 }
 
-static void set_options(struct exchange *exchange)
+static void set_options(struct s3_exchange *exchange)
 {
 	const char *method = exchange->request->method;
 	CURL *curl = exchange->curl;
@@ -183,8 +193,8 @@ static bool is_one_of(const char *code, const char *const *codes)
 }
 
 /* Only the code is passed on: the store's own message may quote the credentials. */
-static enum verdict judge_error(const struct ts_s3_request *request, long status,
-				const json_t *error, struct ts_error **ret)
+static enum verdict classify_error(const struct ts_s3_request *request, long status,
+				   const json_t *error, struct ts_error **ret)
 {
 	static const char *const absent[] = { "NoSuchKey", "NoSuchUpload", NULL };
 	static const char *const passing[] = { "BadDigest",
@@ -218,7 +228,7 @@ static enum verdict judge_error(const struct ts_s3_request *request, long status
 	return may_pass ? MAY_PASS : REFUSED;
 }
 
-static enum verdict judge(struct exchange *exchange, CURLcode outcome, struct ts_error **ret)
+static enum verdict classify(struct s3_exchange *exchange, CURLcode outcome, struct ts_error **ret)
 {
 	struct ts_s3_request *request = exchange->request;
 	if (outcome != CURLE_OK) {
@@ -234,7 +244,7 @@ static enum verdict judge(struct exchange *exchange, CURLcode outcome, struct ts
 	/* A store that has sent 200 and fails afterwards can only say so in the body. */
 	const json_t *error = json_object_get(document, "Error");
 	if (error || status / 100 != 2)
-		return judge_error(request, status, error, ret);
+		return classify_error(request, status, error, ret);
 	if (request->expected &&
 	    !(request->document = json_incref(json_object_get(document, request->expected)))) {
 		*ret = ts_s3_nonsense(request->expected);
@@ -244,7 +254,7 @@ static enum verdict judge(struct exchange *exchange, CURLcode outcome, struct ts
 }
 
 /* Each attempt is signed anew, since the time and the credentials change. */
-static bool make_headers(struct exchange *exchange)
+static bool make_headers(struct s3_exchange *exchange)
 {
 	struct ts_s3_signed request = { .method = exchange->request->method,
 					.url = exchange->url.data,
@@ -269,7 +279,7 @@ static bool make_headers(struct exchange *exchange)
 	return !lines.failed;
 }
 
-static enum verdict attempt(struct exchange *exchange, struct ts_error **ret)
+static enum verdict attempt(struct s3_exchange *exchange, struct ts_error **ret)
 {
 	struct ts_s3 *s3 = exchange->s3;
 	if (!make_headers(exchange) || !(exchange->curl = ts_s3_take_handle(s3))) {
@@ -280,7 +290,7 @@ static enum verdict attempt(struct exchange *exchange, struct ts_error **ret)
 	exchange->resumed_at = exchange->delivered;
 	exchange->moved_at = ts_now();
 	set_options(exchange);
-	enum verdict verdict = judge(exchange, curl_easy_perform(exchange->curl), ret);
+	enum verdict verdict = classify(exchange, curl_easy_perform(exchange->curl), ret);
 	ts_s3_give_back_handle(s3, exchange->curl);
 	s3->requests++;
 	s3->failures += verdict != SERVED && !exchange->own_error;
@@ -289,7 +299,27 @@ static enum verdict attempt(struct exchange *exchange, struct ts_error **ret)
 	return verdict;
 }
 
-static struct ts_error *prepare(struct exchange *exchange)
+static struct ts_error *hash_range(int fd, uint64_t offset, uint64_t size, struct md5_ctx *md5,
+				   struct ts_digest *ret)
+{
+	ts_cleanup_free char *bytes = malloc(READ_SIZE);
+	if (!bytes)
+		return &ts_enomem;
+	struct ts_hasher hasher;
+	ts_hasher_init(&hasher);
+	for (size_t count; size; size -= count, offset += count) {
+		struct ts_error *err = ts_read_at(fd, bytes, size < READ_SIZE ? size : READ_SIZE,
+						  offset, "a file", &count);
+		if (err || !count)
+			return err ? err : ts_error_format(TS_ERROR_DAMAGED, "a file is cut short");
+		ts_hasher_update(&hasher, bytes, count);
+		md5_update(md5, count, (const uint8_t *)bytes);
+	}
+	*ret = ts_hasher_finish(&hasher);
+	return NULL;
+}
+
+static struct ts_error *prepare(struct s3_exchange *exchange)
 {
 	const struct ts_s3_request *request = exchange->request;
 	struct md5_ctx md5;
@@ -297,10 +327,10 @@ static struct ts_error *prepare(struct exchange *exchange)
 	exchange->body_digest = ts_digest_of(request->text);
 	if (request->text.size)
 		md5_update(&md5, request->text.size, (const uint8_t *)request->text.data);
-	struct ts_error *err =
-		request->size ? ts_s3_hash_range(request->fd, request->offset, request->size, &md5,
-						 &exchange->body_digest)
-			      : ts_buffer_check(&request->query);
+	struct ts_error *err = request->size
+				       ? hash_range(request->fd, request->offset, request->size,
+						    &md5, &exchange->body_digest)
+				       : ts_buffer_check(&request->query);
 	if (err)
 		return err;
 	uint8_t checksum[MD5_DIGEST_SIZE];
@@ -312,7 +342,7 @@ static struct ts_error *prepare(struct exchange *exchange)
 	return ts_buffer_c_string(&exchange->url) ? NULL : &ts_enomem;
 }
 
-static void exchange_deinit(struct exchange *exchange)
+static void exchange_deinit(struct s3_exchange *exchange)
 {
 	ts_buffer_deinit(&exchange->url);
 	ts_buffer_deinit(&exchange->reply);
@@ -329,21 +359,21 @@ static void back_off(int failures)
 }
 
 /* The refused ones may have expired, or have been read from a file that was half written. */
-static bool has_new_credentials(const struct exchange *exchange)
+static bool has_new_credentials(const struct s3_exchange *exchange)
 {
 	struct ts_s3_credentials current;
 	ts_s3_current_credentials(exchange->s3, &current);
 	return memcmp(&current, &exchange->credentials, sizeof(current)) != 0;
 }
 
-static void note_verdict(const struct exchange *exchange, enum verdict verdict,
+static void note_verdict(const struct s3_exchange *exchange, enum verdict verdict,
 			 const struct ts_error *err)
 {
 	struct ts_s3 *s3 = exchange->s3;
 	const struct ts_s3_request *request = exchange->request;
 	bool failed = verdict != SERVED;
 	/* One request that lacks a permission does not mean that the others are in vain. */
-	if (verdict != REFUSED || request->patience == TS_S3_PROBE) {
+	if (verdict != REFUSED || request->retries == TS_S3_PROBE) {
 		s3->refused = verdict == REFUSED;
 		if (atomic_exchange(&s3->down, failed) != failed)
 			ts_log("%s", failed ? err->message : "the object store answers again");
@@ -362,11 +392,11 @@ static int64_t stall_of(const struct ts_s3 *s3, const struct ts_s3_request *requ
 
 struct ts_error *ts_s3_perform(struct ts_s3 *s3, struct ts_s3_request *request)
 {
-	ts_cleanup(exchange_deinit) struct exchange exchange = { .s3 = s3, .request = request };
+	ts_cleanup(exchange_deinit) struct s3_exchange exchange = { .s3 = s3, .request = request };
 	struct ts_error *err = prepare(&exchange);
 	if (err)
 		return err;
-	bool hasty = request->patience == TS_S3_PROBE || s3->down;
+	bool hasty = request->retries == TS_S3_PROBE || s3->down;
 	exchange.stall = stall_of(s3, request, hasty);
 	int64_t advanced_at = ts_now();
 	for (int failures = 1; !is_called_off(&exchange); failures++) {

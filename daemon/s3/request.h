@@ -3,8 +3,6 @@
 #ifndef TS_S3_REQUEST_H
 #define TS_S3_REQUEST_H
 
-#include <nettle/md5.h>
-
 #include "common/json_tree.h"
 #include "daemon/s3/bucket.h"
 
@@ -12,8 +10,9 @@ struct ts_s3_request {
 	const char *method;
 	const char *name; /* NULL: the bucket. */
 	struct ts_buffer query;
-	enum ts_s3_patience patience;
-	/** Set if that of its method does not cover it. Such a failure shows only in the sweep's.
+	enum ts_s3_retries retries;
+	/** Set if that of its method does not cover it. Such a failure shows only as
+	 * TS_S3_COLLECT's.
 	 */
 	const char *own_permission;
 
@@ -35,10 +34,6 @@ struct ts_s3_request {
 ts_must_check struct ts_error *ts_s3_perform(struct ts_s3 *s3, struct ts_s3_request *request);
 void ts_s3_request_deinit(struct ts_s3_request *request);
 
-/** As ts_s3_digest_range(), and add the bytes to @p md5 too, unless that is NULL. */
-ts_must_check struct ts_error *ts_s3_hash_range(int fd, uint64_t offset, uint64_t size,
-						struct md5_ctx *md5, struct ts_digest *ret);
-
 /** Add a parameter whose value is the bucket's prefix and @p name, unless that is NULL. */
 void ts_s3_query_add_name(const struct ts_s3 *s3, struct ts_buffer *query, const char *parameter,
 			  const char *name);
@@ -48,8 +43,6 @@ const char *ts_s3_listed_key(const json_t *page, const json_t *entry, const char
 			     struct ts_buffer *key);
 /** @p key without the bucket's prefix, or NULL if it does not begin with that and @p prefix. */
 const char *ts_s3_name_of(const struct ts_s3 *s3, const char *key, const char *prefix);
-/** Microseconds since 1970. What cannot be read is the far future, so that it never looks old. */
-int64_t ts_s3_parse_time(const char *text);
 ts_must_check struct ts_error *ts_s3_nonsense(const char *what);
 
 #endif

@@ -7,6 +7,7 @@
 
 #include "common/digest.h"
 #include "common/hash.h"
+#include "common/parallel.h"
 
 struct ts_s3;
 
@@ -39,39 +40,36 @@ enum ts_s3_activity {
 	TS_S3_LIST,
 	TS_S3_PUT,
 	TS_S3_DELETE,
-	/* These take many requests. */
-	TS_S3_COUNT,
-	TS_S3_SWEEP,
+	/* This takes many requests. */
+	TS_S3_COLLECT,
 	TS_S3_ACTIVITY_COUNT
 };
 
 /** Note how an activity ended. A failure is logged, and is a problem until the next success. */
 void ts_s3_note(struct ts_s3 *s3, enum ts_s3_activity activity, const struct ts_error *err);
 
-enum ts_s3_patience {
-	TS_S3_PATIENT,
+enum ts_s3_retries {
+	TS_S3_RETRY,
 	TS_S3_UNLESS_DOWN, /* Give up as soon as the store is known to be down. */
 	TS_S3_PROBE,	   /* Find out quickly whether it is. */
 };
 
 /** Try to list, to write and to delete, leaving out what worked the last time. */
 ts_must_check struct ts_error *ts_s3_check_permissions(struct ts_s3 *s3,
-						       enum ts_s3_patience patience);
+						       enum ts_s3_retries retries);
 /** Only the first of those, which changes nothing. */
-ts_must_check struct ts_error *ts_s3_check_listing(struct ts_s3 *s3, enum ts_s3_patience patience);
+ts_must_check struct ts_error *ts_s3_check_listing(struct ts_s3 *s3, enum ts_s3_retries retries);
 
 struct ts_s3_object {
 	char *name;
 	uint64_t size;
-	int64_t modified; /* Microseconds since 1970. */
 };
 TS_DEFINE_VECTOR(ts_s3_object_vector, struct ts_s3_object)
 
 /** Set the first members, and zero the rest. */
 struct ts_s3_listing {
-	const char *prefix, *after; /* `after` may be NULL. */
-	size_t page_size;	    /* 0: as many as the store allows. */
-	enum ts_s3_patience patience;
+	const char *prefix;
+	enum ts_s3_retries retries;
 
 	struct ts_s3_object_vector objects; /* In the order of their names. */
 	bool complete;
@@ -80,7 +78,6 @@ struct ts_s3_listing {
 
 /** Append the next page, which may be empty without being the last. */
 ts_must_check struct ts_error *ts_s3_list_page(struct ts_s3 *s3, struct ts_s3_listing *listing);
-ts_must_check struct ts_error *ts_s3_list_all(struct ts_s3 *s3, struct ts_s3_listing *listing);
 /** Forget the first @p count objects. */
 void ts_s3_listing_drop(struct ts_s3_listing *listing, size_t count);
 void ts_s3_listing_deinit(struct ts_s3_listing *listing);
@@ -90,30 +87,26 @@ typedef struct ts_error *ts_s3_sink(void *context, const void *bytes, size_t siz
 
 /** The error is TS_ERROR_NOT_FOUND if the bucket has no such object. */
 ts_must_check struct ts_error *ts_s3_get(struct ts_s3 *s3, const char *name,
-					 enum ts_s3_patience patience, ts_s3_sink *sink,
+					 enum ts_s3_retries retries, ts_s3_sink *sink,
 					 void *context);
 /** The same for a small object, which is appended to @p out. */
 ts_must_check struct ts_error *ts_s3_get_text(struct ts_s3 *s3, const char *name,
-					      enum ts_s3_patience patience, struct ts_buffer *out);
+					      enum ts_s3_retries retries, struct ts_buffer *out);
 
 ts_must_check struct ts_error *ts_s3_put_text(struct ts_s3 *s3, const char *name,
 					      struct ts_text text);
 /** A large file goes in parts. The store checks each against its SHA-256. */
 ts_must_check struct ts_error *ts_s3_put_file(struct ts_s3 *s3, const char *name, int fd,
 					      uint64_t size);
-/** The digest of a part of a file, which must have it all. */
-ts_must_check struct ts_error *ts_s3_digest_range(int fd, uint64_t offset, uint64_t size,
-						  struct ts_digest *ret);
+/** Whether the bucket has the object, with that size. */
+ts_must_check struct ts_error *ts_s3_has(struct ts_s3 *s3, const char *name, uint64_t size,
+					 bool *ret);
 /** An object that is gone already is no error. */
 ts_must_check struct ts_error *ts_s3_delete(struct ts_s3 *s3, const char *name);
-/** Abort the multipart uploads under @p prefix that began before @p time. */
-ts_must_check struct ts_error *ts_s3_abort_uploads(struct ts_s3 *s3, const char *prefix,
-						   int64_t time);
+/** Abort the multipart uploads under @p prefix. */
+ts_must_check struct ts_error *ts_s3_abort_uploads(struct ts_s3 *s3, const char *prefix);
 
-typedef struct ts_error *ts_s3_step(void *context, size_t number);
-
-/** Call @p step with each number below @p count, a few at a time, since requests mostly wait.
- * Stops at the first error. */
-ts_must_check struct ts_error *ts_s3_for_each(size_t count, ts_s3_step *step, void *context);
+/** For many requests at once, which mostly wait. */
+#define TS_S3_THREADS ((struct ts_threads){ .count = 8 })
 
 #endif

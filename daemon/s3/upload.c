@@ -1,18 +1,16 @@
 /* Uploads files, the large ones in parts. */
 #include <stdio.h>
 
-#include "common/file.h"
 #include "common/log.h"
 #include "daemon/s3/request.h"
 
 /* S3 takes at most 10,000 parts, of at least 5 MiB each but for the last. */
 enum {
 	MIN_PART_SIZE = 16 << 20,
-	MAX_PARTS = 10000,
-	READ_SIZE = 256 << 10
+	MAX_PARTS = 10000
 };
 
-struct upload {
+struct multipart_upload {
 	struct ts_s3 *s3;
 	const char *name, *id;
 	int fd;
@@ -21,35 +19,10 @@ struct upload {
 	char (*etags)[sizeof(((struct ts_s3_request *)NULL)->etag)];
 };
 
-struct ts_error *ts_s3_hash_range(int fd, uint64_t offset, uint64_t size, struct md5_ctx *md5,
-				  struct ts_digest *ret)
+static struct ts_error *send_part(void *context, __attribute__((unused)) size_t thread,
+				  size_t index)
 {
-	ts_cleanup_free char *bytes = malloc(READ_SIZE);
-	if (!bytes)
-		return &ts_enomem;
-	struct ts_hasher hasher;
-	ts_hasher_init(&hasher);
-	for (size_t count; size; size -= count, offset += count) {
-		struct ts_error *err = ts_read_at(fd, bytes, size < READ_SIZE ? size : READ_SIZE,
-						  offset, "a file", &count);
-		if (err || !count)
-			return err ? err : ts_error_format(TS_ERROR_DAMAGED, "a file is cut short");
-		ts_hasher_update(&hasher, bytes, count);
-		if (md5)
-			md5_update(md5, count, (const uint8_t *)bytes);
-	}
-	*ret = ts_hasher_finish(&hasher);
-	return NULL;
-}
-
-struct ts_error *ts_s3_digest_range(int fd, uint64_t offset, uint64_t size, struct ts_digest *ret)
-{
-	return ts_s3_hash_range(fd, offset, size, NULL, ret);
-}
-
-static struct ts_error *send_part(void *context, size_t index)
-{
-	struct upload *upload = context;
+	struct multipart_upload *upload = context;
 	uint64_t offset = index * upload->part_size, left = upload->size - offset;
 	ts_cleanup(ts_s3_request_deinit) struct ts_s3_request request = {
 		.method = "PUT",
@@ -69,15 +42,7 @@ static struct ts_error *send_part(void *context, size_t index)
 	return err;
 }
 
-static bool has_arrived(const struct upload *upload)
-{
-	ts_cleanup(ts_s3_listing_deinit) struct ts_s3_listing listing = { .prefix = upload->name };
-	ts_log_error(ts_s3_list_all(upload->s3, &listing));
-	return listing.objects.size && strcmp(listing.objects.data[0].name, upload->name) == 0 &&
-	       listing.objects.data[0].size == upload->size;
-}
-
-static struct ts_error *complete(const struct upload *upload)
+static struct ts_error *complete(const struct multipart_upload *upload)
 {
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer body = { 0 };
 	ts_buffer_string(&body, "<CompleteMultipartUpload "
@@ -96,25 +61,28 @@ static struct ts_error *complete(const struct upload *upload)
 	struct ts_error *err = body.failed ? &ts_enomem : ts_s3_perform(upload->s3, &request);
 	/* If only the reply to an earlier attempt was lost, the upload is gone because it is done.
 	 */
-	if (err && err->code == TS_ERROR_NOT_FOUND && has_arrived(upload))
+	bool has_arrived = false;
+	if (err && err->code == TS_ERROR_NOT_FOUND)
+		ts_log_error(ts_s3_has(upload->s3, upload->name, upload->size, &has_arrived));
+	if (has_arrived)
 		ts_error_destroy(ts_steal(err));
 	return err;
 }
 
 static struct ts_error *abort_upload(struct ts_s3 *s3, const char *name, const char *id,
-				     enum ts_s3_patience patience)
+				     enum ts_s3_retries retries)
 {
 	ts_cleanup(ts_s3_request_deinit) struct ts_s3_request request = {
 		.method = "DELETE",
 		.name = name,
-		.patience = patience,
+		.retries = retries,
 		.own_permission = "s3:AbortMultipartUpload"
 	};
 	ts_s3_query_add(&request.query, "uploadId", id);
 	return ts_error_unless(ts_s3_perform(s3, &request), TS_ERROR_NOT_FOUND);
 }
 
-static struct ts_error *put_in_parts(struct upload *upload)
+static struct ts_error *put_in_parts(struct multipart_upload *upload)
 {
 	ts_cleanup(ts_s3_request_deinit) struct ts_s3_request start = {
 		.method = "POST", .name = upload->name, .expected = "InitiateMultipartUploadResult"
@@ -123,7 +91,7 @@ static struct ts_error *put_in_parts(struct upload *upload)
 	struct ts_error *err = ts_s3_perform(upload->s3, &start);
 	if (err || !(upload->id = ts_json_member(start.document, "UploadId")))
 		return err ? err : ts_s3_nonsense("UploadId");
-	if ((err = ts_s3_for_each(upload->part_count, send_part, upload)) ||
+	if ((err = ts_run_tasks(TS_S3_THREADS, upload->part_count, send_part, upload)) ||
 	    (err = complete(upload)))
 		ts_error_destroy(
 			abort_upload(upload->s3, upload->name, upload->id, TS_S3_UNLESS_DOWN));
@@ -140,7 +108,7 @@ struct ts_error *ts_s3_put_file(struct ts_s3 *s3, const char *name, int fd, uint
 		};
 		return ts_s3_perform(s3, &request);
 	}
-	struct upload upload = { .s3 = s3, .name = name, .fd = fd, .size = size };
+	struct multipart_upload upload = { .s3 = s3, .name = name, .fd = fd, .size = size };
 	upload.part_size = size / MAX_PARTS < MIN_PART_SIZE ? MIN_PART_SIZE : size / MAX_PARTS + 1;
 	upload.part_count = (size + upload.part_size - 1) / upload.part_size;
 	ts_cleanup_free void *etags = calloc(upload.part_count, sizeof(*upload.etags));
@@ -148,23 +116,7 @@ struct ts_error *ts_s3_put_file(struct ts_s3 *s3, const char *name, int fd, uint
 	return etags ? put_in_parts(&upload) : &ts_enomem;
 }
 
-/* SeaweedFS does not say when an upload began, but does say when a part came. */
-static int64_t time_of_first_part(struct ts_s3 *s3, const char *name, const char *id)
-{
-	ts_cleanup(ts_s3_request_deinit) struct ts_s3_request request = {
-		.method = "GET",
-		.name = name,
-		.own_permission = "s3:ListMultipartUploadParts",
-		.expected = "ListPartsResult"
-	};
-	ts_s3_query_add(&request.query, "uploadId", id);
-	ts_log_error(ts_error_unless(ts_s3_perform(s3, &request), TS_ERROR_NOT_FOUND));
-	const json_t *part = json_array_get(json_object_get(request.document, "Part"), 0);
-	return ts_s3_parse_time(ts_json_member(part, "LastModified"));
-}
-
-static struct ts_error *abort_listed(struct ts_s3 *s3, const json_t *page, const char *prefix,
-				     int64_t time)
+static struct ts_error *abort_listed(struct ts_s3 *s3, const json_t *page, const char *prefix)
 {
 	const json_t *uploads = json_object_get(page, "Upload");
 	struct ts_error *err = NULL;
@@ -177,15 +129,13 @@ static struct ts_error *abort_listed(struct ts_s3 *s3, const json_t *page, const
 		if (!name)
 			name = ts_s3_name_of(s3, ts_json_member(upload, "Key"), prefix);
 		const char *id = ts_json_member(upload, "UploadId");
-		const char *began = ts_json_member(upload, "Initiated");
-		if (name && id &&
-		    (began ? ts_s3_parse_time(began) : time_of_first_part(s3, name, id)) < time)
-			err = abort_upload(s3, name, id, TS_S3_PATIENT);
+		if (name && id)
+			err = abort_upload(s3, name, id, TS_S3_RETRY);
 	}
 	return err;
 }
 
-struct ts_error *ts_s3_abort_uploads(struct ts_s3 *s3, const char *prefix, int64_t time)
+struct ts_error *ts_s3_abort_uploads(struct ts_s3 *s3, const char *prefix)
 {
 	for (ts_cleanup_json json_t *previous = NULL;;) {
 		ts_cleanup(ts_s3_request_deinit) struct ts_s3_request request = {
@@ -203,7 +153,7 @@ struct ts_error *ts_s3_abort_uploads(struct ts_s3 *s3, const char *prefix, int64
 		ts_s3_query_add(&request.query, "uploads", "");
 		struct ts_error *err;
 		if ((err = ts_s3_perform(s3, &request)) ||
-		    (err = abort_listed(s3, request.document, prefix, time)))
+		    (err = abort_listed(s3, request.document, prefix)))
 			return err;
 		const char *truncated = ts_json_member(request.document, "IsTruncated");
 		if (!truncated || strcmp(truncated, "true") != 0)

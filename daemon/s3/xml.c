@@ -9,7 +9,7 @@ enum {
 	MAX_DEPTH = 8
 };
 
-struct reader {
+struct xml_reader {
 	XML_Parser parser;
 	json_t *open[MAX_DEPTH + 1]; /* The document, and the members of each open element. */
 	size_t depth;
@@ -17,7 +17,7 @@ struct reader {
 	bool failed;
 };
 
-static void fail(struct reader *reader)
+static void fail(struct xml_reader *reader)
 {
 	reader->failed = true;
 	XML_StopParser(reader->parser, XML_FALSE);
@@ -26,7 +26,7 @@ static void fail(struct reader *reader)
 static void open_element(void *context, __attribute__((unused)) const char *name,
 			 __attribute__((unused)) const char **attributes)
 {
-	struct reader *reader = context;
+	struct xml_reader *reader = context;
 	json_t *members = reader->depth < MAX_DEPTH ? json_object() : NULL;
 	if (members)
 		reader->open[++reader->depth] = members;
@@ -37,11 +37,11 @@ static void open_element(void *context, __attribute__((unused)) const char *name
 
 static void add_text(void *context, const char *text, int size)
 {
-	struct reader *reader = context;
+	struct xml_reader *reader = context;
 	ts_buffer_append(&reader->text, text, size);
 }
 
-static int add_member(struct reader *reader, const char *name, json_t *members)
+static int add_member(struct xml_reader *reader, const char *name, json_t *members)
 {
 	json_t *parent = reader->open[reader->depth];
 	if (!reader->depth)
@@ -56,7 +56,7 @@ static int add_member(struct reader *reader, const char *name, json_t *members)
 
 static void close_element(void *context, const char *name)
 {
-	struct reader *reader = context;
+	struct xml_reader *reader = context;
 	if (reader->failed)
 		return;
 	ts_cleanup_json json_t *members = reader->open[reader->depth--];
@@ -76,7 +76,7 @@ json_t *ts_xml_parse(struct ts_text text)
 {
 	/* A slow store sends blanks to keep the connection open, even before the declaration. */
 	text = ts_text_trim(text);
-	struct reader reader = { .parser = XML_ParserCreate(NULL), .open = { json_object() } };
+	struct xml_reader reader = { .parser = XML_ParserCreate(NULL), .open = { json_object() } };
 	bool parsed = reader.parser && reader.open[0] && text.size <= INT_MAX;
 	if (parsed) {
 		XML_SetUserData(reader.parser, &reader);

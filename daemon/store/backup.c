@@ -66,14 +66,13 @@ static struct ts_error *take_snapshot(struct copy *copy)
 		return &ts_enomem;
 	remove_database(copy, NEW_CATALOG);
 	struct ts_error *err;
-	if ((err = ts_open_subfolder(copy->folder, "files", &copy->files)) ||
-	    (err = ts_check_structure(copy->source.catalog, "catalog.db")))
+	if ((err = ts_open_subfolder(copy->folder, "files", &copy->files)))
 		return err;
 	struct ts_session session = ts_session_begin(copy->source.catalog, TS_SESSION_READ);
 	ts_execute(&session, "VACUUM INTO ?", ts_sql_text(path.data));
 	if ((err = ts_session_finish(&session)) ||
-	    (err = ts_database_create(path.data, ts_catalog_migrations, TS_DATABASE_PRECIOUS,
-				      &copy->catalog)))
+	    (err = ts_sqlite_create(path.data, ts_catalog_migrations, TS_DATABASE_PRECIOUS,
+				    &copy->catalog)))
 		return ts_error_prefix(err, "cannot copy the catalog to %s", copy->path);
 	session = ts_session_begin(copy->catalog, TS_SESSION_WRITE);
 	ts_execute(&session, "DELETE FROM files WHERE NOT keep");
@@ -126,7 +125,7 @@ static struct ts_error *copy_or_leave_out(struct copy *copy, const char *digest)
 
 static struct ts_error *install_catalog(struct copy *copy)
 {
-	struct ts_error *err = ts_database_compact(copy->catalog);
+	struct ts_error *err = ts_sqlite_compact(copy->catalog);
 	if (err)
 		return err;
 	ts_database_destroy(ts_steal(copy->catalog));
@@ -274,7 +273,7 @@ struct ts_error *ts_store_back_up(const char *folder, const char *backup, bool p
 						     .is_backup = true,
 						     .prunes = prune };
 	struct ts_error *err;
-	if ((err = ts_source_init_with_data(&copy.source, folder)) ||
+	if ((err = ts_source_init_with_data(&copy.source, folder, false)) ||
 	    (err = ts_lock_folder(backup, &copy.folder)) || (err = claim_folder(&copy)) ||
 	    (err = take_snapshot(&copy)) || (err = keep_earlier_rows(&copy)) ||
 	    (err = copy_files(&copy)) ||
@@ -331,11 +330,12 @@ struct ts_error *ts_store_restore(const char *folder, const char *backup, FILE *
 		.path = folder, .folder = -1, .files = -1, .out = out
 	};
 	struct ts_error *err;
-	if ((err = ts_source_init_with_data(&copy.source, backup)) ||
+	if ((err = ts_source_init_with_data(&copy.source, backup, true)) ||
 	    (err = ts_lock_folder(folder, &copy.folder)) || (err = refuse_if_in_use(&copy)) ||
 	    (err = take_snapshot(&copy)) || (err = copy_files(&copy)) ||
 	    (err = install_catalog(&copy)))
 		return err;
 	remove_database(&copy, "cache.db");
+	remove_database(&copy, "catalog-cache.db");
 	return report(&copy, "restored");
 }

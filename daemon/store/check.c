@@ -8,13 +8,13 @@
 #include "daemon/store/source.h"
 #include "schema/embedded.h"
 
-struct check {
+struct folder_check {
 	FILE *out;
 	uint64_t faults, files, frames;
 };
 
 /* Passes on what keeps the check from going on. */
-static struct ts_error *note(struct check *check, struct ts_error *err, const char *remedy)
+static struct ts_error *note(struct folder_check *check, struct ts_error *err, const char *remedy)
 {
 	if (!err || err->code != TS_ERROR_DAMAGED)
 		return err;
@@ -30,37 +30,31 @@ static struct ts_error *check_catalog(struct ts_database *catalog)
 	if (err)
 		return err;
 	struct ts_session session = ts_session_begin(catalog, TS_SESSION_READ);
-	if (ts_query_int(
-		    &session,
-		    "SELECT 1 FROM (SELECT space, keep * charge AS data, (NOT keep) * charge AS "
-		    "cache FROM files UNION ALL SELECT space, -data_bytes, -cache_bytes FROM "
-		    "spaces) GROUP BY space HAVING sum(data) OR sum(cache)"))
+	if (!ts_rows_add_up(&session))
 		ts_session_fail(&session, ts_error_format(TS_ERROR_DAMAGED,
 							  "catalog.db is damaged: the sizes of a "
 							  "space's files do not add up"));
 	return ts_session_finish(&session);
 }
 
-static struct ts_error *check_file(struct check *check, const struct ts_source *source,
+static struct ts_error *check_file(struct folder_check *check, const struct ts_source *source,
 				   const char *digest)
 {
 	struct ts_error *err = ts_source_read_file(source, digest, -1);
 	if (!err || err->code != TS_ERROR_DAMAGED)
 		return err;
 	struct ts_session session = ts_session_begin(source->catalog, TS_SESSION_READ);
-	sqlite3_stmt *row = ts_query(&session,
-				     "SELECT group_concat(" TS_FILE_LABEL ", ', ') FROM files "
-				     "WHERE digest = ? AND keep",
-				     ts_sql_text(digest));
-	if (ts_next_row(&session, row))
-		err = ts_error_prefix(err, "%s", ts_column_text(row, 0));
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer labels = { 0 };
+	ts_rows_describe(&session, digest, &labels);
+	if (!session.error)
+		err = ts_error_prefix(err, "%s", labels.data);
 	ts_session_fail(&session,
 			note(check, err,
 			     "put it back with --repair BACKUP, upload it again, or delete it"));
 	return ts_session_finish(&session);
 }
 
-static struct ts_error *check_files(struct check *check, const struct ts_source *source)
+static struct ts_error *check_files(struct folder_check *check, const struct ts_source *source)
 {
 	ts_cleanup(ts_string_set_deinit) struct ts_string_set digests = { 0 };
 	struct ts_error *err = ts_list_data(source->catalog, &digests);
@@ -70,17 +64,18 @@ static struct ts_error *check_files(struct check *check, const struct ts_source 
 }
 
 /* Takes a query of rowid and bytes. Returns the last rowid, or 0 after the last row. */
-static int64_t check_frames(struct check *check, struct ts_session *session, sqlite3_stmt *row)
+static int64_t check_frames(struct folder_check *check, struct ts_session *session,
+			    struct ts_query *row)
 {
 	ts_cleanup_free char *bytes = malloc(TS_MAX_RESULT_SIZE);
 	if (!bytes)
 		ts_session_fail(session, &ts_enomem);
 	int64_t last = 0;
 	for (; bytes && ts_next_row(session, row); check->frames++) {
-		last = sqlite3_column_int64(row, 0);
-		const void *frame = sqlite3_column_blob(row, 1);
+		last = ts_column_int(row, 0);
+		const void *frame = ts_column_bytes(row, 1).data;
 		if (!frame || ZSTD_isError(ZSTD_decompress(bytes, TS_MAX_RESULT_SIZE, frame,
-							   sqlite3_column_bytes(row, 1))))
+							   ts_column_bytes(row, 1).size)))
 			ts_session_fail(session,
 					ts_error_format(TS_ERROR_DAMAGED,
 							"cache.db has a damaged index or result"));
@@ -88,7 +83,7 @@ static int64_t check_frames(struct check *check, struct ts_session *session, sql
 	return last;
 }
 
-static struct ts_error *check_cache(struct check *check, const char *folder)
+static struct ts_error *check_cache(struct folder_check *check, const char *folder)
 {
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer path = { 0 };
 	ts_buffer_format(&path, "%s/cache.db", folder);
@@ -96,8 +91,8 @@ static struct ts_error *check_cache(struct check *check, const char *folder)
 		return ts_buffer_check(&path);
 	ts_cleanup(ts_database_destroyp) struct ts_database *cache = NULL;
 	struct ts_error *err;
-	if ((err = ts_database_create(path.data, ts_cache_migrations, TS_DATABASE_READ_ONLY,
-				      &cache)) ||
+	if ((err = ts_sqlite_create(path.data, ts_cache_migrations, TS_DATABASE_READ_ONLY,
+				    &cache)) ||
 	    (err = ts_check_structure(cache, "cache.db")))
 		return err;
 	/* In short sessions, because the daemon's log cannot be emptied during one. */
@@ -122,7 +117,7 @@ static struct ts_error *check_cache(struct check *check, const char *folder)
 
 struct ts_error *ts_store_check(const char *folder, FILE *out)
 {
-	struct check check = { .out = out };
+	struct folder_check check = { .out = out };
 	ts_cleanup(ts_source_deinit) struct ts_source source;
 	struct ts_error *err = ts_source_init(&source, folder);
 	if (!err && !(err = check_catalog(source.catalog)) && !source.is_replica)

@@ -34,7 +34,7 @@ static enum ts_error_code code_of(sqlite3 *handle)
 	}
 }
 
-struct ts_error *ts_connection_error(const struct ts_connection *connection)
+struct ts_error *ts_connection_error(const struct ts_sqlite_connection *connection)
 {
 	enum ts_error_code code =
 		connection->handle ? code_of(connection->handle) : TS_ERROR_NO_MEMORY;
@@ -44,12 +44,14 @@ struct ts_error *ts_connection_error(const struct ts_connection *connection)
 			       sqlite3_errmsg(connection->handle));
 }
 
-void ts_connection_destroy(struct ts_connection *connection)
+void ts_connection_destroy(struct ts_sqlite_connection *connection)
 {
 	if (!connection)
 		return;
-	ts_vector_for_each (statement, &connection->statements)
-		sqlite3_finalize(statement->prepared);
+	ts_vector_for_each (statement, &connection->statements) {
+		sqlite3_finalize((*statement)->prepared);
+		free(*statement);
+	}
 	ts_statement_vector_deinit(&connection->statements);
 	sqlite3_close(connection->handle);
 	free(connection);
@@ -70,7 +72,7 @@ static const char *uri_of(struct ts_buffer *uri, const char *path, enum ts_conne
 }
 
 struct ts_error *ts_connection_create(const char *path, enum ts_connection_mode mode,
-				      struct ts_connection **ret)
+				      struct ts_sqlite_connection **ret)
 {
 	/* Large pages suit the blocks of an index. */
 	static const char layout[] = "PRAGMA page_size = 16384; PRAGMA auto_vacuum = INCREMENTAL";
@@ -85,7 +87,7 @@ struct ts_error *ts_connection_create(const char *path, enum ts_connection_mode 
 		[TS_CONNECTION_CREATE] = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE,
 	};
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer uri = { 0 };
-	ts_cleanup(ts_connection_destroyp) struct ts_connection *connection =
+	ts_cleanup(ts_connection_destroyp) struct ts_sqlite_connection *connection =
 		calloc(1, sizeof(*connection));
 	if (!connection || !uri_of(&uri, path, mode))
 		return &ts_enomem;
@@ -104,20 +106,22 @@ struct ts_error *ts_connection_create(const char *path, enum ts_connection_mode 
 	return NULL;
 }
 
-struct ts_error *ts_connection_prepare(struct ts_connection *connection, const char *sql,
-				       sqlite3_stmt **ret)
+struct ts_error *ts_connection_prepare(struct ts_sqlite_connection *connection, const char *sql,
+				       struct ts_statement **ret)
 {
 	ts_vector_for_each (statement, &connection->statements) {
-		if (statement->sql == sql) {
-			*ret = statement->prepared;
+		if ((*statement)->sql == sql) {
+			*ret = *statement;
 			return NULL;
 		}
 	}
-	if (!ts_statement_vector_reserve(&connection->statements, 1))
+	ts_cleanup_free struct ts_statement *statement = calloc(1, sizeof(*statement));
+	if (!statement || !ts_statement_vector_reserve(&connection->statements, 1))
 		return &ts_enomem;
-	if (sqlite3_prepare_v2(connection->handle, sql, -1, ret, NULL) != SQLITE_OK)
+	if (sqlite3_prepare_v2(connection->handle, sql, -1, &statement->prepared, NULL) !=
+	    SQLITE_OK)
 		return ts_connection_error(connection);
-	connection->statements.data[connection->statements.size++] =
-		(struct ts_statement){ sql, *ret };
+	statement->sql = sql;
+	*ret = connection->statements.data[connection->statements.size++] = ts_steal(statement);
 	return NULL;
 }

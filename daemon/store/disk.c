@@ -5,7 +5,6 @@
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
-#include "common/log.h"
 #include "daemon/store/internal.h"
 
 #define RESERVE "reserve"
@@ -41,7 +40,8 @@ static uint64_t excess(uint64_t amount, uint64_t limit)
 	return amount > limit ? amount - limit : 0;
 }
 
-/* What must stay free beside a file of @p size bytes. */
+/* What must stay free beside a file of @p size bytes. Cache leaves half of the headroom, and a
+ * small file only MARGIN. Data also leaves twice the headroom, counting the cache as free. */
 static uint64_t floor_for(struct disk disk, uint64_t size)
 {
 	bool is_small = size <= MIN_SMALL_FILE || size <= disk.headroom / SMALL_FILE_DIVISOR;
@@ -70,6 +70,20 @@ static uint64_t file_size(const struct ts_store *store, const char *name)
 	return fstatat(store->folder, name, &status, 0) == 0 ? status.st_size : 0;
 }
 
+struct ts_error *ts_cache_bytes(struct ts_store *store, uint64_t *ret)
+{
+	struct ts_session session = ts_session_begin(store->local, TS_SESSION_READ);
+	*ret = ts_query_int(&session, "SELECT sum(cache_bytes) FROM spaces");
+	struct ts_error *err = ts_session_finish(&session);
+	if (err)
+		return err;
+	session = ts_session_begin(store->cache, TS_SESSION_READ);
+	*ret += ts_query_int(&session, "SELECT bytes FROM usage") + store->ledger.cache_bytes +
+		store->ledger.scratch_bytes;
+	/* A damaged cache counts as empty, since the next session replaces it. */
+	return ts_error_unless(ts_session_finish(&session), TS_ERROR_DAMAGED);
+}
+
 /* What would be free with the cache evicted and the databases' logs cut back. */
 static struct ts_error *measure_reclaimable(struct ts_store *store, struct disk *ret)
 {
@@ -89,7 +103,7 @@ struct ts_error *ts_disk_room_for_data(struct ts_store *store, uint64_t *ret)
 	return err;
 }
 
-static struct ts_error *no_room(void)
+struct ts_error *ts_disk_is_full(void)
 {
 	return ts_error_format(TS_ERROR_NO_SPACE,
 			       "the disk of the state folder is full, even without the cache that "
@@ -102,20 +116,16 @@ struct ts_error *ts_disk_expect(struct ts_store *store, uint64_t size)
 		return NULL;
 	struct disk disk;
 	struct ts_error *err = measure_reclaimable(store, &disk);
-	return err || floor_for(disk, size) + size <= disk.available ? err : no_room();
+	return err || floor_for(disk, size) + size <= disk.available ? err : ts_disk_is_full();
 }
 
-struct ts_error *ts_disk_require(struct ts_store *store, const char *space, uint64_t size,
-				 uint64_t growth)
+uint64_t ts_disk_needed(const struct ts_store *store, uint64_t size, uint64_t growth,
+			uint64_t *spare_ret)
 {
 	struct disk disk = measure(store);
 	uint64_t floor = floor_for(disk, size);
-	if (!growth || floor + growth <= disk.available)
-		return NULL;
-	/* More than it takes, so that the next write need not evict again. */
-	uint64_t spare = floor > MARGIN ? disk.headroom / 2 : MIN_SMALL_FILE;
-	ts_log_error(ts_cache_yield_disk(store, space, floor + growth, spare));
-	return ts_disk_shortfall(store, floor + growth) ? no_room() : NULL;
+	*spare_ret = floor > MARGIN ? disk.headroom / 2 : MIN_SMALL_FILE;
+	return floor + growth;
 }
 
 struct ts_error *ts_store_check_disk(struct ts_store *store)

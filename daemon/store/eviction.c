@@ -1,9 +1,13 @@
 /* Keeps the cache (files that are not data, indexes, results, spools and scratch files) within its
- * limit and its disk. */
+ * limit and its disk.
+ *
+ * It evicts in this order: results, and files and indexes unused for TS_CACHE_GRACE, least recently
+ * used first; then fresh files of the space that has most; then fresh indexes. The WORKING_SET_SIZE
+ * newest indexes, and newest files of each space, may stay over the limit during the grace, up to
+ * the size of one file, so that a job still fits. */
 #include "common/log.h"
 #include "common/vector.h"
 #include "daemon/store/internal.h"
-#include "daemon/store/replica/hooks.h"
 
 #define SECOND INT64_C(1000000)
 /* How long a file must have been unused to make way for other programs. */
@@ -17,16 +21,15 @@ enum {
 	WORKING_SET_SIZE = 4
 };
 
-struct entry {
-	enum entry_kind {
+struct victim {
+	enum victim_kind {
 		CACHED_FILE,
-		COPY,
 		INDEX,
 		RESULT
 	} kind;
 	int64_t id, used_at;
 };
-TS_DEFINE_VECTOR(entry_vector, struct entry)
+TS_DEFINE_VECTOR(victim_vector, struct victim)
 
 struct goal {
 	uint64_t cache_bytes; /* At most. */
@@ -35,177 +38,143 @@ struct goal {
 	const char *holder;   /* If set, the holds of other spaces do not count. */
 };
 
-struct ts_error *ts_cache_bytes(struct ts_store *store, uint64_t *ret)
+static void append(struct ts_session *session, struct ts_query *row, enum victim_kind kind,
+		   struct victim_vector *victims)
 {
-	struct ts_session session = ts_session_begin(store->catalog, TS_SESSION_READ);
-	*ret = store->replica ? ts_query_int(&session, "SELECT copied_bytes FROM object_store")
-			      : ts_query_int(&session, "SELECT sum(cache_bytes) FROM spaces");
-	struct ts_error *err = ts_session_finish(&session);
-	if (err)
-		return err;
-	session = ts_session_begin(store->cache, TS_SESSION_READ);
-	*ret += ts_query_int(&session, "SELECT bytes FROM usage") + store->ledger.cache_bytes +
-		store->ledger.scratch_bytes;
-	return ts_session_finish(&session);
-}
-
-static void append(struct ts_session *session, sqlite3_stmt *row, enum entry_kind kind,
-		   struct entry_vector *entries)
-{
-	struct entry entry = { kind, sqlite3_column_int64(row, 0), sqlite3_column_int64(row, 1) };
-	if (!entry_vector_append(entries, entry))
+	struct victim victim = { kind, ts_column_int(row, 0), ts_column_int(row, 1) };
+	if (!victim_vector_append(victims, victim))
 		ts_session_fail(session, &ts_enomem);
 }
 
-static void collect(struct ts_session *session, sqlite3_stmt *row, enum entry_kind kind,
-		    struct entry_vector *entries)
+static void collect(struct ts_session *session, struct ts_query *row, enum victim_kind kind,
+		    struct victim_vector *victims)
 {
 	while (ts_next_row(session, row))
-		append(session, row, kind, entries);
+		append(session, row, kind, victims);
 }
 
 /* Takes rows of id, used_at, space and digest, and leaves out the files that are in use. */
 static void collect_files(struct ts_store *store, const struct goal *goal,
-			  struct ts_session *session, sqlite3_stmt *row,
-			  struct entry_vector *entries)
+			  struct ts_session *session, struct ts_query *row,
+			  struct victim_vector *victims)
 {
-	while (entries->size < BATCH_SIZE && ts_next_row(session, row)) {
+	while (victims->size < BATCH_SIZE && ts_next_row(session, row)) {
 		const char *space = ts_column_text(row, 2);
 		bool is_held = (!goal->holder || strcmp(goal->holder, space) == 0) &&
-			       sqlite3_column_int64(row, 1) >= ts_held_since(store, space);
-		if (!is_held && !ts_is_pinned(store, sqlite3_column_int64(row, 0)) &&
+			       ts_column_int(row, 1) >= ts_held_since(store, space);
+		if (!is_held && !ts_is_pinned(store, ts_column_text(row, 3)) &&
 		    !ts_ledger_holds(&store->ledger, space, ts_column_text(row, 3)))
-			append(session, row, CACHED_FILE, entries);
+			append(session, row, CACHED_FILE, victims);
 	}
 }
 
 static int compare_use(const void *first, const void *second)
 {
-	const struct entry *a = first, *b = second;
+	const struct victim *a = first, *b = second;
 	return (a->used_at > b->used_at) - (a->used_at < b->used_at);
 }
 
 typedef struct ts_error *list_function(struct ts_store *store, const struct goal *goal,
-				       struct entry_vector *entries);
-
-/* A replica keeps its rows, and gives up the bytes of data and cache alike. */
-static struct ts_error *list_copies(struct ts_store *store, int64_t used_before, int spared,
-				    struct entry_vector *entries)
-{
-	struct ts_session session = ts_session_begin(store->catalog, TS_SESSION_READ);
-	sqlite3_stmt *row = ts_query(
-		&session,
-		"SELECT id, used_at FROM copies WHERE used_at < ? AND id NOT IN "
-		"(SELECT id FROM copies ORDER BY used_at DESC LIMIT ?) ORDER BY used_at LIMIT ?",
-		ts_sql_int(used_before), ts_sql_int(spared), ts_sql_int(BATCH_SIZE));
-	collect(&session, row, COPY, entries);
-	return ts_session_finish(&session);
-}
+				       struct victim_vector *victims);
 
 static struct ts_error *list_stale_files(struct ts_store *store, const struct goal *goal,
-					 struct entry_vector *entries)
+					 struct victim_vector *victims)
 {
-	int64_t used_before = ts_sql_now() - (goal->age ? goal->age : TS_CACHE_GRACE);
-	if (store->replica)
-		return list_copies(store, used_before, 0, entries);
-	struct ts_session session = ts_session_begin(store->catalog, TS_SESSION_READ);
-	sqlite3_stmt *row = ts_query(&session,
-				     "SELECT id, used_at, space, digest FROM files "
-				     "WHERE NOT keep AND used_at < ? ORDER BY used_at",
-				     ts_sql_int(used_before));
-	collect_files(store, goal, &session, row, entries);
+	int64_t used_before = ts_local_time() - (goal->age ? goal->age : TS_CACHE_GRACE);
+	struct ts_session session = ts_session_begin(store->local, TS_SESSION_READ);
+	struct ts_query *row = ts_query(&session,
+					"SELECT id, used_at, space, digest FROM files "
+					"WHERE NOT keep AND used_at < ? ORDER BY used_at",
+					ts_sql_int(used_before));
+	collect_files(store, goal, &session, row, victims);
 	return ts_session_finish(&session);
 }
 
 static struct ts_error *list_stale(struct ts_store *store, const struct goal *goal,
-				   struct entry_vector *entries)
+				   struct victim_vector *victims)
 {
-	struct ts_error *err = list_stale_files(store, goal, entries);
+	struct ts_error *err = list_stale_files(store, goal, victims);
 	if (err)
 		return err;
 	struct ts_session session = ts_session_begin(store->cache, TS_SESSION_READ);
-	sqlite3_stmt *row =
+	struct ts_query *row =
 		ts_query(&session,
 			 "SELECT generation, used_at FROM indexes WHERE used_at < ? "
 			 "ORDER BY used_at LIMIT ?",
-			 ts_sql_int(ts_sql_now() - TS_CACHE_GRACE), ts_sql_int(BATCH_SIZE));
-	collect(&session, row, INDEX, entries);
+			 ts_sql_int(ts_local_time() - TS_CACHE_GRACE), ts_sql_int(BATCH_SIZE));
+	collect(&session, row, INDEX, victims);
 	row = ts_query(&session, "SELECT id, used_at FROM results ORDER BY used_at LIMIT ?",
 		       ts_sql_int(BATCH_SIZE));
-	collect(&session, row, RESULT, entries);
-	if (entries->size)
-		qsort(entries->data, entries->size, sizeof(*entries->data), compare_use);
-	/* Beyond this, entries that were not listed may be older. */
-	if (entries->size > BATCH_SIZE)
-		entries->size = BATCH_SIZE;
+	collect(&session, row, RESULT, victims);
+	if (victims->size)
+		qsort(victims->data, victims->size, sizeof(*victims->data), compare_use);
+	/* Beyond this, victims that were not listed may be older. */
+	if (victims->size > BATCH_SIZE)
+		victims->size = BATCH_SIZE;
 	return ts_session_finish(&session);
 }
 
 /* Of the space that holds most, so that a flood displaces its own files. */
 static struct ts_error *list_fresh_files(struct ts_store *store, const struct goal *goal,
-					 struct entry_vector *entries)
+					 struct victim_vector *victims)
 {
-	if (store->replica)
-		return list_copies(store, INT64_MAX, goal->spared, entries);
-	struct ts_session session = ts_session_begin(store->catalog, TS_SESSION_READ);
-	sqlite3_stmt *space = ts_query(
+	struct ts_session session = ts_session_begin(store->local, TS_SESSION_READ);
+	struct ts_query *space = ts_query(
 		&session, "SELECT space FROM spaces WHERE cache_bytes ORDER BY cache_bytes DESC");
-	while (!entries->size && ts_next_row(&session, space)) {
-		sqlite3_stmt *row = ts_query(
+	while (!victims->size && ts_next_row(&session, space)) {
+		struct ts_query *row = ts_query(
 			&session,
 			"SELECT id, used_at, space, digest FROM files WHERE space = ?1 AND NOT "
 			"keep "
 			"AND id NOT IN (SELECT id FROM files WHERE space = ?1 AND NOT keep "
 			"ORDER BY used_at DESC LIMIT ?2) ORDER BY used_at",
 			ts_sql_text(ts_column_text(space, 0)), ts_sql_int(goal->spared));
-		collect_files(store, goal, &session, row, entries);
+		collect_files(store, goal, &session, row, victims);
 	}
 	return ts_session_finish(&session);
 }
 
 /* An index gets a second in which the request that waited for it can open it. */
 static struct ts_error *list_fresh_indexes(struct ts_store *store, const struct goal *goal,
-					   struct entry_vector *entries)
+					   struct victim_vector *victims)
 {
 	struct ts_session session = ts_session_begin(store->cache, TS_SESSION_READ);
-	sqlite3_stmt *row = ts_query(
+	struct ts_query *row = ts_query(
 		&session,
 		"SELECT generation, used_at FROM indexes WHERE used_at < ? AND generation NOT IN "
 		"(SELECT generation FROM indexes ORDER BY used_at DESC LIMIT ?) "
 		"ORDER BY used_at LIMIT ?",
-		ts_sql_int(ts_sql_now() - SECOND), ts_sql_int(goal->spared),
+		ts_sql_int(ts_local_time() - SECOND), ts_sql_int(goal->spared),
 		ts_sql_int(BATCH_SIZE));
-	collect(&session, row, INDEX, entries);
+	collect(&session, row, INDEX, victims);
 	return ts_session_finish(&session);
 }
 
-static struct ts_error *evict(struct ts_store *store, const struct entry *entry)
+static struct ts_error *evict(struct ts_store *store, const struct victim *victim)
 {
-	if (entry->kind == CACHED_FILE)
-		return ts_catalog_evict(store, entry->id, entry->used_at);
-	if (entry->kind == COPY)
-		return ts_replica_evict_copy(store, entry->id);
-	if (entry->kind == INDEX)
-		return ts_indexes_drop(store, entry->id);
+	if (victim->kind == CACHED_FILE)
+		return ts_catalog_evict(store, victim->id, victim->used_at);
+	if (victim->kind == INDEX)
+		return ts_indexes_drop(store, victim->id);
 	struct ts_session session = ts_session_begin(store->cache, TS_SESSION_WRITE);
-	ts_execute(&session, "DELETE FROM results WHERE id = ?", ts_sql_int(entry->id));
+	ts_execute(&session, "DELETE FROM results WHERE id = ?", ts_sql_int(victim->id));
 	return ts_session_finish(&session);
 }
 
 static struct ts_error *pursue(struct ts_store *store, const struct goal *goal, list_function *list)
 {
-	ts_cleanup(entry_vector_deinit) struct entry_vector entries = { 0 };
+	ts_cleanup(victim_vector_deinit) struct victim_vector victims = { 0 };
 	uint64_t bytes, before = UINT64_MAX;
 	struct ts_error *err = ts_cache_bytes(store, &bytes);
 	while (!err && bytes < before && bytes > goal->cache_bytes) {
 		before = bytes;
-		entries.size = 0;
-		err = list(store, goal, &entries);
+		victims.size = 0;
+		err = list(store, goal, &victims);
 		/* Counted anew each time: a file takes its indexes along, and those their results.
 		 */
-		for (size_t i = 0; !err && i < entries.size && bytes > goal->cache_bytes; i++) {
+		for (size_t i = 0; !err && i < victims.size && bytes > goal->cache_bytes; i++) {
 			ts_disk_draw_on_reserve(store);
-			if (!(err = evict(store, &entries.data[i])))
+			if (!(err = evict(store, &victims.data[i])))
 				err = ts_cache_bytes(store, &bytes);
 		}
 	}
@@ -215,9 +184,9 @@ static struct ts_error *pursue(struct ts_store *store, const struct goal *goal, 
 static struct ts_error *count_held_bytes(struct ts_store *store, uint64_t *ret)
 {
 	*ret = 0;
-	struct ts_session session = ts_session_begin(store->catalog, TS_SESSION_READ);
-	sqlite3_stmt *row = ts_query(&session, "SELECT space FROM spaces WHERE cache_bytes");
-	while (!store->replica && ts_next_row(&session, row)) {
+	struct ts_session session = ts_session_begin(store->local, TS_SESSION_READ);
+	struct ts_query *row = ts_query(&session, "SELECT space FROM spaces WHERE cache_bytes");
+	while (ts_next_row(&session, row)) {
 		const char *space = ts_column_text(row, 0);
 		int64_t since = ts_held_since(store, space);
 		if (since != INT64_MAX)
@@ -252,8 +221,8 @@ struct ts_error *ts_cache_make_room(struct ts_store *store)
 static struct ts_error *compact(struct ts_store *store, uint64_t free_bytes)
 {
 	struct ts_error *err = NULL;
-	if (ts_disk_shortfall(store, free_bytes) && !(err = ts_database_compact(store->catalog)))
-		err = ts_database_compact(store->cache);
+	if (ts_disk_shortfall(store, free_bytes) && !(err = ts_sqlite_compact(store->local)))
+		err = ts_sqlite_compact(store->cache);
 	return err;
 }
 
@@ -274,8 +243,9 @@ static struct ts_error *free_disk(struct ts_store *store, uint64_t free_bytes, s
 	return NULL;
 }
 
-struct ts_error *ts_cache_yield_disk(struct ts_store *store, const char *space, uint64_t needed,
-				     uint64_t spare)
+/* Until the disk has @p needed bytes free, and if that costs little, @p spare more. */
+static struct ts_error *yield_disk(struct ts_store *store, const char *space, uint64_t needed,
+				   uint64_t spare)
 {
 	/* Files go before the indexes of data, which a full disk could not take back. */
 	static const struct {
@@ -302,6 +272,16 @@ struct ts_error *ts_cache_yield_disk(struct ts_store *store, const char *space, 
 	return err;
 }
 
+struct ts_error *ts_disk_require(struct ts_store *store, const char *space, uint64_t size,
+				 uint64_t growth)
+{
+	if (!growth || ts_disk_has_room(store, size, growth))
+		return NULL;
+	uint64_t spare, needed = ts_disk_needed(store, size, growth, &spare);
+	ts_log_error(yield_disk(store, space, needed, spare));
+	return ts_disk_shortfall(store, needed) ? ts_disk_is_full() : NULL;
+}
+
 /* Other programs fill the disk too. They get files, but not the indexes that lookups need. */
 static struct ts_error *leave_room(struct ts_store *store)
 {
@@ -318,7 +298,7 @@ struct ts_error *ts_cache_trim(struct ts_store *store)
 		return err;
 	struct ts_session session = ts_session_begin(store->cache, TS_SESSION_WRITE);
 	ts_execute(&session, "DELETE FROM failures WHERE failed_at < ?",
-		   ts_sql_int(ts_sql_now() - FAILURE_MEMORY));
+		   ts_sql_int(ts_local_time() - FAILURE_MEMORY));
 	uint64_t bytes;
 	if ((err = ts_session_finish(&session)) || (err = ts_cache_bytes(store, &bytes)))
 		return err;

@@ -8,11 +8,6 @@
 /* For a client that died without removing its hold. */
 #define LIFETIME (3600 * TS_SECOND)
 
-enum {
-	MAX_HOLDS_A_SPACE = 16,
-	MAX_HOLDS = 1024
-};
-
 struct ts_hold {
 	struct ts_hold *older;
 	char id[(2 * TS_HOLD_ID_SIZE) + 1];
@@ -28,8 +23,8 @@ static void prune(struct ts_store *store, const char *space, const char *id)
 	size_t own = 0, all = 0;
 	for (struct ts_hold **link = &store->ledger.holds, *hold; (hold = *link);) {
 		bool is_ended = strcmp(hold->space, space) == 0 &&
-				(strcmp(hold->id, id) == 0 || ++own > MAX_HOLDS_A_SPACE);
-		if (!is_ended && hold->expires_at > ts_now() && ++all <= MAX_HOLDS) {
+				(strcmp(hold->id, id) == 0 || ++own > TS_MAX_HOLDS_A_SPACE);
+		if (!is_ended && hold->expires_at > ts_now() && ++all <= TS_MAX_HOLDS) {
 			link = &hold->older;
 			continue;
 		}
@@ -45,11 +40,13 @@ struct ts_error *ts_hold_add(struct ts_store *store, const char *space,
 	if (!hold)
 		return &ts_enomem;
 	/* The job may have sent its traces just before, and a use is not recorded each time. */
-	*hold = (struct ts_hold){ .since = ts_sql_now() - TS_CACHE_GRACE,
+	*hold = (struct ts_hold){ .since = ts_local_time() - TS_CACHE_GRACE,
 				  .expires_at = ts_now() + LIFETIME };
 	memcpy(hold->space, space, strlen(space) + 1);
 	ts_format_random_hex(TS_HOLD_ID_SIZE, hold->id);
 	memcpy(id_ret, hold->id, sizeof(hold->id));
+	if (store->catalog_ops->share_hold)
+		store->catalog_ops->share_hold(store, space, id_ret, LIFETIME);
 	TS_HOLD(&store->ledger.lock);
 	hold->older = store->ledger.holds;
 	store->ledger.holds = hold;
@@ -59,6 +56,8 @@ struct ts_error *ts_hold_add(struct ts_store *store, const char *space,
 
 void ts_hold_remove(struct ts_store *store, const char *space, const char *id)
 {
+	if (store->catalog_ops->share_hold)
+		store->catalog_ops->share_hold(store, space, id, 0);
 	pthread_mutex_lock(&store->ledger.lock);
 	prune(store, space, id);
 	pthread_mutex_unlock(&store->ledger.lock);
@@ -92,10 +91,12 @@ void ts_pin_init(struct ts_pin *pin, struct ts_store *store, const struct ts_fil
 /* Not left to the housekeeper, since an eviction may come first. */
 static struct ts_error *record_use(struct ts_store *store, const struct ts_file_vector *files)
 {
-	struct ts_session session = ts_session_begin(store->catalog, TS_SESSION_WRITE);
+	struct ts_session session = ts_session_begin(store->local, TS_SESSION_WRITE);
 	ts_vector_for_each (file, files)
-		ts_execute(&session, "UPDATE files SET used_at = ? WHERE id = ? AND NOT keep",
-			   ts_sql_int(ts_sql_now()), ts_sql_int((*file)->id));
+		ts_execute(&session,
+			   "UPDATE files SET used_at = ? WHERE id = ? AND digest = ? AND NOT keep",
+			   ts_sql_int(session.now), ts_sql_int((*file)->id),
+			   ts_sql_text((*file)->digest.text));
 	return ts_session_finish(&session);
 }
 
@@ -110,13 +111,13 @@ void ts_pin_deinit(struct ts_pin *pin)
 	LIST_REMOVE(pin, siblings);
 }
 
-bool ts_is_pinned(struct ts_store *store, int64_t file_id)
+bool ts_is_pinned(struct ts_store *store, const char *digest)
 {
 	TS_HOLD(&store->ledger.lock);
 	for (const struct ts_pin *pin = LIST_FIRST(&store->ledger.pins); pin;
 	     pin = LIST_NEXT(pin, siblings))
 		ts_vector_for_each (file, pin->files)
-			if ((*file)->id == file_id)
+			if (strcmp((*file)->digest.text, digest) == 0)
 				return true;
 	return false;
 }

@@ -16,7 +16,6 @@ enum {
 #define TIDY_INTERVAL (60 * TS_SECOND)
 /* Lost files may be put back by another process. */
 #define TIDY_INTERVAL_WHILE_LOST (5 * TS_SECOND)
-#define REVIEW_INTERVAL (3600 * TS_SECOND)
 
 struct chore {
 	struct chore *next;
@@ -27,6 +26,7 @@ struct chore {
 
 struct ts_housekeeper {
 	struct ts_store *store;
+	ts_tidy_function *tidy;
 	pthread_t thread;
 	pthread_mutex_t lock;
 	pthread_cond_t changed;
@@ -34,7 +34,6 @@ struct ts_housekeeper {
 	size_t queued_bytes;
 	int64_t tidy_at;
 	bool stopping;
-	int64_t review_at, scan_cursor; /* Of its own thread. */
 };
 
 static void tidy_soon(struct ts_housekeeper *housekeeper)
@@ -46,7 +45,7 @@ static void tidy_soon(struct ts_housekeeper *housekeeper)
 
 static int64_t tidy_interval(const struct ts_store *store)
 {
-	int64_t interval = store->settings.retention / 10,
+	int64_t interval = store->settings.limits.retention / 10,
 		longest = store->has_lost_files ? TIDY_INTERVAL_WHILE_LOST : TIDY_INTERVAL;
 	if (!interval || interval > longest)
 		return longest;
@@ -84,22 +83,6 @@ static enum work wait_for_work(struct ts_housekeeper *housekeeper, struct chore 
 	}
 }
 
-/* What is due at the start and then hourly. A large store takes several tidyings. */
-static void review(struct ts_housekeeper *housekeeper)
-{
-	struct ts_store *store = housekeeper->store;
-	if (store->replica || ts_now() < housekeeper->review_at)
-		return;
-	ts_log_error(ts_lost_scan(store, &housekeeper->scan_cursor));
-	if (housekeeper->scan_cursor) {
-		ts_housekeeper_note_write(housekeeper);
-		return;
-	}
-	ts_log_error(ts_clock_save(store->catalog));
-	ts_log_error(ts_catalog_trim_removals(store));
-	housekeeper->review_at = ts_now() + REVIEW_INTERVAL;
-}
-
 static void *keep_house(void *argument)
 {
 	struct ts_housekeeper *housekeeper = argument;
@@ -110,26 +93,20 @@ static void *keep_house(void *argument)
 			ts_log_error(chore->function(store, chore->argument, chore->size));
 			free(chore);
 		} else {
-			ts_disk_refill_reserve(store);
-			ts_log_error(ts_catalog_expire(store));
-			ts_log_error(ts_lost_take_back(store));
-			review(housekeeper);
-			ts_log_error(ts_cache_trim(store));
-			ts_log_error(ts_sweep_orphans(store));
-			ts_log_error(ts_database_compact(store->catalog));
-			ts_log_error(ts_database_compact(store->cache));
+			housekeeper->tidy(store);
 		}
 	}
-	ts_log_error(ts_clock_save(store->catalog));
 	return NULL;
 }
 
-struct ts_error *ts_housekeeper_create(struct ts_store *store, struct ts_housekeeper **ret)
+struct ts_error *ts_housekeeper_create(struct ts_store *store, ts_tidy_function *tidy,
+				       struct ts_housekeeper **ret)
 {
 	struct ts_housekeeper *housekeeper = malloc(sizeof(*housekeeper));
 	if (!housekeeper)
 		return &ts_enomem;
 	*housekeeper = (struct ts_housekeeper){ .store = store,
+						.tidy = tidy,
 						.lock = PTHREAD_MUTEX_INITIALIZER,
 						.changed = PTHREAD_COND_INITIALIZER,
 						.last = &housekeeper->first,

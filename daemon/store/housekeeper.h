@@ -8,7 +8,10 @@
 
 struct ts_housekeeper;
 
-ts_must_check struct ts_error *ts_housekeeper_create(struct ts_store *store,
+/** Called soon after writes, and at least once a minute. */
+typedef void ts_tidy_function(struct ts_store *store);
+
+ts_must_check struct ts_error *ts_housekeeper_create(struct ts_store *store, ts_tidy_function *tidy,
 						     struct ts_housekeeper **ret);
 /** Finishes the chores that are queued. Accepts NULL. */
 void ts_housekeeper_destroy(struct ts_housekeeper *housekeeper);

@@ -4,7 +4,6 @@
 #include <zstd.h>
 
 #include "common/file.h"
-#include "common/log.h"
 #include "daemon/index/protocol.h"
 #include "daemon/store/internal.h"
 
@@ -61,11 +60,11 @@ static void insert_records(struct ts_session *session, int64_t generation, int f
 
 /* Takes the generations that a query returns. */
 static struct ts_error *finish_and_drop(struct ts_store *store, struct ts_session *session,
-					sqlite3_stmt *row)
+					struct ts_query *row)
 {
 	ts_cleanup(ts_u64_vector_deinit) struct ts_u64_vector generations = { 0 };
 	while (ts_next_row(session, row))
-		if (!ts_u64_vector_append(&generations, sqlite3_column_int64(row, 0)))
+		if (!ts_u64_vector_append(&generations, ts_column_int(row, 0)))
 			ts_session_fail(session, &ts_enomem);
 	struct ts_error *err = ts_session_finish(session);
 	for (size_t i = 0; !err && i < generations.size; i++)
@@ -73,19 +72,24 @@ static struct ts_error *finish_and_drop(struct ts_store *store, struct ts_sessio
 	return err;
 }
 
-struct ts_error *ts_indexes_add(struct ts_store *store, const char *key, const char *build_id,
-				const struct ts_file_vector *files, int records_fd)
+bool ts_indexes_are_shared(const struct ts_store *store)
+{
+	return store->blob_ops->fetch_index;
+}
+
+struct ts_error *ts_indexes_insert(struct ts_store *store, const char *key, const char *build_id,
+				   const struct ts_file_vector *files, int records_fd)
 {
 	struct ts_session session = ts_session_begin(store->cache, TS_SESSION_WRITE);
 	ts_execute(&session, "INSERT INTO indexes VALUES (NULL, ?, ?, '', 0, ?)", ts_sql_text(key),
-		   ts_sql_text(build_id), ts_sql_int(ts_sql_now()));
+		   ts_sql_text(build_id), ts_sql_int(ts_local_time()));
 	int64_t generation = ts_query_int(&session, "SELECT last_insert_rowid()");
 	ts_vector_for_each (file, files)
 		ts_execute(&session, "INSERT OR IGNORE INTO index_files VALUES (?, ?)",
 			   ts_sql_text((*file)->digest.text), ts_sql_int(generation));
 	insert_records(&session, generation, records_fd);
 	ts_housekeeper_note_write(store->housekeeper);
-	sqlite3_stmt *poorer = ts_query(
+	struct ts_query *poorer = ts_query(
 		&session,
 		"SELECT old.generation FROM index_files AS new JOIN index_files AS old USING "
 		"(digest) "
@@ -93,15 +97,13 @@ struct ts_error *ts_indexes_add(struct ts_store *store, const char *key, const c
 		"count(*) = (SELECT count(*) FROM index_files WHERE generation = old.generation) "
 		"AND count(*) < (SELECT count(*) FROM index_files WHERE generation = ?1)",
 		ts_sql_int(generation));
-	struct ts_error *err = finish_and_drop(store, &session, poorer);
-	ts_log_error(ts_cache_make_room(store));
-	return err;
+	return finish_and_drop(store, &session, poorer);
 }
 
 struct ts_error *ts_indexes_drop_made_from(struct ts_store *store, const char *digest)
 {
 	struct ts_session session = ts_session_begin(store->cache, TS_SESSION_READ);
-	sqlite3_stmt *row =
+	struct ts_query *row =
 		ts_query(&session, "SELECT generation FROM index_files WHERE digest = ?",
 			 ts_sql_text(digest));
 	return finish_and_drop(store, &session, row);
@@ -171,7 +173,7 @@ struct ts_error *ts_indexes_open(struct ts_store *store, const char *key,
 
 	struct ts_session session = ts_session_begin(store->cache, TS_SESSION_READ);
 	TS_HOLD(&store->removal_lock);
-	sqlite3_stmt *row =
+	struct ts_query *row =
 		ts_query(&session, "SELECT generation, summary FROM indexes WHERE key = ?",
 			 ts_sql_text(key));
 	bool found = ts_next_row(&session, row);
@@ -181,7 +183,7 @@ struct ts_error *ts_indexes_open(struct ts_store *store, const char *key,
 		found = false;
 	}
 	if (found) {
-		index->generation = sqlite3_column_int64(row, 0);
+		index->generation = ts_column_int(row, 0);
 		pthread_mutex_lock(&store->open_indexes_lock);
 		index->next = store->open_indexes;
 		store->open_indexes = index;
@@ -224,7 +226,7 @@ static struct ts_error *record_use(struct ts_store *store, const void *argument,
 	(void)size;
 	struct ts_session session = ts_session_begin(store->cache, TS_SESSION_WRITE);
 	ts_execute(&session, "UPDATE indexes SET used_at = ? WHERE generation = ?",
-		   ts_sql_int(ts_sql_now()), ts_sql_int(*(const int64_t *)argument));
+		   ts_sql_int(ts_local_time()), ts_sql_int(*(const int64_t *)argument));
 	return ts_session_finish(&session);
 }
 
@@ -238,11 +240,11 @@ struct ts_error *ts_stored_index_read(const struct ts_stored_index *index, size_
 				      void *bytes, size_t size)
 {
 	struct ts_session session = ts_session_begin(index->store->cache, TS_SESSION_READ);
-	sqlite3_stmt *row = ts_query(
+	struct ts_query *row = ts_query(
 		&session, "SELECT bytes FROM index_blocks WHERE generation = ? AND number = ?",
 		ts_sql_int(index->generation), ts_sql_int((int64_t)block));
-	const void *frame = ts_next_row(&session, row) ? sqlite3_column_blob(row, 0) : NULL;
-	if (!frame || ZSTD_decompress(bytes, size, frame, sqlite3_column_bytes(row, 0)) != size)
+	const void *frame = ts_next_row(&session, row) ? ts_column_bytes(row, 0).data : NULL;
+	if (!frame || ZSTD_decompress(bytes, size, frame, ts_column_bytes(row, 0).size) != size)
 		ts_session_fail(&session, ts_error_format(TS_ERROR_DAMAGED,
 							  "block %zu of a stored index is damaged; "
 							  "try again, and it is made anew",
@@ -254,14 +256,14 @@ struct ts_error *ts_failures_add(struct ts_store *store, const char *key, const 
 {
 	struct ts_session session = ts_session_begin(store->cache, TS_SESSION_WRITE);
 	ts_execute(&session, "INSERT OR REPLACE INTO failures VALUES (?, ?, ?)", ts_sql_text(key),
-		   ts_sql_text(message), ts_sql_int(ts_sql_now()));
+		   ts_sql_text(message), ts_sql_int(ts_local_time()));
 	return ts_session_finish(&session);
 }
 
 struct ts_error *ts_failures_recall(struct ts_store *store, const char *key)
 {
 	struct ts_session session = ts_session_begin(store->cache, TS_SESSION_READ);
-	sqlite3_stmt *row =
+	struct ts_query *row =
 		ts_query(&session, "SELECT message FROM failures WHERE key = ?", ts_sql_text(key));
 	if (ts_next_row(&session, row))
 		ts_session_fail(&session, ts_error_format(TS_ERROR_INDEXER_FAILED, "%s",

@@ -7,11 +7,15 @@
 #include <sys/queue.h>
 
 #include "common/lock.h"
-#include "daemon/store/database.h"
+#include "daemon/store/backend.h"
 #include "daemon/store/housekeeper.h"
 #include "daemon/store/soundness.h"
 #include "daemon/store/spool.h"
+#include "daemon/store/sqlite.h"
 #include "daemon/store/store.h"
+
+/** In catalog.db, the space of the files that a replica has from its bucket. All are cache. */
+#define TS_COPIES_SPACE "copies"
 
 /** The spools of one space. */
 struct ts_spool_account {
@@ -30,8 +34,11 @@ struct ts_ledger {
 };
 
 struct ts_store {
-	int folder, files, temporary; /* Descriptors of the state folder, files/ and tmp/. */
-	struct ts_database *catalog, *cache;
+	int folder, files, temporary;	   /* Descriptors of the state folder, files/ and tmp/. */
+	struct ts_database *local, *cache; /* catalog.db and cache.db */
+	struct ts_database *catalog;	   /* `local`, or the server's. */
+	const struct ts_catalog_ops *catalog_ops;
+	const struct ts_blob_ops *blob_ops;
 	struct ts_housekeeper *housekeeper;
 	struct ts_replica *replica; /* NULL for a single daemon. */
 	struct ts_store_settings settings;
@@ -45,6 +52,7 @@ struct ts_store {
 	atomic_uint_fast64_t binaries_version, spool_count, result_hits, discarded_indexes;
 	atomic_bool has_orphans; /* files/ may hold what no row refers to. */
 	atomic_bool has_lost_files;
+	int64_t review_at, scan_cursor; /* Of the housekeeper. */
 
 	/** Keeps an index from being opened while it is being removed. Taken inside a session. */
 	pthread_mutex_t removal_lock;
@@ -52,28 +60,20 @@ struct ts_store {
 	struct ts_stored_index *open_indexes;
 };
 
-enum {
-	TS_LEAST_CHARGE = 4096 /* As in the catalog's schema. */
-};
-
-ts_must_check struct ts_error *ts_quota_read(struct ts_store *store, const char *space,
-					     struct ts_quota *ret);
-/** Refuse @p size more bytes unless they fit. */
-ts_must_check struct ts_error *ts_quota_require(const struct ts_store *store,
-						const struct ts_quota *quota, uint64_t size);
-/** Refuse a file as data unless it fits or is data already. Call it under the files' lock. */
-ts_must_check struct ts_error *ts_quota_admit(struct ts_store *store, const char *space,
-					      const char *digest, uint64_t size);
-
 /** How many bytes the disk lacks to have @p free_bytes free. */
 uint64_t ts_disk_shortfall(const struct ts_store *store, uint64_t free_bytes);
 /** How much of the disk the cache leaves free at rest. */
 uint64_t ts_disk_target(const struct ts_store *store);
 /** Whether a file may grow by @p growth to @p size bytes, without any eviction. */
 bool ts_disk_has_room(const struct ts_store *store, uint64_t size, uint64_t growth);
+/** What must be free for that, and how much more an eviction should free so that the next write
+ * need not evict again. */
+uint64_t ts_disk_needed(const struct ts_store *store, uint64_t size, uint64_t growth,
+			uint64_t *spare_ret);
 /** Evict until it may, or refuse. The holds of @p space are respected. */
 ts_must_check struct ts_error *ts_disk_require(struct ts_store *store, const char *space,
 					       uint64_t size, uint64_t growth);
+ts_must_check struct ts_error *ts_disk_is_full(void);
 /** Refuse a file of @p size bytes for which no eviction could make room. */
 ts_must_check struct ts_error *ts_disk_expect(struct ts_store *store, uint64_t size);
 /** How much more data the disk takes, with that which is arriving, if the cache makes way. */
@@ -96,20 +96,17 @@ bool ts_ledger_holds(struct ts_ledger *ledger, const char *space, const char *di
 /** Say that the catalog now accounts for the spool's bytes. */
 void ts_spool_note_stored(struct ts_spool *spool);
 
-/** SQL for what a log or a report calls a row of `files`. A name could hold control characters. */
-#define TS_FILE_LABEL                                                                              \
-	"type || iif(name GLOB '*[^ -~]*' OR name = '', '', ' ' || name) || ' of ' || space"
-
-/** Make ts_sql_now() go on from the catalog's last reading. Call it before any thread starts. */
+/** Make ts_local_time() go on from the catalog's last reading. Call it before any thread starts. */
 ts_must_check struct ts_error *ts_clock_resume(struct ts_database *catalog);
 ts_must_check struct ts_error *ts_clock_save(struct ts_database *catalog);
-/** Make ts_sql_now() the date, and move the catalog's times along so that ages stay the same. */
-ts_must_check struct ts_error *ts_clock_change_to_date(struct ts_database *catalog);
 /** Take times in the future as now, since their entries would outstay all others. */
 ts_must_check struct ts_error *ts_clock_clamp_cache(struct ts_database *cache);
 
-/** Say that the bytes of @p digest are there. Call it under the files' lock. */
-void ts_lost_clear(struct ts_session *session, const char *digest);
+/** Open a file in files/. Fails like ts_catalog_open(). */
+ts_must_check struct ts_error *ts_local_open(struct ts_store *store, const struct ts_file *file,
+					     int *fd_ret);
+ts_must_check struct ts_error *ts_local_verify(struct ts_store *store, const struct ts_file *file);
+ts_must_check struct ts_error *ts_file_is_gone(const struct ts_file *file);
 /** Notice the lost files that have been put back into files/. */
 ts_must_check struct ts_error *ts_lost_take_back(struct ts_store *store);
 /** See whether the next few thousand files of data are there and have their size. @p cursor is 0
@@ -117,13 +114,11 @@ ts_must_check struct ts_error *ts_lost_take_back(struct ts_store *store);
 ts_must_check struct ts_error *ts_lost_scan(struct ts_store *store, int64_t *cursor);
 
 void ts_catalog_note_change(struct ts_store *store, bool of_binaries);
-/** Delete the rows whose id and digest a query gives, record those of data as removed on purpose,
- * finish the session, and free what no row refers to any more. Call it under the files' lock. */
+/** Finish a session that has deleted rows with these @p digests, and free what no row refers to
+ * any more. Call it under the files' lock. */
 ts_must_check struct ts_error *ts_catalog_finish_removal(struct ts_store *store,
 							 struct ts_session *session,
-							 sqlite3_stmt *row, bool *found_ret);
-/** Bound the record of removals, by forgetting the oldest. */
-ts_must_check struct ts_error *ts_catalog_trim_removals(struct ts_store *store);
+							 const struct ts_string_set *digests);
 /** Remove the data that has outlived the retention. */
 ts_must_check struct ts_error *ts_catalog_expire(struct ts_store *store);
 /** Remove the file @p digest from files/, with its indexes, unless a row refers to it. Call it
@@ -135,6 +130,11 @@ ts_must_check struct ts_error *ts_catalog_release_bytes(struct ts_store *store, 
 ts_must_check struct ts_error *ts_catalog_evict(struct ts_store *store, int64_t file,
 						int64_t used_at);
 
+/** As ts_indexes_add(), without making room. */
+ts_must_check struct ts_error *ts_indexes_insert(struct ts_store *store, const char *key,
+						 const char *build_id,
+						 const struct ts_file_vector *files,
+						 int records_fd);
 /** Remove an index and its results, unless a request is reading it. */
 ts_must_check struct ts_error *ts_indexes_drop(struct ts_store *store, int64_t generation);
 /** The same for every index made from that file. */
@@ -145,18 +145,19 @@ ts_must_check struct ts_error *ts_indexes_drop_made_from(struct ts_store *store,
  * is evicted last. */
 #define TS_CACHE_GRACE INT64_C(30000000)
 
+enum {
+	TS_MAX_HOLDS_A_SPACE = 16,
+	TS_MAX_HOLDS = 1024
+};
+
 /** The files of @p space that were used from this time on are held. INT64_MAX: none. */
 int64_t ts_held_since(struct ts_store *store, const char *space);
-bool ts_is_pinned(struct ts_store *store, int64_t file_id);
+bool ts_is_pinned(struct ts_store *store, const char *digest);
 void ts_holds_deinit(struct ts_store *store);
 
 ts_must_check struct ts_error *ts_cache_bytes(struct ts_store *store, uint64_t *ret);
 /** Evict until the cache fits its limit. */
 ts_must_check struct ts_error *ts_cache_make_room(struct ts_store *store);
-/** Evict until the disk has @p needed bytes free, and if that costs little, @p spare more. The
- * holds of @p space are respected. */
-ts_must_check struct ts_error *ts_cache_yield_disk(struct ts_store *store, const char *space,
-						   uint64_t needed, uint64_t spare);
 /** Make room, and forget old failures. */
 ts_must_check struct ts_error *ts_cache_trim(struct ts_store *store);
 

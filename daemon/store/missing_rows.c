@@ -9,14 +9,14 @@ void ts_missing_rows_deinit(struct ts_missing_rows *rows)
 	ts_string_set_deinit(&rows->digests);
 }
 
-static struct ts_sql_value text_at(sqlite3_stmt *row, int column)
+static struct ts_sql_value text_at(struct ts_query *row, int column)
 {
 	return ts_sql_text(ts_column_text(row, column));
 }
 
-static struct ts_sql_value int_at(sqlite3_stmt *row, int column)
+static struct ts_sql_value int_at(struct ts_query *row, int column)
 {
-	return ts_sql_int(sqlite3_column_int64(row, column));
+	return ts_sql_int(ts_column_int(row, column));
 }
 
 struct ts_error *ts_missing_rows_find(struct ts_database *backup, struct ts_database *catalog,
@@ -24,7 +24,7 @@ struct ts_error *ts_missing_rows_find(struct ts_database *backup, struct ts_data
 {
 	struct ts_session from = ts_session_begin(backup, TS_SESSION_READ),
 			  to = ts_session_begin(catalog, TS_SESSION_READ);
-	sqlite3_stmt *row = ts_query(
+	struct ts_query *row = ts_query(
 		&from, "SELECT digest, space, type, since, id FROM files WHERE +keep ORDER BY id");
 	while (ts_next_row(&from, row) && !to.error) {
 		if (ts_query_int(&to,
@@ -33,7 +33,7 @@ struct ts_error *ts_missing_rows_find(struct ts_database *backup, struct ts_data
 				 "WHERE (digest, space, type) = (?1, ?2, ?3) AND since >= ?4",
 				 text_at(row, 0), text_at(row, 1), text_at(row, 2), int_at(row, 3)))
 			continue;
-		if (!ts_u64_vector_append(&rows->ids, sqlite3_column_int64(row, 4)))
+		if (!ts_u64_vector_append(&rows->ids, ts_column_int(row, 4)))
 			ts_session_fail(&from, &ts_enomem);
 		ts_collect_digest(&from, row, &rows->digests);
 	}
@@ -43,7 +43,7 @@ struct ts_error *ts_missing_rows_find(struct ts_database *backup, struct ts_data
 
 static void copy_row(struct ts_session *from, struct ts_session *to, int64_t id)
 {
-	sqlite3_stmt *row =
+	struct ts_query *row =
 		ts_query(from,
 			 "SELECT digest, space, type, name, size, build_id, since, facts, "
 			 "facts_version, stored_at FROM files WHERE id = ?",
@@ -59,9 +59,9 @@ static void copy_row(struct ts_session *from, struct ts_session *to, int64_t id)
 		   "VALUES (?1, ?2, ?3, ?4, ?5, nullif(?6, ''), ?7, ?8, ?9, ?10, ?11, ?11, 1)",
 		   text_at(row, 0), text_at(row, 1), text_at(row, 2), text_at(row, 3),
 		   int_at(row, 4), text_at(row, 5), int_at(row, 6), text_at(row, 7), int_at(row, 8),
-		   int_at(row, 9), ts_sql_int(ts_sql_now()));
+		   int_at(row, 9), ts_sql_int(ts_local_time()));
 	int64_t new_id = ts_query_int(to, "SELECT last_insert_rowid()");
-	sqlite3_stmt *key =
+	struct ts_query *key =
 		ts_query(from, "SELECT key FROM file_keys WHERE file = ?", ts_sql_int(id));
 	while (ts_next_row(from, key))
 		ts_execute(to, "INSERT INTO file_keys VALUES (?, ?)", text_at(key, 0),

@@ -1,82 +1,72 @@
-/* How much data a space, and all spaces together, may hold. */
-#include <inttypes.h>
+#include "daemon/store/quota.h"
 
-#include "daemon/store/internal.h"
-#include "daemon/store/replica/hooks.h"
+#include <inttypes.h>
 
 static uint64_t left_of(uint64_t limit, uint64_t used)
 {
 	return limit > used ? limit - used : 0;
 }
 
+static uint64_t smaller(uint64_t a, uint64_t b)
+{
+	return a < b ? a : b;
+}
+
 struct usage {
 	uint64_t own, shared, all, largest_file;
 };
 
-static uint64_t data_bytes_of(struct ts_session *session, const char *space)
+static struct usage read_usage(struct ts_session *session, const char *space)
 {
-	return ts_query_int(session, "SELECT data_bytes FROM spaces WHERE space = ?",
-			    ts_sql_text(space));
-}
-
-static struct ts_error *read_usage(struct ts_store *store, const char *space, struct usage *ret)
-{
-	if (store->replica) {
-		struct ts_tallies tallies = ts_replica_tallies(store, space);
-		*ret = (struct usage){ tallies.own.charged_bytes, tallies.shared.charged_bytes,
-				       tallies.all.charged_bytes, tallies.own.largest_file };
-		return NULL;
-	}
-	struct ts_session session = ts_session_begin(store->catalog, TS_SESSION_READ);
-	ret->own = data_bytes_of(&session, space);
-	ret->shared = data_bytes_of(&session, TS_SHARED_SPACE);
-	ret->all = ts_query_int(&session, "SELECT sum(data_bytes) FROM spaces");
-	ret->largest_file =
-		ts_query_int(&session, "SELECT max(size) FROM files WHERE space = ? AND keep",
-			     ts_sql_text(space));
-	return ts_session_finish(&session);
+	struct ts_query *row = ts_query(session,
+					"SELECT (SELECT data_bytes FROM spaces WHERE space = ?1), "
+					"(SELECT data_bytes FROM spaces WHERE space = 'shared'), "
+					"(SELECT sum(data_bytes) FROM spaces), "
+					"(SELECT max(size) FROM files WHERE space = ?1 AND keep)",
+					ts_sql_text(space));
+	if (!ts_next_row(session, row))
+		return (struct usage){ 0 };
+	return (struct usage){ ts_column_int(row, 0), ts_column_int(row, 1), ts_column_int(row, 2),
+			       ts_column_int(row, 3) };
 }
 
 /* The part of @p capacity that only the shared space may fill, so that users' uploads cannot stop
  * those of a build farm. */
-static uint64_t shared_reserve(const struct ts_store *store, uint64_t capacity)
+static uint64_t shared_reserve(const struct ts_limits *limits, uint64_t capacity)
 {
-	uint64_t quota = store->settings.data_limit;
-	return quota < capacity / 2 ? quota : capacity / 2;
+	return smaller(limits->data_limit, capacity / 2);
 }
 
-static uint64_t left_for_users(const struct ts_store *store, const struct usage *usage,
+static uint64_t left_for_users(const struct ts_limits *limits, const struct usage *usage,
 			       uint64_t capacity)
 {
 	return left_of(capacity,
-		       usage->all + left_of(shared_reserve(store, capacity), usage->shared));
+		       usage->all + left_of(shared_reserve(limits, capacity), usage->shared));
 }
 
-struct ts_error *ts_quota_read(struct ts_store *store, const char *space, struct ts_quota *ret)
+struct ts_quota ts_quota_read(struct ts_session *session, const struct ts_limits *limits,
+			      uint64_t disk, const char *space)
 {
-	struct usage usage;
-	uint64_t total = store->settings.total_data_limit, disk = INT64_MAX;
-	struct ts_error *err = read_usage(store, space, &usage);
-	if (err || (!store->replica && (err = ts_disk_room_for_data(store, &disk))))
-		return err;
-	uint64_t capacity = usage.all + disk < total ? usage.all + disk : total;
-	*ret = (struct ts_quota){ .left = left_of(store->settings.data_limit, usage.own),
-				  .reserved = shared_reserve(store, capacity),
+	struct usage usage = read_usage(session, space);
+	uint64_t total = limits->total_data_limit, capacity = smaller(usage.all + disk, total);
+	struct ts_quota quota = { .limits = *limits,
+				  .left = left_of(limits->data_limit, usage.own),
+				  .left_for_guests =
+					  left_of(shared_reserve(limits, capacity) / 2, usage.own),
 				  .largest_file = usage.largest_file };
 	if (strcmp(space, TS_SHARED_SPACE) != 0) {
-		ret->total_left = left_for_users(store, &usage, total);
-		ret->disk_left = left_for_users(store, &usage, usage.all + disk);
-		return NULL;
+		quota.total_left = left_for_users(limits, &usage, total);
+		quota.disk_left = left_for_users(limits, &usage, usage.all + disk);
+		return quota;
 	}
 	/* The others may be over their part, from before the limit was lowered. */
-	uint64_t reserved = left_of(shared_reserve(store, total), usage.own);
-	ret->total_left = left_of(total, usage.all) > reserved ? total - usage.all : reserved;
-	ret->disk_left = disk;
-	return NULL;
+	uint64_t reserved = left_of(shared_reserve(limits, total), usage.own);
+	quota.total_left = left_of(total, usage.all) > reserved ? total - usage.all : reserved;
+	quota.disk_left = disk;
+	return quota;
 }
 
-struct ts_error *ts_quota_require(const struct ts_store *store, const struct ts_quota *quota,
-				  uint64_t size)
+struct ts_error *ts_quota_require(const struct ts_quota *quota, uint64_t size)
 {
 	if (size > quota->left)
 		return ts_error_format(TS_ERROR_QUOTA,
@@ -84,7 +74,7 @@ struct ts_error *ts_quota_require(const struct ts_store *store, const struct ts_
 				       " bytes that are left of "
 				       "your quota of %" PRIu64 "; delete files, send it with "
 				       "keep=false, or raise the daemon's --data-limit",
-				       quota->left, store->settings.data_limit);
+				       quota->left, quota->limits.data_limit);
 	/* What is left of the total would tell how much the others have stored. */
 	if (size > quota->total_left)
 		return ts_error_format(
@@ -92,8 +82,8 @@ struct ts_error *ts_quota_require(const struct ts_store *store, const struct ts_
 			"the file does not fit the limit of %" PRIu64 " bytes for all spaces, of "
 			"which %" PRIu64 " are for the shared space; delete files, send it with "
 			"keep=false, or raise the daemon's --total-data-limit",
-			store->settings.total_data_limit,
-			shared_reserve(store, store->settings.total_data_limit));
+			quota->limits.total_data_limit,
+			shared_reserve(&quota->limits, quota->limits.total_data_limit));
 	if (size > quota->disk_left)
 		return ts_error_format(
 			TS_ERROR_NO_SPACE,
@@ -103,17 +93,19 @@ struct ts_error *ts_quota_require(const struct ts_store *store, const struct ts_
 	return NULL;
 }
 
-struct ts_error *ts_quota_admit(struct ts_store *store, const char *space, const char *digest,
-				uint64_t size)
+void ts_quota_admit(struct ts_session *session, const struct ts_limits *limits, uint64_t disk,
+		    const struct ts_new_row *row)
 {
-	struct ts_session session = ts_session_begin(store->catalog, TS_SESSION_READ);
-	bool is_paid_for = ts_query_int(
-		&session, "SELECT 1 FROM files WHERE digest = ? AND space = ? AND keep",
-		ts_sql_text(digest), ts_sql_text(space));
-	struct ts_quota quota;
-	struct ts_error *err;
-	if ((err = ts_session_finish(&session)) || is_paid_for ||
-	    (err = ts_quota_read(store, space, &quota)))
-		return err;
-	return ts_quota_require(store, &quota, size > TS_LEAST_CHARGE ? size : TS_LEAST_CHARGE);
+	const char *space = row->file->space;
+	if (ts_query_int(session, "SELECT 1 FROM files WHERE digest = ?1 AND space = ?2 AND keep",
+			 ts_sql_text(row->digest.text), ts_sql_text(space)))
+		return;
+	struct ts_quota quota = ts_quota_read(session, limits, disk, space);
+	if (row->file->is_guest && row->size > quota.left_for_guests)
+		ts_session_fail(
+			session,
+			ts_error_format(TS_ERROR_QUOTA,
+					"the rest of the shared space's room is for publish "
+					"tokens; use one, or send the file with keep=false"));
+	ts_session_fail(session, ts_quota_require(&quota, ts_rows_charge(row)));
 }

@@ -57,12 +57,9 @@ static struct ts_error *open_store(struct repair *repair, const char *path)
 {
 	struct ts_source *store = &repair->store;
 	struct ts_error *err;
-	if ((err = open_folder(repair, path)) || (err = ts_source_init_with_data(store, path)))
+	if ((err = open_folder(repair, path)) ||
+	    (err = ts_source_init_with_data(store, path, false)) || repair->is_in_use)
 		return err;
-	if ((err = ts_check_structure(store->catalog, "catalog.db")))
-		return ts_error_prefix(err, "move %s away, and use --restore", path);
-	if (repair->is_in_use)
-		return NULL;
 	ts_database_destroy(ts_steal(store->catalog));
 	return ts_open_database_in(path, "catalog.db", ts_catalog_migrations, TS_DATABASE_PRECIOUS,
 				   &store->catalog);
@@ -122,7 +119,7 @@ struct ts_error *ts_store_repair(const char *folder, const char *backup, FILE *o
 		.store.files = -1, .folder = -1, .temporary = -1, .out = out
 	};
 	struct ts_error *err;
-	if ((err = ts_source_init_with_data(&repair.backup, backup)) ||
+	if ((err = ts_source_init_with_data(&repair.backup, backup, true)) ||
 	    (err = open_store(&repair, folder)) ||
 	    (err = ts_list_data(repair.store.catalog, &repair.digests)) ||
 	    (err = mend_all(&repair, &repair.digests)) || (err = add_missing_rows(&repair)))

@@ -33,7 +33,7 @@ static struct ts_error *insert_result(struct ts_store *store, const void *argume
 	ts_execute(&session, "DELETE FROM results WHERE key = ?", ts_sql_text(result->key.text));
 	ts_execute(&session, "INSERT INTO results VALUES (NULL, ?, ?, ?, ?)",
 		   ts_sql_text(result->key.text), ts_sql_int((int64_t)size),
-		   ts_sql_int(ts_sql_now()), ts_sql_blob(frame, size));
+		   ts_sql_int(ts_local_time()), ts_sql_blob(frame, size));
 	int64_t id = ts_query_int(&session, "SELECT last_insert_rowid()");
 	for (size_t i = 0; i < result->generation_count; i++)
 		ts_execute(&session,
@@ -61,7 +61,7 @@ static struct ts_error *record_use(struct ts_store *store, const void *argument,
 	(void)size;
 	struct ts_session session = ts_session_begin(store->cache, TS_SESSION_WRITE);
 	ts_execute(&session, "UPDATE results SET used_at = ? WHERE key = ?",
-		   ts_sql_int(ts_sql_now()), ts_sql_text(argument));
+		   ts_sql_int(ts_local_time()), ts_sql_text(argument));
 	return ts_session_finish(&session);
 }
 
@@ -69,11 +69,11 @@ struct ts_error *ts_results_find(struct ts_store *store, const struct ts_digest 
 				 struct ts_buffer *result)
 {
 	struct ts_session session = ts_session_begin(store->cache, TS_SESSION_READ);
-	sqlite3_stmt *row = ts_query(&session, "SELECT bytes FROM results WHERE key = ?",
-				     ts_sql_text(key->text));
+	struct ts_query *row = ts_query(&session, "SELECT bytes FROM results WHERE key = ?",
+					ts_sql_text(key->text));
 	if (ts_next_row(&session, row)) {
-		const void *frame = sqlite3_column_blob(row, 0);
-		size_t frame_size = sqlite3_column_bytes(row, 0);
+		const void *frame = ts_column_bytes(row, 0).data;
+		size_t frame_size = ts_column_bytes(row, 0).size;
 		uint64_t size = ZSTD_getFrameContentSize(frame, frame_size);
 		if (size <= TS_MAX_RESULT_SIZE && ts_buffer_reserve(result, size) &&
 		    ZSTD_decompress(result->data, size, frame, frame_size) == size) {

@@ -15,7 +15,7 @@ struct ts_error *ts_open_database_in(const char *folder, const char *name,
 {
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer path = { 0 };
 	ts_buffer_format(&path, "%s/%s", folder, name);
-	return ts_buffer_c_string(&path) ? ts_database_create(path.data, migrations, kind, ret)
+	return ts_buffer_c_string(&path) ? ts_sqlite_create(path.data, migrations, kind, ret)
 					 : &ts_enomem;
 }
 
@@ -39,15 +39,21 @@ struct ts_error *ts_source_init(struct ts_source *source, const char *path)
 	return ts_session_finish(&session);
 }
 
-struct ts_error *ts_source_init_with_data(struct ts_source *source, const char *path)
+struct ts_error *ts_source_init_with_data(struct ts_source *source, const char *path,
+					  bool is_backup)
 {
 	struct ts_error *err = ts_source_init(source, path);
+	if (!err)
+		err = ts_check_structure(source->catalog, "catalog.db");
+	if (err && err->code == TS_ERROR_DAMAGED)
+		return is_backup ? ts_error_prefix(err, "give another backup than %s", path)
+				 : ts_error_prefix(err, "move %s away, and use --restore", path);
 	if (err || !source->is_replica)
 		return err;
-	return ts_error_format(
-		TS_ERROR_BAD_OPTION,
-		"%s is a replica's folder, which holds no data of its own; copy the bucket instead",
-		path);
+	return ts_error_format(TS_ERROR_BAD_OPTION,
+			       "%s is a replica's folder, which holds no data of its own; copy its "
+			       "database and its bucket instead",
+			       path);
 }
 
 void ts_source_deinit(struct ts_source *source)
@@ -89,7 +95,8 @@ struct ts_error *ts_source_copy_file(const struct ts_source *source, const char 
 	return err;
 }
 
-void ts_collect_digest(struct ts_session *session, sqlite3_stmt *row, struct ts_string_set *digests)
+void ts_collect_digest(struct ts_session *session, struct ts_query *row,
+		       struct ts_string_set *digests)
 {
 	struct ts_text digest = ts_text_of(ts_column_text(row, 0));
 	struct ts_id id;
@@ -105,7 +112,8 @@ void ts_collect_digest(struct ts_session *session, sqlite3_stmt *row, struct ts_
 struct ts_error *ts_list_data(struct ts_database *catalog, struct ts_string_set *digests)
 {
 	struct ts_session session = ts_session_begin(catalog, TS_SESSION_READ);
-	sqlite3_stmt *row = ts_query(&session, "SELECT digest FROM files WHERE keep ORDER BY id");
+	struct ts_query *row =
+		ts_query(&session, "SELECT digest FROM files WHERE keep ORDER BY id");
 	while (ts_next_row(&session, row))
 		ts_collect_digest(&session, row, digests);
 	return ts_session_finish(&session);
@@ -114,7 +122,7 @@ struct ts_error *ts_list_data(struct ts_database *catalog, struct ts_string_set 
 struct ts_error *ts_check_structure(struct ts_database *database, const char *name)
 {
 	struct ts_session session = ts_session_begin(database, TS_SESSION_READ);
-	sqlite3_stmt *row = ts_query(&session, "PRAGMA integrity_check(1)");
+	struct ts_query *row = ts_query(&session, "PRAGMA integrity_check(1)");
 	if (ts_next_row(&session, row) && strcmp(ts_column_text(row, 0), "ok") != 0)
 		ts_session_fail(&session, ts_error_format(TS_ERROR_DAMAGED, "%s is damaged: %s",
 							  name, ts_column_text(row, 0)));

@@ -5,7 +5,7 @@
 #define TS_SOURCE_H
 
 #include "common/hash.h"
-#include "daemon/store/database.h"
+#include "daemon/store/sqlite.h"
 
 struct ts_source {
 	const char *path;
@@ -16,8 +16,9 @@ struct ts_source {
 
 /** Call ts_source_deinit() even after an error. */
 ts_must_check struct ts_error *ts_source_init(struct ts_source *source, const char *path);
-/** The same, but a replica's folder is refused. */
-ts_must_check struct ts_error *ts_source_init_with_data(struct ts_source *source, const char *path);
+/** The same, but a damaged catalog and a replica's folder are refused. */
+ts_must_check struct ts_error *ts_source_init_with_data(struct ts_source *source, const char *path,
+							bool is_backup);
 void ts_source_deinit(struct ts_source *source);
 
 /** Read the file @p digest, writing it to @p copy_fd unless that is negative. Bytes that are gone
@@ -34,7 +35,7 @@ ts_must_check struct ts_error *ts_source_copy_file(const struct ts_source *sourc
 
 /** Add the row's first column to @p digests. It may name a file, so all else is TS_ERROR_DAMAGED.
  */
-void ts_collect_digest(struct ts_session *session, sqlite3_stmt *row,
+void ts_collect_digest(struct ts_session *session, struct ts_query *row,
 		       struct ts_string_set *digests);
 /** The digests of a catalog's data. */
 ts_must_check struct ts_error *ts_list_data(struct ts_database *catalog,

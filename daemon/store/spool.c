@@ -8,6 +8,7 @@
 #include "common/file.h"
 #include "common/log.h"
 #include "daemon/store/internal.h"
+#include "daemon/store/quota.h"
 
 enum {
 	/* How far a spool grows between two evictions. */
@@ -22,7 +23,12 @@ struct ts_error *ts_spool_create_for(struct ts_store *store, const char *space,
 		return &ts_enomem;
 	*spool = (struct ts_spool){ .store = store, .purpose = purpose };
 	struct ts_error *err =
-		purpose == TS_SPOOL_CACHE ? NULL : ts_quota_read(store, space, &spool->quota);
+		purpose == TS_SPOOL_CACHE
+			? NULL
+			: store->catalog_ops->read_quota(store, space, &spool->quota);
+	/* While a server is down, the file can still be cache. */
+	if (purpose == TS_SPOOL_EITHER)
+		err = ts_error_unless(err, TS_ERROR_UNAVAILABLE);
 	if (err || (err = ts_ledger_add(&store->ledger, spool, space)))
 		return err;
 	snprintf(spool->name, sizeof(spool->name), "%" PRIuFAST64, ++store->spool_count);
@@ -67,7 +73,7 @@ static struct ts_error *check_limits(const struct ts_spool *spool, uint64_t size
 	if (spool->purpose == TS_SPOOL_CACHE || size <= spool->quota.largest_file ||
 	    (spool->purpose == TS_SPOOL_EITHER && size <= room))
 		return NULL;
-	return ts_quota_require(spool->store, &spool->quota, size);
+	return ts_quota_require(&spool->quota, size);
 }
 
 struct ts_error *ts_spool_expect(const struct ts_spool *spool, uint64_t size)

@@ -14,9 +14,10 @@ enum ts_spool_purpose {
 };
 
 struct ts_quota {
+	struct ts_limits limits;
 	uint64_t left, total_left; /* Under the limit of the space, and of all spaces. */
 	uint64_t disk_left;
-	uint64_t reserved;     /* For the shared space, whatever the others store. */
+	uint64_t left_for_guests;
 	uint64_t largest_file; /* Of the space's data. */
 };
 

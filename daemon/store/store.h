@@ -11,22 +11,32 @@
 
 struct ts_store;
 
+/** What all who share a catalog must agree on. */
+struct ts_limits {
+	uint64_t data_limit, total_data_limit; /* Of one space, and of all. */
+	int64_t retention;		       /* 0: for ever. */
+	/* Of the files in a bucket that are not kept. */
+	int64_t cache_age; /* 0: for ever. */
+	uint64_t cache_limit;
+};
+
 struct ts_store_settings {
 	const char *folder;
 	uint64_t cache_limit;
 	uint64_t work_limit; /* What requests in flight may bring, if that is more. */
-	uint64_t data_limit, total_data_limit; /* Of one space, and of all. */
-	int64_t retention;		       /* 0: for ever. */
+	struct ts_limits limits;
+	unsigned
+		given_limits; /* A bit for each member of `limits`, in order, that is no default. */
 
-	const char *object_store; /* NULL for a single daemon. */
-	int64_t replica_delay, object_store_timeout;
-	int64_t shared_cache_age; /* Of what is only cache in the bucket. 0: for ever. */
-	bool migrate; /* Open a single daemon's folder as such, for ts_store_migrate(). */
+	const char *object_store, *database; /* NULL for a single daemon. */
+	int64_t object_store_timeout, database_timeout;
 };
 
 /** Open or create the store in its folder, which no other daemon may hold. */
 ts_must_check struct ts_error *ts_store_create(const struct ts_store_settings *settings,
 					       struct ts_store **ret);
+/** End all talk with servers, now and from now on, so that no request waits any longer. */
+void ts_store_stop(struct ts_store *store);
 /** Finishes the writes that are queued. Accepts NULL. */
 void ts_store_destroy(struct ts_store *store);
 
@@ -50,5 +60,17 @@ struct ts_store_usage {
 
 ts_must_check struct ts_error *ts_store_usage(struct ts_store *store, const char *space,
 					      struct ts_store_usage *ret);
+
+/** Of a server that the store depends on. */
+struct ts_remote_state {
+	bool up;
+	char problem[320]; /* Why it is not, or empty. */
+	uint64_t requests, failures;
+	uint64_t bytes_sent, bytes_received; /* Only of a bucket. */
+};
+
+/** False if the store needs no servers. */
+bool ts_store_remotes(const struct ts_store *store, struct ts_remote_state *bucket_ret,
+		      struct ts_remote_state *database_ret);
 
 #endif

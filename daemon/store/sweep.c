@@ -57,14 +57,14 @@ struct ts_error *ts_sweep_orphans(struct ts_store *store)
 
 struct ts_error *ts_set_unclaimed_files_aside(struct ts_store *store)
 {
-	struct ts_session session = ts_session_begin(store->catalog, TS_SESSION_READ);
-	bool was_used = ts_query_int(&session, "SELECT 1 FROM sqlite_sequence");
+	struct ts_session session = ts_session_begin(store->local, TS_SESSION_READ);
+	bool was_used = ts_query_int(&session, "SELECT 1 FROM sqlite_sequence WHERE seq");
 	struct ts_error *err = ts_session_finish(&session);
 	if (err || was_used || unlinkat(store->folder, "files", AT_REMOVEDIR) == 0 ||
 	    errno != ENOTEMPTY)
 		return err;
 	char name[48];
-	snprintf(name, sizeof(name), "unclaimed-%lld", (long long)ts_sql_now());
+	snprintf(name, sizeof(name), "unclaimed-%lld", (long long)ts_local_time());
 	if (renameat(store->folder, "files", store->folder, name) < 0)
 		return ts_error_errno(errno, "cannot move files/ in the state folder");
 	ts_log("catalog.db is empty, so the files that were stored are now in %s/%s; upload them "

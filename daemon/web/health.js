@@ -72,7 +72,8 @@ export function showHealth({ main, status, signal }) {
 
   /** @param {Status} latest */
   function show(latest) {
-    if (latest.object_store?.up === false) setState('warn', 'The object store is down or failing');
+    if (latest.database?.up === false) setState('warn', 'The database is down');
+    else if (latest.object_store?.up === false) setState('warn', 'The object store is down or failing');
     else setState('good', 'Running');
     fill(lead, `tracesymd ${latest.version}, up for ${span(latest.uptime_seconds)}`);
     fill(body, ...figures(latest));

@@ -162,6 +162,7 @@ interface Status {
   memory: { bytes: number; limit: number };
   connections: { count: number; limit: number };
   jobs: { count: number; limit: number };
+  database?: { up: boolean };
   object_store?: { up: boolean };
 }
 

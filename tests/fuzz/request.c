@@ -12,7 +12,7 @@
 #include "daemon/job/lookup/mozilla_request.h"
 #include "daemon/s3/xml.h"
 #include "daemon/settings.h"
-#include "daemon/store/replica/layout.h"
+#include "daemon/store/replica/format1_names.h"
 #include "tests/fuzz/fuzz.h"
 
 enum {
@@ -213,24 +213,20 @@ static void read_xml(struct ts_text body)
 	TS_REQUIRE(!tree || json_object_size(tree) == 1);
 }
 
-/* What is read from the name of a bucket's object can be written and read again. */
+/* A name in a bucket of format 1 is of one kind at most, and its digest is one. */
 static void read_object_name(struct ts_text body)
 {
 	ts_cleanup_free char *name = take_line(&body);
-	struct ts_record record, again;
-	struct ts_object_name key, same_key;
-	if (ts_record_parse(name, &record))
-		TS_REQUIRE(ts_record_parse(ts_record_name(&record).text, &again) &&
-			   strcmp(again.space, record.space) == 0 && again.time == record.time);
-	if (ts_entry_parse(name, &record))
-		TS_REQUIRE(ts_entry_parse(ts_entry_name(&record).text, &again) &&
-			   strcmp(again.space, record.space) == 0 && again.size == record.size);
-	if (ts_pointer_parse(name, &key, &record) && strlen(name) < sizeof(key) / 4)
-		TS_REQUIRE(ts_pointer_parse(ts_pointer_name(key.text, &record).text, &same_key,
-					    &again) &&
-			   strcmp(key.text, same_key.text) == 0);
-	uint64_t version;
-	TS_REQUIRE(!ts_index_parse(name, &version) || !ts_is_copy_name(name));
+	struct ts_record record, pointer;
+	struct ts_pointer_key key;
+	struct ts_digest index_key;
+	bool is_record = ts_record_parse(name, &record);
+	int kinds = is_record + ts_pointer_parse(name, &key, &pointer) +
+		    ts_index_parse(name, &index_key) + ts_is_entry_name(name) +
+		    ts_is_copy_name(name) + ts_is_mark_name(name);
+	TS_REQUIRE(kinds <= 1);
+	TS_REQUIRE(!is_record || strspn(ts_digest_hex(&record.digest), "0123456789abcdef") ==
+					 2 * SHA256_DIGEST_SIZE);
 }
 
 void ts_fuzz(struct ts_text input)

@@ -87,9 +87,9 @@ TS_TEST(defaults_only_go_down)
 	ck_assert_uint_eq(fitted(&settings, &resolver->index_memory_limit, 32 * GIB), 2 * GIB);
 	ck_assert_uint_eq(fitted(&settings, &resolver->max_indexers, 3), 2);
 	ck_assert_uint_eq(fitted(&settings, &settings.server.limits[TS_LONG_JOBS], 16), 16);
-	ck_assert_uint_eq(fitted(&settings, &store->total_data_limit, 500 * GIB), 15 * GIB);
-	store->object_store = "s3://bucket";
-	ck_assert_uint_eq(fitted(&settings, &store->total_data_limit, 500 * GIB), 500 * GIB);
+	ck_assert_uint_eq(fitted(&settings, &store->limits.total_data_limit, 500 * GIB), 15 * GIB);
+	store->database = "dbname=symbols";
+	ck_assert_uint_eq(fitted(&settings, &store->limits.total_data_limit, 500 * GIB), 500 * GIB);
 	settings.machine.disk = UINT64_MAX;
 	ck_assert_uint_eq(fitted(&settings, &store->cache_limit, 10 * GIB), 10 * GIB);
 }

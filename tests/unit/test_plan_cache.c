@@ -8,13 +8,14 @@ enum {
 	UNIT = TS_PLAN_CACHE_BYTES / 350
 };
 
-static void add(struct ts_lru *cache, const char *key, size_t size_of_facts)
+static void add(struct ts_lru *cache, const char *key, size_t size_of_info)
 {
 	ts_cleanup(ts_plan_releasep) struct ts_plan *plan = calloc(1, sizeof(*plan));
 	struct ts_file *file = calloc(1, sizeof(*file));
 	plan->references = 1;
 	file->name = strdup("app");
-	file->facts = json_pack("{s[o]}", "needs_dwo", json_sprintf("%*s", (int)size_of_facts, ""));
+	file->info = calloc(1, sizeof(*file->info));
+	file->info->memory = size_of_info;
 	ck_assert(ts_file_vector_append(&plan->files, file));
 	ts_plan_cache_put(cache, key, plan, 1, 600 * TS_SECOND);
 }

@@ -3,7 +3,7 @@
 #include "daemon/s3/address.h"
 #include "daemon/s3/signature.h"
 #include "daemon/s3/xml.h"
-#include "daemon/store/replica/layout.h"
+#include "daemon/store/replica/format1_names.h"
 #include "tests/unit/unit.h"
 
 static void check_url(const char *location, const char *endpoint, const char *region,
@@ -104,59 +104,32 @@ TS_TEST(bad_xml_is_refused)
 		ck_assert_msg(!ts_xml_parse(ts_text_of(cases[i])), "case %zu", i);
 }
 
-static void fill_at_random(char *text, size_t length)
+#define DIGEST "sha256-2d711642b726b04401627ca9fbac32f5c8530fb1903cc4db02258717921a4881"
+
+TS_TEST(the_names_of_format_1_are_read)
 {
-	for (size_t i = 0; i < length; i++)
-		text[i] = (char)(ts_random_below(4) ? (uint64_t)"a0:-./="[ts_random_below(7)]
-						    : 1 + ts_random_below(255));
-	text[length] = '\0';
-}
+	struct ts_record record;
+	ck_assert(ts_record_parse("files/" DIGEST
+				  ".record.user:a=2Eb/c.trace.-.0000000000000017.data.42.0123",
+				  &record));
+	ck_assert_str_eq(record.digest.text, DIGEST);
+	ck_assert_str_eq(record.space, "user:a.bc");
+	ck_assert_str_eq(record.type, "trace");
+	ck_assert_str_eq(record.checksum, "0123");
+	ck_assert(record.time == 17 && record.keep && record.size == 42);
 
-static bool has_parts_that_fit_file_names(const char *name)
-{
-	for (size_t length; *name; name += length + (name[length] == '/'))
-		if ((length = strcspn(name, "/")) > NAME_MAX)
-			return false;
-	return true;
-}
-
-TS_PROPERTY(names_parse_back, 500)
-{
-	struct ts_record record = { ts_digest_of(TS_TEXT("x")),
-				    .type = "trace",
-				    .owner = "-",
-				    .time = (int64_t)(ts_random_magnitude() >> 1),
-				    .keep = ts_random_below(2),
-				    .size = ts_random_magnitude() >> 1,
-				    .checksum = "0123" };
-	char key[200];
-	fill_at_random(record.space, 1 + ts_random_below(71));
-	fill_at_random(key, 1 + ts_random_below(sizeof(key) - 1));
-
-	struct ts_record parsed;
-	struct ts_object_name name = ts_record_name(&record), parsed_key;
-	ck_assert(has_parts_that_fit_file_names(name.text));
-	ck_assert(ts_record_parse(name.text, &parsed));
-	ck_assert_str_eq(ts_record_name(&parsed).text, name.text);
-	ck_assert(parsed.time == record.time && parsed.keep == record.keep &&
-		  parsed.size == record.size);
-	ck_assert(ts_entry_parse(ts_entry_name(&record).text, &parsed));
-	ck_assert_str_eq(parsed.space, record.space);
-
-	name = ts_pointer_name(key, &record);
-	ck_assert(has_parts_that_fit_file_names(name.text));
-	ck_assert(ts_pointer_parse(name.text, &parsed_key, &parsed));
-	ck_assert_str_eq(parsed_key.text, key);
-	ck_assert_str_eq(parsed.digest.text, record.digest.text);
-	key[ts_random_below(strlen(key))] = '\0';
-	ck_assert(ts_text_starts_with(ts_text_of(name.text),
-				      ts_text_of(ts_pointers_prefix(key, true).text)));
+	struct ts_pointer_key key;
+	ck_assert(ts_pointer_parse("keys/build-id:ab/cd." DIGEST ".shared.0000000000000018", &key,
+				   &record));
+	ck_assert_str_eq(key.text, "build-id:abcd");
+	ck_assert_str_eq(record.space, "shared");
+	ck_assert_int_eq(record.time, 18);
+	ck_assert(ts_is_entry_name("spaces/shared.trace." DIGEST ".-.1.cache.1"));
 }
 
 TS_TEST(a_name_cannot_smuggle_a_path)
 {
-	struct ts_record record;
-	ck_assert(!ts_entry_parse("spaces/shared.trace.=2E=2E=2Fx.-.1.data.1", &record));
-	ck_assert(!ts_entry_parse("spaces/shared.trace.sha256-=2F.-.1.data.1", &record));
-	ck_assert(!ts_entry_parse("spaces/shared=4", &record));
+	ck_assert(!ts_is_entry_name("spaces/shared.trace.=2E=2E=2Fx.-.1.data.1"));
+	ck_assert(!ts_is_entry_name("spaces/shared.trace.sha256-=2F.-.1.data.1"));
+	ck_assert(!ts_is_entry_name("spaces/shared=4"));
 }

@@ -57,7 +57,7 @@ static struct ts_digest key_of(const struct ts_tree_job *job, const struct ts_fi
 	ts_hasher_field(&hasher, base->request->caller.space);
 	ts_hasher_field(&hasher, trace->digest.text);
 	ts_hasher_field(&hasher, trace->name);
-	ts_hasher_field(&hasher, base->kind ? base->kind : ts_json_member(trace->facts, "kind"));
+	ts_hasher_field(&hasher, base->kind ? base->kind : trace->info->kind_name);
 	ts_hasher_field(&hasher, base->build_id.text);
 	ts_hasher_update(&hasher, &base->fails_on_missing, sizeof(base->fails_on_missing));
 	hash_shape(&hasher, job);

@@ -3,129 +3,146 @@
 #ifndef TS_REPLICA_INTERNAL_H
 #define TS_REPLICA_INTERNAL_H
 
+#include "common/clock.h"
+#include "daemon/s3/s3.h"
+#include "daemon/store/backup.h"
 #include "daemon/store/internal.h"
-#include "daemon/store/replica/holdings.h"
-#include "daemon/store/replica/hooks.h"
+#include "daemon/store/replica/postgres.h"
 #include "daemon/store/replica/replica.h"
 
-/* In microseconds, as the bucket's times are. */
-#define TS_HOUR (INT64_C(3600) * 1000000)
-#define TS_DAY (24 * TS_HOUR)
-/** What is younger may belong to an upload that is still under way. */
-#define TS_UPLOAD_GRACE TS_HOUR
+/* In microseconds, as the catalog's times are. */
+#define TS_CATALOG_SECOND INT64_C(1000000)
+#define TS_CATALOG_HOUR (3600 * TS_CATALOG_SECOND)
 
-enum {
-	TS_LOOK_SLOTS = 1 << 16,
-	/** A bad download may be the network's fault, and a vanished one another replica's. */
-	TS_MAX_READ_ATTEMPTS = 3
+#define TS_FILES_FOLDER "files/"
+
+/** What the bucket's object `format` says. */
+enum ts_bucket_format {
+	TS_FORMAT_UNREAD,
+	TS_FORMAT_ABSENT,
+	TS_FORMAT_1,
+	TS_FORMAT_1_TO_2,
+	TS_FORMAT_2,
+	TS_FORMAT_UNKNOWN,
 };
 
-TS_DEFINE_VECTOR(ts_tally_vector, struct ts_tally)
-
-struct ts_census {
-	struct ts_string_set spaces;
-	struct ts_tally_vector tallies; /* Under the numbers of `spaces`. */
-};
-
+/** A command such as --check has only the servers, and no store. */
 struct ts_replica {
-	struct ts_store *store;
+	const struct ts_store_settings *settings;
+	struct ts_database *database;
 	struct ts_s3 *s3;
-	_Atomic int64_t latest_time; /* Of any record that was seen or written. */
-	atomic_bool has_other_format;
+	_Atomic enum ts_bucket_format format;
+	_Atomic int64_t database_id, bucket_id; /* Of the store that each belongs to, or 0. */
+
+	struct ts_store *store;
+	struct ts_database *cache; /* catalog-cache.db */
+	pthread_mutex_t sync_lock;
+	_Atomic int64_t synced_at; /* When the latest reading of the changes began, by ts_now(). */
+	_Atomic int64_t down_at;   /* When a server was last seen to be down. */
+	atomic_uint_fast64_t invalidations;
+	atomic_bool cache_is_behind; /* It could not be told of a change. */
 
 	pthread_mutex_t lock;
 	pthread_cond_t changed;
 	pthread_t threads[3];
 	size_t thread_count;
-	bool stopping;
-
-	struct ts_census census;
-	int64_t census_began_at, census_duration;
-	bool census_wanted;
-
-	/** When the latest look at each file and key began. One that is lost only costs a look. */
-	pthread_mutex_t looks_lock;
-	struct ts_look {
-		uint64_t subject;
-		int64_t began_at;
-	} looks[TS_LOOK_SLOTS];
+	struct ts_limits limits; /* As last read. */
+	bool is_stopping, has_garbage;
 };
 
-/** Connect to the bucket, whatever the folder holds. */
-ts_must_check struct ts_error *ts_replica_create(struct ts_store *store, struct ts_replica **ret);
-/** Note in the catalog that the folder is a replica's. */
-void ts_replica_claim_folder(const struct ts_replica *replica, struct ts_session *session);
-/** Sleep. False once the replica stops. */
-bool ts_replica_pause(struct ts_replica *replica, int64_t duration);
-ts_must_check struct ts_error *ts_replica_check_format(const struct ts_replica *replica);
+/* servers.c */
 
-/** A time for a new record. It is later than all that were seen, so that a slow clock cannot make
- * an upload older than one that it followed. */
-int64_t ts_replica_next_time(struct ts_replica *replica);
-void ts_replica_note_time(struct ts_replica *replica, int64_t time);
+/** Sends nothing yet. Without --object-store, `s3` is NULL. */
+ts_must_check struct ts_error *ts_replica_create(const struct ts_store_settings *settings,
+						 struct ts_replica **ret);
+TS_DEFINE_CLEANUP(struct ts_replica *, ts_replica_destroy)
+/** As ts_postgres_connect(). */
+ts_must_check struct ts_error *ts_replica_connect(struct ts_replica *replica, bool migrates,
+						  bool *refused_ret);
+ts_must_check struct ts_error *ts_format_read(struct ts_replica *replica,
+					      enum ts_s3_retries retries);
+ts_must_check struct ts_error *ts_format_write(struct ts_replica *replica,
+					       enum ts_bucket_format format);
+/** Read the format, and write it if bucket and database are both new. */
+ts_must_check struct ts_error *ts_format_claim(struct ts_replica *replica,
+					       enum ts_s3_retries retries);
+/** An error if the bucket is known not to go with this daemon and its database. */
+ts_must_check struct ts_error *ts_format_check(const struct ts_replica *replica);
+/** An error unless both servers are up, and belong together. It does not wait. */
+ts_must_check struct ts_error *ts_replica_require_servers(const struct ts_replica *replica);
+/** Have the upkeep delete the retired objects soon. */
+void ts_replica_note_garbage(struct ts_replica *replica);
 
-/** When the latest look at a file (by its type and digest) or a key began, or 0. */
-int64_t ts_looks_recall(struct ts_replica *replica, const char *space, const char *kind,
-			const char *name);
-void ts_looks_note(struct ts_replica *replica, const char *space, const char *kind,
-		   const char *name, int64_t began_at);
+/* limits.c */
 
-/** Make the catalog's rows for the space and the shared one agree with @p holdings. @p known is the
- * object of a record, which then need not be read; it may be empty. */
-ts_must_check struct ts_error *ts_mirror_holdings(struct ts_replica *replica,
-						  const struct ts_holdings *holdings,
-						  const char *space, const char *type,
-						  struct ts_text known);
-/** List a file's holdings and mirror them. */
-ts_must_check struct ts_error *ts_mirror_file(struct ts_replica *replica, const char *space,
-					      const char *type, const char *digest,
-					      enum ts_s3_patience patience);
-/** Whether the catalog has a row that already takes this entry or pointer into account. */
-bool ts_mirror_knows(struct ts_replica *replica, const struct ts_record *record);
-/** Drop the rows that nobody has asked about for long. */
-ts_must_check struct ts_error *ts_mirror_prune(struct ts_replica *replica);
-/** Say that a binary's rows have changed. */
-void ts_mirror_note_change(struct ts_store *store);
-/** Add the keys that the catalog knows a file to have. */
-ts_must_check struct ts_error *ts_mirror_keys(struct ts_store *store, int64_t file,
-					      struct ts_string_set *keys);
+#define TS_LIMIT_COLUMNS "data_limit, total_data_limit, retention, cache_age, cache_limit"
+/** From a row that begins with TS_LIMIT_COLUMNS. */
+struct ts_limits ts_limits_of(struct ts_query *row);
+struct ts_limits ts_limits_read(struct ts_session *session);
+/** Give a database without limits those of the settings, and log the flags that it overrules. */
+ts_must_check struct ts_error *ts_limits_adopt(struct ts_replica *replica);
 
-struct ts_publication {
-	struct ts_record record; /* But for its checksum. A time of 0 stands for now. */
-	const char *name;
-	const json_t *facts;
-	int facts_version;
-	const struct ts_string_set *keys; /* May be NULL. */
-	int fd;				  /* The bytes. Negative if the bucket must have them. */
+/* catalog_cache.c */
+
+/** Take in the changes up to @p time, of ts_now(), unless that has been done. */
+ts_must_check struct ts_error *ts_changes_follow(struct ts_replica *replica, int64_t time);
+/** As ts_rows_search() in the database, but mostly without it. */
+ts_must_check struct ts_error *ts_cached_search(struct ts_replica *replica,
+						const struct ts_search *search,
+						struct ts_file_vector *files);
+/** Repeat some of the searches that have changed, so that no request has to. */
+ts_must_check struct ts_error *ts_cached_searches_renew(struct ts_replica *replica);
+ts_must_check struct ts_error *ts_cached_searches_trim(struct ts_replica *replica);
+
+/* objects.c */
+
+extern const struct ts_blob_ops ts_replica_blobs;
+
+struct ts_object_name {
+	char text[1024];
 };
 
-/** Put a record into the bucket, with all that it needs. @p holdings, of its digest, are read
- * before and are up to date afterwards. @p body is left with the record's object. */
-ts_must_check struct ts_error *ts_publish(struct ts_replica *replica,
-					  struct ts_publication *publication,
-					  struct ts_holdings *holdings, struct ts_buffer *body);
-/** If @p key ties a split unit to one binary, make that the record's owner. */
-bool ts_record_take_owner(struct ts_record *record, const char *key);
+/** A file's bytes on their way into the bucket. Set the first members, and zero the rest. */
+struct ts_new_copy {
+	const struct ts_digest *digest;
+	int fd;
+	uint64_t size;
 
-/** @p checksum is a digest or its start. The error is TS_ERROR_DAMAGED if the object lacks it. */
-ts_must_check struct ts_error *ts_replica_download(struct ts_replica *replica, const char *name,
-						   const char *checksum, struct ts_spool **ret);
-/** Move a finished spool into files/, as cache. */
-ts_must_check struct ts_error *ts_replica_cache_bytes(struct ts_store *store,
-						      struct ts_spool *spool);
-/** A binary with that digest that is data in any space. Sets @p ret to NULL if there is none. */
-ts_must_check struct ts_error *ts_migration_find(struct ts_store *store, const char *digest,
-						 struct ts_file **ret);
-/** Share the indexes of all data. */
-ts_must_check struct ts_error *ts_replica_share_stored_indexes(struct ts_replica *replica);
+	struct ts_object_name sent, vanished;
+};
 
-/** Count a change of this replica's at once. */
-void ts_census_note(struct ts_replica *replica, const char *space, const char *type,
-		    const struct ts_standing *before, const struct ts_standing *after);
-void ts_census_deinit(struct ts_census *census);
+/** Writes the rows that name a copy, in the transaction that makes it live. */
+typedef void ts_row_writer(struct ts_session *session, const void *context);
+/** On success, the bucket has the bytes and the rows are committed. */
+ts_must_check struct ts_error *ts_objects_add(struct ts_replica *replica, struct ts_new_copy *copy,
+					      ts_row_writer *write_rows, const void *context);
+ts_must_check struct ts_error *ts_objects_add_index(struct ts_replica *replica, const char *key,
+						    const struct ts_digest *home, int records_fd);
+/** For a migration: mark the files with @p digest as lost unless they have a live copy. */
+void ts_objects_note_if_lost(struct ts_session *session, const char *digest);
+/** Keep a finished spool in the state folder, as a copy of what the bucket has. */
+void ts_objects_cache(struct ts_store *store, struct ts_spool *spool);
+/** Delete the objects that are retired or abandoned. */
+ts_must_check struct ts_error *ts_objects_collect(struct ts_replica *replica);
+/** Look for some of the lost objects whose time has come. @p has_lost_ret: are there any? */
+ts_must_check struct ts_error *ts_objects_recover(struct ts_replica *replica, bool *has_lost_ret);
 
-/* The replica's threads, whose argument it is. */
-void *ts_census_thread(void *argument);
-void *ts_sweep_thread(void *argument);
+/* catalog.c */
+
+extern const struct ts_catalog_ops ts_replica_catalog;
+
+/** Of a row `f` of `files`, at the time ?1. */
+#define TS_IS_HELD                                                                                 \
+	"EXISTS (SELECT 1 FROM holds WHERE space = f.space AND since <= f.stored_at AND "          \
+	"expires_at > ?1)"
+
+/** Note in catalog.db that the folder is a replica's. */
+void ts_replica_claim_folder(struct ts_session *session, const struct ts_store_settings *settings);
+
+/** The body of the thread that removes what has expired. */
+void *ts_upkeep_thread(void *replica);
+
+/** Enter the records of a bucket of format 1, and make it one of format 2. */
+ts_must_check struct ts_error *ts_format1_migrate(struct ts_replica *replica);
 
 #endif

@@ -1,174 +1,297 @@
-/* Moves a single daemon's data into a bucket. */
+/* Moves a single daemon's data into the database and the bucket. */
+#include <errno.h>
 #include <inttypes.h>
-#include <stdio.h>
 
+#include "common/file.h"
 #include "common/log.h"
+#include "daemon/index/protocol.h"
 #include "daemon/store/replica/internal.h"
+#include "daemon/store/source.h"
 
-enum {
-	BATCH_SIZE = 1000
-};
+/* Between two clocks that differ less, times stay as they are. */
+#define LEAST_SHIFT (60 * TS_CATALOG_SECOND)
 
 struct migration {
 	struct ts_replica *replica;
-	struct ts_u64_vector rows;
+	struct ts_store *store;
+	int64_t shift; /* From the folder's clock to the database's, so that ages stay the same. */
+	struct ts_u64_vector ids;
 	atomic_uint_fast64_t files, bytes, lost;
 };
 
-struct ts_error *ts_migration_find(struct ts_store *store, const char *digest, struct ts_file **ret)
+static void migration_deinit(struct migration *migration)
 {
-	ts_cleanup(ts_string_set_deinit) struct ts_string_set spaces = { 0 };
-	struct ts_session session = ts_session_begin(store->catalog, TS_SESSION_READ);
-	ts_collect_texts(&session,
-			 ts_query(&session,
-				  "SELECT space FROM files WHERE digest = ? AND keep AND "
-				  "type = 'binary' LIMIT 1",
-				  ts_sql_text(digest)),
-			 &spaces);
-	struct ts_error *err = ts_session_finish(&session);
-	*ret = NULL;
-	if (err || !ts_string_set_size(&spaces))
-		return err;
-	return ts_catalog_find(store, ts_string_set_get(&spaces, 0).data, TS_FILE_BINARY, digest,
-			       ret);
+	ts_u64_vector_deinit(&migration->ids);
+	ts_store_destroy(migration->store);
+	ts_replica_destroy(migration->replica);
 }
 
-/* Leaves the time of the latest upload in the record, or 0 if the row has gone. */
-static struct ts_error *read_row(struct ts_store *store, int64_t id, struct ts_record *ret)
+/* A row of the folder. */
+struct moved_file {
+	struct ts_file_vector files; /* Just this one. */
+	struct ts_string_set keys;
+	char space[80], type[16];
+	struct ts_new_file file;
+	struct ts_new_row row;
+};
+
+static void moved_file_deinit(struct moved_file *moved)
 {
-	struct ts_session session = ts_session_begin(store->catalog, TS_SESSION_READ);
-	sqlite3_stmt *row = ts_query(
-		&session,
-		"SELECT digest, space, type, size, max(stored_at, kept_at) FROM files WHERE id = ?",
-		ts_sql_int(id));
-	*ret = (struct ts_record){ .owner = "-", .keep = true };
-	if (ts_next_row(&session, row)) {
-		snprintf(ret->digest.text, sizeof(ret->digest.text), "%s", ts_column_text(row, 0));
-		snprintf(ret->space, sizeof(ret->space), "%s", ts_column_text(row, 1));
-		snprintf(ret->type, sizeof(ret->type), "%s", ts_column_text(row, 2));
-		ret->size = sqlite3_column_int64(row, 3);
-		ret->time = sqlite3_column_int64(row, 4);
+	ts_files_deinit(&moved->files);
+	ts_string_set_deinit(&moved->keys);
+}
+
+static struct ts_error *read_row(const struct migration *migration, int64_t id,
+				 struct moved_file *moved)
+{
+	struct ts_session session = ts_session_begin(migration->store->local, TS_SESSION_READ);
+	struct ts_sql_value value = ts_sql_int(id);
+	ts_rows_read_files(&session,
+			   ts_query(&session,
+				    "SELECT id, digest, name, size, keep, 1, since, facts, "
+				    "facts_version FROM files WHERE id = ?",
+				    value),
+			   &moved->files);
+	ts_rows_read_keys(&session, id, &moved->keys);
+	struct ts_query *row = ts_query(
+		&session, "SELECT space, type, stored_at, kept_at FROM files WHERE id = ?", value);
+	if (ts_next_row(&session, row) && moved->files.size) {
+		const struct ts_file *file = moved->files.data[0];
+		snprintf(moved->space, sizeof(moved->space), "%s", ts_column_text(row, 0));
+		snprintf(moved->type, sizeof(moved->type), "%s", ts_column_text(row, 1));
+		moved->file = (struct ts_new_file){ .space = moved->space,
+						    .type = moved->type,
+						    .name = file->name,
+						    .keep = true,
+						    .info = file->info,
+						    .keys = &moved->keys };
+		moved->row =
+			(struct ts_new_row){ &moved->file,
+					     file->digest,
+					     file->size,
+					     .since = file->since + migration->shift,
+					     .stored_at = ts_column_int(row, 2) + migration->shift,
+					     .kept_at = ts_column_int(row, 3) + migration->shift };
 	}
 	return ts_session_finish(&session);
 }
 
-/* The latest upload comes first: alone, the earliest might count as expired. */
-static struct ts_error *publish_both_times(struct ts_replica *replica,
-					   struct ts_publication publication, int64_t since)
+/* Data that is there already keeps its name and times. */
+static void write_row(struct ts_session *session, const void *context)
 {
-	ts_cleanup(ts_holdings_deinit) struct ts_holdings holdings = { 0 };
-	ts_cleanup(ts_buffer_deinit) struct ts_buffer body = { 0 };
-	struct ts_error *err;
-	if ((err = ts_holdings_read(replica, publication.record.digest.text, &holdings)) ||
-	    (err = ts_publish(replica, &publication, &holdings, &body)) ||
-	    since >= publication.record.time)
-		return err;
-	publication.record.time = since;
-	publication.keys = NULL;
-	return ts_publish(replica, &publication, &holdings, &body);
+	const struct ts_new_row *row = context;
+	int64_t id = ts_query_int(
+		session,
+		"SELECT id FROM files WHERE digest = ?1 AND space = ?2 AND type = ?3 AND keep",
+		ts_sql_text(row->digest.text), ts_sql_text(row->file->space),
+		ts_sql_text(row->file->type));
+	if (!id)
+		ts_rows_insert(session, row);
+	else
+		ts_rows_add_keys(session, id, row->file->keys);
+	ts_rows_clear_lost(session, row->digest.text);
 }
 
-/* A split unit has records for each binary that it was sent for, and for none if it came alone. */
-static struct ts_error *publish_for_owners(struct ts_replica *replica,
-					   const struct ts_publication *publication, int64_t since)
-{
-	bool has_owner = false, came_alone = false;
-	for (size_t i = 0; i < ts_string_set_size(publication->keys); i++) {
-		const char *key = ts_string_set_get(publication->keys, i).data;
-		struct ts_publication owned = *publication;
-		came_alone |= strncmp(key, "dwo:", strlen("dwo:")) == 0;
-		if (!ts_record_take_owner(&owned.record, key))
-			continue;
-		if (has_owner)
-			owned.keys = NULL;
-		has_owner = true;
-		struct ts_error *err = publish_both_times(replica, owned, since);
-		if (err)
-			return err;
-	}
-	return has_owner && !came_alone ? NULL : publish_both_times(replica, *publication, since);
-}
-
-static struct ts_error *move_row(void *context, size_t number)
+static struct ts_error *move_row(void *context, __attribute__((unused)) size_t thread,
+				 size_t number)
 {
 	struct migration *migration = context;
-	struct ts_store *store = migration->replica->store;
-	ts_cleanup(ts_file_destroyp) struct ts_file *file = NULL;
-	ts_cleanup(ts_string_set_deinit) struct ts_string_set keys = { 0 };
+	ts_cleanup(moved_file_deinit) struct moved_file moved = { 0 };
 	ts_cleanup_close int fd = -1;
-	struct ts_record record;
-	struct ts_error *err;
-	if ((err = read_row(store, (int64_t)migration->rows.data[number], &record)) ||
-	    !record.time ||
-	    (err = ts_catalog_find(store, record.space, record.type, record.digest.text, &file)) ||
-	    !file || (err = ts_mirror_keys(store, file->id, &keys)))
+	struct ts_error *err = read_row(migration, (int64_t)migration->ids.data[number], &moved);
+	if (err || !moved.row.file ||
+	    (err = ts_error_unless(ts_local_open(migration->store, moved.files.data[0], &fd),
+				   TS_ERROR_MISSING)))
 		return err;
-	if ((err = ts_catalog_open(store, file, &fd))) {
-		if (err->code != TS_ERROR_MISSING)
-			return err;
-		ts_log_error(ts_error_prefix(err, "skipping %s of %s", file->name, record.space));
-		migration->lost++;
-		return NULL;
+	if (fd >= 0) {
+		struct ts_new_copy copy = { &moved.row.digest, fd, .size = moved.row.size };
+		migration->files++;
+		migration->bytes += copy.size;
+		return ts_objects_add(migration->replica, &copy, write_row, &moved.row);
 	}
-	struct ts_publication publication = { record, file->name, file->facts, file->facts_version,
-					      &keys,  fd };
-	migration->files++;
-	migration->bytes += record.size;
-	return publish_for_owners(migration->replica, &publication, file->since);
+	migration->lost++;
+	struct ts_session session =
+		ts_session_begin(migration->replica->database, TS_SESSION_WRITE_DURABLY);
+	write_row(&session, &moved.row);
+	ts_objects_note_if_lost(&session, moved.row.digest.text);
+	return ts_session_finish(&session);
 }
 
 static struct ts_error *move_rows(struct migration *migration)
 {
-	struct ts_store *store = migration->replica->store;
-	for (int64_t after = 0;; after = (int64_t)*ts_vector_last(&migration->rows)) {
-		struct ts_session session = ts_session_begin(store->catalog, TS_SESSION_READ);
-		sqlite3_stmt *row = ts_query(
-			&session, "SELECT id FROM files WHERE id > ? AND +keep ORDER BY id LIMIT ?",
-			ts_sql_int(after), ts_sql_int(BATCH_SIZE));
-		for (migration->rows.size = 0; ts_next_row(&session, row);)
-			if (!ts_u64_vector_append(&migration->rows, sqlite3_column_int64(row, 0)))
+	for (int64_t after = 0;; after = (int64_t)*ts_vector_last(&migration->ids)) {
+		struct ts_session session =
+			ts_session_begin(migration->store->local, TS_SESSION_READ);
+		struct ts_query *row = ts_query(
+			&session,
+			"SELECT id FROM files WHERE id > ? AND +keep ORDER BY id LIMIT 1000",
+			ts_sql_int(after));
+		for (migration->ids.size = 0; ts_next_row(&session, row);)
+			if (!ts_u64_vector_append(&migration->ids, ts_column_int(row, 0)))
 				ts_session_fail(&session, &ts_enomem);
 		struct ts_error *err;
-		if ((err = ts_session_finish(&session)) || !migration->rows.size ||
-		    (err = ts_s3_for_each(migration->rows.size, move_row, migration)))
+		if ((err = ts_session_finish(&session)) || !migration->ids.size ||
+		    (err = ts_run_tasks(TS_S3_THREADS, migration->ids.size, move_row, migration)))
 			return err;
 		ts_log("%" PRIuFAST64 " files of %" PRIuFAST64 " bytes are in the bucket",
 		       (uint_fast64_t)migration->files, (uint_fast64_t)migration->bytes);
 	}
 }
 
-/* From here on the folder is only a cache, and eviction gives its disk back. */
-static struct ts_error *convert_folder(const struct ts_replica *replica)
+/* Writes the index as the indexer did, and adds the digests of its files to @p sources. */
+static struct ts_error *export_index(struct ts_store *store, const char *key, int fd,
+				     struct ts_string_set *sources)
 {
-	struct ts_session session =
-		ts_session_begin(replica->store->catalog, TS_SESSION_WRITE_DURABLY);
-	ts_replica_claim_folder(replica, &session);
-	ts_execute(&session, "DELETE FROM files WHERE lost");
-	ts_execute(&session, "INSERT INTO copies (digest, size, used_at) "
-			     "SELECT digest, size, max(used_at) FROM files GROUP BY digest");
-	ts_execute(&session, "UPDATE files SET born = since, looked_at = ?",
-		   ts_sql_int(ts_sql_now()));
+	struct ts_session session = ts_session_begin(store->cache, TS_SESSION_READ);
+	struct ts_query *row = ts_query(&session,
+					"SELECT number, bytes FROM indexes JOIN index_blocks USING "
+					"(generation) WHERE key = ?1 UNION ALL "
+					"SELECT ?2, summary FROM indexes WHERE key = ?1",
+					ts_sql_text(key), ts_sql_int(TS_INDEX_SUMMARY));
+	while (ts_next_row(&session, row)) {
+		struct ts_text bytes = ts_column_bytes(row, 1);
+		struct ts_index_record record = { ts_column_int(row, 0), bytes.size };
+		ts_session_fail(&session, ts_write_all(fd, &record, sizeof(record), "an index"));
+		ts_session_fail(&session, ts_write_all(fd, bytes.data, bytes.size, "an index"));
+	}
+	row = ts_query(
+		&session,
+		"SELECT digest FROM indexes JOIN index_files USING (generation) WHERE key = ?",
+		ts_sql_text(key));
+	ts_collect_texts(&session, row, sources);
 	return ts_session_finish(&session);
 }
 
-struct ts_error *ts_store_migrate(struct ts_store *store)
+/* An index moves if all its files are data, and stays for as long as the largest does. */
+static struct ts_error *move_index(const struct migration *migration, const char *key)
 {
-	if (store->replica) {
-		ts_log("%s has moved into the bucket already", store->settings.folder);
-		return NULL;
+	ts_cleanup(ts_string_set_deinit) struct ts_string_set sources = { 0 };
+	ts_cleanup_close int fd = -1;
+	struct ts_error *err;
+	if ((err = ts_store_scratch_file(migration->store, &fd)) ||
+	    (err = export_index(migration->store, key, fd, &sources)))
+		return err;
+	struct ts_digest home;
+	int64_t largest = 0;
+	bool is_data = true;
+	struct ts_session session = ts_session_begin(migration->store->local, TS_SESSION_READ);
+	for (size_t i = 0; i < ts_string_set_size(&sources); i++) {
+		const char *digest = ts_string_set_get(&sources, i).data;
+		int64_t size =
+			ts_query_int(&session, "SELECT size FROM files WHERE digest = ? AND keep",
+				     ts_sql_text(digest));
+		is_data &= size > 0;
+		if (size > largest)
+			snprintf(home.text, sizeof(home.text), "%s", digest);
+		largest = size > largest ? size : largest;
 	}
-	struct migration migration = { 0 };
-	struct ts_error *err = ts_replica_create(store, &migration.replica);
-	if (!err && ((err = move_rows(&migration)) ||
-		     (err = ts_replica_share_stored_indexes(migration.replica)) ||
-		     (err = convert_folder(migration.replica))))
-		err = ts_error_prefix(err, "the move is incomplete, and goes on when run again");
-	if (!err)
-		ts_log("moved %" PRIuFAST64 " files, and skipped %" PRIuFAST64
-		       " damaged ones; %s is now a replica's cache",
-		       (uint_fast64_t)migration.files, (uint_fast64_t)migration.lost,
-		       store->settings.folder);
-	ts_u64_vector_deinit(&migration.rows);
-	ts_replica_destroy(migration.replica);
+	err = ts_session_finish(&session);
+	return err || !is_data || !largest
+		       ? err
+		       : ts_objects_add_index(migration->replica, key, &home, fd);
+}
+
+static struct ts_error *move_indexes(const struct migration *migration)
+{
+	ts_cleanup(ts_string_set_deinit) struct ts_string_set keys = { 0 };
+	struct ts_session session = ts_session_begin(migration->store->cache, TS_SESSION_READ);
+	ts_collect_texts(&session, ts_query(&session, "SELECT key FROM indexes ORDER BY used_at"),
+			 &keys);
+	struct ts_error *err = ts_session_finish(&session);
+	for (size_t i = 0; !err && i < ts_string_set_size(&keys); i++)
+		err = move_index(migration, ts_string_set_get(&keys, i).data);
 	return err;
+}
+
+/* From here on the folder is only a cache, and eviction gives its disk back. */
+static struct ts_error *convert_folder(const struct migration *migration)
+{
+	struct ts_session session =
+		ts_session_begin(migration->store->local, TS_SESSION_WRITE_DURABLY);
+	ts_replica_claim_folder(&session, migration->replica->settings);
+	ts_execute(
+		&session,
+		"INSERT INTO files (space, type, digest, name, size, keep, facts, facts_version, "
+		"since, stored_at, used_at, kept_at) SELECT ?, 'copy', digest, '', size, 0, '{}', "
+		"0, 0, 0, max(used_at), 0 FROM files WHERE keep AND NOT lost GROUP BY digest",
+		ts_sql_text(TS_COPIES_SPACE));
+	ts_execute(&session, "DELETE FROM files WHERE space != ?", ts_sql_text(TS_COPIES_SPACE));
+	return ts_session_finish(&session);
+}
+
+static struct ts_error *move_folder(struct migration *migration)
+{
+	/* Nothing expires by this command's flags. */
+	struct ts_store_settings alone = *migration->replica->settings;
+	alone.object_store = alone.database = NULL;
+	alone.limits.retention = 0;
+	struct ts_error *err = ts_store_create(&alone, &migration->store);
+	if (err)
+		return err;
+	struct ts_session session =
+		ts_session_begin(migration->replica->database, TS_SESSION_WRITE);
+	migration->shift = session.now - ts_local_time();
+	if (llabs(migration->shift) < LEAST_SHIFT)
+		migration->shift = 0;
+	if ((err = ts_session_finish(&session)) || (err = move_rows(migration)) ||
+	    (err = move_indexes(migration)) || (err = convert_folder(migration)))
+		return ts_error_prefix(err, "the move is incomplete, and goes on when run again");
+	ts_log("moved %" PRIuFAST64 " files, and %" PRIuFAST64
+	       " that are lost; %s is now a replica's cache",
+	       (uint_fast64_t)migration->files, (uint_fast64_t)migration->lost, alone.folder);
+	return NULL;
+}
+
+enum folder_kind {
+	NO_FOLDER,
+	SINGLE_FOLDER,
+	REPLICA_FOLDER
+};
+
+static struct ts_error *classify_folder(const char *path, enum folder_kind *ret)
+{
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer catalog = { 0 };
+	ts_buffer_format(&catalog, "%s/catalog.db", path);
+	*ret = NO_FOLDER;
+	if (!ts_buffer_c_string(&catalog) || (access(catalog.data, F_OK) < 0 && errno == ENOENT))
+		return ts_buffer_check(&catalog);
+	ts_cleanup(ts_source_deinit) struct ts_source source;
+	struct ts_error *err = ts_source_init(&source, path);
+	*ret = source.is_replica ? REPLICA_FOLDER : SINGLE_FOLDER;
+	return err;
+}
+
+struct ts_error *ts_store_migrate(const struct ts_store_settings *settings)
+{
+	ts_cleanup(migration_deinit) struct migration migration = { 0 };
+	enum folder_kind folder;
+	bool refused;
+	struct ts_error *err;
+	if ((err = classify_folder(settings->folder, &folder)) ||
+	    (err = ts_replica_create(settings, &migration.replica)) ||
+	    (err = ts_replica_connect(migration.replica, true, &refused)) ||
+	    (err = ts_format_read(migration.replica, TS_S3_RETRY)))
+		return err;
+	struct ts_replica *replica = migration.replica;
+	enum ts_bucket_format format = replica->format;
+	bool is_old = format == TS_FORMAT_1 ||
+		      (format == TS_FORMAT_1_TO_2 && replica->bucket_id == replica->database_id);
+	/* With a mistyped folder or prefix, a move of nothing would pass for a success. */
+	if (format == TS_FORMAT_ABSENT && folder != SINGLE_FOLDER)
+		return ts_error_format(
+			TS_ERROR_BAD_OPTION,
+			"%s holds no daemon's data to move, and %s is empty; give its "
+			"--state-dir, or the replicas' --object-store",
+			settings->folder, settings->object_store);
+	if ((err = is_old ? ts_format1_migrate(replica) : ts_format_claim(replica, TS_S3_RETRY)) ||
+	    (err = ts_format_check(replica)))
+		return err;
+	if (folder == SINGLE_FOLDER)
+		err = move_folder(&migration);
+	else if (!is_old)
+		ts_log("%s has been migrated already, and %s %s", settings->object_store,
+		       settings->folder,
+		       folder == NO_FOLDER ? "holds no daemon's data to move"
+					   : "is a replica's cache");
+	return err ? err : ts_objects_collect(replica);
 }

@@ -1,0 +1,145 @@
+/* Compares the database with the bucket, while replicas may be changing both. */
+#include <inttypes.h>
+
+#include "common/percent.h"
+#include "daemon/store/replica/internal.h"
+
+struct bucket_check {
+	struct ts_replica *replica;
+	FILE *out;
+	struct ts_string_set names; /* As listed. */
+	struct ts_u64_vector
+		sizes; /* Under the numbers of `names`; NAMED once a row has that one. */
+	uint64_t files, faults, strays;
+};
+
+#define NAMED UINT64_MAX
+
+static void check_deinit(struct bucket_check *check)
+{
+	ts_u64_vector_deinit(&check->sizes);
+	ts_string_set_deinit(&check->names);
+	ts_replica_destroy(check->replica);
+}
+
+static struct ts_error *list_bucket(struct bucket_check *check)
+{
+	ts_cleanup(ts_s3_listing_deinit) struct ts_s3_listing listing = { .prefix =
+										  TS_FILES_FOLDER };
+	struct ts_error *err = NULL;
+	while (!listing.complete && !(err = ts_s3_list_page(check->replica->s3, &listing))) {
+		ts_vector_for_each (object, &listing.objects)
+			if (ts_string_set_add(&check->names, ts_text_of(object->name)) !=
+				    check->sizes.size ||
+			    !ts_u64_vector_append(&check->sizes, object->size))
+				return &ts_enomem;
+		ts_s3_listing_drop(&listing, listing.objects.size);
+	}
+	return err;
+}
+
+/* The object may have come, or its row gone, since the listing. */
+static void check_copy(struct bucket_check *check, struct ts_session *session, const char *name,
+		       const char *digest, uint64_t size)
+{
+	bool is_there = false;
+	ts_session_fail(session, ts_s3_has(check->replica->s3, name, size, &is_there));
+	if (is_there || !ts_query_int(session,
+				      "SELECT 1 FROM objects, files WHERE objects.name = ?1 AND "
+				      "state = 'live' AND files.digest = ?2 AND keep LIMIT 1",
+				      ts_sql_text(name), ts_sql_text(digest)))
+		return;
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer labels = { 0 };
+	ts_rows_describe(session, digest, &labels);
+	fprintf(check->out,
+		"%.*s: the bucket lacks %s; put back %s, upload it again, or delete it\n",
+		TS_TEXT_ARGS(ts_buffer_view(&labels)), digest, name);
+	check->faults++;
+}
+
+static void check_objects(struct bucket_check *check, struct ts_session *session)
+{
+	struct ts_object_name after = { "" };
+	for (bool has_more = true; has_more;) {
+		struct ts_query *row =
+			ts_query(session,
+				 "SELECT name, digest, size, index_key = '' AND state = 'live' "
+				 "FROM objects WHERE name > ?1 ORDER BY name LIMIT 10000",
+				 ts_sql_text(after.text));
+		for (has_more = false; ts_next_row(session, row); has_more = true) {
+			snprintf(after.text, sizeof(after.text), "%s", ts_column_text(row, 0));
+			uint32_t number = ts_string_set_find(&check->names, ts_text_of(after.text));
+			uint64_t size = ts_column_int(row, 2), listed_size = NAMED;
+			if (number != TS_NOT_FOUND) {
+				listed_size = check->sizes.data[number];
+				check->sizes.data[number] = NAMED;
+			}
+			check->files += ts_column_int(row, 3);
+			if (ts_column_int(row, 3) && listed_size != size)
+				check_copy(check, session, after.text, ts_column_text(row, 1),
+					   size);
+		}
+	}
+}
+
+static void check_files(struct bucket_check *check, struct ts_session *session)
+{
+	struct ts_query *row = ts_query(
+		session, "SELECT DISTINCT digest FROM files WHERE keep AND NOT EXISTS (SELECT 1 "
+			 "FROM objects WHERE digest = files.digest AND index_key = '' AND "
+			 "state = 'live')");
+	for (; ts_next_row(session, row); check->faults++) {
+		ts_cleanup(ts_buffer_deinit) struct ts_buffer labels = { 0 };
+		ts_rows_describe(session, ts_column_text(row, 0), &labels);
+		fprintf(check->out,
+			"%.*s: the bucket lacks %s; put it back, upload it again, or delete it\n",
+			TS_TEXT_ARGS(ts_buffer_view(&labels)), ts_column_text(row, 0));
+	}
+	if (ts_rows_add_up(session))
+		return;
+	fputs("the sizes of a space's files do not add up; restore the database\n", check->out);
+	check->faults++;
+}
+
+/* A row is there before its object and after it, so one that is still there without is a stray. */
+static struct ts_error *report_strays(struct bucket_check *check)
+{
+	struct ts_error *err = NULL;
+	for (size_t i = 0; !err && i < check->sizes.size; i++) {
+		const char *name = ts_string_set_get(&check->names, i).data;
+		bool is_stray = check->sizes.data[i] != NAMED;
+		if (is_stray)
+			err = ts_s3_has(check->replica->s3, name, check->sizes.data[i], &is_stray);
+		if (is_stray && !err) {
+			ts_cleanup(ts_buffer_deinit) struct ts_buffer shown = { 0 };
+			ts_percent_encode(&shown, name, TS_SAFE_IN_HEADER);
+			fprintf(check->out, "no row names %.*s\n",
+				TS_TEXT_ARGS(ts_buffer_view(&shown)));
+			check->strays++;
+		}
+	}
+	return err;
+}
+
+struct ts_error *ts_store_check_remotes(const struct ts_store_settings *settings, FILE *out)
+{
+	ts_cleanup(check_deinit) struct bucket_check check = { .out = out };
+	bool refused;
+	struct ts_error *err;
+	if ((err = ts_replica_create(settings, &check.replica)) ||
+	    (err = ts_replica_connect(check.replica, false, &refused)) ||
+	    (err = ts_format_read(check.replica, TS_S3_RETRY)) ||
+	    (err = ts_format_check(check.replica)) || (err = list_bucket(&check)))
+		return err;
+	struct ts_session session = ts_session_begin(check.replica->database, TS_SESSION_READ);
+	check_objects(&check, &session);
+	check_files(&check, &session);
+	if ((err = ts_session_finish(&session)) || (err = report_strays(&check)))
+		return err;
+	if (check.faults)
+		return ts_error_format(TS_ERROR_DAMAGED, "%s is not sound; faults: %" PRIu64,
+				       settings->object_store, check.faults);
+	fprintf(out, "%s is sound; files: %" PRIu64 ", objects that no row names: %" PRIu64 "\n",
+		settings->object_store, check.files, check.strays);
+	return NULL;
+}

@@ -1,0 +1,156 @@
+/* Connects to the two servers, and makes sure that they belong together. With another store's
+ * database every file would seem to be missing, and with another bucket lost. */
+#include <inttypes.h>
+
+#include "daemon/store/replica/internal.h"
+
+#define FORMAT_NAME "format"
+
+static const char *const first_lines[] = { [TS_FORMAT_1] = "tracesym bucket 1",
+					   [TS_FORMAT_1_TO_2] = "tracesym bucket 1 to 2",
+					   [TS_FORMAT_2] = "tracesym bucket 2" };
+
+struct ts_error *ts_replica_create(const struct ts_store_settings *settings,
+				   struct ts_replica **ret)
+{
+	ts_cleanup(ts_replica_destroyp) struct ts_replica *replica = malloc(sizeof(*replica));
+	if (!replica)
+		return &ts_enomem;
+	*replica = (struct ts_replica){ .settings = settings,
+					.sync_lock = PTHREAD_MUTEX_INITIALIZER,
+					.lock = PTHREAD_MUTEX_INITIALIZER,
+					.changed = PTHREAD_COND_INITIALIZER,
+					.limits = settings->limits };
+	struct ts_error *err = ts_postgres_create(settings->database, settings->database_timeout,
+						  &replica->database);
+	if (!err && settings->object_store)
+		err = ts_s3_create(settings->object_store, settings->object_store_timeout,
+				   &replica->s3);
+	if (!err)
+		*ret = ts_steal(replica);
+	return err;
+}
+
+void ts_replica_stop(struct ts_replica *replica)
+{
+	if (replica->s3)
+		ts_s3_stop(replica->s3);
+	if (replica->database)
+		ts_postgres_stop(replica->database);
+	pthread_mutex_lock(&replica->lock);
+	replica->is_stopping = true;
+	pthread_cond_broadcast(&replica->changed);
+	pthread_mutex_unlock(&replica->lock);
+	while (replica->thread_count)
+		pthread_join(replica->threads[--replica->thread_count], NULL);
+}
+
+void ts_replica_destroy(struct ts_replica *replica)
+{
+	if (!replica)
+		return;
+	ts_replica_stop(replica);
+	ts_database_destroy(replica->cache);
+	ts_database_destroy(replica->database);
+	ts_s3_destroy(replica->s3);
+	free(replica);
+}
+
+struct ts_error *ts_replica_connect(struct ts_replica *replica, bool migrates, bool *refused_ret)
+{
+	struct ts_error *err = ts_postgres_connect(replica->database, migrates, refused_ret);
+	if (err)
+		return err;
+	struct ts_session session = ts_session_begin(replica->database, TS_SESSION_READ);
+	replica->database_id = ts_query_int(&session, "SELECT id FROM store");
+	return ts_session_finish(&session);
+}
+
+struct ts_error *ts_format_read(struct ts_replica *replica, enum ts_s3_retries retries)
+{
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer body = { 0 };
+	struct ts_error *err = ts_s3_get_text(replica->s3, FORMAT_NAME, retries, &body);
+	if (err && err->code == TS_ERROR_NOT_FOUND)
+		replica->format = TS_FORMAT_ABSENT;
+	if (err)
+		return ts_error_unless(err, TS_ERROR_NOT_FOUND);
+	struct ts_text rest = ts_buffer_view(&body), first = ts_text_next_line(&rest),
+		       second = ts_text_next_line(&rest), label = TS_TEXT("store ");
+	enum ts_bucket_format format = TS_FORMAT_1;
+	while (format < TS_FORMAT_UNKNOWN && !ts_text_equal(first, ts_text_of(first_lines[format])))
+		format++;
+	uint64_t id = 0;
+	if (format != TS_FORMAT_1 && (!ts_text_starts_with(second, label) ||
+				      !ts_parse_decimal(ts_text_skip(second, label.size), &id)))
+		format = TS_FORMAT_UNKNOWN;
+	replica->bucket_id = (int64_t)id;
+	replica->format = format;
+	return NULL;
+}
+
+struct ts_error *ts_format_write(struct ts_replica *replica, enum ts_bucket_format format)
+{
+	char body[80];
+	int64_t id = replica->database_id;
+	snprintf(body, sizeof(body), "%s\nstore %" PRId64 "\n", first_lines[format], id);
+	struct ts_error *err = ts_s3_put_text(replica->s3, FORMAT_NAME, ts_text_of(body));
+	if (!err) {
+		replica->bucket_id = id;
+		replica->format = format;
+	}
+	return err;
+}
+
+struct ts_error *ts_format_claim(struct ts_replica *replica, enum ts_s3_retries retries)
+{
+	struct ts_error *err = ts_format_read(replica, retries);
+	if (err || replica->format != TS_FORMAT_ABSENT)
+		return err;
+	struct ts_session session = ts_session_begin(replica->database, TS_SESSION_READ);
+	bool is_used = ts_query_int(&session, "SELECT 1 FROM objects LIMIT 1");
+	/* Another replica may have written the format, and taken a file, since it was read. */
+	if (!(err = ts_session_finish(&session)) && (is_used || replica->database_id))
+		err = is_used ? ts_format_read(replica, retries)
+			      : ts_format_write(replica, TS_FORMAT_2);
+	if (err || (!is_used && replica->format == TS_FORMAT_ABSENT))
+		replica->format = TS_FORMAT_UNREAD;
+	return err;
+}
+
+struct ts_error *ts_format_check(const struct ts_replica *replica)
+{
+	enum ts_bucket_format format = replica->format;
+	int64_t database_id = replica->database_id, bucket_id = replica->bucket_id;
+	const char *fault = NULL;
+	if (format == TS_FORMAT_UNKNOWN)
+		fault = "has a format that this tracesymd does not know; upgrade it, or give "
+			"another prefix";
+	else if (format == TS_FORMAT_ABSENT)
+		fault = "has no object `" FORMAT_NAME "`, so it is not the bucket of this "
+			"database; check --object-store";
+	else if (format != TS_FORMAT_UNREAD && database_id && bucket_id && database_id != bucket_id)
+		fault = "belongs to another database; check --database, restore it, or give "
+			"another prefix";
+	else if (format == TS_FORMAT_1 || format == TS_FORMAT_1_TO_2)
+		fault = "has the format of tracesym 0.1.0; stop all replicas, and run tracesymd "
+			"once with the same flags and --migrate";
+	return fault ? ts_error_format(TS_ERROR_UNAVAILABLE, "%s %s",
+				       replica->settings->object_store, fault)
+		     : NULL;
+}
+
+struct ts_error *ts_replica_require_servers(const struct ts_replica *replica)
+{
+	if (!replica->database_id || !ts_postgres_state(replica->database).up)
+		return ts_error_format(TS_ERROR_UNAVAILABLE, "the database is down; try again");
+	if (replica->format == TS_FORMAT_UNREAD || !ts_s3_state(replica->s3).answers)
+		return ts_error_format(TS_ERROR_UNAVAILABLE, "the object store is down; try again");
+	return ts_format_check(replica);
+}
+
+void ts_replica_note_garbage(struct ts_replica *replica)
+{
+	TS_HOLD(&replica->lock);
+	replica->has_garbage = true;
+	pthread_cond_broadcast(&replica->changed);
+}

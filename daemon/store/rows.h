@@ -1,0 +1,65 @@
+/** @file
+ * The catalog's SQL, written once for SQLite and PostgreSQL. Each function works within the
+ * caller's session, and leaves its error there. */
+#ifndef TS_ROWS_H
+#define TS_ROWS_H
+
+#include "daemon/store/catalog.h"
+#include "daemon/store/database.h"
+
+/** For the files that a space can read: those with a key, or the one with a digest. */
+struct ts_search {
+	const char *space;
+	const char *type; /* NULL for a key. */
+	const char *key;  /* Or the digest. */
+};
+
+void ts_rows_search(struct ts_session *session, const struct ts_search *search,
+		    struct ts_file_vector *files);
+void ts_rows_list(struct ts_session *session, const char *space, const char *type,
+		  const char *after, size_t limit, struct ts_file_vector *files);
+/** Append what a query gives: id, digest, name, size, keep, own, since, facts, facts_version. */
+void ts_rows_read_files(struct ts_session *session, struct ts_query *row,
+			struct ts_file_vector *files);
+/** Fill in the members that count files and data. */
+void ts_rows_count(struct ts_session *session, const char *space, struct ts_store_usage *usage);
+
+struct ts_new_row {
+	const struct ts_new_file *file;
+	struct ts_digest digest;
+	uint64_t size;
+	int64_t since, stored_at, used_at, kept_at; /* 0: now. */
+};
+
+/** What the row would count against a quota. */
+uint64_t ts_rows_charge(const struct ts_new_row *row);
+/** Add or renew the row, with its keys. The bytes must be there. */
+void ts_rows_insert(struct ts_session *session, const struct ts_new_row *row);
+void ts_rows_add_keys(struct ts_session *session, int64_t file, const struct ts_string_set *keys);
+void ts_rows_read_keys(struct ts_session *session, int64_t file, struct ts_string_set *keys);
+/** Make a file data, and start its retention anew. */
+void ts_rows_keep(struct ts_session *session, const struct ts_file *file);
+
+/** Delete the rows whose id and digest a query gives, and add those digests to @p digests. Data
+ * goes on record as removed on purpose. */
+void ts_rows_delete(struct ts_session *session, struct ts_query *row,
+		    struct ts_string_set *digests);
+void ts_rows_remove(struct ts_session *session, const struct ts_removal *removal,
+		    struct ts_string_set *digests);
+/** Delete some of the data that is older than @p retention, and add a line about each to @p log. */
+void ts_rows_expire(struct ts_session *session, int64_t retention, struct ts_string_set *digests,
+		    struct ts_string_set *log);
+/** Bound the record of removals, by forgetting the oldest. */
+void ts_rows_trim_removals(struct ts_session *session);
+
+/** Say that the bytes of @p digest are gone: cache is deleted, and data is marked and logged with
+ * @p remedy. True if there is such data. */
+bool ts_rows_mark_lost(struct ts_session *session, const char *digest, const char *remedy);
+void ts_rows_clear_lost(struct ts_session *session, const char *digest);
+
+/** Append what a report calls the rows of data that have @p digest. */
+void ts_rows_describe(struct ts_session *session, const char *digest, struct ts_buffer *out);
+/** Whether the sums in `spaces` are those of the files. */
+bool ts_rows_add_up(struct ts_session *session);
+
+#endif
