@@ -1,12 +1,13 @@
 """Saves what this build stores, for every later one to open: python3 -m cases.release
 
-The archive has a state folder, its backup and a bucket, all with the same uploads, and in
-facts.json what the toolchain says of those."""
+The archive has a state folder, its backup, and a bucket with a dump of its database, all with the
+same uploads, and in facts.json what the toolchain says of those."""
 
 import json
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Callable
 from zipfile import ZIP_LZMA, ZipFile
 
 from harness.access import caller, token_flags
@@ -29,6 +30,12 @@ def fill(daemon: Daemon, uploads: dict[str, list[Path]], trace: bytes) -> None:
         for file in files:
             caller(daemon, name).upload(file)
     caller(daemon, "alice").post("/v1/traces", trace, name="run.trace").ok()
+
+
+def fill_bucket(farm: Farm, folder: Path, rename: Callable[[str], str] = str) -> None:
+    for path in folder.rglob("*"):
+        if path.is_file():
+            farm.s3.put(f"{PREFIX}/{rename(str(path.relative_to(folder)))}", path.read_bytes())
 
 
 def add_folder(archive: ZipFile, name: str, folder: Path) -> None:
@@ -59,6 +66,7 @@ def save(archive: ZipFile, scratch: Path, cleanup: ExitStack) -> None:
     fill(replica, uploads, trace_of(whole))
     wait_until(lambda: farm.s3.names(r"\.index\."), "an index")
     replica.stop()
+    archive.writestr("database.sql", farm.database.dump())
     for key, body in farm.s3.objects.items():
         archive.writestr("bucket" + key.removeprefix(PREFIX), body)
 

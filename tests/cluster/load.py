@@ -15,6 +15,8 @@ from harness.tiny import build_tiny
 WORKERS = 3
 PLACEHOLDER = "fn000000"
 LONG_TRACE_LINES = 100_000
+# So many uploads go to the bucket in parts.
+LARGE_UPLOADS, LARGE_SIZE = 3, 17 << 20
 
 
 @dataclass
@@ -40,19 +42,21 @@ class Run:
         return self.result.status == 0 and self.result.stdout == self.expected
 
     @property
-    def blamed_the_store(self) -> bool:
+    def blamed_a_server(self) -> bool:
         """It named no function wrongly, and said why it fell short."""
         names = {word for word in self.result.stdout.split() if word.startswith("fn")}
-        return names <= set(self.expected.split()) and "object store" in self.result.stderr
+        return names <= set(self.expected.split()) and any(
+            server in self.result.stderr for server in ("object store", "database"))
 
 
 class Load:
-    """As a context manager it keeps a few clients busy."""
+    """As a context manager it keeps making runs, with each of the clients in turn."""
 
-    def __init__(self, client: Client, folder: Path) -> None:
-        self.client = client
+    def __init__(self, clients: list[Client], folder: Path) -> None:
         self.runs: list[Run] = []
         self.acknowledged: list[Build] = []
+        self._clients = itertools.cycle(clients)
+        self._large_uploads = iter(range(LARGE_UPLOADS))
         self._folder = folder
         self._template = build_tiny(folder / "template", name=PLACEHOLDER)
         self._template_id = bytes.fromhex(self._template.build_id)
@@ -85,9 +89,9 @@ class Load:
         return Build(path, name, build_id.hex(), self._template.local)
 
     def _run(self, kind: str, expected: str, digest: Callable[[str], str],
-             *arguments: str | Path) -> Run:
+             *arguments: str | Path, client: Client | None = None) -> Run:
         began = time.monotonic()
-        result = self.client.run(*arguments, status=None)
+        result = (client or next(self._clients)).run(*arguments, status=None)
         result.stdout = digest(result.stdout)
         return Run(kind, began, time.monotonic(), result, expected)
 
@@ -108,18 +112,22 @@ class Load:
         split_debug_file(build.path, build.path.with_suffix(".debug"))
         return self.symbolize_build(build, lines)
 
-    def symbolize_build(self, build: Build, lines: int = 3) -> Run:
+    def symbolize_build(self, build: Build, lines: int = 3, client: Client | None = None) -> Run:
         trace = build.path.with_suffix(".trace")
         trace.write_text(f"{build.address:#x} ({build.path})\n" * lines)
 
         def count_names(output: str) -> str:
             names = [line.partition(" ")[0] for line in output.splitlines()]
             return " ".join([str(len(names)), *sorted(set(names))])
-        return self._run("symbolize", f"{lines} {build.name}", count_names, "symbolize", trace)
+        return self._run("symbolize", f"{lines} {build.name}", count_names, "symbolize", trace,
+                         client=client)
+
+    def _large_build(self) -> Build:
+        return self.build(0 if next(self._large_uploads, None) is None else LARGE_SIZE)
 
     def _work(self, dice: random.Random) -> None:
         steps: list[Callable[[], Run]] = [
-            lambda: self.upload(self.build()), lambda: self.upload(self.build(17 << 20)),
+            lambda: self.upload(self.build()), lambda: self.upload(self._large_build()),
             lambda: self.lookup(dice.choice(self.acknowledged)),
             lambda: self.symbolize(3), lambda: self.symbolize(LONG_TRACE_LINES)]
         try:

@@ -34,6 +34,13 @@ def find_programs() -> Path:
     return Path(initdb).resolve().parent
 
 
+def output_of(command: list[str | Path], text: str, env: dict[str, str]) -> str:
+    done = subprocess.run(command, input=text, capture_output=True, text=True,
+                          env=clean_environment() | env, timeout=TIMEOUT_SECONDS)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
 class Postgres:
     """As a context manager it runs, on a unix socket and on the loopback `port`, if one is given.
     Its settings are PostgreSQL's defaults, but for `settings`."""
@@ -107,10 +114,7 @@ class Postgres:
 
     def psql(self, database: str, sql: str) -> str:
         """Run statements as the superuser, and return what they print."""
-        done = subprocess.run(self.psql_command(database), input=sql, capture_output=True,
-                              text=True, env=clean_environment(), timeout=TIMEOUT_SECONDS)
-        assert done.returncode == 0, done.stderr
-        return done.stdout.strip()
+        return output_of(self.psql_command(database), sql, {}).strip()
 
     def new_database(self, options: str = "") -> "Database":
         name = f"symbols{next(self._numbers)}"
@@ -141,6 +145,17 @@ class Database:
             assert psql.stdout.readline() == "held\n"
             yield
             print("COMMIT;", file=psql.stdin, flush=True)
+
+    def dump(self) -> str:
+        """As SQL, made by the replicas' own role."""
+        return self._run("pg_dump", "--no-owner")
+
+    def restore(self, dump: str) -> None:
+        self.execute(f"DROP OWNED BY {ROLE}")
+        self._run("psql", "--no-psqlrc", "--set=ON_ERROR_STOP=1", "--single-transaction", text=dump)
+
+    def _run(self, program: str, *flags: str, text: str = "") -> str:
+        return output_of([self.server.programs / program, *flags, self.url], text, self.environment)
 
     def drop(self) -> None:
         self.server.psql("postgres", f"DROP DATABASE {self.name} WITH (FORCE)")

@@ -3,21 +3,27 @@
 import socket
 import threading
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Callable
+
+
+@dataclass
+class Session:
+    client: socket.socket
+    server: socket.socket
+    is_doomed: bool = False
+    loses_reply: bool = False
 
 
 class Relay:
-    """As a context manager it leads from a loopback port to a unix socket. `sent` has all that
-    the clients have sent."""
+    """As a context manager it leads from a loopback port to a unix socket. `messages` has all
+    that the clients have sent, packet by packet."""
 
     def __init__(self, target: Path) -> None:
-        self.sent = bytearray()
-        # Is shown what a client sends, before the server gets it.
-        self.watch: Callable[[bytes], None] = lambda data: None
+        self.messages: list[bytes] = []
         self._target = target
         self._flowing = threading.Event()
-        self._losing_after: bytes | None = None
+        self._doomed_words: bytes | None = None
         self._connections: list[socket.socket] = []
         self._listener: socket.socket | None = None
         self._lock = threading.Lock()
@@ -60,13 +66,9 @@ class Relay:
             self._listener.listen(128)
             threading.Thread(target=self._accept, args=(self._listener,), daemon=True).start()
 
-    def lose_reply_to(self, words: bytes) -> None:
-        """The next message with those words takes effect, but its connection then breaks."""
-        self._losing_after = words
-
-    @property
-    def has_lost_reply(self) -> bool:
-        return self._losing_after is None
+    def lose_commit_of(self, words: bytes) -> None:
+        """The next transaction with those words commits, but its connection then breaks."""
+        self._doomed_words = words
 
     @staticmethod
     def _break(*connections: socket.socket) -> None:
@@ -88,32 +90,28 @@ class Relay:
                 if not self._listener:
                     return
                 self._connections += [client, server]
-            doomed = threading.Event()
-            replies = threading.Thread(target=self._pass_replies, args=(server, client, doomed),
-                                       daemon=True)
+            session = Session(client, server)
+            replies = threading.Thread(target=self._pass_replies, args=(session,), daemon=True)
             replies.start()
-            self._pass_requests(client, server, doomed)
+            self._pass_requests(session)
             replies.join()
 
-    def _pass_requests(self, client: socket.socket, server: socket.socket,
-                       doomed: threading.Event) -> None:
+    def _pass_requests(self, session: Session) -> None:
         with suppress(OSError):
-            while data := client.recv(1 << 16):
-                self.sent += data
-                self.watch(data)
+            while data := session.client.recv(1 << 16):
+                self.messages.append(data)
                 self._flowing.wait()
-                if self._losing_after and self._losing_after in data:
-                    self._losing_after = None
-                    doomed.set()
-                server.sendall(data)
+                if self._doomed_words and self._doomed_words in data:
+                    self._doomed_words, session.is_doomed = None, True
+                session.loses_reply = session.is_doomed and b"COMMIT" in data
+                session.server.sendall(data)
         self._flowing.wait()
-        self._break(client, server)
+        self._break(session.client, session.server)
 
-    def _pass_replies(self, server: socket.socket, client: socket.socket,
-                      doomed: threading.Event) -> None:
+    def _pass_replies(self, session: Session) -> None:
         with suppress(OSError):
-            while (data := server.recv(1 << 16)) and not doomed.is_set():
+            while (data := session.server.recv(1 << 16)) and not session.loses_reply:
                 self._flowing.wait()
-                client.sendall(data)
+                session.client.sendall(data)
         self._flowing.wait()
-        self._break(client, server)
+        self._break(session.client, session.server)

@@ -450,6 +450,11 @@ class Gate:
         self._opened.wait(2 * TIMEOUT_SECONDS)
         return serve()
 
+    def after(self, serve: Serve) -> Reply:
+        """A fault that has requests served, and then holds their replies."""
+        reply = serve()
+        return self(lambda: reply)
+
     def wait(self) -> None:
         assert self.reached.wait(TIMEOUT_SECONDS), "no request reached the gate"
 

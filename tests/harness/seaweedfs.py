@@ -108,9 +108,9 @@ class SeaweedFS:
         except (OSError, http.client.HTTPException):
             return 0, b""
 
-    def names(self, location: str, folder: str) -> list[str]:
-        """The first page of the objects in a folder of a location."""
-        prefix = f"{location.rpartition('/')[2]}/{folder}/"
+    def names(self, location: str, start: str) -> list[str]:
+        """The first page of the objects of a location whose names have that start."""
+        prefix = f"{location.rpartition('/')[2]}/{start}"
         status, body = self.request("GET", "", query={"list-type": "2", "prefix": prefix})
         assert status == 200
         return re.findall(r"<Key>(.*?)</Key>", body.decode())

@@ -12,6 +12,7 @@ from harness.daemon import Daemon  # noqa: E402
 from harness.programs import BUILD  # noqa: E402
 from harness.shop import build_shop  # noqa: E402
 from harness.recording import calls_of  # noqa: E402
+from harness.replicas import Farm  # noqa: E402
 from harness.tiny import build_tiny  # noqa: E402
 from harness.toolchain import run  # noqa: E402
 
@@ -23,8 +24,22 @@ def cleanup():
 
 
 @pytest.fixture
-def start_daemon(cleanup):
+def farm(cleanup):
+    """An empty database and an empty bucket, on which to start replicas."""
+    return Farm(cleanup)
+
+
+@pytest.fixture
+def catalog():
+    """Parametrize it with harness.catalogs.CATALOGS to run a test on a replica too."""
+    return "sqlite"
+
+
+@pytest.fixture
+def start_daemon(cleanup, catalog):
     """Starts a daemon from Daemon's arguments, such as extra flags."""
+    if catalog == "postgres":
+        return lambda *flags, **options: Farm(cleanup).replica(*flags, **options)
     return lambda *flags, **options: cleanup.enter_context(Daemon(*flags, **options))
 
 

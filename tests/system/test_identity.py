@@ -6,11 +6,14 @@ from itertools import permutations
 
 import pytest
 
+from harness.catalogs import CATALOGS, assert_holds
 from harness.daemon import wait_until
 from harness.tiny import ask, build_tiny
 from harness.toolchain import run
 
 SAME_ID = "-Wl,--build-id=0x" + "5a" * 20
+
+pytestmark = pytest.mark.parametrize("catalog", CATALOGS)
 
 
 @pytest.mark.parametrize("padding", [0, 1 << 20, 9_999_999])
@@ -230,7 +233,7 @@ def test_listing_pages_and_deleting(daemon, tiny):
     assert daemon.delete(f"/v1/binaries/{tiny.build_id}").status == 204
     assert ask(daemon, tiny.build_id, tiny.local) == "module_missing"
     daemon.delete(f"/v1/binaries/{tiny.build_id}").problem(404, "missing")
-    assert not list((daemon.state / "files").iterdir())
+    assert_holds(daemon)
     wait_until(lambda: daemon.status()["cache"]["bytes"] == 0, "the cache to empty")
 
 

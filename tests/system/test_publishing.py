@@ -7,10 +7,10 @@ from zipfile import ZipFile
 
 import pytest
 
-from cases.release import ARCHIVES, trace_of
+from cases.release import ARCHIVES, fill_bucket, trace_of
 from harness.access import caller, secret, token_flags
+from harness.catalogs import CATALOGS, lose
 from harness.disk import MIB, SmallDisk
-from harness.replicas import PREFIX, Farm
 from harness.shop import build_shop
 from harness.store import Fleet, assert_sound, digest_of
 from harness.tiny import ask, build_tiny
@@ -20,10 +20,14 @@ ID = "-Wl,--build-id=0x" + "ab" * 20
 MISSING = "module_missing"
 
 
-@pytest.fixture(params=["single", "replica"])
-def team(request, start_daemon, cleanup, tmp_path):
-    start = start_daemon if request.param == "single" else Farm(cleanup).replica
-    return start(*token_flags(tmp_path), "--anonymous")
+@pytest.fixture(params=CATALOGS)
+def catalog(request):
+    return request.param
+
+
+@pytest.fixture
+def team(start_daemon, tmp_path):
+    return start_daemon(*token_flags(tmp_path), "--anonymous")
 
 
 def session(daemon, name):
@@ -158,6 +162,20 @@ def test_anonymous_callers_neither_delete_rename_nor_replace(team, tmp_path):
         caller(team, "ops").delete(f"/v1/binaries/{real.build_id}").ok()
 
 
+def test_an_anonymous_upload_of_a_lost_file_only_mends_it(team, tmp_path):
+    farm, binary = caller(team, "farm"), Fleet(tmp_path).binary(1)
+    stored = farm.post("/v1/binaries", binary, name="release", index=False).ok().json
+    lose(team, stored["digest"])
+    farm.get(f"/buildid/{stored['build_id']}/executable").problem(404, "missing")
+    assert farm.status()["lost_files"] == 1
+    team.tcp.post("/v1/binaries", binary, name="renamed").ok()
+    assert listed(farm) == ["release"] and farm.status()["lost_files"] == 0
+    assert farm.get(f"/buildid/{stored['build_id']}/executable").ok().body == binary
+    # Only a file that a token has published refuses an anonymous companion.
+    team.tcp.post(f"/v1/binaries/{stored['digest']}", Fleet(tmp_path).binary(1) + b"\0").problem(
+        403, "forbidden")
+
+
 def test_anonymous_files_give_way_to_the_farms_and_never_add_to_them(team, tmp_path):
     real = build_tiny(tmp_path / "real", ID)
     squatter = build_tiny(tmp_path / "other", ID, name="squatter", value=77)
@@ -234,6 +252,7 @@ def released(tmp_path):
     return tmp_path / "released"
 
 
+@pytest.mark.parametrize("catalog", ["sqlite"])
 def test_what_the_first_release_cached_for_all_is_gone(daemon, released, tmp_path):
     with closing(sqlite3.connect(released / "state/catalog.db")) as catalog, catalog:
         (cached,), = catalog.execute("UPDATE files SET keep = 0 WHERE space = 'shared' AND "
@@ -247,15 +266,15 @@ def test_what_the_first_release_cached_for_all_is_gone(daemon, released, tmp_pat
     assert_sound(daemon.state)
 
 
-def test_a_bucket_hides_it_too_and_shares_what_is_fetched(cleanup, released, tmp_path):
-    farm, bucket = Farm(cleanup), released / "bucket"
-    for path in filter(lambda path: path.is_file(), bucket.rglob("*")):
-        name = str(path.relative_to(bucket))
-        farm.s3.put(f"{PREFIX}/{name.replace('.data.', '.cache.')}", path.read_bytes())
-    (tmp_path / "symbols").mkdir()
+def test_a_bucket_of_the_first_release_loses_it_too(farm, released, tmp_path):
+    fill_bucket(farm, released / "bucket", lambda name: name.replace(".data.", ".cache."))
+    assert farm.maintain("--migrate").returncode == 0
+    replica = farm.replica(*token_flags(tmp_path), "--object-store-cache-age", "36500d")
+    assert listed(caller(replica, "bob")) == [] and listed(caller(replica, "alice")) == ["whole"]
+
+
+def test_replicas_share_what_one_has_fetched(farm, tmp_path):
     tiny = build_tiny(tmp_path / "symbols/app")
-    flags = *token_flags(tmp_path), "--object-store-cache-age", "36500d"
-    first = farm.replica(*flags, "--symbol-path", tmp_path / "symbols")
-    assert listed(caller(first, "bob")) == [] and listed(caller(first, "alice")) == ["whole"]
-    for replica in first, farm.replica(*flags):
+    first = farm.replica(*token_flags(tmp_path), "--symbol-path", tiny.full.parent)
+    for replica in first, farm.replica(*token_flags(tmp_path)):
         assert ask(caller(replica, "bob"), tiny.build_id, tiny.local) == ("helper", 1)

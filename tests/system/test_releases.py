@@ -6,9 +6,8 @@ from zipfile import ZipFile
 
 import pytest
 
-from cases.release import ARCHIVES
+from cases.release import ARCHIVES, fill_bucket
 from harness.access import caller, token_flags
-from harness.replicas import PREFIX, Farm
 from harness.store import assert_sound, maintain, stored_files
 from harness.tiny import ask
 
@@ -64,9 +63,18 @@ def test_a_backup_repairs_and_is_brought_up_to_date(daemon, stored, tmp_path):
     assert_sound(backup)
 
 
-def test_a_bucket_opens(cleanup, stored, tmp_path):
-    farm, bucket = Farm(cleanup), stored / "bucket"
-    for path in bucket.rglob("*"):
-        if path.is_file():
-            farm.s3.put(f"{PREFIX}/{path.relative_to(bucket)}", path.read_bytes())
+def test_a_bucket_opens(farm, stored, tmp_path):
+    fill_bucket(farm, stored / "bucket")
+    if (stored / "database.sql").exists():
+        farm.database.restore((stored / "database.sql").read_text())
+    else:
+        assert farm.maintain("--migrate").returncode == 0
     assert_whole(farm.replica(*token_flags(tmp_path)), stored)
+    farm.assert_sound()
+
+
+def test_a_folder_moves_to_replicas(farm, stored, tmp_path):
+    (stored / "state").chmod(0o700)
+    assert farm.maintain("--migrate", state=stored / "state").returncode == 0
+    assert_whole(farm.replica(*token_flags(tmp_path)), stored)
+    farm.assert_sound()

@@ -5,20 +5,30 @@ import os
 import subprocess
 import time
 import uuid
+from contextlib import ExitStack
 from email.utils import parsedate_to_datetime
 
 import pytest
 
 from harness.access import caller, secret, token_flags
+from harness.catalogs import CATALOGS
 from harness.daemon import Daemon, wait_until
+from harness.replicas import Farm
 from harness.store import digest_of
 from harness.tiny import ask, build_tiny
 
 
+@pytest.fixture(scope="module", params=CATALOGS)
+def catalog(request):
+    return request.param
+
+
 @pytest.fixture(scope="module")
-def team(tmp_path_factory):
-    with Daemon(*token_flags(tmp_path_factory.mktemp("team"))) as daemon:
-        yield daemon
+def team(tmp_path_factory, catalog):
+    flags = token_flags(tmp_path_factory.mktemp("team"))
+    with ExitStack() as cleanup:
+        yield (Farm(cleanup).replica(*flags) if catalog == "postgres"
+               else cleanup.enter_context(Daemon(*flags)))
 
 
 @pytest.fixture

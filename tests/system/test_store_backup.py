@@ -173,6 +173,22 @@ def test_the_check_finds_a_damaged_database(daemon, fleet, name, damage, words):
     assert words in fail(daemon.state, "--check")
 
 
+@pytest.mark.parametrize("size", [0, 40000])
+def test_a_command_that_meets_a_damaged_catalog_names_the_remedy(daemon, fleet, tmp_path, size):
+    sound, damaged, digest = tmp_path / "sound", tmp_path / "damaged", store(daemon, fleet, 1)
+    daemon.stop()
+    for backup in sound, damaged:
+        succeed(daemon.state, "--backup", backup)
+    os.truncate(damaged / "catalog.db", size)
+    assert "give another backup" in fail(daemon.state, "--repair", damaged)
+    assert "give another backup" in fail(tmp_path / "new", "--restore", damaged)
+    os.truncate(daemon.state / "catalog.db", size)
+    for flag in "--backup", "--repair":
+        assert "away, and use --restore" in fail(daemon.state, flag, sound)
+    assert stored_files(sound) == {digest}
+    assert_sound(sound)
+
+
 def lose(daemon, fleet, number, how):
     """And have the daemon notice."""
     how(daemon.state / "files" / digest_of(fleet.binary(number)))

@@ -1,6 +1,7 @@
 """Retention and eviction do not depend on the date."""
 
 import os
+import time
 from zipfile import ZipFile
 
 import pytest
@@ -8,7 +9,7 @@ import pytest
 from cases.release import ARCHIVES
 from harness.daemon import Daemon, wait_until
 from harness.preload import preload
-from harness.replicas import LOCATION, Farm
+from harness.replicas import HOUR
 from harness.store import Fleet, execute, maintain, stored_files
 
 # The links $CLOCKS/date and $CLOCKS/uptime say by how many days those clocks are moved.
@@ -149,11 +150,31 @@ def test_files_cached_under_a_wrong_date_are_evicted_in_their_turn(machine, flee
     assert stored_files(machine.state) == {new}
 
 
-def test_data_keeps_its_age_when_it_moves_to_a_bucket(machine, fleet, cleanup):
+def assert_younger_than_an_hour(farm):
+    times = farm.database.rows("SELECT kept_at FROM files")
+    assert times and all(abs(time.time() - kept_at / 1e6) < HOUR for kept_at, in times)
+
+
+def test_data_keeps_its_age_when_it_moves_to_replicas(machine, fleet, farm):
     machine.set("date", -400)
     machine.start()
     machine.store(fleet, 1)
     machine.stop()
-    farm = Farm(cleanup)
-    assert farm.tracesymd(machine.state, "--object-store", LOCATION, "--migrate").returncode == 0
+    assert farm.maintain("--migrate", state=machine.state).returncode == 0
+    assert_younger_than_an_hour(farm)
     assert fleet.ask(farm.replica("--retention", "90d"), 1) == "ok"
+
+
+@pytest.mark.parametrize("days", [-400, 400])
+def test_replicas_go_by_the_clock_of_their_database(clocks, fleet, farm, tmp_path, days):
+    os.symlink(str(days), tmp_path / "date")
+    right = farm.replica("--retention", "90d")
+    overdue = right.post("/v1/traces", fleet.trace(0, [0])).ok().json["trace_id"]
+    right.post("/v1/binaries", fleet.binary(1)).ok()
+    right.stop()
+    farm.database.execute(f"UPDATE files SET kept_at = 0 WHERE digest = '{overdue}'")
+    wrong = farm.replica(env=clocks | {"CLOCKS": str(tmp_path)})
+    wrong.post("/v1/binaries", fleet.binary(2)).ok()
+    wrong.wait_for_log("--retention removed " + overdue)
+    assert_younger_than_an_hour(farm)
+    assert [fleet.ask(wrong, number) for number in (1, 2)] == ["ok", "ok"]

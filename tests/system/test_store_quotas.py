@@ -4,12 +4,15 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from harness.catalogs import CATALOGS, assert_holds, assert_sound, execute
 from harness.daemon import wait_until
-from harness.store import assert_sound, execute
+from harness.store import stored_files
 from harness.tiny import ask, build_tiny
 from harness.toolchain import compile_program
 
 SIZE = 100_000
+
+pytestmark = pytest.mark.parametrize("catalog", CATALOGS)
 
 
 @pytest.fixture(scope="module")
@@ -28,9 +31,9 @@ def send(daemon, body, **options):
 
 def test_the_quota_refuses_new_data_until_some_is_deleted(start_daemon, tiny):
     daemon = start_daemon("--data-limit", str(2 * SIZE))
-    first, _ = (send(daemon, variant(tiny, number)).ok().json["digest"] for number in (1, 2))
+    first, second = (send(daemon, variant(tiny, number)).ok().json["digest"] for number in (1, 2))
     assert "--data-limit" in send(daemon, variant(tiny, 3)).problem(507, "quota_exceeded")["detail"]
-    assert len(list((daemon.state / "files").iterdir())) == 2
+    assert_holds(daemon, first, second)
     send(daemon, variant(tiny, 1)).ok()
     send(daemon, variant(tiny, 3), keep=False).ok()
 
@@ -52,7 +55,7 @@ def test_a_small_file_pays_for_its_long_row(daemon, tmp_path):
     send(daemon, program.read_bytes(), keep=False).ok()
     digest = send(daemon, program.read_bytes()).ok().json["digest"]
     assert daemon.status()["quota"]["bytes"] > 20 * 3500
-    assert_sound(daemon.state)
+    assert_sound(daemon)
     daemon.delete(f"/v1/binaries/{digest}").ok()
     assert daemon.status()["quota"]["bytes"] == 0
 
@@ -77,13 +80,13 @@ def test_the_total_limit_spans_spaces(start_daemon, tiny):
 def test_retention_counts_from_the_last_upload(start_daemon, tiny):
     daemon = start_daemon("--retention", "1d")
     old, renewed, read = (send(daemon, variant(tiny, n)).ok().json["digest"] for n in range(3))
-    execute(daemon.state / "catalog.db", "UPDATE files SET kept_at = kept_at - 23 * 3600e6")
+    execute(daemon, "UPDATE files SET kept_at = kept_at - 23 * 3600e6")
     send(daemon, variant(tiny, 1)).ok()
     assert ask(daemon, read, tiny.local) == ("helper", 1)
     daemon.stop()
-    execute(daemon.state / "catalog.db", "UPDATE files SET kept_at = kept_at - 2 * 3600e6")
+    execute(daemon, "UPDATE files SET kept_at = kept_at - 2 * 3600e6")
     daemon.start()
-    wait_until(lambda: [path.name for path in (daemon.state / "files").iterdir()] == [renewed],
-               "the retention")
+    wait_until(lambda: stored_files(daemon.state) == {renewed}, "the retention")
+    assert_holds(daemon, renewed)
     daemon.get(f"/v1/binaries/{old}").problem(404, "missing")
     assert daemon.status()["data_bytes"] == SIZE
