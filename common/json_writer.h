@@ -14,8 +14,9 @@ struct ts_json {
 /** Append @p text as a JSON string. Each byte that is not UTF-8 becomes U+FFFD. */
 void ts_json_quote(struct ts_buffer *out, struct ts_text text);
 
-/** Begin a value that the caller appends to `out` itself. */
-static inline void ts_json_key(struct ts_json *json, const char *key)
+/** Begin a value that the caller appends to `out` itself. Always inlined, since a key's length is
+ * then known and its copy is no call. */
+__attribute__((always_inline)) static inline void ts_json_key(struct ts_json *json, const char *key)
 {
 	if (json->after_value)
 		ts_buffer_char(json->out, ',');

@@ -169,7 +169,9 @@ static void conclude(struct ts_trace *trace, struct calltree *tree,
 		ts_warn(&trace->warnings, "no address has 0x or a letter; they were read as hex");
 }
 
-struct ts_error *ts_calltree_open(struct ts_trace *trace, const struct ts_calltree_dialect *dialect)
+/* Flattened, like ts_calltree_read(). */
+__attribute__((flatten)) struct ts_error *
+ts_calltree_open(struct ts_trace *trace, const struct ts_calltree_dialect *dialect)
 {
 	struct calltree *tree = trace->state = calloc(1, sizeof(*tree));
 	if (!tree)

@@ -240,9 +240,15 @@ static void try_shift(struct xray_verifier *verifier, int32_t shift,
 		      struct ts_conclusion *conclusion)
 {
 	struct agreement agreements[MAX_PAIRS];
-	size_t count = verifier->distinct_pairs.size;
-	for (size_t i = 0; i < count; i++)
-		agreements[i] = agreement_of(verifier, verifier->pairs[i], shift);
+	size_t count = verifier->distinct_pairs.size, most_gained = 0;
+	for (size_t i = 0; i < count; i++) {
+		struct agreement one = agreements[i] =
+			agreement_of(verifier, verifier->pairs[i], shift);
+		most_gained += !one.unshifted && (one.higher || one.both);
+	}
+	/* The search is quadratic, and mostly has nothing left to decide. */
+	if (!conclusion->is_verified && most_gained < MIN_PAIRS)
+		return;
 	for (size_t i = 0; i < 2 * count && !conclusion->mismatch; i++) {
 		int32_t first =
 			i % 2 ? verifier->pairs[i / 2].caller : verifier->pairs[i / 2].callee;
