@@ -1,8 +1,7 @@
 #include "common/escapes.h"
 
-#include <ctype.h>
-
 #include "common/json_writer.h"
+#include "common/scan.h"
 
 enum {
 	LAST_CODE_POINT = 0x10ffff,
@@ -31,13 +30,6 @@ static bool take_number(struct ts_text *rest, size_t digits, unsigned base, uint
 	}
 	*rest = ts_text_skip(*rest, digits);
 	return digits;
-}
-
-static bool take(struct ts_text *rest, struct ts_text literal)
-{
-	bool found = ts_text_starts_with(*rest, literal);
-	*rest = ts_text_skip(*rest, found ? literal.size : 0);
-	return found;
 }
 
 static struct ts_unescaped of_byte(uint32_t byte)
@@ -79,16 +71,16 @@ static struct ts_unescaped read_backslash(struct ts_text *rest)
 		*rest = ts_text_skip(*rest, 1);
 		return of_byte(meanings[letter - letters]);
 	}
-	if (take(rest, TS_TEXT("u"))) {
+	if (ts_scan(rest, TS_TEXT("u"))) {
 		if (!take_number(rest, 4, 16, &point))
 			return (struct ts_unescaped){ 0 };
 		if (point >= HIGH_SURROGATES && point < LOW_SURROGATES &&
-		    take(rest, TS_TEXT("\\u")) && take_number(rest, 4, 16, &low) &&
+		    ts_scan(rest, TS_TEXT("\\u")) && take_number(rest, 4, 16, &low) &&
 		    low >= LOW_SURROGATES && low < SURROGATES_END)
 			point = 0x10000 + ((point - HIGH_SURROGATES) << 10) + low - LOW_SURROGATES;
 		return of_code_point(point);
 	}
-	bool is_hex = take(rest, TS_TEXT("x"));
+	bool is_hex = ts_scan(rest, TS_TEXT("x"));
 	return take_number(rest, is_hex ? 2 : 3, is_hex ? 16 : 8, &point) && point <= UINT8_MAX
 		       ? of_byte(point)
 		       : (struct ts_unescaped){ 0 };
@@ -106,9 +98,9 @@ static struct ts_unescaped read_xml(struct ts_text *rest)
 		if (ts_text_equal(name, ts_text_of(entities[i].name)))
 			return of_byte(entities[i].character);
 	uint32_t point;
-	if (!take(&name, TS_TEXT("#")))
+	if (!ts_scan(&name, TS_TEXT("#")))
 		return (struct ts_unescaped){ 0 };
-	unsigned base = take(&name, TS_TEXT("x")) ? 16 : 10;
+	unsigned base = ts_scan(&name, TS_TEXT("x")) ? 16 : 10;
 	return take_number(&name, name.size, base, &point) ? of_code_point(point)
 							   : (struct ts_unescaped){ 0 };
 }

@@ -36,6 +36,7 @@ libcommon_a_SOURCES = \
 	common/random.h \
 	common/reason.h \
 	common/sanitizer.h \
+	common/scan.h \
 	common/stream.h \
 	common/warnings.c common/warnings.h \
 	common/tar.c common/tar.h \

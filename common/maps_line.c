@@ -1,11 +1,11 @@
 #include "common/maps_line.h"
 
+#include "common/scan.h"
+
 /* Two hex numbers around @p separator. */
 static bool parse_pair(struct ts_text word, char separator, uint64_t *first, uint64_t *second)
 {
-	const char *middle = word.size ? memchr(word.data, separator, word.size) : NULL;
-	return middle && ts_parse_hex((struct ts_text){ word.data, middle - word.data }, first) &&
-	       ts_parse_hex(ts_text_skip(word, middle - word.data + 1), second);
+	return ts_parse_hex(ts_scan_field(&word, separator), first) && ts_parse_hex(word, second);
 }
 
 static bool are_permissions(struct ts_text word)

@@ -1,29 +1,7 @@
 #include "common/text.h"
 
-#include <ctype.h>
-
 #include "common/clock.h"
-
-struct ts_text ts_text_trim(struct ts_text text)
-{
-	while (text.size && ts_is_blank(text.data[0]))
-		text = ts_text_skip(text, 1);
-	while (text.size && ts_is_blank(text.data[text.size - 1]))
-		text.size--;
-	return text;
-}
-
-struct ts_text ts_text_next_word(struct ts_text *rest)
-{
-	struct ts_text text = *rest;
-	while (text.size && ts_is_blank(text.data[0]))
-		text = ts_text_skip(text, 1);
-	size_t size = 0;
-	while (size < text.size && !ts_is_blank(text.data[size]))
-		size++;
-	*rest = ts_text_skip(text, size);
-	return (struct ts_text){ text.data, size };
-}
+#include "common/scan.h"
 
 size_t ts_line_size(struct ts_text text)
 {
@@ -126,20 +104,11 @@ bool ts_parse_decimal(struct ts_text text, uint64_t *ret)
 	return true;
 }
 
-static struct ts_text take_digits(struct ts_text *rest)
-{
-	struct ts_text digits = { rest->data, 0 };
-	while (digits.size < rest->size && isdigit((unsigned char)rest->data[digits.size]))
-		digits.size++;
-	*rest = ts_text_skip(*rest, digits.size);
-	return digits;
-}
-
 bool ts_parse_size(struct ts_text text, uint64_t *ret)
 {
 	static const char units[] = { 'K', 'M', 'G', 'T' };
 	uint64_t value;
-	if (!ts_parse_decimal(take_digits(&text), &value) || text.size > 1)
+	if (!ts_parse_decimal(ts_scan_all(&text, isdigit), &value) || text.size > 1)
 		return false;
 	if (text.size) {
 		const char *unit =
@@ -175,11 +144,9 @@ static int64_t time_unit(struct ts_text name)
 
 bool ts_parse_duration(struct ts_text text, int64_t *ret)
 {
-	struct ts_text whole = take_digits(&text), fraction = { 0 };
-	if (ts_text_starts_with(text, TS_TEXT("."))) {
-		text = ts_text_skip(text, 1);
-		fraction = take_digits(&text);
-	}
+	struct ts_text whole = ts_scan_all(&text, isdigit), fraction = { 0 };
+	if (ts_scan(&text, TS_TEXT(".")))
+		fraction = ts_scan_all(&text, isdigit);
 	int64_t unit = time_unit(text), total;
 	uint64_t count;
 	/* Half the range, so that adding a duration to the clock cannot overflow. */

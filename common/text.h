@@ -65,9 +65,28 @@ static inline bool ts_is_blank(char c)
 	return c == ' ' || (c >= '\t' && c <= '\r');
 }
 
-struct ts_text ts_text_trim(struct ts_text text);
+static inline struct ts_text ts_text_trim(struct ts_text text)
+{
+	while (text.size && ts_is_blank(text.data[0]))
+		text = ts_text_skip(text, 1);
+	while (text.size && ts_is_blank(text.data[text.size - 1]))
+		text.size--;
+	return text;
+}
+
 /** Take the next blank-separated word off @p rest. Empty at the end. */
-struct ts_text ts_text_next_word(struct ts_text *rest);
+static inline struct ts_text ts_text_next_word(struct ts_text *rest)
+{
+	struct ts_text text = *rest;
+	while (text.size && ts_is_blank(text.data[0]))
+		text = ts_text_skip(text, 1);
+	size_t size = 0;
+	while (size < text.size && !ts_is_blank(text.data[size]))
+		size++;
+	*rest = ts_text_skip(text, size);
+	return (struct ts_text){ text.data, size };
+}
+
 /** The size of the line that begins @p text, without its end. Every reader's lines end with LF,
  * CRLF or CR, and the last may have no end. */
 size_t ts_line_size(struct ts_text text);

@@ -10,8 +10,9 @@
 /** Reallocate @p data to hold @p extra more than @p size elements. NULL leaves all as it was. */
 void *ts_vector_grow(void *data, size_t *capacity, size_t size, size_t extra, size_t element_size);
 
-/** Define `struct name` with name_reserve() (room for that many more), name_append() and
- * name_deinit(). The first two return false when memory runs out. */
+/** Define `struct name` with name_reserve() (room for that many more), name_append(),
+ * name_ensure() and name_deinit(). The first three return false when memory runs out.
+ * name_ensure() takes what adding to a set (hash.h) returned, and appends only for a new member. */
 #define TS_DEFINE_VECTOR(name, type)                                                               \
 	struct name {                                                                              \
 		__typeof__(type) *data;                                                            \
@@ -35,6 +36,12 @@ void *ts_vector_grow(void *data, size_t *capacity, size_t size, size_t extra, si
 			return false;                                                              \
 		vector->data[vector->size++] = element;                                            \
 		return true;                                                                       \
+	}                                                                                          \
+	__attribute__((unused, warn_unused_result)) static inline bool name##_ensure(              \
+		struct name *vector, uint32_t number, type element)                                \
+	{                                                                                          \
+		return number < vector->size ||                                                    \
+		       (number == vector->size && name##_append(vector, element));                 \
 	}                                                                                          \
 	__attribute__((unused)) static inline void name##_deinit(struct name *vector)              \
 	{                                                                                          \

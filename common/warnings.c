@@ -33,10 +33,15 @@ void ts_warnings_merge(struct ts_warnings *warnings, const char *context,
 			ts_warnings_get(other, i));
 }
 
+void ts_json_string_set(struct ts_json *json, const char *key, const struct ts_string_set *set)
+{
+	ts_json_begin_array(json, key);
+	for (size_t i = 0; i < ts_string_set_size(set); i++)
+		ts_json_text(json, NULL, ts_string_set_get(set, i));
+	ts_json_end_array(json);
+}
+
 void ts_warnings_write_json(const struct ts_warnings *warnings, struct ts_json *json)
 {
-	ts_json_begin_array(json, "warnings");
-	for (size_t i = 0; i < ts_warnings_count(warnings); i++)
-		ts_json_string(json, NULL, ts_warnings_get(warnings, i));
-	ts_json_end_array(json);
+	ts_json_string_set(json, "warnings", &warnings->sentences);
 }

@@ -32,6 +32,7 @@ static inline const char *ts_warnings_get(const struct ts_warnings *warnings, si
 	return ts_string_set_get(&warnings->sentences, number).data;
 }
 
+void ts_json_string_set(struct ts_json *json, const char *key, const struct ts_string_set *set);
 /** Write the member `warnings`. */
 void ts_warnings_write_json(const struct ts_warnings *warnings, struct ts_json *json);
 

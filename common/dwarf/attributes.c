@@ -44,9 +44,7 @@ static struct ts_error *file_init(struct file *file, const struct ts_dwarf_secti
 		if (!ts_dwarf_unit_is_type(unit))
 			continue;
 		uint32_t number = ts_pair_set_add(&file->signatures, 0, unit->id);
-		if (number == TS_NOT_FOUND ||
-		    (number == file->types.size &&
-		     !ts_u64_vector_append(&file->types, unit->type_entry)))
+		if (!ts_u64_vector_ensure(&file->types, number, unit->type_entry))
 			return &ts_enomem;
 	}
 	file->caches = calloc(file->units.size + 1, sizeof(*file->caches));

@@ -20,10 +20,7 @@ static inline ts_dialect_job *ts_read_dialect(struct ts_trace_job *job)
 	if (!scripts[script])
 		return NULL;
 	if (job->kind && strcmp(job->kind, scripts[script]) != 0)
-		ts_options_fail(
-			options,
-			ts_error_format(TS_ERROR_BAD_OPTION,
-					"a dialect reads one kind of trace; leave kind out"));
+		ts_options_refuse(options, "a dialect reads one kind of trace; leave kind out");
 	job->kind = scripts[script];
 	return jobs[script];
 }

@@ -45,7 +45,6 @@ const struct ts_reader ts_ftrace_py_reader = {
 	.yields = TS_FORM_STACKS | TS_FORM_CALLS,
 	.open = open_as_ftrace_py,
 	.read = ts_calltree_read,
-	.close = free,
 };
 
 /* symbolize.py knows one file, that of line 1, and not where its mapping ends. */
@@ -104,5 +103,4 @@ const struct ts_reader ts_symbolize_py_reader = {
 	.yields = TS_FORM_STACKS | TS_FORM_CALLS,
 	.open = open_as_symbolize_py,
 	.read = read_as_symbolize_py,
-	.close = free,
 };

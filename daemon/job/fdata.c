@@ -33,10 +33,8 @@ static void read_options(struct fdata *fdata, struct ts_options *options)
 	fdata->no_lbr = ts_options_bool(options, "no_lbr", false);
 	fdata->names.first_wins = ts_options_bool(options, "no_redefine", false);
 	if (fdata->job.kind && strcmp(fdata->job.kind, ts_directives_file.kind) != 0)
-		ts_options_fail(options,
-				ts_error_format(TS_ERROR_BAD_OPTION,
-						"kind cannot be '%.60s' here; leave it out",
-						fdata->job.kind));
+		ts_options_refuse(options, "kind cannot be '%.60s' here; leave it out",
+				  fdata->job.kind);
 	fdata->job.kind = ts_directives_file.kind;
 }
 

@@ -2,9 +2,9 @@
 
 #include <elf.h>
 
+#include "common/scan.h"
 #include "daemon/job/verify/verify.h"
 #include "daemon/resolve/demangler.h"
-#include "daemon/trace/scan.h"
 
 /* Of __restore_rt on x86-64. */
 #define SIGNAL_RETURN_ALIGNMENT 16

@@ -2,6 +2,8 @@
 
 #include <elf.h>
 
+#include "common/scan.h"
+
 void ts_log_symbols_deinit(struct ts_log_symbols *symbols)
 {
 	ts_pair_set_deinit(&symbols->numbers);
@@ -28,16 +30,12 @@ static struct ts_error *search_module(struct ts_log_symbols *symbols,
 		struct ts_text name = symbol.name.linkage;
 		if (symbol.binding == STB_LOCAL || !name.size)
 			continue;
-		const char *version = memchr(name.data, '@', name.size);
-		name.size = version ? (size_t)(version - name.data) : name.size;
-		uint32_t number = ts_string_set_find(wanted, name);
+		uint32_t number = ts_string_set_find(wanted, ts_scan_field(&name, '@'));
 		if (number == TS_NOT_FOUND)
 			continue;
 		number = ts_pair_set_add(&symbols->numbers, module,
 					 symbol_key(number, symbol.value));
-		if (number == TS_NOT_FOUND ||
-		    (number == symbols->values.size &&
-		     !ts_u64_vector_append(&symbols->values, symbol.value)))
+		if (!ts_u64_vector_ensure(&symbols->values, number, symbol.value))
 			return &ts_enomem;
 	}
 	return ts_pair_set_add(&symbols->searched_modules, module, 0) == TS_NOT_FOUND ? &ts_enomem
@@ -83,11 +81,8 @@ struct ts_error *ts_log_frame_address(struct ts_log_symbols *symbols,
 bool ts_is_libc(const char *path)
 {
 	static const char *const starts[] = { "libc.so", "libc-2.", "libpthread.so",
-					      "libpthread-2." };
-	for (size_t i = 0; i < TS_ARRAY_SIZE(starts); i++)
-		if (ts_text_starts_with(ts_text_base_name(ts_text_of(path)), ts_text_of(starts[i])))
-			return true;
-	return false;
+					      "libpthread-2.", NULL };
+	return ts_text_any(ts_text_base_name(ts_text_of(path)), ts_text_starts_with, starts);
 }
 
 bool ts_is_signal_return(struct ts_text name)
@@ -97,9 +92,7 @@ bool ts_is_signal_return(struct ts_text name)
 					     "__kernel_rt_sigreturn",
 					     "__kernel_sigreturn",
 					     "__default_rt_sa_restorer",
-					     "__default_sa_restorer" };
-	for (size_t i = 0; i < TS_ARRAY_SIZE(names); i++)
-		if (ts_text_equal(name, ts_text_of(names[i])))
-			return true;
-	return false;
+					     "__default_sa_restorer",
+					     NULL };
+	return ts_text_any(name, ts_text_equal, names);
 }

@@ -75,12 +75,9 @@ static void add_scalar(struct ts_options *options, const char *name, const json_
 	if (text)
 		ts_options_add(options, ts_text_of(name), ts_text_of(text));
 	else if (!json_is_null(value))
-		ts_options_fail(
-			options,
-			ts_error_format(TS_ERROR_BAD_OPTION,
-					"%.60s is nested too deeply; give a string, a number "
-					"or a boolean",
-					name));
+		ts_options_refuse(
+			options, "%.60s is nested too deeply; give a string, a number or a boolean",
+			name);
 }
 
 void ts_options_add_json(struct ts_options *options, const char *name, const json_t *value)
@@ -122,18 +119,15 @@ const char *ts_options_string(struct ts_options *options, const char *name, cons
 	const char *value = ts_options_next(options, name, &position);
 	for (const char *other; value && (other = ts_options_next(options, name, &position));)
 		if (strcmp(other, value) != 0)
-			ts_options_fail(options,
-					ts_error_format(TS_ERROR_BAD_OPTION,
-							"%s has two values; give one", name));
+			ts_options_refuse(options, "%s has two values; give one", name);
 	return value ? value : fallback;
 }
 
-static void reject(struct ts_options *options, const char *name, const char *value,
-		   const char *expected)
+void ts_options_reject(struct ts_options *options, const char *name, const char *value,
+		       const char *expected)
 {
-	ts_options_fail(options,
-			ts_error_format(TS_ERROR_BAD_OPTION, "%s cannot be '%.60s'; give %s", name,
-					value, expected ? expected : "another value"));
+	ts_options_refuse(options, "%s cannot be '%.60s'; give %s", name, value,
+			  expected ? expected : "another value");
 }
 
 bool ts_options_bool(struct ts_options *options, const char *name, bool fallback)
@@ -144,7 +138,7 @@ bool ts_options_bool(struct ts_options *options, const char *name, bool fallback
 	if (!*value || strcasecmp(value, "true") == 0 || strcmp(value, "1") == 0)
 		return true;
 	if (strcasecmp(value, "false") != 0 && strcmp(value, "0") != 0)
-		reject(options, name, value, "true or false");
+		ts_options_reject(options, name, value, "true or false");
 	return false;
 }
 
@@ -165,7 +159,7 @@ int64_t ts_options_integer(struct ts_options *options, const char *name, int64_t
 	if (min > INT64_MIN)
 		snprintf(expected, sizeof(expected), "a whole number from %" PRId64 " to %" PRId64,
 			 min, max);
-	reject(options, name, value, expected);
+	ts_options_reject(options, name, value, expected);
 	return fallback;
 }
 
@@ -173,7 +167,8 @@ int64_t ts_options_duration(struct ts_options *options, const char *name, int64_
 {
 	const char *value = ts_options_string(options, name, NULL);
 	if (value && !ts_parse_duration(ts_text_of(value), &fallback))
-		reject(options, name, value, "seconds, or a time such as 250us, 20ms or 5m");
+		ts_options_reject(options, name, value,
+				  "seconds, or a time such as 250us, 20ms or 5m");
 	return fallback;
 }
 
@@ -193,7 +188,7 @@ size_t ts_options_choice(struct ts_options *options, const char *name, const cha
 				 : choices[i + 1] ? ", "
 						  : " or ",
 				 choices[i]);
-	reject(options, name, value, ts_buffer_c_string(&expected));
+	ts_options_reject(options, name, value, ts_buffer_c_string(&expected));
 	return fallback;
 }
 
@@ -207,7 +202,7 @@ bool ts_options_address(struct ts_options *options, const char *name, uint64_t *
 	bool negative = *value == '-';
 	if (strcmp(value, "0") != 0 && (strncasecmp(value + negative, "0x", 2) != 0 ||
 					!ts_parse_hex(ts_text_of(value + negative), ret)))
-		reject(options, name, value, "a string of hex digits after 0x");
+		ts_options_reject(options, name, value, "a string of hex digits after 0x");
 	*ret = negative ? -*ret : *ret;
 	return true;
 }

@@ -50,6 +50,12 @@ bool ts_options_id(struct ts_options *options, const char *name, struct ts_id *r
 
 /** Record a fault that the job found in its options. Accepts NULL. */
 void ts_options_fail(struct ts_options *options, struct ts_error *err);
+/** The same with TS_ERROR_BAD_OPTION and a formatted message. */
+#define ts_options_refuse(options, ...)                                                            \
+	ts_options_fail(options, ts_error_format(TS_ERROR_BAD_OPTION, __VA_ARGS__))
+/** The same with "NAME cannot be 'VALUE'; give EXPECTED". */
+void ts_options_reject(struct ts_options *options, const char *name, const char *value,
+		       const char *expected);
 ts_must_check struct ts_error *ts_options_finish(struct ts_options *options);
 
 #endif

@@ -12,10 +12,8 @@ const char *ts_upload_name(struct ts_request *request)
 {
 	const char *name = ts_options_string(&request->options, "name", NULL);
 	if (name && strlen(name) > NAME_MAX)
-		ts_options_fail(&request->options,
-				ts_error_format(TS_ERROR_BAD_OPTION,
-						"name is longer than %d bytes; shorten it",
-						NAME_MAX));
+		ts_options_refuse(&request->options, "name is longer than %d bytes; shorten it",
+				  NAME_MAX);
 	return name;
 }
 

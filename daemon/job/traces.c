@@ -127,10 +127,9 @@ struct ts_error *ts_upload_trace(struct ts_request *request, struct ts_reply *re
 	bool store = ts_options_bool(&request->options, "store", true);
 	bool keep = ts_options_bool(&request->options, "keep", store);
 	if (keep && !store)
-		ts_options_fail(&request->options,
-				ts_error_format(TS_ERROR_BAD_OPTION,
-						"a trace that is not stored cannot be "
-						"kept; leave out keep or store"));
+		ts_options_refuse(
+			&request->options,
+			"a trace that is not stored cannot be kept; leave out keep or store");
 	const char *kind = ts_options_string(&request->options, "kind", NULL);
 	const char *name = ts_upload_name(request);
 	ts_cleanup(ts_patterns_destroyp) struct ts_patterns *excluded = NULL;

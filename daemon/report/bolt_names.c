@@ -41,9 +41,7 @@ static bool split_ordinal(struct ts_text name, struct ts_text *stem_ret, uint64_
 static struct ts_error *add(struct ts_bolt_names *names, struct ts_text name)
 {
 	uint32_t number = ts_string_set_add(&names->names, name);
-	if (number == TS_NOT_FOUND ||
-	    (number == names->symbols.size &&
-	     !ts_bolt_symbol_vector_append(&names->symbols, (struct ts_bolt_symbol){ 0 })))
+	if (!ts_bolt_symbol_vector_ensure(&names->symbols, number, (struct ts_bolt_symbol){ 0 }))
 		return &ts_enomem;
 	if (number >= TS_MAX_BOLT_NAMES)
 		return ts_error_format(TS_ERROR_TOO_LARGE,

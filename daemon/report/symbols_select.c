@@ -81,9 +81,7 @@ static bool link_namesakes(struct ts_listed_symbol_vector *all)
 		for (uint32_t scope = 0; !first || !ts_text_equal(first->name.linkage, name);
 		     scope++) {
 			uint32_t number = ts_pair_set_add(&hashes, scope, hash);
-			if (number == TS_NOT_FOUND ||
-			    (number >= firsts.size &&
-			     !ts_u32_vector_append(&firsts, symbol->position)))
+			if (!ts_u32_vector_ensure(&firsts, number, symbol->position))
 				return false;
 			first = &all->data[firsts.data[number]];
 		}

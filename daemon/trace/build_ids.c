@@ -1,6 +1,7 @@
 #include "daemon/trace/build_ids.h"
 
 #include "common/digest.h"
+#include "common/scan.h"
 
 void ts_build_ids_deinit(struct ts_build_ids *build_ids)
 {
@@ -26,9 +27,7 @@ static struct ts_error *add(struct ts_build_ids *build_ids, struct ts_text hex, 
 		return ts_error_format(TS_ERROR_BAD_TRACE, "write '# build-id HEX (MODULE)'");
 	uint32_t module = ts_string_set_add(&build_ids->modules, name);
 	uint32_t number = ts_string_set_add(&build_ids->ids, ts_text_of(id.text));
-	if (module == TS_NOT_FOUND || number == TS_NOT_FOUND ||
-	    (module == build_ids->numbers.size &&
-	     !ts_u32_vector_append(&build_ids->numbers, number)))
+	if (number == TS_NOT_FOUND || !ts_u32_vector_ensure(&build_ids->numbers, module, number))
 		return &ts_enomem;
 	if (module >= TS_MAX_TRACE_MODULES)
 		return ts_error_format(TS_ERROR_TOO_LARGE, "the trace has more than %d build-ids",
@@ -56,9 +55,8 @@ static struct ts_error *add_entries(struct ts_build_ids *build_ids, struct ts_te
 struct ts_error *ts_build_ids_note(struct ts_build_ids *build_ids, struct ts_text line)
 {
 	line = ts_text_trim(line);
-	if (!ts_text_starts_with(line, TS_TEXT("#")))
+	if (!ts_scan(&line, TS_TEXT("#")))
 		return NULL;
-	line = ts_text_skip(line, 1);
 	struct ts_text word = ts_text_next_word(&line);
 	if (ts_text_equal(word, TS_TEXT("entries")) && ts_text_starts_with(line, TS_TEXT(" (")))
 		return add_entries(build_ids, ts_unwrap_module_name(line));

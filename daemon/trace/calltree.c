@@ -44,8 +44,9 @@ static struct ts_calltree_line parse_line(const struct ts_calltree_dialect *dial
 		return line;
 	}
 	line.word = ts_text_next_word(&text);
+	text = ts_text_trim(text);
 	line.module = ts_unwrap_module_name(text);
-	line.has_brackets = ts_text_starts_with(ts_text_trim(text), TS_TEXT("("));
+	line.has_brackets = text.size && text.data[0] == '(';
 	line.has_prefix =
 		line.word.size > 2 && (line.word.data[1] | 0x20) == 'x' && line.word.data[0] == '0';
 	/* A bracket that is never closed is the mark of a line that was cut short. */
@@ -216,7 +217,7 @@ bool ts_calltree_next(const struct ts_trace *trace, struct ts_lines *lines,
 			event->thread = ts_string_set_find(&trace->threads, line->word);
 		if (line->type != TS_LINE_CALL || lines->number == tree->title_line)
 			continue;
-		if (!is_module(trace, event->module, line->module))
+		if (trace->modules.size > 1 && !is_module(trace, event->module, line->module))
 			event->module = ts_string_set_find(&trace->module_names, line->module);
 		event->location = line->address;
 		event->depth = 1 + line->column / tree->dialect.step;
@@ -304,5 +305,4 @@ const struct ts_reader ts_calltree_reader = {
 	.detect = detect_calltree,
 	.open = open_calltree,
 	.read = ts_calltree_read,
-	.close = free,
 };

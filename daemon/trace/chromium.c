@@ -86,5 +86,4 @@ const struct ts_reader ts_chromium_reader = {
 	.detect = detect_chromium,
 	.open = open_chromium,
 	.read = read_chromium,
-	.close = free,
 };

@@ -287,5 +287,4 @@ const struct ts_reader ts_cygprofile_reader = {
 	.detect = detect_cygprofile,
 	.open = open_cygprofile,
 	.read = read_cygprofile,
-	.close = free,
 };

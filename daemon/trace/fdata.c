@@ -1,7 +1,7 @@
 #include "daemon/trace/fdata.h"
 
+#include "common/scan.h"
 #include "daemon/trace/lines.h"
-#include "daemon/trace/scan.h"
 
 enum {
 	PLACE_FIELDS = 3,
@@ -196,5 +196,4 @@ const struct ts_reader ts_directives_file = {
 	.yields = TS_FORM_DIRECTIVES,
 	.detect = detect,
 	.open = open_directives,
-	.close = free,
 };

@@ -2,8 +2,8 @@
  * docs/stacks.md. */
 #include <inttypes.h>
 
+#include "common/scan.h"
 #include "daemon/trace/lines.h"
-#include "daemon/trace/scan.h"
 #include "daemon/trace/trace.h"
 
 enum {
@@ -59,16 +59,6 @@ static struct ts_error *scale(struct folded_weight weight, unsigned decimals, ui
 static bool is_comment(struct ts_text line)
 {
 	return !line.size || (ts_scan(&line, TS_TEXT("#")) && !ts_scan_all(&line, isdigit).size);
-}
-
-/* Take the outermost name off @p stack, and say whether it was the last. */
-static bool cut_name(struct ts_text *stack, struct ts_text *ret)
-{
-	const char *end = stack->size ? memchr(stack->data, ';', stack->size) : NULL;
-	*ret = ts_text_trim(end ? ts_text_between(stack->data, end) : *stack);
-	if (end)
-		*stack = ts_text_between(end + 1, ts_text_end(*stack));
-	return !end;
 }
 
 /* Prose has a blank after its semicolons, and a terminal's colours have them after an escape. */
@@ -157,18 +147,17 @@ static struct ts_error *read_stack(const struct folded *folded, struct ts_text l
 		err = cut_weight(&line, &weight) ? scale(weight, folded->decimals, &weights[i])
 						 : malformed(line);
 	}
-	ts_text_cut_suffix(&line, TS_TEXT(";")); /* llvm-xray ends every name with one. */
 	struct ts_event event = { .module = TS_NO_MODULE };
-	for (bool is_last = false; !is_last && !err;) {
-		struct ts_text name;
-		is_last = cut_name(&line, &name);
+	/* A final `;`, which llvm-xray writes, begins no name. */
+	while (!err && (line.size || !event.depth)) {
+		struct ts_text name = ts_text_trim(ts_scan_field(&line, ';'));
+		event.depth++;
 		if (!sink) {
 			err = ts_add_name(names, name, &(uint32_t){ 0 });
 			continue;
 		}
 		event.location = ts_string_set_find(names, name);
-		event.weight = is_last ? weights[sink->value] : 0;
-		event.depth++;
+		event.weight = line.size ? 0 : weights[sink->value];
 		err = ts_event_sink_put(sink, event);
 	}
 	return err;
@@ -219,5 +208,4 @@ const struct ts_reader ts_folded_reader = {
 	.detect = detect_folded,
 	.open = open_folded,
 	.read = read_folded,
-	.close = free,
 };

@@ -8,7 +8,6 @@ libdaemon_a_SOURCES += \
 	daemon/trace/lines.c daemon/trace/lines.h \
 	daemon/trace/mappings.c daemon/trace/mappings.h \
 	daemon/trace/readers.c \
-	daemon/trace/scan.h \
 	daemon/trace/timed.c daemon/trace/timed.h \
 	daemon/trace/timed_walk.c \
 	daemon/trace/trace.c daemon/trace/trace.h \

@@ -160,8 +160,7 @@ static bool count_frames(struct ts_timed_walker *walker, struct thread *thread, 
 	for (; thread->counted < thread->stack.size; thread->counted++) {
 		uint32_t pair = ts_pair_set_add(&walker->open_numbers, number,
 						thread->stack.data[thread->counted].function);
-		if (pair == TS_NOT_FOUND || (pair == walker->open_counts.size &&
-					     !ts_u32_vector_append(&walker->open_counts, 0)))
+		if (!ts_u32_vector_ensure(&walker->open_counts, pair, 0))
 			return false;
 		walker->open_counts.data[pair]++;
 	}

@@ -10,7 +10,7 @@ void ts_trace_close(struct ts_trace *trace)
 {
 	if (!trace)
 		return;
-	trace->reader->close(trace->state);
+	(trace->reader->close ? trace->reader->close : free)(trace->state);
 	ts_vector_for_each (module, &trace->modules) {
 		free(module->name);
 		free(module->build_id);

@@ -140,7 +140,7 @@ struct ts_reader {
 	struct ts_error *(*open)(struct ts_trace *trace);
 	/** Yield every event. May be called again and again. NULL if there are no events. */
 	struct ts_error *(*read)(const struct ts_trace *trace, struct ts_event_sink *sink);
-	/** Free `state`, which may be NULL or half built. */
+	/** Free `state`, which may be NULL or half built. NULL stands for free(). */
 	void (*close)(void *state);
 };
 

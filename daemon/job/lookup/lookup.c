@@ -46,11 +46,6 @@ static void lookup_deinit(struct lookup *lookup)
 	ts_address_lists_deinit(&lookup->lists);
 }
 
-static void reject(struct ts_options *options, const char *sentence)
-{
-	ts_options_fail(options, ts_error_format(TS_ERROR_BAD_OPTION, "%s", sentence));
-}
-
 static void read_addressing(struct ts_options *options, struct ts_addressing *addressing)
 {
 	static const char *const kinds[] = {
@@ -61,9 +56,12 @@ static void read_addressing(struct ts_options *options, struct ts_addressing *ad
 	bool has_start = ts_options_address(options, "mapping_start", &addressing->base);
 	bool has_offset = ts_options_address(options, "mapping_offset", &addressing->offset);
 	if (has_start != has_offset)
-		reject(options, "a mapping needs its start and its offset, as in /proc/PID/maps");
+		ts_options_refuse(options,
+				  "a mapping needs its start and its offset, as in /proc/PID/maps");
 	if (has_bias + has_start + (addressing->kind == TS_LOCATION_FILE_OFFSET) > 1)
-		reject(options, "give only one of load_bias, mapping and address_kind=file_offset");
+		ts_options_refuse(
+			options,
+			"give only one of load_bias, mapping and address_kind=file_offset");
 	if (has_start)
 		addressing->kind = TS_LOCATION_FILE_OFFSET;
 }
@@ -77,12 +75,13 @@ static struct ts_error *add_query(struct lookup *lookup, struct ts_options *opti
 	const char *id = ts_options_string(options, "id", NULL);
 	const char *build_id = ts_options_string(options, "build_id", NULL);
 	if (!id == !build_id)
-		reject(options, "name the binary once, with build_id (a build-id or a digest)");
+		ts_options_refuse(options,
+				  "name the binary once, with build_id (a build-id or a digest)");
 	if (snprintf(query.id.text, sizeof(query.id.text), "%s",
 		     id		? id
 		     : build_id ? build_id
 				: "") >= (int)sizeof(query.id.text))
-		reject(options, "the id is longer than any build-id; check it");
+		ts_options_refuse(options, "the id is longer than any build-id; check it");
 	read_addressing(options, &query.module.addressing);
 	query.adjustment = ts_options_choice(options, "adjust", adjustments, ADJUST_NONE);
 	return query_vector_append(&lookup->queries, query) ? NULL : &ts_enomem;
@@ -159,11 +158,14 @@ static void read_text_options(struct ts_options *options, struct ts_symbolizer_o
 	shape->symbol = ts_options_string(options, "symbol", NULL);
 	shape->section = ts_options_string(options, "section", NULL);
 	if (shape->is_data + !!shape->symbol + !!shape->section > 1)
-		reject(options, "give only one of kind=data, symbol and section");
+		ts_options_refuse(options, "give only one of kind=data, symbol and section");
 	if (shape->is_data && shape->style == TS_STYLE_ADDR2LINE)
-		reject(options, "style=addr2line has no reply for kind=data; choose another style");
+		ts_options_refuse(
+			options,
+			"style=addr2line has no reply for kind=data; choose another style");
 	if (shape->skip_line_zero && shape->style == TS_STYLE_ADDR2LINE)
-		reject(options, "style=addr2line has no skip_line_zero; choose another style");
+		ts_options_refuse(options,
+				  "style=addr2line has no skip_line_zero; choose another style");
 }
 
 /* Whether the addresses are those of code, and not offsets or variables. */

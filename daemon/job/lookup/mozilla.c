@@ -20,6 +20,7 @@ TS_DEFINE_VECTOR(library_vector, struct library)
 
 struct mozilla_job {
 	const json_t *stacks;
+	size_t first_frame;
 	struct ts_u32_vector libraries; /* By position in its memory map. */
 };
 
@@ -28,6 +29,8 @@ struct symbolication {
 	struct ts_reply *reply;
 	int64_t deadline;
 	json_t *document;
+	struct ts_mozilla_frame_vector frames;
+	size_t next_frame;
 	struct mozilla_job jobs[TS_MOZILLA_MAX_JOBS];
 	struct ts_string_set keys; /* "NAME/ID", under the libraries' numbers. */
 	struct library_vector libraries;
@@ -44,6 +47,7 @@ static void symbolication_deinit(struct symbolication *work)
 	ts_string_set_deinit(&work->keys);
 	for (size_t i = 0; i < TS_ARRAY_SIZE(work->jobs); i++)
 		ts_u32_vector_deinit(&work->jobs[i].libraries);
+	ts_mozilla_frame_vector_deinit(&work->frames);
 	json_decref(work->document);
 }
 
@@ -71,10 +75,9 @@ static struct ts_error *list_libraries(struct symbolication *work, struct mozill
 
 /* NULL for a frame in no module. */
 static struct library *library_of(const struct symbolication *work, const struct mozilla_job *job,
-				  const json_t *frame)
+				  const struct ts_mozilla_frame *frame)
 {
-	json_int_t position = json_integer_value(json_array_get(frame, 0));
-	return position < 0 ? NULL : &work->libraries.data[job->libraries.data[position]];
+	return frame->module < 0 ? NULL : &work->libraries.data[job->libraries.data[frame->module]];
 }
 
 static struct ts_error *seek(struct symbolication *work, struct library *library)
@@ -103,11 +106,11 @@ static struct ts_error *prepare_job(struct symbolication *work, struct mozilla_j
 {
 	job->stacks = json_object_get(given, "stacks");
 	struct ts_error *err = list_libraries(work, job, json_object_get(given, "memoryMap"));
-	size_t i;
-	const json_t *stack;
-	json_array_foreach (job->stacks, i, stack)
-		for (size_t j = 0; j < json_array_size(stack) && !err; j++)
-			err = seek(work, library_of(work, job, json_array_get(stack, j)));
+	job->first_frame = work->next_frame;
+	for (size_t i = 0; i < json_array_size(job->stacks); i++)
+		work->next_frame += json_array_size(json_array_get(job->stacks, i));
+	for (size_t i = job->first_frame; i < work->next_frame && !err; i++)
+		err = seek(work, library_of(work, job, &work->frames.data[i]));
 	return err;
 }
 
@@ -185,14 +188,13 @@ static struct ts_error *write_job(struct symbolication *work, const struct mozil
 	struct ts_json *json = &work->json;
 	ts_json_begin_object(json, NULL);
 	ts_json_begin_array(json, "stacks");
-	size_t i, j;
-	const json_t *stack, *frame;
-	json_array_foreach (job->stacks, i, stack) {
+	for (size_t i = 0, next = job->first_frame; i < json_array_size(job->stacks); i++) {
 		ts_json_begin_array(json, NULL);
-		json_array_foreach (stack, j, frame) {
+		for (size_t j = 0, size = json_array_size(json_array_get(job->stacks, i)); j < size;
+		     j++) {
+			const struct ts_mozilla_frame *frame = &work->frames.data[next++];
 			struct ts_error *err =
-				write_frame(work, library_of(work, job, frame), j,
-					    json_integer_value(json_array_get(frame, 1)));
+				write_frame(work, library_of(work, job, frame), j, frame->offset);
 			if (err)
 				return err;
 		}
@@ -212,7 +214,7 @@ struct ts_error *ts_symbolicate(struct ts_request *request, struct ts_reply *rep
 	struct ts_error *err;
 	if ((err = ts_options_finish(&request->options)) ||
 	    (err = ts_request_add_input(request, request->text.size * TREE_WEIGHT)) ||
-	    (err = ts_mozilla_read_jobs(request, &work.document)))
+	    (err = ts_mozilla_read_jobs(request, &work.frames, &work.document)))
 		return err;
 	size_t count = json_array_size(work.document);
 	for (size_t i = 0; i < count; i++)

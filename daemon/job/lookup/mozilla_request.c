@@ -22,13 +22,14 @@ static struct ts_error *check_memory_map(json_t *map)
 	return NULL;
 }
 
-static bool is_between(const json_t *number, json_int_t min, json_int_t max)
+static bool is_between(const json_t *number, json_int_t min, json_int_t max, json_int_t *ret)
 {
-	json_int_t value = json_integer_value(number);
-	return json_is_integer(number) && value >= min && value <= max;
+	*ret = json_integer_value(number);
+	return json_is_integer(number) && *ret >= min && *ret <= max;
 }
 
-static struct ts_error *check_stack(json_t *stack, size_t number, size_t module_count)
+static struct ts_error *read_stack(json_t *stack, size_t number, size_t module_count,
+				   struct ts_mozilla_frame_vector *frames)
 {
 	if (!json_is_array(stack))
 		return ts_error_format(TS_ERROR_BAD_JSON, "stacks[%zu] must be an array of frames",
@@ -37,20 +38,23 @@ static struct ts_error *check_stack(json_t *stack, size_t number, size_t module_
 	json_t *frame;
 	json_array_foreach (stack, i, frame) {
 		/* By hand, since json_unpack() is slow and the frames are many. */
-		const json_t *module = json_array_get(frame, 0), *offset = json_array_get(frame, 1);
+		struct ts_mozilla_frame read;
 		if (json_array_size(frame) != 2 ||
-		    !is_between(module, -1, (json_int_t)module_count - 1) ||
-		    !is_between(offset, -1, INT64_MAX))
+		    !is_between(json_array_get(frame, 0), -1, (json_int_t)module_count - 1,
+				&read.module) ||
+		    !is_between(json_array_get(frame, 1), -1, INT64_MAX, &read.offset))
 			return ts_error_format(
 				TS_ERROR_BAD_JSON,
 				"stacks[%zu][%zu] must be two integers: a position in "
 				"memoryMap or -1, and an offset",
 				number, i);
+		if (!ts_mozilla_frame_vector_append(frames, read))
+			return &ts_enomem;
 	}
 	return NULL;
 }
 
-static struct ts_error *check_job(const json_t *job)
+static struct ts_error *read_job(const json_t *job, struct ts_mozilla_frame_vector *frames)
 {
 	json_t *map = json_object_get(job, "memoryMap"), *stacks = json_object_get(job, "stacks");
 	if (!json_array_size(stacks))
@@ -58,11 +62,12 @@ static struct ts_error *check_job(const json_t *job)
 				       "it needs an array \"stacks\" that is not empty");
 	struct ts_error *err = check_memory_map(map);
 	for (size_t i = 0; i < json_array_size(stacks) && !err; i++)
-		err = check_stack(json_array_get(stacks, i), i, json_array_size(map));
+		err = read_stack(json_array_get(stacks, i), i, json_array_size(map), frames);
 	return err;
 }
 
-struct ts_error *ts_mozilla_read_jobs(struct ts_request *request, json_t **ret)
+struct ts_error *ts_mozilla_read_jobs(struct ts_request *request,
+				      struct ts_mozilla_frame_vector *frames, json_t **ret)
 {
 	ts_cleanup_json json_t *root = NULL;
 	struct ts_error *err = ts_parse_json_body(request, NULL, &root);
@@ -76,7 +81,7 @@ struct ts_error *ts_mozilla_read_jobs(struct ts_request *request, json_t **ret)
 		return ts_error_format(TS_ERROR_BAD_JSON, "\"jobs\" must be an array of at most %d",
 				       TS_MOZILLA_MAX_JOBS);
 	for (size_t i = 0; i < json_array_size(jobs); i++)
-		if ((err = check_job(json_array_get(jobs, i))))
+		if ((err = read_job(json_array_get(jobs, i), frames)))
 			return ts_error_prefix(err, "job %zu", i);
 	*ret = ts_steal(jobs);
 	return NULL;

@@ -39,11 +39,10 @@ static double read_max_ratio(struct ts_options *options)
 	char *end;
 	double ratio = strtod(text, &end);
 	if (*end || !(ratio >= 1 && ratio <= LARGEST_MAX_RATIO))
-		ts_options_fail(options,
-				ts_error_format(TS_ERROR_BAD_OPTION,
-						"max_ratio cannot be '%.60s'; give a number "
-						"from 1 to %d, such as 1.15",
-						text, LARGEST_MAX_RATIO));
+		ts_options_refuse(
+			options,
+			"max_ratio cannot be '%.60s'; give a number from 1 to %d, such as 1.15",
+			text, LARGEST_MAX_RATIO);
 	return ratio;
 }
 

@@ -22,11 +22,8 @@ static uint32_t read_page_size(struct ts_options *options)
 	uint64_t size = DEFAULT_PAGE_SIZE;
 	if (text && (!ts_parse_size(ts_text_of(text), &size) || size < MIN_PAGE_SIZE ||
 		     size > MAX_PAGE_SIZE || (size & (size - 1))))
-		ts_options_fail(options,
-				ts_error_format(TS_ERROR_BAD_OPTION,
-						"page_size cannot be '%.60s'; give a power "
-						"of two from 256 to 1G, such as 16K",
-						text));
+		ts_options_reject(options, "page_size", text,
+				  "a power of two from 256 to 1G, such as 16K");
 	return size;
 }
 
@@ -303,10 +300,7 @@ void ts_order_job_write_summary(const struct ts_order_job *job, struct ts_json *
 	ts_json_string(json, "build_id", plan ? plan->build_id : NULL);
 	ts_json_string(json, "digest", plan ? plan->named->digest.text : NULL);
 	ts_json_end_object(json);
-	ts_json_begin_array(json, "unmatched");
-	for (size_t i = 0; i < ts_string_set_size(&job->runs.unmatched); i++)
-		ts_json_text(json, NULL, ts_string_set_get(&job->runs.unmatched, i));
-	ts_json_end_array(json);
+	ts_json_string_set(json, "unmatched", &job->runs.unmatched);
 	ts_json_number(json, "unresolved", ts_reply_unresolved(job->base.reply));
 	ts_warnings_write_json(&job->base.reply->warnings, json);
 }

@@ -81,9 +81,7 @@ static bool list_candidates(const struct ts_trace_job *job, const char *wanted, 
 				continue;
 			const char *key = binary->index ? binary->plan->key.text : candidate.name;
 			uint32_t number = ts_string_set_add(&seen, ts_text_of(key));
-			if (number == TS_NOT_FOUND ||
-			    (number == candidates->size &&
-			     !candidate_vector_append(candidates, candidate)))
+			if (!candidate_vector_ensure(candidates, number, candidate))
 				return false;
 		}
 	}

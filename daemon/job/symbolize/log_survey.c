@@ -6,14 +6,6 @@
 #include "daemon/job/traces.h"
 #include "daemon/trace/log/log.h"
 
-static void write_set(struct ts_json *json, const char *key, const struct ts_string_set *set)
-{
-	ts_json_begin_array(json, key);
-	for (size_t i = 0; i < ts_string_set_size(set); i++)
-		ts_json_text(json, NULL, ts_string_set_get(set, i));
-	ts_json_end_array(json);
-}
-
 struct ts_error *ts_survey_piece(struct ts_request *request, struct ts_reply *reply)
 {
 	bool detects = ts_options_bool(&request->options, "detect", false);
@@ -45,7 +37,7 @@ struct ts_error *ts_survey_piece(struct ts_request *request, struct ts_reply *re
 	ts_json_bool(&json, "changes_context", facts->changes_context);
 	if ((err = ts_write_trace_modules(&json, piece, excluded)))
 		return err;
-	write_set(&json, "declared", &facts->declared);
+	ts_json_string_set(&json, "declared", &facts->declared);
 	ts_json_begin_array(&json, "cues");
 	for (size_t i = 0; i < ts_log_cue_count; i++)
 		ts_json_text(&json, NULL, ts_log_cues[i]);

@@ -112,10 +112,7 @@ struct ts_error *ts_describe_latency(struct ts_request *request, struct ts_reply
 	struct ts_options *options = &request->options;
 	int64_t id = ts_options_integer(options, "function_id", INT64_MAX, INT32_MIN, INT32_MAX);
 	if (id == INT64_MAX)
-		ts_options_fail(
-			options,
-			ts_error_format(TS_ERROR_BAD_OPTION,
-					"function_id is missing; take it from /v1/latencies"));
+		ts_options_refuse(options, "function_id is missing; take it from /v1/latencies");
 	if (err || (err = open_log(&job)))
 		return err;
 	err = ts_timings_write_function(&job.summary->timings, &job.summary->tree, (int32_t)id,

@@ -26,8 +26,7 @@ void ts_cut_options_init(struct ts_cut_options *cut, struct ts_options *options)
 	cut->min_duration = ts_options_duration(options, "min_duration", -1);
 	cut->ticks_per_second = ts_options_integer(options, "ticks_per_second", 0, 1, INT64_MAX);
 	if (cut->to >= 0 && cut->from > cut->to)
-		ts_options_fail(options, ts_error_format(TS_ERROR_BAD_OPTION,
-							 "from is later than to; swap them"));
+		ts_options_refuse(options, "from is later than to; swap them");
 }
 
 void ts_cut_options_deinit(struct ts_cut_options *cut)

@@ -2,9 +2,9 @@
  * does not take the result for a frame that still wants names. */
 #include <inttypes.h>
 
+#include "common/scan.h"
 #include "daemon/report/frames.h"
 #include "daemon/report/log/backtraces.h"
-#include "daemon/trace/scan.h"
 
 enum {
 	MARKUP_NUMBER_WIDTH = 5,

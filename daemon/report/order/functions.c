@@ -2,39 +2,29 @@
 
 #include <elf.h>
 
+#include "common/scan.h"
+
 enum {
 	USUAL_ALIGNMENT = 16
 };
 
-/* The text up to the next dot, which is taken off @p rest with that dot. */
-static struct ts_text next_component(struct ts_text *rest)
-{
-	const char *dot = rest->size ? memchr(rest->data, '.', rest->size) : NULL;
-	struct ts_text component = { rest->data, dot ? (size_t)(dot - rest->data) : rest->size };
-	*rest = ts_text_skip(*rest, component.size + (dot != NULL));
-	return component;
-}
-
 static bool marks_a_clone(struct ts_text component)
 {
-	static const char *const words[] = { "__part",	   "__uniq",	 "argelim",   "argprom",
-					     "clone",	   "cold",	 "constprop", "isra",
-					     "llvm",	   "localalias", "lto_priv",  "part",
-					     "specialized" };
-	for (size_t i = 0; i < TS_ARRAY_SIZE(words); i++)
-		if (ts_text_equal(component, ts_text_of(words[i])))
-			return true;
-	uint64_t number;
-	return ts_parse_decimal(component, &number);
+	static const char *const words[] = { "__part",	    "__uniq",	  "argelim",   "argprom",
+					     "clone",	    "cold",	  "constprop", "isra",
+					     "llvm",	    "localalias", "lto_priv",  "part",
+					     "specialized", NULL };
+	return ts_text_any(component, ts_text_equal, words) ||
+	       ts_parse_decimal(component, &(uint64_t){ 0 });
 }
 
 /* Not every dot starts a suffix: Go writes `main.run`, and Rust `core..clone..Clone`. */
 struct ts_function_key ts_function_key_of(struct ts_text name, struct ts_text file)
 {
 	struct ts_function_key key = { .stem = name, .unit = file };
-	struct ts_text rest = name, previous = next_component(&rest);
+	struct ts_text rest = name, previous = ts_scan_field(&rest, '.');
 	while (rest.size) {
-		struct ts_text component = next_component(&rest);
+		struct ts_text component = ts_scan_field(&rest, '.');
 		if (key.stem.size == name.size && previous.size && marks_a_clone(component))
 			key.stem.size = component.data - 1 - name.data;
 		if (key.stem.size < name.size) {

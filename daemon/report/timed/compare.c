@@ -69,9 +69,8 @@ static struct ts_error *group_functions(struct comparison *comparison, uint32_t 
 			uint32_t group =
 				ts_pair_set_add(&numbers, is_nameless(text) ? side : SIDES, name);
 			struct row row = { .function = &source->functions[i], .group = group };
-			if (name == TS_NOT_FOUND || group == TS_NOT_FOUND ||
-			    (group == comparison->rows.size &&
-			     !row_vector_append(&comparison->rows, row)))
+			if (name == TS_NOT_FOUND ||
+			    !row_vector_ensure(&comparison->rows, group, row))
 				return &ts_enomem;
 			*groups++ = group;
 		}

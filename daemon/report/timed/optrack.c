@@ -77,24 +77,17 @@ static void render_quoted(struct ts_buffer *out, const struct ts_timed_source *s
 	ts_buffer_string(out, "\" ");
 }
 
-static struct ts_error *write_scratch(int fd, const void *bytes, size_t size, uint64_t offset)
-{
-	if (lseek(fd, (off_t)offset, SEEK_SET) < 0)
-		return ts_error_errno(errno, "cannot write " SCRATCH);
-	return ts_write_all(fd, bytes, size, SCRATCH);
-}
-
 static struct ts_error *spill(struct optrack *optrack, struct thread_file *thread)
 {
 	struct chunk_link link = { optrack->scratch_size, thread->held.size };
 	size_t size = thread->held.size * sizeof(struct line);
 	struct ts_error *err =
-		write_scratch(optrack->scratch, thread->held.data, size, link.offset);
+		ts_write_at(optrack->scratch, thread->held.data, size, link.offset, SCRATCH);
 	if (!thread->first.line_count)
 		thread->first = link;
 	else if (!err)
-		err = write_scratch(optrack->scratch, &link, sizeof(link),
-				    thread->last_link_offset);
+		err = ts_write_at(optrack->scratch, &link, sizeof(link), thread->last_link_offset,
+				  SCRATCH);
 	thread->last_link_offset = link.offset + size;
 	optrack->scratch_size += size + sizeof(link);
 	optrack->held_count -= thread->held.size;

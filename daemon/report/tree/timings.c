@@ -94,7 +94,7 @@ static struct ts_error *exit_call(void *context, const struct ts_timed_call *cal
 		timings->bucket_counts.data[number]++;
 		return NULL;
 	}
-	if (number == TS_NOT_FOUND || !ts_u64_vector_append(&timings->bucket_counts, 1))
+	if (!ts_u64_vector_ensure(&timings->bucket_counts, number, 1))
 		return &ts_enomem;
 	return ts_stack_table_spend(pass->stacks, TS_PAIR_PEAK_BYTES + sizeof(uint64_t));
 }

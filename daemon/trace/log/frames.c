@@ -3,7 +3,7 @@
 #include <limits.h>
 
 #include "common/cues.h"
-#include "daemon/trace/scan.h"
+#include "common/scan.h"
 
 #define NO_NAME TS_TEXT("<null>")
 

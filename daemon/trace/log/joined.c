@@ -1,8 +1,8 @@
 #include "daemon/trace/log/joined.h"
 
+#include "common/scan.h"
 #include "daemon/trace/log/frames.h"
 #include "daemon/trace/log/parts.h"
-#include "daemon/trace/scan.h"
 
 enum {
 	/* More than this before or after a frame is other output that lacked its line end. */

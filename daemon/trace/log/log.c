@@ -4,12 +4,12 @@
 
 #include "common/cues.h"
 #include "common/file.h"
+#include "common/scan.h"
 #include "daemon/trace/lines.h"
 #include "daemon/trace/log/frames.h"
 #include "daemon/trace/log/joined.h"
 #include "daemon/trace/log/modules.h"
 #include "daemon/trace/log/parts.h"
-#include "daemon/trace/scan.h"
 
 enum {
 	READ_SIZE = 256 << 10,

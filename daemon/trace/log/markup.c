@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <limits.h>
 
+#include "common/scan.h"
 #include "daemon/trace/log/frames.h"
-#include "daemon/trace/scan.h"
 
 enum {
 	MAX_FIELDS = 8,

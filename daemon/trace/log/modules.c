@@ -4,7 +4,7 @@
 #include <limits.h>
 
 #include "common/digest.h"
-#include "daemon/trace/scan.h"
+#include "common/scan.h"
 
 /* As a string, a spelling is its offset, its build-id, a NUL and its path. */
 struct spelling {

@@ -1,6 +1,6 @@
 #include "daemon/trace/log/parts.h"
 
-#include "daemon/trace/scan.h"
+#include "common/scan.h"
 
 /* Take "#N " off @p rest. */
 static bool scan_number(struct ts_text *rest)

@@ -3,8 +3,8 @@
 #include <inttypes.h>
 
 #include "common/file.h"
+#include "common/scan.h"
 #include "daemon/trace/lines.h"
-#include "daemon/trace/scan.h"
 #include "daemon/trace/xray/internal.h"
 #include "daemon/trace/xray/map.h"
 

@@ -61,6 +61,24 @@ static inline struct ts_text ts_scan_all(struct ts_text *rest, int (*test)(int))
 	return taken;
 }
 
+/** Take the text before the first @p mark, or all if there is none, and the mark. */
+static inline struct ts_text ts_scan_field(struct ts_text *rest, char mark)
+{
+	const char *end = rest->size ? memchr(rest->data, mark, rest->size) : NULL;
+	struct ts_text field = end ? ts_text_between(rest->data, end) : *rest;
+	*rest = ts_text_skip(*rest, field.size + (end != NULL));
+	return field;
+}
+
+/** Whether @p test, such as ts_text_equal(), holds for @p text and one of @p list, up to NULL. */
+static inline bool ts_text_any(struct ts_text text, bool (*test)(struct ts_text, struct ts_text),
+			       const char *const *list)
+{
+	while (*list && !test(text, ts_text_of(*list)))
+		list++;
+	return *list;
+}
+
 /** A number that begins with `0x`. */
 static inline bool ts_scan_hex(struct ts_text *rest, uint64_t *ret)
 {
