@@ -3,8 +3,8 @@
 
 #include "daemon/index/steps.h"
 
-static struct ts_frame frame_of(struct ts_index_reader *reader, uint32_t name,
-				const struct ts_row *row, unsigned flags)
+static inline struct ts_frame frame_of(struct ts_index_reader *reader, uint32_t name,
+				       const struct ts_row *row, unsigned flags)
 {
 	return (struct ts_frame){
 		.function = ts_index_name(reader, name, flags),
