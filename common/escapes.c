@@ -130,12 +130,8 @@ static void write_syslog(struct ts_text text, struct ts_buffer *out)
 static void write_backslash(struct ts_text text, struct ts_buffer *out)
 {
 	while (text.size) {
-		size_t size = ts_line_size(text), start = out->size;
-		ts_json_quote(out, (struct ts_text){ text.data, size });
-		if (out->failed)
-			return;
-		out->size -= 2;
-		memmove(out->data + start, out->data + start + 1, out->size - start);
+		size_t size = ts_line_size(text);
+		ts_json_escape(out, (struct ts_text){ text.data, size });
 		if (size < text.size)
 			ts_buffer_string(out, text.data[size++] == '\n' ? "\\n" : "\\r");
 		text = ts_text_skip(text, size);

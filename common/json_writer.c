@@ -65,9 +65,8 @@ static size_t write_special(struct ts_buffer *out, struct ts_text text)
 	return length ? length : 1;
 }
 
-void ts_json_quote(struct ts_buffer *out, struct ts_text text)
+void ts_json_escape(struct ts_buffer *out, struct ts_text text)
 {
-	ts_buffer_char(out, '"');
 	while (text.size && ts_buffer_reserve(out, text.size)) {
 		size_t plain = copy_plain(out->data + out->size, text);
 		out->size += plain;
@@ -75,5 +74,11 @@ void ts_json_quote(struct ts_buffer *out, struct ts_text text)
 		if (text.size)
 			text = ts_text_skip(text, write_special(out, text));
 	}
+}
+
+__attribute__((flatten)) void ts_json_quote(struct ts_buffer *out, struct ts_text text)
+{
+	ts_buffer_char(out, '"');
+	ts_json_escape(out, text);
 	ts_buffer_char(out, '"');
 }

@@ -13,6 +13,8 @@ struct ts_json {
 
 /** Append @p text as a JSON string. Each byte that is not UTF-8 becomes U+FFFD. */
 void ts_json_quote(struct ts_buffer *out, struct ts_text text);
+/** The same without the quotes. */
+void ts_json_escape(struct ts_buffer *out, struct ts_text text);
 
 /** Begin a value that the caller appends to `out` itself. Always inlined, since a key's length is
  * then known and its copy is no call. */

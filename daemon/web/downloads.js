@@ -30,8 +30,8 @@ const JOBS = {
   symbolize: {
     title: 'With names',
     formats: [
-      ['text', 'txt', 'In the trace\'s own shape'],
-      ['json', 'json', 'Every call and its frames'],
+      ['text', 'txt', 'As text'],
+      ['json', 'json', 'For scripts'],
       ['folded', 'folded', 'Stacks by count'],
       ['top', 'top.txt', 'Functions by their own weight'],
     ],

@@ -256,6 +256,14 @@ def test_a_crash_log_has_a_tree_and_a_flame_graph(page, show):
     assert "3 backtraces" in page.find(".title p").text
 
 
+def test_folded_stacks_have_a_tree_and_a_flame_graph(page, show):
+    show(b"main;parse;read 4\nmain;draw 5\n")
+    page.expect(".tabs a", ["Call tree", "Flame graph"])
+    page.click(".tabs a", "Flame graph")
+    page.expect(".frames div", ["All calls", "main", "draw", "parse", "read"])
+    assert "9 samples" in page.find(".title p").text
+
+
 def test_another_build_is_an_error_until_it_is_replaced(page, show):
     real = recorded("basic-single")
     with page.refused(422):

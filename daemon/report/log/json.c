@@ -52,14 +52,9 @@ static struct ts_error *list_entry(void *context, const struct ts_log_entry *ent
 static struct ts_error *quote_text(void *context, struct ts_buffer *text)
 {
 	struct ts_stream *out = context;
-	size_t start = out->buffer.size;
-	ts_json_quote(&out->buffer, ts_buffer_view(text));
+	ts_json_escape(&out->buffer, ts_buffer_view(text));
 	text->size = 0;
-	if (out->buffer.failed || text->failed)
-		return &ts_enomem;
-	out->buffer.size -= 2;
-	memmove(out->buffer.data + start, out->buffer.data + start + 1, out->buffer.size - start);
-	return ts_stream_pump(out);
+	return text->failed ? &ts_enomem : ts_stream_pump(out);
 }
 
 struct ts_error *ts_write_log_json(const struct ts_report *report)

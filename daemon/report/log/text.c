@@ -1,14 +1,11 @@
 /* Each frame is written as its own runtime would have, where that has a way, and so that the reader
  * does not take the result for a frame that still wants names. */
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "common/scan.h"
 #include "daemon/report/frames.h"
 #include "daemon/report/log/backtraces.h"
-
-enum {
-	MARKUP_NUMBER_WIDTH = 5,
-};
 
 struct log_rewriter {
 	const struct ts_named_trace *log;
@@ -75,11 +72,9 @@ static void write_markup(const struct log_rewriter *writer, const struct ts_log_
 			 const struct ts_log_answer *answer, size_t position)
 {
 	struct ts_buffer *out = writer->out;
-	size_t digits = 1;
-	for (uint64_t rest = frame->number; rest >= 10; rest /= 10)
-		digits++;
-	ts_buffer_repeat(out, ' ', digits < MARKUP_NUMBER_WIDTH ? MARKUP_NUMBER_WIDTH - digits : 0);
-	ts_buffer_format(out, "#%" PRIu64, frame->number);
+	char number[sizeof("#18446744073709551615")];
+	snprintf(number, sizeof(number), "#%" PRIu64, frame->number);
+	ts_buffer_format(out, "%6s", number);
 	if (position + 1 < answer->count)
 		ts_buffer_format(out, ".%-2zu", position + 1);
 	else
