@@ -65,7 +65,7 @@ static struct ts_unescaped read_syslog(struct ts_text *rest)
 static struct ts_unescaped read_backslash(struct ts_text *rest)
 {
 	static const char letters[] = "nrtbfe\"'\\/", meanings[] = "\n\r\t\b\f\033\"'\\/";
-	const char *letter = rest->size ? memchr(letters, *rest->data, strlen(letters)) : NULL;
+	const char *letter = rest->size ? memchr(letters, *rest->data, sizeof(letters) - 1) : NULL;
 	uint32_t point, low;
 	if (letter) {
 		*rest = ts_text_skip(*rest, 1);
