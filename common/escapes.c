@@ -1,8 +1,7 @@
 #include "common/escapes.h"
 
-#include <ctype.h>
-
 #include "common/json_writer.h"
+#include "common/scan.h"
 
 enum {
 	LAST_CODE_POINT = 0x10ffff,
@@ -31,13 +30,6 @@ static bool take_number(struct ts_text *rest, size_t digits, unsigned base, uint
 	}
 	*rest = ts_text_skip(*rest, digits);
 	return digits;
-}
-
-static bool take(struct ts_text *rest, struct ts_text literal)
-{
-	bool found = ts_text_starts_with(*rest, literal);
-	*rest = ts_text_skip(*rest, found ? literal.size : 0);
-	return found;
 }
 
 static struct ts_unescaped of_byte(uint32_t byte)
@@ -73,22 +65,22 @@ static struct ts_unescaped read_syslog(struct ts_text *rest)
 static struct ts_unescaped read_backslash(struct ts_text *rest)
 {
 	static const char letters[] = "nrtbfe\"'\\/", meanings[] = "\n\r\t\b\f\033\"'\\/";
-	const char *letter = rest->size ? memchr(letters, *rest->data, strlen(letters)) : NULL;
+	const char *letter = rest->size ? memchr(letters, *rest->data, sizeof(letters) - 1) : NULL;
 	uint32_t point, low;
 	if (letter) {
 		*rest = ts_text_skip(*rest, 1);
 		return of_byte(meanings[letter - letters]);
 	}
-	if (take(rest, TS_TEXT("u"))) {
+	if (ts_scan(rest, TS_TEXT("u"))) {
 		if (!take_number(rest, 4, 16, &point))
 			return (struct ts_unescaped){ 0 };
 		if (point >= HIGH_SURROGATES && point < LOW_SURROGATES &&
-		    take(rest, TS_TEXT("\\u")) && take_number(rest, 4, 16, &low) &&
+		    ts_scan(rest, TS_TEXT("\\u")) && take_number(rest, 4, 16, &low) &&
 		    low >= LOW_SURROGATES && low < SURROGATES_END)
 			point = 0x10000 + ((point - HIGH_SURROGATES) << 10) + low - LOW_SURROGATES;
 		return of_code_point(point);
 	}
-	bool is_hex = take(rest, TS_TEXT("x"));
+	bool is_hex = ts_scan(rest, TS_TEXT("x"));
 	return take_number(rest, is_hex ? 2 : 3, is_hex ? 16 : 8, &point) && point <= UINT8_MAX
 		       ? of_byte(point)
 		       : (struct ts_unescaped){ 0 };
@@ -106,9 +98,9 @@ static struct ts_unescaped read_xml(struct ts_text *rest)
 		if (ts_text_equal(name, ts_text_of(entities[i].name)))
 			return of_byte(entities[i].character);
 	uint32_t point;
-	if (!take(&name, TS_TEXT("#")))
+	if (!ts_scan(&name, TS_TEXT("#")))
 		return (struct ts_unescaped){ 0 };
-	unsigned base = take(&name, TS_TEXT("x")) ? 16 : 10;
+	unsigned base = ts_scan(&name, TS_TEXT("x")) ? 16 : 10;
 	return take_number(&name, name.size, base, &point) ? of_code_point(point)
 							   : (struct ts_unescaped){ 0 };
 }
@@ -138,12 +130,8 @@ static void write_syslog(struct ts_text text, struct ts_buffer *out)
 static void write_backslash(struct ts_text text, struct ts_buffer *out)
 {
 	while (text.size) {
-		size_t size = ts_line_size(text), start = out->size;
-		ts_json_quote(out, (struct ts_text){ text.data, size });
-		if (out->failed)
-			return;
-		out->size -= 2;
-		memmove(out->data + start, out->data + start + 1, out->size - start);
+		size_t size = ts_line_size(text);
+		ts_json_escape(out, (struct ts_text){ text.data, size });
 		if (size < text.size)
 			ts_buffer_string(out, text.data[size++] == '\n' ? "\\n" : "\\r");
 		text = ts_text_skip(text, size);

@@ -9,7 +9,6 @@ libdaemon_a_SOURCES += \
 	daemon/trace/mappings.c daemon/trace/mappings.h \
 	daemon/trace/readers.c \
 	daemon/trace/samples.c daemon/trace/samples.h \
-	daemon/trace/scan.h \
 	daemon/trace/timed.c daemon/trace/timed.h \
 	daemon/trace/timed_walk.c \
 	daemon/trace/trace.c daemon/trace/trace.h \

@@ -30,7 +30,7 @@ const JOBS = {
   symbolize: {
     title: 'With names',
     formats: [
-      ['text', 'txt', 'In the trace\'s own shape'],
+      ['text', 'txt', 'As text'],
       ['folded', 'folded', 'Stacks for flame graphs'],
       ['top', 'top.txt', 'Functions by their own weight'],
       ['json', 'json', 'For scripts'],
