@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "common/cancel.h"
-#include "daemon/trace/scan.h"
+#include "common/scan.h"
 
 enum {
 	MAX_LISTED_TASKS = 12
