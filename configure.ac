@@ -28,7 +28,9 @@ PKG_CHECK_MODULES([NETTLE], [nettle])
 PKG_CHECK_MODULES([ZLIB], [zlib])
 PKG_CHECK_MODULES([ZSTD], [libzstd >= 1.4])
 PKG_CHECK_MODULES([CURL], [libcurl >= 7.74])
-PKG_CHECK_MODULES([DAEMON], [expat libmicrohttpd >= 0.9.72 gnutls libpq >= 13 libsystemd sqlite3 >= 3.34 libpcre2-8 yaml-0.1])
+PKG_CHECK_MODULES([DAEMON], [expat libmicrohttpd >= 0.9.72 gnutls libpq >= 13 libsystemd sqlite3 >= 3.34 libpcre2-8 yaml-0.1 libprotobuf-c >= 1.3])
+AC_CHECK_PROGS([PROTOC_C], [protoc-c protoc])
+AS_IF([test -z "$PROTOC_C"], [AC_MSG_ERROR([protoc-c is missing: install protobuf-c-compiler])])
 TS_INDEXER_DEPENDENCIES
 TS_TEST_DEPENDENCIES
 TS_INSTALLATION

@@ -12,7 +12,7 @@ include daemon/resolve/local.mk
 include daemon/s3/local.mk
 include daemon/store/local.mk
 include daemon/trace/local.mk
-nodist_libdaemon_a_SOURCES = schema/embedded.c
+nodist_libdaemon_a_SOURCES = schema/embedded.c schema/pprof.pb-c.c
 daemon_libraries = $(DAEMON_LIBS) $(CURL_LIBS) $(JANSSON_LIBS) $(NETTLE_LIBS) $(ZLIB_LIBS) \
 	$(ZSTD_LIBS) -lm
 

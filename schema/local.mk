@@ -19,3 +19,14 @@ schema/embedded.c: schema/embed $(migrations) schema/openapi.json
 		schema/embed ts_postgres_migrations $(postgres_migrations) && \
 		schema/embed ts_catalog_cache_migrations $(catalog_cache_migrations) && \
 		schema/embed ts_openapi_json schema/openapi.json) >$@.tmp && mv $@.tmp $@
+
+EXTRA_DIST += schema/pprof.proto
+BUILT_SOURCES += schema/pprof.pb-c.h
+CLEANFILES += schema/pprof.pb-c.c schema/pprof.pb-c.h
+
+# One command makes both files, and a pattern rule is how make is told so.
+%.pb-c.c %.pb-c.h: %.proto
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(PROTOC_C) -I$(srcdir) --c_out=. $<
+
+# BUILT_SOURCES serves only `all`, `check` and `install`.
+$(libdaemon_a_OBJECTS): | schema/pprof.pb-c.h

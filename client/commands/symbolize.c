@@ -17,7 +17,7 @@ static const struct ts_flag flags[] = {
 	{ "fail-above", 0, "PERCENT", "compare: exit with 1 if anything grew by more", TS_JOB },
 	{ "normalize", 0, NULL, "compare: scale BASELINE to the weight of TRACE", TS_JOB },
 	{ "baseline-exe", 0, "FILE", .help = "compare: the program of BASELINE" },
-	{ "per-thread", 0, NULL, "folded: keep the threads apart", TS_JOB },
+	{ "per-thread", 0, NULL, "folded, pprof: keep the threads apart", TS_JOB },
 	{ "depth", 0, "N", "print calls down to this depth; 0 is all", TS_JOB },
 	{ "exclude-symbol", 0, "PATTERN", "drop calls by function or file", TS_JOB_LIST },
 	{ "exclude-module", 0, "PATTERN", "drop calls by module", TS_JOB_LIST },

@@ -20,7 +20,7 @@ static const struct ts_flag flags[] = {
 	{ "top", 0, "N", "account, compare, slowest, top: how many to list", TS_JOB },
 	{ "fail-above", 0, "PERCENT", "compare: exit with 1 if anything grew by more", TS_JOB },
 	{ "per-function", 0, NULL, "slowest: list --top calls of each function", TS_JOB },
-	{ "per-thread", 0, NULL, "folded: keep the threads apart", TS_JOB },
+	{ "per-thread", 0, NULL, "folded, pprof: keep the threads apart", TS_JOB },
 	{ "baseline-exe", 0, "FILE", .help = "compare: the program of the first log" },
 	{ "baseline-build-id", 0, "ID", "compare: the same, as a stored binary", TS_JOB },
 	{ "quote", 0, NULL, "optrack: quote names that hold spaces", TS_JOB },
@@ -71,6 +71,7 @@ const struct ts_command ts_xray_command = {
 		"  slowest       the slowest calls, with their stacks\n"
 		"  compare       LOG against the log BASELINE (the default for two logs)\n"
 		"  folded        stacks with self time, for flame graphs\n"
+		"  pprof         stacks with self time and calls, for pprof\n"
 		"  top           the functions with the most self time\n"
 		"  optrack       a file for each thread, in the folder -o (default .); -o - is a "
 		"tar\n"

@@ -15,6 +15,7 @@ enum {
 	NEIGHBOUR_BYTES = 16,
 	/* Of one byte, as in `\\\\u002b`. */
 	LONGEST_ESCAPE = 16,
+	PPROF_STRING_TAG = 0x32,
 };
 
 struct path_search {
@@ -37,6 +38,16 @@ static bool continues_path(char c)
 	return isalnum((unsigned char)c) || (unsigned char)c >= 0x80 || (c && strchr("/._-~", c));
 }
 
+/* In a pprof profile, nothing but its length marks where a string ends. */
+static bool ends_with_string_header(struct ts_text text, size_t size)
+{
+	const char header[] = { PPROF_STRING_TAG, (char)(size < 0x80 ? size : size | 0x80),
+				(char)(size >> 7) };
+	size_t header_size = size < 0x80 ? 2 : 3;
+	return text.size >= header_size &&
+	       memcmp(text.data + text.size - header_size, header, header_size) == 0;
+}
+
 /* Whether the path stands alone between the margins. */
 static bool find(const struct path_search *search, struct ts_text text)
 {
@@ -49,7 +60,8 @@ static bool find(const struct path_search *search, struct ts_text text)
 		struct ts_text before = { text.data, at - text.data };
 		bool begins =
 			!before.size || !continues_path(at[-1]) || ts_final_colour_size(before);
-		if (begins && (at + path.size == end || !continues_path(at[path.size])))
+		if ((begins && (at + path.size == end || !continues_path(at[path.size]))) ||
+		    ends_with_string_header(before, path.size))
 			return true;
 	}
 	return false;

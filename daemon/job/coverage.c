@@ -38,6 +38,13 @@ static void warn(const struct ts_trace_job *job, const struct ts_job_trace *inpu
 				: failure->message);
 		return;
 	}
+	if (binding->verification == TS_MISMATCH) {
+		ts_warn(warnings,
+			"%s has no names; %.1f%% of the samples end in it, and %.1f%% have a frame "
+			"in it",
+			module->name, nameless, ts_percent_of(coverage->total, whole));
+		return;
+	}
 	if (nameless >= MIN_NAMELESS_PERCENT)
 		ts_warn(warnings,
 			"%s (build-id %s) has no name for the code in which %.1f%% of the samples "

@@ -48,6 +48,7 @@ libdaemon_a_SOURCES += \
 	daemon/job/verify/code.c daemon/job/verify/code.h \
 	daemon/job/verify/conclusion.c daemon/job/verify/conclusion.h \
 	daemon/job/verify/frames.c daemon/job/verify/frames.h \
+	daemon/job/verify/samples.c \
 	daemon/job/verify/stacks.c \
 	daemon/job/verify/verify.h \
 	daemon/job/verify/xray.c \

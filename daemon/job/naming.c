@@ -100,15 +100,60 @@ static struct ts_error *exclude_by_symbol(const struct ts_sites *sites, struct t
 	return err;
 }
 
+/* The addresses of another build have names too, which must not be shown. */
+static struct ts_error *verify_samples(struct namer *namer)
+{
+	struct ts_sites *sites = &namer->named->sites;
+	struct ts_error *err =
+		ts_verify_samples(namer->job, namer->input, sites, namer->resolution.value);
+	ts_vector_for_each (site, &sites->all) {
+		if (site->module == TS_NO_MODULE ||
+		    namer->input->bindings[site->module].verification != TS_MISMATCH)
+			continue;
+		namer->job->reply->head.misses[site->reason]--;
+		namer->job->reply->head.misses[site->reason = TS_REASON_MODULE_MISMATCH]++;
+		site->address = site->location - site->is_return_address;
+		site->frame_count = 0;
+	}
+	return err;
+}
+
+/* The pattern may be a part of the profile, so a fault in it does not fail the job. */
+static void drop_functions(struct namer *namer)
+{
+	const char *pattern = namer->input->trace->profile.dropped_functions;
+	struct ts_sites *sites = &namer->named->sites;
+	ts_cleanup(ts_patterns_destroyp) struct ts_patterns *patterns = NULL;
+	ts_cleanup_error struct ts_error *err =
+		pattern ? ts_patterns_add(&patterns, "drop_frames", pattern) : NULL;
+	for (size_t i = 0; pattern && i < sites->all.size && !err && !(err = ts_cancel_check());
+	     i++) {
+		size_t count;
+		struct ts_site *site = &sites->all.data[i];
+		const struct ts_frame *frames = ts_site_frames(sites, site, &count);
+		if (frames[count - 1].function.demangled.size)
+			err = ts_patterns_match(patterns, frames[count - 1].function.demangled,
+						&site->is_dropped);
+	}
+	if (!err)
+		return;
+	ts_warn(&namer->job->reply->warnings, "all frames are kept: %s", err->message);
+	ts_vector_for_each (site, &sites->all)
+		site->is_dropped = false;
+}
+
 static struct ts_error *name_sites(struct namer *namer)
 {
 	const struct ts_job_trace *input = namer->input;
 	struct ts_sites *sites = &namer->named->sites;
 	struct ts_error *err = ts_sites_collect(sites, input->trace, namer->resolution.value);
 	for (size_t i = 0; i < sites->all.size && !err && !(err = ts_cancel_check()); i++)
-		if (!(err = name_site(namer, &sites->all.data[i])))
-			err = exclude_by_symbol(sites, &sites->all.data[i],
-						namer->job->exclude_symbols);
+		err = name_site(namer, &sites->all.data[i]);
+	if (!err && ts_trace_yields(input->trace, TS_FORM_SAMPLES) &&
+	    !(err = verify_samples(namer)))
+		drop_functions(namer);
+	for (size_t i = 0; i < sites->all.size && !err && !(err = ts_cancel_check()); i++)
+		err = exclude_by_symbol(sites, &sites->all.data[i], namer->job->exclude_symbols);
 	for (size_t i = 0; !namer->resolution.lines && i < sites->frames.size; i++)
 		sites->frames.data[i].file.size = 0;
 	return err;

@@ -28,10 +28,13 @@ static struct ts_error *enter(const struct call_walk *walk, const struct ts_even
 	const struct ts_sites *sites = &report->input->sites;
 	call.site = &sites->all.data[ts_sites_find(sites, event)];
 	bool is_excluded = call.site->is_excluded;
+	bool is_dropped = call.site->is_dropped && stack->size;
+	if (is_dropped)
+		call.site = NULL;
 	struct ts_error *err = is_excluded ? NULL : walk->visit(walk->context, &call);
 	if (err)
 		return err;
-	bool is_last_level = report->depth && event->depth >= report->depth;
+	bool is_last_level = is_dropped || (report->depth && event->depth >= report->depth);
 	struct open_call opened = { event->depth, call.mark, is_excluded || is_last_level,
 				    !is_excluded && !walk->counts_calls };
 	return call_stack_append(stack, opened) ? NULL : &ts_enomem;

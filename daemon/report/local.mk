@@ -27,6 +27,9 @@ libdaemon_a_SOURCES += \
 	daemon/report/order/page_map.c daemon/report/order/page_map.h \
 	daemon/report/order/pages.c daemon/report/order/pages.h \
 	daemon/report/order/runs.c daemon/report/order/runs.h \
+	daemon/report/pprof/output.c daemon/report/pprof/output.h \
+	daemon/report/pprof/rewrite.c \
+	daemon/report/pprof/stacks.c \
 	daemon/report/timed/account.c \
 	daemon/report/timed/compare.c \
 	daemon/report/timed/figures.c daemon/report/timed/figures.h \

@@ -71,12 +71,13 @@ typedef struct ts_error *ts_report_writer(const struct ts_report *report);
 /* Of weighted stacks. */
 ts_report_writer ts_write_folded, ts_write_top, ts_write_top_json;
 ts_report_writer ts_write_stacks_compare, ts_write_stacks_compare_json;
+ts_report_writer ts_write_pprof;
 /* Of timed calls. */
 ts_report_writer ts_write_account, ts_write_account_csv, ts_write_account_json;
 ts_report_writer ts_write_slowest, ts_write_slowest_json, ts_write_compare, ts_write_compare_json;
 ts_report_writer ts_write_trace_events, ts_write_optrack;
 /* These keep the input's own shape. */
 ts_report_writer ts_write_calls, ts_write_calls_json, ts_write_log, ts_write_log_json;
-ts_report_writer ts_write_records_yaml, ts_write_records_json;
+ts_report_writer ts_write_records_yaml, ts_write_records_json, ts_rewrite_pprof;
 
 #endif

@@ -16,9 +16,10 @@ struct ts_site {
 	uint64_t address; /* At link time, once it is named. */
 	uint32_t module;  /* May be TS_NO_MODULE. */
 	uint32_t first_frame, frame_count;
-	enum ts_reason reason : 16;
+	enum ts_reason reason : 8;
 	bool is_return_address;
 	bool is_excluded; /* It is left out, with all that it calls. */
+	bool is_dropped;  /* So is this, but their weight goes to its caller. */
 };
 TS_DEFINE_VECTOR(ts_site_vector, struct ts_site)
 

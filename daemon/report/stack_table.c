@@ -95,12 +95,17 @@ static size_t peak_bytes(const struct ts_string_set *set)
 	       (ts_string_set_size(set) * (TS_PAIR_PEAK_BYTES + sizeof(uint64_t)));
 }
 
-/* @p fields gives the frame's address, role and reason. */
+static bool has_fields(const struct ts_stack_table *table)
+{
+	return table->identity == TS_BY_FIELDS || table->identity == TS_BY_ADDRESS;
+}
+
+/* @p fields gives the frame's address, module number, role and reason. */
 static struct ts_error *add_frame(struct ts_stack_table *table, const struct ts_frame *frame,
 				  struct ts_text module, struct ts_stack_frame fields,
 				  uint32_t *ret)
 {
-	if (table->identity != TS_BY_FIELDS)
+	if (!has_fields(table))
 		return add_label(table, frame, module, fields.role, ret);
 	size_t before = peak_bytes(&table->strings) + peak_bytes(&table->frame_numbers);
 	bool lines = table->report->lines;
@@ -109,8 +114,14 @@ static struct ts_error *add_frame(struct ts_stack_table *table, const struct ts_
 	fields.file = ts_string_set_add(&table->strings, lines ? frame->file : TS_TEXT(""));
 	fields.module = ts_string_set_add(&table->strings, module);
 	fields.line = lines ? frame->line : 0;
-	if (fields.function == TS_NOT_FOUND || fields.file == TS_NOT_FOUND ||
-	    fields.module == TS_NOT_FOUND)
+	if (table->identity == TS_BY_ADDRESS) {
+		struct ts_name name = frame->function;
+		fields.linkage = ts_string_set_add(
+			&table->strings, name.linkage.size ? name.linkage : name.demangled);
+		fields.column = lines ? frame->column : 0;
+	}
+	if (fields.function == TS_NOT_FOUND || fields.linkage == TS_NOT_FOUND ||
+	    fields.file == TS_NOT_FOUND || fields.module == TS_NOT_FOUND)
 		return &ts_enomem;
 	*ret = ts_string_set_add(&table->frame_numbers,
 				 (struct ts_text){ (const char *)&fields, sizeof(fields) });
@@ -127,7 +138,8 @@ static struct ts_error *add_text_frame(struct ts_stack_table *table, struct ts_t
 				       enum ts_frame_role role, uint32_t *ret)
 {
 	return add_frame(table, &(struct ts_frame){ .function = { text, text } }, TS_TEXT(""),
-			 (struct ts_stack_frame){ .role = role }, ret);
+			 (struct ts_stack_frame){ .module_number = TS_NO_MODULE, .role = role },
+			 ret);
 }
 
 /* Append to `input_frames` the one at @p position of the @p count at a site, innermost first. */
@@ -145,6 +157,10 @@ static struct ts_error *add_site_frame(struct ts_stack_table *table, const struc
 		fields.address = merges ? 0 : site->address;
 		fields.reason = site->reason;
 	}
+	if (table->identity == TS_BY_ADDRESS) {
+		fields.address = site->address;
+		fields.module_number = site->module;
+	}
 	uint32_t frame;
 	struct ts_error *err = add_frame(table, &frames[position], module, fields, &frame);
 	return err || ts_u32_vector_append(&table->input_frames, frame) ? err : &ts_enomem;
@@ -153,7 +169,7 @@ static struct ts_error *add_site_frame(struct ts_stack_table *table, const struc
 static struct ts_error *add_node(struct ts_stack_table *table, uint32_t parent, uint32_t frame,
 				 uint32_t *node)
 {
-	bool counts_calls = table->identity == TS_BY_FIELDS;
+	bool counts_calls = has_fields(table);
 	if ((*node = ts_pair_set_add(&table->node_numbers, parent, frame)) < table->nodes.size) {
 		if (counts_calls)
 			table->calls.data[*node]++;

@@ -18,7 +18,9 @@ enum {
 
 /** What tells frames apart. */
 enum ts_frame_identity {
-	TS_BY_FIELDS, /* A frame's number is one in `frames`. */
+	/* With these, a frame's number is one in `frames`. */
+	TS_BY_FIELDS,
+	TS_BY_ADDRESS, /* Has all fields, so that each address is a frame of its own. */
 	/* With these, it is that of its label in `strings`. */
 	TS_BY_LABEL,
 	TS_BY_LABEL_AND_MODULE, /* The module's base name follows a zero byte. */
@@ -34,10 +36,11 @@ enum ts_frame_role {
 
 /** Texts are numbers in `strings`. It has no padding, as its bytes are its identity. */
 struct ts_stack_frame {
-	uint64_t address; /* Only of one without a function. */
+	uint64_t address; /* With TS_BY_FIELDS, only of one without a function. */
 	uint32_t function, file, module, line;
-	uint32_t role;	 /* An enum ts_frame_role. */
-	uint32_t reason; /* An enum ts_reason. */
+	uint32_t linkage, column, module_number; /* Only with TS_BY_ADDRESS. */
+	uint16_t role;				 /* An enum ts_frame_role. */
+	uint16_t reason;			 /* An enum ts_reason. */
 };
 TS_DEFINE_VECTOR(ts_stack_frame_vector, struct ts_stack_frame)
 
@@ -60,7 +63,7 @@ struct ts_stack_table {
 
 	/** In order of first appearance, so the same input gives the same numbers anywhere. */
 	struct ts_stack_node_vector nodes;
-	struct ts_u64_vector calls; /* With TS_BY_FIELDS: how often each node was entered. */
+	struct ts_u64_vector calls; /* With `frames`: how often each node was entered. */
 	struct ts_stack_frame_vector frames;
 	struct ts_string_set strings;
 	uint64_t total; /* Of all weights, so no sum of some overflows. */

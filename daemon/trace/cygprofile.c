@@ -1,10 +1,10 @@
 #include "daemon/trace/cygprofile.h"
 
 #include <ctype.h>
-#include <inttypes.h>
 
 #include "daemon/trace/build_ids.h"
 #include "daemon/trace/lines.h"
+#include "daemon/trace/tally.h"
 
 enum {
 	CALL_FIELDS = 4
@@ -91,39 +91,18 @@ static struct ts_text locate(const struct cygprofile_pass *reader, uint64_t addr
 	return (struct ts_text){ 0 };
 }
 
-/* Lines of one sort that deserve one warning together. */
-struct tally {
-	uint64_t count, first_line;
-};
-
 struct cygprofile_check {
 	struct ts_trace *trace;
 	struct cygprofile_pass reader;
 	struct ts_build_ids build_ids;
 	uint64_t calls;
-	struct tally unmapped, skipped;
+	struct ts_tally unmapped, skipped;
 };
 
 static void check_deinit(struct cygprofile_check *check)
 {
 	reader_deinit(&check->reader);
 	ts_build_ids_deinit(&check->build_ids);
-}
-
-static void count_line(const struct cygprofile_check *check, struct tally *tally)
-{
-	if (!tally->count++)
-		tally->first_line = check->reader.lines.number;
-}
-
-static void warn_of(const struct cygprofile_check *check, struct tally tally, const char *what)
-{
-	struct ts_warnings *warnings = &check->trace->warnings;
-	if (tally.count == 1)
-		ts_warn(warnings, "line %" PRIu64 ": %s", tally.first_line, what);
-	else if (tally.count)
-		ts_warn(warnings, "line %" PRIu64 " and %" PRIu64 " more: %s", tally.first_line,
-			tally.count - 1, what);
 }
 
 static struct ts_error *no_mapping(const char *fault)
@@ -163,7 +142,7 @@ static struct ts_error *check_call(struct cygprofile_check *check, const struct 
 	uint32_t thread;
 	struct ts_text path = locate(reader, call->address, &location);
 	if (!path.size)
-		count_line(check, &check->unmapped);
+		ts_tally_add(&check->unmapped, check->reader.lines.number);
 	const struct ts_mapping *mapping = ts_mappings_find(&reader->mappings, call->address);
 	struct ts_error *err = path.size ? add_module(check->trace, path, mapping) : NULL;
 	return err ? err : ts_trace_add_thread(check->trace, call->thread, &thread);
@@ -187,7 +166,7 @@ static struct ts_error *check_other(struct cygprofile_check *check, struct ts_te
 				       "and hex address, as in '17 795828 35:36 0x509e105c'",
 				       TS_TEXT_EXCERPT(text));
 	if (begins_as_call)
-		count_line(check, &check->skipped);
+		ts_tally_add(&check->skipped, check->reader.lines.number);
 	return NULL;
 }
 
@@ -209,8 +188,9 @@ static struct ts_error *conclude(const struct cygprofile_check *check)
 		return no_mapping(reader->lines.number ? "there is no executable mapping"
 						       : "the log is empty");
 	trace->has_clock = true;
-	warn_of(check, check->skipped, "skipped, since a call has four fields");
-	warn_of(check, check->unmapped, reader->dialect->unmapped);
+	ts_tally_warn(check->skipped, "line", "skipped, since a call has four fields",
+		      &trace->warnings);
+	ts_tally_warn(check->unmapped, "line", reader->dialect->unmapped, &trace->warnings);
 	/* Calls outside every mapping count as the first module's, so there must be one. */
 	struct ts_error *err = NULL;
 	if (!trace->modules.size && check->calls)

@@ -98,7 +98,7 @@ bool ts_lines_next(struct ts_lines *lines, struct ts_text *ret)
 		lines->position = lines->text.size - rest.size;
 		lines->number++;
 		*ret = line;
-		if (!lines->has_nul || !memchr(line.data, '\0', line.size))
+		if (!lines->has_nul || lines->allows_nul || !memchr(line.data, '\0', line.size))
 			return true;
 		lines->error =
 			ts_error_at_line(TS_ERROR_BAD_TRACE, lines->number,

@@ -30,9 +30,10 @@ ts_must_check struct ts_error *ts_text_file_fill(struct ts_text_file *file, stru
  */
 ts_must_check struct ts_error *ts_read_head(int fd, struct ts_buffer *head);
 
-/** Set `file.fd`, and zero the rest. */
+/** Set `file.fd`, and perhaps `allows_nul`, and zero the rest. */
 struct ts_lines {
 	struct ts_text_file file;
+	bool allows_nul;	/* For a reader that skips damaged lines. */
 	uint64_t number;	/* Of the latest line, from 1. */
 	struct ts_error *error; /* Why the lines ended early. */
 

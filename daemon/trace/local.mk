@@ -5,25 +5,32 @@ libdaemon_a_SOURCES += \
 	daemon/trace/cygprofile.c daemon/trace/cygprofile.h \
 	daemon/trace/fdata.c daemon/trace/fdata.h \
 	daemon/trace/folded.c \
+	daemon/trace/gperftools.c \
+	daemon/trace/heap.c \
 	daemon/trace/lines.c daemon/trace/lines.h \
 	daemon/trace/mappings.c daemon/trace/mappings.h \
+	daemon/trace/process_map.c daemon/trace/process_map.h \
 	daemon/trace/readers.c \
 	daemon/trace/samples.c daemon/trace/samples.h \
+	daemon/trace/tally.h \
 	daemon/trace/timed.c daemon/trace/timed.h \
 	daemon/trace/timed_walk.c \
 	daemon/trace/trace.c daemon/trace/trace.h \
+	daemon/trace/window.c daemon/trace/window.h \
 	daemon/trace/log/frames.c daemon/trace/log/frames.h \
 	daemon/trace/log/joined.c daemon/trace/log/joined.h \
 	daemon/trace/log/log.c daemon/trace/log/log.h \
 	daemon/trace/log/markup.c daemon/trace/log/markup.h \
 	daemon/trace/log/modules.c daemon/trace/log/modules.h \
 	daemon/trace/log/parts.c daemon/trace/log/parts.h \
+	daemon/trace/pprof/fields.c daemon/trace/pprof/fields.h \
+	daemon/trace/pprof/reader.c \
+	daemon/trace/pprof/tables.c daemon/trace/pprof/tables.h \
 	daemon/trace/xray/basic.c \
 	daemon/trace/xray/fdr.c daemon/trace/xray/fdr.h \
 	daemon/trace/xray/fdr_blocks.c \
 	daemon/trace/xray/internal.h \
 	daemon/trace/xray/log.c \
 	daemon/trace/xray/map.c daemon/trace/xray/map.h \
-	daemon/trace/xray/window.c daemon/trace/xray/window.h \
 	daemon/trace/xray/yaml_log.c \
 	daemon/trace/xray/yaml_stream.c daemon/trace/xray/yaml_stream.h

@@ -17,6 +17,10 @@ enum {
 // clang-format off
 #define READERS(X) \
 	X(ts_xray_reader) \
+	X(ts_gperftools_reader) \
+	X(ts_pprof_reader) \
+	X(ts_tcmalloc_reader) \
+	X(ts_jemalloc_reader) \
 	X(ts_log_reader) \
 	X(ts_cygprofile_reader) \
 	X(ts_folded_reader) \

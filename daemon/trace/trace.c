@@ -22,6 +22,7 @@ void ts_trace_close(struct ts_trace *trace)
 	ts_task_vector_deinit(&trace->profile.tasks);
 	ts_string_set_deinit(&trace->profile.places);
 	free(trace->profile.cut.threads);
+	free(trace->profile.dropped_functions);
 	ts_warnings_deinit(&trace->warnings);
 	close(trace->fd);
 	free(trace);

@@ -22,6 +22,7 @@ enum ts_form {
 	/** Weighed by the first value, each event is one call of an address, in the order made. */
 	TS_FORM_CALLS = 1 << 1,
 	TS_FORM_TIMED = 1 << 2,	     /* Calls with their times: see timed.h. */
+	TS_FORM_PPROF = 1 << 6,	     /* Fields that can be copied: see pprof/tables.h. */
 	TS_FORM_LOG = 1 << 3,	     /* Text that holds frames: see log/log.h. */
 	TS_FORM_DIRECTIVES = 1 << 4, /* No trace at all: see fdata.h. */
 	TS_FORM_SAMPLES = 1 << 5,    /* Its weighted stacks are a sampled profile: see samples.h. */
@@ -108,6 +109,8 @@ struct ts_profile {
 	bool has_times;
 	uint64_t duration; /* In nanoseconds; 0 if it is not known. */
 	struct ts_sample_cut cut;
+	/** A pattern, or NULL. Such functions and their callees weigh on their caller. */
+	char *dropped_functions;
 };
 
 struct ts_trace {

@@ -22,6 +22,7 @@ const JOBS = {
       ['trace-event', 'events.json', 'For Perfetto'],
       ['folded', 'time.folded', 'Stacks by self time'],
       ['top', 'time.txt', 'Functions by self time'],
+      ['pprof', 'time.pb.gz', 'Time and calls, for pprof'],
       ['optrack', 'optrack.tar', 'For OpTrack'],
       ['yaml', 'yaml', 'Records for llvm-xray'],
       ['json', 'records.json', 'Every record'],
@@ -33,6 +34,7 @@ const JOBS = {
       ['text', 'txt', 'As text'],
       ['folded', 'folded', 'Stacks for flame graphs'],
       ['top', 'top.txt', 'Functions by their own weight'],
+      ['pprof', 'pb.gz', 'For pprof'],
       ['json', 'json', 'For scripts'],
     ],
   },
@@ -120,7 +122,8 @@ export function formatButtons(subject, route) {
       async click() {
         if (button.ariaBusy) return;
         button.ariaBusy = 'true';
-        await download(route, subject.job({ format, ...options[route] }), name)
+        const lines = format === 'pprof' && route === 'symbolize' ? { lines: true } : {};
+        await download(route, subject.job({ format, ...options[route], ...lines }), name)
           .then(() => toast(`Saving ${name}`), report);
         button.ariaBusy = null;
       },

@@ -28,10 +28,12 @@ static struct ts_resolution read_resolution(struct ts_options *options,
 {
 	struct ts_resolution resolution = { .inlines = ts_options_bool(options, "inlines",
 								       !is_of_calls) };
-	resolution.lines = ts_options_bool(options, "lines", !writer->merges);
+	/* Another tool chooses what to show of it. */
+	bool is_for_tool = writer->media_type == TS_MEDIA_BYTES;
+	resolution.lines = ts_options_bool(options, "lines", !writer->merges || is_for_tool);
 	if (!ts_options_bool(options, "demangle", true))
 		resolution.flags = TS_LOOKUP_NO_DEMANGLED;
-	else if (writer->media_type != TS_MEDIA_JSON)
+	else if (writer->media_type != TS_MEDIA_JSON && !is_for_tool)
 		resolution.flags = TS_LOOKUP_NO_LINKAGE;
 	return resolution;
 }

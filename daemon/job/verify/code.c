@@ -15,6 +15,7 @@ enum {
 	X86_CALL_SIZE = 5,
 	X86_JUMP = 0xe9,
 	X86_SHORT_JUMP = 0xeb,
+	X86_RETURN = 0xc3,
 	X86_INDIRECT = 0xff, /* A call if the next byte's `reg` field is 2. */
 	AARCH64_CALL_SIZE = 4,
 };
@@ -182,6 +183,50 @@ bool ts_code_leads_into(struct ts_code *code, const struct ts_binary *binary,
 			return true;
 	}
 	return false;
+}
+
+/* Whether a jump that jump_target() does not know may end at @p address, and go out of @p function.
+ */
+static bool may_jump_out(const unsigned char *end, uint64_t address, unsigned machine,
+			 struct ts_code_function function)
+{
+	uint32_t word = word_before(end);
+	if (machine != EM_AARCH64)
+		return (end[-2] == X86_INDIRECT && (end[-1] >> 3 & 7) == 4) ||
+		       (end[-2] >> 4 == 7 &&
+			address + (uint64_t)(int8_t)end[-1] - function.start >= function.size);
+	bool is_test = (word & 0x7e000000) == 0x36000000;
+	bool is_conditional = is_test || word >> 24 == 0x54 || (word & 0x7e000000) == 0x34000000;
+	int64_t distance = is_test ? (int32_t)(word << 13) >> 18 : (int32_t)(word << 8) >> 13;
+	uint64_t target = address + (uint64_t)((distance - 1) * AARCH64_CALL_SIZE);
+	return address % AARCH64_CALL_SIZE == 0 &&
+	       ((word & 0xfe7f0000) == 0xd61f0000 ||
+		(is_conditional && target - function.start >= function.size));
+}
+
+bool ts_code_may_leave(struct ts_code *code, const struct ts_binary *binary,
+		       struct ts_code_function function)
+{
+	unsigned machine = ts_index_info(binary->index)->machine;
+	bool returns = false;
+	for (uint64_t i = 1; i <= function.size; i++) {
+		uint64_t address = function.start + i, target;
+		const unsigned char *end = read_before(code, binary, address);
+		if (!end || i > MAX_FUNCTION_SIZE || may_jump_out(end, address, machine, function))
+			return true;
+		returns |= machine == EM_AARCH64 ? word_before(end) == 0xd65f03c0
+						 : end[-1] == X86_RETURN;
+		uint64_t jump = jump_target(end, address, machine);
+		bool is_call = ts_code_follows_call(code, binary, address, &target);
+		if (is_call && !target)
+			return true;
+		/* What only looks like a call or a jump seldom leads to code. */
+		if ((is_call && read_before(code, binary, target + 1)) ||
+		    (jump && jump - function.start >= function.size &&
+		     read_before(code, binary, jump + 1)))
+			return true;
+	}
+	return !returns;
 }
 
 void ts_code_list_calls(struct ts_code *code, const struct ts_binary *binary, uint64_t start,

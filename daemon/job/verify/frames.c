@@ -109,14 +109,12 @@ static bool is_misplaced(const struct ts_log_frame *frame, const struct ts_index
 	return ts_index_info(index)->type == ET_EXEC && bias;
 }
 
-/* glibc prints return addresses. Sanitizers and Android step back into the call: by one byte on
- * x86, and on AArch64 by one byte or by the instruction. */
-static uint64_t after_step_back(const struct ts_index *index, uint64_t address)
+uint64_t ts_after_step_back(const struct ts_index *index, uint64_t address)
 {
 	return ts_index_info(index)->machine == EM_AARCH64 ? (address | 3) + 1 : address + 1;
 }
 
-static struct ts_code_function function_in(const struct ts_answer *answer)
+struct ts_code_function ts_function_in(const struct ts_answer *answer)
 {
 	if (!has_function(answer))
 		return (struct ts_code_function){ 0 };
@@ -130,8 +128,8 @@ static struct ts_error *describe_target(struct ts_frame_checker *checker,
 					struct ts_code_function *target)
 {
 	struct ts_error *err = look_up(checker, frame, target->start);
-	if (!err && function_in(&checker->answer).start == target->start)
-		*target = function_in(&checker->answer);
+	if (!err && ts_function_in(&checker->answer).start == target->start)
+		*target = ts_function_in(&checker->answer);
 	return err;
 }
 
@@ -141,7 +139,7 @@ static struct ts_error *find_place(struct ts_frame_checker *checker,
 {
 	const struct ts_binary *binary = binary_of(checker, frame);
 	const struct ts_answer *answer = &checker->answer;
-	uint64_t stepped = after_step_back(binary->index, check->address);
+	uint64_t stepped = ts_after_step_back(binary->index, check->address);
 	uint64_t expected = frame->is_return_address ? check->address : stepped;
 	uint64_t other = frame->is_return_address ? stepped : check->address, target;
 	if (!reads_code || !ts_code_is_readable(&checker->code, binary))
@@ -188,7 +186,7 @@ struct ts_error *ts_check_frame(struct ts_frame_checker *checker, const struct t
 		return err;
 	ret->gets_name = !answer->reason;
 	ret->is_outside_code = answer->reason == TS_REASON_OUTSIDE_CODE;
-	ret->function = function_in(answer);
+	ret->function = ts_function_in(answer);
 	ret->may_be_outermost = ts_text_equal(answer->symbol.linkage, TS_TEXT("_start"));
 	ret->has_symbol = frame->symbol.size;
 	if (ret->gets_name && is_misplaced(frame, binary_of(checker, frame)->index, ret->address))
@@ -201,4 +199,12 @@ struct ts_error *ts_check_frame(struct ts_frame_checker *checker, const struct t
 		!ret->target.start &&
 		ts_is_libc(checker->input->trace->modules.data[frame->module].name);
 	return err ? err : ts_steal(checker->code.err);
+}
+
+bool ts_may_hold_signal_return(const char *path)
+{
+	static const char *const others[] = { "ld-musl",    "libc.musl", "linux-vdso",
+					      "linux-gate", "[vdso]",	 NULL };
+	return ts_text_any(ts_text_base_name(ts_text_of(path)), ts_text_starts_with, others) ||
+	       ts_is_libc(path);
 }

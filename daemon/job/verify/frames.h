@@ -40,4 +40,14 @@ ts_must_check struct ts_error *ts_check_frame(struct ts_frame_checker *checker,
 					      const struct ts_log_frame *frame, bool reads_code,
 					      struct ts_frame_check *ret);
 
+/* These serve the frames of profiles too. */
+
+/** The return address of a writer that steps back into the call: by one byte on x86, and on AArch64
+ * by one byte or by the instruction. */
+uint64_t ts_after_step_back(const struct ts_index *index, uint64_t address);
+/** Of a lookup with TS_LOOKUP_SYMBOL. Zero if it found none. */
+struct ts_code_function ts_function_in(const struct ts_answer *answer);
+/** Whether the module is the C library or the vdso, where signal handlers return to. */
+bool ts_may_hold_signal_return(const char *path);
+
 #endif

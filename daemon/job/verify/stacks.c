@@ -81,8 +81,6 @@ static struct distinct_frame *checked(const struct verifier *verifier, size_t po
  * vdso, or in a stub that an emulator has put in no module. */
 static bool may_return_from_signal(const struct verifier *verifier, size_t position)
 {
-	static const char *const others[] = { "ld-musl",    "libc.musl", "linux-vdso",
-					      "linux-gate", "[vdso]",	 NULL };
 	uint32_t module = verifier->stack[position].module;
 	const struct distinct_frame *frame = checked(verifier, position);
 	if (frame && frame->check.place == TS_PLACE_CALL)
@@ -90,8 +88,8 @@ static bool may_return_from_signal(const struct verifier *verifier, size_t posit
 	if (module == TS_NO_MODULE || (frame && position && frame->check.place != TS_PLACE_NO_CALL))
 		return true;
 	const char *path = verifier->checker.input->trace->modules.data[module].name;
-	return ts_text_any(ts_text_base_name(ts_text_of(path)), ts_text_starts_with, others) ||
-	       ts_is_libc(path) || (frame && frame->check.place == TS_PLACE_SIGNAL_RETURN);
+	return ts_may_hold_signal_return(path) ||
+	       (frame && frame->check.place == TS_PLACE_SIGNAL_RETURN);
 }
 
 /* Sanitizers also call "[stack]" and "[heap]" modules. */

@@ -16,6 +16,12 @@ ts_must_check struct ts_error *ts_verify_calls(const struct ts_trace_job *job,
 					       const struct ts_job_trace *input,
 					       const struct ts_sites *sites);
 
+/** For a profile, by the @p sites of its samples that have @p value. As for a crash log, another
+ * build is only a warning and TS_MISMATCH, unless the job fails on missing binaries. */
+ts_must_check struct ts_error *ts_verify_samples(const struct ts_trace_job *job,
+						 const struct ts_job_trace *input,
+						 const struct ts_sites *sites, size_t value);
+
 /** For an XRay log. Another build, or another map, is TS_ERROR_MISMATCH. */
 ts_must_check struct ts_error *ts_verify_xray(const struct ts_trace_job *job,
 					      const struct ts_job_trace *input);

@@ -1,7 +1,7 @@
 /* Basic mode: records of 32 bytes, each thread's in chunks of its own. The child of a
  * fork inherits the chunk that its parent has not written yet, and writes it too. */
+#include "daemon/trace/window.h"
 #include "daemon/trace/xray/internal.h"
-#include "daemon/trace/xray/window.h"
 
 enum {
 	RECORD_SIZE = 32,

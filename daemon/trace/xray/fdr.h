@@ -3,8 +3,8 @@
 #ifndef TS_XRAY_FDR_H
 #define TS_XRAY_FDR_H
 
+#include "daemon/trace/window.h"
 #include "daemon/trace/xray/internal.h"
-#include "daemon/trace/xray/window.h"
 
 enum {
 	TS_FDR_FUNCTION_SIZE = 8,

@@ -1,6 +1,6 @@
 /* The YAML form of an XRay log. */
+#include "daemon/trace/window.h"
 #include "daemon/trace/xray/internal.h"
-#include "daemon/trace/xray/window.h"
 #include "daemon/trace/xray/yaml_stream.h"
 
 static const char *const booleans[] = { "false", "true", NULL };

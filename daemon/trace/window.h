@@ -1,8 +1,8 @@
 /** @file
- * A view of a part of a binary log, which moves as it is read. Mapping the file would be simpler,
+ * A view of a part of a binary trace, which moves as it is read. Mapping the file would be simpler,
  * but its pages would count as the daemon's memory. */
-#ifndef TS_XRAY_WINDOW_H
-#define TS_XRAY_WINDOW_H
+#ifndef TS_WINDOW_H
+#define TS_WINDOW_H
 
 #include "common/buffer.h"
 #include "common/cursor.h"

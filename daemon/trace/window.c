@@ -1,4 +1,4 @@
-#include "daemon/trace/xray/window.h"
+#include "daemon/trace/window.h"
 
 #include "common/file.h"
 
@@ -22,7 +22,7 @@ bool ts_window_move(struct ts_window *window, uint64_t offset, size_t size)
 	if (!window->error)
 		window->error = ts_buffer_reserve(&window->bytes, wanted)
 					? ts_read_at(window->fd, window->bytes.data, wanted, offset,
-						     "the log", &window->bytes.size)
+						     "the trace", &window->bytes.size)
 					: &ts_enomem;
 	return !window->error && window->bytes.size >= size;
 }
