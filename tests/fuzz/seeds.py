@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import re
 import shutil
 import struct
 import subprocess
@@ -10,7 +11,7 @@ from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from harness import xray
+from harness import profilers, xray
 from harness.programs import BUILD
 from harness.toolchain import run, search_path
 
@@ -117,7 +118,17 @@ def xray_logs() -> Seeds:
 
 
 def trace() -> Seeds:
-    return {"utf-16": (FOLDER / "trace/call-tree").read_text().encode("utf-16")}
+    def shortened(profile: Path) -> bytes:
+        return re.sub(rb"\w+-\w+ r[-w]-p .*\n", b"", profile.read_bytes())
+
+    converted = profilers.folder() / "converted"
+    profilers.pprof("-proto", "-output", converted, profilers.heap_profile())
+    packed = [converted, *profilers.go_profiles().glob("*.pb.gz")]
+    return {path.stem: gzip.decompress(path.read_bytes()) for path in packed} | {
+        "gperftools": shortened(profilers.cpu_profile()),
+        "tcmalloc": shortened(profilers.heap_profile()),
+        "jemalloc": shortened(profilers.jemalloc_profile()),
+        "utf-16": (FOLDER / "trace/call-tree").read_text().encode("utf-16")}
 
 
 def request() -> Seeds:

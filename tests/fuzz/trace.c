@@ -1,5 +1,7 @@
-/* Traces in text, of the detected kind and of the kind that a first line "kind=NAME" forces. */
+/* Traces in text and profiles, of the detected kind and of the kind that a first line "kind=NAME" forces. */
+#include "common/inflater.h"
 #include "common/maps_line.h"
+#include "daemon/report/report.h"
 #include "daemon/trace/fdata.h"
 #include "daemon/trace/log/log.h"
 #include "daemon/trace/samples.h"
@@ -89,6 +91,69 @@ static void read_log(struct ts_text input, struct reading *reading)
 	ts_buffer_deinit(&reading->text);
 }
 
+static struct ts_error *add_weights(void *context, const struct ts_event *events, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		*(uint64_t *)context += events[i].weight;
+	return NULL;
+}
+
+static uint64_t total_of(const struct ts_trace *trace, size_t value)
+{
+	uint64_t total = 0;
+	ts_fuzz_succeeds(ts_trace_read(trace, value, add_weights, &total));
+	return total;
+}
+
+static struct ts_error *keep_bytes(void *context, const char *bytes, size_t size)
+{
+	ts_buffer_append(context, bytes, size);
+	return NULL;
+}
+
+/* As if a binary had a name for every other address. */
+static void name_sites(const struct ts_trace *trace, struct ts_sites *sites)
+{
+	const struct ts_frame frame = { { TS_TEXT("_Z1fv"), TS_TEXT("f()") }, .line = 1 };
+	ts_fuzz_succeeds(ts_sites_collect(sites, trace, TS_EVERY_VALUE));
+	ts_vector_for_each (site, &sites->all) {
+		site->first_frame = sites->frames.size;
+		site->address = site->location;
+		if (site->module == TS_NO_MODULE)
+			ts_fuzz_succeeds(ts_place_frames(trace, site->location, &sites->frames));
+		else if (site->location % 2)
+			TS_REQUIRE(ts_frame_vector_append(&sites->frames, frame));
+		else
+			site->reason = TS_REASON_MODULE_MISSING;
+		site->frame_count = sites->frames.size - site->first_frame;
+	}
+}
+
+/* Written as pprof, a profile is sound, and weighs the same under each value. */
+static void write_pprof(const struct ts_trace *trace, ts_report_writer *write)
+{
+	struct ts_named_trace named = { .trace = trace };
+	struct ts_stream out = { 0 };
+	ts_cleanup(ts_warnings_deinit) struct ts_warnings warnings = { 0 };
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer plain = { 0 };
+	name_sites(trace, &named.sites);
+	if (!ts_fuzz_refused(write(&(struct ts_report){ &named, .out = &out, .warnings = &warnings,
+							.lines = true, .per_thread = true }))) {
+		struct ts_inflater *inflater;
+		ts_fuzz_succeeds(ts_inflater_create(keep_bytes, &plain, &inflater));
+		ts_fuzz_succeeds(ts_inflater_write(inflater, out.buffer.data, out.buffer.size));
+		ts_fuzz_succeeds(ts_inflater_finish(inflater));
+		ts_inflater_destroy(inflater);
+		ts_cleanup(ts_trace_closep) struct ts_trace *again = NULL;
+		ts_fuzz_succeeds(ts_trace_open(ts_fuzz_file(ts_buffer_view(&plain)), "pprof", &again));
+		TS_REQUIRE(ts_warnings_count(&again->warnings) <= ts_warnings_count(&trace->warnings));
+		for (size_t i = 0; trace->values[i].name; i++)
+			TS_REQUIRE(total_of(again, i) == total_of(trace, i));
+	}
+	ts_buffer_deinit(&out.buffer);
+	ts_sites_deinit(&named.sites);
+}
+
 /* A job reads a trace again after its reply has begun, so what was accepted must stay readable. */
 static const struct ts_reader *read_trace(struct ts_text input, const char *kind,
 					  struct ts_buffer *events_ret)
@@ -104,6 +169,10 @@ static const struct ts_reader *read_trace(struct ts_text input, const char *kind
 		read_log(input, &reading);
 	else
 		ts_fuzz_succeeds(ts_trace_read(trace, trace->main_value, keep_events, &reading));
+	if (ts_trace_yields(trace, TS_FORM_SAMPLES))
+		write_pprof(trace, ts_write_pprof);
+	if (ts_trace_yields(trace, TS_FORM_PPROF))
+		write_pprof(trace, ts_rewrite_pprof);
 	*events_ret = reading.events;
 	return trace->reader;
 }
@@ -144,6 +213,6 @@ void ts_fuzz(struct ts_text input)
 	read_maps_line(input);
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer events = { 0 };
 	const struct ts_reader *reader = read_trace(input, kind, &events);
-	if (reader && !reader->variant && !(reader->yields & TS_FORM_TIMED))
+	if (reader && !reader->variant && !(reader->yields & (TS_FORM_TIMED | TS_FORM_PPROF)))
 		read_with_crlf(input, reader->kind, ts_buffer_view(&events));
 }
