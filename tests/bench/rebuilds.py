@@ -6,6 +6,7 @@ import bisect
 import random
 import re
 import shutil
+import struct
 import subprocess
 import sys
 import tempfile
@@ -13,16 +14,18 @@ from collections import Counter, defaultdict
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Callable, Iterator
+from typing import Any, Callable, Iterator
 
 from bench import corpus
 from bench.subject import Service
+from harness import profilers
 from harness.programs import clean_environment
 from harness.toolchain import function_ranges, run
 
 EDITS = 12
 SHORT_TREES = 10
 ARBITRARY_TREES = 400
+PROFILES = 10  # Of each kind. Some of these runs last only for a few samples.
 MAX_STACKS = 50  # Of each kind.
 LUA = """
     local words = {}
@@ -35,9 +38,10 @@ LUA = """
 XRAY = ("-fxray-instrument", "-fxray-instruction-threshold=1")
 HOOKS = "-finstrument-functions"
 
-TREE, SHORT_TREE, ARBITRARY, FIRST_CALLS, ASAN, GLIBC, XRAY_LOG = KINDS = (
+TREE, SHORT_TREE, ARBITRARY, FIRST_CALLS, ASAN, GLIBC, XRAY_LOG, CPU, HEAP = KINDS = (
     "Call tree of a whole run", "Call tree of 10 addresses", "Call tree of arbitrary addresses",
-    "First-call log", "One ASan stack", "One glibc backtrace", "XRay log")
+    "First-call log", "One ASan stack", "One glibc backtrace", "XRay log",
+    "gperftools CPU profile", "jemalloc profile")
 OUTCOMES = "verified", "unverified", "mismatch"
 
 
@@ -52,6 +56,10 @@ class Recipe:
     @property
     def is_xray(self) -> bool:
         return XRAY[0] in self.compiler
+
+    @property
+    def is_profiled(self) -> bool:
+        return not self.is_xray and HOOKS not in self.compiler
 
     def sources(self) -> list[Path]:
         tree = corpus.source_tree(self.package)
@@ -73,7 +81,9 @@ RECIPES = [Recipe("lua5.4", ("gcc", "-O2", HOOKS)), Recipe("lua5.4", ("clang-19"
            Recipe("zlib", ("gcc", "-O0", HOOKS)), Recipe("zlib", ("clang-19", "-O2", HOOKS)),
            Recipe("tinyxml2", ("g++", "-O1", HOOKS)),
            Recipe("lua5.4", ("clang-19", "-O1", *XRAY)), Recipe("zlib", ("clang-19", "-O2", *XRAY)),
-           Recipe("tinyxml2", ("clang++-19", "-O0", *XRAY))]
+           Recipe("tinyxml2", ("clang++-19", "-O0", *XRAY)),
+           Recipe("lua5.4", ("gcc", "-O2")), Recipe("zlib", ("clang-19", "-O2")),
+           Recipe("tinyxml2", ("g++", "-O1"))]
 
 
 def edited(source: str, rng: random.Random) -> str:
@@ -101,7 +111,7 @@ def build(recipe: Recipe, folder: Path, programs: list[Path], rng: random.Random
     compiler = [*recipe.compiler, "-w", "-DHAVE_UNISTD_H", "-I.", f"-I{sources[0].parent}", "-c"]
     run(*compiler, *sources, cwd=folder)
     linker = [*recipe.compiler]
-    if not recipe.is_xray:
+    if HOOKS in recipe.compiler:
         run("gcc", "-O1", "-c", Path(__file__).with_suffix(".c"), cwd=folder)
         linker = ["g++", "-fsanitize=address", "rebuilds.o"]
 
@@ -124,6 +134,14 @@ def build(recipe: Recipe, folder: Path, programs: list[Path], rng: random.Random
 
 
 def record(recipe: Recipe, program: Path, trace: Path) -> None:
+    if recipe.is_profiled:
+        trace.mkdir()
+        for number in range(PROFILES):
+            command = [str(program), *recipe.arguments()]
+            profilers.record_cpu(trace / f"{number}.prof", *command)
+            profilers.record_jemalloc(trace / str(number), *command, settings="prof_accum:true,"
+                                      f"lg_prof_sample:{10 + number}")
+        return
     options = {"ASAN_OPTIONS": "symbolize=0",
                "XRAY_OPTIONS": "patch_premain=true xray_mode=xray-basic xray_logfile_base=log.",
                "XRAY_BASIC_OPTIONS": "func_duration_threshold_us=0"}
@@ -188,6 +206,17 @@ def text_samples(text: str, program: Path, rng: random.Random) -> Iterator[Sampl
                          [int(at, 16) - step for at in pattern.findall(block)])
 
 
+def profile_samples(folder: Path, program: Path) -> Iterator[Sample]:
+    for path in sorted(folder.iterdir()):
+        data, kind = path.read_bytes(), CPU if path.suffix == ".prof" else HEAP
+        words = ([word for word, in struct.iter_unpack("Q", data[:len(data) // 8 * 8])]
+                 if kind == CPU else [int(word, 16) for word in re.findall(rb"0x\w+", data)])
+        mappings = re.findall(rb"(\w{12})-(\w+) .* %b\n" % re.escape(bytes(program)), data)
+        base, end = int(mappings[0][0], 16), int(mappings[-1][1], 16)
+        if locations := [word - base - 1 for word in set(words) if base < word < end]:
+            yield Sample(kind, data, locations)
+
+
 def namer(recipe: Recipe, program: Path) -> Callable[[int], str | None]:
     """What binutils or llvm-xray call a location."""
     if recipe.is_xray:
@@ -205,7 +234,9 @@ def namer(recipe: Recipe, program: Path) -> Callable[[int], str | None]:
 
 
 def verification(service: Service, sample: Sample, module: str, digest: str) -> str:
-    reply = service.http.post("/v1/symbolize", sample.trace, module=f"{module}={digest}", depth=1)
+    options: dict[str, Any] = {"value": "alloc_space"} if sample.kind == HEAP else {}
+    reply = service.http.post("/v1/symbolize", sample.trace, module=f"{module}={digest}", depth=1,
+                              **options)
     if reply.status == 422 and reply.json["code"] == "mismatch":
         return "mismatch"
     return str(next(each["verification"] for each in reply.ok().json["modules"]
@@ -225,8 +256,10 @@ def measure(recipe: Recipe, folder: Path, seed: int, service: Service, counts: C
         build(recipe, folder, programs, random.Random(f"{seed} {recipe}"))
         record(recipe, traced, trace)
     samples = list(xray_samples(trace) if recipe.is_xray else
+                   profile_samples(trace, traced) if recipe.is_profiled else
                    text_samples(trace.read_text(), traced, random.Random(seed)))
-    arbitrary = [] if recipe.is_xray else list(arbitrary_samples(traced, random.Random(seed)))
+    arbitrary = (list(arbitrary_samples(traced, random.Random(seed)))
+                 if HOOKS in recipe.compiler else [])
     module, right_name = "program" if recipe.is_xray else str(traced), namer(recipe, traced)
     for program in programs:
         digest, name = service.http.upload(program)["digest"], namer(recipe, program)

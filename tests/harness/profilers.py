@@ -90,6 +90,13 @@ func main() {
     pprof.StopCPUProfile()
 }
 """
+PPROF = """
+    package main
+    import "github.com/google/pprof/driver"
+    func main() {
+        if err := driver.PProf(&driver.Options{}); err != nil { panic(err) }
+    }
+"""
 
 
 @cache
@@ -159,6 +166,17 @@ def pprof(*arguments: str | Path) -> str:
     """Go comes with a pprof that is built. Its own symbolizer stays out, so all names are ours."""
     return run("go", "tool", "pprof", "-symbolize=none", *arguments,
                env={"HOME": str(folder()), "PPROF_BINARY_PATH": str(folder() / "none")})
+
+
+def build_pprof(home: Path, *flags: str) -> Path:
+    """Go carries pprof's sources. `go tool pprof` swaps their symbolizer for a reader of its own,
+    so the stand-alone command is built from them."""
+    shutil.copytree(Path(run("go", "env", "GOROOT").strip()) / "src/cmd/vendor/github.com",
+                    home / "src/github.com")
+    (home / "pprof.go").write_text(PPROF)
+    run("go", "build", *flags, "-ldflags=-w", "pprof.go", cwd=home,
+        env={"GO111MODULE": "off", "GOPATH": str(home), "GOCACHE": str(home / "cache")})
+    return home / "pprof"
 
 
 @dataclass

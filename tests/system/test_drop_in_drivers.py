@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from harness.drop_ins import ADDR2LINE, FOLDER, LLVM_SYMBOLIZER
+from harness.profilers import PPROF, build_pprof
 from harness.programs import SOURCE, TIMEOUT_SECONDS
 from harness.toolchain import compile_program, function_ranges, run
 
@@ -58,13 +59,6 @@ BUSY = """
             stir(i);
     }
     int main(void) { spin(); return 0; }
-"""
-PPROF = """
-    package main
-    import "github.com/google/pprof/driver"
-    func main() {
-        if err := driver.PProf(&driver.Options{}); err != nil { panic(err) }
-    }
 """
 
 
@@ -163,19 +157,14 @@ def write_cpu_profile(path, binary):
 
 @pytest.fixture(scope="module")
 def pprof(tmp_path_factory):
-    """Go carries pprof's sources. `go tool pprof` swaps their symbolizer for a reader of its own,
-    so the stand-alone command is built from them, once for each version of Go."""
+    """It is built once for each version of Go."""
     key = hashlib.sha256((run("go", "version") + PPROF).encode()).hexdigest()[:16]
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     cached = cache / f"tracesym-pprof/pprof-{key}"
     if cached.exists():
         return cached
     folder = tmp_path_factory.mktemp("pprof")
-    shutil.copytree(Path(run("go", "env", "GOROOT").strip()) / "src/cmd/vendor/github.com",
-                    folder / "src/github.com")
-    (folder / "pprof.go").write_text(PPROF)
-    run("go", "build", "-gcflags=github.com/...=-N -l", "-ldflags=-w", "pprof.go", cwd=folder,
-        env={"GO111MODULE": "off", "GOPATH": str(folder), "GOCACHE": str(folder / "cache")})
+    build_pprof(folder, "-gcflags=github.com/...=-N -l")
     with suppress(OSError):  # A package's build has no home.
         cached.parent.mkdir(parents=True, exist_ok=True)
         os.replace(shutil.copy(folder / "pprof", f"{cached}.{os.getpid()}"), cached)
