@@ -13,8 +13,10 @@ static bool are_permissions(struct ts_text word)
 	static const char granted[] = "rwxs", withheld[] = "---p";
 	if (word.size != sizeof(granted) - 1)
 		return false;
+	/* gperftools writes a shared mapping's last letter as `-`. */
 	for (size_t i = 0; i < word.size; i++)
-		if (word.data[i] != granted[i] && word.data[i] != withheld[i])
+		if (word.data[i] != granted[i] && word.data[i] != withheld[i] &&
+		    word.data[i] != '-')
 			return false;
 	return true;
 }

@@ -7,7 +7,8 @@
 enum {
 	HEADER_WORDS = 5,
 	TRAILER_WORDS = 3,
-	MAX_DEPTH = 4096, /* gperftools itself stops at 254. */
+	WRITER_DEPTH = 253, /* Or one more, by its unwinder. */
+	MAX_DEPTH = 4096,
 	NANOSECONDS_A_MICROSECOND = 1000,
 };
 
@@ -159,7 +160,7 @@ static struct ts_error *open_cpu_profile(struct ts_trace *trace)
 					  "this is not the header of a CPU profile of gperftools; "
 					  "check the file, or leave out kind");
 	trace->values = values;
-	profile->map.trace = trace;
+	profile->map = (struct ts_process_map){ trace, .max_depth = WRITER_DEPTH };
 	ts_cleanup(walk_deinit) struct record_walk walk = begin_walk(trace, trace->size);
 	while (next_record(&walk))
 		continue;

@@ -10,6 +10,8 @@
 enum {
 	MAX_TITLE_LINES = 4,
 	DEFAULT_RATE = 512 << 10,
+	GPERFTOOLS_DEPTH = 32,
+	JEMALLOC_DEPTH = 128,
 };
 
 /* In the order of the file, and of the trace's values. */
@@ -290,6 +292,7 @@ static struct ts_error *open_heap(struct ts_trace *trace)
 				      "'heap_v2/524288'; check the file, or leave out kind");
 	trace->values = walk.has_history ? all : live;
 	trace->main_value = LIVE_BYTES;
+	profile->map.max_depth = profile->header.is_jemalloc ? JEMALLOC_DEPTH : GPERFTOOLS_DEPTH;
 	if (err || (err = read_heap(trace, NULL)))
 		return err;
 	ts_tally_warn(walk.skipped, "line",

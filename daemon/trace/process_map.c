@@ -1,8 +1,13 @@
 #include "daemon/trace/process_map.h"
 
+enum {
+	MAX_ROOTS = 10000
+};
+
 void ts_process_map_deinit(struct ts_process_map *map)
 {
 	ts_mappings_deinit(&map->mappings);
+	ts_pair_set_deinit(&map->roots);
 	free(map->starts);
 	ts_sample_frame_vector_deinit(&map->frames);
 }
@@ -82,7 +87,16 @@ struct ts_error *ts_process_map_put(struct ts_process_map *map, struct ts_event_
 		frame->is_return_address = is_return_address;
 	}
 	struct ts_sample sample = { frames->data, frames->size, .weights = weights };
-	return sink ? ts_put_sample(map->trace, sink, &sample) : NULL;
+	uint64_t root = addresses->size ? *ts_vector_last(addresses) : 0;
+	bool is_deepest =
+		addresses->size == map->max_depth || addresses->size == map->max_depth + 1;
+	if (!sink)
+		return is_deepest || map->roots.size == MAX_ROOTS ||
+				       ts_pair_set_add(&map->roots, 0, root) != TS_NOT_FOUND
+			       ? NULL
+			       : &ts_enomem;
+	sample.is_cut = is_deepest && ts_pair_set_find(&map->roots, 0, root) == TS_NOT_FOUND;
+	return ts_put_sample(map->trace, sink, &sample);
 }
 
 void ts_process_map_warn(const struct ts_process_map *map, const char *unit, uint64_t end)

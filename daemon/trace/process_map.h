@@ -8,16 +8,18 @@
 #include "daemon/trace/mappings.h"
 #include "daemon/trace/tally.h"
 
-/** Set `trace`, and perhaps `is_of_allocations`, and zero the rest. */
+/** Set the first three members, and zero the rest. */
 struct ts_process_map {
 	struct ts_trace *trace;
 	/** A stack begins in the allocator that took it, and not where a signal arrived. */
 	bool is_of_allocations;
+	size_t max_depth; /* At which the writer stops unwinding, or one less. */
 
 	struct ts_mappings mappings;
 	struct ts_tally skipped; /* By the position that each line was given. */
 	bool has_stack;		 /* The stack is mapped after all code, so the map is whole. */
 	uint64_t unmapped;
+	struct ts_pair_set roots; /* The outermost addresses of the stacks that are shorter. */
 	struct ts_sample_frame *starts; /* By mapping: its first byte, once it has a sample. */
 	struct ts_sample_frame_vector frames;
 };

@@ -104,6 +104,31 @@ def test_they_are_detected_and_their_build_is_verified(shared_client, post, prof
     assert piped.splitlines()[1].split()[-1] in ("turn", "sacks")
 
 
+def test_a_stack_that_its_writer_cut_is_marked(shared_client, tmp_path):
+    program = compile_program(tmp_path / "deep", """
+        #include <stdlib.h>
+        #include <sys/mman.h>
+        volatile long sink;
+        void *volatile block;
+        __attribute__((noipa)) void dive(int depth) {
+            if (depth) dive(depth - 1);
+            else for (block = malloc(1 << 20); ++sink % 300000;);
+            sink++;
+        }
+        int main(void) {
+            mmap(0, 1, PROT_READ, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+            for (int depth = 0; depth < 400; depth++) dive(depth);
+        }
+    """, "-O1")
+    for record in record_cpu, record_heap, record_jemalloc:
+        result = shared_client.run("symbolize", "--format", "folded",
+                                   record(tmp_path / record.__name__, program))
+        stacks = [stack.split(";") for stack in folded(result.stdout) if "dive" in stack]
+        assert {stack[0] for stack in stacks} == {"_start", "[cut]"}
+        assert "skipped" not in result.stderr
+        assert record is record_cpu or not any({"[cut]", "_start"} <= set(each) for each in stacks)
+
+
 @pytest.fixture(scope="module")
 def rebuilds(tmp_path_factory):
     folder = tmp_path_factory.mktemp("rebuilds")

@@ -43,6 +43,9 @@ void ts_code_list_calls(struct ts_code *code, const struct ts_binary *binary, ui
 bool ts_code_leads_into(struct ts_code *code, const struct ts_binary *binary,
 			struct ts_code_function from, struct ts_code_function to);
 
+/** Whether the function may jump through a pointer. Of a long one, only the start is read. */
+bool ts_code_has_indirect_jump(struct ts_code *code, const struct ts_binary *binary,
+			       struct ts_code_function function);
 /** False if the function surely neither calls nor jumps to other code, nor runs into the next. */
 bool ts_code_may_leave(struct ts_code *code, const struct ts_binary *binary,
 		       struct ts_code_function function);

@@ -281,7 +281,8 @@ static void sum_link(struct verifier *verifier, const struct link *link, struct 
 	if (callee->place != SAMPLED && callee->place != AFTER_CALL)
 		return;
 	if (sum->followed_links++ >= MAX_FOLLOWED_LINKS ||
-	    ts_code_leads_into(&verifier->code, binary, target, callee->function))
+	    ts_code_leads_into(&verifier->code, binary, target, callee->function) ||
+	    ts_code_has_indirect_jump(&verifier->code, binary, target))
 		return;
 	sum->broken_links++;
 	if (callee->place == SAMPLED && !callee->may_interrupt &&

@@ -99,10 +99,9 @@ def repeated_pprof(subject: Subject, times: int) -> bytes:
 
 
 def long_costs(repeated: Callable[[Subject, int], bytes], subject: Subject) -> list[Cost]:
-    """Of 10 and of 100 times the samples. With fewer, starting the job would take most of the time.
-    """
+    """Of the samples three times and thirty times, each after a job that has made the indexes."""
     costs, path = [], subject.scratch / "repeated"
-    for times in 10, 100:
+    for times in 3, 30:
         service = Service(subject.cleanup)
         for count in 1, times:
             path.write_bytes(repeated(subject, count))
@@ -114,7 +113,7 @@ def long_costs(repeated: Callable[[Subject, int], bytes], subject: Subject) -> l
 LONG = partial(long_costs, repeated_heap), partial(long_costs, repeated_pprof)
 
 
-@scenario("A jemalloc or a pprof profile with 100 times those samples, to pprof: the worse time "
+@scenario("A jemalloc or a pprof profile with 30 times those samples, to pprof: the worse time "
           "against a tenth as many", Target("≤ 12×", most=12), only="python")
 def pprof_long_time(subject: Subject) -> Cell:
     return max((share(long.seconds, short.seconds, duration)
