@@ -4,6 +4,7 @@
 #include <math.h>
 #include <strings.h>
 
+#include "common/scan.h"
 #include "daemon/trace/lines.h"
 #include "daemon/trace/process_map.h"
 

@@ -3,6 +3,8 @@
 #include <ctype.h>
 #include <elf.h>
 
+#include "common/scan.h"
+
 enum {
 	FUNCTION_ALIGNMENT = 16,
 	/* Android's unwinders disagree on whether an offset includes their step back. */

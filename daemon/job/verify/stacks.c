@@ -4,7 +4,6 @@
  * that follows none refutes a build, as does a symbol that is not where the log has it. */
 #include <inttypes.h>
 
-#include "common/scan.h"
 #include "daemon/job/verify/conclusion.h"
 #include "daemon/job/verify/frames.h"
 #include "daemon/job/verify/verify.h"
