@@ -198,7 +198,7 @@ bool ts_trace_job_has_profile(const struct ts_trace_job *job)
 	ts_cleanup_error struct ts_error *err = NULL;
 	if (job->trace_ids.size)
 		err = ts_find_stored_trace(request, job->trace_ids.data[0], &file);
-	const char *kind = file && !job->kind ? ts_json_member(file->facts, "kind") : job->kind;
+	const char *kind = file && !job->kind ? file->info->kind_name : job->kind;
 	if (!err && kind)
 		err = ts_find_reader(kind, &reader);
 	ts_vector_for_each (part, &request->parts)
