@@ -19,6 +19,7 @@ libclient_a_SOURCES = \
 	client/files/local_file.c client/files/local_file.h \
 	client/files/modules.c client/files/modules.h \
 	client/files/path_search.c client/files/path_search.h \
+	client/files/perf_files.c client/files/perf_files.h \
 	client/files/upload_lock.c client/files/upload_lock.h \
 	client/files/watchdog.c client/files/watchdog.h \
 	client/http/connect.c client/http/connect.h \

@@ -141,11 +141,8 @@ static void align_cursor(struct ts_cursor *cursor, size_t alignment)
 	ts_cursor_seek(cursor, (cursor->position + alignment - 1) / alignment * alignment);
 }
 
-static bool take_build_id(struct ts_elf_identity *elf, const struct ts_elf_extent *notes)
+bool ts_find_build_id_note(struct ts_cursor cursor, size_t alignment, struct ts_id *ret)
 {
-	ts_cleanup(ts_buffer_deinit) struct ts_buffer bytes = { 0 };
-	struct ts_cursor cursor = ts_elf_identity_read(elf, notes, MAX_NOTE_BYTES, &bytes);
-	size_t alignment = notes->alignment == 8 ? 8 : 4;
 	while (ts_cursor_left(&cursor)) {
 		uint32_t owner_size = ts_cursor_u32(&cursor);
 		uint32_t size = ts_cursor_u32(&cursor);
@@ -156,12 +153,19 @@ static bool take_build_id(struct ts_elf_identity *elf, const struct ts_elf_exten
 		if (owner && id && type == NT_GNU_BUILD_ID && owner_size == sizeof(ELF_NOTE_GNU) &&
 		    memcmp(owner, ELF_NOTE_GNU, owner_size) == 0 && size &&
 		    size <= TS_MAX_BUILD_ID_BYTES) {
-			ts_format_hex_bytes(id, size, elf->build_id.text);
+			ts_format_hex_bytes(id, size, ret->text);
 			return true;
 		}
 		align_cursor(&cursor, alignment);
 	}
 	return false;
+}
+
+static bool take_build_id(struct ts_elf_identity *elf, const struct ts_elf_extent *notes)
+{
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer bytes = { 0 };
+	return ts_find_build_id_note(ts_elf_identity_read(elf, notes, MAX_NOTE_BYTES, &bytes),
+				     notes->alignment == 8 ? 8 : 4, &elf->build_id);
 }
 
 static bool find_build_id_in_sections(struct ts_elf_identity *elf)

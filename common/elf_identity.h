@@ -33,6 +33,9 @@ ts_must_check struct ts_error *ts_elf_identity_init(struct ts_elf_identity *elf,
 						    const char *name);
 void ts_elf_identity_deinit(struct ts_elf_identity *elf);
 
+/** Find the GNU build-id among the notes at @p cursor. */
+bool ts_find_build_id_note(struct ts_cursor cursor, size_t alignment, struct ts_id *ret);
+
 /** The section numbered @p index, which is below `section_count`. */
 struct ts_elf_extent ts_elf_identity_section(const struct ts_elf_identity *elf, size_t index);
 /** The first section called @p name that has bytes in the file. */

@@ -2,6 +2,7 @@ noinst_LIBRARIES += libcommon.a
 libcommon_a_SOURCES = \
 	common/bitcode.h \
 	common/buffer.c common/buffer.h \
+	common/calls.c common/calls.h \
 	common/cancel.c common/cancel.h \
 	common/cleanup.h \
 	common/clock.h \
@@ -32,6 +33,7 @@ libcommon_a_SOURCES = \
 	common/module_match.c common/module_match.h \
 	common/parallel.c common/parallel.h \
 	common/percent.c common/percent.h \
+	common/perf_file.c common/perf_file.h \
 	common/processors.h \
 	common/random.h \
 	common/reason.h \
@@ -39,6 +41,7 @@ libcommon_a_SOURCES = \
 	common/scan.h \
 	common/stream.h \
 	common/warnings.c common/warnings.h \
+	common/symbol_map.c common/symbol_map.h \
 	common/tar.c common/tar.h \
 	common/text.c common/text.h \
 	common/vector.c common/vector.h

@@ -38,12 +38,11 @@ void ts_tar_append_header(struct ts_buffer *out, const char *name, uint64_t size
 	ts_buffer_append(out, &header, sizeof(header));
 }
 
-bool ts_tar_parse_header(const struct ts_tar_header *header, uint64_t *size_ret)
+bool ts_tar_parse_entry(const struct ts_tar_header *header, uint64_t *size_ret)
 {
 	struct ts_tar_header copy = *header;
 	set_checksum(&copy);
-	if (memcmp(&copy, header, sizeof(copy)) != 0 || header->type != '0' ||
-	    !memchr(header->name, '\0', sizeof(header->name)))
+	if (memcmp(&copy, header, sizeof(copy)) != 0)
 		return false;
 	uint64_t size = 0;
 	if (memcmp(header->size, binary_mark, sizeof(binary_mark)) == 0) {
@@ -58,4 +57,10 @@ bool ts_tar_parse_header(const struct ts_tar_header *header, uint64_t *size_ret)
 	}
 	*size_ret = size;
 	return true;
+}
+
+bool ts_tar_parse_header(const struct ts_tar_header *header, uint64_t *size_ret)
+{
+	return header->type == '0' && memchr(header->name, '\0', sizeof(header->name)) &&
+	       ts_tar_parse_entry(header, size_ret);
 }

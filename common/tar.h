@@ -24,6 +24,8 @@ static inline size_t ts_tar_padding(uint64_t size)
 
 /** @p name must fit the header. */
 void ts_tar_append_header(struct ts_buffer *out, const char *name, uint64_t size);
+/** False unless @p header is sound. It may be of any type. */
+bool ts_tar_parse_entry(const struct ts_tar_header *header, uint64_t *size_ret);
 /** False unless @p header is sound and describes a plain file. Its name is then terminated. */
 bool ts_tar_parse_header(const struct ts_tar_header *header, uint64_t *size_ret);
 

@@ -10,6 +10,7 @@
 #include "client/http/timeouts.h"
 #include "client/path.h"
 #include "common/bitcode.h"
+#include "common/symbol_map.h"
 
 struct sender {
 	struct ts_client *client;
@@ -237,7 +238,8 @@ static struct ts_error *send_companions(const struct sender *sender)
 struct ts_error *ts_binary_check_format(const struct ts_local_file *file, unsigned flags)
 {
 	char magic[SARMAG];
-	if ((flags & TS_SEND_BITCODE) && ts_is_bitcode(file->fd))
+	if (((flags & TS_SEND_BITCODE) && ts_is_bitcode(file->fd)) ||
+	    ((flags & TS_SEND_SYMBOL_MAP) && ts_is_symbol_map(file->fd)))
 		return NULL;
 	if (pread(file->fd, magic, SARMAG, 0) == SARMAG && memcmp(magic, ARMAG, SARMAG) == 0)
 		return ts_error_format(
@@ -289,7 +291,7 @@ struct ts_error *ts_binary_send_indexed(struct ts_client *client, const char *pa
 {
 	ts_cleanup(ts_sent_binary_deinit) struct ts_sent_binary binary = { 0 };
 	ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
-	struct ts_error *err = ts_binary_send(client, path, 0, &binary);
+	struct ts_error *err = ts_binary_send(client, path, TS_SEND_SYMBOL_MAP, &binary);
 	if (!err)
 		err = ts_binary_await_index(client, binary.digest.text, path, &response);
 	if (!err)

@@ -26,6 +26,7 @@ enum ts_send_flags {
 	/* Even a local daemon is asked first whether it has the file, which must be hashed for
 	 * that. */
 	TS_SEND_ASKING = 1 << 3,
+	TS_SEND_SYMBOL_MAP = 1 << 4, /* A JIT's map and kallsyms pass too. */
 };
 
 /** Replace the contents of @p binary with what the daemon knows of the file at @p path, after

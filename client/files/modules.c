@@ -6,9 +6,11 @@
 #include "client/files/binary.h"
 #include "client/files/companion_paths.h"
 #include "client/files/path_search.h"
+#include "client/files/perf_files.h"
 #include "client/path.h"
 #include "common/elf_identity.h"
 #include "common/module_match.h"
+#include "common/symbol_map.h"
 
 /* What the traces say of a module, beside its name and build-id. */
 struct module_source {
@@ -24,6 +26,7 @@ struct local_binder {
 	struct ts_matcher matcher;
 	struct module_source_vector modules; /* Numbered as the matcher's are. */
 	struct ts_string_set names;	     /* Likewise. Not kept for a log. */
+	bool is_profile; /* It is matched as a log is, and its `names` have their build-ids. */
 };
 
 const struct ts_flag ts_module_flags[] = {
@@ -90,22 +93,45 @@ static struct ts_id id_of_file(const char *path)
 	return id;
 }
 
-static struct ts_error *read_build_id(const char *path, struct ts_id *ret)
+/* A symbol map has none. @p is_map_ret may be NULL. */
+static struct ts_error *read_build_id(const char *path, struct ts_id *ret, bool *is_map_ret)
 {
 	struct ts_error *err;
 	ts_cleanup(ts_local_file_close) struct ts_local_file file = { 0 };
 	ts_cleanup(ts_elf_identity_deinit) struct ts_elf_identity elf = { 0 };
-	if (!(err = ts_local_file_open(path, &file)) &&
-	    !(err = ts_elf_identity_init(&elf, file.fd, path)))
-		*ret = elf.build_id;
+	bool is_map = !(err = ts_local_file_open(path, &file)) && ts_is_symbol_map(file.fd);
+	if (!err && !is_map)
+		err = ts_elf_identity_init(&elf, file.fd, path);
+	*ret = elf.build_id;
+	if (is_map_ret)
+		*is_map_ret = is_map;
 	return err;
+}
+
+/* kallsyms cannot say which build it is of. */
+static struct ts_error *check_build(const struct ts_module_match *module, const struct ts_id *found,
+				    bool is_map)
+{
+	return is_map && strcmp(module->name, TS_KERNEL_MODULE) == 0
+		       ? NULL
+		       : ts_check_build_id(module->build_id, found->text);
+}
+
+static uint32_t number_module(struct local_binder *binder, const char *name, const char *build_id)
+{
+	if (!binder->is_profile)
+		return binder->matcher.is_log ? binder->modules.size
+					      : ts_string_set_add(&binder->names, ts_text_of(name));
+	ts_cleanup_free char *key = ts_path_format("%s %s", build_id ? build_id : "", name);
+	return key ? ts_string_set_add(&binder->names, ts_text_of(key)) : TS_NOT_FOUND;
 }
 
 static struct ts_error *list_modules(struct local_binder *binder,
 				     const struct ts_local_trace *trace)
 {
 	struct ts_matcher *matcher = &binder->matcher;
-	matcher->is_log = ts_describes_log(trace->description);
+	binder->is_profile |= json_is_true(json_object_get(trace->description, "is_profile"));
+	matcher->is_log = binder->is_profile || ts_describes_log(trace->description);
 	matcher->is_partial = trace->is_partial;
 	size_t i;
 	const json_t *item;
@@ -113,9 +139,7 @@ static struct ts_error *list_modules(struct local_binder *binder,
 		const char *name = ts_json_member(item, "name");
 		if (!name)
 			return ts_server_confused(binder->client->server);
-		uint32_t number = matcher->is_log
-					  ? binder->modules.size
-					  : ts_string_set_add(&binder->names, ts_text_of(name));
+		uint32_t number = number_module(binder, name, ts_json_member(item, "build_id"));
 		if (number == TS_NOT_FOUND)
 			return &ts_enomem;
 		if (number == binder->modules.size) {
@@ -156,7 +180,7 @@ static struct ts_error *match_flags(struct local_binder *binder)
 			return &ts_enomem;
 	for (size_t at = 0; (value = ts_arguments_next(arguments, "exe", &at));) {
 		struct ts_offer exe = { ts_text_of(value), id_of_file(value), .path = value };
-		struct ts_error *err = read_build_id(value, &exe.build_id);
+		struct ts_error *err = read_build_id(value, &exe.build_id, NULL);
 		if (err || !ts_offer_vector_append(&matcher->files, exe))
 			return err ? err : &ts_enomem;
 	}
@@ -219,11 +243,18 @@ static void guess_paths(const struct local_binder *binder, const struct ts_modul
 		ts_path_list_add(list, "%s/%s", folder, ts_path_base(name));
 	if (!binder->matcher.is_log || !module->build_id)
 		return;
+	/* A program has unwind tables that its debug file lacks; the kernel's has all that it
+	 * needs. */
+	bool is_kernel = strcmp(name, TS_KERNEL_MODULE) == 0;
+	if (binder->is_profile && !is_kernel)
+		ts_guess_in_perf_cache(module->build_id, list);
 	/* A log may name a module by a mere label. */
 	struct ts_companion_paths paths;
 	ts_companion_paths_init(&paths, &binder->client->arguments, name);
 	ts_guess_by_build_id(&paths, module->build_id, list);
 	ts_companion_paths_deinit(&paths);
+	if (is_kernel)
+		ts_guess_in_perf_cache(module->build_id, list);
 }
 
 /* The server gives the names, and must not be able to ask for any file that it likes. */
@@ -231,8 +262,11 @@ static struct ts_error *check_named_in(const struct ts_local_trace *trace, const
 {
 	bool is_named = trace->known_paths &&
 			ts_string_set_find(trace->known_paths, ts_text_of(name)) != TS_NOT_FOUND;
-	struct ts_error *err =
-		trace->known_paths ? NULL : ts_file_has_path(&trace->file, name, &is_named);
+	struct ts_error *err = NULL;
+	if (ts_is_perf_recording(&trace->file))
+		err = ts_perf_recording_maps(&trace->file, name, &is_named);
+	else if (!trace->known_paths)
+		err = ts_file_has_path(&trace->file, name, &is_named);
 	if (err || is_named)
 		return err;
 	return ts_error_format(TS_ERROR_MISMATCH,
@@ -262,10 +296,11 @@ static struct ts_error *bind_to_first(struct local_binder *binder,
 	const char *path;
 	ts_path_list_for_each (path, guesses) {
 		struct ts_id found;
-		ts_cleanup_error struct ts_error *err = read_build_id(path, &found);
+		bool is_map;
+		ts_cleanup_error struct ts_error *err = read_build_id(path, &found, &is_map);
 		if (!err && (err = check_named_in(trace_of(binder, module), module->name)))
 			return ts_steal(err);
-		if (!err && !(err = ts_check_build_id(module->build_id, found.text)) &&
+		if (!err && !(err = check_build(module, &found, is_map)) &&
 		    !(err = bind_to(binder, module, prefer_exe(binder, path, found.text))))
 			return NULL;
 		if (!ts_error_is_about_a_file(err))
@@ -282,6 +317,29 @@ static struct ts_error *bind_to_first(struct local_binder *binder,
 						   "--module NAME=FILE, or use --sysroot");
 }
 
+/* What no file holds, the running kernel may provide, if it is the one that was recorded. */
+static struct ts_error *bind_to_kernel(struct local_binder *binder,
+				       const struct ts_module_match *module,
+				       struct ts_error *reason)
+{
+	const struct ts_local_trace *trace = trace_of(binder, module);
+	ts_cleanup(ts_local_file_close) struct ts_local_file copy = { 0 };
+	ts_cleanup(ts_path_list_deinit) struct ts_path_list guesses = { 0 };
+	const char *kernel_id = NULL;
+	ts_vector_for_each (other, &binder->matcher.modules)
+		if (trace_of(binder, other) == trace && strcmp(other->name, TS_KERNEL_MODULE) == 0)
+			kernel_id = other->build_id;
+	ts_cleanup_error struct ts_error *err =
+		ts_copy_from_kernel(&trace->file, kernel_id, module->name, &copy);
+	if (err || !copy.name)
+		return reason;
+	ts_path_list_add(&guesses, "/proc/self/fd/%d", copy.fd);
+	if ((err = bind_to_first(binder, module, &guesses)))
+		return reason;
+	ts_error_destroy(reason);
+	return NULL;
+}
+
 static struct ts_error *bind_by_path(struct local_binder *binder,
 				     const struct ts_module_match *module)
 {
@@ -290,10 +348,15 @@ static struct ts_error *bind_by_path(struct local_binder *binder,
 	if (guesses.failed)
 		return &ts_enomem;
 	ts_cleanup_error struct ts_error *err = bind_to_first(binder, module, &guesses);
+	if (err && err->code == TS_ERROR_NOT_FOUND && binder->is_profile)
+		err = bind_to_kernel(binder, module, err);
 	if (!err || !ts_error_is_about_a_file(err))
 		return ts_steal(err);
 	/* The daemon may have that build without us, and says so if it has not. */
 	if (module->build_id && (err->code == TS_ERROR_NOT_FOUND || err->code == TS_ERROR_MISMATCH))
+		return NULL;
+	/* Of a profile's, it also says how much they weigh. */
+	if (binder->is_profile && err->code == TS_ERROR_NOT_FOUND)
 		return NULL;
 	ts_say_warning("module %s: %s", module->name, err->message);
 	return ts_string_set_add(&binder->bindings->reported, ts_text_of(module->name)) ==
@@ -309,17 +372,20 @@ static struct ts_error *bind_module(struct local_binder *binder,
 		return bind_by_path(binder, module);
 	const char *path = module->offer->path;
 	struct ts_id found;
-	struct ts_error *err = read_build_id(path, &found);
+	bool is_map;
+	struct ts_error *err = read_build_id(path, &found, &is_map);
 	if (err)
 		return err;
-	if (!(err = ts_check_build_id(module->build_id, found.text)))
+	if (!(err = check_build(module, &found, is_map)))
 		return bind_to(binder, module, path);
 	if (!binder->matcher.is_log)
 		return ts_error_prefix(err, "%s", path);
 	/* A log is still worth reading, and the daemon may have the right build. */
 	ts_error_destroy(err);
-	ts_say_warning("%s is not used for %s: the log's build has the build-id %s", path,
-		       module->name, module->build_id);
+	if (!binder->is_profile || !(module->offer->ways & 1U << TS_MATCH_BUILD_ID))
+		ts_say_warning("%s is not used for %s: the %s's build has the build-id %s", path,
+			       module->name, binder->is_profile ? "profile" : "log",
+			       module->build_id);
 	return bind_by_path(binder, module);
 }
 

@@ -5,6 +5,7 @@
 #include "client/console.h"
 #include "client/files/binary.h"
 #include "client/files/modules.h"
+#include "client/files/perf_files.h"
 #include "client/http/multipart.h"
 #include "client/jobs/hold.h"
 #include "client/path.h"
@@ -53,8 +54,7 @@ static struct ts_error *open_traces(const struct ts_arguments *arguments,
 	for (size_t i = 0; i < arguments->operand_count && !err; i++) {
 		if (!ts_local_trace_vector_append(traces, (struct ts_local_trace){ 0 }))
 			return &ts_enomem;
-		err = ts_local_file_open_input(arguments->operands[i],
-					       &ts_vector_last(traces)->file);
+		err = ts_open_trace_input(arguments->operands[i], &ts_vector_last(traces)->file);
 	}
 	return err;
 }
@@ -196,7 +196,7 @@ struct ts_error *ts_job_send(struct ts_client *client, struct ts_sent_trace *sen
 	const struct ts_arguments *arguments = &client->arguments;
 	struct ts_error *err;
 	if ((err = ts_modules_check_flags(arguments)) ||
-	    (err = ts_local_file_open_input(arguments->operands[0], &sent->trace.file)) ||
+	    (err = ts_open_trace_input(arguments->operands[0], &sent->trace.file)) ||
 	    (err = send_trace(client, &sent->trace, true)) ||
 	    ts_arguments_get(arguments, "build-id", NULL))
 		return err;

@@ -9,7 +9,8 @@ libindex_a_SOURCES = \
 	daemon/index/prefetch.c \
 	daemon/index/protocol.h \
 	daemon/index/reader.c daemon/index/reader.h \
-	daemon/index/steps.h
+	daemon/index/steps.h \
+	daemon/index/unwinding.h
 libindexwriter_a_SOURCES = \
 	daemon/index/body.c daemon/index/body.h \
 	daemon/index/writer.c daemon/index/writer.h

@@ -1,5 +1,6 @@
 /** @file
- * How the daemon talks to `tracesym-indexer inspect`, `index`, `demangle` and `probe`.
+ * How the daemon talks to `tracesym-indexer inspect`, `index`, `demangle` and `probe`. For
+ * `unwind`, see unwinding.h too.
  *
  * Input. The indexer opens no path. Its stdin is a SOCK_SEQPACKET socket on which each message is
  * a role with one descriptor attached; end of file ends the list. The roles are `program` (exactly

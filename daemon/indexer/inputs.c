@@ -6,8 +6,10 @@
 
 #include "common/bitcode.h"
 #include "common/file.h"
+#include "common/symbol_map.h"
 #include "daemon/index/protocol.h"
 #include "daemon/indexer/bitcode/object.h"
+#include "daemon/indexer/symbol_map.h"
 
 void ts_inputs_deinit(struct ts_inputs *inputs)
 {
@@ -18,6 +20,13 @@ void ts_inputs_deinit(struct ts_inputs *inputs)
 		ts_elf_destroy(*dwo);
 	ts_elf_vector_deinit(&inputs->dwos);
 	ts_buffer_deinit(&inputs->names);
+}
+
+struct ts_error *ts_open_input(int fd, struct ts_elf **ret)
+{
+	if (ts_is_bitcode(fd))
+		return ts_bitcode_open(fd, ret);
+	return ts_is_symbol_map(fd) ? ts_symbol_map_open(fd, ret) : ts_elf_open(fd, ret);
 }
 
 static struct ts_error *add(struct ts_inputs *inputs, struct ts_text role, int fd)
@@ -40,39 +49,43 @@ static struct ts_error *add(struct ts_inputs *inputs, struct ts_text role, int f
 		return ts_error_format(TS_ERROR_BAD_REQUEST,
 				       "the role '%.*s' is unknown or repeated",
 				       TS_TEXT_EXCERPT(role));
-	struct ts_error *err =
-		ts_is_bitcode(fd) ? ts_bitcode_open(fd, place) : ts_elf_open(fd, place);
+	struct ts_error *err = ts_open_input(fd, place);
 	return place == &inputs->program
 		       ? err
 		       : ts_error_prefix(err, "the %.*s file", TS_TEXT_ARGS(role));
 }
 
+struct ts_error *ts_receive_file(int socket, char role[static TS_ROLE_SIZE], int *fd_ret)
+{
+	union {
+		struct cmsghdr header;
+		char bytes[CMSG_SPACE(sizeof(int))];
+	} control;
+	struct msghdr message = {
+		.msg_iov = &(struct iovec){ role, TS_ROLE_SIZE - 1 },
+		.msg_iovlen = 1,
+		.msg_control = &control,
+		.msg_controllen = sizeof(control),
+	};
+	*fd_ret = -1;
+	ssize_t size = TEMP_FAILURE_RETRY(recvmsg(socket, &message, MSG_CMSG_CLOEXEC));
+	if (size <= 0)
+		return size ? ts_error_errno(errno, "cannot receive the files") : NULL;
+	role[size] = '\0';
+	const struct cmsghdr *header = CMSG_FIRSTHDR(&message);
+	if (!header || header->cmsg_type != SCM_RIGHTS || header->cmsg_len != CMSG_LEN(sizeof(int)))
+		return ts_error_format(TS_ERROR_INTERNAL, "a role came without its file");
+	memcpy(fd_ret, CMSG_DATA(header), sizeof(*fd_ret));
+	return NULL;
+}
+
 struct ts_error *ts_inputs_receive(struct ts_inputs *inputs, int socket)
 {
 	for (;;) {
-		char role[16];
-		union {
-			struct cmsghdr header;
-			char bytes[CMSG_SPACE(sizeof(int))];
-		} control;
-		struct msghdr message = {
-			.msg_iov = &(struct iovec){ role, sizeof(role) },
-			.msg_iovlen = 1,
-			.msg_control = &control,
-			.msg_controllen = sizeof(control),
-		};
-		ssize_t size = TEMP_FAILURE_RETRY(recvmsg(socket, &message, MSG_CMSG_CLOEXEC));
-		if (size <= 0)
-			return size ? ts_error_errno(errno, "cannot receive the files") : NULL;
-		const struct cmsghdr *header = CMSG_FIRSTHDR(&message);
-		if (!header || header->cmsg_type != SCM_RIGHTS ||
-		    header->cmsg_len != CMSG_LEN(sizeof(int)))
-			return ts_error_format(TS_ERROR_INTERNAL, "a role came without its file");
+		char role[TS_ROLE_SIZE];
 		ts_cleanup_close int fd = -1;
-		memcpy(&fd, CMSG_DATA(header), sizeof(fd));
-		struct ts_error *err =
-			add(inputs, (struct ts_text){ role, strnlen(role, size) }, fd);
-		if (err)
+		struct ts_error *err = ts_receive_file(socket, role, &fd);
+		if (err || fd < 0 || (err = add(inputs, ts_text_of(role), fd)))
 			return err;
 	}
 }

@@ -15,6 +15,16 @@ struct ts_inputs {
 
 void ts_inputs_deinit(struct ts_inputs *inputs);
 
+/** Open an ELF file, or make one that stands in for bitcode or a symbol map. */
+ts_must_check struct ts_error *ts_open_input(int fd, struct ts_elf **ret);
+
+enum {
+	TS_ROLE_SIZE = 16
+};
+
+/** Take the next file from @p socket. @p fd_ret is -1 at its end. */
+ts_must_check struct ts_error *ts_receive_file(int socket, char role[static TS_ROLE_SIZE],
+					       int *fd_ret);
 /** Add the files that arrive on @p socket, up to its end. */
 ts_must_check struct ts_error *ts_inputs_receive(struct ts_inputs *inputs, int socket);
 

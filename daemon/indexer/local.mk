@@ -25,6 +25,7 @@ libindexer_a_SOURCES = \
 	daemon/indexer/elf/contents.c daemon/indexer/elf/contents.h \
 	daemon/indexer/elf/file.c daemon/indexer/elf/file.h \
 	daemon/indexer/elf/go.c daemon/indexer/elf/go.h \
+	daemon/indexer/elf/image.c daemon/indexer/elf/image.h \
 	daemon/indexer/elf/plt.c daemon/indexer/elf/plt.h \
 	daemon/indexer/elf/relocate.c daemon/indexer/elf/relocate.h \
 	daemon/indexer/elf/tables.c daemon/indexer/elf/tables.h \
@@ -42,10 +43,15 @@ libindexer_a_SOURCES = \
 	daemon/indexer/sandbox/sandbox.c daemon/indexer/sandbox/sandbox.h \
 	daemon/indexer/spans.c daemon/indexer/spans.h \
 	daemon/indexer/split_check.c daemon/indexer/split_check.h \
+	daemon/indexer/symbol_map.c daemon/indexer/symbol_map.h \
 	daemon/indexer/symbols.c daemon/indexer/symbols.h \
 	daemon/indexer/twins.c daemon/indexer/twins.h \
 	daemon/indexer/unit_state.h \
 	daemon/indexer/units.c daemon/indexer/units.h \
+	daemon/indexer/unwind/expression.c daemon/indexer/unwind/expression.h \
+	daemon/indexer/unwind/rules.c daemon/indexer/unwind/rules.h \
+	daemon/indexer/unwind/serve.c daemon/indexer/unwind/serve.h \
+	daemon/indexer/unwind/walk.c daemon/indexer/unwind/walk.h \
 	daemon/indexer/variables.c daemon/indexer/variables.h
 
 if LLVM_DEMANGLER

@@ -7,6 +7,7 @@
 #include "daemon/indexer/inspect.h"
 #include "daemon/indexer/name_list.h"
 #include "daemon/indexer/sandbox/sandbox.h"
+#include "daemon/indexer/unwind/serve.h"
 
 enum {
 	/* Each arena of the allocator reserves 64 MiB of the address space that the daemon limits.
@@ -17,6 +18,7 @@ enum {
 static const char usage[] =
 	"usage: " TS_INDEXER_NAME " inspect|index|demangle [" TS_ALLOW_UNCONFINED
 	"] [ROLE=PATH]...\n"
+	"       " TS_INDEXER_NAME " unwind [" TS_ALLOW_UNCONFINED "]\n"
 	"       " TS_INDEXER_NAME " probe </dev/null\n"
 	"tracesymd runs this program. The roles are program, debug, dwz, dwo and names.\n";
 
@@ -49,6 +51,8 @@ static struct ts_error *run(const char *mode, char **arguments)
 	arguments += allows_unconfined;
 	struct ts_error *err = *arguments ? read_arguments(&inputs, arguments, allows_unconfined)
 					  : ts_sandbox_enter(allows_unconfined);
+	if (!err && strcmp(mode, "unwind") == 0)
+		return ts_serve_unwinding(STDIN_FILENO, STDOUT_FILENO);
 	if (!err && !*arguments)
 		err = ts_inputs_receive(&inputs, STDIN_FILENO);
 	if (err)
@@ -66,7 +70,7 @@ int main(int argc, char **argv)
 	const char *mode = argc > 1 ? argv[1] : "";
 	bool probes = strcmp(mode, "probe") == 0;
 	if (!probes && strcmp(mode, "inspect") != 0 && strcmp(mode, "index") != 0 &&
-	    strcmp(mode, "demangle") != 0) {
+	    strcmp(mode, "demangle") != 0 && strcmp(mode, "unwind") != 0) {
 		fputs(usage, stderr);
 		return 2;
 	}

@@ -166,7 +166,23 @@ static void open_as(const struct ts_trace_job *job, const char *id, struct ts_bi
 static void unbind(struct ts_binding *binding)
 {
 	ts_module_close(&binding->module);
-	*binding = (struct ts_binding){ .bound_by = binding->bound_by };
+	*binding = (struct ts_binding){ .bound_by = binding->bound_by,
+					.module.addressing.kind = binding->module.addressing.kind };
+}
+
+/* kallsyms has no build-id to check, and no lines. */
+static void prefer_vmlinux(const struct ts_trace_job *job, const struct ts_trace_module *module,
+			   struct ts_binding *binding)
+{
+	struct ts_binding stored = { .bound_by = binding->bound_by,
+				     .module.addressing = binding->module.addressing };
+	if (module->build_id)
+		open_as(job, module->build_id, &stored);
+	const struct ts_index *index = stored.module.binary.index;
+	bool is_better = index && !ts_index_info(index)->is_stripped;
+	ts_module_close(is_better ? &binding->module : &stored.module);
+	if (is_better)
+		*binding = stored;
 }
 
 static struct ts_error *open_module(const struct ts_trace_job *job, const struct ts_trace *trace,
@@ -174,6 +190,10 @@ static struct ts_error *open_module(const struct ts_trace_job *job, const struct
 				    struct ts_binding *binding)
 {
 	open_as(job, id, binding);
+	if (module->base_symbol && ts_module_is_symbol_map(&binding->module)) {
+		prefer_vmlinux(job, module, binding);
+		return NULL;
+	}
 	const struct ts_plan *plan = binding->module.binary.plan;
 	const char *bound = plan ? plan->build_id : id;
 	bool is_in_log = bound && has_namesake(trace, module, bound);
@@ -207,10 +227,28 @@ static struct ts_error *find_start_of_text(const struct ts_index *index, uint64_
 			       name);
 }
 
+/* The kernel moves as a whole, so one symbol places it. */
+static struct ts_error *find_kernel(const char *symbol, struct ts_module *opened)
+{
+	bool found;
+	struct ts_error *err =
+		ts_find_symbol(opened->binary.index, symbol, &found, &opened->addressing.base);
+	if (err || found)
+		return err;
+	ts_module_close(opened);
+	opened->failure = ts_error_format(TS_ERROR_NO_SYMBOLS,
+					  "the binary has no symbol %s; give the unstripped "
+					  "vmlinux, or a copy of /proc/kallsyms",
+					  symbol);
+	return NULL;
+}
+
 /* File offsets get a base only where the binary's segments cannot translate them. */
 static struct ts_error *find_base(const struct ts_trace_module *module, struct ts_module *opened)
 {
 	const struct ts_index *index = opened->binary.index;
+	if (module->base_symbol)
+		return find_kernel(module->base_symbol, opened);
 	if (module->locations == TS_LOCATION_RELATIVE)
 		return find_start_of_text(index, &opened->addressing.base);
 	struct ts_placement placement = module->placement;

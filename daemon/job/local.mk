@@ -27,6 +27,7 @@ libdaemon_a_SOURCES += \
 	daemon/job/trace_list.c \
 	daemon/job/trace_modules.c daemon/job/trace_modules.h \
 	daemon/job/traces.c daemon/job/traces.h \
+	daemon/job/unwinding.c daemon/job/unwinding.h \
 	daemon/job/writers.c daemon/job/writers.h \
 	daemon/job/lookup/address_lists.c daemon/job/lookup/address_lists.h \
 	daemon/job/lookup/lookup.c \

@@ -1,5 +1,7 @@
 #include "daemon/job/module.h"
 
+#include <elf.h>
+
 #include "daemon/job/xray/xray_ids.h"
 
 void ts_module_open(struct ts_module *module, const struct ts_request *request, const char *id,
@@ -46,12 +48,19 @@ const char *ts_module_status(const struct ts_module *module)
 			       : "ok";
 }
 
+bool ts_module_is_symbol_map(const struct ts_module *module)
+{
+	return module->binary.index && ts_index_info(module->binary.index)->machine == EM_NONE;
+}
+
 void ts_module_warn(const struct ts_module *module, const char *label, struct ts_warnings *warnings)
 {
 	if (module->failure) {
 		ts_warn(warnings, "%s: %s", label, module->failure->message);
 		return;
 	}
+	if (ts_module_is_symbol_map(module))
+		return; /* Nothing could add to it. */
 	ts_warnings_merge(warnings, label, &module->binary.plan->warnings);
 	ts_warnings_merge(warnings, label, module->binary.index_warnings);
 }
@@ -93,6 +102,27 @@ static struct ts_error *locate_file_offset(const struct ts_module *module, uint6
 	return NULL;
 }
 
+/* The kernel lays out the sections of code in order, but for those of the module's start. The index
+ * lacks their alignments, so only the first is sure of its place. */
+static struct ts_error *locate_in_kernel_module(const struct ts_index *index, uint64_t location,
+						struct ts_link_address *ret)
+{
+	ret->reason = TS_REASON_AMBIGUOUS_SECTION;
+	for (size_t i = 1; i < ts_index_info(index)->section_count; i++) {
+		struct ts_section section;
+		struct ts_error *err = ts_index_section(index, i, &section);
+		if (err)
+			return err;
+		if (!(section.flags & SHF_EXECINSTR) || !section.size ||
+		    ts_text_starts_with(section.name, TS_TEXT(".init")))
+			continue;
+		if (location < section.size)
+			*ret = (struct ts_link_address){ .value = section.address + location };
+		break;
+	}
+	return NULL;
+}
+
 static struct ts_error *locate_xray_id(const struct ts_module *module, uint64_t location,
 				       struct ts_link_address *ret)
 {
@@ -115,6 +145,8 @@ struct ts_error *ts_module_locate(const struct ts_module *module, uint64_t locat
 		ret->value -= addressing->base; /* A load bias may be negative, so this may wrap. */
 	else if (addressing->kind == TS_LOCATION_FILE_OFFSET)
 		return locate_file_offset(module, location, ret);
+	else if (addressing->kind == TS_LOCATION_KERNEL_MODULE)
+		return locate_in_kernel_module(module->binary.index, location, ret);
 	else if (addressing->kind == TS_LOCATION_XRAY_ID)
 		return locate_xray_id(module, location, ret);
 	else if (__builtin_add_overflow(location, addressing->base, &ret->value))

@@ -28,6 +28,8 @@ void ts_module_open(struct ts_module *module, const struct ts_request *request, 
 		    int64_t deadline);
 void ts_module_close(struct ts_module *module);
 
+/** Whether its binary is a JIT's map or kallsyms. */
+bool ts_module_is_symbol_map(const struct ts_module *module);
 /** "ok", "missing", "pending", "unavailable" or "invalid". */
 const char *ts_module_status(const struct ts_module *module);
 /** The reason for each of a failed module's addresses. */

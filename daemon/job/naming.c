@@ -5,6 +5,7 @@
 
 #include "daemon/job/coverage.h"
 #include "daemon/job/log_answers.h"
+#include "daemon/job/unwinding.h"
 #include "daemon/job/verify/verify.h"
 #include "daemon/report/frames.h"
 #include "daemon/trace/samples.h"
@@ -146,7 +147,9 @@ static struct ts_error *name_sites(struct namer *namer)
 {
 	const struct ts_job_trace *input = namer->input;
 	struct ts_sites *sites = &namer->named->sites;
-	struct ts_error *err = ts_sites_collect(sites, input->trace, namer->resolution.value);
+	struct ts_error *err = ts_unwind_trace(namer->job, input);
+	if (!err)
+		err = ts_sites_collect(sites, input->trace, namer->resolution.value);
 	for (size_t i = 0; i < sites->all.size && !err && !(err = ts_cancel_check()); i++)
 		err = name_site(namer, &sites->all.data[i]);
 	if (!err && ts_trace_yields(input->trace, TS_FORM_SAMPLES) &&

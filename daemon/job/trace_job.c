@@ -85,6 +85,7 @@ void ts_trace_job_deinit(struct ts_trace_job *job)
 		free(input->bindings);
 		free(input->name);
 		ts_trace_close(input->trace);
+		ts_scratch_close(&input->unwound);
 	}
 	ts_job_trace_vector_deinit(&job->traces);
 	ts_string_vector_deinit(&job->trace_ids);
@@ -248,8 +249,8 @@ static const char *verification_of(const struct ts_trace_module *module,
 	static const char *const names[] = { [TS_UNVERIFIED] = "unverified",
 					     [TS_VERIFIED] = "verified",
 					     [TS_MISMATCH] = "mismatch" };
-	return module->build_id && binding->module.binary.index ? "build_id"
-								: names[binding->verification];
+	bool has_ids = module->build_id && !ts_module_is_symbol_map(&binding->module);
+	return has_ids && binding->module.binary.index ? "build_id" : names[binding->verification];
 }
 
 void ts_job_trace_write_modules(const struct ts_job_trace *input, struct ts_json *json)

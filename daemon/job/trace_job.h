@@ -13,6 +13,7 @@
 #include "daemon/job/sample_cut.h"
 #include "daemon/job/writers.h"
 #include "daemon/report/patterns.h"
+#include "daemon/store/scratch.h"
 
 /** Whether a binary that no build-id proves is the build that was traced (verify/verify.h). */
 enum ts_verification {
@@ -40,6 +41,7 @@ struct ts_job_trace {
 	struct ts_digest digest;
 	char *name;		     /* May be empty. */
 	struct ts_binding *bindings; /* One for each of the trace's modules. */
+	struct ts_scratch unwound;   /* The frames of its saved stacks. */
 };
 TS_DEFINE_VECTOR(ts_job_trace_vector, struct ts_job_trace)
 

@@ -225,6 +225,7 @@ void ts_write_trace_uses(struct ts_json *json, const struct ts_trace *trace)
 	unsigned forms = ts_useful_forms(trace);
 	ts_json_string(json, "title", ts_kind_title(trace->reader->kind));
 	ts_json_bool(json, "is_log", forms & TS_FORM_LOG);
+	ts_json_bool(json, "is_profile", forms & TS_FORM_SAMPLES);
 	ts_json_begin_array(json, "views");
 	for (size_t i = 0; i < TS_ARRAY_SIZE(views); i++)
 		if ((forms & views[i].takes) && !(forms & views[i].unless))

@@ -166,6 +166,23 @@ struct ts_error *ts_child_send(struct ts_child *child, const char *role, int fd)
 	return err;
 }
 
+struct ts_error *ts_child_write(struct ts_child *child, int fd, struct ts_text bytes)
+{
+	while (bytes.size) {
+		struct ts_error *err = NULL;
+		ssize_t count = write(fd, bytes.data, bytes.size);
+		if (count >= 0)
+			bytes = ts_text_skip(bytes, count);
+		else if (errno == EAGAIN || errno == EINTR)
+			err = wait_until_ready(child, fd, POLLOUT);
+		else if (errno != EPIPE || !(err = ts_child_finish(child)))
+			err = ts_error_errno(errno, "cannot write to the indexer");
+		if (err)
+			return err;
+	}
+	return NULL;
+}
+
 static struct ts_error *read_messages(struct ts_child *child, struct ts_buffer *messages)
 {
 	for (;;) {

@@ -34,6 +34,9 @@ ts_must_check struct ts_error *ts_child_init(struct ts_child *child, const char 
 void ts_child_deinit(struct ts_child *child);
 
 ts_must_check struct ts_error *ts_child_send(struct ts_child *child, const char *role, int fd);
+/** Write to a pipe that it was sent, and that does not block. If it has ended, the error says why.
+ */
+ts_must_check struct ts_error *ts_child_write(struct ts_child *child, int fd, struct ts_text bytes);
 /** End the list of files and wait for the process. The error is its own, or says how it died. */
 ts_must_check struct ts_error *ts_child_finish(struct ts_child *child);
 

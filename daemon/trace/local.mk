@@ -12,6 +12,7 @@ libdaemon_a_SOURCES += \
 	daemon/trace/process_map.c daemon/trace/process_map.h \
 	daemon/trace/readers.c \
 	daemon/trace/samples.c daemon/trace/samples.h \
+	daemon/trace/saved_stacks.c daemon/trace/saved_stacks.h \
 	daemon/trace/tally.h \
 	daemon/trace/timed.c daemon/trace/timed.h \
 	daemon/trace/timed_walk.c \
@@ -23,6 +24,13 @@ libdaemon_a_SOURCES += \
 	daemon/trace/log/markup.c daemon/trace/log/markup.h \
 	daemon/trace/log/modules.c daemon/trace/log/modules.h \
 	daemon/trace/log/parts.c daemon/trace/log/parts.h \
+	daemon/trace/perf/events.c daemon/trace/perf/events.h \
+	daemon/trace/perf/files.c daemon/trace/perf/files.h \
+	daemon/trace/perf/metadata.c \
+	daemon/trace/perf/processes.c daemon/trace/perf/processes.h \
+	daemon/trace/perf/reader.c \
+	daemon/trace/perf/recording.h \
+	daemon/trace/perf/user_stacks.c \
 	daemon/trace/pprof/fields.c daemon/trace/pprof/fields.h \
 	daemon/trace/pprof/reader.c \
 	daemon/trace/pprof/tables.c daemon/trace/pprof/tables.h \

@@ -16,6 +16,7 @@ enum {
 /* In the order of detection. What none detects is read as a log, which any text is. */
 // clang-format off
 #define READERS(X) \
+	X(ts_perf_reader) \
 	X(ts_xray_reader) \
 	X(ts_gperftools_reader) \
 	X(ts_pprof_reader) \

@@ -52,7 +52,8 @@ static inline uint64_t ts_event_seconds(const struct ts_event *event)
 enum ts_location_kind {
 	TS_LOCATION_ADDRESS, /* In a trace, at link time. */
 	TS_LOCATION_FILE_OFFSET,
-	TS_LOCATION_RELATIVE, /* In a trace, to the symbol linker_script_start_of_text. */
+	TS_LOCATION_RELATIVE,	   /* In a trace, to the module's `base_symbol`. */
+	TS_LOCATION_KERNEL_MODULE, /* To the start of the code that the kernel loaded from it. */
 	TS_LOCATION_XRAY_ID,
 };
 
@@ -75,6 +76,8 @@ struct ts_trace_module {
 	/** The trace says that each of its addresses is the start of a function. */
 	bool has_only_entries;
 	enum ts_location_kind locations;
+	/** Of the kernel. Otherwise NULL, which stands for linker_script_start_of_text. */
+	const char *base_symbol;
 	/** Of its code, if all its calls were in one mapping. Otherwise zeroed. */
 	struct ts_placement placement;
 };
@@ -131,6 +134,10 @@ struct ts_trace {
 	bool is_plain_text; /* A log without a frame. */
 	struct ts_timed_trace *timed; /* With TS_FORM_TIMED. It lives in `state`. */
 	struct ts_profile profile;    /* With TS_FORM_SAMPLES. */
+	/** How many it has, and once `is_unwound`, their frames: see saved_stacks.h. */
+	uint64_t saved_stacks;
+	bool is_unwound;
+	int unwound_fd; /* Borrowed. */
 	struct ts_warnings warnings;
 	void *state; /* The reader's. */
 };
@@ -156,6 +163,8 @@ ts_must_check static inline struct ts_error *ts_event_sink_put(struct ts_event_s
 	return sink->count == TS_ARRAY_SIZE(sink->batch) ? ts_event_sink_flush(sink) : NULL;
 }
 
+struct ts_stack_sink;
+
 struct ts_reader {
 	const char *kind;
 	const char *title; /* The kind, for people. */
@@ -173,6 +182,9 @@ struct ts_reader {
 	struct ts_error *(*open)(struct ts_trace *trace);
 	/** Yield every event. May be called again and again. NULL if there are no events. */
 	struct ts_error *(*read)(const struct ts_trace *trace, struct ts_event_sink *sink);
+	/** Yield the trace's `saved_stacks`. NULL if it never has any. */
+	struct ts_error *(*read_saved_stacks)(const struct ts_trace *trace,
+					      struct ts_stack_sink *sink);
 	/** Free `state`, which may be NULL or half built. NULL stands for free(). */
 	void (*close)(void *state);
 };

@@ -1,29 +1,22 @@
 #include "daemon/job/verify/code.h"
 
 #include <elf.h>
-#include <endian.h>
 
+#include "common/calls.h"
 #include "common/file.h"
 
 enum {
 	BLOCK_SIZE = 1024,
 	BLOCK_COUNT = 256,
-	MAX_CALL_SIZE = 7, /* Without prefixes. */
 	MAX_FUNCTION_SIZE = 64 << 10,
 
-	X86_CALL = 0xe8,
-	X86_CALL_SIZE = 5,
-	X86_JUMP = 0xe9,
-	X86_SHORT_JUMP = 0xeb,
 	X86_RETURN = 0xc3,
-	X86_INDIRECT = 0xff, /* A call if the next byte's `reg` field is 2. */
-	AARCH64_CALL_SIZE = 4,
 };
 
 /* With the end of the block before it, so that no call is split. What the file lacks is zero. */
 struct ts_code_block {
 	uint64_t number_plus_one;
-	unsigned char bytes[MAX_CALL_SIZE + BLOCK_SIZE];
+	unsigned char bytes[TS_MAX_CALL_SIZE + BLOCK_SIZE];
 };
 
 static void close_file(struct ts_code *code)
@@ -70,7 +63,7 @@ bool ts_code_is_readable(struct ts_code *code, const struct ts_binary *binary)
 	return !code->err && code->is_open;
 }
 
-/* The end of the MAX_CALL_SIZE bytes before @p address, or NULL. */
+/* The end of the TS_MAX_CALL_SIZE bytes before @p address, or NULL. */
 static const unsigned char *read_before(struct ts_code *code, const struct ts_binary *binary,
 					uint64_t address)
 {
@@ -84,63 +77,13 @@ static const unsigned char *read_before(struct ts_code *code, const struct ts_bi
 	struct ts_code_block *block = &code->blocks[number % BLOCK_COUNT];
 	if (block->number_plus_one != number + 1) {
 		*block = (struct ts_code_block){ .number_plus_one = number + 1 };
-		size_t absent = number ? 0 : MAX_CALL_SIZE, size;
-		code->err = ts_read_at(
-			code->fd, block->bytes + absent, sizeof(block->bytes) - absent,
-			(number * BLOCK_SIZE) + absent - MAX_CALL_SIZE, "the stored binary", &size);
+		size_t absent = number ? 0 : TS_MAX_CALL_SIZE, size;
+		code->err =
+			ts_read_at(code->fd, block->bytes + absent, sizeof(block->bytes) - absent,
+				   (number * BLOCK_SIZE) + absent - TS_MAX_CALL_SIZE,
+				   "the stored binary", &size);
 	}
-	return code->err ? NULL : block->bytes + MAX_CALL_SIZE + (last % BLOCK_SIZE) + 1;
-}
-
-static uint32_t word_before(const unsigned char *end)
-{
-	uint32_t word;
-	memcpy(&word, end - sizeof(word), sizeof(word));
-	return le32toh(word);
-}
-
-/* Of an opcode with the ModR/M byte at @p operand, and the SIB and displacement that it asks for.
- */
-static size_t x86_instruction_size(const unsigned char *operand, size_t available)
-{
-	unsigned mode = operand[0] >> 6, base = operand[0] & 7;
-	if (mode == 3)
-		return 2;
-	bool has_sib = base == 4;
-	if (has_sib && available > 1)
-		base = operand[1] & 7;
-	size_t displacement = mode == 1 ? 1 : 0;
-	if (mode == 2 || (mode == 0 && base == 5))
-		displacement = 4;
-	return 2 + has_sib + displacement;
-}
-
-static bool is_x86_call(const unsigned char *end, uint64_t address, uint64_t *target_ret)
-{
-	if (end[-X86_CALL_SIZE] == X86_CALL) {
-		*target_ret = address + (uint64_t)(int64_t)(int32_t)word_before(end);
-		return true;
-	}
-	for (size_t size = 2; size <= MAX_CALL_SIZE; size++) {
-		const unsigned char *start = end - size;
-		if (start[0] == X86_INDIRECT && (start[1] >> 3 & 7) == 2 &&
-		    x86_instruction_size(start + 1, size - 1) == size)
-			return true;
-	}
-	return false;
-}
-
-/* BL, BLR, or one of the BLRs that authenticate their pointer. */
-static bool is_aarch64_call(const unsigned char *end, uint64_t address, uint64_t *target_ret)
-{
-	uint32_t word = word_before(end);
-	if (address % AARCH64_CALL_SIZE)
-		return false;
-	if (word >> 26 != 0x25)
-		return (word & 0xfffffc1f) == 0xd63f0000 || (word & 0xfefff800) == 0xd63f0800;
-	int64_t distance = (int32_t)(word << 6) / 16;
-	*target_ret = address - AARCH64_CALL_SIZE + (uint64_t)distance;
-	return true;
+	return code->err ? NULL : block->bytes + TS_MAX_CALL_SIZE + (last % BLOCK_SIZE) + 1;
 }
 
 bool ts_code_follows_call(struct ts_code *code, const struct ts_binary *binary, uint64_t address,
@@ -148,26 +91,8 @@ bool ts_code_follows_call(struct ts_code *code, const struct ts_binary *binary, 
 {
 	const unsigned char *end = read_before(code, binary, address);
 	*target_ret = 0;
-	if (!end)
-		return false;
-	return ts_index_info(binary->index)->machine == EM_AARCH64
-		       ? is_aarch64_call(end, address, target_ret)
-		       : is_x86_call(end, address, target_ret);
-}
-
-/* Where a direct jump that ends at @p address goes, or 0. */
-static uint64_t jump_target(const unsigned char *end, uint64_t address, unsigned machine)
-{
-	uint32_t word = word_before(end);
-	if (machine == EM_AARCH64)
-		return address % AARCH64_CALL_SIZE || word >> 26 != 0x05
-			       ? 0
-			       : address - AARCH64_CALL_SIZE +
-					 (uint64_t)((int32_t)(word << 6) / 16);
-	bool is_conditional = end[-6] == 0x0f && end[-5] >> 4 == 8;
-	if (end[-X86_CALL_SIZE] == X86_JUMP || is_conditional)
-		return address + (uint64_t)(int32_t)word;
-	return end[-2] == X86_SHORT_JUMP ? address + (uint64_t)(int8_t)end[-1] : 0;
+	return end &&
+	       ts_call_ends_at(ts_index_info(binary->index)->machine, end, address, target_ret);
 }
 
 bool ts_code_leads_into(struct ts_code *code, const struct ts_binary *binary,
@@ -179,7 +104,7 @@ bool ts_code_leads_into(struct ts_code *code, const struct ts_binary *binary,
 		ts_code_follows_call(code, binary, address, &target);
 		const unsigned char *end = read_before(code, binary, address);
 		if (target == to.start ||
-		    (end && jump_target(end, address, machine) - to.start < to.size))
+		    (end && ts_jump_target(machine, end, address) - to.start < to.size))
 			return true;
 	}
 	return false;

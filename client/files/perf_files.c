@@ -1,0 +1,217 @@
+#include "client/files/perf_files.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <link.h>
+#include <stdio.h>
+#include <sys/auxv.h>
+#include <sys/sendfile.h>
+#include <sys/sysinfo.h>
+#include <sys/utsname.h>
+#include <time.h>
+
+#include "client/path.h"
+#include "common/elf_identity.h"
+#include "common/file.h"
+#include "common/perf_file.h"
+#include "common/symbol_map.h"
+#include "common/tar.h"
+
+enum {
+	HEAD_SIZE = 8192,
+	MMAP_PATH_OFFSET = 32,
+	MMAP2_PATH_OFFSET = 64,
+	FEATURE_HOST = 3,
+	FEATURE_RELEASE = 4,
+	MAX_NOTES_SIZE = 64 << 10,
+};
+
+bool ts_is_perf_recording(const struct ts_local_file *file)
+{
+	char head[HEAD_SIZE];
+	ssize_t size = file->name ? pread(file->fd, head, sizeof(head), 0) : 0;
+	return size > 0 && ts_is_perf_file((struct ts_text){ head, size });
+}
+
+static struct ts_error *append_member(int archive, const char *folder, const char *name)
+{
+	ts_cleanup_free char *path = ts_path_format("%s/%s", folder, name);
+	ts_cleanup(ts_local_file_close) struct ts_local_file file = { 0 };
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer bytes = { 0 };
+	struct ts_error *err = path ? ts_local_file_open(path, &file) : &ts_enomem;
+	if (err)
+		return err;
+	ts_tar_append_header(&bytes, name, file.status.st_size);
+	if ((err = ts_buffer_check(&bytes)) ||
+	    (err = ts_write_all(archive, bytes.data, bytes.size, ts_temporary_folder())))
+		return err;
+	for (ssize_t left = file.status.st_size, count; left; left -= count)
+		if ((count = sendfile(archive, file.fd, NULL, left)) <= 0)
+			return ts_error_errno(count ? errno : EIO, "cannot copy %s into %s", path,
+					      ts_temporary_folder());
+	static const char zeros[TS_TAR_BLOCK_SIZE];
+	return ts_write_all(archive, zeros, ts_tar_padding(file.status.st_size),
+			    ts_temporary_folder());
+}
+
+static int is_member(const struct dirent *entry)
+{
+	return strlen(entry->d_name) < sizeof((struct ts_tar_header){ 0 }.name) &&
+	       (strcmp(entry->d_name, "data") == 0 ||
+		ts_text_starts_with(ts_text_of(entry->d_name), TS_TEXT("data.")));
+}
+
+static struct ts_error *pack_folder(const char *folder, struct ts_local_file *ret)
+{
+	struct dirent **entries;
+	int count = scandir(folder, &entries, is_member, versionsort);
+	if (count < 0)
+		return ts_error_errno(errno, "cannot read %s", folder);
+	struct ts_error *err = ts_local_file_copy(-1, folder, TS_TEXT(""), ret);
+	for (int i = 0; i < count; i++) {
+		if (!err)
+			err = append_member(ret->fd, folder, entries[i]->d_name);
+		free(entries[i]);
+	}
+	free((void *)entries);
+	if (!err && fstat(ret->fd, &ret->status) < 0)
+		return ts_error_errno(errno, "cannot copy %s", folder);
+	return err;
+}
+
+struct ts_error *ts_open_trace_input(const char *path, struct ts_local_file *ret)
+{
+	ts_cleanup_free char *inner = ts_path_format("%s/data", path);
+	ts_cleanup(ts_local_file_close) struct ts_local_file header = { 0 };
+	ts_cleanup_error struct ts_error *err = inner ? ts_local_file_open(inner, &header) : NULL;
+	return !err && ts_is_perf_recording(&header) ? pack_folder(path, ret)
+						     : ts_local_file_open_input(path, ret);
+}
+
+/* Only an error ends a walk early. */
+static struct ts_error *end_search(void)
+{
+	return ts_error_format(TS_ERROR_CONFLICT, "the search is over");
+}
+
+struct search {
+	struct ts_text name;
+	bool is_found;
+};
+
+static struct ts_error *search_record(void *context, struct ts_perf_record *record)
+{
+	struct search *search = context;
+	if (record->type != TS_PERF_MMAP && record->type != TS_PERF_MMAP2)
+		return NULL;
+	char map[sizeof(TS_JIT_MAP_PREFIX) + 16];
+	snprintf(map, sizeof(map), TS_JIT_MAP_PREFIX "%" PRIu32 ".map",
+		 ts_cursor_u32(&record->body));
+	ts_cursor_seek(&record->body,
+		       record->type == TS_PERF_MMAP ? MMAP_PATH_OFFSET : MMAP2_PATH_OFFSET);
+	struct ts_text path = ts_cursor_string(&record->body);
+	if (ts_text_starts_with(path, TS_TEXT(TS_KERNEL_MODULE)))
+		path = TS_TEXT(TS_KERNEL_MODULE);
+	search->is_found =
+		ts_text_equal(search->name, path) || ts_text_equal(search->name, ts_text_of(map));
+	return search->is_found ? end_search() : NULL;
+}
+
+struct ts_error *ts_perf_recording_maps(const struct ts_local_file *file, const char *name,
+					bool *ret)
+{
+	ts_cleanup(ts_perf_file_deinit) struct ts_perf_file recording;
+	struct search search = { .name = ts_text_of(name) };
+	struct ts_error *err = ts_perf_file_init(&recording, file->fd, file->status.st_size);
+	if (!err)
+		err = ts_perf_file_walk(&recording, search_record, &search, NULL);
+	*ret = search.is_found;
+	return search.is_found ? ts_error_unless(err, TS_ERROR_CONFLICT) : err;
+}
+
+void ts_guess_in_perf_cache(const char *build_id, struct ts_path_list *list)
+{
+	static const char *const names[] = { "elf", "vdso", "kallsyms" };
+	const char *chosen = getenv("PERF_BUILDID_DIR"), *home = getenv("HOME");
+	if ((!chosen && !home) || strlen(build_id) < 3 || strchr(build_id, '/'))
+		return;
+	for (size_t i = 0; i < TS_ARRAY_SIZE(names); i++)
+		ts_path_list_add(list, "%s%s/.build-id/%.2s/%s/%s", chosen ? chosen : home,
+				 chosen ? "" : "/.debug", build_id, build_id + 2, names[i]);
+}
+
+static bool is_running_kernel(const char *build_id)
+{
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer bytes = { 0 };
+	ts_cleanup_close int fd = open("/sys/kernel/notes", O_RDONLY | O_CLOEXEC);
+	ts_cleanup_error struct ts_error *err =
+		fd < 0 ? NULL : ts_read_all(fd, MAX_NOTES_SIZE, "the kernel's notes", &bytes);
+	struct ts_cursor notes = { (const unsigned char *)bytes.data, err ? 0 : bytes.size,
+				   .big_endian = BYTE_ORDER == BIG_ENDIAN };
+	struct ts_id running;
+	return ts_find_build_id_note(notes, sizeof(uint32_t), &running) &&
+	       strcmp(running.text, build_id) == 0;
+}
+
+struct host {
+	struct utsname running;
+	unsigned matches; /* A bit for each feature. */
+};
+
+static void compare_feature(struct host *host, uint64_t number, struct ts_cursor feature)
+{
+	ts_cursor_u32(&feature);
+	struct ts_text value = ts_cursor_string(&feature);
+	if ((number == FEATURE_HOST && ts_text_equal(value, ts_text_of(host->running.nodename))) ||
+	    (number == FEATURE_RELEASE && ts_text_equal(value, ts_text_of(host->running.release))))
+		host->matches |= 1U << number;
+}
+
+static struct ts_error *compare_piped_feature(void *context, struct ts_perf_record *record)
+{
+	uint64_t number = ts_cursor_u64(&record->body);
+	if (record->type == TS_PERF_FEATURE)
+		compare_feature(context, number, record->body);
+	return record->type == TS_PERF_SAMPLE ? end_search() : NULL;
+}
+
+/* For want of a build-id: it is from this host and release, and no older than the last boot. */
+static bool is_of_this_boot(const struct ts_local_file *file)
+{
+	ts_cleanup(ts_perf_file_deinit) struct ts_perf_file recording;
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer bytes = { 0 };
+	ts_cleanup_error struct ts_error *err =
+		ts_perf_file_init(&recording, file->fd, file->status.st_size);
+	struct host host = { .matches = 0 };
+	struct sysinfo system;
+	if (err || uname(&host.running) < 0 || sysinfo(&system) < 0 ||
+	    file->status.st_mtime < time(NULL) - system.uptime)
+		return false;
+	struct ts_cursor feature;
+	for (unsigned number = FEATURE_HOST; number <= FEATURE_RELEASE && !err; number++)
+		if (!(err = ts_perf_file_feature(&recording, number, &bytes, &feature)))
+			compare_feature(&host, number, feature);
+	if (!err && !recording.features)
+		err = ts_perf_file_walk(&recording, compare_piped_feature, &host, NULL);
+	return host.matches == (1U << FEATURE_HOST | 1U << FEATURE_RELEASE);
+}
+
+struct ts_error *ts_copy_from_kernel(const struct ts_local_file *recording, const char *kernel_id,
+				     const char *name, struct ts_local_file *ret)
+{
+	// NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel passes it as a number.
+	const ElfW(Ehdr) *vdso = (const void *)getauxval(AT_SYSINFO_EHDR);
+	bool is_vdso = vdso && strcmp(name, "[vdso]") == 0;
+	if ((!is_vdso && strcmp(name, TS_KERNEL_MODULE) != 0) ||
+	    !(kernel_id ? is_running_kernel(kernel_id) : is_of_this_boot(recording)))
+		return NULL;
+	if (is_vdso) {
+		size_t size = vdso->e_shoff + ((size_t)vdso->e_shnum * vdso->e_shentsize);
+		return ts_local_file_copy(-1, name, (struct ts_text){ (const char *)vdso, size },
+					  ret);
+	}
+	ts_cleanup_close int fd = open("/proc/kallsyms", O_RDONLY | O_CLOEXEC);
+	return fd < 0 ? NULL : ts_local_file_copy(fd, "/proc/kallsyms", TS_TEXT(""), ret);
+}

@@ -1,0 +1,30 @@
+/** @file
+ * The local files that go with a recording of perf's. */
+#ifndef TS_CLIENT_PERF_FILES_H
+#define TS_CLIENT_PERF_FILES_H
+
+#include "client/files/companion_paths.h"
+#include "client/files/local_file.h"
+
+bool ts_is_perf_recording(const struct ts_local_file *file);
+
+/** As ts_local_file_open_input(), but the folder that `perf record --threads` makes is packed as a
+ * tar archive. */
+ts_must_check struct ts_error *ts_open_trace_input(const char *path, struct ts_local_file *ret);
+
+/** Whether a mapping in the recording stands for the module @p name. Unlike a search of its bytes,
+ * this finds the kernel, the maps of JIT code, and what is compressed. */
+ts_must_check struct ts_error *ts_perf_recording_maps(const struct ts_local_file *file,
+						      const char *name, bool *ret);
+
+/** Add the places where perf keeps a copy of what it has sampled. */
+void ts_guess_in_perf_cache(const char *build_id, struct ts_path_list *list);
+
+/** If @p recording is of the running kernel, copy what that provides for the module @p name: its
+ * symbols or its vdso. Otherwise @p ret stays closed. @p kernel_id is the recorded kernel's
+ * build-id, or NULL. */
+ts_must_check struct ts_error *ts_copy_from_kernel(const struct ts_local_file *recording,
+						   const char *kernel_id, const char *name,
+						   struct ts_local_file *ret);
+
+#endif

@@ -1,0 +1,136 @@
+#include "daemon/job/unwinding.h"
+
+#include <inttypes.h>
+
+#include "daemon/job/verify/conclusion.h"
+#include "daemon/resolve/unwinder.h"
+#include "daemon/trace/saved_stacks.h"
+
+enum {
+	/* The right build is contradicted only where assembly has wrong rules. */
+	MIN_CONTRADICTIONS = 3,
+	MAX_CONTRADICTED_PERCENT = 25,
+	MIN_PERCENT_TO_WARN = 1,
+};
+
+_Static_assert((int)TS_MAX_UNWIND_MODULES >= (int)TS_MAX_TRACE_MODULES, "each module has a number");
+
+struct module_tally {
+	uint64_t stacks, last_stack; /* That reach it. */
+	uint64_t ends[TS_UNWIND_END_COUNT];
+};
+
+static struct ts_error *run_unwinder(const struct ts_trace_job *job,
+				     const struct ts_job_trace *input, struct ts_scratch *output)
+{
+	const struct ts_trace *trace = input->trace;
+	ts_cleanup(ts_unwinder_deinit) struct ts_unwinder unwinder;
+	struct ts_error *err =
+		ts_unwinder_init(&unwinder, job->request->service->resolver,
+				 job->request->caller.space, trace->saved_stacks, output);
+	for (uint32_t i = 0; i < trace->modules.size && !err; i++) {
+		const struct ts_index *index = ts_bound_index(input, i);
+		if (index && ts_index_info(index)->has_program &&
+		    trace->modules.data[i].locations == TS_LOCATION_FILE_OFFSET)
+			err = ts_unwinder_add_program(&unwinder, i,
+						      input->bindings[i].module.binary.plan);
+	}
+	struct ts_stack_sink sink = { ts_unwinder_add_stack, &unwinder };
+	return err || (err = trace->reader->read_saved_stacks(trace, &sink))
+		       ? err
+		       : ts_unwinder_finish(&unwinder);
+}
+
+static void count_stack(struct module_tally *tally, uint64_t number)
+{
+	tally->stacks += tally->last_stack != number;
+	tally->last_stack = number;
+}
+
+static struct ts_error *tally_stacks(const struct ts_trace *trace, struct module_tally *tallies)
+{
+	ts_cleanup(ts_unwound_stacks_deinit) struct ts_unwound_stacks stacks = { .trace = trace };
+	ts_cleanup(ts_sample_frame_vector_deinit) struct ts_sample_frame_vector frames = { 0 };
+	for (uint64_t number = 1; number <= trace->saved_stacks; number++) {
+		struct ts_unwound_stack stack;
+		frames.size = 0;
+		struct ts_error *err = ts_unwound_stacks_next(&stacks, &frames, &stack);
+		if (err)
+			return err;
+		ts_vector_for_each (frame, &frames)
+			count_stack(&tallies[frame->module], number);
+		if (stack.module != TS_NO_MODULE) {
+			count_stack(&tallies[stack.module], number);
+			tallies[stack.module].ends[stack.end]++;
+		}
+	}
+	return NULL;
+}
+
+/* 0 if it is too small to speak of. */
+static double share_of(const struct ts_trace *trace, uint64_t count)
+{
+	double percent = 100.0 * (double)count / (double)trace->saved_stacks;
+	return percent < MIN_PERCENT_TO_WARN ? 0 : percent;
+}
+
+static struct ts_error *judge_module(const struct ts_trace_job *job,
+				     const struct ts_job_trace *input, uint32_t number,
+				     const struct module_tally *tally)
+{
+	const struct ts_trace_module *module = &input->trace->modules.data[number];
+	const struct ts_index *index = ts_bound_index(input, number);
+	const uint64_t contradictions = tally->ends[TS_UNWIND_CONTRADICTION];
+	if (!index || module->locations != TS_LOCATION_FILE_OFFSET)
+		return NULL;
+	if (!module->build_id && contradictions >= MIN_CONTRADICTIONS &&
+	    100 * contradictions > MAX_CONTRADICTED_PERCENT * tally->stacks)
+		return ts_conclude(
+			job, input, number,
+			(struct ts_conclusion){
+				.mismatch = ts_mismatch("%" PRIu64 " of the %" PRIu64
+							" stacks in it do not fit its code",
+							contradictions, tally->stacks) });
+	double share = share_of(input->trace, tally->ends[TS_UNWIND_NO_PROGRAM]);
+	if (share > 0 && !ts_index_info(index)->has_program)
+		ts_warn(&job->reply->warnings,
+			"%s: %.0f%% of the stacks are cut here, since a debug file lacks the "
+			"unwind "
+			"tables; upload the program too, stripped or not",
+			module->name, share);
+	share = share_of(input->trace, tally->ends[TS_UNWIND_NO_RULE] + contradictions);
+	if (share > 0)
+		ts_warn(&job->reply->warnings,
+			"%s: %.0f%% of the stacks are cut here, in code without sound unwind "
+			"tables; "
+			"build it with -fasynchronous-unwind-tables",
+			module->name, share);
+	return NULL;
+}
+
+struct ts_error *ts_unwind_trace(struct ts_trace_job *job, const struct ts_job_trace *input)
+{
+	struct ts_trace *trace = input->trace;
+	if (!trace->saved_stacks || trace->is_unwound)
+		return NULL;
+	struct ts_scratch *output = &job->traces.data[input - job->traces.data].unwound;
+	ts_cleanup_free struct module_tally *tallies =
+		calloc(trace->modules.size + 1, sizeof(*tallies));
+	struct ts_error *err = tallies ? run_unwinder(job, input, output) : &ts_enomem;
+	trace->unwound_fd = output->fd;
+	if (err || (err = tally_stacks(trace, tallies)))
+		return ts_error_prefix(err, "cannot unwind the stacks");
+	trace->is_unwound = true;
+	uint64_t too_deep = 0;
+	for (uint32_t i = 0; i < trace->modules.size && !err; i++) {
+		too_deep += tallies[i].ends[TS_UNWIND_SHORT_STACK];
+		err = judge_module(job, input, i, &tallies[i]);
+	}
+	if (share_of(trace, too_deep) > 0)
+		ts_warn(&job->reply->warnings,
+			"%.0f%% of the stacks are cut where their saved bytes end; save more, as "
+			"with "
+			"--call-graph dwarf,32768",
+			share_of(trace, too_deep));
+	return err;
+}
