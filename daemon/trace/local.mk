@@ -30,7 +30,10 @@ libdaemon_a_SOURCES += \
 	daemon/trace/perf/processes.c daemon/trace/perf/processes.h \
 	daemon/trace/perf/reader.c \
 	daemon/trace/perf/recording.h \
+	daemon/trace/perf/script.c \
+	daemon/trace/perf/script_lines.c daemon/trace/perf/script_lines.h \
 	daemon/trace/perf/user_stacks.c \
+	daemon/trace/perf/values.c daemon/trace/perf/values.h \
 	daemon/trace/pprof/fields.c daemon/trace/pprof/fields.h \
 	daemon/trace/pprof/reader.c \
 	daemon/trace/pprof/tables.c daemon/trace/pprof/tables.h \

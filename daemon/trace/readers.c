@@ -22,6 +22,7 @@ enum {
 	X(ts_pprof_reader) \
 	X(ts_tcmalloc_reader) \
 	X(ts_jemalloc_reader) \
+	X(ts_perf_script_reader) \
 	X(ts_log_reader) \
 	X(ts_cygprofile_reader) \
 	X(ts_folded_reader) \

@@ -3,7 +3,7 @@
 #include <linux/perf_event.h>
 #include <stddef.h>
 
-#include "daemon/trace/trace.h"
+#include "daemon/trace/perf/values.h"
 
 enum {
 	WORD = sizeof(uint64_t),
@@ -72,9 +72,6 @@ static struct ts_error *rename_event(struct ts_perf_event *event, struct ts_text
 	char *copy = strndup(name.data, name.size < MAX_NAME_SIZE ? name.size : MAX_NAME_SIZE);
 	if (!copy)
 		return &ts_enomem;
-	for (char *c = copy; *c; c++)
-		if (*c < ' ' || *c > '~')
-			*c = '?';
 	free(event->name);
 	event->name = copy;
 	return NULL;

@@ -5,10 +5,6 @@
 
 #include "common/perf_file.h"
 
-enum {
-	TS_MAX_PERF_EVENTS = 4096
-};
-
 /** The low bits of a record's `misc`. */
 enum ts_perf_mode {
 	TS_PERF_KERNEL = 1,

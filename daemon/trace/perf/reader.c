@@ -24,7 +24,6 @@ struct pass {
 
 	struct ts_event_sink *events;
 	struct ts_unwound_stacks unwound;
-	uint64_t *weights;
 
 	struct ts_stack_sink *stacks;
 	struct ts_unwind_mapping_vector mappings;
@@ -36,7 +35,6 @@ static void pass_deinit(struct pass *pass)
 	ts_sample_frame_vector_deinit(&pass->frames);
 	free(pass->scanner);
 	ts_unwound_stacks_deinit(&pass->unwound);
-	free(pass->weights);
 	ts_unwind_mapping_vector_deinit(&pass->mappings);
 }
 
@@ -150,21 +148,14 @@ static bool lacks_callers(const struct pass *pass, const struct ts_perf_sample *
 static struct ts_error *survey_sample(struct pass *pass, const struct ts_perf_sample *sample)
 {
 	struct ts_perf_recording *recording = pass->recording;
-	struct ts_perf_tally *tally = &recording->tallies[sample->event];
-	tally->period_varies |= tally->samples++ && tally->period != sample->period;
-	tally->period = sample->period;
-	if (sample->time < recording->first_time)
-		recording->first_time = sample->time;
-	if (sample->time > recording->last_time)
-		recording->last_time = sample->time;
-
 	struct ts_unwind_request request;
 	bool has_saved_stack = ts_perf_unwind_request(recording, sample, &request);
 	const struct ts_perf_space *space;
 	uint32_t thread;
 	struct ts_error *err;
 	pass->lacks_callers |= !has_saved_stack && lacks_callers(pass, sample);
-	if ((err = ts_perf_thread_at(recording->processes, sample->pid, sample->tid, sample->time,
+	if ((err = ts_perf_values_count(&recording->values, sample->event, sample->period, sample->time)) ||
+	(err = ts_perf_thread_at(recording->processes, sample->pid, sample->tid, sample->time,
 				     pass->opening, &thread)) ||
 	    (err = add_chain(pass, sample, has_saved_stack)) || !has_saved_stack ||
 	    (err = add_address(pass, sample, TS_PERF_USER, request.address, false)) ||
@@ -172,53 +163,6 @@ static struct ts_error *survey_sample(struct pass *pass, const struct ts_perf_sa
 		return err;
 	pass->opening->saved_stacks++;
 	return ts_perf_scan_stack(pass->scanner, pass->opening, space, sample);
-}
-
-/* Two events may have one name. */
-static struct ts_error *add_value_name(struct ts_string_set *names, const char *event,
-				       const char *suffix)
-{
-	ts_cleanup(ts_buffer_deinit) struct ts_buffer name = { 0 };
-	size_t count = ts_string_set_size(names);
-	ts_buffer_format(&name, "%s%s", event, suffix);
-	while (!name.failed && ts_string_set_find(names, ts_buffer_view(&name)) != TS_NOT_FOUND)
-		ts_buffer_format(&name, "#%zu", (count / 2) + 1);
-	return name.failed || ts_string_set_add(names, ts_buffer_view(&name)) == TS_NOT_FOUND
-		       ? &ts_enomem
-		       : NULL;
-}
-
-/* Each event with samples has their count and their periods. The first is the main one. */
-static struct ts_error *choose_values(struct ts_perf_recording *recording, struct ts_trace *trace)
-{
-	const struct ts_perf_event_vector *events = &recording->events.all;
-	struct ts_string_set *names = &recording->value_names;
-	struct ts_value *values = recording->values = calloc(2 * events->size + 2, sizeof(*values));
-	if (!(trace->values = values))
-		return &ts_enomem;
-	values[0] = (struct ts_value){ "samples", "samples" };
-	for (size_t i = 0; i < events->size; i++) {
-		struct ts_perf_tally *tally = &recording->tallies[i];
-		const char *name = events->data[i].name;
-		size_t value = tally->value = ts_string_set_size(names);
-		struct ts_error *err;
-		if (!tally->samples)
-			continue;
-		if ((err = add_value_name(names, value ? name : "",
-					  value ? ".samples" : "samples")) ||
-		    (err = add_value_name(names, name, "")))
-			return err;
-		values[value].unit = "samples";
-		values[value + 1].unit = events->data[i].is_clock ? "nanoseconds" : "events";
-		if (!value)
-			trace->main_value = tally->period_varies;
-	}
-	for (size_t i = 0; i < ts_string_set_size(names); i++)
-		values[i].name = ts_string_set_get(names, i).data;
-	if (!ts_string_set_size(names))
-		ts_warn(&trace->warnings,
-			"the recording has no samples; record for longer, or with a higher -F");
-	return NULL;
 }
 
 static struct ts_error *open_recording(struct ts_trace *trace)
@@ -229,13 +173,7 @@ static struct ts_error *open_recording(struct ts_trace *trace)
 	if (!recording || !pass.scanner)
 		return &ts_enomem;
 	struct ts_error *err = ts_perf_read_metadata(recording, trace);
-	if (err)
-		return err;
-	recording->first_time = UINT64_MAX;
-	recording->tallies = calloc(recording->events.all.size + 1, sizeof(*recording->tallies));
-	if (!recording->tallies)
-		return &ts_enomem;
-	if ((err = ts_trace_add_place(trace, TS_TEXT("[unknown]"), &(struct ts_frame){ 0 }, 1,
+	if (err || (err = ts_trace_add_place(trace, TS_TEXT("[unknown]"), &(struct ts_frame){ 0 }, 1,
 				      &recording->unknown)) ||
 	    (err = run_pass(&pass)))
 		return err;
@@ -248,9 +186,11 @@ static struct ts_error *open_recording(struct ts_trace *trace)
 			"some stacks are cut after one frame, since only those of x86-64 and "
 			"AArch64 programs are unwound; record with --call-graph fp");
 	trace->profile.has_times = recording->has_times;
-	if (recording->has_times && recording->last_time > recording->first_time)
-		trace->profile.duration = recording->last_time - recording->first_time;
-	return choose_values(recording, trace);
+	for (size_t i = 0; i < recording->values.events.size; i++) {
+		recording->values.events.data[i].name = recording->events.all.data[i].name;
+		recording->values.events.data[i].is_clock = recording->events.all.data[i].is_clock;
+	}
+	return ts_perf_values_choose(&recording->values, trace);
 }
 
 static struct ts_error *add_unwound(struct pass *pass, const struct ts_perf_sample *sample,
@@ -272,8 +212,7 @@ static struct ts_error *put_sample(struct pass *pass, const struct ts_perf_sampl
 	struct ts_perf_recording *recording = pass->recording;
 	struct ts_unwind_request request;
 	bool has_saved_stack = ts_perf_unwind_request(recording, sample, &request);
-	struct ts_sample stack = { .weights = pass->weights,
-				   .time = sample->time - recording->first_time };
+	struct ts_sample stack = { .time = sample->time };
 	struct ts_error *err;
 	if ((err = ts_perf_thread_at(recording->processes, sample->pid, sample->tid, sample->time,
 				     NULL, &stack.thread)) ||
@@ -283,26 +222,13 @@ static struct ts_error *put_sample(struct pass *pass, const struct ts_perf_sampl
 	stack.frames = pass->frames.data;
 	stack.count = pass->frames.size;
 	stack.is_cut = pass->is_cut || (!has_saved_stack && lacks_callers(pass, sample));
-	uint64_t *weights = pass->weights + recording->tallies[sample->event].value;
-	weights[0] = 1;
-	weights[1] = sample->period;
-	err = ts_put_sample(pass->trace, pass->events, &stack);
-	weights[0] = weights[1] = 0;
-	return err;
+	return ts_perf_put_sample(&recording->values, pass->trace, pass->events, stack, sample->event, sample->period);
 }
 
 static struct ts_error *read_recording(const struct ts_trace *trace, struct ts_event_sink *sink)
 {
-	struct ts_perf_recording *recording = trace->state;
-	ts_cleanup(pass_deinit) struct pass pass = {
-		recording,
-		put_sample,
-		.trace = trace,
-		.events = sink,
-		.unwound.trace = trace,
-		.weights = calloc((2 * recording->events.all.size) + 2, sizeof(*pass.weights)),
-	};
-	return pass.weights ? run_pass(&pass) : &ts_enomem;
+	ts_cleanup(pass_deinit) struct pass pass = { trace->state, put_sample, .trace = trace, .events = sink, .unwound.trace = trace };
+	return run_pass(&pass);
 }
 
 static struct ts_error *list_mappings(struct pass *pass, const struct ts_perf_space *space)
@@ -352,9 +278,7 @@ static void close_recording(void *state)
 	ts_perf_events_deinit(&recording->events);
 	ts_perf_files_deinit(&recording->files);
 	ts_perf_processes_destroy(recording->processes);
-	free(recording->tallies);
-	free(recording->values);
-	ts_string_set_deinit(&recording->value_names);
+	ts_perf_values_deinit(&recording->values);
 	free(recording);
 }
 

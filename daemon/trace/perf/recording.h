@@ -6,14 +6,8 @@
 
 #include "daemon/trace/perf/events.h"
 #include "daemon/trace/perf/processes.h"
+#include "daemon/trace/perf/values.h"
 #include "daemon/trace/saved_stacks.h"
-
-/** The samples of one event, and which of the trace's values they weigh in. */
-struct ts_perf_tally {
-	uint64_t samples, period;
-	bool period_varies;
-	size_t value; /* That of their count. The next is that of their periods. */
-};
 
 struct ts_perf_recording {
 	struct ts_perf_file file;
@@ -23,10 +17,7 @@ struct ts_perf_recording {
 	bool has_times;
 	bool is_other_machine; /* It names one that is neither x86-64 nor AArch64. */
 
-	struct ts_perf_tally *tallies; /* By event. */
-	struct ts_value *values;
-	struct ts_string_set value_names;
-	uint64_t first_time, last_time;
+	struct ts_perf_values values;
 	struct ts_sample_frame unknown; /* For an address at which nothing was mapped. */
 };
 
