@@ -180,7 +180,8 @@ def test_a_debuginfod_server_supplies_both_files(app, start_daemon, data):
     server.upload(app.debug)
     record(data, app.program, flags=FAULTS + DWARF)
     daemon = start_daemon("--debuginfod", server.tcp.address)
-    assert touches(daemon.post("/v1/symbolize", data, format="folded").ok().text) == TOUCHES
+    reply = daemon.post("/v1/symbolize", data, format="folded").ok()
+    assert touches(reply.text) == TOUCHES, reply.warnings
 
 
 def test_perfs_cache_outlives_a_rebuild(shared_client, folded, tmp_path, data):

@@ -129,15 +129,15 @@ static bool step(struct walk *walk)
 		add_frame(walk, location, back);
 		return end(walk, TS_UNWIND_NO_PROGRAM);
 	}
-	if (!walk->state.is_x86 &&
-	    ts_unwind_tables_has_code(tables, location, AARCH64_SIGNAL_RETURN)) {
-		add_frame(walk, location, false);
-		return leave_aarch64_handler(walk);
-	}
 	const struct ts_unwind_rule *rule = ts_unwind_tables_find(tables, location - back);
 	if (!rule) {
 		walk->out->failed = true;
 		return false;
+	}
+	if (!walk->state.is_x86 && !(back && rule->ends_call) &&
+	    ts_unwind_tables_has_code(tables, location, AARCH64_SIGNAL_RETURN)) {
+		add_frame(walk, location, false);
+		return leave_aarch64_handler(walk);
 	}
 	if (!back || rule->ends_call || rule->is_signal_frame) {
 		add_frame(walk, location, back && !rule->is_signal_frame);

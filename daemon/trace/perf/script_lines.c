@@ -3,7 +3,8 @@
 #include "daemon/trace/scan.h"
 
 enum {
-	NANOSECOND_DIGITS = 9
+	NANOSECOND_DIGITS = 9,
+	PERIOD_WIDTH = 10,
 };
 
 static bool parse_time(struct ts_text word, uint64_t *ret)
@@ -55,7 +56,7 @@ static void parse_event(struct ts_text rest, struct ts_script_header *header)
 }
 
 /* A name may hold blanks and numbers, so the ids are the last number before the time. Without a
- * time, they are the first after a word. */
+ * time, they are the last of the first numbers that is not padded as a period is. */
 bool ts_script_header_parse(struct ts_text line, struct ts_script_header *ret)
 {
 	struct ts_script_header first = { .period = 1 }, last = first;
@@ -70,7 +71,8 @@ bool ts_script_header_parse(struct ts_text line, struct ts_script_header *ret)
 		if (!parse_ids(word, &last))
 			continue;
 		last.name = ts_text_trim(ts_text_between(line.data, word.data));
-		if (!first.name.size) {
+		bool follows_first = after_first.data && ts_text_trim(after_first).data == word.data;
+		if (!first.name.size || (follows_first && (rest.data - after_first.data <= PERIOD_WIDTH || memchr(word.data, '/', word.size)))) {
 			first = last;
 			after_first = rest;
 		}
