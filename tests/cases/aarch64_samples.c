@@ -75,5 +75,5 @@ APART void start(unsigned long stack)
 }
 
 __asm__(".globl _start; .type _start, %function; _start: .cfi_startproc; .cfi_undefined x30\n"
-	"mov x0, sp; bl start; .cfi_endproc; .size _start, . - _start\n"
+	"mov x0, sp; bl start; .cfi_endproc; .size _start, . - _start; nop\n"
 	".type restore, %function; restore: mov x8, #139; svc #0; .size restore, . - restore");

@@ -176,8 +176,8 @@ def test_a_debug_file_names_chains_but_cannot_unwind(daemon, tmp_path, data):
 
 def test_a_debuginfod_server_supplies_both_files(app, start_daemon, data):
     server = start_daemon("--listen", "127.0.0.1:0", "--anonymous")
-    server.upload(app.program)
-    server.upload(app.debug)
+    server.tcp.upload(app.program)
+    server.tcp.upload(app.debug)
     record(data, app.program, flags=FAULTS + DWARF)
     daemon = start_daemon("--debuginfod", server.tcp.address)
     reply = daemon.post("/v1/symbolize", data, format="folded").ok()
