@@ -7,7 +7,7 @@
 #include "common/cancel.h"
 #include "common/symbol_map.h"
 #include "daemon/trace/perf/events.h"
-#include "daemon/trace/scan.h"
+#include "common/scan.h"
 
 enum {
 	MAX_CHANGES = 2000000,

@@ -5,7 +5,7 @@
 #include "daemon/trace/lines.h"
 #include "daemon/trace/perf/script_lines.h"
 #include "daemon/trace/perf/values.h"
-#include "daemon/trace/scan.h"
+#include "common/scan.h"
 
 enum {
 	MAX_FRAMES = 100000,

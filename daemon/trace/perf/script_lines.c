@@ -1,6 +1,6 @@
 #include "daemon/trace/perf/script_lines.h"
 
-#include "daemon/trace/scan.h"
+#include "common/scan.h"
 
 enum {
 	NANOSECOND_DIGITS = 9,
