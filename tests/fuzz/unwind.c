@@ -1,5 +1,5 @@
-/* The unwinder. An input is a program, which is walked from the bytes of its code, over a stack that
- * points at that code and at itself. */
+/* The unwinder. An input is a program, which is walked from the bytes of its code, over a stack
+ * that points at that code and at itself. */
 #include "daemon/indexer/unwind/walk.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -15,7 +15,8 @@ static void check(struct ts_text output, size_t size)
 	struct ts_unwound_stack stack;
 	memcpy(&stack, output.data, sizeof(stack));
 	TS_REQUIRE(stack.frame_count <= TS_MAX_UNWOUND_FRAMES && stack.end < TS_UNWIND_END_COUNT);
-	TS_REQUIRE(output.size == sizeof(stack) + stack.frame_count * sizeof(struct ts_unwound_frame));
+	TS_REQUIRE(output.size ==
+		   sizeof(stack) + stack.frame_count * sizeof(struct ts_unwound_frame));
 	for (size_t at = sizeof(stack); at < output.size; at += sizeof(struct ts_unwound_frame)) {
 		struct ts_unwound_frame frame;
 		memcpy(&frame, output.data + at, sizeof(frame));
@@ -23,14 +24,16 @@ static void check(struct ts_text output, size_t size)
 	}
 }
 
-static void walk_code(const struct ts_unwind_process *process, uint32_t machine, struct ts_span code)
+static void walk_code(const struct ts_unwind_process *process, uint32_t machine,
+		      struct ts_span code)
 {
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer output = { 0 };
 	for (uint64_t offset = code.start; offset < code.end && offset - code.start < MAX_WALKS;
 	     offset++) {
 		uint64_t words[STACK_WORDS];
 		struct ts_unwind_request request = { machine, .stack_size = sizeof(words),
-						     .known = UINT32_MAX, .address = BASE + offset };
+						     .known = UINT32_MAX,
+						     .address = BASE + offset };
 		for (size_t i = 0; i < STACK_WORDS; i++)
 			words[i] = (i + offset) % 3 ? BASE + offset + i : STACK + (8 * i) + 16;
 		for (size_t i = 0; i < TS_UNWIND_REGISTERS; i++)
@@ -48,8 +51,8 @@ void ts_fuzz(struct ts_text input)
 	struct ts_unwind_mapping mapping = { .start = BASE, .end = BASE + input.size };
 	struct ts_elf *program;
 	void *copy = input.size ? malloc(input.size) : NULL;
-	if (!copy ||
-	    ts_fuzz_refused(ts_elf_adopt(memcpy(copy, input.data, input.size), input.size, &program)))
+	if (!copy || ts_fuzz_refused(ts_elf_adopt(memcpy(copy, input.data, input.size), input.size,
+						  &program)))
 		return;
 	const struct ts_elf_section *text = ts_elf_section_named(program, ".text");
 	uint32_t machine = program->header.e_machine;

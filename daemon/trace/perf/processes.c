@@ -5,9 +5,9 @@
 #include <sys/mman.h>
 
 #include "common/cancel.h"
+#include "common/scan.h"
 #include "common/symbol_map.h"
 #include "daemon/trace/perf/events.h"
-#include "common/scan.h"
 
 enum {
 	MAX_CHANGES = 2000000,

@@ -154,8 +154,9 @@ static struct ts_error *survey_sample(struct pass *pass, const struct ts_perf_sa
 	uint32_t thread;
 	struct ts_error *err;
 	pass->lacks_callers |= !has_saved_stack && lacks_callers(pass, sample);
-	if ((err = ts_perf_values_count(&recording->values, sample->event, sample->period, sample->time)) ||
-	(err = ts_perf_thread_at(recording->processes, sample->pid, sample->tid, sample->time,
+	if ((err = ts_perf_values_count(&recording->values, sample->event, sample->period,
+					sample->time)) ||
+	    (err = ts_perf_thread_at(recording->processes, sample->pid, sample->tid, sample->time,
 				     pass->opening, &thread)) ||
 	    (err = add_chain(pass, sample, has_saved_stack)) || !has_saved_stack ||
 	    (err = add_address(pass, sample, TS_PERF_USER, request.address, false)) ||
@@ -173,7 +174,8 @@ static struct ts_error *open_recording(struct ts_trace *trace)
 	if (!recording || !pass.scanner)
 		return &ts_enomem;
 	struct ts_error *err = ts_perf_read_metadata(recording, trace);
-	if (err || (err = ts_trace_add_place(trace, TS_TEXT("[unknown]"), &(struct ts_frame){ 0 }, 1,
+	if (err ||
+	    (err = ts_trace_add_place(trace, TS_TEXT("[unknown]"), &(struct ts_frame){ 0 }, 1,
 				      &recording->unknown)) ||
 	    (err = run_pass(&pass)))
 		return err;
@@ -222,12 +224,14 @@ static struct ts_error *put_sample(struct pass *pass, const struct ts_perf_sampl
 	stack.frames = pass->frames.data;
 	stack.count = pass->frames.size;
 	stack.is_cut = pass->is_cut || (!has_saved_stack && lacks_callers(pass, sample));
-	return ts_perf_put_sample(&recording->values, pass->trace, pass->events, stack, sample->event, sample->period);
+	return ts_perf_put_sample(&recording->values, pass->trace, pass->events, stack,
+				  sample->event, sample->period);
 }
 
 static struct ts_error *read_recording(const struct ts_trace *trace, struct ts_event_sink *sink)
 {
-	ts_cleanup(pass_deinit) struct pass pass = { trace->state, put_sample, .trace = trace, .events = sink, .unwound.trace = trace };
+	ts_cleanup(pass_deinit) struct pass pass = { trace->state, put_sample, .trace = trace,
+						     .events = sink, .unwound.trace = trace };
 	return run_pass(&pass);
 }
 

@@ -2,10 +2,10 @@
  * names that perf found are kept, and binaries name the rest where its addresses allow. */
 #include <inttypes.h>
 
+#include "common/scan.h"
 #include "daemon/trace/lines.h"
 #include "daemon/trace/perf/script_lines.h"
 #include "daemon/trace/perf/values.h"
-#include "common/scan.h"
 
 enum {
 	MAX_FRAMES = 100000,
@@ -177,7 +177,8 @@ static struct ts_error *begin_sample(struct pass *pass, const struct ts_script_h
 		return err;
 	if (pass->opening) {
 		pass->opening->profile.has_times |= header->has_time;
-		err = ts_perf_values_count(&script->values, pass->event, pass->period, header->time);
+		err = ts_perf_values_count(&script->values, pass->event, pass->period,
+					   header->time);
 	}
 	struct ts_script_frame frame;
 	if (err || !ts_script_frame_parse(header->rest, &frame) ||
@@ -223,7 +224,8 @@ static struct ts_error *add_place(struct ts_trace *trace, struct ts_text module,
 	ts_cleanup(ts_frame_vector_deinit) struct ts_frame_vector frames = { 0 };
 	do {
 		struct ts_text name = ts_text_next_line(&functions);
-		if (!ts_frame_vector_append(&frames, (struct ts_frame){ .function = { name, name } }))
+		if (!ts_frame_vector_append(&frames,
+					    (struct ts_frame){ .function = { name, name } }))
 			return &ts_enomem;
 	} while (functions.size);
 	if (!module.size && !frames.data->function.linkage.size)
@@ -252,16 +254,18 @@ static struct ts_error *open_script(struct ts_trace *trace)
 	if (err)
 		return err;
 	if (!script->values.samples)
-		return ts_error_format(TS_ERROR_BAD_TRACE,
-				       "the text has no samples; give what `perf script` prints with "
-				       "its default fields, or perf.data itself");
+		return ts_error_format(
+			TS_ERROR_BAD_TRACE,
+			"the text has no samples; give what `perf script` prints with "
+			"its default fields, or perf.data itself");
 	if (pass.strays)
 		ts_warn(&trace->warnings,
-			"line %" PRIu64 ": this is no line of perf script, and is left out (%" PRIu64
-			" in all)",
+			"line %" PRIu64
+			": this is no line of perf script, and is left out (%" PRIu64 " in all)",
 			pass.first_stray, pass.strays);
 	for (size_t i = 0; i < ts_string_set_size(&script->sites); i++) {
-		if (!ts_sample_frame_vector_append(&script->site_frames, (struct ts_sample_frame){ 0 }))
+		if (!ts_sample_frame_vector_append(&script->site_frames,
+						   (struct ts_sample_frame){ 0 }))
 			return &ts_enomem;
 		if ((err = resolve_site(script, trace, ts_string_set_get(&script->sites, i),
 					ts_vector_last(&script->site_frames))))

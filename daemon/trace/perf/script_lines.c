@@ -71,8 +71,11 @@ bool ts_script_header_parse(struct ts_text line, struct ts_script_header *ret)
 		if (!parse_ids(word, &last))
 			continue;
 		last.name = ts_text_trim(ts_text_between(line.data, word.data));
-		bool follows_first = after_first.data && ts_text_trim(after_first).data == word.data;
-		if (!first.name.size || (follows_first && (rest.data - after_first.data <= PERIOD_WIDTH || memchr(word.data, '/', word.size)))) {
+		bool follows_first =
+			after_first.data && ts_text_trim(after_first).data == word.data;
+		if (!first.name.size ||
+		    (follows_first && (rest.data - after_first.data <= PERIOD_WIDTH ||
+				       memchr(word.data, '/', word.size)))) {
 			first = last;
 			after_first = rest;
 		}

@@ -8,8 +8,8 @@ void ts_perf_values_deinit(struct ts_perf_values *values)
 	free(values->weights);
 }
 
-struct ts_error *ts_perf_values_count(struct ts_perf_values *values, uint32_t event, uint64_t period,
-				      uint64_t time)
+struct ts_error *ts_perf_values_count(struct ts_perf_values *values, uint32_t event,
+				      uint64_t period, uint64_t time)
 {
 	if (event >= TS_MAX_PERF_EVENTS)
 		return ts_error_format(TS_ERROR_TOO_LARGE,
@@ -56,7 +56,8 @@ struct ts_error *ts_perf_values_choose(struct ts_perf_values *values, struct ts_
 		struct ts_error *err;
 		if (!event->samples)
 			continue;
-		if ((err = add_name(names, value ? event->name : "", value ? ".samples" : "samples")) ||
+		if ((err = add_name(names, value ? event->name : "",
+				    value ? ".samples" : "samples")) ||
 		    (err = add_name(names, event->name, "")))
 			return err;
 		all[value].unit = "samples";

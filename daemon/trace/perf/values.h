@@ -39,7 +39,8 @@ ts_must_check struct ts_error *ts_perf_values_choose(struct ts_perf_values *valu
 /** As ts_put_sample(), for one that was counted. Its time is as it was then. */
 ts_must_check struct ts_error *ts_perf_put_sample(const struct ts_perf_values *values,
 						  const struct ts_trace *trace,
-						  struct ts_event_sink *sink, struct ts_sample sample,
-						  uint32_t event, uint64_t period);
+						  struct ts_event_sink *sink,
+						  struct ts_sample sample, uint32_t event,
+						  uint64_t period);
 
 #endif
