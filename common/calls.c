@@ -9,6 +9,7 @@ enum {
 	X86_CALL_SIZE = 5,
 	X86_JUMP = 0xe9,
 	X86_SHORT_JUMP = 0xeb,
+	X86_RETURN = 0xc3,
 	X86_INDIRECT = 0xff, /* A call if the next byte's `reg` field is 2. */
 	AARCH64_CALL_SIZE = 4,
 };
@@ -84,4 +85,31 @@ uint64_t ts_jump_target(unsigned machine, const unsigned char *end, uint64_t add
 	if (end[-X86_CALL_SIZE] == X86_JUMP || is_conditional)
 		return address + (uint64_t)(int32_t)word;
 	return end[-2] == X86_SHORT_JUMP ? address + (uint64_t)(int8_t)end[-1] : 0;
+}
+
+/* On x86, this takes the end of the ModR/M byte for that of the jump. */
+bool ts_indirect_jump_ends_at(unsigned machine, const unsigned char *end, uint64_t address)
+{
+	if (machine == EM_AARCH64)
+		return address % AARCH64_CALL_SIZE == 0 &&
+		       (word_before(end) & 0xfe7f0000) == 0xd61f0000;
+	return end[-2] == X86_INDIRECT && (end[-1] >> 3 & 7) == 4;
+}
+
+bool ts_may_branch_out(unsigned machine, const unsigned char *end, uint64_t address, uint64_t start,
+		       uint64_t size)
+{
+	uint32_t word = word_before(end);
+	if (machine != EM_AARCH64)
+		return end[-2] >> 4 == 7 && address + (uint64_t)(int8_t)end[-1] - start >= size;
+	bool is_test = (word & 0x7e000000) == 0x36000000;
+	bool is_conditional = is_test || word >> 24 == 0x54 || (word & 0x7e000000) == 0x34000000;
+	int64_t distance = is_test ? (int32_t)(word << 13) >> 18 : (int32_t)(word << 8) >> 13;
+	uint64_t target = address + (uint64_t)((distance - 1) * AARCH64_CALL_SIZE);
+	return address % AARCH64_CALL_SIZE == 0 && is_conditional && target - start >= size;
+}
+
+bool ts_return_ends_at(unsigned machine, const unsigned char *end)
+{
+	return machine == EM_AARCH64 ? word_before(end) == 0xd65f03c0 : end[-1] == X86_RETURN;
 }

@@ -17,5 +17,11 @@ bool ts_call_ends_at(unsigned machine, const unsigned char *end, uint64_t addres
 		     uint64_t *target_ret);
 /** Where a direct jump that ends there goes, or 0. */
 uint64_t ts_jump_target(unsigned machine, const unsigned char *end, uint64_t address);
+bool ts_indirect_jump_ends_at(unsigned machine, const unsigned char *end, uint64_t address);
+/** Whether a conditional jump that ts_jump_target() does not know may end there, and leave the
+ * @p size bytes from @p start. */
+bool ts_may_branch_out(unsigned machine, const unsigned char *end, uint64_t address, uint64_t start,
+		       uint64_t size);
+bool ts_return_ends_at(unsigned machine, const unsigned char *end);
 
 #endif

@@ -31,6 +31,7 @@ static struct ts_error *run_unwinder(const struct ts_trace_job *job,
 	for (uint32_t i = 0; i < trace->modules.size && !err; i++) {
 		const struct ts_index *index = ts_bound_index(input, i);
 		if (index && ts_index_info(index)->has_program &&
+		    input->bindings[i].verification != TS_MISMATCH &&
 		    trace->modules.data[i].locations == TS_LOCATION_FILE_OFFSET)
 			err = ts_unwinder_add_program(&unwinder, i,
 						      input->bindings[i].module.binary.plan);
@@ -74,23 +75,13 @@ static double share_of(const struct ts_trace *trace, uint64_t count)
 	return percent < MIN_PERCENT_TO_WARN ? 0 : percent;
 }
 
-static struct ts_error *judge_module(const struct ts_trace_job *job,
-				     const struct ts_job_trace *input, uint32_t number,
-				     const struct module_tally *tally)
+static void warn_of_module(const struct ts_trace_job *job, const struct ts_job_trace *input,
+			   uint32_t number, const struct module_tally *tally)
 {
 	const struct ts_trace_module *module = &input->trace->modules.data[number];
 	const struct ts_index *index = ts_bound_index(input, number);
-	const uint64_t contradictions = tally->ends[TS_UNWIND_CONTRADICTION];
 	if (!index || module->locations != TS_LOCATION_FILE_OFFSET)
-		return NULL;
-	if (!module->build_id && contradictions >= MIN_CONTRADICTIONS &&
-	    100 * contradictions > MAX_CONTRADICTED_PERCENT * tally->stacks)
-		return ts_conclude(
-			job, input, number,
-			(struct ts_conclusion){
-				.mismatch = ts_mismatch("%" PRIu64 " of the %" PRIu64
-							" stacks in it do not fit its code",
-							contradictions, tally->stacks) });
+		return;
 	double share = share_of(input->trace, tally->ends[TS_UNWIND_NO_PROGRAM]);
 	if (share > 0 && !ts_index_info(index)->has_program)
 		ts_warn(&job->reply->warnings,
@@ -98,14 +89,52 @@ static struct ts_error *judge_module(const struct ts_trace_job *job,
 			"unwind "
 			"tables; upload the program too, stripped or not",
 			module->name, share);
-	share = share_of(input->trace, tally->ends[TS_UNWIND_NO_RULE] + contradictions);
+	share = share_of(input->trace,
+			 tally->ends[TS_UNWIND_NO_RULE] + tally->ends[TS_UNWIND_CONTRADICTION]);
 	if (share > 0)
 		ts_warn(&job->reply->warnings,
 			"%s: %.0f%% of the stacks are cut here, in code without sound unwind "
 			"tables; "
 			"build it with -fasynchronous-unwind-tables",
 			module->name, share);
-	return NULL;
+}
+
+static void warn_of_cuts(const struct ts_trace_job *job, const struct ts_job_trace *input,
+			 const struct module_tally *tallies)
+{
+	uint64_t too_deep = 0;
+	for (uint32_t i = 0; i < input->trace->modules.size; i++) {
+		too_deep += tallies[i].ends[TS_UNWIND_SHORT_STACK];
+		warn_of_module(job, input, i, &tallies[i]);
+	}
+	if (share_of(input->trace, too_deep) > 0)
+		ts_warn(&job->reply->warnings,
+			"%.0f%% of the stacks are cut where their saved bytes end; save more, as "
+			"with "
+			"--call-graph dwarf,32768",
+			share_of(input->trace, too_deep));
+}
+
+static struct ts_error *refute_builds(const struct ts_trace_job *job,
+				      const struct ts_job_trace *input,
+				      const struct module_tally *tallies, bool *any_ret)
+{
+	struct ts_error *err = NULL;
+	*any_ret = false;
+	for (uint32_t i = 0; i < input->trace->modules.size && !err; i++) {
+		const uint64_t count = tallies[i].ends[TS_UNWIND_CONTRADICTION];
+		if (input->trace->modules.data[i].build_id || !ts_bound_index(input, i) ||
+		    count < MIN_CONTRADICTIONS ||
+		    100 * count <= MAX_CONTRADICTED_PERCENT * tallies[i].stacks)
+			continue;
+		struct ts_conclusion conclusion = { .mismatch = ts_mismatch(
+							    "%" PRIu64 " of the %" PRIu64
+							    " stacks in it do not fit its code",
+							    count, tallies[i].stacks) };
+		err = ts_conclude_or_warn(job, input, i, conclusion);
+		*any_ret = true;
+	}
+	return err;
 }
 
 struct ts_error *ts_unwind_trace(struct ts_trace_job *job, const struct ts_job_trace *input)
@@ -114,23 +143,23 @@ struct ts_error *ts_unwind_trace(struct ts_trace_job *job, const struct ts_job_t
 	if (!trace->saved_stacks || trace->is_unwound)
 		return NULL;
 	struct ts_scratch *output = &job->traces.data[input - job->traces.data].unwound;
-	ts_cleanup_free struct module_tally *tallies =
-		calloc(trace->modules.size + 1, sizeof(*tallies));
-	struct ts_error *err = tallies ? run_unwinder(job, input, output) : &ts_enomem;
-	trace->unwound_fd = output->fd;
-	if (err || (err = tally_stacks(trace, tallies)))
-		return ts_error_prefix(err, "cannot unwind the stacks");
-	trace->is_unwound = true;
-	uint64_t too_deep = 0;
-	for (uint32_t i = 0; i < trace->modules.size && !err; i++) {
-		too_deep += tallies[i].ends[TS_UNWIND_SHORT_STACK];
-		err = judge_module(job, input, i, &tallies[i]);
+	const size_t size = (trace->modules.size + 1) * sizeof(struct module_tally);
+	ts_cleanup_free struct module_tally *tallies = malloc(size);
+	if (!tallies)
+		return &ts_enomem;
+	/* What the tables of another build led to is not to be trusted, so that is done again. */
+	for (int run = 0; run < 2 && !trace->is_unwound; run++) {
+		bool has_refuted = false;
+		memset(tallies, 0, size);
+		ts_scratch_close(output);
+		struct ts_error *err = run_unwinder(job, input, output);
+		trace->unwound_fd = output->fd;
+		if (err || (err = tally_stacks(trace, tallies)))
+			return ts_error_prefix(err, "cannot unwind the stacks");
+		if (!run && (err = refute_builds(job, input, tallies, &has_refuted)))
+			return err;
+		trace->is_unwound = !has_refuted;
 	}
-	if (share_of(trace, too_deep) > 0)
-		ts_warn(&job->reply->warnings,
-			"%.0f%% of the stacks are cut where their saved bytes end; save more, as "
-			"with "
-			"--call-graph dwarf,32768",
-			share_of(trace, too_deep));
-	return err;
+	warn_of_cuts(job, input, tallies);
+	return NULL;
 }

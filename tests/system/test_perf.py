@@ -191,11 +191,15 @@ def test_perfs_cache_outlives_a_rebuild(shared_client, folded, tmp_path, data):
     assert touches(folded(data).stdout) == TOUCHES
 
 
-def test_another_build_without_build_ids_is_refused(shared_client, tmp_path, data):
+def test_another_build_without_build_ids_is_refused(folded, tmp_path, data):
     built = build_workload(tmp_path)
     record(data, built.program, flags=(*FAULTS, *DWARF, "-z"))
     build_workload(tmp_path, "-O0")
-    assert "not the build that was traced" in shared_client.run("symbolize", data, status=1).stderr
+    result = folded(data)
+    assert "not the build that was traced" in result.stderr
+    in_program = {stack: n for stack, n in stacks_of(result.stdout).items() if "(app)" in stack}
+    assert in_program["[cut];?? (app)"] >= 80
+    assert not re.search("main|touch|heavy|light|fresh", " ".join(in_program))
 
 
 def test_a_file_that_was_replaced_gets_no_name_of_its_successor(app, folded, tmp_path, data):

@@ -9,8 +9,6 @@ enum {
 	BLOCK_SIZE = 1024,
 	BLOCK_COUNT = 256,
 	MAX_FUNCTION_SIZE = 64 << 10,
-
-	X86_RETURN = 0xc3,
 };
 
 /* With the end of the block before it, so that no call is split. What the file lacks is zero. */
@@ -110,42 +108,16 @@ bool ts_code_leads_into(struct ts_code *code, const struct ts_binary *binary,
 	return false;
 }
 
-/* On x86, this takes the end of the ModR/M byte for that of the jump. */
-static bool is_indirect_jump(const unsigned char *end, uint64_t address, unsigned machine)
-{
-	if (machine == EM_AARCH64)
-		return address % AARCH64_CALL_SIZE == 0 &&
-		       (word_before(end) & 0xfe7f0000) == 0xd61f0000;
-	return end[-2] == X86_INDIRECT && (end[-1] >> 3 & 7) == 4;
-}
-
 bool ts_code_has_indirect_jump(struct ts_code *code, const struct ts_binary *binary,
 			       struct ts_code_function function)
 {
 	for (uint64_t i = 1; i <= function.size && i <= MAX_FUNCTION_SIZE; i++) {
 		const unsigned char *end = read_before(code, binary, function.start + i);
-		if (end && is_indirect_jump(end, function.start + i,
-					    ts_index_info(binary->index)->machine))
+		if (end && ts_indirect_jump_ends_at(ts_index_info(binary->index)->machine, end,
+						    function.start + i))
 			return true;
 	}
 	return false;
-}
-
-/* Whether a conditional jump that jump_target() does not know may end at @p address, and go out of
- * @p function. */
-static bool may_jump_out(const unsigned char *end, uint64_t address, unsigned machine,
-			 struct ts_code_function function)
-{
-	uint32_t word = word_before(end);
-	if (machine != EM_AARCH64)
-		return end[-2] >> 4 == 7 &&
-		       address + (uint64_t)(int8_t)end[-1] - function.start >= function.size;
-	bool is_test = (word & 0x7e000000) == 0x36000000;
-	bool is_conditional = is_test || word >> 24 == 0x54 || (word & 0x7e000000) == 0x34000000;
-	int64_t distance = is_test ? (int32_t)(word << 13) >> 18 : (int32_t)(word << 8) >> 13;
-	uint64_t target = address + (uint64_t)((distance - 1) * AARCH64_CALL_SIZE);
-	return address % AARCH64_CALL_SIZE == 0 && is_conditional &&
-	       target - function.start >= function.size;
 }
 
 bool ts_code_may_leave(struct ts_code *code, const struct ts_binary *binary,
@@ -156,11 +128,11 @@ bool ts_code_may_leave(struct ts_code *code, const struct ts_binary *binary,
 	for (uint64_t i = 1; i <= function.size; i++) {
 		uint64_t address = function.start + i, target;
 		const unsigned char *end = read_before(code, binary, address);
-		if (!end || i > MAX_FUNCTION_SIZE || may_jump_out(end, address, machine, function))
+		if (!end || i > MAX_FUNCTION_SIZE ||
+		    ts_may_branch_out(machine, end, address, function.start, function.size))
 			return true;
-		returns |= machine == EM_AARCH64 ? word_before(end) == 0xd65f03c0
-						 : end[-1] == X86_RETURN;
-		uint64_t jump = jump_target(end, address, machine);
+		returns |= ts_return_ends_at(machine, end);
+		uint64_t jump = ts_jump_target(machine, end, address);
 		bool is_call = ts_code_follows_call(code, binary, address, &target);
 		if (is_call && !target)
 			return true;

@@ -93,3 +93,15 @@ struct ts_error *ts_conclude(const struct ts_trace_job *job, const struct ts_job
 			name);
 	return NULL;
 }
+
+struct ts_error *ts_conclude_or_warn(const struct ts_trace_job *job,
+				     const struct ts_job_trace *input, uint32_t module,
+				     struct ts_conclusion conclusion)
+{
+	struct ts_error *err = ts_conclude(job, input, module, conclusion);
+	if (!err || err->code != TS_ERROR_MISMATCH || job->fails_on_missing)
+		return err;
+	ts_warn(&job->reply->warnings, "%s", err->message);
+	ts_error_destroy(err);
+	return NULL;
+}

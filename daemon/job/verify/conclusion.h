@@ -23,5 +23,10 @@ const struct ts_index *ts_bound_index(const struct ts_job_trace *input, uint32_t
 ts_must_check struct ts_error *ts_conclude(const struct ts_trace_job *job,
 					   const struct ts_job_trace *input, uint32_t module,
 					   struct ts_conclusion conclusion);
+/** The same, but a mismatch is only a warning, unless the job fails for a missing binary. */
+ts_must_check struct ts_error *ts_conclude_or_warn(const struct ts_trace_job *job,
+						   const struct ts_job_trace *input,
+						   uint32_t module,
+						   struct ts_conclusion conclusion);
 
 #endif

@@ -357,15 +357,21 @@ static struct ts_error *conclude_all(const struct ts_trace_job *job, struct veri
 			sum_link(verifier, &links->data[link], &sum);
 		if (verifier->code.err)
 			return ts_steal(verifier->code.err);
-		struct ts_error *err = ts_conclude(job, verifier->input, module,
-						   decide(&verifier->evidence[module], &sum));
-		if (err && (err->code != TS_ERROR_MISMATCH || job->fails_on_missing))
-			return err;
+		struct ts_error *err = ts_conclude_or_warn(
+			job, verifier->input, module, decide(&verifier->evidence[module], &sum));
 		if (err)
-			ts_warn(&job->reply->warnings, "%s", err->message);
-		ts_error_destroy(err);
+			return err;
 	}
 	return NULL;
+}
+
+/* Unwinding may have refuted it already. A symbol map has no code to compare. */
+static bool needs_verifying(const struct ts_job_trace *input, uint32_t number)
+{
+	const struct ts_trace_module *module = &input->trace->modules.data[number];
+	const struct ts_binding *binding = &input->bindings[number];
+	return !module->build_id && ts_bound_index(input, number) &&
+	       binding->verification != TS_MISMATCH && !ts_module_is_symbol_map(&binding->module);
 }
 
 struct ts_error *ts_verify_samples(const struct ts_trace_job *job, const struct ts_job_trace *input,
@@ -378,8 +384,7 @@ struct ts_error *ts_verify_samples(const struct ts_trace_job *job, const struct 
 	struct ts_u32_vector *order = &verifier.order;
 	for (uint32_t i = 0; i < sites->all.size; i++) {
 		const struct ts_site *site = &sites->all.data[i];
-		if (site->module != TS_NO_MODULE && !modules->data[site->module].build_id &&
-		    ts_bound_index(input, site->module) &&
+		if (site->module != TS_NO_MODULE && needs_verifying(input, site->module) &&
 		    !ts_location_is_unmapped(modules->data[site->module].locations,
 					     site->location) &&
 		    !ts_u32_vector_append(order, i))

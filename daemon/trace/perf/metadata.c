@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "daemon/trace/perf/recording.h"
+#include "daemon/trace/tally.h"
 
 enum {
 	FEATURE_BUILD_IDS = 2,
@@ -16,7 +17,7 @@ struct survey {
 	uint64_t position;
 	bool has_samples;
 	uint64_t lost, lost_in_all; /* Newer perfs count each loss in both ways. */
-	uint64_t damaged, first_damaged;
+	struct ts_tally damaged;
 };
 
 static struct ts_error *read_build_ids(struct ts_perf_files *files, struct ts_cursor *table)
@@ -106,8 +107,8 @@ static struct ts_error *survey_record(void *context, struct ts_perf_record *reco
 	struct survey *survey = context;
 	survey->position++;
 	struct ts_error *err = dispatch(survey, record);
-	if (record->body.failed && !survey->damaged++)
-		survey->first_damaged = record->offset;
+	if (record->body.failed)
+		ts_tally_add(&survey->damaged, record->offset);
 	return err;
 }
 
@@ -124,10 +125,7 @@ static void warn_of_losses(const struct survey *survey, struct ts_trace *trace)
 			"offset %" PRIu64 ": the recording is cut short, so samples and build-ids "
 			"may be missing; copy it again",
 			trace->size);
-	if (survey->damaged)
-		ts_warn(&trace->warnings,
-			"offset %" PRIu64 ": a damaged record is left out (%" PRIu64 " in all)",
-			survey->first_damaged, survey->damaged);
+	ts_tally_warn(survey->damaged, "offset", "a damaged record is left out", &trace->warnings);
 	if (lost)
 		ts_warn(&trace->warnings,
 			"perf lost %" PRIu64 " records, so the shares may be skewed; record with a "

@@ -1,8 +1,9 @@
 /* The samples of perf.data, as stacks. */
-#include <inttypes.h>
 #include <linux/perf_event.h>
 
+#include "daemon/trace/mappings.h"
 #include "daemon/trace/perf/recording.h"
+#include "daemon/trace/tally.h"
 
 enum {
 	DEFAULT_MAX_STACK = 127
@@ -14,7 +15,8 @@ struct pass {
 	struct ts_error *(*visit)(struct pass *pass, const struct ts_perf_sample *sample);
 	struct ts_trace *opening; /* In the first, which adds the modules and threads. */
 	const struct ts_trace *trace;
-	uint64_t position, damaged, first_damaged;
+	uint64_t position;
+	struct ts_tally damaged;
 
 	struct ts_sample_frame_vector frames;
 	bool is_cut;
@@ -46,8 +48,7 @@ static struct ts_error *visit_record(void *context, struct ts_perf_record *recor
 	if (record->type != TS_PERF_SAMPLE)
 		return NULL;
 	if (!ts_perf_sample_parse(&pass->recording->events, record, &sample)) {
-		if (!pass->damaged++)
-			pass->first_damaged = record->offset;
+		ts_tally_add(&pass->damaged, record->offset);
 		return NULL;
 	}
 	if (!pass->recording->has_times)
@@ -174,15 +175,10 @@ static struct ts_error *open_recording(struct ts_trace *trace)
 	if (!recording || !pass.scanner)
 		return &ts_enomem;
 	struct ts_error *err = ts_perf_read_metadata(recording, trace);
-	if (err ||
-	    (err = ts_trace_add_place(trace, TS_TEXT("[unknown]"), &(struct ts_frame){ 0 }, 1,
-				      &recording->unknown)) ||
+	if (err || (err = ts_trace_add_unknown(trace, TS_TEXT(""), &recording->unknown)) ||
 	    (err = run_pass(&pass)))
 		return err;
-	if (pass.damaged)
-		ts_warn(&trace->warnings,
-			"offset %" PRIu64 ": a damaged sample is left out (%" PRIu64 " in all)",
-			pass.first_damaged, pass.damaged);
+	ts_tally_warn(pass.damaged, "offset", "a damaged sample is left out", &trace->warnings);
 	if (pass.lacks_callers)
 		ts_warn(&trace->warnings,
 			"some stacks are cut after one frame, since only those of x86-64 and "

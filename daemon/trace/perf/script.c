@@ -1,11 +1,10 @@
 /* The text of `perf script`: a header for each sample, and below it a line for each frame. The
  * names that perf found are kept, and binaries name the rest where its addresses allow. */
-#include <inttypes.h>
-
 #include "common/scan.h"
 #include "daemon/trace/lines.h"
 #include "daemon/trace/perf/script_lines.h"
 #include "daemon/trace/perf/values.h"
+#include "daemon/trace/tally.h"
 
 enum {
 	MAX_FRAMES = 100000,
@@ -37,7 +36,7 @@ struct pass {
 	const struct ts_trace *trace;
 	struct ts_trace *opening; /* In the first, which has no sink. */
 	struct ts_event_sink *sink;
-	uint64_t strays, first_stray;
+	struct ts_tally strays;
 
 	bool in_sample, follows_user_frame;
 	struct ts_sample sample;
@@ -204,8 +203,8 @@ static struct ts_error *read_line(struct pass *pass, struct ts_text line, uint64
 	if (pass->in_sample && is_indented)
 		return ts_script_frame_parse(text, &frame) ? add_frame(pass, &frame, true)
 							   : NULL; /* Such as a source line. */
-	if (!ts_text_find(text, TS_TEXT("PERF_RECORD_")) && !pass->strays++)
-		pass->first_stray = number;
+	if (!ts_text_find(text, TS_TEXT("PERF_RECORD_")))
+		ts_tally_add(&pass->strays, number);
 	return end_sample(pass);
 }
 
@@ -258,11 +257,8 @@ static struct ts_error *open_script(struct ts_trace *trace)
 			TS_ERROR_BAD_TRACE,
 			"the text has no samples; give what `perf script` prints with "
 			"its default fields, or perf.data itself");
-	if (pass.strays)
-		ts_warn(&trace->warnings,
-			"line %" PRIu64
-			": this is no line of perf script, and is left out (%" PRIu64 " in all)",
-			pass.first_stray, pass.strays);
+	ts_tally_warn(pass.strays, "line", "this is no line of perf script, and is left out",
+		      &trace->warnings);
 	for (size_t i = 0; i < ts_string_set_size(&script->sites); i++) {
 		if (!ts_sample_frame_vector_append(&script->site_frames,
 						   (struct ts_sample_frame){ 0 }))
