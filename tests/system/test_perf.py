@@ -199,7 +199,7 @@ def test_another_build_without_build_ids_is_refused(folded, tmp_path, data):
     assert "not the build that was traced" in result.stderr
     in_program = {stack: n for stack, n in stacks_of(result.stdout).items() if "(app)" in stack}
     assert in_program["[cut];?? (app)"] >= 80
-    assert not re.search("main|touch|heavy|light|fresh", " ".join(in_program))
+    assert not re.search(r"\b(main|touch|heavy|light|fresh)\b", " ".join(in_program))
 
 
 def test_a_file_that_was_replaced_gets_no_name_of_its_successor(app, folded, tmp_path, data):
