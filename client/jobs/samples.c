@@ -20,14 +20,14 @@ const struct ts_flag ts_sample_flags[] = {
 struct ts_error *ts_is_profile(struct ts_client *client, const struct ts_local_file *file,
 			       bool *ret)
 {
-	char head[HEAD_SIZE];
-	ssize_t size = pread(file->fd, head, sizeof(head), 0);
+	char head[HEAD_SIZE] = "\n"; /* A piece begins with its context, which is empty. */
+	ssize_t size = pread(file->fd, head + 1, sizeof(head) - 1, 0);
 	if (size < 0)
 		return ts_error_errno(errno, "cannot read %s", file->name);
 	struct ts_http_request request = { .method = "POST",
 					   .target = "/v1/symbolize/survey?detect=true",
-					   .parts =
-						   &(struct ts_body_part){ .text = { head, size } },
+					   .parts = &(struct ts_body_part){ .text = { head,
+										      size + 1 } },
 					   .part_count = 1 };
 	ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
 	ts_cleanup_error struct ts_error *err = ts_server_send(client->server, &request, &response);

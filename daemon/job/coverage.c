@@ -1,7 +1,9 @@
 #include "daemon/job/coverage.h"
 
-/* A binary with symbols has a few samples in stubs and padding too. */
-#define MIN_NAMELESS_PERCENT 1.0
+/* Below these shares, what a binary lacks is not worth a warning. Even one with symbols has a few
+ * samples in stubs and padding. */
+#define MIN_SELF_PERCENT 1.0
+#define MIN_TOTAL_PERCENT 25.0
 
 struct coverage {
 	uint32_t module;
@@ -45,12 +47,17 @@ static void warn(const struct ts_trace_job *job, const struct ts_job_trace *inpu
 			module->name, nameless, ts_percent_of(coverage->total, whole));
 		return;
 	}
-	if (nameless >= MIN_NAMELESS_PERCENT)
+	/* Nobody has debug information for the code that the kernel supplies. */
+	if (module->name[0] == '[' && !module->base_symbol)
+		return;
+	bool matters = ts_percent_of(binding->share.self, whole) >= MIN_SELF_PERCENT ||
+		       ts_percent_of(coverage->total, whole) >= MIN_TOTAL_PERCENT;
+	if (nameless >= MIN_SELF_PERCENT)
 		ts_warn(warnings,
 			"%s (build-id %s) has no name for the code in which %.1f%% of the samples "
 			"end: upload the debug file of that build",
 			module->name, build_id, nameless);
-	if (!job->type->needs_no_lines)
+	else if (matters && !job->type->needs_no_lines)
 		ts_module_warn(&binding->module, module->name, warnings);
 }
 

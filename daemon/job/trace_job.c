@@ -262,7 +262,8 @@ void ts_job_trace_write_modules(const struct ts_job_trace *input, struct ts_json
 		const struct ts_plan *plan = binding->module.binary.plan;
 		ts_json_begin_object(json, NULL);
 		ts_json_string(json, "name", module->name);
-		ts_json_string(json, "build_id", plan ? plan->build_id : module->build_id);
+		ts_json_string(json, "build_id",
+			       plan && plan->build_id ? plan->build_id : module->build_id);
 		ts_json_string(json, "digest", plan ? plan->named->digest.text : NULL);
 		ts_json_string(json, "status", status_of(binding));
 		ts_json_string(json, "bound_by", binding->bound_by);

@@ -18,7 +18,9 @@ enum side {
 struct change {
 	struct ts_text label;
 	uint64_t self[SIDES], total[SIDES];
-	double keys[2]; /* It is sorted by these. */
+	/* It is sorted by these. */
+	bool is_beyond_noise;
+	double keys[2];
 };
 TS_DEFINE_VECTOR(change_vector, struct change)
 
@@ -140,8 +142,10 @@ static struct ts_error *judge_change(struct stack_comparison *comparison, struct
 {
 	struct ts_growth growth = growth_of(comparison, change->total);
 	bool by_total = comparison->reports[CURRENT].sort == TS_FIGURE_TOTAL;
+	struct ts_growth own = growth_of(comparison, change->self);
 	change->keys[!by_total] = distance_of(growth);
-	change->keys[by_total] = distance_of(growth_of(comparison, change->self));
+	change->keys[by_total] = distance_of(own);
+	change->is_beyond_noise = change->keys[0] > (by_total ? growth : own).noise;
 	growth.name = change->label;
 	growth.self = (double)change->self[CURRENT];
 	return ts_judge_add(&comparison->judge, growth);
@@ -150,7 +154,9 @@ static struct ts_error *judge_change(struct stack_comparison *comparison, struct
 static int largest_change_first(const void *left, const void *right)
 {
 	const struct change *a = left, *b = right;
-	int order = TS_COMPARE(b->keys[0], a->keys[0]);
+	int order = TS_COMPARE(b->is_beyond_noise, a->is_beyond_noise);
+	if (!order)
+		order = TS_COMPARE(b->keys[0], a->keys[0]);
 	if (!order)
 		order = TS_COMPARE(b->keys[1], a->keys[1]);
 	return order ? order : ts_text_compare(a->label, b->label);
@@ -166,6 +172,7 @@ static struct ts_error *compare_stacks(struct stack_comparison *comparison,
 	for (enum side side = 0; side < SIDES; side++) {
 		struct ts_top *top = &comparison->tops[side];
 		top->table.identity = TS_BY_LABEL;
+		top->table.merges_clones = true; /* Their suffixes change from build to build. */
 		if ((err = ts_top_fill(top, &comparison->reports[side])))
 			return err;
 		comparison->whole.self[side] = comparison->whole.total[side] = top->table.total;

@@ -3,6 +3,7 @@
 #include "daemon/report/calls.h"
 #include "daemon/report/frames.h"
 #include "daemon/report/log/backtraces.h"
+#include "daemon/report/order/functions.h"
 #include "daemon/trace/samples.h"
 
 enum {
@@ -53,14 +54,29 @@ static bool is_of_profile(const struct ts_stack_table *table)
 	return ts_trace_yields(table->report->input->trace, TS_FORM_SAMPLES);
 }
 
+/* `f.isra.0` is demangled as `f() (.isra.0)`. */
+static struct ts_text without_clone_suffix(struct ts_text name)
+{
+	const char *suffix = memmem(name.data, name.size, " (.", strlen(" (."));
+	size_t rest = suffix ? name.data + name.size - suffix - 1 : 0;
+	if (rest > strlen("(.)") && suffix[strlen(" (.")] != '.' && !memchr(suffix + 1, ' ', rest))
+		return (struct ts_text){ name.data, suffix - name.data };
+	/* The dots of a symbol's version are no suffix. */
+	if (memchr(name.data, ' ', name.size) || memchr(name.data, '@', name.size))
+		return name;
+	return ts_function_key_of(name, TS_TEXT("")).stem;
+}
+
 static struct ts_error *add_label(struct ts_stack_table *table, const struct ts_frame *frame,
 				  struct ts_text module, enum ts_frame_role role, uint32_t *ret)
 {
 	struct ts_buffer *label = &table->label;
 	label->size = 0;
 	ts_buffer_string(label, role == TS_ROLE_THREAD ? "thread_" : "");
-	ts_buffer_text(label, ts_or_unknown(frame->function.demangled));
 	bool is_profile = is_of_profile(table);
+	struct ts_text name = ts_or_unknown(frame->function.demangled);
+	ts_buffer_text(label,
+		       is_profile && table->merges_clones ? without_clone_suffix(name) : name);
 	if (is_profile && ts_text_base_name(module).size)
 		module = ts_text_base_name(module);
 	if ((is_profile || table->identity != TS_BY_FOLDED_LABEL) &&

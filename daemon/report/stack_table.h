@@ -54,9 +54,10 @@ TS_DEFINE_VECTOR(ts_stack_node_vector, struct ts_stack_node)
 /** The most that a member of a struct ts_pair_set takes, which is while its table doubles. */
 #define TS_PAIR_PEAK_BYTES (4 * sizeof(struct ts_pair_slot))
 
-/** Set `identity`, and perhaps `claim`, and zero the rest. */
+/** Set `identity`, and perhaps the next three, and zero the rest. */
 struct ts_stack_table {
 	enum ts_frame_identity identity;
+	bool merges_clones; /* A profile's labels lose suffixes such as `.isra.0`. */
 	/** Ask to hold @p bytes in all. An error ends the filling. */
 	struct ts_error *(*claim)(void *context, uint64_t bytes);
 	void *claim_context;

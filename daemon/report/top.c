@@ -118,6 +118,18 @@ static int module_width(const struct ts_top *top)
 	return width < MAX_MODULE_WIDTH ? (int)width : MAX_MODULE_WIDTH;
 }
 
+static void write_module(struct ts_buffer *out, struct ts_text module, int width)
+{
+	size_t kept = width - strlen("...");
+	if (module.size <= (size_t)width) {
+		ts_buffer_format(out, "  %-*s", width, module.size ? module.data : "-");
+		return;
+	}
+	while (kept && (module.data[kept] & 0xc0) == 0x80) /* Not inside a character. */
+		kept--;
+	ts_buffer_format(out, "  %.*s%-*s", (int)kept, module.data, width - (int)kept, "...");
+}
+
 struct ts_error *ts_write_top(const struct ts_report *report)
 {
 	ts_cleanup(ts_top_deinit) struct ts_top top = { 0 };
@@ -136,8 +148,7 @@ struct ts_error *ts_write_top(const struct ts_report *report)
 		ts_write_weight(report, row->total, out);
 		ts_buffer_format(out, " %6.1f%%", ts_percent_of(row->total, top.table.total));
 		if (width)
-			ts_buffer_format(out, "  %-*s", width,
-					 row->module.size ? row->module.data : "-");
+			write_module(out, row->module, width);
 		ts_buffer_format(out, "  %.*s\n", TS_TEXT_ARGS(row->label));
 		err = ts_stream_pump(report->out);
 	}

@@ -5,7 +5,7 @@
 #define MIN_PART_OF_WHOLE 0.01
 
 enum {
-	MAX_LISTED = 20
+	MAX_LISTED = 10
 };
 
 void ts_judge_deinit(struct ts_judge *judge)
@@ -44,13 +44,16 @@ struct ts_error *ts_judge_add(struct ts_judge *judge, struct ts_growth growth)
 	return ts_growth_vector_append(&judge->regressions, growth) ? NULL : &ts_enomem;
 }
 
-/* Of those that grew alike, the smallest is the nearest to the cause. */
-static int largest_first(const void *left, const void *right)
+/* The whole comes first. A function's growth is diluted in its callers, so the steepest is the
+ * nearest to the cause. */
+static int steepest_first(const void *left, const void *right)
 {
 	const struct ts_growth *a = left, *b = right;
-	int order = TS_COMPARE(b->after - b->before, a->after - a->before);
+	int order = TS_COMPARE(!b->name.size, !a->name.size);
 	if (!order)
-		order = TS_COMPARE(a->after, b->after);
+		order = TS_COMPARE(a->before / a->after, b->before / b->after);
+	if (!order)
+		order = TS_COMPARE(b->after, a->after);
 	return order ? order : ts_text_compare(a->name, b->name);
 }
 
@@ -58,7 +61,7 @@ enum ts_verdict ts_judge_finish(struct ts_judge *judge)
 {
 	if (!judge->is_asked)
 		return TS_VERDICT_NONE;
-	ts_vector_sort(&judge->regressions, largest_first);
+	ts_vector_sort(&judge->regressions, steepest_first);
 	return judge->regressions.size ? TS_VERDICT_FAILED : TS_VERDICT_PASSED;
 }
 

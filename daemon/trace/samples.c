@@ -176,6 +176,14 @@ bool ts_value_is_of_memory(const struct ts_value *value)
 	return strcmp(value->unit, "bytes") == 0 || strcmp(value->unit, "objects") == 0;
 }
 
+size_t ts_measure_of(const struct ts_trace *trace, size_t value)
+{
+	const struct ts_value *own = &trace->values[value];
+	return value +
+	       (strcmp(own->unit, "samples") == 0 && own[1].name &&
+		(strcmp(own[1].unit, "nanoseconds") == 0 || strcmp(own[1].unit, "events") == 0));
+}
+
 static bool may_be_program(const char *path)
 {
 	static const char *const endings[] = { ".so", ".ko", ".node", ".map", ".dump" };

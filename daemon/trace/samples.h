@@ -67,6 +67,9 @@ struct ts_text ts_module_label(const struct ts_trace *trace, uint32_t module, ui
 
 /** Whether the value counts memory, so that its stacks say nothing of which code is hot. */
 bool ts_value_is_of_memory(const struct ts_value *value);
+/** For a count of samples, the value that says what they stand for, such as time, and so does not
+ * depend on their rate. Readers put it next. For any other, @p value itself. */
+size_t ts_measure_of(const struct ts_trace *trace, size_t value);
 /** The trace's only module, or the only one of a profile that is neither a library nor the
  * kernel's. Otherwise TS_NO_MODULE. */
 uint32_t ts_program_module(const struct ts_trace *trace);

@@ -47,6 +47,8 @@ export function soleOf(binaries) {
 export function matchBinaries(modules, binaries) {
   /** @param {TraceModule} module */
   function binaryOf({ name, build_id: buildId }) {
+    const kallsyms = name === '[kernel.kallsyms]' && binaries.find((binary) => binary.name === 'kallsyms');
+    if (kallsyms) return kallsyms;
     if (buildId) return soleOf(binaries.filter((binary) => binary.build_id === buildId));
     const namesakes = modules.filter((other) => baseName(other.name) === baseName(name));
     const named = soleOf(binaries.filter((binary) => binary.name.replace(/\.debug$/, '') === baseName(name)));

@@ -61,10 +61,10 @@ function facts(trace, summary) {
   const size = summary?.unit === 'ticks'
     ? [counted(summary.records ?? 0, 'record'),
       duration(String(BigInt(summary.last_ticks ?? 0) - BigInt(summary.first_ticks ?? 0)), summary)]
-    : summary && [weight(summary.node.total, summary), counted(summary.stacks, 'stack')];
+    : summary && [weight(summary.node.total, summary), !trace.profile && counted(summary.stacks, 'stack')];
   const threadCount = summary?.tasks ? new Set(summary.tasks.map(({ tid }) => tid)).size : summary?.threads ?? 0;
   const threads = threadCount > 1 ? [counted(threadCount, 'thread')] : [];
-  return [trace.title, bytes(trace.size), ...size ?? [], ...threads].join(' · ');
+  return [trace.title, bytes(trace.size), ...size ?? [], ...threads].filter(Boolean).join(' · ');
 }
 
 /** @param {TraceModule} module Of a profile, the hottest program is the one to be ordered at first. */

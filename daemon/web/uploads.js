@@ -6,6 +6,8 @@ import { bytes } from './format.js';
 import { icon } from './icons.js';
 import { explain, isAbort } from './states.js';
 
+/** These texts stand in for the binary of compiled scripts, and for the kernel's. */
+const SYMBOL_MAP = /^(perf-\d+\.map|kallsyms)$/;
 const ELF_MAGIC = '\x7fELF';
 
 /** The line of one file. */
@@ -122,7 +124,7 @@ export async function uploadFiles(files, area, signal, onlyBinaries = false, may
   const stored = new Map();
   for (const line of lines) {
     try {
-      if (await isElf(line.file) || onlyBinaries) {
+      if (await isElf(line.file) || onlyBinaries || SYMBOL_MAP.test(line.file.name)) {
         stored.set(line, await storeBinary(line, keep, signal));
         line.working('Stored');
       } else {

@@ -7,6 +7,7 @@ import pytest
 pytest.register_assert_rewrite("cases", "harness")
 
 from cases.case import Case  # noqa: E402
+from harness.bakery import record_bakery  # noqa: E402
 from harness.client import Client  # noqa: E402
 from harness.daemon import Daemon  # noqa: E402
 from harness.programs import BUILD  # noqa: E402
@@ -112,3 +113,9 @@ def tiny(tmp_path):
 def shop(tmp_path_factory):
     """A small program with full debug information, which no test may change."""
     return build_shop(tmp_path_factory.mktemp("shop"))
+
+
+@pytest.fixture(scope="session")
+def bakery(tmp_path_factory):
+    """A program and its perf.data, which no test may change."""
+    return record_bakery(tmp_path_factory.mktemp("bakery"))

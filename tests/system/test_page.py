@@ -439,3 +439,32 @@ def test_open_names_a_stored_binary_and_a_target(team, make_client):
         env={"TRACESYM_TOKEN": secret("bob")})
     assert result.stdout.endswith(f"?module=program%3D{identity}&target={digest(real.program)}\n")
     assert not result.stderr
+
+
+def test_a_dropped_profile_has_a_flame_graph_top_cuts_and_downloads(page, empty, bakery):
+    page.visit(empty.tcp.address)
+    page.drop(".home", bakery.data)
+    assert build_id(bakery.program) in page.find(".missing .module", "% self").text
+    page.find(".frames > div", "?? (bakery)")
+    page.drop(".missing", bakery.program)
+    page.find(".frames > div", "grind")
+    assert page.texts(".tabs a") == ["Flame graph", "Top", "Call tree", "Orderfile"]
+
+    page.click("#tab-top")
+    page.until(lambda: page.texts(NAMES)[:1] == ["burn"], "inlined function on top")
+    page.click("#Inline-frames")
+    page.until(lambda: {*page.texts(NAMES)[:2]} == {"grind", "stir"}, "the heaviest on top")
+    page.find("#Thread").send_keys("carrier")
+    page.until(lambda: page.texts(NAMES)[:1] == ["carry"], "one thread's functions")
+    page.find("#Thread", "sweeper")
+    page.click("a", "Show in the flame graph")
+    page.expect(".frames > .match", ["carry"])
+
+    page.click("button", "Download")
+    page.click("[data-format='symbolize folded']")
+    folded = page.downloaded("perf.data.folded").decode()
+    assert "carry " in folded and "grind" not in folded
+    page.click("[data-format='fdata text']")
+    assert b"\n1 carry " in page.downloaded("perf.data.bolt.fdata")
+    page.click("[data-format='orderfile symbols']")
+    assert page.downloaded("perf.data.order").split()[0] == b"carry"

@@ -263,6 +263,16 @@ def test_logs_are_compared_by_name_and_in_seconds(compare):
         "", "Only in the current log:", f"1 - {'4.000 ms - ' * 4}new"]
 
 
+def test_a_comparison_fails_above_a_limit(compare):
+    old = (("steady", "slower"), [(1, 1000), (2, 100)], 1000)
+    new = (("steady", "slower"), [(1, 2000), (2, 300)], 2000)
+    reply = compare(old, new, fail_above=40).ok()
+    assert reply.json["regressions"] == [{"function": "slower", "percent": 50}]
+    assert reply.headers["Tracesym-Verdict"] == "failed"
+    reply = compare(old, new, format="compare", fail_above=60).ok()
+    assert reply.headers["Tracesym-Verdict"] == "passed" and "PASSED" in reply.text
+
+
 def test_functions_without_names_are_not_matched(compare):
     side = (("main", ""), [(1, 5), (2, 6), (9, 7)], 1000)
     reply = compare(side, side).ok().json

@@ -160,7 +160,7 @@ static struct ts_error *choose_value(struct ts_order_job *job, const struct ts_t
 	struct ts_error *err = ts_trace_find_value(trace, job->wanted_value, ret);
 	if (err || !ts_trace_yields(trace, TS_FORM_SAMPLES))
 		return err;
-	job->value_name = trace->values[*ret].name;
+	job->value_name = trace->values[ts_measure_of(trace, *ret)].name;
 	if (!ts_value_is_of_memory(&trace->values[*ret]))
 		return NULL;
 	return ts_error_format(TS_ERROR_BAD_OPTION,

@@ -3,6 +3,7 @@
 #include "daemon/job/jobs.h"
 #include "daemon/job/naming.h"
 #include "daemon/job/reply_cache.h"
+#include "daemon/trace/samples.h"
 
 enum {
 	MAX_TRACES = 2
@@ -48,13 +49,19 @@ static struct ts_error *name_baseline(struct ts_trace_job *job, const struct sym
 	struct ts_error *err = ts_trace_find_value(input->trace, name, &resolution.value);
 	if (err && !symbolize->value) {
 		ts_error_destroy(ts_steal(err));
-		resolution.value = input->trace->main_value;
+		resolution.value = ts_measure_of(input->trace, input->trace->main_value);
 	}
 	report->baseline = ret;
 	report->baseline_value = resolution.value;
-	return ts_error_prefix(err ? err
-				   : ts_name_trace(job, input, TS_FORM_STACKS, resolution, ret),
-			       "the baseline");
+	if (err)
+		return ts_error_prefix(err, "the baseline");
+	struct ts_warnings *warnings = &job->reply->warnings, earlier = *warnings;
+	*warnings = (struct ts_warnings){ 0 };
+	err = ts_name_trace(job, input, TS_FORM_STACKS, resolution, ret);
+	ts_warnings_merge(&earlier, "the baseline", warnings);
+	ts_warnings_deinit(warnings);
+	*warnings = earlier;
+	return ts_error_prefix(err, "the baseline");
 }
 
 static struct ts_error *produce(struct ts_trace_job *job, void *context)
@@ -73,6 +80,8 @@ static struct ts_error *produce(struct ts_trace_job *job, void *context)
 	/* Unless it is told otherwise, a writer of calls counts them. */
 	if (!err && (symbolize->value || writer->takes != TS_FORM_CALLS))
 		err = ts_trace_find_value(input->trace, symbolize->value, &report.value);
+	if (!err && writer->compares && !symbolize->value)
+		report.value = ts_measure_of(input->trace, report.value);
 	struct ts_resolution resolution = read_resolution(
 		&job->request->options, writer, ts_trace_yields(input->trace, TS_FORM_CALLS));
 	resolution.value = writer->takes_every_value ? TS_EVERY_VALUE : report.value;
