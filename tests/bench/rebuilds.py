@@ -71,7 +71,7 @@ class Recipe:
 
     def arguments(self) -> list[str]:
         if self.package == "zlib":
-            return ["-c", *map(str, self.sources())]
+            return ["-c", *([sys.executable] if self.is_profiled else map(str, self.sources()))]
         if self.package == "tinyxml2":
             return [str(corpus.source_tree(self.package) / "resources/dream.xml")]
         return ["-e", LUA.replace("COUNT", "200" if self.is_xray else "40000")]
