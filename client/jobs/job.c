@@ -180,6 +180,9 @@ static struct ts_error *attempt(struct ts_client *client, const struct ts_job *j
 
 struct ts_error *ts_job_run(struct ts_client *client, const struct ts_job *job)
 {
+	if (ts_arguments_is(&client->arguments, "format", "pprof") && isatty(client->output.fd))
+		return ts_error_format(TS_ERROR_BAD_OPTION,
+				       "the format pprof is not text; give -o FILE, or a pipe");
 	ts_cleanup(close_traces) struct ts_local_trace_vector traces = { 0 };
 	ts_cleanup(ts_job_hold_release) struct ts_job_hold hold = { .server = client->server };
 	struct ts_error *err = open_traces(&client->arguments, job->trace, &traces);

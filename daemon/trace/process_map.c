@@ -44,19 +44,19 @@ static struct ts_error *find_start(struct ts_process_map *map, const struct ts_m
 	const struct ts_mapping_vector *live = &map->mappings.live;
 	if (!map->starts && !(map->starts = calloc(live->size + 1, sizeof(*map->starts))))
 		return &ts_enomem;
-	struct ts_sample_frame *start = &map->starts[mapping ? mapping - live->data + 1 : 0];
+	struct ts_mapping_start *start = &map->starts[mapping ? mapping - live->data + 1 : 0];
 	struct ts_error *err = NULL;
-	/* The flag is free here, and marks those that are known. */
-	if (!start->is_return_address && !mapping)
-		err = ts_trace_add_unknown(map->trace, TS_TEXT(""), start);
-	else if (!start->is_return_address)
-		err = ts_trace_add_address(
-			map->trace, ts_string_set_get(&map->mappings.paths, mapping->path),
-			TS_TEXT(""),
-			(struct ts_placement){ mapping->start, mapping->end, mapping->offset },
-			mapping->start, start);
-	start->is_return_address = true;
-	*ret = (struct ts_sample_frame){ start->location, start->module, false };
+	if (!start->is_known)
+		err = mapping ? ts_trace_add_address(
+					map->trace,
+					ts_string_set_get(&map->mappings.paths, mapping->path),
+					TS_TEXT(""),
+					(struct ts_placement){ mapping->start, mapping->end,
+							       mapping->offset },
+					mapping->start, &start->frame)
+			      : ts_trace_add_unknown(map->trace, TS_TEXT(""), &start->frame);
+	start->is_known = true;
+	*ret = start->frame;
 	return err;
 }
 

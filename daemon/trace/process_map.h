@@ -20,7 +20,11 @@ struct ts_process_map {
 	bool has_stack;		 /* The stack is mapped after all code, so the map is whole. */
 	uint64_t unmapped;
 	struct ts_pair_set roots; /* The outermost addresses of the stacks that are shorter. */
-	struct ts_sample_frame *starts; /* By mapping: its first byte, once it has a sample. */
+	/** By mapping: the frame at its first byte, once it has a sample. */
+	struct ts_mapping_start {
+		struct ts_sample_frame frame;
+		bool is_known;
+	} *starts;
 	struct ts_sample_frame_vector frames;
 };
 

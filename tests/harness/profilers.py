@@ -210,7 +210,7 @@ def read_pprof(path: Path) -> Profile:
     text = pprof("-raw", path).partition("Samples:\n")[2]
     samples, locations, mappings = re.split(r"(?m)^(?:Locations|Mappings)\n", text)
     types, _, samples = samples.partition("\n")
-    frames = {number: re.findall(r"(?m)^ *(.* \S*:\d+?)(?::\d+)? s=", lines) or [""]
+    frames = {number: re.findall(r"(?m)^ *(.* [^\s:]*:\d+)(?::\d+)? s=", lines) or [""]
               for number, lines in re.findall(
                   r"(?m)^ *(\d+): 0x\w+ (?:M=\d+ )?(.*\n(?: {8}.*\n)*)", locations)}
     names = [each.partition("/")[0] for each in types.split()]

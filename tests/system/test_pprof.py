@@ -1,8 +1,10 @@
 """pprof profiles in and out. The real pprof reads all that is written."""
 
 import gzip
+import os
 import random
 import shutil
+import subprocess
 from collections import Counter
 
 import pytest
@@ -133,6 +135,15 @@ def test_what_had_no_binary_can_be_named_later(shared_client, write, tmp_path):
     later, direct = (shared_client.run("symbolize", "--format", "folded", each).stdout
                      for each in (tmp_path / "out.pb.gz", cpu_profile()))
     assert folded(later) == folded(direct) and ";wheat;" in later
+
+
+def test_it_is_not_written_to_a_terminal(shared_client):
+    ends = os.openpty()
+    process = shared_client.spawn("symbolize", "--format", "pprof", cpu_profile(), stdout=ends[1],
+                                  stderr=subprocess.PIPE)
+    assert "-o FILE" in process.communicate()[1] and process.returncode == 2
+    for end in ends:
+        os.close(end)
 
 
 def test_every_other_kind_of_trace_is_written(shared_daemon, write):

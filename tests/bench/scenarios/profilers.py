@@ -113,14 +113,19 @@ def long_costs(repeated: Callable[[Subject, int], bytes], subject: Subject) -> l
 LONG = partial(long_costs, repeated_heap), partial(long_costs, repeated_pprof)
 
 
+def worse(subject: Subject, figure: Callable[[Cost], float], unit: Callable[[float], str]) -> Cell:
+    pairs = [[figure(cost) for cost in subject.shared(costs)] for costs in LONG]
+    short, long = max(pairs, key=lambda pair: pair[1] / pair[0])
+    return share(long, short, unit)
+
+
 @scenario("A jemalloc or a pprof profile with 30 times those samples, to pprof: the worse time "
           "against a tenth as many", Target("≤ 12×", most=12), only="python")
 def pprof_long_time(subject: Subject) -> Cell:
-    return max((share(long.seconds, short.seconds, duration)
-                for short, long in map(subject.shared, LONG)), key=lambda cell: cell.value or 0)
+    return worse(subject, lambda cost: cost.seconds, duration)
 
 
-@scenario("The same: the daemon's peak memory", Target("≤ 1.25×", most=1.25), only="python")
+@scenario("The daemon's peak memory for those, against a tenth as many samples",
+          Target("≤ 1.25×", most=1.25), only="python")
 def pprof_long_memory(subject: Subject) -> Cell:
-    return max((share(long.bytes, short.bytes, size)
-                for short, long in map(subject.shared, LONG)), key=lambda cell: cell.value or 0)
+    return worse(subject, lambda cost: cost.bytes, size)
