@@ -65,7 +65,7 @@ void trace(struct request *request) {
 }
 */
 import "C"
-import ("context"; "os"; "runtime"; "runtime/pprof"; "unsafe")
+import ("context"; "os"; "runtime"; "runtime/debug"; "runtime/pprof"; "unsafe")
 
 var kept [][]byte
 
@@ -75,6 +75,7 @@ func wheat(context.Context) { C.grind(600000) }
 func rye(context.Context) { C.grind(200000) }
 
 func main() {
+    debug.SetGCPercent(-1) // A collection allocates too, in the name of whoever starts it.
     runtime.MemProfileRate = 1
     kept = make([][]byte, 48)
     sacks()
