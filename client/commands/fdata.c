@@ -21,6 +21,9 @@ static struct ts_error *run(struct ts_client *client)
 {
 	const struct ts_arguments *arguments = &client->arguments;
 	ts_cleanup(ts_local_file_close) struct ts_local_file input = { 0 };
+	struct stat status;
+	if (stat(arguments->operands[0], &status) == 0 && S_ISDIR(status.st_mode))
+		return ts_order_run(client, "/v1/fdata", "text", NULL); /* Of perf's --threads. */
 	bool is_profile = false;
 	struct ts_error *err = ts_local_file_open_input(arguments->operands[0], &input);
 	if (!err && !(err = ts_is_profile(client, &input, &is_profile)) && is_profile)

@@ -109,7 +109,7 @@ class FlameGraph {
     const parent = this.boxes.get(node.parent ?? -1);
     const [level, left] = parent ? [parent.level + 1, parent.left + parent.used] : [0, 0];
     const name = frameName(node);
-    const isPlain = isAncestor || !node.id || isUnknown(node) || node.role === 'thread';
+    const isPlain = isAncestor || !node.id || isUnknown(node) || name === '[cut]' || node.role === 'thread';
     const element = styled(h('div', {
       id: `frame-${node.id}`, 'data-node': node.id, role: 'treeitem', 'aria-level': level + 1,
       'aria-label': `${name}, ${figuresOf(node, this.summary)}`, class: isPlain ? 'plain' : node.role,

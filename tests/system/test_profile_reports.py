@@ -251,6 +251,12 @@ def test_bolt_attaches_the_samples(shared_client, shared_daemon, bakery, tmp_pat
                                   for sample in bakery.samples)
 
 
+def test_bolt_s_profile_from_a_folder_of_threads(shared_client, bakery, tmp_path):
+    run("perf", "record", "-q", "-N", "--no-bpf-event", "--threads", "-e", "cpu-clock:u", "-o",
+        tmp_path / "data", bakery.program)
+    assert "\n1 grind " in shared_client.run("fdata", tmp_path / "data").stdout
+
+
 def test_profiles_without_build_ids(shared_client, bakery, slower, tmp_path):
     """The second build takes the place of the first."""
     program, profiles = tmp_path / "bakery", []
