@@ -162,7 +162,7 @@ static const struct ts_writer *const end = writers + TS_ARRAY_SIZE(writers);
 
 static bool is_same_format(const struct ts_writer *a, const struct ts_writer *b)
 {
-	return a && strcmp(a->route, b->route) == 0 && strcmp(a->format, b->format) == 0;
+	return strcmp(a->route, b->route) == 0 && strcmp(a->format, b->format) == 0;
 }
 
 const struct ts_writer *ts_find_writer(const char *route, const char *format)
@@ -234,7 +234,7 @@ void ts_write_trace_uses(struct ts_json *json, const struct ts_trace *trace)
 	ts_json_begin_array(json, "formats");
 	const struct ts_writer *listed = NULL;
 	for (const struct ts_writer *writer = writers; writer < end; writer++) {
-		if (!(forms & writer->takes) || is_same_format(listed, writer))
+		if (!(forms & writer->takes) || (listed && is_same_format(listed, writer)))
 			continue;
 		listed = writer;
 		ts_json_begin_object(json, NULL);

@@ -55,7 +55,7 @@ static void write_printable(struct ts_buffer *out, struct ts_text text)
 {
 	for (size_t i = 0; i < text.size; i++) {
 		unsigned char c = text.data[i];
-		ts_buffer_char(out, c < ' ' || c == '\177' ? '?' : text.data[i]);
+		ts_buffer_append(out, c < ' ' || c == '\177' ? "?" : &text.data[i], 1);
 	}
 }
 
