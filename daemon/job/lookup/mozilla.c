@@ -143,8 +143,10 @@ static void write_answer(struct ts_json *json, const struct ts_answer *answer, u
 	ts_json_end_array(json);
 }
 
-static struct ts_error *write_frame(struct symbolication *work, const struct library *library,
-				    size_t number, json_int_t offset)
+/* Flattened, because it runs once a frame. */
+__attribute__((flatten)) static struct ts_error *write_frame(struct symbolication *work,
+							     const struct library *library,
+							     size_t number, json_int_t offset)
 {
 	struct ts_json *json = &work->json;
 	ts_json_begin_object(json, NULL);
