@@ -83,7 +83,11 @@ bench-rebuilds: all
 	@$(run_python) -m bench.rebuilds $(BENCH_FLAGS)
 
 # For scripts/test, which lists the files.
+tidy_each = xargs -d '\n' -P $(TIDY_JOBS) -I{} clang-tidy-19 --quiet {} -- \
+	$(DEFS) $(DEFAULT_INCLUDES) $(AM_CPPFLAGS)
 tidy: $(BUILT_SOURCES)
-	xargs -a tidy-files -d '\n' -P $(TIDY_JOBS) -I{} clang-tidy-19 --quiet {} -- \
-		$(DEFS) $(DEFAULT_INCLUDES) $(AM_CPPFLAGS) $(CHECK_CFLAGS) -std=gnu11
+	status=0; \
+	grep -v '\.cc$$' tidy-files | $(tidy_each) $(CHECK_CFLAGS) -std=gnu11 || status=1; \
+	grep '\.cc$$' tidy-files | $(tidy_each) $(LLVM_CPPFLAGS) -fno-exceptions || status=1; \
+	exit $$status
 include tests/fuzz/local.mk

@@ -6,6 +6,6 @@
 char *ts_llvm_demangle(const char *name, char *text, size_t size)
 {
 	llvm::ItaniumPartialDemangler demangler;
-	bool failed = demangler.partialDemangle(name);
+	const bool failed = demangler.partialDemangle(name);
 	return failed ? nullptr : demangler.finishDemangle(text, &size);
 }
