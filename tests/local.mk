@@ -69,7 +69,7 @@ check-unit: unit-tests$(EXEEXT)
 	./unit-tests$(EXEEXT)
 
 check-system: all
-	$(run_python) -m pytest $(srcdir)/tests/system $(PYTEST_FLAGS)
+	$(run_python) -m pytest $(or $(TEST_FILES),$(srcdir)/tests/system) $(PYTEST_FLAGS)
 
 # For scripts/cluster-test. It needs SeaweedFS, so `make check` leaves it out.
 .PHONY: check-cluster
