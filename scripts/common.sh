@@ -8,9 +8,11 @@ say() {
 	printf '== %s\n' "$*" >&2
 }
 
-# any_installed PACKAGE...
-any_installed() {
-	[[ $'\n'$(dpkg-query -Wf '${db:Status-Status}\n' "$@" 2>/dev/null) == *$'\n'installed* ]]
+# Print the installed packages and the names that they provide, one a line. What is a package on one
+# release may be part of another on the next, as binutils-gold is.
+installed_names() {
+	dpkg-query -Wf '${db:Status-Status} ${Package} ${Provides}\n' | sed -n 's/^installed //p' |
+		tr -s ', ' '\n'
 }
 
 # first_available PACKAGE...: print the first that apt offers, or else the first of all.
@@ -29,10 +31,10 @@ install_packages() {
 		say "No apt-get here; assuming the equivalents of $root/scripts/packages are installed"
 		return
 	fi
-	local mark line choices missing=() packages=() as_root=()
+	local installed mark line choices missing=() packages=() as_root=()
+	installed=$(installed_names)
 	while read -r mark line; do
-		read -ra choices <<<"$line"
-		[[ ! $mark =~ ^($1)$ ]] || any_installed "${choices[@]}" || missing+=("$line")
+		[[ ! $mark =~ ^($1)$ ]] || grep -qxF "${line// /$'\n'}" <<<"$installed" || missing+=("$line")
 	done <"$root/scripts/packages"
 	((${#missing[@]})) || return 0
 
