@@ -185,8 +185,9 @@ def test_a_wrapper_folded_with_the_function_that_it_inlines(case, linker):
     case.run(f"clang++ {FOLD} -mllvm -enable-shrink-wrap=false -fuse-ld={linker} src/*.cc"
              " -o program")
     inner, outer = "_ZN5InnerD2Ev", "_ZN5OuterD2Ev"
-    start = case.elf().symbols[outer].start
-    assert start == case.elf().symbols[inner].start
+    # mold 2 drops the symbol of a function that it folds away.
+    (start,) = {symbol.start for name, symbol in case.elf().symbols.items()
+                if name in (inner, outer)}
     case.expect_at(start, (inner, "inner"))
     case.expect_at(start, (outer, "outer"))
     case.expect_at(start, (inner, "outer"), (outer, "outer"))
