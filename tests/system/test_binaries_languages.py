@@ -143,6 +143,9 @@ def test_go(case):
                    ("main.inner", "inner_calls"), ("main.(*Gear).Turn", "turn_calls"))
     assert case.check() == ""
 
+    # Another build: from Go 1.24 on, a build-id would lead to the DWARF that was just uploaded.
+    case.run(f"env GOCACHE={case.folder}/cache GOFLAGS= go build -ldflags=-w -o program"
+             " src/probe.go")
     case.answers.clear()
     for function in "main.(*Gear).Turn", "main.main", "runtime.main":
         case.expect_edges(function)
