@@ -26,8 +26,8 @@ def issue(folder):
     """Makes ca.pem, and cert.pem and key.pem for 127.0.0.1 under that authority."""
     folder.mkdir(exist_ok=True)
     new = "openssl req -x509 -nodes -days 2 -newkey ec -pkeyopt ec_paramgen_curve:P-256".split()
-    run(*new, "-subj", f"/CN={folder.name}", "-keyout", folder / "ca.key",
-        "-out", folder / "ca.pem")
+    run(*new, "-subj", f"/CN={folder.name}", "-addext", "keyUsage=keyCertSign",
+        "-keyout", folder / "ca.key", "-out", folder / "ca.pem")
     run(*new, "-subj", "/CN=symbols", "-CA", folder / "ca.pem", "-CAkey", folder / "ca.key",
         "-addext", "subjectAltName=IP:127.0.0.1", "-addext", "basicConstraints=CA:FALSE",
         "-keyout", folder / "key.pem", "-out", folder / "cert.pem")
