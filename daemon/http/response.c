@@ -62,20 +62,34 @@ void ts_response_add_header(struct MHD_Response *response, const char *name,
 	value->size = 0;
 }
 
+/* How many of the warnings get a header each. */
+static size_t count_shown(const struct ts_warnings *warnings)
+{
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer all = { 0 };
+	size_t count = ts_warnings_count(warnings);
+	if (count > MAX_WARNING_HEADERS)
+		count = MAX_WARNING_HEADERS - 1;
+	for (size_t i = 0; i < count; i++) {
+		ts_percent_encode(&all, ts_warnings_get(warnings, i), TS_SAFE_IN_HEADER);
+		if (all.size > MAX_WARNING_HEADER_BYTES)
+			return i;
+	}
+	return count;
+}
+
 static void add_warnings(struct MHD_Response *response, const struct ts_warnings *warnings)
 {
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer value = { 0 };
-	size_t count = ts_warnings_count(warnings), bytes = 0;
-	for (size_t i = 0; i < count; i++) {
-		ts_percent_encode(&value, ts_warnings_get(warnings, i), TS_SAFE_IN_HEADER);
-		bytes += value.size;
-		if (bytes > MAX_WARNING_HEADER_BYTES ||
-		    (i == MAX_WARNING_HEADERS - 1 && count > MAX_WARNING_HEADERS)) {
-			value.size = 0;
+	size_t count = ts_warnings_count(warnings), shown = count_shown(warnings);
+	size_t headers = shown + (shown < count);
+	for (size_t added = 0; added < headers; added++) {
+		/* Before 0.9.74, libmicrohttpd sends the header first that was added last. */
+		size_t i = MHD_VERSION < 0x00097400 ? headers - 1 - added : added;
+		if (i < shown)
+			ts_percent_encode(&value, ts_warnings_get(warnings, i), TS_SAFE_IN_HEADER);
+		else
 			ts_buffer_format(&value, "%zu more warnings; format=json lists them",
-					 count - i);
-			count = i;
-		}
+					 count - shown);
 		ts_response_add_header(response, "Tracesym-Warning", &value);
 	}
 }
