@@ -25,7 +25,7 @@ enum {
 
 /* The libraries cannot be told to stop, so an attempt that goes too far is left by a jump. */
 struct attempt {
-	const char *name;
+	char *name;
 	struct ts_buffer *out;
 	size_t limit;
 	sigjmp_buf escape;
@@ -90,11 +90,12 @@ static void collect(const char *bytes, size_t size, void *context)
 
 static bool demangle_rust(struct attempt *attempt)
 {
-	if (!rust_demangle_callback(attempt->name, 0, collect, attempt))
+	/* An old libiberty refuses a name that has a suffix, such as `.llvm.7`. */
+	char *suffix = attempt->name;
+	if (!rust_demangle_callback(strsep(&suffix, "."), 0, collect, attempt))
 		return false;
-	const char *suffix = strchr(attempt->name, '.');
 	if (suffix) {
-		ts_buffer_string(attempt->out, " (");
+		ts_buffer_string(attempt->out, " (.");
 		ts_buffer_string(attempt->out, suffix);
 		ts_buffer_char(attempt->out, ')');
 	}
