@@ -201,9 +201,11 @@ struct ts_error *ts_curl_http_exchange(struct ts_curl_http *http,
 	response->broke_off = result == CURLE_GOT_NOTHING || result == CURLE_PARTIAL_FILE ||
 			      result == CURLE_SEND_ERROR || result == CURLE_RECV_ERROR ||
 			      result == CURLE_HTTP2_STREAM;
+	/* A minimal system has no file of authorities at all. */
+	bool is_untrusted =
+		result == CURLE_PEER_FAILED_VERIFICATION || result == CURLE_SSL_CACERT_BADFILE;
 	return ts_error_format(TS_ERROR_UNAVAILABLE, "cannot talk to %s (%s); %s", http->url,
 			       http->message[0] ? http->message : http->easy_strerror(result),
-			       result == CURLE_PEER_FAILED_VERIFICATION
-				       ? "name its certificate authority in SSL_CERT_FILE"
-				       : "check the address and the proxy settings");
+			       is_untrusted ? "name its certificate authority in SSL_CERT_FILE"
+					    : "check the address and the proxy settings");
 }

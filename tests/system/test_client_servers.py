@@ -85,7 +85,8 @@ def test_tls_is_verified(make_client, daemon, shop, tmp_path):
         "subjectAltName=IP:127.0.0.1", "-keyout", certificate, "-out", certificate)
     with ScriptedServer(daemon, certificate) as server:
         client = make_client(server.address)
-        assert "SSL_CERT_FILE" in client.run("status", status=1).stderr
+        for trusted in {}, {"CURL_CA_BUNDLE": str(tmp_path / "absent.pem")}:
+            assert "SSL_CERT_FILE" in client.run("status", env=trusted, status=1).stderr
         environment = {"CURL_CA_BUNDLE": str(certificate), "TRACESYM_TOKEN": "s3cret"}
         assert look_up(client, shop, env=environment) == FRAMES
     assert {request.headers["Authorization"] for request in server.requests} == {"Bearer s3cret"}
