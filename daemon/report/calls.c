@@ -14,6 +14,17 @@ struct call_walk {
 	struct call_stack *stacks; /* By thread. */
 };
 
+/* A frame below the last level gives its weight to that level, unless it is excluded. */
+static struct ts_error *enter_hidden(const struct call_walk *walk, struct call_stack *stack,
+				     struct ts_call *call)
+{
+	const struct ts_sites *sites = &walk->report->input->sites;
+	if (!sites->all.data[ts_sites_find(sites, call->event)].is_excluded)
+		return walk->visit(walk->context, call);
+	struct open_call excluded = { .depth = call->event->depth, .hides_callees = true };
+	return call_stack_append(stack, excluded) ? NULL : &ts_enomem;
+}
+
 static struct ts_error *enter(const struct call_walk *walk, const struct ts_event *event)
 {
 	const struct ts_report *report = walk->report;
@@ -23,7 +34,7 @@ static struct ts_error *enter(const struct call_walk *walk, const struct ts_even
 	struct open_call caller = stack->size ? *ts_vector_last(stack) : (struct open_call){ 0 };
 	struct ts_call call = { .event = event, .mark = caller.mark };
 	if (caller.hides_callees)
-		return caller.takes_their_weight ? walk->visit(walk->context, &call) : NULL;
+		return caller.takes_their_weight ? enter_hidden(walk, stack, &call) : NULL;
 
 	const struct ts_sites *sites = &report->input->sites;
 	call.site = &sites->all.data[ts_sites_find(sites, event)];

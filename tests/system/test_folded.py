@@ -74,6 +74,11 @@ def test_what_is_cut_off_by_depth_weighs_on_its_caller(fold):
     assert fold(STACKS, exclude_symbol="parse").text == "main;draw(int, char) 5\n"
 
 
+def test_an_excluded_stack_has_no_weight_at_any_depth(fold):
+    text = b"main;parse;read;copy 4\nmain;parse;scan 2\nmain;draw 5\n"
+    assert fold(text, depth=2, exclude_symbol="read").ok().text == "main;parse 2\nmain;draw 5\n"
+
+
 def test_fractions_and_two_columns(shared_daemon, fold):
     assert fold(b"a;b 0.25\na;c 2\n").ok().text == "a;b 25\na;c 200\n"
     assert "multiplied by 100" in shared_daemon.post("/v1/symbolize", b"a;b 0.25\n").text
