@@ -77,14 +77,6 @@ struct ts_error *ts_log_frame_address(struct ts_log_symbols *symbols,
 				  : NULL;
 }
 
-/* Before glibc 2.34, a threaded program returns from its signals through libpthread. */
-bool ts_is_libc(const char *path)
-{
-	static const char *const starts[] = { "libc.so", "libc-2.", "libpthread.so",
-					      "libpthread-2.", NULL };
-	return ts_text_any(ts_text_base_name(ts_text_of(path)), ts_text_starts_with, starts);
-}
-
 bool ts_is_signal_return(struct ts_text name)
 {
 	static const char *const names[] = { "__restore_rt",

@@ -28,8 +28,6 @@ ts_must_check struct ts_error *ts_log_frame_address(struct ts_log_symbols *symbo
 						    uint64_t *address_ret,
 						    enum ts_reason *reason_ret);
 
-/** Whether the module at @p path is glibc, through which signal handlers return. */
-bool ts_is_libc(const char *path);
 /** Whether @p name is that of the code to which a signal handler returns. */
 bool ts_is_signal_return(struct ts_text name);
 

@@ -318,3 +318,27 @@ def test_an_excluded_module_is_not_uploaded(client, daemon, app):
         result = client.run("symbolize", "--exclude-module", ".*app", input=log)
         assert "outer" not in result.stdout and result.stderr == ""
     assert daemon.get(f"/v1/binaries/{build_id(app.path)}").status == 404
+
+
+def test_glibc_backtraces_without_a_line_between_them_stay_apart(client, tmp_path):
+    program = compile_program(tmp_path / "twice", """
+        #include <execinfo.h>
+        #include <pthread.h>
+        void *start_thread(void *none) {
+            void *stack[16];
+            backtrace_symbols_fd(stack, backtrace(stack, 16), 2);
+            return none;
+        }
+        void *show(void *none) { return start_thread(none); }
+        int main(void) {
+            pthread_t thread;
+            for (int i = 0; i < 2; i++)
+                pthread_create(&thread, 0, show, 0), pthread_join(thread, 0);
+            for (int i = 0; i < 3; i++) show(0);
+        }
+    """, "-pthread")
+    log = tmp_path / "log"
+    run("sh", "-c", '"$0" 2> "$1"', program, log)
+    stacks = client.run("symbolize", "--format", "folded", log).stdout.splitlines()
+    assert [(stack.count(";"), stack.split(";")[-2:]) for stack in stacks] == [
+        (3, ["show", "start_thread 2"]), (5, ["show", "start_thread 3"])]

@@ -1,5 +1,7 @@
 #include "daemon/report/log/backtraces.h"
 
+#include "common/scan.h"
+
 struct backtrace_walk {
 	const struct ts_named_trace *log;
 	ts_log_entry_visitor *visit;
@@ -9,6 +11,7 @@ struct backtrace_walk {
 	/* Of the frame before: */
 	const char *style;
 	uint64_t number, frame_line, inner_line;
+	bool is_outermost, caller_is_outermost;
 };
 
 bool ts_log_is_rewritten(const struct ts_log_frame *frame, const struct ts_log_answer *answer)
@@ -31,13 +34,27 @@ const char *ts_backtrace_style(const struct ts_log_frame *frame)
 	return styles[frame->style];
 }
 
+/* Only the first code of a process or a thread calls these. */
+static bool starts_thread(const struct ts_trace *log, const struct ts_log_entry *entry)
+{
+	static const char *const names[] = { "__libc_start_main", "start_thread", NULL };
+	struct ts_text name = entry->frame->function;
+	if (!name.size && entry->answer.count)
+		name = entry->answer.frames[entry->answer.count - 1].function.demangled;
+	return ts_text_any(name, ts_text_equal, names) && entry->frame->module != TS_NO_MODULE &&
+	       ts_is_libc(log->modules.data[entry->frame->module].name);
+}
+
 static bool begins_backtrace(const struct backtrace_walk *walk, const struct ts_log_frame *frame)
 {
 	if (strcmp(ts_backtrace_style(frame), walk->style) != 0)
 		return true;
 	if (frame->style != TS_LOG_GLIBC)
 		return frame->number <= walk->number;
-	/* Its frames have no numbers, so any other line ends a stack, also an escaped one. */
+	/* Its frames have no numbers, so the outermost ends a stack, as does any other line, also
+	 * an escaped one. */
+	if (walk->is_outermost)
+		return true;
 	if (frame->joint.line || walk->inner_line)
 		return walk->line > walk->frame_line || frame->joint.line != walk->inner_line + 1;
 	return walk->line > walk->frame_line + 1;
@@ -74,6 +91,8 @@ static struct ts_error *walk_line(void *context, const struct ts_log_line *line)
 			return err;
 		walk->added_lines += entry.text_lines - 1;
 		walk->style = ts_backtrace_style(frame);
+		walk->is_outermost = walk->caller_is_outermost && !entry.begins_backtrace;
+		walk->caller_is_outermost = starts_thread(log->trace, &entry);
 		walk->number = frame->number;
 		walk->frame_line = walk->line;
 		walk->inner_line = frame->joint.line;

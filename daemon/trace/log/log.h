@@ -111,6 +111,9 @@ struct ts_log_facts {
 	struct ts_string_set declared;	 /* The modules that markup has named at the end. */
 };
 
+/** Whether the module at @p path is glibc, through which signal handlers return. */
+bool ts_is_libc(const char *path);
+
 /** A line that holds none of these strings means nothing to the reader. */
 extern const struct ts_text ts_log_cues[];
 extern const size_t ts_log_cue_count;

@@ -22,6 +22,14 @@ void ts_log_modules_deinit(struct ts_log_modules *modules)
 	ts_u32_vector_deinit(&modules->numbers);
 }
 
+/* Before glibc 2.34, a threaded program returns from its signals through libpthread. */
+bool ts_is_libc(const char *path)
+{
+	static const char *const starts[] = { "libc.so", "libc-2.", "libpthread.so",
+					      "libpthread-2.", NULL };
+	return ts_text_any(ts_text_base_name(ts_text_of(path)), ts_text_starts_with, starts);
+}
+
 /* Empty if the frame has no module, or one that no file could be. */
 static struct ts_text make_key(const struct ts_log_frame *frame, struct key *key)
 {
