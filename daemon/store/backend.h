@@ -28,9 +28,6 @@ struct ts_catalog_ops {
 
 	/* NULL where no other process shares the catalog. */
 	struct ts_error *(*sync)(struct ts_store *store, int64_t max_age);
-	/** Tell the others of a hold that lasts for @p lifetime, or with 0 that it has ended. */
-	void (*share_hold)(struct ts_store *store, const char *space, const char *id,
-			   int64_t lifetime);
 };
 
 /** Bytes by digest. */

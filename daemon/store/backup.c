@@ -76,6 +76,7 @@ static struct ts_error *take_snapshot(struct copy *copy)
 		return ts_error_prefix(err, "cannot copy the catalog to %s", copy->path);
 	session = ts_session_begin(copy->catalog, TS_SESSION_WRITE);
 	ts_execute(&session, "DELETE FROM files WHERE NOT keep");
+	ts_execute(&session, "DELETE FROM holds");
 	ts_execute(&session, "UPDATE files SET lost = 0 WHERE lost");
 	return ts_session_finish(&session);
 }

@@ -29,7 +29,7 @@ struct ts_session {
 	void *connection;
 	struct ts_error *error;
 	enum ts_session_mode mode;
-	int64_t now; /* Of a writer: the present in microseconds, by the database's clock. */
+	int64_t now; /* In microseconds, by the database's clock. 0 for a reader of PostgreSQL. */
 };
 
 /** Writers take turns, so what one reads holds until it commits. Readers do not wait for them. A

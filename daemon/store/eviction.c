@@ -53,15 +53,19 @@ static void collect(struct ts_session *session, struct ts_query *row, enum victi
 		append(session, row, kind, victims);
 }
 
-/* Takes rows of id, used_at, space and digest, and leaves out the files that are in use. */
+#define CACHED_FILES                                                                               \
+	"SELECT id, used_at, space, digest, " TS_IS_HELD(                                          \
+		"used_at") " FROM files AS f WHERE NOT keep "
+
+/* Takes rows of CACHED_FILES, and leaves out the files that are in use. */
 static void collect_files(struct ts_store *store, const struct goal *goal,
 			  struct ts_session *session, struct ts_query *row,
 			  struct victim_vector *victims)
 {
 	while (victims->size < BATCH_SIZE && ts_next_row(session, row)) {
 		const char *space = ts_column_text(row, 2);
-		bool is_held = (!goal->holder || strcmp(goal->holder, space) == 0) &&
-			       ts_column_int(row, 1) >= ts_held_since(store, space);
+		bool is_held = ts_column_int(row, 4) &&
+			       (!goal->holder || strcmp(goal->holder, space) == 0);
 		if (!is_held && !ts_is_pinned(store, ts_column_text(row, 3)) &&
 		    !ts_ledger_holds(&store->ledger, space, ts_column_text(row, 3)))
 			append(session, row, CACHED_FILE, victims);
@@ -80,12 +84,10 @@ typedef struct ts_error *list_function(struct ts_store *store, const struct goal
 static struct ts_error *list_stale_files(struct ts_store *store, const struct goal *goal,
 					 struct victim_vector *victims)
 {
-	int64_t used_before = ts_local_time() - (goal->age ? goal->age : TS_CACHE_GRACE);
 	struct ts_session session = ts_session_begin(store->local, TS_SESSION_READ);
-	struct ts_query *row = ts_query(&session,
-					"SELECT id, used_at, space, digest FROM files "
-					"WHERE NOT keep AND used_at < ? ORDER BY used_at",
-					ts_sql_int(used_before));
+	struct ts_query *row = ts_query(
+		&session, CACHED_FILES "AND used_at < ?1 - ?2 ORDER BY used_at",
+		ts_sql_int(session.now), ts_sql_int(goal->age ? goal->age : TS_CACHE_GRACE));
 	collect_files(store, goal, &session, row, victims);
 	return ts_session_finish(&session);
 }
@@ -124,11 +126,11 @@ static struct ts_error *list_fresh_files(struct ts_store *store, const struct go
 	while (!victims->size && ts_next_row(&session, space)) {
 		struct ts_query *row = ts_query(
 			&session,
-			"SELECT id, used_at, space, digest FROM files WHERE space = ?1 AND NOT "
-			"keep "
-			"AND id NOT IN (SELECT id FROM files WHERE space = ?1 AND NOT keep "
-			"ORDER BY used_at DESC LIMIT ?2) ORDER BY used_at",
-			ts_sql_text(ts_column_text(space, 0)), ts_sql_int(goal->spared));
+			CACHED_FILES
+			"AND space = ?2 AND id NOT IN (SELECT id FROM files WHERE space = ?2 "
+			"AND NOT keep ORDER BY used_at DESC LIMIT ?3) ORDER BY used_at",
+			ts_sql_int(session.now), ts_sql_text(ts_column_text(space, 0)),
+			ts_sql_int(goal->spared));
 		collect_files(store, goal, &session, row, victims);
 	}
 	return ts_session_finish(&session);
@@ -181,28 +183,19 @@ static struct ts_error *pursue(struct ts_store *store, const struct goal *goal, 
 	return err;
 }
 
-static struct ts_error *count_held_bytes(struct ts_store *store, uint64_t *ret)
-{
-	*ret = 0;
-	struct ts_session session = ts_session_begin(store->local, TS_SESSION_READ);
-	struct ts_query *row = ts_query(&session, "SELECT space FROM spaces WHERE cache_bytes");
-	while (ts_next_row(&session, row)) {
-		const char *space = ts_column_text(row, 0);
-		int64_t since = ts_held_since(store, space);
-		if (since != INT64_MAX)
-			*ret += ts_query_int(&session,
-					     "SELECT sum(charge) FROM files "
-					     "WHERE space = ? AND NOT keep AND used_at >= ?",
-					     ts_sql_text(space), ts_sql_int(since));
-	}
-	return ts_session_finish(&session);
-}
-
 struct ts_error *ts_cache_make_room(struct ts_store *store)
 {
-	uint64_t bytes, held;
+	uint64_t bytes;
 	struct ts_error *err = ts_cache_bytes(store, &bytes);
-	if (err || bytes <= store->settings.cache_limit || (err = count_held_bytes(store, &held)))
+	if (err || bytes <= store->settings.cache_limit)
+		return err;
+	struct ts_session session = ts_session_begin(store->local, TS_SESSION_READ);
+	uint64_t held =
+		ts_query_int(&session,
+			     "SELECT sum(charge) FROM files AS f WHERE NOT keep AND space IN "
+			     "(SELECT space FROM holds) AND " TS_IS_HELD("used_at"),
+			     ts_sql_int(session.now));
+	if ((err = ts_session_finish(&session)))
 		return err;
 	/* What is held comes on top, so that one large job does not empty the cache of all. */
 	const struct goal limit = { store->settings.cache_limit + held,

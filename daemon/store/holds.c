@@ -1,84 +1,59 @@
 #include "daemon/store/holds.h"
 
-#include "common/clock.h"
 #include "common/log.h"
 #include "common/random.h"
 #include "daemon/store/internal.h"
 
-/* For a client that died without removing its hold. */
-#define LIFETIME (3600 * TS_SECOND)
+/* In microseconds. For a client that died without removing its hold. */
+#define LIFETIME INT64_C(3600000000)
 
-struct ts_hold {
-	struct ts_hold *older;
-	char id[(2 * TS_HOLD_ID_SIZE) + 1];
-	int64_t since;	    /* By the catalog's clock. */
-	int64_t expires_at; /* By ts_now(). */
-	char space[];
+enum {
+	MAX_HOLDS_A_SPACE = 16,
+	MAX_HOLDS = 1024
 };
 
-/* Under the ledger's lock. Removes the hold @p id of @p space, those that have expired, and the
- * oldest of too many. */
-static void prune(struct ts_store *store, const char *space, const char *id)
+/* Also removes the holds that have expired, and the oldest of too many. */
+static struct ts_error *write_hold(struct ts_database *catalog, const char *space, const char *id,
+				   bool is_new)
 {
-	size_t own = 0, all = 0;
-	for (struct ts_hold **link = &store->ledger.holds, *hold; (hold = *link);) {
-		bool is_ended = strcmp(hold->space, space) == 0 &&
-				(strcmp(hold->id, id) == 0 || ++own > TS_MAX_HOLDS_A_SPACE);
-		if (!is_ended && hold->expires_at > ts_now() && ++all <= TS_MAX_HOLDS) {
-			link = &hold->older;
-			continue;
-		}
-		*link = hold->older;
-		free(hold);
-	}
+	struct ts_session session = ts_session_begin(catalog, TS_SESSION_WRITE);
+	/* The job may have sent its traces just before, and a use is not recorded each time. */
+	if (is_new)
+		ts_execute(&session, "INSERT INTO holds VALUES (?1, ?2, ?3, ?4)",
+			   ts_sql_text(space), ts_sql_text(id),
+			   ts_sql_int(session.now - TS_CACHE_GRACE),
+			   ts_sql_int(session.now + LIFETIME));
+	ts_execute(&session,
+		   "DELETE FROM holds WHERE (space = ?1 AND id = ?2) OR expires_at < ?3 OR id IN "
+		   "(SELECT id FROM holds WHERE space = ?1 ORDER BY since DESC LIMIT ?5 OFFSET ?4) "
+		   "OR id IN (SELECT id FROM holds ORDER BY since DESC LIMIT ?5 OFFSET ?5)",
+		   ts_sql_text(space), ts_sql_text(is_new ? NULL : id), ts_sql_int(session.now),
+		   ts_sql_int(MAX_HOLDS_A_SPACE), ts_sql_int(MAX_HOLDS));
+	return ts_session_finish(&session);
+}
+
+/* While a catalog on a server is down, the hold is in the state folder alone, like the files. */
+static struct ts_error *write_everywhere(struct ts_store *store, const char *space, const char *id,
+					 bool is_new)
+{
+	if (store->catalog != store->local)
+		ts_log_error(write_hold(store->catalog, space, id, is_new));
+	ts_disk_draw_on_reserve(store);
+	struct ts_error *err = write_hold(store->local, space, id, is_new);
+	ts_housekeeper_note_write(store->housekeeper);
+	return err;
 }
 
 struct ts_error *ts_hold_add(struct ts_store *store, const char *space,
 			     char id_ret[2 * TS_HOLD_ID_SIZE + 1])
 {
-	struct ts_hold *hold = malloc(sizeof(*hold) + strlen(space) + 1);
-	if (!hold)
-		return &ts_enomem;
-	/* The job may have sent its traces just before, and a use is not recorded each time. */
-	*hold = (struct ts_hold){ .since = ts_local_time() - TS_CACHE_GRACE,
-				  .expires_at = ts_now() + LIFETIME };
-	memcpy(hold->space, space, strlen(space) + 1);
-	ts_format_random_hex(TS_HOLD_ID_SIZE, hold->id);
-	memcpy(id_ret, hold->id, sizeof(hold->id));
-	if (store->catalog_ops->share_hold)
-		store->catalog_ops->share_hold(store, space, id_ret, LIFETIME);
-	TS_HOLD(&store->ledger.lock);
-	hold->older = store->ledger.holds;
-	store->ledger.holds = hold;
-	prune(store, space, "");
-	return NULL;
+	ts_format_random_hex(TS_HOLD_ID_SIZE, id_ret);
+	return write_everywhere(store, space, id_ret, true);
 }
 
 void ts_hold_remove(struct ts_store *store, const char *space, const char *id)
 {
-	if (store->catalog_ops->share_hold)
-		store->catalog_ops->share_hold(store, space, id, 0);
-	pthread_mutex_lock(&store->ledger.lock);
-	prune(store, space, id);
-	pthread_mutex_unlock(&store->ledger.lock);
-	ts_housekeeper_note_write(store->housekeeper);
-}
-
-void ts_holds_deinit(struct ts_store *store)
-{
-	for (struct ts_hold *hold; (hold = store->ledger.holds); free(hold))
-		store->ledger.holds = hold->older;
-}
-
-int64_t ts_held_since(struct ts_store *store, const char *space)
-{
-	int64_t since = INT64_MAX;
-	TS_HOLD(&store->ledger.lock);
-	for (const struct ts_hold *hold = store->ledger.holds; hold; hold = hold->older)
-		if (hold->since < since && strcmp(hold->space, space) == 0 &&
-		    hold->expires_at > ts_now())
-			since = hold->since;
-	return since;
+	ts_log_error(write_everywhere(store, space, id, false));
 }
 
 void ts_pin_init(struct ts_pin *pin, struct ts_store *store, const struct ts_file_vector *files)

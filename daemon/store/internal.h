@@ -29,7 +29,6 @@ struct ts_ledger {
 	pthread_mutex_t lock; /* Nothing else is taken under it. */
 	struct ts_spool_account *accounts;
 	atomic_uint_fast64_t data_bytes, cache_bytes, scratch_bytes;
-	struct ts_hold *holds; /* Newest first. */
 	LIST_HEAD(, ts_pin) pins;
 };
 
@@ -145,15 +144,12 @@ ts_must_check struct ts_error *ts_indexes_drop_made_from(struct ts_store *store,
  * is evicted last. */
 #define TS_CACHE_GRACE INT64_C(30000000)
 
-enum {
-	TS_MAX_HOLDS_A_SPACE = 16,
-	TS_MAX_HOLDS = 1024
-};
+/** SQL: whether a hold is on the row `f` of `files` at the time ?1. @p column dates its use. */
+#define TS_IS_HELD(column)                                                                         \
+	"EXISTS (SELECT 1 FROM holds WHERE space = f.space AND since <= f." column " AND "         \
+	"expires_at > ?1)"
 
-/** The files of @p space that were used from this time on are held. INT64_MAX: none. */
-int64_t ts_held_since(struct ts_store *store, const char *space);
 bool ts_is_pinned(struct ts_store *store, const char *digest);
-void ts_holds_deinit(struct ts_store *store);
 
 ts_must_check struct ts_error *ts_cache_bytes(struct ts_store *store, uint64_t *ret);
 /** Evict until the cache fits its limit. */

@@ -113,7 +113,7 @@ static struct ts_session begin(struct sqlite *database, enum ts_session_mode mod
 		run_script(&session, "PRAGMA synchronous = NORMAL; BEGIN IMMEDIATE");
 	else if (mode == TS_SESSION_WRITE_DURABLY)
 		run_script(&session, "PRAGMA synchronous = FULL; BEGIN IMMEDIATE");
-	session.now = mode == TS_SESSION_READ ? 0 : ts_local_time();
+	session.now = ts_local_time();
 	return session;
 }
 

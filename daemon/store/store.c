@@ -141,7 +141,6 @@ void ts_store_destroy(struct ts_store *store)
 	if (has_run)
 		ts_log_error(ts_clock_save(store->local));
 	ts_replica_destroy(store->replica);
-	ts_holds_deinit(store);
 	ts_database_destroy(store->cache);
 	ts_database_destroy(store->local);
 	ts_closep(&store->temporary);

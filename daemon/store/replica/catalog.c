@@ -102,10 +102,12 @@ static void evict(struct ts_session *session, const struct ts_limits *limits, co
 		ts_cleanup(ts_string_set_deinit) struct ts_string_set digests = { 0 };
 		struct ts_sql_value now = ts_sql_int(session->now),
 				    excess = ts_sql_int((int64_t)(bytes - limits->cache_limit));
-		ts_rows_delete(session,
-			       ts_query(session, OLDEST("stored_at < ?1 - ?3 AND NOT " TS_IS_HELD),
-					now, excess, ts_sql_int(TS_CACHE_GRACE)),
-			       &digests);
+		ts_rows_delete(
+			session,
+			ts_query(session,
+				 OLDEST("stored_at < ?1 - ?3 AND NOT " TS_IS_HELD("stored_at")),
+				 now, excess, ts_sql_int(TS_CACHE_GRACE)),
+			&digests);
 		if (!ts_string_set_size(&digests))
 			ts_rows_delete(session,
 				       ts_query(session,
@@ -247,25 +249,6 @@ static struct ts_error *count(struct ts_store *store, const char *space,
 	return NULL;
 }
 
-/* During an outage, the hold is on this replica alone, like the files. */
-static void share_hold(struct ts_store *store, const char *space, const char *id, int64_t lifetime)
-{
-	struct ts_session session = ts_session_begin(store->catalog, TS_SESSION_WRITE);
-	if (lifetime)
-		ts_execute(&session, "INSERT INTO holds VALUES (?1, ?2, ?3, ?4)",
-			   ts_sql_text(space), ts_sql_text(id),
-			   ts_sql_int(session.now - TS_CACHE_GRACE),
-			   ts_sql_int(session.now + (lifetime / 1000)));
-	ts_execute(
-		&session,
-		"DELETE FROM holds WHERE (space = ?1 AND id = ?2) OR expires_at < ?3 OR since IN "
-		"((SELECT since FROM holds WHERE space = ?1 ORDER BY since DESC OFFSET ?4) "
-		"UNION (SELECT since FROM holds ORDER BY since DESC OFFSET ?5))",
-		ts_sql_text(space), ts_sql_text(lifetime ? NULL : id), ts_sql_int(session.now),
-		ts_sql_int(TS_MAX_HOLDS_A_SPACE), ts_sql_int(TS_MAX_HOLDS));
-	ts_log_error(ts_session_finish(&session));
-}
-
 static struct ts_error *drop_outage_files(struct ts_store *store)
 {
 	ts_cleanup(ts_string_set_deinit) struct ts_string_set digests = { 0 };
@@ -294,5 +277,4 @@ const struct ts_catalog_ops ts_replica_catalog = { .search = search,
 						   .read_quota = read_quota,
 						   .count = count,
 						   .tidy = tidy,
-						   .sync = sync_catalog,
-						   .share_hold = share_hold };
+						   .sync = sync_catalog };

@@ -131,11 +131,6 @@ ts_must_check struct ts_error *ts_objects_recover(struct ts_replica *replica, bo
 
 extern const struct ts_catalog_ops ts_replica_catalog;
 
-/** Of a row `f` of `files`, at the time ?1. */
-#define TS_IS_HELD                                                                                 \
-	"EXISTS (SELECT 1 FROM holds WHERE space = f.space AND since <= f.stored_at AND "          \
-	"expires_at > ?1)"
-
 /** Note in catalog.db that the folder is a replica's. */
 void ts_replica_claim_folder(struct ts_session *session, const struct ts_store_settings *settings);
 

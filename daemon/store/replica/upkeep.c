@@ -20,7 +20,8 @@ static struct ts_error *expire_some(struct ts_replica *replica, bool *found_ret)
 		ts_rows_delete(&session,
 			       ts_query(&session,
 					"SELECT id, digest FROM files AS f WHERE NOT keep AND "
-					"stored_at < ?1 - ?2 AND NOT " TS_IS_HELD " LIMIT 256",
+					"stored_at < ?1 - ?2 AND NOT " TS_IS_HELD(
+						"stored_at") " LIMIT 256",
 					now, ts_sql_int(limits.cache_age / 1000)),
 			       &digests);
 	ts_execute(&session,
