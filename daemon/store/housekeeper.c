@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "common/clock.h"
+#include "common/lock.h"
 #include "common/log.h"
-#include "daemon/store/internal.h"
 
 enum {
 	MAX_QUEUED_BYTES = 32 << 20
@@ -12,10 +12,6 @@ enum {
 
 /* Gathers a burst of writes into one tidying, and keeps it away from the job that follows them. */
 #define TIDY_DELAY TS_SECOND
-/* Data reaches the end of its retention without any write. */
-#define TIDY_INTERVAL (60 * TS_SECOND)
-/* Lost files may be put back by another process. */
-#define TIDY_INTERVAL_WHILE_LOST (5 * TS_SECOND)
 
 struct chore {
 	struct chore *next;
@@ -36,22 +32,6 @@ struct ts_housekeeper {
 	bool stopping;
 };
 
-static void tidy_soon(struct ts_housekeeper *housekeeper)
-{
-	int64_t soon = ts_now() + TIDY_DELAY;
-	if (housekeeper->tidy_at > soon)
-		housekeeper->tidy_at = soon;
-}
-
-static int64_t tidy_interval(const struct ts_store *store)
-{
-	int64_t interval = store->settings.limits.retention / 10,
-		longest = store->has_lost_files ? TIDY_INTERVAL_WHILE_LOST : TIDY_INTERVAL;
-	if (!interval || interval > longest)
-		return longest;
-	return interval > TIDY_DELAY ? interval : TIDY_DELAY;
-}
-
 enum work {
 	WORK_CHORE,
 	WORK_TIDY,
@@ -63,7 +43,7 @@ static enum work wait_for_work(struct ts_housekeeper *housekeeper, struct chore 
 	TS_HOLD(&housekeeper->lock);
 	for (;;) {
 		if (!housekeeper->stopping && ts_now() >= housekeeper->tidy_at) {
-			housekeeper->tidy_at = ts_now() + tidy_interval(housekeeper->store);
+			housekeeper->tidy_at = INT64_MAX;
 			return WORK_TIDY;
 		}
 		struct chore *chore = housekeeper->first;
@@ -71,7 +51,6 @@ static enum work wait_for_work(struct ts_housekeeper *housekeeper, struct chore 
 			if (!(housekeeper->first = chore->next))
 				housekeeper->last = &housekeeper->first;
 			housekeeper->queued_bytes -= sizeof(*chore) + chore->size;
-			tidy_soon(housekeeper);
 			*chore_ret = chore;
 			return WORK_CHORE;
 		}
@@ -92,15 +71,16 @@ static void *keep_house(void *argument)
 		if (work == WORK_CHORE) {
 			ts_log_error(chore->function(store, chore->argument, chore->size));
 			free(chore);
+			ts_housekeeper_note_write(housekeeper);
 		} else {
-			housekeeper->tidy(store);
+			ts_housekeeper_wake(housekeeper, housekeeper->tidy(store));
 		}
 	}
 	return NULL;
 }
 
 struct ts_error *ts_housekeeper_create(struct ts_store *store, ts_tidy_function *tidy,
-				       struct ts_housekeeper **ret)
+				       int64_t delay, struct ts_housekeeper **ret)
 {
 	struct ts_housekeeper *housekeeper = malloc(sizeof(*housekeeper));
 	if (!housekeeper)
@@ -110,7 +90,7 @@ struct ts_error *ts_housekeeper_create(struct ts_store *store, ts_tidy_function 
 						.lock = PTHREAD_MUTEX_INITIALIZER,
 						.changed = PTHREAD_COND_INITIALIZER,
 						.last = &housekeeper->first,
-						.tidy_at = ts_now() + TIDY_DELAY };
+						.tidy_at = ts_now() + delay };
 	/* Set first, because the thread finds it through the store. */
 	*ret = housekeeper;
 	int status = pthread_create(&housekeeper->thread, NULL, keep_house, housekeeper);
@@ -150,9 +130,22 @@ void ts_housekeeper_defer(struct ts_housekeeper *housekeeper, ts_chore_function 
 	pthread_cond_signal(&housekeeper->changed);
 }
 
-void ts_housekeeper_note_write(struct ts_housekeeper *housekeeper)
+void ts_housekeeper_wake(struct ts_housekeeper *housekeeper, int64_t delay)
 {
 	TS_HOLD(&housekeeper->lock);
-	tidy_soon(housekeeper);
+	if (housekeeper->tidy_at > ts_now() + delay)
+		housekeeper->tidy_at = ts_now() + delay;
 	pthread_cond_signal(&housekeeper->changed);
+}
+
+void ts_housekeeper_note_write(struct ts_housekeeper *housekeeper)
+{
+	ts_housekeeper_wake(housekeeper, TIDY_DELAY);
+}
+
+int64_t ts_interval_for(int64_t lifetime, int64_t longest)
+{
+	if (!lifetime || lifetime / 10 > longest)
+		return longest;
+	return lifetime / 10 > TIDY_DELAY ? lifetime / 10 : TIDY_DELAY;
 }

@@ -1,6 +1,5 @@
 /** @file
- * The thread that does what no request should wait for: it stores results, records use, evicts,
- * and checkpoints the databases. */
+ * A thread for what no request should wait for, such as storing results or evicting. */
 #ifndef TS_HOUSEKEEPER_H
 #define TS_HOUSEKEEPER_H
 
@@ -8,11 +7,12 @@
 
 struct ts_housekeeper;
 
-/** Called soon after writes, and at least once a minute. */
-typedef void ts_tidy_function(struct ts_store *store);
+/** Returns how long it can wait until it is called again. */
+typedef int64_t ts_tidy_function(struct ts_store *store);
 
+/** @p tidy is first called after @p delay. */
 ts_must_check struct ts_error *ts_housekeeper_create(struct ts_store *store, ts_tidy_function *tidy,
-						     struct ts_housekeeper **ret);
+						     int64_t delay, struct ts_housekeeper **ret);
 /** Finishes the chores that are queued. Accepts NULL. */
 void ts_housekeeper_destroy(struct ts_housekeeper *housekeeper);
 
@@ -23,7 +23,12 @@ typedef struct ts_error *ts_chore_function(struct ts_store *store, const void *a
  * so only the speed of later requests may depend on it. */
 void ts_housekeeper_defer(struct ts_housekeeper *housekeeper, ts_chore_function *function,
 			  const void *argument, size_t size);
+/** Have it tidy after @p delay at the latest. */
+void ts_housekeeper_wake(struct ts_housekeeper *housekeeper, int64_t delay);
 /** Say that the store was written to, so that it is trimmed and checkpointed soon. */
 void ts_housekeeper_note_write(struct ts_housekeeper *housekeeper);
+
+/** How often to look for what lasts @p lifetime, which is 0 for ever. */
+int64_t ts_interval_for(int64_t lifetime, int64_t longest);
 
 #endif

@@ -58,24 +58,17 @@ struct ts_error *ts_catalog_evict(struct ts_store *store, int64_t file, int64_t 
 	return ts_catalog_finish_removal(store, &session, &digests);
 }
 
-static struct ts_error *expire_some(struct ts_store *store, bool *found_ret)
-{
-	ts_cleanup(ts_string_set_deinit) struct ts_string_set digests = { 0 };
-	ts_cleanup(ts_string_set_deinit) struct ts_string_set log = { 0 };
-	TS_HOLD(&store->files_lock);
-	struct ts_session session = ts_session_begin(store->local, TS_SESSION_WRITE_DURABLY);
-	ts_rows_expire(&session, store->settings.limits.retention, &digests, &log);
-	struct ts_error *err = ts_catalog_finish_removal(store, &session, &digests);
-	for (size_t i = 0; !err && i < ts_string_set_size(&log); i++)
-		ts_log("%s", ts_string_set_get(&log, i).data);
-	*found_ret = ts_string_set_size(&digests);
-	return err;
-}
-
 struct ts_error *ts_catalog_expire(struct ts_store *store)
 {
 	struct ts_error *err = NULL;
-	for (bool found = store->settings.limits.retention; found && !err;)
-		err = expire_some(store, &found);
+	for (bool found = store->settings.limits.retention; found && !err;) {
+		ts_cleanup(ts_string_set_deinit) struct ts_string_set digests = { 0 };
+		TS_HOLD(&store->files_lock);
+		struct ts_session session =
+			ts_session_begin(store->local, TS_SESSION_WRITE_DURABLY);
+		ts_rows_expire(&session, store->settings.limits.retention, &digests);
+		err = ts_catalog_finish_removal(store, &session, &digests);
+		found = ts_string_set_size(&digests);
+	}
 	return err;
 }

@@ -184,7 +184,7 @@ void ts_rows_keep(struct ts_session *session, const struct ts_file *file)
 
 static void add_text(struct ts_session *session, struct ts_string_set *set, const char *text)
 {
-	if (!text || ts_string_set_add(set, ts_text_of(text)) == TS_NOT_FOUND)
+	if (ts_string_set_add(set, ts_text_of(text)) == TS_NOT_FOUND)
 		ts_session_fail(session, &ts_enomem);
 }
 
@@ -240,21 +240,21 @@ static void append_label(struct ts_buffer *out, struct ts_query *row)
 /* A few at a time, so that uploads get their turns. */
 #define EXPIRED "FROM files WHERE keep AND kept_at < ?1 ORDER BY kept_at, id LIMIT 32"
 
-void ts_rows_expire(struct ts_session *session, int64_t retention, struct ts_string_set *digests,
-		    struct ts_string_set *log)
+void ts_rows_expire(struct ts_session *session, int64_t retention, struct ts_string_set *digests)
 {
-	ts_cleanup(ts_buffer_deinit) struct ts_buffer line = { 0 };
-	struct ts_sql_value cutoff = ts_sql_int(retention ? session->now - (retention / 1000) : 0);
+	if (!retention)
+		return;
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer label = { 0 };
+	struct ts_sql_value cutoff = ts_sql_int(session->now - (retention / 1000));
 	struct ts_query *row =
 		ts_query(session, "SELECT type, name, space, digest " EXPIRED, cutoff);
-	for (; retention && ts_next_row(session, row); line.size = 0) {
-		ts_buffer_format(&line, "--retention removed %s, the ", ts_column_text(row, 3));
-		append_label(&line, row);
-		add_text(session, log, ts_buffer_c_string(&line));
+	/* Before the commit, so that no crash leaves a removal out of the log. */
+	for (; ts_next_row(session, row); label.size = 0) {
+		append_label(&label, row);
+		ts_log("--retention removed %s, the %.*s", ts_column_text(row, 3),
+		       TS_TEXT_ARGS(ts_buffer_view(&label)));
 	}
-	if (ts_string_set_size(log))
-		ts_rows_delete(session, ts_query(session, "SELECT id, digest " EXPIRED, cutoff),
-			       digests);
+	ts_rows_delete(session, ts_query(session, "SELECT id, digest " EXPIRED, cutoff), digests);
 }
 
 void ts_rows_trim_removals(struct ts_session *session)

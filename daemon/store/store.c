@@ -5,6 +5,7 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
+#include "common/clock.h"
 #include "common/file.h"
 #include "common/log.h"
 #include "daemon/store/internal.h"
@@ -62,7 +63,7 @@ static struct ts_error *start_clock(struct ts_store *store)
 	return err;
 }
 
-static void tidy(struct ts_store *store)
+static int64_t tidy(struct ts_store *store)
 {
 	ts_disk_refill_reserve(store);
 	store->catalog_ops->tidy(store);
@@ -70,6 +71,9 @@ static void tidy(struct ts_store *store)
 	ts_log_error(ts_sweep_orphans(store));
 	ts_log_error(ts_sqlite_compact(store->local));
 	ts_log_error(ts_sqlite_compact(store->cache));
+	/* Data expires without any write, and another process may put lost files back. */
+	return ts_interval_for(store->settings.limits.retention,
+			       (store->has_lost_files ? 5 : 60) * TS_SECOND);
 }
 
 /* A single daemon would miss what only the bucket has. */
@@ -114,7 +118,7 @@ struct ts_error *ts_store_create(const struct ts_store_settings *settings, struc
 	    (err = ts_open_subfolder(store->folder, "files", &store->files)) ||
 	    (err = ts_open_subfolder(store->folder, "tmp", &store->temporary)) ||
 	    (err = ts_sweep_temporary_files(store)) ||
-	    (err = ts_housekeeper_create(store, tidy, &store->housekeeper)) ||
+	    (err = ts_housekeeper_create(store, tidy, TS_SECOND, &store->housekeeper)) ||
 	    (store->replica && (err = ts_replica_start(store->replica)))) {
 		ts_store_destroy(store);
 		return err;
@@ -136,6 +140,8 @@ void ts_store_destroy(struct ts_store *store)
 	if (!store)
 		return;
 	ts_store_stop(store);
+	if (store->replica)
+		ts_replica_join(store->replica);
 	bool has_run = store->housekeeper;
 	ts_housekeeper_destroy(store->housekeeper);
 	if (has_run)

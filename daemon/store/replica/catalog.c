@@ -12,12 +12,6 @@
 #define OUTAGE_GRACE (60 * TS_SECOND)
 #define UNLIMITED_DISK ((uint64_t)INT64_MAX)
 
-static struct ts_limits last_limits(struct ts_replica *replica)
-{
-	TS_HOLD(&replica->lock);
-	return replica->limits;
-}
-
 static struct ts_error *sync_catalog(struct ts_store *store, int64_t max_age)
 {
 	struct ts_error *err = ts_changes_follow(store->replica, ts_now() - max_age);
@@ -189,7 +183,7 @@ static struct ts_error *keep(struct ts_store *store, const char *space, const st
 		return keep_stranded(store, space, file);
 	struct ts_replica *replica = store->replica;
 	struct ts_error *err = file->keep ? NULL : ts_replica_blobs.verify(store, file);
-	if (err || (file->keep && !last_limits(replica).retention))
+	if (err || (file->keep && !ts_limits_recall(replica).retention))
 		return err;
 	struct ts_new_file kept = { .space = space, .keep = true, .info = file->info };
 	struct ts_session session = ts_session_begin(replica->database, TS_SESSION_WRITE_DURABLY);
@@ -213,7 +207,7 @@ static struct ts_error *remove_files(struct ts_store *store, const struct ts_rem
 	    (err = ts_local_catalog.remove(store, removal, found_ret)))
 		return err;
 	*found_ret |= ts_string_set_size(&digests) > 0;
-	ts_replica_note_garbage(replica);
+	ts_replica_wake_upkeep(replica);
 	return ts_changes_follow(replica, ts_now());
 }
 
@@ -233,7 +227,7 @@ static struct ts_error *count(struct ts_store *store, const char *space,
 	ts_rows_count(&session, space, usage);
 	ts_cleanup_error struct ts_error *failure = ts_session_finish(&session);
 	if (failure)
-		limits = last_limits(store->replica);
+		limits = ts_limits_recall(store->replica);
 	usage->quota_limit = limits.data_limit;
 	usage->total_data_limit = limits.total_data_limit;
 

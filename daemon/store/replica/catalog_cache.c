@@ -71,7 +71,7 @@ static void note_limits(struct ts_replica *replica, struct ts_limits limits)
 {
 	TS_HOLD(&replica->lock);
 	if (memcmp(&limits, &replica->limits, sizeof(limits)) != 0)
-		pthread_cond_broadcast(&replica->changed);
+		ts_replica_wake_upkeep(replica);
 	replica->limits = limits;
 }
 

@@ -42,12 +42,12 @@ struct ts_replica {
 	atomic_uint_fast64_t invalidations;
 	atomic_bool cache_is_behind; /* It could not be told of a change. */
 
+	struct ts_housekeeper *upkeep, *bucket_watcher, *database_watcher;
+	int64_t review_at;	   /* Of the upkeep. */
+	bool has_limits, was_down; /* Of the database's watcher. */
+
 	pthread_mutex_t lock;
-	pthread_cond_t changed;
-	pthread_t threads[3];
-	size_t thread_count;
 	struct ts_limits limits; /* As last read. */
-	bool is_stopping, has_garbage;
 };
 
 /* servers.c */
@@ -70,8 +70,8 @@ ts_must_check struct ts_error *ts_format_claim(struct ts_replica *replica,
 ts_must_check struct ts_error *ts_format_check(const struct ts_replica *replica);
 /** An error unless both servers are up, and belong together. It does not wait. */
 ts_must_check struct ts_error *ts_replica_require_servers(const struct ts_replica *replica);
-/** Have the upkeep delete the retired objects soon. */
-void ts_replica_note_garbage(struct ts_replica *replica);
+/** Call it after retiring objects. */
+void ts_replica_wake_upkeep(struct ts_replica *replica);
 
 /* limits.c */
 
@@ -79,6 +79,8 @@ void ts_replica_note_garbage(struct ts_replica *replica);
 /** From a row that begins with TS_LIMIT_COLUMNS. */
 struct ts_limits ts_limits_of(struct ts_query *row);
 struct ts_limits ts_limits_read(struct ts_session *session);
+/** As last read. */
+struct ts_limits ts_limits_recall(struct ts_replica *replica);
 /** Give a database without limits those of the settings, and log the flags that it overrules. */
 ts_must_check struct ts_error *ts_limits_adopt(struct ts_replica *replica);
 
@@ -134,8 +136,8 @@ extern const struct ts_catalog_ops ts_replica_catalog;
 /** Note in catalog.db that the folder is a replica's. */
 void ts_replica_claim_folder(struct ts_session *session, const struct ts_store_settings *settings);
 
-/** The body of the thread that removes what has expired. */
-void *ts_upkeep_thread(void *replica);
+/** Removes what has expired. */
+ts_tidy_function ts_replica_upkeep;
 
 /** Enter the records of a bucket of format 1, and make it one of format 2. */
 ts_must_check struct ts_error *ts_format1_migrate(struct ts_replica *replica);

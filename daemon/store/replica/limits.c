@@ -39,6 +39,12 @@ struct ts_limits ts_limits_read(struct ts_session *session)
 	return (struct ts_limits){ 0 };
 }
 
+struct ts_limits ts_limits_recall(struct ts_replica *replica)
+{
+	TS_HOLD(&replica->lock);
+	return replica->limits;
+}
+
 /* Writes the settings' limits that the database lacks, and those with a bit in @p forced. */
 static struct ts_error *write_limits(struct ts_replica *replica, unsigned forced,
 				     union limit_list *ret)

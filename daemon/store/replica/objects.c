@@ -98,7 +98,7 @@ static struct ts_error *retire(struct ts_replica *replica, const char *name, con
 	ts_execute(&session, "UPDATE objects SET state = 'retired' WHERE name = ?1 AND state = ?2",
 		   ts_sql_text(name), ts_sql_text(state));
 	struct ts_error *err = ts_session_finish(&session);
-	ts_replica_note_garbage(replica);
+	ts_replica_wake_upkeep(replica);
 	return err;
 }
 
@@ -116,7 +116,7 @@ static struct ts_error *commit_copy(struct ts_replica *replica, const struct ts_
 		ts_query_int(&session, "SELECT 1 FROM objects WHERE state = 'retired' LIMIT 1");
 	struct ts_error *err = ts_session_finish(&session);
 	if (has_garbage)
-		ts_replica_note_garbage(replica);
+		ts_replica_wake_upkeep(replica);
 	return err;
 }
 
@@ -225,7 +225,7 @@ static struct ts_error *note_loss(struct ts_replica *replica, const struct ts_fi
 		ts_rows_mark_lost(&session, file->digest.text,
 				  "put it back into the bucket, upload it again, or delete it");
 	err = ts_session_finish(&session);
-	ts_replica_note_garbage(replica);
+	ts_replica_wake_upkeep(replica);
 	return err;
 }
 

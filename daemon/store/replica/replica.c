@@ -9,63 +9,45 @@
 #define FOLLOW_INTERVAL (TS_SECOND / 2)
 #define RETRY_INTERVAL (TS_SECOND / 4)
 
-/* False once the replica stops. */
-static bool pause_for(struct ts_replica *replica, int64_t duration)
-{
-	struct timespec until = ts_timespec(ts_now() + duration);
-	TS_HOLD(&replica->lock);
-	while (!replica->is_stopping && pthread_cond_clockwait(&replica->changed, &replica->lock,
-							       CLOCK_MONOTONIC, &until) == 0)
-		continue;
-	return !replica->is_stopping;
-}
-
-/* What the resolver remembers has warnings that depend on an outage. */
-static void note_outage(struct ts_replica *replica, bool *was_down)
-{
-	ts_cleanup_error struct ts_error *outage = ts_replica_require_servers(replica);
-	if (outage)
-		replica->down_at = ts_now();
-	replica->store->binaries_version += *was_down != (outage != NULL);
-	*was_down = outage;
-}
-
-static struct ts_error *follow_database(struct ts_replica *replica, bool *has_limits)
+static struct ts_error *follow_database(struct ts_replica *replica)
 {
 	bool refused;
 	struct ts_error *err = ts_postgres_connect(replica->database, true, &refused);
-	if (!err && !*has_limits)
-		*has_limits = !(err = ts_limits_adopt(replica));
+	if (!err && !replica->has_limits)
+		replica->has_limits = !(err = ts_limits_adopt(replica));
 	if (err || (err = ts_changes_follow(replica, ts_now())))
 		return err;
 	return ts_cached_searches_renew(replica);
 }
 
-static void *watch_database(void *argument)
+static int64_t watch_database(struct ts_store *store)
 {
-	struct ts_replica *replica = argument;
-	bool has_limits = replica->synced_at, was_down = false;
-	for (int64_t pause = 0; pause_for(replica, pause);) {
-		ts_cleanup_error struct ts_error *err = follow_database(replica, &has_limits);
-		note_outage(replica, &was_down);
-		pause = err ? RETRY_INTERVAL : 0;
-		if (!err)
-			ts_postgres_await_change(replica->database, FOLLOW_INTERVAL);
-	}
-	return NULL;
+	struct ts_replica *replica = store->replica;
+	ts_cleanup_error struct ts_error *err = follow_database(replica);
+	ts_cleanup_error struct ts_error *outage = ts_replica_require_servers(replica);
+	if (outage)
+		replica->down_at = ts_now();
+	/* What the resolver remembers has warnings that depend on an outage. */
+	store->binaries_version += replica->was_down != (outage != NULL);
+	replica->was_down = outage;
+	if (!err)
+		ts_postgres_await_change(replica->database, FOLLOW_INTERVAL);
+	return err ? RETRY_INTERVAL : 0;
 }
 
-static void *watch_bucket(void *argument)
+static int64_t probe_interval(const struct ts_replica *replica)
 {
-	struct ts_replica *replica = argument;
-	while (pause_for(replica, ts_s3_state(replica->s3).answers && replica->format == TS_FORMAT_2
-					  ? PROBE_INTERVAL
-					  : RETRY_INTERVAL)) {
-		ts_error_destroy(ts_format_claim(replica, TS_S3_PROBE));
-		if (replica->format == TS_FORMAT_2)
-			ts_error_destroy(ts_s3_check_permissions(replica->s3, TS_S3_UNLESS_DOWN));
-	}
-	return NULL;
+	bool works = ts_s3_state(replica->s3).answers && replica->format == TS_FORMAT_2;
+	return works ? PROBE_INTERVAL : RETRY_INTERVAL;
+}
+
+static int64_t watch_bucket(struct ts_store *store)
+{
+	struct ts_replica *replica = store->replica;
+	ts_error_destroy(ts_format_claim(replica, TS_S3_PROBE));
+	if (replica->format == TS_FORMAT_2)
+		ts_error_destroy(ts_s3_check_permissions(replica->s3, TS_S3_UNLESS_DOWN));
+	return probe_interval(replica);
 }
 
 static struct ts_error *try_bucket(struct ts_replica *replica)
@@ -160,18 +142,23 @@ struct ts_error *ts_replica_attach(struct ts_store *store)
 
 struct ts_error *ts_replica_start(struct ts_replica *replica)
 {
-	static void *(*const bodies[])(void *) = { watch_database, watch_bucket, ts_upkeep_thread };
 	/* The first request must not meet what has changed while this replica was away. */
-	bool has_limits = false;
 	if (ts_postgres_state(replica->database).up)
-		ts_log_error(follow_database(replica, &has_limits));
-	for (size_t i = 0; i < TS_ARRAY_SIZE(bodies); i++) {
-		int status = pthread_create(&replica->threads[i], NULL, bodies[i], replica);
-		if (status)
-			return ts_error_errno(status, "cannot start a thread");
-		replica->thread_count++;
-	}
-	return NULL;
+		ts_log_error(follow_database(replica));
+	struct ts_store *store = replica->store;
+	struct ts_error *err;
+	if ((err = ts_housekeeper_create(store, ts_replica_upkeep, TS_SECOND, &replica->upkeep)) ||
+	    (err = ts_housekeeper_create(store, watch_database, 0, &replica->database_watcher)))
+		return err;
+	return ts_housekeeper_create(store, watch_bucket, probe_interval(replica),
+				     &replica->bucket_watcher);
+}
+
+void ts_replica_join(struct ts_replica *replica)
+{
+	ts_housekeeper_destroy(replica->bucket_watcher);
+	ts_housekeeper_destroy(replica->database_watcher);
+	ts_housekeeper_destroy(replica->upkeep);
 }
 
 void ts_replica_states(struct ts_replica *replica, struct ts_remote_state *bucket_ret,

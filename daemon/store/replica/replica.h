@@ -13,6 +13,8 @@ ts_must_check struct ts_error *ts_replica_attach(struct ts_store *store);
 /** Start its threads, once the store is complete. */
 ts_must_check struct ts_error *ts_replica_start(struct ts_replica *replica);
 void ts_replica_stop(struct ts_replica *replica);
+/** End its threads, once no request is left. */
+void ts_replica_join(struct ts_replica *replica);
 /** Accepts NULL. */
 void ts_replica_destroy(struct ts_replica *replica);
 void ts_replica_states(struct ts_replica *replica, struct ts_remote_state *bucket_ret,

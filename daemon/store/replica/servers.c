@@ -19,7 +19,6 @@ struct ts_error *ts_replica_create(const struct ts_store_settings *settings,
 	*replica = (struct ts_replica){ .settings = settings,
 					.sync_lock = PTHREAD_MUTEX_INITIALIZER,
 					.lock = PTHREAD_MUTEX_INITIALIZER,
-					.changed = PTHREAD_COND_INITIALIZER,
 					.limits = settings->limits };
 	struct ts_error *err = ts_postgres_create(settings->database, settings->database_timeout,
 						  &replica->database);
@@ -33,23 +32,14 @@ struct ts_error *ts_replica_create(const struct ts_store_settings *settings,
 
 void ts_replica_stop(struct ts_replica *replica)
 {
-	if (replica->s3)
-		ts_s3_stop(replica->s3);
-	if (replica->database)
-		ts_postgres_stop(replica->database);
-	pthread_mutex_lock(&replica->lock);
-	replica->is_stopping = true;
-	pthread_cond_broadcast(&replica->changed);
-	pthread_mutex_unlock(&replica->lock);
-	while (replica->thread_count)
-		pthread_join(replica->threads[--replica->thread_count], NULL);
+	ts_s3_stop(replica->s3);
+	ts_postgres_stop(replica->database);
 }
 
 void ts_replica_destroy(struct ts_replica *replica)
 {
 	if (!replica)
 		return;
-	ts_replica_stop(replica);
 	ts_database_destroy(replica->cache);
 	ts_database_destroy(replica->database);
 	ts_s3_destroy(replica->s3);
@@ -148,9 +138,8 @@ struct ts_error *ts_replica_require_servers(const struct ts_replica *replica)
 	return ts_format_check(replica);
 }
 
-void ts_replica_note_garbage(struct ts_replica *replica)
+void ts_replica_wake_upkeep(struct ts_replica *replica)
 {
-	TS_HOLD(&replica->lock);
-	replica->has_garbage = true;
-	pthread_cond_broadcast(&replica->changed);
+	if (replica->upkeep)
+		ts_housekeeper_wake(replica->upkeep, 0);
 }

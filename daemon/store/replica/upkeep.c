@@ -11,11 +11,10 @@
 static struct ts_error *expire_some(struct ts_replica *replica, bool *found_ret)
 {
 	ts_cleanup(ts_string_set_deinit) struct ts_string_set digests = { 0 };
-	ts_cleanup(ts_string_set_deinit) struct ts_string_set log = { 0 };
 	struct ts_session session = ts_session_begin(replica->database, TS_SESSION_WRITE_DURABLY);
 	struct ts_limits limits = ts_limits_read(&session);
 	struct ts_sql_value now = ts_sql_int(session.now);
-	ts_rows_expire(&session, limits.retention, &digests, &log);
+	ts_rows_expire(&session, limits.retention, &digests);
 	if (limits.cache_age)
 		ts_rows_delete(&session,
 			       ts_query(&session,
@@ -28,11 +27,8 @@ static struct ts_error *expire_some(struct ts_replica *replica, bool *found_ret)
 		   "UPDATE objects SET state = CASE state WHEN 'live' THEN 'retired' ELSE "
 		   "'abandoned' END WHERE state IN ('live', 'pending') AND due_at <= ?1",
 		   now);
-	struct ts_error *err = ts_session_finish(&session);
-	for (size_t i = 0; !err && i < ts_string_set_size(&log); i++)
-		ts_log("%s", ts_string_set_get(&log, i).data);
 	*found_ret = ts_string_set_size(&digests);
-	return err;
+	return ts_session_finish(&session);
 }
 
 /* The last change before the cutoff stays, since a replica that is up to date may name it. */
@@ -47,51 +43,25 @@ static struct ts_error *trim_logs(struct ts_replica *replica)
 	return ts_session_finish(&session);
 }
 
-static int64_t shorten(int64_t interval, int64_t lifetime)
+int64_t ts_replica_upkeep(struct ts_store *store)
 {
-	if (!lifetime || lifetime / 10 >= interval)
-		return interval;
-	return lifetime / 10 > TS_SECOND ? lifetime / 10 : TS_SECOND;
-}
-
-/* False once the replica stops. */
-static bool wait_for_work(struct ts_replica *replica, int64_t last, int64_t interval)
-{
-	TS_HOLD(&replica->lock);
-	while (!replica->is_stopping && !replica->has_garbage) {
-		struct timespec until =
-			ts_timespec(last + shorten(shorten(interval, replica->limits.retention),
-						   replica->limits.cache_age));
-		if (pthread_cond_clockwait(&replica->changed, &replica->lock, CLOCK_MONOTONIC,
-					   &until))
-			break;
+	struct ts_replica *replica = store->replica;
+	ts_cleanup_error struct ts_error *outage = ts_replica_require_servers(replica);
+	if (outage)
+		return TS_SECOND;
+	bool found = true, has_lost = false;
+	struct ts_error *err = NULL;
+	while (found && !err)
+		err = expire_some(replica, &found);
+	ts_log_error(err);
+	/* Its failures show in the status. */
+	ts_cleanup_error struct ts_error *failure = ts_objects_collect(replica);
+	ts_log_error(ts_objects_recover(replica, &has_lost));
+	if (ts_now() >= replica->review_at) {
+		ts_log_error(trim_logs(replica));
+		replica->review_at = ts_now() + REVIEW_INTERVAL;
 	}
-	replica->has_garbage = false;
-	return !replica->is_stopping;
-}
-
-void *ts_upkeep_thread(void *argument)
-{
-	struct ts_replica *replica = argument;
-	int64_t review_at = 0;
-	for (int64_t interval = TS_SECOND; wait_for_work(replica, ts_now(), interval);) {
-		bool found = true, has_lost = false;
-		ts_cleanup_error struct ts_error *outage = ts_replica_require_servers(replica);
-		interval = TS_SECOND;
-		if (outage)
-			continue;
-		struct ts_error *err = NULL;
-		while (found && !err)
-			err = expire_some(replica, &found);
-		ts_log_error(err);
-		/* Its failures show in the status. */
-		ts_cleanup_error struct ts_error *failure = ts_objects_collect(replica);
-		ts_log_error(ts_objects_recover(replica, &has_lost));
-		if (ts_now() >= review_at) {
-			ts_log_error(trim_logs(replica));
-			review_at = ts_now() + REVIEW_INTERVAL;
-		}
-		interval = has_lost || failure ? RETRY_INTERVAL : INTERVAL;
-	}
-	return NULL;
+	struct ts_limits limits = ts_limits_recall(replica);
+	int64_t longest = has_lost || failure ? RETRY_INTERVAL : INTERVAL;
+	return ts_interval_for(limits.cache_age, ts_interval_for(limits.retention, longest));
 }
