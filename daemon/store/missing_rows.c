@@ -14,11 +14,6 @@ static struct ts_sql_value text_at(struct ts_query *row, int column)
 	return ts_sql_text(ts_column_text(row, column));
 }
 
-static struct ts_sql_value int_at(struct ts_query *row, int column)
-{
-	return ts_sql_int(ts_column_int(row, column));
-}
-
 struct ts_error *ts_missing_rows_find(struct ts_database *backup, struct ts_database *catalog,
 				      struct ts_missing_rows *rows)
 {
@@ -31,7 +26,8 @@ struct ts_error *ts_missing_rows_find(struct ts_database *backup, struct ts_data
 				 "SELECT 1 FROM files WHERE (digest, space, type) = (?1, ?2, ?3) "
 				 "AND keep UNION ALL SELECT 1 FROM removals "
 				 "WHERE (digest, space, type) = (?1, ?2, ?3) AND since >= ?4",
-				 text_at(row, 0), text_at(row, 1), text_at(row, 2), int_at(row, 3)))
+				 text_at(row, 0), text_at(row, 1), text_at(row, 2),
+				 ts_sql_int(ts_column_int(row, 3))))
 			continue;
 		if (!ts_u64_vector_append(&rows->ids, ts_column_int(row, 4)))
 			ts_session_fail(&from, &ts_enomem);
@@ -43,29 +39,12 @@ struct ts_error *ts_missing_rows_find(struct ts_database *backup, struct ts_data
 
 static void copy_row(struct ts_session *from, struct ts_session *to, int64_t id)
 {
-	struct ts_query *row =
-		ts_query(from,
-			 "SELECT digest, space, type, name, size, build_id, since, facts, "
-			 "facts_version, stored_at FROM files WHERE id = ?",
-			 ts_sql_int(id));
-	if (!ts_next_row(from, row))
-		return;
-	/* The store may have the file as cache. */
-	ts_execute(to, "DELETE FROM files WHERE digest = ? AND space = ? AND type = ?",
-		   text_at(row, 0), text_at(row, 1), text_at(row, 2));
-	ts_execute(to,
-		   "INSERT INTO files (digest, space, type, name, size, build_id, since, facts, "
-		   "facts_version, stored_at, used_at, kept_at, keep) "
-		   "VALUES (?1, ?2, ?3, ?4, ?5, nullif(?6, ''), ?7, ?8, ?9, ?10, ?11, ?11, 1)",
-		   text_at(row, 0), text_at(row, 1), text_at(row, 2), text_at(row, 3),
-		   int_at(row, 4), text_at(row, 5), int_at(row, 6), text_at(row, 7), int_at(row, 8),
-		   int_at(row, 9), ts_sql_int(ts_local_time()));
-	int64_t new_id = ts_query_int(to, "SELECT last_insert_rowid()");
-	struct ts_query *key =
-		ts_query(from, "SELECT key FROM file_keys WHERE file = ?", ts_sql_int(id));
-	while (ts_next_row(from, key))
-		ts_execute(to, "INSERT INTO file_keys VALUES (?, ?)", text_at(key, 0),
-			   ts_sql_int(new_id));
+	ts_cleanup(ts_whole_row_deinit) struct ts_whole_row whole = { 0 };
+	ts_rows_read_whole(from, id, &whole);
+	whole.row.kept_at = 0; /* Its retention starts anew. */
+	whole.row.has_exact_times = true;
+	if (!from->error)
+		ts_rows_insert(to, &whole.row);
 }
 
 struct ts_error *ts_missing_rows_copy(struct ts_database *backup, struct ts_database *catalog,

@@ -109,9 +109,11 @@ uint64_t ts_rows_charge(const struct ts_new_row *row)
 }
 
 /* A time from another clock must not make a file younger than those that follow it. */
-static struct ts_sql_value time_or_now(const struct ts_session *session, int64_t time)
+static struct ts_sql_value time_or_now(const struct ts_session *session,
+				       const struct ts_new_row *row, int64_t time)
 {
-	return ts_sql_int(time && time < session->now ? time : session->now);
+	return ts_sql_int(time && (row->has_exact_times || time < session->now) ? time
+										: session->now);
 }
 
 void ts_rows_insert(struct ts_session *session, const struct ts_new_row *row)
@@ -140,8 +142,9 @@ void ts_rows_insert(struct ts_session *session, const struct ts_new_row *row)
 		   digest, space, type, ts_sql_text(file->name), ts_sql_int((int64_t)row->size),
 		   ts_sql_bool(file->keep), ts_sql_text(file->info->build_id),
 		   ts_sql_text(file->info->json), ts_sql_int(file->info->version),
-		   time_or_now(session, row->since), time_or_now(session, row->stored_at),
-		   time_or_now(session, row->used_at), time_or_now(session, row->kept_at));
+		   time_or_now(session, row, row->since), time_or_now(session, row, row->stored_at),
+		   time_or_now(session, row, row->used_at),
+		   time_or_now(session, row, row->kept_at));
 	ts_rows_clear_lost(session, row->digest.text);
 	if (file->keys)
 		ts_rows_add_keys(session,
@@ -161,12 +164,40 @@ void ts_rows_add_keys(struct ts_session *session, int64_t file, const struct ts_
 			   ts_sql_int(file), keys);
 }
 
-void ts_rows_read_keys(struct ts_session *session, int64_t file, struct ts_string_set *keys)
+void ts_rows_read_whole(struct ts_session *session, int64_t id, struct ts_whole_row *whole)
 {
+	struct ts_query *row = ts_query(
+		session,
+		"SELECT " FILE_COLUMNS ", space, type, stored_at, kept_at FROM files WHERE id = ?2",
+		ts_sql_text(""), ts_sql_int(id));
+	ts_session_fail(
+		session,
+		ts_next_row(session, row)
+			? read_file(row, &whole->files)
+			: ts_error_format(TS_ERROR_MISSING,
+					  "a file has just left the store; upload it again"));
+	if (session->error)
+		return;
+	const struct ts_file *file = whole->files.data[0];
+	snprintf(whole->space, sizeof(whole->space), "%s", ts_column_text(row, 9));
+	snprintf(whole->type, sizeof(whole->type), "%s", ts_column_text(row, 10));
+	whole->file =
+		(struct ts_new_file){ whole->space, whole->type,	file->name,
+				      .keep = true, .info = file->info, .keys = &whole->keys };
+	whole->row = (struct ts_new_row){
+		&whole->file, file->digest,	      file->size,
+		file->since,  ts_column_int(row, 11), .kept_at = ts_column_int(row, 12)
+	};
 	ts_collect_texts(
 		session,
-		ts_query(session, "SELECT key FROM file_keys WHERE file = ?1", ts_sql_int(file)),
-		keys);
+		ts_query(session, "SELECT key FROM file_keys WHERE file = ?1", ts_sql_int(id)),
+		&whole->keys);
+}
+
+void ts_whole_row_deinit(struct ts_whole_row *whole)
+{
+	ts_files_deinit(&whole->files);
+	ts_string_set_deinit(&whole->keys);
 }
 
 void ts_rows_keep(struct ts_session *session, const struct ts_file *file)

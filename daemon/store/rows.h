@@ -29,6 +29,7 @@ struct ts_new_row {
 	struct ts_digest digest;
 	uint64_t size;
 	int64_t since, stored_at, used_at, kept_at; /* 0: now. */
+	bool has_exact_times; /* As a backup's row, which a later removal must be seen to cover. */
 };
 
 /** What the row would count against a quota. */
@@ -36,7 +37,20 @@ uint64_t ts_rows_charge(const struct ts_new_row *row);
 /** Add or renew the row, with its keys. The bytes must be there. */
 void ts_rows_insert(struct ts_session *session, const struct ts_new_row *row);
 void ts_rows_add_keys(struct ts_session *session, int64_t file, const struct ts_string_set *keys);
-void ts_rows_read_keys(struct ts_session *session, int64_t file, struct ts_string_set *keys);
+
+/** A row with its keys, on its way to another catalog. It points into itself. */
+struct ts_whole_row {
+	struct ts_new_row row;	     /* As data. */
+	struct ts_file_vector files; /* Just this one. */
+	struct ts_new_file file;
+	struct ts_string_set keys;
+	char space[80], type[16];
+};
+
+/** Fills the zeroed @p whole. The error is TS_ERROR_MISSING if there is no such row. */
+void ts_rows_read_whole(struct ts_session *session, int64_t id, struct ts_whole_row *whole);
+void ts_whole_row_deinit(struct ts_whole_row *whole);
+
 /** Make a file data, and start its retention anew. */
 void ts_rows_keep(struct ts_session *session, const struct ts_file *file);
 

@@ -152,35 +152,23 @@ static struct ts_error *add(struct ts_store *store, struct ts_spool *spool,
 	return ts_local_catalog.add(store, spool, file);
 }
 
-static struct ts_error *keep_stranded(struct ts_store *store, const char *space,
-				      const struct ts_file *file)
+static struct ts_error *keep_stranded(struct ts_store *store, const struct ts_file *file)
 {
-	ts_cleanup(ts_string_set_deinit) struct ts_string_set keys = { 0 };
-	struct ts_session session = ts_session_begin(store->local, TS_SESSION_READ);
-	ts_rows_read_keys(&session, file->id, &keys);
-	char type[16] = "";
-	struct ts_query *row =
-		ts_query(&session, "SELECT type FROM files WHERE id = ? AND digest = ?",
-			 ts_sql_int(file->id), ts_sql_text(file->digest.text));
-	if (ts_next_row(&session, row))
-		snprintf(type, sizeof(type), "%s", ts_column_text(row, 0));
-	else
-		ts_session_fail(&session, ts_file_is_gone(file));
-	struct ts_new_file kept = {
-		space, type, file->name, .keep = true, .info = file->info, .keys = &keys
-	};
+	ts_cleanup(ts_whole_row_deinit) struct ts_whole_row whole = { 0 };
 	ts_cleanup_close int fd = -1;
+	struct ts_session session = ts_session_begin(store->local, TS_SESSION_READ);
+	ts_rows_read_whole(&session, file->id, &whole);
 	struct ts_error *err;
 	if ((err = ts_session_finish(&session)) || (err = ts_local_open(store, file, &fd)))
 		return err;
-	return add_to_servers(store->replica,
-			      (struct ts_new_copy){ &file->digest, fd, .size = file->size }, &kept);
+	struct ts_new_copy copy = { &file->digest, fd, .size = file->size };
+	return add_to_servers(store->replica, copy, &whole.file);
 }
 
 static struct ts_error *keep(struct ts_store *store, const char *space, const struct ts_file *file)
 {
 	if (file->is_stranded)
-		return keep_stranded(store, space, file);
+		return keep_stranded(store, file);
 	struct ts_replica *replica = store->replica;
 	struct ts_error *err = file->keep ? NULL : ts_replica_blobs.verify(store, file);
 	if (err || (file->keep && !ts_limits_recall(replica).retention))

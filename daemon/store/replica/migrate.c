@@ -26,56 +26,6 @@ static void migration_deinit(struct migration *migration)
 	ts_replica_destroy(migration->replica);
 }
 
-/* A row of the folder. */
-struct moved_file {
-	struct ts_file_vector files; /* Just this one. */
-	struct ts_string_set keys;
-	char space[80], type[16];
-	struct ts_new_file file;
-	struct ts_new_row row;
-};
-
-static void moved_file_deinit(struct moved_file *moved)
-{
-	ts_files_deinit(&moved->files);
-	ts_string_set_deinit(&moved->keys);
-}
-
-static struct ts_error *read_row(const struct migration *migration, int64_t id,
-				 struct moved_file *moved)
-{
-	struct ts_session session = ts_session_begin(migration->store->local, TS_SESSION_READ);
-	struct ts_sql_value value = ts_sql_int(id);
-	ts_rows_read_files(&session,
-			   ts_query(&session,
-				    "SELECT id, digest, name, size, keep, 1, since, facts, "
-				    "facts_version FROM files WHERE id = ?",
-				    value),
-			   &moved->files);
-	ts_rows_read_keys(&session, id, &moved->keys);
-	struct ts_query *row = ts_query(
-		&session, "SELECT space, type, stored_at, kept_at FROM files WHERE id = ?", value);
-	if (ts_next_row(&session, row) && moved->files.size) {
-		const struct ts_file *file = moved->files.data[0];
-		snprintf(moved->space, sizeof(moved->space), "%s", ts_column_text(row, 0));
-		snprintf(moved->type, sizeof(moved->type), "%s", ts_column_text(row, 1));
-		moved->file = (struct ts_new_file){ .space = moved->space,
-						    .type = moved->type,
-						    .name = file->name,
-						    .keep = true,
-						    .info = file->info,
-						    .keys = &moved->keys };
-		moved->row =
-			(struct ts_new_row){ &moved->file,
-					     file->digest,
-					     file->size,
-					     .since = file->since + migration->shift,
-					     .stored_at = ts_column_int(row, 2) + migration->shift,
-					     .kept_at = ts_column_int(row, 3) + migration->shift };
-	}
-	return ts_session_finish(&session);
-}
-
 /* Data that is there already keeps its name and times. */
 static void write_row(struct ts_session *session, const void *context)
 {
@@ -96,13 +46,18 @@ static struct ts_error *move_row(void *context, __attribute__((unused)) size_t t
 				 size_t number)
 {
 	struct migration *migration = context;
-	ts_cleanup(moved_file_deinit) struct moved_file moved = { 0 };
+	ts_cleanup(ts_whole_row_deinit) struct ts_whole_row moved = { 0 };
 	ts_cleanup_close int fd = -1;
-	struct ts_error *err = read_row(migration, (int64_t)migration->ids.data[number], &moved);
-	if (err || !moved.row.file ||
+	struct ts_session session = ts_session_begin(migration->store->local, TS_SESSION_READ);
+	ts_rows_read_whole(&session, (int64_t)migration->ids.data[number], &moved);
+	struct ts_error *err;
+	if ((err = ts_session_finish(&session)) ||
 	    (err = ts_error_unless(ts_local_open(migration->store, moved.files.data[0], &fd),
 				   TS_ERROR_MISSING)))
 		return err;
+	moved.row.since += migration->shift;
+	moved.row.stored_at += migration->shift;
+	moved.row.kept_at += migration->shift;
 	if (fd >= 0) {
 		struct ts_new_copy copy = { &moved.row.digest, fd, .size = moved.row.size };
 		migration->files++;
@@ -110,8 +65,7 @@ static struct ts_error *move_row(void *context, __attribute__((unused)) size_t t
 		return ts_objects_add(migration->replica, &copy, write_row, &moved.row);
 	}
 	migration->lost++;
-	struct ts_session session =
-		ts_session_begin(migration->replica->database, TS_SESSION_WRITE_DURABLY);
+	session = ts_session_begin(migration->replica->database, TS_SESSION_WRITE_DURABLY);
 	write_row(&session, &moved.row);
 	ts_objects_note_if_lost(&session, moved.row.digest.text);
 	return ts_session_finish(&session);
