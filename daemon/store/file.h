@@ -5,7 +5,6 @@
 
 #include "common/digest.h"
 #include "common/hash.h"
-#include "common/json_tree.h"
 #include "daemon/store/file_info.h"
 
 #define TS_FILE_BINARY "binary"

@@ -1,6 +1,5 @@
 #include "daemon/store/file_info.h"
 
-#include "common/json_tree.h"
 #include "daemon/index/index.h"
 
 const char *const ts_feature_names[] = { "symbols", "lines", "inlines", "xray" };
@@ -93,7 +92,7 @@ static struct ts_error *create(const json_t *root, struct ts_text json, int vers
 	return NULL;
 }
 
-static struct ts_error *create_from_tree(const json_t *root, int version, struct ts_file_info **ret)
+struct ts_error *ts_file_info_of_tree(const json_t *root, int version, struct ts_file_info **ret)
 {
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer text = { 0 };
 	if (!root || !ts_json_dump(root, JSON_COMPACT, &text))
@@ -115,7 +114,7 @@ struct ts_error *ts_file_info_parse(struct ts_text json, int version, struct ts_
 struct ts_error *ts_file_info_of_kind(const char *kind, struct ts_file_info **ret)
 {
 	ts_cleanup_json json_t *root = json_pack("{ss}", "kind", kind);
-	return create_from_tree(root, TS_INDEX_VERSION, ret);
+	return ts_file_info_of_tree(root, TS_INDEX_VERSION, ret);
 }
 
 struct ts_error *ts_file_info_copy(const struct ts_file_info *info, bool is_anonymous,
@@ -128,5 +127,5 @@ struct ts_error *ts_file_info_copy(const struct ts_file_info *info, bool is_anon
 	json_object_del(root, "anonymous");
 	if (is_anonymous && json_object_set_new(root, "anonymous", json_true()) < 0)
 		return &ts_enomem;
-	return create_from_tree(root, info->version, ret);
+	return ts_file_info_of_tree(root, info->version, ret);
 }

@@ -4,8 +4,7 @@
 #ifndef TS_FILE_INFO_H
 #define TS_FILE_INFO_H
 
-#include "common/error.h"
-#include "common/text.h"
+#include "common/json_tree.h"
 
 enum ts_binary_kind {
 	TS_KIND_OTHER,
@@ -58,6 +57,8 @@ struct ts_file_info {
 /** The error is TS_ERROR_DAMAGED unless @p json is an object. */
 ts_must_check struct ts_error *ts_file_info_parse(struct ts_text json, int version,
 						  struct ts_file_info **ret);
+ts_must_check struct ts_error *ts_file_info_of_tree(const json_t *root, int version,
+						    struct ts_file_info **ret);
 /** One that says only @p kind. */
 ts_must_check struct ts_error *ts_file_info_of_kind(const char *kind, struct ts_file_info **ret);
 ts_must_check struct ts_error *ts_file_info_copy(const struct ts_file_info *info, bool is_anonymous,

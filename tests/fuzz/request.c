@@ -217,16 +217,10 @@ static void read_xml(struct ts_text body)
 static void read_object_name(struct ts_text body)
 {
 	ts_cleanup_free char *name = take_line(&body);
-	struct ts_record record, pointer;
-	struct ts_pointer_key key;
-	struct ts_digest index_key;
-	bool is_record = ts_record_parse(name, &record);
-	int kinds = is_record + ts_pointer_parse(name, &key, &pointer) +
-		    ts_index_parse(name, &index_key) + ts_is_entry_name(name) +
-		    ts_is_copy_name(name) + ts_is_mark_name(name);
-	TS_REQUIRE(kinds <= 1);
-	TS_REQUIRE(!is_record || strspn(ts_digest_hex(&record.digest), "0123456789abcdef") ==
-					 2 * SHA256_DIGEST_SIZE);
+	struct ts_old_name parsed = ts_old_name_parse(name);
+	TS_REQUIRE(parsed.kind == TS_OLD_FOREIGN ||
+		   strspn(ts_digest_hex(&parsed.digest), "0123456789abcdef") ==
+			   2 * SHA256_DIGEST_SIZE);
 }
 
 void ts_fuzz(struct ts_text input)

@@ -108,28 +108,31 @@ TS_TEST(bad_xml_is_refused)
 
 TS_TEST(the_names_of_format_1_are_read)
 {
-	struct ts_record record;
-	ck_assert(ts_record_parse("files/" DIGEST
-				  ".record.user:a=2Eb/c.trace.-.0000000000000017.data.42.0123",
-				  &record));
+	struct ts_old_name record = ts_old_name_parse(
+		"files/" DIGEST ".record.user:a=2Eb/c.trace.-.0000000000000017.data.42.0123");
+	ck_assert_int_eq(record.kind, TS_OLD_RECORD);
 	ck_assert_str_eq(record.digest.text, DIGEST);
 	ck_assert_str_eq(record.space, "user:a.bc");
 	ck_assert_str_eq(record.type, "trace");
-	ck_assert_str_eq(record.checksum, "0123");
+	ck_assert_str_eq(record.tag, "0123");
 	ck_assert(record.time == 17 && record.keep && record.size == 42);
 
-	struct ts_pointer_key key;
-	ck_assert(ts_pointer_parse("keys/build-id:ab/cd." DIGEST ".shared.0000000000000018", &key,
-				   &record));
-	ck_assert_str_eq(key.text, "build-id:abcd");
-	ck_assert_str_eq(record.space, "shared");
-	ck_assert_int_eq(record.time, 18);
-	ck_assert(ts_is_entry_name("spaces/shared.trace." DIGEST ".-.1.cache.1"));
+	struct ts_old_name pointer =
+		ts_old_name_parse("keys/build-id:ab/cd." DIGEST ".shared.0000000000000018");
+	ck_assert_int_eq(pointer.kind, TS_OLD_POINTER);
+	ck_assert_str_eq(pointer.key, "build-id:abcd");
+	ck_assert_str_eq(pointer.space, "shared");
+	ck_assert_uint_eq(pointer.time, 18);
+	ck_assert_int_eq(ts_old_name_parse("spaces/shared.trace." DIGEST ".-.1.cache.1").kind,
+			 TS_OLD_ENTRY);
 }
 
 TS_TEST(a_name_cannot_smuggle_a_path)
 {
-	ck_assert(!ts_is_entry_name("spaces/shared.trace.=2E=2E=2Fx.-.1.data.1"));
-	ck_assert(!ts_is_entry_name("spaces/shared.trace.sha256-=2F.-.1.data.1"));
-	ck_assert(!ts_is_entry_name("spaces/shared=4"));
+	static const char *const cases[] = { "spaces/shared.trace.=2E=2E=2Fx.-.1.data.1",
+					     "spaces/shared.trace.sha256-=2F.-.1.data.1",
+					     "spaces/shared=4", ("files/" DIGEST ".copy.1.more"),
+					     ("files/" DIGEST ".copy") };
+	for (size_t i = 0; i < TS_ARRAY_SIZE(cases); i++)
+		ck_assert_msg(ts_old_name_parse(cases[i]).kind == TS_OLD_FOREIGN, "case %zu", i);
 }

@@ -11,8 +11,6 @@ enum {
 	MAX_READ_ATTEMPTS = 3
 };
 
-TS_DEFINE_VECTOR(old_record_vector, struct ts_record)
-
 struct import {
 	struct ts_replica *replica;
 	struct ts_s3_listing listing;
@@ -20,148 +18,124 @@ struct import {
 	atomic_uint_fast64_t rows, unreadable;
 };
 
-/* What the records of one space and type add up to. */
-struct old_file {
-	const struct ts_record *records;
-	size_t count;
-	json_t *body;
-	struct ts_file_info *info;
-	struct ts_new_file file;
-	struct ts_new_row row;
-};
-TS_DEFINE_VECTOR(old_file_vector, struct old_file)
-
-static void old_files_deinit(struct old_file_vector *files)
-{
-	ts_vector_for_each (file, files) {
-		json_decref(file->body);
-		free(file->info);
-	}
-	old_file_vector_deinit(files);
-}
-
 /* Leaves @p ret NULL if the object is gone or damaged. */
-static struct ts_error *read_body(struct ts_s3 *s3, const struct ts_record *record, json_t **ret)
+static struct ts_error *read_body(struct ts_s3 *s3, const struct ts_old_name *record, json_t **ret)
 {
 	for (int attempt = 0; attempt < MAX_READ_ATTEMPTS; attempt++) {
 		ts_cleanup(ts_buffer_deinit) struct ts_buffer text = { 0 };
-		struct ts_error *err = ts_s3_get_text(s3, record->name, TS_S3_RETRY, &text);
+		struct ts_error *err = ts_s3_get_text(s3, record->text, TS_S3_RETRY, &text);
 		if ((err = ts_error_unless(err, TS_ERROR_NOT_FOUND)))
 			return err;
 		struct ts_digest digest = ts_digest_of(ts_buffer_view(&text));
-		if (strncmp(ts_digest_hex(&digest), record->checksum,
-			    sizeof(record->checksum) - 1) == 0)
+		if (strncmp(ts_digest_hex(&digest), record->tag, sizeof(record->tag) - 1) == 0)
 			return ts_json_parse(ts_buffer_view(&text), NULL, NULL, ret);
 	}
 	return NULL;
 }
 
-/* The newest record that can be read gives the name and the info. */
-static struct ts_error *read_newest(struct ts_s3 *s3, struct old_file *old)
+/* Repeats the uploads in their order, so that the row gets their times. */
+static struct ts_error *enter_uploads(struct import *import, const struct ts_old_name *first,
+				      const struct ts_old_name *end, const json_t *body)
 {
-	struct ts_error *err = NULL;
-	for (size_t i = old->count; i-- > 0 && !err && !old->body;)
-		err = read_body(s3, &old->records[i], &old->body);
-	return err;
+	int version = (int)json_integer_value(json_object_get(body, "facts_version"));
+	ts_cleanup_free struct ts_file_info *info = NULL;
+	struct ts_error *err = ts_file_info_of_tree(json_object_get(body, "facts"), version, &info);
+	if (err)
+		return err;
+	struct ts_session session =
+		ts_session_begin(import->replica->database, TS_SESSION_WRITE_DURABLY);
+	for (const struct ts_old_name *record = first; record < end; record++) {
+		int64_t time = (int64_t)record->time;
+		struct ts_new_file file = { first->space, first->type, ts_json_member(body, "name"),
+					    record->keep, .info = info };
+		/* Pointers from before `used_at` are left from a file that was deleted. */
+		struct ts_new_row row = { &file, first->digest,	       first->size,    time,
+					  time,	 (int64_t)first->time, .kept_at = time };
+		ts_rows_insert(&session, &row);
+	}
+	import->rows++;
+	return ts_session_finish(&session);
 }
 
-static struct ts_error *add_up(struct old_file *old)
+/* Takes the records of one space and type. The newest that can be read gives name and info. */
+static struct ts_error *import_records(struct import *import, const struct ts_old_name *first,
+				       const struct ts_old_name *end, bool *is_damaged)
 {
-	const struct ts_record *first = old->records;
-	int version = (int)json_integer_value(json_object_get(old->body, "facts_version"));
-	ts_cleanup(ts_buffer_deinit) struct ts_buffer json = { 0 };
-	struct ts_error *err =
-		ts_json_dump(json_object_get(old->body, "facts"), JSON_COMPACT, &json)
-			? ts_file_info_parse(ts_buffer_view(&json), version, &old->info)
-			: &ts_enomem;
-	old->file = (struct ts_new_file){ .space = first->space,
-					  .type = first->type,
-					  .name = ts_json_member(old->body, "name"),
-					  .keep = old->file.keep,
-					  .info = old->info };
-	/* Pointers from before the first record are left from a file that was deleted. */
-	old->row = (struct ts_new_row){ &old->file, first->digest, first->size,
-					.used_at = first->time };
-	for (const struct ts_record *record = first; record < first + old->count; record++) {
-		if (record->keep != old->file.keep)
-			continue;
-		if (!old->row.since)
-			old->row.since = record->time;
-		old->row.stored_at = old->row.kept_at = record->time;
+	bool keep = false;
+	for (const struct ts_old_name *record = first; record < end; record++)
+		keep |= record->keep;
+	/* Release 0.1.0 put there what callers had sent for one job, and never meant to publish.
+	 * What it had fetched is fetched again. */
+	if (!keep && strcmp(first->space, TS_SHARED_SPACE) == 0)
+		return NULL;
+	ts_cleanup_json json_t *body = NULL;
+	struct ts_error *err = NULL;
+	for (const struct ts_old_name *record = end; record > first && !err && !body;)
+		err = read_body(import->replica->s3, --record, &body);
+	if (body)
+		return enter_uploads(import, first, end, body);
+	if (keep && !err) {
+		ts_log("the record of the %s %s of %s is damaged; upload that file again",
+		       first->type, first->digest.text, first->space);
+		import->unreadable++;
+		*is_damaged = true;
 	}
 	return err;
 }
 
-static int compare_places(const struct ts_record *a, const struct ts_record *b)
+static int compare_places(const struct ts_old_name *a, const struct ts_old_name *b)
 {
-	int order = strcmp(a->space, b->space);
+	int order = a->kind != b->kind ? (int)a->kind - (int)b->kind : strcmp(a->space, b->space);
 	return order ? order : strcmp(a->type, b->type);
 }
 
-static int compare_records(const void *first, const void *second)
+static int compare_names(const void *first, const void *second)
 {
-	const struct ts_record *a = first, *b = second;
+	const struct ts_old_name *a = first, *b = second;
 	int order = compare_places(a, b);
 	return order ? order : (a->time > b->time) - (a->time < b->time);
 }
 
-/* @p is_whole_ret is false if a space's records are all damaged. */
-static struct ts_error *read_files(struct import *import, const struct old_record_vector *records,
-				   struct old_file_vector *files, bool *is_whole_ret)
-{
-	*is_whole_ret = true;
-	for (size_t start = 0, end = 0; start < records->size; start = end) {
-		struct old_file old = { .records = &records->data[start] };
-		for (; end < records->size && !compare_places(old.records, &records->data[end]);
-		     end++)
-			old.file.keep |= records->data[end].keep;
-		old.count = end - start;
-		/* Release 0.1.0 put there what callers had sent for one job, and never meant to
-		 * publish. What it had fetched is fetched again. */
-		if (!old.file.keep && strcmp(old.records->space, TS_SHARED_SPACE) == 0)
-			continue;
-		struct ts_error *err = old_file_vector_reserve(files, 1)
-					       ? read_newest(import->replica->s3, &old)
-					       : &ts_enomem;
-		if (err)
-			return err;
-		if (old.body) {
-			files->data[files->size++] = old;
-		} else if (old.file.keep) {
-			ts_log("the record of the %s %s of %s is damaged; upload that file again",
-			       old.records->type, old.records->digest.text, old.records->space);
-			import->unreadable++;
-			*is_whole_ret = false;
-		}
-	}
-	return NULL;
-}
-
-static void enter_object(struct ts_session *session, const struct ts_s3_object *object,
-			 const char *digest, const char *index_key, bool is_live)
-{
-	ts_execute(session,
-		   "INSERT INTO objects VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO NOTHING",
-		   ts_sql_text(object->name), ts_sql_text(digest), ts_sql_text(index_key),
-		   ts_sql_int((int64_t)object->size), ts_sql_text(is_live ? "live" : "retired"));
-}
-
 /* A copy with a mark may be damaged, so it serves only if there is no other. */
-static const struct ts_s3_object *choose_copy(const struct ts_s3_object *objects, size_t count,
-					      uint64_t size)
+static const struct ts_old_name *choose_copy(const struct ts_old_name *names, size_t count,
+					     uint64_t size)
 {
-	const struct ts_s3_object *chosen = NULL;
-	for (const struct ts_s3_object *copy = objects; copy < objects + count; copy++) {
-		if (!ts_is_copy_name(copy->name) || copy->size != size)
-			continue;
+	const struct ts_old_name *chosen = NULL;
+	for (const struct ts_old_name *copy = names; copy < names + count; copy++) {
 		bool has_mark = false;
-		for (const struct ts_s3_object *mark = objects; mark < objects + count; mark++)
-			has_mark |= ts_is_mark_name(mark->name) &&
-				    strcmp(strrchr(mark->name, '.'), strrchr(copy->name, '.')) == 0;
-		if (!chosen || !has_mark)
+		for (const struct ts_old_name *mark = names; mark < names + count; mark++)
+			has_mark |= mark->kind == TS_OLD_MARK && strcmp(mark->tag, copy->tag) == 0;
+		if (copy->kind == TS_OLD_COPY && copy->size == size && (!chosen || !has_mark))
 			chosen = copy;
 	}
 	return chosen;
+}
+
+/* A file whose only records are damaged keeps its objects, so that its bytes can be saved. */
+static struct ts_error *enter_objects(struct import *import, const struct ts_old_name *names,
+				      size_t count, bool is_damaged)
+{
+	struct ts_session session =
+		ts_session_begin(import->replica->database, TS_SESSION_WRITE_DURABLY);
+	struct ts_sql_value digest = ts_sql_text(names->digest.text);
+	struct ts_query *row =
+		ts_query(&session, "SELECT size FROM files WHERE digest = ?1", digest);
+	bool has_row = ts_next_row(&session, row);
+	const struct ts_old_name *copy =
+		has_row ? choose_copy(names, count, ts_column_int(row, 0)) : NULL;
+	for (const struct ts_old_name *name = names; name < names + count; name++) {
+		bool is_live = name == copy || (has_row && name->kind == TS_OLD_INDEX);
+		if (name->kind != TS_OLD_FOREIGN && (has_row || !is_damaged))
+			ts_execute(&session,
+				   "INSERT INTO objects VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO "
+				   "NOTHING",
+				   ts_sql_text(name->text), digest, ts_sql_text(name->key),
+				   ts_sql_int((int64_t)name->size),
+				   ts_sql_text(is_live ? "live" : "retired"));
+	}
+	if (has_row && !copy)
+		ts_objects_note_if_lost(&session, names->digest.text);
+	return ts_session_finish(&session);
 }
 
 static struct ts_error *import_file(void *context, __attribute__((unused)) size_t thread,
@@ -171,42 +145,24 @@ static struct ts_error *import_file(void *context, __attribute__((unused)) size_
 	const struct ts_s3_object *objects =
 		import->listing.objects.data + import->starts.data[number];
 	size_t count = import->starts.data[number + 1] - import->starts.data[number];
-	ts_cleanup(old_record_vector_deinit) struct old_record_vector records = { 0 };
-	ts_cleanup(old_files_deinit) struct old_file_vector files = { 0 };
-	struct ts_record record;
-	for (size_t i = 0; i < count; i++)
-		if (ts_record_parse(objects[i].name, &record) &&
-		    !old_record_vector_append(&records, record))
-			return &ts_enomem;
-	if (records.size)
-		qsort(records.data, records.size, sizeof(record), compare_records);
-	bool is_whole;
-	struct ts_error *err = read_files(import, &records, &files, &is_whole);
-	if (err || (!is_whole && !files.size))
-		return err;
-
-	struct ts_session session =
-		ts_session_begin(import->replica->database, TS_SESSION_WRITE_DURABLY);
-	ts_vector_for_each (old, &files) {
-		ts_session_fail(&session, add_up(old));
-		if (!session.error)
-			ts_rows_insert(&session, &old->row);
+	ts_cleanup_free struct ts_old_name *names = calloc(count, sizeof(*names));
+	if (!names)
+		return &ts_enomem;
+	for (size_t i = 0; i < count; i++) {
+		names[i] = ts_old_name_parse(objects[i].name);
+		if (names[i].kind != TS_OLD_RECORD)
+			names[i].size = objects[i].size;
 	}
-	const char *digest = files.size ? records.data[0].digest.text : "";
-	const struct ts_s3_object *copy =
-		files.size ? choose_copy(objects, count, records.data[0].size) : NULL;
-	for (const struct ts_s3_object *object = objects; object < objects + count; object++) {
-		struct ts_digest key;
-		if (ts_index_parse(object->name, &key))
-			enter_object(&session, object, digest, key.text, files.size);
-		else if (ts_is_copy_name(object->name) || ts_is_mark_name(object->name) ||
-			 ts_record_parse(object->name, &record))
-			enter_object(&session, object, digest, "", object == copy);
+	qsort(names, count, sizeof(*names), compare_names);
+	bool is_damaged = false;
+	struct ts_error *err = NULL;
+	for (size_t start = 0, end = 0; start < count && !err; start = end) {
+		while (end < count && !compare_places(&names[start], &names[end]))
+			end++;
+		if (names[start].kind == TS_OLD_RECORD)
+			err = import_records(import, &names[start], &names[end], &is_damaged);
 	}
-	if (files.size && !copy)
-		ts_objects_note_if_lost(&session, digest);
-	import->rows += files.size;
-	return ts_session_finish(&session);
+	return err ? err : enter_objects(import, names, count, is_damaged);
 }
 
 /* Takes the files whose objects have all been listed. */
@@ -237,17 +193,16 @@ static struct ts_error *import_pointers(struct import *import)
 	struct ts_session session =
 		ts_session_begin(import->replica->database, TS_SESSION_WRITE_DURABLY);
 	ts_vector_for_each (object, &import->listing.objects) {
-		struct ts_record record;
-		struct ts_pointer_key key;
-		if (ts_pointer_parse(object->name, &key, &record))
-			ts_execute(&session,
-				   "INSERT INTO file_keys SELECT ?1, id FROM files WHERE digest = "
-				   "?2 AND "
-				   "space = ?3 AND type = 'binary' AND used_at <= ?4 "
-				   "ON CONFLICT DO NOTHING",
-				   ts_sql_text(key.text), ts_sql_text(record.digest.text),
-				   ts_sql_text(record.space), ts_sql_int(record.time));
-		else if (!ts_is_entry_name(object->name))
+		struct ts_old_name name = ts_old_name_parse(object->name);
+		if (name.kind == TS_OLD_POINTER)
+			ts_execute(
+				&session,
+				"INSERT INTO file_keys SELECT ?1, id FROM files WHERE digest = ?2 "
+				"AND space = ?3 AND type = 'binary' AND used_at <= ?4 "
+				"ON CONFLICT DO NOTHING",
+				ts_sql_text(name.key), ts_sql_text(name.digest.text),
+				ts_sql_text(name.space), ts_sql_int((int64_t)name.time));
+		else if (name.kind != TS_OLD_ENTRY)
 			continue;
 		if (ts_string_set_add(&names, ts_text_of(object->name)) == TS_NOT_FOUND)
 			ts_session_fail(&session, &ts_enomem);
