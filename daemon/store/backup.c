@@ -32,21 +32,11 @@ struct copy {
 	uint64_t lost; /* Files that only the backup has. */
 };
 
-static void remove_database(const struct copy *copy, const char *name)
-{
-	static const char *const suffixes[] = { "-wal", "-shm", "-journal", "" };
-	for (size_t i = 0; i < TS_ARRAY_SIZE(suffixes); i++) {
-		char file[32];
-		snprintf(file, sizeof(file), "%s%s", name, suffixes[i]);
-		unlinkat(copy->folder, file, 0);
-	}
-}
-
 static void copy_deinit(struct copy *copy)
 {
 	ts_database_destroy(copy->catalog);
 	if (copy->files >= 0) {
-		remove_database(copy, NEW_CATALOG);
+		ts_sqlite_remove(copy->folder, NEW_CATALOG);
 		unlinkat(copy->folder, NEW_FILE, 0);
 	}
 	ts_string_set_deinit(&copy->dropped);
@@ -64,15 +54,15 @@ static struct ts_error *take_snapshot(struct copy *copy)
 	ts_buffer_format(&path, "%s%s/" NEW_CATALOG, *copy->path == '/' ? "" : "./", copy->path);
 	if (!ts_buffer_c_string(&path))
 		return &ts_enomem;
-	remove_database(copy, NEW_CATALOG);
+	ts_sqlite_remove(copy->folder, NEW_CATALOG);
 	struct ts_error *err;
 	if ((err = ts_open_subfolder(copy->folder, "files", &copy->files)))
 		return err;
 	struct ts_session session = ts_session_begin(copy->source.catalog, TS_SESSION_READ);
 	ts_execute(&session, "VACUUM INTO ?", ts_sql_text(path.data));
 	if ((err = ts_session_finish(&session)) ||
-	    (err = ts_sqlite_create(path.data, ts_catalog_migrations, TS_DATABASE_PRECIOUS,
-				    &copy->catalog)))
+	    (err = ts_sqlite_create(copy->path, NEW_CATALOG, ts_catalog_migrations,
+				    TS_DATABASE_PRECIOUS, &copy->catalog)))
 		return ts_error_prefix(err, "cannot copy the catalog to %s", copy->path);
 	session = ts_session_begin(copy->catalog, TS_SESSION_WRITE);
 	ts_execute(&session, "DELETE FROM files WHERE NOT keep");
@@ -225,8 +215,8 @@ static struct ts_error *keep_earlier_rows(struct copy *copy)
 	struct ts_error *err = summarize(copy->catalog, &ours);
 	if (err || faccessat(copy->folder, "catalog.db", F_OK, 0) < 0)
 		return err;
-	if ((err = ts_open_database_in(copy->path, "catalog.db", ts_catalog_migrations,
-				       TS_DATABASE_READ_ONLY, &earlier)) ||
+	if ((err = ts_sqlite_create(copy->path, "catalog.db", ts_catalog_migrations,
+				    TS_DATABASE_READ_ONLY, &earlier)) ||
 	    (err = summarize(earlier, &theirs)) ||
 	    (err = ts_missing_rows_find(earlier, copy->catalog, &copy->missing)))
 		return ts_error_prefix(err, "give another folder than %s", copy->path);
@@ -318,8 +308,8 @@ static struct ts_error *refuse_if_in_use(struct copy *copy)
 	ts_cleanup(ts_database_destroyp) struct ts_database *catalog = NULL;
 	ts_cleanup(ts_string_set_deinit) struct ts_string_set digests = { 0 };
 	struct ts_error *err;
-	if ((err = ts_open_database_in(copy->path, "catalog.db", ts_catalog_migrations,
-				       TS_DATABASE_READ_ONLY, &catalog)) ||
+	if ((err = ts_sqlite_create(copy->path, "catalog.db", ts_catalog_migrations,
+				    TS_DATABASE_READ_ONLY, &catalog)) ||
 	    (err = ts_list_data(catalog, &digests)))
 		return ts_error_prefix(err, "move %s away first", copy->path);
 	return ts_string_set_size(&digests) ? refuse_data(copy) : NULL;
@@ -336,7 +326,7 @@ struct ts_error *ts_store_restore(const char *folder, const char *backup, FILE *
 	    (err = take_snapshot(&copy)) || (err = copy_files(&copy)) ||
 	    (err = install_catalog(&copy)))
 		return err;
-	remove_database(&copy, "cache.db");
-	remove_database(&copy, "catalog-cache.db");
+	ts_sqlite_remove(copy.folder, "cache.db");
+	ts_sqlite_remove(copy.folder, "catalog-cache.db");
 	return report(&copy, "restored");
 }

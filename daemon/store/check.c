@@ -85,13 +85,11 @@ static int64_t check_frames(struct folder_check *check, struct ts_session *sessi
 
 static struct ts_error *check_cache(struct folder_check *check, const char *folder)
 {
-	ts_cleanup(ts_buffer_deinit) struct ts_buffer path = { 0 };
-	ts_buffer_format(&path, "%s/cache.db", folder);
-	if (!ts_buffer_c_string(&path) || access(path.data, F_OK) < 0)
-		return ts_buffer_check(&path);
+	if (!ts_sqlite_exists(folder, "cache.db"))
+		return NULL;
 	ts_cleanup(ts_database_destroyp) struct ts_database *cache = NULL;
 	struct ts_error *err;
-	if ((err = ts_sqlite_create(path.data, ts_cache_migrations, TS_DATABASE_READ_ONLY,
+	if ((err = ts_sqlite_create(folder, "cache.db", ts_cache_migrations, TS_DATABASE_READ_ONLY,
 				    &cache)) ||
 	    (err = ts_check_structure(cache, "cache.db")))
 		return err;

@@ -61,8 +61,8 @@ static struct ts_error *open_store(struct repair *repair, const char *path)
 	    (err = ts_source_init_with_data(store, path, false)) || repair->is_in_use)
 		return err;
 	ts_database_destroy(ts_steal(store->catalog));
-	return ts_open_database_in(path, "catalog.db", ts_catalog_migrations, TS_DATABASE_PRECIOUS,
-				   &store->catalog);
+	return ts_sqlite_create(path, "catalog.db", ts_catalog_migrations, TS_DATABASE_PRECIOUS,
+				&store->catalog);
 }
 
 static struct ts_error *mend(struct repair *repair, const char *digest)

@@ -5,19 +5,8 @@
 #include <stdio.h>
 #include <sys/file.h>
 
-#include "common/buffer.h"
 #include "daemon/store/soundness.h"
 #include "schema/embedded.h"
-
-struct ts_error *ts_open_database_in(const char *folder, const char *name,
-				     const char *const *migrations, enum ts_database_kind kind,
-				     struct ts_database **ret)
-{
-	ts_cleanup(ts_buffer_deinit) struct ts_buffer path = { 0 };
-	ts_buffer_format(&path, "%s/%s", folder, name);
-	return ts_buffer_c_string(&path) ? ts_sqlite_create(path.data, migrations, kind, ret)
-					 : &ts_enomem;
-}
 
 struct ts_error *ts_source_init(struct ts_source *source, const char *path)
 {
@@ -30,8 +19,8 @@ struct ts_error *ts_source_init(struct ts_source *source, const char *path)
 	source->files = openat(folder, "files", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (source->files < 0 || flock(source->files, LOCK_SH) < 0)
 		return ts_error_errno(errno, "cannot open %s/files", path);
-	struct ts_error *err = ts_open_database_in(path, "catalog.db", ts_catalog_migrations,
-						   TS_DATABASE_READ_ONLY, &source->catalog);
+	struct ts_error *err = ts_sqlite_create(path, "catalog.db", ts_catalog_migrations,
+						TS_DATABASE_READ_ONLY, &source->catalog);
 	if (err)
 		return err;
 	struct ts_session session = ts_session_begin(source->catalog, TS_SESSION_READ);

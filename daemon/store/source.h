@@ -43,10 +43,4 @@ ts_must_check struct ts_error *ts_list_data(struct ts_database *catalog,
 /** Run SQLite's own checks, of pages, indexes and references. A fault is TS_ERROR_DAMAGED. */
 ts_must_check struct ts_error *ts_check_structure(struct ts_database *database, const char *name);
 
-/** Open the database @p name in @p folder. */
-ts_must_check struct ts_error *ts_open_database_in(const char *folder, const char *name,
-						   const char *const *migrations,
-						   enum ts_database_kind kind,
-						   struct ts_database **ret);
-
 #endif

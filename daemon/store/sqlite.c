@@ -1,6 +1,7 @@
 #include "daemon/store/sqlite.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -23,7 +24,7 @@ enum {
 
 struct sqlite {
 	struct ts_database base; /* First, so that a pointer to it is one to the whole. */
-	char *path;
+	char path[PATH_MAX];
 	const char *const *migrations;
 	enum ts_database_kind kind;
 	/* A session holds `write_lock` or shares `read_lock`. Replacing the file takes both. */
@@ -182,11 +183,14 @@ static bool is_lost(const struct sqlite *database)
 	       (database->is_damaged || !ts_sqlite_is_in_place(&database->base));
 }
 
-static void remove_file(const struct sqlite *database, const char *suffix)
+void ts_sqlite_remove(int folder, const char *name)
 {
-	char path[PATH_MAX + sizeof("-wal")];
-	snprintf(path, sizeof(path), "%s%s", database->path, suffix);
-	unlink(path);
+	static const char *const suffixes[] = { "-wal", "-shm", "-journal", "" };
+	for (size_t i = 0; i < TS_ARRAY_SIZE(suffixes); i++) {
+		char path[PATH_MAX + sizeof("-journal")];
+		snprintf(path, sizeof(path), "%s%s", name, suffixes[i]);
+		unlinkat(folder, path, 0);
+	}
 }
 
 static struct ts_error *replace_if_lost(struct sqlite *database)
@@ -199,9 +203,7 @@ static struct ts_error *replace_if_lost(struct sqlite *database)
 	ts_log("%s is damaged or gone; starting with an empty cache", database->path);
 	pthread_rwlock_wrlock(&database->read_lock);
 	close_idle_connections(database);
-	remove_file(database, "");
-	remove_file(database, "-wal");
-	remove_file(database, "-shm");
+	ts_sqlite_remove(AT_FDCWD, database->path);
 	struct ts_error *err = migrate(database);
 	database->is_damaged = err;
 	database->losses++;
@@ -298,7 +300,6 @@ static void destroy(struct ts_database *base)
 {
 	struct sqlite *database = (struct sqlite *)base;
 	close_idle_connections(database);
-	free(database->path);
 	free(database);
 }
 
@@ -346,9 +347,19 @@ uint64_t ts_sqlite_losses(const struct ts_database *database)
 	return ((const struct sqlite *)database)->losses;
 }
 
-struct ts_error *ts_sqlite_check_version(const char *path, const char *const *migrations)
+bool ts_sqlite_exists(const char *folder, const char *name)
 {
-	if (access(path, F_OK) < 0)
+	char path[PATH_MAX];
+	snprintf(path, sizeof(path), "%s/%s", folder, name);
+	return access(path, F_OK) == 0 || errno != ENOENT;
+}
+
+struct ts_error *ts_sqlite_check_version(const char *folder, const char *name,
+					 const char *const *migrations)
+{
+	char path[PATH_MAX];
+	if (snprintf(path, sizeof(path), "%s/%s", folder, name) >= PATH_MAX ||
+	    access(path, F_OK) < 0)
 		return NULL;
 	ts_cleanup(ts_connection_destroyp) struct ts_sqlite_connection *connection = NULL;
 	struct ts_statement *statement;
@@ -369,24 +380,24 @@ struct ts_error *ts_sqlite_check_version(const char *path, const char *const *mi
 		path, version, known);
 }
 
-struct ts_error *ts_sqlite_create(const char *path, const char *const *migrations,
-				  enum ts_database_kind kind, struct ts_database **ret)
+struct ts_error *ts_sqlite_create(const char *folder, const char *name,
+				  const char *const *migrations, enum ts_database_kind kind,
+				  struct ts_database **ret)
 {
 	struct sqlite *database = malloc(sizeof(*database));
 	if (!database)
 		return &ts_enomem;
 	*database = (struct sqlite){ .base.driver = &driver,
-				     .path = strdup(path),
 				     .migrations = migrations,
 				     .kind = kind,
 				     .write_lock = PTHREAD_MUTEX_INITIALIZER,
 				     .read_lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
 				     .pool_lock = PTHREAD_MUTEX_INITIALIZER };
 	ts_cleanup(ts_database_destroyp) struct ts_database *base = &database->base;
-	if (!database->path)
-		return &ts_enomem;
+	if (snprintf(database->path, PATH_MAX, "%s/%s", folder, name) >= PATH_MAX)
+		return ts_error_errno(ENAMETOOLONG, "cannot open %s", name);
 	struct ts_error *err = kind == TS_DATABASE_READ_ONLY
-				       ? ts_sqlite_check_version(path, migrations)
+				       ? ts_sqlite_check_version(folder, name, migrations)
 				       : migrate(database);
 	if (database->is_damaged) {
 		ts_log_error(err);

@@ -11,13 +11,19 @@ enum ts_database_kind {
 	TS_DATABASE_READ_ONLY,	/* Neither created nor migrated. A daemon may be using it. */
 };
 
+/** False only if it is known not to. */
+bool ts_sqlite_exists(const char *folder, const char *name);
 /** Refuse a database that has had more than @p migrations, without writing to its folder. */
-ts_must_check struct ts_error *ts_sqlite_check_version(const char *path,
+ts_must_check struct ts_error *ts_sqlite_check_version(const char *folder, const char *name,
 						       const char *const *migrations);
 /** Open or create a database and apply the migrations that it lacks. */
-ts_must_check struct ts_error *ts_sqlite_create(const char *path, const char *const *migrations,
+ts_must_check struct ts_error *ts_sqlite_create(const char *folder, const char *name,
+						const char *const *migrations,
 						enum ts_database_kind kind,
 						struct ts_database **ret);
+
+/** Remove a database that is closed, with its logs. */
+void ts_sqlite_remove(int folder, const char *name);
 
 /** False if the file has been removed, replaced or emptied since it was opened for writing. */
 bool ts_sqlite_is_in_place(const struct ts_database *base);

@@ -1,7 +1,5 @@
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
-#include <stdio.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 
@@ -31,20 +29,21 @@ struct ts_error *ts_lock_folder(const char *path, int *fd_ret)
 
 static struct ts_error *open_databases(struct ts_store *store, const char *folder)
 {
-	char catalog[PATH_MAX], cache[PATH_MAX];
-	if (snprintf(catalog, sizeof(catalog), "%s/catalog.db", folder) >= PATH_MAX ||
-	    snprintf(cache, sizeof(cache), "%s/cache.db", folder) >= PATH_MAX)
-		return ts_error_errno(ENAMETOOLONG, "cannot use the state folder");
-	struct ts_error *err = ts_sqlite_check_version(cache, ts_cache_migrations);
-	if (err && err->code == TS_ERROR_DAMAGED)
-		ts_error_destroy(ts_steal(err));
-	if (err || (err = ts_sqlite_check_version(catalog, ts_catalog_migrations)))
+	struct ts_error *err;
+	if ((err = ts_error_unless(ts_sqlite_check_version(folder, "cache.db", ts_cache_migrations),
+				   TS_ERROR_DAMAGED)) ||
+	    (err = ts_sqlite_check_version(folder, "catalog.db", ts_catalog_migrations)))
 		return err;
 	ts_disk_draw_on_reserve(store);
-	if ((err = ts_sqlite_create(catalog, ts_catalog_migrations, TS_DATABASE_PRECIOUS,
-				    &store->local)))
+	if ((err = ts_sqlite_create(folder, "catalog.db", ts_catalog_migrations,
+				    TS_DATABASE_PRECIOUS, &store->local)) ||
+	    (err = ts_sqlite_create(folder, "cache.db", ts_cache_migrations, TS_DATABASE_DISPOSABLE,
+				    &store->cache)) ||
+	    (err = ts_clock_resume(store->local)))
 		return err;
-	return ts_sqlite_create(cache, ts_cache_migrations, TS_DATABASE_DISPOSABLE, &store->cache);
+	ts_log_error(ts_clock_clamp_cache(store->cache));
+	store->catalog = store->local;
+	return NULL;
 }
 
 struct ts_error *ts_open_subfolder(int folder, const char *name, int *fd_ret)
@@ -53,14 +52,6 @@ struct ts_error *ts_open_subfolder(int folder, const char *name, int *fd_ret)
 		return ts_error_errno(errno, "cannot create the folder %s/", name);
 	*fd_ret = openat(folder, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	return *fd_ret < 0 ? ts_error_errno(errno, "cannot open the folder %s/", name) : NULL;
-}
-
-static struct ts_error *start_clock(struct ts_store *store)
-{
-	struct ts_error *err = ts_clock_resume(store->local);
-	if (!err)
-		ts_log_error(ts_clock_clamp_cache(store->cache));
-	return err;
 }
 
 static int64_t tidy(struct ts_store *store)
@@ -76,23 +67,6 @@ static int64_t tidy(struct ts_store *store)
 			       (store->has_lost_files ? 5 : 60) * TS_SECOND);
 }
 
-/* A single daemon would miss what only the bucket has. */
-static struct ts_error *use_folder_alone(struct ts_store *store)
-{
-	store->catalog = store->local;
-	store->catalog_ops = &ts_local_catalog;
-	store->blob_ops = &ts_local_blobs;
-	struct ts_session session = ts_session_begin(store->local, TS_SESSION_READ);
-	struct ts_query *row = ts_query(&session, "SELECT location FROM object_store");
-	if (ts_next_row(&session, row))
-		ts_session_fail(&session,
-				ts_error_format(TS_ERROR_BAD_OPTION,
-						"%s is the cache of a replica; give --object-store "
-						"%s and its --database, or another --state-dir",
-						store->settings.folder, ts_column_text(row, 0)));
-	return ts_session_finish(&session);
-}
-
 struct ts_error *ts_store_create(const struct ts_store_settings *settings, struct ts_store **ret)
 {
 	const char *folder = settings->folder;
@@ -102,6 +76,8 @@ struct ts_error *ts_store_create(const struct ts_store_settings *settings, struc
 	*store = (struct ts_store){ .folder = -1,
 				    .files = -1,
 				    .temporary = -1,
+				    .catalog_ops = &ts_local_catalog,
+				    .blob_ops = &ts_local_blobs,
 				    .settings = *settings,
 				    .soundness.lock = PTHREAD_MUTEX_INITIALIZER,
 				    .has_orphans = true,
@@ -112,8 +88,8 @@ struct ts_error *ts_store_create(const struct ts_store_settings *settings, struc
 				    .open_indexes_lock = PTHREAD_MUTEX_INITIALIZER };
 	struct ts_error *err;
 	if ((err = ts_lock_folder(folder, &store->folder)) ||
-	    (err = open_databases(store, folder)) || (err = start_clock(store)) ||
-	    (err = settings->database ? ts_replica_attach(store) : use_folder_alone(store)) ||
+	    (err = open_databases(store, folder)) || (err = ts_replica_check_folder(store)) ||
+	    (settings->database && (err = ts_replica_attach(store))) ||
 	    (err = ts_set_unclaimed_files_aside(store)) ||
 	    (err = ts_open_subfolder(store->folder, "files", &store->files)) ||
 	    (err = ts_open_subfolder(store->folder, "tmp", &store->temporary)) ||

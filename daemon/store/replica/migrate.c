@@ -1,5 +1,4 @@
 /* Moves a single daemon's data into the database and the bucket. */
-#include <errno.h>
 #include <inttypes.h>
 
 #include "common/file.h"
@@ -196,32 +195,21 @@ static struct ts_error *move_folder(struct migration *migration)
 	return NULL;
 }
 
-enum folder_kind {
-	NO_FOLDER,
-	SINGLE_FOLDER,
-	REPLICA_FOLDER
-};
-
-static struct ts_error *classify_folder(const char *path, enum folder_kind *ret)
+static struct ts_error *is_a_single_daemons(const char *folder, bool *ret)
 {
-	ts_cleanup(ts_buffer_deinit) struct ts_buffer catalog = { 0 };
-	ts_buffer_format(&catalog, "%s/catalog.db", path);
-	*ret = NO_FOLDER;
-	if (!ts_buffer_c_string(&catalog) || (access(catalog.data, F_OK) < 0 && errno == ENOENT))
-		return ts_buffer_check(&catalog);
 	ts_cleanup(ts_source_deinit) struct ts_source source;
-	struct ts_error *err = ts_source_init(&source, path);
-	*ret = source.is_replica ? REPLICA_FOLDER : SINGLE_FOLDER;
+	struct ts_error *err = ts_source_init(&source, folder);
+	*ret = !source.is_replica;
 	return err;
 }
 
 struct ts_error *ts_store_migrate(const struct ts_store_settings *settings)
 {
 	ts_cleanup(migration_deinit) struct migration migration = { 0 };
-	enum folder_kind folder;
-	bool refused;
+	bool has_folder = ts_sqlite_exists(settings->folder, "catalog.db"), has_data = false,
+	     refused;
 	struct ts_error *err;
-	if ((err = classify_folder(settings->folder, &folder)) ||
+	if ((has_folder && (err = is_a_single_daemons(settings->folder, &has_data))) ||
 	    (err = ts_replica_create(settings, &migration.replica)) ||
 	    (err = ts_replica_connect(migration.replica, true, &refused)) ||
 	    (err = ts_format_read(migration.replica, TS_S3_RETRY)))
@@ -231,7 +219,7 @@ struct ts_error *ts_store_migrate(const struct ts_store_settings *settings)
 	bool is_old = format == TS_FORMAT_1 ||
 		      (format == TS_FORMAT_1_TO_2 && replica->bucket_id == replica->database_id);
 	/* With a mistyped folder or prefix, a move of nothing would pass for a success. */
-	if (format == TS_FORMAT_ABSENT && folder != SINGLE_FOLDER)
+	if (format == TS_FORMAT_ABSENT && !has_data)
 		return ts_error_format(
 			TS_ERROR_BAD_OPTION,
 			"%s holds no daemon's data to move, and %s is empty; give its "
@@ -240,12 +228,11 @@ struct ts_error *ts_store_migrate(const struct ts_store_settings *settings)
 	if ((err = is_old ? ts_format1_migrate(replica) : ts_format_claim(replica, TS_S3_RETRY)) ||
 	    (err = ts_format_check(replica)))
 		return err;
-	if (folder == SINGLE_FOLDER)
+	if (has_data)
 		err = move_folder(&migration);
 	else if (!is_old)
 		ts_log("%s has been migrated already, and %s %s", settings->object_store,
 		       settings->folder,
-		       folder == NO_FOLDER ? "holds no daemon's data to move"
-					   : "is a replica's cache");
+		       has_folder ? "is a replica's cache" : "holds no daemon's data to move");
 	return err ? err : ts_objects_collect(replica);
 }

@@ -1,7 +1,6 @@
 /* Ties a store to its two servers, and watches them. */
 #include "common/log.h"
 #include "daemon/store/replica/internal.h"
-#include "daemon/store/source.h"
 #include "schema/embedded.h"
 
 #define PROBE_INTERVAL TS_SECOND
@@ -97,8 +96,7 @@ void ts_replica_claim_folder(struct ts_session *session, const struct ts_store_s
 		   ts_sql_blob(location.data, location.size));
 }
 
-/* A replica drops from its folder what the bucket should have. */
-static struct ts_error *check_folder(struct ts_store *store)
+struct ts_error *ts_replica_check_folder(struct ts_store *store)
 {
 	const struct ts_store_settings *settings = &store->settings;
 	struct ts_session session = ts_session_begin(store->local, TS_SESSION_READ);
@@ -108,9 +106,10 @@ static struct ts_error *check_folder(struct ts_store *store)
 		ts_session_fail(&session,
 				ts_error_format(TS_ERROR_BAD_OPTION,
 						"%s is the cache of a replica; give --object-store "
-						"%s, or another --state-dir",
+						"%s and its --database, or another --state-dir",
 						settings->folder, ts_column_text(row, 0)));
-	if (!is_claimed && ts_query_int(&session, "SELECT 1 FROM files LIMIT 1"))
+	if (!is_claimed && settings->database &&
+	    ts_query_int(&session, "SELECT 1 FROM files LIMIT 1"))
 		ts_session_fail(
 			&session,
 			ts_error_format(TS_ERROR_BAD_OPTION,
@@ -123,12 +122,11 @@ static struct ts_error *check_folder(struct ts_store *store)
 struct ts_error *ts_replica_attach(struct ts_store *store)
 {
 	struct ts_error *err;
-	if ((err = check_folder(store)) ||
-	    (err = ts_replica_create(&store->settings, &store->replica)) ||
+	if ((err = ts_replica_create(&store->settings, &store->replica)) ||
 	    (err = greet(store->replica)) ||
-	    (err = ts_open_database_in(store->settings.folder, "catalog-cache.db",
-				       ts_catalog_cache_migrations, TS_DATABASE_DISPOSABLE,
-				       &store->replica->cache)))
+	    (err = ts_sqlite_create(store->settings.folder, "catalog-cache.db",
+				    ts_catalog_cache_migrations, TS_DATABASE_DISPOSABLE,
+				    &store->replica->cache)))
 		return err;
 	store->replica->store = store;
 	store->replica->down_at = ts_now();

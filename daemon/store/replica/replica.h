@@ -8,6 +8,9 @@
 
 struct ts_replica;
 
+/** Refuse a folder of another kind of store. A single daemon would miss what only the bucket has,
+ * and a replica would evict a single daemon's data. */
+ts_must_check struct ts_error *ts_replica_check_folder(struct ts_store *store);
 /** Make the store a replica. A server that refuses is an error, and one that is down is not. */
 ts_must_check struct ts_error *ts_replica_attach(struct ts_store *store);
 /** Start its threads, once the store is complete. */
