@@ -24,3 +24,12 @@ void ts_percent_decode(struct ts_buffer *out, struct ts_text text)
 		ts_buffer_char(out, (char)byte);
 	}
 }
+
+void ts_query_add(struct ts_buffer *target, const char *name, const char *value)
+{
+	if (!value)
+		return;
+	bool has_query = target->size && memchr(target->data, '?', target->size);
+	ts_buffer_format(target, "%c%s=", has_query ? '&' : '?', name);
+	ts_percent_encode(target, value, TS_SAFE_IN_QUERY);
+}

@@ -15,5 +15,7 @@
 void ts_percent_encode(struct ts_buffer *out, const char *text, const char *safe);
 /** Append @p text with its escapes undone. A `%` that begins none stays. */
 void ts_percent_decode(struct ts_buffer *out, struct ts_text text);
+/** Append `?name=value` or `&name=value`, with the value encoded, unless that is NULL. */
+void ts_query_add(struct ts_buffer *target, const char *name, const char *value);
 
 #endif

@@ -5,7 +5,6 @@
 
 #include "client/console.h"
 #include "common/clock.h"
-#include "common/percent.h"
 
 enum {
 	MAX_HEAD_BYTES = 1 << 20,
@@ -111,13 +110,4 @@ struct ts_error *ts_response_add_body(struct ts_response *response,
 				       MAX_KEPT_BODY_BYTES >> 20);
 	ts_buffer_text(&response->body, bytes);
 	return ts_buffer_check(&response->body);
-}
-
-void ts_query_add(struct ts_buffer *target, const char *name, const char *value)
-{
-	bool has_query = target->size && memchr(target->data, '?', target->size);
-	ts_buffer_char(target, has_query ? '&' : '?');
-	ts_buffer_string(target, name);
-	ts_buffer_char(target, '=');
-	ts_percent_encode(target, value, TS_SAFE_IN_QUERY);
 }

@@ -6,6 +6,7 @@
 #include "client/files/local_file.h"
 #include "client/http/resumption.h"
 #include "client/output.h"
+#include "common/percent.h"
 
 enum {
 	TS_CONNECT_SECONDS = 10,
@@ -72,8 +73,5 @@ ts_must_check struct ts_error *ts_response_add_line(struct ts_response *response
 ts_must_check struct ts_error *ts_response_add_body(struct ts_response *response,
 						    const struct ts_http_request *request,
 						    struct ts_text bytes);
-
-/** Append `?name=value` or `&name=value` to a target, encoding the value. */
-void ts_query_add(struct ts_buffer *target, const char *name, const char *value);
 
 #endif

@@ -62,11 +62,9 @@ static struct ts_error *open_traces(const struct ts_arguments *arguments,
 static struct ts_error *send_trace(struct ts_client *client, struct ts_local_trace *trace,
 				   bool is_named)
 {
-	const char *kind = ts_arguments_get(&client->arguments, "kind", NULL);
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer target = { 0 };
 	ts_buffer_string(&target, "/v1/traces?keep=false");
-	if (kind)
-		ts_query_add(&target, "kind", kind);
+	ts_query_add(&target, "kind", ts_arguments_get(&client->arguments, "kind", NULL));
 	ts_query_add_excluded_modules(&target, &client->arguments);
 	if (is_named)
 		ts_query_add(&target, "name", ts_path_base(trace->file.name));

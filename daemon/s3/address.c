@@ -131,11 +131,3 @@ void ts_s3_address_url(const struct ts_s3_address *address, const char *name, st
 		ts_percent_encode(url, name, TS_SAFE_IN_PATH);
 	}
 }
-
-void ts_s3_query_add(struct ts_buffer *query, const char *name, const char *value)
-{
-	if (!value)
-		return;
-	ts_buffer_format(query, "%c%s=", query->size ? '&' : '?', name);
-	ts_percent_encode(query, value, TS_SAFE_IN_QUERY);
-}

@@ -21,8 +21,4 @@ ts_must_check struct ts_error *ts_s3_address_parse(const char *location, const c
 void ts_s3_address_url(const struct ts_s3_address *address, const char *name,
 		       struct ts_buffer *url);
 
-/** Append a parameter, unless @p value is NULL. A query is signed as it is written, so add
- * them in the order of their names. */
-void ts_s3_query_add(struct ts_buffer *query, const char *name, const char *value);
-
 #endif

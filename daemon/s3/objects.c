@@ -1,5 +1,4 @@
 /* Lists, reads, writes and deletes whole objects. */
-#include "common/percent.h"
 #include "daemon/s3/request.h"
 
 enum {
@@ -13,15 +12,14 @@ void ts_s3_query_add_name(const struct ts_s3 *s3, struct ts_buffer *query, const
 		return;
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer key = { 0 };
 	ts_buffer_format(&key, "%s%s", s3->address.prefix, name);
-	ts_s3_query_add(query, parameter, ts_buffer_c_string(&key));
+	ts_query_add(query, parameter, ts_buffer_c_string(&key));
 	query->failed |= key.failed;
 }
 
 /* XML cannot hold every key, so listings are asked to encode them, as forms do. */
-const char *ts_s3_listed_key(const json_t *page, const json_t *entry, const char *member,
-			     struct ts_buffer *key)
+const char *ts_s3_listed_key(const json_t *page, const json_t *entry, struct ts_buffer *key)
 {
-	const char *text = ts_json_member(entry, member);
+	const char *text = ts_json_member(entry, "Key");
 	if (!text ||
 	    !ts_text_equal(ts_text_of(ts_json_member(page, "EncodingType")), TS_TEXT("url")))
 		return text;
@@ -47,7 +45,7 @@ static struct ts_error *add_object(const struct ts_s3 *s3, struct ts_s3_listing 
 				   const json_t *page, const json_t *entry)
 {
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer decoded = { 0 };
-	const char *key = ts_s3_listed_key(page, entry, "Key", &decoded);
+	const char *key = ts_s3_listed_key(page, entry, &decoded);
 	if (!key && decoded.size) /* No name of ours holds a zero byte. */
 		return ts_buffer_check(&decoded);
 	const char *name = ts_s3_name_of(s3, key, listing->prefix);
@@ -78,9 +76,9 @@ struct ts_error *ts_s3_list_page(struct ts_s3 *s3, struct ts_s3_listing *listing
 	ts_cleanup(ts_s3_request_deinit) struct ts_s3_request request = {
 		.method = "GET", .retries = listing->retries, .expected = "ListBucketResult"
 	};
-	ts_s3_query_add(&request.query, "continuation-token", listing->token);
-	ts_s3_query_add(&request.query, "encoding-type", "url");
-	ts_s3_query_add(&request.query, "list-type", "2");
+	ts_query_add(&request.query, "continuation-token", listing->token);
+	ts_query_add(&request.query, "encoding-type", "url");
+	ts_query_add(&request.query, "list-type", "2");
 	ts_s3_query_add_name(s3, &request.query, "prefix", listing->prefix);
 	struct ts_error *err = ts_s3_perform(s3, &request);
 	if (err)

@@ -11,7 +11,7 @@
 
 struct ts_s3_signed {
 	const char *method;
-	const char *url;       /* With a path, and with a query as ts_s3_query_add() makes it. */
+	const char *url;       /* With a path, and with a query as ts_query_add() makes it. */
 	const char *body_hash; /* SHA-256, in hex. */
 	const char *region;
 	time_t time;

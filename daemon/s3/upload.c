@@ -33,8 +33,8 @@ static struct ts_error *send_part(void *context, __attribute__((unused)) size_t 
 	};
 	char number[24];
 	snprintf(number, sizeof(number), "%zu", index + 1);
-	ts_s3_query_add(&request.query, "partNumber", number);
-	ts_s3_query_add(&request.query, "uploadId", upload->id);
+	ts_query_add(&request.query, "partNumber", number);
+	ts_query_add(&request.query, "uploadId", upload->id);
 	struct ts_error *err = ts_s3_perform(upload->s3, &request);
 	if (!err && (!*request.etag || strpbrk(request.etag, "<>&")))
 		return ts_s3_nonsense("ETag");
@@ -57,7 +57,7 @@ static struct ts_error *complete(const struct multipart_upload *upload)
 		.text = ts_buffer_view(&body),
 		.expected = "CompleteMultipartUploadResult"
 	};
-	ts_s3_query_add(&request.query, "uploadId", upload->id);
+	ts_query_add(&request.query, "uploadId", upload->id);
 	struct ts_error *err = body.failed ? &ts_enomem : ts_s3_perform(upload->s3, &request);
 	/* If only the reply to an earlier attempt was lost, the upload is gone because it is done.
 	 */
@@ -78,7 +78,7 @@ static struct ts_error *abort_upload(struct ts_s3 *s3, const char *name, const c
 		.retries = retries,
 		.own_permission = "s3:AbortMultipartUpload"
 	};
-	ts_s3_query_add(&request.query, "uploadId", id);
+	ts_query_add(&request.query, "uploadId", id);
 	return ts_error_unless(ts_s3_perform(s3, &request), TS_ERROR_NOT_FOUND);
 }
 
@@ -87,7 +87,7 @@ static struct ts_error *put_in_parts(struct multipart_upload *upload)
 	ts_cleanup(ts_s3_request_deinit) struct ts_s3_request start = {
 		.method = "POST", .name = upload->name, .expected = "InitiateMultipartUploadResult"
 	};
-	ts_s3_query_add(&start.query, "uploads", "");
+	ts_query_add(&start.query, "uploads", "");
 	struct ts_error *err = ts_s3_perform(upload->s3, &start);
 	if (err || !(upload->id = ts_json_member(start.document, "UploadId")))
 		return err ? err : ts_s3_nonsense("UploadId");
@@ -123,8 +123,7 @@ static struct ts_error *abort_listed(struct ts_s3 *s3, const json_t *page, const
 	for (size_t i = 0; !err && i < json_array_size(uploads); i++) {
 		const json_t *upload = json_array_get(uploads, i);
 		ts_cleanup(ts_buffer_deinit) struct ts_buffer key = { 0 };
-		const char *name =
-			ts_s3_name_of(s3, ts_s3_listed_key(page, upload, "Key", &key), prefix);
+		const char *name = ts_s3_name_of(s3, ts_s3_listed_key(page, upload, &key), prefix);
 		/* SeaweedFS says that it has encoded these keys, and has not. */
 		if (!name)
 			name = ts_s3_name_of(s3, ts_json_member(upload, "Key"), prefix);
@@ -135,6 +134,7 @@ static struct ts_error *abort_listed(struct ts_s3 *s3, const json_t *page, const
 	return err;
 }
 
+/* An aborted upload leaves the listing, so the first page is always the next. */
 struct ts_error *ts_s3_abort_uploads(struct ts_s3 *s3, const char *prefix)
 {
 	for (ts_cleanup_json json_t *previous = NULL;;) {
@@ -143,14 +143,9 @@ struct ts_error *ts_s3_abort_uploads(struct ts_s3 *s3, const char *prefix)
 			.own_permission = "s3:ListBucketMultipartUploads",
 			.expected = "ListMultipartUploadsResult"
 		};
-		ts_cleanup(ts_buffer_deinit) struct ts_buffer marker = { 0 };
-		ts_s3_query_add(&request.query, "encoding-type", "url");
-		ts_s3_query_add(&request.query, "key-marker",
-				ts_s3_listed_key(previous, previous, "NextKeyMarker", &marker));
+		ts_query_add(&request.query, "encoding-type", "url");
 		ts_s3_query_add_name(s3, &request.query, "prefix", prefix);
-		ts_s3_query_add(&request.query, "upload-id-marker",
-				ts_json_member(previous, "NextUploadIdMarker"));
-		ts_s3_query_add(&request.query, "uploads", "");
+		ts_query_add(&request.query, "uploads", "");
 		struct ts_error *err;
 		if ((err = ts_s3_perform(s3, &request)) ||
 		    (err = abort_listed(s3, request.document, prefix)))
@@ -159,7 +154,7 @@ struct ts_error *ts_s3_abort_uploads(struct ts_s3 *s3, const char *prefix)
 		if (!truncated || strcmp(truncated, "true") != 0)
 			return NULL;
 		if (json_equal(previous, request.document))
-			return ts_s3_nonsense("NextKeyMarker");
+			return ts_s3_nonsense("list of uploads");
 		json_decref(previous);
 		previous = json_incref(request.document);
 	}

@@ -38,23 +38,28 @@ static struct ts_error *list_bucket(struct bucket_check *check)
 	return err;
 }
 
+static void report_loss(struct bucket_check *check, struct ts_session *session, const char *digest,
+			const char *object)
+{
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer labels = { 0 };
+	ts_rows_describe(session, digest, &labels);
+	fprintf(check->out,
+		"%.*s: the bucket lacks %s; put back %s, upload it again, or delete it\n",
+		TS_TEXT_ARGS(ts_buffer_view(&labels)), digest, *object ? object : "its object");
+	check->faults++;
+}
+
 /* The object may have come, or its row gone, since the listing. */
 static void check_copy(struct bucket_check *check, struct ts_session *session, const char *name,
 		       const char *digest, uint64_t size)
 {
 	bool is_there = false;
 	ts_session_fail(session, ts_s3_has(check->replica->s3, name, size, &is_there));
-	if (is_there || !ts_query_int(session,
+	if (!is_there && ts_query_int(session,
 				      "SELECT 1 FROM objects, files WHERE objects.name = ?1 AND "
 				      "state = 'live' AND files.digest = ?2 AND keep LIMIT 1",
 				      ts_sql_text(name), ts_sql_text(digest)))
-		return;
-	ts_cleanup(ts_buffer_deinit) struct ts_buffer labels = { 0 };
-	ts_rows_describe(session, digest, &labels);
-	fprintf(check->out,
-		"%.*s: the bucket lacks %s; put back %s, upload it again, or delete it\n",
-		TS_TEXT_ARGS(ts_buffer_view(&labels)), digest, name);
-	check->faults++;
+		report_loss(check, session, digest, name);
 }
 
 static void check_objects(struct bucket_check *check, struct ts_session *session)
@@ -85,16 +90,12 @@ static void check_objects(struct bucket_check *check, struct ts_session *session
 static void check_files(struct bucket_check *check, struct ts_session *session)
 {
 	struct ts_query *row = ts_query(
-		session, "SELECT DISTINCT digest FROM files WHERE keep AND NOT EXISTS (SELECT 1 "
-			 "FROM objects WHERE digest = files.digest AND index_key = '' AND "
-			 "state = 'live')");
-	for (; ts_next_row(session, row); check->faults++) {
-		ts_cleanup(ts_buffer_deinit) struct ts_buffer labels = { 0 };
-		ts_rows_describe(session, ts_column_text(row, 0), &labels);
-		fprintf(check->out,
-			"%.*s: the bucket lacks %s; put it back, upload it again, or delete it\n",
-			TS_TEXT_ARGS(ts_buffer_view(&labels)), ts_column_text(row, 0));
-	}
+		session, "SELECT digest, max(objects.name) FROM files LEFT JOIN (SELECT * FROM "
+			 "objects WHERE index_key = '' "
+			 "AND state IN ('live', 'lost')) AS objects USING (digest) WHERE keep "
+			 "GROUP BY digest HAVING bool_and(state IS DISTINCT FROM 'live')");
+	while (ts_next_row(session, row))
+		report_loss(check, session, ts_column_text(row, 0), ts_column_text(row, 1));
 	if (ts_rows_add_up(session))
 		return;
 	fputs("the sizes of a space's files do not add up; restore the database\n", check->out);

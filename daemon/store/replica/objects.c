@@ -358,75 +358,60 @@ struct ts_error *ts_objects_recover(struct ts_replica *replica, bool *has_lost_r
 }
 
 struct collection {
-	struct ts_s3 *s3;
+	struct ts_replica *replica;
+	bool are_abandoned;
 	struct ts_string_set names;
-	bool is_abandoned[DELETIONS_AT_ONCE];
-	struct ts_error *failures[DELETIONS_AT_ONCE];
+	struct ts_error *_Atomic failure; /* One object that stays must not keep the others. */
 };
 
-/* One object that cannot be deleted must not keep the others. */
 static struct ts_error *delete_object(void *context, __attribute__((unused)) size_t thread,
 				      size_t number)
 {
 	struct collection *collection = context;
+	struct ts_replica *replica = collection->replica;
 	const char *name = ts_string_set_get(&collection->names, number).data;
-	struct ts_error *err =
-		collection->is_abandoned[number] ? ts_s3_abort_uploads(collection->s3, name) : NULL;
-	collection->failures[number] = err ? err : ts_s3_delete(collection->s3, name);
-	return NULL;
+	struct ts_error *err;
+	if ((collection->are_abandoned && (err = ts_s3_abort_uploads(replica->s3, name))) ||
+	    (err = ts_s3_delete(replica->s3, name))) {
+		ts_error_destroy(atomic_exchange(&collection->failure, err));
+		return NULL;
+	}
+	struct ts_session session = ts_session_begin(replica->database, TS_SESSION_WRITE_DURABLY);
+	ts_execute(&session, "DELETE FROM objects WHERE name = ?1", ts_sql_text(name));
+	return ts_session_finish(&session);
 }
 
-static struct ts_error *collect_some(struct ts_replica *replica, struct collection *collection)
+static struct ts_error *collect(struct ts_replica *replica, const char *state)
 {
-	struct ts_session session = ts_session_begin(replica->database, TS_SESSION_READ);
-	struct ts_query *row = ts_query(&session,
-					"SELECT name, state = 'abandoned' FROM objects "
-					"WHERE state IN ('retired', 'abandoned') LIMIT ?1",
-					ts_sql_int(DELETIONS_AT_ONCE));
-	for (size_t i = 0; ts_next_row(&session, row); i++) {
-		collection->is_abandoned[i] = ts_column_int(row, 1);
-		if (ts_string_set_add(&collection->names, ts_text_of(ts_column_text(row, 0))) != i)
-			ts_session_fail(&session, &ts_enomem);
-	}
-	size_t count = ts_string_set_size(&collection->names);
-	struct ts_error *err;
-	if ((err = ts_session_finish(&session)) || !count ||
-	    (err = ts_run_tasks(TS_S3_THREADS, count, delete_object, collection)))
-		return err;
-	ts_cleanup(ts_string_set_deinit) struct ts_string_set deleted = { 0 };
-	session = ts_session_begin(replica->database, TS_SESSION_WRITE_DURABLY);
-	for (size_t i = 0; i < count; i++) {
-		if (collection->failures[i]) {
-			ts_error_destroy(err);
-			err = collection->failures[i];
-		} else if (ts_string_set_add(&deleted, ts_string_set_get(&collection->names, i)) ==
-			   TS_NOT_FOUND) {
-			ts_session_fail(&session, &ts_enomem);
+	struct collection collection = { replica,
+					 .are_abandoned = strcmp(state, "abandoned") == 0 };
+	struct ts_error *err = NULL;
+	for (size_t count = DELETIONS_AT_ONCE; count == DELETIONS_AT_ONCE && !err;) {
+		collection.names = (struct ts_string_set){ 0 };
+		struct ts_session session = ts_session_begin(replica->database, TS_SESSION_READ);
+		ts_session_fail(&session, ts_replica_require_servers(replica));
+		ts_collect_texts(&session,
+				 ts_query(&session,
+					  "SELECT name FROM objects WHERE state = ?1 LIMIT ?2",
+					  ts_sql_text(state), ts_sql_int(DELETIONS_AT_ONCE)),
+				 &collection.names);
+		count = ts_string_set_size(&collection.names);
+		if (!(err = ts_session_finish(&session)))
+			err = ts_run_tasks(TS_S3_THREADS, count, delete_object, &collection);
+		ts_string_set_deinit(&collection.names);
+		if (collection.failure) {
+			ts_log_error(err);
+			ts_s3_note(replica->s3, TS_S3_COLLECT, err = collection.failure);
 		}
 	}
-	ts_execute_for_all(&session,
-			   "DELETE FROM objects WHERE name IN (SELECT column1 FROM " TS_SQL_BATCH
-			   ")",
-			   ts_sql_int(0), &deleted);
-	if (!err)
-		return ts_session_finish(&session);
-	ts_s3_note(replica->s3, TS_S3_COLLECT, err);
-	ts_log_error(ts_session_finish(&session));
 	return err;
 }
 
 struct ts_error *ts_objects_collect(struct ts_replica *replica)
 {
-	struct ts_error *err = NULL;
-	for (size_t count = DELETIONS_AT_ONCE; count == DELETIONS_AT_ONCE && !err;) {
-		struct collection collection = { .s3 = replica->s3 };
-		if (!(err = ts_replica_require_servers(replica)))
-			err = collect_some(replica, &collection);
-		count = ts_string_set_size(&collection.names);
-		ts_string_set_deinit(&collection.names);
-	}
+	struct ts_error *err;
 	/* Another replica may have deleted what this one could not. */
-	if (!err)
+	if (!(err = collect(replica, "retired")) && !(err = collect(replica, "abandoned")))
 		ts_s3_note(replica->s3, TS_S3_COLLECT, NULL);
 	return err;
 }
