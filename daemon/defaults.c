@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <sys/param.h>
 
 #include "common/log.h"
 #include "common/processors.h"
@@ -17,20 +18,10 @@ enum {
 	MIN_INDEXER_MEMORY = 512 << 20,
 };
 
-static uint64_t smaller(uint64_t a, uint64_t b)
-{
-	return a < b ? a : b;
-}
-
-static uint64_t at_least(uint64_t value, uint64_t floor)
-{
-	return value > floor ? value : floor;
-}
-
 /* In whole MiB, so that it reads well. */
 static uint64_t part_of(uint64_t size, unsigned numerator, unsigned denominator)
 {
-	return at_least(size / denominator * numerator / MIB, 1) * MIB;
+	return MAX(size / denominator * numerator / MIB, 1) * MIB;
 }
 
 void ts_default_fit(struct ts_settings *settings, const void *member)
@@ -47,20 +38,19 @@ void ts_default_fit(struct ts_settings *settings, const void *member)
 		{ &settings->resolver.memory_limit, part_of(memory, 1, 8) },
 		{ &limits[TS_BODY_BYTES], part_of(memory, 1, 8) },
 		{ &settings->resolver.index_memory_limit,
-		  at_least(part_of(memory, 2, 3), MIN_INDEXER_MEMORY) },
+		  MAX(part_of(memory, 2, 3), MIN_INDEXER_MEMORY) },
 		{ &settings->resolver.max_indexers, machine->processors + 1 },
-		{ &limits[TS_LONG_JOBS], at_least(memory / MEMORY_A_JOB, 2) },
-		{ &limits[TS_CONNECTIONS],
-		  at_least(smaller(machine->descriptors / DESCRIPTORS_A_CONNECTION,
-				   memory / MEMORY_A_CONNECTION),
-			   2) },
+		{ &limits[TS_LONG_JOBS], MAX(memory / MEMORY_A_JOB, 2) },
+		{ &limits[TS_CONNECTIONS], MAX(MIN(machine->descriptors / DESCRIPTORS_A_CONNECTION,
+						   memory / MEMORY_A_CONNECTION),
+					       2) },
 		{ &store->cache_limit, part_of(machine->disk, 1, 4) },
 		{ &store->limits.data_limit, data },
 		{ &store->limits.total_data_limit, data },
 	};
 	for (size_t i = 0; i < TS_ARRAY_SIZE(rules); i++)
 		if (rules[i].limit == member)
-			*rules[i].limit = smaller(*rules[i].limit, rules[i].most);
+			*rules[i].limit = MIN(*rules[i].limit, rules[i].most);
 	/* A cache that nobody has limited takes, for the moment, any file that the disk can. */
 	if (member == &store->cache_limit)
 		store->work_limit = settings->server.max_upload;
@@ -68,7 +58,7 @@ void ts_default_fit(struct ts_settings *settings, const void *member)
 
 void ts_limit_threads(const struct ts_machine *machine)
 {
-	uint64_t most = smaller(machine->processors, at_least(machine->memory / MEMORY_A_JOB, 1));
+	uint64_t most = MIN(machine->processors, MAX(machine->memory / MEMORY_A_JOB, 1));
 	if (most >= ts_processor_count(CPU_SETSIZE))
 		return;
 	char text[24];

@@ -130,7 +130,7 @@ static const struct flag {
 };
 
 /* Where each flag's value came from. A later source leaves an earlier one's value alone. */
-enum source {
+enum flag_source {
 	UNSET,
 	COMMAND_LINE,
 	CONFIGURATION,
@@ -140,7 +140,7 @@ enum source {
 
 struct parser {
 	struct ts_settings *settings;
-	enum source source, sources[TS_ARRAY_SIZE(flags)];
+	enum flag_source source, sources[TS_ARRAY_SIZE(flags)];
 };
 
 void ts_settings_print_help(void)
@@ -180,7 +180,7 @@ static struct ts_error *reject(const struct flag *flag, const char *value, const
 
 static struct ts_error *set(struct parser *parser, const struct flag *flag, const char *value)
 {
-	enum source *source = &parser->sources[flag - flags];
+	enum flag_source *source = &parser->sources[flag - flags];
 	if (*source != UNSET && *source != parser->source)
 		return NULL;
 	*source = parser->source;

@@ -4,7 +4,6 @@
 
 #include "common/scan.h"
 #include "daemon/job/verify/verify.h"
-#include "daemon/resolve/demangler.h"
 
 /* Of __restore_rt on x86-64. */
 #define SIGNAL_RETURN_ALIGNMENT 16
@@ -301,7 +300,7 @@ static struct ts_error *demangle_names(struct ts_log_answers *answers, struct ts
 	if (!ts_string_set_size(names) || (answers->resolution.flags & TS_LOOKUP_NO_DEMANGLED))
 		return NULL;
 	struct ts_buffer *all = &answers->demangled;
-	ts_cleanup_error struct ts_error *err = ts_demangle_names(
+	ts_cleanup_error struct ts_error *err = ts_resolver_demangle(
 		job->request->service->resolver, job->request->caller.space, names, all);
 	if (err) {
 		ts_warn(&job->reply->warnings, "symbols are not demangled: %s", err->message);

@@ -2,14 +2,12 @@
 
 #include <stdio.h>
 
-#include "common/file.h"
 #include "common/log.h"
 #include "daemon/store/spaces.h"
 
 enum {
 	MIN_SESSION_SIZE = 16,
 	SPACE_DIGITS = 32,
-	COPY_SIZE = 256 << 10,
 };
 
 const char *ts_data_space(const struct ts_caller *caller)
@@ -78,20 +76,11 @@ struct ts_error *ts_spool_stored_file(const struct ts_request *request, const st
 	struct ts_store *store = request->service->store;
 	ts_cleanup_close int fd = -1;
 	ts_cleanup(ts_spool_destroyp) struct ts_spool *spool = NULL;
-	ts_cleanup_free char *bytes = malloc(COPY_SIZE);
-	if (!bytes)
-		return &ts_enomem;
 	struct ts_error *err;
-	if ((err = ts_catalog_open(store, file, &fd)) ||
-	    (err = ts_spool_create_for(store, ts_data_space(&request->caller), TS_SPOOL_DATA,
-				       &spool)))
-		return err;
-	for (size_t count = COPY_SIZE; count == COPY_SIZE;)
-		if ((err = ts_read_at(fd, bytes, COPY_SIZE, spool->size, file->digest.text,
-				      &count)) ||
-		    (err = ts_spool_write(spool, bytes, count)))
-			return err;
-	if (!(err = ts_spool_finish(spool)))
+	if (!(err = ts_catalog_open(store, file, &fd)) &&
+	    !(err = ts_spool_create_for(store, ts_data_space(&request->caller), TS_SPOOL_DATA,
+					&spool)) &&
+	    !(err = ts_spool_fill(spool, fd, file->digest.text)))
 		*ret = ts_steal(spool);
 	return err;
 }

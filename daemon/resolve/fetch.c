@@ -4,7 +4,6 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "common/file.h"
 #include "common/log.h"
 #include "daemon/resolve/debuginfod.h"
 #include "daemon/resolve/intake.h"
@@ -15,13 +14,12 @@
 
 /* A program leads to its debug file, and that to its dwz and .dwo files. */
 enum {
-	MAX_ROUNDS = 3,
-	COPY_SIZE = 256 << 10
+	MAX_ROUNDS = 3
 };
 
 struct fetch {
 	struct ts_resolver *resolver;
-	char *id;
+	struct ts_id id;
 	struct ts_error *first_error;
 	const struct ts_plan *owner; /* Of the files that are being imported by name. */
 	bool downloads, added;
@@ -55,21 +53,12 @@ static struct ts_error *add_shared(struct ts_resolver *resolver, struct ts_spool
 static struct ts_error *copy_file(const char *path, uint64_t limit, struct ts_spool *spool)
 {
 	ts_cleanup_close int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-	if (fd < 0)
+	struct stat status;
+	if (fd < 0 || fstat(fd, &status) < 0)
 		return ts_error_errno(errno, "cannot open it");
-	ts_cleanup_free char *bytes = malloc(COPY_SIZE);
-	if (!bytes)
-		return &ts_enomem;
-	for (size_t count = COPY_SIZE; count == COPY_SIZE;) {
-		struct ts_error *err;
-		if ((err = ts_read_at(fd, bytes, COPY_SIZE, spool->size, "it", &count)) ||
-		    (err = ts_spool_write(spool, bytes, count)))
-			return err;
-		if (spool->size > limit)
-			return ts_error_format(TS_ERROR_TOO_LARGE,
-					       "it is larger than --max-upload");
-	}
-	return ts_spool_finish(spool);
+	if ((uint64_t)status.st_size > limit)
+		return ts_error_format(TS_ERROR_TOO_LARGE, "it is larger than --max-upload");
+	return ts_spool_fill(spool, fd, "it");
 }
 
 static bool is_stored(struct ts_store *store, const struct ts_digest *digest)
@@ -153,15 +142,15 @@ static void fetch_round(struct fetch *fetch, const struct ts_plan *plan)
 	if (plan)
 		import_wants(fetch, plan);
 	else
-		import_build(fetch, fetch->id);
+		import_build(fetch, fetch->id.text);
 	if (fetch->added || !fetch->downloads)
 		return;
 	if (!plan) {
-		download(fetch, fetch->id, "debuginfo");
+		download(fetch, fetch->id.text, "debuginfo");
 		/* Without the debug file that may exist, the program alone would give poor answers.
 		 */
 		if (!fetch->first_error)
-			download(fetch, fetch->id, "executable");
+			download(fetch, fetch->id.text, "executable");
 		return;
 	}
 	ts_vector_for_each (want, &plan->wants)
@@ -177,7 +166,7 @@ static struct ts_error *run_fetch(void *context, const char *space, void *argume
 	for (int round = 0; !err && round < MAX_ROUNDS; round++) {
 		ts_cleanup(ts_plan_releasep) struct ts_plan *plan = NULL;
 		fetch->added = false;
-		if (!(err = ts_plan_create(resolver->store, space, fetch->id, &plan)))
+		if (!(err = ts_plan_create(resolver->store, space, fetch->id.text, &plan)))
 			fetch_round(fetch, plan);
 		if (!fetch->added)
 			break;
@@ -189,7 +178,6 @@ static void destroy_fetch(void *argument)
 {
 	struct fetch *fetch = argument;
 	ts_error_destroy(fetch->first_error);
-	free(fetch->id);
 	free(fetch);
 }
 
@@ -200,11 +188,8 @@ struct ts_error *ts_resolver_fetch(struct ts_resolver *resolver, const char *spa
 	struct fetch *fetch = malloc(sizeof(*fetch));
 	if (!fetch)
 		return &ts_enomem;
-	*fetch = (struct fetch){ .resolver = resolver, .id = strdup(id), .downloads = downloads };
-	if (!fetch->id) {
-		destroy_fetch(fetch);
-		return &ts_enomem;
-	}
+	*fetch = (struct fetch){ .resolver = resolver, .downloads = downloads };
+	snprintf(fetch->id.text, sizeof(fetch->id), "%s", id);
 	/* Another key, since a download may be waiting for the very request that does without. */
 	struct ts_key key = ts_key_of(downloads ? "anywhere" : "here", id);
 	return ts_tasks_await(resolver->tasks, space, key.text, &fetching, fetch, deadline);

@@ -10,7 +10,7 @@
 #include "daemon/index/index.h"
 #include "daemon/index/protocol.h"
 #include "daemon/resolve/candidates.h"
-#include "daemon/resolve/matching.h"
+#include "daemon/resolve/child.h"
 #include "daemon/store/holds.h"
 #include "daemon/store/indexes.h"
 #include "daemon/store/scratch.h"
@@ -59,14 +59,14 @@ void ts_indexer_deinit(struct ts_indexer *indexer)
 	free(indexer->path);
 }
 
-struct ts_ticket ts_indexer_ticket(const char *space, const char *key, bool is_small)
+static struct ts_ticket ticket_for(const char *space, const char *key, bool is_small)
 {
 	/* Anyone can make up sessions, so they all queue as one caller. */
 	const char *caller = ts_space_is_anonymous(space) ? TS_ANONYMOUS_SPACE : space;
 	return (struct ts_ticket){ .caller = caller, .key = key, .is_small = is_small };
 }
 
-struct ts_child_limits ts_indexer_limits(const struct ts_indexer *indexer)
+static struct ts_child_limits limits_of(const struct ts_indexer *indexer)
 {
 	return (struct ts_child_limits){ .timeout = indexer->timeout,
 					 .memory = indexer->memory_limit,
@@ -75,12 +75,12 @@ struct ts_child_limits ts_indexer_limits(const struct ts_indexer *indexer)
 }
 
 struct run {
-	const char *mode, *key;
-	struct ts_error *(*send_files)(struct ts_indexer *indexer, struct ts_child *child,
-				       const void *input);
-	const void *input;
+	const char *mode, *key, *space;
+	/* The input is a spool, a plan's files, or one of those alone. */
+	const struct ts_spool *spool;
+	const struct ts_plan *plan;
+	const struct ts_file *alone;
 
-	const char *space;
 	struct ts_scratch output;
 	bool crashed;
 };
@@ -96,18 +96,43 @@ static struct ts_error *make_room_for_output(void *context)
 	return ts_scratch_follow(&run->output, run->space, STORED_COPIES);
 }
 
+static const char *role_of(const struct run *run, const struct ts_file *file)
+{
+	if (run->alone || file == run->plan->program)
+		return "program";
+	if (file == run->plan->debug)
+		return "debug";
+	return file == run->plan->dwz ? "dwz" : "dwo";
+}
+
+static struct ts_error *send_files(struct ts_indexer *indexer, const struct run *run,
+				   struct ts_child *child)
+{
+	if (run->spool)
+		return ts_child_send(child, "program", run->spool->fd);
+	indexer->index_runs += !run->alone;
+	struct ts_error *err = NULL;
+	for (size_t i = 0; !err && i < (run->alone ? 1 : run->plan->files.size); i++) {
+		const struct ts_file *file = run->alone ? run->alone : run->plan->files.data[i];
+		ts_cleanup_close int fd = -1;
+		if (!(err = ts_catalog_open(indexer->store, file, &fd)))
+			err = ts_child_send(child, role_of(run, file), fd);
+	}
+	return err;
+}
+
 static struct ts_error *execute(struct ts_indexer *indexer, struct run *run)
 {
 	struct ts_error *err;
 	if ((err = ts_failures_recall(indexer->store, run->key)) ||
 	    (err = ts_scratch_open(&run->output, indexer->store)))
 		return err;
-	struct ts_child_limits limits = ts_indexer_limits(indexer);
+	struct ts_child_limits limits = limits_of(indexer);
 	limits.watch = make_room_for_output;
 	limits.context = run;
 	ts_cleanup(ts_child_deinit) struct ts_child child;
 	if ((err = ts_child_init(&child, indexer->path, run->mode, run->output.fd, limits)) ||
-	    (err = run->send_files(indexer, &child, run->input)))
+	    (err = send_files(indexer, run, &child)))
 		return err;
 	err = ts_child_finish(&child);
 	run->crashed = err && child.crashed;
@@ -116,24 +141,10 @@ static struct ts_error *execute(struct ts_indexer *indexer, struct run *run)
 	return err ? err : make_room_for_output(run);
 }
 
-static struct ts_error *read_output(int output, struct ts_buffer *text)
-{
-	lseek(output, 0, SEEK_SET);
-	return ts_read_all(output, MAX_INFO_SIZE, "the list of split units", text);
-}
-
 static struct ts_error *nonsense(void)
 {
 	return ts_error_format(TS_ERROR_INDEXER_FAILED,
 			       "the indexer's output makes no sense; install tracesym again");
-}
-
-static struct ts_error *send_spool(struct ts_indexer *indexer, struct ts_child *child,
-				   const void *input)
-{
-	(void)indexer;
-	const struct ts_spool *spool = input;
-	return ts_child_send(child, "program", spool->fd);
 }
 
 struct ts_error *ts_indexer_inspect(struct ts_indexer *indexer, const char *space,
@@ -142,14 +153,16 @@ struct ts_error *ts_indexer_inspect(struct ts_indexer *indexer, const char *spac
 	char key[sizeof(spool->digest) + 32];
 	snprintf(key, sizeof(key), "inspect %d %s", TS_INDEX_VERSION, spool->digest.text);
 	ts_cleanup(ts_ticket_release) struct ts_ticket ticket =
-		ts_indexer_ticket(space, key, spool->size <= SMALL_SIZE);
+		ticket_for(space, key, spool->size <= SMALL_SIZE);
 	ts_fair_queue_wait(&indexer->inspections, &ticket);
-	ts_cleanup(run_deinit) struct run run = { "inspect", key, send_spool, spool,
-						  .space = space };
+	ts_cleanup(run_deinit) struct run run = { "inspect", key, space, .spool = spool };
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer text = { 0 };
 	ts_cleanup_free struct ts_file_info *info = NULL;
 	struct ts_error *err;
-	if ((err = execute(indexer, &run)) || (err = read_output(run.output.fd, &text)) ||
+	if ((err = execute(indexer, &run)))
+		return err;
+	lseek(run.output.fd, 0, SEEK_SET);
+	if ((err = ts_read_all(run.output.fd, MAX_INFO_SIZE, "the list of split units", &text)) ||
 	    (err = ts_error_unless(
 		     ts_file_info_parse(ts_buffer_view(&text), TS_INDEX_VERSION, &info),
 		     TS_ERROR_DAMAGED)))
@@ -160,47 +173,11 @@ struct ts_error *ts_indexer_inspect(struct ts_indexer *indexer, const char *spac
 	return NULL;
 }
 
-static struct ts_error *send_stored(struct ts_indexer *indexer, struct ts_child *child,
-				    const char *role, const struct ts_file *file)
-{
-	ts_cleanup_close int fd = -1;
-	struct ts_error *err = ts_catalog_open(indexer->store, file, &fd);
-	return err ? err : ts_child_send(child, role, fd);
-}
-
-static const char *role_of(const struct ts_plan *plan, const struct ts_file *file)
-{
-	if (file == plan->program)
-		return "program";
-	if (file == plan->debug)
-		return "debug";
-	return file == plan->dwz ? "dwz" : "dwo";
-}
-
-static struct ts_error *send_plan(struct ts_indexer *indexer, struct ts_child *child,
-				  const void *input)
-{
-	const struct ts_plan *plan = input;
-	indexer->index_runs++;
-	struct ts_error *err = NULL;
-	for (size_t i = 0; i < plan->files.size && !err; i++)
-		err = send_stored(indexer, child, role_of(plan, plan->files.data[i]),
-				  plan->files.data[i]);
-	return err;
-}
-
-static struct ts_error *send_alone(struct ts_indexer *indexer, struct ts_child *child,
-				   const void *input)
-{
-	return send_stored(indexer, child, "program", input);
-}
-
 /* A file that crashes the indexer by itself is remembered, and so loses its build-id to others. */
 static void try_alone(struct ts_indexer *indexer, const char *space, const struct ts_file *file)
 {
 	struct ts_digest key = ts_index_key(&file, 1);
-	ts_cleanup(run_deinit) struct run run = { "index", key.text, send_alone, file,
-						  .space = space };
+	ts_cleanup(run_deinit) struct run run = { "index", key.text, space, .alone = file };
 	ts_error_destroy(execute(indexer, &run));
 }
 
@@ -232,7 +209,7 @@ static bool fetch_index(struct ts_indexer *indexer, const char *space, const str
 	if (!ts_indexes_are_shared(indexer->store))
 		return false;
 	ts_cleanup(ts_ticket_release) struct ts_ticket ticket =
-		ts_indexer_ticket(space, plan->key.text, is_small(plan));
+		ticket_for(space, plan->key.text, is_small(plan));
 	ts_fair_queue_wait(&indexer->fetches, &ticket);
 	if (has_index(indexer, plan))
 		return true;
@@ -256,22 +233,17 @@ struct ts_error *ts_indexer_index(struct ts_indexer *indexer, const char *space,
 	int64_t queued_at = ts_now();
 	const char *key = plan->key.text;
 	ts_cleanup(ts_ticket_release) struct ts_ticket ticket =
-		ts_indexer_ticket(space, key, is_small(plan));
+		ticket_for(space, key, is_small(plan));
 	ticket.memory = size_of(plan) * MEMORY_A_BYTE;
 	ts_fair_queue_wait(&indexer->indexings, &ticket);
 
 	/* Another run may have ended since the request looked. */
-	struct ts_stored_index *stored = NULL;
-	struct ts_error *err = ts_indexes_open(indexer->store, key, &stored);
-	if (err || stored) {
-		ts_stored_index_close(stored);
-		return err;
-	}
-	if (ts_now() - queued_at > TS_SECOND && fetch_index(indexer, space, plan))
+	if (has_index(indexer, plan) ||
+	    (ts_now() - queued_at > TS_SECOND && fetch_index(indexer, space, plan)))
 		return NULL;
 	int64_t started_at = ts_now();
-	ts_cleanup(run_deinit) struct run run = { "index", key, send_plan, plan, .space = space };
-	err = execute(indexer, &run);
+	ts_cleanup(run_deinit) struct run run = { "index", key, space, .plan = plan };
+	struct ts_error *err = execute(indexer, &run);
 	indexer->index_time += ts_now() - started_at;
 	indexer->index_failures += err != NULL;
 	if (run.crashed && plan->files.size > 1)
@@ -298,21 +270,57 @@ struct ts_error *ts_indexer_index(struct ts_indexer *indexer, const char *space,
 	return NULL;
 }
 
-static struct ts_error *probe(const struct ts_indexer *indexer, struct ts_sandbox_layers *ret)
+static struct ts_error *write_names(int fd, const struct ts_string_set *names)
 {
-	/* Not in the state folder: the answer is wanted when the disk is full, too. */
-	ts_cleanup_close int output = memfd_create("probe", MFD_CLOEXEC);
-	if (output < 0)
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer list = { 0 };
+	for (size_t i = 0; i < ts_string_set_size(names); i++) {
+		ts_buffer_string(&list, ts_string_set_get(names, i).data);
+		ts_buffer_char(&list, '\0');
+	}
+	struct ts_error *err = ts_buffer_check(&list);
+	if (!err)
+		err = ts_write_all(fd, list.data, list.size, "the names");
+	lseek(fd, 0, SEEK_SET);
+	return err;
+}
+
+/* Not in the state folder: the answer is wanted when the disk is full, too. */
+static struct ts_error *run_in_memory(const struct ts_indexer *indexer, const char *mode,
+				      struct ts_child_limits limits,
+				      const struct ts_string_set *names, struct ts_buffer *out)
+{
+	ts_cleanup_close int input = memfd_create("names", MFD_CLOEXEC);
+	ts_cleanup_close int output = memfd_create(mode, MFD_CLOEXEC);
+	if (input < 0 || output < 0)
 		return ts_error_errno(errno, "cannot start the indexer");
 	ts_cleanup(ts_child_deinit) struct ts_child child;
+	struct ts_error *err;
+	if ((err = ts_child_init(&child, indexer->path, mode, output, limits)) ||
+	    (names && ((err = write_names(input, names)) ||
+		       (err = ts_child_send(&child, "names", input)))) ||
+	    (err = ts_child_finish(&child)))
+		return err;
+	lseek(output, 0, SEEK_SET);
+	return ts_read_all(output, TS_MAX_NAME_LIST_SIZE, "the indexer's output", out);
+}
+
+struct ts_error *ts_indexer_demangle(struct ts_indexer *indexer, const char *space,
+				     const struct ts_string_set *names, struct ts_buffer *out)
+{
+	ts_cleanup(ts_ticket_release) struct ts_ticket ticket = ticket_for(space, space, true);
+	ts_fair_queue_wait(&indexer->inspections, &ticket);
+	return run_in_memory(indexer, "demangle", limits_of(indexer), names, out);
+}
+
+static struct ts_error *probe(const struct ts_indexer *indexer, struct ts_sandbox_layers *ret)
+{
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer text = { 0 };
 	ts_cleanup_json json_t *found = NULL;
 	struct ts_error *err;
 	struct ts_child_limits limits = { .timeout = PROBE_TIMEOUT,
 					  .memory = PROBE_MEMORY,
 					  .stop_fd = indexer->stop_fd };
-	if ((err = ts_child_init(&child, indexer->path, "probe", output, limits)) ||
-	    (err = ts_child_finish(&child)) || (err = read_output(output, &text)) ||
+	if ((err = run_in_memory(indexer, "probe", limits, NULL, &text)) ||
 	    (err = ts_json_parse(ts_buffer_view(&text), NULL, NULL, &found)))
 		return err;
 	if (!json_object_get(found, "seccomp"))

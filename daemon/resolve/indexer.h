@@ -6,7 +6,6 @@
 #define TS_RESOLVE_INDEXER_H
 
 #include "common/fair_queue.h"
-#include "daemon/resolve/child.h"
 #include "daemon/resolve/plan.h"
 
 /** Which layers of the indexer's sandbox work on this machine. */
@@ -34,12 +33,6 @@ struct ts_indexer {
 ts_must_check struct ts_error *ts_indexer_init(struct ts_indexer *indexer);
 void ts_indexer_deinit(struct ts_indexer *indexer);
 
-/** A place in one of the indexer's queues, for work on @p key on behalf of @p space. */
-struct ts_ticket ts_indexer_ticket(const char *space, const char *key, bool is_small);
-
-/** The limits of one run. */
-struct ts_child_limits ts_indexer_limits(const struct ts_indexer *indexer);
-
 /** Learn the info of a finished spool. The caller frees it. */
 ts_must_check struct ts_error *ts_indexer_inspect(struct ts_indexer *indexer, const char *space,
 						  const struct ts_spool *spool,
@@ -47,6 +40,11 @@ ts_must_check struct ts_error *ts_indexer_inspect(struct ts_indexer *indexer, co
 /** Index a plan's files and store the index under its key, unless one is there. */
 ts_must_check struct ts_error *ts_indexer_index(struct ts_indexer *indexer, const char *space,
 						const struct ts_plan *plan);
+/** Append the readable form of each of @p names, in order, with a NUL after each. One that is not
+ * mangled gives the empty string. */
+ts_must_check struct ts_error *ts_indexer_demangle(struct ts_indexer *indexer, const char *space,
+						   const struct ts_string_set *names,
+						   struct ts_buffer *out);
 /** Have the indexer try its sandbox. The first answer is kept. */
 ts_must_check struct ts_error *ts_indexer_probe(struct ts_indexer *indexer,
 						struct ts_sandbox_layers *ret);

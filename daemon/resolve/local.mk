@@ -4,7 +4,6 @@ libdaemon_a_SOURCES += \
 	daemon/resolve/child.c daemon/resolve/child.h \
 	daemon/resolve/debug_id.c daemon/resolve/debug_id.h \
 	daemon/resolve/debuginfod.c daemon/resolve/debuginfod.h \
-	daemon/resolve/demangler.c daemon/resolve/demangler.h \
 	daemon/resolve/fetch.c \
 	daemon/resolve/indexer.c daemon/resolve/indexer.h \
 	daemon/resolve/intake.c daemon/resolve/intake.h \

@@ -241,6 +241,12 @@ struct ts_resolver_usage ts_resolver_usage(struct ts_resolver *resolver)
 						   &resolver->indexer.indexings) };
 }
 
+struct ts_error *ts_resolver_demangle(struct ts_resolver *resolver, const char *space,
+				      const struct ts_string_set *names, struct ts_buffer *out)
+{
+	return ts_indexer_demangle(&resolver->indexer, space, names, out);
+}
+
 struct ts_error *ts_resolver_probe_sandbox(struct ts_resolver *resolver,
 					   struct ts_sandbox_layers *ret)
 {

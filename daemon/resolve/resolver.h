@@ -89,6 +89,10 @@ struct ts_resolver_usage {
 };
 
 struct ts_resolver_usage ts_resolver_usage(struct ts_resolver *resolver);
+/** As ts_indexer_demangle(). Names that come with no binary are foreign input too. */
+ts_must_check struct ts_error *ts_resolver_demangle(struct ts_resolver *resolver, const char *space,
+						    const struct ts_string_set *names,
+						    struct ts_buffer *out);
 /** Which layers confine the indexer. The first call runs it to find out. */
 ts_must_check struct ts_error *ts_resolver_probe_sandbox(struct ts_resolver *resolver,
 							 struct ts_sandbox_layers *ret);

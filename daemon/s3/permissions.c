@@ -1,4 +1,4 @@
-/* Tries what a replica must be allowed to do, before any user's request depends on it. */
+/* Tries what the daemon must be allowed to do, before any user's request depends on it. */
 #include "daemon/s3/request.h"
 
 #define TRIAL_NAME "permission-check"

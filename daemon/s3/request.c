@@ -349,7 +349,7 @@ static void exchange_deinit(struct s3_exchange *exchange)
 	curl_slist_free_all(exchange->headers);
 }
 
-/* At random up to a limit that doubles, so that replicas do not come back in step. */
+/* At random up to a limit that doubles, so that daemons do not come back in step. */
 static void back_off(int failures)
 {
 	int64_t limit = FIRST_BACKOFF << (failures - 1);

@@ -22,7 +22,7 @@ enum ts_feature {
 };
 extern const char *const ts_feature_names[TS_FEATURE_COUNT];
 
-enum ts_symbol_table {
+enum ts_table_kind {
 	TS_TABLE_NONE,
 	TS_TABLE_DYNAMIC,
 	TS_TABLE_MINI,
@@ -39,7 +39,7 @@ struct ts_file_info {
 	const char *kind_name;
 	enum ts_binary_kind kind;
 	bool has[TS_FEATURE_COUNT];
-	enum ts_symbol_table symbol_table;
+	enum ts_table_kind symbol_table;
 	const char *build_id, *crc32;
 	const char *layout, *code, *local_symbols, *global_symbols; /* Hashes. */
 	struct ts_file_link debuglink;				    /* Its id is a checksum. */

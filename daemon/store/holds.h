@@ -3,8 +3,6 @@
 #ifndef TS_HOLDS_H
 #define TS_HOLDS_H
 
-#include <sys/queue.h>
-
 #include "daemon/store/catalog.h"
 
 enum {

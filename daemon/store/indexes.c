@@ -112,7 +112,8 @@ struct ts_error *ts_indexes_drop_made_from(struct ts_store *store, const char *d
 /* Marks the handles of an index as removed, unless one is pinned. */
 static bool close_to_readers(struct ts_store *store, int64_t generation, bool even_pinned)
 {
-	for (struct ts_stored_index *index = store->open_indexes; index; index = index->next) {
+	for (struct ts_stored_index *index = LIST_FIRST(&store->open_indexes); index;
+	     index = LIST_NEXT(index, siblings)) {
 		int pins = 0;
 		if (index->generation != generation ||
 		    atomic_compare_exchange_strong(&index->pins, &pins, REMOVED) || pins < 0)
@@ -177,16 +178,12 @@ struct ts_error *ts_indexes_open(struct ts_store *store, const char *key,
 		ts_query(&session, "SELECT generation, summary FROM indexes WHERE key = ?",
 			 ts_sql_text(key));
 	bool found = ts_next_row(&session, row);
-	struct ts_error *err = found ? read_summary(index, ts_column_text(row, 1)) : NULL;
-	if (err) {
-		ts_session_fail(&session, err);
-		found = false;
-	}
-	if (found) {
+	if (found)
+		ts_session_fail(&session, read_summary(index, ts_column_text(row, 1)));
+	if ((found &= !session.error)) {
 		index->generation = ts_column_int(row, 0);
 		pthread_mutex_lock(&store->open_indexes_lock);
-		index->next = store->open_indexes;
-		store->open_indexes = index;
+		LIST_INSERT_HEAD(&store->open_indexes, index, siblings);
 		pthread_mutex_unlock(&store->open_indexes_lock);
 	} else {
 		free(index);
@@ -200,10 +197,7 @@ void ts_stored_index_close(struct ts_stored_index *index)
 	if (!index)
 		return;
 	TS_HOLD(&index->store->open_indexes_lock);
-	struct ts_stored_index **link = &index->store->open_indexes;
-	while (*link != index)
-		link = &(*link)->next;
-	*link = index->next;
+	LIST_REMOVE(index, siblings);
 	ts_warnings_deinit(&index->warnings);
 	free(index);
 }

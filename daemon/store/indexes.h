@@ -14,7 +14,7 @@ struct ts_stored_index {
 	struct ts_warnings warnings;
 
 	struct ts_store *store;
-	struct ts_stored_index *next;
+	LIST_ENTRY(ts_stored_index) siblings;
 	atomic_int pins; /* Negative once the index has been removed. */
 };
 

@@ -4,7 +4,6 @@
 #define TS_STORE_INTERNAL_H
 
 #include <stdatomic.h>
-#include <sys/queue.h>
 
 #include "common/lock.h"
 #include "daemon/store/backend.h"
@@ -19,15 +18,15 @@
 
 /** The spools of one space. */
 struct ts_spool_account {
-	struct ts_spool_account *next;
-	struct ts_spool *spools;
+	LIST_ENTRY(ts_spool_account) siblings;
+	LIST_HEAD(, ts_spool) spools;
 	uint64_t data_bytes, cache_bytes;
 	char space[];
 };
 
 struct ts_ledger {
 	pthread_mutex_t lock; /* Nothing else is taken under it. */
-	struct ts_spool_account *accounts;
+	LIST_HEAD(, ts_spool_account) accounts;
 	atomic_uint_fast64_t data_bytes, cache_bytes, scratch_bytes;
 	LIST_HEAD(, ts_pin) pins;
 };
@@ -56,7 +55,7 @@ struct ts_store {
 	/** Keeps an index from being opened while it is being removed. Taken inside a session. */
 	pthread_mutex_t removal_lock;
 	pthread_mutex_t open_indexes_lock;
-	struct ts_stored_index *open_indexes;
+	LIST_HEAD(, ts_stored_index) open_indexes;
 };
 
 /** How many bytes the disk lacks to have @p free_bytes free. */

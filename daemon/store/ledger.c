@@ -1,5 +1,6 @@
 /* Counts the spools, which take disk before the catalog knows of them. */
 #include <inttypes.h>
+#include <sys/param.h>
 
 #include "daemon/store/internal.h"
 #include "daemon/store/spaces.h"
@@ -11,22 +12,16 @@ enum {
 	GUARANTEED_BYTES = 16 << 20
 };
 
-static uint64_t at_least(uint64_t value, uint64_t floor)
-{
-	return value > floor ? value : floor;
-}
-
 uint64_t ts_work_room(const struct ts_store *store)
 {
-	return at_least(at_least(store->settings.cache_limit, store->settings.work_limit),
-			LEAST_WORK_ROOM);
+	return MAX(MAX(store->settings.cache_limit, store->settings.work_limit), LEAST_WORK_ROOM);
 }
 
 static struct ts_spool_account *find_account(struct ts_ledger *ledger, const char *space)
 {
-	struct ts_spool_account *account = ledger->accounts;
+	struct ts_spool_account *account = LIST_FIRST(&ledger->accounts);
 	while (account && !ts_spaces_share_limits(account->space, space))
-		account = account->next;
+		account = LIST_NEXT(account, siblings);
 	return account;
 }
 
@@ -38,12 +33,10 @@ struct ts_error *ts_ledger_add(struct ts_ledger *ledger, struct ts_spool *spool,
 		if (!(account = calloc(1, sizeof(*account) + strlen(space) + 1)))
 			return &ts_enomem;
 		memcpy(account->space, space, strlen(space) + 1);
-		account->next = ledger->accounts;
-		ledger->accounts = account;
+		LIST_INSERT_HEAD(&ledger->accounts, account, siblings);
 	}
 	spool->account = account;
-	spool->next = account->spools;
-	account->spools = spool;
+	LIST_INSERT_HEAD(&account->spools, spool, siblings);
 	return NULL;
 }
 
@@ -60,18 +53,11 @@ void ts_ledger_remove(struct ts_ledger *ledger, struct ts_spool *spool)
 {
 	TS_HOLD(&ledger->lock);
 	refund(ledger, spool);
-	struct ts_spool_account *account = spool->account;
-	struct ts_spool **link = &account->spools;
-	while (*link != spool)
-		link = &(*link)->next;
-	*link = spool->next;
-	if (account->spools)
+	LIST_REMOVE(spool, siblings);
+	if (!LIST_EMPTY(&spool->account->spools))
 		return;
-	struct ts_spool_account **account_link = &ledger->accounts;
-	while (*account_link != account)
-		account_link = &(*account_link)->next;
-	*account_link = account->next;
-	free(account);
+	LIST_REMOVE(spool->account, siblings);
+	free(spool->account);
 }
 
 /* A file that is stored already may be sent again, even with nothing left of the quota. */
@@ -80,8 +66,8 @@ static bool fits_as_data(const struct ts_ledger *ledger, const struct ts_spool *
 {
 	const struct ts_quota *quota = &spool->quota;
 	return spool->purpose != TS_SPOOL_CACHE &&
-	       spool->account->data_bytes + size <= at_least(quota->left, quota->largest_file) &&
-	       ledger->data_bytes + size <= at_least(quota->total_left, quota->largest_file);
+	       spool->account->data_bytes + size <= MAX(quota->left, quota->largest_file) &&
+	       ledger->data_bytes + size <= MAX(quota->total_left, quota->largest_file);
 }
 
 struct ts_error *ts_ledger_charge(struct ts_store *store, struct ts_spool *spool, uint64_t size)
@@ -125,8 +111,8 @@ bool ts_ledger_holds(struct ts_ledger *ledger, const char *space, const char *di
 {
 	TS_HOLD(&ledger->lock);
 	const struct ts_spool_account *account = find_account(ledger, space);
-	for (const struct ts_spool *spool = account ? account->spools : NULL; spool;
-	     spool = spool->next)
+	for (const struct ts_spool *spool = account ? LIST_FIRST(&account->spools) : NULL; spool;
+	     spool = LIST_NEXT(spool, siblings))
 		if (spool->is_finished && strcmp(spool->digest.text, digest) == 0)
 			return true;
 	return false;

@@ -1,15 +1,11 @@
 #include "daemon/store/quota.h"
 
 #include <inttypes.h>
+#include <sys/param.h>
 
 static uint64_t left_of(uint64_t limit, uint64_t used)
 {
 	return limit > used ? limit - used : 0;
-}
-
-static uint64_t smaller(uint64_t a, uint64_t b)
-{
-	return a < b ? a : b;
 }
 
 struct usage {
@@ -34,7 +30,7 @@ static struct usage read_usage(struct ts_session *session, const char *space)
  * those of a build farm. */
 static uint64_t shared_reserve(const struct ts_limits *limits, uint64_t capacity)
 {
-	return smaller(limits->data_limit, capacity / 2);
+	return MIN(limits->data_limit, capacity / 2);
 }
 
 static uint64_t left_for_users(const struct ts_limits *limits, const struct usage *usage,
@@ -48,7 +44,7 @@ struct ts_quota ts_quota_read(struct ts_session *session, const struct ts_limits
 			      uint64_t disk, const char *space)
 {
 	struct usage usage = read_usage(session, space);
-	uint64_t total = limits->total_data_limit, capacity = smaller(usage.all + disk, total);
+	uint64_t total = limits->total_data_limit, capacity = MIN(usage.all + disk, total);
 	struct ts_quota quota = { .limits = *limits,
 				  .left = left_of(limits->data_limit, usage.own),
 				  .left_for_guests =

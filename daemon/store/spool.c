@@ -12,7 +12,8 @@
 
 enum {
 	/* How far a spool grows between two evictions. */
-	EVICTION_STEP = 4 << 20
+	EVICTION_STEP = 4 << 20,
+	COPY_SIZE = 256 << 10
 };
 
 struct ts_error *ts_spool_create_for(struct ts_store *store, const char *space,
@@ -112,6 +113,16 @@ struct ts_error *ts_spool_finish(struct ts_spool *spool)
 	if (!err)
 		ts_ledger_note_finished(&spool->store->ledger, spool);
 	return err;
+}
+
+struct ts_error *ts_spool_fill(struct ts_spool *spool, int fd, const char *name)
+{
+	ts_cleanup_free char *bytes = malloc(COPY_SIZE);
+	struct ts_error *err = bytes ? NULL : &ts_enomem;
+	for (size_t count = COPY_SIZE; !err && count == COPY_SIZE;)
+		if (!(err = ts_read_at(fd, bytes, COPY_SIZE, spool->size, name, &count)))
+			err = ts_spool_write(spool, bytes, count);
+	return err ? err : ts_spool_finish(spool);
 }
 
 struct ts_error *ts_store_scratch_file(struct ts_store *store, int *fd_ret)

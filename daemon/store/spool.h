@@ -4,6 +4,8 @@
 #ifndef TS_SPOOL_H
 #define TS_SPOOL_H
 
+#include <sys/queue.h>
+
 #include "daemon/store/digester.h"
 #include "daemon/store/store.h"
 
@@ -34,7 +36,7 @@ struct ts_spool {
 
 	/* Under the ledger's lock. */
 	struct ts_spool_account *account;
-	struct ts_spool *next;
+	LIST_ENTRY(ts_spool) siblings;
 	uint64_t data_bytes, cache_bytes;
 	bool is_finished;
 };
@@ -57,6 +59,8 @@ ts_must_check struct ts_error *ts_spool_claim(struct ts_spool *spool, size_t siz
 ts_must_check struct ts_error *ts_spool_write(struct ts_spool *spool, const void *bytes,
 					      size_t size);
 ts_must_check struct ts_error *ts_spool_finish(struct ts_spool *spool);
+/** Write all of the file @p fd, which errors call @p name, and finish. */
+ts_must_check struct ts_error *ts_spool_fill(struct ts_spool *spool, int fd, const char *name);
 
 /** Open a file without a name. It is not counted; scratch.h has one that is. */
 ts_must_check struct ts_error *ts_store_scratch_file(struct ts_store *store, int *fd_ret);
