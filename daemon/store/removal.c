@@ -63,11 +63,13 @@ struct ts_error *ts_catalog_expire(struct ts_store *store)
 	struct ts_error *err = NULL;
 	for (bool found = store->settings.limits.retention; found && !err;) {
 		ts_cleanup(ts_string_set_deinit) struct ts_string_set digests = { 0 };
+		ts_cleanup(ts_buffer_deinit) struct ts_buffer log = { 0 };
 		TS_HOLD(&store->files_lock);
 		struct ts_session session =
 			ts_session_begin(store->local, TS_SESSION_WRITE_DURABLY);
-		ts_rows_expire(&session, store->settings.limits.retention, &digests);
-		err = ts_catalog_finish_removal(store, &session, &digests);
+		ts_rows_expire(&session, store->settings.limits.retention, &digests, &log);
+		if (!(err = ts_catalog_finish_removal(store, &session, &digests)))
+			ts_log_expiry(&log);
 		found = ts_string_set_size(&digests);
 	}
 	return err;

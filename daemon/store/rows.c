@@ -271,21 +271,28 @@ static void append_label(struct ts_buffer *out, struct ts_query *row)
 /* A few at a time, so that uploads get their turns. */
 #define EXPIRED "FROM files WHERE keep AND kept_at < ?1 ORDER BY kept_at, id LIMIT 32"
 
-void ts_rows_expire(struct ts_session *session, int64_t retention, struct ts_string_set *digests)
+void ts_rows_expire(struct ts_session *session, int64_t retention, struct ts_string_set *digests,
+		    struct ts_buffer *log)
 {
 	if (!retention)
 		return;
-	ts_cleanup(ts_buffer_deinit) struct ts_buffer label = { 0 };
 	struct ts_sql_value cutoff = ts_sql_int(session->now - (retention / 1000));
 	struct ts_query *row =
 		ts_query(session, "SELECT type, name, space, digest " EXPIRED, cutoff);
-	/* Before the commit, so that no crash leaves a removal out of the log. */
-	for (; ts_next_row(session, row); label.size = 0) {
-		append_label(&label, row);
-		ts_log("--retention removed %s, the %.*s", ts_column_text(row, 3),
-		       TS_TEXT_ARGS(ts_buffer_view(&label)));
+	for (; ts_next_row(session, row); ts_buffer_char(log, '\n')) {
+		ts_buffer_format(log, "--retention removed %s, the ", ts_column_text(row, 3));
+		append_label(log, row);
 	}
+	ts_session_fail(session, ts_buffer_check(log));
 	ts_rows_delete(session, ts_query(session, "SELECT id, digest " EXPIRED, cutoff), digests);
+}
+
+void ts_log_expiry(const struct ts_buffer *log)
+{
+	for (struct ts_text rest = ts_buffer_view(log); rest.size;) {
+		struct ts_text line = ts_text_next_line(&rest);
+		ts_log("%.*s", TS_TEXT_ARGS(line));
+	}
 }
 
 void ts_rows_trim_removals(struct ts_session *session)

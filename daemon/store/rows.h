@@ -60,8 +60,11 @@ void ts_rows_delete(struct ts_session *session, struct ts_query *row,
 		    struct ts_string_set *digests);
 void ts_rows_remove(struct ts_session *session, const struct ts_removal *removal,
 		    struct ts_string_set *digests);
-/** Delete some of the data that is older than @p retention, and log each file. */
-void ts_rows_expire(struct ts_session *session, int64_t retention, struct ts_string_set *digests);
+/** Delete some of the data that is older than @p retention, and add a line about each to @p log. */
+void ts_rows_expire(struct ts_session *session, int64_t retention, struct ts_string_set *digests,
+		    struct ts_buffer *log);
+/** Call it once the data is gone. */
+void ts_log_expiry(const struct ts_buffer *log);
 /** Bound the record of removals, by forgetting the oldest. */
 void ts_rows_trim_removals(struct ts_session *session);
 

@@ -11,10 +11,11 @@
 static struct ts_error *expire_some(struct ts_replica *replica, bool *found_ret)
 {
 	ts_cleanup(ts_string_set_deinit) struct ts_string_set digests = { 0 };
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer log = { 0 };
 	struct ts_session session = ts_session_begin(replica->database, TS_SESSION_WRITE_DURABLY);
 	struct ts_limits limits = ts_limits_read(&session);
 	struct ts_sql_value now = ts_sql_int(session.now);
-	ts_rows_expire(&session, limits.retention, &digests);
+	ts_rows_expire(&session, limits.retention, &digests, &log);
 	if (limits.cache_age)
 		ts_rows_delete(&session,
 			       ts_query(&session,
@@ -28,7 +29,10 @@ static struct ts_error *expire_some(struct ts_replica *replica, bool *found_ret)
 		   "'abandoned' END WHERE state IN ('live', 'pending') AND due_at <= ?1",
 		   now);
 	*found_ret = ts_string_set_size(&digests);
-	return ts_session_finish(&session);
+	struct ts_error *err = ts_session_finish(&session);
+	if (!err)
+		ts_log_expiry(&log);
+	return err;
 }
 
 /* The last change before the cutoff stays, since a replica that is up to date may name it. */
