@@ -4,7 +4,6 @@ libdaemon_a_SOURCES += \
 	daemon/store/catalog.c daemon/store/catalog.h \
 	daemon/store/check.c \
 	daemon/store/clock.c \
-	daemon/store/connection.c daemon/store/connection.h \
 	daemon/store/database.c daemon/store/database.h \
 	daemon/store/digester.c daemon/store/digester.h \
 	daemon/store/disk.c \

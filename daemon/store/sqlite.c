@@ -11,15 +11,36 @@
 #include "common/clock.h"
 #include "common/lock.h"
 #include "common/log.h"
-#include "daemon/store/connection.h"
+#include "common/percent.h"
 #include "daemon/store/old_sqlite.h"
 
 enum {
 	MAX_IDLE_CONNECTIONS = 8,
+	BUSY_TIMEOUT_MS = 10000,
 	/* A log this short is left to be used again, which is cheaper than growing a new one. */
 	MAX_IDLE_LOG_SIZE = 128 << 10,
 	/* How long writers are held up for the readers of a log that is to be emptied. */
 	TRUNCATE_TIMEOUT_MS = 100
+};
+
+struct statement {
+	struct ts_query query; /* First, so that a pointer to it is one to the whole. */
+	const char *sql;
+	sqlite3_stmt *prepared;
+};
+TS_DEFINE_VECTOR(statement_vector, struct statement *)
+
+struct sqlite_connection {
+	sqlite3 *handle;
+	const char *path; /* Borrowed. */
+	struct statement_vector statements;
+};
+
+enum open_mode {
+	OPEN_TO_READ_HEADER, /* Leaves the folder as it is, and the schema unread. */
+	OPEN_TO_READ,	     /* Leaves the folder as it is. */
+	OPEN_TO_WRITE,
+	OPEN_TO_CREATE,
 };
 
 struct sqlite {
@@ -34,9 +55,130 @@ struct sqlite {
 	atomic_uint_fast64_t inode, losses;
 
 	pthread_mutex_t pool_lock;
-	struct ts_sqlite_connection *idle[MAX_IDLE_CONNECTIONS];
+	struct sqlite_connection *idle[MAX_IDLE_CONNECTIONS];
 	size_t idle_count;
 };
+
+static enum ts_error_code code_of(sqlite3 *handle)
+{
+	int number = sqlite3_system_errno(handle);
+	switch (sqlite3_errcode(handle)) {
+	case SQLITE_NOMEM:
+		return TS_ERROR_NO_MEMORY;
+	case SQLITE_FULL:
+		return TS_ERROR_NO_SPACE;
+	/* The statements are fixed, so a plain error means that the schema is not what it was. */
+	case SQLITE_ERROR:
+	case SQLITE_CORRUPT:
+	case SQLITE_NOTADB:
+		return TS_ERROR_DAMAGED;
+	case SQLITE_BUSY:
+		return TS_ERROR_UNAVAILABLE;
+	case SQLITE_IOERR:
+	case SQLITE_CANTOPEN:
+		if (sqlite3_extended_errcode(handle) == SQLITE_IOERR_SHORT_READ)
+			return TS_ERROR_DAMAGED;
+		if (number == ENOSPC || number == EDQUOT)
+			return TS_ERROR_NO_SPACE;
+		return number == ENOMEM ? TS_ERROR_NO_MEMORY : TS_ERROR_INTERNAL;
+	default:
+		return TS_ERROR_INTERNAL;
+	}
+}
+
+static struct ts_error *last_error(const struct sqlite_connection *connection)
+{
+	enum ts_error_code code =
+		connection->handle ? code_of(connection->handle) : TS_ERROR_NO_MEMORY;
+	if (code == TS_ERROR_NO_MEMORY)
+		return &ts_enomem;
+	return ts_error_format(code, "%s: %s", connection->path,
+			       sqlite3_errmsg(connection->handle));
+}
+
+static void disconnect(struct sqlite_connection *connection)
+{
+	if (!connection)
+		return;
+	ts_vector_for_each (statement, &connection->statements) {
+		sqlite3_finalize((*statement)->prepared);
+		free(*statement);
+	}
+	statement_vector_deinit(&connection->statements);
+	sqlite3_close(connection->handle);
+	free(connection);
+}
+TS_DEFINE_CLEANUP(struct sqlite_connection *, disconnect)
+
+/* Even a read-only connection creates the files of a write-ahead log, unless it is immutable; but
+ * an immutable one does not see a log that exists. */
+static const char *uri_of(struct ts_buffer *uri, const char *path, enum open_mode mode)
+{
+	ts_buffer_format(uri, "%s-wal", path);
+	bool has_log = ts_buffer_c_string(uri) && access(uri->data, F_OK) == 0;
+	uri->size = 0;
+	ts_buffer_string(uri, "file:");
+	/* Slashes too, since two at the start would name a host. */
+	ts_percent_encode(uri, path, TS_SAFE_IN_QUERY);
+	ts_buffer_string(uri, has_log || mode >= OPEN_TO_WRITE ? "" : "?immutable=1");
+	return ts_buffer_c_string(uri);
+}
+
+static struct ts_error *open_connection(const char *path, enum open_mode mode,
+					struct sqlite_connection **ret)
+{
+	/* Large pages suit the blocks of an index. */
+	static const char layout[] = "PRAGMA page_size = 16384; PRAGMA auto_vacuum = INCREMENTAL";
+	static const char settings[] =
+		"PRAGMA journal_mode = WAL; PRAGMA wal_autocheckpoint = 0;"
+		"PRAGMA journal_size_limit = 4194304; PRAGMA cache_size = -1024;"
+		"PRAGMA foreign_keys = ON; PRAGMA secure_delete = OFF";
+	static const int flags[] = {
+		[OPEN_TO_READ_HEADER] = SQLITE_OPEN_READONLY,
+		[OPEN_TO_READ] = SQLITE_OPEN_READONLY,
+		[OPEN_TO_WRITE] = SQLITE_OPEN_READWRITE,
+		[OPEN_TO_CREATE] = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE,
+	};
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer uri = { 0 };
+	ts_cleanup(disconnectp) struct sqlite_connection *connection =
+		calloc(1, sizeof(*connection));
+	if (!connection || !uri_of(&uri, path, mode))
+		return &ts_enomem;
+	connection->path = path;
+	struct stat status;
+	bool is_new = mode == OPEN_TO_CREATE && (stat(path, &status) < 0 || !status.st_size);
+	sqlite3 **handle = &connection->handle;
+	if (sqlite3_open_v2(uri.data, handle, flags[mode] | SQLITE_OPEN_NOMUTEX | SQLITE_OPEN_URI,
+			    NULL) ||
+	    sqlite3_busy_timeout(*handle, BUSY_TIMEOUT_MS) ||
+	    (is_new && sqlite3_exec(*handle, layout, NULL, NULL, NULL)) ||
+	    (mode != OPEN_TO_READ_HEADER && ts_old_sqlite_adapt(handle)) ||
+	    (mode >= OPEN_TO_WRITE && sqlite3_exec(*handle, settings, NULL, NULL, NULL)))
+		return last_error(connection);
+	*ret = ts_steal(connection);
+	return NULL;
+}
+
+/* The statement is kept under the address of @p sql. */
+static struct ts_error *prepare(struct sqlite_connection *connection, const char *sql,
+				struct statement **ret)
+{
+	ts_vector_for_each (statement, &connection->statements) {
+		if ((*statement)->sql == sql) {
+			*ret = *statement;
+			return NULL;
+		}
+	}
+	ts_cleanup_free struct statement *statement = calloc(1, sizeof(*statement));
+	if (!statement || !statement_vector_reserve(&connection->statements, 1))
+		return &ts_enomem;
+	if (sqlite3_prepare_v2(connection->handle, sql, -1, &statement->prepared, NULL) !=
+	    SQLITE_OK)
+		return last_error(connection);
+	statement->sql = sql;
+	*ret = connection->statements.data[connection->statements.size++] = ts_steal(statement);
+	return NULL;
+}
 
 /* A process has one store. It is set before any thread starts. */
 static int64_t time_at_boot;
@@ -51,13 +193,13 @@ void ts_set_local_time(int64_t time)
 	time_at_boot += time - ts_local_time();
 }
 
-static struct ts_sqlite_connection *take_idle_connection(struct sqlite *database)
+static struct sqlite_connection *take_idle_connection(struct sqlite *database)
 {
 	TS_HOLD(&database->pool_lock);
 	return database->idle_count ? database->idle[--database->idle_count] : NULL;
 }
 
-static bool keep_idle_connection(struct sqlite *database, struct ts_sqlite_connection *connection)
+static bool keep_idle_connection(struct sqlite *database, struct sqlite_connection *connection)
 {
 	TS_HOLD(&database->pool_lock);
 	if (database->idle_count == MAX_IDLE_CONNECTIONS)
@@ -68,9 +210,8 @@ static bool keep_idle_connection(struct sqlite *database, struct ts_sqlite_conne
 
 static void close_idle_connections(struct sqlite *database)
 {
-	for (struct ts_sqlite_connection *connection;
-	     (connection = take_idle_connection(database));)
-		ts_connection_destroy(connection);
+	for (struct sqlite_connection *connection; (connection = take_idle_connection(database));)
+		disconnect(connection);
 }
 
 static void fail_session(struct ts_session *session, struct ts_error *err)
@@ -86,12 +227,12 @@ static void fail_session(struct ts_session *session, struct ts_error *err)
 static void fail_with_sqlite_error(struct ts_session *session)
 {
 	if (!session->error)
-		fail_session(session, ts_connection_error(session->connection));
+		fail_session(session, last_error(session->connection));
 }
 
 static sqlite3 *handle_of(const struct ts_session *session)
 {
-	return ((struct ts_sqlite_connection *)session->connection)->handle;
+	return ((struct sqlite_connection *)session->connection)->handle;
 }
 
 static void run_script(struct ts_session *session, const char *sql)
@@ -102,13 +243,13 @@ static void run_script(struct ts_session *session, const char *sql)
 
 /* The caller holds the lock that @p mode needs. */
 static struct ts_session begin(struct sqlite *database, enum ts_session_mode mode,
-			       enum ts_connection_mode connection_mode)
+			       enum open_mode connection_mode)
 {
 	struct ts_session session = { .database = &database->base, .mode = mode };
-	struct ts_sqlite_connection *connection = take_idle_connection(database);
+	struct sqlite_connection *connection = take_idle_connection(database);
 	if (!connection)
 		fail_session(&session,
-			     ts_connection_create(database->path, connection_mode, &connection));
+			     open_connection(database->path, connection_mode, &connection));
 	session.connection = connection;
 	if (mode == TS_SESSION_WRITE)
 		run_script(&session, "PRAGMA synchronous = NORMAL; BEGIN IMMEDIATE");
@@ -127,7 +268,7 @@ static void reset(struct ts_session *session, sqlite3_stmt *query)
 
 static struct ts_error *finish(struct ts_session *session)
 {
-	struct ts_sqlite_connection *connection = session->connection;
+	struct sqlite_connection *connection = session->connection;
 	if (!connection)
 		return session->error;
 	ts_vector_for_each (statement, &connection->statements)
@@ -138,7 +279,7 @@ static struct ts_error *finish(struct ts_session *session)
 		sqlite3_exec(connection->handle, "ROLLBACK", NULL, NULL, NULL);
 	if (!sqlite3_get_autocommit(connection->handle) ||
 	    !keep_idle_connection((struct sqlite *)session->database, connection))
-		ts_connection_destroy(connection);
+		disconnect(connection);
 	return session->error;
 }
 
@@ -152,7 +293,7 @@ static int count_migrations(const char *const *migrations)
 
 static struct ts_error *migrate(struct sqlite *database)
 {
-	struct ts_session session = begin(database, TS_SESSION_WRITE_DURABLY, TS_CONNECTION_CREATE);
+	struct ts_session session = begin(database, TS_SESSION_WRITE_DURABLY, OPEN_TO_CREATE);
 	int64_t version = ts_query_int(&session, "PRAGMA user_version");
 	for (; version >= 0 && version < count_migrations(database->migrations); version++) {
 		char stamp[48];
@@ -222,8 +363,7 @@ static struct ts_session begin_session(struct ts_database *base, enum ts_session
 	if (err)
 		return (struct ts_session){ .database = base, .mode = mode, .error = err };
 	return begin(database, mode,
-		     database->kind == TS_DATABASE_READ_ONLY ? TS_CONNECTION_READ
-							     : TS_CONNECTION_WRITE);
+		     database->kind == TS_DATABASE_READ_ONLY ? OPEN_TO_READ : OPEN_TO_WRITE);
 }
 
 static struct ts_error *finish_session(struct ts_session *session)
@@ -249,8 +389,8 @@ static int bind_value(sqlite3_stmt *query, int position, const struct ts_sql_val
 static struct ts_query *start_query(struct ts_session *session, const char *sql,
 				    const struct ts_sql_value *values, size_t count)
 {
-	struct ts_statement *statement = NULL;
-	fail_session(session, ts_connection_prepare(session->connection, sql, &statement));
+	struct statement *statement = NULL;
+	fail_session(session, prepare(session->connection, sql, &statement));
 	if (!statement)
 		return NULL;
 	reset(session, statement->prepared);
@@ -264,7 +404,7 @@ static struct ts_query *start_query(struct ts_session *session, const char *sql,
 
 static sqlite3_stmt *prepared(struct ts_query *query)
 {
-	return ((struct ts_statement *)query)->prepared;
+	return ((struct statement *)query)->prepared;
 }
 
 static bool step(struct ts_session *session, struct ts_query *query)
@@ -319,7 +459,7 @@ static struct ts_error *checkpoint(struct ts_database *database)
 	if (!session.error && stat(log, &status) == 0 && status.st_size > MAX_IDLE_LOG_SIZE) {
 		sqlite3_busy_timeout(handle_of(&session), TRUNCATE_TIMEOUT_MS);
 		ts_execute(&session, "PRAGMA wal_checkpoint(TRUNCATE)");
-		sqlite3_busy_timeout(handle_of(&session), TS_BUSY_TIMEOUT_MS);
+		sqlite3_busy_timeout(handle_of(&session), BUSY_TIMEOUT_MS);
 	}
 	return ts_session_finish(&session);
 }
@@ -361,14 +501,14 @@ struct ts_error *ts_sqlite_check_version(const char *folder, const char *name,
 	if (snprintf(path, sizeof(path), "%s/%s", folder, name) >= PATH_MAX ||
 	    access(path, F_OK) < 0)
 		return NULL;
-	ts_cleanup(ts_connection_destroyp) struct ts_sqlite_connection *connection = NULL;
-	struct ts_statement *statement;
+	ts_cleanup(disconnectp) struct sqlite_connection *connection = NULL;
+	struct statement *statement;
 	struct ts_error *err;
-	if ((err = ts_connection_create(path, TS_CONNECTION_READ_HEADER, &connection)) ||
-	    (err = ts_connection_prepare(connection, "PRAGMA user_version", &statement)))
+	if ((err = open_connection(path, OPEN_TO_READ_HEADER, &connection)) ||
+	    (err = prepare(connection, "PRAGMA user_version", &statement)))
 		return err;
 	if (sqlite3_step(statement->prepared) != SQLITE_ROW)
-		return ts_connection_error(connection);
+		return last_error(connection);
 	int version = sqlite3_column_int(statement->prepared, 0),
 	    known = count_migrations(migrations);
 	if (version <= known)
