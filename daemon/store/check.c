@@ -63,25 +63,34 @@ static struct ts_error *check_files(struct folder_check *check, const struct ts_
 	return err;
 }
 
-/* Takes a query of rowid and bytes. Returns the last rowid, or 0 after the last row. */
-static int64_t check_frames(struct folder_check *check, struct ts_session *session,
-			    struct ts_query *row)
+/* The literal @p sql gives rowid and bytes of some rows after a rowid. The sessions are short,
+ * because the daemon's log cannot be emptied during one. */
+static struct ts_error *check_frames(struct folder_check *check, struct ts_database *cache,
+				     const char *sql)
 {
 	ts_cleanup_free char *bytes = malloc(TS_MAX_RESULT_SIZE);
-	if (!bytes)
-		ts_session_fail(session, &ts_enomem);
-	int64_t last = 0;
-	for (; bytes && ts_next_row(session, row); check->frames++) {
-		last = ts_column_int(row, 0);
-		const void *frame = ts_column_bytes(row, 1).data;
-		if (!frame || ZSTD_isError(ZSTD_decompress(bytes, TS_MAX_RESULT_SIZE, frame,
-							   ts_column_bytes(row, 1).size)))
-			ts_session_fail(session,
+	struct ts_error *err = bytes ? NULL : &ts_enomem;
+	for (int64_t last = INT64_MIN, before = 0; !err && last != before;) {
+		struct ts_session session = ts_session_begin(cache, TS_SESSION_READ);
+		struct ts_sql_value after = ts_sql_int(before = last);
+		for (struct ts_query *row = ts_session_query(&session, sql, &after, 1);
+		     ts_next_row(&session, row); check->frames++) {
+			last = ts_column_int(row, 0);
+			struct ts_text frame = ts_column_bytes(row, 1);
+			if (!frame.data || ZSTD_isError(ZSTD_decompress(bytes, TS_MAX_RESULT_SIZE,
+									frame.data, frame.size)))
+				ts_session_fail(
+					&session,
 					ts_error_format(TS_ERROR_DAMAGED,
 							"cache.db has a damaged index or result"));
+		}
+		err = ts_session_finish(&session);
 	}
-	return last;
+	return err;
 }
+
+#define FRAMES_OF(table)                                                                           \
+	"SELECT rowid, bytes FROM " table " WHERE rowid > ? ORDER BY rowid LIMIT 256"
 
 static struct ts_error *check_cache(struct folder_check *check, const char *folder)
 {
@@ -91,26 +100,10 @@ static struct ts_error *check_cache(struct folder_check *check, const char *fold
 	struct ts_error *err;
 	if ((err = ts_sqlite_create(folder, "cache.db", ts_cache_migrations, TS_DATABASE_READ_ONLY,
 				    &cache)) ||
-	    (err = ts_check_structure(cache, "cache.db")))
+	    (err = ts_check_structure(cache, "cache.db")) ||
+	    (err = check_frames(check, cache, FRAMES_OF("index_blocks"))))
 		return err;
-	/* In short sessions, because the daemon's log cannot be emptied during one. */
-	for (int64_t block = INT64_MIN, result = INT64_MIN; !err && (block || result);) {
-		struct ts_session session = ts_session_begin(cache, TS_SESSION_READ);
-		if (block)
-			block = check_frames(check, &session,
-					     ts_query(&session,
-						      "SELECT rowid, bytes FROM index_blocks WHERE "
-						      "rowid > ? ORDER BY rowid LIMIT 256",
-						      ts_sql_int(block)));
-		else
-			result = check_frames(check, &session,
-					      ts_query(&session,
-						       "SELECT id, bytes FROM results WHERE id > ? "
-						       "ORDER BY id LIMIT 256",
-						       ts_sql_int(result)));
-		err = ts_session_finish(&session);
-	}
-	return err;
+	return check_frames(check, cache, FRAMES_OF("results"));
 }
 
 struct ts_error *ts_store_check(const char *folder, FILE *out)

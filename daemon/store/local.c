@@ -146,8 +146,7 @@ static struct ts_error *remove_files(struct ts_store *store, const struct ts_rem
 	TS_HOLD(&store->files_lock);
 	ts_disk_draw_on_reserve(store);
 	struct ts_session session = ts_session_begin(store->local, TS_SESSION_WRITE_DURABLY);
-	ts_rows_remove(&session, removal, &digests);
-	*found_ret = ts_string_set_size(&digests);
+	*found_ret = ts_rows_remove(&session, removal, &digests);
 	return ts_catalog_finish_removal(store, &session, &digests);
 }
 

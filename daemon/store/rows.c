@@ -221,12 +221,13 @@ static void add_text(struct ts_session *session, struct ts_string_set *set, cons
 
 #define IN_BATCH "id IN (SELECT CAST(column1 AS bigint) FROM " TS_SQL_BATCH ")"
 
-void ts_rows_delete(struct ts_session *session, struct ts_query *row, struct ts_string_set *digests)
+bool ts_rows_delete(struct ts_session *session, struct ts_query *row, struct ts_string_set *digests)
 {
 	ts_cleanup(ts_string_set_deinit) struct ts_string_set ids = { 0 };
 	while (ts_next_row(session, row)) {
 		add_text(session, &ids, ts_column_text(row, 0));
-		add_text(session, digests, ts_column_text(row, 1));
+		if (digests)
+			add_text(session, digests, ts_column_text(row, 1));
 	}
 	struct ts_sql_value now = ts_sql_int(session->now);
 	ts_execute_for_all(session,
@@ -236,9 +237,10 @@ void ts_rows_delete(struct ts_session *session, struct ts_query *row, struct ts_
 			   "removals.since THEN excluded.since ELSE removals.since END",
 			   now, &ids);
 	ts_execute_for_all(session, "DELETE FROM files WHERE " IN_BATCH, now, &ids);
+	return ts_string_set_size(&ids) && !session->error;
 }
 
-void ts_rows_remove(struct ts_session *session, const struct ts_removal *removal,
+bool ts_rows_remove(struct ts_session *session, const struct ts_removal *removal,
 		    struct ts_string_set *digests)
 {
 	struct ts_query *row = ts_query(
@@ -254,7 +256,7 @@ void ts_rows_remove(struct ts_session *session, const struct ts_removal *removal
 		"WHERE id = file AND space = ?1 AND id NOT IN (SELECT file FROM still_needed)",
 		ts_sql_text(removal->space), ts_sql_text(removal->type), ts_sql_text(removal->id),
 		ts_sql_text(removal->owner_prefix), ts_sql_text(removal->independent_prefix));
-	ts_rows_delete(session, row, digests);
+	return ts_rows_delete(session, row, digests);
 }
 
 /* Takes a row that begins with type, name and space. A name could hold control characters. */

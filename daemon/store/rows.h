@@ -54,11 +54,11 @@ void ts_whole_row_deinit(struct ts_whole_row *whole);
 /** Make a file data, and start its retention anew. */
 void ts_rows_keep(struct ts_session *session, const struct ts_file *file);
 
-/** Delete the rows whose id and digest a query gives, and add those digests to @p digests. Data
- * goes on record as removed on purpose. */
-void ts_rows_delete(struct ts_session *session, struct ts_query *row,
+/** Delete the rows whose id and digest a query gives, and add those digests to @p digests, which
+ * may be NULL. Data goes on record as removed on purpose. False if there are none. */
+bool ts_rows_delete(struct ts_session *session, struct ts_query *row,
 		    struct ts_string_set *digests);
-void ts_rows_remove(struct ts_session *session, const struct ts_removal *removal,
+bool ts_rows_remove(struct ts_session *session, const struct ts_removal *removal,
 		    struct ts_string_set *digests);
 /** Delete some of the data that is older than @p retention, and add a line about each to @p log. */
 void ts_rows_expire(struct ts_session *session, int64_t retention, struct ts_string_set *digests,

@@ -86,6 +86,10 @@ static void admit(struct ts_session *session, const struct ts_limits *limits,
 	"SELECT id, digest FROM (SELECT *, sum(charge) OVER (ORDER BY stored_at, id) - charge AS " \
 	"freed FROM (SELECT id, digest, charge, stored_at FROM files AS f WHERE NOT keep "         \
 	"AND " condition " ORDER BY stored_at LIMIT 256) AS oldest) AS sums WHERE freed < ?2"
+#define STALE OLDEST("stored_at < ?1 - ?3 AND NOT " TS_IS_HELD("stored_at"))
+#define OF_A_LARGER_SPACE                                                                          \
+	OLDEST("space = (SELECT space FROM spaces ORDER BY cache_bytes DESC LIMIT 1) AND space "   \
+	       "!= ?3")
 
 /* Files that are fresh or held go only for a space that has less, so a flood displaces no other. */
 static void evict(struct ts_session *session, const struct ts_limits *limits, const char *space)
@@ -93,23 +97,16 @@ static void evict(struct ts_session *session, const struct ts_limits *limits, co
 	for (uint64_t bytes;
 	     (bytes = ts_query_int(session, "SELECT sum(cache_bytes) FROM spaces")) >
 	     limits->cache_limit;) {
-		ts_cleanup(ts_string_set_deinit) struct ts_string_set digests = { 0 };
 		struct ts_sql_value now = ts_sql_int(session->now),
 				    excess = ts_sql_int((int64_t)(bytes - limits->cache_limit));
-		ts_rows_delete(
-			session,
-			ts_query(session,
-				 OLDEST("stored_at < ?1 - ?3 AND NOT " TS_IS_HELD("stored_at")),
-				 now, excess, ts_sql_int(TS_CACHE_GRACE)),
-			&digests);
-		if (!ts_string_set_size(&digests))
-			ts_rows_delete(session,
-				       ts_query(session,
-						OLDEST("space = (SELECT space FROM spaces ORDER BY "
-						       "cache_bytes DESC LIMIT 1) AND space != ?3"),
-						now, excess, ts_sql_text(space)),
-				       &digests);
-		if (!ts_string_set_size(&digests))
+		if (!ts_rows_delete(
+			    session,
+			    ts_query(session, STALE, now, excess, ts_sql_int(TS_CACHE_GRACE)),
+			    NULL) &&
+		    !ts_rows_delete(
+			    session,
+			    ts_query(session, OF_A_LARGER_SPACE, now, excess, ts_sql_text(space)),
+			    NULL))
 			ts_session_fail(session, no_room(limits));
 	}
 }
@@ -186,15 +183,14 @@ static struct ts_error *remove_files(struct ts_store *store, const struct ts_rem
 				     bool *found_ret)
 {
 	struct ts_replica *replica = store->replica;
-	ts_cleanup(ts_string_set_deinit) struct ts_string_set digests = { 0 };
 	struct ts_session session = ts_session_begin(replica->database, TS_SESSION_WRITE_DURABLY);
 	ts_session_fail(&session, ts_format_check(replica));
-	ts_rows_remove(&session, removal, &digests);
+	bool found = ts_rows_remove(&session, removal, NULL);
 	struct ts_error *err;
 	if ((err = ts_session_finish(&session)) ||
 	    (err = ts_local_catalog.remove(store, removal, found_ret)))
 		return err;
-	*found_ret |= ts_string_set_size(&digests) > 0;
+	*found_ret |= found;
 	ts_replica_wake_upkeep(replica);
 	return ts_changes_follow(replica, ts_now());
 }
