@@ -16,6 +16,11 @@ ts_must_check struct ts_error *ts_candidates_find(struct ts_store *store, const 
 bool ts_candidates_conflict(const struct ts_file_vector *candidates, const struct ts_digest *digest,
 			    const struct ts_file_info *info);
 
+/** The one stored build-id that Breakpad's @p debug_id, of either case, fits. That holds only its
+ * first 16 bytes. Otherwise TS_ERROR_MISSING or TS_ERROR_CONFLICT. */
+ts_must_check struct ts_error *ts_debug_id_find(struct ts_store *store, const char *space,
+						const char *debug_id, struct ts_id *ret);
+
 /** The key of the index that is made from these files, in this order. */
 struct ts_digest ts_index_key(const struct ts_file *const *files, size_t count);
 

@@ -2,7 +2,6 @@ libdaemon_a_SOURCES += \
 	daemon/resolve/anonymous.c daemon/resolve/anonymous.h \
 	daemon/resolve/candidates.c daemon/resolve/candidates.h \
 	daemon/resolve/child.c daemon/resolve/child.h \
-	daemon/resolve/debug_id.c daemon/resolve/debug_id.h \
 	daemon/resolve/debuginfod.c daemon/resolve/debuginfod.h \
 	daemon/resolve/fetch.c \
 	daemon/resolve/indexer.c daemon/resolve/indexer.h \

@@ -1,12 +1,13 @@
 #include "daemon/resolve/tasks.h"
 
-#include "daemon/store/spaces.h"
 #include <string.h>
+#include <sys/queue.h>
 
 #include "common/cancel.h"
 #include "common/clock.h"
 #include "common/lock.h"
 #include "common/log.h"
+#include "daemon/store/spaces.h"
 
 enum {
 	/* So many spaces may fill their shares at once. */
@@ -17,7 +18,7 @@ enum {
 #define OUTCOME_LIFETIME (10 * TS_SECOND)
 
 struct task {
-	struct task *next;
+	LIST_ENTRY(task) siblings;
 	struct ts_tasks *tasks;
 	const struct ts_task_type *type;
 	void *argument;
@@ -33,7 +34,7 @@ struct ts_tasks {
 	void *context;
 	pthread_mutex_t lock;
 	pthread_cond_t task_ended;
-	struct task *listed;
+	LIST_HEAD(, task) listed;
 	size_t running, limit_per_space;
 };
 
@@ -51,15 +52,11 @@ struct ts_error *ts_tasks_create(void *context, size_t limit_per_space, struct t
 }
 
 /* For a task that has ended. The last of its waiters frees it. */
-static void forget(struct ts_tasks *tasks, struct task *task)
+static void forget(struct task *task)
 {
-	if (task->listed) {
-		struct task **link = &tasks->listed;
-		while (*link != task)
-			link = &(*link)->next;
-		*link = task->next;
-		task->listed = false;
-	}
+	if (task->listed)
+		LIST_REMOVE(task, siblings);
+	task->listed = false;
 	if (task->waiters)
 		return;
 	ts_error_destroy(task->outcome);
@@ -68,10 +65,10 @@ static void forget(struct ts_tasks *tasks, struct task *task)
 
 static void forget_outcomes(struct ts_tasks *tasks, int64_t before)
 {
-	for (struct task *task = tasks->listed, *next; task; task = next) {
-		next = task->next;
+	for (struct task *task = LIST_FIRST(&tasks->listed), *next; task; task = next) {
+		next = LIST_NEXT(task, siblings);
 		if (task->ended_at && task->ended_at < before)
-			forget(tasks, task);
+			forget(task);
 	}
 }
 
@@ -107,7 +104,8 @@ static void *run_task(void *argument)
 static struct ts_error *admit(const struct ts_tasks *tasks, const char *space)
 {
 	size_t own = 0;
-	for (const struct task *task = tasks->listed; task; task = task->next)
+	for (const struct task *task = LIST_FIRST(&tasks->listed); task;
+	     task = LIST_NEXT(task, siblings))
 		own += !task->ended_at && ts_spaces_share_limits(task->space, space);
 	if (own >= tasks->limit_per_space)
 		return ts_error_format(
@@ -132,11 +130,7 @@ static struct ts_error *start(struct ts_tasks *tasks, const char *space, const c
 	ts_cleanup_free struct task *task = malloc(sizeof(*task) + space_size + key_size);
 	if (!task)
 		return &ts_enomem;
-	*task = (struct task){ .next = tasks->listed,
-			       .tasks = tasks,
-			       .type = type,
-			       .argument = argument,
-			       .listed = true };
+	*task = (struct task){ .tasks = tasks, .type = type, .argument = argument, .listed = true };
 	memcpy(task->space, space, space_size);
 	task->key = memcpy(task->space + space_size, key, key_size);
 	pthread_t thread;
@@ -145,7 +139,8 @@ static struct ts_error *start(struct ts_tasks *tasks, const char *space, const c
 		return ts_error_errno(status, "cannot start a thread");
 	pthread_detach(thread);
 	tasks->running++;
-	*ret = tasks->listed = ts_steal(task);
+	LIST_INSERT_HEAD(&tasks->listed, task, siblings);
+	*ret = ts_steal(task);
 	return NULL;
 }
 
@@ -154,9 +149,9 @@ struct ts_error *ts_tasks_await(struct ts_tasks *tasks, const char *space, const
 {
 	TS_HOLD(&tasks->lock);
 	forget_outcomes(tasks, ts_now() - OUTCOME_LIFETIME);
-	struct task *task = tasks->listed;
+	struct task *task = LIST_FIRST(&tasks->listed);
 	while (task && (strcmp(task->key, key) != 0 || strcmp(task->space, space) != 0))
-		task = task->next;
+		task = LIST_NEXT(task, siblings);
 	struct ts_error *err = NULL;
 	if (task || (err = start(tasks, space, key, type, argument, &task)))
 		type->destroy(argument);
@@ -176,7 +171,7 @@ struct ts_error *ts_tasks_await(struct ts_tasks *tasks, const char *space, const
 		err = ts_error_copy(task->outcome);
 	task->waiters--;
 	if (task->ended_at)
-		forget(tasks, task);
+		forget(task);
 	return err;
 }
 

@@ -2,7 +2,8 @@
 #include "daemon/job/jobs.h"
 #include "daemon/job/lookup/mozilla_request.h"
 #include "daemon/job/module.h"
-#include "daemon/resolve/debug_id.h"
+#include "daemon/resolve/candidates.h"
+#include "daemon/resolve/matching.h"
 
 enum {
 	/* The tree of a request takes this many times the memory of its text. */
