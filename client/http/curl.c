@@ -5,7 +5,6 @@
 #include <dlfcn.h>
 
 #include "client/console.h"
-#include "client/http/session.h"
 #include "client/http/timeouts.h"
 #include "client/path.h"
 #include "common/file.h"
@@ -133,7 +132,6 @@ static void set_connection_options(struct ts_curl_http *http)
 {
 	long silence = ts_timeouts()->silence_seconds;
 	http->easy_setopt(http->handle, CURLOPT_ERRORBUFFER, http->message);
-	http->easy_setopt(http->handle, CURLOPT_USERAGENT, "tracesymc/" PACKAGE_VERSION);
 	/* This covers the TLS handshake, in which a daemon that hangs is silent too. */
 	http->easy_setopt(http->handle, CURLOPT_CONNECTTIMEOUT,
 			  silence < TS_CONNECT_SECONDS ? silence : (long)TS_CONNECT_SECONDS);
@@ -178,13 +176,14 @@ struct ts_error *ts_curl_http_exchange(struct ts_curl_http *http,
 				       struct ts_response *response)
 {
 	ts_cleanup_free char *url = ts_path_format("%s%s", http->url, request->target);
-	ts_cleanup_free char *type = ts_path_format(
-		"Content-Type: %s",
-		request->content_type ? request->content_type : "application/octet-stream");
-	struct curl_slist *headers = url && type ? http->slist_append(NULL, type) : NULL;
-	struct ts_header_line max_age = ts_max_age_header();
-	if (!headers || !http->slist_append(headers, ts_session_header()) ||
-	    (*max_age.text && !http->slist_append(headers, max_age.text))) {
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer lines = { 0 };
+	ts_append_headers(request, &lines);
+	struct curl_slist *headers = NULL, *longer = NULL;
+	for (char *rest = ts_buffer_c_string(&lines), *line;
+	     rest && (line = strtok_r(rest, "\r\n", &rest)) &&
+	     (longer = http->slist_append(headers, line));)
+		headers = longer;
+	if (!url || !longer) {
 		http->slist_free_all(headers);
 		return &ts_enomem;
 	}

@@ -1,9 +1,9 @@
 #include "client/http/exchange.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
 #include "client/console.h"
+#include "client/http/session.h"
 #include "common/clock.h"
 
 enum {
@@ -26,14 +26,19 @@ void ts_note_upload(void)
 	ts_advance_time(&uploaded_at, ts_now());
 }
 
-struct ts_header_line ts_max_age_header(void)
+void ts_append_headers(const struct ts_http_request *request, struct ts_buffer *out)
 {
-	struct ts_header_line line = { "" };
+	ts_buffer_string(out, "User-Agent: tracesymc/" PACKAGE_VERSION "\r\n");
+	if (ts_session_header())
+		ts_buffer_format(out, "%s\r\n", ts_session_header());
 	int64_t time = uploaded_at;
 	if (time)
-		snprintf(line.text, sizeof(line.text), "Cache-Control: max-age=%" PRId64,
-			 (ts_now() - time) / TS_SECOND);
-	return line;
+		ts_buffer_format(out, "Cache-Control: max-age=%" PRId64 "\r\n",
+				 (ts_now() - time) / TS_SECOND);
+	if (strcmp(request->method, "POST") == 0)
+		ts_buffer_format(out, "Content-Type: %s\r\n",
+				 request->content_type ? request->content_type
+						       : "application/octet-stream");
 }
 
 uint64_t ts_request_body_size(const struct ts_http_request *request)

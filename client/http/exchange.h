@@ -53,12 +53,8 @@ uint64_t ts_request_body_size(const struct ts_http_request *request);
  * pass them to another daemon. */
 void ts_note_upload(void);
 
-struct ts_header_line {
-	char text[48];
-};
-
-/** For transports: the header that says so. Empty until there is an upload. */
-struct ts_header_line ts_max_age_header(void);
+/** For transports: the lines of the headers that do not depend on the transport. */
+void ts_append_headers(const struct ts_http_request *request, struct ts_buffer *out);
 
 /** Take the value of the next header called @p name off @p headers. */
 bool ts_next_header(struct ts_text *headers, const char *name, struct ts_text *ret);

@@ -6,7 +6,6 @@
 #include <sys/sendfile.h>
 
 #include "client/console.h"
-#include "client/http/session.h"
 #include "client/http/timeouts.h"
 #include "common/clock.h"
 
@@ -246,19 +245,11 @@ static void format_head(const struct plain_transfer *transfer, struct ts_buffer 
 	const struct ts_http_request *request = transfer->request;
 	ts_buffer_format(out, "%s %s%s HTTP/1.1\r\nHost: %s\r\n", request->method, http->prefix,
 			 request->target, http->host);
-	ts_buffer_string(out, "User-Agent: tracesymc/" PACKAGE_VERSION "\r\n");
+	ts_append_headers(request, out);
 	if (http->token)
 		ts_buffer_format(out, "Authorization: Bearer %s\r\n", http->token);
-	if (ts_session_header())
-		ts_buffer_format(out, "%s\r\n", ts_session_header());
-	struct ts_header_line max_age = ts_max_age_header();
-	if (*max_age.text)
-		ts_buffer_format(out, "%s\r\n", max_age.text);
 	if (strcmp(request->method, "POST") == 0)
-		ts_buffer_format(out, "Content-Type: %s\r\nContent-Length: %" PRIu64 "\r\n",
-				 request->content_type ? request->content_type
-						       : "application/octet-stream",
-				 transfer->body_size);
+		ts_buffer_format(out, "Content-Length: %" PRIu64 "\r\n", transfer->body_size);
 	if (transfer->body_size >= ASK_FIRST_BYTES)
 		ts_buffer_string(out, "Expect: 100-continue\r\n");
 	ts_buffer_string(out, "\r\n");
