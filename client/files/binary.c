@@ -1,7 +1,6 @@
 #include "client/files/binary.h"
 
 #include <ar.h>
-#include <errno.h>
 
 #include "client/console.h"
 #include "client/files/companions.h"

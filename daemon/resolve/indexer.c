@@ -214,9 +214,9 @@ static bool fetch_index(struct ts_indexer *indexer, const char *space, const str
 	if (has_index(indexer, plan))
 		return true;
 	int64_t started_at = ts_now();
-	bool found;
-	ts_log_error(ts_indexes_fetch(indexer->store, plan->key.text, plan->build_id, &plan->files,
-				      &found));
+	ts_log_error(
+		ts_indexes_fetch(indexer->store, plan->key.text, plan->build_id, &plan->files));
+	bool found = has_index(indexer, plan);
 	if (found)
 		ts_log("fetched the index of %s in %.3f s", ts_plan_label(plan),
 		       (double)(ts_now() - started_at) / TS_SECOND);
@@ -250,24 +250,17 @@ struct ts_error *ts_indexer_index(struct ts_indexer *indexer, const char *space,
 		try_alone(indexer, space, plan->program);
 	if (run.crashed && plan->debug)
 		try_alone(indexer, space, plan->debug);
+	/* A shared index lasts as long as the file that most of it comes from. */
 	if (!err)
 		err = ts_indexes_add(indexer->store, key, plan->build_id, &plan->files,
-				     run.output.fd);
+				     plan->debug ? plan->debug : plan->program, run.output.fd);
+	if (!err)
+		ts_log("indexed %s in %.3f s", ts_plan_label(plan),
+		       (double)(ts_now() - started_at) / TS_SECOND);
 	/* Another space's request may have fetched it meanwhile. */
-	if (err && has_index(indexer, plan)) {
-		ts_error_destroy(err);
-		return NULL;
-	}
-	if (err)
-		return err;
-	ts_log("indexed %s in %.3f s", ts_plan_label(plan),
-	       (double)(ts_now() - started_at) / TS_SECOND);
-	/* It lasts as long as the file that most of it comes from. */
-	if (ts_indexes_are_shared(indexer->store))
-		ts_log_error(ts_indexes_share(indexer->store, key,
-					      plan->debug ? plan->debug : plan->program,
-					      run.output.fd));
-	return NULL;
+	else if (has_index(indexer, plan))
+		ts_error_destroy(ts_steal(err));
+	return err;
 }
 
 static struct ts_error *write_names(int fd, const struct ts_string_set *names)

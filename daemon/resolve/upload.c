@@ -5,20 +5,6 @@
 #include "daemon/resolve/internal.h"
 #include "daemon/resolve/matching.h"
 
-/* An anonymous upload may mend a trusted file, and changes nothing else about it. */
-static struct ts_error *mend(struct ts_store *store, struct ts_spool *spool,
-			     const struct ts_file *trusted)
-{
-	ts_cleanup_error struct ts_error *err = ts_catalog_verify(store, trusted);
-	if (!err || err->code != TS_ERROR_MISSING)
-		return ts_steal(err);
-	struct ts_new_file file = { .space = TS_SHARED_SPACE,
-				    .type = TS_FILE_BINARY,
-				    .keep = true,
-				    .info = trusted->info };
-	return ts_catalog_add(store, spool, &file);
-}
-
 /* Once a file answers for a build-id, the symbol paths and servers are no longer asked for it. */
 static struct ts_error *fetch_rivals(struct ts_resolver *resolver, const struct ts_file_info *info,
 				     const struct ts_upload *upload)
@@ -94,8 +80,14 @@ struct ts_error *ts_resolver_add(struct ts_resolver *resolver, struct ts_spool *
 	struct ts_error *err = ts_intake_inspect(&intake);
 	if (err || !upload->is_anonymous)
 		return err ? err : ts_intake_store(&intake);
-	if (intake.known && ts_file_is_trusted(intake.known, upload->space))
-		return mend(resolver->store, spool, intake.known);
+	/* It may mend a trusted file that is found to be lost, and changes nothing else about it.
+	 */
+	if (intake.known && ts_file_is_trusted(intake.known, upload->space)) {
+		if (!(err = ts_catalog_verify(resolver->store, intake.known)))
+			return NULL;
+		err = ts_error_unless(err, TS_ERROR_MISSING);
+		return err ? err : ts_intake_store(&intake);
+	}
 	if ((err = fetch_rivals(resolver, intake.info, upload)) ||
 	    (err = restrict_keys(resolver->store, upload, &spool->digest, intake.info,
 				 &intake.keys)))

@@ -3,8 +3,8 @@
 #include <zstd.h>
 
 #include "daemon/store/backup.h"
-#include "daemon/store/internal.h"
 #include "daemon/store/results.h"
+#include "daemon/store/rows.h"
 #include "daemon/store/source.h"
 #include "schema/embedded.h"
 

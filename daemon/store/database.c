@@ -56,6 +56,13 @@ void ts_collect_texts(struct ts_session *session, struct ts_query *query,
 			ts_session_fail(session, &ts_enomem);
 }
 
+void ts_collect_ints(struct ts_session *session, struct ts_query *query, struct ts_u64_vector *ints)
+{
+	while (ts_next_row(session, query))
+		if (!ts_u64_vector_append(ints, ts_column_int(query, 0)))
+			ts_session_fail(session, &ts_enomem);
+}
+
 void ts_execute_for_all(struct ts_session *session, const char *sql, struct ts_sql_value first,
 			const struct ts_string_set *texts)
 {

@@ -93,9 +93,11 @@ bool ts_next_row(struct ts_session *session, struct ts_query *query);
 int64_t ts_next_int(struct ts_session *session, struct ts_query *query);
 #define ts_query_int(session, ...) ts_next_int(session, ts_query(session, __VA_ARGS__))
 
-/** Add the first column of every row to @p texts. */
+/** Add the first column of every row to a collection. */
 void ts_collect_texts(struct ts_session *session, struct ts_query *query,
 		      struct ts_string_set *texts);
+void ts_collect_ints(struct ts_session *session, struct ts_query *query,
+		     struct ts_u64_vector *ints);
 
 /** A table of texts in `column1`, for ts_execute_for_all(). A text may be there twice. */
 #define TS_SQL_BATCH                                                                               \

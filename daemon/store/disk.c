@@ -1,6 +1,5 @@
 /* Divides the last free space of the disk. Data stops first and then the cache, which leaves room
  * for small jobs, for other programs, and for a removal, which has to write to a log first. */
-#include <errno.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>

@@ -63,9 +63,7 @@ static struct ts_error *finish_and_drop(struct ts_store *store, struct ts_sessio
 					struct ts_query *row)
 {
 	ts_cleanup(ts_u64_vector_deinit) struct ts_u64_vector generations = { 0 };
-	while (ts_next_row(session, row))
-		if (!ts_u64_vector_append(&generations, ts_column_int(row, 0)))
-			ts_session_fail(session, &ts_enomem);
+	ts_collect_ints(session, row, &generations);
 	struct ts_error *err = ts_session_finish(session);
 	for (size_t i = 0; !err && i < generations.size; i++)
 		err = ts_indexes_drop(store, (int64_t)generations.data[i]);

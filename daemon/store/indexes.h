@@ -19,21 +19,19 @@ struct ts_stored_index {
 };
 
 /** Store what the indexer wrote to @p records_fd. Indexes made from only a part of @p files are
- * poorer, and are dropped. */
+ * poorer, and are dropped. Daemons that share the store can fetch it for as long as the file
+ * @p home is stored, unless that is NULL. */
 ts_must_check struct ts_error *ts_indexes_add(struct ts_store *store, const char *key,
 					      const char *build_id,
-					      const struct ts_file_vector *files, int records_fd);
+					      const struct ts_file_vector *files,
+					      const struct ts_file *home, int records_fd);
 
-/** Whether other daemons share the store's indexes. The next two are only for such a store. */
+/** Whether other daemons share the store's indexes. The next is only for such a store. */
 bool ts_indexes_are_shared(const struct ts_store *store);
 /** As ts_indexes_add(), with the index that another daemon has made, if there is one. */
 ts_must_check struct ts_error *ts_indexes_fetch(struct ts_store *store, const char *key,
 						const char *build_id,
-						const struct ts_file_vector *files,
-						bool *found_ret);
-/** Offer the others what the indexer wrote, for as long as the file @p home is stored. */
-ts_must_check struct ts_error *ts_indexes_share(struct ts_store *store, const char *key,
-						const struct ts_file *home, int records_fd);
+						const struct ts_file_vector *files);
 
 /** Open an index, pinned. Sets @p ret to NULL if there is none. */
 ts_must_check struct ts_error *ts_indexes_open(struct ts_store *store, const char *key,

@@ -7,7 +7,6 @@
 #include <sys/stat.h>
 
 #include "common/log.h"
-#include "daemon/store/catalog.h"
 #include "daemon/store/internal.h"
 
 enum {

@@ -8,10 +8,14 @@
 
 struct ts_error *ts_scratch_open(struct ts_scratch *scratch, struct ts_store *store)
 {
-	struct ts_error *err = ts_store_scratch_file(store, &scratch->fd);
-	if (!err)
-		scratch->store = store;
-	return err;
+	/* The spool's end takes the file's name away. */
+	ts_cleanup(ts_spool_destroyp) struct ts_spool *spool = NULL;
+	struct ts_error *err = ts_spool_create(store, &spool);
+	if (err)
+		return err;
+	scratch->fd = ts_steal_fd(&spool->fd);
+	scratch->store = store;
+	return NULL;
 }
 
 void ts_scratch_close(struct ts_scratch *scratch)

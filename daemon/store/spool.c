@@ -124,12 +124,3 @@ struct ts_error *ts_spool_fill(struct ts_spool *spool, int fd, const char *name)
 			err = ts_spool_write(spool, bytes, count);
 	return err ? err : ts_spool_finish(spool);
 }
-
-struct ts_error *ts_store_scratch_file(struct ts_store *store, int *fd_ret)
-{
-	ts_cleanup(ts_spool_destroyp) struct ts_spool *spool = NULL;
-	struct ts_error *err = ts_spool_create(store, &spool);
-	if (!err)
-		*fd_ret = ts_steal_fd(&spool->fd);
-	return err;
-}

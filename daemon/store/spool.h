@@ -62,7 +62,4 @@ ts_must_check struct ts_error *ts_spool_finish(struct ts_spool *spool);
 /** Write all of the file @p fd, which errors call @p name, and finish. */
 ts_must_check struct ts_error *ts_spool_fill(struct ts_spool *spool, int fd, const char *name);
 
-/** Open a file without a name. It is not counted; scratch.h has one that is. */
-ts_must_check struct ts_error *ts_store_scratch_file(struct ts_store *store, int *fd_ret);
-
 #endif

@@ -5,17 +5,19 @@
 #include "common/log.h"
 #include "daemon/index/protocol.h"
 #include "daemon/store/replica/internal.h"
+#include "daemon/store/scratch.h"
 #include "daemon/store/source.h"
 
 /* Between two clocks that differ less, times stay as they are. */
 #define LEAST_SHIFT (60 * TS_CATALOG_SECOND)
+#define FILES_A_LOG_LINE 1000
 
 struct migration {
 	struct ts_replica *replica;
 	struct ts_store *store;
 	int64_t shift; /* From the folder's clock to the database's, so that ages stay the same. */
 	struct ts_u64_vector ids;
-	atomic_uint_fast64_t files, bytes, lost;
+	atomic_uint_fast64_t files, lost;
 };
 
 static void migration_deinit(struct migration *migration)
@@ -45,6 +47,8 @@ static struct ts_error *move_row(void *context, __attribute__((unused)) size_t t
 				 size_t number)
 {
 	struct migration *migration = context;
+	if (number % FILES_A_LOG_LINE == 0)
+		ts_log("moving file %zu of %zu", number + 1, migration->ids.size);
 	ts_cleanup(ts_whole_row_deinit) struct ts_whole_row moved = { 0 };
 	ts_cleanup_close int fd = -1;
 	struct ts_session session = ts_session_begin(migration->store->local, TS_SESSION_READ);
@@ -60,7 +64,6 @@ static struct ts_error *move_row(void *context, __attribute__((unused)) size_t t
 	if (fd >= 0) {
 		struct ts_new_copy copy = { &moved.row.digest, fd, .size = moved.row.size };
 		migration->files++;
-		migration->bytes += copy.size;
 		return ts_objects_add(migration->replica, &copy, write_row, &moved.row);
 	}
 	migration->lost++;
@@ -72,23 +75,12 @@ static struct ts_error *move_row(void *context, __attribute__((unused)) size_t t
 
 static struct ts_error *move_rows(struct migration *migration)
 {
-	for (int64_t after = 0;; after = (int64_t)*ts_vector_last(&migration->ids)) {
-		struct ts_session session =
-			ts_session_begin(migration->store->local, TS_SESSION_READ);
-		struct ts_query *row = ts_query(
-			&session,
-			"SELECT id FROM files WHERE id > ? AND +keep ORDER BY id LIMIT 1000",
-			ts_sql_int(after));
-		for (migration->ids.size = 0; ts_next_row(&session, row);)
-			if (!ts_u64_vector_append(&migration->ids, ts_column_int(row, 0)))
-				ts_session_fail(&session, &ts_enomem);
-		struct ts_error *err;
-		if ((err = ts_session_finish(&session)) || !migration->ids.size ||
-		    (err = ts_run_tasks(TS_S3_THREADS, migration->ids.size, move_row, migration)))
-			return err;
-		ts_log("%" PRIuFAST64 " files of %" PRIuFAST64 " bytes are in the bucket",
-		       (uint_fast64_t)migration->files, (uint_fast64_t)migration->bytes);
-	}
+	struct ts_session session = ts_session_begin(migration->store->local, TS_SESSION_READ);
+	ts_collect_ints(&session,
+			ts_query(&session, "SELECT id FROM files WHERE +keep ORDER BY id"),
+			&migration->ids);
+	struct ts_error *err = ts_session_finish(&session);
+	return err ? err : ts_run_tasks(TS_S3_THREADS, migration->ids.size, move_row, migration);
 }
 
 /* Writes the index as the indexer did, and adds the digests of its files to @p sources. */
@@ -119,10 +111,10 @@ static struct ts_error *export_index(struct ts_store *store, const char *key, in
 static struct ts_error *move_index(const struct migration *migration, const char *key)
 {
 	ts_cleanup(ts_string_set_deinit) struct ts_string_set sources = { 0 };
-	ts_cleanup_close int fd = -1;
+	ts_cleanup(ts_scratch_close) struct ts_scratch records = { 0 };
 	struct ts_error *err;
-	if ((err = ts_store_scratch_file(migration->store, &fd)) ||
-	    (err = export_index(migration->store, key, fd, &sources)))
+	if ((err = ts_scratch_open(&records, migration->store)) ||
+	    (err = export_index(migration->store, key, records.fd, &sources)))
 		return err;
 	struct ts_digest home;
 	int64_t largest = 0;
@@ -141,7 +133,7 @@ static struct ts_error *move_index(const struct migration *migration, const char
 	err = ts_session_finish(&session);
 	return err || !is_data || !largest
 		       ? err
-		       : ts_objects_add_index(migration->replica, key, &home, fd);
+		       : ts_objects_add_index(migration->replica, key, &home, records.fd);
 }
 
 static struct ts_error *move_indexes(const struct migration *migration)
