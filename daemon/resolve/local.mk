@@ -1,5 +1,4 @@
 libdaemon_a_SOURCES += \
-	daemon/resolve/anonymous.c daemon/resolve/anonymous.h \
 	daemon/resolve/candidates.c daemon/resolve/candidates.h \
 	daemon/resolve/child.c daemon/resolve/child.h \
 	daemon/resolve/debuginfod.c daemon/resolve/debuginfod.h \

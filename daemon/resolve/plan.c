@@ -2,7 +2,6 @@
 
 #include <stdio.h>
 
-#include "daemon/resolve/anonymous.h"
 #include "daemon/resolve/candidates.h"
 #include "daemon/resolve/matching.h"
 

@@ -1,5 +1,4 @@
 /* Takes a caller's binary in, and keeps an anonymous one from taking another's place. */
-#include "daemon/resolve/anonymous.h"
 #include "daemon/resolve/candidates.h"
 #include "daemon/resolve/intake.h"
 #include "daemon/resolve/internal.h"
