@@ -145,17 +145,18 @@ struct ts_error *ts_s3_get_text(struct ts_s3 *s3, const char *name, enum ts_s3_r
 	return ts_s3_get(s3, name, retries, append_text, out);
 }
 
-struct ts_error *ts_s3_put_text(struct ts_s3 *s3, const char *name, struct ts_text text)
+struct ts_error *ts_s3_put_text(struct ts_s3 *s3, const char *name, enum ts_s3_retries retries,
+				struct ts_text text)
 {
-	ts_cleanup(ts_s3_request_deinit) struct ts_s3_request request = { .method = "PUT",
-									  .name = name,
+	ts_cleanup(ts_s3_request_deinit) struct ts_s3_request request = { "PUT", name,
+									  .retries = retries,
 									  .text = text };
 	return ts_s3_perform(s3, &request);
 }
 
-struct ts_error *ts_s3_delete(struct ts_s3 *s3, const char *name)
+struct ts_error *ts_s3_delete(struct ts_s3 *s3, const char *name, enum ts_s3_retries retries)
 {
-	ts_cleanup(ts_s3_request_deinit) struct ts_s3_request request = { .method = "DELETE",
-									  .name = name };
+	ts_cleanup(ts_s3_request_deinit) struct ts_s3_request request = { "DELETE", name,
+									  .retries = retries };
 	return ts_error_unless(ts_s3_perform(s3, &request), TS_ERROR_NOT_FOUND);
 }

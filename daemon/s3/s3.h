@@ -94,7 +94,7 @@ ts_must_check struct ts_error *ts_s3_get_text(struct ts_s3 *s3, const char *name
 					      enum ts_s3_retries retries, struct ts_buffer *out);
 
 ts_must_check struct ts_error *ts_s3_put_text(struct ts_s3 *s3, const char *name,
-					      struct ts_text text);
+					      enum ts_s3_retries retries, struct ts_text text);
 /** A large file goes in parts. The store checks each against its SHA-256. */
 ts_must_check struct ts_error *ts_s3_put_file(struct ts_s3 *s3, const char *name, int fd,
 					      uint64_t size);
@@ -102,7 +102,8 @@ ts_must_check struct ts_error *ts_s3_put_file(struct ts_s3 *s3, const char *name
 ts_must_check struct ts_error *ts_s3_has(struct ts_s3 *s3, const char *name, uint64_t size,
 					 bool *ret);
 /** An object that is gone already is no error. */
-ts_must_check struct ts_error *ts_s3_delete(struct ts_s3 *s3, const char *name);
+ts_must_check struct ts_error *ts_s3_delete(struct ts_s3 *s3, const char *name,
+					    enum ts_s3_retries retries);
 /** Abort the multipart uploads under @p prefix. */
 ts_must_check struct ts_error *ts_s3_abort_uploads(struct ts_s3 *s3, const char *prefix);
 

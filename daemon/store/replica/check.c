@@ -7,9 +7,7 @@
 struct bucket_check {
 	struct ts_replica *replica;
 	FILE *out;
-	struct ts_string_set names; /* As listed. */
-	struct ts_u64_vector
-		sizes; /* Under the numbers of `names`; NAMED once a row has that one. */
+	struct ts_s3_listing listing; /* An object's size becomes NAMED once a row has it. */
 	uint64_t files, faults, strays;
 };
 
@@ -17,25 +15,14 @@ struct bucket_check {
 
 static void check_deinit(struct bucket_check *check)
 {
-	ts_u64_vector_deinit(&check->sizes);
-	ts_string_set_deinit(&check->names);
+	ts_s3_listing_deinit(&check->listing);
 	ts_replica_destroy(check->replica);
 }
 
-static struct ts_error *list_bucket(struct bucket_check *check)
+static int compare_names(const void *first, const void *second)
 {
-	ts_cleanup(ts_s3_listing_deinit) struct ts_s3_listing listing = { .prefix =
-										  TS_FILES_FOLDER };
-	struct ts_error *err = NULL;
-	while (!listing.complete && !(err = ts_s3_list_page(check->replica->s3, &listing))) {
-		ts_vector_for_each (object, &listing.objects)
-			if (ts_string_set_add(&check->names, ts_text_of(object->name)) !=
-				    check->sizes.size ||
-			    !ts_u64_vector_append(&check->sizes, object->size))
-				return &ts_enomem;
-		ts_s3_listing_drop(&listing, listing.objects.size);
-	}
-	return err;
+	const struct ts_s3_object *a = first, *b = second;
+	return strcmp(a->name, b->name);
 }
 
 static void report_loss(struct bucket_check *check, struct ts_session *session, const char *digest,
@@ -50,20 +37,23 @@ static void report_loss(struct bucket_check *check, struct ts_session *session, 
 }
 
 /* The object may have come, or its row gone, since the listing. */
-static void check_copy(struct bucket_check *check, struct ts_session *session, const char *name,
-		       const char *digest, uint64_t size)
+static void check_copy(struct bucket_check *check, struct ts_session *session,
+		       const struct ts_s3_object *copy, const char *digest)
 {
 	bool is_there = false;
-	ts_session_fail(session, ts_s3_has(check->replica->s3, name, size, &is_there));
+	ts_session_fail(session, ts_s3_has(check->replica->s3, copy->name, copy->size, &is_there));
 	if (!is_there && ts_query_int(session,
 				      "SELECT 1 FROM objects, files WHERE objects.name = ?1 AND "
 				      "state = 'live' AND files.digest = ?2 AND keep LIMIT 1",
-				      ts_sql_text(name), ts_sql_text(digest)))
-		report_loss(check, session, digest, name);
+				      ts_sql_text(copy->name), ts_sql_text(digest)))
+		report_loss(check, session, digest, copy->name);
 }
 
 static void check_objects(struct bucket_check *check, struct ts_session *session)
 {
+	struct ts_s3_object_vector *listed = &check->listing.objects;
+	if (listed->size)
+		qsort(listed->data, listed->size, sizeof(*listed->data), compare_names);
 	struct ts_object_name after = { "" };
 	for (bool has_more = true; has_more;) {
 		struct ts_query *row =
@@ -73,16 +63,16 @@ static void check_objects(struct bucket_check *check, struct ts_session *session
 				 ts_sql_text(after.text));
 		for (has_more = false; ts_next_row(session, row); has_more = true) {
 			snprintf(after.text, sizeof(after.text), "%s", ts_column_text(row, 0));
-			uint32_t number = ts_string_set_find(&check->names, ts_text_of(after.text));
-			uint64_t size = ts_column_int(row, 2), listed_size = NAMED;
-			if (number != TS_NOT_FOUND) {
-				listed_size = check->sizes.data[number];
-				check->sizes.data[number] = NAMED;
-			}
+			struct ts_s3_object wanted = { after.text, ts_column_int(row, 2) };
+			struct ts_s3_object *found =
+				listed->size ? bsearch(&wanted, listed->data, listed->size,
+						       sizeof(wanted), compare_names)
+					     : NULL;
 			check->files += ts_column_int(row, 3);
-			if (ts_column_int(row, 3) && listed_size != size)
-				check_copy(check, session, after.text, ts_column_text(row, 1),
-					   size);
+			if (ts_column_int(row, 3) && (!found || found->size != wanted.size))
+				check_copy(check, session, &wanted, ts_column_text(row, 1));
+			if (found)
+				found->size = NAMED;
 		}
 	}
 }
@@ -106,14 +96,14 @@ static void check_files(struct bucket_check *check, struct ts_session *session)
 static struct ts_error *report_strays(struct bucket_check *check)
 {
 	struct ts_error *err = NULL;
-	for (size_t i = 0; !err && i < check->sizes.size; i++) {
-		const char *name = ts_string_set_get(&check->names, i).data;
-		bool is_stray = check->sizes.data[i] != NAMED;
+	for (size_t i = 0; !err && i < check->listing.objects.size; i++) {
+		const struct ts_s3_object *object = &check->listing.objects.data[i];
+		bool is_stray = object->size != NAMED;
 		if (is_stray)
-			err = ts_s3_has(check->replica->s3, name, check->sizes.data[i], &is_stray);
+			err = ts_s3_has(check->replica->s3, object->name, object->size, &is_stray);
 		if (is_stray && !err) {
 			ts_cleanup(ts_buffer_deinit) struct ts_buffer shown = { 0 };
-			ts_percent_encode(&shown, name, TS_SAFE_IN_HEADER);
+			ts_percent_encode(&shown, object->name, TS_SAFE_IN_HEADER);
 			fprintf(check->out, "no row names %.*s\n",
 				TS_TEXT_ARGS(ts_buffer_view(&shown)));
 			check->strays++;
@@ -124,14 +114,18 @@ static struct ts_error *report_strays(struct bucket_check *check)
 
 struct ts_error *ts_store_check_remotes(const struct ts_store_settings *settings, FILE *out)
 {
-	ts_cleanup(check_deinit) struct bucket_check check = { .out = out };
+	ts_cleanup(check_deinit) struct bucket_check check = { .out = out,
+							       .listing.prefix = TS_FILES_FOLDER };
 	bool refused;
 	struct ts_error *err;
 	if ((err = ts_replica_create(settings, &check.replica)) ||
 	    (err = ts_replica_connect(check.replica, false, &refused)) ||
 	    (err = ts_format_read(check.replica, TS_S3_RETRY)) ||
-	    (err = ts_format_check(check.replica)) || (err = list_bucket(&check)))
+	    (err = ts_format_check(check.replica)))
 		return err;
+	while (!check.listing.complete)
+		if ((err = ts_s3_list_page(check.replica->s3, &check.listing)))
+			return err;
 	struct ts_session session = ts_session_begin(check.replica->database, TS_SESSION_READ);
 	check_objects(&check, &session);
 	check_files(&check, &session);

@@ -372,7 +372,7 @@ static struct ts_error *delete_object(void *context, __attribute__((unused)) siz
 	const char *name = ts_string_set_get(&collection->names, number).data;
 	struct ts_error *err;
 	if ((collection->are_abandoned && (err = ts_s3_abort_uploads(replica->s3, name))) ||
-	    (err = ts_s3_delete(replica->s3, name))) {
+	    (err = ts_s3_delete(replica->s3, name, TS_S3_RETRY))) {
 		ts_error_destroy(atomic_exchange(&collection->failure, err));
 		return NULL;
 	}

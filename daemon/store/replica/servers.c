@@ -83,7 +83,8 @@ struct ts_error *ts_format_write(struct ts_replica *replica, enum ts_bucket_form
 	char body[80];
 	int64_t id = replica->database_id;
 	snprintf(body, sizeof(body), "%s\nstore %" PRId64 "\n", first_lines[format], id);
-	struct ts_error *err = ts_s3_put_text(replica->s3, FORMAT_NAME, ts_text_of(body));
+	struct ts_error *err =
+		ts_s3_put_text(replica->s3, FORMAT_NAME, TS_S3_RETRY, ts_text_of(body));
 	if (!err) {
 		replica->bucket_id = id;
 		replica->format = format;
