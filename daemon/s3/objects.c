@@ -93,13 +93,29 @@ struct ts_error *ts_s3_list_page(struct ts_s3 *s3, struct ts_s3_listing *listing
 	return err;
 }
 
+static struct ts_error *list_first(struct ts_s3 *s3, struct ts_s3_listing *listing)
+{
+	struct ts_error *err = NULL;
+	while (!err && !listing->complete && !listing->objects.size)
+		err = ts_s3_list_page(s3, listing);
+	return err;
+}
+
+struct ts_error *ts_s3_has_prefix(struct ts_s3 *s3, const char *prefix, enum ts_s3_retries retries,
+				  bool *ret)
+{
+	ts_cleanup(ts_s3_listing_deinit) struct ts_s3_listing listing = { prefix,
+									  .retries = retries };
+	struct ts_error *err = list_first(s3, &listing);
+	*ret = listing.objects.size;
+	return err;
+}
+
 /* A HEAD would be cheaper, but its 404 does not say whether the object or the bucket is missing. */
 struct ts_error *ts_s3_has(struct ts_s3 *s3, const char *name, uint64_t size, bool *ret)
 {
 	ts_cleanup(ts_s3_listing_deinit) struct ts_s3_listing listing = { .prefix = name };
-	struct ts_error *err = NULL;
-	while (!err && !listing.complete && !listing.objects.size)
-		err = ts_s3_list_page(s3, &listing);
+	struct ts_error *err = list_first(s3, &listing);
 	*ret = listing.objects.size && strcmp(listing.objects.data[0].name, name) == 0 &&
 	       listing.objects.data[0].size == size;
 	return err;

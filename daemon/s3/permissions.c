@@ -3,18 +3,11 @@
 
 #define TRIAL_NAME "permission-check"
 
-struct ts_error *ts_s3_check_listing(struct ts_s3 *s3, enum ts_s3_retries retries)
-{
-	ts_cleanup(ts_s3_listing_deinit) struct ts_s3_listing listing = { .prefix = TRIAL_NAME,
-									  .retries = retries };
-	return s3->works[TS_S3_LIST] ? NULL : ts_s3_list_page(s3, &listing);
-}
-
 struct ts_error *ts_s3_check_permissions(struct ts_s3 *s3, enum ts_s3_retries retries)
 {
-	bool writes = !s3->works[TS_S3_PUT];
+	bool writes = !s3->works[TS_S3_PUT], found;
 	struct ts_error *err;
-	if ((err = ts_s3_check_listing(s3, retries)) ||
+	if ((!s3->works[TS_S3_LIST] && (err = ts_s3_has_prefix(s3, TRIAL_NAME, retries, &found))) ||
 	    (writes && (err = ts_s3_put_text(s3, TRIAL_NAME, retries, TS_TEXT("")))))
 		return err;
 	return writes || !s3->works[TS_S3_DELETE] ? ts_s3_delete(s3, TRIAL_NAME, retries) : NULL;

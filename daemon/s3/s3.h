@@ -57,8 +57,6 @@ enum ts_s3_retries {
 /** Try to list, to write and to delete, leaving out what worked the last time. */
 ts_must_check struct ts_error *ts_s3_check_permissions(struct ts_s3 *s3,
 						       enum ts_s3_retries retries);
-/** Only the first of those, which changes nothing. */
-ts_must_check struct ts_error *ts_s3_check_listing(struct ts_s3 *s3, enum ts_s3_retries retries);
 
 struct ts_s3_object {
 	char *name;
@@ -101,6 +99,8 @@ ts_must_check struct ts_error *ts_s3_put_file(struct ts_s3 *s3, const char *name
 /** Whether the bucket has the object, with that size. */
 ts_must_check struct ts_error *ts_s3_has(struct ts_s3 *s3, const char *name, uint64_t size,
 					 bool *ret);
+ts_must_check struct ts_error *ts_s3_has_prefix(struct ts_s3 *s3, const char *prefix,
+						enum ts_s3_retries retries, bool *ret);
 /** An object that is gone already is no error. */
 ts_must_check struct ts_error *ts_s3_delete(struct ts_s3 *s3, const char *name,
 					    enum ts_s3_retries retries);

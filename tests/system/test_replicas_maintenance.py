@@ -149,6 +149,29 @@ def test_a_restore_makes_a_replicas_folder_a_single_daemons_again(farm, daemon, 
     assert fleet.ask(daemon, 1) == "ok"
 
 
+def test_a_store_that_denies_the_format_does_not_get_a_new_one(farm, old_bucket):
+    objects = dict(farm.s3.objects)
+    farm.s3.inject("^GET .*/format", failing(404, "NoSuchKey"), 1000)
+    replica = farm.replica()
+    replica.post("/v1/traces", trace(1)).problem(503, "unavailable")
+    replica.stop()
+    assert farm.s3.objects == objects
+
+
+def test_a_record_that_the_store_denies_is_not_left_out(farm, old_bucket):
+    farm.s3.inject(r"^GET .*\.record\.", failing(404, "NoSuchKey"), 1000)
+    assert "goes on when run again" in farm.maintain("--migrate").stderr
+    farm.s3.heal()
+    assert farm.maintain("--migrate").returncode == 0
+    assert sorted(farm.database.rows(ROWS)) == old_bucket
+
+
+def test_an_interrupted_migration_goes_on_with_a_new_database(farm, old_bucket):
+    farm.s3.put(f"{PREFIX}/format", b"tracesym bucket 1 to 2\nstore 123\n")
+    assert farm.maintain("--migrate").returncode == 0
+    assert sorted(farm.database.rows(ROWS)) == old_bucket
+
+
 @pytest.mark.parametrize("killed_at", [None, "^PUT .*/format", r"^GET .*sha256-5.*\.record\.",
                                        r"^DELETE .*\.record\.", "^DELETE .*/spaces/"])
 def test_a_bucket_of_the_first_release_migrates_whole(farm, old_bucket, tmp_path, killed_at):

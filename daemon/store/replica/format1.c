@@ -18,13 +18,13 @@ struct import {
 	atomic_uint_fast64_t rows, unreadable;
 };
 
-/* Leaves @p ret NULL if the object is gone or damaged. */
+/* Leaves @p ret NULL if the object is damaged. It was listed, so its absence is a passing fault. */
 static struct ts_error *read_body(struct ts_s3 *s3, const struct ts_old_name *record, json_t **ret)
 {
 	for (int attempt = 0; attempt < MAX_READ_ATTEMPTS; attempt++) {
 		ts_cleanup(ts_buffer_deinit) struct ts_buffer text = { 0 };
 		struct ts_error *err = ts_s3_get_text(s3, record->text, TS_S3_RETRY, &text);
-		if ((err = ts_error_unless(err, TS_ERROR_NOT_FOUND)))
+		if (err)
 			return err;
 		struct ts_digest digest = ts_digest_of(ts_buffer_view(&text));
 		if (strncmp(ts_digest_hex(&digest), record->tag, sizeof(record->tag) - 1) == 0)
@@ -246,8 +246,9 @@ struct ts_error *ts_format1_migrate(struct ts_replica *replica)
 	struct import import = { .replica = replica };
 	struct ts_error *err;
 	/* A replica of 0.1.0 that still runs reads the format each second, and then stops. */
-	if (replica->format == TS_FORMAT_1 && ((err = require_empty_database(replica)) ||
-					       (err = ts_format_write(replica, TS_FORMAT_1_TO_2))))
+	if (replica->bucket_id != replica->database_id &&
+	    ((err = require_empty_database(replica)) ||
+	     (err = ts_format_write(replica, TS_FORMAT_1_TO_2))))
 		return err;
 	if ((err = import_folder(&import, TS_FILES_FOLDER, import_files)) ||
 	    (err = import_folder(&import, "keys/", import_pointers)) ||

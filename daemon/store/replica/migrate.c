@@ -208,8 +208,7 @@ struct ts_error *ts_store_migrate(const struct ts_store_settings *settings)
 		return err;
 	struct ts_replica *replica = migration.replica;
 	enum ts_bucket_format format = replica->format;
-	bool is_old = format == TS_FORMAT_1 ||
-		      (format == TS_FORMAT_1_TO_2 && replica->bucket_id == replica->database_id);
+	bool is_old = format == TS_FORMAT_1 || format == TS_FORMAT_1_TO_2;
 	/* With a mistyped folder or prefix, a move of nothing would pass for a success. */
 	if (format == TS_FORMAT_ABSENT && !has_data)
 		return ts_error_format(

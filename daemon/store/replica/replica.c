@@ -54,7 +54,9 @@ static struct ts_error *try_bucket(struct ts_replica *replica)
 	ts_cleanup_error struct ts_error *err = ts_format_read(replica, TS_S3_PROBE);
 	if (ts_s3_state(replica->s3).refused) {
 		/* To a caller that may not list, Amazon denies a GET of what is not there. */
-		struct ts_error *cause = ts_s3_check_listing(replica->s3, TS_S3_PROBE);
+		bool found;
+		struct ts_error *cause =
+			ts_s3_has_prefix(replica->s3, TS_FILES_FOLDER, TS_S3_PROBE, &found);
 		return cause ? cause : ts_steal(err);
 	}
 	if (err)

@@ -92,18 +92,23 @@ struct ts_error *ts_format_write(struct ts_replica *replica, enum ts_bucket_form
 	return err;
 }
 
+/* A store that is starting may deny an object that it has, so a new bucket must also list none. */
 struct ts_error *ts_format_claim(struct ts_replica *replica, enum ts_s3_retries retries)
 {
 	struct ts_error *err = ts_format_read(replica, retries);
 	if (err || replica->format != TS_FORMAT_ABSENT)
 		return err;
 	struct ts_session session = ts_session_begin(replica->database, TS_SESSION_READ);
-	bool is_used = ts_query_int(&session, "SELECT 1 FROM objects LIMIT 1");
+	bool is_used = ts_query_int(&session, "SELECT 1 FROM objects LIMIT 1"), has_format = false;
+	if (!(err = ts_session_finish(&session)) && !is_used)
+		err = ts_s3_has_prefix(replica->s3, TS_FILES_FOLDER, retries, &is_used);
+	if (!err && !(err = ts_s3_has_prefix(replica->s3, FORMAT_NAME, retries, &has_format)) &&
+	    !is_used && !has_format && replica->database_id)
+		err = ts_format_write(replica, TS_FORMAT_2);
 	/* Another replica may have written the format, and taken a file, since it was read. */
-	if (!(err = ts_session_finish(&session)) && (is_used || replica->database_id))
-		err = is_used ? ts_format_read(replica, retries)
-			      : ts_format_write(replica, TS_FORMAT_2);
-	if (err || (!is_used && replica->format == TS_FORMAT_ABSENT))
+	else if (!err && (is_used || has_format))
+		err = ts_format_read(replica, retries);
+	if (err || (replica->format == TS_FORMAT_ABSENT && (has_format || !is_used)))
 		replica->format = TS_FORMAT_UNREAD;
 	return err;
 }
