@@ -8,7 +8,8 @@ CREATE TABLE store (
 	id bigint NOT NULL, -- The bucket's object `format` names it.
 	version integer NOT NULL, -- How many migrations it has had.
 	time bigint NOT NULL,
-	-- In bytes or nanoseconds. NULL until the first replica serves.
+	reading bigint NOT NULL, -- Of microseconds(), at that time.
+	-- In bytes or nanoseconds. NULL until it is set, or the first replica serves.
 	data_limit bigint,
 	total_data_limit bigint,
 	retention bigint,
@@ -16,7 +17,8 @@ CREATE TABLE store (
 	cache_limit bigint
 );
 
-INSERT INTO store (id, version, time) VALUES (1 + floor(random() * 1e15), 0, microseconds());
+INSERT INTO store (id, version, time, reading)
+VALUES (1 + floor(random() * 1e15), 0, microseconds(), microseconds());
 
 -- These four are as in catalog.db, since the same SQL runs on both.
 CREATE TABLE files (
@@ -46,6 +48,15 @@ CREATE INDEX cached_files_by_space ON files (space, stored_at) WHERE NOT keep;
 CREATE INDEX data_by_age ON files (kept_at) WHERE keep;
 CREATE INDEX data_by_size ON files (space, size) WHERE keep;
 CREATE INDEX lost_files ON files (digest) WHERE lost;
+
+-- Replicas write at least once a minute, so a longer step is downtime or a wrong date. It counts as
+-- five minutes, unless there is no file that it could age.
+CREATE FUNCTION advance_time() RETURNS TABLE ("time" bigint, version integer) LANGUAGE sql AS $$
+	SELECT FROM store FOR UPDATE; -- The clock is read in the order of the commits.
+	UPDATE store SET reading = clock.now, time = store.time + greatest(1,
+		least(clock.now - reading, CASE WHEN EXISTS (SELECT 1 FROM files) THEN 300000000 END))
+	FROM (SELECT microseconds() AS now) AS clock RETURNING store.time, store.version
+$$;
 
 CREATE TABLE file_keys (
 	key text COLLATE "C" NOT NULL,

@@ -114,3 +114,24 @@ def test_a_flood_leaves_room_for_another_space(farm, tmp_path):
     assert has(alice, 9)
     wait_until(lambda: len(farm.copies()) == 3, "the bytes to go")
     send(bob, 4).ok()
+
+
+def test_a_wrong_date_of_the_database_neither_removes_data_nor_stops_time(farm):
+    def move_date(days):
+        farm.database.execute(
+            "CREATE OR REPLACE FUNCTION microseconds() RETURNS bigint LANGUAGE sql AS 'SELECT "
+            f"CAST((extract(epoch FROM clock_timestamp()) + {days} * 86400) * 1e6 AS bigint)'")
+    replica = farm.replica("--retention", "30d", "--object-store-cache-age", "1s")
+    send(replica, 0).ok()
+    for days in 365, 0:
+        move_date(days)
+        send(replica, 1, keep=False).ok()
+        wait_until(lambda: not has(replica, 1), "the cached file to expire")
+        assert has(replica, 0)
+
+
+def test_limits_that_were_not_given_are_left_to_the_first_replica(farm, tmp_path):
+    assert set(set_limits(farm, tmp_path).values()) == {"unset"}
+    assert set_limits(farm, tmp_path, "--retention", "30d")["data-limit"] == "unset"
+    assert farm.replica("--data-limit", "40T").status()["quota"]["limit"] == 40 << 40
+    assert set_limits(farm, tmp_path)["retention"] == "30d"

@@ -30,8 +30,9 @@ struct ts_limits ts_limits_of(struct ts_query *row)
 
 struct ts_limits ts_limits_read(struct ts_session *session)
 {
-	struct ts_query *row = ts_query(session, "SELECT " TS_LIMIT_COLUMNS
-						 " FROM store WHERE data_limit IS NOT NULL");
+	struct ts_query *row =
+		ts_query(session, "SELECT " TS_LIMIT_COLUMNS " FROM store WHERE (" TS_LIMIT_COLUMNS
+				  ") IS NOT NULL");
 	if (ts_next_row(session, row))
 		return ts_limits_of(row);
 	ts_session_fail(session, ts_error_format(TS_ERROR_UNAVAILABLE,
@@ -45,21 +46,24 @@ struct ts_limits ts_limits_recall(struct ts_replica *replica)
 	return replica->limits;
 }
 
-/* Writes the settings' limits that the database lacks, and those with a bit in @p forced. */
-static struct ts_error *write_limits(struct ts_replica *replica, unsigned forced,
-				     union limit_list *ret)
+/* Writes those of the settings' limits that were given or, with @p fills, that the database lacks.
+ * In @p ret, one that it still lacks is -1. */
+static struct ts_error *write_limits(struct ts_replica *replica, bool fills, union limit_list *ret)
 {
 	union limit_list own = { replica->settings->limits };
 	struct ts_session session = ts_session_begin(replica->database, TS_SESSION_WRITE_DURABLY);
-	bool is_new = ts_query_int(&session, "SELECT data_limit IS NULL FROM store");
-	ret->limits = is_new ? own.limits : ts_limits_read(&session);
+	struct ts_query *row = ts_query(&session, "SELECT " TS_LIMIT_COLUMNS " FROM store");
+	bool found = ts_next_row(&session, row);
 	struct ts_sql_value values[TS_ARRAY_SIZE(kinds)];
-	for (size_t i = 0; i < TS_ARRAY_SIZE(kinds); i++) {
-		if (forced >> i & 1)
-			ret->values[i] = own.values[i];
-		values[i] = ts_sql_int(ret->values[i]);
+	for (int i = 0; i < (int)TS_ARRAY_SIZE(kinds); i++) {
+		int64_t stored = found && *ts_column_text(row, i) ? ts_column_int(row, i) : -1;
+		bool writes = fills ? stored == -1 : replica->settings->given_limits >> i & 1;
+		values[i] = ts_sql_int(ret->values[i] = writes ? own.values[i] : stored);
 	}
-	ts_session_query(&session, "UPDATE store SET (" TS_LIMIT_COLUMNS ") = (?1, ?2, ?3, ?4, ?5)",
+	ts_session_query(&session,
+			 "UPDATE store SET (" TS_LIMIT_COLUMNS
+			 ") = (nullif(?1, -1), nullif(?2, -1), nullif(?3, -1), nullif(?4, -1), "
+			 "nullif(?5, -1))",
 			 values, TS_ARRAY_SIZE(values));
 	return ts_session_finish(&session);
 }
@@ -67,7 +71,7 @@ static struct ts_error *write_limits(struct ts_replica *replica, unsigned forced
 struct ts_error *ts_limits_adopt(struct ts_replica *replica)
 {
 	union limit_list stored, own = { replica->settings->limits };
-	struct ts_error *err = write_limits(replica, 0, &stored);
+	struct ts_error *err = write_limits(replica, true, &stored);
 	for (size_t i = 0; !err && i < TS_ARRAY_SIZE(kinds); i++)
 		if (replica->settings->given_limits >> i & 1 && own.values[i] != stored.values[i])
 			ts_log("--%s is ignored, since the database has another value; change that "
@@ -107,9 +111,12 @@ struct ts_error *ts_store_set_limits(const struct ts_store_settings *settings, F
 	struct ts_error *err;
 	if ((err = ts_replica_create(&database_alone, &replica)) ||
 	    (err = ts_replica_connect(replica, true, &refused)) ||
-	    (err = write_limits(replica, settings->given_limits, &stored)))
+	    (err = write_limits(replica, false, &stored)))
 		return err;
 	for (size_t i = 0; i < TS_ARRAY_SIZE(kinds); i++)
-		print_limit(out, i, stored.values[i]);
+		if (stored.values[i] == -1)
+			fprintf(out, "%s = unset\n", kinds[i].flag);
+		else
+			print_limit(out, i, stored.values[i]);
 	return NULL;
 }

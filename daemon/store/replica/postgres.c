@@ -341,10 +341,9 @@ static struct ts_session begin_session(struct ts_database *database, enum ts_ses
 	if (session.error || !writes)
 		return session;
 	ts_cleanup(PQclearp) PGresult *store = NULL;
-	session.error = run_script(postgres, lease->connection,
-				   "BEGIN ISOLATION LEVEL READ COMMITTED; UPDATE store SET time = "
-				   "greatest(time + 1, microseconds()) RETURNING time, version",
-				   &store);
+	session.error = run_script(
+		postgres, lease->connection,
+		"BEGIN ISOLATION LEVEL READ COMMITTED; SELECT * FROM advance_time()", &store);
 	if (!session.error)
 		session.error = check_version(postgres, number_at(store, 0, 1));
 	session.now = number_at(store, 0, 0);
