@@ -9,7 +9,7 @@ from harness import s3
 from harness.client import Client
 from harness.daemon import Daemon, wait_until
 from harness.metrics import metric
-from harness.postgres import PASSWORD, ROLE
+from harness.postgres import PASSWORD, ROLE, shared_postgres
 from harness.replicas import LOCATION, LONG_TIMEOUTS, PREFIX, Farm, trace
 from harness.s3 import failing
 
@@ -230,3 +230,26 @@ def test_replicas_may_start_at_once_on_an_empty_database(farm, cleanup):
     assert len({replica.status()["quota"]["limit"] for replica in replicas}) == 1
     assert [replica.status()["traces"] for replica in replicas] == [4] * 4
     farm.assert_sound()
+
+
+@pytest.mark.parametrize("url", ["postgresql://127.0.0.1:Secret/Tail@127.0.0.1/symbols",
+                                 "postgresql://user:Secret@Tail@%2Fnonexistent/symbols"])
+def test_a_password_that_libpq_would_misread_is_refused_and_not_shown(farm, tmp_path, url):
+    done = farm.tracesymd(tmp_path, "--object-store", LOCATION, "--database", url)
+    assert done.returncode == 2 and "PGPASSWORD" in done.stderr
+    assert "Secret" not in done.stderr and "Tail" not in done.stderr
+
+
+def test_a_database_that_cannot_hold_every_name_is_refused(farm, cleanup, tmp_path):
+    latin = shared_postgres().new_database("ENCODING 'LATIN1' LOCALE 'C' TEMPLATE template0")
+    cleanup.callback(latin.drop)
+    done = farm.tracesymd(tmp_path, "--object-store", LOCATION, "--database", latin.url)
+    assert done.returncode == 1 and "--encoding UTF8" in done.stderr
+
+
+def test_a_server_with_few_connections_is_not_down(farm):
+    farm.database.execute(f"ALTER DATABASE {farm.database.name} CONNECTION LIMIT 3")
+    replica = farm.replica()
+    with ThreadPoolExecutor(12) as pool:
+        statuses = pool.map(lambda n: replica.post("/v1/traces", trace(n)).status, range(36))
+        assert list(statuses) == [200] * 36

@@ -20,6 +20,7 @@ enum {
 	TEXT_OID = 25,
 };
 
+#define FULL_FOR (10 * TS_SECOND)
 #define MAX_TIMEOUT (TS_SECOND * 60 * 60 * 24)
 
 struct postgres {
@@ -35,7 +36,8 @@ struct postgres {
 	pthread_cond_t released;
 	PGconn *idle[MAX_CONNECTIONS];
 	size_t idle_count, busy_count;
-	bool has_writer; /* The others wait here, where they take no connection from readers. */
+	int64_t full_until; /* The server has refused a further connection. */
+	bool has_writer;    /* The others wait here, where they take no connection from readers. */
 	char problem[sizeof(((struct ts_remote_state *)NULL)->problem)];
 };
 
@@ -214,6 +216,13 @@ static struct ts_error *check_version(const struct postgres *postgres, int64_t v
 static struct ts_error *migrate(struct postgres *postgres, bool migrates, bool *refused_ret)
 {
 	PGconn *connection = postgres->listener;
+	/* Others lack characters that a file's name may have. SQL_ASCII takes any. */
+	const char *encoding = PQparameterStatus(connection, "server_encoding");
+	if ((*refused_ret = encoding && strcmp(encoding, "UTF8") != 0 &&
+			    strcmp(encoding, "SQL_ASCII") != 0))
+		return ts_error_format(
+			TS_ERROR_UNAVAILABLE,
+			"the database's encoding is %s; create it with --encoding UTF8", encoding);
 	ts_cleanup(PQclearp) PGresult *tables = NULL, *stored = NULL;
 	struct ts_error *err;
 	if ((err = run_script(postgres, connection,
@@ -267,6 +276,7 @@ struct ts_error *ts_postgres_connect(struct ts_database *database, bool migrates
 		ts_log("the database answers again");
 	*postgres->problem = '\0';
 	postgres->is_down = false;
+	postgres->full_until = 0;
 	return NULL;
 }
 
@@ -287,13 +297,19 @@ void ts_postgres_await_change(struct ts_database *database, int64_t duration)
 	}
 }
 
+static bool has_room(const struct postgres *postgres)
+{
+	return postgres->idle_count || !postgres->busy_count ||
+	       (postgres->busy_count < MAX_CONNECTIONS && ts_now() > postgres->full_until);
+}
+
 /* Sets @p ret to NULL if the caller may open a connection. */
 static struct ts_error *take_connection(struct postgres *postgres, bool writes, PGconn **ret)
 {
 	struct timespec until = ts_timespec(ts_now() + postgres->timeout);
 	TS_HOLD(&postgres->lock);
 	while (!postgres->is_down && !postgres->is_stopped &&
-	       (postgres->busy_count == MAX_CONNECTIONS || (writes && postgres->has_writer)))
+	       (!has_room(postgres) || (writes && postgres->has_writer)))
 		if (pthread_cond_clockwait(&postgres->released, &postgres->lock, CLOCK_MONOTONIC,
 					   &until))
 			return unreachable("too many requests wait for it");
@@ -322,27 +338,41 @@ static void release_connection(struct postgres *postgres, bool writes, PGconn *c
 	pthread_cond_broadcast(&postgres->released);
 }
 
+/* A server that is short of connections is not down, so those that are open are shared. */
+static struct ts_error *lease_connection(struct postgres *postgres, bool writes, PGconn **ret)
+{
+	for (struct ts_error *err;; ts_error_destroy(err)) {
+		if ((err = take_connection(postgres, writes, ret)) || *ret ||
+		    (!(err = open_connection(postgres, ret, NULL)) &&
+		     !(err = configure(postgres, *ret))))
+			return err;
+		pthread_mutex_lock(&postgres->lock);
+		bool has_others = postgres->busy_count + postgres->idle_count > 1;
+		postgres->full_until = ts_now() + FULL_FOR;
+		pthread_mutex_unlock(&postgres->lock);
+		PQfinish(*ret);
+		release_connection(postgres, writes, NULL);
+		if (!has_others)
+			return note_down(postgres, err);
+	}
+}
+
 static struct ts_session begin_session(struct ts_database *database, enum ts_session_mode mode)
 {
 	struct postgres *postgres = (struct postgres *)database;
 	struct ts_session session = { .database = database, .mode = mode };
 	bool writes = mode != TS_SESSION_READ;
-	struct lease *lease = calloc(1, sizeof(*lease));
-	session.error = lease ? take_connection(postgres, writes, &lease->connection) : &ts_enomem;
-	if (session.error) {
-		free(lease);
+	ts_cleanup_free struct lease *lease = calloc(1, sizeof(*lease));
+	if ((session.error =
+		     lease ? lease_connection(postgres, writes, &lease->connection) : &ts_enomem))
 		return session;
-	}
-	session.connection = lease;
-	if (!lease->connection &&
-	    ((session.error = open_connection(postgres, &lease->connection, NULL)) ||
-	     (session.error = configure(postgres, lease->connection))))
-		note_down(postgres, session.error);
-	if (session.error || !writes)
+	PGconn *connection = lease->connection;
+	session.connection = ts_steal(lease);
+	if (!writes)
 		return session;
 	ts_cleanup(PQclearp) PGresult *store = NULL;
 	session.error = run_script(
-		postgres, lease->connection,
+		postgres, connection,
 		"BEGIN ISOLATION LEVEL READ COMMITTED; SELECT * FROM advance_time()", &store);
 	if (!session.error)
 		session.error = check_version(postgres, number_at(store, 0, 1));
@@ -475,6 +505,13 @@ struct ts_error *ts_postgres_create(const char *conninfo, int64_t timeout, struc
 				       "--database is no connection string; give one such as "
 				       "postgresql://USER@HOST/NAME");
 	PQconninfoFree(options);
+	/* libpq would take a part of such a password for a host or a port, and quote it. */
+	const char *rest = strstr(conninfo, "://");
+	if (rest && *(rest += 3 + strcspn(rest + 3, "@/")) &&
+	    rest[1 + strcspn(rest + 1, "@?")] == '@')
+		return ts_error_format(TS_ERROR_BAD_OPTION,
+				       "--database has an @ or a / in its user or password; write "
+				       "%%40 or %%2F, or use PGPASSWORD");
 	struct postgres *postgres = malloc(sizeof(*postgres));
 	if (!postgres)
 		return &ts_enomem;
