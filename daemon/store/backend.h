@@ -28,6 +28,8 @@ struct ts_catalog_ops {
 
 	/* NULL where no other process shares the catalog. */
 	struct ts_error *(*sync)(struct ts_store *store, int64_t max_age);
+	/** An error if the catalog is known to belong to other blobs. */
+	struct ts_error *(*check)(struct ts_store *store);
 };
 
 /** Bytes by digest. */

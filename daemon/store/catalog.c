@@ -34,6 +34,8 @@ struct ts_error *ts_catalog_list(struct ts_store *store, const char *space, cons
 				 const char *after, size_t limit, struct ts_file_vector *files)
 {
 	struct ts_session session = ts_session_begin(store->catalog, TS_SESSION_READ);
+	if (store->catalog_ops->check)
+		ts_session_fail(&session, store->catalog_ops->check(store));
 	ts_rows_list(&session, space, type, after, limit, files);
 	return ts_session_finish(&session);
 }

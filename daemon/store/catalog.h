@@ -63,7 +63,7 @@ void ts_catalog_touch(struct ts_store *store, const struct ts_file *file);
 
 /** The files of one space alone that have `id` as their digest or build-id. */
 struct ts_removal {
-	const char *space, *type, *id;
+	const char *space, *type, *id; /* A NULL type is any. */
 	/** May be NULL. A file whose keys are this prefix and a digest belongs to those files, and
 	 * goes with the last of them, unless it has a key that begins with the other prefix. */
 	const char *owner_prefix, *independent_prefix;

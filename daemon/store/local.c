@@ -116,7 +116,8 @@ static struct ts_error *mark_kept(struct ts_store *store, const char *space,
 	struct ts_new_file kept = { .space = space, .info = file->info };
 	TS_HOLD(&store->files_lock);
 	struct ts_error *err =
-		admit(store, &(struct ts_new_row){ &kept, file->digest, .size = file->size });
+		admit(store, &(struct ts_new_row){ &kept, file->digest, .size = file->size,
+						   .id = file->id });
 	if (err)
 		return err;
 	struct ts_session session = ts_session_begin(store->local, TS_SESSION_WRITE_DURABLY);

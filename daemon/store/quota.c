@@ -93,8 +93,11 @@ void ts_quota_admit(struct ts_session *session, const struct ts_limits *limits, 
 		    const struct ts_new_row *row)
 {
 	const char *space = row->file->space;
-	if (ts_query_int(session, "SELECT 1 FROM files WHERE digest = ?1 AND space = ?2 AND keep",
-			 ts_sql_text(row->digest.text), ts_sql_text(space)))
+	if (ts_query_int(session,
+			 "SELECT 1 FROM files WHERE digest = ?1 AND space = ?2 AND keep AND (type "
+			 "= ?3 OR id = ?4)",
+			 ts_sql_text(row->digest.text), ts_sql_text(space),
+			 ts_sql_text(row->file->type), ts_sql_int(row->id)))
 		return;
 	struct ts_quota quota = ts_quota_read(session, limits, disk, space);
 	if (row->file->is_guest && row->size > quota.left_for_guests)

@@ -246,7 +246,8 @@ bool ts_rows_remove(struct ts_session *session, const struct ts_removal *removal
 	struct ts_query *row = ts_query(
 		session,
 		"WITH named AS (SELECT id, digest FROM files "
-		"  WHERE space = ?1 AND type = ?2 AND (digest = ?3 OR build_id = ?3)), "
+		"  WHERE space = ?1 AND type = coalesce(?2, type) AND (digest = ?3 OR build_id = "
+		"?3)), "
 		"owned AS (SELECT file FROM named JOIN file_keys ON key = ?4 || digest), "
 		"still_needed AS (SELECT file FROM owned JOIN file_keys USING (file) "
 		"  WHERE substr(key, 1, length(?5)) = ?5 OR EXISTS (SELECT 1 FROM files "

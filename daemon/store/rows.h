@@ -29,6 +29,7 @@ struct ts_new_row {
 	struct ts_digest digest;
 	uint64_t size;
 	int64_t since, stored_at, used_at, kept_at; /* 0: now. */
+	int64_t id;	      /* Set in place of the type, if the row is there. */
 	bool has_exact_times; /* As a backup's row, which a later removal must be seen to cover. */
 };
 

@@ -213,3 +213,14 @@ def test_credentials_stay_in_the_daemon(farm, tiny):
     assert ask(replica, tiny.build_id, tiny.local) == ("helper", 1)
     shown = replica.log + replica.get("/metrics").text + replica.get("/v1/status").text
     assert not any(secret in shown for secret in (s3.SECRET_KEY, s3.SESSION_TOKEN, PASSWORD))
+
+
+def test_many_objects_that_are_put_back_answer_together(farm):
+    replica = farm.replica()
+    for number in range(50):
+        replica.post("/v1/traces", trace(number)).ok()
+    replica.stop()
+    farm.database.execute("UPDATE objects SET state = 'lost', due_at = 0; "
+                          "UPDATE files SET lost = TRUE")
+    replica.start()
+    within(10, lambda: replica.status()["lost_files"] == 0)

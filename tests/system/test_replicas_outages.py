@@ -251,3 +251,20 @@ def test_a_replicas_folder_may_be_wiped(farm, tiny):
     shutil.rmtree(replica.state)
     replica.start()
     assert ask(replica, digest(tiny.full), tiny.local) == ("helper", 1)
+
+
+def test_a_file_from_an_outage_does_not_outlive_its_deletion(farm, relay, fleet):
+    replica, other = farm.replica(via=relay), farm.replica()
+    with outage(farm, relay, "database"):
+        wait_until_down(replica, "database")
+        replica.post("/v1/binaries", fleet.binary(1), keep=False).ok()
+    wait_until_up(replica)
+    other.post("/v1/binaries", fleet.binary(1)).ok()
+    other.delete(f"/v1/binaries/{fleet.build_id(1)}").ok()
+    within(1, lambda: fleet.ask(replica, 1) == "missing")
+
+
+def test_a_failed_statement_is_no_outage(farm):
+    replica = farm.replica()
+    farm.database.execute("ALTER TABLE files ADD CHECK (size < 0)")
+    replica.post("/v1/traces", trace(1), keep=False).problem(503, "unavailable")

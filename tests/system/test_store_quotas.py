@@ -90,3 +90,10 @@ def test_retention_counts_from_the_last_upload(start_daemon, tiny):
     assert_holds(daemon, renewed)
     daemon.get(f"/v1/binaries/{old}").problem(404, "missing")
     assert daemon.status()["data_bytes"] == SIZE
+
+
+def test_a_binary_that_is_stored_as_a_trace_too_must_fit_twice(start_daemon, tmp_path):
+    fleet = Fleet(tmp_path)
+    daemon = start_daemon("--data-limit", str(len(fleet.binary(1)) + 100))
+    daemon.post("/v1/binaries", fleet.binary(1)).ok()
+    daemon.post("/v1/traces", fleet.binary(1), kind="log").problem(507, "quota_exceeded")

@@ -18,6 +18,11 @@ static struct ts_error *sync_catalog(struct ts_store *store, int64_t max_age)
 	return err ? err : ts_replica_require_servers(store->replica);
 }
 
+static struct ts_error *check(struct ts_store *store)
+{
+	return ts_format_check(store->replica);
+}
+
 /* Takes @p file over, and puts it before the others that are cache in its space. */
 static bool merge(struct ts_file_vector *files, struct ts_file *file)
 {
@@ -143,10 +148,15 @@ static struct ts_error *add(struct ts_store *store, struct ts_spool *spool,
 	struct ts_error *err = add_to_servers(store->replica, copy, file);
 	if (!err)
 		ts_objects_cache(store, spool);
-	if (!err || file->keep || (err = ts_error_unless(err, TS_ERROR_UNAVAILABLE)))
+	ts_cleanup_error struct ts_error *outage =
+		err ? ts_replica_require_servers(store->replica) : NULL;
+	if (!err || file->keep || (!outage && ts_s3_state(store->replica->s3).up) ||
+	    (err = ts_error_unless(err, TS_ERROR_UNAVAILABLE)))
 		return err;
 	store->replica->down_at = ts_now();
-	return ts_local_catalog.add(store, spool, file);
+	err = ts_local_catalog.add(store, spool, file);
+	store->replica->has_stranded_files = true;
+	return err;
 }
 
 static struct ts_error *keep_stranded(struct ts_store *store, const struct ts_file *file)
@@ -173,7 +183,8 @@ static struct ts_error *keep(struct ts_store *store, const char *space, const st
 	struct ts_new_file kept = { .space = space, .keep = true, .info = file->info };
 	struct ts_session session = ts_session_begin(replica->database, TS_SESSION_WRITE_DURABLY);
 	struct ts_limits limits = ts_limits_read(&session);
-	admit(&session, &limits, &(struct ts_new_row){ &kept, file->digest, .size = file->size });
+	admit(&session, &limits,
+	      &(struct ts_new_row){ &kept, file->digest, .size = file->size, .id = file->id });
 	ts_rows_keep(&session, file);
 	err = ts_session_finish(&session);
 	return err || file->keep ? err : ts_changes_follow(replica, ts_now());
@@ -208,6 +219,7 @@ static struct ts_error *count(struct ts_store *store, const char *space,
 {
 	struct ts_session session = ts_session_begin(store->catalog, TS_SESSION_READ);
 	struct ts_limits limits = ts_limits_read(&session);
+	ts_session_fail(&session, ts_format_check(store->replica));
 	ts_rows_count(&session, space, usage);
 	ts_cleanup_error struct ts_error *failure = ts_session_finish(&session);
 	if (failure)
@@ -227,6 +239,9 @@ static struct ts_error *count(struct ts_store *store, const char *space,
 	return NULL;
 }
 
+#define STRANDED                                                                                   \
+	"FROM files AS f WHERE (space < '" TS_COPIES_SPACE "' OR space > '" TS_COPIES_SPACE "')"
+
 static struct ts_error *drop_outage_files(struct ts_store *store)
 {
 	ts_cleanup(ts_string_set_deinit) struct ts_string_set digests = { 0 };
@@ -234,9 +249,10 @@ static struct ts_error *drop_outage_files(struct ts_store *store)
 	struct ts_session session = ts_session_begin(store->local, TS_SESSION_WRITE);
 	ts_rows_delete(&session,
 		       ts_query(&session,
-				"SELECT id, digest FROM files WHERE space < ?1 OR space > ?1",
-				ts_sql_text(TS_COPIES_SPACE)),
+				"SELECT id, digest " STRANDED " AND NOT " TS_IS_HELD("used_at"),
+				ts_sql_int(session.now)),
 		       &digests);
+	store->replica->has_stranded_files = ts_query_int(&session, "SELECT 1 " STRANDED);
 	return ts_string_set_size(&digests) ? ts_catalog_finish_removal(store, &session, &digests)
 					    : ts_session_finish(&session);
 }
@@ -255,4 +271,5 @@ const struct ts_catalog_ops ts_replica_catalog = { .search = search,
 						   .read_quota = read_quota,
 						   .count = count,
 						   .tidy = tidy,
-						   .sync = sync_catalog };
+						   .sync = sync_catalog,
+						   .check = check };

@@ -15,42 +15,48 @@ enum {
 	RENEWALS_AT_ONCE = 64
 };
 
-static void mark_changed(struct ts_session *cache, struct ts_session *database, int64_t from,
-			 int64_t to, struct ts_string_set *gone)
+/* Removes the state folder's own row of a digest, in the space that follows its zero byte. */
+static struct ts_error *drop_row(struct ts_store *store, const void *argument,
+				 __attribute__((unused)) size_t size)
+{
+	const char *digest = argument, *space = digest + strlen(digest) + 1;
+	bool found;
+	struct ts_error *err =
+		ts_local_catalog.remove(store, &(struct ts_removal){ space, .id = digest }, &found);
+	return err || strcmp(space, TS_COPIES_SPACE) != 0
+		       ? err
+		       : ts_indexes_drop_made_from(store, digest);
+}
+
+static void mark_changed(struct ts_replica *replica, struct ts_session *cache,
+			 struct ts_session *database, int64_t from, int64_t to)
 {
 	struct ts_query *row = ts_query(
 		database, "SELECT DISTINCT key, space FROM changes WHERE time > ?1 AND time <= ?2",
 		ts_sql_int(from), ts_sql_int(to));
 	while (ts_next_row(database, row)) {
 		const char *key = ts_column_text(row, 0), *space = ts_column_text(row, 1);
-		if (*space)
-			ts_execute(cache,
-				   "UPDATE searches SET state = 'changed' "
-				   "WHERE key = ? AND ? IN (space, 'shared')",
-				   ts_sql_text(key), ts_sql_text(space));
-		else if (ts_string_set_add(gone, ts_text_of(key)) == TS_NOT_FOUND)
-			ts_session_fail(database, &ts_enomem);
+		ts_execute(cache,
+			   "UPDATE searches SET state = 'changed' WHERE key = ? AND ? IN (space, "
+			   "'shared')",
+			   ts_sql_text(key), ts_sql_text(space));
+		/* A copy goes with its last row. A stranded file gives way to the database's. */
+		char names[256];
+		int size = snprintf(names, sizeof(names), "%.80s%c%.80s", key, 0,
+				    *space ? space : TS_COPIES_SPACE);
+		if (ts_id_is_digest(key) && (!*space || replica->has_stranded_files))
+			ts_housekeeper_defer(replica->store->housekeeper, drop_row, names,
+					     size + 1);
 	}
-}
-
-/* What no space has any more leaves the state folder too. */
-static struct ts_error *drop_copy(struct ts_store *store, const void *digest, size_t size)
-{
-	(void)size;
-	struct ts_removal copy = { TS_COPIES_SPACE, "copy", .id = digest };
-	bool found;
-	struct ts_error *err = ts_local_catalog.remove(store, &copy, &found);
-	return err ? err : ts_indexes_drop_made_from(store, digest);
 }
 
 static void invalidate(struct ts_replica *replica, struct ts_session *database, int64_t from,
 		       int64_t to, bool can_follow)
 {
-	ts_cleanup(ts_string_set_deinit) struct ts_string_set gone = { 0 };
 	struct ts_session cache = ts_session_begin(replica->cache, TS_SESSION_WRITE);
 	replica->invalidations++;
 	if (can_follow)
-		mark_changed(&cache, database, from, to, &gone);
+		mark_changed(replica, &cache, database, from, to);
 	else
 		ts_execute(&cache, "UPDATE searches SET state = 'doubtful'");
 	if (!database->error)
@@ -59,12 +65,7 @@ static void invalidate(struct ts_replica *replica, struct ts_session *database, 
 	if (!atomic_exchange(&replica->cache_is_behind, err != NULL) && err)
 		ts_log("%s", err->message);
 	replica->store->binaries_version++;
-	struct ts_housekeeper *housekeeper = replica->store->housekeeper;
-	for (size_t i = 0; i < ts_string_set_size(&gone); i++) {
-		struct ts_text digest = ts_string_set_get(&gone, i);
-		ts_housekeeper_defer(housekeeper, drop_copy, digest.data, digest.size + 1);
-	}
-	ts_housekeeper_note_write(housekeeper);
+	ts_housekeeper_note_write(replica->store->housekeeper);
 }
 
 static void note_limits(struct ts_replica *replica, struct ts_limits limits)

@@ -39,6 +39,7 @@ struct ts_replica {
 	pthread_mutex_t sync_lock;
 	_Atomic int64_t synced_at; /* When the latest reading of the changes began, by ts_now(). */
 	_Atomic int64_t down_at;   /* When a server was last seen to be down. */
+	atomic_bool has_stranded_files;
 	atomic_uint_fast64_t invalidations;
 	atomic_bool cache_is_behind; /* It could not be told of a change. */
 

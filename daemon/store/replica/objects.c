@@ -14,7 +14,7 @@
  * 4. Only retired and abandoned objects are deleted, and their rows after them. No state follows
  *    those two, so a deletion may arrive however late, and from any number of replicas.
  *
- * An object without a row is never touched, so a wrong or an old database destroys nothing. */
+ * An object without a row is never touched, so an old database spares the later uploads. */
 #include <errno.h>
 #include <inttypes.h>
 #include <sys/stat.h>
@@ -312,7 +312,7 @@ static struct ts_error *share_index(struct ts_store *store, const char *key,
 
 const struct ts_blob_ops ts_replica_blobs = { open_file, verify_file, fetch_index, share_index };
 
-static struct ts_error *recover(struct ts_replica *replica, const char *name)
+static struct ts_error *recover(struct ts_replica *replica, const char *name, bool *found_ret)
 {
 	struct ts_digest digest;
 	snprintf(digest.text, sizeof(digest.text), "%s", name + strlen(TS_FILES_FOLDER));
@@ -334,6 +334,7 @@ static struct ts_error *recover(struct ts_replica *replica, const char *name)
 				"WHERE name = ?1 AND state = 'lost' RETURNING 1",
 				ts_sql_text(name))) {
 		ts_rows_clear_lost(&session, digest.text);
+		*found_ret = true;
 		ts_log("the lost file %s is back", digest.text);
 	}
 	return ts_session_finish(&session);
@@ -352,8 +353,11 @@ struct ts_error *ts_objects_recover(struct ts_replica *replica, bool *has_lost_r
 				  ts_sql_int(RECOVERIES_AT_ONCE)),
 			 &names);
 	struct ts_error *err = ts_session_finish(&session);
+	bool found = false;
 	for (size_t i = 0; !err && i < ts_string_set_size(&names); i++)
-		err = recover(replica, ts_string_set_get(&names, i).data);
+		err = recover(replica, ts_string_set_get(&names, i).data, &found);
+	if (found)
+		ts_replica_wake_upkeep(replica);
 	return err;
 }
 

@@ -132,6 +132,7 @@ struct ts_error *ts_replica_attach(struct ts_store *store)
 		return err;
 	store->replica->store = store;
 	store->replica->down_at = ts_now();
+	store->replica->has_stranded_files = true; /* Perhaps. */
 	store->catalog = store->replica->database;
 	store->catalog_ops = &ts_replica_catalog;
 	store->blob_ops = &ts_replica_blobs;
