@@ -110,34 +110,25 @@ static struct ts_error *add(struct ts_store *store, struct ts_spool *spool,
 	return file->keep ? ts_store_check_health(store) : NULL;
 }
 
-static struct ts_error *mark_kept(struct ts_store *store, const char *space,
-				  const struct ts_file *file)
+static struct ts_error *keep(struct ts_store *store, const char *space, const struct ts_file *file)
 {
+	ts_cleanup_close int fd = -1;
+	struct ts_error *err = file->keep ? NULL : ts_local_open(store, file, &fd);
+	if (fd >= 0 && (fsync(fd) < 0 || fsync(store->files) < 0))
+		return ts_error_errno(errno, "cannot write to the state folder");
 	struct ts_new_file kept = { .space = space, .info = file->info };
 	TS_HOLD(&store->files_lock);
-	struct ts_error *err =
-		admit(store, &(struct ts_new_row){ &kept, file->digest, .size = file->size,
-						   .id = file->id });
-	if (err)
+	if (err || (err = admit(store, &(struct ts_new_row){ &kept, file->digest,
+							     .size = file->size, .id = file->id })))
 		return err;
-	struct ts_session session = ts_session_begin(store->local, TS_SESSION_WRITE_DURABLY);
+	/* Without a retention, the time matters only to one that is set later. */
+	bool is_durable = !file->keep || store->settings.limits.retention;
+	struct ts_session session = ts_session_begin(
+		store->local, is_durable ? TS_SESSION_WRITE_DURABLY : TS_SESSION_WRITE);
 	ts_rows_keep(&session, file);
 	err = ts_session_finish(&session);
 	ts_catalog_note_change(store, !file->keep);
 	return err;
-}
-
-static struct ts_error *keep(struct ts_store *store, const char *space, const struct ts_file *file)
-{
-	if (file->keep)
-		return store->settings.limits.retention ? mark_kept(store, space, file) : NULL;
-	ts_cleanup_close int fd = -1;
-	struct ts_error *err = ts_local_open(store, file, &fd);
-	if (err)
-		return err;
-	if (fsync(fd) < 0 || fsync(store->files) < 0)
-		return ts_error_errno(errno, "cannot write to the state folder");
-	return mark_kept(store, space, file);
 }
 
 static struct ts_error *remove_files(struct ts_store *store, const struct ts_removal *removal,

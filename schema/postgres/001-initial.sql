@@ -155,25 +155,27 @@ CREATE FUNCTION charge_space(owner text, keep boolean, bytes bigint) RETURNS voi
 $$;
 
 CREATE FUNCTION charge_file() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
-	IF tg_op != 'DELETE' THEN
-		PERFORM charge_space(new.space, new.keep, new.charge);
-	END IF;
-	IF tg_op != 'INSERT' THEN
+	PERFORM charge_space(new.space, new.keep, new.charge);
+	IF tg_op = 'UPDATE' THEN
 		PERFORM charge_space(old.space, old.keep, -old.charge);
 	END IF;
 	RETURN NULL;
 END $$;
 
-CREATE TRIGGER charge_file AFTER INSERT OR DELETE OR UPDATE OF keep, facts ON files FOR EACH ROW
-	EXECUTE FUNCTION charge_file();
+CREATE TRIGGER charge_new_file AFTER INSERT ON files FOR EACH ROW EXECUTE FUNCTION charge_file();
+CREATE TRIGGER charge_file AFTER UPDATE ON files FOR EACH ROW
+	WHEN ((old.keep, old.charge) != (new.keep, new.charge)) EXECUTE FUNCTION charge_file();
 
-CREATE FUNCTION retire_objects() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
-	IF NOT EXISTS (SELECT 1 FROM files WHERE digest = old.digest) THEN
-		UPDATE objects SET state = 'retired'
-			WHERE digest = old.digest AND state IN ('live', 'lost');
-		INSERT INTO changes SELECT time, '', old.digest FROM store;
-	END IF;
+-- For a whole statement, since a program with split DWARF takes thousands of rows along.
+CREATE FUNCTION release_files() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+	PERFORM charge_space(space, keep, CAST(-sum(charge) AS bigint)) FROM gone GROUP BY space, keep;
+	WITH unused AS (SELECT DISTINCT digest FROM gone
+		WHERE (SELECT 1 FROM files WHERE digest = gone.digest LIMIT 1) IS NULL),
+	retired AS (UPDATE objects SET state = 'retired'
+		WHERE digest = ANY (ARRAY(SELECT digest FROM unused)) AND state IN ('live', 'lost'))
+	INSERT INTO changes SELECT time, '', digest FROM store, unused;
 	RETURN NULL;
 END $$;
 
-CREATE TRIGGER retire_objects AFTER DELETE ON files FOR EACH ROW EXECUTE FUNCTION retire_objects();
+CREATE TRIGGER release_files AFTER DELETE ON files REFERENCING OLD TABLE AS gone
+	FOR EACH STATEMENT EXECUTE FUNCTION release_files();

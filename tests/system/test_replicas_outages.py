@@ -264,6 +264,15 @@ def test_a_file_from_an_outage_does_not_outlive_its_deletion(farm, relay, fleet)
     within(1, lambda: fleet.ask(replica, 1) == "missing")
 
 
+def test_lookups_that_wait_for_a_slow_database_share_one_failure(farm, fleet):
+    replica, numbers = farm.replica(timeouts=("--database-timeout", "1s")), range(12)
+    assert {fleet.ask(replica, number) for number in numbers} == {"missing"}
+    with farm.database.transaction("LOCK store"), ThreadPoolExecutor(len(numbers)) as pool:
+        before = metric(replica, "database_failures_total")
+        assert set(pool.map(lambda number: fleet.ask(replica, number), numbers)) == {"unavailable"}
+        assert metric(replica, "database_failures_total") - before < len(numbers)
+
+
 def test_a_failed_statement_is_no_outage(farm):
     replica = farm.replica()
     farm.database.execute("ALTER TABLE files ADD CHECK (size < 0)")

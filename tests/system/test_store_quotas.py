@@ -6,7 +6,7 @@ import pytest
 
 from harness.catalogs import CATALOGS, assert_holds, assert_sound, execute
 from harness.daemon import wait_until
-from harness.store import stored_files
+from harness.store import Fleet, stored_files
 from harness.tiny import ask, build_tiny
 from harness.toolchain import compile_program
 
@@ -97,3 +97,11 @@ def test_a_binary_that_is_stored_as_a_trace_too_must_fit_twice(start_daemon, tmp
     daemon = start_daemon("--data-limit", str(len(fleet.binary(1)) + 100))
     daemon.post("/v1/binaries", fleet.binary(1)).ok()
     daemon.post("/v1/traces", fleet.binary(1), kind="log").problem(507, "quota_exceeded")
+
+
+def test_an_upload_renews_a_file_before_any_retention_is_set(daemon, tmp_path):
+    stored = daemon.post("/v1/binaries", Fleet(tmp_path).binary(1)).ok().json["digest"]
+    execute(daemon, "UPDATE files SET kept_at = 1")
+    daemon.post(f"/v1/binaries/{stored}/keep").ok()
+    execute(daemon, "DELETE FROM files WHERE kept_at = 1")
+    assert daemon.status()["binaries"] == 1

@@ -178,7 +178,7 @@ static struct ts_error *keep(struct ts_store *store, const char *space, const st
 		return keep_stranded(store, file);
 	struct ts_replica *replica = store->replica;
 	struct ts_error *err = file->keep ? NULL : ts_replica_blobs.verify(store, file);
-	if (err || (file->keep && !ts_limits_recall(replica).retention))
+	if (err)
 		return err;
 	struct ts_new_file kept = { .space = space, .keep = true, .info = file->info };
 	struct ts_session session = ts_session_begin(replica->database, TS_SESSION_WRITE_DURABLY);

@@ -80,9 +80,14 @@ struct ts_error *ts_changes_follow(struct ts_replica *replica, int64_t time)
 {
 	if (replica->synced_at >= time)
 		return NULL;
+	int64_t arrived_at = ts_now();
 	TS_HOLD(&replica->sync_lock);
 	if (replica->synced_at >= time)
 		return NULL;
+	/* Or each of those who wait would add a time-out of its own. */
+	if (replica->sync_failed_at > arrived_at)
+		return ts_error_format(TS_ERROR_UNAVAILABLE,
+				       "the database has just failed; try again");
 	struct ts_session session = ts_session_begin(replica->cache, TS_SESSION_READ);
 	int64_t known = ts_query_int(&session, "SELECT time FROM progress"), began_at = ts_now();
 	ts_error_destroy(ts_session_finish(&session));
@@ -104,6 +109,8 @@ struct ts_error *ts_changes_follow(struct ts_replica *replica, int64_t time)
 	struct ts_error *err = ts_session_finish(&session);
 	if (!err)
 		replica->synced_at = began_at;
+	else
+		replica->sync_failed_at = ts_now();
 	return err;
 }
 

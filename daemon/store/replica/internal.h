@@ -37,6 +37,7 @@ struct ts_replica {
 	struct ts_store *store;
 	struct ts_database *cache; /* catalog-cache.db */
 	pthread_mutex_t sync_lock;
+	int64_t sync_failed_at;	   /* Under that lock. */
 	_Atomic int64_t synced_at; /* When the latest reading of the changes began, by ts_now(). */
 	_Atomic int64_t down_at;   /* When a server was last seen to be down. */
 	atomic_bool has_stranded_files;
