@@ -79,7 +79,7 @@ def lagging_replica(farm):
 
 def kinds_of_requests(farm):
     """Those about files, since the last call."""
-    lines, farm.s3.log = farm.s3.seen("/files/"), []
+    lines, farm.s3.log = farm.s3.seen("/files/sha256-"), []
     return Counter((line.split()[0], re.search(r"\.(copy|index)\.", line)[1]) for line in lines)
 
 

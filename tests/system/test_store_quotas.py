@@ -96,7 +96,7 @@ def test_a_binary_that_is_stored_as_a_trace_too_must_fit_twice(start_daemon, tmp
     fleet = Fleet(tmp_path)
     daemon = start_daemon("--data-limit", str(len(fleet.binary(1)) + 100))
     daemon.post("/v1/binaries", fleet.binary(1)).ok()
-    daemon.post("/v1/traces", fleet.binary(1), kind="log").problem(507, "quota_exceeded")
+    daemon.post("/v1/traces", fleet.binary(1), kind="crashlog").problem(507, "quota_exceeded")
 
 
 def test_an_upload_renews_a_file_before_any_retention_is_set(daemon, tmp_path):
