@@ -236,7 +236,10 @@ static enum verdict classify(struct s3_exchange *exchange, CURLcode outcome, str
 			TS_ERROR_UNAVAILABLE, "the object store is unreachable (%s); try again",
 			outcome == CURLE_ABORTED_BY_CALLBACK ? "it does not answer"
 							     : curl_easy_strerror(outcome));
-		return outcome == CURLE_PEER_FAILED_VERIFICATION ? REFUSED : MAY_PASS;
+		return outcome == CURLE_PEER_FAILED_VERIFICATION ||
+				       outcome == CURLE_SSL_CACERT_BADFILE
+			       ? REFUSED
+			       : MAY_PASS;
 	}
 	long status = status_of(exchange->curl);
 	ts_cleanup_json json_t *document =
