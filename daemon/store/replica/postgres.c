@@ -422,7 +422,7 @@ static struct ts_error *execute(struct postgres *postgres, PGconn *connection, c
 	Oid types[MAX_PARAMETERS];
 	const char *parameters[MAX_PARAMETERS];
 	for (; *sql; sql++)
-		ts_buffer_char(&texts, *sql == '?' ? '$' : *sql);
+		ts_buffer_append(&texts, *sql == '?' ? "$" : sql, 1);
 	for (size_t i = 0; i < count; i++) {
 		ts_buffer_char(&texts, '\0');
 		starts[i] = texts.size;
