@@ -1,11 +1,10 @@
 #include "client/http/exchange.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
 #include "client/console.h"
+#include "client/http/session.h"
 #include "common/clock.h"
-#include "common/percent.h"
 
 enum {
 	MAX_HEAD_BYTES = 1 << 20,
@@ -27,14 +26,19 @@ void ts_note_upload(void)
 	ts_advance_time(&uploaded_at, ts_now());
 }
 
-struct ts_header_line ts_max_age_header(void)
+void ts_append_headers(const struct ts_http_request *request, struct ts_buffer *out)
 {
-	struct ts_header_line line = { "" };
+	ts_buffer_string(out, "User-Agent: tracesymc/" PACKAGE_VERSION "\r\n");
+	if (ts_session_header())
+		ts_buffer_format(out, "%s\r\n", ts_session_header());
 	int64_t time = uploaded_at;
 	if (time)
-		snprintf(line.text, sizeof(line.text), "Cache-Control: max-age=%" PRId64,
-			 (ts_now() - time) / TS_SECOND);
-	return line;
+		ts_buffer_format(out, "Cache-Control: max-age=%" PRId64 "\r\n",
+				 (ts_now() - time) / TS_SECOND);
+	if (strcmp(request->method, "POST") == 0)
+		ts_buffer_format(out, "Content-Type: %s\r\n",
+				 request->content_type ? request->content_type
+						       : "application/octet-stream");
 }
 
 uint64_t ts_request_body_size(const struct ts_http_request *request)
@@ -111,13 +115,4 @@ struct ts_error *ts_response_add_body(struct ts_response *response,
 				       MAX_KEPT_BODY_BYTES >> 20);
 	ts_buffer_text(&response->body, bytes);
 	return ts_buffer_check(&response->body);
-}
-
-void ts_query_add(struct ts_buffer *target, const char *name, const char *value)
-{
-	bool has_query = target->size && memchr(target->data, '?', target->size);
-	ts_buffer_char(target, has_query ? '&' : '?');
-	ts_buffer_string(target, name);
-	ts_buffer_char(target, '=');
-	ts_percent_encode(target, value, TS_SAFE_IN_QUERY);
 }

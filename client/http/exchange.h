@@ -6,6 +6,7 @@
 #include "client/files/local_file.h"
 #include "client/http/resumption.h"
 #include "client/output.h"
+#include "common/percent.h"
 
 enum {
 	TS_CONNECT_SECONDS = 10,
@@ -52,12 +53,8 @@ uint64_t ts_request_body_size(const struct ts_http_request *request);
  * pass them to another daemon. */
 void ts_note_upload(void);
 
-struct ts_header_line {
-	char text[48];
-};
-
-/** For transports: the header that says so. Empty until there is an upload. */
-struct ts_header_line ts_max_age_header(void);
+/** For transports: the lines of the headers that do not depend on the transport. */
+void ts_append_headers(const struct ts_http_request *request, struct ts_buffer *out);
 
 /** Take the value of the next header called @p name off @p headers. */
 bool ts_next_header(struct ts_text *headers, const char *name, struct ts_text *ret);
@@ -72,8 +69,5 @@ ts_must_check struct ts_error *ts_response_add_line(struct ts_response *response
 ts_must_check struct ts_error *ts_response_add_body(struct ts_response *response,
 						    const struct ts_http_request *request,
 						    struct ts_text bytes);
-
-/** Append `?name=value` or `&name=value` to a target, encoding the value. */
-void ts_query_add(struct ts_buffer *target, const char *name, const char *value);
 
 #endif

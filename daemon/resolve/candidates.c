@@ -1,9 +1,9 @@
 #include "daemon/resolve/candidates.h"
 
+#include <ctype.h>
 #include <stdio.h>
 
 #include "daemon/index/index.h"
-#include "daemon/resolve/anonymous.h"
 #include "daemon/resolve/matching.h"
 #include "daemon/store/indexes.h"
 
@@ -17,6 +17,54 @@ struct ts_digest ts_index_key(const struct ts_file *const *files, size_t count)
 	for (size_t i = 0; i < count; i++)
 		ts_hasher_field(&hasher, files[i]->digest.text);
 	return ts_hasher_finish(&hasher);
+}
+
+bool ts_file_is_trusted(const struct ts_file *file, const char *space)
+{
+	return file->keep && !file->info->is_anonymous &&
+	       (!file->own || strcmp(space, TS_SHARED_SPACE) == 0);
+}
+
+bool ts_any_file_is_trusted(const struct ts_file_vector *files, const char *space)
+{
+	ts_vector_for_each (file, files)
+		if (*file && ts_file_is_trusted(*file, space))
+			return true;
+	return false;
+}
+
+static int compare_ages(const void *first, const void *second)
+{
+	const struct ts_file *a = *(struct ts_file *const *)first;
+	const struct ts_file *b = *(struct ts_file *const *)second;
+	if (a->since != b->since)
+		return a->since < b->since ? -1 : 1;
+	return strcmp(a->digest.text, b->digest.text);
+}
+
+void ts_demote_anonymous(struct ts_file_vector *files, size_t first, const char *space,
+			 bool only_trusted)
+{
+	for (size_t i = first; i < files->size; i++)
+		only_trusted |= ts_file_is_trusted(files->data[i], space);
+	size_t kept = first, anonymous = 0, end = first;
+	for (size_t i = first; i < files->size; i++) {
+		struct ts_file *file = files->data[i];
+		if (file->info->is_anonymous && only_trusted) {
+			ts_file_destroy(file);
+			continue;
+		}
+		files->data[kept++] = file;
+		if (file->info->is_anonymous) {
+			anonymous++;
+			end = kept;
+		}
+	}
+	files->size = kept;
+	/* They are all the shared data that is left, which the catalog lists in a row. */
+	if (anonymous)
+		qsort(files->data + end - anonymous, anonymous, sizeof(struct ts_file *),
+		      compare_ages);
 }
 
 static bool crashes_indexer(struct ts_store *store, const struct ts_file *file)
@@ -117,4 +165,33 @@ bool ts_candidates_conflict(const struct ts_file_vector *candidates, const struc
 		if (!(*file)->conflicting && ts_info_conflicts((*file)->info, info))
 			return true;
 	return false;
+}
+
+struct ts_error *ts_debug_id_find(struct ts_store *store, const char *space, const char *debug_id,
+				  struct ts_id *ret)
+{
+	ts_cleanup(ts_files_deinit) struct ts_file_vector files = { 0 };
+	struct ts_debug_id id = { "" };
+	for (size_t i = 0; strlen(debug_id) == sizeof(id.text) - 1 && debug_id[i]; i++)
+		id.text[i] = (char)toupper((unsigned char)debug_id[i]);
+	struct ts_error *err =
+		ts_catalog_find_surely(store, space, ts_key_of("debug-id", id.text).text, &files);
+	if (err)
+		return err;
+	ts_demote_anonymous(&files, 0, space, false);
+	if (!files.size)
+		return ts_error_format(TS_ERROR_MISSING,
+				       "no stored binary has the debug id %.40s; upload it with "
+				       "`tracesymc upload`",
+				       debug_id);
+	const char *first = files.data[0]->info->build_id;
+	ts_vector_for_each (file, &files) {
+		const char *other = (*file)->info->build_id;
+		if (strcmp(first, other) != 0)
+			return ts_error_format(TS_ERROR_CONFLICT,
+					       "the debug id %s fits the build-ids %s and %s; ask "
+					       "/v1/lookup by build-id, or delete one",
+					       id.text, first, other);
+	}
+	return ts_id_parse(ts_text_of(first), ret);
 }

@@ -1,5 +1,4 @@
 /* Lists, reads, writes and deletes whole objects. */
-#include "common/percent.h"
 #include "daemon/s3/request.h"
 
 enum {
@@ -13,15 +12,14 @@ void ts_s3_query_add_name(const struct ts_s3 *s3, struct ts_buffer *query, const
 		return;
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer key = { 0 };
 	ts_buffer_format(&key, "%s%s", s3->address.prefix, name);
-	ts_s3_query_add(query, parameter, ts_buffer_c_string(&key));
+	ts_query_add(query, parameter, ts_buffer_c_string(&key));
 	query->failed |= key.failed;
 }
 
 /* XML cannot hold every key, so listings are asked to encode them, as forms do. */
-const char *ts_s3_listed_key(const json_t *page, const json_t *entry, const char *member,
-			     struct ts_buffer *key)
+const char *ts_s3_listed_key(const json_t *page, const json_t *entry, struct ts_buffer *key)
 {
-	const char *text = ts_json_member(entry, member);
+	const char *text = ts_json_member(entry, "Key");
 	if (!text ||
 	    !ts_text_equal(ts_text_of(ts_json_member(page, "EncodingType")), TS_TEXT("url")))
 		return text;
@@ -47,7 +45,7 @@ static struct ts_error *add_object(const struct ts_s3 *s3, struct ts_s3_listing 
 				   const json_t *page, const json_t *entry)
 {
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer decoded = { 0 };
-	const char *key = ts_s3_listed_key(page, entry, "Key", &decoded);
+	const char *key = ts_s3_listed_key(page, entry, &decoded);
 	if (!key && decoded.size) /* No name of ours holds a zero byte. */
 		return ts_buffer_check(&decoded);
 	const char *name = ts_s3_name_of(s3, key, listing->prefix);
@@ -78,9 +76,9 @@ struct ts_error *ts_s3_list_page(struct ts_s3 *s3, struct ts_s3_listing *listing
 	ts_cleanup(ts_s3_request_deinit) struct ts_s3_request request = {
 		.method = "GET", .retries = listing->retries, .expected = "ListBucketResult"
 	};
-	ts_s3_query_add(&request.query, "continuation-token", listing->token);
-	ts_s3_query_add(&request.query, "encoding-type", "url");
-	ts_s3_query_add(&request.query, "list-type", "2");
+	ts_query_add(&request.query, "continuation-token", listing->token);
+	ts_query_add(&request.query, "encoding-type", "url");
+	ts_query_add(&request.query, "list-type", "2");
 	ts_s3_query_add_name(s3, &request.query, "prefix", listing->prefix);
 	struct ts_error *err = ts_s3_perform(s3, &request);
 	if (err)
@@ -95,13 +93,29 @@ struct ts_error *ts_s3_list_page(struct ts_s3 *s3, struct ts_s3_listing *listing
 	return err;
 }
 
+static struct ts_error *list_first(struct ts_s3 *s3, struct ts_s3_listing *listing)
+{
+	struct ts_error *err = NULL;
+	while (!err && !listing->complete && !listing->objects.size)
+		err = ts_s3_list_page(s3, listing);
+	return err;
+}
+
+struct ts_error *ts_s3_has_prefix(struct ts_s3 *s3, const char *prefix, enum ts_s3_retries retries,
+				  bool *ret)
+{
+	ts_cleanup(ts_s3_listing_deinit) struct ts_s3_listing listing = { prefix,
+									  .retries = retries };
+	struct ts_error *err = list_first(s3, &listing);
+	*ret = listing.objects.size;
+	return err;
+}
+
 /* A HEAD would be cheaper, but its 404 does not say whether the object or the bucket is missing. */
 struct ts_error *ts_s3_has(struct ts_s3 *s3, const char *name, uint64_t size, bool *ret)
 {
 	ts_cleanup(ts_s3_listing_deinit) struct ts_s3_listing listing = { .prefix = name };
-	struct ts_error *err = NULL;
-	while (!err && !listing.complete && !listing.objects.size)
-		err = ts_s3_list_page(s3, &listing);
+	struct ts_error *err = list_first(s3, &listing);
 	*ret = listing.objects.size && strcmp(listing.objects.data[0].name, name) == 0 &&
 	       listing.objects.data[0].size == size;
 	return err;
@@ -147,17 +161,18 @@ struct ts_error *ts_s3_get_text(struct ts_s3 *s3, const char *name, enum ts_s3_r
 	return ts_s3_get(s3, name, retries, append_text, out);
 }
 
-struct ts_error *ts_s3_put_text(struct ts_s3 *s3, const char *name, struct ts_text text)
+struct ts_error *ts_s3_put_text(struct ts_s3 *s3, const char *name, enum ts_s3_retries retries,
+				struct ts_text text)
 {
-	ts_cleanup(ts_s3_request_deinit) struct ts_s3_request request = { .method = "PUT",
-									  .name = name,
+	ts_cleanup(ts_s3_request_deinit) struct ts_s3_request request = { "PUT", name,
+									  .retries = retries,
 									  .text = text };
 	return ts_s3_perform(s3, &request);
 }
 
-struct ts_error *ts_s3_delete(struct ts_s3 *s3, const char *name)
+struct ts_error *ts_s3_delete(struct ts_s3 *s3, const char *name, enum ts_s3_retries retries)
 {
-	ts_cleanup(ts_s3_request_deinit) struct ts_s3_request request = { .method = "DELETE",
-									  .name = name };
+	ts_cleanup(ts_s3_request_deinit) struct ts_s3_request request = { "DELETE", name,
+									  .retries = retries };
 	return ts_error_unless(ts_s3_perform(s3, &request), TS_ERROR_NOT_FOUND);
 }

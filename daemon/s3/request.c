@@ -236,7 +236,10 @@ static enum verdict classify(struct s3_exchange *exchange, CURLcode outcome, str
 			TS_ERROR_UNAVAILABLE, "the object store is unreachable (%s); try again",
 			outcome == CURLE_ABORTED_BY_CALLBACK ? "it does not answer"
 							     : curl_easy_strerror(outcome));
-		return outcome == CURLE_PEER_FAILED_VERIFICATION ? REFUSED : MAY_PASS;
+		return outcome == CURLE_PEER_FAILED_VERIFICATION ||
+				       outcome == CURLE_SSL_CACERT_BADFILE
+			       ? REFUSED
+			       : MAY_PASS;
 	}
 	long status = status_of(exchange->curl);
 	ts_cleanup_json json_t *document =
@@ -349,7 +352,7 @@ static void exchange_deinit(struct s3_exchange *exchange)
 	curl_slist_free_all(exchange->headers);
 }
 
-/* At random up to a limit that doubles, so that replicas do not come back in step. */
+/* At random up to a limit that doubles, so that daemons do not come back in step. */
 static void back_off(int failures)
 {
 	int64_t limit = FIRST_BACKOFF << (failures - 1);

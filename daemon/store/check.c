@@ -3,8 +3,8 @@
 #include <zstd.h>
 
 #include "daemon/store/backup.h"
-#include "daemon/store/internal.h"
 #include "daemon/store/results.h"
+#include "daemon/store/rows.h"
 #include "daemon/store/source.h"
 #include "schema/embedded.h"
 
@@ -63,56 +63,47 @@ static struct ts_error *check_files(struct folder_check *check, const struct ts_
 	return err;
 }
 
-/* Takes a query of rowid and bytes. Returns the last rowid, or 0 after the last row. */
-static int64_t check_frames(struct folder_check *check, struct ts_session *session,
-			    struct ts_query *row)
+/* The literal @p sql gives rowid and bytes of some rows after a rowid. The sessions are short,
+ * because the daemon's log cannot be emptied during one. */
+static struct ts_error *check_frames(struct folder_check *check, struct ts_database *cache,
+				     const char *sql)
 {
 	ts_cleanup_free char *bytes = malloc(TS_MAX_RESULT_SIZE);
-	if (!bytes)
-		ts_session_fail(session, &ts_enomem);
-	int64_t last = 0;
-	for (; bytes && ts_next_row(session, row); check->frames++) {
-		last = ts_column_int(row, 0);
-		const void *frame = ts_column_bytes(row, 1).data;
-		if (!frame || ZSTD_isError(ZSTD_decompress(bytes, TS_MAX_RESULT_SIZE, frame,
-							   ts_column_bytes(row, 1).size)))
-			ts_session_fail(session,
+	struct ts_error *err = bytes ? NULL : &ts_enomem;
+	for (int64_t last = INT64_MIN, before = 0; !err && last != before;) {
+		struct ts_session session = ts_session_begin(cache, TS_SESSION_READ);
+		struct ts_sql_value after = ts_sql_int(before = last);
+		for (struct ts_query *row = ts_session_query(&session, sql, &after, 1);
+		     ts_next_row(&session, row); check->frames++) {
+			last = ts_column_int(row, 0);
+			struct ts_text frame = ts_column_bytes(row, 1);
+			if (!frame.data || ZSTD_isError(ZSTD_decompress(bytes, TS_MAX_RESULT_SIZE,
+									frame.data, frame.size)))
+				ts_session_fail(
+					&session,
 					ts_error_format(TS_ERROR_DAMAGED,
 							"cache.db has a damaged index or result"));
-	}
-	return last;
-}
-
-static struct ts_error *check_cache(struct folder_check *check, const char *folder)
-{
-	ts_cleanup(ts_buffer_deinit) struct ts_buffer path = { 0 };
-	ts_buffer_format(&path, "%s/cache.db", folder);
-	if (!ts_buffer_c_string(&path) || access(path.data, F_OK) < 0)
-		return ts_buffer_check(&path);
-	ts_cleanup(ts_database_destroyp) struct ts_database *cache = NULL;
-	struct ts_error *err;
-	if ((err = ts_sqlite_create(path.data, ts_cache_migrations, TS_DATABASE_READ_ONLY,
-				    &cache)) ||
-	    (err = ts_check_structure(cache, "cache.db")))
-		return err;
-	/* In short sessions, because the daemon's log cannot be emptied during one. */
-	for (int64_t block = INT64_MIN, result = INT64_MIN; !err && (block || result);) {
-		struct ts_session session = ts_session_begin(cache, TS_SESSION_READ);
-		if (block)
-			block = check_frames(check, &session,
-					     ts_query(&session,
-						      "SELECT rowid, bytes FROM index_blocks WHERE "
-						      "rowid > ? ORDER BY rowid LIMIT 256",
-						      ts_sql_int(block)));
-		else
-			result = check_frames(check, &session,
-					      ts_query(&session,
-						       "SELECT id, bytes FROM results WHERE id > ? "
-						       "ORDER BY id LIMIT 256",
-						       ts_sql_int(result)));
+		}
 		err = ts_session_finish(&session);
 	}
 	return err;
+}
+
+#define FRAMES_OF(table)                                                                           \
+	"SELECT rowid, bytes FROM " table " WHERE rowid > ? ORDER BY rowid LIMIT 256"
+
+static struct ts_error *check_cache(struct folder_check *check, const char *folder)
+{
+	if (!ts_sqlite_exists(folder, "cache.db"))
+		return NULL;
+	ts_cleanup(ts_database_destroyp) struct ts_database *cache = NULL;
+	struct ts_error *err;
+	if ((err = ts_sqlite_create(folder, "cache.db", ts_cache_migrations, TS_DATABASE_READ_ONLY,
+				    &cache)) ||
+	    (err = ts_check_structure(cache, "cache.db")) ||
+	    (err = check_frames(check, cache, FRAMES_OF("index_blocks"))))
+		return err;
+	return check_frames(check, cache, FRAMES_OF("results"));
 }
 
 struct ts_error *ts_store_check(const char *folder, FILE *out)

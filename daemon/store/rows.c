@@ -109,9 +109,11 @@ uint64_t ts_rows_charge(const struct ts_new_row *row)
 }
 
 /* A time from another clock must not make a file younger than those that follow it. */
-static struct ts_sql_value time_or_now(const struct ts_session *session, int64_t time)
+static struct ts_sql_value time_or_now(const struct ts_session *session,
+				       const struct ts_new_row *row, int64_t time)
 {
-	return ts_sql_int(time && time < session->now ? time : session->now);
+	return ts_sql_int(time && (row->has_exact_times || time < session->now) ? time
+										: session->now);
 }
 
 void ts_rows_insert(struct ts_session *session, const struct ts_new_row *row)
@@ -140,8 +142,9 @@ void ts_rows_insert(struct ts_session *session, const struct ts_new_row *row)
 		   digest, space, type, ts_sql_text(file->name), ts_sql_int((int64_t)row->size),
 		   ts_sql_bool(file->keep), ts_sql_text(file->info->build_id),
 		   ts_sql_text(file->info->json), ts_sql_int(file->info->version),
-		   time_or_now(session, row->since), time_or_now(session, row->stored_at),
-		   time_or_now(session, row->used_at), time_or_now(session, row->kept_at));
+		   time_or_now(session, row, row->since), time_or_now(session, row, row->stored_at),
+		   time_or_now(session, row, row->used_at),
+		   time_or_now(session, row, row->kept_at));
 	ts_rows_clear_lost(session, row->digest.text);
 	if (file->keys)
 		ts_rows_add_keys(session,
@@ -161,12 +164,40 @@ void ts_rows_add_keys(struct ts_session *session, int64_t file, const struct ts_
 			   ts_sql_int(file), keys);
 }
 
-void ts_rows_read_keys(struct ts_session *session, int64_t file, struct ts_string_set *keys)
+void ts_rows_read_whole(struct ts_session *session, int64_t id, struct ts_whole_row *whole)
 {
+	struct ts_query *row = ts_query(
+		session,
+		"SELECT " FILE_COLUMNS ", space, type, stored_at, kept_at FROM files WHERE id = ?2",
+		ts_sql_text(""), ts_sql_int(id));
+	ts_session_fail(
+		session,
+		ts_next_row(session, row)
+			? read_file(row, &whole->files)
+			: ts_error_format(TS_ERROR_MISSING,
+					  "a file has just left the store; upload it again"));
+	if (session->error)
+		return;
+	const struct ts_file *file = whole->files.data[0];
+	snprintf(whole->space, sizeof(whole->space), "%s", ts_column_text(row, 9));
+	snprintf(whole->type, sizeof(whole->type), "%s", ts_column_text(row, 10));
+	whole->file =
+		(struct ts_new_file){ whole->space, whole->type,	file->name,
+				      .keep = true, .info = file->info, .keys = &whole->keys };
+	whole->row = (struct ts_new_row){
+		&whole->file, file->digest,	      file->size,
+		file->since,  ts_column_int(row, 11), .kept_at = ts_column_int(row, 12)
+	};
 	ts_collect_texts(
 		session,
-		ts_query(session, "SELECT key FROM file_keys WHERE file = ?1", ts_sql_int(file)),
-		keys);
+		ts_query(session, "SELECT key FROM file_keys WHERE file = ?1", ts_sql_int(id)),
+		&whole->keys);
+}
+
+void ts_whole_row_deinit(struct ts_whole_row *whole)
+{
+	ts_files_deinit(&whole->files);
+	ts_string_set_deinit(&whole->keys);
 }
 
 void ts_rows_keep(struct ts_session *session, const struct ts_file *file)
@@ -184,18 +215,19 @@ void ts_rows_keep(struct ts_session *session, const struct ts_file *file)
 
 static void add_text(struct ts_session *session, struct ts_string_set *set, const char *text)
 {
-	if (!text || ts_string_set_add(set, ts_text_of(text)) == TS_NOT_FOUND)
+	if (ts_string_set_add(set, ts_text_of(text)) == TS_NOT_FOUND)
 		ts_session_fail(session, &ts_enomem);
 }
 
 #define IN_BATCH "id IN (SELECT CAST(column1 AS bigint) FROM " TS_SQL_BATCH ")"
 
-void ts_rows_delete(struct ts_session *session, struct ts_query *row, struct ts_string_set *digests)
+bool ts_rows_delete(struct ts_session *session, struct ts_query *row, struct ts_string_set *digests)
 {
 	ts_cleanup(ts_string_set_deinit) struct ts_string_set ids = { 0 };
 	while (ts_next_row(session, row)) {
 		add_text(session, &ids, ts_column_text(row, 0));
-		add_text(session, digests, ts_column_text(row, 1));
+		if (digests)
+			add_text(session, digests, ts_column_text(row, 1));
 	}
 	struct ts_sql_value now = ts_sql_int(session->now);
 	ts_execute_for_all(session,
@@ -205,15 +237,17 @@ void ts_rows_delete(struct ts_session *session, struct ts_query *row, struct ts_
 			   "removals.since THEN excluded.since ELSE removals.since END",
 			   now, &ids);
 	ts_execute_for_all(session, "DELETE FROM files WHERE " IN_BATCH, now, &ids);
+	return ts_string_set_size(&ids) && !session->error;
 }
 
-void ts_rows_remove(struct ts_session *session, const struct ts_removal *removal,
+bool ts_rows_remove(struct ts_session *session, const struct ts_removal *removal,
 		    struct ts_string_set *digests)
 {
 	struct ts_query *row = ts_query(
 		session,
 		"WITH named AS (SELECT id, digest FROM files "
-		"  WHERE space = ?1 AND type = ?2 AND (digest = ?3 OR build_id = ?3)), "
+		"  WHERE space = ?1 AND type = coalesce(?2, type) AND (digest = ?3 OR build_id = "
+		"?3)), "
 		"owned AS (SELECT file FROM named JOIN file_keys ON key = ?4 || digest), "
 		"still_needed AS (SELECT file FROM owned JOIN file_keys USING (file) "
 		"  WHERE substr(key, 1, length(?5)) = ?5 OR EXISTS (SELECT 1 FROM files "
@@ -223,7 +257,7 @@ void ts_rows_remove(struct ts_session *session, const struct ts_removal *removal
 		"WHERE id = file AND space = ?1 AND id NOT IN (SELECT file FROM still_needed)",
 		ts_sql_text(removal->space), ts_sql_text(removal->type), ts_sql_text(removal->id),
 		ts_sql_text(removal->owner_prefix), ts_sql_text(removal->independent_prefix));
-	ts_rows_delete(session, row, digests);
+	return ts_rows_delete(session, row, digests);
 }
 
 /* Takes a row that begins with type, name and space. A name could hold control characters. */
@@ -241,20 +275,27 @@ static void append_label(struct ts_buffer *out, struct ts_query *row)
 #define EXPIRED "FROM files WHERE keep AND kept_at < ?1 ORDER BY kept_at, id LIMIT 32"
 
 void ts_rows_expire(struct ts_session *session, int64_t retention, struct ts_string_set *digests,
-		    struct ts_string_set *log)
+		    struct ts_buffer *log)
 {
-	ts_cleanup(ts_buffer_deinit) struct ts_buffer line = { 0 };
-	struct ts_sql_value cutoff = ts_sql_int(retention ? session->now - (retention / 1000) : 0);
+	if (!retention)
+		return;
+	struct ts_sql_value cutoff = ts_sql_int(session->now - (retention / 1000));
 	struct ts_query *row =
 		ts_query(session, "SELECT type, name, space, digest " EXPIRED, cutoff);
-	for (; retention && ts_next_row(session, row); line.size = 0) {
-		ts_buffer_format(&line, "--retention removed %s, the ", ts_column_text(row, 3));
-		append_label(&line, row);
-		add_text(session, log, ts_buffer_c_string(&line));
+	for (; ts_next_row(session, row); ts_buffer_char(log, '\n')) {
+		ts_buffer_format(log, "--retention removed %s, the ", ts_column_text(row, 3));
+		append_label(log, row);
 	}
-	if (ts_string_set_size(log))
-		ts_rows_delete(session, ts_query(session, "SELECT id, digest " EXPIRED, cutoff),
-			       digests);
+	ts_session_fail(session, ts_buffer_check(log));
+	ts_rows_delete(session, ts_query(session, "SELECT id, digest " EXPIRED, cutoff), digests);
+}
+
+void ts_log_expiry(const struct ts_buffer *log)
+{
+	for (struct ts_text rest = ts_buffer_view(log); rest.size;) {
+		struct ts_text line = ts_text_next_line(&rest);
+		ts_log("%.*s", TS_TEXT_ARGS(line));
+	}
 }
 
 void ts_rows_trim_removals(struct ts_session *session)

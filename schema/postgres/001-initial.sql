@@ -8,7 +8,8 @@ CREATE TABLE store (
 	id bigint NOT NULL, -- The bucket's object `format` names it.
 	version integer NOT NULL, -- How many migrations it has had.
 	time bigint NOT NULL,
-	-- In bytes or nanoseconds. NULL until the first replica serves.
+	reading bigint NOT NULL, -- Of microseconds(), at that time.
+	-- In bytes or nanoseconds. NULL until it is set, or the first replica serves.
 	data_limit bigint,
 	total_data_limit bigint,
 	retention bigint,
@@ -16,7 +17,8 @@ CREATE TABLE store (
 	cache_limit bigint
 );
 
-INSERT INTO store (id, version, time) VALUES (1 + floor(random() * 1e15), 0, microseconds());
+INSERT INTO store (id, version, time, reading)
+VALUES (1 + floor(random() * 1e15), 0, microseconds(), microseconds());
 
 -- These four are as in catalog.db, since the same SQL runs on both.
 CREATE TABLE files (
@@ -46,6 +48,15 @@ CREATE INDEX cached_files_by_space ON files (space, stored_at) WHERE NOT keep;
 CREATE INDEX data_by_age ON files (kept_at) WHERE keep;
 CREATE INDEX data_by_size ON files (space, size) WHERE keep;
 CREATE INDEX lost_files ON files (digest) WHERE lost;
+
+-- Replicas write at least once a minute, so a longer step is downtime or a wrong date. It counts as
+-- five minutes, unless there is no file that it could age.
+CREATE FUNCTION advance_time() RETURNS TABLE ("time" bigint, version integer) LANGUAGE sql AS $$
+	SELECT FROM store FOR UPDATE; -- The clock is read in the order of the commits.
+	UPDATE store SET reading = clock.now, time = store.time + greatest(1,
+		least(clock.now - reading, CASE WHEN EXISTS (SELECT 1 FROM files) THEN 300000000 END))
+	FROM (SELECT microseconds() AS now) AS clock RETURNING store.time, store.version
+$$;
 
 CREATE TABLE file_keys (
 	key text COLLATE "C" NOT NULL,
@@ -144,25 +155,27 @@ CREATE FUNCTION charge_space(owner text, keep boolean, bytes bigint) RETURNS voi
 $$;
 
 CREATE FUNCTION charge_file() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
-	IF tg_op != 'DELETE' THEN
-		PERFORM charge_space(new.space, new.keep, new.charge);
-	END IF;
-	IF tg_op != 'INSERT' THEN
+	PERFORM charge_space(new.space, new.keep, new.charge);
+	IF tg_op = 'UPDATE' THEN
 		PERFORM charge_space(old.space, old.keep, -old.charge);
 	END IF;
 	RETURN NULL;
 END $$;
 
-CREATE TRIGGER charge_file AFTER INSERT OR DELETE OR UPDATE OF keep, facts ON files FOR EACH ROW
-	EXECUTE FUNCTION charge_file();
+CREATE TRIGGER charge_new_file AFTER INSERT ON files FOR EACH ROW EXECUTE FUNCTION charge_file();
+CREATE TRIGGER charge_file AFTER UPDATE ON files FOR EACH ROW
+	WHEN ((old.keep, old.charge) != (new.keep, new.charge)) EXECUTE FUNCTION charge_file();
 
-CREATE FUNCTION retire_objects() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
-	IF NOT EXISTS (SELECT 1 FROM files WHERE digest = old.digest) THEN
-		UPDATE objects SET state = 'retired'
-			WHERE digest = old.digest AND state IN ('live', 'lost');
-		INSERT INTO changes SELECT time, '', old.digest FROM store;
-	END IF;
+-- For a whole statement, since a program with split DWARF takes thousands of rows along.
+CREATE FUNCTION release_files() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+	PERFORM charge_space(space, keep, CAST(-sum(charge) AS bigint)) FROM gone GROUP BY space, keep;
+	WITH unused AS (SELECT DISTINCT digest FROM gone
+		WHERE (SELECT 1 FROM files WHERE digest = gone.digest LIMIT 1) IS NULL),
+	retired AS (UPDATE objects SET state = 'retired'
+		WHERE digest = ANY (ARRAY(SELECT digest FROM unused)) AND state IN ('live', 'lost'))
+	INSERT INTO changes SELECT time, '', digest FROM store, unused;
 	RETURN NULL;
 END $$;
 
-CREATE TRIGGER retire_objects AFTER DELETE ON files FOR EACH ROW EXECUTE FUNCTION retire_objects();
+CREATE TRIGGER release_files AFTER DELETE ON files REFERENCING OLD TABLE AS gone
+	FOR EACH STATEMENT EXECUTE FUNCTION release_files();

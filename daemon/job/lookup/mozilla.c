@@ -2,7 +2,8 @@
 #include "daemon/job/jobs.h"
 #include "daemon/job/lookup/mozilla_request.h"
 #include "daemon/job/module.h"
-#include "daemon/resolve/debug_id.h"
+#include "daemon/resolve/candidates.h"
+#include "daemon/resolve/matching.h"
 
 enum {
 	/* The tree of a request takes this many times the memory of its text. */
@@ -143,8 +144,10 @@ static void write_answer(struct ts_json *json, const struct ts_answer *answer, u
 	ts_json_end_array(json);
 }
 
-static struct ts_error *write_frame(struct symbolication *work, const struct library *library,
-				    size_t number, json_int_t offset)
+/* Flattened, because it runs once a frame. */
+__attribute__((flatten)) static struct ts_error *write_frame(struct symbolication *work,
+							     const struct library *library,
+							     size_t number, json_int_t offset)
 {
 	struct ts_json *json = &work->json;
 	ts_json_begin_object(json, NULL);

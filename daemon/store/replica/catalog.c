@@ -12,16 +12,15 @@
 #define OUTAGE_GRACE (60 * TS_SECOND)
 #define UNLIMITED_DISK ((uint64_t)INT64_MAX)
 
-static struct ts_limits last_limits(struct ts_replica *replica)
-{
-	TS_HOLD(&replica->lock);
-	return replica->limits;
-}
-
 static struct ts_error *sync_catalog(struct ts_store *store, int64_t max_age)
 {
 	struct ts_error *err = ts_changes_follow(store->replica, ts_now() - max_age);
 	return err ? err : ts_replica_require_servers(store->replica);
+}
+
+static struct ts_error *check(struct ts_store *store)
+{
+	return ts_format_check(store->replica);
 }
 
 /* Takes @p file over, and puts it before the others that are cache in its space. */
@@ -92,6 +91,10 @@ static void admit(struct ts_session *session, const struct ts_limits *limits,
 	"SELECT id, digest FROM (SELECT *, sum(charge) OVER (ORDER BY stored_at, id) - charge AS " \
 	"freed FROM (SELECT id, digest, charge, stored_at FROM files AS f WHERE NOT keep "         \
 	"AND " condition " ORDER BY stored_at LIMIT 256) AS oldest) AS sums WHERE freed < ?2"
+#define STALE OLDEST("stored_at < ?1 - ?3 AND NOT " TS_IS_HELD("stored_at"))
+#define OF_A_LARGER_SPACE                                                                          \
+	OLDEST("space = (SELECT space FROM spaces ORDER BY cache_bytes DESC LIMIT 1) AND space "   \
+	       "!= ?3")
 
 /* Files that are fresh or held go only for a space that has less, so a flood displaces no other. */
 static void evict(struct ts_session *session, const struct ts_limits *limits, const char *space)
@@ -99,21 +102,16 @@ static void evict(struct ts_session *session, const struct ts_limits *limits, co
 	for (uint64_t bytes;
 	     (bytes = ts_query_int(session, "SELECT sum(cache_bytes) FROM spaces")) >
 	     limits->cache_limit;) {
-		ts_cleanup(ts_string_set_deinit) struct ts_string_set digests = { 0 };
 		struct ts_sql_value now = ts_sql_int(session->now),
 				    excess = ts_sql_int((int64_t)(bytes - limits->cache_limit));
-		ts_rows_delete(session,
-			       ts_query(session, OLDEST("stored_at < ?1 - ?3 AND NOT " TS_IS_HELD),
-					now, excess, ts_sql_int(TS_CACHE_GRACE)),
-			       &digests);
-		if (!ts_string_set_size(&digests))
-			ts_rows_delete(session,
-				       ts_query(session,
-						OLDEST("space = (SELECT space FROM spaces ORDER BY "
-						       "cache_bytes DESC LIMIT 1) AND space != ?3"),
-						now, excess, ts_sql_text(space)),
-				       &digests);
-		if (!ts_string_set_size(&digests))
+		if (!ts_rows_delete(
+			    session,
+			    ts_query(session, STALE, now, excess, ts_sql_int(TS_CACHE_GRACE)),
+			    NULL) &&
+		    !ts_rows_delete(
+			    session,
+			    ts_query(session, OF_A_LARGER_SPACE, now, excess, ts_sql_text(space)),
+			    NULL))
 			ts_session_fail(session, no_room(limits));
 	}
 }
@@ -150,49 +148,43 @@ static struct ts_error *add(struct ts_store *store, struct ts_spool *spool,
 	struct ts_error *err = add_to_servers(store->replica, copy, file);
 	if (!err)
 		ts_objects_cache(store, spool);
-	if (!err || file->keep || (err = ts_error_unless(err, TS_ERROR_UNAVAILABLE)))
+	ts_cleanup_error struct ts_error *outage =
+		err ? ts_replica_require_servers(store->replica) : NULL;
+	if (!err || file->keep || (!outage && ts_s3_state(store->replica->s3).up) ||
+	    (err = ts_error_unless(err, TS_ERROR_UNAVAILABLE)))
 		return err;
 	store->replica->down_at = ts_now();
-	return ts_local_catalog.add(store, spool, file);
+	err = ts_local_catalog.add(store, spool, file);
+	store->replica->has_stranded_files = true;
+	return err;
 }
 
-static struct ts_error *keep_stranded(struct ts_store *store, const char *space,
-				      const struct ts_file *file)
+static struct ts_error *keep_stranded(struct ts_store *store, const struct ts_file *file)
 {
-	ts_cleanup(ts_string_set_deinit) struct ts_string_set keys = { 0 };
-	struct ts_session session = ts_session_begin(store->local, TS_SESSION_READ);
-	ts_rows_read_keys(&session, file->id, &keys);
-	char type[16] = "";
-	struct ts_query *row =
-		ts_query(&session, "SELECT type FROM files WHERE id = ? AND digest = ?",
-			 ts_sql_int(file->id), ts_sql_text(file->digest.text));
-	if (ts_next_row(&session, row))
-		snprintf(type, sizeof(type), "%s", ts_column_text(row, 0));
-	else
-		ts_session_fail(&session, ts_file_is_gone(file));
-	struct ts_new_file kept = {
-		space, type, file->name, .keep = true, .info = file->info, .keys = &keys
-	};
+	ts_cleanup(ts_whole_row_deinit) struct ts_whole_row whole = { 0 };
 	ts_cleanup_close int fd = -1;
+	struct ts_session session = ts_session_begin(store->local, TS_SESSION_READ);
+	ts_rows_read_whole(&session, file->id, &whole);
 	struct ts_error *err;
 	if ((err = ts_session_finish(&session)) || (err = ts_local_open(store, file, &fd)))
 		return err;
-	return add_to_servers(store->replica,
-			      (struct ts_new_copy){ &file->digest, fd, .size = file->size }, &kept);
+	struct ts_new_copy copy = { &file->digest, fd, .size = file->size };
+	return add_to_servers(store->replica, copy, &whole.file);
 }
 
 static struct ts_error *keep(struct ts_store *store, const char *space, const struct ts_file *file)
 {
 	if (file->is_stranded)
-		return keep_stranded(store, space, file);
+		return keep_stranded(store, file);
 	struct ts_replica *replica = store->replica;
 	struct ts_error *err = file->keep ? NULL : ts_replica_blobs.verify(store, file);
-	if (err || (file->keep && !last_limits(replica).retention))
+	if (err)
 		return err;
 	struct ts_new_file kept = { .space = space, .keep = true, .info = file->info };
 	struct ts_session session = ts_session_begin(replica->database, TS_SESSION_WRITE_DURABLY);
 	struct ts_limits limits = ts_limits_read(&session);
-	admit(&session, &limits, &(struct ts_new_row){ &kept, file->digest, .size = file->size });
+	admit(&session, &limits,
+	      &(struct ts_new_row){ &kept, file->digest, .size = file->size, .id = file->id });
 	ts_rows_keep(&session, file);
 	err = ts_session_finish(&session);
 	return err || file->keep ? err : ts_changes_follow(replica, ts_now());
@@ -202,16 +194,15 @@ static struct ts_error *remove_files(struct ts_store *store, const struct ts_rem
 				     bool *found_ret)
 {
 	struct ts_replica *replica = store->replica;
-	ts_cleanup(ts_string_set_deinit) struct ts_string_set digests = { 0 };
 	struct ts_session session = ts_session_begin(replica->database, TS_SESSION_WRITE_DURABLY);
 	ts_session_fail(&session, ts_format_check(replica));
-	ts_rows_remove(&session, removal, &digests);
+	bool found = ts_rows_remove(&session, removal, NULL);
 	struct ts_error *err;
 	if ((err = ts_session_finish(&session)) ||
 	    (err = ts_local_catalog.remove(store, removal, found_ret)))
 		return err;
-	*found_ret |= ts_string_set_size(&digests) > 0;
-	ts_replica_note_garbage(replica);
+	*found_ret |= found;
+	ts_replica_wake_upkeep(replica);
 	return ts_changes_follow(replica, ts_now());
 }
 
@@ -228,10 +219,11 @@ static struct ts_error *count(struct ts_store *store, const char *space,
 {
 	struct ts_session session = ts_session_begin(store->catalog, TS_SESSION_READ);
 	struct ts_limits limits = ts_limits_read(&session);
+	ts_session_fail(&session, ts_format_check(store->replica));
 	ts_rows_count(&session, space, usage);
 	ts_cleanup_error struct ts_error *failure = ts_session_finish(&session);
 	if (failure)
-		limits = last_limits(store->replica);
+		limits = ts_limits_recall(store->replica);
 	usage->quota_limit = limits.data_limit;
 	usage->total_data_limit = limits.total_data_limit;
 
@@ -247,24 +239,8 @@ static struct ts_error *count(struct ts_store *store, const char *space,
 	return NULL;
 }
 
-/* During an outage, the hold is on this replica alone, like the files. */
-static void share_hold(struct ts_store *store, const char *space, const char *id, int64_t lifetime)
-{
-	struct ts_session session = ts_session_begin(store->catalog, TS_SESSION_WRITE);
-	if (lifetime)
-		ts_execute(&session, "INSERT INTO holds VALUES (?1, ?2, ?3, ?4)",
-			   ts_sql_text(space), ts_sql_text(id),
-			   ts_sql_int(session.now - TS_CACHE_GRACE),
-			   ts_sql_int(session.now + (lifetime / 1000)));
-	ts_execute(
-		&session,
-		"DELETE FROM holds WHERE (space = ?1 AND id = ?2) OR expires_at < ?3 OR since IN "
-		"((SELECT since FROM holds WHERE space = ?1 ORDER BY since DESC OFFSET ?4) "
-		"UNION (SELECT since FROM holds ORDER BY since DESC OFFSET ?5))",
-		ts_sql_text(space), ts_sql_text(lifetime ? NULL : id), ts_sql_int(session.now),
-		ts_sql_int(TS_MAX_HOLDS_A_SPACE), ts_sql_int(TS_MAX_HOLDS));
-	ts_log_error(ts_session_finish(&session));
-}
+#define STRANDED                                                                                   \
+	"FROM files AS f WHERE (space < '" TS_COPIES_SPACE "' OR space > '" TS_COPIES_SPACE "')"
 
 static struct ts_error *drop_outage_files(struct ts_store *store)
 {
@@ -273,9 +249,10 @@ static struct ts_error *drop_outage_files(struct ts_store *store)
 	struct ts_session session = ts_session_begin(store->local, TS_SESSION_WRITE);
 	ts_rows_delete(&session,
 		       ts_query(&session,
-				"SELECT id, digest FROM files WHERE space < ?1 OR space > ?1",
-				ts_sql_text(TS_COPIES_SPACE)),
+				"SELECT id, digest " STRANDED " AND NOT " TS_IS_HELD("used_at"),
+				ts_sql_int(session.now)),
 		       &digests);
+	store->replica->has_stranded_files = ts_query_int(&session, "SELECT 1 " STRANDED);
 	return ts_string_set_size(&digests) ? ts_catalog_finish_removal(store, &session, &digests)
 					    : ts_session_finish(&session);
 }
@@ -295,4 +272,4 @@ const struct ts_catalog_ops ts_replica_catalog = { .search = search,
 						   .count = count,
 						   .tidy = tidy,
 						   .sync = sync_catalog,
-						   .share_hold = share_hold };
+						   .check = check };

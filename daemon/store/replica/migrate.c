@@ -1,22 +1,23 @@
 /* Moves a single daemon's data into the database and the bucket. */
-#include <errno.h>
 #include <inttypes.h>
 
 #include "common/file.h"
 #include "common/log.h"
 #include "daemon/index/protocol.h"
 #include "daemon/store/replica/internal.h"
+#include "daemon/store/scratch.h"
 #include "daemon/store/source.h"
 
 /* Between two clocks that differ less, times stay as they are. */
 #define LEAST_SHIFT (60 * TS_CATALOG_SECOND)
+#define FILES_A_LOG_LINE 1000
 
 struct migration {
 	struct ts_replica *replica;
 	struct ts_store *store;
 	int64_t shift; /* From the folder's clock to the database's, so that ages stay the same. */
 	struct ts_u64_vector ids;
-	atomic_uint_fast64_t files, bytes, lost;
+	atomic_uint_fast64_t files, lost;
 };
 
 static void migration_deinit(struct migration *migration)
@@ -24,56 +25,6 @@ static void migration_deinit(struct migration *migration)
 	ts_u64_vector_deinit(&migration->ids);
 	ts_store_destroy(migration->store);
 	ts_replica_destroy(migration->replica);
-}
-
-/* A row of the folder. */
-struct moved_file {
-	struct ts_file_vector files; /* Just this one. */
-	struct ts_string_set keys;
-	char space[80], type[16];
-	struct ts_new_file file;
-	struct ts_new_row row;
-};
-
-static void moved_file_deinit(struct moved_file *moved)
-{
-	ts_files_deinit(&moved->files);
-	ts_string_set_deinit(&moved->keys);
-}
-
-static struct ts_error *read_row(const struct migration *migration, int64_t id,
-				 struct moved_file *moved)
-{
-	struct ts_session session = ts_session_begin(migration->store->local, TS_SESSION_READ);
-	struct ts_sql_value value = ts_sql_int(id);
-	ts_rows_read_files(&session,
-			   ts_query(&session,
-				    "SELECT id, digest, name, size, keep, 1, since, facts, "
-				    "facts_version FROM files WHERE id = ?",
-				    value),
-			   &moved->files);
-	ts_rows_read_keys(&session, id, &moved->keys);
-	struct ts_query *row = ts_query(
-		&session, "SELECT space, type, stored_at, kept_at FROM files WHERE id = ?", value);
-	if (ts_next_row(&session, row) && moved->files.size) {
-		const struct ts_file *file = moved->files.data[0];
-		snprintf(moved->space, sizeof(moved->space), "%s", ts_column_text(row, 0));
-		snprintf(moved->type, sizeof(moved->type), "%s", ts_column_text(row, 1));
-		moved->file = (struct ts_new_file){ .space = moved->space,
-						    .type = moved->type,
-						    .name = file->name,
-						    .keep = true,
-						    .info = file->info,
-						    .keys = &moved->keys };
-		moved->row =
-			(struct ts_new_row){ &moved->file,
-					     file->digest,
-					     file->size,
-					     .since = file->since + migration->shift,
-					     .stored_at = ts_column_int(row, 2) + migration->shift,
-					     .kept_at = ts_column_int(row, 3) + migration->shift };
-	}
-	return ts_session_finish(&session);
 }
 
 /* Data that is there already keeps its name and times. */
@@ -96,22 +47,27 @@ static struct ts_error *move_row(void *context, __attribute__((unused)) size_t t
 				 size_t number)
 {
 	struct migration *migration = context;
-	ts_cleanup(moved_file_deinit) struct moved_file moved = { 0 };
+	if (number % FILES_A_LOG_LINE == 0)
+		ts_log("moving file %zu of %zu", number + 1, migration->ids.size);
+	ts_cleanup(ts_whole_row_deinit) struct ts_whole_row moved = { 0 };
 	ts_cleanup_close int fd = -1;
-	struct ts_error *err = read_row(migration, (int64_t)migration->ids.data[number], &moved);
-	if (err || !moved.row.file ||
+	struct ts_session session = ts_session_begin(migration->store->local, TS_SESSION_READ);
+	ts_rows_read_whole(&session, (int64_t)migration->ids.data[number], &moved);
+	struct ts_error *err;
+	if ((err = ts_session_finish(&session)) ||
 	    (err = ts_error_unless(ts_local_open(migration->store, moved.files.data[0], &fd),
 				   TS_ERROR_MISSING)))
 		return err;
+	moved.row.since += migration->shift;
+	moved.row.stored_at += migration->shift;
+	moved.row.kept_at += migration->shift;
 	if (fd >= 0) {
 		struct ts_new_copy copy = { &moved.row.digest, fd, .size = moved.row.size };
 		migration->files++;
-		migration->bytes += copy.size;
 		return ts_objects_add(migration->replica, &copy, write_row, &moved.row);
 	}
 	migration->lost++;
-	struct ts_session session =
-		ts_session_begin(migration->replica->database, TS_SESSION_WRITE_DURABLY);
+	session = ts_session_begin(migration->replica->database, TS_SESSION_WRITE_DURABLY);
 	write_row(&session, &moved.row);
 	ts_objects_note_if_lost(&session, moved.row.digest.text);
 	return ts_session_finish(&session);
@@ -119,23 +75,12 @@ static struct ts_error *move_row(void *context, __attribute__((unused)) size_t t
 
 static struct ts_error *move_rows(struct migration *migration)
 {
-	for (int64_t after = 0;; after = (int64_t)*ts_vector_last(&migration->ids)) {
-		struct ts_session session =
-			ts_session_begin(migration->store->local, TS_SESSION_READ);
-		struct ts_query *row = ts_query(
-			&session,
-			"SELECT id FROM files WHERE id > ? AND +keep ORDER BY id LIMIT 1000",
-			ts_sql_int(after));
-		for (migration->ids.size = 0; ts_next_row(&session, row);)
-			if (!ts_u64_vector_append(&migration->ids, ts_column_int(row, 0)))
-				ts_session_fail(&session, &ts_enomem);
-		struct ts_error *err;
-		if ((err = ts_session_finish(&session)) || !migration->ids.size ||
-		    (err = ts_run_tasks(TS_S3_THREADS, migration->ids.size, move_row, migration)))
-			return err;
-		ts_log("%" PRIuFAST64 " files of %" PRIuFAST64 " bytes are in the bucket",
-		       (uint_fast64_t)migration->files, (uint_fast64_t)migration->bytes);
-	}
+	struct ts_session session = ts_session_begin(migration->store->local, TS_SESSION_READ);
+	ts_collect_ints(&session,
+			ts_query(&session, "SELECT id FROM files WHERE +keep ORDER BY id"),
+			&migration->ids);
+	struct ts_error *err = ts_session_finish(&session);
+	return err ? err : ts_run_tasks(TS_S3_THREADS, migration->ids.size, move_row, migration);
 }
 
 /* Writes the index as the indexer did, and adds the digests of its files to @p sources. */
@@ -166,10 +111,10 @@ static struct ts_error *export_index(struct ts_store *store, const char *key, in
 static struct ts_error *move_index(const struct migration *migration, const char *key)
 {
 	ts_cleanup(ts_string_set_deinit) struct ts_string_set sources = { 0 };
-	ts_cleanup_close int fd = -1;
+	ts_cleanup(ts_scratch_close) struct ts_scratch records = { 0 };
 	struct ts_error *err;
-	if ((err = ts_store_scratch_file(migration->store, &fd)) ||
-	    (err = export_index(migration->store, key, fd, &sources)))
+	if ((err = ts_scratch_open(&records, migration->store)) ||
+	    (err = export_index(migration->store, key, records.fd, &sources)))
 		return err;
 	struct ts_digest home;
 	int64_t largest = 0;
@@ -188,7 +133,7 @@ static struct ts_error *move_index(const struct migration *migration, const char
 	err = ts_session_finish(&session);
 	return err || !is_data || !largest
 		       ? err
-		       : ts_objects_add_index(migration->replica, key, &home, fd);
+		       : ts_objects_add_index(migration->replica, key, &home, records.fd);
 }
 
 static struct ts_error *move_indexes(const struct migration *migration)
@@ -242,42 +187,30 @@ static struct ts_error *move_folder(struct migration *migration)
 	return NULL;
 }
 
-enum folder_kind {
-	NO_FOLDER,
-	SINGLE_FOLDER,
-	REPLICA_FOLDER
-};
-
-static struct ts_error *classify_folder(const char *path, enum folder_kind *ret)
+static struct ts_error *is_a_single_daemons(const char *folder, bool *ret)
 {
-	ts_cleanup(ts_buffer_deinit) struct ts_buffer catalog = { 0 };
-	ts_buffer_format(&catalog, "%s/catalog.db", path);
-	*ret = NO_FOLDER;
-	if (!ts_buffer_c_string(&catalog) || (access(catalog.data, F_OK) < 0 && errno == ENOENT))
-		return ts_buffer_check(&catalog);
 	ts_cleanup(ts_source_deinit) struct ts_source source;
-	struct ts_error *err = ts_source_init(&source, path);
-	*ret = source.is_replica ? REPLICA_FOLDER : SINGLE_FOLDER;
+	struct ts_error *err = ts_source_init(&source, folder);
+	*ret = !source.is_replica;
 	return err;
 }
 
 struct ts_error *ts_store_migrate(const struct ts_store_settings *settings)
 {
 	ts_cleanup(migration_deinit) struct migration migration = { 0 };
-	enum folder_kind folder;
-	bool refused;
+	bool has_folder = ts_sqlite_exists(settings->folder, "catalog.db"), has_data = false,
+	     refused;
 	struct ts_error *err;
-	if ((err = classify_folder(settings->folder, &folder)) ||
+	if ((has_folder && (err = is_a_single_daemons(settings->folder, &has_data))) ||
 	    (err = ts_replica_create(settings, &migration.replica)) ||
 	    (err = ts_replica_connect(migration.replica, true, &refused)) ||
 	    (err = ts_format_read(migration.replica, TS_S3_RETRY)))
 		return err;
 	struct ts_replica *replica = migration.replica;
 	enum ts_bucket_format format = replica->format;
-	bool is_old = format == TS_FORMAT_1 ||
-		      (format == TS_FORMAT_1_TO_2 && replica->bucket_id == replica->database_id);
+	bool is_old = format == TS_FORMAT_1 || format == TS_FORMAT_1_TO_2;
 	/* With a mistyped folder or prefix, a move of nothing would pass for a success. */
-	if (format == TS_FORMAT_ABSENT && folder != SINGLE_FOLDER)
+	if (format == TS_FORMAT_ABSENT && !has_data)
 		return ts_error_format(
 			TS_ERROR_BAD_OPTION,
 			"%s holds no daemon's data to move, and %s is empty; give its "
@@ -286,12 +219,11 @@ struct ts_error *ts_store_migrate(const struct ts_store_settings *settings)
 	if ((err = is_old ? ts_format1_migrate(replica) : ts_format_claim(replica, TS_S3_RETRY)) ||
 	    (err = ts_format_check(replica)))
 		return err;
-	if (folder == SINGLE_FOLDER)
+	if (has_data)
 		err = move_folder(&migration);
 	else if (!is_old)
 		ts_log("%s has been migrated already, and %s %s", settings->object_store,
 		       settings->folder,
-		       folder == NO_FOLDER ? "holds no daemon's data to move"
-					   : "is a replica's cache");
+		       has_folder ? "is a replica's cache" : "holds no daemon's data to move");
 	return err ? err : ts_objects_collect(replica);
 }

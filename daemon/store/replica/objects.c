@@ -14,7 +14,7 @@
  * 4. Only retired and abandoned objects are deleted, and their rows after them. No state follows
  *    those two, so a deletion may arrive however late, and from any number of replicas.
  *
- * An object without a row is never touched, so a wrong or an old database destroys nothing. */
+ * An object without a row is never touched, so an old database spares the later uploads. */
 #include <errno.h>
 #include <inttypes.h>
 #include <sys/stat.h>
@@ -98,7 +98,7 @@ static struct ts_error *retire(struct ts_replica *replica, const char *name, con
 	ts_execute(&session, "UPDATE objects SET state = 'retired' WHERE name = ?1 AND state = ?2",
 		   ts_sql_text(name), ts_sql_text(state));
 	struct ts_error *err = ts_session_finish(&session);
-	ts_replica_note_garbage(replica);
+	ts_replica_wake_upkeep(replica);
 	return err;
 }
 
@@ -116,7 +116,7 @@ static struct ts_error *commit_copy(struct ts_replica *replica, const struct ts_
 		ts_query_int(&session, "SELECT 1 FROM objects WHERE state = 'retired' LIMIT 1");
 	struct ts_error *err = ts_session_finish(&session);
 	if (has_garbage)
-		ts_replica_note_garbage(replica);
+		ts_replica_wake_upkeep(replica);
 	return err;
 }
 
@@ -225,7 +225,7 @@ static struct ts_error *note_loss(struct ts_replica *replica, const struct ts_fi
 		ts_rows_mark_lost(&session, file->digest.text,
 				  "put it back into the bucket, upload it again, or delete it");
 	err = ts_session_finish(&session);
-	ts_replica_note_garbage(replica);
+	ts_replica_wake_upkeep(replica);
 	return err;
 }
 
@@ -312,7 +312,7 @@ static struct ts_error *share_index(struct ts_store *store, const char *key,
 
 const struct ts_blob_ops ts_replica_blobs = { open_file, verify_file, fetch_index, share_index };
 
-static struct ts_error *recover(struct ts_replica *replica, const char *name)
+static struct ts_error *recover(struct ts_replica *replica, const char *name, bool *found_ret)
 {
 	struct ts_digest digest;
 	snprintf(digest.text, sizeof(digest.text), "%s", name + strlen(TS_FILES_FOLDER));
@@ -334,6 +334,7 @@ static struct ts_error *recover(struct ts_replica *replica, const char *name)
 				"WHERE name = ?1 AND state = 'lost' RETURNING 1",
 				ts_sql_text(name))) {
 		ts_rows_clear_lost(&session, digest.text);
+		*found_ret = true;
 		ts_log("the lost file %s is back", digest.text);
 	}
 	return ts_session_finish(&session);
@@ -352,81 +353,69 @@ struct ts_error *ts_objects_recover(struct ts_replica *replica, bool *has_lost_r
 				  ts_sql_int(RECOVERIES_AT_ONCE)),
 			 &names);
 	struct ts_error *err = ts_session_finish(&session);
+	bool found = false;
 	for (size_t i = 0; !err && i < ts_string_set_size(&names); i++)
-		err = recover(replica, ts_string_set_get(&names, i).data);
+		err = recover(replica, ts_string_set_get(&names, i).data, &found);
+	if (found)
+		ts_replica_wake_upkeep(replica);
 	return err;
 }
 
 struct collection {
-	struct ts_s3 *s3;
+	struct ts_replica *replica;
+	bool are_abandoned;
 	struct ts_string_set names;
-	bool is_abandoned[DELETIONS_AT_ONCE];
-	struct ts_error *failures[DELETIONS_AT_ONCE];
+	struct ts_error *_Atomic failure; /* One object that stays must not keep the others. */
 };
 
-/* One object that cannot be deleted must not keep the others. */
 static struct ts_error *delete_object(void *context, __attribute__((unused)) size_t thread,
 				      size_t number)
 {
 	struct collection *collection = context;
+	struct ts_replica *replica = collection->replica;
 	const char *name = ts_string_set_get(&collection->names, number).data;
-	struct ts_error *err =
-		collection->is_abandoned[number] ? ts_s3_abort_uploads(collection->s3, name) : NULL;
-	collection->failures[number] = err ? err : ts_s3_delete(collection->s3, name);
-	return NULL;
+	struct ts_error *err;
+	if ((collection->are_abandoned && (err = ts_s3_abort_uploads(replica->s3, name))) ||
+	    (err = ts_s3_delete(replica->s3, name, TS_S3_RETRY))) {
+		ts_error_destroy(atomic_exchange(&collection->failure, err));
+		return NULL;
+	}
+	struct ts_session session = ts_session_begin(replica->database, TS_SESSION_WRITE_DURABLY);
+	ts_execute(&session, "DELETE FROM objects WHERE name = ?1", ts_sql_text(name));
+	return ts_session_finish(&session);
 }
 
-static struct ts_error *collect_some(struct ts_replica *replica, struct collection *collection)
+static struct ts_error *collect(struct ts_replica *replica, const char *state)
 {
-	struct ts_session session = ts_session_begin(replica->database, TS_SESSION_READ);
-	struct ts_query *row = ts_query(&session,
-					"SELECT name, state = 'abandoned' FROM objects "
-					"WHERE state IN ('retired', 'abandoned') LIMIT ?1",
-					ts_sql_int(DELETIONS_AT_ONCE));
-	for (size_t i = 0; ts_next_row(&session, row); i++) {
-		collection->is_abandoned[i] = ts_column_int(row, 1);
-		if (ts_string_set_add(&collection->names, ts_text_of(ts_column_text(row, 0))) != i)
-			ts_session_fail(&session, &ts_enomem);
-	}
-	size_t count = ts_string_set_size(&collection->names);
-	struct ts_error *err;
-	if ((err = ts_session_finish(&session)) || !count ||
-	    (err = ts_run_tasks(TS_S3_THREADS, count, delete_object, collection)))
-		return err;
-	ts_cleanup(ts_string_set_deinit) struct ts_string_set deleted = { 0 };
-	session = ts_session_begin(replica->database, TS_SESSION_WRITE_DURABLY);
-	for (size_t i = 0; i < count; i++) {
-		if (collection->failures[i]) {
-			ts_error_destroy(err);
-			err = collection->failures[i];
-		} else if (ts_string_set_add(&deleted, ts_string_set_get(&collection->names, i)) ==
-			   TS_NOT_FOUND) {
-			ts_session_fail(&session, &ts_enomem);
+	struct collection collection = { replica,
+					 .are_abandoned = strcmp(state, "abandoned") == 0 };
+	struct ts_error *err = NULL;
+	for (size_t count = DELETIONS_AT_ONCE; count == DELETIONS_AT_ONCE && !err;) {
+		collection.names = (struct ts_string_set){ 0 };
+		struct ts_session session = ts_session_begin(replica->database, TS_SESSION_READ);
+		ts_session_fail(&session, ts_replica_require_servers(replica));
+		ts_collect_texts(&session,
+				 ts_query(&session,
+					  "SELECT name FROM objects WHERE state = ?1 LIMIT ?2",
+					  ts_sql_text(state), ts_sql_int(DELETIONS_AT_ONCE)),
+				 &collection.names);
+		count = ts_string_set_size(&collection.names);
+		if (!(err = ts_session_finish(&session)))
+			err = ts_run_tasks(TS_S3_THREADS, count, delete_object, &collection);
+		ts_string_set_deinit(&collection.names);
+		if (collection.failure) {
+			ts_log_error(err);
+			ts_s3_note(replica->s3, TS_S3_COLLECT, err = collection.failure);
 		}
 	}
-	ts_execute_for_all(&session,
-			   "DELETE FROM objects WHERE name IN (SELECT column1 FROM " TS_SQL_BATCH
-			   ")",
-			   ts_sql_int(0), &deleted);
-	if (!err)
-		return ts_session_finish(&session);
-	ts_s3_note(replica->s3, TS_S3_COLLECT, err);
-	ts_log_error(ts_session_finish(&session));
 	return err;
 }
 
 struct ts_error *ts_objects_collect(struct ts_replica *replica)
 {
-	struct ts_error *err = NULL;
-	for (size_t count = DELETIONS_AT_ONCE; count == DELETIONS_AT_ONCE && !err;) {
-		struct collection collection = { .s3 = replica->s3 };
-		if (!(err = ts_replica_require_servers(replica)))
-			err = collect_some(replica, &collection);
-		count = ts_string_set_size(&collection.names);
-		ts_string_set_deinit(&collection.names);
-	}
+	struct ts_error *err;
 	/* Another replica may have deleted what this one could not. */
-	if (!err)
+	if (!(err = collect(replica, "retired")) && !(err = collect(replica, "abandoned")))
 		ts_s3_note(replica->s3, TS_S3_COLLECT, NULL);
 	return err;
 }

@@ -19,7 +19,6 @@ struct ts_error *ts_replica_create(const struct ts_store_settings *settings,
 	*replica = (struct ts_replica){ .settings = settings,
 					.sync_lock = PTHREAD_MUTEX_INITIALIZER,
 					.lock = PTHREAD_MUTEX_INITIALIZER,
-					.changed = PTHREAD_COND_INITIALIZER,
 					.limits = settings->limits };
 	struct ts_error *err = ts_postgres_create(settings->database, settings->database_timeout,
 						  &replica->database);
@@ -33,23 +32,14 @@ struct ts_error *ts_replica_create(const struct ts_store_settings *settings,
 
 void ts_replica_stop(struct ts_replica *replica)
 {
-	if (replica->s3)
-		ts_s3_stop(replica->s3);
-	if (replica->database)
-		ts_postgres_stop(replica->database);
-	pthread_mutex_lock(&replica->lock);
-	replica->is_stopping = true;
-	pthread_cond_broadcast(&replica->changed);
-	pthread_mutex_unlock(&replica->lock);
-	while (replica->thread_count)
-		pthread_join(replica->threads[--replica->thread_count], NULL);
+	ts_s3_stop(replica->s3);
+	ts_postgres_stop(replica->database);
 }
 
 void ts_replica_destroy(struct ts_replica *replica)
 {
 	if (!replica)
 		return;
-	ts_replica_stop(replica);
 	ts_database_destroy(replica->cache);
 	ts_database_destroy(replica->database);
 	ts_s3_destroy(replica->s3);
@@ -93,7 +83,8 @@ struct ts_error *ts_format_write(struct ts_replica *replica, enum ts_bucket_form
 	char body[80];
 	int64_t id = replica->database_id;
 	snprintf(body, sizeof(body), "%s\nstore %" PRId64 "\n", first_lines[format], id);
-	struct ts_error *err = ts_s3_put_text(replica->s3, FORMAT_NAME, ts_text_of(body));
+	struct ts_error *err =
+		ts_s3_put_text(replica->s3, FORMAT_NAME, TS_S3_RETRY, ts_text_of(body));
 	if (!err) {
 		replica->bucket_id = id;
 		replica->format = format;
@@ -101,18 +92,23 @@ struct ts_error *ts_format_write(struct ts_replica *replica, enum ts_bucket_form
 	return err;
 }
 
+/* A store that is starting may deny an object that it has, so a new bucket must also list none. */
 struct ts_error *ts_format_claim(struct ts_replica *replica, enum ts_s3_retries retries)
 {
 	struct ts_error *err = ts_format_read(replica, retries);
 	if (err || replica->format != TS_FORMAT_ABSENT)
 		return err;
 	struct ts_session session = ts_session_begin(replica->database, TS_SESSION_READ);
-	bool is_used = ts_query_int(&session, "SELECT 1 FROM objects LIMIT 1");
+	bool is_used = ts_query_int(&session, "SELECT 1 FROM objects LIMIT 1"), has_format = false;
+	if (!(err = ts_session_finish(&session)) && !is_used)
+		err = ts_s3_has_prefix(replica->s3, TS_FILES_FOLDER, retries, &is_used);
+	if (!err && !(err = ts_s3_has_prefix(replica->s3, FORMAT_NAME, retries, &has_format)) &&
+	    !is_used && !has_format && replica->database_id)
+		err = ts_format_write(replica, TS_FORMAT_2);
 	/* Another replica may have written the format, and taken a file, since it was read. */
-	if (!(err = ts_session_finish(&session)) && (is_used || replica->database_id))
-		err = is_used ? ts_format_read(replica, retries)
-			      : ts_format_write(replica, TS_FORMAT_2);
-	if (err || (!is_used && replica->format == TS_FORMAT_ABSENT))
+	else if (!err && (is_used || has_format))
+		err = ts_format_read(replica, retries);
+	if (err || (replica->format == TS_FORMAT_ABSENT && (has_format || !is_used)))
 		replica->format = TS_FORMAT_UNREAD;
 	return err;
 }
@@ -148,9 +144,8 @@ struct ts_error *ts_replica_require_servers(const struct ts_replica *replica)
 	return ts_format_check(replica);
 }
 
-void ts_replica_note_garbage(struct ts_replica *replica)
+void ts_replica_wake_upkeep(struct ts_replica *replica)
 {
-	TS_HOLD(&replica->lock);
-	replica->has_garbage = true;
-	pthread_cond_broadcast(&replica->changed);
+	if (replica->upkeep)
+		ts_housekeeper_wake(replica->upkeep, 0);
 }
