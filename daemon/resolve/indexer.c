@@ -10,7 +10,6 @@
 #include "daemon/index/index.h"
 #include "daemon/index/protocol.h"
 #include "daemon/resolve/candidates.h"
-#include "daemon/resolve/child.h"
 #include "daemon/store/holds.h"
 #include "daemon/store/indexes.h"
 #include "daemon/store/scratch.h"
@@ -59,14 +58,14 @@ void ts_indexer_deinit(struct ts_indexer *indexer)
 	free(indexer->path);
 }
 
-static struct ts_ticket ticket_for(const char *space, const char *key, bool is_small)
+struct ts_ticket ts_indexer_ticket(const char *space, const char *key, bool is_small)
 {
 	/* Anyone can make up sessions, so they all queue as one caller. */
 	const char *caller = ts_space_is_anonymous(space) ? TS_ANONYMOUS_SPACE : space;
 	return (struct ts_ticket){ .caller = caller, .key = key, .is_small = is_small };
 }
 
-static struct ts_child_limits limits_of(const struct ts_indexer *indexer)
+struct ts_child_limits ts_indexer_limits(const struct ts_indexer *indexer)
 {
 	return (struct ts_child_limits){ .timeout = indexer->timeout,
 					 .memory = indexer->memory_limit,
@@ -127,7 +126,7 @@ static struct ts_error *execute(struct ts_indexer *indexer, struct run *run)
 	if ((err = ts_failures_recall(indexer->store, run->key)) ||
 	    (err = ts_scratch_open(&run->output, indexer->store)))
 		return err;
-	struct ts_child_limits limits = limits_of(indexer);
+	struct ts_child_limits limits = ts_indexer_limits(indexer);
 	limits.watch = make_room_for_output;
 	limits.context = run;
 	ts_cleanup(ts_child_deinit) struct ts_child child;
@@ -153,7 +152,7 @@ struct ts_error *ts_indexer_inspect(struct ts_indexer *indexer, const char *spac
 	char key[sizeof(spool->digest) + 32];
 	snprintf(key, sizeof(key), "inspect %d %s", TS_INDEX_VERSION, spool->digest.text);
 	ts_cleanup(ts_ticket_release) struct ts_ticket ticket =
-		ticket_for(space, key, spool->size <= SMALL_SIZE);
+		ts_indexer_ticket(space, key, spool->size <= SMALL_SIZE);
 	ts_fair_queue_wait(&indexer->inspections, &ticket);
 	ts_cleanup(run_deinit) struct run run = { "inspect", key, space, .spool = spool };
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer text = { 0 };
@@ -209,7 +208,7 @@ static bool fetch_index(struct ts_indexer *indexer, const char *space, const str
 	if (!ts_indexes_are_shared(indexer->store))
 		return false;
 	ts_cleanup(ts_ticket_release) struct ts_ticket ticket =
-		ticket_for(space, plan->key.text, is_small(plan));
+		ts_indexer_ticket(space, plan->key.text, is_small(plan));
 	ts_fair_queue_wait(&indexer->fetches, &ticket);
 	if (has_index(indexer, plan))
 		return true;
@@ -233,7 +232,7 @@ struct ts_error *ts_indexer_index(struct ts_indexer *indexer, const char *space,
 	int64_t queued_at = ts_now();
 	const char *key = plan->key.text;
 	ts_cleanup(ts_ticket_release) struct ts_ticket ticket =
-		ticket_for(space, key, is_small(plan));
+		ts_indexer_ticket(space, key, is_small(plan));
 	ticket.memory = size_of(plan) * MEMORY_A_BYTE;
 	ts_fair_queue_wait(&indexer->indexings, &ticket);
 
@@ -300,9 +299,10 @@ static struct ts_error *run_in_memory(const struct ts_indexer *indexer, const ch
 struct ts_error *ts_indexer_demangle(struct ts_indexer *indexer, const char *space,
 				     const struct ts_string_set *names, struct ts_buffer *out)
 {
-	ts_cleanup(ts_ticket_release) struct ts_ticket ticket = ticket_for(space, space, true);
+	ts_cleanup(ts_ticket_release) struct ts_ticket ticket =
+		ts_indexer_ticket(space, space, true);
 	ts_fair_queue_wait(&indexer->inspections, &ticket);
-	return run_in_memory(indexer, "demangle", limits_of(indexer), names, out);
+	return run_in_memory(indexer, "demangle", ts_indexer_limits(indexer), names, out);
 }
 
 static struct ts_error *probe(const struct ts_indexer *indexer, struct ts_sandbox_layers *ret)

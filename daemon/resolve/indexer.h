@@ -6,6 +6,7 @@
 #define TS_RESOLVE_INDEXER_H
 
 #include "common/fair_queue.h"
+#include "daemon/resolve/child.h"
 #include "daemon/resolve/plan.h"
 
 /** Which layers of the indexer's sandbox work on this machine. */
@@ -32,6 +33,11 @@ struct ts_indexer {
 /** The caller has set the first six members. Fails if the sandbox is needed and does not work. */
 ts_must_check struct ts_error *ts_indexer_init(struct ts_indexer *indexer);
 void ts_indexer_deinit(struct ts_indexer *indexer);
+
+/** What a run for that space queues with. */
+struct ts_ticket ts_indexer_ticket(const char *space, const char *key, bool is_small);
+/** The limits of one run. */
+struct ts_child_limits ts_indexer_limits(const struct ts_indexer *indexer);
 
 /** Learn the info of a finished spool. The caller frees it. */
 ts_must_check struct ts_error *ts_indexer_inspect(struct ts_indexer *indexer, const char *space,
