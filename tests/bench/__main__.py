@@ -62,7 +62,7 @@ def main() -> int:
             with ExitStack() as cleanup:
                 subject = Subject(session, binary, cleanup)
                 for name, cells in results.items():
-                    if table.SCENARIOS[name].only in (None, binary.name):
+                    if binary.name in (table.SCENARIOS[name].only or [binary.name]):
                         cell = cells[binary.name] = run_scenario(name, subject)
                         print(f"{binary.name} {name}: {cell.text}", file=sys.stderr)
 

@@ -11,13 +11,14 @@ from pathlib import Path
 
 from bench import corpus
 from harness.perf import DWARF, perf_environment, record_command
+from harness.profilers import pprof
 from harness.toolchain import build_id, run
 
 SECONDS = 12
 
 PYTHON_WORK = """
-import ast, json, re, sys, time, typing
-source = open(typing.__file__).read()
+import ast, json, pathlib, re, sys, time, typing
+source = pathlib.Path(typing.__file__).read_text()
 while time.process_time() < float(sys.argv[1]):
     tree = ast.parse(source)
     compile(tree, "typing", "exec")
@@ -37,9 +38,10 @@ public class Work {
 }
 """
 
-# A module, and an offset in its file or for JIT code an address. A caller's is in its call.
+# A module and an address, at link time unless it is JIT code. A caller's is in its call.
 Frame = tuple[str, int]
 Stack = tuple[Frame, ...]  # Innermost first, and only the user's part.
+Locations = tuple[Counter[Stack], dict[Frame, list[tuple[str, int]]]]
 
 
 @dataclass
@@ -50,7 +52,7 @@ class Recorded:
 
 
 def java(debug: Path) -> tuple[Path, Path]:
-    """Its launcher and libjvm, unpacked, with `debug` where every tool finds it."""
+    """The launcher and the libjvm that go with `debug`, unpacked."""
     library = corpus.largest_file("openjdk-17-jre-headless", "libjvm.so")
     assert build_id(library) == build_id(debug), "fetch openjdk-17-dbg again"
     home = library.parents[2]
@@ -59,9 +61,6 @@ def java(debug: Path) -> tuple[Path, Path]:
         if os.readlink(link).startswith("/etc/") and inside.exists():
             link.unlink()
             link.symlink_to(inside)
-    name = re.findall(r"\]\s+(\S+)", run("readelf", "-p", ".gnu_debuglink", library))[0]
-    if not library.with_name(name).exists():
-        os.link(debug, library.with_name(name))
     return home / "bin/java", library
 
 
@@ -85,7 +84,7 @@ def perf_stacks(data: Path) -> Counter[Stack]:
                data, env={"HOME": str(data.parent)})
     stacks: Counter[Stack] = Counter()
     for sample in text.strip().split("\n\n"):
-        frames = [(module, int(address, 16))
+        frames = [(module, int(address, 16) + code_bias(module))
                   for address, module in re.findall(r"\t *(\w+) \((.*)\)", sample)]
         frames = [frame for frame in frames if frame[1] < 2**63]
         while frames and frames[-1][0] == "[unknown]":
@@ -94,9 +93,15 @@ def perf_stacks(data: Path) -> Counter[Stack]:
     return stacks
 
 
+def is_file(module: str) -> bool:
+    return module.startswith("/") and not module.endswith(".map")
+
+
 @cache
 def code_bias(module: str) -> int:
     """What turns an offset in its file into an address."""
+    if not is_file(module):
+        return 0
     found = re.search(r"LOAD +(\w+) (\w+) .* R E", run("readelf", "-lW", module))
     assert found, f"{module} has no code"
     return int(found[2], 16) - int(found[1], 16)
@@ -121,14 +126,29 @@ def pair_up(ours: Counter[Stack], theirs: Counter[Stack]) -> tuple[int, int, set
 
 
 def is_in_call(frame: Frame) -> bool:
-    """By objdump, which starts from the few places where the call could begin."""
+    """Whether llvm-objdump finds a call that ends with this byte. Generated code is gone."""
     module, end = frame[0], frame[1] + 1
-    if not Path(module).exists() or module.endswith(".map"):
-        return True  # Generated code is gone.
-    end += code_bias(module)
-    return any(re.search(r"\tcall", lines[-1]) for size in (5, 2, 3, 6, 7, 4) if (lines := run(
-        "objdump", "-d", "--no-show-raw-insn", f"--start-address={end - size}",
-        f"--stop-address={end}", module).splitlines()))
+    return not is_file(module) or any("\tcall" in run(
+        "llvm-objdump-19", "-d", f"--start-address={end - size}", f"--stop-address={end}",
+        module).splitlines()[-1] for size in (5, 2, 3, 6, 7, 4))
+
+
+def read_locations(profile: Path) -> Locations:
+    """The stacks of a pprof file, and the linkage name and line of each function at each frame."""
+    text = pprof("-raw", profile).partition("Samples:\n")[2]
+    samples, locations, mappings = re.split(r"(?m)^(?:Locations|Mappings)\n", text)
+    modules = dict(re.findall(r"(?m)^(\d+): \S+ (\S+)", mappings))
+    frames, functions = {}, {}
+    for number, address, mapping, lines in re.findall(
+            r"(?m)^ *(\d+): (0x\w+) (?:M=(\d+) )?(.*\n(?: {8}.*\n)*)", locations):
+        frame = frames[number] = modules.get(mapping, "[unknown]"), int(address, 16)
+        functions[frame] = [(linkage or name, int(line)) for name, line, linkage in re.findall(
+            r"(?m)^ *(.*) \S*:(\d+) s=\d+(?:\((.*)\))?$", lines)]
+    stacks: Counter[Stack] = Counter()
+    for count, numbers in re.findall(r"(?m)^ *(\d+)[ \d]*:([ \d]*)$", samples):
+        stack = (frames[number] for number in numbers.split())
+        stacks[tuple(frame for frame in stack if 0 < frame[1] < 2**63)] += int(count)
+    return stacks, functions
 
 
 def llvm_frames(debug: Path, addresses: list[int]) -> list[list[tuple[str, int]]]:

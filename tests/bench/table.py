@@ -70,18 +70,19 @@ class Scenario:
     work: str
     target: Target | None
     measure: Measure
-    only: str | None
+    only: Sequence[str]
 
 
 SCENARIOS: dict[str, Scenario] = {}
 
 
 def scenario(work: str, target: Target | None = None,
-             only: str | None = None) -> Callable[[Measure], Measure]:
-    """Make a function a row, named after it. It runs on every binary, or `only` on one."""
+             only: str | Sequence[str] = ()) -> Callable[[Measure], Measure]:
+    """Make a function a row, named after it. It runs on every binary, or `only` on some."""
     def register(measure: Measure) -> Measure:
         name = measure.__name__.replace("_", "-")
-        SCENARIOS[name] = Scenario(name, work, target, measure, only)
+        SCENARIOS[name] = Scenario(name, work, target, measure,
+                                   [only] if isinstance(only, str) else only)
         return measure
     return register
 

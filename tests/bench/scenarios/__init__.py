@@ -14,4 +14,5 @@ import bench.scenarios.logs  # noqa: F401
 import bench.scenarios.xray_convert  # noqa: F401
 import bench.scenarios.xray_account  # noqa: F401
 import bench.scenarios.profilers  # noqa: F401
+import bench.scenarios.perf_recordings  # noqa: F401
 import bench.scenarios.page  # noqa: F401
