@@ -1,13 +1,13 @@
-/* The indexer. An input is a mangled name, or an ELF or bitcode file that may be followed by
+/* The indexer. An input is a mangled name, or ELF, bitcode or a symbol map, and then
  * companions, each after the line "--companion ROLE". What it accepts must give a sound index. */
 #include <stdio.h>
 #include <zstd.h>
 
 #include "common/bitcode.h"
 #include "common/parallel.h"
+#include "common/symbol_map.h"
 #include "daemon/index/index.h"
 #include "daemon/index/protocol.h"
-#include "daemon/indexer/bitcode/object.h"
 #include "daemon/indexer/build.h"
 #include "daemon/indexer/demangle.h"
 #include "daemon/indexer/inspect.h"
@@ -32,8 +32,8 @@ struct ts_error *__wrap_ts_run_tasks(struct ts_threads threads, size_t task_coun
 static bool open_file(struct ts_text bytes, struct ts_elf **ret)
 {
 	ts_cleanup_close int fd = ts_fuzz_file(bytes);
-	if (ts_is_bitcode(fd))
-		return !ts_fuzz_refused(ts_bitcode_open(fd, ret));
+	if (ts_is_bitcode(fd) || ts_is_symbol_map(fd))
+		return !ts_fuzz_refused(ts_open_input(fd, ret));
 	void *copy = bytes.size ? malloc(bytes.size) : NULL;
 	return copy && !ts_fuzz_refused(
 			       ts_elf_adopt(memcpy(copy, bytes.data, bytes.size), bytes.size, ret));

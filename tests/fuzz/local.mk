@@ -1,5 +1,5 @@
 # libFuzzer targets. scripts/fuzz builds them, with clang and a sanitizer.
-fuzz_programs = fuzz-client fuzz-index fuzz-indexer fuzz-request fuzz-trace fuzz-xray
+fuzz_programs = fuzz-client fuzz-index fuzz-indexer fuzz-request fuzz-trace fuzz-unwind fuzz-xray
 EXTRA_PROGRAMS = $(fuzz_programs)
 CLEANFILES += $(fuzz_programs)
 EXTRA_DIST += tests/fuzz/__init__.py tests/fuzz/__main__.py tests/fuzz/seeds.py \
@@ -33,6 +33,10 @@ fuzz_trace_SOURCES = tests/fuzz/trace.c $(fuzz_sources)
 fuzz_trace_LDADD = $(fuzz_daemon_libs)
 fuzz_trace_DEPENDENCIES = libdaemon.a libindex.a libcommon.a
 fuzz_trace_LDFLAGS = $(fuzz_ldflags)
+
+fuzz_unwind_SOURCES = tests/fuzz/unwind.c $(fuzz_sources)
+fuzz_unwind_LDADD = libindexer.a libcommon.a $(indexer_libs)
+fuzz_unwind_LDFLAGS = $(fuzz_ldflags)
 
 fuzz_xray_SOURCES = tests/fuzz/xray.c $(fuzz_sources)
 fuzz_xray_LDADD = $(fuzz_daemon_libs)

@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from harness import profilers, xray
+from harness import perf, profilers, xray
 from harness.programs import BUILD
 from harness.toolchain import run, search_path
 
@@ -117,6 +117,30 @@ def xray_logs() -> Seeds:
     return seeds | {"yaml": "\n".join([*lines[:16], "...\n"]).encode()}
 
 
+def perf_recordings() -> Seeds:
+    ways = {"chains": ("-g", "--buildid-mmap"), "stacks": ("--call-graph", "dwarf,64"),
+            "zstd": ("-g", "-z"), "events": ("-g", "-e", "minor-faults/call-graph=no/"),
+            "folder": ("-g", "--threads=package")}
+    flags = "-e", "page-faults", "-c", "20"
+    with TemporaryDirectory() as name:
+        folder = Path(name)
+        for way, more in ways.items():
+            perf.record(folder / way, "sh", "-c", "sleep 0; :", flags=flags + more)
+        run("sh", "-ec", "tar -b1 -cf archive folder; rm -r folder; "
+            f"perf record -q -g {' '.join(flags)} -o - true >pipe; "
+            "perf script -i chains >script; perf script -G -i events >flat; rm -rf .debug",
+            cwd=folder, env={"HOME": name})
+        return {f"perf-{way}": seed for way, seed in files_in(folder).items()}
+
+
+def unwind() -> Seeds:
+    with TemporaryDirectory() as folder:
+        run("clang", "--target=aarch64-linux-gnu", "-O2", "-static", "-nostdlib", "-fuse-ld=lld",
+            "-mbranch-protection=pac-ret", Path(__file__).parents[1] / "cases/aarch64_samples.c",
+            "-o", "aarch64", cwd=Path(folder), env={"PATH": search_path()})
+        return files_in(Path(folder)) | {name: binaries()[name] for name in ("gcc", "xray", "zlib")}
+
+
 def trace() -> Seeds:
     def shortened(profile: Path) -> bytes:
         return re.sub(rb"\w+-\w+ r[-w]-p .*\n", b"", profile.read_bytes())
@@ -128,7 +152,7 @@ def trace() -> Seeds:
         "gperftools": shortened(profilers.cpu_profile()),
         "tcmalloc": shortened(profilers.heap_profile()),
         "jemalloc": shortened(profilers.jemalloc_profile()),
-        "utf-16": (FOLDER / "trace/call-tree").read_text().encode("utf-16")}
+        "utf-16": (FOLDER / "trace/call-tree").read_text().encode("utf-16")} | perf_recordings()
 
 
 def request() -> Seeds:
@@ -162,7 +186,7 @@ def client() -> Seeds:
 
 
 MAKERS = {"indexer": indexer, "index": index, "xray": xray_logs, "trace": trace, "client": client,
-          "request": request}
+          "request": request, "unwind": unwind}
 
 
 def seeds_of(target: str) -> Seeds:

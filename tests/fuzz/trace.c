@@ -4,7 +4,7 @@
 #include "daemon/report/report.h"
 #include "daemon/trace/fdata.h"
 #include "daemon/trace/log/log.h"
-#include "daemon/trace/samples.h"
+#include "daemon/trace/saved_stacks.h"
 #include "tests/fuzz/fuzz.h"
 
 struct reading {
@@ -154,6 +154,17 @@ static void write_pprof(const struct ts_trace *trace, ts_report_writer *write)
 	ts_sites_deinit(&named.sites);
 }
 
+static struct ts_error *check_saved_stack(void *count, const struct ts_unwind_request *request,
+					  const struct ts_unwind_mapping *mappings, const void *stack)
+{
+	for (size_t i = 0; request->mapping_count != TS_SAME_MAPPINGS && i < request->mapping_count; i++)
+		TS_REQUIRE(mappings[i].start < mappings[i].end && mappings[i].module < TS_MAX_UNWIND_MODULES &&
+			   (!i || mappings[i - 1].end <= mappings[i].start));
+	ts_fuzz_is_one_line((struct ts_text){ stack, request->stack_size });
+	++*(uint64_t *)count;
+	return NULL;
+}
+
 /* A job reads a trace again after its reply has begun, so what was accepted must stay readable. */
 static const struct ts_reader *read_trace(struct ts_text input, const char *kind,
 					  struct ts_buffer *events_ret)
@@ -169,6 +180,11 @@ static const struct ts_reader *read_trace(struct ts_text input, const char *kind
 		read_log(input, &reading);
 	else
 		ts_fuzz_succeeds(ts_trace_read(trace, trace->main_value, keep_events, &reading));
+	uint64_t stacks = 0;
+	if (trace->reader->read_saved_stacks)
+		ts_fuzz_succeeds(trace->reader->read_saved_stacks(
+			trace, &(struct ts_stack_sink){ check_saved_stack, &stacks }));
+	TS_REQUIRE(stacks == trace->saved_stacks);
 	if (ts_trace_yields(trace, TS_FORM_SAMPLES))
 		write_pprof(trace, ts_write_pprof);
 	if (ts_trace_yields(trace, TS_FORM_PPROF))

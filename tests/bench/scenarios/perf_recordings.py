@@ -17,7 +17,7 @@ from bench.recordings import SECONDS, Recorded
 from bench.subject import Service, Subject
 from bench.table import Cell, Target, duration, scenario, share, size, speedup, times
 from harness.perf import perf_environment, stacks_of
-from harness.ports import free_port
+from harness.ports import reserved_port
 from harness.toolchain import run
 
 PROGRAMS = ("python", "libjvm")
@@ -128,9 +128,9 @@ def samply_timing(subject: Subject) -> Timing:
     imported = timed(lambda: measure.seconds(
         ["samply", "import", "--save-only", "-o", profile, recorded.data], env=environment))
     request = samply_request(json.loads(profile.read_bytes()))
-    with subprocess.Popen(["samply", "load", "--no-open", "--port", str(free_port()), "--symbol-dir",
-                           symbols, profile], stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
-                          text=True, env=environment) as server:
+    with reserved_port() as port, subprocess.Popen(
+            ["samply", "load", "--no-open", "--port", str(port), "--symbol-dir", symbols, profile],
+            stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, env=environment) as server:
         try:
             assert server.stdout
             url = next(found[1] for line in server.stdout if (found := re.search(
