@@ -86,6 +86,7 @@ void ts_trace_job_deinit(struct ts_trace_job *job)
 		free(input->name);
 		ts_trace_close(input->trace);
 		ts_scratch_close(&input->unwound);
+		ts_scratch_close(&input->remainder);
 	}
 	ts_job_trace_vector_deinit(&job->traces);
 	ts_string_vector_deinit(&job->trace_ids);

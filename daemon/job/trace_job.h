@@ -39,9 +39,9 @@ struct ts_binding {
 struct ts_job_trace {
 	struct ts_trace *trace;
 	struct ts_digest digest;
-	char *name;		     /* May be empty. */
-	struct ts_binding *bindings; /* One for each of the trace's modules. */
-	struct ts_scratch unwound;   /* The frames of its saved stacks. */
+	char *name;			      /* May be empty. */
+	struct ts_binding *bindings;	      /* One for each of the trace's modules. */
+	struct ts_scratch unwound, remainder; /* Of a trace with saved stacks. */
 };
 TS_DEFINE_VECTOR(ts_job_trace_vector, struct ts_job_trace)
 

@@ -20,26 +20,55 @@ struct module_tally {
 	uint64_t ends[TS_UNWIND_END_COUNT];
 };
 
-static struct ts_error *run_unwinder(const struct ts_trace_job *job,
-				     const struct ts_job_trace *input, struct ts_scratch *output)
+struct run {
+	struct ts_unwinder unwinder;
+	struct ts_scratch *remainder;
+};
+
+static void run_deinit(struct run *run)
 {
-	const struct ts_trace *trace = input->trace;
-	ts_cleanup(ts_unwinder_deinit) struct ts_unwinder unwinder;
+	ts_unwinder_deinit(&run->unwinder);
+}
+
+static struct ts_error *add_stack(void *context, const struct ts_unwind_request *request,
+				  const struct ts_unwind_mapping *mappings, const void *stack)
+{
+	struct run *run = context;
+	return ts_unwinder_add_stack(&run->unwinder, request, mappings, stack);
+}
+
+static struct ts_error *keep(void *context, struct ts_text bytes)
+{
+	struct ts_scratch *remainder = ((struct run *)context)->remainder;
+	return ts_scratch_write(remainder, bytes.data, bytes.size, remainder->size, "the samples");
+}
+
+static struct ts_error *run_unwinder(const struct ts_trace_job *job, struct ts_job_trace *input)
+{
+	const struct ts_service *service = job->request->service;
+	struct ts_trace *trace = input->trace;
+	ts_scratch_close(&input->unwound);
+	ts_scratch_close(&input->remainder);
+	ts_cleanup(run_deinit) struct run run = { .remainder = &input->remainder };
 	struct ts_error *err =
-		ts_unwinder_init(&unwinder, job->request->service->resolver,
-				 job->request->caller.space, trace->saved_stacks, output);
+		ts_unwinder_init(&run.unwinder, service->resolver, job->request->caller.space,
+				 trace->saved_stacks, &input->unwound);
 	for (uint32_t i = 0; i < trace->modules.size && !err; i++) {
 		const struct ts_index *index = ts_bound_index(input, i);
 		if (index && ts_index_info(index)->has_program &&
 		    input->bindings[i].verification != TS_MISMATCH &&
 		    trace->modules.data[i].locations == TS_LOCATION_FILE_OFFSET)
-			err = ts_unwinder_add_program(&unwinder, i,
+			err = ts_unwinder_add_program(&run.unwinder, i,
 						      input->bindings[i].module.binary.plan);
 	}
-	struct ts_stack_sink sink = { ts_unwinder_add_stack, &unwinder };
-	return err || (err = trace->reader->read_saved_stacks(trace, &sink))
-		       ? err
-		       : ts_unwinder_finish(&unwinder);
+	struct ts_stack_sink sink = { add_stack, keep, &run };
+	if (err || (err = ts_scratch_open(&input->remainder, service->store)) ||
+	    (err = trace->reader->read_saved_stacks(trace, &sink)))
+		return err;
+	trace->unwound_fd = input->unwound.fd;
+	trace->remainder_fd = input->remainder.fd;
+	trace->remainder_size = input->remainder.size;
+	return ts_unwinder_finish(&run.unwinder);
 }
 
 static void count_stack(struct module_tally *tally, uint64_t number)
@@ -142,7 +171,6 @@ struct ts_error *ts_unwind_trace(struct ts_trace_job *job, const struct ts_job_t
 	struct ts_trace *trace = input->trace;
 	if (!trace->saved_stacks || trace->is_unwound)
 		return NULL;
-	struct ts_scratch *output = &job->traces.data[input - job->traces.data].unwound;
 	const size_t size = (trace->modules.size + 1) * sizeof(struct module_tally);
 	ts_cleanup_free struct module_tally *tallies = malloc(size);
 	if (!tallies)
@@ -151,9 +179,8 @@ struct ts_error *ts_unwind_trace(struct ts_trace_job *job, const struct ts_job_t
 	for (int run = 0; run < 2 && !trace->is_unwound; run++) {
 		bool has_refuted = false;
 		memset(tallies, 0, size);
-		ts_scratch_close(output);
-		struct ts_error *err = run_unwinder(job, input, output);
-		trace->unwound_fd = output->fd;
+		struct ts_error *err =
+			run_unwinder(job, &job->traces.data[input - job->traces.data]);
 		if (err || (err = tally_stacks(trace, tallies)))
 			return ts_error_prefix(err, "cannot unwind the stacks");
 		if (!run && (err = refute_builds(job, input, tallies, &has_refuted)))

@@ -88,10 +88,10 @@ static struct ts_error *flush(struct ts_unwinder *unwinder)
 	return err ? err : ts_child_write(&unwinder->child, unwinder->pipe, batch);
 }
 
-struct ts_error *ts_unwinder_add_stack(void *context, const struct ts_unwind_request *request,
+struct ts_error *ts_unwinder_add_stack(struct ts_unwinder *unwinder,
+				       const struct ts_unwind_request *request,
 				       const struct ts_unwind_mapping *mappings, const void *stack)
 {
-	struct ts_unwinder *unwinder = context;
 	struct ts_buffer *requests = &unwinder->requests;
 	ts_buffer_append(requests, request, sizeof(*request));
 	if (request->mapping_count != TS_SAME_MAPPINGS)

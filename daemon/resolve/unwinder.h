@@ -28,8 +28,7 @@ void ts_unwinder_deinit(struct ts_unwinder *unwinder);
 
 ts_must_check struct ts_error *ts_unwinder_add_program(struct ts_unwinder *unwinder,
 						       uint32_t module, const struct ts_plan *plan);
-/** @p context is the unwinder. */
-ts_must_check struct ts_error *ts_unwinder_add_stack(void *context,
+ts_must_check struct ts_error *ts_unwinder_add_stack(struct ts_unwinder *unwinder,
 						     const struct ts_unwind_request *request,
 						     const struct ts_unwind_mapping *mappings,
 						     const void *stack);

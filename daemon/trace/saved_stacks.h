@@ -13,6 +13,9 @@ TS_DEFINE_VECTOR(ts_unwind_mapping_vector, struct ts_unwind_mapping)
 struct ts_stack_sink {
 	struct ts_error *(*consume)(void *context, const struct ts_unwind_request *request,
 				    const struct ts_unwind_mapping *mappings, const void *stack);
+	/** Append to the trace's `remainder_fd`, where a reader may keep what it will need beside
+	 * the frames. That spares it reading all the stack bytes again. */
+	struct ts_error *(*keep)(void *context, struct ts_text bytes);
 	void *context;
 };
 

@@ -137,7 +137,8 @@ struct ts_trace {
 	/** How many it has, and once `is_unwound`, their frames: see saved_stacks.h. */
 	uint64_t saved_stacks;
 	bool is_unwound;
-	int unwound_fd; /* Borrowed. */
+	int unwound_fd, remainder_fd; /* Borrowed. */
+	uint64_t remainder_size;
 	struct ts_warnings warnings;
 	void *state; /* The reader's. */
 };

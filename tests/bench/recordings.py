@@ -75,6 +75,10 @@ def record_long(binary: corpus.Binary, folder: Path, seconds: int = SECONDS) -> 
     data = folder / f"perf-{seconds}.data"
     subprocess.run([*record_command(data, "-e", "cpu-clock", "-F", "999", *DWARF), *command,
                     str(seconds)], env=perf_environment(folder), cwd=folder, check=True)
+    if main != binary.path:  # So perf has the debug file too.
+        cached = folder / ".debug/.build-id" / binary.path.relative_to(binary.path.parents[1])
+        (cached.with_suffix("") / "debug").unlink(missing_ok=True)
+        (cached.with_suffix("") / "debug").symlink_to(binary.path)
     return Recorded(data, main, binary.path)
 
 

@@ -1,4 +1,5 @@
-/* Traces in text and profiles, of the detected kind and of the kind that a first line "kind=NAME" forces. */
+/* Traces in text and profiles, of the detected kind and of the kind that a first line "kind=NAME"
+ * forces. */
 #include "common/inflater.h"
 #include "common/maps_line.h"
 #include "daemon/report/report.h"
@@ -145,8 +146,10 @@ static void write_pprof(const struct ts_trace *trace, ts_report_writer *write)
 		ts_fuzz_succeeds(ts_inflater_finish(inflater));
 		ts_inflater_destroy(inflater);
 		ts_cleanup(ts_trace_closep) struct ts_trace *again = NULL;
-		ts_fuzz_succeeds(ts_trace_open(ts_fuzz_file(ts_buffer_view(&plain)), "pprof", &again));
-		TS_REQUIRE(ts_warnings_count(&again->warnings) <= ts_warnings_count(&trace->warnings));
+		ts_fuzz_succeeds(
+			ts_trace_open(ts_fuzz_file(ts_buffer_view(&plain)), "pprof", &again));
+		TS_REQUIRE(ts_warnings_count(&again->warnings) <=
+			   ts_warnings_count(&trace->warnings));
 		for (size_t i = 0; trace->values[i].name; i++)
 			TS_REQUIRE(total_of(again, i) == total_of(trace, i));
 	}
@@ -155,13 +158,23 @@ static void write_pprof(const struct ts_trace *trace, ts_report_writer *write)
 }
 
 static struct ts_error *check_saved_stack(void *count, const struct ts_unwind_request *request,
-					  const struct ts_unwind_mapping *mappings, const void *stack)
+					  const struct ts_unwind_mapping *mappings,
+					  const void *stack)
 {
-	for (size_t i = 0; request->mapping_count != TS_SAME_MAPPINGS && i < request->mapping_count; i++)
-		TS_REQUIRE(mappings[i].start < mappings[i].end && mappings[i].module < TS_MAX_UNWIND_MODULES &&
+	for (size_t i = 0; request->mapping_count != TS_SAME_MAPPINGS && i < request->mapping_count;
+	     i++)
+		TS_REQUIRE(mappings[i].start < mappings[i].end &&
+			   mappings[i].module < TS_MAX_UNWIND_MODULES &&
 			   (!i || mappings[i - 1].end <= mappings[i].start));
 	ts_fuzz_is_one_line((struct ts_text){ stack, request->stack_size });
 	++*(uint64_t *)count;
+	return NULL;
+}
+
+static struct ts_error *check_remainder(void *count, struct ts_text bytes)
+{
+	(void)count;
+	ts_fuzz_is_one_line(bytes);
 	return NULL;
 }
 
@@ -183,7 +196,8 @@ static const struct ts_reader *read_trace(struct ts_text input, const char *kind
 	uint64_t stacks = 0;
 	if (trace->reader->read_saved_stacks)
 		ts_fuzz_succeeds(trace->reader->read_saved_stacks(
-			trace, &(struct ts_stack_sink){ check_saved_stack, &stacks }));
+			trace,
+			&(struct ts_stack_sink){ check_saved_stack, check_remainder, &stacks }));
 	TS_REQUIRE(stacks == trace->saved_stacks);
 	if (ts_trace_yields(trace, TS_FORM_SAMPLES))
 		write_pprof(trace, ts_write_pprof);

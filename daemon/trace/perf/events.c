@@ -251,7 +251,10 @@ static void take_user_state(struct ts_cursor *body, const struct ts_perf_event *
 	struct ts_cursor registers = take_cursor(body, abi ? bytes_of(event->register_mask) : 0, 1);
 	if (abi == PERF_SAMPLE_REGS_ABI_64 && (event->sample_type & PERF_SAMPLE_STACK_USER))
 		sample->registers = registers;
-	uint64_t size = event->sample_type & PERF_SAMPLE_STACK_USER ? ts_cursor_u64(body) : 0;
+	if (!(event->sample_type & PERF_SAMPLE_STACK_USER))
+		return;
+	sample->stack_position = body->position;
+	uint64_t size = ts_cursor_u64(body);
 	sample->stack = take_cursor(body, size, 1);
 	uint64_t valid = size ? ts_cursor_u64(body) : 0;
 	if (valid > sample->stack.size)

@@ -6,7 +6,8 @@
 #include "daemon/trace/tally.h"
 
 enum {
-	DEFAULT_MAX_STACK = 127
+	DEFAULT_MAX_STACK = 127,
+	REMAINDER_BATCH = 256 << 10,
 };
 
 /* One pass over the samples. */
@@ -30,27 +31,59 @@ struct pass {
 	struct ts_stack_sink *stacks;
 	struct ts_unwind_mapping_vector mappings;
 	uint64_t sent_version;
+	struct ts_buffer remainder;
 };
 
 static void pass_deinit(struct pass *pass)
 {
 	ts_sample_frame_vector_deinit(&pass->frames);
 	free(pass->scanner);
+	ts_buffer_deinit(&pass->remainder);
 	ts_unwound_stacks_deinit(&pass->unwound);
 	ts_unwind_mapping_vector_deinit(&pass->mappings);
+}
+
+static struct ts_error *flush_remainder(struct pass *pass)
+{
+	struct ts_text batch = ts_buffer_view(&pass->remainder);
+	pass->remainder.size = 0;
+	return pass->remainder.failed ? &ts_enomem
+				      : pass->stacks->keep(pass->stacks->context, batch);
+}
+
+/* The remainder has a sample without its stack's bytes. Any other record only keeps its place. */
+static struct ts_error *keep_record(struct pass *pass, const struct ts_perf_record *record,
+				    const struct ts_perf_sample *sample)
+{
+	const bool is_big = record->body.big_endian;
+	const size_t zeros = sample && sample->stack_position ? sizeof(uint64_t) : 0;
+	const size_t kept = zeros ? sample->stack_position : (sample != NULL) * record->body.size;
+	const uint32_t type = sample ? TS_PERF_SAMPLE : TS_PERF_FINISHED_ROUND;
+	const uint16_t size = sizeof(struct perf_event_header) + kept + zeros;
+	const struct perf_event_header header = {
+		is_big ? htobe32(type) : htole32(type),
+		is_big ? htobe16(record->misc) : htole16(record->misc),
+		is_big ? htobe16(size) : htole16(size),
+	};
+	ts_buffer_append(&pass->remainder, &header, sizeof(header));
+	ts_buffer_append(&pass->remainder, record->body.data, kept);
+	ts_buffer_repeat(&pass->remainder, 0, zeros);
+	return pass->remainder.size < REMAINDER_BATCH ? NULL : flush_remainder(pass);
 }
 
 static struct ts_error *visit_record(void *context, struct ts_perf_record *record)
 {
 	struct pass *pass = context;
 	struct ts_perf_sample sample;
+	bool is_sample = record->type == TS_PERF_SAMPLE;
 	pass->position++;
-	if (record->type != TS_PERF_SAMPLE)
-		return NULL;
-	if (!ts_perf_sample_parse(&pass->recording->events, record, &sample)) {
+	if (is_sample &&
+	    !(is_sample = ts_perf_sample_parse(&pass->recording->events, record, &sample)))
 		ts_tally_add(&pass->damaged, record->offset);
-		return NULL;
-	}
+	struct ts_error *err =
+		pass->stacks ? keep_record(pass, record, is_sample ? &sample : NULL) : NULL;
+	if (err || !is_sample)
+		return err;
 	if (!pass->recording->has_times)
 		sample.time = pass->position;
 	return pass->visit(pass, &sample);
@@ -58,7 +91,14 @@ static struct ts_error *visit_record(void *context, struct ts_perf_record *recor
 
 static struct ts_error *run_pass(struct pass *pass)
 {
-	return ts_perf_file_walk(&pass->recording->file, visit_record, pass, NULL);
+	const struct ts_trace *trace = pass->trace;
+	struct ts_perf_file file = pass->recording->file;
+	struct ts_perf_extent remainder = { 0, trace->remainder_size };
+	if (trace->is_unwound) {
+		file.fd = trace->remainder_fd;
+		file.records = (struct ts_perf_extent_vector){ &remainder, 1, 1 };
+	}
+	return ts_perf_file_walk(&file, visit_record, pass, NULL);
 }
 
 static struct ts_error *add_frame(struct pass *pass, struct ts_sample_frame frame)
@@ -266,7 +306,8 @@ static struct ts_error *read_saved_stacks(const struct ts_trace *trace, struct t
 {
 	ts_cleanup(pass_deinit) struct pass pass = { trace->state, put_saved_stack, .trace = trace,
 						     .stacks = sink };
-	return run_pass(&pass);
+	struct ts_error *err = run_pass(&pass);
+	return err ? err : flush_remainder(&pass);
 }
 
 static void close_recording(void *state)
