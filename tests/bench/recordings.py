@@ -64,7 +64,8 @@ def java(debug: Path) -> tuple[Path, Path]:
     return home / "bin/java", library
 
 
-def record_long(binary: corpus.Binary, folder: Path, seconds: int = SECONDS) -> Recorded:
+def record_long(binary: corpus.Binary, folder: Path, seconds: int = SECONDS,
+                frequency: int = 999) -> Recorded:
     command: list[str | Path]
     if binary.name == "python":
         main, command = binary.path, [binary.path, "-I", "-c", PYTHON_WORK]
@@ -73,8 +74,8 @@ def record_long(binary: corpus.Binary, folder: Path, seconds: int = SECONDS) -> 
         launcher, main = java(binary.path)
         command = [launcher, "-XX:-UsePerfData", "Work.java"]
     data = folder / f"perf-{seconds}.data"
-    subprocess.run([*record_command(data, "-e", "cpu-clock", "-F", "999", *DWARF), *command,
-                    str(seconds)], env=perf_environment(folder), cwd=folder, check=True)
+    subprocess.run([*record_command(data, "-e", "cpu-clock", "-F", str(frequency), *DWARF),
+                    *command, str(seconds)], env=perf_environment(folder), cwd=folder, check=True)
     if main != binary.path:  # So perf has the debug file too.
         cached = folder / ".debug/.build-id" / binary.path.relative_to(binary.path.parents[1])
         (cached.with_suffix("") / "debug").unlink(missing_ok=True)

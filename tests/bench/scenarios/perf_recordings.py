@@ -93,7 +93,8 @@ def our_cost(subject: Subject) -> tuple[Timing, int]:
 
 
 def long_cost(subject: Subject) -> tuple[Timing, int]:
-    recorded = recordings.record_long(subject.binary, subject.scratch, 10 * SECONDS)
+    recorded = recordings.record_long(subject.binary, subject.scratch, 5 * SECONDS // 2, 4 * 999)
+    assert recorded.data.stat().st_size > 9 * subject.shared(recording).data.stat().st_size
     cost = fold(subject, recorded)
     recorded.data.unlink()
     return cost
@@ -163,7 +164,7 @@ def perf_memory(subject: Subject) -> Cell:
     return Cell(peak, f"**{size(peak)}**")
 
 
-@scenario("A recording ten times as long: processor time against that of the short one",
+@scenario("A recording with ten times the samples: processor time against that of the short one",
           Target("≤ 11×", most=11), only=PROGRAMS)
 def perf_long(subject: Subject) -> Cell:
     return share(subject.shared(long_cost)[0].processor_seconds,
