@@ -248,6 +248,7 @@ static bool take_record(struct walk *walk, struct window *window, struct ts_perf
 	if (walk->fault || size > cursor.size)
 		return false;
 	ret->offset = walk->offset;
+	ret->is_inflated = window == &walk->inner;
 	ret->body = (struct ts_cursor){ cursor.data + RECORD_HEADER_SIZE, size - RECORD_HEADER_SIZE,
 					.big_endian = cursor.big_endian };
 	window->start += size;

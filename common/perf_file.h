@@ -48,7 +48,8 @@ struct ts_perf_file {
 struct ts_perf_record {
 	uint32_t type;
 	uint16_t misc;
-	uint64_t offset;       /* Its own, or that of the compressed record in which it ends. */
+	uint64_t offset; /* Its own, or that of the compressed record in which it ends. */
+	bool is_inflated;
 	struct ts_cursor body; /* Until the consumer returns. */
 };
 

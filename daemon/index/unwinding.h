@@ -1,9 +1,10 @@
 /** @file
  * How the daemon talks to `tracesym-indexer unwind`. The rest of protocol.h holds for it too.
  *
- * The roles are `program N` and then `debug N`, for the module numbered N, and last `stacks`. That
- * is a pipe of requests, each a struct ts_unwind_request, its mappings and its stack's bytes. For
- * each, it prints a struct ts_unwound_stack and its frames. All is in the machine's byte order. */
+ * The roles are `program N` and then `debug N`, for the module numbered N; `trace`; and last
+ * `stacks`. That is a pipe of requests, each a struct ts_unwind_request, its mappings, and its
+ * stack's bytes unless they are in the trace. For each, it prints a struct ts_unwound_stack and its
+ * frames. All is in the machine's byte order. */
 #ifndef TS_INDEX_UNWINDING_H
 #define TS_INDEX_UNWINDING_H
 
@@ -35,6 +36,7 @@ struct ts_unwind_request {
 	uint32_t stack_size; /* Its bytes begin at the stack pointer. */
 	uint32_t known;	     /* A bit for each of `registers`, which DWARF numbers. */
 	uint64_t address;
+	uint64_t stack_offset; /* In the trace. 0: the bytes follow. */
 	uint64_t registers[TS_UNWIND_REGISTERS];
 };
 

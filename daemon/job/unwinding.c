@@ -62,7 +62,8 @@ static struct ts_error *run_unwinder(const struct ts_trace_job *job, struct ts_j
 						      input->bindings[i].module.binary.plan);
 	}
 	struct ts_stack_sink sink = { add_stack, keep, &run };
-	if (err || (err = ts_scratch_open(&input->remainder, service->store)) ||
+	if (err || (err = ts_unwinder_add_trace(&run.unwinder, trace->fd)) ||
+	    (err = ts_scratch_open(&input->remainder, service->store)) ||
 	    (err = trace->reader->read_saved_stacks(trace, &sink)))
 		return err;
 	trace->unwound_fd = input->unwound.fd;

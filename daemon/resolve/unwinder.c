@@ -10,7 +10,7 @@
 enum {
 	/* So many are unwound in about a second. */
 	FEW_STACKS = 100000,
-	BATCH_SIZE = 128 << 10,
+	BATCH_SIZE = 64 << 10,
 	PIPE_SIZE = 1 << 20,
 	STACKS_BETWEEN_WATCHES = 1024,
 };
@@ -66,6 +66,11 @@ struct ts_error *ts_unwinder_add_program(struct ts_unwinder *unwinder, uint32_t 
 	return err || !plan->debug ? err : send_file(unwinder, "debug", module, plan->debug);
 }
 
+struct ts_error *ts_unwinder_add_trace(struct ts_unwinder *unwinder, int fd)
+{
+	return ts_child_send(&unwinder->child, "trace", fd);
+}
+
 static struct ts_error *open_pipe(struct ts_unwinder *unwinder)
 {
 	int ends[2];
@@ -96,7 +101,8 @@ struct ts_error *ts_unwinder_add_stack(struct ts_unwinder *unwinder,
 	ts_buffer_append(requests, request, sizeof(*request));
 	if (request->mapping_count != TS_SAME_MAPPINGS)
 		ts_buffer_append(requests, mappings, request->mapping_count * sizeof(*mappings));
-	ts_buffer_append(requests, stack, request->stack_size);
+	if (!request->stack_offset)
+		ts_buffer_append(requests, stack, request->stack_size);
 	struct ts_error *err = ++unwinder->count % STACKS_BETWEEN_WATCHES ? NULL : watch(unwinder);
 	return err || requests->size < BATCH_SIZE ? err : flush(unwinder);
 }

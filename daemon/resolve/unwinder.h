@@ -1,6 +1,6 @@
 /** @file
- * One run of the indexer that unwinds saved stacks, in its sandbox. Give it the programs, then the
- * stacks, and then finish it. */
+ * One run of the indexer that unwinds saved stacks, in its sandbox. Give it the programs and the
+ * trace, then the stacks, and then finish it. */
 #ifndef TS_UNWINDER_H
 #define TS_UNWINDER_H
 
@@ -28,6 +28,8 @@ void ts_unwinder_deinit(struct ts_unwinder *unwinder);
 
 ts_must_check struct ts_error *ts_unwinder_add_program(struct ts_unwinder *unwinder,
 						       uint32_t module, const struct ts_plan *plan);
+/** The file that requests give offsets in. */
+ts_must_check struct ts_error *ts_unwinder_add_trace(struct ts_unwinder *unwinder, int fd);
 ts_must_check struct ts_error *ts_unwinder_add_stack(struct ts_unwinder *unwinder,
 						     const struct ts_unwind_request *request,
 						     const struct ts_unwind_mapping *mappings,

@@ -12,8 +12,8 @@ enum {
 
 struct server {
 	struct ts_unwind_process process;
-	int input, output;
-	struct ts_buffer requests, mappings, answers;
+	int input, output, trace;
+	struct ts_buffer requests, mappings, stack, answers;
 	size_t position; /* In `requests`. */
 };
 
@@ -22,6 +22,8 @@ static void server_destroy(struct server *server)
 	for (size_t i = 0; i < TS_ARRAY_SIZE(server->process.tables); i++)
 		ts_unwind_tables_destroy(server->process.tables[i]);
 	ts_closep(&server->input);
+	ts_closep(&server->trace);
+	ts_buffer_deinit(&server->stack);
 	ts_buffer_deinit(&server->requests);
 	ts_buffer_deinit(&server->mappings);
 	ts_buffer_deinit(&server->answers);
@@ -64,7 +66,9 @@ static struct ts_error *receive_files(struct server *server, int socket)
 			server->input = ts_steal_fd(&fd);
 			return NULL;
 		}
-		if ((err = add_file(server, ts_text_of(role), fd)))
+		if (strcmp(role, "trace") == 0 && server->trace < 0)
+			server->trace = ts_steal_fd(&fd);
+		else if ((err = add_file(server, ts_text_of(role), fd)))
 			return err;
 	}
 }
@@ -121,6 +125,19 @@ static struct ts_error *flush(struct server *server)
 			       : ts_write_all(server->output, answers->data, size, "the frames");
 }
 
+/* As take(), from the trace. */
+static struct ts_error *read_stack(struct server *server, const struct ts_unwind_request *request,
+				   const void **ret)
+{
+	size_t size;
+	if (!ts_buffer_reserve(&server->stack, request->stack_size + 1))
+		return &ts_enomem;
+	struct ts_error *err = ts_read_at(server->trace, server->stack.data, request->stack_size,
+					  request->stack_offset, "the trace", &size);
+	*ret = !err && size == request->stack_size ? server->stack.data : NULL;
+	return err;
+}
+
 static struct ts_error *answer(struct server *server, const struct ts_unwind_request *request)
 {
 	const void *stack = NULL;
@@ -128,7 +145,8 @@ static struct ts_error *answer(struct server *server, const struct ts_unwind_req
 	if (request->mapping_count != TS_SAME_MAPPINGS)
 		err = take_mappings(server, request->mapping_count);
 	if (!err && request->stack_size <= TS_MAX_UNWIND_STACK)
-		err = take(server, request->stack_size, &stack);
+		err = request->stack_offset ? read_stack(server, request, &stack)
+					    : take(server, request->stack_size, &stack);
 	if (!stack)
 		return err ? err : misuse();
 	ts_unwind_walk(&server->process, request, stack, &server->answers);
@@ -140,7 +158,7 @@ struct ts_error *ts_serve_unwinding(int socket, int output)
 	ts_cleanup(server_destroyp) struct server *server = calloc(1, sizeof(*server));
 	if (!server)
 		return &ts_enomem;
-	server->input = -1;
+	server->input = server->trace = -1;
 	server->output = output;
 	struct ts_error *err = receive_files(server, socket);
 	struct ts_unwind_request request;

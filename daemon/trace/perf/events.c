@@ -294,5 +294,8 @@ bool ts_perf_sample_parse(const struct ts_perf_events *events, const struct ts_p
 	if (type & PERF_SAMPLE_BRANCH_STACK)
 		skip_branches(&body, event->branch_sample_type);
 	take_user_state(&body, event, ret);
+	if (!record->is_inflated)
+		ret->stack_offset = record->offset + sizeof(struct perf_event_header) +
+				    ret->stack_position + WORD;
 	return !body.failed;
 }

@@ -38,6 +38,7 @@ struct ts_perf_sample {
 	struct ts_cursor chain;
 	struct ts_cursor registers; /* Of a 64-bit program: one for each bit of the event's mask. */
 	struct ts_cursor stack;	    /* From the stack pointer on. */
+	uint64_t stack_offset;	    /* Of its bytes in the file. 0 if they are compressed. */
 	size_t stack_position; /* In the record's body, of the stack's size. 0 if it has none. */
 };
 

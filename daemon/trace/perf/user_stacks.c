@@ -37,7 +37,8 @@ bool ts_perf_unwind_request(const struct ts_perf_recording *recording,
 	if (!registers.size || registers.big_endian || recording->is_other_machine)
 		return false;
 	*ret = (struct ts_unwind_request){ .machine = machine_of(mask),
-					   .stack_size = sample->stack.size };
+					   .stack_size = sample->stack.size,
+					   .stack_offset = sample->stack_offset };
 	bool is_x86 = ret->machine == EM_X86_64;
 	for (mask &= is_x86 ? X86_64_MASK : AARCH64_MASK; mask; mask &= mask - 1) {
 		int bit = __builtin_ctzll(mask), number = is_x86 ? (int)x86_64[bit] : bit;
