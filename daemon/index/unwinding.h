@@ -1,7 +1,7 @@
 /** @file
  * How the daemon talks to `tracesym-indexer unwind`. The rest of protocol.h holds for it too.
  *
- * The roles are `program N` and then `debug N`, for the module numbered N; `trace`; and last
+ * The roles are `trace`; `program N` and then `debug N`, for the module numbered N; and last
  * `stacks`. That is a pipe of requests, each a struct ts_unwind_request, its mappings, and its
  * stack's bytes unless they are in the trace. For each, it prints a struct ts_unwound_stack and its
  * frames. All is in the machine's byte order. */

@@ -53,6 +53,8 @@ static struct ts_error *run_unwinder(const struct ts_trace_job *job, struct ts_j
 	struct ts_error *err =
 		ts_unwinder_init(&run.unwinder, service->resolver, job->request->caller.space,
 				 trace->saved_stacks, &input->unwound);
+	if (!err)
+		err = ts_unwinder_add_trace(&run.unwinder, trace->fd);
 	for (uint32_t i = 0; i < trace->modules.size && !err; i++) {
 		const struct ts_index *index = ts_bound_index(input, i);
 		if (index && ts_index_info(index)->has_program &&
@@ -62,8 +64,7 @@ static struct ts_error *run_unwinder(const struct ts_trace_job *job, struct ts_j
 						      input->bindings[i].module.binary.plan);
 	}
 	struct ts_stack_sink sink = { add_stack, keep, &run };
-	if (err || (err = ts_unwinder_add_trace(&run.unwinder, trace->fd)) ||
-	    (err = ts_scratch_open(&input->remainder, service->store)) ||
+	if (err || (err = ts_scratch_open(&input->remainder, service->store)) ||
 	    (err = trace->reader->read_saved_stacks(trace, &sink)))
 		return err;
 	trace->unwound_fd = input->unwound.fd;

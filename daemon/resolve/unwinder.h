@@ -1,6 +1,6 @@
 /** @file
- * One run of the indexer that unwinds saved stacks, in its sandbox. Give it the programs and the
- * trace, then the stacks, and then finish it. */
+ * One run of the indexer that unwinds saved stacks, in its sandbox. Give it the trace, the
+ * programs, then the stacks, and then finish it. */
 #ifndef TS_UNWINDER_H
 #define TS_UNWINDER_H
 
@@ -28,7 +28,8 @@ void ts_unwinder_deinit(struct ts_unwinder *unwinder);
 
 ts_must_check struct ts_error *ts_unwinder_add_program(struct ts_unwinder *unwinder,
 						       uint32_t module, const struct ts_plan *plan);
-/** The file that requests give offsets in. */
+/** The file that requests give offsets in. It comes first, since it may be open for writing, and a
+ * child that a program has taken over could receive it in place of its output. */
 ts_must_check struct ts_error *ts_unwinder_add_trace(struct ts_unwinder *unwinder, int fd);
 ts_must_check struct ts_error *ts_unwinder_add_stack(struct ts_unwinder *unwinder,
 						     const struct ts_unwind_request *request,

@@ -131,10 +131,10 @@ def pair_up(ours: Counter[Stack], theirs: Counter[Stack]) -> tuple[int, int, set
 
 
 def is_in_call(frame: Frame) -> bool:
-    """Whether llvm-objdump finds a call that ends with this byte. Generated code is gone."""
+    """Whether objdump finds a call that ends with this byte. Generated code is gone."""
     module, end = frame[0], frame[1] + 1
     return not is_file(module) or any("\tcall" in run(
-        "llvm-objdump-19", "-d", f"--start-address={end - size}", f"--stop-address={end}",
+        "objdump", "-dw", f"--start-address={end - size}", f"--stop-address={end}",
         module).splitlines()[-1] for size in (5, 2, 3, 6, 7, 4))
 
 
