@@ -32,14 +32,16 @@ def timed(work: Callable[[], float], server: int | None = None) -> Timing:
     """`work` gives its wall time. The processor's is that of its children, and of the server."""
     def used() -> float:
         usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-        return usage.ru_utime + usage.ru_stime + (measure.processor_seconds(server) if server else 0)
+        own = usage.ru_utime + usage.ru_stime
+        return own + (measure.processor_seconds(server) if server else 0)
     before = used()
     return Timing(work(), used() - before)
 
 
 def median(subject: Subject, once: Callable[[], Timing]) -> Timing:
     timings = measure.repeat(subject.session.runs, once)
-    return Timing(*map(statistics.median, zip(*timings)))
+    return Timing(statistics.median(each.seconds for each in timings),
+                  statistics.median(each.processor_seconds for each in timings))
 
 
 def compared(ours: Timing, theirs: Timing) -> Cell:
@@ -104,7 +106,8 @@ def long_cost(subject: Subject) -> tuple[Timing, int]:
           "upload included: speed against `perf script --no-inline`", Target("≥ 4×", least=4),
           only=PROGRAMS)
 def perf_folded(subject: Subject) -> Cell:
-    command: measure.Command = ["perf", "script", "--no-inline", "-i", subject.shared(recording).data]
+    data = subject.shared(recording).data
+    command: measure.Command = ["perf", "script", "--no-inline", "-i", data]
     return compared(subject.shared(our_cost)[0], median(subject, lambda: timed(
         lambda: measure.seconds(command, env=perf_environment(subject.scratch)))))
 
@@ -147,7 +150,8 @@ def samply_timing(subject: Subject) -> Timing:
             named = timed(ask, server.pid)
         finally:
             server.kill()
-    return Timing(*map(sum, zip(imported, named)))
+    return Timing(imported.seconds + named.seconds,
+                  imported.processor_seconds + named.processor_seconds)
 
 
 @scenario("The same: speed against samply's import and its names for all addresses",
