@@ -20,6 +20,7 @@ enum ts_perf_record_type {
 	TS_PERF_ATTR = 64,
 	TS_PERF_TRACING_DATA = 66,
 	TS_PERF_BUILD_ID = 67,
+	TS_PERF_FINISHED_ROUND = 68,
 	TS_PERF_AUXTRACE = 71,
 	TS_PERF_EVENT_UPDATE = 78,
 	TS_PERF_FEATURE = 80,
@@ -47,7 +48,8 @@ struct ts_perf_file {
 struct ts_perf_record {
 	uint32_t type;
 	uint16_t misc;
-	uint64_t offset;       /* Its own, or that of the compressed record in which it ends. */
+	uint64_t offset; /* Its own, or that of the compressed record in which it ends. */
+	bool is_inflated;
 	struct ts_cursor body; /* Until the consumer returns. */
 };
 
