@@ -5,6 +5,7 @@
 #define TS_UNWINDER_H
 
 #include "daemon/index/unwinding.h"
+#include "daemon/resolve/child.h"
 #include "daemon/resolve/resolver.h"
 #include "daemon/store/scratch.h"
 
