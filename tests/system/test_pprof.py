@@ -238,6 +238,7 @@ def test_a_cut_or_damaged_profile_gives_what_is_whole(fold, write):
         (b"\xff" * 30 + last, "f;g 3\n", "cut or damaged here"),
         (message((2, b"\x0a\x7f")) + last, "f 4\nf;g 3\n", "a damaged sample"),
         (message(sample([1], [1])) + last, "f 4\nf;g 3\n", "a damaged sample"),
+        (message(sample([1] * 140_000, [0, 1])) + last, "f 4\nf;g 3\n", "over 256 KiB"),
         (message(sample([9, 1], [0, 4])), "f;g 3\nf;?? ([unknown]) 4\n", "that the profile lacks"),
     ]:
         reply = fold(start + rest).ok()

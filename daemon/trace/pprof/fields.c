@@ -46,3 +46,12 @@ bool ts_pprof_next_field(struct ts_window *window, struct ts_pprof_field *field)
 	field->bytes = (struct ts_text){ (const char *)cursor.data, size };
 	return true;
 }
+
+Ts__Pprof__Profile *ts_pprof_decode(struct ts_text bytes)
+{
+	uint64_t number = 0;
+	if (bytes.size > TS_PPROF_MAX_MESSAGE_SIZE &&
+	    (!ts_pprof_field_size(bytes, &number) || number != TS_PPROF_STRING))
+		return NULL;
+	return ts__pprof__profile__unpack(NULL, bytes.size, (const uint8_t *)bytes.data);
+}

@@ -1,6 +1,6 @@
 /** @file
  * Splits a pprof file into the fields of its one message. Each is a valid profile by itself, which
- * protobuf-c decodes. To decode the file as a whole would take up to 44 times its size. */
+ * protobuf-c decodes. Decoded as a whole, a file could take a hundred times its size. */
 #ifndef TS_PPROF_FIELDS_H
 #define TS_PPROF_FIELDS_H
 
@@ -8,7 +8,8 @@
 #include "schema/pprof.pb-c.h"
 
 enum {
-	TS_PPROF_MAX_FIELD_SIZE = 1 << 20
+	TS_PPROF_MAX_FIELD_SIZE = 1 << 20,
+	TS_PPROF_MAX_MESSAGE_SIZE = 256 << 10, /* Of any field but a string. */
 };
 
 /** The numbers of schema/pprof.proto, where it matters which a field has before it is decoded. */
@@ -16,6 +17,7 @@ enum ts_pprof_number {
 	TS_PPROF_SAMPLE = 2,
 	TS_PPROF_MAPPING = 3,
 	TS_PPROF_LOCATION = 4,
+	TS_PPROF_STRING = 6,
 };
 
 struct ts_pprof_field {
@@ -30,11 +32,8 @@ uint64_t ts_pprof_field_size(struct ts_text head, uint64_t *number_ret);
  * says where the fields end. */
 bool ts_pprof_next_field(struct ts_window *window, struct ts_pprof_field *field);
 
-/** NULL if the field is damaged. */
-static inline Ts__Pprof__Profile *ts_pprof_decode(struct ts_text bytes)
-{
-	return ts__pprof__profile__unpack(NULL, bytes.size, (const uint8_t *)bytes.data);
-}
+/** NULL if the field is damaged or too large. */
+Ts__Pprof__Profile *ts_pprof_decode(struct ts_text bytes);
 
 /** Accepts NULL. */
 static inline void ts_pprof_free(Ts__Pprof__Profile *decoded)

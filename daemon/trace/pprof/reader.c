@@ -343,7 +343,8 @@ static struct ts_error *open_pprof(struct ts_trace *trace)
 	    (err = walk_samples(&walk)))
 		return err;
 	tables->is_damaged |= walk.damaged.count || walk.lost.count;
-	ts_tally_warn(walk.damaged, "offset", "a damaged sample is left out", &trace->warnings);
+	ts_tally_warn(walk.damaged, "offset",
+		      "a damaged sample, or one of over 256 KiB, is left out", &trace->warnings);
 	ts_tally_warn(walk.lost, "offset",
 		      "a sample has a frame that the profile lacks, so it is cut or damaged",
 		      &trace->warnings);

@@ -198,7 +198,8 @@ struct ts_error *ts_pprof_tables_read(struct ts_pprof_tables *tables, struct ts_
 			"offset %" PRIu64 ": the profile is cut or damaged here, or has a field of "
 			"more than %d MiB; what comes before it is used",
 			tables->end, TS_PPROF_MAX_FIELD_SIZE >> 20);
-	ts_tally_warn(reader.damaged, "offset", "a damaged field is left out", &trace->warnings);
+	ts_tally_warn(reader.damaged, "offset",
+		      "a damaged field, or one of over 256 KiB, is left out", &trace->warnings);
 	check_strings(&reader, trace);
 	return NULL;
 }
