@@ -60,6 +60,13 @@ static struct ts_error *weigh_sample(const struct ts_report *report, double *ret
 	for (size_t i = 0; shares->samples && !count && !err && trace->values[i].name; i++)
 		if (strcmp(trace->values[i].unit, "samples") == 0)
 			err = ts_trace_read(trace, i, add_weights, &count);
+	/* A heap is sampled by its bytes, whose value follows that of the same objects. */
+	size_t bytes = report->value + (strcmp(trace->values[report->value].unit, "objects") == 0);
+	if (!count && !err && shares->samples && trace->profile.bytes_per_sample &&
+	    trace->values[bytes].name && strcmp(trace->values[bytes].unit, "bytes") == 0) {
+		err = ts_trace_read(trace, bytes, add_weights, &count);
+		count /= (double)trace->profile.bytes_per_sample;
+	}
 	*ret = count ? (double)shares->total / count : 0;
 	return err;
 }

@@ -293,6 +293,7 @@ static struct ts_error *open_heap(struct ts_trace *trace)
 				      "'heap_v2/524288'; check the file, or leave out kind");
 	trace->values = walk.has_history ? all : live;
 	trace->main_value = LIVE_BYTES;
+	trace->profile.bytes_per_sample = profile->header.rate > 1 ? profile->header.rate : 0;
 	profile->map.max_depth = profile->header.is_jemalloc ? JEMALLOC_DEPTH : GPERFTOOLS_DEPTH;
 	if (err || (err = read_heap(trace, NULL)))
 		return err;

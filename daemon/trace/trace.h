@@ -110,7 +110,8 @@ struct ts_profile {
 	struct ts_task_vector tasks; /* Under the numbers of the trace's `threads`. */
 	struct ts_string_set places;
 	bool has_times;
-	uint64_t duration; /* In nanoseconds; 0 if it is not known. */
+	uint64_t duration;	   /* In nanoseconds; 0 if it is not known. */
+	uint64_t bytes_per_sample; /* On average, of a sampled heap. Otherwise 0. */
 	struct ts_sample_cut cut;
 	/** A pattern, or NULL. Such functions and their callees weigh on their caller. */
 	char *dropped_functions;

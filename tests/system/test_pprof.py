@@ -165,6 +165,13 @@ def test_every_other_kind_of_trace_is_written(shared_daemon, write):
     assert write(timed_log([1000, 3000])).total("time") == 4040
 
 
+def test_a_part_of_a_recording_has_the_duration_of_that_part(write, tmp_path):
+    script = "".join(f"app 7 {second}.000000: 1 cpu-clock:\n\t 10 f+0x1 (/gone/app)\n\n"
+                     for second in range(1, 10))
+    write(script.encode(), **{"from": "2s", "to": "5s"})
+    assert "Duration: 3s" in pprof("-top", tmp_path / "out.pb.gz")
+
+
 def test_random_profiles_keep_their_stacks_in_any_order_of_fields(fold, write):
     generator, names = random.Random(5), [f"f{number}" for number in range(12)]
     stacks = [([generator.randrange(12) for _ in range(generator.randint(1, 6))],

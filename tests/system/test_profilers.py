@@ -85,6 +85,21 @@ def test_the_other_heaps_of_gperftools_are_scaled_as_pprof_does(fold, tmp_path, 
         theirs.total("space" if kind == "growthz" else "inuse_space"), abs=len(theirs.samples))
 
 
+@pytest.mark.parametrize("value", ["inuse_space", "inuse_objects"])
+def test_a_comparison_allows_for_the_noise_of_a_sampled_heap(shared_client, tmp_path, value):
+    def heap(samples):
+        path = tmp_path / f"{samples}.heap"
+        path.write_text(f"heap_v2/524288\n@ {0x70001 + symbol_addresses(mill())['rye']:#x}\n"
+                        f"t*: {samples}: {160 * samples} [0: 0]\n70000-80000 r-xp 0 {mill()}\n")
+        shared_client.run("symbolize", "--format", "pprof", "-o", f"{path}.pb.gz", path)
+        return path
+
+    for before, after, status in (heap(2), heap(4), 0), (heap(200), heap(400), 1):
+        for suffix in "", ".pb.gz":
+            shared_client.run("symbolize", "--format", "compare", "--fail-above", "20", "--value",
+                              value, f"{before}{suffix}", f"{after}{suffix}", status=status)
+
+
 def test_an_allocator_inside_the_program_is_left_out_too(shared_client, fold, tmp_path):
     program = compile_program(tmp_path / "mill", MILL, "-O1", "-l:libjemalloc_pic.a", "-lm")
     profile = record_jemalloc(tmp_path / "heap", program, settings="prof_accum:false", preload="")

@@ -360,7 +360,16 @@ static void put_header(struct converter *converter)
 		if (i == converter->report->value)
 			header.main_quantity = quantity.name;
 	}
-	header.duration = converter->trace->profile.duration;
+	const struct ts_profile *profile = &converter->trace->profile;
+	const struct ts_sample_cut *cut = &profile->cut;
+	uint64_t end = cut->has_end && cut->to < profile->duration ? cut->to : profile->duration;
+	header.duration = end > cut->from ? end - cut->from : 0;
+	Ts__Pprof__Quantity space = TS__PPROF__QUANTITY__INIT;
+	if ((header.period = profile->bytes_per_sample)) {
+		space.name = ts_pprof_add_string(output, TS_TEXT("space"));
+		space.unit = ts_pprof_add_string(output, TS_TEXT("bytes"));
+		header.period_quantity = &space;
+	}
 	ts_pprof_put(output, &header);
 }
 

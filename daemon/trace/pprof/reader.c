@@ -337,6 +337,9 @@ static struct ts_error *open_pprof(struct ts_trace *trace)
 					  "profile, or it is cut or damaged; check the file");
 	set_values(trace, pprof);
 	trace->profile.duration = tables->duration;
+	if (tables->period > 1 &&
+	    ts_text_equal(ts_pprof_string(tables, tables->period_unit), TS_TEXT("bytes")))
+		trace->profile.bytes_per_sample = tables->period;
 	ts_cleanup(walk_deinit) struct sample_walk walk = { .trace = trace };
 	if ((err = set_dropped_functions(trace, tables)) ||
 	    (err = ts_trace_add_unknown(trace, TS_TEXT(""), &pprof->unknown)) ||

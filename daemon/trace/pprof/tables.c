@@ -157,6 +157,10 @@ static struct ts_error *add_field(struct table_reader *reader, struct ts_text by
 		tables->drop_pattern = refer(reader, field->drop_pattern);
 	else if (field->keep_pattern)
 		tables->keep_pattern = refer(reader, field->keep_pattern);
+	else if (field->period_quantity)
+		tables->period_unit = refer(reader, field->period_quantity->unit);
+	else if (field->period > 0)
+		tables->period = field->period;
 	else if (field->duration > 0)
 		tables->duration = field->duration;
 	return NULL;

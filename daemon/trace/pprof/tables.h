@@ -51,7 +51,7 @@ struct ts_pprof_tables {
 		uint64_t name, unit;
 	} quantities[TS_PPROF_MAX_VALUES];
 	size_t quantity_count;
-	uint64_t main_quantity, drop_pattern, keep_pattern, duration;
+	uint64_t main_quantity, drop_pattern, keep_pattern, duration, period, period_unit;
 
 	uint64_t end; /* Of the whole fields. */
 	bool is_damaged;
