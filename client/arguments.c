@@ -4,6 +4,7 @@
 #include <getopt.h>
 
 #include "client/http/exchange.h"
+#include "common/scan.h"
 
 enum {
 	MAX_FLAGS = 64,
@@ -82,14 +83,12 @@ struct ts_error *ts_bad_flag_value(const char *flag, const char *expected, const
 /* Also puts @p value in lower case, as the daemon spells the choices. */
 static struct ts_error *check_choice(const struct ts_flag *flag, char *value)
 {
-	for (const char *choice = flag->value; *choice; choice += *choice == '|') {
-		size_t size = strcspn(choice, "|");
-		if (strlen(value) == size && strncasecmp(choice, value, size) == 0) {
+	for (struct ts_text choices = ts_text_of(flag->value); choices.size;) {
+		if (ts_text_is_word(ts_scan_field(&choices, '|'), value)) {
 			for (; *value; value++)
 				*value = (char)tolower((unsigned char)*value);
 			return NULL;
 		}
-		choice += size;
 	}
 	return flag->traits & TS_FLAG_OPEN ? NULL
 					   : ts_bad_flag_value(flag->name, flag->value, value);

@@ -10,6 +10,7 @@
 #include "client/path.h"
 #include "common/clock.h"
 #include "common/file.h"
+#include "common/scan.h"
 
 /* A browser that still runs by then has started. */
 #define START_TIMEOUT (500 * TS_MILLISECOND)
@@ -60,9 +61,8 @@ static struct ts_error *write_forwarding_file(const char *link, char **path_ret)
 static void write_script(struct ts_buffer *script, const char *commands)
 {
 	ts_buffer_string(script, "false");
-	for (const char *rest = commands; *rest; rest += *rest == ':') {
-		struct ts_text command = { rest, strcspn(rest, ":") };
-		rest += command.size;
+	for (struct ts_text rest = ts_text_of(commands); rest.size;) {
+		struct ts_text command = ts_scan_field(&rest, ':');
 		const char *slot = memmem(command.data, command.size, "%s", 2);
 		if (slot) {
 			int quoted = slot > command.data && strchr("'\"", slot[-1]) &&
@@ -70,7 +70,7 @@ static void write_script(struct ts_buffer *script, const char *commands)
 			const char *tail = slot + 2 + quoted;
 			ts_buffer_format(script, " || %.*s\"$1\"%.*s",
 					 (int)(slot - quoted - command.data), command.data,
-					 (int)(rest - tail), tail);
+					 (int)(ts_text_end(command) - tail), tail);
 		} else if (command.size) {
 			ts_buffer_format(script, " || %.*s \"$1\"", TS_TEXT_ARGS(command));
 		}

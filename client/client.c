@@ -6,6 +6,7 @@
 
 #include "client/console.h"
 #include "common/percent.h"
+#include "common/scan.h"
 
 const struct ts_flag ts_client_flags[] = {
 	{ .name = "output",
@@ -46,11 +47,10 @@ void ts_client_count_misses(struct ts_client *client, const struct ts_response *
 	if (ts_parse_decimal(ts_response_header(response, "Tracesym-Unresolved"), &count))
 		client->unresolved += count;
 	struct ts_text list = ts_response_header(response, "Tracesym-Reasons");
-	for (struct ts_text item; (item = ts_text_next_word(&list)).size;) {
-		item.size -= item.data[item.size - 1] == ',';
-		const char *equals = memchr(item.data, '=', item.size);
-		struct ts_text name = { item.data, equals ? equals - item.data : 0 };
-		if (!name.size || !ts_parse_decimal(ts_text_skip(item, name.size + 1), &count))
+	while (list.size) {
+		struct ts_text item = ts_scan_field(&list, ',');
+		struct ts_text name = ts_text_trim(ts_scan_field(&item, '='));
+		if (!name.size || !ts_parse_decimal(item, &count))
 			continue;
 		for (enum ts_reason reason = TS_REASON_NONE; reason < TS_REASON_COUNT; reason++)
 			if (ts_text_equal(name, ts_text_of(ts_reason_name(reason))))

@@ -15,6 +15,11 @@ struct ts_cursor {
 	bool failed;
 };
 
+static inline struct ts_cursor ts_cursor_of(struct ts_text bytes)
+{
+	return (struct ts_cursor){ .data = (const unsigned char *)bytes.data, .size = bytes.size };
+}
+
 static inline size_t ts_cursor_left(const struct ts_cursor *cursor)
 {
 	return cursor->size - cursor->position;

@@ -4,15 +4,14 @@
 
 #include "common/compression.h"
 
-#define MARK(literal) { literal, sizeof(literal) - 1 }
 /* The first that fits counts. */
 static const struct mark {
 	struct ts_text bytes;
 	const char *encoding;
 } marks[] = {
-	{ MARK("\xef\xbb\xbf"), NULL },	      { MARK("\xff\xfe\0\0"), "UTF-32LE" },
-	{ MARK("\0\0\xfe\xff"), "UTF-32BE" }, { MARK("\xff\xfe"), "UTF-16LE" },
-	{ MARK("\xfe\xff"), "UTF-16BE" },
+	{ TS_TEXT_INIT("\xef\xbb\xbf"), NULL },	      { TS_TEXT_INIT("\xff\xfe\0\0"), "UTF-32LE" },
+	{ TS_TEXT_INIT("\0\0\xfe\xff"), "UTF-32BE" }, { TS_TEXT_INIT("\xff\xfe"), "UTF-16LE" },
+	{ TS_TEXT_INIT("\xfe\xff"), "UTF-16BE" },
 };
 
 void ts_decoder_deinit(struct ts_decoder *decoder)

@@ -31,8 +31,7 @@ struct ts_digest ts_digest_of(struct ts_text text)
 {
 	struct ts_hasher hasher;
 	ts_hasher_init(&hasher);
-	if (text.size)
-		ts_hasher_update(&hasher, text.data, text.size);
+	ts_hasher_update(&hasher, text.data, text.size);
 	return ts_hasher_finish(&hasher);
 }
 

@@ -1,5 +1,7 @@
 #include "common/module_match.h"
 
+#include "common/scan.h"
+
 void ts_matcher_deinit(struct ts_matcher *matcher)
 {
 	ts_offer_vector_deinit(&matcher->options);
@@ -10,9 +12,9 @@ void ts_matcher_deinit(struct ts_matcher *matcher)
 /* Android writes a library in an archive as ARCHIVE!LIBRARY. */
 static struct ts_text base_name_of(struct ts_text path)
 {
-	struct ts_text name = ts_text_base_name(path), mark = TS_TEXT(".apk!");
-	const char *found = name.size ? memmem(name.data, name.size, mark.data, mark.size) : NULL;
-	return found ? ts_text_skip(name, found + mark.size - name.data) : name;
+	struct ts_text name = ts_text_base_name(path);
+	ts_scan_past(&name, TS_TEXT(".apk!"));
+	return name;
 }
 
 /* Whether the modules with this base name are one file. A log may name one program by its absolute

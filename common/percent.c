@@ -1,14 +1,11 @@
 #include "common/percent.h"
 
-static bool is_alphanumeric(char c)
-{
-	return (c >= '0' && c <= '9') || (c >= 'A' && c <= 'Z') || (c >= 'a' && c <= 'z');
-}
+#include <ctype.h>
 
 void ts_percent_encode(struct ts_buffer *out, const char *text, const char *safe)
 {
 	for (; *text; text++)
-		if (is_alphanumeric(*text) || strchr(safe, *text))
+		if (isalnum((unsigned char)*text) || strchr(safe, *text))
 			ts_buffer_char(out, *text);
 		else
 			ts_buffer_format(out, "%%%02X", (unsigned char)*text);

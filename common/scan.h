@@ -4,6 +4,7 @@
 #define TS_SCAN_H
 
 #include <ctype.h>
+#include <strings.h>
 
 #include "common/text.h"
 
@@ -49,6 +50,22 @@ static inline bool ts_scan(struct ts_text *rest, struct ts_text literal)
 		return false;
 	*rest = ts_text_skip(*rest, literal.size);
 	return true;
+}
+
+/** Take all up to the end of the first @p mark. */
+static inline bool ts_scan_past(struct ts_text *rest, struct ts_text mark)
+{
+	const char *found = ts_text_find(*rest, mark);
+	if (found)
+		*rest = ts_text_between(found + mark.size, ts_text_end(*rest));
+	return found;
+}
+
+/** Whether @p text is @p word, in either case. */
+static inline bool ts_text_is_word(struct ts_text text, const char *word)
+{
+	return text.size == strlen(word) &&
+	       (!text.size || strncasecmp(text.data, word, text.size) == 0);
 }
 
 /** Take the bytes that pass @p test, which is one of ctype.h's. */

@@ -13,7 +13,9 @@ struct ts_text {
 	size_t size;
 };
 
-#define TS_TEXT(literal) ((struct ts_text){ "" literal, sizeof(literal) - 1 })
+/** The first is for static tables, whose initializers must be constant. */
+#define TS_TEXT_INIT(literal) { "" literal, sizeof(literal) - 1 }
+#define TS_TEXT(literal) ((struct ts_text)TS_TEXT_INIT(literal))
 /** The arguments of a `%.*s`. */
 #define TS_TEXT_ARGS(text) (int)(text).size, (text).size ? (text).data : ""
 /** The same for input quoted in a message, where a long line would bury the rest. */

@@ -8,6 +8,7 @@
 #include "client/path.h"
 #include "common/decoder.h"
 #include "common/file.h"
+#include "common/scan.h"
 
 enum {
 	MAX_OPTION_FILE_BYTES = 64 << 20
@@ -95,14 +96,13 @@ static bool names_llvm_flag(struct ts_text name)
 /* LLVM also spells flags as `-demangle=false`, `-e=FILE` and `-f=none`. */
 static char *respell(struct ts_text word)
 {
-	if (ts_text_starts_with(word, TS_TEXT("-e=")))
-		return ts_path_format("--exe%.*s", TS_TEXT_ARGS(ts_text_skip(word, 2)));
-	if (ts_text_starts_with(word, TS_TEXT("-f=")))
-		return ts_path_format("--functions%.*s", TS_TEXT_ARGS(ts_text_skip(word, 2)));
-	const char *equals = memchr(word.data, '=', word.size);
-	struct ts_text name = { word.data, equals ? (size_t)(equals - word.data) : word.size };
+	if (ts_scan(&word, TS_TEXT("-e=")))
+		return ts_path_format("--exe=%.*s", TS_TEXT_ARGS(word));
+	if (ts_scan(&word, TS_TEXT("-f=")))
+		return ts_path_format("--functions=%.*s", TS_TEXT_ARGS(word));
+	struct ts_text rest = word;
 	bool lacks_a_dash =
-		ts_text_starts_with(name, TS_TEXT("-")) && names_llvm_flag(ts_text_skip(name, 1));
+		ts_scan(&rest, TS_TEXT("-")) && names_llvm_flag(ts_scan_field(&rest, '='));
 	return ts_path_format("%s%.*s", lacks_a_dash ? "-" : "", TS_TEXT_ARGS(word));
 }
 

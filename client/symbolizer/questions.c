@@ -2,12 +2,7 @@
 
 #include <ctype.h>
 
-static bool take(struct ts_text *text, struct ts_text prefix)
-{
-	bool found = ts_text_starts_with(*text, prefix);
-	*text = ts_text_skip(*text, found ? prefix.size : 0);
-	return found;
-}
+#include "common/scan.h"
 
 static bool parse_digits(struct ts_text text, unsigned base, uint64_t *ret)
 {
@@ -37,17 +32,9 @@ bool ts_parse_c_number(struct ts_text text, uint64_t *ret)
 	}
 }
 
-static size_t count_hex_digits(struct ts_text text)
-{
-	size_t count = 0;
-	while (count < text.size && isxdigit((unsigned char)text.data[count]))
-		count++;
-	return count;
-}
-
 bool ts_is_build_id(struct ts_text text)
 {
-	return text.size && text.size % 2 == 0 && count_hex_digits(text) == text.size;
+	return text.size % 2 == 0 && ts_scan_all(&text, isxdigit).size && !text.size;
 }
 
 static bool exists(struct ts_text path)
@@ -60,7 +47,7 @@ static bool exists(struct ts_text path)
 static struct ts_text take_module(struct ts_text *rest)
 {
 	struct ts_text line = *rest = ts_text_trim(*rest);
-	if (take(rest, TS_TEXT("\"")) || take(rest, TS_TEXT("'"))) {
+	if (ts_scan(rest, TS_TEXT("\"")) || ts_scan(rest, TS_TEXT("'"))) {
 		const char *end = memchr(rest->data, line.data[0], rest->size);
 		struct ts_text module = { rest->data, end ? end - rest->data : 0 };
 		*rest = ts_text_skip(*rest, end ? module.size + 1 : 0);
@@ -80,8 +67,8 @@ static const char *read_module(struct ts_text *rest, struct ts_question *questio
 {
 	bool is_given = question->module.size;
 	*rest = ts_text_trim(*rest);
-	bool is_file = take(rest, TS_TEXT("FILE:"));
-	bool is_build_id = !is_file && take(rest, TS_TEXT("BUILDID:"));
+	bool is_file = ts_scan(rest, TS_TEXT("FILE:"));
+	bool is_build_id = !is_file && ts_scan(rest, TS_TEXT("BUILDID:"));
 	if (is_given)
 		return is_file || is_build_id ? "input file has already been specified" : NULL;
 	struct ts_text module = take_module(rest);
@@ -108,18 +95,18 @@ static void read_symbol(struct ts_text word, struct ts_question *question)
 
 static const char *read_as_llvm(struct ts_text line, bool is_hex, struct ts_question *question)
 {
-	if (take(&line, TS_TEXT("DATA ")))
+	if (ts_scan(&line, TS_TEXT("DATA ")))
 		question->kind = TS_ASK_DATA;
-	else if (take(&line, TS_TEXT("FRAME ")))
+	else if (ts_scan(&line, TS_TEXT("FRAME ")))
 		question->kind = TS_ASK_FRAME;
 	else
-		take(&line, TS_TEXT("CODE "));
+		ts_scan(&line, TS_TEXT("CODE "));
 	const char *complaint = read_module(&line, question);
 	if (complaint)
 		return complaint;
 	struct ts_text word = ts_text_next_word(&line);
 	if (is_hex)
-		take(&word, TS_TEXT("+"));
+		ts_scan(&word, TS_TEXT("+"));
 	if (!word.size)
 		return "no module offset has been specified";
 	if (is_hex ? ts_parse_hex(word, &question->address)
@@ -142,10 +129,10 @@ static void read_as_gnu(struct ts_text line, struct ts_question *question)
 		read_symbol(word, question);
 		return;
 	}
-	take(&word, TS_TEXT("+"));
-	if (!take(&word, TS_TEXT("0x")))
-		take(&word, TS_TEXT("0X"));
-	word.size = count_hex_digits(word);
+	ts_scan(&word, TS_TEXT("+"));
+	if (!ts_scan(&word, TS_TEXT("0x")))
+		ts_scan(&word, TS_TEXT("0X"));
+	word = ts_scan_all(&word, isxdigit);
 	if (!word.size)
 		question->kind = TS_ASK_NOTHING;
 	else if (!ts_parse_hex(word, &question->address))

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "common/json_tree.h"
+#include "common/scan.h"
 
 enum {
 	MAX_SOURCE_BYTES = 256 << 20
@@ -69,13 +70,6 @@ static bool cut_number(struct ts_text *text, struct ts_text lead, uint64_t *ret)
 	return true;
 }
 
-static bool skip_past(struct ts_text *text, struct ts_text mark)
-{
-	const char *found = memmem(text->data, text->size, mark.data, mark.size);
-	*text = ts_text_skip(*text, found ? found - text->data + mark.size : 0);
-	return found;
-}
-
 static void append_to_text(const struct ts_arguments *arguments, struct ts_text reply_line,
 			   uint64_t count, struct ts_buffer *out)
 {
@@ -95,13 +89,13 @@ static void append_to_text(const struct ts_arguments *arguments, struct ts_text 
 	if (!ts_arguments_is(arguments, "pretty", "true")) {
 		append_source(place, line, count, out);
 	} else if (ts_arguments_is(arguments, "functions", "false")) {
-		if (!skip_past(&place, TS_TEXT(" (inlined by) ")) &&
+		if (!ts_scan_past(&place, TS_TEXT(" (inlined by) ")) &&
 		    ts_arguments_is(arguments, "print-address", "true"))
-			skip_past(&place, TS_TEXT(": "));
+			ts_scan_past(&place, TS_TEXT(": "));
 		append_source(place, line, count, out);
 	} else {
 		/* The name and the path may both hold that word. */
-		while (skip_past(&place, TS_TEXT(" at ")) &&
+		while (ts_scan_past(&place, TS_TEXT(" at ")) &&
 		       !append_source(place, line, count, out))
 			continue;
 	}
@@ -141,7 +135,7 @@ void ts_append_with_source_lines(const struct ts_arguments *arguments, struct ts
 		return;
 	}
 	count = count < UINT32_MAX ? count : UINT32_MAX;
-	for (struct ts_text rest = replies; skip_past(&rest, TS_TEXT("\n")); replies = rest) {
+	for (struct ts_text rest = replies; ts_scan_past(&rest, TS_TEXT("\n")); replies = rest) {
 		struct ts_text line = { replies.data, replies.size - rest.size - 1 };
 		if (is_json)
 			append_to_json(line, count, out);

@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "common/lock.h"
+#include "common/scan.h"
 #include "daemon/http/cors.h"
 #include "daemon/http/origin.h"
 #include "daemon/http/proxies.h"
@@ -42,9 +43,8 @@ static const char *header(struct MHD_Connection *connection, const char *name)
 /* Anything but a bearer's secret counts as the empty one, which no token has. */
 static struct ts_secret_digest digest_of_bearer(const char *authorization)
 {
-	struct ts_text rest = ts_text_of(authorization), scheme = ts_text_next_word(&rest);
-	bool is_bearer = scheme.size == strlen("Bearer") &&
-			 strncasecmp(scheme.data, "Bearer", scheme.size) == 0;
+	struct ts_text rest = ts_text_of(authorization);
+	bool is_bearer = ts_text_is_word(ts_text_next_word(&rest), "Bearer");
 	return ts_secret_digest(is_bearer ? ts_text_trim(rest) : TS_TEXT(""));
 }
 

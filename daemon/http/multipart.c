@@ -2,6 +2,8 @@
 
 #include <strings.h>
 
+#include "common/scan.h"
+
 enum {
 	MAX_HEADER_BYTES = 16 << 10
 };
@@ -30,8 +32,7 @@ static struct ts_text take_until(struct ts_text *rest, struct ts_text separator)
 
 static bool is_word(struct ts_text text, const char *word)
 {
-	text = ts_text_trim(text);
-	return text.size == strlen(word) && strncasecmp(text.data, word, text.size) == 0;
+	return ts_text_is_word(ts_text_trim(text), word);
 }
 
 /* Takes a token or a quoted string, and the `;` after it. */

@@ -5,6 +5,7 @@
 
 #include "common/decoder.h"
 #include "common/inflater.h"
+#include "common/scan.h"
 #include "daemon/http/multipart.h"
 #include "daemon/job/publishing.h"
 
@@ -175,8 +176,7 @@ uint64_t ts_announced_size(struct MHD_Connection *connection)
 
 static bool is_media_type(const char *value, const char *type)
 {
-	size_t size = strcspn(value, "; \t");
-	return size == strlen(type) && strncasecmp(value, type, size) == 0;
+	return ts_text_is_word((struct ts_text){ value, strcspn(value, "; \t") }, type);
 }
 
 /* The inflater goes by the bytes, so the header only has to name something that it knows. */

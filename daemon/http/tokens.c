@@ -8,6 +8,7 @@
 #include "common/decoder.h"
 #include "common/digest.h"
 #include "common/log.h"
+#include "common/scan.h"
 #include "daemon/http/secret_file.h"
 
 enum {
@@ -73,8 +74,7 @@ void ts_tokens_intersect(struct ts_tokens *tokens, const struct ts_tokens *other
 static const struct role *find_role(struct ts_text word)
 {
 	for (const struct role *role = roles; role < roles + TS_ARRAY_SIZE(roles); role++)
-		if (word.size == strlen(role->name) &&
-		    strncasecmp(word.data, role->name, word.size) == 0)
+		if (ts_text_is_word(word, role->name))
 			return role;
 	return NULL;
 }
@@ -90,10 +90,7 @@ static bool is_name(struct ts_text word)
 
 static bool is_secret(struct ts_text word)
 {
-	for (size_t i = 0; i < word.size; i++)
-		if (!isgraph((unsigned char)word.data[i]))
-			return false;
-	return word.size <= MAX_SECRET_SIZE;
+	return ts_scan_all(&word, isgraph).size <= MAX_SECRET_SIZE && !word.size;
 }
 
 /* A name may have several secrets, so that one can be replaced without a gap. */

@@ -41,8 +41,7 @@ static struct ts_cursor find_entries(struct ts_index_reader *reader, uint64_t bo
 	uint32_t offset, size;
 	ts_index_copy(reader, body_end - sizeof(offset), &offset, sizeof(offset));
 	ts_index_copy(reader, offset, &size, sizeof(size));
-	struct ts_text bytes = ts_index_text(reader, offset + sizeof(size), size);
-	return (struct ts_cursor){ .data = (const unsigned char *)bytes.data, .size = bytes.size };
+	return ts_cursor_of(ts_index_text(reader, offset + sizeof(size), size));
 }
 
 struct declaration_entry {

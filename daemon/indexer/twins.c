@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <stdio.h>
 
+#include "common/scan.h"
 #include "daemon/indexer/demangle.h"
 
 /* What the line sequences that start at one symbol have shown. */
@@ -14,8 +15,7 @@ struct ts_twin_lines {
 
 static struct ts_text without_clone_suffix(struct ts_text name)
 {
-	const char *dot = name.size ? memchr(name.data, '.', name.size) : NULL;
-	return (struct ts_text){ name.data, dot ? (size_t)(dot - name.data) : name.size };
+	return ts_scan_field(&name, '.');
 }
 
 struct ts_error *ts_twins_prepare(struct ts_symbols *symbols)
@@ -33,26 +33,15 @@ struct ts_error *ts_twins_prepare(struct ts_symbols *symbols)
 	return symbols->defined && symbols->twin_lines ? NULL : &ts_enomem;
 }
 
-/* Move past the first `part` in `text`. */
-static bool pass(struct ts_text *text, struct ts_text part)
-{
-	const char *found = memmem(text->data, text->size, part.data, part.size);
-	if (found)
-		*text = ts_text_skip(*text, found - text->data + part.size);
-	return found;
-}
-
 /* A mangled name holds an identifier after its length, and template arguments in other words. */
 static bool pass_identifier(struct ts_text *symbol, struct ts_text name)
 {
-	const char *arguments = name.size ? memchr(name.data, '<', name.size) : NULL;
-	if (arguments)
-		name.size = arguments - name.data;
+	name = ts_scan_field(&name, '<');
 	char length[24];
 	struct ts_text digits = { length, snprintf(length, sizeof(length), "%zu", name.size) };
-	for (struct ts_text rest = *symbol; name.size && pass(&rest, digits);) {
-		if (ts_text_starts_with(rest, name)) {
-			*symbol = ts_text_skip(rest, name.size);
+	for (struct ts_text rest = *symbol; name.size && ts_scan_past(&rest, digits);) {
+		if (ts_scan(&rest, name)) {
+			*symbol = rest;
 			return true;
 		}
 		/* In `_N_111identifiers`, the length overlaps an earlier match. */
@@ -66,7 +55,7 @@ static bool pass_identifier(struct ts_text *symbol, struct ts_text name)
  * has adds to `score`. */
 static bool holds_arguments(struct ts_text symbol, struct ts_text name, size_t *score)
 {
-	if (!name.size || !pass(&name, TS_TEXT("<")))
+	if (!ts_scan_past(&name, TS_TEXT("<")))
 		return true;
 	while (name.size) {
 		struct ts_text word = { name.data, 0 }, rest = symbol;
@@ -91,10 +80,12 @@ static bool holds_arguments(struct ts_text symbol, struct ts_text name, size_t *
 static bool holds_function(struct ts_text symbol, struct ts_text name)
 {
 	if (ts_text_starts_with(name, TS_TEXT("~")))
-		return pass(&symbol, TS_TEXT("D0E")) || pass(&symbol, TS_TEXT("D1E")) ||
-		       pass(&symbol, TS_TEXT("D2E"));
+		return ts_scan_past(&symbol, TS_TEXT("D0E")) ||
+		       ts_scan_past(&symbol, TS_TEXT("D1E")) ||
+		       ts_scan_past(&symbol, TS_TEXT("D2E"));
 	if (ts_text_starts_with(name, TS_TEXT("operator()")))
-		return pass(&symbol, TS_TEXT("clE")) || pass(&symbol, TS_TEXT("clI"));
+		return ts_scan_past(&symbol, TS_TEXT("clE")) ||
+		       ts_scan_past(&symbol, TS_TEXT("clI"));
 	return pass_identifier(&symbol, name);
 }
 

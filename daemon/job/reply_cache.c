@@ -62,8 +62,7 @@ static struct ts_digest identify_job(struct identity *identity, const struct ts_
 
 static struct ts_error *replay(struct ts_reply *reply, struct ts_text result)
 {
-	struct ts_cursor cursor = { .data = (const unsigned char *)result.data,
-				    .size = result.size };
+	struct ts_cursor cursor = ts_cursor_of(result);
 	const void *head = ts_cursor_take(&cursor, sizeof(reply->head));
 	if (!head)
 		return ts_error_format(TS_ERROR_DAMAGED, "a stored result is damaged");

@@ -6,6 +6,7 @@
 
 #include "common/bitcode.h"
 #include "common/cursor.h"
+#include "common/scan.h"
 #include "daemon/indexer/bitcode/stream.h"
 
 enum block_id {
@@ -76,11 +77,6 @@ static struct ts_error *damaged(const char *part)
 			       part);
 }
 
-static struct ts_cursor cursor_over(struct ts_text bytes)
-{
-	return (struct ts_cursor){ .data = (const unsigned char *)bytes.data, .size = bytes.size };
-}
-
 static bool slice(struct ts_text whole, uint64_t offset, uint64_t size, struct ts_text *ret)
 {
 	if (offset > whole.size || size > whole.size - offset)
@@ -99,7 +95,7 @@ static struct ts_error *add(struct bitcode_reader *reader, uint64_t offset, uint
 		return damaged("names");
 	reader->name_budget -= size;
 	/* In a module's records, this byte means "add no prefix". */
-	symbol.name = ts_text_skip(symbol.name, ts_text_starts_with(symbol.name, TS_TEXT("\1")));
+	ts_scan(&symbol.name, TS_TEXT("\1"));
 	if (flags & (FLAG_WEAK | FLAG_GLOBAL))
 		symbol.binding = flags & FLAG_WEAK ? STB_WEAK : STB_GLOBAL;
 	return ts_bitcode_symbol_vector_append(reader->symbols, symbol) ? NULL : &ts_enomem;
@@ -173,7 +169,7 @@ static struct ts_error *read_module(struct bitcode_reader *reader, struct ts_bit
 
 static struct ts_error *read_pending(struct bitcode_reader *reader)
 {
-	struct ts_cursor table = cursor_over(reader->table);
+	struct ts_cursor table = ts_cursor_of(reader->table);
 	bool has_table = ts_cursor_u32(&table) == TABLE_VERSION;
 	struct ts_error *err = has_table ? read_table(reader, table) : NULL;
 	for (size_t i = 0; i < reader->modules.size && !has_table && !err; i++)
@@ -208,25 +204,19 @@ static struct ts_error *read_block(struct bitcode_reader *reader, struct ts_bits
 static bool unwrap(struct ts_text *file)
 {
 	if (ts_text_starts_with(*file, TS_BITCODE_WRAPPER_MAGIC)) {
-		struct ts_cursor header = cursor_over(*file);
+		struct ts_cursor header = ts_cursor_of(*file);
 		ts_cursor_seek(&header, WRAPPER_EXTENT_OFFSET);
 		uint32_t offset = ts_cursor_u32(&header), size = ts_cursor_u32(&header);
 		if (!slice(*file, offset, size, file))
 			return false;
 	}
-	if (!ts_text_starts_with(*file, TS_BITCODE_MAGIC))
-		return false;
-	*file = ts_text_skip(*file, TS_BITCODE_MAGIC.size);
-	return true;
+	return ts_scan(file, TS_BITCODE_MAGIC);
 }
 
 static int compare_names(const void *left, const void *right)
 {
-	const struct ts_text *a = &((const struct ts_bitcode_symbol *)left)->name;
-	const struct ts_text *b = &((const struct ts_bitcode_symbol *)right)->name;
-	size_t shared = a->size < b->size ? a->size : b->size;
-	int order = shared ? memcmp(a->data, b->data, shared) : 0;
-	return order ? order : (a->size > b->size) - (a->size < b->size);
+	const struct ts_bitcode_symbol *a = left, *b = right;
+	return ts_text_compare(a->name, b->name);
 }
 
 struct ts_error *ts_bitcode_read_names(struct ts_text file,
@@ -249,7 +239,6 @@ struct ts_error *ts_bitcode_read_names(struct ts_text file,
 			TS_ERROR_BAD_BINARY,
 			"the bitcode has no string table, so it is cut short or older "
 			"than LLVM 5; compile it again");
-	if (symbols->size)
-		qsort(symbols->data, symbols->size, sizeof(*symbols->data), compare_names);
+	ts_vector_sort(symbols, compare_names);
 	return NULL;
 }

@@ -63,8 +63,8 @@ static bool begins_backtrace(const struct backtrace_walk *walk, const struct ts_
 static uint64_t count_lines(struct ts_text text)
 {
 	uint64_t count = 0;
-	for (const char *end; text.size && (end = memchr(text.data, '\n', text.size)); count++)
-		text = ts_text_skip(text, end + 1 - text.data);
+	while (ts_scan_past(&text, TS_TEXT("\n")))
+		count++;
 	return count;
 }
 

@@ -101,9 +101,8 @@ static bool find_tail(struct ts_text text, struct ts_log_frame *frame)
 
 bool ts_log_is_summary(struct ts_text line)
 {
-	const char *start = ts_text_find(line, TS_TEXT("SUMMARY: "));
-	return start &&
-	       ts_text_find(ts_text_between(start, ts_text_end(line)), TS_TEXT("Sanitizer: "));
+	return ts_scan_past(&line, TS_TEXT("SUMMARY: ")) &&
+	       ts_text_find(line, TS_TEXT("Sanitizer: "));
 }
 
 /* The size of the name that begins @p text, up to a blank or a mark outside its brackets. */

@@ -19,10 +19,10 @@ enum {
 	MAX_CONTEXT_SIZE = 16 << 20,
 };
 
-#define CUE(literal) { literal, sizeof(literal) - 1 }
 /* The first is so common that its lines get a closer look before they are parsed. */
 const struct ts_text ts_log_cues[] = {
-	CUE("#"), CUE("[0x"), CUE("{{{"), CUE("<null>"), CUE("Sanitizer"), CUE(": runtime error: "),
+	TS_TEXT_INIT("#"),	TS_TEXT_INIT("[0x"),	   TS_TEXT_INIT("{{{"),
+	TS_TEXT_INIT("<null>"), TS_TEXT_INIT("Sanitizer"), TS_TEXT_INIT(": runtime error: "),
 };
 const size_t ts_log_cue_count = TS_ARRAY_SIZE(ts_log_cues);
 

@@ -20,9 +20,8 @@ enum {
 static bool find_binary_header(struct ts_text head, struct ts_cursor *ret)
 {
 	for (int big_endian = 0; big_endian < 2; big_endian++) {
-		*ret = (struct ts_cursor){ .data = (const unsigned char *)head.data,
-					   .size = head.size,
-					   .big_endian = big_endian };
+		*ret = ts_cursor_of(head);
+		ret->big_endian = big_endian;
 		struct ts_cursor cursor = *ret;
 		uint16_t version = ts_cursor_u16(&cursor), type = ts_cursor_u16(&cursor);
 		if (!cursor.failed && version && version <= HIGHEST_LIKELY_VERSION &&

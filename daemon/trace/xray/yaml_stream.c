@@ -6,6 +6,7 @@
 #include <strings.h>
 
 #include "common/file.h"
+#include "common/scan.h"
 
 void ts_yaml_fail(struct ts_yaml *yaml, const char *format, ...)
 {
@@ -158,9 +159,8 @@ uint64_t ts_yaml_number(struct ts_yaml *yaml, uint64_t max)
 int32_t ts_yaml_int32(struct ts_yaml *yaml)
 {
 	struct ts_text text = ts_yaml_text(yaml);
-	bool negative = ts_text_starts_with(text, TS_TEXT("-"));
-	int64_t magnitude = (int64_t)parse_number(yaml, ts_text_skip(text, negative),
-						  (uint64_t)INT32_MAX + negative);
+	bool negative = ts_scan(&text, TS_TEXT("-"));
+	int64_t magnitude = (int64_t)parse_number(yaml, text, (uint64_t)INT32_MAX + negative);
 	return (int32_t)(negative ? -magnitude : magnitude);
 }
 
@@ -168,8 +168,7 @@ size_t ts_yaml_choice(struct ts_yaml *yaml, const char *const *choices)
 {
 	struct ts_text text = ts_yaml_text(yaml);
 	for (size_t i = 0; choices[i]; i++)
-		if (text.size && text.size == strlen(choices[i]) &&
-		    strncasecmp(text.data, choices[i], text.size) == 0)
+		if (ts_text_is_word(text, choices[i]))
 			return i;
 	ts_yaml_fail(yaml, "%s cannot be '%.*s'", yaml->key, TS_TEXT_EXCERPT(text));
 	return 0;
