@@ -104,7 +104,7 @@ static struct file *file_of(struct ts_dwarf_reader *reader, const struct ts_dwar
 static int compare_codes(const void *left, const void *right)
 {
 	const struct abbreviation *a = left, *b = right;
-	return (a->code > b->code) - (a->code < b->code);
+	return TS_COMPARE(a->code, b->code);
 }
 
 /* This and the next return false if memory runs out. */

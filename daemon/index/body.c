@@ -107,7 +107,7 @@ static uint32_t write_declarations(struct ts_body_builder *builder,
 	uint32_t offset = 0, size = declarations->size;
 	char *out = NULL;
 	if (declarations->failed)
-		ts_index_writer_fail(stream->writer, &ts_enomem);
+		ts_index_writer_fail(stream->writer);
 	else
 		out = ts_index_stream_reserve(stream, sizeof(size) + size, &offset);
 	if (out)
@@ -135,7 +135,7 @@ uint32_t ts_body_finish(struct ts_body_builder *builder, struct ts_body_declarat
 		out = mempcpy(out, &body, sizeof(body));
 	for (size_t i = 0; i < TS_ARRAY_SIZE(parts); i++) {
 		if (parts[i]->failed)
-			ts_index_writer_fail(stream->writer, &ts_enomem);
+			ts_index_writer_fail(stream->writer);
 		if (out && parts[i]->size)
 			out = mempcpy(out, parts[i]->data, parts[i]->size);
 		parts[i]->size = 0;

@@ -2,8 +2,6 @@
 
 #include "daemon/index/steps.h"
 
-TS_DEFINE_VECTOR(call_vector, uint32_t)
-
 static uint32_t folder_size_of(struct ts_index_reader *reader, uint32_t number)
 {
 	if (!number)
@@ -17,7 +15,7 @@ static uint32_t folder_size_of(struct ts_index_reader *reader, uint32_t number)
 
 /* Begin a declaration for each frame, and list the calls from the innermost outwards. */
 static bool list_frames(struct ts_index_reader *reader, const struct ts_format_range *range,
-			uint64_t address, struct call_vector *calls,
+			uint64_t address, struct ts_u32_vector *calls,
 			struct ts_declaration_vector *declarations)
 {
 	struct ts_run run = ts_find_run(reader, range->body, address);
@@ -31,7 +29,7 @@ static bool list_frames(struct ts_index_reader *reader, const struct ts_format_r
 			return false;
 		if (!row.call || reader->err)
 			return true;
-		if (!call_vector_append(calls, row.call))
+		if (!ts_u32_vector_append(calls, row.call))
 			return false;
 	}
 }
@@ -80,7 +78,7 @@ struct ts_error *ts_index_declarations(const struct ts_index *index, uint64_t ad
 	struct ts_index_reader reader = { .index = index };
 	uint64_t base;
 	struct ts_format_range range = ts_range_at(&reader, address, &base);
-	ts_cleanup(call_vector_deinit) struct call_vector calls = { 0 };
+	ts_cleanup(ts_u32_vector_deinit) struct ts_u32_vector calls = { 0 };
 	declarations->size = 0;
 	if (range.reason == TS_REASON_NONE &&
 	    !list_frames(&reader, &range, address + base, &calls, declarations) && !reader.err)

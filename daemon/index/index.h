@@ -64,6 +64,12 @@ void ts_index_prefetch(const struct ts_index *index, const uint64_t *addresses, 
 ts_must_check struct ts_error *ts_index_probe(const struct ts_index *index, uint64_t address,
 					      enum ts_reason *ret);
 
+/** A compiler gives line 0 to code that belongs to no one line. For such an @p address, find the
+ * nearest before it that has a line, within the function that debug information describes.
+ * Otherwise, or if there is none, @p ret is @p address itself. */
+ts_must_check struct ts_error *ts_index_earlier_line(const struct ts_index *index, uint64_t address,
+						     uint64_t *ret);
+
 /** Translate a position in the program's file to a link-time address, preferring an executable
  * segment. @p reason_ret says why not, or is TS_REASON_NONE. */
 ts_must_check struct ts_error *ts_index_file_offset(const struct ts_index *index, uint64_t offset,

@@ -1,7 +1,6 @@
 noinst_LIBRARIES += libindex.a libindexwriter.a
 libindex_a_SOURCES = \
 	daemon/index/declarations.c daemon/index/declarations.h \
-	daemon/index/earlier_line.c daemon/index/earlier_line.h \
 	daemon/index/format.h \
 	daemon/index/frame.h \
 	daemon/index/index.h \

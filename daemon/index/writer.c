@@ -1,6 +1,7 @@
 #include "daemon/index/writer.h"
 
 #include "common/file.h"
+#include "common/lock.h"
 #include "daemon/index/protocol.h"
 
 enum {
@@ -14,13 +15,11 @@ void ts_index_writer_deinit(struct ts_index_writer *writer)
 	ts_error_destroy(ts_steal(writer->err));
 }
 
-void ts_index_writer_fail(struct ts_index_writer *writer, struct ts_error *err)
+void ts_index_writer_fail(struct ts_index_writer *writer)
 {
-	pthread_mutex_lock(&writer->lock);
+	TS_HOLD(&writer->lock);
 	if (!writer->err)
-		writer->err = ts_steal(err);
-	pthread_mutex_unlock(&writer->lock);
-	ts_error_destroy(err);
+		writer->err = &ts_enomem;
 }
 
 void ts_index_stream_deinit(struct ts_index_stream *stream)
@@ -62,13 +61,12 @@ static void write_blocks(struct ts_index_stream *stream)
 	for (uint32_t block = stream->first_block; rest.size; block++) {
 		size_t size = rest.size < TS_INDEX_BLOCK_SIZE ? rest.size : TS_INDEX_BLOCK_SIZE;
 		if (!compress_block(stream, block, (struct ts_text){ rest.data, size }))
-			ts_index_writer_fail(writer, &ts_enomem);
+			ts_index_writer_fail(writer);
 		rest = ts_text_skip(rest, size);
-		pthread_mutex_lock(&writer->lock);
+		TS_HOLD(&writer->lock);
 		if (!writer->err)
 			writer->err = ts_write_all(writer->fd, stream->record.data,
 						   stream->record.size, "the index");
-		pthread_mutex_unlock(&writer->lock);
 	}
 	stream->bytes.size = 0;
 	stream->block_count = 0;
@@ -90,7 +88,7 @@ static bool take_blocks(struct ts_index_stream *stream, size_t size)
 	struct ts_index_writer *writer = stream->writer;
 	/* The image opens with the magic number, so that nothing lies at offset 0. */
 	const uint64_t magic = TS_FORMAT_MAGIC;
-	pthread_mutex_lock(&writer->lock);
+	TS_HOLD(&writer->lock);
 	size_t skip = writer->block_count ? 0 : sizeof(magic);
 	size_t count = (skip + size + TS_INDEX_BLOCK_SIZE - 1) / TS_INDEX_BLOCK_SIZE;
 	if (!writer->err && count > MAX_BLOCKS - writer->block_count)
@@ -105,7 +103,6 @@ static bool take_blocks(struct ts_index_stream *stream, size_t size)
 		writer->block_count += count;
 		ts_buffer_append(&stream->bytes, &magic, skip);
 	}
-	pthread_mutex_unlock(&writer->lock);
 	return stream->block_count;
 }
 

@@ -19,8 +19,6 @@ struct ts_index_writer {
 	struct ts_error *err;
 };
 
-#define TS_INDEX_WRITER(descriptor) { .fd = (descriptor), .lock = PTHREAD_MUTEX_INITIALIZER }
-
 /** Keeps what is read together in the same blocks. One with only `writer` set is ready. */
 struct ts_index_stream {
 	struct ts_index_writer *writer;
@@ -33,8 +31,8 @@ struct ts_index_stream {
 };
 
 void ts_index_writer_deinit(struct ts_index_writer *writer);
-/** Keep @p err, which is taken over, unless an earlier failure is kept. */
-void ts_index_writer_fail(struct ts_index_writer *writer, struct ts_error *err);
+/** Note that memory has run out, unless an earlier failure is kept. */
+void ts_index_writer_fail(struct ts_index_writer *writer);
 
 void ts_index_stream_deinit(struct ts_index_stream *stream);
 /** Room for @p size bytes, to be filled before the stream's next use. NULL after a failure. */

@@ -137,9 +137,7 @@ static struct ts_error *list_split_units(struct build *build)
 	for (size_t i = 0; i < build->split_sources.size; i++) {
 		ts_vector_for_each (unit, &build->split_files[i].units) {
 			uint32_t number = ts_pair_set_add(&context->split_ids, 0, unit->id);
-			if (number == TS_NOT_FOUND ||
-			    (number == context->split_units.size &&
-			     !ts_split_unit_pointers_append(&context->split_units, unit)))
+			if (!ts_split_unit_pointers_ensure(&context->split_units, number, unit))
 				return &ts_enomem;
 			struct ts_split_unit *first = context->split_units.data[number];
 			first->has_rival |= first != unit && !ts_split_units_agree(first, unit);
@@ -179,38 +177,21 @@ static struct ts_error *index_unit(void *context, size_t thread, size_t task)
 	return err ? err : ts_unit_indexer_run(*indexer, &build->units.data[task - 1], task - 1);
 }
 
-static struct ts_error *write_variables(struct build *build)
-{
-	ts_cleanup(ts_variable_vector_deinit) struct ts_variable_vector all = { 0 };
-	for (size_t i = 0; i < TS_MAX_THREADS; i++) {
-		if (!build->indexers[i])
-			continue;
-		const struct ts_variable_vector *some =
-			ts_unit_indexer_variables(build->indexers[i]);
-		ts_vector_for_each (variable, some)
-			if (!ts_variable_vector_append(&all, *variable))
-				return &ts_enomem;
-	}
-	return ts_variables_write(build->builder.writers[0].declarations, &all, &build->footer);
-}
-
 /* A task only for the sake of its stack: it may demangle. */
-static struct ts_error *write_ranges(void *context, size_t thread, size_t task)
+static struct ts_error *merge_units(void *context, size_t thread, size_t task)
 {
 	(void)task;
 	struct build *build = context;
+	struct ts_thread_writer *writer = &build->builder.writers[thread];
 	ts_cleanup(ts_fragment_vector_deinit) struct ts_fragment_vector fragments = { 0 };
-	for (size_t i = 0; i < TS_MAX_THREADS; i++) {
-		if (!build->indexers[i])
-			continue;
-		const struct ts_fragment_vector *some =
-			ts_unit_indexer_fragments(build->indexers[i]);
-		ts_vector_for_each (fragment, some)
-			if (!ts_fragment_vector_append(&fragments, *fragment))
-				return &ts_enomem;
-	}
-	return ts_ranges_write(&build->builder.writers[thread], &build->code, &build->symbols,
-			       &fragments, &build->footer);
+	ts_cleanup(ts_variable_vector_deinit) struct ts_variable_vector variables = { 0 };
+	for (size_t i = 0; i < TS_MAX_THREADS; i++)
+		if (build->indexers[i] &&
+		    !ts_unit_indexer_collect(build->indexers[i], &fragments, &variables))
+			return &ts_enomem;
+	struct ts_error *err =
+		ts_ranges_write(writer, &build->code, &build->symbols, &fragments, &build->footer);
+	return err ? err : ts_variables_write(writer->declarations, &variables, &build->footer);
 }
 
 static struct ts_error *write_summary(struct build *build, uint64_t size)
@@ -230,16 +211,14 @@ static struct ts_error *write_summary(struct build *build, uint64_t size)
 
 struct ts_error *ts_build_index(const struct ts_inputs *inputs, int fd)
 {
-	ts_cleanup(build_deinit) struct build build = { .inputs = inputs,
-							.damage = TS_DAMAGE_INIT };
+	ts_cleanup(build_deinit) struct build build = { .inputs = inputs };
 	struct ts_error *err = choose_sources(&build, fd);
 	struct ts_threads threads = { build.builder.writer_count, TS_THREAD_STACK_SIZE };
 	uint64_t size;
 	if (err || (err = ts_run_tasks(threads, preparation_count(&build), prepare, &build)) ||
 	    (err = list_units(&build)) ||
 	    (err = ts_run_tasks(threads, build.units.size + 1, index_unit, &build)) ||
-	    (err = ts_run_tasks(threads, 1, write_ranges, &build)) ||
-	    (err = write_variables(&build)) ||
+	    (err = ts_run_tasks(threads, 1, merge_units, &build)) ||
 	    (err = ts_builder_finish(&build.builder, build.footer, &size)))
 		return err;
 	return write_summary(&build, size);

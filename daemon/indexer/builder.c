@@ -10,11 +10,8 @@ void ts_builder_init(struct ts_builder *builder, int fd, bool small)
 {
 	*builder = (struct ts_builder){
 		.writer_count = small ? 1 : ts_processor_count(TS_MAX_THREADS),
-		.output = TS_INDEX_WRITER(fd),
-		.paths_lock = PTHREAD_MUTEX_INITIALIZER,
+		.output.fd = fd,
 	};
-	for (size_t i = 0; i < TS_NAME_SHARDS; i++)
-		pthread_mutex_init(&builder->shards[i].lock, NULL);
 	for (struct ts_thread_writer *writer = builder->writers;
 	     writer < builder->writers + builder->writer_count; writer++) {
 		writer->builder = builder;
@@ -46,6 +43,11 @@ void ts_builder_deinit(struct ts_builder *builder)
 	ts_index_writer_deinit(&builder->output);
 }
 
+void ts_builder_fail(struct ts_thread_writer *writer)
+{
+	ts_index_writer_fail(&writer->builder->output);
+}
+
 static bool is_control(char c)
 {
 	return (unsigned char)c < ' ' || c == '\x7f';
@@ -72,7 +74,7 @@ static struct ts_text printable(struct ts_thread_writer *writer, struct ts_text 
 	for (size_t i = 0; i < text.size; i++)
 		ts_buffer_append(&writer->clean, is_control(text.data[i]) ? "?" : &text.data[i], 1);
 	if (writer->clean.failed)
-		ts_index_writer_fail(&writer->builder->output, &ts_enomem);
+		ts_builder_fail(writer);
 	return ts_buffer_view(&writer->clean);
 }
 
@@ -109,7 +111,7 @@ static uint32_t intern_name(struct ts_thread_writer *writer, struct ts_index_str
 			 ? ts_pair_set_add(&shard->hashes, hash.high64, hash.low64)
 			 : TS_NOT_FOUND;
 	if (number == TS_NOT_FOUND)
-		ts_index_writer_fail(&writer->builder->output, &ts_enomem);
+		ts_builder_fail(writer);
 	else if (number == shard->offsets.size)
 		shard->offsets.data[shard->offsets.size++] = offset;
 	else
@@ -142,7 +144,7 @@ uint32_t ts_builder_file(struct ts_thread_writer *writer, struct ts_text path, u
 								  ts_buffer_view(&writer->path));
 	pthread_mutex_unlock(&builder->paths_lock);
 	if (number == TS_NOT_FOUND)
-		ts_index_writer_fail(&builder->output, &ts_enomem);
+		ts_builder_fail(writer);
 	return number + 1;
 }
 

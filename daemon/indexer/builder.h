@@ -40,6 +40,9 @@ struct ts_builder {
 void ts_builder_init(struct ts_builder *builder, int fd, bool small);
 void ts_builder_deinit(struct ts_builder *builder);
 
+/** Note that memory has run out. */
+void ts_builder_fail(struct ts_thread_writer *writer);
+
 /** The offset of the name that the linker spells so. 0 for an empty one. */
 uint32_t ts_builder_name(struct ts_thread_writer *writer, struct ts_text linkage);
 /** The offset of a name as the source spells it, without scope or parameters. */

@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "common/lock.h"
+
 void ts_damage_note(struct ts_damage *damage, const char *format, ...)
 {
 	char sentence[TS_MAX_DAMAGE_NOTE_SIZE] = "";
@@ -12,7 +14,7 @@ void ts_damage_note(struct ts_damage *damage, const char *format, ...)
 	vsnprintf(sentence, sizeof(sentence), format, arguments);
 	va_end(arguments);
 
-	pthread_mutex_lock(&damage->lock);
+	TS_HOLD(&damage->lock);
 	size_t i = 0;
 	while (i < damage->count && strcmp(damage->sentences[i], sentence) < 0)
 		i++;
@@ -22,7 +24,6 @@ void ts_damage_note(struct ts_damage *damage, const char *format, ...)
 			(damage->count - i - 1) * sizeof(sentence));
 		memcpy(damage->sentences[i], sentence, sizeof(sentence));
 	}
-	pthread_mutex_unlock(&damage->lock);
 }
 
 struct ts_error *ts_damage_absorb(struct ts_damage *damage, struct ts_error *err)

@@ -19,8 +19,6 @@ struct ts_damage {
 	char sentences[TS_MAX_DAMAGE_NOTES][TS_MAX_DAMAGE_NOTE_SIZE];
 };
 
-#define TS_DAMAGE_INIT { .lock = PTHREAD_MUTEX_INITIALIZER }
-
 void ts_damage_note(struct ts_damage *damage, const char *format, ...) ts_printf(2, 3);
 
 /** Turn a TS_ERROR_BAD_BINARY into a warning and return NULL. Anything else is returned as is. */

@@ -27,11 +27,6 @@ bool ts_encoder_begin(struct ts_encoder *encoder, struct ts_dwarf_reader *names,
 	return ts_unit_files_begin(&encoder->files, split ? NULL : names, build_folder);
 }
 
-static void fail(struct ts_encoder *encoder)
-{
-	ts_index_writer_fail(&encoder->writer->builder->output, &ts_enomem);
-}
-
 static struct ts_callee describe(struct ts_encoder *encoder,
 				 const struct ts_dwarf_function *function, uint32_t name)
 {
@@ -48,7 +43,7 @@ static struct ts_callee describe(struct ts_encoder *encoder,
 				  ? ts_split_check_add(&encoder->check, function, callee.file)
 				  : 0;
 	if (number == TS_NOT_FOUND)
-		fail(encoder);
+		ts_builder_fail(encoder->writer);
 	else
 		callee.checked = number;
 	return callee;
@@ -86,7 +81,7 @@ static struct ts_callee find_callee(struct ts_encoder *encoder, const struct ts_
 	if (call->origin_form && !function.damaged &&
 	    (!ts_callee_vector_append(&cache->callees, callee) ||
 	     ts_pair_set_add(&cache->origins, call->origin_form, call->origin) == TS_NOT_FOUND))
-		fail(encoder);
+		ts_builder_fail(encoder->writer);
 	return callee;
 }
 

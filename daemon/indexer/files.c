@@ -43,17 +43,12 @@ bool ts_unit_files_begin(struct ts_unit_files *files, struct ts_dwarf_reader *na
 	return mark_unseen(&files->numbers, files->lines->files.size);
 }
 
-static void fail(struct ts_unit_files *files)
-{
-	ts_index_writer_fail(&files->writer->builder->output, &ts_enomem);
-}
-
 static uint32_t enter(struct ts_unit_files *files, const struct ts_line_table *table, uint32_t file,
 		      struct ts_text build_folder)
 {
 	size_t folder_size = ts_line_table_path(table, file, build_folder, &files->path);
 	if (files->path.failed)
-		fail(files);
+		ts_builder_fail(files->writer);
 	return ts_builder_file(files->writer, ts_buffer_view(&files->path), folder_size);
 }
 
@@ -64,21 +59,23 @@ uint32_t ts_unit_files_enter(struct ts_unit_files *files, uint32_t file)
 
 /* NULL if memory runs out. */
 static struct ts_foreign_files *find_foreign(struct ts_unit_files *files,
-					     const struct ts_dwarf_unit *unit,
-					     const struct ts_dwarf_line_link *link)
+					     const struct ts_dwarf_attributes *root)
 {
+	const struct ts_dwarf_unit *unit = root->unit;
+	uint64_t offset = root->values[TS_AT_LINES];
 	if (!ts_foreign_files_vector_reserve(&files->foreign, 1))
 		return NULL;
-	uint32_t position = ts_pair_set_add(&files->foreign_offsets,
-					    unit->sections == files->shared, link->offset);
+	uint32_t position =
+		ts_pair_set_add(&files->foreign_offsets, unit->sections == files->shared, offset);
 	if (position == TS_NOT_FOUND)
 		return NULL;
 	struct ts_foreign_files *foreign = &files->foreign.data[position];
 	if (position < files->foreign.size)
 		return foreign;
 	files->foreign.size++;
-	*foreign = (struct ts_foreign_files){ .build_folder = link->build_folder };
-	if (!ts_line_table_read_paths(&foreign->paths, unit, files->shared, link->offset) ||
+	*foreign = (struct ts_foreign_files){ .build_folder = ts_dwarf_text(files->names, root,
+									    TS_AT_BUILD_FOLDER) };
+	if (!ts_line_table_read_paths(&foreign->paths, unit, files->shared, offset) ||
 	    !mark_unseen(&foreign->numbers, foreign->paths.files.size))
 		return NULL;
 	files->foreign_count += foreign->numbers.size;
@@ -92,12 +89,13 @@ uint32_t ts_unit_files_declared(struct ts_unit_files *files,
 		return 0;
 	if (!function->file_unit)
 		return ts_unit_files_number(files, function->file);
-	struct ts_dwarf_line_link link;
-	if (!files->names || !ts_dwarf_names_line_link(files->names, function->file_unit, &link))
+	struct ts_dwarf_attributes root;
+	if (!files->names || !ts_dwarf_read_root(files->names, function->file_unit, &root) ||
+	    !root.forms[TS_AT_LINES])
 		return 0;
-	struct ts_foreign_files *foreign = find_foreign(files, function->file_unit, &link);
+	struct ts_foreign_files *foreign = find_foreign(files, &root);
 	if (!foreign)
-		fail(files);
+		ts_builder_fail(files->writer);
 	if (!foreign || function->file >= foreign->numbers.size)
 		return 0;
 	uint32_t *number = &foreign->numbers.data[function->file];

@@ -293,11 +293,7 @@ static struct ts_error *describe(struct inspection *inspection)
 struct ts_error *ts_inspect(const struct ts_elf *elf, int fd)
 {
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer text = { 0 };
-	ts_cleanup(inspection_deinit) struct inspection inspection = {
-		.elf = elf,
-		.json.out = &text,
-		.damage = TS_DAMAGE_INIT,
-	};
+	ts_cleanup(inspection_deinit) struct inspection inspection = { elf, .json.out = &text };
 	ts_json_begin_object(&inspection.json, NULL);
 	struct ts_error *err = describe(&inspection);
 	ts_json_end_object(&inspection.json);

@@ -109,12 +109,7 @@ static uint64_t read_sled_address(struct xray_map *map, uint8_t version)
 	uint64_t value = ts_cursor_uint(&map->cursor, map->program->address_size);
 	if (version >= 2)
 		return map->program->address_size == 4 ? (uint32_t)(field + value) : field + value;
-	const struct ts_relocation *relocation =
-		value ? NULL : ts_dynamic_relocations_find(&map->relocations, field);
-	if (!relocation)
-		return value;
-	return ts_symbol_table_get(&map->relocations.symbols, relocation->symbol).address +
-	       relocation->addend;
+	return ts_dynamic_pointer(&map->relocations, field, value);
 }
 
 static struct ts_error *read_sleds(struct xray_map *map, struct sled_vector *sleds)

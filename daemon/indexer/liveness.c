@@ -121,14 +121,7 @@ void ts_liveness_find_own(struct ts_liveness *liveness, struct ts_span span,
 		return;
 	uint64_t start = liveness->lines->sequences.data[covering->item].start;
 	const struct ts_span *sorted = liveness->sequences.data;
-	size_t first = 0;
-	for (size_t end = liveness->sequences.size; first < end;) {
-		size_t middle = first + (end - first) / 2;
-		if (sorted[middle].start < start)
-			first = middle + 1;
-		else
-			end = middle;
-	}
+	size_t first = ts_partition_point(i, liveness->sequences.size, sorted[i].start < start);
 	if (first + 1 == liveness->sequences.size || sorted[first + 1].start != start)
 		return;
 	struct ts_dwarf_declaration outer = ts_dwarf_names_declaration(names, function);

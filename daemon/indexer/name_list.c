@@ -25,8 +25,7 @@ static void *demangle_all(void *argument)
 
 struct ts_error *ts_demangle_list(struct ts_text names, int output)
 {
-	struct list list = { .names = { .data = (const unsigned char *)names.data,
-					.size = names.size } };
+	struct list list = { .names = ts_cursor_of(names) };
 	bool is_done =
 		ts_run_on_stack(TS_THREAD_STACK_SIZE, demangle_all, &list) && !list.out.failed;
 	struct ts_error *err =

@@ -43,17 +43,6 @@ static uint32_t file_of(struct range_table *table, const struct ts_binary_symbol
 	return symbol->file ? table->file : 0;
 }
 
-/* Of the aliases as large as @p symbol, the first in the table. */
-static const struct ts_binary_symbol *first_alias(const struct ts_symbols *symbols,
-						  const struct ts_binary_symbol *symbol)
-{
-	const struct ts_binary_symbol *first = symbol, *alias = symbol;
-	while (alias->next_alias && (alias = &symbols->all.data[alias->next_alias - 1]) != symbol)
-		if (alias < first && alias->elf.size == symbol->elf.size)
-			first = alias;
-	return first;
-}
-
 static void note_defined_name(const struct ts_symbols *symbols,
 			      const struct ts_binary_symbol *symbol, struct ts_text function,
 			      struct ts_format_range *range)
@@ -63,7 +52,7 @@ static void note_defined_name(const struct ts_symbols *symbols,
 	const struct ts_binary_symbol *own =
 		ts_twins_match(symbols, symbol, (struct ts_text){ 0 }, function).symbol;
 	if (!own)
-		own = first_alias(symbols, symbol);
+		own = ts_twins_first_alias(symbols, symbol);
 	unsigned steps = 0;
 	for (; symbol != own && steps < UINT8_MAX; steps++)
 		symbol = &symbols->all.data[symbol->next_alias - 1];

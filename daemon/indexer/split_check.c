@@ -67,16 +67,14 @@ void ts_split_check_row(struct ts_split_check *check, uint32_t number, uint32_t 
 static int compare_declarations(const void *left, const void *right)
 {
 	const struct ts_declared_lines *a = left, *b = right;
-	return a->file != b->file ? (a->file > b->file) - (a->file < b->file)
-				  : (a->line > b->line) - (a->line < b->line);
+	return a->file != b->file ? TS_COMPARE(a->file, b->file) : TS_COMPARE(a->line, b->line);
 }
 
 void ts_split_check_end(struct ts_split_check *check)
 {
 	struct ts_declared_lines *all = check->functions.data;
 	const size_t count = check->functions.size;
-	if (count)
-		qsort(all, count, sizeof(*all), compare_declarations);
+	ts_vector_sort(&check->functions, compare_declarations);
 	for (size_t i = 0, next = 0; i < count; i++) {
 		while (next < count && compare_declarations(&all[next], &all[i]) <= 0)
 			next++;

@@ -243,8 +243,8 @@ static bool has_other_definition(const struct ts_symbols *symbols,
 	return false;
 }
 
-static const struct ts_binary_symbol *first_alias(const struct ts_symbols *symbols,
-						  const struct ts_binary_symbol *start)
+const struct ts_binary_symbol *ts_twins_first_alias(const struct ts_symbols *symbols,
+						    const struct ts_binary_symbol *start)
 {
 	const struct ts_binary_symbol *first = start;
 	for (const struct ts_binary_symbol *other = start;
@@ -262,7 +262,7 @@ const struct ts_binary_symbol *ts_twins_choose(const struct ts_symbols *symbols,
 		return symbol;
 	const struct ts_binary_symbol *own =
 		name.size ? ts_twins_match(symbols, symbol, (struct ts_text){ 0 }, name).symbol
-			  : first_alias(symbols, symbol);
+			  : ts_twins_first_alias(symbols, symbol);
 	if (!own || own == symbol)
 		return symbol;
 	/* C++ and Rust have no aliases to speak of but those variants. */

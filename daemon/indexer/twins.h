@@ -31,6 +31,10 @@ bool ts_twins_are_in_doubt(const struct ts_symbols *symbols, const struct ts_bin
 
 /** Note that DWARF defines a function of that name, so it is no mere alias of another. */
 void ts_twins_note_definition(const struct ts_symbols *symbols, struct ts_text name);
+/** Of the aliases as large as @p start, the first in the table. */
+const struct ts_binary_symbol *ts_twins_first_alias(const struct ts_symbols *symbols,
+						    const struct ts_binary_symbol *start);
+
 /** The symbol to show with the lines of the function that DWARF calls @p name. That is @p symbol,
  * unless it is another function, folded into the same code. With no @p name, it is the first twin
  * in the table. */

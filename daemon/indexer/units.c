@@ -45,14 +45,17 @@ void ts_unit_indexer_destroy(struct ts_unit_indexer *indexer)
 	free(indexer);
 }
 
-const struct ts_fragment_vector *ts_unit_indexer_fragments(const struct ts_unit_indexer *indexer)
+bool ts_unit_indexer_collect(const struct ts_unit_indexer *indexer,
+			     struct ts_fragment_vector *fragments,
+			     struct ts_variable_vector *variables)
 {
-	return &indexer->fragments;
-}
-
-const struct ts_variable_vector *ts_unit_indexer_variables(const struct ts_unit_indexer *indexer)
-{
-	return &indexer->variables;
+	ts_vector_for_each (fragment, &indexer->fragments)
+		if (!ts_fragment_vector_append(fragments, *fragment))
+			return false;
+	ts_vector_for_each (variable, &indexer->variables)
+		if (!ts_variable_vector_append(variables, *variable))
+			return false;
+	return true;
 }
 
 /* Below, a function that returns false has run out of memory. */

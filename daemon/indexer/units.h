@@ -37,8 +37,9 @@ void ts_unit_indexer_destroy(struct ts_unit_indexer *indexer);
 ts_must_check struct ts_error *ts_unit_indexer_run(struct ts_unit_indexer *indexer,
 						   const struct ts_dwarf_unit *unit,
 						   uint32_t number);
-/** The fragments of all units so far. Their names are lent by the sections. */
-const struct ts_fragment_vector *ts_unit_indexer_fragments(const struct ts_unit_indexer *indexer);
-const struct ts_variable_vector *ts_unit_indexer_variables(const struct ts_unit_indexer *indexer);
+/** Append what all its units gave. The names are lent by the sections. False if memory runs out. */
+ts_must_check bool ts_unit_indexer_collect(const struct ts_unit_indexer *indexer,
+					   struct ts_fragment_vector *fragments,
+					   struct ts_variable_vector *variables);
 
 #endif

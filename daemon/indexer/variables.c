@@ -7,19 +7,15 @@ static int compare(const void *left, const void *right)
 {
 	const struct ts_variable *a = left, *b = right;
 	if (a->address != b->address)
-		return a->address < b->address ? -1 : 1;
-	if (a->unit != b->unit)
-		return a->unit < b->unit ? -1 : 1;
-	return (a->line > b->line) - (a->line < b->line);
+		return TS_COMPARE(a->address, b->address);
+	return a->unit != b->unit ? TS_COMPARE(a->unit, b->unit) : TS_COMPARE(a->line, b->line);
 }
 
 struct ts_error *ts_variables_write(struct ts_index_stream *stream,
 				    struct ts_variable_vector *variables,
 				    struct ts_format_footer *footer)
 {
-	if (!variables->size)
-		return NULL;
-	qsort(variables->data, variables->size, sizeof(*variables->data), compare);
+	ts_vector_sort(variables, compare);
 	ts_cleanup(format_variable_vector_deinit) struct format_variable_vector entries = { 0 };
 	ts_vector_for_each (variable, variables) {
 		struct ts_format_variable entry = { variable->address, variable->file,

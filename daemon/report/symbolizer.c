@@ -3,8 +3,6 @@
 #include <elf.h>
 #include <inttypes.h>
 
-#include "daemon/index/earlier_line.h"
-
 bool ts_symbolizer_is_plain(const struct ts_symbolizer_options *options)
 {
 	return options->style <= TS_STYLE_GNU && !options->verbose && !options->relative_names &&

@@ -41,8 +41,7 @@ static void program_init(struct program *program)
 {
 	ts_cleanup_free char *path = NULL;
 	ts_assert_ok(ts_find_installed(TS_LIBEXECDIR, "dwarf-sample.so", &path));
-	*program = (struct program){ .fd = open(path, O_RDONLY | O_CLOEXEC),
-				     .damage = TS_DAMAGE_INIT };
+	*program = (struct program){ .fd = open(path, O_RDONLY | O_CLOEXEC) };
 	ts_assert_ok(ts_elf_open(program->fd, &program->elf));
 	program->oracle = dwarf_begin(program->fd, DWARF_C_READ);
 	ck_assert_ptr_nonnull(program->oracle);

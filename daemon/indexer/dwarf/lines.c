@@ -309,12 +309,6 @@ const struct ts_line_row *ts_line_table_search(const struct ts_line_table *table
 					       const struct ts_line_sequence *sequence,
 					       uint64_t address)
 {
-	const struct ts_line_row *row = &table->rows.data[sequence->first_row];
-	for (size_t count = sequence->row_count; count; count /= 2) {
-		if (row[count / 2].address < address) {
-			row += count / 2 + 1;
-			count--;
-		}
-	}
-	return row;
+	const struct ts_line_row *rows = &table->rows.data[sequence->first_row];
+	return rows + ts_partition_point(i, sequence->row_count, rows[i].address < address);
 }

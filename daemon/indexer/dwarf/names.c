@@ -60,17 +60,6 @@ struct ts_dwarf_function ts_dwarf_names_function(struct ts_dwarf_reader *reader,
 	return function;
 }
 
-bool ts_dwarf_names_line_link(struct ts_dwarf_reader *reader, const struct ts_dwarf_unit *unit,
-			      struct ts_dwarf_line_link *ret)
-{
-	struct ts_dwarf_attributes root;
-	if (!ts_dwarf_read_root(reader, unit, &root) || !root.forms[TS_AT_LINES])
-		return false;
-	*ret = (struct ts_dwarf_line_link){ root.values[TS_AT_LINES],
-					    ts_dwarf_text(reader, &root, TS_AT_BUILD_FOLDER) };
-	return true;
-}
-
 /* From the parameter `this`, through its qualifiers and its pointer, to the class. */
 static struct ts_dwarf_declaration class_of(struct ts_dwarf_reader *reader,
 					    struct ts_dwarf_attributes entry,

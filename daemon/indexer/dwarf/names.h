@@ -35,16 +35,6 @@ struct ts_text ts_dwarf_names_of_unit(struct ts_dwarf_reader *reader,
 				      const struct ts_dwarf_unit *unit,
 				      enum ts_attribute attribute);
 
-/** Where a unit's line table is. */
-struct ts_dwarf_line_link {
-	uint64_t offset;
-	struct ts_text build_folder;
-};
-
-/** False if @p unit has none. */
-bool ts_dwarf_names_line_link(struct ts_dwarf_reader *reader, const struct ts_dwarf_unit *unit,
-			      struct ts_dwarf_line_link *ret);
-
 /** Append @p path to the one in @p out, or replace that if @p path is absolute. Returns where it
  * starts there. */
 size_t ts_dwarf_join_path(struct ts_buffer *out, struct ts_text path);

@@ -37,13 +37,8 @@ static uint64_t pointer_at(const struct source *source, struct ts_cursor cursor,
 			   size_t number)
 {
 	const struct ts_elf *elf = source->elf;
-	const struct ts_relocation *relocation = ts_dynamic_relocations_find(
-		&source->relocations, address + number * elf->address_size);
-	uint64_t stored = word_at(elf, cursor, number);
-	if (stored || !relocation)
-		return stored;
-	return ts_symbol_table_get(&source->relocations.symbols, relocation->symbol).address +
-	       relocation->addend;
+	return ts_dynamic_pointer(&source->relocations, address + number * elf->address_size,
+				  word_at(elf, cursor, number));
 }
 
 static struct ts_cursor tail_of(struct ts_cursor cursor, uint64_t offset)

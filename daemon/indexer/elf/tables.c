@@ -95,7 +95,7 @@ struct ts_relocation ts_relocation_table_get(const struct ts_relocation_table *t
 static int compare_offsets(const void *left, const void *right)
 {
 	const struct ts_relocation *a = left, *b = right;
-	return (a->offset > b->offset) - (a->offset < b->offset);
+	return TS_COMPARE(a->offset, b->offset);
 }
 
 struct ts_error *ts_dynamic_relocations_init(struct ts_dynamic_relocations *ret,
@@ -113,9 +113,7 @@ struct ts_error *ts_dynamic_relocations_init(struct ts_dynamic_relocations *ret,
 							 ts_relocation_table_get(&table, i)))
 				return &ts_enomem;
 	}
-	if (ret->sorted.size)
-		qsort(ret->sorted.data, ret->sorted.size, sizeof(*ret->sorted.data),
-		      compare_offsets);
+	ts_vector_sort(&ret->sorted, compare_offsets);
 	return NULL;
 }
 
@@ -132,4 +130,14 @@ ts_dynamic_relocations_find(const struct ts_dynamic_relocations *relocations, ui
 		return NULL;
 	return bsearch(&key, relocations->sorted.data, relocations->sorted.size, sizeof(key),
 		       compare_offsets);
+}
+
+uint64_t ts_dynamic_pointer(const struct ts_dynamic_relocations *relocations, uint64_t address,
+			    uint64_t stored)
+{
+	const struct ts_relocation *found =
+		stored ? NULL : ts_dynamic_relocations_find(relocations, address);
+	return found ? ts_symbol_table_get(&relocations->symbols, found->symbol).address +
+			       found->addend
+		     : stored;
 }

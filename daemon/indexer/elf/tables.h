@@ -66,6 +66,11 @@ struct ts_dynamic_relocations {
 ts_must_check struct ts_error *ts_dynamic_relocations_init(struct ts_dynamic_relocations *ret,
 							   const struct ts_elf *elf);
 void ts_dynamic_relocations_deinit(struct ts_dynamic_relocations *relocations);
+/** The pointer at @p address, where the file has @p stored. If that is 0, a relocation may give it.
+ */
+uint64_t ts_dynamic_pointer(const struct ts_dynamic_relocations *relocations, uint64_t address,
+			    uint64_t stored);
+
 /** NULL if nothing is written at @p address. */
 const struct ts_relocation *
 ts_dynamic_relocations_find(const struct ts_dynamic_relocations *relocations, uint64_t address);

@@ -9,26 +9,20 @@ enum {
 
 static struct ts_error *find_in_index(const struct ts_index *index, struct ts_xray_map_entry *entry)
 {
-	size_t count = ts_index_info(index)->sled_count, low = 0;
+	size_t count = ts_index_info(index)->sled_count;
 	struct ts_sled sled;
-	struct ts_error *err;
-	for (size_t high = count; low < high;) {
-		size_t middle = low + ((high - low) / 2);
-		if ((err = ts_index_sled(index, middle, &sled)))
-			return err;
-		if ((int64_t)sled.id < entry->id)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	for (; low < count; low++) {
+	struct ts_error *err = NULL;
+	size_t low = ts_partition_point(i, count,
+					!err && !(err = ts_index_sled(index, i, &sled)) &&
+						(int64_t)sled.id < entry->id);
+	for (; low < count && !err; low++) {
 		if ((err = ts_index_sled(index, low, &sled)) || (int64_t)sled.id != entry->id)
 			return err;
 		entry->function = sled.function;
 		entry->sled_kinds |= 1U
 				     << (sled.kind < SLED_KIND_COUNT ? sled.kind : SLED_KIND_COUNT);
 	}
-	return NULL;
+	return err;
 }
 
 struct ts_error *ts_xray_find_entry(const struct ts_module *module, int32_t id,
