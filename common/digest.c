@@ -32,7 +32,9 @@ struct ts_digest ts_digest_of(struct ts_text text)
 	struct ts_hasher hasher;
 	ts_hasher_init(&hasher);
 	ts_hasher_update(&hasher, text.data, text.size);
-	return ts_hasher_finish(&hasher);
+	struct ts_digest digest = ts_hasher_finish(&hasher);
+	explicit_bzero(&hasher, sizeof(hasher)); /* The text may be a secret. */
+	return digest;
 }
 
 struct ts_error *ts_id_parse(struct ts_text text, struct ts_id *ret)

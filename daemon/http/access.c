@@ -41,17 +41,17 @@ static const char *header(struct MHD_Connection *connection, const char *name)
 }
 
 /* Anything but a bearer's secret counts as the empty one, which no token has. */
-static struct ts_secret_digest digest_of_bearer(const char *authorization)
+static struct ts_digest digest_of_bearer(const char *authorization)
 {
 	struct ts_text rest = ts_text_of(authorization);
 	bool is_bearer = ts_text_is_word(ts_text_next_word(&rest), "Bearer");
-	return ts_secret_digest(is_bearer ? ts_text_trim(rest) : TS_TEXT(""));
+	return ts_digest_of(is_bearer ? ts_text_trim(rest) : TS_TEXT(""));
 }
 
 static struct ts_error *identify_link(struct ts_access *access, const char *authorization,
 				      struct ts_caller *ret)
 {
-	struct ts_secret_digest digest = digest_of_bearer(authorization);
+	struct ts_digest digest = digest_of_bearer(authorization);
 	if (ts_links_find(&access->links, &digest, ts_now(), ret))
 		return NULL;
 	return ts_error_format(TS_ERROR_UNAUTHORIZED,
@@ -61,7 +61,7 @@ static struct ts_error *identify_link(struct ts_access *access, const char *auth
 static struct ts_error *identify_token(struct ts_access *access, const char *authorization,
 				       struct ts_caller *ret)
 {
-	struct ts_secret_digest digest = digest_of_bearer(authorization);
+	struct ts_digest digest = digest_of_bearer(authorization);
 	TS_HOLD(&access->tokens_lock);
 	const struct ts_token *token = ts_tokens_find(&access->tokens, &digest);
 	if (!token)

@@ -31,7 +31,7 @@ struct ts_error *ts_links_add(struct ts_links *links, const struct ts_caller *ca
 			      struct ts_link_secret *ret)
 {
 	ts_format_random_hex(TS_LINK_SECRET_BYTES, ret->text);
-	struct ts_link link = { { ts_secret_digest(ts_text_of(ret->text)), *caller },
+	struct ts_link link = { { ts_digest_of(ts_text_of(ret->text)), *caller },
 				now + TS_LINK_LIFETIME };
 	link.token.caller.is_admin = link.token.caller.is_local = false;
 
@@ -46,7 +46,7 @@ struct ts_error *ts_links_add(struct ts_links *links, const struct ts_caller *ca
 	return ts_link_vector_append(&links->links, link) ? NULL : &ts_enomem;
 }
 
-bool ts_links_find(struct ts_links *links, const struct ts_secret_digest *digest, int64_t now,
+bool ts_links_find(struct ts_links *links, const struct ts_digest *digest, int64_t now,
 		   struct ts_caller *ret)
 {
 	const struct ts_link *found = NULL;

@@ -41,7 +41,7 @@ void ts_links_deinit(struct ts_links *links);
 /** The link is never an administrator. A caller at their limit loses their oldest. */
 ts_must_check struct ts_error *ts_links_add(struct ts_links *links, const struct ts_caller *caller,
 					    int64_t now, struct ts_link_secret *ret);
-bool ts_links_find(struct ts_links *links, const struct ts_secret_digest *digest, int64_t now,
+bool ts_links_find(struct ts_links *links, const struct ts_digest *digest, int64_t now,
 		   struct ts_caller *ret);
 /** A page has called on the links' port. */
 void ts_links_note_visit(struct ts_links *links, int64_t now);

@@ -27,25 +27,13 @@ static const struct role {
 	{ "admin", true, true },
 };
 
-struct ts_secret_digest ts_secret_digest(struct ts_text secret)
+bool ts_secret_digest_equal(const struct ts_digest *a, const struct ts_digest *b)
 {
-	struct sha256_ctx state;
-	struct ts_secret_digest digest;
-	sha256_init(&state);
-	if (secret.size)
-		sha256_update(&state, secret.size, (const uint8_t *)secret.data);
-	TS_NETTLE_DIGEST(sha256_digest, &state, sizeof(digest.bytes), digest.bytes);
-	explicit_bzero(&state, sizeof(state));
-	return digest;
-}
-
-bool ts_secret_digest_equal(const struct ts_secret_digest *a, const struct ts_secret_digest *b)
-{
-	return memeql_sec(a->bytes, b->bytes, sizeof(a->bytes));
+	return memeql_sec(a->text, b->text, sizeof(a->text));
 }
 
 const struct ts_token *ts_tokens_find(const struct ts_tokens *tokens,
-				      const struct ts_secret_digest *digest)
+				      const struct ts_digest *digest)
 {
 	const struct ts_token *found = NULL;
 	ts_vector_for_each (token, tokens)
@@ -128,8 +116,7 @@ static struct ts_error *parse_line(struct ts_text line, uint64_t number, struct 
 			"rand -hex 32`";
 	if (fault)
 		return ts_error_at_line(TS_ERROR_BAD_OPTION, number, "%s", fault);
-
-	struct ts_token token = { ts_secret_digest(secret),
+	struct ts_token token = { ts_digest_of(secret),
 				  { .is_admin = role->is_admin, .publishes = role->publishes } };
 	struct ts_caller *caller = &token.caller;
 	snprintf(caller->name, sizeof(caller->name), "token:%.*s", TS_TEXT_ARGS(name));

@@ -5,17 +5,11 @@
 
 #include "daemon/job/request.h"
 
-/** What stands for a secret. All have one size, so comparing them reveals no length. */
-struct ts_secret_digest {
-	uint8_t bytes[SHA256_DIGEST_SIZE];
-};
-
-struct ts_secret_digest ts_secret_digest(struct ts_text secret);
-/** In constant time. */
-bool ts_secret_digest_equal(const struct ts_secret_digest *a, const struct ts_secret_digest *b);
+/** In constant time. All digests have one size, so this reveals no length. */
+bool ts_secret_digest_equal(const struct ts_digest *a, const struct ts_digest *b);
 
 struct ts_token {
-	struct ts_secret_digest digest;
+	struct ts_digest digest;
 	struct ts_caller caller;
 };
 TS_DEFINE_VECTOR(ts_tokens, struct ts_token)
@@ -31,6 +25,6 @@ void ts_tokens_intersect(struct ts_tokens *tokens, const struct ts_tokens *other
 
 /** Takes the same time whichever token has that digest, or none. */
 const struct ts_token *ts_tokens_find(const struct ts_tokens *tokens,
-				      const struct ts_secret_digest *digest);
+				      const struct ts_digest *digest);
 
 #endif

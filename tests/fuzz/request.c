@@ -197,7 +197,7 @@ static void read_tokens(struct ts_text body)
 	ts_cleanup(ts_tokens_deinit) struct ts_tokens tokens = { 0 };
 	if (ts_fuzz_refused(ts_tokens_parse(body, &tokens)))
 		return;
-	struct ts_secret_digest empty = ts_secret_digest(TS_TEXT(""));
+	struct ts_digest empty = ts_digest_of(TS_TEXT(""));
 	TS_REQUIRE(!ts_tokens_find(&tokens, &empty));
 	ts_vector_for_each (token, &tokens) {
 		TS_REQUIRE(ts_tokens_find(&tokens, &token->digest) == token);

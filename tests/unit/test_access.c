@@ -6,7 +6,7 @@
 static bool finds(struct ts_links *links, const struct ts_link_secret *secret, int64_t now,
 		  struct ts_caller *ret)
 {
-	struct ts_secret_digest digest = ts_secret_digest(ts_text_of(secret->text));
+	struct ts_digest digest = ts_digest_of(ts_text_of(secret->text));
 	return ts_links_find(links, &digest, now, ret);
 }
 
@@ -61,7 +61,7 @@ TS_PROPERTY(no_damage_to_a_token_file_puts_its_secret_in_an_error, 2000)
 		ts_tokens_parse((struct ts_text){ text, sizeof(text) - 1 }, &tokens);
 	ck_assert(!err ||
 		  (err->line && !strstr(err->message, "QQ") && !strstr(err->message, "ZZ")));
-	struct ts_secret_digest empty = ts_secret_digest(TS_TEXT(""));
+	struct ts_digest empty = ts_digest_of(TS_TEXT(""));
 	ck_assert(!ts_tokens_find(&tokens, &empty));
 }
 
