@@ -1,8 +1,11 @@
 /* tracesymd: starts the store, the resolver and the server, and stops them in turn. */
+#include <inttypes.h>
 #include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/param.h>
 #include <sys/resource.h>
+#include <systemd/sd-daemon.h>
 
 #include "common/clock.h"
 #include "common/log.h"
@@ -22,7 +25,7 @@ enum {
 #define FINISH_TIMEOUT (30 * TS_SECOND)
 #define ABORT_TIMEOUT TS_SECOND
 
-#define SERVING "Serving"
+#define SERVING "READY=1\nSTATUS=Serving"
 
 static sigset_t awaited_signals(void)
 {
@@ -34,20 +37,15 @@ static sigset_t awaited_signals(void)
 	return signals;
 }
 
-/* Left alone, glibc raises both thresholds to the largest block ever freed, so that after one large
- * job each of its arenas may hold on to 64 MiB. */
-static void keep_heap_small(void)
-{
-	mallopt(M_MMAP_THRESHOLD, MAX_POOLED_BLOCK);
-	mallopt(M_TRIM_THRESHOLD, MAX_POOLED_BLOCK);
-}
-
 /* Before any thread starts, so that all inherit the mask. */
 static void prepare_process(void)
 {
 	sigset_t signals = awaited_signals();
 	pthread_sigmask(SIG_BLOCK, &signals, NULL);
-	keep_heap_small();
+	/* Left alone, glibc raises both thresholds to the largest block ever freed, so that after
+	 * one large job each of its arenas may hold on to 64 MiB. */
+	mallopt(M_MMAP_THRESHOLD, MAX_POOLED_BLOCK);
+	mallopt(M_TRIM_THRESHOLD, MAX_POOLED_BLOCK);
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
 	signal(SIGCHLD, SIG_DFL);
@@ -75,9 +73,9 @@ static bool asks_to_stop(int number)
 
 static void reload(struct ts_server *server)
 {
-	ts_systemd_report_reloading();
-	ts_systemd_report_ready(ts_server_reload(server) ? SERVING
-							 : SERVING ", but the last reload failed");
+	sd_notifyf(false, "RELOADING=1\nMONOTONIC_USEC=%" PRId64, ts_now() / 1000);
+	sd_notify(false,
+		  ts_server_reload(server) ? SERVING : SERVING ", but the last reload failed");
 }
 
 /* It goes through the locks and the databases that requests need, so a deadlock silences it too. */
@@ -89,12 +87,7 @@ static void report_health(struct ts_server *server, const struct ts_service *ser
 	if (err || (err = ts_store_usage(service->store, TS_SHARED_SPACE, &usage)))
 		ts_log_error(ts_error_prefix(err, "unhealthy"));
 	else
-		ts_systemd_report_health();
-}
-
-static int64_t earlier(int64_t a, int64_t b)
-{
-	return a < b ? a : b;
+		sd_notify(false, "WATCHDOG=1");
 }
 
 static void run_until_stop(struct ts_server *server, const struct ts_service *service,
@@ -102,23 +95,23 @@ static void run_until_stop(struct ts_server *server, const struct ts_service *se
 {
 	int64_t watchdog_period = ts_systemd_watchdog_period();
 	int64_t next_report = watchdog_period ? ts_now() : INT64_MAX, last_task = 0;
-	ts_systemd_report_ready(SERVING);
+	sd_notify(false, SERVING);
 	for (;;) {
 		if (ts_now() >= next_report) {
 			report_health(server, service);
 			next_report = ts_now() + watchdog_period;
 		}
 		ts_trace_cache_sweep(service->traces);
-		int64_t wake_at = earlier(ts_server_drop_slow_clients(server), next_report);
+		int64_t next_sweep = ts_server_drop_slow_clients(server),
+			wake_at = MIN(next_sweep, next_report);
 		if (idle_exit) {
 			if (ts_resolver_usage(service->resolver).running_tasks)
 				last_task = ts_now();
 			int64_t last_request = ts_server_last_active(server);
-			int64_t left =
-				idle_exit - earlier(ts_now() - last_request, ts_now() - last_task);
-			if (left <= 0)
+			int64_t exit_at = MAX(last_request, last_task) + idle_exit;
+			if (ts_now() >= exit_at)
 				return;
-			wake_at = ts_now() + earlier(wake_at - ts_now(), left);
+			wake_at = MIN(wake_at, exit_at);
 		}
 		int number = await_signal(wake_at);
 		if (asks_to_stop(number))
@@ -152,7 +145,7 @@ static struct ts_error *serve(const struct ts_settings *settings)
 	    !(err = ts_server_create(&settings->server, &service, &server))) {
 		ts_log_limits(settings);
 		run_until_stop(server, &service, settings->idle_exit);
-		ts_systemd_report_stopping();
+		sd_notify(false, "STOPPING=1\nSTATUS=Finishing the requests in flight");
 		ts_server_quiesce(server);
 		wait_for_requests(server, FINISH_TIMEOUT);
 		ts_resolver_stop(service.resolver);

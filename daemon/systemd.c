@@ -1,6 +1,5 @@
 #include "daemon/systemd.h"
 
-#include <inttypes.h>
 #include <string.h>
 #include <systemd/sd-daemon.h>
 
@@ -31,25 +30,4 @@ int64_t ts_systemd_watchdog_period(void)
 	if (sd_watchdog_enabled(false, &timeout) <= 0 || timeout > INT64_MAX / TS_MILLISECOND)
 		return 0;
 	return (int64_t)timeout * NANOSECONDS_PER_MICROSECOND / REPORTS_PER_TIMEOUT;
-}
-
-void ts_systemd_report_ready(const char *status)
-{
-	sd_notifyf(false, "READY=1\nSTATUS=%s", status);
-}
-
-void ts_systemd_report_reloading(void)
-{
-	sd_notifyf(false, "RELOADING=1\nMONOTONIC_USEC=%" PRId64,
-		   ts_now() / NANOSECONDS_PER_MICROSECOND);
-}
-
-void ts_systemd_report_stopping(void)
-{
-	sd_notify(false, "STOPPING=1\nSTATUS=Finishing the requests in flight");
-}
-
-void ts_systemd_report_health(void)
-{
-	sd_notify(false, "WATCHDOG=1");
 }

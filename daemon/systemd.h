@@ -1,5 +1,5 @@
 /** @file
- * What the daemon takes from a service manager and tells it. Without one, all this does nothing. */
+ * What the daemon takes from a service manager, if it has one. */
 #ifndef TS_SYSTEMD_H
 #define TS_SYSTEMD_H
 
@@ -11,10 +11,5 @@ size_t ts_systemd_sockets(int *first_ret);
 char *ts_systemd_state_folder(void);
 /** How often to report health; 0 if nobody listens. */
 int64_t ts_systemd_watchdog_period(void);
-
-void ts_systemd_report_ready(const char *status);
-void ts_systemd_report_reloading(void);
-void ts_systemd_report_stopping(void);
-void ts_systemd_report_health(void);
 
 #endif
