@@ -15,8 +15,7 @@ struct tree_writer {
 
 static int compare_keys(const void *a, const void *b)
 {
-	uint64_t left = *(const uint64_t *)a, right = *(const uint64_t *)b;
-	return (left > right) - (left < right);
+	return TS_COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
 }
 
 static struct ts_error *sort_by_thread(const struct ts_recording *recording,
@@ -30,8 +29,7 @@ static struct ts_error *sort_by_thread(const struct ts_recording *recording,
 			return &ts_enomem;
 		*offset = (uint64_t)thread << 32 | *offset / TS_BLOCK_ALIGNMENT;
 	}
-	if (offsets->size)
-		qsort(offsets->data, offsets->size, sizeof(*offsets->data), compare_keys);
+	ts_vector_sort(offsets, compare_keys);
 	ts_vector_for_each (key, offsets)
 		*key = (*key & UINT32_MAX) * TS_BLOCK_ALIGNMENT;
 	return NULL;

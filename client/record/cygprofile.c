@@ -48,8 +48,7 @@ static struct ts_error *collect_calls(struct log_writer *writer)
 			return err;
 		uint32_t number = ts_pair_set_add(&functions, module_at(writer, call.module)->file,
 						  call.address);
-		if (number == TS_NOT_FOUND || (number == writer->calls.size &&
-					       !first_call_vector_append(&writer->calls, call)))
+		if (!first_call_vector_ensure(&writer->calls, number, call))
 			return &ts_enomem;
 	}
 	return NULL;

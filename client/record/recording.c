@@ -128,8 +128,7 @@ static struct ts_error *add_file(struct ts_recording *recording, struct ts_text 
 	ts_append_printable(&name, path);
 	while (id != TS_NOT_FOUND && !name.failed) {
 		*ret = ts_string_set_add(&recording->names, ts_buffer_view(&name));
-		if (*ret == TS_NOT_FOUND ||
-		    (*ret == known->size && !ts_u32_vector_append(known, id)))
+		if (!ts_u32_vector_ensure(known, *ret, id))
 			break;
 		if (known->data[*ret] == id)
 			return NULL;

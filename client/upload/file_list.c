@@ -50,14 +50,12 @@ static bool is_worth_storing(const struct ts_elf_identity *elf, bool holds_units
 static struct ts_error *join_group(struct ts_file_list *list, struct ts_text key)
 {
 	uint32_t item = list->items.size - 1, number = ts_string_set_add(&list->group_keys, key);
-	if (number >= list->groups.size)
-		return number != TS_NOT_FOUND && ts_upload_group_vector_append(
-							 &list->groups,
-							 (struct ts_upload_group){ item, item })
-			       ? NULL
-			       : &ts_enomem;
+	if (!ts_upload_group_vector_ensure(&list->groups, number,
+					   (struct ts_upload_group){ item, item }))
+		return &ts_enomem;
 	struct ts_upload_group *group = &list->groups.data[number];
-	list->items.data[group->last].next_in_group = item;
+	if (group->last != item)
+		list->items.data[group->last].next_in_group = item;
 	group->last = item;
 	return NULL;
 }

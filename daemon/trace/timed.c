@@ -36,8 +36,7 @@ struct ts_error *ts_timed_number_thread(struct ts_timed_trace *timed, uint32_t p
 				       "the log has more than %d threads; check that it is whole",
 				       TS_MAX_TRACE_THREADS);
 	struct ts_timed_thread thread = { pid, tid };
-	return *ret != TS_NOT_FOUND && ts_timed_thread_vector_append(threads, thread) ? NULL
-										      : &ts_enomem;
+	return ts_timed_thread_vector_ensure(threads, *ret, thread) ? NULL : &ts_enomem;
 }
 
 struct ts_error *ts_timed_number_by_hash(struct ts_timed_trace *timed, int32_t id, uint32_t *ret)
@@ -50,8 +49,8 @@ struct ts_error *ts_timed_number_by_hash(struct ts_timed_trace *timed, int32_t i
 		return ts_error_format(TS_ERROR_TOO_LARGE,
 				       "the log has more than %d functions; check that it is whole",
 				       TS_MAX_TIMED_FUNCTIONS);
-	if (*ret == TS_NOT_FOUND ||
-	    !ts_timed_function_vector_append(functions, (struct ts_timed_function){ .id = id }))
+	if (!ts_timed_function_vector_ensure(functions, *ret,
+					     (struct ts_timed_function){ .id = id }))
 		return &ts_enomem;
 	if ((uint32_t)id >= SMALL_ID_LIMIT)
 		return NULL;

@@ -65,10 +65,8 @@ static struct ts_error *list_libraries(struct symbolication *work, struct mozill
 		key.size = 0;
 		ts_buffer_format(&key, "%s/%s", library.name, library.debug_id);
 		uint32_t number = ts_string_set_add(&work->keys, ts_buffer_view(&key));
-		if (key.failed || number == TS_NOT_FOUND ||
-		    !ts_u32_vector_append(&job->libraries, number) ||
-		    (number == work->libraries.size &&
-		     !library_vector_append(&work->libraries, library)))
+		if (key.failed || !library_vector_ensure(&work->libraries, number, library) ||
+		    !ts_u32_vector_append(&job->libraries, number))
 			return &ts_enomem;
 	}
 	return NULL;

@@ -59,7 +59,7 @@ static void add_sled(struct ts_yaml *yaml, struct ts_xray_map *map, struct ts_xr
 	if (number == TS_MAX_TIMED_FUNCTIONS) {
 		ts_yaml_fail(yaml, "the map has more than %d functions", TS_MAX_TIMED_FUNCTIONS);
 	} else if (number >= map->entries.size) {
-		if (number == TS_NOT_FOUND || !ts_xray_map_entry_vector_append(&map->entries, sled))
+		if (!ts_xray_map_entry_vector_ensure(&map->entries, number, sled))
 			yaml->error = &ts_enomem;
 	} else {
 		struct ts_xray_map_entry *entry = &map->entries.data[number];
