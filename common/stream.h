@@ -14,6 +14,7 @@ struct ts_stream {
 	/** Pass the buffer's contents on and leave it empty. NULL keeps everything. */
 	struct ts_error *(*flush)(void *context, struct ts_buffer *buffer);
 	void *context;
+	bool has_flushed;
 };
 
 /** An error means that the rest of the output is not wanted or cannot be made. */
@@ -21,6 +22,7 @@ ts_must_check static inline struct ts_error *ts_stream_pump(struct ts_stream *st
 {
 	if (stream->buffer.failed || stream->buffer.size < TS_STREAM_CHUNK_SIZE || !stream->flush)
 		return ts_buffer_check(&stream->buffer);
+	stream->has_flushed = true;
 	return stream->flush(stream->context, &stream->buffer);
 }
 

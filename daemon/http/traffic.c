@@ -92,9 +92,11 @@ static bool is_own_failure(const struct ts_error *err)
 	return err && ts_error_code_status(err->code) >= 500 && err->code != TS_ERROR_PENDING;
 }
 
-static void format_line(struct ts_buffer *line, const struct ts_request_record *record,
+static void log_request(struct ts_request_log *log, const struct ts_request_record *record,
 			uint64_t microseconds)
 {
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer text = { 0 };
+	struct ts_buffer *line = &text;
 	ts_buffer_reserve(line, USUAL_LINE_SIZE);
 	ts_buffer_string(line, program_invocation_short_name);
 	add_text(line, ": id=", record->id.text);
@@ -112,14 +114,7 @@ static void format_line(struct ts_buffer *line, const struct ts_request_record *
 	if (is_own_failure(record->error))
 		add_text(line, " detail=", record->error->message);
 	ts_buffer_char(line, '\n');
-}
-
-static void log_request(struct ts_traffic *traffic, const struct ts_request_record *record,
-			uint64_t microseconds)
-{
-	ts_cleanup(ts_buffer_deinit) struct ts_buffer line = { 0 };
-	format_line(&line, record, microseconds);
-	ts_request_log_add(traffic->log, &line);
+	ts_request_log_add(log, line);
 }
 
 void ts_traffic_add(struct ts_traffic *traffic, const struct ts_request_record *record)
@@ -137,5 +132,5 @@ void ts_traffic_add(struct ts_traffic *traffic, const struct ts_request_record *
 	route->microseconds += duration / MICROSECOND;
 	route->body_bytes += record->body_bytes;
 	if (!traffic->is_quiet || is_own_failure(record->error))
-		log_request(traffic, record, duration / MICROSECOND);
+		log_request(traffic->log, record, duration / MICROSECOND);
 }

@@ -103,13 +103,7 @@ struct calltree_check {
 	uint32_t column, common_divisor;
 	uint64_t calls, steps_of[USUAL_STEP + 1];
 	bool has_spaces, may_be_decimal;
-	struct ts_build_ids build_ids;
 };
-
-static void check_deinit(struct calltree_check *check)
-{
-	ts_build_ids_deinit(&check->build_ids);
-}
 
 static uint32_t greatest_common_divisor(uint32_t a, uint32_t b)
 {
@@ -181,7 +175,8 @@ ts_calltree_open(struct ts_trace *trace, const struct ts_calltree_dialect *diale
 	struct ts_error *err = find_title(trace, tree);
 	if (err)
 		return err;
-	ts_cleanup(check_deinit) struct calltree_check check = { .may_be_decimal = true };
+	struct calltree_check check = { .may_be_decimal = true };
+	ts_cleanup(ts_build_ids_deinit) struct ts_build_ids build_ids = { 0 };
 	ts_cleanup(ts_lines_deinit) struct ts_lines lines = { .file.fd = trace->fd };
 	for (struct ts_text text; !err && ts_lines_next(&lines, &text);) {
 		struct ts_calltree_line line = parse_line(&tree->dialect, text);
@@ -192,14 +187,14 @@ ts_calltree_open(struct ts_trace *trace, const struct ts_calltree_dialect *diale
 		else if (line.type == TS_LINE_THREAD)
 			err = check_thread(trace, &check, &line);
 		else if (line.type == TS_LINE_NOTHING)
-			err = ts_build_ids_note(&check.build_ids, text);
+			err = ts_build_ids_note(&build_ids, text);
 		else if (line.type == TS_LINE_MALFORMED)
 			err = malformed(text);
 	}
 	if ((err = ts_lines_finish(&lines, err)))
 		return err;
 	conclude(trace, tree, &check);
-	return ts_build_ids_apply(&check.build_ids, trace);
+	return ts_build_ids_apply(&build_ids, trace);
 }
 
 static struct ts_error *open_calltree(struct ts_trace *trace)

@@ -20,6 +20,7 @@ enum adjustment {
 
 /* The addresses of one module. */
 struct query {
+	const struct lookup *lookup;
 	struct ts_id id; /* As it was given, if it is no id. */
 	enum adjustment adjustment;
 	size_t first, end; /* In the lookup's addresses. */
@@ -70,17 +71,17 @@ static struct ts_error *add_query(struct lookup *lookup, struct ts_options *opti
 {
 	static const char *const adjustments[] = { "none", "all", "all_but_first", NULL };
 	size_t number = lookup->queries.size;
-	struct query query = { .first = number ? lookup->lists.ends.data[number - 1] : 0,
+	struct query query = { .lookup = lookup,
+			       .first = number ? lookup->lists.ends.data[number - 1] : 0,
 			       .end = lookup->lists.ends.data[number] };
 	const char *id = ts_options_string(options, "id", NULL);
 	const char *build_id = ts_options_string(options, "build_id", NULL);
 	if (!id == !build_id)
 		ts_options_refuse(options,
 				  "name the binary once, with build_id (a build-id or a digest)");
-	if (snprintf(query.id.text, sizeof(query.id.text), "%s",
-		     id		? id
-		     : build_id ? build_id
-				: "") >= (int)sizeof(query.id.text))
+	if (!id)
+		id = build_id ? build_id : "";
+	if (snprintf(query.id.text, sizeof(query.id.text), "%s", id) >= (int)sizeof(query.id.text))
 		ts_options_refuse(options, "the id is longer than any build-id; check it");
 	read_addressing(options, &query.module.addressing);
 	query.adjustment = ts_options_choice(options, "adjust", adjustments, ADJUST_NONE);
@@ -199,10 +200,9 @@ static bool is_return_address(const struct query *query, size_t i)
 	       (query->adjustment == ADJUST_ALL_BUT_FIRST && i > query->first);
 }
 
-static struct ts_error *locate(const struct lookup *lookup, const struct query *query, size_t i,
-			       struct ts_link_address *ret)
+static struct ts_error *locate(const struct query *query, size_t i, struct ts_link_address *ret)
 {
-	return ts_module_locate(&query->module, lookup->lists.addresses.data[i],
+	return ts_module_locate(&query->module, query->lookup->lists.addresses.data[i],
 				is_return_address(query, i), ret);
 }
 
@@ -211,7 +211,7 @@ static struct ts_error *count_misses(const struct lookup *lookup, const struct q
 {
 	for (size_t i = query->first; i < query->end; i++) {
 		struct ts_link_address address;
-		struct ts_error *err = locate(lookup, query, i, &address);
+		struct ts_error *err = locate(query, i, &address);
 		if (err ||
 		    (!address.reason && (err = ts_index_probe(query->module.binary.index,
 							      address.value, &address.reason))))
@@ -235,21 +235,15 @@ static struct ts_error *open_module(struct lookup *lookup, struct query *query)
 	return counts_misses(lookup) ? count_misses(lookup, query) : NULL;
 }
 
-struct answering {
-	const struct lookup *lookup;
-	const struct query *query;
-};
-
-static struct ts_error *write_batch(const struct answering *answering, size_t first, size_t count,
+static struct ts_error *write_batch(const struct query *query, size_t first, size_t count,
 				    struct ts_answer *answer, struct ts_json *json)
 {
-	const struct lookup *lookup = answering->lookup;
-	const struct query *query = answering->query;
+	const struct lookup *lookup = query->lookup;
 	struct ts_link_address located[TS_PREFETCH_COUNT];
 	uint64_t addresses[TS_PREFETCH_COUNT] = { 0 };
 	struct ts_error *err;
 	for (size_t i = 0; i < count; i++) {
-		if ((err = locate(lookup, query, first + i, &located[i])))
+		if ((err = locate(query, first + i, &located[i])))
 			return err;
 		addresses[i] = located[i].value;
 	}
@@ -271,12 +265,12 @@ static struct ts_error *write_batch(const struct answering *answering, size_t fi
 
 static struct ts_error *write_slice(void *context, size_t first, size_t end, struct ts_buffer *out)
 {
-	const struct answering *answering = context;
+	const struct query *query = context;
 	struct ts_json json = { out, first > 0 };
 	ts_cleanup(ts_answer_deinit) struct ts_answer answer = { 0 };
 	struct ts_error *err = NULL;
 	for (size_t i = first; i < end && !err; i += TS_PREFETCH_COUNT)
-		err = write_batch(answering, answering->query->first + i,
+		err = write_batch(query, query->first + i,
 				  end - i < TS_PREFETCH_COUNT ? end - i : TS_PREFETCH_COUNT,
 				  &answer, &json);
 	return err;
@@ -285,14 +279,14 @@ static struct ts_error *write_slice(void *context, size_t first, size_t end, str
 static struct ts_error *write_detailed_slice(void *context, size_t first, size_t end,
 					     struct ts_buffer *out)
 {
-	const struct lookup *lookup = ((const struct answering *)context)->lookup;
-	const struct query *query = ((const struct answering *)context)->query;
+	const struct query *query = context;
+	const struct lookup *lookup = query->lookup;
 	ts_cleanup(ts_symbolizer_deinit) struct ts_symbolizer symbolizer = {
 		&lookup->shape, query->module.binary.index, .out = out
 	};
 	for (size_t i = query->first + first; i < query->first + end; i++) {
 		struct ts_link_address address;
-		struct ts_error *err = locate(lookup, query, i, &address);
+		struct ts_error *err = locate(query, i, &address);
 		if (err || (err = ts_symbolizer_reply(&symbolizer, lookup->lists.addresses.data[i],
 						      address.value, !address.reason)))
 			return err;
@@ -300,12 +294,11 @@ static struct ts_error *write_detailed_slice(void *context, size_t first, size_t
 	return NULL;
 }
 
-static struct ts_error *write_answers(const struct lookup *lookup, const struct query *query)
+static struct ts_error *write_answers(const struct lookup *lookup, struct query *query)
 {
 	bool is_plain = !lookup->as_text || ts_symbolizer_is_plain(&lookup->shape);
 	return ts_write_slices(&lookup->reply->out, query->end - query->first,
-			       is_plain ? write_slice : write_detailed_slice,
-			       &(struct answering){ lookup, query });
+			       is_plain ? write_slice : write_detailed_slice, query);
 }
 
 static struct ts_error *write_json(struct lookup *lookup)

@@ -60,20 +60,16 @@ static struct ts_error *count_call(void *context, const struct ts_timed_call *ca
 	if (call->ticks > figures[TS_FIGURE_MAX])
 		figures[TS_FIGURE_MAX] = call->ticks;
 	struct ts_error *err = ts_add_ticks(&figures[TS_FIGURE_TOTAL], call->ticks);
-	return err ? err : ts_add_ticks(&figures[TS_FIGURE_SELF], call->self_ticks);
+	if (err || (err = ts_add_ticks(&figures[TS_FIGURE_SELF], call->self_ticks)) ||
+	    !measuring->guest)
+		return err;
+	return measuring->guest->exit(measuring->guest_context, call);
 }
 
 static struct ts_error *show_entry(void *context, const struct ts_timed_call *call)
 {
 	const struct measuring *measuring = context;
 	return measuring->guest->enter(measuring->guest_context, call);
-}
-
-static struct ts_error *count_and_show_exit(void *context, const struct ts_timed_call *call)
-{
-	const struct measuring *measuring = context;
-	struct ts_error *err = count_call(context, call);
-	return err ? err : measuring->guest->exit(measuring->guest_context, call);
 }
 
 static struct ts_error *rank_call(void *context, const struct ts_timed_call *call)
@@ -129,16 +125,14 @@ struct ts_error *ts_timed_measure(const struct ts_timed_source *source, const ui
 		is_bucketed ? calloc(count + 1, BUCKETS * sizeof(*buckets)) : NULL;
 	if (!latencies || !ranks || (is_bucketed && !buckets))
 		return &ts_enomem;
-	static const struct ts_timed_visitor alone = { .exit = count_call };
-	static const struct ts_timed_visitor shared = { .enter = show_entry,
-							.exit = count_and_show_exit };
+	const struct ts_timed_visitor counting = { .enter = guest ? show_entry : NULL,
+						   .exit = count_call };
 	for (size_t i = 0; !groups && i < count; i++) {
 		latencies[i].name = source->functions[i].function.demangled;
 		latencies[i].id = source->log->functions.data[i].id;
 	}
 	struct measuring measuring = { groups, latencies, ranks, buckets, guest, guest_context };
-	struct ts_error *err =
-		ts_timed_walk(source->trace, source->cut, guest ? &shared : &alone, &measuring);
+	struct ts_error *err = ts_timed_walk(source->trace, source->cut, &counting, &measuring);
 	if (!err && !(err = find_percentiles(source, &measuring, count)))
 		*ret = ts_steal(latencies);
 	return err;

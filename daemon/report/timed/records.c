@@ -12,28 +12,21 @@ struct record_writer {
 	bool has_records;
 };
 
-struct syntax {
-	ts_snippet_renderer *render_function, *render_thread;
-	struct ts_timed_visitor visitor;
-};
-
-static void writer_deinit(struct record_writer *writer)
-{
-	ts_snippets_deinit(&writer->functions);
-	ts_snippets_deinit(&writer->threads);
-}
-
 static struct ts_error *write_records(struct record_writer *writer,
 				      const struct ts_timed_source *source,
-				      const struct syntax *syntax)
+				      ts_snippet_renderer *render_function,
+				      ts_snippet_renderer *render_thread,
+				      struct ts_timed_visitor visitor)
 {
 	struct ts_error *err;
-	if ((err = ts_snippets_init(&writer->functions, source, source->log->functions.size,
-				    syntax->render_function)) ||
-	    (err = ts_snippets_init(&writer->threads, source, source->log->threads.size,
-				    syntax->render_thread)))
-		return err;
-	return ts_timed_walk(source->trace, source->cut, &syntax->visitor, writer);
+	if (!(err = ts_snippets_init(&writer->functions, source, source->log->functions.size,
+				     render_function)) &&
+	    !(err = ts_snippets_init(&writer->threads, source, source->log->threads.size,
+				     render_thread)))
+		err = ts_timed_walk(source->trace, source->cut, &visitor, writer);
+	ts_snippets_deinit(&writer->functions);
+	ts_snippets_deinit(&writer->threads);
+	return err;
 }
 
 /* Of a valid character of @p length bytes. */
@@ -135,9 +128,6 @@ static struct ts_error *write_yaml_record(void *context, const struct ts_timed_r
 struct ts_error *ts_write_records_yaml(const struct ts_report *report)
 {
 	const struct ts_timed_source *source = &report->input->timed;
-	static const struct syntax syntax = { render_yaml_function,
-					      render_yaml_thread,
-					      { .record = write_yaml_record } };
 	const struct ts_timed_trace *log = source->log;
 	/* The YAML form has one version, and llvm-xray refuses any other number. */
 	ts_buffer_format(&report->out->buffer,
@@ -146,8 +136,10 @@ struct ts_error *ts_write_records_yaml(const struct ts_report *report)
 			 "  cycle-frequency: %" PRIu64 "\nrecords:",
 			 log->type, log->constant_tsc ? "true" : "false",
 			 log->nonstop_tsc ? "true" : "false", source->ticks_per_second);
-	ts_cleanup(writer_deinit) struct record_writer writer = { .out = report->out };
-	struct ts_error *err = write_records(&writer, source, &syntax);
+	struct record_writer writer = { .out = report->out };
+	struct ts_error *err =
+		write_records(&writer, source, render_yaml_function, render_yaml_thread,
+			      (struct ts_timed_visitor){ .record = write_yaml_record });
 	ts_buffer_string(&report->out->buffer, writer.has_records ? "\n...\n" : " []\n...\n");
 	return err ? err : ts_buffer_check(&report->out->buffer);
 }
@@ -202,9 +194,6 @@ struct ts_error *ts_write_records_json(const struct ts_report *report)
 {
 	const struct ts_timed_source *source = &report->input->timed;
 	struct ts_json *json = report->json;
-	static const struct syntax syntax = { render_json_function,
-					      render_json_thread,
-					      { .record = write_json_record } };
 	const struct ts_timed_trace *log = source->log;
 	ts_json_begin_object(json, "header");
 	ts_json_number(json, "version", log->version);
@@ -214,8 +203,10 @@ struct ts_error *ts_write_records_json(const struct ts_report *report)
 	ts_json_number(json, "ticks_per_second", source->ticks_per_second);
 	ts_json_end_object(json);
 	ts_json_begin_array(json, "records");
-	ts_cleanup(writer_deinit) struct record_writer writer = { .out = report->out };
-	struct ts_error *err = write_records(&writer, source, &syntax);
+	struct record_writer writer = { .out = report->out };
+	struct ts_error *err =
+		write_records(&writer, source, render_json_function, render_json_thread,
+			      (struct ts_timed_visitor){ .record = write_json_record });
 	ts_json_end_array(json);
 	return err;
 }
