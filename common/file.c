@@ -1,7 +1,6 @@
 #include "common/file.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <sys/stat.h>
 
 #include "common/cancel.h"

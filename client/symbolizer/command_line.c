@@ -1,6 +1,5 @@
 #include "client/symbolizer/command_line.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 

@@ -6,7 +6,6 @@
 
 #include "common/clock.h"
 #include "common/lock.h"
-#include "common/text.h"
 
 /* How long a connection past the limit has to show a token. When too many wait, the oldest of the
  * address that has most is closed. */

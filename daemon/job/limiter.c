@@ -2,8 +2,6 @@
 
 #include <sys/queue.h>
 
-#include "common/text.h"
-
 static const struct {
 	const char *noun, *flag;
 } resources[TS_RESOURCE_COUNT] = {

@@ -1,5 +1,7 @@
 #include "daemon/report/order/formats.h"
 
+#include "common/scan.h"
+
 struct order_writer {
 	enum ts_order_format format;
 	const struct ts_functions *functions;
@@ -87,15 +89,6 @@ static bool has_cold_part(const struct ts_functions *functions, const struct ts_
 	       !ts_name_range_is_empty(ts_functions_with_stem(functions, &key));
 }
 
-/* Clang gives these no sections of their own, even with -ffunction-sections. */
-static bool initializes_globals(struct ts_text name)
-{
-	for (const char *const *prefix = ts_initializer_prefixes; *prefix; prefix++)
-		if (ts_text_starts_with(name, ts_text_of(*prefix)))
-			return true;
-	return false;
-}
-
 /* A linked binary does not say which prefix the compiler chose, so each is listed. */
 static void write_sections(struct order_writer *writer, const struct ts_function_name *name)
 {
@@ -112,7 +105,8 @@ static void write_sections(struct order_writer *writer, const struct ts_function
 	/* If the function has a cold part, that is what lies in this section. */
 	if (!has_cold_part(writer->functions, name))
 		write_section(writer, ".text.unlikely.", linkage);
-	if (initializes_globals(linkage))
+	/* Clang gives initializers no sections of their own, even with -ffunction-sections. */
+	if (ts_text_any(linkage, ts_text_starts_with, ts_initializer_prefixes))
 		write_section(writer, ".text.startup", TS_TEXT(""));
 }
 

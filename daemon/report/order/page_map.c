@@ -1,5 +1,7 @@
 #include "daemon/report/order/page_map.h"
 
+#include <sys/param.h>
+
 struct cell {
 	uint64_t pages, bytes, functions;
 	uint64_t largest_share; /* In bytes. */
@@ -14,11 +16,6 @@ struct map {
 	uint64_t next_page, next_byte; /* All before them are counted. */
 };
 
-static uint64_t least(uint64_t a, uint64_t b)
-{
-	return a < b ? a : b;
-}
-
 /* Functions come by rising address. One that lies inside another counts with that. */
 static void place(struct map *map, uint32_t function, uint64_t address)
 {
@@ -27,12 +24,12 @@ static void place(struct map *map, uint32_t function, uint64_t address)
 	while (start <= last) {
 		uint64_t page = start / map->page_size;
 		uint64_t number = (page - map->first_page) / map->pages_per_cell;
-		uint64_t end_page = least(map->first_page + ((number + 1) * map->pages_per_cell),
-					  (last / map->page_size) + 1);
-		uint64_t bytes = least((end_page * map->page_size) - 1, last) - start + 1;
+		uint64_t end_page = MIN(map->first_page + ((number + 1) * map->pages_per_cell),
+					(last / map->page_size) + 1);
+		uint64_t bytes = MIN((end_page * map->page_size) - 1, last) - start + 1;
 		/* Padding can take the new layout past the old one's end. */
-		struct cell *cell = &map->cells[least(number, map->cell_count - 1)];
-		cell->pages += end_page - (page > map->next_page ? page : map->next_page);
+		struct cell *cell = &map->cells[MIN(number, map->cell_count - 1)];
+		cell->pages += end_page - MAX(page, map->next_page);
 		cell->bytes += bytes;
 		cell->functions++;
 		if (bytes > cell->largest_share) {
