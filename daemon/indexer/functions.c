@@ -28,8 +28,9 @@ static bool has_plain_name(const struct ts_scope *function, const struct ts_bina
 }
 
 /* Of `symbol` and its aliases, the function's own. */
-static struct ts_match own_symbol(struct ts_unit_indexer *indexer, const struct ts_scope *function,
-				  const struct ts_binary_symbol *symbol)
+static struct ts_twin_match own_symbol(struct ts_unit_indexer *indexer,
+				       const struct ts_scope *function,
+				       const struct ts_binary_symbol *symbol)
 {
 	const struct ts_symbols *symbols = indexer->context->symbols;
 	struct ts_text class_name = { 0 };
@@ -157,7 +158,7 @@ bool ts_unit_open_call(struct ts_unit_indexer *indexer, const struct ts_dwarf_en
 /* With the lines of the `sequence` at that position, or if TS_NOT_FOUND with the first at each
  * address. `match` is for the symbol there, if that has aliases. */
 static struct ts_fragment encode_part(struct ts_unit_indexer *indexer, struct ts_span part,
-				      const struct ts_scope *function, struct ts_match match,
+				      const struct ts_scope *function, struct ts_twin_match match,
 				      uint32_t sequence)
 {
 	struct ts_span own = part;
@@ -202,7 +203,8 @@ static uint64_t mismatch_of_first_lines(const struct ts_unit_indexer *indexer, s
 
 /* gold keeps the symbol of the first twin, so the entry that suits the first lines is its own. */
 static void challenge(struct ts_unit_indexer *indexer, struct ts_best_match *best,
-		      struct ts_span part, const struct ts_scope *function, struct ts_match match)
+		      struct ts_span part, const struct ts_scope *function,
+		      struct ts_twin_match match)
 {
 	struct ts_fragment *fragment = &indexer->fragments.data[best->fragment];
 	if (match.symbol && match.symbol->elf.name.data != fragment->function.data)
@@ -260,7 +262,7 @@ static bool add_part(struct ts_unit_indexer *indexer, struct ts_span part,
 	/* If the index will use this name, demangle it now, while all threads are at work. */
 	if (!symbol)
 		ts_builder_name(indexer->encoder.writer, function->info.name);
-	struct ts_match match = { 0 };
+	struct ts_twin_match match = { 0 };
 	if (symbol && symbol->next_alias)
 		match = own_symbol(indexer, function, symbol);
 	bool may_have_rivals =

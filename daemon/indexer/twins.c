@@ -144,7 +144,7 @@ static bool are_one_function(const struct ts_binary_symbol *a, const struct ts_b
 }
 
 /* The symbols of one function mostly follow one another. If they do not, the count is too high. */
-static void add_match(struct ts_match *match, const struct ts_binary_symbol *symbol,
+static void add_match(struct ts_twin_match *match, const struct ts_binary_symbol *symbol,
 		      const struct ts_binary_symbol **previous)
 {
 	match->count += !match->symbol || (!are_one_function(symbol, match->symbol) &&
@@ -154,23 +154,23 @@ static void add_match(struct ts_match *match, const struct ts_binary_symbol *sym
 	*previous = symbol;
 }
 
-struct ts_match ts_twins_match(const struct ts_symbols *symbols,
-			       const struct ts_binary_symbol *symbol, struct ts_text class_name,
-			       struct ts_text name)
+struct ts_twin_match ts_twins_match(const struct ts_symbols *symbols,
+				    const struct ts_binary_symbol *symbol,
+				    struct ts_text class_name, struct ts_text name)
 {
-	struct ts_match match = { 0 };
+	struct ts_twin_match match = { 0 };
 	if (!name.size)
 		return match;
 	const struct ts_binary_symbol *alias, *previous = NULL;
 	for (alias = symbol; alias && !class_name.size; alias = next_alias(symbols, alias, symbol))
 		if (spells(alias->elf.name, name))
-			return (struct ts_match){ alias, 1 };
+			return (struct ts_twin_match){ alias, 1 };
 	size_t best = 1;
 	for (alias = symbol; alias; alias = next_alias(symbols, alias, symbol)) {
 		size_t score = match_score(alias->elf.name, class_name, name);
 		if (score > best) {
 			best = score;
-			match = (struct ts_match){ 0 };
+			match = (struct ts_twin_match){ 0 };
 		}
 		if (score == best)
 			add_match(&match, alias, &previous);
@@ -193,7 +193,7 @@ void ts_twins_note_lines(const struct ts_symbols *symbols, const struct ts_binar
 static uint32_t count_functions(const struct ts_symbols *symbols,
 				const struct ts_binary_symbol *symbol)
 {
-	struct ts_match all = { 0 };
+	struct ts_twin_match all = { 0 };
 	bool is_mangled = false;
 	for (const struct ts_binary_symbol *alias = symbol, *previous = NULL; alias;
 	     alias = next_alias(symbols, alias, symbol)) {

@@ -9,7 +9,7 @@
 /** The last step of ts_symbols_place(). After it, any thread may call the others. */
 ts_must_check struct ts_error *ts_twins_prepare(struct ts_symbols *symbols);
 
-struct ts_match {
+struct ts_twin_match {
 	const struct ts_binary_symbol *symbol; /* Of several, the first in the table. Or NULL. */
 	uint32_t count;			       /* Of the functions that match equally well. */
 };
@@ -17,9 +17,9 @@ struct ts_match {
 /** Of @p symbol and its aliases, the one for the function that DWARF calls @p name. If that is a
  * plain name, several may match, such as overloads. @p class_name, which may be empty, then tells
  * methods apart. */
-struct ts_match ts_twins_match(const struct ts_symbols *symbols,
-			       const struct ts_binary_symbol *symbol, struct ts_text class_name,
-			       struct ts_text name);
+struct ts_twin_match ts_twins_match(const struct ts_symbols *symbols,
+				    const struct ts_binary_symbol *symbol,
+				    struct ts_text class_name, struct ts_text name);
 
 /** Note a line sequence that starts at @p symbol, as ts_symbols_find() gives it. */
 void ts_twins_note_lines(const struct ts_symbols *symbols, const struct ts_binary_symbol *symbol,
