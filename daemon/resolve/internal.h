@@ -5,6 +5,7 @@
 
 #include "common/lru.h"
 #include "daemon/resolve/indexer.h"
+#include "daemon/resolve/memory_cache.h"
 #include "daemon/resolve/resolver.h"
 
 struct ts_resolver {
@@ -14,7 +15,7 @@ struct ts_resolver {
 	struct ts_indexer indexer;
 	atomic_uint_fast64_t index_hits, index_misses;
 	struct ts_tasks *tasks;
-	struct ts_memory_cache *memory;
+	struct ts_memory_cache memory;
 	struct ts_symbol_paths *symbol_paths;
 	struct ts_debuginfod *debuginfod;
 	struct ts_lru plans;

@@ -27,16 +27,6 @@ struct cached_index {
 	_Atomic int64_t touched_at;
 };
 
-struct ts_memory_cache {
-	struct ts_store *store;
-	struct ts_lru indexes;
-	uint64_t limit;
-	atomic_uint_fast64_t bytes; /* The images count them, as their blocks come and go. */
-	/* One thread at a time makes room, so that no two make the same. */
-	pthread_mutex_t trim_lock;
-	int64_t no_shedding_before;
-};
-
 static void destroy(struct ts_lru_entry *base)
 {
 	struct cached_index *entry = (struct cached_index *)base;
@@ -196,28 +186,9 @@ static uint64_t headroom(uint64_t limit)
 	return quarter < MAX_HEADROOM ? quarter : MAX_HEADROOM;
 }
 
-struct ts_error *ts_memory_cache_create(struct ts_store *store, uint64_t limit,
-					struct ts_memory_cache **ret)
+void ts_memory_cache_init(struct ts_memory_cache *cache, struct ts_store *store, uint64_t limit)
 {
-	struct ts_memory_cache *cache = calloc(1, sizeof(*cache));
-	if (!cache)
-		return &ts_enomem;
-	cache->store = store;
-	cache->limit = limit - headroom(limit);
-	pthread_mutex_init(&cache->trim_lock, NULL);
-	*ret = cache;
-	return NULL;
-}
-
-void ts_memory_cache_destroy(struct ts_memory_cache *cache)
-{
-	if (!cache)
-		return;
-	ts_lru_deinit(&cache->indexes);
-	free(cache);
-}
-
-uint64_t ts_memory_cache_bytes(const struct ts_memory_cache *cache)
-{
-	return cache->bytes;
+	*cache = (struct ts_memory_cache){ .store = store,
+					   .limit = limit - headroom(limit),
+					   .trim_lock = PTHREAD_MUTEX_INITIALIZER };
 }

@@ -5,20 +5,26 @@
 #ifndef TS_MEMORY_CACHE_H
 #define TS_MEMORY_CACHE_H
 
+#include "common/lru.h"
 #include "daemon/index/index.h"
 #include "daemon/store/indexes.h"
 
-struct ts_memory_cache;
+struct ts_memory_cache {
+	struct ts_store *store;
+	struct ts_lru indexes; /* The owner ends the cache with ts_lru_deinit() of this. */
+	uint64_t limit;
+	atomic_uint_fast64_t bytes; /* The images count them, as their blocks come and go. */
+	/* One thread at a time makes room, so that no two make the same. */
+	pthread_mutex_t trim_lock;
+	int64_t no_shedding_before;
+};
 
 struct ts_loaded_index {
 	struct ts_index *index;
 	struct ts_stored_index *stored;
 };
 
-ts_must_check struct ts_error *ts_memory_cache_create(struct ts_store *store, uint64_t limit,
-						      struct ts_memory_cache **ret);
-/** Accepts NULL. */
-void ts_memory_cache_destroy(struct ts_memory_cache *cache);
+void ts_memory_cache_init(struct ts_memory_cache *cache, struct ts_store *store, uint64_t limit);
 
 /** Hold the index with that key. Sets @p ret to NULL if none is stored. An index that turns out to
  * be damaged, now or at a later read, leaves the store. */
@@ -27,7 +33,5 @@ ts_must_check struct ts_error *ts_memory_cache_acquire(struct ts_memory_cache *c
 						       struct ts_loaded_index **ret);
 /** Accepts NULL. */
 void ts_loaded_index_release(struct ts_loaded_index *loaded);
-
-uint64_t ts_memory_cache_bytes(const struct ts_memory_cache *cache);
 
 #endif

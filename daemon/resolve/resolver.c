@@ -8,7 +8,6 @@
 #include "daemon/resolve/debuginfod.h"
 #include "daemon/resolve/internal.h"
 #include "daemon/resolve/matching.h"
-#include "daemon/resolve/memory_cache.h"
 #include "daemon/resolve/plan_cache.h"
 #include "daemon/resolve/symbol_paths.h"
 #include "daemon/resolve/tasks.h"
@@ -38,11 +37,11 @@ struct ts_error *ts_resolver_create(struct ts_store *store,
 						 .max_running = settings->max_indexers,
 						 .stop_fd = resolver->stop_fd,
 						 .allows_unconfined = settings->allows_unconfined };
+	ts_memory_cache_init(&resolver->memory, store, settings->memory_limit);
 	struct ts_error *err =
 		resolver->stop_fd < 0 ? ts_error_errno(errno, "cannot create an event") : NULL;
 	if (err || (err = ts_indexer_init(&resolver->indexer)) ||
 	    (err = ts_tasks_create(resolver, settings->max_index_queue, &resolver->tasks)) ||
-	    (err = ts_memory_cache_create(store, settings->memory_limit, &resolver->memory)) ||
 	    (err = ts_symbol_paths_create(&settings->symbol_paths, &resolver->symbol_paths)) ||
 	    (err = ts_debuginfod_create(settings, resolver->stop_fd, &resolver->debuginfod))) {
 		ts_resolver_destroy(resolver);
@@ -66,7 +65,7 @@ void ts_resolver_destroy(struct ts_resolver *resolver)
 	ts_lru_deinit(&resolver->plans);
 	ts_debuginfod_destroy(resolver->debuginfod);
 	ts_symbol_paths_destroy(resolver->symbol_paths);
-	ts_memory_cache_destroy(resolver->memory);
+	ts_lru_deinit(&resolver->memory.indexes);
 	ts_indexer_deinit(&resolver->indexer);
 	ts_closep(&resolver->stop_fd);
 	free(resolver);
@@ -170,7 +169,7 @@ static struct ts_error *load_index(struct ts_resolver *resolver, const char *spa
 				       "name the program instead",
 				       plan->named->info->kind_name);
 	struct ts_error *err =
-		ts_memory_cache_acquire(resolver->memory, &plan->key, &binary->loaded);
+		ts_memory_cache_acquire(&resolver->memory, &plan->key, &binary->loaded);
 	if (err && err->code == TS_ERROR_DAMAGED)
 		ts_log_error(ts_steal(err));
 	resolver->index_hits += binary->loaded != NULL;
@@ -180,7 +179,7 @@ static struct ts_error *load_index(struct ts_resolver *resolver, const char *spa
 	if ((err = ts_tasks_await(resolver->tasks, space, plan->key.text, &indexing,
 				  ts_plan_retain(plan), deadline)))
 		return err;
-	return ts_memory_cache_acquire(resolver->memory, &plan->key, &binary->loaded);
+	return ts_memory_cache_acquire(&resolver->memory, &plan->key, &binary->loaded);
 }
 
 /* Files that have crashed the indexer give way to others with their build-id. */
@@ -229,7 +228,7 @@ void ts_binary_close(struct ts_binary *binary)
 
 struct ts_resolver_usage ts_resolver_usage(struct ts_resolver *resolver)
 {
-	return (struct ts_resolver_usage){ .memory_bytes = ts_memory_cache_bytes(resolver->memory),
+	return (struct ts_resolver_usage){ .memory_bytes = resolver->memory.bytes,
 					   .memory_limit = resolver->settings->memory_limit,
 					   .index_runs = resolver->indexer.index_runs,
 					   .index_failures = resolver->indexer.index_failures,
