@@ -78,9 +78,8 @@ struct use {
 	struct ts_digest digest;
 };
 
-static struct ts_error *record_use(struct ts_store *store, const void *argument, size_t size)
+static struct ts_error *record_use(struct ts_store *store, const void *argument)
 {
-	(void)size;
 	const struct use *use = argument;
 	struct ts_session session = ts_session_begin(store->local, TS_SESSION_WRITE);
 	ts_execute(&session,

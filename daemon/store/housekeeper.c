@@ -32,19 +32,14 @@ struct ts_housekeeper {
 	bool stopping;
 };
 
-enum work {
-	WORK_CHORE,
-	WORK_TIDY,
-	WORK_STOP
-};
-
-static enum work wait_for_work(struct ts_housekeeper *housekeeper, struct chore **chore_ret)
+/* False once it is to stop. Without a chore, it is time to tidy. */
+static bool wait_for_work(struct ts_housekeeper *housekeeper, struct chore **chore_ret)
 {
 	TS_HOLD(&housekeeper->lock);
 	for (;;) {
 		if (!housekeeper->stopping && ts_now() >= housekeeper->tidy_at) {
 			housekeeper->tidy_at = INT64_MAX;
-			return WORK_TIDY;
+			return true;
 		}
 		struct chore *chore = housekeeper->first;
 		if (chore) {
@@ -52,10 +47,10 @@ static enum work wait_for_work(struct ts_housekeeper *housekeeper, struct chore 
 				housekeeper->last = &housekeeper->first;
 			housekeeper->queued_bytes -= sizeof(*chore) + chore->size;
 			*chore_ret = chore;
-			return WORK_CHORE;
+			return true;
 		}
 		if (housekeeper->stopping)
-			return WORK_STOP;
+			return false;
 		struct timespec until = ts_timespec(housekeeper->tidy_at);
 		pthread_cond_clockwait(&housekeeper->changed, &housekeeper->lock, CLOCK_MONOTONIC,
 				       &until);
@@ -66,10 +61,9 @@ static void *keep_house(void *argument)
 {
 	struct ts_housekeeper *housekeeper = argument;
 	struct ts_store *store = housekeeper->store;
-	struct chore *chore;
-	for (enum work work; (work = wait_for_work(housekeeper, &chore)) != WORK_STOP;) {
-		if (work == WORK_CHORE) {
-			ts_log_error(chore->function(store, chore->argument, chore->size));
+	for (struct chore *chore = NULL; wait_for_work(housekeeper, &chore); chore = NULL) {
+		if (chore) {
+			ts_log_error(chore->function(store, chore->argument));
 			free(chore);
 			ts_housekeeper_note_write(housekeeper);
 		} else {

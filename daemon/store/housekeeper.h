@@ -16,8 +16,7 @@ ts_must_check struct ts_error *ts_housekeeper_create(struct ts_store *store, ts_
 /** Finishes the chores that are queued. Accepts NULL. */
 void ts_housekeeper_destroy(struct ts_housekeeper *housekeeper);
 
-typedef struct ts_error *ts_chore_function(struct ts_store *store, const void *argument,
-					   size_t size);
+typedef struct ts_error *ts_chore_function(struct ts_store *store, const void *argument);
 
 /** Call @p function later with a copy of @p argument. A chore is dropped when the queue is full,
  * so only the speed of later requests may depend on it. */

@@ -213,9 +213,8 @@ void ts_stored_index_unpin(struct ts_stored_index *index)
 	index->pins--;
 }
 
-static struct ts_error *record_use(struct ts_store *store, const void *argument, size_t size)
+static struct ts_error *record_use(struct ts_store *store, const void *argument)
 {
-	(void)size;
 	struct ts_session session = ts_session_begin(store->cache, TS_SESSION_WRITE);
 	ts_execute(&session, "UPDATE indexes SET used_at = ? WHERE generation = ?",
 		   ts_sql_int(ts_local_time()), ts_sql_int(*(const int64_t *)argument));

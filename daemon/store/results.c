@@ -7,17 +7,17 @@
 /* A chore's argument. The result's bytes follow the generations. */
 struct new_result {
 	struct ts_digest key;
-	size_t generation_count;
+	size_t generation_count, size;
 	uint64_t generations[];
 };
 
 TS_DEFINE_CLEANUP(ZSTD_CCtx *, ZSTD_freeCCtx)
 
-static struct ts_error *insert_result(struct ts_store *store, const void *argument, size_t size)
+static struct ts_error *insert_result(struct ts_store *store, const void *argument)
 {
 	const struct new_result *result = argument;
 	const char *bytes = (const char *)(result->generations + result->generation_count);
-	size -= bytes - (const char *)argument;
+	size_t size = result->size;
 
 	ts_cleanup(ZSTD_freeCCtxp) ZSTD_CCtx *compressor = ZSTD_createCCtx();
 	ts_cleanup_free char *frame = malloc(ZSTD_compressBound(size));
@@ -47,7 +47,7 @@ void ts_results_add(struct ts_store *store, const struct ts_digest *key,
 		    const struct ts_u64_vector *generations, struct ts_text result)
 {
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer argument = { 0 };
-	struct new_result head = { *key, generations->size };
+	struct new_result head = { *key, generations->size, result.size };
 	ts_buffer_append(&argument, &head, sizeof(head));
 	ts_buffer_append(&argument, generations->data, generations->size * sizeof(uint64_t));
 	ts_buffer_text(&argument, result);
@@ -56,9 +56,8 @@ void ts_results_add(struct ts_store *store, const struct ts_digest *key,
 				     argument.size);
 }
 
-static struct ts_error *record_use(struct ts_store *store, const void *argument, size_t size)
+static struct ts_error *record_use(struct ts_store *store, const void *argument)
 {
-	(void)size;
 	struct ts_session session = ts_session_begin(store->cache, TS_SESSION_WRITE);
 	ts_execute(&session, "UPDATE results SET used_at = ? WHERE key = ?",
 		   ts_sql_int(ts_local_time()), ts_sql_text(argument));

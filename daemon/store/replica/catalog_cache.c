@@ -16,8 +16,7 @@ enum {
 };
 
 /* Removes the state folder's own row of a digest, in the space that follows its zero byte. */
-static struct ts_error *drop_row(struct ts_store *store, const void *argument,
-				 __attribute__((unused)) size_t size)
+static struct ts_error *drop_row(struct ts_store *store, const void *argument)
 {
 	const char *digest = argument, *space = digest + strlen(digest) + 1;
 	bool found;
