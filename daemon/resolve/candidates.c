@@ -158,9 +158,9 @@ struct ts_error *ts_candidates_find(struct ts_store *store, const char *space, c
 bool ts_candidates_conflict(const struct ts_file_vector *candidates, const struct ts_digest *digest,
 			    const struct ts_file_info *info)
 {
-	ts_vector_for_each (file, candidates)
-		if (strcmp((*file)->digest.text, digest->text) == 0)
-			return (*file)->conflicting;
+	const struct ts_file *same = ts_files_find(candidates, digest->text);
+	if (same)
+		return same->conflicting;
 	ts_vector_for_each (file, candidates)
 		if (!(*file)->conflicting && ts_info_conflicts((*file)->info, info))
 			return true;

@@ -101,8 +101,8 @@ static bool file_under_key(struct path_listing *listing, struct ts_text key,
 			   struct path_entry *entry)
 {
 	struct ts_u32_vector *last = &listing->last_with_key;
-	if ((entry->key = ts_string_set_add(&listing->keys, key)) == TS_NOT_FOUND ||
-	    (entry->key == last->size && !ts_u32_vector_append(last, TS_NOT_FOUND)))
+	entry->key = ts_string_set_add(&listing->keys, key);
+	if (!ts_u32_vector_ensure(last, entry->key, TS_NOT_FOUND))
 		return false;
 	entry->previous_with_key = last->data[entry->key];
 	last->data[entry->key] = listing->entries.size;

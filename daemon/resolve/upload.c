@@ -31,14 +31,6 @@ static bool is_rival(const struct ts_file *stored, const struct ts_file_info *in
 		ts_info_rank(stored->info) == ts_info_rank(info));
 }
 
-static bool is_candidate(const struct ts_file_vector *candidates, const struct ts_digest *digest)
-{
-	ts_vector_for_each (file, candidates)
-		if (strcmp((*file)->digest.text, digest->text) == 0)
-			return true;
-	return false;
-}
-
 /* Removes the keys with which it would take a stored file's place, and warns of that. A companion
  * for a trusted binary is refused. */
 static struct ts_error *restrict_keys(struct ts_store *store, const struct ts_upload *upload,
@@ -57,11 +49,10 @@ static struct ts_error *restrict_keys(struct ts_store *store, const struct ts_up
 	bool has_rival = false;
 	ts_vector_for_each (file, &candidates)
 		has_rival |= is_rival(*file, info);
-	if (err || !has_rival || is_candidate(&candidates, digest))
+	if (err || !has_rival || ts_files_find(&candidates, digest->text))
 		return err;
 	ts_string_set_deinit(keys);
-	*keys = (struct ts_string_set){ 0 };
-	if (owner && !is_candidate(&candidates, &owner->named->digest))
+	if (owner && !ts_files_find(&candidates, owner->named->digest.text))
 		return ts_keys_add(keys, "companion-of", owner->named->digest.text) ? NULL
 										    : &ts_enomem;
 	ts_warn(upload->warnings,

@@ -7,6 +7,7 @@
 
 #include "common/decoder.h"
 #include "common/file.h"
+#include "common/scan.h"
 
 enum {
 	MAX_FILE_SIZE = 1 << 20
@@ -66,8 +67,7 @@ static struct ts_error *read_setting(const char *line, struct ts_s3_credentials 
 	size_t length = strcspn(line, "=:");
 	struct ts_text name = ts_text_trim((struct ts_text){ line, length });
 	for (size_t i = 0; line[length] && i < TS_ARRAY_SIZE(fields); i++)
-		if (name.size == strlen(fields[i].name) &&
-		    strncasecmp(name.data, fields[i].name, name.size) == 0)
+		if (ts_text_is_word(name, fields[i].name))
 			return set_field(credentials, &fields[i],
 					 ts_text_trim(ts_text_of(line + length + 1)));
 	return NULL;

@@ -1,4 +1,5 @@
 /* Lists, reads, writes and deletes whole objects. */
+#include "common/scan.h"
 #include "daemon/s3/request.h"
 
 enum {
@@ -34,11 +35,10 @@ const char *ts_s3_listed_key(const json_t *page, const json_t *entry, struct ts_
 
 const char *ts_s3_name_of(const struct ts_s3 *s3, const char *key, const char *prefix)
 {
-	struct ts_text outer = ts_text_of(s3->address.prefix), text = ts_text_of(key);
-	if (!key || !ts_text_starts_with(text, outer) ||
-	    !ts_text_starts_with(ts_text_skip(text, outer.size), ts_text_of(prefix)))
-		return NULL;
-	return key + outer.size;
+	struct ts_text name = ts_text_of(key);
+	bool fits = ts_scan(&name, ts_text_of(s3->address.prefix)) &&
+		    ts_text_starts_with(name, ts_text_of(prefix));
+	return fits ? name.data : NULL;
 }
 
 static struct ts_error *add_object(const struct ts_s3 *s3, struct ts_s3_listing *listing,
@@ -81,8 +81,8 @@ struct ts_error *ts_s3_list_page(struct ts_s3 *s3, struct ts_s3_listing *listing
 	ts_query_add(&request.query, "list-type", "2");
 	ts_s3_query_add_name(s3, &request.query, "prefix", listing->prefix);
 	struct ts_error *err = ts_s3_perform(s3, &request);
-	if (err)
-		err->code = err->code == TS_ERROR_NOT_FOUND ? TS_ERROR_UNAVAILABLE : err->code;
+	if (err && err->code == TS_ERROR_NOT_FOUND)
+		err->code = TS_ERROR_UNAVAILABLE;
 	const json_t *entries = json_object_get(request.document, "Contents");
 	for (size_t i = 0; !err && i < json_array_size(entries); i++)
 		err = add_object(s3, listing, request.document, json_array_get(entries, i));

@@ -11,6 +11,7 @@
 #include "common/file.h"
 #include "common/log.h"
 #include "common/random.h"
+#include "common/scan.h"
 #include "daemon/s3/signature.h"
 #include "daemon/s3/xml.h"
 
@@ -127,12 +128,11 @@ static size_t receive(char *bytes, size_t size, size_t count, void *context)
 static size_t receive_header(char *bytes, size_t size, size_t count, void *context)
 {
 	struct ts_s3_request *request = context;
-	struct ts_text line = { bytes, size * count }, name = TS_TEXT("ETag:");
-	if (line.size > name.size && strncasecmp(bytes, name.data, name.size) == 0) {
-		struct ts_text value = ts_text_trim(ts_text_skip(line, name.size));
-		snprintf(request->etag, sizeof(request->etag), "%.*s", TS_TEXT_ARGS(value));
-	}
-	return line.size;
+	struct ts_text line = { bytes, size * count };
+	if (ts_text_is_word(ts_scan_field(&line, ':'), "ETag"))
+		snprintf(request->etag, sizeof(request->etag), "%.*s",
+			 TS_TEXT_ARGS(ts_text_trim(line)));
+	return size * count;
 }
 
 static bool is_called_off(const struct s3_exchange *exchange)
@@ -185,13 +185,6 @@ static void set_options(struct s3_exchange *exchange)
 	curl_easy_setopt(curl, CURLOPT_SEEKDATA, exchange);
 }
 
-static bool is_one_of(const char *code, const char *const *codes)
-{
-	while (*codes && strcmp(code, *codes) != 0)
-		codes++;
-	return *codes;
-}
-
 /* Only the code is passed on: the store's own message may quote the credentials. */
 static enum verdict classify_error(const struct ts_s3_request *request, long status,
 				   const json_t *error, struct ts_error **ret)
@@ -207,7 +200,7 @@ static enum verdict classify_error(const struct ts_s3_request *request, long sta
 	const char *code = ts_json_member(error, "Code");
 	if (!code)
 		code = "and no code";
-	if (is_one_of(code, absent)) {
+	if (ts_text_any(ts_text_of(code), ts_text_equal, absent)) {
 		*ret = ts_error_format(TS_ERROR_NOT_FOUND, "the object store says %s", code);
 		return SERVED;
 	}
@@ -219,7 +212,7 @@ static enum verdict classify_error(const struct ts_s3_request *request, long sta
 		return REFUSED;
 	}
 	bool may_pass = status >= 500 || status / 100 == 2 || status == 408 || status == 429 ||
-			is_one_of(code, passing);
+			ts_text_any(ts_text_of(code), ts_text_equal, passing);
 	*ret = ts_error_format(TS_ERROR_UNAVAILABLE, "the object store replies %ld %.40s; %s",
 			       status, code,
 			       may_pass ? "try again"

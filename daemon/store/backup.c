@@ -228,7 +228,6 @@ static struct ts_error *keep_earlier_rows(struct copy *copy)
 			copy->path, copy->source.path);
 	if (copy->prunes) {
 		ts_missing_rows_deinit(&copy->missing);
-		copy->missing = (struct ts_missing_rows){ 0 };
 		return NULL;
 	}
 	if (theirs.has_data && !ours.has_data)

@@ -108,8 +108,7 @@ static struct ts_error *list_stale(struct ts_store *store, const struct goal *go
 	row = ts_query(&session, "SELECT id, used_at FROM results ORDER BY used_at LIMIT ?",
 		       ts_sql_int(BATCH_SIZE));
 	collect(&session, row, RESULT, victims);
-	if (victims->size)
-		qsort(victims->data, victims->size, sizeof(*victims->data), compare_use);
+	ts_vector_sort(victims, compare_use);
 	/* Beyond this, victims that were not listed may be older. */
 	if (victims->size > BATCH_SIZE)
 		victims->size = BATCH_SIZE;

@@ -15,3 +15,11 @@ void ts_files_deinit(struct ts_file_vector *files)
 		ts_file_destroy(*file);
 	ts_file_vector_deinit(files);
 }
+
+const struct ts_file *ts_files_find(const struct ts_file_vector *files, const char *digest)
+{
+	ts_vector_for_each (file, files)
+		if (strcmp((*file)->digest.text, digest) == 0)
+			return *file;
+	return NULL;
+}

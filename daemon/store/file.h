@@ -30,5 +30,7 @@ TS_DEFINE_CLEANUP(struct ts_file *, ts_file_destroy)
 /** Owns its files. */
 TS_DEFINE_VECTOR(ts_file_vector, struct ts_file *)
 void ts_files_deinit(struct ts_file_vector *files);
+/** The first with @p digest, or NULL. */
+const struct ts_file *ts_files_find(const struct ts_file_vector *files, const char *digest);
 
 #endif

@@ -91,8 +91,7 @@ bool ts_is_pinned(struct ts_store *store, const char *digest)
 	TS_HOLD(&store->ledger.lock);
 	for (const struct ts_pin *pin = LIST_FIRST(&store->ledger.pins); pin;
 	     pin = LIST_NEXT(pin, siblings))
-		ts_vector_for_each (file, pin->files)
-			if (strcmp((*file)->digest.text, digest) == 0)
-				return true;
+		if (ts_files_find(pin->files, digest))
+			return true;
 	return false;
 }

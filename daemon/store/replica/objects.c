@@ -391,7 +391,6 @@ static struct ts_error *collect(struct ts_replica *replica, const char *state)
 					 .are_abandoned = strcmp(state, "abandoned") == 0 };
 	struct ts_error *err = NULL;
 	for (size_t count = DELETIONS_AT_ONCE; count == DELETIONS_AT_ONCE && !err;) {
-		collection.names = (struct ts_string_set){ 0 };
 		struct ts_session session = ts_session_begin(replica->database, TS_SESSION_READ);
 		ts_session_fail(&session, ts_replica_require_servers(replica));
 		ts_collect_texts(&session,

@@ -2,6 +2,7 @@
  * database every file would seem to be missing, and with another bucket lost. */
 #include <inttypes.h>
 
+#include "common/scan.h"
 #include "daemon/store/replica/internal.h"
 
 #define FORMAT_NAME "format"
@@ -65,13 +66,13 @@ struct ts_error *ts_format_read(struct ts_replica *replica, enum ts_s3_retries r
 	if (err)
 		return ts_error_unless(err, TS_ERROR_NOT_FOUND);
 	struct ts_text rest = ts_buffer_view(&body), first = ts_text_next_line(&rest),
-		       second = ts_text_next_line(&rest), label = TS_TEXT("store ");
+		       second = ts_text_next_line(&rest);
 	enum ts_bucket_format format = TS_FORMAT_1;
 	while (format < TS_FORMAT_UNKNOWN && !ts_text_equal(first, ts_text_of(first_lines[format])))
 		format++;
 	uint64_t id = 0;
-	if (format != TS_FORMAT_1 && (!ts_text_starts_with(second, label) ||
-				      !ts_parse_decimal(ts_text_skip(second, label.size), &id)))
+	if (format != TS_FORMAT_1 &&
+	    (!ts_scan(&second, TS_TEXT("store ")) || !ts_parse_decimal(second, &id)))
 		format = TS_FORMAT_UNKNOWN;
 	replica->bucket_id = (int64_t)id;
 	replica->format = format;
