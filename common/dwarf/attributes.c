@@ -295,7 +295,7 @@ bool ts_dwarf_follow(struct ts_dwarf_reader *reader, const struct ts_dwarf_attri
 static void find_strings(struct ts_dwarf_reader *reader, const struct ts_dwarf_unit *unit,
 			 struct unit_cache *cache)
 {
-	struct ts_dwarf_attributes root;
+	struct ts_dwarf_attributes root = { 0 };
 	cache->has_strings = true;
 	cache->string_offset_size = unit->encoding.offset_size;
 	if (!ts_dwarf_read_root(reader, unit, &root)) {

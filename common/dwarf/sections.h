@@ -47,7 +47,7 @@ struct ts_section_packing {
 		TS_PACKING_NONE = 0,
 		TS_PACKING_ZLIB = 1, /* These two are the values of ELFCOMPRESS_*. */
 		TS_PACKING_ZSTD = 2,
-		TS_PACKING_UNKNOWN,
+		TS_PACKING_UNKNOWN = 3,
 	} method;
 	uint64_t size; /* Once inflated, by the section's own word. */
 	struct ts_cursor payload;
