@@ -8,6 +8,7 @@
 #include "common/decoder.h"
 #include "common/digest.h"
 #include "common/log.h"
+#include "common/scan.h"
 #include "daemon/http/secret_file.h"
 
 enum {
@@ -26,25 +27,13 @@ static const struct role {
 	{ "admin", true, true },
 };
 
-struct ts_secret_digest ts_secret_digest(struct ts_text secret)
+bool ts_secret_digest_equal(const struct ts_digest *a, const struct ts_digest *b)
 {
-	struct sha256_ctx state;
-	struct ts_secret_digest digest;
-	sha256_init(&state);
-	if (secret.size)
-		sha256_update(&state, secret.size, (const uint8_t *)secret.data);
-	TS_NETTLE_DIGEST(sha256_digest, &state, sizeof(digest.bytes), digest.bytes);
-	explicit_bzero(&state, sizeof(state));
-	return digest;
-}
-
-bool ts_secret_digest_equal(const struct ts_secret_digest *a, const struct ts_secret_digest *b)
-{
-	return memeql_sec(a->bytes, b->bytes, sizeof(a->bytes));
+	return memeql_sec(a->text, b->text, sizeof(a->text));
 }
 
 const struct ts_token *ts_tokens_find(const struct ts_tokens *tokens,
-				      const struct ts_secret_digest *digest)
+				      const struct ts_digest *digest)
 {
 	const struct ts_token *found = NULL;
 	ts_vector_for_each (token, tokens)
@@ -73,8 +62,7 @@ void ts_tokens_intersect(struct ts_tokens *tokens, const struct ts_tokens *other
 static const struct role *find_role(struct ts_text word)
 {
 	for (const struct role *role = roles; role < roles + TS_ARRAY_SIZE(roles); role++)
-		if (word.size == strlen(role->name) &&
-		    strncasecmp(word.data, role->name, word.size) == 0)
+		if (ts_text_is_word(word, role->name))
 			return role;
 	return NULL;
 }
@@ -90,10 +78,7 @@ static bool is_name(struct ts_text word)
 
 static bool is_secret(struct ts_text word)
 {
-	for (size_t i = 0; i < word.size; i++)
-		if (!isgraph((unsigned char)word.data[i]))
-			return false;
-	return word.size <= MAX_SECRET_SIZE;
+	return ts_scan_all(&word, isgraph).size <= MAX_SECRET_SIZE && !word.size;
 }
 
 /* A name may have several secrets, so that one can be replaced without a gap. */
@@ -131,8 +116,7 @@ static struct ts_error *parse_line(struct ts_text line, uint64_t number, struct 
 			"rand -hex 32`";
 	if (fault)
 		return ts_error_at_line(TS_ERROR_BAD_OPTION, number, "%s", fault);
-
-	struct ts_token token = { ts_secret_digest(secret),
+	struct ts_token token = { ts_digest_of(secret),
 				  { .is_admin = role->is_admin, .publishes = role->publishes } };
 	struct ts_caller *caller = &token.caller;
 	snprintf(caller->name, sizeof(caller->name), "token:%.*s", TS_TEXT_ARGS(name));
