@@ -28,6 +28,9 @@ enum ts_perf_record_type {
 	TS_PERF_COMPRESSED2 = 83,
 };
 
+/** In the `misc` of TS_PERF_MMAP2: a build-id takes the place of the device and the inode. */
+#define TS_PERF_MMAP_HAS_BUILD_ID (1 << 14)
+
 struct ts_perf_extent {
 	uint64_t offset, size;
 };

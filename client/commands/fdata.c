@@ -1,5 +1,6 @@
 #include "client/command.h"
 #include "client/files/companion_paths.h"
+#include "client/files/perf_files.h"
 #include "client/jobs/binary_job.h"
 #include "client/jobs/order.h"
 #include "client/jobs/samples.h"
@@ -25,7 +26,7 @@ static struct ts_error *run(struct ts_client *client)
 	if (stat(arguments->operands[0], &status) == 0 && S_ISDIR(status.st_mode))
 		return ts_order_run(client, "/v1/fdata", "text", NULL); /* Of perf's --threads. */
 	bool is_profile = false;
-	struct ts_error *err = ts_local_file_open_input(arguments->operands[0], &input);
+	struct ts_error *err = ts_open_trace_input(arguments->operands[0], &input);
 	if (!err && !(err = ts_is_profile(client, &input, &is_profile)) && is_profile)
 		return ts_order_run(client, "/v1/fdata", "text", &input);
 	return err ? err

@@ -285,15 +285,27 @@ struct ts_error *ts_binary_await_index(struct ts_client *client, const char *id,
 	return ts_response_blame(response, err, path);
 }
 
-struct ts_error *ts_binary_send_indexed(struct ts_client *client, const char *path,
-					struct ts_digest *ret)
+static struct ts_error *send_indexed(struct ts_client *client, const char *path, unsigned flags,
+				     struct ts_digest *ret)
 {
 	ts_cleanup(ts_sent_binary_deinit) struct ts_sent_binary binary = { 0 };
 	ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
-	struct ts_error *err = ts_binary_send(client, path, TS_SEND_SYMBOL_MAP, &binary);
+	struct ts_error *err = ts_binary_send(client, path, flags, &binary);
 	if (!err)
 		err = ts_binary_await_index(client, binary.digest.text, path, &response);
 	if (!err)
 		*ret = binary.digest;
 	return err;
+}
+
+struct ts_error *ts_binary_send_indexed(struct ts_client *client, const char *path,
+					struct ts_digest *ret)
+{
+	return send_indexed(client, path, 0, ret);
+}
+
+struct ts_error *ts_symbol_map_send_indexed(struct ts_client *client, const char *path,
+					    struct ts_digest *ret)
+{
+	return send_indexed(client, path, TS_SEND_SYMBOL_MAP, ret);
 }

@@ -52,6 +52,10 @@ ts_must_check struct ts_error *ts_binary_await_index(struct ts_client *client, c
 ts_must_check struct ts_error *ts_binary_send_indexed(struct ts_client *client, const char *path,
 						      struct ts_digest *ret);
 
+/** The same for a symbol map. Other text can look like one, so the caller must know what it is. */
+ts_must_check struct ts_error *ts_symbol_map_send_indexed(struct ts_client *client,
+							  const char *path, struct ts_digest *ret);
+
 /** Whether @p err is the fault of one file, so that the work on others can go on. */
 bool ts_error_is_about_a_file(const struct ts_error *err);
 

@@ -208,10 +208,11 @@ static const struct ts_local_trace *trace_of(const struct local_binder *binder,
 }
 
 static struct ts_error *bind_to(struct local_binder *binder, const struct ts_module_match *module,
-				const char *path)
+				const char *path, bool is_map)
 {
 	struct ts_digest digest;
-	struct ts_error *err = ts_binary_send_indexed(binder->client, path, &digest);
+	struct ts_error *err = (is_map ? ts_symbol_map_send_indexed
+				       : ts_binary_send_indexed)(binder->client, path, &digest);
 	if (err)
 		return err;
 	const char *key =
@@ -221,26 +222,10 @@ static struct ts_error *bind_to(struct local_binder *binder, const struct ts_mod
 		       : NULL;
 }
 
-/* Without a build-id to check, a guess must be safe: under --sysroot an absolute path is never the
- * host's, and a file of the same base name is not enough. */
-static void guess_paths(const struct local_binder *binder, const struct ts_module_match *module,
-			struct ts_path_list *list)
+static void guess_by_build_id(const struct local_binder *binder,
+			      const struct ts_module_match *module, struct ts_path_list *list)
 {
 	const char *name = module->name;
-	const char *sysroot = ts_arguments_get(&binder->client->arguments, "sysroot", NULL);
-	bool is_absolute = name[0] == '/';
-	if (!is_absolute || !sysroot || module->build_id)
-		ts_path_list_add(list, "%s", name);
-	ts_cleanup_free char *in_root = sysroot ? ts_path_in_root(sysroot, name) : NULL;
-	if (in_root)
-		ts_path_list_add(list, "%s", in_root);
-	const struct ts_local_file *trace = &trace_of(binder, module)->file;
-	ts_cleanup_free char *folder =
-		trace->is_copy || binder->client->is_drop_in ? NULL : ts_path_folder(trace->name);
-	if (folder && !is_absolute)
-		ts_path_list_add(list, "%s/%s", folder, name);
-	if (folder && module->build_id)
-		ts_path_list_add(list, "%s/%s", folder, ts_path_base(name));
 	if (!binder->matcher.is_log || !module->build_id)
 		return;
 	/* A program has unwind tables that its debug file lacks; the kernel's has all that it
@@ -255,6 +240,33 @@ static void guess_paths(const struct local_binder *binder, const struct ts_modul
 	ts_companion_paths_deinit(&paths);
 	if (is_kernel)
 		ts_guess_in_perf_cache(module->build_id, list);
+}
+
+/* Without a build-id to check, a guess must be safe: under --sysroot an absolute path is never the
+ * host's, and a file of the same base name is not enough. */
+static void guess_paths(const struct local_binder *binder, const struct ts_module_match *module,
+			struct ts_path_list *list)
+{
+	const char *name = module->name;
+	const char *sysroot = ts_arguments_get(&binder->client->arguments, "sysroot", NULL);
+	bool is_absolute = name[0] == '/';
+	if (binder->is_profile && strcmp(name, TS_KERNEL_MODULE) == 0) {
+		guess_by_build_id(binder, module, list);
+		return;
+	}
+	if (!is_absolute || !sysroot || module->build_id)
+		ts_path_list_add(list, "%s", name);
+	ts_cleanup_free char *in_root = sysroot ? ts_path_in_root(sysroot, name) : NULL;
+	if (in_root)
+		ts_path_list_add(list, "%s", in_root);
+	const struct ts_local_file *trace = &trace_of(binder, module)->file;
+	ts_cleanup_free char *folder =
+		trace->is_copy || binder->client->is_drop_in ? NULL : ts_path_folder(trace->name);
+	if (folder && !is_absolute)
+		ts_path_list_add(list, "%s/%s", folder, name);
+	if (folder && module->build_id)
+		ts_path_list_add(list, "%s/%s", folder, ts_path_base(name));
+	guess_by_build_id(binder, module, list);
 }
 
 /* The server gives the names, and must not be able to ask for any file that it likes. */
@@ -287,6 +299,28 @@ static const char *prefer_exe(struct local_binder *binder, const char *path, con
 	return path;
 }
 
+/* A trace must not be able to have any text file sent that it names. */
+static bool may_be_map(const struct local_binder *binder, const struct ts_module_match *module)
+{
+	return binder->is_profile && (strcmp(module->name, TS_KERNEL_MODULE) == 0 ||
+				      (ts_is_jit_map_path(module->name) &&
+				       ts_is_perf_recording(&trace_of(binder, module)->file)));
+}
+
+static struct ts_error *check_against_recording(const struct local_binder *binder,
+						const struct ts_module_match *module,
+						const char *path)
+{
+	const struct ts_local_file *recording = &trace_of(binder, module)->file;
+	if (!ts_is_perf_recording(recording))
+		return NULL;
+	if (ts_is_jit_map_path(module->name))
+		return ts_check_jit_map(recording, path, strcmp(path, module->name) != 0);
+	return strcmp(path, module->name) == 0
+		       ? ts_check_not_replaced(recording, path, module->build_id != NULL)
+		       : NULL;
+}
+
 /* Returns the first telling reason if no guess serves, and TS_ERROR_NOT_FOUND for want of one. */
 static struct ts_error *bind_to_first(struct local_binder *binder,
 				      const struct ts_module_match *module,
@@ -301,7 +335,9 @@ static struct ts_error *bind_to_first(struct local_binder *binder,
 		if (!err && (err = check_named_in(trace_of(binder, module), module->name)))
 			return ts_steal(err);
 		if (!err && !(err = check_build(module, &found, is_map)) &&
-		    !(err = bind_to(binder, module, prefer_exe(binder, path, found.text))))
+		    !(err = check_against_recording(binder, module, path)) &&
+		    !(err = bind_to(binder, module, prefer_exe(binder, path, found.text),
+				    is_map && may_be_map(binder, module))))
 			return NULL;
 		if (!ts_error_is_about_a_file(err))
 			return ts_steal(err);
@@ -377,7 +413,7 @@ static struct ts_error *bind_module(struct local_binder *binder,
 	if (err)
 		return err;
 	if (!(err = check_build(module, &found, is_map)))
-		return bind_to(binder, module, path);
+		return bind_to(binder, module, path, is_map && binder->is_profile);
 	if (!binder->matcher.is_log)
 		return ts_error_prefix(err, "%s", path);
 	/* A log is still worth reading, and the daemon may have the right build. */

@@ -5,17 +5,22 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <link.h>
+#include <linux/fs.h>
 #include <stdio.h>
 #include <sys/auxv.h>
+#include <sys/ioctl.h>
 #include <sys/sendfile.h>
 #include <sys/sysinfo.h>
+#include <sys/sysmacros.h>
 #include <sys/utsname.h>
 #include <time.h>
 
 #include "client/path.h"
+#include "common/clock.h"
 #include "common/elf_identity.h"
 #include "common/file.h"
 #include "common/perf_file.h"
+#include "common/scan.h"
 #include "common/symbol_map.h"
 #include "common/tar.h"
 
@@ -177,6 +182,12 @@ static struct ts_error *compare_piped_feature(void *context, struct ts_perf_reco
 	return record->type == TS_PERF_SAMPLE ? end_search() : NULL;
 }
 
+static bool is_since_boot(const struct stat *status)
+{
+	struct sysinfo system;
+	return sysinfo(&system) == 0 && status->st_mtime >= time(NULL) - system.uptime;
+}
+
 /* For want of a build-id: it is from this host and release, and no older than the last boot. */
 static bool is_of_this_boot(const struct ts_local_file *file)
 {
@@ -185,9 +196,7 @@ static bool is_of_this_boot(const struct ts_local_file *file)
 	ts_cleanup_error struct ts_error *err =
 		ts_perf_file_init(&recording, file->fd, file->status.st_size);
 	struct host host = { .matches = 0 };
-	struct sysinfo system;
-	if (err || uname(&host.running) < 0 || sysinfo(&system) < 0 ||
-	    file->status.st_mtime < time(NULL) - system.uptime)
+	if (err || uname(&host.running) < 0 || !is_since_boot(&file->status))
 		return false;
 	struct ts_cursor feature;
 	for (unsigned number = FEATURE_HOST; number <= FEATURE_RELEASE && !err; number++)
@@ -214,4 +223,110 @@ struct ts_error *ts_copy_from_kernel(const struct ts_local_file *recording, cons
 	}
 	ts_cleanup_close int fd = open("/proc/kallsyms", O_RDONLY | O_CLOEXEC);
 	return fd < 0 ? NULL : ts_local_file_copy(fd, "/proc/kallsyms", TS_TEXT(""), ret);
+}
+
+bool ts_is_jit_map_path(const char *path)
+{
+	struct ts_text rest = ts_text_of(path);
+	return ts_scan(&rest, TS_TEXT(TS_JIT_MAP_PREFIX)) && ts_scan_all(&rest, isdigit).size &&
+	       ts_text_equal(rest, TS_TEXT(".map"));
+}
+
+struct ts_error *ts_check_jit_map(const struct ts_local_file *recording, const char *path,
+				  bool is_in_sysroot)
+{
+	struct stat status;
+	const char *fault = NULL;
+	if (lstat(path, &status) < 0 || !S_ISREG(status.st_mode))
+		fault = "it is a link";
+	else if (is_in_sysroot)
+		return NULL;
+	else if (status.st_uid && status.st_uid != geteuid() &&
+		 status.st_uid != recording->status.st_uid)
+		fault = "it belongs to another user";
+	else if (!is_since_boot(&status) || !is_of_this_boot(recording))
+		fault = "it and the recording may not be from one boot of this machine";
+	return fault ? ts_error_format(
+			       TS_ERROR_MISMATCH,
+			       "the map is not used, since %s; if it is right, give it with -e",
+			       fault)
+		     : NULL;
+}
+
+struct inode_search {
+	const struct ts_local_file *file;
+	unsigned generation; /* 0 if the file system has none. An inode's number is used again. */
+	bool is_replaced;
+};
+
+static struct ts_error *compare_inode(void *context, struct ts_perf_record *record)
+{
+	struct inode_search *search = context;
+	const struct stat *status = &search->file->status;
+	struct ts_cursor *body = &record->body;
+	if (record->type != TS_PERF_MMAP2)
+		return NULL;
+	ts_cursor_seek(body, MMAP_PATH_OFFSET);
+	uint32_t major = ts_cursor_u32(body), minor = ts_cursor_u32(body);
+	uint64_t inode = ts_cursor_u64(body), generation = ts_cursor_u64(body);
+	ts_cursor_seek(body, MMAP2_PATH_OFFSET);
+	if (!ts_text_equal(ts_cursor_string(body), ts_text_of(search->file->name)))
+		return NULL;
+	search->is_replaced = !(record->misc & TS_PERF_MMAP_HAS_BUILD_ID) &&
+			      makedev(major, minor) == status->st_dev &&
+			      (inode != status->st_ino || (generation && search->generation &&
+							   generation != search->generation));
+	return search->is_replaced ? NULL : end_search();
+}
+
+/* Whether the recording maps the file's path, and only ever other inodes of its file system. */
+static bool maps_other_inode(const struct ts_local_file *recording,
+			     const struct ts_local_file *file)
+{
+	ts_cleanup(ts_perf_file_deinit) struct ts_perf_file records;
+	long generation = 0;
+	if (ioctl(file->fd, FS_IOC_GETVERSION, &generation) < 0)
+		generation = 0;
+	struct inode_search search = { file, .generation = generation };
+	ts_cleanup_error struct ts_error *err =
+		ts_perf_file_init(&records, recording->fd, recording->status.st_size);
+	if (!err)
+		err = ts_perf_file_walk(&records, compare_inode, &search, NULL);
+	return search.is_replaced;
+}
+
+static int64_t nanoseconds_of(int64_t seconds, int64_t nanoseconds)
+{
+	return (seconds * TS_SECOND) + nanoseconds;
+}
+
+struct ts_error *ts_check_not_replaced(const struct ts_local_file *recording, const char *path,
+				       bool has_build_id)
+{
+	ts_cleanup(ts_local_file_close) struct ts_local_file file = { 0 };
+	struct statx birth;
+	struct ts_error *err = ts_local_file_open(path, &file);
+	if (err)
+		return err;
+	if (!has_build_id && (ts_is_newer(&file.status, &recording->status) ||
+			      (maps_other_inode(recording, &file) && is_of_this_boot(recording))))
+		return ts_error_format(
+			TS_ERROR_MISMATCH,
+			"the file has been replaced since it ran, and the recording has no "
+			"build-id; give the build that ran with -e");
+	if (!has_build_id || recording->is_copy ||
+	    statx(recording->fd, "", AT_EMPTY_PATH, STATX_BTIME, &birth) < 0 ||
+	    !(birth.stx_mask & STATX_BTIME))
+		return NULL;
+	const struct timespec change = file.status.st_ctim, end = recording->status.st_mtim;
+	const int64_t changed = nanoseconds_of(change.tv_sec, change.tv_nsec);
+	if (changed < nanoseconds_of(birth.stx_btime.tv_sec, birth.stx_btime.tv_nsec) ||
+	    changed > nanoseconds_of(end.tv_sec, end.tv_nsec) ||
+	    !maps_other_inode(recording, &file))
+		return NULL;
+	return ts_error_format(
+		TS_ERROR_BAD_OPTION,
+		"%s was replaced while perf ran, so the recording has the build-id of "
+		"its successor; record with --buildid-mmap, or use --exclude-module",
+		path);
 }

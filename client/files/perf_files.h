@@ -17,6 +17,17 @@ ts_must_check struct ts_error *ts_open_trace_input(const char *path, struct ts_l
 ts_must_check struct ts_error *ts_perf_recording_maps(const struct ts_local_file *file,
 						      const char *name, bool *ret);
 
+bool ts_is_jit_map_path(const char *path);
+/** Anyone may have left a map in /tmp, and its name only gives a pid. So it must be of this boot,
+ * as the recording must, unless it @p is_in_sysroot. */
+ts_must_check struct ts_error *ts_check_jit_map(const struct ts_local_file *recording,
+						const char *path, bool is_in_sysroot);
+/** TS_ERROR_MISMATCH if the file at @p path has taken the place of the one that was mapped. If that
+ * happened while perf ran, and it @p has_build_id from perf, the recording itself is wrong, which
+ * is TS_ERROR_BAD_OPTION. */
+ts_must_check struct ts_error *ts_check_not_replaced(const struct ts_local_file *recording,
+						     const char *path, bool has_build_id);
+
 /** Add the places where perf keeps a copy of what it has sampled. */
 void ts_guess_in_perf_cache(const char *build_id, struct ts_path_list *list);
 

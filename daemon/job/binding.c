@@ -252,7 +252,7 @@ static struct ts_error *find_base(const struct ts_trace_module *module, struct t
 	if (module->locations == TS_LOCATION_RELATIVE)
 		return find_start_of_text(index, &opened->addressing.base);
 	struct ts_placement placement = module->placement;
-	if (!placement.end || ts_index_info(index)->has_program)
+	if (!placement.end || ts_index_info(index)->has_program || ts_module_is_symbol_map(opened))
 		return NULL;
 	uint64_t start;
 	bool found;

@@ -250,7 +250,8 @@ static const char *verification_of(const struct ts_trace_module *module,
 	static const char *const names[] = { [TS_UNVERIFIED] = "unverified",
 					     [TS_VERIFIED] = "verified",
 					     [TS_MISMATCH] = "mismatch" };
-	bool has_ids = module->build_id && !ts_module_is_symbol_map(&binding->module);
+	bool has_ids = module->build_id && binding->verification != TS_MISMATCH &&
+		       !ts_module_is_symbol_map(&binding->module);
 	return has_ids && binding->module.binary.index ? "build_id" : names[binding->verification];
 }
 

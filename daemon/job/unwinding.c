@@ -154,8 +154,9 @@ static struct ts_error *refute_builds(const struct ts_trace_job *job,
 	*any_ret = false;
 	for (uint32_t i = 0; i < input->trace->modules.size && !err; i++) {
 		const uint64_t count = tallies[i].ends[TS_UNWIND_CONTRADICTION];
-		if (input->trace->modules.data[i].build_id || !ts_bound_index(input, i) ||
-		    count < MIN_CONTRADICTIONS ||
+		const struct ts_trace_module *module = &input->trace->modules.data[i];
+		if ((module->build_id && !module->is_build_id_presumed) ||
+		    !ts_bound_index(input, i) || count < MIN_CONTRADICTIONS ||
 		    100 * count <= MAX_CONTRADICTED_PERCENT * tallies[i].stacks)
 			continue;
 		struct ts_conclusion conclusion = { .mismatch = ts_mismatch(

@@ -73,6 +73,9 @@ struct ts_placement {
 struct ts_trace_module {
 	char *name;
 	char *build_id; /* NULL if the trace does not say. */
+	/** It was read from the module's path after the run, when that may have held another build.
+	 */
+	bool is_build_id_presumed;
 	/** The trace says that each of its addresses is the start of a function. */
 	bool has_only_entries;
 	enum ts_location_kind locations;

@@ -10,6 +10,15 @@ enum {
 	MAX_WALKS = 256,
 };
 
+/* libdw allocates by the highest register that a table names. The sandbox limits that too. */
+// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): ASan's name.
+const char *__asan_default_options(void);
+const char *__asan_default_options(void)
+{
+	return "allocator_may_return_null=1:max_allocation_size_mb=32";
+}
+// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+
 static void check(struct ts_text output, size_t size)
 {
 	struct ts_unwound_stack stack;

@@ -195,7 +195,7 @@ def test_another_build_without_build_ids_is_refused(folded, tmp_path, data):
     built = build_workload(tmp_path)
     record(data, built.program, flags=(*FAULTS, *DWARF, "-z"))
     build_workload(tmp_path, "-O0")
-    result = folded(data)
+    result = folded("-e", built.program, data)
     assert "not the build that was traced" in result.stderr
     in_program = {stack: n for stack, n in stacks_of(result.stdout).items() if "(app)" in stack}
     assert in_program["[cut];?? (app)"] >= 80
@@ -209,6 +209,54 @@ def test_a_file_that_was_replaced_gets_no_name_of_its_successor(app, folded, tmp
     result = folded(data)
     assert touches(result.stdout) == TOUCHES
     assert "one of several files that had this path" in result.stderr
+
+
+@pytest.mark.parametrize("backdates", [False, True])
+def test_a_rebuild_is_not_taken_from_the_path(folded, tmp_path, data, backdates):
+    source = (SOURCE / "tests/cases/workload.c").read_text()
+    program = compile_program(tmp_path / "app", source)
+    record(data, program, flags=(*FAULTS, "-z"))
+    compile_program(tmp_path / "next", source, "-Dtouch=never_ran").rename(program)
+    if backdates:
+        os.utime(program, (1, 1))
+    result = folded(data)
+    assert "never_ran" not in result.stdout and "has been replaced since it ran" in result.stderr
+
+
+@pytest.mark.parametrize("graph", [(), ("-g",), DWARF], ids=["flat", "fp", "dwarf"])
+def test_the_build_id_of_a_successor_is_not_trusted(folded, shared_daemon, tmp_path, data, graph):
+    build_workload(tmp_path)
+    successor = compile_program(tmp_path / "next", (SOURCE / "tests/cases/workload.c").read_text())
+    shared_daemon.upload(successor)
+    record(data, "sh", "-c", f"cd {tmp_path}; ./app; rm app; cp next app", flags=FAULTS + graph)
+    assert "was replaced while perf ran" in folded(data, status=2).stderr
+    if graph:
+        reply = shared_daemon.post("/v1/symbolize", data, format="folded").ok()
+        assert any("app: the binary is not the build" in warning for warning in reply.warnings)
+        assert not re.search(r"\b(touch|poke|fresh|burn)\b", reply.text)
+
+
+def test_no_text_file_is_sent_because_a_trace_names_it(app, daemon, client, data, tmp_path, cleanup):
+    secret = tmp_path / "secret"
+    secret.write_text("2024 01 my pin\n2024 02 password\n")
+    client.run("symbolize", input=f"0x2024 ({secret})\n", status=None)
+    assert daemon.status()["binaries"] == 0
+    symbols = Path(record(data, app.program, "jit").strip())
+    cleanup.callback(symbols.unlink)
+
+    def refusal():
+        result = client.run("symbolize", "--format", "folded", *QUICK, data)
+        assert "JS:" not in result.stdout
+        return result.stderr
+    os.utime(symbols, (1, 1))
+    assert "may not be from one boot" in refusal()
+    os.utime(symbols)
+    os.chown(symbols, 65534, -1)
+    assert "belongs to another user" in refusal()
+    assert "JS:" in client.run("symbolize", "-e", symbols, *QUICK, data).stdout
+    shutil.move(symbols, secret)
+    symbols.symlink_to(secret)
+    assert "it is a link" in refusal()
 
 
 def test_a_jit_map_names_what_it_is_sure_of(app, folded, shared_daemon, data, cleanup):

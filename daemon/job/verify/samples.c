@@ -357,6 +357,7 @@ static struct ts_error *conclude_all(const struct ts_trace_job *job, struct veri
 			sum_link(verifier, &links->data[link], &sum);
 		if (verifier->code.err)
 			return ts_steal(verifier->code.err);
+		sum.gives_names &= !verifier->input->trace->modules.data[module].build_id;
 		struct ts_error *err = ts_conclude_or_warn(
 			job, verifier->input, module, decide(&verifier->evidence[module], &sum));
 		if (err)
@@ -365,12 +366,14 @@ static struct ts_error *conclude_all(const struct ts_trace_job *job, struct veri
 	return NULL;
 }
 
-/* Unwinding may have refuted it already. A symbol map has no code to compare. */
+/* Unwinding may have refuted it already, which is test enough for a presumed build-id. A symbol map
+ * has no code to compare. */
 static bool needs_verifying(const struct ts_job_trace *input, uint32_t number)
 {
 	const struct ts_trace_module *module = &input->trace->modules.data[number];
 	const struct ts_binding *binding = &input->bindings[number];
-	return !module->build_id && ts_bound_index(input, number) &&
+	bool is_in_doubt = module->is_build_id_presumed && !input->trace->is_unwound;
+	return (!module->build_id || is_in_doubt) && ts_bound_index(input, number) &&
 	       binding->verification != TS_MISMATCH && !ts_module_is_symbol_map(&binding->module);
 }
 

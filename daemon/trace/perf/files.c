@@ -165,6 +165,7 @@ struct ts_error *ts_perf_files_use(struct ts_perf_files *files, uint32_t number,
 	module->locations = locations[code->kind];
 	if (code->kind == TS_CODE_FILE)
 		module->placement = code->placement;
+	module->is_build_id_presumed = code->inode && module->build_id;
 	if (code->kind == TS_CODE_KERNEL)
 		module->base_symbol = strcmp(path.data, "_stext") == 0 ? "_stext" : "_text";
 	return NULL;

@@ -19,7 +19,6 @@ enum {
 	MISC_MMAP_DATA = 1 << 13,
 	MISC_COMM_EXEC = 1 << 13,
 	MISC_FORK_EXEC = 1 << 13, /* perf found the process running, and lists its mappings. */
-	MISC_MMAP_BUILD_ID = 1 << 14,
 	IDENTITY_SIZE = 24,
 	KSYMBOL_UNREGISTER = 1,
 };
@@ -133,7 +132,7 @@ static bool take_identity(struct ts_perf_record *record, struct ts_perf_code_key
 		return !(record->misc & MISC_MMAP_DATA);
 	struct ts_cursor identity = { ts_cursor_take(body, IDENTITY_SIZE), IDENTITY_SIZE,
 				      .big_endian = body->big_endian };
-	if (record->misc & MISC_MMAP_BUILD_ID) {
+	if (record->misc & TS_PERF_MMAP_HAS_BUILD_ID) {
 		key->build_id.size = ts_cursor_u8(&identity);
 		ts_cursor_take(&identity, 3);
 		key->build_id.data = (const char *)ts_cursor_take(&identity, key->build_id.size);
