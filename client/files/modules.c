@@ -26,6 +26,7 @@ struct local_binder {
 	struct ts_matcher matcher;
 	struct module_source_vector modules; /* Numbered as the matcher's are. */
 	struct ts_string_set names;	     /* Likewise. Not kept for a log. */
+	struct ts_perf_mappings mappings;
 	bool is_profile; /* It is matched as a log is, and its `names` have their build-ids. */
 };
 
@@ -53,6 +54,7 @@ static void binder_deinit(struct local_binder *binder)
 	ts_matcher_deinit(&binder->matcher);
 	module_source_vector_deinit(&binder->modules);
 	ts_string_set_deinit(&binder->names);
+	ts_perf_mappings_deinit(&binder->mappings);
 }
 
 bool ts_describes_log(const json_t *description)
@@ -270,13 +272,14 @@ static void guess_paths(const struct local_binder *binder, const struct ts_modul
 }
 
 /* The server gives the names, and must not be able to ask for any file that it likes. */
-static struct ts_error *check_named_in(const struct ts_local_trace *trace, const char *name)
+static struct ts_error *check_named_in(struct local_binder *binder,
+				       const struct ts_local_trace *trace, const char *name)
 {
 	bool is_named = trace->known_paths &&
 			ts_string_set_find(trace->known_paths, ts_text_of(name)) != TS_NOT_FOUND;
 	struct ts_error *err = NULL;
 	if (ts_is_perf_recording(&trace->file))
-		err = ts_perf_recording_maps(&trace->file, name, &is_named);
+		is_named = ts_perf_recording_maps(&binder->mappings, &trace->file, name);
 	else if (!trace->known_paths)
 		err = ts_file_has_path(&trace->file, name, &is_named);
 	if (err || is_named)
@@ -307,7 +310,7 @@ static bool may_be_map(const struct local_binder *binder, const struct ts_module
 				       ts_is_perf_recording(&trace_of(binder, module)->file)));
 }
 
-static struct ts_error *check_against_recording(const struct local_binder *binder,
+static struct ts_error *check_against_recording(struct local_binder *binder,
 						const struct ts_module_match *module,
 						const char *path)
 {
@@ -317,7 +320,8 @@ static struct ts_error *check_against_recording(const struct local_binder *binde
 	if (ts_is_jit_map_path(module->name))
 		return ts_check_jit_map(recording, path, strcmp(path, module->name) != 0);
 	return strcmp(path, module->name) == 0
-		       ? ts_check_not_replaced(recording, path, module->build_id != NULL)
+		       ? ts_check_not_replaced(&binder->mappings, recording, path,
+					       module->build_id != NULL)
 		       : NULL;
 }
 
@@ -332,7 +336,7 @@ static struct ts_error *bind_to_first(struct local_binder *binder,
 		struct ts_id found;
 		bool is_map;
 		ts_cleanup_error struct ts_error *err = read_build_id(path, &found, &is_map);
-		if (!err && (err = check_named_in(trace_of(binder, module), module->name)))
+		if (!err && (err = check_named_in(binder, trace_of(binder, module), module->name)))
 			return ts_steal(err);
 		if (!err && !(err = check_build(module, &found, is_map)) &&
 		    !(err = check_against_recording(binder, module, path)) &&

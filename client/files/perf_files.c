@@ -28,6 +28,8 @@ enum {
 	HEAD_SIZE = 8192,
 	MMAP_PATH_OFFSET = 32,
 	MMAP2_PATH_OFFSET = 64,
+	IDENTITY_SIZE = 3,
+	MAX_SHORT_WALKS = 16,
 	FEATURE_HOST = 3,
 	FEATURE_RELEASE = 4,
 	MAX_NOTES_SIZE = 64 << 10,
@@ -101,39 +103,88 @@ static struct ts_error *end_search(void)
 	return ts_error_format(TS_ERROR_CONFLICT, "the search is over");
 }
 
-struct search {
-	struct ts_text name;
-	bool is_found;
-};
-
-static struct ts_error *search_record(void *context, struct ts_perf_record *record)
+void ts_perf_mappings_deinit(struct ts_perf_mappings *mappings)
 {
-	struct search *search = context;
+	ts_string_set_deinit(&mappings->keys);
+	ts_buffer_deinit(&mappings->key);
+}
+
+/* A key is a path, and then the first few of its device, inode and generation. */
+static struct ts_text make_key(struct ts_buffer *key, struct ts_text path, const uint64_t *identity,
+			       size_t count)
+{
+	key->size = 0;
+	ts_buffer_text(key, path);
+	ts_buffer_char(key, '\0');
+	ts_buffer_append(key, identity, count * sizeof(*identity));
+	return ts_buffer_view(key);
+}
+
+static bool add_keys(struct ts_perf_mappings *mappings, struct ts_text path,
+		     const uint64_t *identity, size_t count)
+{
+	for (size_t i = 0; i <= count; i++)
+		if (ts_string_set_add(&mappings->keys,
+				      make_key(&mappings->key, path, identity, i)) == TS_NOT_FOUND)
+			return false;
+	return !mappings->key.failed;
+}
+
+static struct ts_error *collect_keys(void *context, struct ts_perf_record *record)
+{
+	struct ts_perf_mappings *mappings = context;
+	struct ts_cursor *body = &record->body;
 	if (record->type != TS_PERF_MMAP && record->type != TS_PERF_MMAP2)
 		return NULL;
 	char map[sizeof(TS_JIT_MAP_PREFIX) + 16];
-	snprintf(map, sizeof(map), TS_JIT_MAP_PREFIX "%" PRIu32 ".map",
-		 ts_cursor_u32(&record->body));
-	ts_cursor_seek(&record->body,
-		       record->type == TS_PERF_MMAP ? MMAP_PATH_OFFSET : MMAP2_PATH_OFFSET);
-	struct ts_text path = ts_cursor_string(&record->body);
+	snprintf(map, sizeof(map), TS_JIT_MAP_PREFIX "%" PRIu32 ".map", ts_cursor_u32(body));
+	ts_cursor_seek(body, MMAP_PATH_OFFSET);
+	uint64_t identity[IDENTITY_SIZE] = { 0 };
+	if (record->type == TS_PERF_MMAP2) {
+		uint32_t major = ts_cursor_u32(body), minor = ts_cursor_u32(body);
+		identity[0] = makedev(major, minor);
+		identity[1] = ts_cursor_u64(body);
+		identity[2] = ts_cursor_u64(body);
+		ts_cursor_seek(body, MMAP2_PATH_OFFSET);
+	}
+	bool has_inode = identity[1] && !(record->misc & TS_PERF_MMAP_HAS_BUILD_ID);
+	struct ts_text path = ts_cursor_string(body);
 	if (ts_text_starts_with(path, TS_TEXT(TS_KERNEL_MODULE)))
 		path = TS_TEXT(TS_KERNEL_MODULE);
-	search->is_found =
-		ts_text_equal(search->name, path) || ts_text_equal(search->name, ts_text_of(map));
-	return search->is_found ? end_search() : NULL;
+	if (!add_keys(mappings, ts_text_of(map), identity, 0) ||
+	    !add_keys(mappings, path, identity, has_inode ? IDENTITY_SIZE : 0))
+		return &ts_enomem;
+	bool is_found = ts_string_set_find(&mappings->keys, mappings->wanted) != TS_NOT_FOUND;
+	return is_found && mappings->walks <= MAX_SHORT_WALKS ? end_search() : NULL;
 }
 
-struct ts_error *ts_perf_recording_maps(const struct ts_local_file *file, const char *name,
-					bool *ret)
+/* Most files are mapped near the start, so the first few walks end once they have their answer. */
+static bool has_key(struct ts_perf_mappings *mappings, const struct ts_local_file *file,
+		    const char *path, const uint64_t *identity, size_t count)
 {
-	ts_cleanup(ts_perf_file_deinit) struct ts_perf_file recording;
-	struct search search = { .name = ts_text_of(name) };
-	struct ts_error *err = ts_perf_file_init(&recording, file->fd, file->status.st_size);
-	if (!err)
-		err = ts_perf_file_walk(&recording, search_record, &search, NULL);
-	*ret = search.is_found;
-	return search.is_found ? ts_error_unless(err, TS_ERROR_CONFLICT) : err;
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer key = { 0 };
+	if (mappings->file != file) {
+		ts_perf_mappings_deinit(mappings);
+		*mappings = (struct ts_perf_mappings){ .file = file };
+	}
+	mappings->wanted = make_key(&key, ts_text_of(path), identity, count);
+	if (!mappings->is_whole &&
+	    ts_string_set_find(&mappings->keys, mappings->wanted) == TS_NOT_FOUND) {
+		ts_cleanup(ts_perf_file_deinit) struct ts_perf_file recording;
+		ts_cleanup_error struct ts_error *err =
+			ts_perf_file_init(&recording, file->fd, file->status.st_size);
+		mappings->walks++;
+		if (!err)
+			err = ts_perf_file_walk(&recording, collect_keys, mappings, NULL);
+		mappings->is_whole = !err;
+	}
+	return ts_string_set_find(&mappings->keys, mappings->wanted) != TS_NOT_FOUND;
+}
+
+bool ts_perf_recording_maps(struct ts_perf_mappings *mappings, const struct ts_local_file *file,
+			    const char *name)
+{
+	return has_key(mappings, file, name, NULL, 0);
 }
 
 void ts_guess_in_perf_cache(const char *build_id, struct ts_path_list *list)
@@ -253,46 +304,20 @@ struct ts_error *ts_check_jit_map(const struct ts_local_file *recording, const c
 		     : NULL;
 }
 
-struct inode_search {
-	const struct ts_local_file *file;
-	unsigned generation; /* 0 if the file system has none. An inode's number is used again. */
-	bool is_replaced;
-};
-
-static struct ts_error *compare_inode(void *context, struct ts_perf_record *record)
-{
-	struct inode_search *search = context;
-	const struct stat *status = &search->file->status;
-	struct ts_cursor *body = &record->body;
-	if (record->type != TS_PERF_MMAP2)
-		return NULL;
-	ts_cursor_seek(body, MMAP_PATH_OFFSET);
-	uint32_t major = ts_cursor_u32(body), minor = ts_cursor_u32(body);
-	uint64_t inode = ts_cursor_u64(body), generation = ts_cursor_u64(body);
-	ts_cursor_seek(body, MMAP2_PATH_OFFSET);
-	if (!ts_text_equal(ts_cursor_string(body), ts_text_of(search->file->name)))
-		return NULL;
-	search->is_replaced = !(record->misc & TS_PERF_MMAP_HAS_BUILD_ID) &&
-			      makedev(major, minor) == status->st_dev &&
-			      (inode != status->st_ino || (generation && search->generation &&
-							   generation != search->generation));
-	return search->is_replaced ? NULL : end_search();
-}
-
-/* Whether the recording maps the file's path, and only ever other inodes of its file system. */
-static bool maps_other_inode(const struct ts_local_file *recording,
+/* Whether the recording maps the file's path, and only ever other inodes of its file system. Their
+ * numbers are used again, under another generation if both sides know one. */
+static bool maps_other_inode(struct ts_perf_mappings *mappings,
+			     const struct ts_local_file *recording,
 			     const struct ts_local_file *file)
 {
-	ts_cleanup(ts_perf_file_deinit) struct ts_perf_file records;
 	long generation = 0;
 	if (ioctl(file->fd, FS_IOC_GETVERSION, &generation) < 0)
 		generation = 0;
-	struct inode_search search = { file, .generation = generation };
-	ts_cleanup_error struct ts_error *err =
-		ts_perf_file_init(&records, recording->fd, recording->status.st_size);
-	if (!err)
-		err = ts_perf_file_walk(&records, compare_inode, &search, NULL);
-	return search.is_replaced;
+	const uint64_t exact[] = { file->status.st_dev, file->status.st_ino, (uint32_t)generation };
+	const uint64_t listed[] = { exact[0], exact[1], 0 };
+	return !has_key(mappings, recording, file->name, exact, IDENTITY_SIZE - !generation) &&
+	       !has_key(mappings, recording, file->name, listed, IDENTITY_SIZE) &&
+	       has_key(mappings, recording, file->name, exact, 1);
 }
 
 static int64_t nanoseconds_of(int64_t seconds, int64_t nanoseconds)
@@ -300,7 +325,8 @@ static int64_t nanoseconds_of(int64_t seconds, int64_t nanoseconds)
 	return (seconds * TS_SECOND) + nanoseconds;
 }
 
-struct ts_error *ts_check_not_replaced(const struct ts_local_file *recording, const char *path,
+struct ts_error *ts_check_not_replaced(struct ts_perf_mappings *mappings,
+				       const struct ts_local_file *recording, const char *path,
 				       bool has_build_id)
 {
 	ts_cleanup(ts_local_file_close) struct ts_local_file file = { 0 };
@@ -308,8 +334,9 @@ struct ts_error *ts_check_not_replaced(const struct ts_local_file *recording, co
 	struct ts_error *err = ts_local_file_open(path, &file);
 	if (err)
 		return err;
-	if (!has_build_id && (ts_is_newer(&file.status, &recording->status) ||
-			      (maps_other_inode(recording, &file) && is_of_this_boot(recording))))
+	if (!has_build_id &&
+	    (ts_is_newer(&file.status, &recording->status) ||
+	     (maps_other_inode(mappings, recording, &file) && is_of_this_boot(recording))))
 		return ts_error_format(
 			TS_ERROR_MISMATCH,
 			"the file has been replaced since it ran, and the recording has no "
@@ -322,7 +349,7 @@ struct ts_error *ts_check_not_replaced(const struct ts_local_file *recording, co
 	const int64_t changed = nanoseconds_of(change.tv_sec, change.tv_nsec);
 	if (changed < nanoseconds_of(birth.stx_btime.tv_sec, birth.stx_btime.tv_nsec) ||
 	    changed > nanoseconds_of(end.tv_sec, end.tv_nsec) ||
-	    !maps_other_inode(recording, &file))
+	    !maps_other_inode(mappings, recording, &file))
 		return NULL;
 	return ts_error_format(
 		TS_ERROR_BAD_OPTION,

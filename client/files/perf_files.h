@@ -12,10 +12,22 @@ bool ts_is_perf_recording(const struct ts_local_file *file);
  * tar archive. */
 ts_must_check struct ts_error *ts_open_trace_input(const char *path, struct ts_local_file *ret);
 
+/** What is known so far of the mappings of the recording that was asked about last. Zero it. */
+struct ts_perf_mappings {
+	const struct ts_local_file *file;
+	struct ts_string_set keys;
+	struct ts_buffer key;
+	struct ts_text wanted;
+	unsigned walks;
+	bool is_whole;
+};
+
+void ts_perf_mappings_deinit(struct ts_perf_mappings *mappings);
+
 /** Whether a mapping in the recording stands for the module @p name. Unlike a search of its bytes,
  * this finds the kernel, the maps of JIT code, and what is compressed. */
-ts_must_check struct ts_error *ts_perf_recording_maps(const struct ts_local_file *file,
-						      const char *name, bool *ret);
+bool ts_perf_recording_maps(struct ts_perf_mappings *mappings, const struct ts_local_file *file,
+			    const char *name);
 
 bool ts_is_jit_map_path(const char *path);
 /** Anyone may have left a map in /tmp, and its name only gives a pid. So it must be of this boot,
@@ -25,7 +37,8 @@ ts_must_check struct ts_error *ts_check_jit_map(const struct ts_local_file *reco
 /** TS_ERROR_MISMATCH if the file at @p path has taken the place of the one that was mapped. If that
  * happened while perf ran, and it @p has_build_id from perf, the recording itself is wrong, which
  * is TS_ERROR_BAD_OPTION. */
-ts_must_check struct ts_error *ts_check_not_replaced(const struct ts_local_file *recording,
+ts_must_check struct ts_error *ts_check_not_replaced(struct ts_perf_mappings *mappings,
+						     const struct ts_local_file *recording,
 						     const char *path, bool has_build_id);
 
 /** Add the places where perf keeps a copy of what it has sampled. */

@@ -27,12 +27,14 @@ static bool is_kallsyms(struct ts_text rest)
 	return false;
 }
 
-/* Names with `[module]` after them are left out, as their addresses hold for one boot only. */
+/* Names with `[module]` after them are left out, as their addresses hold for one boot only.
+ * `_edata` tells kernels apart. */
 static bool read_kernel_line(const struct ts_symbol_map_line *line, struct entry *entry)
 {
 	char type = line->size_or_type.data[0];
 	entry->is_local = type == 't';
-	return strchr("tTwW", type) && line->name.data[line->name.size - 1] != ']';
+	return (strchr("tTwW", type) || ts_text_equal(line->name, TS_TEXT("_edata"))) &&
+	       line->name.data[line->name.size - 1] != ']';
 }
 
 static bool read_jit_line(const struct ts_symbol_map_line *line, struct entry *entry)

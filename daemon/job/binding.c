@@ -6,6 +6,10 @@
 #include "daemon/job/stored_files.h"
 #include "daemon/trace/samples.h"
 
+enum {
+	MAX_KERNEL_SIZE = 256 << 20
+};
+
 struct binder {
 	struct ts_trace_job *job;
 	struct ts_matcher matcher;   /* Has the modules of one trace at a time. */
@@ -227,19 +231,43 @@ static struct ts_error *find_start_of_text(const struct ts_index *index, uint64_
 			       name);
 }
 
+/* kallsyms has no build-id, but perf ends the kernel's mapping at one of these symbols. */
+static struct ts_error *check_kallsyms(const struct ts_trace_module *module,
+				       const struct ts_module *opened)
+{
+	static const char *const ends[] = { "_etext", "_edata" };
+	const uint64_t size = module->placement.end - module->placement.start;
+	bool fits = !size || size > MAX_KERNEL_SIZE; /* Then perf did not know the end. */
+	for (size_t i = 0; i < TS_ARRAY_SIZE(ends) && !fits; i++) {
+		uint64_t end;
+		struct ts_error *err = ts_find_symbol(opened->binary.index, ends[i], &fits, &end);
+		if (err)
+			return err;
+		fits = fits && end - opened->addressing.base == size;
+	}
+	return fits ? NULL
+		    : ts_error_format(TS_ERROR_MISMATCH,
+				      "this kallsyms is of a kernel of another size; copy it on "
+				      "the machine that was recorded");
+}
+
 /* The kernel moves as a whole, so one symbol places it. */
-static struct ts_error *find_kernel(const char *symbol, struct ts_module *opened)
+static struct ts_error *find_kernel(const struct ts_trace_module *module, struct ts_module *opened)
 {
 	bool found;
-	struct ts_error *err =
-		ts_find_symbol(opened->binary.index, symbol, &found, &opened->addressing.base);
-	if (err || found)
+	struct ts_error *err = ts_find_symbol(opened->binary.index, module->base_symbol, &found,
+					      &opened->addressing.base);
+	if (!err && !found)
+		err = ts_error_format(TS_ERROR_MISMATCH,
+				      "the binary has no symbol %s; give the unstripped vmlinux, "
+				      "or a copy of /proc/kallsyms",
+				      module->base_symbol);
+	if (!err && ts_module_is_symbol_map(opened))
+		err = check_kallsyms(module, opened);
+	if (!err || err->code != TS_ERROR_MISMATCH)
 		return err;
 	ts_module_close(opened);
-	opened->failure = ts_error_format(TS_ERROR_NO_SYMBOLS,
-					  "the binary has no symbol %s; give the unstripped "
-					  "vmlinux, or a copy of /proc/kallsyms",
-					  symbol);
+	opened->failure = err;
 	return NULL;
 }
 
@@ -248,7 +276,7 @@ static struct ts_error *find_base(const struct ts_trace_module *module, struct t
 {
 	const struct ts_index *index = opened->binary.index;
 	if (module->base_symbol)
-		return find_kernel(module->base_symbol, opened);
+		return find_kernel(module, opened);
 	if (module->locations == TS_LOCATION_RELATIVE)
 		return find_start_of_text(index, &opened->addressing.base);
 	struct ts_placement placement = module->placement;

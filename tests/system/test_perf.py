@@ -205,7 +205,7 @@ def test_another_build_without_build_ids_is_refused(folded, tmp_path, data):
 def test_a_file_that_was_replaced_gets_no_name_of_its_successor(app, folded, tmp_path, data):
     build_workload(tmp_path, "-O0")
     shutil.copy(app.program, tmp_path / "next")
-    record(data, "sh", "-c", f"cd {tmp_path}; ./app exec; mv next app; ./app")
+    record(data, "sh", "-c", f"cd {tmp_path}; ./app exec; rm app; cp next app; ./app")
     result = folded(data)
     assert touches(result.stdout) == TOUCHES
     assert "one of several files that had this path" in result.stderr
@@ -216,7 +216,7 @@ def test_a_rebuild_is_not_taken_from_the_path(folded, tmp_path, data, backdates)
     source = (SOURCE / "tests/cases/workload.c").read_text()
     program = compile_program(tmp_path / "app", source)
     record(data, program, flags=(*FAULTS, "-z"))
-    compile_program(tmp_path / "next", source, "-Dtouch=never_ran").rename(program)
+    compile_program(tmp_path / "next", source.replace("touch", "never_ran")).rename(program)
     if backdates:
         os.utime(program, (1, 1))
     result = folded(data)
@@ -285,3 +285,16 @@ def test_the_kernel_and_the_vdso_are_named(app, shared_client, folded, data, fla
         return sum(n for stack, n in stacks.items() if re.search(pattern, stack)) / stacks.total()
     assert share(r"^_start;.*;main;in_kernel;\w*read;entry_SYSCALL.*;vfs_read;") > 0.3
     assert share(r"^_start;.*;main;in_vdso;\w*clock_gettime[^;]*;.*vdso") > 0.15
+
+
+def test_kallsyms_must_fit_the_kernel(app, shared_daemon, data):
+    record(data, app.program, "system", flags=("-e", "cpu-clock:k", "-g"))
+    symbols = Path("/proc/kallsyms").read_text()
+    ends = re.findall(r"(?m)^\w+ \w (?:_text|_stext|_etext|_edata|vfs_read)\n", symbols)
+
+    def reply(lines):
+        parts = [("trace", data), ("binary", ("[kernel.kallsyms]", "".join(lines).encode()))]
+        return shared_daemon.post("/v1/symbolize", parts=parts, format="folded").ok()
+    assert "vfs_read" in reply(ends).text
+    other = reply(f"{int(line[:16], 16) + 64 * (' _e' in line):x}{line[16:]}" for line in ends)
+    assert "vfs_read" not in other.text and "another size" in " ".join(other.warnings)

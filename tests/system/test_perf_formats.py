@@ -69,12 +69,12 @@ def test_aarch64_stacks_unwind(shared_daemon, fold, tmp_path, flags):
 
 @pytest.mark.parametrize("order", "<>")
 def test_the_kernel_its_modules_and_bpf_are_placed(shared_daemon, fold, tmp_path, order):
+    flags = "-O1", "-nostdlib", "-static", "-fno-pic", "-mcmodel=kernel", "-fno-toplevel-reorder"
     vmlinux = compile_program(tmp_path / "vmlinux", """
         void _text(void) {}
         static inline __attribute__((always_inline)) void spin(void) { __asm__("nop"); }
         void schedule(void) { spin(); }
-        """, "-O1", "-nostdlib", "-static", "-fno-pic", "-mcmodel=kernel", "-fno-toplevel-reorder",
-        f"-Wl,-Ttext={TEXT:#x},-e,_text")
+        """, *flags, f"-Wl,-Ttext={TEXT:#x},-e,_text")
     module = compile_program(tmp_path / "disk.ko", """
         __attribute__((section(".init.text"))) void probe(void) {}
         void open_disk(void) {}
@@ -103,7 +103,8 @@ def test_a_sample_has_the_mappings_of_its_time_in_any_order_of_records(fold):
     recording, expected = Recording(), Counter()
     spaces = {1: {}}
     for time in range(1, 1500):
-        pid, page, choice = generator.choice(list(spaces)), generator.randrange(24), generator.random()
+        pid, page = generator.choice(list(spaces)), generator.randrange(24)
+        choice = generator.random()
         if choice < 0.03:
             child = generator.randrange(2, 8)  # So ids are used again.
             if child != pid:
@@ -203,7 +204,7 @@ def test_the_text_of_perf_script_is_read(fold, unstripped, flags):
     expected = {"main;heavy;touch": 60, "main;light;touch": 20}
     for saved in (text, "My run\r\n" + text.replace("\t", "    ").replace("\n", "\r\n")):
         for value in ("samples", "minor-faults"):
-            stacks = stacks_of(fold(saved.encode(), value=value, process="my app 2").ok().text)
+            stacks = stacks_of(fold(saved.encode(), value=value, thread="my app 2").ok().text)
             assert {stack[stack.index("main;heavy" if "heavy" in stack else "main;light"):]: n
                     for stack, n in stacks.items() if stack.endswith("touch")} == expected
 
@@ -219,17 +220,34 @@ def test_perf_script_without_chains_or_with_inlines(fold, unstripped):
     assert fold(text.encode(), inlines=False).text == "[cut];main;out (x) 1\n"
 
 
+def test_only_text_with_pids_has_processes(fold):
+    text = "a 7/7 1.5: cycles:\n\t10 f (/a)\n\nb 7/8 1.6: cycles:\n\t10 f (/a)\n"
+    assert fold(text.encode(), process="a").ok().text == "f 2\n"
+    fold(text.replace("7/", "").encode(), process="7").problem(400, "bad_option")
+
+
+def test_a_forked_jit_does_not_use_its_parents_map(fold):
+    recording = Recording()
+    recording.map("//anon", 0x1000, 0x1000)
+    recording.fork(2, 1, time=1)
+    for pid in (1, 2):
+        recording.sample([USER_MARK, 0x1010], pid, time=2)
+    assert stacks_of(fold(recording.file()).text) == {"?? (perf-1.map)": 1, "?? ([unknown])": 1}
+
+
 def test_a_binary_names_what_perf_script_could_not(app, shared_client, data):
     """From 6.4 on, perf prints an offset only when it is asked to."""
     has_field = "dsoff" in subprocess.run(["perf", "script", "-h"], capture_output=True,
                                           text=True).stderr
     text = run("perf", "script", "-i", data, *(["-F", "+dsoff"] * has_field))
     assert "heavy" not in text
-    assert touches(shared_client.run("symbolize", "--format", "folded", input=text).stdout) == TOUCHES
+    result = shared_client.run("symbolize", "--format", "folded", input=text)
+    assert touches(result.stdout) == TOUCHES
 
 
 def test_run_time_addresses_in_the_text_are_not_taken_for_offsets(app, shared_client):
-    text = (f"a 1 1.5: cycles:\n\t{symbol_addresses(app.debug)['heavy']:x} [unknown] ({app.program})"
+    heavy = symbol_addresses(app.debug)["heavy"]
+    text = (f"a 1 1.5: cycles:\n\t{heavy:x} [unknown] ({app.program})"
             "\n\t7f0000001000 start (/lib/libc.so.6)\n")
     assert shared_client.run("symbolize", "--format", "folded", input=text).stdout == (
         "start;?? (app) 1\n")

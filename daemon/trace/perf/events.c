@@ -11,6 +11,7 @@ enum {
 	MAX_NAME_SIZE = 200,
 	UPDATE_OF_NAME = 2,
 	BRANCH_WORDS = 3,
+	LIST_OFFSET = 16, /* Of the fields of the file's header that describe the list of events. */
 
 	/* The bit-fields that follow `read_format`. */
 	FLAGS_OFFSET = offsetof(struct perf_event_attr, read_format) + WORD,
@@ -133,7 +134,7 @@ struct ts_error *ts_perf_events_load(struct ts_perf_events *events, const struct
 	}
 	if (err || (!table.failed && !ids.failed))
 		return err;
-	return ts_error_at_offset(TS_ERROR_BAD_TRACE, file->whole.offset + file->attributes.offset,
+	return ts_error_at_offset(TS_ERROR_BAD_TRACE, file->whole.offset + LIST_OFFSET,
 				  "the list of events is damaged, so no sample can be read; copy "
 				  "or record the file again");
 }

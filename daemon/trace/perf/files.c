@@ -51,7 +51,10 @@ static struct ts_error *add_build_id(struct ts_perf_files *files, struct ts_text
 struct ts_error *ts_perf_files_add(struct ts_perf_files *files, struct ts_perf_code_key key,
 				   struct ts_placement placement, uint64_t time, uint32_t *ret)
 {
-	struct ts_perf_code code = { .kind = key.kind, .inode = key.inode, .placement = placement };
+	struct ts_perf_code code = { .kind = key.kind,
+				     .inode = key.inode,
+				     .generation = key.generation,
+				     .placement = placement };
 	struct ts_error *err;
 	if ((err = add_string(files, key.path, &code.path)) ||
 	    (err = add_build_id(files, key.build_id, &code.build_id)))
@@ -59,9 +62,11 @@ struct ts_error *ts_perf_files_add(struct ts_perf_files *files, struct ts_perf_c
 	struct ts_perf_path *path = &files->paths.data[code.path];
 	if (key.inode && time >= path->mapped_at) {
 		path->inode = key.inode;
+		path->generation = key.generation;
 		path->mapped_at = time;
 	}
-	const uint64_t identity[] = { code.kind, code.path, code.build_id, code.inode };
+	const uint64_t identity[] = { code.kind, code.path, code.build_id, code.inode,
+				      code.generation };
 	if ((err = ts_add_name(&files->keys,
 			       (struct ts_text){ (const char *)identity, sizeof(identity) }, ret)))
 		return err;
@@ -121,14 +126,18 @@ static struct ts_error *name_module(const struct ts_perf_files *files,
 	uint32_t number = ts_string_set_find(&files->strings, name);
 	struct ts_perf_path path =
 		number == TS_NOT_FOUND ? (struct ts_perf_path){ 0 } : files->paths.data[number];
-	if (code->build_id || (!path.is_ambiguous && (!code->inode || code->inode == path.inode)))
+	bool is_last = !code->inode ||
+		       (code->inode == path.inode && (!code->generation || !path.generation ||
+						      code->generation == path.generation));
+	if (code->build_id || (!path.is_ambiguous && is_last))
 		return ts_trace_add_build(
 			trace, name,
 			ts_string_set_get(&files->strings,
 					  code->build_id ? code->build_id : path.build_id),
 			ret);
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer label = { 0 };
-	ts_buffer_format(&label, "%s (inode %" PRIu64 ")", name.data, code->inode);
+	ts_buffer_format(&label, "%s (inode %" PRIu64 ".%" PRIu32 ")", name.data, code->inode,
+			 code->generation);
 	struct ts_error *err =
 		label.failed ? &ts_enomem
 			     : ts_trace_add_build(trace, ts_buffer_view(&label), TS_TEXT(""), ret);
@@ -163,7 +172,7 @@ struct ts_error *ts_perf_files_use(struct ts_perf_files *files, uint32_t number,
 		return err;
 	struct ts_trace_module *module = &trace->modules.data[code->frame.module];
 	module->locations = locations[code->kind];
-	if (code->kind == TS_CODE_FILE)
+	if (code->kind == TS_CODE_FILE || code->kind == TS_CODE_KERNEL)
 		module->placement = code->placement;
 	module->is_build_id_presumed = code->inode && module->build_id;
 	if (code->kind == TS_CODE_KERNEL)

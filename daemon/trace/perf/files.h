@@ -20,12 +20,14 @@ struct ts_perf_code_key {
 	struct ts_text path;
 	struct ts_text build_id; /* Its bytes, if the mapping gives them. */
 	uint64_t inode;
+	uint32_t generation; /* Inodes are used again. 0 where perf found the mapping in /proc. */
 };
 
 struct ts_perf_code {
 	enum ts_perf_code_kind kind;
 	uint32_t path, build_id; /* In `strings`. */
 	uint64_t inode;
+	uint32_t generation;
 	struct ts_placement placement; /* Zeroed if its mappings differ in size or offset. */
 	/** Set by ts_perf_files_use(). The location is that of the first byte. */
 	struct ts_sample_frame frame;
@@ -38,6 +40,7 @@ struct ts_perf_path {
 	uint32_t build_id;	   /* From the recording's table; 0 if it has none. */
 	bool is_ambiguous;	   /* The table gives it several. */
 	uint64_t inode, mapped_at; /* Of the file that was mapped last. */
+	uint32_t generation;
 };
 TS_DEFINE_VECTOR(ts_perf_path_vector, struct ts_perf_path)
 

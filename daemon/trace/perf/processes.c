@@ -140,6 +140,7 @@ static bool take_identity(struct ts_perf_record *record, struct ts_perf_code_key
 	} else {
 		ts_cursor_u64(&identity); /* The device, which an overlay reports in two ways. */
 		key->inode = ts_cursor_u64(&identity);
+		key->generation = ts_cursor_u64(&identity);
 	}
 	uint32_t protection = ts_cursor_u32(body);
 	ts_cursor_u32(body);
@@ -191,6 +192,7 @@ static struct ts_error *add_mapping(struct ts_perf_processes *processes,
 			 change.pid);
 		key = (struct ts_perf_code_key){ TS_CODE_JIT, .path = ts_text_of(map_path) };
 		mapping->location = mapping->start;
+		mapping->is_jit = true;
 	}
 	return add_code(processes, files, change, key);
 }
@@ -410,6 +412,13 @@ static struct ts_error *restart(const struct ts_perf_processes *processes,
 		     i < child->image.fork && !err; i = changes[i].next)
 			err = insert(&space->mappings, changes[i].mapping);
 	}
+	/* After a fork, each compiles its own code into that memory, so the parent's map may be
+	 * wrong. */
+	size_t kept = 0;
+	ts_vector_for_each (mapping, &space->mappings)
+		if (!mapping->is_jit)
+			space->mappings.data[kept++] = *mapping;
+	space->mappings.size = kept;
 	return err;
 }
 

@@ -13,6 +13,7 @@ struct ts_perf_mapping {
 	uint64_t start, end;
 	uint64_t location; /* Of `start`, in the code's module. */
 	uint32_t code;	   /* In struct ts_perf_files. */
+	bool is_jit;
 };
 TS_DEFINE_VECTOR(ts_perf_mapping_vector, struct ts_perf_mapping)
 

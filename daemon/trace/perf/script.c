@@ -156,7 +156,8 @@ static struct ts_error *find_thread(struct pass *pass, const struct ts_script_he
 		pass->sample.thread = numbers->data[number];
 		return NULL;
 	}
-	err = ts_trace_add_task(pass->opening, header->pid, header->tid, name, name, &number);
+	err = ts_trace_add_task(pass->opening, header->pid, header->tid, TS_TEXT(""), name,
+				&number);
 	return err || ts_u32_vector_append(numbers, number) ? err : &ts_enomem;
 }
 
@@ -245,12 +246,34 @@ static struct ts_error *resolve_site(const struct script *script, struct ts_trac
 	return err;
 }
 
+/* A process goes by the last name of its main thread. */
+static struct ts_error *name_processes(struct ts_task_vector *tasks)
+{
+	ts_cleanup(ts_pair_set_deinit) struct ts_pair_set pids = { 0 };
+	ts_cleanup(ts_u32_vector_deinit) struct ts_u32_vector names = { 0 };
+	for (size_t i = tasks->size; i--;) {
+		const struct ts_task *task = &tasks->data[i];
+		if (!task->pid || task->pid != task->tid)
+			continue;
+		uint32_t number = ts_pair_set_add(&pids, 0, task->pid);
+		if (number == TS_NOT_FOUND ||
+		    (number == names.size && !ts_u32_vector_append(&names, task->name)))
+			return &ts_enomem;
+	}
+	ts_vector_for_each (task, tasks) {
+		uint32_t number = ts_pair_set_find(&pids, 0, task->pid);
+		if (number < names.size)
+			task->process = names.data[number];
+	}
+	return NULL;
+}
+
 static struct ts_error *open_script(struct ts_trace *trace)
 {
 	struct script *script = trace->state = calloc(1, sizeof(*script));
 	ts_cleanup(pass_deinit) struct pass pass = { script, trace, .opening = trace };
 	struct ts_error *err = script ? run_pass(&pass) : &ts_enomem;
-	if (err)
+	if (err || (err = name_processes(&trace->profile.tasks)))
 		return err;
 	if (!script->values.samples)
 		return ts_error_format(

@@ -32,9 +32,10 @@ static bool parse_ids(struct ts_text word, struct ts_script_header *header)
 	if (!take_id(&word, &pid))
 		return false;
 	tid = pid;
-	if ((ts_scan(&word, TS_TEXT("/")) && !take_id(&word, &tid)) || word.size)
+	bool has_both = ts_scan(&word, TS_TEXT("/"));
+	if ((has_both && !take_id(&word, &tid)) || word.size)
 		return false;
-	header->pid = pid;
+	header->pid = has_both ? pid : 0;
 	header->tid = tid;
 	return true;
 }

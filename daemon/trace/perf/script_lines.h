@@ -8,7 +8,7 @@
 /** `NAME PID/TID [CPU] SECONDS: PERIOD EVENT:`, of which any may be left out but the ids. */
 struct ts_script_header {
 	struct ts_text name, event;
-	uint32_t pid, tid; /* Equal if there is only one. */
+	uint32_t pid, tid; /* The first is 0 if there is only one. */
 	uint64_t time, period;
 	bool has_time;
 	struct ts_text rest; /* Without call chains, it ends with the sample's one frame. */
