@@ -51,8 +51,8 @@ class Recording:
 
     def attribute(self) -> bytes:
         sample_id_all = 1 << (18 if self.order == "<" else 63 - 18)
-        return self.pack("IIQQQQQ32xQ40x", 1, 128, 0, 1, FIELDS | SAVED_STACK * bool(self.registers),
-                         0, sample_id_all, self.registers)
+        fields = FIELDS | SAVED_STACK * bool(self.registers)
+        return self.pack("IIQQQQQ32xQ40x", 1, 128, 0, 1, fields, 0, sample_id_all, self.registers)
 
     def file(self) -> bytes:
         data = b"".join(self.records)

@@ -236,7 +236,7 @@ def test_the_build_id_of_a_successor_is_not_trusted(folded, shared_daemon, tmp_p
         assert not re.search(r"\b(touch|poke|fresh|burn)\b", reply.text)
 
 
-def test_no_text_file_is_sent_because_a_trace_names_it(app, daemon, client, data, tmp_path, cleanup):
+def test_a_trace_cannot_have_any_text_file_sent(app, daemon, client, data, tmp_path, cleanup):
     secret = tmp_path / "secret"
     secret.write_text("2024 01 my pin\n2024 02 password\n")
     client.run("symbolize", input=f"0x2024 ({secret})\n", status=None)
