@@ -66,7 +66,8 @@ def test_a_go_profile_gets_its_c_frames_by_build_id_and_keeps_the_rest(client, d
     before = read_pprof(given)
     assert build_id(go_profiles() / "unstripped") in client.run("symbolize", given).stderr
     client.run("upload", go_profiles() / "unstripped")
-    stacks = folded(client.run("symbolize", "--format", "folded", given).stdout)
+    text = client.run("symbolize", "--format", "folded", given).stdout
+    stacks = folded(text.replace("?? ([vdso])", "??"))  # A sample may fall into clock().
     assert stacks.total() == before.total("cpu")
     assert under(stacks, "main.wheat") / stacks.total() == pytest.approx(0.75, abs=0.12)
     assert stacks.most_common(1)[0][0].endswith(
