@@ -35,6 +35,32 @@ static bool is_one_file(const struct ts_matcher *matcher, struct ts_text base_na
 	return true;
 }
 
+bool ts_may_be_program(const char *path)
+{
+	static const char *const endings[] = { ".so", ".ko", ".node", ".map", ".dump" };
+	const char *name = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+	for (size_t i = 0; i < TS_ARRAY_SIZE(endings); i++) {
+		size_t size = strlen(endings[i]);
+		for (const char *at = name; (at = strstr(at, endings[i])); at++)
+			if (!at[size] || at[size] == '.')
+				return false;
+	}
+	return *name != '[';
+}
+
+/* A profile also lists every library. A program with a build-id is matched by that alone. */
+static bool is_for_only_program(const struct ts_matcher *matcher, const struct ts_offer *offer,
+				const struct ts_module_match *module)
+{
+	if (!offer->may_be_program || offer->ways || matcher->files.size != 1 || module->build_id ||
+	    !ts_may_be_program(module->name))
+		return false;
+	ts_vector_for_each (other, &matcher->modules)
+		if (other != module && ts_may_be_program(other->name))
+			return false;
+	return true;
+}
+
 static bool matches(const struct ts_matcher *matcher, enum ts_match way,
 		    const struct ts_offer *offer, const struct ts_module_match *module,
 		    struct ts_text name)
@@ -57,6 +83,8 @@ static bool matches(const struct ts_matcher *matcher, enum ts_match way,
 			(matcher->is_log && way == TS_MATCH_BASE_NAME)) &&
 		       ts_text_equal(base_name_of(offer->name), base_name_of(name));
 	default:
+		if (matcher->is_profile && is_for_only_program(matcher, offer, module))
+			return true;
 		/* All the frames of a log may be in a library that nobody meant. */
 		return matcher->modules.size == 1 && !matcher->is_partial &&
 		       !(matcher->is_log && *module->own_file.text);

@@ -14,6 +14,7 @@ struct ts_offer {
 	struct ts_id build_id; /* Of a file. Empty if it has none. */
 	const char *path;      /* For the caller. */
 	bool is_debug_file;    /* It gives way to a program that matches as well. */
+	bool may_be_program;   /* Not known to be a library or a symbol map. */
 	bool is_used;	       /* Set once it has matched a module. */
 	unsigned ways; /* A bit for each way in which it has matched one of the present modules. */
 };
@@ -27,7 +28,7 @@ enum ts_match {
 	TS_MATCH_BUILD_ID,
 	TS_MATCH_NAME, /* Or it is the very file at the module's path. */
 	TS_MATCH_BASE_NAME,
-	TS_MATCH_SOLE, /* The only file, for the only module. */
+	TS_MATCH_SOLE, /* The only file, for the only module or a profile's only program. */
 };
 
 struct ts_module_match {
@@ -45,11 +46,15 @@ TS_DEFINE_VECTOR(ts_module_match_vector, struct ts_module_match)
 struct ts_matcher {
 	struct ts_offer_vector options, files;
 	struct ts_module_match_vector modules;
-	bool is_log;	 /* One file may have several names, and one name several builds. */
+	bool is_log; /* One file may have several names, and one name several builds. */
+	bool is_profile;
 	bool is_partial; /* These are not all of the log's modules. */
 };
 
 void ts_matcher_deinit(struct ts_matcher *matcher);
+
+/** Whether the name is not that of a library, a JIT map or the kernel's code. */
+bool ts_may_be_program(const char *path);
 
 /** Set the last members of each module, which are zero before. */
 void ts_match_modules(struct ts_matcher *matcher);

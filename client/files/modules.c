@@ -134,6 +134,7 @@ static struct ts_error *list_modules(struct local_binder *binder,
 	struct ts_matcher *matcher = &binder->matcher;
 	binder->is_profile |= json_is_true(json_object_get(trace->description, "is_profile"));
 	matcher->is_log = binder->is_profile || ts_describes_log(trace->description);
+	matcher->is_profile = binder->is_profile;
 	matcher->is_partial = trace->is_partial;
 	size_t i;
 	const json_t *item;
@@ -172,6 +173,20 @@ static struct ts_offer split_module_flag(const char *pair)
 				  .path = split + 1 };
 }
 
+/* A library's debug file may have any name. */
+static bool is_of_a_library(const struct ts_matcher *matcher, const struct ts_offer *exe)
+{
+	ts_vector_for_each (module, &matcher->modules) {
+		if (!*exe->build_id.text || module->build_id || ts_may_be_program(module->name))
+			continue;
+		struct ts_id found;
+		ts_cleanup_error struct ts_error *err = read_build_id(module->name, &found, NULL);
+		if (!err && strcmp(found.text, exe->build_id.text) == 0)
+			return true;
+	}
+	return false;
+}
+
 static struct ts_error *match_flags(struct local_binder *binder)
 {
 	const struct ts_arguments *arguments = &binder->client->arguments;
@@ -182,7 +197,10 @@ static struct ts_error *match_flags(struct local_binder *binder)
 			return &ts_enomem;
 	for (size_t at = 0; (value = ts_arguments_next(arguments, "exe", &at));) {
 		struct ts_offer exe = { ts_text_of(value), id_of_file(value), .path = value };
-		struct ts_error *err = read_build_id(value, &exe.build_id, NULL);
+		bool is_map;
+		struct ts_error *err = read_build_id(value, &exe.build_id, &is_map);
+		exe.may_be_program = binder->is_profile && !is_map && ts_may_be_program(value) &&
+				     !is_of_a_library(matcher, &exe);
 		if (err || !ts_offer_vector_append(&matcher->files, exe))
 			return err ? err : &ts_enomem;
 	}

@@ -1,5 +1,6 @@
 #include "daemon/job/binding.h"
 
+#include <elf.h>
 #include <stdio.h>
 
 #include "common/module_match.h"
@@ -87,6 +88,8 @@ static struct ts_error *offer_parts(struct binder *binder)
 		const char *build_id = file->info->build_id;
 		struct ts_offer offer = { .name = ts_text_of(part->file_name),
 					  .is_debug_file = file->info->kind != TS_KIND_PROGRAM };
+		offer.may_be_program = !offer.is_debug_file && file->info->machine != EM_NONE &&
+				       ts_may_be_program(part->file_name);
 		snprintf(offer.build_id.text, sizeof(offer.build_id.text), "%s",
 			 build_id ? build_id : "");
 		memcpy(offer.id.text, file->digest.text, sizeof(file->digest.text));
@@ -100,6 +103,7 @@ static struct ts_error *offer_parts(struct binder *binder)
 static struct ts_error *match_modules(struct ts_matcher *matcher, const struct ts_trace *trace)
 {
 	matcher->is_log = trace->reader->mixes_builds;
+	matcher->is_profile = ts_trace_yields(trace, TS_FORM_SAMPLES);
 	matcher->is_partial = trace->is_partial;
 	matcher->modules.size = 0;
 	ts_vector_for_each (module, &trace->modules) {

@@ -1,5 +1,8 @@
 #include "daemon/job/coverage.h"
 
+#include "common/module_match.h"
+#include "common/symbol_map.h"
+
 /* Below these shares, what a binary lacks is not worth a warning. Even one with symbols has a few
  * samples in stubs and padding. */
 #define MIN_SELF_PERCENT 1.0
@@ -20,6 +23,17 @@ static int worst_first(const void *left, const void *right)
 				    : TS_COMPARE(a->module, b->module);
 }
 
+static bool is_jit_map(const struct ts_trace_module *module)
+{
+	return ts_text_starts_with(ts_text_of(module->name), TS_TEXT(TS_JIT_MAP_PREFIX));
+}
+
+/* Nobody has debug information for the code that the kernel supplies to a process. */
+static bool is_supplied_by_kernel(const struct ts_trace_module *module)
+{
+	return module->name[0] == '[' && !module->base_symbol;
+}
+
 static void warn(const struct ts_trace_job *job, const struct ts_job_trace *input,
 		 const struct coverage *coverage, uint64_t whole)
 {
@@ -29,6 +43,16 @@ static void warn(const struct ts_trace_job *job, const struct ts_job_trace *inpu
 	const char *build_id = module->build_id ? module->build_id : "unknown";
 	struct ts_warnings *warnings = &job->reply->warnings;
 	double nameless = ts_percent_of(coverage->nameless, whole);
+	if (is_jit_map(module) && ts_module_reason(&binding->module) == TS_REASON_MODULE_MISSING) {
+		ts_warn(warnings,
+			"the JIT map %s is missing; %.1f%% of the samples end in its code: have "
+			"the "
+			"runtime write it (node --perf-basic-prof, java -XX:+DumpPerfMapAtExit), "
+			"and "
+			"give it with the profile",
+			module->name, nameless);
+		return;
+	}
 	if (failure) {
 		bool is_missing = failure->code == TS_ERROR_MISSING && module->build_id;
 		ts_warn(warnings,
@@ -47,12 +71,18 @@ static void warn(const struct ts_trace_job *job, const struct ts_job_trace *inpu
 			module->name, nameless, ts_percent_of(coverage->total, whole));
 		return;
 	}
-	/* Nobody has debug information for the code that the kernel supplies. */
-	if (module->name[0] == '[' && !module->base_symbol)
+	if (is_supplied_by_kernel(module))
 		return;
 	bool matters = ts_percent_of(binding->share.self, whole) >= MIN_SELF_PERCENT ||
 		       ts_percent_of(coverage->total, whole) >= MIN_TOTAL_PERCENT;
-	if (nameless >= MIN_SELF_PERCENT)
+	if (nameless >= MIN_SELF_PERCENT && ts_module_is_symbol_map(&binding->module))
+		ts_warn(warnings,
+			"%s has no name for the code in which %.1f%% of the samples end: its map "
+			"lists "
+			"no function there, or several; give the map as it was when the recording "
+			"ended",
+			module->name, nameless);
+	else if (nameless >= MIN_SELF_PERCENT)
 		ts_warn(warnings,
 			"%s (build-id %s) has no name for the code in which %.1f%% of the samples "
 			"end: upload the debug file of that build",
@@ -76,7 +106,10 @@ struct ts_error *ts_report_coverage(const struct ts_trace_job *job,
 	}
 	for (size_t i = 0; i < sites->all.size; i++)
 		if (sites->all.data[i].reason && sites->all.data[i].module != TS_NO_MODULE)
-			all[sites->all.data[i].module].nameless += shares->sites.data[i];
+			input->bindings[sites->all.data[i].module].nameless +=
+				shares->sites.data[i];
+	for (size_t i = 0; i < count; i++)
+		all[i].nameless = input->bindings[i].nameless;
 	qsort(all, count, sizeof(*all), worst_first);
 	for (size_t i = 0; i < count && all[i].total; i++)
 		if (!input->bindings[all[i].module].excluded)
@@ -85,5 +118,73 @@ struct ts_error *ts_report_coverage(const struct ts_trace_job *job,
 		ts_warn(&job->reply->warnings,
 			"no sample is left; check the value, process, thread and times that were "
 			"chosen, and that the program ran for long enough");
+	return NULL;
+}
+
+static bool is_stripped(const struct ts_binding *binding)
+{
+	const struct ts_index *index = binding->module.binary.index;
+	return index && ts_index_info(index)->is_stripped &&
+	       !ts_module_is_symbol_map(&binding->module);
+}
+
+static bool has_symbols_for(const struct ts_job_trace *input, const char *name)
+{
+	for (size_t i = 0; i < input->trace->modules.size; i++)
+		if (input->bindings[i].module.binary.index && !is_stripped(&input->bindings[i]) &&
+		    ts_text_equal(ts_text_base_name(ts_text_of(input->trace->modules.data[i].name)),
+				  ts_text_base_name(ts_text_of(name))))
+			return true;
+	return false;
+}
+
+/* A library that is stripped on both sides, as a system's are, is judged as one function. */
+static const char *lack_of(const struct ts_binding *binding, const char *name,
+			   const struct ts_job_trace *other)
+{
+	if (binding->module.failure)
+		return "has no binary";
+	if (binding->verification == TS_MISMATCH)
+		return "has the binary of another build";
+	return is_stripped(binding) && (ts_may_be_program(name) || has_symbols_for(other, name))
+		       ? "is stripped"
+		       : NULL;
+}
+
+/* A stripped Go program still names its functions. */
+static bool has_nameless_frames(const struct ts_sites *sites, uint32_t module)
+{
+	ts_vector_for_each (site, &sites->all)
+		if (site->module == module && site->reason)
+			return true;
+	return false;
+}
+
+struct ts_error *ts_check_names_for_verdict(const struct ts_job_trace *input,
+					    const struct ts_sites *sites,
+					    const struct ts_job_trace *other)
+{
+	for (size_t i = 0; i < input->trace->modules.size; i++) {
+		const struct ts_trace_module *module = &input->trace->modules.data[i];
+		const struct ts_binding *binding = &input->bindings[i];
+		/* A program's functions can grow by what they call. */
+		uint64_t weight =
+			ts_may_be_program(module->name) ? binding->share.total : binding->nameless;
+		if (binding->excluded || is_supplied_by_kernel(module) ||
+		    (binding->has_share &&
+		     ts_percent_of(weight, sites->shares.total) < MIN_SELF_PERCENT))
+			continue;
+		const char *lack = lack_of(binding, module->name, other);
+		if (lack && has_nameless_frames(sites, i))
+			return ts_error_format(TS_ERROR_UNBOUND,
+					       "%s (build-id %s) %s, so fail_above cannot judge "
+					       "its functions; give "
+					       "the build that ran, with its symbols, or leave the "
+					       "module out with "
+					       "exclude_module",
+					       module->name,
+					       module->build_id ? module->build_id : "unknown",
+					       lack);
+	}
 	return NULL;
 }

@@ -12,4 +12,10 @@ ts_must_check struct ts_error *ts_report_coverage(const struct ts_trace_job *job
 						  const struct ts_job_trace *input,
 						  const struct ts_sites *sites);
 
+/** Once both traces of a comparison are named: an error if @p input lacks names that a verdict
+ * needs. Without them functions are lumped together, or seem new in the @p other. */
+ts_must_check struct ts_error *ts_check_names_for_verdict(const struct ts_job_trace *input,
+							  const struct ts_sites *sites,
+							  const struct ts_job_trace *other);
+
 #endif

@@ -126,10 +126,12 @@ static struct ts_error *check_form(const struct ts_trace_job_type *type, struct 
 	if (err || (ts_useful_forms(*trace) & type->takes))
 		return err;
 	if ((type->takes & TS_FORM_HOT_CODE) && ts_trace_yields(*trace, TS_FORM_SAMPLES))
-		return ts_error_format(TS_ERROR_BAD_TRACE,
-				       "the profile has no addresses at which code ran, which %s "
-				       "needs; give a CPU profile of a native program",
-				       type->name);
+		return ts_error_format(
+			TS_ERROR_BAD_TRACE,
+			"the profile has no addresses at which code ran, which %s "
+			"needs; give a CPU profile of a native program as it was recorded, "
+			"before its addresses were given names",
+			type->name);
 	const char *route = ts_route_for(*trace);
 	return ts_error_format(
 		TS_ERROR_BAD_TRACE,

@@ -34,6 +34,7 @@ struct ts_binding {
 	enum ts_verification verification;
 	bool has_share; /* Once a profile is named. */
 	struct ts_module_share share;
+	uint64_t nameless; /* The part of `share.self` that has no name. */
 };
 
 struct ts_job_trace {

@@ -1,5 +1,7 @@
 #include "daemon/trace/samples.h"
 
+#include "common/module_match.h"
+
 #include <inttypes.h>
 
 enum {
@@ -184,19 +186,6 @@ size_t ts_measure_of(const struct ts_trace *trace, size_t value)
 		(strcmp(own[1].unit, "nanoseconds") == 0 || strcmp(own[1].unit, "events") == 0));
 }
 
-static bool may_be_program(const char *path)
-{
-	static const char *const endings[] = { ".so", ".ko", ".node", ".map", ".dump" };
-	const char *name = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
-	for (size_t i = 0; i < TS_ARRAY_SIZE(endings); i++) {
-		size_t size = strlen(endings[i]);
-		for (const char *at = name; (at = strstr(at, endings[i])); at++)
-			if (!at[size] || at[size] == '.')
-				return false;
-	}
-	return *name != '[';
-}
-
 uint32_t ts_program_module(const struct ts_trace *trace)
 {
 	uint32_t found = TS_NO_MODULE;
@@ -204,7 +193,7 @@ uint32_t ts_program_module(const struct ts_trace *trace)
 		return 0;
 	for (uint32_t i = 0; ts_trace_yields(trace, TS_FORM_SAMPLES) && i < trace->modules.size;
 	     i++) {
-		if (!may_be_program(trace->modules.data[i].name))
+		if (!ts_may_be_program(trace->modules.data[i].name))
 			continue;
 		if (found != TS_NO_MODULE)
 			return TS_NO_MODULE;

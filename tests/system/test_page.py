@@ -5,6 +5,7 @@ import shlex
 import stat
 import tarfile
 from io import BytesIO
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
@@ -13,6 +14,7 @@ from selenium.webdriver import Keys
 from harness.access import caller, secret, token_flags
 from harness.browser import Browser, trace_link
 from harness.daemon import Daemon, wait_until
+from harness.perf import build_workload, record
 from harness.programs import SOURCE
 from harness.shop import digest, split_debug_file
 from harness.toolchain import build_id
@@ -468,3 +470,15 @@ def test_a_dropped_profile_has_a_flame_graph_top_cuts_and_downloads(page, empty,
     assert b"\n1 carry " in page.downloaded("perf.data.bolt.fdata")
     page.click("[data-format='orderfile symbols']")
     assert page.downloaded("perf.data.order").split()[0] == b"carry"
+
+
+def test_a_dropped_jit_map_names_its_code(page, empty, tmp_path, cleanup):
+    data = tmp_path / "perf.data"
+    symbols = Path(record(data, build_workload(tmp_path).program, "jit").strip())
+    cleanup.callback(symbols.unlink)
+    page.visit(empty.tcp.address)
+    page.drop(".home", data)
+    page.find(".missing .module", symbols.name)
+    page.drop(".missing", symbols)
+    page.click("#tab-top")
+    page.find(NAMES, "int Second.run(int, long)")

@@ -3,13 +3,16 @@
 import re
 import shutil
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
 from harness import ordering
 from harness.bakery import LOOP_LINE, PERIOD, record_bakery
+from harness.perf import build_workload, record
 from harness.profilers import heap_profile, mill, record_cpu
 from harness.toolchain import build_id, run
+from harness.views import timed_log
 
 HOT = {"warm_up", "stir", "grind", "carry", "sweep"}
 
@@ -197,6 +200,75 @@ def test_a_comparison_refuses_what_it_cannot_judge(shared_client, bakery):
         assert "give a percentage" in refusal(f"--fail-above={limit}", "folded", "folded")
 
 
+def test_no_verdict_is_given_without_names(daemon, bakery, slower, tmp_path):
+    def judge(old, new, **options):
+        return daemon.post("/v1/symbolize", parts=[("trace", old.data), ("trace", new.data)],
+                           format="compare-json", **options)
+
+    def refusal(old, new):
+        return judge(old, new, fail_above=50).problem(422, "unbound")["detail"]
+
+    lack = f"{bakery.program} (build-id {build_id(bakery.program)}) "
+    assert f"the baseline: {lack}has no binary" in refusal(bakery, slower)
+    judge(bakery, slower).ok()
+    daemon.upload(slower.program)
+    for module in judge(bakery, slower).ok().json["modules"]:
+        if ".so" in module["name"]:
+            daemon.upload(Path(module["name"]))
+    assert refusal(slower, bakery).startswith(f"{lack}has no binary")
+    run("strip", bakery.program, "-o", tmp_path / "bakery")
+    daemon.upload(tmp_path / "bakery")
+    assert f"{lack}is stripped" in refusal(bakery, slower)
+    daemon.upload(bakery.program)
+    assert not judge(bakery, slower, fail_above=50).ok().json["passed"]
+
+
+def test_no_verdict_is_given_on_calls_without_names(shared_daemon):
+    for route, trace in ("symbolize", b"0x2024 (/app)\n"), ("xray", timed_log([100])):
+        reply = shared_daemon.post(f"/v1/{route}", parts=[("trace", ("trace", trace))] * 2,
+                                   format="compare", fail_above=5)
+        assert "fail_above cannot" in reply.problem(422, "unbound")["detail"]
+
+
+def test_warnings_for_jit_code_speak_of_its_map(shared_daemon, tmp_path, cleanup):
+    data = tmp_path / "data"
+    symbols = Path(record(data, build_workload(tmp_path).program, "jit").strip())
+    cleanup.callback(symbols.unlink)
+    for parts, cause in ([], "have the runtime write it"), ([("binary", symbols)], "lists no"):
+        reply = shared_daemon.post("/v1/symbolize", parts=[("trace", data), *parts]).ok().json
+        (warning,) = (each for each in reply["warnings"] if symbols.name in each)
+        assert cause in warning and "build" not in warning
+
+
+def test_an_idle_c_library_is_worth_no_warning(shared_client, bakery, tmp_path):
+    """A compressed recording has no build-ids."""
+    record(tmp_path / "data", bakery.program, flags=("-e", "cpu-clock:u", "-g", "-z"))
+    result = shared_client.run("symbolize", "--format", "json", "--thread", "carrier",
+                               tmp_path / "data")
+    (libc,) = (each for each in result.json["modules"] if "libc.so" in each["name"])
+    is_idle = 100 * int(libc["self"]) < int(result.json["total"])
+    assert libc["verification"] == "unverified"
+    assert ("libc.so.6: unverified" in result.stderr) != is_idle
+
+
+def test_only_what_can_be_linked_is_offered_for_ordering(shared_client, bakery, tmp_path):
+    record(tmp_path / "data", "sh", "-c", f"{bakery.program}; {mill()} 5000",
+           flags=("-e", "cpu-clock", "-g"))
+    assert "[kernel" in shared_client.run("symbolize", tmp_path / "data").stdout
+    for command in "orderfile", "fdata":
+        text = shared_client.run(command, tmp_path / "data", status=None).stderr
+        offered = re.search("choose one of (.*) with -e FILE", text)[1]
+        assert str(bakery.program) in offered and "[" not in offered
+
+
+def test_a_profile_that_has_its_names_orders_nothing(shared_client, tmp_path):
+    (tmp_path / "text").write_text("app 7 1.000001: 1 cpu-clock:\n\t 10 f+0x0 (/app)\n\n")
+    shared_client.run("symbolize", "--format", "pprof", "-o", tmp_path / "named", tmp_path / "text")
+    for command in "orderfile", "fdata":
+        assert "before its addresses were given names" in shared_client.run(
+            command, tmp_path / "named", status=None).stderr
+
+
 @pytest.mark.parametrize("linker", ["lld", "gold", "bfd"])
 def test_a_linker_puts_the_hot_code_together(shared_client, bakery, tmp_path, linker):
     order = tmp_path / "order"
@@ -257,7 +329,7 @@ def test_bolt_s_profile_from_a_folder_of_threads(shared_client, bakery, tmp_path
     assert "\n1 grind " in shared_client.run("fdata", tmp_path / "data").stdout
 
 
-def test_profiles_without_build_ids(shared_client, bakery, slower, tmp_path):
+def test_profiles_without_build_ids(shared_client, shared_daemon, bakery, slower, tmp_path):
     """The second build takes the place of the first."""
     program, profiles = tmp_path / "bakery", []
     for name, each in ("old", bakery), ("new", slower):
@@ -269,6 +341,17 @@ def test_profiles_without_build_ids(shared_client, bakery, slower, tmp_path):
     assert "bakery\ngrind\n" in shared_client.run("orderfile", profiles[1]).stdout
     assert "\n1 grind " in shared_client.run("fdata", "-e", program, profiles[1]).stdout
     shutil.copy(mill(), program)
+    renamed = shutil.copy(slower.program, tmp_path / "kept")
+    result = shared_client.run("symbolize", "--format", "folded", "-e", renamed, profiles[1])
+    assert ";grind" in result.stdout and "matches no module" not in result.stderr
+    assert ";grind" in shared_daemon.post("/v1/symbolize", format="folded", parts=[
+        ("trace", profiles[1]), ("binary", renamed)]).ok().text
+    (tmp_path / "symbols").write_text("1000 9000 wrong\n")
+    for other in tmp_path / "symbols", shutil.copy(renamed, tmp_path / "libother.so"):
+        assert "matches no module" in shared_client.run("symbolize", "-e", other,
+                                                        profiles[1]).stderr
+    assert "another build, so fail_above" in shared_client.run(
+        "symbolize", "--fail-above", "5", profiles[1], profiles[1], status=None).stderr
     for command in "orderfile", "fdata":
         assert "not the build" in shared_client.run(command, profiles[1], status=1).stderr
 

@@ -2,6 +2,9 @@
 
 #include <strings.h>
 
+#include "common/module_match.h"
+#include "common/symbol_map.h"
+
 enum {
 	MAX_LISTED_MODULES = 8
 };
@@ -88,15 +91,30 @@ static bool list_candidates(const struct ts_trace_job *job, const char *wanted, 
 	return true;
 }
 
+/* Nobody means to link the kernel's code or a JIT's with a program. */
+static bool is_worth_offering(struct ts_ordered_module candidate)
+{
+	return candidate.name[0] != '[' &&
+	       !ts_text_starts_with(ts_text_of(candidate.name), TS_TEXT(TS_JIT_MAP_PREFIX));
+}
+
 static struct ts_error *refuse(const char *cause, const struct candidate_vector *candidates)
 {
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer names = { 0 };
-	for (size_t i = 0; i < candidates->size && i < MAX_LISTED_MODULES; i++)
-		ts_buffer_format(&names, "%s%.200s", i ? ", " : "", candidates->data[i].name);
+	size_t count = 0;
+	for (int programs = 1; programs >= 0; programs--)
+		ts_vector_for_each (candidate, candidates)
+			if (is_worth_offering(*candidate) &&
+			    ts_may_be_program(candidate->name) == programs &&
+			    count++ < MAX_LISTED_MODULES)
+				ts_buffer_format(&names, "%s%.200s", count > 1 ? ", " : "",
+						 candidate->name);
+	if (!count)
+		return ts_error_format(TS_ERROR_UNBOUND, "%s; record a native program", cause);
 	return ts_error_format(TS_ERROR_UNBOUND,
-			       "%s; choose one of %.*s%s with order_module (--order-module)", cause,
+			       "%s; choose one of %.*s%s with -e FILE or order_module", cause,
 			       TS_TEXT_ARGS(ts_buffer_view(&names)),
-			       candidates->size > MAX_LISTED_MODULES ? " and others" : "");
+			       count > MAX_LISTED_MODULES ? " and others" : "");
 }
 
 /* The share of the names in either binary that both have. */

@@ -1,5 +1,6 @@
 /* A trace with names in place of its addresses, or a summary of its stacks. */
 #include "daemon/compat/dialects.h"
+#include "daemon/job/coverage.h"
 #include "daemon/job/jobs.h"
 #include "daemon/job/naming.h"
 #include "daemon/job/reply_cache.h"
@@ -88,6 +89,12 @@ static struct ts_error *produce(struct ts_trace_job *job, void *context)
 	if (!err && writer->compares)
 		err = name_baseline(job, symbolize, resolution, &report, &baseline);
 	if (err || (err = ts_name_trace(job, input, writer->takes, resolution, &named)))
+		return err;
+	if (report.has_limit &&
+	    (err = ts_check_names_for_verdict(job->traces.data, &baseline.sites, input)))
+		return ts_error_prefix(err, "the baseline");
+	if (report.has_limit &&
+	    (err = ts_check_names_for_verdict(input, &named.sites, job->traces.data)))
 		return err;
 	report.input = &named;
 	report.lines = resolution.lines;

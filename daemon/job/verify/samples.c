@@ -337,6 +337,18 @@ static int compare_links(const void *left, const void *right, void *context)
 				      : TS_COMPARE(a->callee, b->callee);
 }
 
+/* Every stack begins in the C library, and perf gives no build-id to a file in which no sample
+ * ends. Nobody acts on those frames' names. */
+static bool is_idle_c_library(const struct verifier *verifier, uint32_t module)
+{
+	const struct ts_shares *shares = &verifier->sites->shares;
+	struct ts_text name =
+		ts_text_base_name(ts_text_of(verifier->input->trace->modules.data[module].name));
+	return (ts_text_starts_with(name, TS_TEXT("libc.so")) ||
+		ts_text_starts_with(name, TS_TEXT("ld-linux"))) &&
+	       ts_percent_of(shares->modules[module].self, shares->total) < 1;
+}
+
 static struct ts_error *conclude_all(const struct ts_trace_job *job, struct verifier *verifier)
 {
 	const struct ts_u32_vector *order = &verifier->order;
@@ -358,6 +370,7 @@ static struct ts_error *conclude_all(const struct ts_trace_job *job, struct veri
 		if (verifier->code.err)
 			return ts_steal(verifier->code.err);
 		sum.gives_names &= !verifier->input->trace->modules.data[module].build_id;
+		sum.gives_names &= !is_idle_c_library(verifier, module);
 		struct ts_error *err = ts_conclude_or_warn(
 			job, verifier->input, module, decide(&verifier->evidence[module], &sum));
 		if (err)

@@ -77,6 +77,13 @@ static struct ts_error *produce(struct ts_trace_job *job, void *context)
 		if ((err = ts_name_trace(job, input, TS_FORM_TIMED, xray->resolution, log)) ||
 		    (err = ts_apply_cut(&xray->cut, &log->timed, &job->reply->warnings)))
 			return job->traces.size > 1 ? ts_error_prefix(err, "log %zu", i + 1) : err;
+		/* Ids and addresses are other functions in another build. */
+		if (xray->report.has_limit && ts_reply_unresolved(job->reply))
+			return ts_error_format(
+				TS_ERROR_UNBOUND,
+				"log %zu has functions without names, which fail_above "
+				"cannot match; give the build that ran, with its symbols",
+				i + 1);
 		xray->report.input = log;
 		xray->report.value = input->trace->main_value;
 	}
