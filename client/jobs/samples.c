@@ -1,9 +1,12 @@
 #include "client/jobs/samples.h"
 
-#include <errno.h>
+#include "common/file.h"
+#include "common/inflater.h"
 
 enum {
-	HEAD_SIZE = 16 << 10
+	HEAD_SIZE = 16 << 10,
+	STEP_SIZE = 1 << 10,
+	MAX_COMPRESSED_HEAD = 256 << 10, /* zstd gives nothing before a block is whole. */
 };
 
 /* clang-format off */
@@ -17,17 +20,41 @@ const struct ts_flag ts_sample_flags[] = {
 };
 /* clang-format on */
 
+static struct ts_error *add_to_head(void *context, const char *bytes, size_t size)
+{
+	struct ts_buffer *head = context;
+	size_t room = HEAD_SIZE - head->size;
+	ts_buffer_text(head, (struct ts_text){ bytes, size < room ? size : room });
+	return ts_buffer_check(head);
+}
+
+/* A pprof is nearly always compressed. */
+static struct ts_error *read_head(const struct ts_local_file *file, struct ts_buffer *head)
+{
+	struct ts_inflater *inflater = NULL;
+	struct ts_error *err = ts_inflater_create(add_to_head, head, &inflater);
+	char step[STEP_SIZE];
+	size_t size = STEP_SIZE;
+	for (uint64_t offset = 0;
+	     !err && size == STEP_SIZE && head->size < HEAD_SIZE && offset < MAX_COMPRESSED_HEAD;
+	     offset += size)
+		if (!(err = ts_read_at(file->fd, step, STEP_SIZE, offset, file->name, &size)))
+			err = ts_inflater_write(inflater, step, size);
+	ts_inflater_destroy(inflater);
+	return err;
+}
+
 struct ts_error *ts_is_profile(struct ts_client *client, const struct ts_local_file *file,
 			       bool *ret)
 {
-	char head[HEAD_SIZE] = "\n"; /* A piece begins with its context, which is empty. */
-	ssize_t size = pread(file->fd, head + 1, sizeof(head) - 1, 0);
-	if (size < 0)
-		return ts_error_errno(errno, "cannot read %s", file->name);
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer head = { 0 };
+	ts_buffer_char(&head, '\n'); /* A piece begins with its context, which is empty. */
+	/* What is wrong with the file, the job will say better. */
+	ts_error_destroy(read_head(file, &head));
 	struct ts_http_request request = { .method = "POST",
 					   .target = "/v1/symbolize/survey?detect=true",
-					   .parts = &(struct ts_body_part){ .text = { head,
-										      size + 1 } },
+					   .parts = &(struct ts_body_part){ .text = ts_buffer_view(
+										    &head) },
 					   .part_count = 1 };
 	ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
 	ts_cleanup_error struct ts_error *err = ts_server_send(client->server, &request, &response);

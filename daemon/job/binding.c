@@ -1,9 +1,9 @@
 #include "daemon/job/binding.h"
 
-#include <elf.h>
 #include <stdio.h>
 
 #include "common/module_match.h"
+#include "common/symbol_map.h"
 #include "daemon/job/stored_files.h"
 #include "daemon/trace/samples.h"
 
@@ -88,7 +88,7 @@ static struct ts_error *offer_parts(struct binder *binder)
 		const char *build_id = file->info->build_id;
 		struct ts_offer offer = { .name = ts_text_of(part->file_name),
 					  .is_debug_file = file->info->kind != TS_KIND_PROGRAM };
-		offer.may_be_program = !offer.is_debug_file && file->info->machine != EM_NONE &&
+		offer.may_be_program = !offer.is_debug_file && !ts_is_symbol_map(part->spool->fd) &&
 				       ts_may_be_program(part->file_name);
 		snprintf(offer.build_id.text, sizeof(offer.build_id.text), "%s",
 			 build_id ? build_id : "");

@@ -1,5 +1,6 @@
 """What is made of a sampled profile. perf script, the linkers and BOLT are the judges."""
 
+import gzip
 import re
 import shutil
 from collections import Counter
@@ -206,7 +207,7 @@ def test_no_verdict_is_given_without_names(daemon, bakery, slower, tmp_path):
                            format="compare-json", **options)
 
     def refusal(old, new):
-        return judge(old, new, fail_above=50).problem(422, "unbound")["detail"]
+        return judge(old, new, fail_above=50).problem(422, "unbound_module")["detail"]
 
     lack = f"{bakery.program} (build-id {build_id(bakery.program)}) "
     assert f"the baseline: {lack}has no binary" in refusal(bakery, slower)
@@ -227,7 +228,7 @@ def test_no_verdict_is_given_on_calls_without_names(shared_daemon):
     for route, trace in ("symbolize", b"0x2024 (/app)\n"), ("xray", timed_log([100])):
         reply = shared_daemon.post(f"/v1/{route}", parts=[("trace", ("trace", trace))] * 2,
                                    format="compare", fail_above=5)
-        assert "fail_above cannot" in reply.problem(422, "unbound")["detail"]
+        assert "fail_above cannot" in reply.problem(422, "unbound_module")["detail"]
 
 
 def test_warnings_for_jit_code_speak_of_its_map(shared_daemon, tmp_path, cleanup):
@@ -340,6 +341,8 @@ def test_profiles_without_build_ids(shared_client, shared_daemon, bakery, slower
     assert (reply["unit"], reply["functions"][0]["function"]) == ("nanoseconds", "grind")
     assert "bakery\ngrind\n" in shared_client.run("orderfile", profiles[1]).stdout
     assert "\n1 grind " in shared_client.run("fdata", "-e", program, profiles[1]).stdout
+    (tmp_path / "new.gz").write_bytes(gzip.compress(profiles[1].read_bytes()))
+    assert "\n1 grind " in shared_client.run("fdata", tmp_path / "new.gz").stdout
     shutil.copy(mill(), program)
     renamed = shutil.copy(slower.program, tmp_path / "kept")
     result = shared_client.run("symbolize", "--format", "folded", "-e", renamed, profiles[1])
