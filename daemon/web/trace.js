@@ -61,7 +61,7 @@ function facts(trace, summary) {
   const size = summary?.unit === 'ticks'
     ? [counted(summary.records ?? 0, 'record'),
       duration(String(BigInt(summary.last_ticks ?? 0) - BigInt(summary.first_ticks ?? 0)), summary)]
-    : summary && [weight(summary.node.total, summary), !trace.profile && counted(summary.stacks, 'stack')];
+    : summary && [weight(summary.node.total, summary)];
   const threadCount = summary?.tasks ? new Set(summary.tasks.map(({ tid }) => tid)).size : summary?.threads ?? 0;
   const threads = threadCount > 1 ? [counted(threadCount, 'thread')] : [];
   return [trace.title, bytes(trace.size), ...size ?? [], ...threads].filter(Boolean).join(' · ');

@@ -255,7 +255,7 @@ def test_a_crash_log_has_a_tree_and_a_flame_graph(page, show):
     page.expect(".frames div", ["All calls", "main", "checkout", "refund", "weigh"])
     page.click(".tabs a", "Call tree")
     page.expect("[role=columnheader]", ["Function", "Source", "Self", "Total", "Share"])
-    assert "3 backtraces" in page.find(".title p").text
+    assert page.find(".title p").text.endswith(" · 3 backtraces")
 
 
 def test_folded_stacks_have_a_tree_and_a_flame_graph(page, show):
@@ -478,7 +478,7 @@ def test_a_dropped_jit_map_names_its_code(page, empty, tmp_path, cleanup):
     cleanup.callback(symbols.unlink)
     page.visit(empty.tcp.address)
     page.drop(".home", data)
-    page.find(".missing .module", symbols.name)
+    page.find(".frames > div", f"?? ({symbols.name})")
     page.drop(".missing", symbols)
     page.click("#tab-top")
     page.find(NAMES, "int Second.run(int, long)")

@@ -10,7 +10,7 @@ import pytest
 
 from harness import ordering
 from harness.bakery import LOOP_LINE, PERIOD, record_bakery
-from harness.perf import build_workload, record
+from harness.perf import record
 from harness.profilers import heap_profile, mill, record_cpu
 from harness.toolchain import build_id, run
 from harness.views import timed_log
@@ -227,18 +227,24 @@ def test_no_verdict_is_given_without_names(daemon, bakery, slower, tmp_path):
 def test_no_verdict_is_given_on_calls_without_names(shared_daemon):
     for route, trace in ("symbolize", b"0x2024 (/app)\n"), ("xray", timed_log([100])):
         reply = shared_daemon.post(f"/v1/{route}", parts=[("trace", ("trace", trace))] * 2,
-                                   format="compare", fail_above=5)
+                                   format="compare", fail_above=5, on_missing="continue")
         assert "fail_above cannot" in reply.problem(422, "unbound_module")["detail"]
 
 
-def test_warnings_for_jit_code_speak_of_its_map(shared_daemon, tmp_path, cleanup):
-    data = tmp_path / "data"
-    symbols = Path(record(data, build_workload(tmp_path).program, "jit").strip())
-    cleanup.callback(symbols.unlink)
-    for parts, cause in ([], "have the runtime write it"), ([("binary", symbols)], "lists no"):
-        reply = shared_daemon.post("/v1/symbolize", parts=[("trace", data), *parts]).ok().json
-        (warning,) = (each for each in reply["warnings"] if symbols.name in each)
+def test_warnings_for_jit_code_speak_of_its_map(shared_daemon):
+    script = ("trace", b"app 7 1.000001: 1 cpu-clock:\n\t 7f01000 [unknown] (/tmp/perf-7.map)\n\n")
+    for parts, cause in [([], "have the runtime write it"),
+                         ([("binary", ("perf-7.map", b"7f02000 10 other\n"))], "lists no")]:
+        reply = shared_daemon.post("/v1/symbolize", parts=[("trace", script), *parts]).ok().json
+        (warning,) = reply["warnings"]
         assert cause in warning and "build" not in warning
+
+
+@pytest.mark.parametrize("name", ["json", "text"])
+def test_top_limits_the_table_of_folded_stacks(shared_client, name):
+    (shared_client.folder / "folded").write_text("main;heavy 9\nmain;light 1\n")
+    text = shared_client.run("symbolize", "--format", name, "--top", "1", "folded").stdout
+    assert "heavy" in text and "light" not in text
 
 
 def test_an_idle_c_library_is_worth_no_warning(shared_client, bakery, tmp_path):
