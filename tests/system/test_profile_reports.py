@@ -11,6 +11,7 @@ import pytest
 from harness import ordering
 from harness.bakery import LOOP_LINE, PERIOD, record_bakery
 from harness.perf import record
+from harness.perf_writer import USER_MARK, Recording
 from harness.profilers import heap_profile, mill, record_cpu
 from harness.toolchain import build_id, run
 from harness.views import timed_log
@@ -232,11 +233,14 @@ def test_no_verdict_is_given_on_calls_without_names(shared_daemon):
 
 
 def test_warnings_for_jit_code_speak_of_its_map(shared_daemon):
-    script = ("trace", b"app 7 1.000001: 1 cpu-clock:\n\t 7f01000 [unknown] (/tmp/perf-7.map)\n\n")
+    recording = Recording()
+    recording.map("//anon", 0x7f00000, 0x10000, pid=7)
+    recording.sample([USER_MARK, 0x7f01000], pid=7)
+    trace = ("perf.data", recording.file())
     for parts, cause in [([], "have the runtime write it"),
                          ([("binary", ("perf-7.map", b"7f02000 10 other\n"))], "lists no")]:
-        reply = shared_daemon.post("/v1/symbolize", parts=[("trace", script), *parts]).ok().json
-        (warning,) = reply["warnings"]
+        reply = shared_daemon.post("/v1/symbolize", parts=[("trace", trace), *parts]).ok().json
+        (warning,) = (each for each in reply["warnings"] if "perf-7.map" in each)
         assert cause in warning and "build" not in warning
 
 
