@@ -378,7 +378,7 @@ struct ts_error *ts_order_job_collect(struct ts_order_job *job)
 		return ts_error_format(
 			TS_ERROR_BAD_TRACE,
 			"there is no sample in %s; record for longer, or choose another "
-			"module with -e FILE or order_module",
+			"module with -e FILE or order_module (--order-module)",
 			job->ordered.name);
 	if (!job->runs.function_count && !job->ordered.module->failure)
 		return ts_error_format(TS_ERROR_BAD_TRACE,

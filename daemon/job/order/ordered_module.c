@@ -111,10 +111,11 @@ static struct ts_error *refuse(const char *cause, const struct candidate_vector 
 						 candidate->name);
 	if (!count)
 		return ts_error_format(TS_ERROR_UNBOUND, "%s; record a native program", cause);
-	return ts_error_format(TS_ERROR_UNBOUND,
-			       "%s; choose one of %.*s%s with -e FILE or order_module", cause,
-			       TS_TEXT_ARGS(ts_buffer_view(&names)),
-			       count > MAX_LISTED_MODULES ? " and others" : "");
+	return ts_error_format(
+		TS_ERROR_UNBOUND,
+		"%s; choose one of %.*s%s with -e FILE or order_module (--order-module)", cause,
+		TS_TEXT_ARGS(ts_buffer_view(&names)),
+		count > MAX_LISTED_MODULES ? " and others" : "");
 }
 
 /* The share of the names in either binary that both have. */
