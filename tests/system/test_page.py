@@ -480,5 +480,4 @@ def test_a_dropped_jit_map_names_its_code(page, empty, tmp_path, cleanup):
     page.drop(".home", data)
     page.find(".frames > div", f"?? ({symbols.name})")
     page.drop(".missing", symbols)
-    page.click("#tab-top")
-    page.find(NAMES, "int Second.run(int, long)")
+    page.find(".frames > div", "int Second.run(int, long)")
