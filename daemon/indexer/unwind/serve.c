@@ -80,7 +80,7 @@ static struct ts_error *take(struct server *server, size_t size, const void **re
 	*ret = NULL;
 	while (!requests->data || requests->size - server->position < size) {
 		requests->size -= server->position;
-		if (requests->size)
+		if (requests->data)
 			memmove(requests->data, requests->data + server->position, requests->size);
 		server->position = 0;
 		if (!ts_buffer_reserve(requests, BLOCK_SIZE))
