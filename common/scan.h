@@ -83,7 +83,7 @@ static inline struct ts_text ts_scan_field(struct ts_text *rest, char mark)
 {
 	const char *end = rest->size ? memchr(rest->data, mark, rest->size) : NULL;
 	struct ts_text field = end ? ts_text_between(rest->data, end) : *rest;
-	*rest = ts_text_skip(*rest, field.size + (end != NULL));
+	*rest = ts_text_skip(ts_text_skip(*rest, field.size), end != NULL);
 	return field;
 }
 
