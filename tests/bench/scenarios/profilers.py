@@ -99,9 +99,9 @@ def repeated_pprof(subject: Subject, times: int) -> bytes:
 
 
 def long_costs(repeated: Callable[[Subject, int], bytes], subject: Subject) -> list[Cost]:
-    """Of the samples three times and thirty times, each after a job that has made the indexes."""
+    """Of the samples ten times and a hundred times, each after a job that has made the indexes."""
     costs, path = [], subject.scratch / "repeated"
-    for times in 3, 30:
+    for times in 10, 100:
         service = Service(subject.cleanup)
         for count in 1, times:
             path.write_bytes(repeated(subject, count))
@@ -119,7 +119,7 @@ def worse(subject: Subject, figure: Callable[[Cost], float], unit: Callable[[flo
     return share(long, short, unit)
 
 
-@scenario("A jemalloc or a pprof profile with 30 times those samples, to pprof: the worse time "
+@scenario("A jemalloc or a pprof profile with 100 times those samples, to pprof: the worse time "
           "against a tenth as many", Target("≤ 12×", most=12), only="python")
 def pprof_long_time(subject: Subject) -> Cell:
     return worse(subject, lambda cost: cost.seconds, duration)
