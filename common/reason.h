@@ -18,7 +18,8 @@
 	X(MODULE_INVALID, "module_invalid", "in a module that cannot be indexed")                  \
 	X(MODULE_MISMATCH, "module_mismatch", "in a module whose binary is another build")         \
 	X(NO_MODULE, "no_module", "in no module that the log names")                               \
-	X(UNKNOWN_SYMBOL, "unknown_symbol", "counted from a symbol that the binary lacks")
+	X(UNKNOWN_SYMBOL, "unknown_symbol", "counted from a symbol that the binary lacks")         \
+	X(AMBIGUOUS_PROCESS, "ambiguous_process", "mapped differently by interleaved processes")
 
 enum ts_reason {
 	TS_REASON_NONE,

@@ -226,6 +226,10 @@ static struct ts_error *answer_frame(struct ts_log_answers *answers,
 		answer_with_name(answers, name, ret);
 		return NULL;
 	}
+	if (frame->is_ambiguous) {
+		ret->reason = TS_REASON_AMBIGUOUS_PROCESS;
+		return NULL;
+	}
 	if (frame->module == TS_NO_MODULE) {
 		ret->reason =
 			frame->style == TS_LOG_FINISHED ? TS_REASON_NONE : TS_REASON_NO_MODULE;

@@ -142,6 +142,65 @@ def test_properties_of_any_log(shared_daemon, app, seed):
     assert b"".join(pieces) == named
 
 
+@pytest.fixture(scope="module")
+def rival(tmp_path_factory):
+    return Crasher.build(tmp_path_factory.mktemp("rival") / "app", 23, "rival_")
+
+
+# A and B are two builds at one address, F is a fork of A, and C is B's build somewhere else. Each
+# writes its title (t), reset (r), module (m), mapping (x) and numbered frames.
+@pytest.mark.parametrize("script, owners", [
+    ("At Ar Am Ax A0 A1 Bt Br Bm Bx B0 B1 B0 B1", "AABBBB"),
+    ("Ar Am Ax A0 Br Bm Bx A1 B0 A2 B1", "A????"),
+    ("Ar Am Ax A0 A1 Br Bm Bx B0 A2 B1 Ar Am Ax A0 A1", "AAB??AA"),
+    ("Ar Am Ax A0 Cr Cm Cx C0 Br Bm Bx A1 C1", "AB?B"),
+    ("Ar Am Ax A0 Fr Fm Fx A1 F0 A2 F1", "AAAAA"),
+    ("Ar Am Ax A0 Cr Cm Cx A1 C0 A2 C1", "AABAB"),
+    ("Ar Br Am Ax Bm Bx A0 B0", "??"),
+    ("Ar Cr Am Ax Cm Cx A0 C0", "AB"),
+    ("Ar Fr Am Fm Ax Fx A0 F0", "AA"),
+    ("Ar Am Cr Cm Ax Cx A0 C0", "??"),
+    ("At Bt Ar Am Ax Br Bm Bx A0 B0", "??"),
+    (20 * "Br Bm Bx B0 " + "Ar Am Ax A0 A1 Br Bm Bx A2", 20 * "B" + "AA?"),
+], ids=lambda value: value[-40:].replace(" ", ""))
+def test_interleaved_markup(shared_daemon, app, rival, script, owners):
+    def symbolize(log, route="/v1/symbolize", format="text"):
+        return shared_daemon.post(route, log.encode(), format=format).ok()
+
+    def element(step):
+        program = app if step[0] in "AF" else rival
+        base = BASE + (step[0] == "C") * 0x100000
+        return {"t": "==1==ERROR: AddressSanitizer: SEGV", "r": "{{{reset}}}",
+                "m": "{{{module:0:/app:elf:%s}}}" % program.build_id,
+                "x": "{{{mmap:%#x:0x9000:load:0:rx:0}}}" % base,
+                }.get(step[1], "{{{bt:%s:%#x:ra}}}" % (step[1], base + program.returned)) + "\n"
+
+    shared_daemon.upload(app.path)
+    shared_daemon.upload(rival.path)
+    lines = [element(step) for step in script.split()]
+    reply = symbolize("".join(lines), format="json").json
+    outcomes = {"inner": "A", "rival_inner": "B", "ambiguous_process": "?"}
+    assert "".join(outcomes[entry.get("reason") or entry["frames"][0]["function"]]
+                   for stack in reply["stacks"] for entry in stack["entries"]) == owners
+    assert symbolize(reply["text"]).body.decode() == reply["text"]
+
+    piped, context = "", ""
+    for line in lines:
+        piece = symbolize(f"{context}\n{line}", "/v1/symbolize/piece").body.decode()
+        text, _, context = piece.rpartition("\n")
+        piped += text
+    assert piped == reply["text"]
+
+
+def test_a_second_run_takes_named_frames_for_no_other_process(shared_daemon, app, rival):
+    shared_daemon.upload(app.path)
+    frames = ["{{{bt:%d:%#x}}}\n" % (number, BASE + app.returned) for number in range(2)]
+    log = rival.markup_context() + frames[0] + app.markup_context() + frames[0]
+    first = shared_daemon.post("/v1/symbolize", log.encode(), format="text").ok().body
+    second = shared_daemon.post("/v1/symbolize", first + frames[1].encode(), format="text").ok()
+    assert b" inner " in second.body.removeprefix(first)
+
+
 def test_the_manuals_recipes(start_daemon, make_client, installed, tmp_path):
     daemon = start_daemon("--listen", "127.0.0.1:0", "--anonymous")
     client = make_client(daemon.tcp.address, installed / "bin")

@@ -178,13 +178,6 @@ static struct ts_error *bad_context(void)
 				"to the one before, or with an empty line");
 }
 
-static struct ts_error *refuse_frame(void *context, struct ts_log_frame *frame)
-{
-	(void)context;
-	(void)frame;
-	return bad_context();
-}
-
 /* The inverse of ts_log_write_context(). */
 static struct ts_error *parse_context(struct ts_text text, struct ts_markup *markup,
 				      struct ts_log_progress *progress)
@@ -201,7 +194,10 @@ static struct ts_error *parse_context(struct ts_text text, struct ts_markup *mar
 			return bad_context();
 	if (values[2] > TS_CALLEE_LIKE_SIGNAL_RETURN || values[3] > TS_STACK_UNKNOWN)
 		return bad_context();
-	struct ts_error *err = ts_markup_read_line(markup, text, refuse_frame, NULL, &(bool){ 0 });
+	bool is_valid;
+	struct ts_error *err = ts_markup_restore(markup, text, &is_valid);
+	if (!is_valid)
+		return bad_context();
 	*progress =
 		(struct ts_log_progress){ values[0], values[1], values[2], values[3], mismatches };
 	markup->is_adjusted = values[4];

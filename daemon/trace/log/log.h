@@ -58,6 +58,7 @@ struct ts_log_frame {
 	bool is_return_address;
 	/** A `bt` that only lacks a suffix, and is spelled as sanitizers spell theirs. */
 	bool may_be_adjusted;
+	bool is_ambiguous; /* It has no module, since processes map its address differently. */
 };
 TS_DEFINE_VECTOR(ts_log_frame_vector, struct ts_log_frame)
 

@@ -14,19 +14,28 @@ enum {
 struct ts_markup_module {
 	uint64_t id;
 	char *name, *build_id;
-	bool is_replaced; /* By a later one with its id. */
+	uint64_t next_address; /* Above that of its last mapping. */
 };
 TS_DEFINE_VECTOR(ts_markup_module_vector, struct ts_markup_module)
 
 struct ts_markup_mapping {
 	uint64_t start, size, address;
 	size_t module;
+	bool is_ambiguous; /* Modules of different builds have its module's id. */
 };
 TS_DEFINE_VECTOR(ts_markup_mapping_vector, struct ts_markup_mapping)
 
 struct ts_markup {
 	struct ts_markup_module_vector modules;
 	struct ts_markup_mapping_vector mappings;
+	/** Those before these belong to the contexts before the last `reset`. */
+	size_t first_module, first_mapping, earlier_contexts;
+	struct ts_buffer elements; /* That make all of the above. */
+	uint64_t next_frame;	   /* The number that continues the backtrace. 0 before any. */
+	bool awaits_mapping;	   /* The last element was a `module`. */
+	/** Several processes have written since the last `reset`, so a frame may be of any context.
+	 */
+	bool is_interleaved;
 	/** The writer is a sanitizer, which has moved each `bt` into its call without saying so. */
 	bool is_adjusted;
 	bool is_in_report; /* So the next `reset` is that sanitizer's own. */
@@ -43,7 +52,11 @@ ts_must_check struct ts_error *ts_markup_read_line(struct ts_markup *markup, str
 						   ts_markup_consumer *consume, void *context,
 						   bool *has_frames_ret);
 
-/** Append the elements that make these modules and mappings. */
+/** Append the contexts, as one line. */
 void ts_markup_write(const struct ts_markup *markup, struct ts_buffer *out);
+
+/** The inverse, into an empty @p markup. Clears @p is_valid_ret if @p text is something else. */
+ts_must_check struct ts_error *ts_markup_restore(struct ts_markup *markup, struct ts_text text,
+						 bool *is_valid_ret);
 
 #endif
