@@ -35,7 +35,7 @@ static struct ts_error *run(struct ts_client *client)
 
 const struct ts_command ts_fdata_command = {
 	.name = "fdata",
-	.usage = "(-e FILE | --build-id ID) INPUT",
+	.usage = "[-e FILE | --build-id ID] INPUT",
 	.summary = "make a BOLT profile from samples, or from directives in a source file",
 	.description =
 		"If INPUT ('-' is stdin) is a CPU profile, such as perf.data, prints the samples\n"
