@@ -246,6 +246,9 @@ def test_binaries_in_use_cost_no_requests_and_wait_for_neither_server(farm, flee
             if time.monotonic() > deadline:
                 return
     use_all_for(0)
+    # The upkeep that follows the start ends by trimming the log. The next is a minute later.
+    wait_until(lambda: b"COMMIT" in b"".join(relay.messages).partition(b"DELETE FROM changes")[2],
+               "the first upkeep")
     began, farm.s3.log, relay.messages = time.monotonic(), [], []
     use_all_for(2)
     requests, statements = list(farm.s3.log), len(relay.messages)
