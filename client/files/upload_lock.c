@@ -29,8 +29,8 @@ struct ts_error *ts_upload_lock_take(struct ts_server_handle *server, const char
 	int64_t start = ts_now();
 	ts_cleanup_close int fd = ts_open_cache_file("uploads.lock");
 	for (unsigned polls = 1; fd >= 0 && fcntl(fd, F_OFD_SETLK, &byte) < 0; polls++) {
-		int64_t waited = ts_now() - start;
-		if ((errno != EAGAIN && errno != EACCES) || waited > MAX_WAIT_SECONDS * TS_SECOND ||
+		if ((errno != EAGAIN && errno != EACCES) ||
+		    ts_now() - start > MAX_WAIT_SECONDS * TS_SECOND ||
 		    ts_now() > ts_timeouts()->deadline)
 			return NULL;
 		struct ts_error *err = polls % POLLS_PER_CHECK ? NULL : ts_check_health(server);

@@ -15,8 +15,9 @@ enum {
 static bool detach(int reader, int lock)
 {
 	int null = open("/dev/null", O_WRONLY);
-	if (setsid() < 0 || dup2(reader, STDIN_FILENO) < 0 || dup2(null, STDOUT_FILENO) < 0 ||
-	    dup2(null, STDERR_FILENO) < 0 || dup2(lock, LOCK_FD) < 0)
+	if (null < 0 || setsid() < 0 || dup2(reader, STDIN_FILENO) < 0 ||
+	    dup2(null, STDOUT_FILENO) < 0 || dup2(null, STDERR_FILENO) < 0 ||
+	    dup2(lock, LOCK_FD) < 0)
 		return false;
 	closefrom(LOCK_FD + 1);
 	return true;

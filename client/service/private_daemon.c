@@ -124,7 +124,7 @@ static bool is_own_folder(const struct stat *status)
 static bool is_foreign_file(int folder, const char *name)
 {
 	struct stat status;
-	return fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+	return folder >= 0 && fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
 	       status.st_uid != geteuid();
 }
 
