@@ -176,7 +176,8 @@ static struct ts_fragment encode_part(struct ts_unit_indexer *indexer, struct ts
 				     part.rank,
 				     .match_count =
 					     match.count < UINT16_MAX ? match.count : UINT16_MAX,
-				     .has_calls = indexer->flat.size };
+				     .has_calls = indexer->flat.size,
+				     .is_assembly = indexer->is_assembly };
 }
 
 /* How badly that `sequence` suits the function at `part` and what is inlined in it. */

@@ -71,11 +71,15 @@ static struct ts_format_range describe(struct range_table *table, bool is_code,
 	/* A label does not reach into the next function just because that one lost its symbol. */
 	if (symbol && function.size && !symbol->elf.size && symbol->elf.address < fragment->start)
 		symbol = NULL;
+	/* An ifunc has the address of its resolver, which may have lost its own symbol. */
+	if (symbol && function.size && symbol->elf.type == STT_GNU_IFUNC && !symbol->next_alias &&
+	    !fragment->is_assembly)
+		symbol = NULL;
 	bool may_be_a_twins = symbol && fragment &&
 			      ts_twins_are_in_doubt(table->symbols, symbol, fragment->match_count,
 						    fragment->has_calls);
 	if (symbol && fragment)
-		symbol = ts_twins_choose(table->symbols, symbol, function);
+		symbol = ts_twins_choose(table->symbols, symbol, function, fragment->is_assembly);
 	struct ts_format_range range = { .symbol = symbol ? symbol - table->symbols->all.data + 1
 							  : 0 };
 	range.file = symbol ? file_of(table, symbol) : 0;

@@ -26,7 +26,7 @@ struct ts_fragment {
 	enum ts_trust trust;
 	uint16_t match_count; /* Of the functions at its start, those that DWARF's name matches. */
 	uint8_t omission;     /* enum ts_omission */
-	bool has_calls;
+	bool has_calls : 1, is_assembly : 1;
 };
 
 /** Of the fragments that claim an address, that of the highest rank gets it. */

@@ -172,15 +172,23 @@ static bool names_an_address(const struct ts_elf *elf, const struct ts_elf_symbo
 	return symbol->type == STT_OBJECT || ts_elf_symbol_is_function(symbol);
 }
 
-/* Link symbols of one address, and return the one that llvm-symbolizer shows: the largest, and of
- * those the last in the table. */
+/* The largest, and of those the last in the table, as llvm-symbolizer has it. But the code at an
+ * ifunc's address is its resolver. */
+static bool displaces(const struct ts_elf_symbol *later, const struct ts_elf_symbol *best)
+{
+	if (later->size != best->size)
+		return later->size > best->size;
+	return later->type != STT_GNU_IFUNC || best->type != STT_FUNC;
+}
+
+/* Link symbols of one address, and return the one to show where DWARF does not choose. */
 static size_t link_aliases(struct ts_symbols *symbols, const struct ts_span *group, size_t count)
 {
 	struct ts_binary_symbol *all = symbols->all.data;
 	size_t best = 0;
 	for (size_t i = 0; count > 1 && i < count; i++) {
 		all[group[i].item].next_alias = group[(i + 1) % count].item + 1;
-		if (all[group[i].item].elf.size >= all[group[best].item].elf.size)
+		if (displaces(&all[group[i].item].elf, &all[group[best].item].elf))
 			best = i;
 	}
 	return best;

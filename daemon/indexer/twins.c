@@ -162,9 +162,17 @@ struct ts_twin_match ts_twins_match(const struct ts_symbols *symbols,
 	if (!name.size)
 		return match;
 	const struct ts_binary_symbol *alias, *previous = NULL;
-	for (alias = symbol; alias && !class_name.size; alias = next_alias(symbols, alias, symbol))
-		if (spells(alias->elf.name, name))
+	for (alias = symbol; alias && !class_name.size;
+	     alias = next_alias(symbols, alias, symbol)) {
+		if (!spells(alias->elf.name, name))
+			continue;
+		if (alias == symbol || alias->elf.name.size == name.size)
 			return (struct ts_twin_match){ alias, 1 };
+		if (!match.symbol) /* It may be a mere `name.localalias`. */
+			match = (struct ts_twin_match){ alias, 1 };
+	}
+	if (match.symbol)
+		return match;
 	size_t best = 1;
 	for (alias = symbol; alias; alias = next_alias(symbols, alias, symbol)) {
 		size_t score = match_score(alias->elf.name, class_name, name);
@@ -256,18 +264,22 @@ const struct ts_binary_symbol *ts_twins_first_alias(const struct ts_symbols *sym
 
 const struct ts_binary_symbol *ts_twins_choose(const struct ts_symbols *symbols,
 					       const struct ts_binary_symbol *symbol,
-					       struct ts_text name)
+					       struct ts_text name, bool is_assembly)
 {
 	if (!symbol->next_alias)
 		return symbol;
+	/* glibc renames `abort` to `__GI_abort` for its own calls, and keeps both symbols. */
+	struct ts_text written = name;
+	if (ts_scan(&written, TS_TEXT("__GI_")) &&
+	    ts_twins_match(symbols, symbol, (struct ts_text){ 0 }, written).symbol)
+		name = written;
 	const struct ts_binary_symbol *own =
 		name.size ? ts_twins_match(symbols, symbol, (struct ts_text){ 0 }, name).symbol
 			  : ts_twins_first_alias(symbols, symbol);
 	if (!own || own == symbol)
 		return symbol;
 	/* C++ and Rust have no aliases to speak of but those variants. */
-	bool is_twin = ts_is_mangled(symbol->elf.name)
-			       ? !are_variants(symbol->elf.name, own->elf.name)
-			       : has_other_definition(symbols, own);
-	return is_twin ? own : symbol;
+	if (ts_is_mangled(symbol->elf.name))
+		return are_variants(symbol->elf.name, own->elf.name) ? symbol : own;
+	return (name.size && !is_assembly) || has_other_definition(symbols, own) ? own : symbol;
 }

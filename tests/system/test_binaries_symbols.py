@@ -182,3 +182,37 @@ def test_the_plt_header_does_not_take_the_name_of_init(case):
     case.expect_at(plt.address)
     case.expect_at(plt.address + 16, ("puts@plt", None))
     case.check()
+
+
+ALIASES = {"src/names.c": """
+    void stock(void) { MARK(stock); }
+    void old_stock(void) __attribute__((weak, alias("stock")));
+    void older_stock(void) __attribute__((weak, alias("stock")));
+    static void hidden(void) { MARK(hidden); }
+    void exported(void) __attribute__((alias("hidden")));
+    void stop(void) __asm__("__GI_stop");
+    void stop(void) { MARK(stop); }
+    __asm__(".globl stop; .set stop, __GI_stop");
+    static void (*pick(void))(void) { MARK(pick); return stock; }
+    void copy(void) __attribute__((ifunc("pick")));
+    void call(void) { stock(); }
+"""}
+
+
+@pytest.mark.parametrize("compiler", ["gcc -fuse-ld=lld", "gcc -fno-semantic-interposition",
+                                      "clang"])
+def test_a_function_is_not_named_by_its_alias_or_its_ifunc(case, compiler):
+    case.write(ALIASES)
+    case.run(f"{compiler} -g -shared -fPIC src/names.c -o program")
+    for name in "stock", "hidden", "stop", "pick":
+        case.expect_at(case.address_of(name), (name, name))
+    case.check()
+
+
+@pytest.mark.parametrize("removal, line", [("--strip-debug", None), ("-N pick", "pick")])
+def test_a_resolver_is_named_by_its_symbol_or_by_dwarf_alone(case, removal, line):
+    case.write(ALIASES)
+    case.run("gcc -g -shared -fPIC src/names.c -o program")
+    case.expect_at(case.address_of("pick"), ("pick", line))
+    case.run(f"objcopy {removal} program")
+    case.check()
