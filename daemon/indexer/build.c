@@ -63,6 +63,17 @@ static bool list_split_sources(struct build *build)
 	       ts_elf_vector_append(&build->split_sources, inputs->program);
 }
 
+/* BOLT copies the link to its input's debug file, and may move code without changing the size of a
+ * section or a symbol. A debug file that was made from its output has its note too. */
+static bool predates_bolt(const struct ts_elf *debug, const struct ts_elf *program)
+{
+	const char *name = ".note.bolt_info";
+	struct ts_cursor note = ts_elf_cursor(program, ts_elf_section_named(program, name));
+	struct ts_cursor copy = ts_elf_cursor(debug, ts_elf_section_named(debug, name));
+	return note.size &&
+	       (copy.size != note.size || memcmp(copy.data, note.data, note.size) != 0);
+}
+
 /* Take each kind of information from the file that has the most of it. */
 static struct ts_error *choose_sources(struct build *build, int fd)
 {
@@ -72,6 +83,13 @@ static struct ts_error *choose_sources(struct build *build, int fd)
 	build->program = swapped ? debug : inputs->program;
 	if (swapped)
 		debug = inputs->program;
+	if (predates_bolt(debug, build->program)) {
+		ts_damage_note(&build->damage,
+			       "its debug file describes the code before BOLT moved it, and is not "
+			       "used; run llvm-bolt with --update-debug-sections on the unstripped "
+			       "program, and make the debug file from the result");
+		debug = build->program;
+	}
 
 	struct ts_dwarf_file *dwarf = &build->dwarf[OWN_DWARF], other;
 	ts_dwarf_file_init(dwarf, build->program, false);

@@ -411,3 +411,28 @@ def test_minidebuginfo_holds_only_what_dynsym_lacks(case):
     chain.build(case, "gcc -g -shared -fPIC", lines=False)
     case.embed_symbols("hidden")
     case.check()
+
+
+@pytest.mark.parametrize("is_outdated", [True, False])
+def test_a_debug_file_from_before_bolt_is_not_used(case, is_outdated):
+    case.write({"src/quota.c": """
+        #include <stdio.h>
+        #include <stdlib.h>
+        NOINLINE int quota(int x) { if (x == -5) {
+            puts("never"); //@ never
+            abort(); }
+            return rand() % 7; }
+        int main(int argc, char **argv) { return quota(argc) < 0; }
+    """})
+    case.run("gcc -g -O2 -fno-reorder-blocks-and-partition -Wl,--build-id=none src/quota.c -o in")
+    if is_outdated:
+        case.run("objcopy --only-keep-debug in in.debug")
+        case.run("objcopy --strip-debug --add-gnu-debuglink=in.debug in")
+    case.run("llvm-bolt-19 in -o program --reorder-blocks=reverse"
+             + " --update-debug-sections" * (not is_outdated))
+    code = case.run("objdump --disassemble=quota program").splitlines()
+    [call] = [int(line.split(":")[0], 16) for line in code if "<puts" in line]
+    if not is_outdated:
+        case.move_debug_info(objcopy="llvm-objcopy-19")
+    case.expect_at(call, ("quota", None if is_outdated else "never"))
+    assert ("before BOLT" in case.check()) == is_outdated
