@@ -153,6 +153,29 @@ static void spell_as_sanitizer(struct ts_frame *frame, bool is_clang)
 		frame->function.demangled.size = version - name.data;
 }
 
+/* A runtime may leave out a suffix, a version or the parameters. */
+static bool is_called(struct ts_name name, struct ts_text logged)
+{
+	struct ts_text rest = name.demangled;
+	return ts_text_equal(name.linkage, logged) ||
+	       (ts_scan(&rest, logged) && (!rest.size || strchr(".@( ", *rest.data)));
+}
+
+/* In a stripped file, a runtime takes the nearest symbol before the address, such as `_init`. A
+ * stripped file's symbol without a size is no better a guess. */
+static bool contradicts(const struct ts_index *index, const struct ts_answer *found,
+			struct ts_text logged)
+{
+	ts_vector_for_each (alias, &found->aliases)
+		if (is_called(*alias, logged))
+			return false;
+	ts_vector_for_each (source, &found->frames)
+		if (is_called(source->function, logged))
+			return false;
+	return found->symbol.linkage.size && !is_called(found->symbol, logged) &&
+	       (found->symbol_size || !ts_index_info(index)->is_stripped);
+}
+
 static struct ts_error *name_frame(struct ts_log_answers *answers, const struct ts_module *module,
 				   const struct ts_log_frame *frame, struct ts_log_answer *answer)
 {
@@ -161,6 +184,9 @@ static struct ts_error *name_frame(struct ts_log_answers *answers, const struct 
 	bool has_build_id = answers->input->trace->modules.data[frame->module].build_id;
 	struct ts_answer *found = &answers->answer;
 	unsigned flags = answers->resolution.flags | (is_data ? TS_LOOKUP_SYMBOL : 0);
+	bool may_be_guess = frame->function.size && !frame->symbol.size;
+	if (may_be_guess)
+		flags |= TS_LOOKUP_SYMBOL | TS_LOOKUP_ALIASES;
 	struct ts_error *err = ts_module_name(
 		module, (struct ts_link_address){ .value = answer->address }, flags, found);
 	if (err)
@@ -178,6 +204,8 @@ static struct ts_error *name_frame(struct ts_log_answers *answers, const struct 
 		}
 		answer->count = answers->resolution.inlines ? found->frames.size : 1;
 		answer->frames = found->frames.data + found->frames.size - answer->count;
+		answer->corrects_name =
+			may_be_guess && contradicts(module->binary.index, found, frame->function);
 	}
 	return NULL;
 }

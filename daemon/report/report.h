@@ -19,6 +19,7 @@ struct ts_log_answer {
 	size_t count;
 	uint64_t address;      /* The one that was looked up. */
 	enum ts_reason reason; /* None for a frame that needs no answer. */
+	bool corrects_name;    /* The log names a function that is not the one there. */
 };
 
 struct ts_log_answers;

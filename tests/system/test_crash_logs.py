@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from harness.crashes import BASE, Crasher, stderr_of, without_columns
-from harness.toolchain import build_id, compile_program, run
+from harness.toolchain import build_id, compile_program, run, symbol_addresses
 
 FAULTS = """
     #include <execinfo.h>
@@ -235,6 +235,20 @@ def test_a_name_without_a_line_gains_its_line(symbolize, app):
            + f"SUMMARY: AddressSanitizer: SEGV ({tail} in outer\n")
     assert without_columns(symbolize(log)) == \
         app.named() + f"SUMMARY: AddressSanitizer: SEGV {app.place(3)} in inner\n"
+
+
+@pytest.mark.parametrize("frame", [
+    "    #0 0x7f0000001000 in {} {}\n", "    #0 {} <null> {}\n",
+    "SUMMARY: AddressSanitizer: SEGV {1} in {0}\n"])
+def test_a_runtimes_wrong_guess_is_corrected_without_lines(symbolize, tmp_path, frame):
+    library = compile_program(
+        tmp_path / "libsteps.so",
+        'void step(void) {}\nvoid pace(void) __attribute__((alias("step")));', "-shared", "-g0")
+    tail = f"({library}+{symbol_addresses(library)['step']:#x}) (BuildId: {build_id(library)})"
+    right = [frame.format(name, tail) for name in ("step", "pace")]
+    assert [symbolize(log) for log in right] == right
+    for guess in "_init", "ste":
+        assert symbolize(frame.format(guess, tail)) in right
 
 
 @pytest.mark.parametrize("before, after", [

@@ -16,7 +16,8 @@ struct backtrace_walk {
 
 bool ts_log_is_rewritten(const struct ts_log_frame *frame, const struct ts_log_answer *answer)
 {
-	if (!frame->function.size || frame->style == TS_LOG_GLIBC || frame->style == TS_LOG_SYMBOL)
+	if (!frame->function.size || answer->corrects_name || frame->style == TS_LOG_GLIBC ||
+	    frame->style == TS_LOG_SYMBOL)
 		return answer->count;
 	for (size_t i = 0; i < answer->count; i++)
 		if (!answer->frames[i].file.size)
