@@ -232,7 +232,8 @@ static struct ts_error *classify_address(struct ts_log_answers *answers,
 		if (!frame->number)
 			err = classify_stack(answers, frame, &progress->stack);
 		*ret &= progress->stack != TS_STACK_OF_CALLS;
-	} else if (frame->style == TS_LOG_GLIBC && frame->module != TS_NO_MODULE) {
+	} else if (frame->is_return_address && frame->style == TS_LOG_GLIBC &&
+		   frame->module != TS_NO_MODULE) {
 		err = classify_callee(answers, frame, callee, &progress->callee);
 		*ret = progress->callee != TS_CALLEE_SIGNAL_RETURN &&
 		       !was_interrupted(answers, frame, callee);

@@ -171,6 +171,16 @@ def test_a_fault_in_the_first_instruction_of_a_function(symbolize, app):
     assert without_columns(symbolize(log)) == f"{log[:-1]} in leaf {app.place(2)}\n"
 
 
+@pytest.mark.parametrize("wrap", ["%s\n", "web-1  | %s\r\n", '{"log":"%s\\n","n":1}\n', "%s#012",
+                                  '{"msg":"%s"}\n'])
+def test_the_frame_under_eip_is_no_return_address(symbolize, app, wrap):
+    frame = f"{app.path}(+{app.returned:#x})[{BASE + app.returned:#x}]"
+    lines = ["EIP:", frame, "", "Backtrace:", frame, "EIP:", "[0x0]", frame,
+             "EIP: 0060:[<c01a>]", frame]
+    named = symbolize("".join(wrap % line for line in lines))
+    assert re.findall(r" in outer \S+\.c:(\d+)", named) == ["5", "4", "4", "4"]
+
+
 def test_an_offset_after_a_frame_is_not_the_frames(symbolize, app):
     log = app.sanitizer().replace("\n", " at log+0x12\n")
     assert without_columns(symbolize(log)) == app.named().replace("\n", " at log+0x12\n")

@@ -102,6 +102,13 @@ def test_a_lone_binary_is_not_taken_for_the_library_of_one_piece(client, app):
         assert "module_missing" in finish(pipe, 0)
 
 
+def test_the_title_eip_holds_for_the_next_piece(pipe, app):
+    frame = f"{app.path}(+{app.returned:#x})[{0x7f0000000000 + app.returned:#x}]"
+    assert exchange(pipe, "EIP:\n") == "EIP:\n"
+    assert exchange(pipe, frame + "\n", 1) == f"{frame} in outer {app.place(5)}\n"
+    assert exchange(pipe, frame + "\n", 2).endswith(f" in outer {app.place(4)}\n")
+
+
 def test_a_piece_needs_its_context(shared_daemon):
     for body in b"", b"not a context\n":
         reply = shared_daemon.post("/v1/symbolize/piece", body)

@@ -294,7 +294,8 @@ static struct ts_error *read_line(void *context, const struct ts_log_line *line)
 			.logged_address =
 				frame->symbol.size ? frame->runtime_address : frame->address,
 			.style = frame->style,
-			.may_be_pc = frame->style == TS_LOG_MARKUP && !frame->is_return_address,
+			.may_be_pc = !frame->is_return_address && (frame->style == TS_LOG_MARKUP ||
+								   frame->style == TS_LOG_GLIBC),
 		};
 		struct ts_error *err = needs_check(verifier->checker.input, frame)
 					       ? check_once(verifier, frame, &stacked.distinct)

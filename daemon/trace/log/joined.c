@@ -74,8 +74,26 @@ static struct ts_error *pass_frame(void *context, struct ts_log_frame *frame)
 	return level->finder->consume(level->finder->context, frame);
 }
 
+/* Redis prints the faulting instruction as a frame of glibc's, under the title "EIP:". Returns
+ * whether @p part holds that frame, which may be one that cannot be read, such as "[0x0]". */
+static bool follow_pc_title(struct ts_markup *markup, struct ts_text part)
+{
+	struct ts_text rest = part;
+	bool has_title = ts_scan_past(&rest, TS_TEXT("EIP:"));
+	if (!has_title && !markup->expects_pc)
+		return false;
+	rest = ts_text_trim(has_title ? rest : part);
+	bool has_frame = ts_text_find(rest, TS_TEXT("[0x"));
+	/* A kernel's "EIP:" has its value on the same line. */
+	markup->expects_pc =
+		!has_frame && (!has_title || !rest.size || strchr("\"\033", *rest.data));
+	markup->has_changed = true;
+	return has_frame;
+}
+
 static struct ts_error *read_part(struct level *level, struct ts_text part)
 {
+	bool is_pc = follow_pc_title(level->finder->markup, part);
 	if (part.size < SHORTEST_FRAME)
 		return NULL;
 	bool has_markup;
@@ -84,6 +102,8 @@ static struct ts_error *read_part(struct level *level, struct ts_text part)
 	struct ts_log_frame frame;
 	while (!err && !has_markup && part.size >= SHORTEST_FRAME &&
 	       ts_log_parse_frame(part, &frame)) {
+		frame.is_return_address &= !is_pc;
+		is_pc = false;
 		err = pass_frame(level, &frame);
 		part = ts_text_between(ts_text_end(frame.extent), ts_text_end(part));
 		/* A frame of glibc's may follow, since nothing marks its start. */
@@ -157,7 +177,7 @@ static struct ts_text unescape_line(enum ts_escaping escaping, struct ts_text *r
 				    struct ts_buffer *out)
 {
 	char mark = ts_escape_mark(escaping);
-	char quote = escaping == TS_ESCAPE_BACKSLASH || escaping == TS_ESCAPE_XML ? '"' : mark;
+	int quote = escaping == TS_ESCAPE_BACKSLASH || escaping == TS_ESCAPE_XML ? '"' : mark;
 	while (rest->size) {
 		size_t plain = 0;
 		while (plain < rest->size && rest->data[plain] != mark &&
@@ -209,7 +229,7 @@ static struct ts_error *read_level(struct level *level)
 		if (is_line_end)
 			inner.joint.separator = end;
 		finder->has_inner_lines |= inner.joint.line && inner.text.size;
-		if (inner.text.size >= SHORTEST_FRAME)
+		if (inner.text.size >= strlen("EIP:"))
 			err = read_level(&inner);
 		inner.joint.line = is_line_end ? inner.joint.line + 1 : level->joint.line;
 	}

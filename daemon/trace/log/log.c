@@ -23,6 +23,7 @@ enum {
 const struct ts_text ts_log_cues[] = {
 	TS_TEXT_INIT("#"),	TS_TEXT_INIT("[0x"),	   TS_TEXT_INIT("{{{"),
 	TS_TEXT_INIT("<null>"), TS_TEXT_INIT("Sanitizer"), TS_TEXT_INIT(": runtime error: "),
+	TS_TEXT_INIT("EIP:"),
 };
 const size_t ts_log_cue_count = TS_ARRAY_SIZE(ts_log_cues);
 
@@ -182,7 +183,7 @@ static struct ts_error *bad_context(void)
 static struct ts_error *parse_context(struct ts_text text, struct ts_markup *markup,
 				      struct ts_log_progress *progress)
 {
-	uint64_t values[6];
+	uint64_t values[7];
 	if (!ts_text_trim(text).size)
 		return NULL;
 	for (size_t i = 0; i < TS_ARRAY_SIZE(values); i++)
@@ -202,6 +203,7 @@ static struct ts_error *parse_context(struct ts_text text, struct ts_markup *mar
 		(struct ts_log_progress){ values[0], values[1], values[2], values[3], mismatches };
 	markup->is_adjusted = values[4];
 	markup->is_in_report = values[5];
+	markup->expects_pc = values[6];
 	markup->has_changed = false;
 	return err;
 }
@@ -210,9 +212,9 @@ void ts_log_write_context(const struct ts_trace *log, struct ts_log_progress pro
 			  struct ts_buffer *out)
 {
 	const struct ts_markup *markup = &((const struct log *)log->state)->final_markup;
-	ts_buffer_format(out, "%" PRIu64 " %" PRIu64 " %d %d %d %d ", progress.next_number,
+	ts_buffer_format(out, "%" PRIu64 " %" PRIu64 " %d %d %d %d %d ", progress.next_number,
 			 progress.added, (int)progress.callee, (int)progress.stack,
-			 markup->is_adjusted, markup->is_in_report);
+			 markup->is_adjusted, markup->is_in_report, markup->expects_pc);
 	for (size_t i = 0; i < TS_ARRAY_SIZE(progress.mismatches.keys); i++)
 		ts_buffer_format(out, "%" PRIu64 " ", progress.mismatches.keys[i]);
 	ts_markup_write(markup, out);

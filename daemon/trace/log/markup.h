@@ -39,6 +39,7 @@ struct ts_markup {
 	/** The writer is a sanitizer, which has moved each `bt` into its call without saying so. */
 	bool is_adjusted;
 	bool is_in_report; /* So the next `reset` is that sanitizer's own. */
+	bool expects_pc;   /* Redis has written "EIP:", and not yet the frame below it. */
 	bool has_changed;  /* Set by whatever adds to the context. */
 };
 
