@@ -232,8 +232,12 @@ static struct ts_error *classify_address(struct ts_log_answers *answers,
 		if (!frame->number)
 			err = classify_stack(answers, frame, &progress->stack);
 		*ret &= progress->stack != TS_STACK_OF_CALLS;
-	} else if (frame->is_return_address && frame->style == TS_LOG_GLIBC &&
-		   frame->module != TS_NO_MODULE) {
+	} else if (!frame->is_return_address || !ts_log_frame_is_stacked(frame)) {
+		return NULL;
+	} else if (!frame->symbol.size && ts_is_signal_return(frame->function)) {
+		progress->callee = TS_CALLEE_SIGNAL_RETURN;
+		*ret = false;
+	} else if (frame->module != TS_NO_MODULE) {
 		err = classify_callee(answers, frame, callee, &progress->callee);
 		*ret = progress->callee != TS_CALLEE_SIGNAL_RETURN &&
 		       !was_interrupted(answers, frame, callee);

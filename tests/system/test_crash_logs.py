@@ -181,6 +181,34 @@ def test_the_frame_under_eip_is_no_return_address(symbolize, app, wrap):
     assert re.findall(r" in outer \S+\.c:(\d+)", named) == ["5", "4", "4", "4"]
 
 
+def test_llvms_crash_handler_prints_return_addresses(symbolize, tmp_path):
+    program = compile_program(tmp_path / "till", """\
+        namespace llvm { struct StringRef { const char *data; unsigned long size; };
+        namespace sys { void PrintStackTraceOnErrorSignal(StringRef, bool); } }
+        extern "C" __attribute__((noipa)) void before() {}
+        extern "C" __attribute__((noipa)) int weigh(int *coin) { return *coin; }
+        int main() { llvm::sys::PrintStackTraceOnErrorSignal({ "", 0 }, false);
+            weigh(nullptr);
+            return 0; }
+    """, "-O1", "-Wl,--no-as-needed", "-lLLVM-19", compiler="g++")
+    run("strip", program, "-o", tmp_path / "shipped")
+    log = stderr_of(tmp_path / "shipped", LLVM_SYMBOLIZER_PATH=str(shutil.which(
+        "llvm-symbolizer-19"))).replace("/shipped+", "/till+")
+    named = symbolize(log, "--exclude-module", ".*/libLLVM")
+    assert re.findall(r"0x\w+ (\w+) \S+till\.cc:(\d+)", named) == [("weigh", "4"), ("main", "6")]
+
+
+@pytest.mark.parametrize("width", [8, 16])
+@pytest.mark.parametrize("name", ["", "_init "])
+@pytest.mark.parametrize("callee, line", [
+    ("abort abort.c:81:7", 4), ("(/gone/libc.so.6+0x3c050)", 5),
+    ("__restore_rt sigaction.c:0:0", 5)])
+def test_llvms_frames_step_back_unless_interrupted(symbolize, app, width, name, callee, line):
+    pc = f"0x{0x5000000 + app.returned:0{width}x}"
+    named = symbolize(f" #0 {pc} {callee}\n #1 {pc} {name}({app.path}+{app.returned:#x})\n")
+    assert without_columns(named).endswith(f" {pc} outer {app.place(line)}\n")
+
+
 def test_an_offset_after_a_frame_is_not_the_frames(symbolize, app):
     log = app.sanitizer().replace("\n", " at log+0x12\n")
     assert without_columns(symbolize(log)) == app.named().replace("\n", " at log+0x12\n")

@@ -105,7 +105,9 @@ static void write_span(const struct log_rewriter *writer, const struct ts_log_fr
 	uint64_t number = frame->number + writer->progress.added + position;
 	switch (frame->style) {
 	case TS_LOG_SANITIZER:
-		ts_buffer_format(out, "%" PRIu64 "%.*s in ", number, TS_TEXT_ARGS(frame->lead));
+		ts_buffer_format(out, "%" PRIu64 "%.*s %s", number, TS_TEXT_ARGS(frame->lead),
+				 frame->is_return_address ? ""
+							  : "in "); /* As LLVM's handler does. */
 		write_source(out, source, frame->tail);
 		break;
 	case TS_LOG_THREAD_SANITIZER:

@@ -202,10 +202,22 @@ static bool has_place(struct ts_text text)
 	return false;
 }
 
+/* LLVM's crash handler writes frames like a sanitizer's, but with return addresses. It pads them
+ * to a pointer's width, and then has one blank where a sanitizer has two, or "in". */
+static bool is_of_llvm_handler(struct ts_text lead, struct ts_text rest)
+{
+	bool is_padded =
+		lead.size == strlen(" 0x") + 8 ||
+		(lead.size == strlen(" 0x") + 16 && ts_text_starts_with(lead, TS_TEXT(" 0x0")));
+	return is_padded && ts_scan(&rest, TS_TEXT(" ")) && !scan_blanks(&rest) &&
+	       !ts_text_starts_with(rest, TS_TEXT("in "));
+}
+
 /* @p rest follows "#N 0xADDRESS". */
 static bool parse_sanitizer(struct ts_text rest, struct ts_log_frame *frame)
 {
 	frame->style = TS_LOG_SANITIZER;
+	frame->is_return_address = is_of_llvm_handler(frame->lead, rest);
 	bool is_named = ts_scan(&rest, TS_TEXT(" in "));
 	scan_blanks(&rest);
 	if (!is_named && ts_text_starts_with(rest, TS_TEXT("(<unknown module>)"))) {
@@ -215,10 +227,11 @@ static bool parse_sanitizer(struct ts_text rest, struct ts_log_frame *frame)
 	if (!find_tail(rest, frame) || has_place(ts_text_between(rest.data, frame->tail.data))) {
 		frame->style = TS_LOG_FINISHED;
 		frame->function = without_place(trim_end(rest));
-		return is_named || ts_text_starts_with(rest, TS_TEXT("("));
+		return is_named || ts_text_starts_with(rest, TS_TEXT("(")) ||
+		       (frame->is_return_address && has_place(rest));
 	}
 	frame->function = trim_end(ts_text_between(rest.data, frame->tail.data));
-	return is_named || !frame->function.size;
+	return is_named || frame->is_return_address || !frame->function.size;
 }
 
 /* @p rest follows "#N ". */

@@ -11,7 +11,7 @@
 #include "daemon/trace/trace.h"
 
 enum ts_log_style {
-	TS_LOG_SANITIZER,	 /* #1 0x55f1c8  (/opt/demo+0x11c8) */
+	TS_LOG_SANITIZER,	 /* #1 0x55f1c8  (/opt/demo+0x11c8), and LLVM's crash handler */
 	TS_LOG_THREAD_SANITIZER, /* #1 <null> <null> (demo+0x11c8) */
 	TS_LOG_FINISHED,	 /* Either, with a place already. Only its number can change. */
 	TS_LOG_GLIBC,		 /* ./demo(main+0x39) [0x55f1c9] */
@@ -82,7 +82,7 @@ enum ts_markup_stack {
 	TS_STACK_UNKNOWN,
 };
 
-/** A frame of glibc's, as far as it says whether the next was interrupted by a signal. */
+/** A frame from backtrace(), as far as it says whether the next was interrupted by a signal. */
 enum ts_log_callee {
 	TS_CALLEE_OTHER,
 	TS_CALLEE_LIBC,
