@@ -8,7 +8,7 @@
 	X(OUTSIDE_CODE, "outside_code", "in no executable section")                                \
 	X(NOT_COVERED, "not_covered", "in padding or in code that has no symbol")                  \
 	X(NO_SYMBOLS, "no_symbols", "in a binary without symbols or debug information")            \
-	X(AMBIGUOUS_SECTION, "ambiguous_section", "in more than one section of an object file")    \
+	X(AMBIGUOUS_SECTION, "ambiguous_section", "in more than one section, or overlay")          \
 	X(OUTSIDE_SEGMENTS, "outside_segments", "not in a part of the file that is loaded")        \
 	X(NO_PROGRAM, "no_program", "given by file offset, which a debug file cannot translate")   \
 	X(UNKNOWN_ID, "unknown_id", "not in the program's XRay map")                               \

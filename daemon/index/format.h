@@ -133,8 +133,11 @@ struct ts_format_sled {
 	uint8_t kind, version, always_instrument, padding;
 };
 
-/** In an object file, an address below `end` is an offset into the section at `base`. The first
- * window that holds it counts, and a base of 0 means that several sections do. */
+/** The base of a window whose addresses lie in several sections. */
+#define TS_FORMAT_AMBIGUOUS UINT64_MAX
+
+/** Where sections share addresses, as in an object file or as overlays, the index has moved them.
+ * `base` is to be added to an address below `end`. The first window that holds it counts. */
 struct ts_format_window {
 	uint64_t end, base;
 };

@@ -103,7 +103,7 @@ const struct ts_index_info *ts_index_info(const struct ts_index *index);
 
 struct ts_section {
 	struct ts_text name;
-	/** In an object file, where the index laid the section out. */
+	/** In an object file and for an overlay, where the index laid the section out. */
 	uint64_t address;
 	uint64_t size;
 	uint64_t flags; /* SHF_* */

@@ -44,7 +44,7 @@ static inline const unsigned char *ts_find_range(const unsigned char *page, uint
 	       last_start(page, TS_FORMAT_PAGE_RANGES, address) * sizeof(struct ts_format_range);
 }
 
-/* What to add to an offset into an object file's section. False if the section is in doubt. */
+/* What to add to an address in a section that was moved. False if the section is in doubt. */
 static inline bool find_window(struct ts_index_reader *reader, uint64_t address, uint64_t *base_ret)
 {
 	*base_ret = 0;
@@ -53,7 +53,7 @@ static inline bool find_window(struct ts_index_reader *reader, uint64_t address,
 		ts_index_entry(reader, TS_TABLE_WINDOWS, i, &window, sizeof(window));
 		if (address < window.end) {
 			*base_ret = window.base;
-			return window.base;
+			return window.base != TS_FORMAT_AMBIGUOUS;
 		}
 	}
 	return true;

@@ -3,6 +3,7 @@
 #include "common/json_writer.h"
 #include "daemon/indexer/demangle.h"
 #include "daemon/indexer/layout.h"
+#include "daemon/indexer/overlays.h"
 #include "daemon/indexer/units.h"
 
 enum {
@@ -78,6 +79,8 @@ static bool predates_bolt(const struct ts_elf *debug, const struct ts_elf *progr
 static struct ts_error *choose_sources(struct build *build, int fd)
 {
 	const struct ts_inputs *inputs = build->inputs;
+	if (!ts_overlays_separate(inputs->program) || !ts_overlays_separate(inputs->debug))
+		return &ts_enomem;
 	const struct ts_elf *debug = inputs->debug ? inputs->debug : inputs->program;
 	bool swapped = !ts_elf_holds_code(inputs->program) && ts_elf_holds_code(debug);
 	build->program = swapped ? debug : inputs->program;

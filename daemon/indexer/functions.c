@@ -1,5 +1,6 @@
 /* Turns a unit's functions and inlined calls into fragments, and chooses among folded twins. */
 #include "daemon/indexer/demangle.h"
+#include "daemon/indexer/overlays.h"
 #include "daemon/indexer/unit_state.h"
 
 bool ts_unit_read_spans(struct ts_unit_indexer *indexer, const struct ts_dwarf_entry *entry,
@@ -17,6 +18,19 @@ static struct ts_code_start start_of(const struct ts_dwarf_entry *entry,
 {
 	bool is_known = first < spans->size && !ts_entry_has(entry, TS_SLOT_RANGES);
 	return (struct ts_code_start){ is_known, is_known ? spans->data[first].start : 0 };
+}
+
+/* Move those of the spans from position `first` on that lie in the scope's overlay. */
+static void shift_spans(const struct ts_unit_indexer *indexer, const struct ts_scope *scope,
+			struct ts_span_vector *spans, size_t first)
+{
+	for (size_t i = first; scope->shift && i < spans->size; i++) {
+		struct ts_span span = spans->data[i];
+		span.start += scope->shift;
+		span.end += scope->shift;
+		if (ts_liveness_in_code(&indexer->liveness, span))
+			spans->data[i] = span;
+	}
 }
 
 /* GCC gives a C++ function that is local to its unit only a plain name, which its overloads and the
@@ -116,6 +130,10 @@ bool ts_unit_open_function(struct ts_unit_indexer *indexer, const struct ts_dwar
 		indexer->has_functions |= !indexer->is_assembly;
 		if (!ts_unit_read_spans(indexer, entry, TS_CLAIM_FUNCTION, &indexer->parts))
 			return false;
+		for (size_t i = scope.first_part; !scope.shift && i < indexer->parts.size; i++)
+			scope.shift = ts_overlays_find_function(
+				&indexer->liveness, indexer->parts.data[i], scope.info.name);
+		shift_spans(indexer, &scope, &indexer->parts, scope.first_part);
 		scope.start = start_of(entry, &indexer->parts, scope.first_part);
 		if (!sift_parts(indexer, &scope))
 			return false;
@@ -146,10 +164,14 @@ bool ts_unit_open_call(struct ts_unit_indexer *indexer, const struct ts_dwarf_en
 		indexer->damaged = "or too deeply nested inlined calls";
 		return true;
 	}
-	struct ts_scope scope = { .depth = entry->depth, .live = true, .call = calls->size + 1 };
+	struct ts_scope scope = { .depth = entry->depth,
+				  .live = true,
+				  .call = calls->size + 1,
+				  .shift = ts_vector_last(&indexer->scopes)->shift };
 	size_t first_span = indexer->call_spans.size;
 	if (!ts_unit_read_spans(indexer, entry, calls->size, &indexer->call_spans))
 		return false;
+	shift_spans(indexer, &scope, &indexer->call_spans, first_span);
 	call.start = start_of(entry, &indexer->call_spans, first_span);
 	return ts_inlined_call_vector_append(calls, call) &&
 	       ts_scope_vector_append(&indexer->scopes, scope);

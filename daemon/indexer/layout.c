@@ -2,6 +2,7 @@
 
 TS_DEFINE_VECTOR(section_vector, struct ts_format_section)
 TS_DEFINE_VECTOR(segment_vector, struct ts_format_segment)
+TS_DEFINE_VECTOR(window_vector, struct ts_format_window)
 TS_DEFINE_VECTOR(sled_vector, struct ts_format_sled)
 
 static struct ts_format_table write_symbols(struct ts_thread_writer *writer,
@@ -46,27 +47,32 @@ static struct ts_error *write_sections(struct ts_thread_writer *writer, const st
 }
 
 /* An object file has no segments, so its sections stand in for them. A debug file's have only their
- * places in memory. */
+ * places in memory. Overlays come first and count as code, so that their segments do not win. */
 static struct ts_error *write_segments(struct ts_thread_writer *writer,
 				       const struct ts_elf *program, bool has_program,
 				       struct ts_format_table *ret)
 {
 	ts_cleanup(segment_vector_deinit) struct segment_vector entries = { 0 };
-	if (!segment_vector_reserve(&entries, program->segments.size + program->sections.size))
+	if (!segment_vector_reserve(&entries, program->segments.size + program->sections.size + 1))
 		return &ts_enomem;
+	/* The first entry gives the load address, even if it is empty. */
+	ts_vector_for_each (segment, &program->segments)
+		if (segment->p_type == PT_LOAD && program->overlays.size && !entries.size)
+			entries.data[entries.size++] =
+				(struct ts_format_segment){ .address = segment->p_vaddr };
+	ts_vector_for_each (section, &program->sections)
+		if ((program->header.e_type == ET_REL || section->shift) && section->data &&
+		    (section->header.sh_flags & SHF_ALLOC))
+			entries.data[entries.size++] = (struct ts_format_segment){
+				section->header.sh_offset, section->header.sh_size,
+				section->address, ts_elf_is_code(section) || section->shift
+			};
 	ts_vector_for_each (segment, &program->segments)
 		if (segment->p_type == PT_LOAD)
 			entries.data[entries.size++] = (struct ts_format_segment){
 				segment->p_offset,
 				has_program ? segment->p_filesz : segment->p_memsz,
 				segment->p_vaddr, (segment->p_flags & PF_X) != 0
-			};
-	ts_vector_for_each (section, &program->sections)
-		if (program->header.e_type == ET_REL && section->data &&
-		    (section->header.sh_flags & SHF_ALLOC))
-			entries.data[entries.size++] = (struct ts_format_segment){
-				section->header.sh_offset, section->header.sh_size,
-				section->address, ts_elf_is_code(section)
 			};
 	*ret = ts_index_put_vector(writer->bodies, &entries);
 	return NULL;
@@ -77,7 +83,8 @@ static struct ts_error *write_segments(struct ts_thread_writer *writer,
 static struct ts_format_table write_windows(struct ts_thread_writer *writer,
 					    const struct ts_elf *elf)
 {
-	struct ts_format_window text = { 0 }, several = { 0 }, longest = { 0 };
+	struct ts_format_window text = { 0 }, several = { .base = TS_FORMAT_AMBIGUOUS },
+				longest = { 0 };
 	ts_vector_for_each (section, &elf->sections) {
 		struct ts_format_window window = { section->header.sh_size, section->address };
 		if (!ts_elf_is_code(section))
@@ -92,6 +99,45 @@ static struct ts_format_table write_windows(struct ts_thread_writer *writer,
 	struct ts_format_window windows[] = { text, several, longest };
 	return ts_index_put_table(writer->bodies, windows, TS_ARRAY_SIZE(windows),
 				  sizeof(*windows));
+}
+
+/* Who has each address: an item is an overlay's section, or TS_NOT_FOUND for several. Most
+ * addresses that are looked up were executed, so code comes before data. */
+static bool settle_overlays(const struct ts_elf *elf, struct ts_span_vector *ret)
+{
+	ts_cleanup_spans struct ts_span_vector claims = { 0 };
+	if (!ts_span_vector_reserve(&claims, 2 * elf->overlays.size))
+		return false;
+	uint64_t reaches[2] = { 0 };
+	ts_vector_for_each (overlay, &elf->overlays) {
+		struct ts_span claim = *overlay;
+		claim.rank = ts_elf_is_code(&elf->sections.data[claim.item]);
+		claims.data[claims.size++] = claim;
+		uint64_t *reach = &reaches[claim.rank];
+		claim.item = TS_NOT_FOUND;
+		claim.end = claim.end < *reach ? claim.end : *reach;
+		if (claim.start < claim.end)
+			claims.data[claims.size++] = claim;
+		*reach = overlay->end > *reach ? overlay->end : *reach;
+	}
+	return ts_spans_flatten(claims.data, claims.size, ret);
+}
+
+static struct ts_error *write_overlay_windows(struct ts_thread_writer *writer,
+					      const struct ts_elf *elf, struct ts_format_table *ret)
+{
+	ts_cleanup_spans struct ts_span_vector settled = { 0 };
+	ts_cleanup(window_vector_deinit) struct window_vector windows = { 0 };
+	if (!settle_overlays(elf, &settled) || !window_vector_reserve(&windows, 2 * settled.size))
+		return &ts_enomem;
+	ts_vector_for_each (span, &settled) {
+		uint64_t base = span->item == TS_NOT_FOUND ? TS_FORMAT_AMBIGUOUS
+							   : elf->sections.data[span->item].shift;
+		windows.data[windows.size++] = (struct ts_format_window){ .end = span->start };
+		windows.data[windows.size++] = (struct ts_format_window){ span->end, base };
+	}
+	*ret = ts_index_put_vector(writer->bodies, &windows);
+	return NULL;
 }
 
 struct xray_map {
@@ -169,6 +215,8 @@ struct ts_error *ts_layout_write(struct ts_thread_writer *writer, const struct t
 	if (program->header.e_type == ET_REL)
 		tables[TS_TABLE_WINDOWS] = write_windows(writer, symbols->elf);
 	struct ts_error *err = write_sections(writer, symbols->elf, &tables[TS_TABLE_SECTIONS]);
+	if (!err && symbols->elf->overlays.size)
+		err = write_overlay_windows(writer, symbols->elf, &tables[TS_TABLE_WINDOWS]);
 	if (!err)
 		err = write_segments(writer, program, footer->has_program,
 				     &tables[TS_TABLE_SEGMENTS]);

@@ -37,6 +37,7 @@ libindexer_a_SOURCES = \
 	daemon/indexer/layout.c daemon/indexer/layout.h \
 	daemon/indexer/liveness.c daemon/indexer/liveness.h \
 	daemon/indexer/name_list.c daemon/indexer/name_list.h \
+	daemon/indexer/overlays.c daemon/indexer/overlays.h \
 	daemon/indexer/ranges.c daemon/indexer/ranges.h \
 	daemon/indexer/sandbox/filter.c daemon/indexer/sandbox/filter.h \
 	daemon/indexer/sandbox/landlock.c \

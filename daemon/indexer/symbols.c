@@ -4,6 +4,7 @@
 #include "daemon/indexer/elf/contents.h"
 #include "daemon/indexer/elf/go.h"
 #include "daemon/indexer/elf/plt.h"
+#include "daemon/indexer/overlays.h"
 #include "daemon/indexer/twins.h"
 
 void ts_symbols_deinit(struct ts_symbols *symbols)
@@ -134,6 +135,8 @@ static struct ts_error *add_stripped_tables(struct ts_symbols *symbols, struct t
 {
 	struct ts_error *err = ts_damage_absorb(
 		damage, ts_elf_open_mini_debug_info(symbols->elf, &symbols->mini_debug_info));
+	if (!err && !ts_overlays_separate(symbols->mini_debug_info))
+		err = &ts_enomem;
 	if (!err && symbols->mini_debug_info)
 		err = add_table(symbols, symbols->mini_debug_info, SHT_SYMTAB);
 	symbols->is_stripped = !symbols->all.size;

@@ -18,6 +18,7 @@ struct ts_scope {
 	/* A function's share of the vectors reaches from these to their ends. */
 	size_t first_part, first_call, first_call_span;
 	uint64_t entry;
+	uint64_t shift; /* Of the overlay that the function is in, or 0. */
 	struct ts_dwarf_function info;
 	struct ts_code_start start;
 };

@@ -1,6 +1,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "daemon/indexer/overlays.h"
 #include "daemon/indexer/unit_state.h"
 
 struct ts_error *ts_unit_indexer_create(const struct ts_unit_context *context,
@@ -185,6 +186,23 @@ static bool add_bare_lines(struct ts_unit_indexer *indexer)
 	return true;
 }
 
+/* The unit's own ranges do not say which overlay they mean, so its sequences stand in for them. */
+static bool claim_overlays(struct ts_unit_indexer *indexer)
+{
+	const struct ts_symbols *symbols = indexer->context->symbols;
+	struct ts_line_table *lines = &indexer->lines;
+	for (size_t i = 0; symbols->elf->overlays.size && i < lines->sequences.size; i++) {
+		if (!ts_overlays_place_sequence(symbols, lines, i))
+			continue;
+		struct ts_span claim = { .start = lines->sequences.data[i].start,
+					 .end = lines->sequences.data[i].end,
+					 .item = TS_CLAIM_UNIT };
+		if (!ts_span_vector_append(&indexer->claims, claim))
+			return false;
+	}
+	return true;
+}
+
 static struct ts_error *read_root(struct ts_unit_indexer *indexer, const struct ts_dwarf_unit *unit,
 				  const struct ts_dwarf_entry *root)
 {
@@ -205,7 +223,9 @@ static struct ts_error *read_root(struct ts_unit_indexer *indexer, const struct 
 		err = ts_damage_absorb(context->damage,
 				       ts_line_table_read(&indexer->lines, unit, context->shared,
 							  root->values[TS_SLOT_LINES]));
-	return err || ts_liveness_begin(&indexer->liveness) ? err : &ts_enomem;
+	if (err)
+		return err;
+	return claim_overlays(indexer) && ts_liveness_begin(&indexer->liveness) ? NULL : &ts_enomem;
 }
 
 /* If the unit is a skeleton and its split unit is here, go on in that one. */

@@ -181,3 +181,77 @@ def test_hot_and_cold_parts(case, flags):
     case.expect(("work", "hot"))
     case.expect(("give_up", "cold"), ("work.cold", "work_calls"))
     case.check()
+
+
+def link_overlays(case, compiler, source):
+    case.write({"src/boot.c": "void _start(void) { MARK(boot); }", "src/parts.c": source,
+                "overlays.ld": """
+        SECTIONS {
+            .text 0x8000000 : { *(.text) }
+            OVERLAY 0x20000000 : AT(0x8010000) { .radio { *(.radio) } .motor { *(.motor) } }
+            /DISCARD/ : { *(.eh_frame) }
+        }"""})
+    case.run(f"{compiler} -g -nostdlib -static -T overlays.ld src/*.c -o program")
+
+
+def expect_at_offset(case, mark, *calls):
+    case.expect_at(case.program.read_bytes().index(f"<{mark}.".encode()), *calls)
+
+
+@pytest.mark.parametrize("compiler", ["gcc -O1", "clang -fuse-ld=lld"])
+@pytest.mark.parametrize("is_split", [False, True])
+def test_overlays_are_told_apart_by_file_offset(case, compiler, is_split):
+    link_overlays(case, compiler, """
+        static INLINE void beep(void) { MARK(beep); }
+        __attribute__((section(".radio"))) void tune(void) { MARK(tune); }
+        __attribute__((section(".radio"))) void send(void) { MARK(send); }
+        __attribute__((section(".motor"))) void stop(void) { MARK(stop); }
+        __attribute__((section(".motor"))) void spin(void) {
+            beep(); //@ call
+            __asm__ volatile(".skip 64");
+            MARK(spin); }
+    """)
+    tail = case.address_of("spin")
+    if is_split:
+        case.move_debug_info()
+    for name in "tune", "send", "stop", "spin":
+        expect_at_offset(case, name, (name, name))
+    expect_at_offset(case, "beep", ("beep", "beep"), ("spin", "call"))
+    expect_at_offset(case, "boot", ("_start", "boot"))
+    case.check("--address-kind", "file_offset")
+    assert case.describe(0x20000004)["reason"] == "ambiguous_section"
+    case.answers.clear()
+    case.expect_at(tail, ("spin", "spin"))
+    case.expect_at(case.address_of("boot"), ("_start", "boot"))
+    case.check()
+
+
+def test_overlays_of_one_shape_have_no_lines(case):
+    link_overlays(case, "gcc", """
+        __attribute__((section(".radio"))) void tune(void) { MARK(tune); }
+        __attribute__((section(".motor"))) void stop(void) { MARK(stop); }
+    """)
+    for name in "tune", "stop":
+        expect_at_offset(case, name, (name, None))
+    case.check("--address-kind", "file_offset")
+
+
+def test_an_overlay_of_data_does_not_name_the_code_of_another(case):
+    link_overlays(case, "gcc", """
+        __attribute__((section(".radio"))) void tune(void) { MARK(tune); }
+        __attribute__((section(".motor"))) const char gears[99] = "<gears.";
+    """)
+    case.expect_at(case.address_of("tune"), ("tune", "tune"))
+    case.check()
+    offset = hex(case.program.read_bytes().index(b"<gears."))
+    assert case.lookup("--data", "--address-kind", "file_offset", offset).stdout.startswith("gears")
+
+
+def test_the_code_that_bolt_writes_over_the_old_is_no_overlay(case):
+    case.write({"src/main.c": 'int main(void) { return 0; }\n'
+                              'void spare(void) { __asm__(".fill 9000, 1, 0x90"); }'})
+    case.run("gcc -O1 -Wl,--emit-relocs src/main.c -o in")
+    case.run("llvm-bolt-19 in -o program --use-old-text --align-text=16")
+    start = case.elf().symbols["main"][0]
+    assert start < 0x4000 and ".bolt.org.text" in case.run("readelf -SW program")
+    assert case.name_at(start) == "main"

@@ -218,6 +218,7 @@ void ts_elf_destroy(struct ts_elf *elf)
 	release(elf->data, elf->size, elf->mapped);
 	ts_elf_section_vector_deinit(&elf->sections);
 	ts_elf_segment_vector_deinit(&elf->segments);
+	ts_span_vector_deinit(&elf->overlays);
 	free(elf);
 }
 

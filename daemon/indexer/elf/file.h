@@ -13,6 +13,7 @@ struct ts_elf_section {
 	const char *name;
 	GElf_Shdr header;
 	uint64_t address;	   /* In an object file, where it was laid out. */
+	uint64_t shift;		   /* Of an overlay. It is a part of `address`. */
 	const unsigned char *data; /* As in the file. NULL if the file does not hold it. */
 };
 
@@ -30,6 +31,8 @@ struct ts_elf {
 	uint8_t address_size;
 	struct ts_elf_section_vector sections; /* By ELF index. */
 	struct ts_elf_segment_vector segments;
+	/** Set by ts_overlays_separate(): where they run, by start. An item is a section. */
+	struct ts_span_vector overlays;
 };
 
 /** Map the file of @p fd, which may be closed afterwards. */

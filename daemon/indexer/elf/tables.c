@@ -52,6 +52,8 @@ struct ts_elf_symbol ts_symbol_table_get(const struct ts_symbol_table *table, si
 	};
 	if (elf->header.e_type == ET_REL)
 		symbol.address += elf->sections.data[symbol.section].address;
+	else if (symbol.section)
+		symbol.address += elf->sections.data[symbol.section].shift;
 	/* The lowest bit selects Thumb or microMIPS. */
 	if ((elf->header.e_machine == EM_ARM || elf->header.e_machine == EM_MIPS) &&
 	    ts_elf_symbol_is_function(&symbol))
