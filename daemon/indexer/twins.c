@@ -281,5 +281,8 @@ const struct ts_binary_symbol *ts_twins_choose(const struct ts_symbols *symbols,
 	/* C++ and Rust have no aliases to speak of but those variants. */
 	if (ts_is_mangled(symbol->elf.name))
 		return are_variants(symbol->elf.name, own->elf.name) ? symbol : own;
-	return (name.size && !is_assembly) || has_other_definition(symbols, own) ? own : symbol;
+	/* A library defines `__libc_malloc` only so that callers get it as `malloc`. */
+	bool is_internal = name.size && name.data[0] == '_' && !ts_is_mangled(own->elf.name);
+	bool is_preferred = name.size && !is_assembly && !is_internal;
+	return is_preferred || has_other_definition(symbols, own) ? own : symbol;
 }

@@ -35,10 +35,9 @@ void ts_twins_note_definition(const struct ts_symbols *symbols, struct ts_text n
 const struct ts_binary_symbol *ts_twins_first_alias(const struct ts_symbols *symbols,
 						    const struct ts_binary_symbol *start);
 
-/** The symbol to show with the lines of the function that DWARF calls @p name: its own. In
- * assembly, where no alias is more the function than another, that is @p symbol, unless it is a
- * twin. With no
- * @p name, it is the first twin in the table. */
+/** The symbol to show with the lines of the function that DWARF calls @p name: its own. For an
+ * internal name, and in assembly, where no alias is more the function than another, it is @p symbol
+ * unless that is a twin. With no @p name, it is the first twin in the table. */
 const struct ts_binary_symbol *ts_twins_choose(const struct ts_symbols *symbols,
 					       const struct ts_binary_symbol *symbol,
 					       struct ts_text name, bool is_assembly);

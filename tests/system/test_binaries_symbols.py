@@ -196,6 +196,8 @@ ALIASES = {"src/names.c": """
     static void (*pick(void))(void) { MARK(pick); return stock; }
     void copy(void) __attribute__((ifunc("pick")));
     void call(void) { stock(); }
+    static void __lib_take(void) { MARK(take); }
+    void take(void) __attribute__((alias("__lib_take")));
 """}
 
 
@@ -204,7 +206,7 @@ ALIASES = {"src/names.c": """
 def test_a_function_is_not_named_by_its_alias_or_its_ifunc(case, compiler):
     case.write(ALIASES)
     case.run(f"{compiler} -g -shared -fPIC src/names.c -o program")
-    for name in "stock", "hidden", "stop", "pick":
+    for name in "stock", "hidden", "stop", "pick", "take":
         case.expect_at(case.address_of(name), (name, name))
     case.check()
 

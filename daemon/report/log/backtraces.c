@@ -38,8 +38,7 @@ const char *ts_backtrace_style(const struct ts_log_frame *frame)
 /* Only the first code of a process or a thread calls these. */
 static bool starts_thread(const struct ts_trace *log, const struct ts_log_entry *entry)
 {
-	static const char *const names[] = { "__libc_start_main", "__libc_start_main_impl",
-					     "start_thread", NULL };
+	static const char *const names[] = { "__libc_start_main", "start_thread", NULL };
 	struct ts_text name = entry->frame->function;
 	if (!name.size && entry->answer.count)
 		name = entry->answer.frames[entry->answer.count - 1].function.demangled;
