@@ -284,7 +284,10 @@ def test_the_kernel_and_the_vdso_are_named(app, shared_client, folded, data, fla
     def share(pattern):
         return sum(n for stack, n in stacks.items() if re.search(pattern, stack)) / stacks.total()
     assert share(r"^_start;.*;main;in_kernel;\w*read;entry_SYSCALL.*;vfs_read;") > 0.3
-    assert share(r"^_start;.*;main;in_vdso;\w*clock_gettime[^;]*;.*vdso") > 0.15
+    # How much of clock_gettime() is spent in the vdso depends on the processor.
+    in_vdso = run("perf", "script", "-i", data, "-G", "-F", "ip,dso").count("([vdso])")
+    named = share(r"^_start;.*;main;in_\w+;.*clock[^;]*;[^;]*vdso[^;]*$") * stacks.total()
+    assert round(named) == in_vdso > 0
 
 
 def test_kallsyms_must_fit_the_kernel(app, shared_daemon, data):
