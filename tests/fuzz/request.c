@@ -174,10 +174,11 @@ static void read_mozilla_jobs(struct ts_text body)
 {
 	ts_cleanup(ts_request_deinit) struct ts_request request = request_with(body);
 	ts_cleanup_json json_t *jobs = NULL;
-	if (ts_fuzz_refused(ts_mozilla_read_jobs(&request, &jobs)))
+	ts_cleanup(ts_mozilla_frame_vector_deinit) struct ts_mozilla_frame_vector frames = { 0 };
+	if (ts_fuzz_refused(ts_mozilla_read_jobs(&request, &frames, &jobs)))
 		return;
 	TS_REQUIRE(json_array_size(jobs) <= TS_MOZILLA_MAX_JOBS);
-	size_t i, j, k;
+	size_t i, j, k, count = 0;
 	const json_t *job, *stack, *frame;
 	json_array_foreach (jobs, i, job) {
 		const json_t *map = json_object_get(job, "memoryMap");
@@ -187,9 +188,13 @@ static void read_mozilla_jobs(struct ts_text body)
 				const json_t *module = json_array_get(map, position);
 				TS_REQUIRE(position == -1 ||
 					   json_is_string(json_array_get(module, 1)));
+				TS_REQUIRE(count < frames.size &&
+					   frames.data[count].module == position);
+				count++;
 			}
 		}
 	}
+	TS_REQUIRE(count == frames.size);
 }
 
 static void read_tokens(struct ts_text body)
