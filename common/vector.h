@@ -38,10 +38,10 @@ void *ts_vector_grow(void *data, size_t *capacity, size_t size, size_t extra, si
 		return true;                                                                       \
 	}                                                                                          \
 	__attribute__((unused, warn_unused_result)) static inline bool name##_ensure(              \
-		struct name *vector, uint32_t number, type element)                                \
+		struct name *vector, uint32_t position, type element)                              \
 	{                                                                                          \
-		return number < vector->size ||                                                    \
-		       (number == vector->size && name##_append(vector, element));                 \
+		return position < vector->size ||                                                  \
+		       (position == vector->size && name##_append(vector, element));               \
 	}                                                                                          \
 	__attribute__((unused)) static inline void name##_deinit(struct name *vector)              \
 	{                                                                                          \

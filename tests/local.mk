@@ -87,7 +87,8 @@ tidy_each = xargs -d '\n' -P $(TIDY_JOBS) -I{} clang-tidy-19 --quiet {} -- \
 	$(DEFS) $(DEFAULT_INCLUDES) $(AM_CPPFLAGS)
 tidy: $(BUILT_SOURCES)
 	status=0; \
-	grep -v '\.cc$$' tidy-files | $(tidy_each) $(CHECK_CFLAGS) -std=gnu11 || status=1; \
+	grep -vE '\.cc$$|/aarch64_' tidy-files | $(tidy_each) $(CHECK_CFLAGS) -std=gnu11 || status=1; \
+	grep '/aarch64_' tidy-files | $(tidy_each) --target=aarch64-linux-gnu || status=1; \
 	grep '\.cc$$' tidy-files | $(tidy_each) $(LLVM_CPPFLAGS) -fno-exceptions || status=1; \
 	exit $$status
 include tests/fuzz/local.mk

@@ -85,7 +85,8 @@ struct ts_error *ts_store_copy(const char *from, const char *to)
 {
 	ts_cleanup_close int source = open(from, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	ts_cleanup_close int target = open(to, O_PATH | O_DIRECTORY | O_CLOEXEC);
-	if (faccessat(target, CATALOG, F_OK, 0) == 0 || faccessat(source, CATALOG, F_OK, 0) < 0)
+	if (source < 0 || target < 0 || faccessat(target, CATALOG, F_OK, 0) == 0 ||
+	    faccessat(source, CATALOG, F_OK, 0) < 0)
 		return NULL;
 	/* The catalog gets its name last, so a copy that is cut short is made again. */
 	if (copy_catalog(source, target) && link_files(source, target) &&

@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <sys/time.h>
 
-extern char __executable_start;
+extern char program_start __asm__("__executable_start");
 static char seen[1 << 24];
 static volatile sig_atomic_t is_busy;
 static void *volatile leaked;
@@ -29,6 +29,7 @@ static void print_stack(int way)
 static void on_timer(int number)
 {
 	static int count;
+	(void)number;
 	if (!is_busy && count < 60)
 		print_stack(count++);
 }
@@ -36,19 +37,23 @@ static void on_timer(int number)
 void __cyg_profile_func_enter(void *function, void *caller)
 {
 	static int count;
-	size_t offset = (char *)function - &__executable_start;
+	size_t offset = (char *)function - &program_start;
+	(void)caller;
 	if (offset >= sizeof(seen) || seen[offset])
 		return;
-	is_busy = seen[offset] = 1;
+	is_busy = 1;
+	seen[offset] = 1;
 	dprintf(2, "\ncall %#zx %#tx\n", offset,
-		(char *)__builtin_return_address(0) - &__executable_start);
+		(char *)__builtin_return_address(0) - &program_start);
 	/* The leak's stack is unwound by frame pointers, which optimized code lacks. */
 	if (count % 3 == 2)
 		leaked = malloc(1);
 	else
 		print_stack(count % 3);
 	if (++count == 2) {
-		signal(SIGPROF, on_timer);
+		sigaction(SIGPROF,
+			  &(struct sigaction){ .sa_handler = on_timer, .sa_flags = SA_RESTART },
+			  NULL);
 		setitimer(ITIMER_PROF, &(struct itimerval){ { 0, 4000 }, { 0, 4000 } }, NULL);
 	}
 	is_busy = 0;
@@ -61,6 +66,8 @@ void __cyg_profile_func_exit(void *function, void *caller)
 __attribute__((constructor)) static void print_mappings(void)
 {
 	FILE *maps = fopen("/proc/self/maps", "r");
+	if (!maps)
+		abort();
 	for (char line[4096]; fgets(line, sizeof(line), maps);)
 		dprintf(2, "%s", line);
 	fclose(maps);

@@ -1,6 +1,7 @@
 /* A program for AArch64 without a C library, which samples itself as perf would. At each illegal
  * instruction it prints x0 to x30, sp, pc, the size of its stack, and the stack. */
 #define APART __attribute__((noinline, disable_tail_calls))
+#define UNUSED __attribute__((unused))
 #define SAMPLE() __asm__ volatile("udf #0" ::: "memory")
 
 enum {
@@ -22,7 +23,7 @@ static inline __attribute__((always_inline)) void call(long number, long a, long
 	__asm__ volatile("svc #0" : "+r"(x0) : "r"(x8), "r"(x1), "r"(x2), "r"(x3) : "memory");
 }
 
-static void print_sample(int number, void *info, unsigned long *context)
+static void print_sample(UNUSED int number, UNUSED void *info, unsigned long *context)
 {
 	unsigned long *registers = context + CONTEXT_REGISTERS, size = top - registers[31];
 	call(WRITE, 1, (long)registers, 33 * 8, 0);
@@ -49,7 +50,7 @@ APART void varying(long size)
 	SAMPLE();
 }
 
-APART void handler(int number, void *info, unsigned long *context)
+APART void handler(UNUSED int number, UNUSED void *info, unsigned long *context)
 {
 	leaf();
 	context[CONTEXT_REGISTERS + 32] += 4;

@@ -121,7 +121,7 @@ APART void handler(int number)
 
 APART void interrupted(void)
 {
-	signal(SIGUSR1, handler);
+	sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = handler }, NULL);
 	raise(SIGUSR1);
 }
 
@@ -177,6 +177,8 @@ APART void jit(void)
 				      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	sprintf(path, "/tmp/perf-%d.map", getpid());
 	FILE *map = fopen(path, "w");
+	if (!map)
+		abort();
 	fprintf(map, "%lx d JS:*first /a b.js:1\n%p 0x10 int Second.run(int, long)\n", (long)memory,
 		memory + 16);
 	fprintf(map, "%p 10 old\n%p 8 new\n", memory + 32, memory + 32);

@@ -61,12 +61,20 @@ static bool has_frame_end(struct ts_text text)
 	return has_offset(text) || ts_text_find(text, TS_TEXT("(BuildId: "));
 }
 
+/* If @p rest goes on with the title of a summary or a global, take its start off @p before. */
+static bool cut_title(struct ts_text *before, struct ts_text rest)
+{
+	return (ts_scan(&rest, TS_TEXT("Y: ")) && ts_text_cut_suffix(before, TS_TEXT("SUMMAR"))) ||
+	       (ts_scan(&rest, TS_TEXT("'<null>'")) &&
+		ts_text_cut_suffix(before, TS_TEXT("global ")));
+}
+
 static size_t part_size(struct ts_text text)
 {
 	static const bool matters[UINT8_MAX + 1] = {
 		['#'] = true, [')'] = true, ['Y'] = true, ['\''] = true, ['{'] = true, ['}'] = true
 	};
-	const struct ts_text summary = TS_TEXT("SUMMAR"), global = TS_TEXT("global ");
+	const struct ts_text summary = TS_TEXT("SUMMAR");
 	size_t searched = 0; /* For the end of a frame. */
 	for (size_t i = 1; i < text.size; i++) {
 		if (!matters[(unsigned char)text.data[i]])
@@ -84,17 +92,12 @@ static size_t part_size(struct ts_text text)
 			    has_frame_end(ts_text_skip(before, searched)))
 				return i;
 			searched = i;
-		} else if (*rest.data == '#') {
+		} else if (*rest.data == '#' && scan_number(&rest)) {
 			/* Not every number begins one: a folder may be called "job #7 (linux)". */
-			if (!scan_number(&rest))
-				continue;
 			if (continues_frame(rest) || has_frame_end(ts_text_skip(before, searched)))
 				return i;
 			searched = i;
-		} else if ((ts_scan(&rest, TS_TEXT("Y: ")) &&
-			    ts_text_cut_suffix(&before, summary)) ||
-			   (ts_scan(&rest, TS_TEXT("'<null>'")) &&
-			    ts_text_cut_suffix(&before, global))) {
+		} else if (cut_title(&before, ts_text_skip(text, i))) {
 			return before.size;
 		}
 	}

@@ -172,6 +172,7 @@ static bool are_copies(struct ts_window windows[2], const struct ts_fdr_block *a
 		struct ts_cursor left, right;
 		if (!ts_window_at(&windows[0], a->start + done, part, &left) ||
 		    !ts_window_at(&windows[1], b->start + done, part, &right) ||
+		    // NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): both were read.
 		    memcmp(left.data, right.data, part) != 0)
 			return false;
 	}
