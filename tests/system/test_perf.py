@@ -283,7 +283,8 @@ def test_the_kernel_and_the_vdso_are_named(app, shared_client, folded, data, fla
 
     def share(pattern):
         return sum(n for stack, n in stacks.items() if re.search(pattern, stack)) / stacks.total()
-    assert share(r"^_start;.*;main;in_kernel;\w*read;entry_SYSCALL.*;vfs_read;") > 0.3
+    read = r"\w*read;(\w*syscall_cancel;)*entry_SYSCALL.*;vfs_read;"
+    assert share(f"^_start;.*;main;in_kernel;{read}") > 0.3
     # How much of clock_gettime() is spent in the vdso depends on the processor.
     in_vdso = run("perf", "script", "-i", data, "-G", "-F", "ip,dso").count("([vdso])")
     named = share(r"^_start;.*;main;in_\w+;.*clock[^;]*;[^;]*vdso[^;]*$") * stacks.total()
