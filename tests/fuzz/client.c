@@ -80,10 +80,9 @@ static struct ts_error *exchange(struct ts_client *client)
 					   .output = &client->output };
 	ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
 	struct ts_error *err = ts_plain_http_exchange(&http, &request, &response);
-	if (err) {
-		TS_REQUIRE(http.fd < 0);
+	TS_REQUIRE(!err || http.fd < 0);
+	if ((err = ts_output_end_reply(request.output, err)))
 		return err;
-	}
 	TS_REQUIRE(response.status >= 200 && response.status <= 999);
 	TS_REQUIRE(response.headers.size + response.body.size <= reply.size);
 	ts_client_count_misses(client, &response);
