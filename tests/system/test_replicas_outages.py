@@ -170,10 +170,10 @@ def test_connections_that_broke_while_idle_fail_no_request(farm, relay):
         def upload(numbers):
             return list(pool.map(lambda n: replica.post("/v1/traces", trace(n)).status, numbers))
         assert upload(range(8)) == [200] * 8
-        failures = replica.status()["database"]["failures"]
         relay.cut()
+        relay.messages = []
         relay.mend()
-        wait_until(lambda: replica.status()["database"]["failures"] > failures, "the break")
+        wait_until(lambda: b"LISTEN" in b"".join(relay.messages), "a new connection")
         wait_until_up(replica)
         assert upload(range(8, 16)) == [200] * 8
 
