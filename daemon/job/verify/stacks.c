@@ -392,12 +392,7 @@ static struct ts_error *conclude(const struct ts_trace_job *job, const struct ts
 		conclusion.mismatch = ts_mismatch("%" PRIu64 " frames are outside its code",
 						  evidence->outside_code);
 	carry_mismatch(mismatches, key_of(input, module), &conclusion);
-	struct ts_error *err = ts_conclude(job, input, module, conclusion);
-	if (!err || err->code != TS_ERROR_MISMATCH || job->fails_on_missing)
-		return err;
-	ts_warn(&job->reply->warnings, "%s", err->message);
-	ts_error_destroy(err);
-	return NULL;
+	return ts_conclude_or_warn(job, input, module, conclusion);
 }
 
 static bool lacks_proof(const struct ts_job_trace *input, uint32_t module)
