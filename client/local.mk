@@ -68,8 +68,8 @@ tracesymc_SOURCES = \
 	client/commands/xray.c \
 	client/record/calltree.c \
 	client/record/cygprofile.c \
+	client/record/kind.h \
 	client/record/program.c client/record/program.h \
 	client/record/recording.c client/record/recording.h \
-	client/record/writers.h \
 	client/upload/file_list.c client/upload/file_list.h \
 	client/upload/pool.c client/upload/pool.h

@@ -2,16 +2,19 @@
 
 #include "client/command.h"
 #include "client/console.h"
-#include "client/record/program.h"
-#include "client/record/writers.h"
+#include "client/record/kind.h"
 #include "common/clock.h"
 
 /* How soon the trace is written after the program itself has stopped the recording. */
 #define POLL_INTERVAL (50 * TS_MILLISECOND)
 
+#define ROW(name) &ts_##name##_record_kind,
+static const struct ts_record_kind *const kinds[] = { TS_RECORD_KINDS(ROW) };
+
+#define CHOICE(name) "|" #name
 /* clang-format off */
 static const struct ts_flag flags[] = {
-	{ "kind", 0, "calltree|cygprofile", .help = "every call (the default), or first calls only" },
+	{ "kind", 0, &TS_RECORD_KINDS(CHOICE)[1], .help = "what to record; see above" },
 	{ "duration", 0, "TIME", .help = "stop recording after TIME, as in 500ms or 2s" },
 	{ "depth", 0, "N", .help = "leave out calls deeper than N (default 10000)" },
 	{ "max-size", 0, "SIZE", .help = "the most memory for the calls (default 1G)" },
@@ -24,20 +27,30 @@ static const struct ts_flag flags[] = {
 struct record_run {
 	struct ts_client *client;
 	const char *subject; /* The program, or the file of --from. */
+	const struct ts_record_kind *kind;
 	struct ts_program program;
 	struct ts_recording recording;
 	bool stopped_early;
 };
 
+static const struct ts_record_kind *chosen_kind(const struct ts_arguments *arguments)
+{
+	for (size_t i = 0; i < TS_ARRAY_SIZE(kinds); i++)
+		if (ts_arguments_is(arguments, "kind", kinds[i]->name))
+			return kinds[i];
+	return kinds[0];
+}
+
 /* The duration is 0 if there is none. */
 static struct ts_error *read_options(const struct ts_arguments *arguments,
+				     const struct ts_record_kind *kind,
 				     struct ts_recording_options *options, int64_t *duration_ret)
 {
 	const char *value;
 	uint64_t depth = TS_DEFAULT_RECORDING_DEPTH;
 	options->size = TS_DEFAULT_RECORDING_SIZE;
 	*duration_ret = 0;
-	ts_parse_recording_kind(ts_arguments_get(arguments, "kind", "calltree"), &options->kind);
+	options->kind = kind->recorded;
 	if ((value = ts_arguments_get(arguments, "duration", NULL)) &&
 	    (!ts_parse_duration(ts_text_of(value), duration_ret) || *duration_ret <= 0))
 		return ts_bad_flag_value("duration", "a time such as 500ms or 2s", value);
@@ -49,8 +62,9 @@ static struct ts_error *read_options(const struct ts_arguments *arguments,
 	    (!ts_parse_decimal(ts_text_of(value), &depth) || !depth ||
 	     depth > TS_MAX_RECORDING_DEPTH))
 		return ts_bad_flag_value("depth", "a number from 1 to 1000000", value);
-	if (value && options->kind != TS_RECORDING_CALLTREE)
-		return ts_error_format(TS_ERROR_BAD_OPTION, "--depth is only for --kind calltree");
+	if (value && !kind->takes_depth)
+		return ts_error_format(TS_ERROR_BAD_OPTION, "--depth is not for --kind %s",
+				       kind->name);
 	options->max_depth = depth;
 	return NULL;
 }
@@ -82,17 +96,20 @@ static void warn_of_losses(const struct ts_recording *recording)
 
 static struct ts_error *explain_no_calls(const struct record_run *state)
 {
-	const char *reason = "build the program with -finstrument-functions";
+	const char *reason = "build the program with ";
+	const char *flag = "";
 	if (state->recording.header->losses & TS_LOSS_NAMESPACE)
 		reason = "no instrumented code ran outside the namespaces of dlmopen()";
 	else if (!state->recording.header->joined)
 		reason = "the recorder did not start in it; a static program must link "
 			 "libtracesym-recorder.a, and a set-uid one cannot be recorded";
-	else if (state->stopped_early)
-		reason = "the recording stopped first, or the program was not built with "
-			 "-finstrument-functions";
-	return ts_error_format(TS_ERROR_BAD_TRACE, "no call was recorded from %s: %s",
-			       state->subject, reason);
+	else {
+		flag = state->kind->build_flag;
+		if (state->stopped_early)
+			reason = "the recording stopped first, or the program was not built with ";
+	}
+	return ts_error_format(TS_ERROR_BAD_TRACE, "no call was recorded from %s: %s%s",
+			       state->subject, reason, flag);
 }
 
 /* A long trace takes a while, and signals must be heard meanwhile. */
@@ -112,9 +129,7 @@ static struct ts_error *write_trace(struct record_run *state)
 	struct ts_stream stream = { .flush = flush, .context = state };
 	uint64_t count = 0;
 	warn_of_losses(recording);
-	struct ts_error *err = recording->header->kind == TS_RECORDING_CALLTREE
-				       ? ts_write_recorded_tree(recording, &stream, &count)
-				       : ts_write_first_calls(recording, &stream, &count);
+	struct ts_error *err = state->kind->write(recording, &stream, &count);
 	if (!err)
 		err = count ? ts_output_drain(&state->client->output, &stream.buffer)
 			    : explain_no_calls(state);
@@ -158,7 +173,10 @@ static struct ts_error *follow(struct record_run *state, int64_t duration)
 {
 	struct ts_program *program = &state->program;
 	wait_for_stop(state, duration);
-	struct ts_error *err = write_trace(state);
+	struct ts_error *err =
+		state->kind->stop ? state->kind->stop(&state->recording, program) : NULL;
+	if (!err)
+		err = write_trace(state);
 	if (!program->is_done)
 		err = conclude_early(state, err);
 	while (!program->is_done)
@@ -175,7 +193,8 @@ static struct ts_error *record(struct record_run *state)
 	struct ts_client *client = state->client;
 	struct ts_recording_options options;
 	int64_t duration;
-	if ((err = read_options(&client->arguments, &options, &duration)) ||
+	const struct ts_record_kind *kind = state->kind = chosen_kind(&client->arguments);
+	if ((err = read_options(&client->arguments, kind, &options, &duration)) ||
 	    (err = ts_recording_create(&state->recording, options)))
 		return err;
 	state->program = (struct ts_program){
@@ -183,7 +202,9 @@ static struct ts_error *record(struct record_run *state)
 		.stdout_to_stderr = client->output.fd == STDOUT_FILENO,
 		.waits_for_children = ts_arguments_is(&client->arguments, "wait-children", "true"),
 	};
-	if (!(err = ts_program_start(&state->program, state->recording.fd)))
+	if (!(err = ts_prepare_environment(state->recording.fd)) &&
+	    !(kind->prepare && (err = kind->prepare(&state->recording, &state->program))) &&
+	    !(err = ts_program_start(&state->program)))
 		err = follow(state, duration);
 	if (state->program.exit_status)
 		client->exit_status = state->program.exit_status;
@@ -202,6 +223,11 @@ static struct ts_error *convert(struct record_run *state)
 	if (err)
 		return err;
 	state->stopped_early = state->recording.header->stopped;
+	for (size_t i = 0; i < TS_ARRAY_SIZE(kinds); i++)
+		if (kinds[i]->recorded == state->recording.header->kind)
+			state->kind = kinds[i];
+	if (!state->kind)
+		return ts_recording_damage(&state->recording, state->recording.header);
 	return write_trace(state);
 }
 

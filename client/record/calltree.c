@@ -1,7 +1,7 @@
 /* A call tree, with each thread's calls together and the threads in order of their first call. */
 #include <inttypes.h>
 
-#include "client/record/writers.h"
+#include "client/record/kind.h"
 
 struct tree_writer {
 	struct ts_recording *recording;
@@ -89,8 +89,8 @@ static struct ts_error *write_block(struct tree_writer *writer, const struct ts_
 	return err;
 }
 
-struct ts_error *ts_write_recorded_tree(struct ts_recording *recording, struct ts_stream *stream,
-					uint64_t *count)
+static struct ts_error *write_tree(struct ts_recording *recording, struct ts_stream *stream,
+				   uint64_t *count)
 {
 	struct ts_error *err;
 	struct tree_writer writer = { .recording = recording, .stream = stream };
@@ -103,3 +103,11 @@ struct ts_error *ts_write_recorded_tree(struct ts_recording *recording, struct t
 	*count += writer.count;
 	return err;
 }
+
+const struct ts_record_kind ts_calltree_record_kind = {
+	.name = "calltree",
+	.recorded = TS_RECORDING_CALLTREE,
+	.takes_depth = true,
+	.build_flag = "-finstrument-functions",
+	.write = write_tree,
+};

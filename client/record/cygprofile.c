@@ -1,7 +1,7 @@
 /* A cygprofile log: each function of each file once, however many processes called it. */
 #include <inttypes.h>
 
-#include "client/record/writers.h"
+#include "client/record/kind.h"
 
 #define TITLE "secs\tusecs\tpid:threadid\tfunc\n"
 
@@ -114,8 +114,8 @@ static uint32_t leading_module(const struct log_writer *writer)
 	return writer->calls.data[0].module;
 }
 
-struct ts_error *ts_write_first_calls(struct ts_recording *recording, struct ts_stream *stream,
-				      uint64_t *count)
+static struct ts_error *write_first_calls(struct ts_recording *recording, struct ts_stream *stream,
+					  uint64_t *count)
 {
 	struct ts_error *err;
 	ts_cleanup(log_writer_deinit) struct log_writer writer = { .recording = recording,
@@ -136,3 +136,10 @@ struct ts_error *ts_write_first_calls(struct ts_recording *recording, struct ts_
 	*count += writer.calls.size;
 	return NULL;
 }
+
+const struct ts_record_kind ts_cygprofile_record_kind = {
+	.name = "cygprofile",
+	.recorded = TS_RECORDING_CYGPROFILE,
+	.build_flag = "-finstrument-functions",
+	.write = write_first_calls,
+};

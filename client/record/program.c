@@ -51,7 +51,7 @@ static struct ts_error *find_library(char **ret)
 		      : path_for_descendants(fd, ret);
 }
 
-static bool prepend_to_variable(const char *name, const char *item)
+bool ts_prepend_to_variable(const char *name, const char *item)
 {
 	const char *old = getenv(name);
 	ts_cleanup_free char *list =
@@ -59,7 +59,7 @@ static bool prepend_to_variable(const char *name, const char *item)
 	return list && setenv(name, list, true) == 0;
 }
 
-static struct ts_error *prepare_environment(int recording_fd)
+struct ts_error *ts_prepare_environment(int recording_fd)
 {
 	struct ts_error *err;
 	ts_cleanup_free char *library = NULL;
@@ -69,8 +69,8 @@ static struct ts_error *prepare_environment(int recording_fd)
 		return err;
 	/* AddressSanitizer refuses to start behind a preloaded library, lest that hide malloc(). */
 	bool is_set = setenv(TS_RECORDING_VARIABLE, recording, true) == 0 &&
-		      prepend_to_variable("LD_PRELOAD", library) &&
-		      prepend_to_variable("ASAN_OPTIONS", "verify_asan_link_order=0");
+		      ts_prepend_to_variable("LD_PRELOAD", library) &&
+		      ts_prepend_to_variable("ASAN_OPTIONS", "verify_asan_link_order=0");
 	return is_set ? NULL : &ts_enomem;
 }
 
@@ -88,11 +88,8 @@ __attribute__((noreturn)) static void become(const struct ts_program *program,
 	_exit(EXIT_CANNOT_RUN);
 }
 
-struct ts_error *ts_program_start(struct ts_program *program, int recording_fd)
+struct ts_error *ts_program_start(struct ts_program *program)
 {
-	struct ts_error *err = prepare_environment(recording_fd);
-	if (err)
-		return err;
 	const char *name = program->arguments[0];
 	int failed[2];
 	if (pipe2(failed, O_CLOEXEC) < 0)

@@ -21,9 +21,13 @@ struct ts_program {
 	bool is_abandoned;   /* A key on the terminal has asked the client itself to end. */
 };
 
-/** Run it with the recorder preloaded and the recording in @p recording_fd. If it cannot be run,
- * `exit_status` is a shell's for that. */
-ts_must_check struct ts_error *ts_program_start(struct ts_program *program, int recording_fd);
+/** Have programs that start from now on preload the recorder and join @p recording_fd. */
+ts_must_check struct ts_error *ts_prepare_environment(int recording_fd);
+/** Put @p item first in a variable's list, which colons divide. False if memory ran out. */
+bool ts_prepend_to_variable(const char *name, const char *item);
+
+/** If it cannot be run, `exit_status` is a shell's for that. */
+ts_must_check struct ts_error *ts_program_start(struct ts_program *program);
 /** Wait for a signal or a child's end, for at most @p nanoseconds unless that is negative. */
 void ts_program_watch(struct ts_program *program, int64_t nanoseconds);
 
