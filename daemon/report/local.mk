@@ -19,6 +19,7 @@ libdaemon_a_SOURCES += \
 	daemon/report/verdict.c daemon/report/verdict.h \
 	daemon/report/log/backtraces.c daemon/report/log/backtraces.h \
 	daemon/report/log/json.c \
+	daemon/report/log/titles.c daemon/report/log/titles.h \
 	daemon/report/log/text.c \
 	daemon/report/order/clusters.c daemon/report/order/clusters.h \
 	daemon/report/order/formats.c daemon/report/order/formats.h \

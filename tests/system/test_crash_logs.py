@@ -1,6 +1,7 @@
 """Crash logs: frames of every style get their names, and all other bytes stay."""
 
 import gzip
+import json
 import re
 import shutil
 
@@ -394,3 +395,15 @@ def test_glibc_backtraces_without_a_line_between_them_stay_apart(client, tmp_pat
     stacks = client.run("symbolize", "--format", "folded", log).stdout.splitlines()
     assert [(stack.count(";"), stack.split(";")[-2:]) for stack in stacks] == [
         (3, ["show", "start_thread 2"]), (5, ["show", "start_thread 3"])]
+
+
+@pytest.mark.parametrize("sanitizer, kind, expected", [
+    ("address", "a", [("crash", "heap-use-after-free"), ("free", None), ("allocation", None)]),
+    ("address", "l", [("allocation", None)]),
+    ("undefined", "u", [("crash", "undefined-behavior")]),
+    ("thread", "t", [("crash", "data race"), ("related", None), ("thread_creation", None)])])
+def test_each_stack_says_what_it_is(shared_client, faulty, sanitizer, kind, expected):
+    log = stderr_of(faulty("clang++-19", f"-fsanitize={sanitizer}"), kind,
+                    **options("symbolize=0"))
+    reply = json.loads(shared_client.run("symbolize", "--format", "json", input=2 * log).stdout)
+    assert [(stack["role"], stack.get("cause")) for stack in reply["stacks"]] == 2 * expected

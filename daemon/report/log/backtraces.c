@@ -7,11 +7,12 @@ struct backtrace_walk {
 	ts_log_entry_visitor *visit;
 	void *context;
 	struct ts_log_progress progress;
+	struct ts_title_reader titles;
 	uint64_t line, added_lines;
 	/* Of the frame before: */
 	const char *style;
 	uint64_t number, frame_line, inner_line;
-	bool is_outermost, caller_is_outermost;
+	bool is_outermost, caller_is_outermost, is_preview;
 };
 
 bool ts_log_is_rewritten(const struct ts_log_frame *frame, const struct ts_log_answer *answer)
@@ -48,7 +49,7 @@ static bool starts_thread(const struct ts_trace *log, const struct ts_log_entry 
 
 static bool begins_backtrace(const struct backtrace_walk *walk, const struct ts_log_frame *frame)
 {
-	if (strcmp(ts_backtrace_style(frame), walk->style) != 0)
+	if (strcmp(ts_backtrace_style(frame), walk->style) != 0 || walk->is_preview)
 		return true;
 	if (frame->style != TS_LOG_GLIBC)
 		return frame->number <= walk->number;
@@ -73,13 +74,14 @@ static struct ts_error *walk_line(void *context, const struct ts_log_line *line)
 {
 	struct backtrace_walk *walk = context;
 	const struct ts_named_trace *log = walk->log;
+	const char *unread = line->text.data;
+	struct ts_error *err;
 	ts_vector_for_each (frame, &line->frames) {
 		struct ts_log_entry entry = { .frame = frame,
+					      .title = &walk->titles.title,
 					      .line = walk->line,
 					      .text_line = walk->line + walk->added_lines };
-		struct ts_error *err =
-			log->answer(log->answers, frame, &walk->progress, &entry.answer);
-		if (err)
+		if ((err = log->answer(log->answers, frame, &walk->progress, &entry.answer)))
 			return err;
 		if (!ts_log_frame_is_stacked(frame))
 			continue;
@@ -88,8 +90,17 @@ static struct ts_error *walk_line(void *context, const struct ts_log_line *line)
 				  (!line->end.size || count_lines(line->end));
 		entry.text_lines = adds_lines ? entry.answer.count : 1;
 		entry.begins_backtrace = begins_backtrace(walk, frame);
+		if (entry.begins_backtrace) {
+			if ((err = ts_title_reader_add(&walk->titles,
+						       ts_text_between(unread, frame->span.data))))
+				return err;
+			ts_title_reader_begin_stack(&walk->titles, walk->is_preview);
+		}
+		ts_title_reader_clear(&walk->titles);
+		unread = ts_text_end(frame->span);
 		if ((err = walk->visit(walk->context, &entry)))
 			return err;
+		walk->is_preview = frame->style == TS_LOG_GLIBC && !frame->is_return_address;
 		walk->added_lines += entry.text_lines - 1;
 		walk->style = ts_backtrace_style(frame);
 		walk->is_outermost = walk->caller_is_outermost && !entry.begins_backtrace;
@@ -99,7 +110,8 @@ static struct ts_error *walk_line(void *context, const struct ts_log_line *line)
 		walk->inner_line = frame->joint.line;
 	}
 	walk->line += count_lines(line->frames.size ? line->end : line->text);
-	return NULL;
+	err = ts_title_reader_add(&walk->titles, ts_text_between(unread, ts_text_end(line->text)));
+	return err ? err : ts_title_reader_add(&walk->titles, line->end);
 }
 
 struct ts_error *ts_walk_backtraces(const struct ts_named_trace *log, ts_log_entry_visitor *visit,
@@ -108,5 +120,7 @@ struct ts_error *ts_walk_backtraces(const struct ts_named_trace *log, ts_log_ent
 	struct backtrace_walk walk = {
 		.log = log, .visit = visit, .context = context, .line = 1, .style = ""
 	};
-	return ts_log_read(log->trace, walk_line, &walk);
+	struct ts_error *err = ts_log_read(log->trace, walk_line, &walk);
+	ts_title_reader_deinit(&walk.titles);
+	return err;
 }

@@ -3,6 +3,7 @@
 #ifndef TS_BACKTRACES_H
 #define TS_BACKTRACES_H
 
+#include "daemon/report/log/titles.h"
 #include "daemon/report/report.h"
 
 struct ts_log_entry {
@@ -11,6 +12,7 @@ struct ts_log_entry {
 	/* In the log, and in its text with names. Lines count from 1, and end with LF. */
 	uint64_t line, text_line, text_lines;
 	bool begins_backtrace;
+	const struct ts_stack_title *title; /* Of its backtrace. */
 };
 
 typedef struct ts_error *ts_log_entry_visitor(void *context, const struct ts_log_entry *entry);

@@ -27,6 +27,9 @@ static struct ts_error *list_entry(void *context, const struct ts_log_entry *ent
 		listing->is_in_stack = true;
 		ts_json_begin_object(json, NULL);
 		ts_json_string(json, "style", ts_backtrace_style(frame));
+		ts_json_string(json, "role", ts_stack_role_name(entry->title->role));
+		if (*entry->title->cause)
+			ts_json_string(json, "cause", entry->title->cause);
 		ts_json_begin_array(json, "entries");
 	}
 	ts_json_begin_object(json, NULL);
