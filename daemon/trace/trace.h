@@ -29,6 +29,7 @@ enum ts_form {
 	/** Samples of running code, at addresses in modules. No reader declares it, since it
 	 * depends on the profile: see ts_useful_forms(). */
 	TS_FORM_HOT_CODE = 1 << 7,
+	TS_FORM_THREADS = 1 << 10, /* One stack for each thread of a process: see dump.h. */
 };
 
 /** One frame of a thread's stack. Stacks share the frames below it with the stack before, so a call
@@ -55,6 +56,7 @@ enum ts_location_kind {
 	TS_LOCATION_RELATIVE,	   /* In a trace, to the module's `base_symbol`. */
 	TS_LOCATION_KERNEL_MODULE, /* To the start of the code that the kernel loaded from it. */
 	TS_LOCATION_XRAY_ID,
+	TS_LOCATION_LOAD_OFFSET, /* To the first page of the module that was mapped. */
 };
 
 /** In place of a file offset, this marks a run-time address that no mapping held. */
@@ -83,6 +85,7 @@ struct ts_trace_module {
 	const char *base_symbol;
 	/** Of its code, if all its calls were in one mapping. Otherwise zeroed. */
 	struct ts_placement placement;
+	struct ts_text image; /* Its ELF file, if the trace holds that. It lives in `state`. */
 };
 TS_DEFINE_VECTOR(ts_trace_module_vector, struct ts_trace_module)
 
@@ -120,6 +123,14 @@ struct ts_profile {
 	char *dropped_functions;
 };
 
+/** What ended the process. Zeroed, the trace shows no crash. */
+struct ts_crash {
+	bool has_stack;
+	/** Which stack crashed, from 0: the number of a dump's thread, or of a log's backtrace. */
+	uint32_t stack;
+	char cause[64]; /* Such as "SIGSEGV" or "heap-use-after-free". May be empty. */
+};
+
 struct ts_trace {
 	const struct ts_reader *reader;
 	int fd;
@@ -138,6 +149,7 @@ struct ts_trace {
 	bool is_plain_text; /* A log without a frame. */
 	struct ts_timed_trace *timed; /* With TS_FORM_TIMED. It lives in `state`. */
 	struct ts_profile profile;    /* With TS_FORM_SAMPLES. */
+	struct ts_crash crash;
 	/** How many it has, and once `is_unwound`, their frames: see saved_stacks.h. */
 	uint64_t saved_stacks;
 	bool is_unwound;
