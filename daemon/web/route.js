@@ -5,11 +5,16 @@ import { joinSession, signIn } from './session.js';
 
 /** @typedef {{path: string[], query: URLSearchParams}} Route */
 
-/** @returns {Route} */
-export function currentRoute() {
-  const [, path, query] = /^#?\/?([^?]*)\??(.*)$/s.exec(location.hash) ?? ['', '', ''];
+/**
+ * @param {string} url
+ * @returns {Route}
+ */
+function routeOf(url) {
+  const [, path, query] = /^#?\/?([^?]*)\??(.*)$/s.exec(new URL(url).hash) ?? ['', '', ''];
   return { path: path.split('/').filter(Boolean), query: new URLSearchParams(query) };
 }
+
+export const currentRoute = () => routeOf(location.href);
 
 /** @param {Route} route */
 export const linkTo = ({ path, query }) => `#/${path.join('/')}${String(query) && '?'}${query}`;
@@ -24,17 +29,47 @@ export function refresh() {
   window.dispatchEvent(new Event('hashchange'));
 }
 
+/** @typedef {Record<string, string | number | undefined>} Changes undefined removes a member. */
+
 /**
- * Changes the address without showing it anew.
- * @param {Record<string, string | number | undefined>} changes undefined removes a member.
+ * @param {Changes} changes
+ * @param {'replaceState' | 'pushState'} method
  */
-export function note(changes) {
+function record(changes, method) {
   const route = currentRoute();
+  const before = linkTo(route);
   for (const [name, value] of Object.entries(changes)) {
     if (value === undefined) route.query.delete(name);
     else route.query.set(name, String(value));
   }
-  if (linkTo(route) !== location.hash) history.replaceState(null, '', linkTo(route));
+  if (linkTo(route) !== before) history[method](null, '', linkTo(route));
+}
+
+/** @param {Changes} changes Go into the address, which is not shown anew. */
+export const note = (changes) => record(changes, 'replaceState');
+
+/** @param {Changes} changes The same, as a step that Back undoes. */
+export const step = (changes) => record(changes, 'pushState');
+
+/**
+ * Lets a view stay when Back, Forward or a link changes only these members of the query.
+ * @param {string[]} names
+ * @param {(query: URLSearchParams) => unknown} onChange
+ * @param {AbortSignal} signal
+ */
+export function follow(names, onChange, signal) {
+  /** @param {string} url */
+  function rest(url) {
+    const route = routeOf(url);
+    for (const name of names) route.query.delete(name);
+    route.query.sort();
+    return linkTo(route);
+  }
+  window.addEventListener('hashchange', (event) => {
+    if (!event.oldURL || rest(event.oldURL) !== rest(event.newURL)) return;
+    event.stopImmediatePropagation();
+    onChange(currentRoute().query);
+  }, { capture: true, signal });
 }
 
 /** Takes the secret of `tracesymc open` out of the address, so that it is never copied with it. */

@@ -8,7 +8,7 @@ from typing import Callable
 
 from cases.showcase import CRASH, write_sources
 from harness.access import secret, token_flags
-from harness.browser import Browser, trace_link
+from harness.browser import Browser, Chromium, trace_link
 from harness.client import Client
 from harness.daemon import Daemon
 from harness.shop import split_debug_file
@@ -91,7 +91,7 @@ def main() -> None:
     output.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as name:
         make_traces(Path(name))
-        with Daemon(*token_flags(Path(name))) as daemon, Browser() as browser:
+        with Daemon(*token_flags(Path(name))) as daemon, Chromium() as browser:
             photograph(browser, daemon, Path(name), output)
 
 

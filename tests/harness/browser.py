@@ -1,9 +1,10 @@
-"""Headless Chromium, driven as a person would. Any error in its console fails the test."""
+"""A headless browser, driven as a person would. Any error in its console fails the test."""
 
 import os
 import re
 import shutil
 import tempfile
+from abc import ABC, abstractmethod
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Callable, Iterator, Mapping
@@ -20,6 +21,7 @@ from harness.programs import TIMEOUT_SECONDS
 FLAGS = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync",
          "--disable-background-networking", "--disable-component-update",
          "--disable-dev-shm-usage", "--disable-smooth-scrolling", "--no-proxy-server"]
+SIZE = 1440, 900
 
 _FIND = """const [selector, text] = arguments;
 return [...document.querySelectorAll(selector)].find((element) => element.textContent.includes(text)
@@ -33,7 +35,7 @@ input.remove();
 target.dispatchEvent(new DragEvent('drop', { dataTransfer, bubbles: true, cancelable: true }));"""
 
 
-def _program(name: str) -> str:
+def program(name: str) -> str:
     path = shutil.which(name)
     assert path, f"{name} is missing; scripts/packages lists it"
     return path
@@ -45,45 +47,59 @@ def trace_link(server: str, trace_id: str, view: str = "",
     return f"{server}/#/trace/{trace_id}/{view}?{urlencode([*pairs, *query.items()])}"
 
 
-class Browser:
+class Browser(ABC):
+    logs_refusals: bool
+    # Of a download that is not complete.
+    partial_suffix: str
+
     def __init__(self) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix="tracesym-browser-", dir="/tmp"))
         self.downloads = self.folder / "downloads"
-        options: Any = ChromeOptions()
-        options.binary_location = _program("chromium")
-        options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-        for flag in *FLAGS, f"--user-data-dir={self.folder}/profile":
-            options.add_argument(flag)
-        if os.geteuid() == 0:
-            options.add_argument("--no-sandbox")
-        with reserved_port() as port:
-            self.driver: Any = Chrome(service=Service(_program("chromedriver"), port=port),
-                                      options=options)
-        self.command("Browser.setDownloadBehavior", behavior="allow",
-                     downloadPath=str(self.downloads))
-        self.command("Emulation.setFocusEmulationEnabled", enabled=True)
-        self.resize(1440, 900)
+        self.downloads.mkdir()
+        self.driver = self._start()
+        self._size = 0, 0
+        self.resize(*SIZE)
 
     def __enter__(self) -> "Browser":
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self.driver.quit()
+        self._stop()
         shutil.rmtree(self.folder, ignore_errors=True)
 
-    def command(self, name: str, **parameters: object) -> Any:
-        return self.driver.execute_cdp_cmd(name, parameters)
+    @abstractmethod
+    def _start(self) -> Any:
+        """Return Selenium's driver."""
+
+    @abstractmethod
+    def _stop(self) -> None: ...
+
+    @abstractmethod
+    def _set_viewport(self, width: int, height: int) -> None: ...
+
+    @abstractmethod
+    def prefer(self, scheme: str) -> None:
+        """Make "light" or "dark" the system's theme."""
+
+    @abstractmethod
+    def errors(self) -> list[str]:
+        """Those since the last call. They include violations of the security policy."""
 
     def script(self, text: str, *arguments: object) -> Any:
         return self.driver.execute_script(text, *arguments)
 
-    def resize(self, width: int, height: int, scale: float = 1) -> None:
-        self.command("Emulation.setDeviceMetricsOverride", width=width, height=height,
-                     deviceScaleFactor=scale, mobile=False)
+    def resize(self, width: int, height: int) -> None:
+        if self._size != (width, height):
+            self._size = width, height
+            self._set_viewport(width, height)
+            self.until(lambda: self.script("return innerWidth") == width, "new size")
 
-    def prefer(self, scheme: str) -> None:
-        self.command("Emulation.setEmulatedMedia",
-                     features=[{"name": "prefers-color-scheme", "value": scheme}])
+    def reset(self) -> None:
+        """Leave nothing for the next test."""
+        self.script("if (location.host) { localStorage.clear(); sessionStorage.clear(); }")
+        self.driver.get("about:blank")
+        self.resize(*SIZE)
+        self.errors()
 
     def until(self, condition: Callable[[], Any], what: str) -> Any:
         waiting: Any = WebDriverWait(self.driver, TIMEOUT_SECONDS, 0.02,
@@ -102,6 +118,25 @@ class Browser:
     def visit(self, url: str) -> None:
         self.driver.get(url)
         self.settle()
+
+    def reload(self) -> None:
+        self.driver.refresh()
+        self.settle()
+
+    def back(self) -> None:
+        before = self.driver.current_url
+        self.script("history.back()")
+        self.until(lambda: self.driver.current_url != before, "earlier address")
+
+    @contextmanager
+    def another_tab(self) -> Iterator[None]:
+        first = self.driver.current_window_handle
+        self.driver.switch_to.new_window("tab")
+        try:
+            yield
+        finally:
+            self.driver.close()
+            self.driver.switch_to.window(first)
 
     def find(self, selector: str, text: str = "") -> Any:
         """Wait for a visible element that contains `text`."""
@@ -133,20 +168,57 @@ class Browser:
     def downloaded(self, name: str) -> bytes:
         """Wait for a download, and take it away."""
         path = self.downloads / name
-        self.until(lambda: path.exists() and not any(self.downloads.glob("*.crdownload")), name)
+        self.until(lambda: path.exists() and path.stat().st_size
+                   and not any(self.downloads.glob(f"*{self.partial_suffix}")), name)
         content = path.read_bytes()
         path.unlink()
         return content
 
-    def errors(self) -> list[str]:
-        """Those since the last call. They include violations of the security policy."""
-        return [entry["message"] for entry in self.driver.get_log("browser")
-                if entry["level"] in ("SEVERE", "WARNING")]
-
     @contextmanager
     def refused(self, status: int) -> Iterator[None]:
-        """The page is to be refused with `status` in here, which the browser logs as an error."""
+        """The page is to be refused with `status` in here, which a browser may log as an error."""
         assert not (before := self.errors()), before
         yield
         errors = self.errors()
-        assert errors and all(re.search(rf"status of {status}\b", text) for text in errors), errors
+        assert bool(errors) == self.logs_refusals, errors
+        assert all(re.search(rf"status of {status}\b", text) for text in errors), errors
+
+
+class Chromium(Browser):
+    logs_refusals = True
+    partial_suffix = ".crdownload"
+
+    def _start(self) -> Any:
+        options: Any = ChromeOptions()
+        options.binary_location = program("chromium")
+        options.accept_insecure_certs = True
+        options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+        for flag in *FLAGS, f"--user-data-dir={self.folder}/profile":
+            options.add_argument(flag)
+        if os.geteuid() == 0:
+            options.add_argument("--no-sandbox")
+        with reserved_port() as port:
+            self.driver = Chrome(service=Service(program("chromedriver"), port=port),
+                                 options=options)
+        self._command("Browser.setDownloadBehavior", behavior="allow",
+                      downloadPath=str(self.downloads))
+        self._command("Emulation.setFocusEmulationEnabled", enabled=True)
+        return self.driver
+
+    def _stop(self) -> None:
+        self.driver.quit()
+
+    def _command(self, name: str, **parameters: object) -> None:
+        self.driver.execute_cdp_cmd(name, parameters)
+
+    def _set_viewport(self, width: int, height: int) -> None:
+        self._command("Emulation.setDeviceMetricsOverride", width=width, height=height,
+                      deviceScaleFactor=1, mobile=False)
+
+    def prefer(self, scheme: str) -> None:
+        self._command("Emulation.setEmulatedMedia",
+                      features=[{"name": "prefers-color-scheme", "value": scheme}])
+
+    def errors(self) -> list[str]:
+        return [entry["message"] for entry in self.driver.get_log("browser")
+                if entry["level"] in ("SEVERE", "WARNING")]

@@ -11,7 +11,7 @@ from bench.scenarios.call_trees import LINES, write_tree
 from bench.subject import Service, Subject
 from bench.table import Cell, Target, duration, scenario, size
 from bench.xray_logs import CALLS, long_log
-from harness.browser import Browser
+from harness.browser import Chromium
 
 OPENING = Target("≤ 5 s", most=5)
 
@@ -32,7 +32,7 @@ def visit(subject: Subject, arguments: list[str | Path],
           steps: list[tuple[str, str, str]]) -> Visit:
     """A step is the keys to press, and then the selector and the text of what must appear."""
     service = Service(subject.cleanup, tcp=True)
-    with Browser() as browser:
+    with Chromium() as browser:
         browser.visit(f"{service.http.address}/#/health")
         browser.driver.get("about:blank")
 
