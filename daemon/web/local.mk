@@ -23,6 +23,7 @@ page_files = \
 	daemon/web/layout.css \
 	daemon/web/main.js \
 	daemon/web/modules.js \
+	daemon/web/names.js \
 	daemon/web/node_details.js \
 	daemon/web/outline.js \
 	daemon/web/page_maps.js \
