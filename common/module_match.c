@@ -91,6 +91,25 @@ static bool matches(const struct ts_matcher *matcher, enum ts_match way,
 	}
 }
 
+/* Count the different binaries that match as well as @p best, and return the chosen one. */
+static struct ts_offer *choose_rival(struct ts_matcher *matcher, enum ts_match way,
+				     struct ts_module_match *module, const struct ts_offer *best)
+{
+	struct ts_offer *rivals[TS_MAX_RIVALS];
+	unsigned count = 0;
+	ts_vector_for_each (offer, way < TS_MATCH_BUILD_ID ? &matcher->options : &matcher->files) {
+		bool is_new = count < TS_MAX_RIVALS &&
+			      offer->is_debug_file == best->is_debug_file &&
+			      matches(matcher, way, offer, module, ts_text_of(module->name));
+		for (unsigned i = 0; i < count && is_new; i++)
+			is_new = strcmp(rivals[i]->id.text, offer->id.text) != 0;
+		if (is_new)
+			rivals[count++] = offer;
+	}
+	module->rival_count = count;
+	return module->choice && module->choice <= count ? rivals[module->choice - 1] : NULL;
+}
+
 static void match(struct ts_matcher *matcher, enum ts_match way, struct ts_module_match *module)
 {
 	struct ts_offer *best = NULL, *rival = NULL;
@@ -110,10 +129,13 @@ static void match(struct ts_matcher *matcher, enum ts_match way, struct ts_modul
 	if (!best || ((way == TS_MATCH_OPTION_BASE_NAME || way == TS_MATCH_BASE_NAME) &&
 		      !is_one_file(matcher, base_name_of(best->name))))
 		return;
-	if (!rival) {
-		best->is_used = true;
-		best->ways |= 1U << way;
-		module->offer = best;
+	struct ts_offer *chosen = rival ? NULL : best;
+	if (rival && way != TS_MATCH_SOLE)
+		chosen = choose_rival(matcher, way, module, best);
+	if (chosen) {
+		chosen->is_used = true;
+		chosen->ways |= 1U << way;
+		module->offer = chosen;
 		module->way = way;
 	} else if (way != TS_MATCH_SOLE) {
 		module->rivals[0] = best;

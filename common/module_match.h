@@ -8,6 +8,10 @@
 #include "common/digest.h"
 #include "common/vector.h"
 
+enum {
+	TS_MAX_RIVALS = 32
+};
+
 struct ts_offer {
 	struct ts_text name;   /* NAME of an option NAME=..., or the name of a file. */
 	struct ts_id id;       /* Offers with one id are one binary. */
@@ -35,10 +39,12 @@ struct ts_module_match {
 	const char *name;
 	const char *build_id;  /* NULL if the trace does not say. */
 	struct ts_id own_file; /* The id of the file at that path. Empty if none is known. */
+	unsigned choice;       /* Which of several rivals to take, from 1. With 0, none is. */
 
 	const struct ts_offer *offer; /* NULL if none matches, or several do. */
 	enum ts_match way;
 	const struct ts_offer *rivals[2]; /* Two different binaries that match by name alike. */
+	unsigned rival_count;		  /* How many do, up to TS_MAX_RIVALS. */
 };
 TS_DEFINE_VECTOR(ts_module_match_vector, struct ts_module_match)
 

@@ -11,7 +11,7 @@ enum {
 	MAX_KERNEL_SIZE = 256 << 20
 };
 
-struct binder {
+struct ts_binder {
 	struct ts_trace_job *job;
 	struct ts_matcher matcher;   /* Has the modules of one trace at a time. */
 	struct ts_file_vector files; /* Of the parts. */
@@ -22,13 +22,16 @@ struct choice {
 	const char *id, *bound_by;
 };
 
-static void binder_deinit(struct binder *binder)
+void ts_binder_destroy(struct ts_binder *binder)
 {
+	if (!binder)
+		return;
 	ts_matcher_deinit(&binder->matcher);
 	ts_files_deinit(&binder->files);
+	free(binder);
 }
 
-static struct ts_error *offer_options(struct binder *binder)
+static struct ts_error *offer_options(struct ts_binder *binder)
 {
 	ts_vector_for_each (option, &binder->job->module_options) {
 		const char *separator = strrchr(*option, '=');
@@ -76,7 +79,7 @@ static struct ts_error *store_binary_parts(const struct ts_request *request,
 	return NULL;
 }
 
-static struct ts_error *offer_parts(struct binder *binder)
+static struct ts_error *offer_parts(struct ts_binder *binder)
 {
 	const struct ts_request *request = binder->job->request;
 	struct ts_error *err = store_binary_parts(request, &binder->files);
@@ -100,7 +103,8 @@ static struct ts_error *offer_parts(struct binder *binder)
 	return err;
 }
 
-static struct ts_error *match_modules(struct ts_matcher *matcher, const struct ts_trace *trace)
+static struct ts_error *match_modules(struct ts_matcher *matcher, const struct ts_trace *trace,
+				      const struct ts_u32_vector *choices)
 {
 	matcher->is_log = trace->reader->mixes_builds;
 	matcher->is_profile = ts_trace_yields(trace, TS_FORM_SAMPLES);
@@ -109,6 +113,8 @@ static struct ts_error *match_modules(struct ts_matcher *matcher, const struct t
 	ts_vector_for_each (module, &trace->modules) {
 		struct ts_module_match match = { .name = module->name,
 						 .build_id = module->build_id };
+		if (choices && matcher->modules.size < choices->size)
+			match.choice = choices->data[matcher->modules.size];
 		if (!ts_module_match_vector_append(&matcher->modules, match))
 			return &ts_enomem;
 	}
@@ -116,7 +122,7 @@ static struct ts_error *match_modules(struct ts_matcher *matcher, const struct t
 	return NULL;
 }
 
-static struct choice choose(const struct binder *binder, const struct ts_trace *trace,
+static struct choice choose(const struct ts_binder *binder, const struct ts_trace *trace,
 			    const struct ts_trace_module *module)
 {
 	static const char *const bound_by[] = {
@@ -214,7 +220,7 @@ static struct ts_error *open_module(const struct ts_trace_job *job, const struct
 	}
 	struct ts_error *err =
 		plan || !ts_id_is_digest(id) ? ts_check_build_id(module->build_id, bound) : NULL;
-	if (!err || !(is_in_log || has_unmarked_namesake(trace, module)))
+	if (!err || !(is_in_log || job->type->mixes_builds || has_unmarked_namesake(trace, module)))
 		return err;
 	ts_error_destroy(err);
 	unbind(binding);
@@ -296,7 +302,7 @@ static struct ts_error *find_base(const struct ts_trace_module *module, struct t
 	return err;
 }
 
-static struct ts_error *bind_module(const struct binder *binder, const struct ts_trace *trace,
+static struct ts_error *bind_module(const struct ts_binder *binder, const struct ts_trace *trace,
 				    const struct ts_trace_module *module,
 				    struct ts_binding *binding)
 {
@@ -332,7 +338,8 @@ static struct ts_error *bind_module(const struct binder *binder, const struct ts
 	return ts_error_prefix(err, "%s", module->name);
 }
 
-static struct ts_error *bind_trace(struct binder *binder, struct ts_job_trace *input)
+struct ts_error *ts_binder_bind(struct ts_binder *binder, struct ts_job_trace *input,
+				const struct ts_u32_vector *choices)
 {
 	const struct ts_trace *trace = input->trace;
 	binder->program = ts_program_module(trace);
@@ -346,26 +353,40 @@ static struct ts_error *bind_trace(struct binder *binder, struct ts_job_trace *i
 				       "build_id serves a trace with one module, and this has %zu; "
 				       "bind each with module=NAME=ID",
 				       trace->modules.size);
-	struct ts_error *err = match_modules(&binder->matcher, trace);
-	for (size_t i = 0; i < trace->modules.size && !err; i++)
+	struct ts_error *err = match_modules(&binder->matcher, trace, choices);
+	for (size_t i = 0; i < trace->modules.size && !err; i++) {
 		err = bind_module(binder, trace, &trace->modules.data[i], &input->bindings[i]);
+		input->bindings[i].rival_count = binder->matcher.modules.data[i].rival_count;
+	}
 	return err;
+}
+
+struct ts_error *ts_binder_create(struct ts_trace_job *job, struct ts_binder **ret)
+{
+	if (!(*ret = calloc(1, sizeof(**ret))))
+		return &ts_enomem;
+	(*ret)->job = job;
+	struct ts_error *err = offer_options(*ret);
+	return err ? err : offer_parts(*ret);
+}
+
+void ts_binder_warn_of_unused(const struct ts_binder *binder)
+{
+	ts_vector_for_each (option, &binder->matcher.options)
+		if (!option->is_used)
+			ts_warn(&binder->job->reply->warnings,
+				"module %.*s is not used: it is not in the trace, or it is "
+				"ambiguous",
+				TS_TEXT_ARGS(option->name));
 }
 
 struct ts_error *ts_bind_modules(struct ts_trace_job *job)
 {
-	ts_cleanup(binder_deinit) struct binder binder = { .job = job };
-	struct ts_error *err;
-	if ((err = offer_options(&binder)) || (err = offer_parts(&binder)))
-		return err;
-	ts_vector_for_each (input, &job->traces)
-		if ((err = bind_trace(&binder, input)))
-			return err;
-	ts_vector_for_each (option, &binder.matcher.options)
-		if (!option->is_used)
-			ts_warn(&job->reply->warnings,
-				"module %.*s is not used: it is not in the trace, or it is "
-				"ambiguous",
-				TS_TEXT_ARGS(option->name));
-	return NULL;
+	ts_cleanup(ts_binder_destroyp) struct ts_binder *binder = NULL;
+	struct ts_error *err = ts_binder_create(job, &binder);
+	for (size_t i = 0; i < job->traces.size && !err; i++)
+		err = ts_binder_bind(binder, &job->traces.data[i], NULL);
+	if (!err)
+		ts_binder_warn_of_unused(binder);
+	return err;
 }

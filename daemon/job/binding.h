@@ -18,4 +18,18 @@ ts_must_check struct ts_error *ts_store_part(const struct ts_request *request,
 /** Fill in the bindings of the job's traces, and open their binaries. */
 ts_must_check struct ts_error *ts_bind_modules(struct ts_trace_job *job);
 
+/* The same in steps, for a job that takes its traces one at a time. */
+
+struct ts_binder;
+
+/** Destroy @p ret whatever the outcome. */
+ts_must_check struct ts_error *ts_binder_create(struct ts_trace_job *job, struct ts_binder **ret);
+/** Accepts NULL. */
+void ts_binder_destroy(struct ts_binder *binder);
+TS_DEFINE_CLEANUP(struct ts_binder *, ts_binder_destroy)
+/** @p choices, which may be NULL, has the `choice` among each module's rivals (module_match.h). */
+ts_must_check struct ts_error *ts_binder_bind(struct ts_binder *binder, struct ts_job_trace *input,
+					      const struct ts_u32_vector *choices);
+void ts_binder_warn_of_unused(const struct ts_binder *binder);
+
 #endif

@@ -77,7 +77,7 @@ struct ts_error *ts_trace_job_init(struct ts_trace_job *job, const struct ts_tra
 	return NULL;
 }
 
-void ts_trace_job_deinit(struct ts_trace_job *job)
+void ts_trace_job_close_all(struct ts_trace_job *job)
 {
 	ts_vector_for_each (input, &job->traces) {
 		for (size_t i = 0; input->bindings && i < input->trace->modules.size; i++)
@@ -89,6 +89,11 @@ void ts_trace_job_deinit(struct ts_trace_job *job)
 		ts_scratch_close(&input->remainder);
 	}
 	ts_job_trace_vector_deinit(&job->traces);
+}
+
+void ts_trace_job_deinit(struct ts_trace_job *job)
+{
+	ts_trace_job_close_all(job);
 	ts_string_vector_deinit(&job->trace_ids);
 	ts_string_vector_deinit(&job->module_options);
 	ts_sample_choice_deinit(&job->samples);
@@ -169,8 +174,11 @@ static bool is_trace_part(const struct ts_trace_job *job, const struct ts_part *
 	return strcmp(part->field, "trace") == 0;
 }
 
-static struct ts_error *check_trace_count(const struct ts_trace_job *job)
+struct ts_error *ts_trace_job_count(struct ts_trace_job *job, size_t *ret)
 {
+	struct ts_error *err = ts_options_finish(&job->request->options);
+	if (err)
+		return err;
 	const char *own_part = job->type->own_part;
 	size_t count = job->trace_ids.size;
 	ts_vector_for_each (part, &job->request->parts) {
@@ -191,6 +199,7 @@ static struct ts_error *check_trace_count(const struct ts_trace_job *job)
 		return ts_error_format(TS_ERROR_BAD_REQUEST,
 				       "the request has %zu traces; %s takes at most %zu", count,
 				       job->type->name, job->type->max_traces);
+	*ret = count;
 	return NULL;
 }
 
@@ -211,31 +220,36 @@ bool ts_trace_job_has_profile(const struct ts_trace_job *job)
 	return !err && reader && (reader->yields & TS_FORM_SAMPLES);
 }
 
-static struct ts_error *open_traces(struct ts_trace_job *job)
+const struct ts_part *ts_trace_job_part(const struct ts_trace_job *job, size_t position)
 {
-	struct ts_trace *trace;
-	struct ts_error *err;
-	ts_vector_for_each (id, &job->trace_ids) {
-		ts_cleanup(ts_file_destroyp) struct ts_file *file = NULL;
-		if ((err = ts_open_stored_trace(job->request, *id, job->kind, &file, &trace)) ||
-		    (err = add_trace(job, trace, &file->digest, file->name)))
-			return err;
-	}
+	size_t next = job->trace_ids.size;
 	ts_vector_for_each (part, &job->request->parts)
-		if (is_trace_part(job, part) &&
-		    ((err = ts_open_trace_part(part, job->kind, &trace)) ||
-		     (err = add_trace(job, trace, &part->spool->digest, part->file_name))))
-			return err;
+		if (is_trace_part(job, part) && next++ == position)
+			return part;
 	return NULL;
+}
+
+struct ts_error *ts_trace_job_open_one(struct ts_trace_job *job, size_t position)
+{
+	const struct ts_part *part = ts_trace_job_part(job, position);
+	struct ts_trace *trace;
+	if (part) {
+		struct ts_error *err = ts_open_trace_part(part, job->kind, &trace);
+		return err ? err : add_trace(job, trace, &part->spool->digest, part->file_name);
+	}
+	ts_cleanup(ts_file_destroyp) struct ts_file *file = NULL;
+	struct ts_error *err = ts_open_stored_trace(job->request, job->trace_ids.data[position],
+						    job->kind, &file, &trace);
+	return err ? err : add_trace(job, trace, &file->digest, file->name);
 }
 
 struct ts_error *ts_trace_job_open(struct ts_trace_job *job)
 {
-	struct ts_error *err;
-	if ((err = ts_options_finish(&job->request->options)) || (err = check_trace_count(job)) ||
-	    (err = open_traces(job)))
-		return err;
-	return ts_bind_modules(job);
+	size_t count = 0;
+	struct ts_error *err = ts_trace_job_count(job, &count);
+	for (size_t i = 0; i < count && !err; i++)
+		err = ts_trace_job_open_one(job, i);
+	return err ? err : ts_bind_modules(job);
 }
 
 static const char *status_of(const struct ts_binding *binding)

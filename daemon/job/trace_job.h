@@ -32,7 +32,8 @@ struct ts_binding {
 	struct ts_module module;
 	bool has_file_offsets; /* A tombstone gives them in place of addresses. */
 	enum ts_verification verification;
-	bool has_share; /* Once a profile is named. */
+	unsigned rival_count; /* If several binaries match its name alike. */
+	bool has_share;	      /* Once a profile is named. */
 	struct ts_module_share share;
 	uint64_t nameless; /* The part of `share.self` that has no name. */
 };
@@ -54,6 +55,7 @@ struct ts_trace_job_type {
 	bool needs_no_lines;	/* So a lack of debug information deserves no warning. */
 	bool is_for_one_module; /* Of a profile, so the job alone knows which it cannot do without.
 				 */
+	bool mixes_builds;	/* A binary may be meant for the same module of another trace. */
 	const char *own_part;	/* The name of file parts that the job reads itself, or NULL. */
 };
 
@@ -95,6 +97,14 @@ bool ts_trace_job_has_profile(const struct ts_trace_job *job);
 
 /** Finishes the options too. There is at least one trace afterwards. */
 ts_must_check struct ts_error *ts_trace_job_open(struct ts_trace_job *job);
+
+/** In place of that, for more traces than can be open at once: finish the options, and count. */
+ts_must_check struct ts_error *ts_trace_job_count(struct ts_trace_job *job, size_t *ret);
+/** The part that holds the trace at @p position, or NULL if that is one of `trace_ids`. */
+const struct ts_part *ts_trace_job_part(const struct ts_trace_job *job, size_t position);
+/** Add that trace to `traces`, with its modules unbound. */
+ts_must_check struct ts_error *ts_trace_job_open_one(struct ts_trace_job *job, size_t position);
+void ts_trace_job_close_all(struct ts_trace_job *job);
 
 /** Fill in where @p report goes, and reply with it. Its input is the job's last trace. */
 ts_must_check struct ts_error *ts_trace_job_write(struct ts_trace_job *job,
