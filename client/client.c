@@ -5,6 +5,7 @@
 #include <signal.h>
 
 #include "client/console.h"
+#include "client/wording.h"
 #include "common/percent.h"
 #include "common/scan.h"
 
@@ -79,8 +80,10 @@ const char *ts_next_warning(struct ts_text *headers, struct ts_buffer *out)
 	struct ts_text value;
 	if (!ts_next_header(headers, "Tracesym-Warning", &value))
 		return NULL;
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer decoded = { 0 };
+	ts_percent_decode(&decoded, value);
 	out->size = 0;
-	ts_percent_decode(out, value);
+	ts_append_reworded(out, ts_buffer_view(&decoded), false);
 	return ts_buffer_c_string(out);
 }
 

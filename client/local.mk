@@ -8,6 +8,7 @@ libclient_a_SOURCES = \
 	client/client.c client/client.h \
 	client/command.c client/command.h \
 	client/console.c client/console.h \
+	client/wording.c client/wording.h \
 	client/line_reader.c client/line_reader.h \
 	client/output.c client/output.h \
 	client/path.c client/path.h \

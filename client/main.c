@@ -1,5 +1,6 @@
 /* tracesymc: finds the command, reads its arguments and runs it. */
 #include "client/command.h"
+#include "client/wording.h"
 
 static const struct ts_command *const commands[] = {
 #define X(name) &ts_##name##_command,
@@ -113,6 +114,7 @@ static struct ts_error *run(struct ts_client *client, int argc, char **argv)
 		return point_to_help(
 			ts_error_format(TS_ERROR_BAD_OPTION, "unknown command '%s'", word),
 			command);
+	ts_wording_use_flags(command->flags);
 	arguments->ends_at_operand = command->runs_a_program;
 	if ((err = ts_arguments_parse(arguments, argc, argv, command->flags)))
 		return point_to_help(err, command);

@@ -44,6 +44,7 @@ unit_tests_SOURCES += tests/unit/test_percent.c
 unit_tests_SOURCES += tests/unit/test_plan_cache.c
 unit_tests_SOURCES += tests/unit/test_s3.c
 unit_tests_SOURCES += tests/unit/test_text.c
+unit_tests_SOURCES += tests/unit/test_wording.c
 
 # The daemon with allocations and writes that fail on demand. Its test builds it.
 check_PROGRAMS += tracesymd-faulty

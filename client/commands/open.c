@@ -102,6 +102,14 @@ static struct ts_error *show(struct ts_client *client, const char *link, bool ha
 	return NULL;
 }
 
+/* The page could show nothing of a text without frames, unless that is asked for. */
+static struct ts_error *prepare(struct ts_arguments *arguments)
+{
+	if (ts_arguments_get(arguments, "kind", NULL))
+		return NULL;
+	return ts_arguments_set(arguments, "needs-frames", "true", 0);
+}
+
 static struct ts_error *run(struct ts_client *client)
 {
 	ts_cleanup(ts_sent_trace_deinit) struct ts_sent_trace sent = { 0 };
@@ -146,5 +154,6 @@ const struct ts_command ts_open_command = {
 	.operand = "TRACE",
 	.min_operands = 1,
 	.max_operands = 1,
+	.prepare = prepare,
 	.run = run,
 };

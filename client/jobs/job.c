@@ -66,6 +66,8 @@ static struct ts_error *send_trace(struct ts_client *client, struct ts_local_tra
 	ts_buffer_string(&target, "/v1/traces?keep=false");
 	ts_query_add(&target, "kind", ts_arguments_get(&client->arguments, "kind", NULL));
 	ts_query_add_excluded_modules(&target, &client->arguments);
+	ts_query_add(&target, "needs_frames",
+		     ts_arguments_get(&client->arguments, "needs-frames", NULL));
 	if (is_named)
 		ts_query_add(&target, "name", ts_path_base(trace->file.name));
 	struct ts_http_request request = { .method = "POST",

@@ -12,6 +12,7 @@
 #include "client/path.h"
 #include "client/service/backoff.h"
 #include "client/service/private_daemon.h"
+#include "client/wording.h"
 
 #define SYSTEM_ADDRESS "unix:/run/tracesym/socket"
 #define PRIVATE_NAME "the private daemon"
@@ -321,7 +322,12 @@ static struct ts_error *refusal(const struct ts_server_handle *server,
 				       ts_server_name(server), response->status);
 	enum ts_error_code code = TS_ERROR_INTERNAL; /* For the codes of a newer daemon. */
 	ts_error_code_parse(name, &code);
-	struct ts_error *err = ts_error_format(code, "%s", detail);
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer message = { 0 };
+	ts_append_reworded(&message, ts_text_of(detail),
+			   code == TS_ERROR_BAD_OPTION || code == TS_ERROR_UNBOUND);
+	if (!ts_buffer_c_string(&message))
+		return &ts_enomem;
+	struct ts_error *err = ts_error_format(code, "%s", message.data);
 	if (err != &ts_enomem)
 		err->line = json_integer_value(json_object_get(problem, "line"));
 	return err;

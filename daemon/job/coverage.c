@@ -57,8 +57,9 @@ static void warn(const struct ts_trace_job *job, const struct ts_job_trace *inpu
 		bool is_missing = failure->code == TS_ERROR_MISSING && module->build_id;
 		ts_warn(warnings,
 			"%s (build-id %s) has no binary; %.1f%% of the samples end in it, and "
-			"%.1f%% have a frame in it: %s",
+			"%.1f%% have a frame in it%s %s",
 			module->name, build_id, nameless, ts_percent_of(coverage->total, whole),
+			is_missing ? ";" : ":",
 			is_missing
 				? "upload that build with `tracesymc upload` or POST /v1/binaries"
 				: failure->message);

@@ -40,6 +40,7 @@ libdaemon_a_SOURCES += \
 	daemon/job/order/order_pages.c \
 	daemon/job/order/ordered_module.c daemon/job/order/ordered_module.h \
 	daemon/job/order/orderfile.c \
+	daemon/job/symbolize/log_excerpt.c \
 	daemon/job/symbolize/log_survey.c \
 	daemon/job/symbolize/symbolize.c \
 	daemon/job/tree/tree.c \

@@ -271,6 +271,16 @@ static const char *verification_of(const struct ts_trace_module *module,
 	return has_ids && binding->module.binary.index ? "build_id" : names[binding->verification];
 }
 
+/* A binary may want thousands of split units, so only the first file is named. */
+static void write_wants(struct ts_json *json, const struct ts_plan *plan)
+{
+	ts_json_begin_object(json, "wants");
+	ts_json_string(json, "role", plan->wants.data->role);
+	ts_json_string(json, "name", plan->wants.data->name);
+	ts_json_number(json, "count", plan->wants.size);
+	ts_json_end_object(json);
+}
+
 void ts_job_trace_write_modules(const struct ts_job_trace *input, struct ts_json *json)
 {
 	ts_json_begin_array(json, "modules");
@@ -290,6 +300,8 @@ void ts_job_trace_write_modules(const struct ts_job_trace *input, struct ts_json
 			ts_write_u64_json(json, "self", binding->share.self);
 			ts_write_u64_json(json, "total", binding->share.total);
 		}
+		if (plan && plan->wants.size && !ts_module_is_symbol_map(&binding->module))
+			write_wants(json, plan);
 		ts_json_end_object(json);
 	}
 	ts_json_end_array(json);

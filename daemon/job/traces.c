@@ -132,6 +132,7 @@ struct ts_error *ts_upload_trace(struct ts_request *request, struct ts_reply *re
 			&request->options,
 			"a trace that is not stored cannot be kept; leave out keep or store");
 	const char *kind = ts_options_string(&request->options, "kind", NULL);
+	bool needs_frames = ts_options_bool(&request->options, "needs_frames", false);
 	const char *name = ts_upload_name(request);
 	ts_cleanup(ts_patterns_destroyp) struct ts_patterns *excluded = NULL;
 	ts_read_patterns(&request->options, "exclude_module", &excluded);
@@ -147,6 +148,10 @@ struct ts_error *ts_upload_trace(struct ts_request *request, struct ts_reply *re
 	ts_cleanup(ts_trace_closep) struct ts_trace *trace = NULL;
 	if ((err = ts_open_trace_part(part, kind, &trace)))
 		return err;
+	if (needs_frames && trace->is_plain_text)
+		return ts_error_format(TS_ERROR_BAD_TRACE,
+				       "this text has no stack frames, and is no trace of a known "
+				       "kind; check that it is the right file, and all of it");
 	if (!store)
 		return describe(reply, &part->spool->digest, ts_part_label(part, name), false,
 				trace, excluded);

@@ -18,6 +18,7 @@ libdaemon_a_SOURCES += \
 	daemon/report/top.c daemon/report/top.h \
 	daemon/report/verdict.c daemon/report/verdict.h \
 	daemon/report/log/backtraces.c daemon/report/log/backtraces.h \
+	daemon/report/log/excerpt.c daemon/report/log/excerpt.h \
 	daemon/report/log/json.c \
 	daemon/report/log/titles.c daemon/report/log/titles.h \
 	daemon/report/log/text.c \

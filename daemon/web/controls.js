@@ -2,7 +2,7 @@
 
 import { byId, fill, h } from './dom.js';
 import { icon } from './icons.js';
-import { report } from './states.js';
+import { report, toast } from './states.js';
 
 const TYPING_MS = 150;
 
@@ -13,6 +13,16 @@ const TYPING_MS = 150;
  */
 export const iconButton = (name, label, click) =>
   h('button', { class: 'quiet square', 'aria-label': label, title: label, click }, icon(name));
+
+/**
+ * Plain HTTP has no clipboard, and so no button.
+ * @param {string} label
+ * @param {() => string} textOf
+ */
+export const copyButton = (label, textOf) => navigator.clipboard && h('button', {
+  click: () => navigator.clipboard.writeText(textOf())
+    .then(() => toast('Copied'), () => toast('The browser does not let the page copy.', 'alert')),
+}, label);
 
 /**
  * The key / leads to it from anywhere.

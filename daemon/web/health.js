@@ -1,15 +1,18 @@
 // The daemon's status, asked for again every few seconds.
 
-import { get } from './api.js';
+import { get, Problem } from './api.js';
 import { tile } from './controls.js';
 import { fill, h } from './dom.js';
 import { bytes, count, span } from './format.js';
+import { refresh } from './route.js';
 import { explain, isAbort } from './states.js';
 
 const REFRESH_MS = 3000;
+/** A daemon that hangs refuses nothing, so silence is all there is to see. */
+const SILENCE_MS = 2000;
 
 /** The members that have a place of their own. Any other object is shown as it comes. */
-const PLACED = ['cache', 'memory', 'quota', 'connections', 'jobs'];
+const PLACED = ['cache', 'memory', 'quota', 'connections', 'jobs', 'can'];
 
 /**
  * @param {string} label
@@ -76,15 +79,32 @@ export function showHealth({ main, status, signal }) {
     else if (latest.object_store?.up === false) setState('warn', 'The object store is down or failing');
     else setState('good', 'Running');
     fill(lead, `tracesymd ${latest.version}, up for ${span(latest.uptime_seconds)}`);
+    body.classList.remove('stale');
     fill(body, ...figures(latest));
   }
 
-  const timer = setInterval(() => get('status', signal).then(show, (error) => {
-    if (isAbort(error)) return;
+  /** @param {string} reason */
+  function showFailure(reason) {
     setState('bad', 'Not answering');
-    fill(lead, explain(error));
-  }), REFRESH_MS);
-  signal.addEventListener('abort', () => clearInterval(timer));
+    fill(lead, `${reason} The figures are those of its last answer.`);
+    body.classList.add('stale');
+  }
+
+  async function poll() {
+    const silence = setTimeout(() => showFailure('The daemon takes no requests, or hangs.'), SILENCE_MS);
+    try {
+      show(await get('status', signal));
+    } catch (error) {
+      if (isAbort(error)) return;
+      if (error instanceof Problem && error.code === 'unauthorized') return refresh();
+      showFailure(explain(error));
+    } finally {
+      clearTimeout(silence);
+    }
+    setTimeout(poll, REFRESH_MS);
+  }
+
+  setTimeout(poll, REFRESH_MS);
   show(status);
   document.title = 'Health · tracesym';
   fill(main, h('div', 'page',

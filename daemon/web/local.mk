@@ -5,6 +5,7 @@ page_files = \
 	daemon/web/controls.css \
 	daemon/web/controls.js \
 	daemon/web/crash_log.js \
+	daemon/web/crashes.css \
 	daemon/web/cuts.js \
 	daemon/web/dom.js \
 	daemon/web/download_worker.js \
@@ -40,7 +41,8 @@ page_files = \
 	daemon/web/tree_view.js \
 	daemon/web/uploads.js \
 	daemon/web/views.css \
-	daemon/web/virtual_list.js
+	daemon/web/virtual_list.js \
+	daemon/web/wording.js
 
 EXTRA_DIST += $(page_files) daemon/web/.eslintrc.json daemon/web/tsconfig.json \
 	daemon/web/tsconfig.worker.json daemon/web/types.d.ts

@@ -6,9 +6,10 @@ import { byId, fill, h } from './dom.js';
 import { showHealth } from './health.js';
 import { showHome } from './home.js';
 import { keepDaemonAwake } from './keep_awake.js';
-import { adoptToken, currentRoute } from './route.js';
+import { adoptToken, currentRoute, refresh } from './route.js';
+import { followOtherTabs } from './session.js';
 import { showSignIn } from './sign_in.js';
-import { emptyState, errorState, isAbort } from './states.js';
+import { dismissAlerts, emptyState, errorState, isAbort, loadingState } from './states.js';
 import { listenForShortcuts, showTools } from './toolbar.js';
 import { showTrace } from './trace.js';
 
@@ -23,7 +24,12 @@ const VIEWS = new Map([
   ['', showHome], ['trace', showTrace], ['binaries', showBinaries], ['health', showHealth],
 ]);
 
+/** After this, the view that was left gives way even though the next has not come. */
+const PATIENCE_MS = 1000;
+
 let controller = new AbortController();
+/** @type {string | undefined} */
+let shownPath;
 
 /** @param {Scene} scene */
 const showNothing = ({ main }) => fill(main, emptyState('search', 'There is no such page',
@@ -36,6 +42,22 @@ function markSection(section) {
   }
 }
 
+/**
+ * Drawing anew drops the focus, and a link leaves it behind.
+ * @param {HTMLElement} main
+ * @param {string | undefined} id Of what had the focus.
+ * @param {boolean} isElsewhere Whether another view is shown now.
+ */
+function placeFocus(main, id, isElsewhere) {
+  const active = document.activeElement;
+  if (active !== main && main.contains(active)) return;
+  const same = id && id !== main.id ? document.getElementById(id) : null;
+  /** @type {HTMLElement | null} */
+  const content = main.querySelector('.view [tabindex="0"]');
+  if (isElsewhere) (content ?? same ?? main).focus({ preventScroll: true });
+  else if (active === document.body) (same ?? content ?? main).focus({ preventScroll: true });
+}
+
 async function show() {
   controller.abort();
   controller = new AbortController();
@@ -45,12 +67,16 @@ async function show() {
   const route = currentRoute();
   const section = route.path[0] ?? '';
   const focused = document.activeElement?.id;
+  const isElsewhere = shownPath !== route.path.join('/');
+  shownPath = route.path.join('/');
   markSection(section);
+  if (isElsewhere) dismissAlerts();
   byId('tooltip').hidden = true;
   document.title = 'tracesym';
   main.ariaBusy = 'true';
+  const timer = setTimeout(() => signal.aborted || fill(main, loadingState('Waiting for the daemon')), PATIENCE_MS);
   try {
-    const status = await get('status', signal);
+    const status = await get('status', signal).finally(() => clearTimeout(timer));
     showTools(status);
     await (VIEWS.get(section) ?? showNothing)({ main, route, status, signal });
   } catch (error) {
@@ -61,7 +87,7 @@ async function show() {
   }
   if (signal.aborted) return;
   main.ariaBusy = 'false';
-  if (document.activeElement === document.body && focused) document.getElementById(focused)?.focus();
+  placeFocus(main, focused, isElsewhere);
 }
 
 // A file that misses every drop target would otherwise replace the page.
@@ -71,6 +97,7 @@ for (const type of ['dragover', 'drop']) {
   });
 }
 window.addEventListener('hashchange', show);
+followOtherTabs(refresh);
 listenForShortcuts();
 keepDaemonAwake();
 showTools();

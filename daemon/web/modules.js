@@ -5,10 +5,11 @@ import { matchBinaries, soleOf } from './bindings.js';
 import { iconButton, showDialog } from './controls.js';
 import { h } from './dom.js';
 import { acceptDrops, fileButton } from './drop.js';
-import { baseName, bytes, count, counted, percent, sentence, share, shortId } from './format.js';
+import { baseName, bytes, count, counted, percent, share, shortId } from './format.js';
 import { icon } from './icons.js';
 import { report } from './states.js';
 import { standsAlone, uploadFiles } from './uploads.js';
+import { worded } from './wording.js';
 
 const MAX_IN_BANNER = 3;
 /** A profile nearly always has a few samples in some module that nobody has. */
@@ -141,7 +142,7 @@ function showModules(subject, { modules, warnings, unresolved }) {
       unresolved > 0 && ` ${counted(unresolved, 'distinct address has', 'distinct addresses have')} no name.`),
     h('ul', 'modules', ...sorted.map((module) => moduleRow(subject, module, progress))), progress,
     warnings.length > 0 && h('h2', {}, 'Warnings'),
-    h('ul', 'warnings', ...warnings.map((text) => h('li', {}, icon('alert'), sentence(text)))),
+    h('ul', 'warnings', ...warnings.map((text) => h('li', {}, icon('alert'), worded(text)))),
   ).classList.add('wide');
 }
 
@@ -152,9 +153,7 @@ function showModules(subject, { modules, warnings, unresolved }) {
 export const findingsButton = (subject, findings) =>
   h('button', { click: () => showModules(subject, findings) }, 'Modules',
     h('span', 'muted', count(findings.modules.length)),
-    // Of a long crash log, only the warnings are known.
-    (findings.modules.some(isUnverified) || findings.warnings.some((text) => text.includes(' unverified: '))) &&
-      unverifiedChip(),
+    findings.modules.some(isUnverified) && unverifiedChip(),
     findings.warnings.length > 0 && h('span', 'chip warn', counted(findings.warnings.length, 'warning')));
 
 /**

@@ -4,7 +4,22 @@
 const KEY = 'tracesym.token';
 const SESSION_KEY = 'tracesym.session';
 
-export const token = () => sessionStorage.getItem(KEY) ?? localStorage.getItem(KEY);
+// Read once: a token that another tab remembers later must not change who this one is.
+let current = sessionStorage.getItem(KEY) ?? localStorage.getItem(KEY);
+let tenure = new AbortController();
+
+export const token = () => current;
+
+/** Is aborted when the tab becomes another user, so that no work goes on in their name. */
+export const whileSameUser = () => tenure.signal;
+
+/** @param {string | null} secret */
+function become(secret) {
+  if (secret === current) return;
+  current = secret;
+  tenure.abort();
+  tenure = new AbortController();
+}
 
 /**
  * @param {string} secret
@@ -13,6 +28,22 @@ export const token = () => sessionStorage.getItem(KEY) ?? localStorage.getItem(K
 export function signIn(secret, remember) {
   sessionStorage.removeItem(KEY);
   (remember ? localStorage : sessionStorage).setItem(KEY, secret);
+  become(secret);
+}
+
+export function signOut() {
+  sessionStorage.removeItem(KEY);
+  if (localStorage.getItem(KEY) === current) localStorage.removeItem(KEY);
+  become(null);
+}
+
+/** @param {() => unknown} onSignOut Called when another tab signs out of the token that both use. */
+export function followOtherTabs(onSignOut) {
+  window.addEventListener('storage', ({ key, oldValue, newValue }) => {
+    if (key !== KEY || newValue !== null || oldValue !== current) return;
+    signOut();
+    onSignOut();
+  });
 }
 
 export function session() {
@@ -25,8 +56,3 @@ export function session() {
 
 /** @param {string} secret Of a link, for this tab alone. */
 export const joinSession = (secret) => sessionStorage.setItem(SESSION_KEY, secret);
-
-export function signOut() {
-  sessionStorage.removeItem(KEY);
-  localStorage.removeItem(KEY);
-}

@@ -2,13 +2,15 @@
 
 import { Problem } from './api.js';
 import { byId, h } from './dom.js';
-import { sentence } from './format.js';
 import { icon } from './icons.js';
 import { refresh } from './route.js';
+import { worded } from './wording.js';
 
 const TOAST_MS = 8000;
 
 const toasts = byId('toasts');
+// A dialog that closes must not take its notice along.
+document.addEventListener('close', () => document.body.append(toasts), true);
 
 /**
  * @param {import('./icons.js').IconName} name
@@ -27,7 +29,7 @@ export const isAbort = (error) => error instanceof DOMException && error.name ==
 
 /** @param {unknown} error Anything but a Problem is a fault of the page, and is logged. */
 export function explain(error) {
-  if (error instanceof Problem) return sentence(error.message);
+  if (error instanceof Problem) return worded(error.message);
   console.error(error);
   return String(error);
 }
@@ -45,15 +47,19 @@ export function errorState(title, error) {
 
 /**
  * @param {string} text
- * @param {'check' | 'alert'} [kind]
+ * @param {'check' | 'alert'} [kind] An alert stays until it is dismissed, or the view changes.
  */
 export function toast(text, kind = 'check') {
-  const notice = h('div', `toast ${kind}`, icon(kind), h('span', {}, text));
+  /** @type {HTMLElement} */
+  const notice = h('div', `toast ${kind}`, icon(kind), h('span', {}, text), kind === 'alert' &&
+    h('button', { class: 'quiet square', 'aria-label': 'Dismiss', click: () => notice.remove() }, icon('cross')));
   // A modal dialog hides all else, from screen readers too.
-  ([...document.querySelectorAll('dialog')].pop() ?? document.body).append(toasts);
+  ([...document.querySelectorAll('dialog[open]')].pop() ?? document.body).append(toasts);
   toasts.replaceChildren(notice);
-  setTimeout(() => notice.remove(), TOAST_MS);
+  if (kind === 'check') setTimeout(() => notice.remove(), TOAST_MS);
 }
+
+export const dismissAlerts = () => toasts.querySelector('.alert')?.remove();
 
 /** @param {unknown} error Of an action that leaves the view as it is. */
 export function report(error) {

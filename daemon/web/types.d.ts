@@ -24,6 +24,7 @@ interface TraceModule {
   digest?: string | null;
   status?: string;
   verification?: string | null;
+  wants?: { role: string; name: string; count: number };
   self?: string;
   total?: string;
 }
@@ -165,9 +166,17 @@ interface PageMaps {
   after: PageMap;
 }
 
-interface CrashLog extends Findings {
-  text: string;
-  stacks: { entries: { text_line: number; text_lines: number; frames: Frame[]; reason?: string }[] }[];
+interface LogExcerpt extends Findings {
+  entries: { text_line: number; text_lines: number; begins_stack: boolean; frames: Frame[]; reason?: string }[];
+  lines: string[];
+  first_line: number;
+  line_count: number;
+  stack_count: number;
+  frame_count: number;
+  named_frame_count: number;
+  crash_line?: number;
+  previous_stack_line?: number;
+  next_stack_line?: number;
 }
 
 interface Status {

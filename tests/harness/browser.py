@@ -156,6 +156,16 @@ class Browser(ABC):
         actions: Any = ActionChains
         actions(self.driver).send_keys(*keys).perform()
 
+    def paste(self, text: bytes) -> None:
+        self.script("arguments[0].value = arguments[1];"
+                    "arguments[0].dispatchEvent(new Event('input'))",
+                    self.find("textarea"), text.decode())
+
+    def is_in_sight(self, element: Any) -> bool:
+        return bool(self.script("const { x, y } = arguments[0].getBoundingClientRect();"
+                                "return arguments[0].contains(document.elementFromPoint(x + 4, "
+                                "y + 4))", element))
+
     def choose(self, selector: str, *files: Path) -> None:
         self.find(f"{selector} input[type=file]").send_keys("\n".join(map(str, files)))
 

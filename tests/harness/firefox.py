@@ -52,7 +52,8 @@ const errors = Services.console.getMessageArray()
 Services.console.reset();
 return errors;"""
 
-_LOGGED = """const storage = Cc['@mozilla.org/consoleAPI-storage;1'].getService(Ci.nsIConsoleAPIStorage);
+_LOGGED = """const storage = Cc['@mozilla.org/consoleAPI-storage;1']
+  .getService(Ci.nsIConsoleAPIStorage);
 const events = storage.getEvents().filter(({ level, filename }) =>
   level === 'error' && /^https?:/.test(filename));
 storage.clearEvents();
@@ -146,7 +147,8 @@ class Firefox(Browser):
 
     def _set_viewport(self, width: int, height: int) -> None:
         # A window has a least width, which the page's frame in it has not.
-        self._marionette.call("WebDriver:SetWindowRect", width=max(width, 1440), height=height + 200)
+        self._marionette.call("WebDriver:SetWindowRect", width=max(width, 1440),
+                              height=height + 200)
         self._privileged("const { style } = gBrowser.selectedBrowser;"
                          "style.minWidth = style.maxWidth = `${arguments[0]}px`;"
                          "style.minHeight = style.maxHeight = `${arguments[1]}px`", width, height)
