@@ -106,8 +106,8 @@ static struct ts_text take_remedy(struct ts_text *rest, struct ts_text *joint_re
 	const char *start = rest->data;
 	for (;; *rest = ts_text_skip(*rest, 1)) {
 		const char *end = rest->data;
-		if (!rest->size || ts_scan(rest, TS_TEXT(", or ")) || ts_scan(rest, TS_TEXT(", ")) ||
-		    ts_scan(rest, TS_TEXT(" or "))) {
+		if (!rest->size || ts_scan(rest, TS_TEXT(", or ")) ||
+		    ts_scan(rest, TS_TEXT(", ")) || ts_scan(rest, TS_TEXT(" or "))) {
 			*joint_ret = ts_text_between(end, rest->data);
 			return ts_text_between(start, end);
 		}

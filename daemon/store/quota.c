@@ -65,19 +65,19 @@ struct ts_quota ts_quota_read(struct ts_session *session, const struct ts_limits
 struct ts_error *ts_quota_require(const struct ts_quota *quota, uint64_t size)
 {
 	if (size > quota->left)
-		return ts_error_format(TS_ERROR_QUOTA,
-				       "the file does not fit the %" PRIu64
-				       " bytes that are left of "
-				       "your quota of %" PRIu64 "; delete files, send it with "
-				       "keep=false, or raise the daemon's --data-limit",
-				       quota->left, quota->limits.data_limit);
+		return ts_error_format(
+			TS_ERROR_QUOTA,
+			"the file does not fit the %" PRIu64 " bytes that are left of "
+			"your quota of %" PRIu64 " bytes; delete files, send it with "
+			"keep=false, or raise the daemon's --data-limit",
+			quota->left, quota->limits.data_limit);
 	/* What is left of the total would tell how much the others have stored. */
 	if (size > quota->total_left)
 		return ts_error_format(
 			TS_ERROR_QUOTA,
 			"the file does not fit the limit of %" PRIu64 " bytes for all spaces, of "
-			"which %" PRIu64 " are for the shared space; delete files, send it with "
-			"keep=false, or raise the daemon's --total-data-limit",
+			"which %" PRIu64 " bytes are for the shared space; delete files, send it "
+			"with keep=false, or raise the daemon's --total-data-limit",
 			quota->limits.total_data_limit,
 			shared_reserve(&quota->limits, quota->limits.total_data_limit));
 	if (size > quota->disk_left)

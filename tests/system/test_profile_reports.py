@@ -363,7 +363,7 @@ def test_profiles_without_build_ids(shared_client, shared_daemon, bakery, slower
     for other in tmp_path / "symbols", shutil.copy(renamed, tmp_path / "libother.so"):
         assert "matches no module" in shared_client.run("symbolize", "-e", other,
                                                         profiles[1]).stderr
-    assert "another build, so fail_above" in shared_client.run(
+    assert "another build, so --fail-above" in shared_client.run(
         "symbolize", "--fail-above", "5", profiles[1], profiles[1], status=None).stderr
     for command in "orderfile", "fdata":
         assert "not the build" in shared_client.run(command, profiles[1], status=1).stderr
