@@ -94,6 +94,20 @@ static void warn_of_losses(const struct ts_recording *recording)
 			"link it with libtracesym-recorder.so");
 }
 
+static struct ts_error *warn_of_set_id_programs(const struct ts_recording *recording)
+{
+	ts_cleanup(ts_u64_vector_deinit) struct ts_u64_vector offsets = { 0 };
+	struct ts_error *err = ts_recording_list(recording, TS_BLOCK_SET_ID, &offsets);
+	for (size_t i = 0; !err && i < offsets.size; i++) {
+		const struct ts_set_id_block *block = ts_recording_at(recording, offsets.data[i]);
+		size_t room = TS_BLOCK_SIZE(block->head) - sizeof(*block);
+		ts_say_warning("%.*s is set-uid or set-gid, or has capabilities, so it ran "
+			       "unrecorded, as did all that it started; record as its owner",
+			       (int)strnlen(block->path, room), block->path);
+	}
+	return err;
+}
+
 static struct ts_error *explain_no_calls(const struct record_run *state)
 {
 	const char *reason = "build the program with ";
@@ -129,8 +143,8 @@ static struct ts_error *write_trace(struct record_run *state)
 	struct ts_stream stream = { .flush = flush, .context = state };
 	uint64_t count = 0;
 	warn_of_losses(recording);
-	struct ts_error *err = state->kind->write(recording, &stream, &count);
-	if (!err)
+	struct ts_error *err = warn_of_set_id_programs(recording);
+	if (!err && !(err = state->kind->write(recording, &stream, &count)))
 		err = count ? ts_output_drain(&state->client->output, &stream.buffer)
 			    : explain_no_calls(state);
 	ts_buffer_deinit(&stream.buffer);

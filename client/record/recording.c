@@ -93,6 +93,7 @@ static uint64_t head_at(const struct ts_recording *recording, uint64_t offset)
 		[TS_BLOCK_MODULE] = sizeof(struct ts_module_block),
 		[TS_BLOCK_CALLS] = sizeof(struct ts_calls_block),
 		[TS_BLOCK_FIRST_CALL] = sizeof(struct ts_first_call_block),
+		[TS_BLOCK_SET_ID] = sizeof(struct ts_set_id_block),
 	};
 	if (offset + sizeof(ts_block_head) > recording->mapped_size)
 		return 0;
@@ -144,6 +145,7 @@ static struct ts_error *add_module(struct ts_recording *recording, uint64_t offs
 		return ts_recording_damage(recording, recording->header);
 	const struct ts_module_block *block = ts_recording_at(recording, offset);
 	struct ts_recorded_module module = { .is_program = block->is_program,
+					     .has_breakpoints = block->has_breakpoints,
 					     .load_bias = block->load_bias,
 					     .inode = block->inode,
 					     .device_major = block->device_major,

@@ -9,7 +9,7 @@
 
 struct ts_recorded_module {
 	uint32_t file; /* Its number in `names` and `build_ids`. */
-	bool is_program;
+	bool is_program, has_breakpoints;
 	uint64_t load_bias, inode;
 	uint32_t device_major, device_minor;
 	uint32_t segment_count; /* At least 1. */

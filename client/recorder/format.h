@@ -42,6 +42,9 @@ enum ts_recording_loss {
 	TS_LOSS_NO_MODULE = 1 << 4,
 	TS_LOSS_NAMESPACE = 1 << 5,
 	TS_LOSS_DEEP_BINDING = 1 << 6,
+	/* Of code without hooks. The tracer has said which. */
+	TS_LOSS_NO_TRACING = 1 << 16,
+	TS_LOSS_NO_SYMBOLS = 1 << 17,
 };
 
 struct ts_recording_header {
@@ -57,6 +60,7 @@ enum ts_block_type {
 	TS_BLOCK_MODULE = 1,
 	TS_BLOCK_CALLS,
 	TS_BLOCK_FIRST_CALL,
+	TS_BLOCK_SET_ID,
 };
 
 /** Each block begins with this word, which is set when the block is claimed. */
@@ -76,6 +80,7 @@ struct ts_module_block {
 	uint64_t load_bias, inode;
 	uint32_t device_major, device_minor;
 	uint32_t is_program, segment_count, build_id_size;
+	uint32_t has_breakpoints; /* Its calls come from the tracer, and not from hooks. */
 	struct ts_code_segment segments[TS_MAX_CODE_SEGMENTS];
 	unsigned char build_id[TS_MAX_RECORDED_ID_BYTES];
 	char path[];
@@ -101,6 +106,12 @@ struct ts_first_call_block {
 	uint32_t pid, tid;
 	uint64_t microseconds; /* Since the epoch. */
 	struct ts_recorded_call call;
+};
+
+/** A program that was run with other rights, and so is not recorded. */
+struct ts_set_id_block {
+	ts_block_head head;
+	char path[];
 };
 
 struct ts_recording_options {

@@ -5,6 +5,7 @@ recorder_DATA = libtracesym-recorder.so libtracesym-recorder.a
 include_HEADERS = client/recorder/tracesym-recorder.h
 
 recorder_files = \
+	client/recorder/claim.c client/recorder/claim.h \
 	client/recorder/format.h \
 	client/recorder/hooks.c \
 	client/recorder/loader.c client/recorder/loader.h \
@@ -12,12 +13,13 @@ recorder_files = \
 	client/recorder/mapped_file.c client/recorder/mapped_file.h \
 	client/recorder/modules.c client/recorder/modules.h \
 	client/recorder/open_calls.c client/recorder/open_calls.h \
+	client/recorder/set_id.c client/recorder/set_id.h \
 	client/recorder/shared.c client/recorder/shared.h \
 	client/recorder/tree.c client/recorder/tree.h \
 	common/cleanup.h common/cursor.h \
 	common/maps_line.c common/maps_line.h \
 	common/text.c common/text.h
-EXTRA_DIST += $(recorder_files)
+EXTRA_DIST += $(recorder_files) client/recorder/launches.c
 CLEANFILES += $(recorder_DATA) tracesym-recorder.o
 
 recorder_unwanted = -fsanitize% -finstrument% -fprofile% -fcoverage% -ftest-coverage --coverage \
@@ -31,9 +33,10 @@ tracesym-recorder.o: $(recorder_files) config.h
 
 # Bound at once, since lazy binding is not for signal handlers; never unloaded, since threads
 # end in it.
-libtracesym-recorder.so: tracesym-recorder.o
-	$(AM_V_CCLD)$(recorder_cc) $(filter-out $(recorder_unwanted),$(LDFLAGS)) -shared \
-		-Wl,-soname,$@,-z,now,-z,nodelete,-z,defs -o $@ $<
+libtracesym-recorder.so: tracesym-recorder.o client/recorder/launches.c
+	$(AM_V_CCLD)$(recorder_cc) $(DEFS) $(DEFAULT_INCLUDES) $(AM_CPPFLAGS) $(CPPFLAGS) -fPIC \
+		-fvisibility=hidden $(filter-out $(recorder_unwanted),$(LDFLAGS)) -shared \
+		-Wl,-soname,$@,-z,now,-z,nodelete,-z,defs -o $@ $^
 
 libtracesym-recorder.a: tracesym-recorder.o
 	$(AM_V_AR)rm -f $@ && $(AR) $(ARFLAGS) $@ $< && $(RANLIB) $@

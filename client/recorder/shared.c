@@ -9,14 +9,10 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
+#include "client/recorder/claim.h"
 #include "client/recorder/linking.h"
 #include "common/cleanup.h"
 #include "common/text.h"
-
-/* glibc names it from 2.35 on. */
-#ifndef MADV_POPULATE_WRITE
-#define MADV_POPULATE_WRITE 23
-#endif
 
 struct ts_recording_header *_Atomic ts_shared;
 ts_thread_local bool ts_is_aside;
@@ -147,44 +143,9 @@ void ts_shared_note_loss(enum ts_recording_loss loss)
 		ts_shared->losses |= loss;
 }
 
-static void *end_for(enum ts_recording_loss loss)
-{
-	ts_shared_note_loss(loss);
-	ts_shared->stopped = true;
-	return NULL;
-}
-
-/* Asking for the pages turns a full disk into an error, where touching them would be SIGBUS. Linux
- * before 5.14 does not know the request. */
-static bool provide_pages(char *base, uint64_t start, uint64_t end)
-{
-	uint64_t page_size = getpagesize();
-	uint64_t first_new = (start + page_size - 1) & -page_size;
-	return first_new >= end ||
-	       madvise(base + first_new, end - first_new, MADV_POPULATE_WRITE) == 0 ||
-	       (errno != EFAULT && errno != ENOMEM);
-}
-
-/* Whoever sets the head owns the block, and anyone moves `used` past it. So a process that dies
- * between the two steps holds nobody up, and every block below `used` has a size. */
 void *ts_shared_claim(enum ts_block_type type, size_t size)
 {
-	struct ts_recording_header *shared = ts_shared;
-	size = (size + TS_BLOCK_ALIGNMENT - 1) & -(size_t)TS_BLOCK_ALIGNMENT;
-	while (!shared->stopped) {
-		uint64_t start = shared->used;
-		if (start + size > shared->size)
-			return end_for(TS_LOSS_FULL);
-		if (!provide_pages((char *)shared, start, start + size))
-			return end_for(TS_LOSS_NO_SPACE);
-		ts_block_head *head = (ts_block_head *)((char *)shared + start);
-		bool is_ours = atomic_compare_exchange_strong(head, &(uint64_t){ 0 },
-							      TS_BLOCK_HEAD(type, size));
-		atomic_compare_exchange_strong(&shared->used, &start, start + TS_BLOCK_SIZE(*head));
-		if (is_ours)
-			return (void *)head;
-	}
-	return NULL;
+	return ts_claim_block(ts_shared, type, size);
 }
 
 void *ts_map_pages(size_t size)
