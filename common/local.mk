@@ -44,4 +44,5 @@ libcommon_a_SOURCES = \
 	common/symbol_map.c common/symbol_map.h \
 	common/tar.c common/tar.h \
 	common/text.c common/text.h \
+	common/timed_trace.h \
 	common/vector.c common/vector.h

@@ -54,6 +54,7 @@ libdaemon_a_SOURCES += \
 	daemon/job/verify/stacks.c \
 	daemon/job/verify/verify.h \
 	daemon/job/verify/xray.c \
+	daemon/job/xray/callers.c daemon/job/xray/callers.h \
 	daemon/job/xray/cut.c daemon/job/xray/cut.h \
 	daemon/job/xray/xray.c \
 	daemon/job/xray/xray_ids.c daemon/job/xray/xray_ids.h

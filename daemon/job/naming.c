@@ -7,6 +7,8 @@
 #include "daemon/job/log_answers.h"
 #include "daemon/job/unwinding.h"
 #include "daemon/job/verify/verify.h"
+#include "daemon/job/xray/callers.h"
+#include "daemon/job/xray/xray_ids.h"
 #include "daemon/report/frames.h"
 #include "daemon/trace/samples.h"
 
@@ -26,6 +28,7 @@ void ts_named_trace_deinit(struct ts_named_trace *named)
 	free((void *)named->timed.stand_ins);
 	free((void *)named->timed.cut.threads);
 	free((void *)named->timed.cut.functions);
+	ts_u64_vector_deinit(&named->timed.cut.slow_calls.words);
 }
 
 static struct ts_error *add_frames(struct ts_sites *sites, struct ts_site *site,
@@ -165,21 +168,26 @@ static struct ts_error *name_sites(struct namer *namer)
 /* The binary knows more than a map's `function-name`, so it is asked first. */
 static struct ts_error *name_function(struct namer *namer, size_t number)
 {
-	const struct ts_module *module = &namer->input->bindings[0].module;
-	const struct ts_xray_map *map = module->addressing.map;
 	struct ts_timed_source *timed = &namer->named->timed;
+	const struct ts_timed_function *function = &timed->log->functions.data[number];
+	if (function->module == TS_NO_MODULE) {
+		timed->functions[number].function = (struct ts_name){ TS_TEXT("??"), TS_TEXT("??") };
+		return NULL;
+	}
+	const struct ts_module *module = &namer->input->bindings[function->module].module;
+	const struct ts_xray_map *map = module->addressing.map;
 	struct ts_answer *answer = &namer->answer;
-	int32_t id = timed->log->functions.data[number].id;
+	int32_t id = function->id;
 	struct ts_link_address address;
 	struct ts_error *err;
-	if ((err = ts_module_locate(module, (uint32_t)id, false, &address)) ||
+	if ((err = ts_module_locate(module, function->location, false, &address)) ||
 	    (err = ts_module_name(module, address, namer->resolution.flags, answer)))
 		return err;
 	struct ts_frame *frame = &timed->functions[number];
 	if (answer->frames.size)
 		*frame = *ts_vector_last(&answer->frames);
 	if (frame->function.demangled.size)
-		return NULL;
+		return ts_xray_place(module->binary.index, address.value, frame);
 
 	const struct ts_xray_map_entry *entry = map ? ts_xray_map_find(map, id) : NULL;
 	struct ts_text name = { 0 };
@@ -212,6 +220,18 @@ static struct ts_error *name_functions(struct namer *namer)
 	return err;
 }
 
+/* Addresses that no build-id vouches for are verified as those of any trace of calls. */
+static struct ts_error *name_sites_to_verify(struct namer *namer)
+{
+	bool is_needed = false;
+	ts_vector_for_each (module, &namer->input->trace->modules)
+		is_needed |= !module->build_id && module->locations == TS_LOCATION_ADDRESS;
+	struct ts_reply_head head = namer->job->reply->head;
+	struct ts_error *err = is_needed ? name_sites(namer) : NULL;
+	namer->job->reply->head = head; /* Their misses count as those of the functions. */
+	return err;
+}
+
 struct ts_error *ts_name_trace(struct ts_trace_job *job, const struct ts_job_trace *input,
 			       enum ts_form form, struct ts_resolution resolution,
 			       struct ts_named_trace *ret)
@@ -226,7 +246,11 @@ struct ts_error *ts_name_trace(struct ts_trace_job *job, const struct ts_job_tra
 						       .ticks_per_second =
 							       trace->timed->ticks_per_second };
 	struct namer namer = { .job = job, .input = input, .resolution = resolution, .named = ret };
-	struct ts_error *err = form == TS_FORM_TIMED ? name_functions(&namer) : name_sites(&namer);
+	struct ts_error *err = ts_find_callers(job, input);
+	if (!err)
+		err = form == TS_FORM_TIMED ? name_sites_to_verify(&namer) : name_sites(&namer);
+	if (!err && form == TS_FORM_TIMED)
+		err = name_functions(&namer);
 	ts_answer_deinit(&namer.answer);
 	if (err)
 		return err;

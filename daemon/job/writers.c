@@ -62,6 +62,9 @@ static void read_compare(struct ts_report *report, struct ts_options *options)
 {
 	read_limit(report, options);
 	ts_read_latency_order(options, false, &report->sort, &report->descending);
+	/* A change of total time shows in every caller, and one of self time only at its cause. */
+	if (!ts_options_string(options, "sort", NULL))
+		report->sort = TS_FIGURE_SELF;
 	read_top(report, options);
 }
 

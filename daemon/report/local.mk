@@ -36,9 +36,11 @@ libdaemon_a_SOURCES += \
 	daemon/report/timed/compare.c \
 	daemon/report/timed/figures.c daemon/report/timed/figures.h \
 	daemon/report/timed/latencies.c daemon/report/timed/latencies.h \
+	daemon/report/timed/noise.c daemon/report/timed/noise.h \
 	daemon/report/timed/optrack.c \
 	daemon/report/timed/ranks.c daemon/report/timed/ranks.h \
 	daemon/report/timed/records.c \
+	daemon/report/timed/slow_calls.c daemon/report/timed/slow_calls.h \
 	daemon/report/timed/slowest.c \
 	daemon/report/timed/snippets.c daemon/report/timed/snippets.h \
 	daemon/report/timed/source.h \

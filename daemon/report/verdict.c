@@ -83,7 +83,7 @@ void ts_write_verdict(const struct ts_judge *judge, struct ts_buffer *out)
 		ts_buffer_format(out, "and %zu more.\n", count - MAX_LISTED);
 	if (judge->doubts)
 		ts_buffer_format(out,
-				 "Set aside: %zu above the limit, with too few samples to tell. "
+				 "Set aside: %zu above the limit, with too few samples or calls to tell. "
 				 "Record for longer.\n",
 				 judge->doubts);
 }

@@ -15,6 +15,7 @@ libdaemon_a_SOURCES += \
 	daemon/trace/saved_stacks.c daemon/trace/saved_stacks.h \
 	daemon/trace/tally.h \
 	daemon/trace/timed.c daemon/trace/timed.h \
+	daemon/trace/timed_file.c \
 	daemon/trace/timed_walk.c \
 	daemon/trace/trace.c daemon/trace/trace.h \
 	daemon/trace/window.c daemon/trace/window.h \

@@ -17,6 +17,7 @@ enum {
 // clang-format off
 #define READERS(X) \
 	X(ts_perf_reader) \
+	X(ts_timed_reader) \
 	X(ts_xray_reader) \
 	X(ts_gperftools_reader) \
 	X(ts_pprof_reader) \

@@ -50,7 +50,7 @@ struct ts_error *ts_timed_number_by_hash(struct ts_timed_trace *timed, int32_t i
 				       "the log has more than %d functions; check that it is whole",
 				       TS_MAX_TIMED_FUNCTIONS);
 	if (!ts_timed_function_vector_ensure(functions, *ret,
-					     (struct ts_timed_function){ .id = id }))
+					     (struct ts_timed_function){ .id = id, .location = (uint32_t)id }))
 		return &ts_enomem;
 	if ((uint32_t)id >= SMALL_ID_LIMIT)
 		return NULL;
@@ -90,8 +90,38 @@ struct ts_error *ts_timed_open(struct ts_trace *trace, struct ts_timed_trace *ti
 	return err;
 }
 
+bool ts_call_set_add(struct ts_call_set *set, uint64_t ordinal)
+{
+	while (set->words.size <= ordinal / 64)
+		if (!ts_u64_vector_append(&set->words, 0))
+			return false;
+	set->words.data[ordinal / 64] |= UINT64_C(1) << ordinal % 64;
+	return true;
+}
+
+struct ts_error *ts_timed_use_callers(struct ts_trace *trace)
+{
+	struct ts_timed_trace *timed = trace->timed;
+	uint32_t name;
+	struct ts_error *err = ts_add_name(&trace->names, TS_TEXT("??"), &name);
+	if (err)
+		return err;
+	timed->callers.unknown = timed->functions.size;
+	if (!ts_timed_function_vector_append(
+		    &timed->functions,
+		    (struct ts_timed_function){ .module = TS_NO_MODULE, .location = name }))
+		return &ts_enomem;
+	timed->callers.is_in_use = true;
+	err = ts_timed_walk(trace, TS_UNCUT, &(struct ts_timed_visitor){ 0 }, NULL);
+	timed->functions.size -= !timed->faults.unknown_callers;
+	return err;
+}
+
 void ts_timed_deinit(struct ts_timed_trace *timed)
 {
+	ts_u64_vector_deinit(&timed->callers.unwound.words);
+	ts_u64_vector_deinit(&timed->callers.open.words);
+	ts_pair_set_deinit(&timed->callers.direct_calls);
 	ts_timed_thread_vector_deinit(&timed->threads);
 	ts_timed_function_vector_deinit(&timed->functions);
 	ts_pair_set_deinit(&timed->thread_numbers);
@@ -108,8 +138,10 @@ struct event_feed {
 static struct ts_error *put_event(void *context, const struct ts_timed_call *call)
 {
 	const struct event_feed *feed = context;
-	uint32_t function = call->stack[call->depth - 1].function;
-	struct ts_event event = { .location = (uint32_t)feed->timed->functions.data[function].id,
+	const struct ts_timed_function *function =
+		&feed->timed->functions.data[call->stack[call->depth - 1].function];
+	struct ts_event event = { .location = function->location,
+				  .module = function->module,
 				  .weight = feed->sink->value == TIME ? call->self_ticks : 1,
 				  .thread = call->thread,
 				  .depth = call->depth };

@@ -5,7 +5,8 @@
  *
  * Each thread comes in its own order of time; threads alternate in runs. An exit ends the nearest
  * open call of its function, and at the same time the calls above that one, which an exception
- * unwound. An exit without such a call ends nothing. A call that is open at the end never exits. */
+ * unwound. An exit without such a call ends nothing. A call that is open at the end never exits.
+ * A set of calls, for `slower_than` or after exceptions, takes two bits for each record. */
 #ifndef TS_TIMED_H
 #define TS_TIMED_H
 
@@ -50,8 +51,33 @@ TS_DEFINE_VECTOR(ts_timed_thread_vector, struct ts_timed_thread)
 struct ts_timed_function {
 	int32_t id;
 	unsigned kinds; /* 1 << kind, for each kind of record that it has. */
+	/** As in an event. TS_NO_MODULE is the stand-in for a caller that is not known. */
+	uint32_t module;
+	uint64_t location;
+	bool may_be_unwound_or_catch;
 };
 TS_DEFINE_VECTOR(ts_timed_function_vector, struct ts_timed_function)
+
+/** Calls, by the ordinals of their frames. A zeroed one is empty. */
+struct ts_call_set {
+	struct ts_u64_vector words;
+};
+
+ts_must_check bool ts_call_set_add(struct ts_call_set *set, uint64_t ordinal);
+
+static inline bool ts_call_set_has(const struct ts_call_set *set, uint64_t ordinal)
+{
+	return ordinal / 64 < set->words.size && (set->words.data[ordinal / 64] >> ordinal % 64 & 1);
+}
+
+/** A call that seems to come from an unwound one may come from any of the unwound calls around it,
+ * or from the one that caught the exception. */
+struct ts_timed_callers {
+	struct ts_call_set unwound, open; /* As the first walk finds them. */
+	struct ts_pair_set direct_calls;  /* By the numbers of caller and callee, from the code. */
+	bool is_in_use;
+	uint32_t unknown; /* The stand-in's number. */
+};
 
 struct ts_timed_walker;
 
@@ -68,12 +94,16 @@ struct ts_timed_trace {
 	uint64_t record_count;
 	uint64_t first_ticks, last_ticks; /* The least and the greatest; 0 if there is none. */
 
+	struct ts_timed_callers callers;
+
 	/* The rest is for the reader. */
+	bool may_lack_exits; /* It logs nothing when an exception leaves a call. */
 	/** Pass each record to ts_timed_yield(). @p state is the trace's. */
 	struct ts_error *(*read)(void *state, struct ts_timed_walker *walker);
 	/** As the first walk counts them. */
 	struct ts_timed_faults {
 		uint64_t unmatched_exits, unwound_calls, open_calls, steps_back, repeated_records;
+		uint64_t unknown_callers;
 	} faults;
 	struct ts_pair_set thread_numbers, function_numbers;
 	struct ts_u32_vector small_function_numbers; /* By id, plus one: spares most a hash. */
@@ -84,6 +114,8 @@ struct ts_timed_trace {
 struct ts_timed_cut {
 	const bool *threads;   /* By number. NULL: all. */
 	const bool *functions; /* By number: calls of these, and all that they call. NULL: all. */
+	struct ts_call_set slow_calls; /* With `is_slow_only`, of those functions only these calls. */
+	bool is_slow_only;
 	uint64_t from, to;     /* Calls that overlap these ticks. */
 	uint64_t min_ticks;    /* Calls that last this long. Above 0, events are dropped. */
 };
@@ -92,6 +124,7 @@ struct ts_timed_cut {
 
 struct ts_timed_frame {
 	uint64_t entered;
+	uint64_t ordinal;      /* It rises from entry to entry, and is the same in every walk. */
 	uint64_t callee_ticks; /* In the calls that it made, kept or not. */
 	uint64_t argument;     /* The first. */
 	uint32_t function;
@@ -100,6 +133,23 @@ struct ts_timed_frame {
 	uint8_t kind; /* Of its entry, whose argument a cut log may have lost. */
 	bool has_argument;
 };
+
+/** Whether the cut keeps the call for its own sake, and with it all that it calls. */
+static inline bool ts_timed_cut_selects(const struct ts_timed_cut *cut,
+					const struct ts_timed_frame *frame)
+{
+	return (!cut->functions || cut->functions[frame->function]) &&
+	       (!cut->is_slow_only || ts_call_set_has(&cut->slow_calls, frame->ordinal));
+}
+
+/** Whether a call that lasts until @p now, at least, passes the cut by time. */
+static inline bool ts_timed_cut_spans(const struct ts_timed_cut *cut,
+				      const struct ts_timed_frame *frame, uint64_t now)
+{
+	return frame->entered <= cut->to && now >= cut->from &&
+	       (!cut->min_ticks ||
+		(now >= frame->entered && now - frame->entered >= cut->min_ticks));
+}
 
 struct ts_timed_call {
 	uint32_t thread;
@@ -122,10 +172,13 @@ struct ts_timed_visitor {
 ts_must_check struct ts_error *ts_timed_walk(const struct ts_trace *trace, struct ts_timed_cut cut,
 					     const struct ts_timed_visitor *visitor, void *context);
 
+/** Let later walks place calls by `callers`, and count in `faults` those that they cannot. */
+ts_must_check struct ts_error *ts_timed_use_callers(struct ts_trace *trace);
+
 /* For readers. */
 
-/** Make @p timed the form of @p trace, whose one module it is of, and walk it for the first time.
- * The values of its stacks are `calls` and, as the main one, `time`. */
+/** Make @p timed the form of @p trace and walk it for the first time. Functions are in its first
+ * module, at their ids, unless the reader says otherwise. The values of its stacks are `calls` and, as the main one, `time`. */
 ts_must_check struct ts_error *ts_timed_open(struct ts_trace *trace, struct ts_timed_trace *timed);
 void ts_timed_deinit(struct ts_timed_trace *timed);
 /** The `read` of a struct ts_reader: folds the calls into weighted stacks. */

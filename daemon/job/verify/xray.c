@@ -117,6 +117,8 @@ static struct ts_error *check_map(struct xray_verifier *verifier, struct ts_warn
 	for (size_t i = 0; i < count && !err; i++) {
 		const struct ts_timed_function *function = &verifier->log->functions.data[i];
 		struct ts_xray_map_entry entry;
+		if (function->module == TS_NO_MODULE)
+			continue;
 		if (!(err = ts_xray_find_entry(verifier->module, function->id, &entry)) &&
 		    entry.sled_kinds) {
 			if (!(err = check_start(verifier, &entry)))

@@ -24,6 +24,7 @@ void ts_cut_options_init(struct ts_cut_options *cut, struct ts_options *options)
 	cut->from = ts_options_duration(options, "from", -1);
 	cut->to = ts_options_duration(options, "to", -1);
 	cut->min_duration = ts_options_duration(options, "min_duration", -1);
+	cut->slower_than = ts_options_duration(options, "slower_than", -1);
 	cut->ticks_per_second = ts_options_integer(options, "ticks_per_second", 0, 1, INT64_MAX);
 	if (cut->to >= 0 && cut->from > cut->to)
 		ts_options_refuse(options, "from is later than to; swap them");
@@ -93,7 +94,8 @@ static struct ts_error *choose_times(struct ts_timed_source *source,
 				     const struct ts_cut_options *options)
 {
 	if (!source->ticks_per_second &&
-	    (options->from > 0 || options->to >= 0 || options->min_duration > 0))
+	    (options->from > 0 || options->to >= 0 || options->min_duration > 0 ||
+ options->slower_than >= 0))
 		return ts_error_format(TS_ERROR_BAD_OPTION,
 				       "the log has no tick rate, so it cannot be cut by time; "
 				       "give ticks_per_second");
@@ -107,6 +109,32 @@ static struct ts_error *choose_times(struct ts_timed_source *source,
 	return NULL;
 }
 
+static struct ts_error *note_slow_call(void *context, const struct ts_timed_call *call)
+{
+	struct ts_timed_cut *cut = context;
+	const struct ts_timed_frame *frame = &call->stack[call->depth - 1];
+	return !ts_timed_cut_selects(cut, frame) || ts_call_set_add(&cut->slow_calls, frame->ordinal)
+		       ? NULL
+		       : &ts_enomem;
+}
+
+/* A call's callees come before its length is known, so that takes a walk of its own. */
+static struct ts_error *choose_slow_calls(struct ts_timed_source *source, int64_t limit,
+					  struct ts_warnings *warnings)
+{
+	static const struct ts_timed_visitor visitor = { .enter = note_slow_call };
+	if (limit < 0)
+		return NULL;
+	struct ts_timed_cut slow = source->cut;
+	uint64_t ticks = ticks_after(source, 0, limit, false);
+	slow.min_ticks = ticks + (ticks < UINT64_MAX);
+	struct ts_error *err = ts_timed_walk(source->trace, slow, &visitor, &source->cut);
+	source->cut.is_slow_only = true;
+	if (!err && !source->cut.slow_calls.words.size)
+		ts_warn(warnings, "no call is that slow; the format account shows the longest");
+	return err;
+}
+
 struct ts_error *ts_apply_cut(const struct ts_cut_options *options, struct ts_timed_source *source,
 			      struct ts_warnings *warnings)
 {
@@ -114,7 +142,8 @@ struct ts_error *ts_apply_cut(const struct ts_cut_options *options, struct ts_ti
 		source->ticks_per_second = options->ticks_per_second;
 	struct ts_error *err;
 	if ((err = choose_threads(source, options, warnings)) ||
-	    (err = choose_functions(source, options->functions, warnings)))
+	    (err = choose_functions(source, options->functions, warnings)) ||
+	    (err = choose_times(source, options)))
 		return err;
-	return choose_times(source, options);
+	return choose_slow_calls(source, options->slower_than, warnings);
 }

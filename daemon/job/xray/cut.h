@@ -19,7 +19,7 @@ TS_DEFINE_VECTOR(ts_thread_choice_vector, struct ts_thread_choice)
 struct ts_cut_options {
 	struct ts_thread_choice_vector threads;
 	struct ts_patterns *functions;
-	int64_t from, to, min_duration;
+	int64_t from, to, min_duration, slower_than;
 	uint64_t ticks_per_second; /* 0: the log's. */
 };
 

@@ -1,11 +1,13 @@
 /* Two logs side by side. Ids and addresses change from build to build, so functions are matched by
  * name, and those of one name count as one. */
 #include <inttypes.h>
+#include <math.h>
 
 #include "common/hash.h"
 #include "daemon/report/report.h"
 #include "daemon/report/timed/figures.h"
 #include "daemon/report/timed/latencies.h"
+#include "daemon/report/timed/noise.h"
 
 enum side {
 	BASELINE,
@@ -22,17 +24,32 @@ enum compare_section {
 
 static const struct {
 	enum compare_section section;
-	const char *key, *title;
+	const char *key;
 } sections[] = {
-	{ BOTH, "functions", NULL },
-	{ ONLY_BASELINE, "only_in_baseline", "Only in the baseline" },
-	{ ONLY_CURRENT, "only_in_current", "Only in the current log" },
+	{ BOTH, "functions" },
+	{ ONLY_BASELINE, "only_in_baseline" },
+	{ ONLY_CURRENT, "only_in_current" },
 };
+
+/* Rows are listed in this order. */
+enum finding {
+	CHANGED,
+	SAME,
+	UNCLEAR,
+	FINDINGS,
+};
+
+/* A smaller change is as likely the machine's as the program's, however many calls show it. */
+#define MIN_CHANGE_PERCENT 5.0
 
 struct row {
 	const struct ts_frame *function;
 	uint32_t group;
-	enum compare_section section;
+	enum compare_section section; /* 0 if neither side called it. */
+	struct ts_spread totals[SIDES], selves[SIDES];
+	enum finding finding;
+	bool is_slower;
+	bool is_in_section, is_in_finding; /* It is within `top` of those lists. */
 	double change; /* Of the figure that the rows are sorted by, without its sign. */
 };
 TS_DEFINE_VECTOR(row_vector, struct row)
@@ -43,6 +60,9 @@ struct comparison {
 	struct ts_latency *latencies[SIDES]; /* By group. */
 	struct row_vector rows;		     /* By group, until they are sorted. */
 	struct ts_judge judge;
+	/* While a side is measured: */
+	enum side side;
+	const uint32_t *groups;
 };
 
 static void comparison_deinit(struct comparison *comparison)
@@ -56,7 +76,8 @@ static void comparison_deinit(struct comparison *comparison)
 /* `#7` and `@(20db0)` say nothing about another build. */
 static bool is_nameless(struct ts_text name)
 {
-	return ts_text_starts_with(name, TS_TEXT("#")) || ts_text_starts_with(name, TS_TEXT("@("));
+	return ts_text_starts_with(name, TS_TEXT("#")) || ts_text_starts_with(name, TS_TEXT("@(")) ||
+	       ts_text_equal(name, TS_TEXT("??"));
 }
 
 static struct ts_error *group_functions(struct comparison *comparison, uint32_t *groups)
@@ -101,10 +122,76 @@ static int compare_rows(const void *left, const void *right, void *context)
 	const struct row *a = left, *b = right;
 	int by_name =
 		ts_text_compare(a->function->function.demangled, b->function->function.demangled);
+	if (report->sort != TS_SORT_BY_NAME && a->finding != b->finding)
+		return TS_COMPARE(a->finding, b->finding);
 	int order = report->sort == TS_SORT_BY_NAME ? by_name : TS_COMPARE(a->change, b->change);
 	if (!order)
 		return by_name;
 	return report->descending ? -order : order;
+}
+
+static struct ts_error *begin_call(void *context, const struct ts_timed_call *call)
+{
+	(void)context;
+	call->stack[call->depth - 1].mark = 1;
+	return NULL;
+}
+
+/* A frame's mark counts its call and those within it. */
+static struct ts_error *add_call(void *context, const struct ts_timed_call *call)
+{
+	struct comparison *comparison = context;
+	struct ts_timed_frame *frame = &call->stack[call->depth - 1];
+	const struct ts_timed_source *source = comparison->sources[comparison->side];
+	struct row *row = &comparison->rows.data[comparison->groups[frame->function]];
+	row->section |= 1 << comparison->side;
+	ts_spread_add(&row->totals[comparison->side], ts_timed_seconds(source, call->ticks),
+		      frame->mark);
+	ts_spread_add(&row->selves[comparison->side], ts_timed_seconds(source, call->self_ticks), 1);
+	if (call->depth > 1) {
+		if (__builtin_add_overflow(frame[-1].mark, frame->mark, &frame[-1].mark))
+			frame[-1].mark = UINT32_MAX;
+		/* A part of a call's hooks falls into the self time of its caller. */
+		comparison->rows.data[comparison->groups[frame[-1].function]]
+			.selves[comparison->side]
+			.hooks++;
+	}
+	return NULL;
+}
+
+static struct ts_growth growth_of(const struct comparison *comparison, const struct row *row,
+				  enum ts_figure figure)
+{
+	const struct ts_spread *spreads = figure == TS_FIGURE_SELF ? row->selves : row->totals;
+	return (struct ts_growth){
+		.name = row->function->function.demangled,
+		.before = value_of(comparison, row, BASELINE, figure),
+		.after = value_of(comparison, row, CURRENT, figure),
+		.self = value_of(comparison, row, CURRENT, TS_FIGURE_SELF),
+		.noise = ts_noise(&spreads[BASELINE], &spreads[CURRENT],
+				  comparison->sources[CURRENT]->ticks_per_second != 0),
+	};
+}
+
+static void classify(const struct comparison *comparison, struct row *row)
+{
+	const struct ts_report *report = comparison->report;
+	double percent = report->has_limit ? fmin(report->limit, MIN_CHANGE_PERCENT)
+					   : MIN_CHANGE_PERCENT;
+	bool is_scant = ts_spread_is_scant(&row->totals[BASELINE]) ||
+			ts_spread_is_scant(&row->totals[CURRENT]);
+	row->finding = is_scant ? UNCLEAR : SAME;
+	if (is_nameless(row->function->function.demangled))
+		return;
+	static const enum ts_figure figures[] = { TS_FIGURE_TOTAL, TS_FIGURE_SELF };
+	for (size_t i = 0; i < TS_ARRAY_SIZE(figures) && row->finding != CHANGED; i++) {
+		struct ts_growth growth = growth_of(comparison, row, figures[i]);
+		double change = fabs(growth.after - growth.before);
+		row->is_slower = growth.after > growth.before;
+		if (row->section != BOTH ||
+		    (change > growth.noise && 100 * change > percent * growth.before))
+			row->finding = CHANGED;
+	}
 }
 
 static void sort_rows(struct comparison *comparison)
@@ -112,43 +199,47 @@ static void sort_rows(struct comparison *comparison)
 	struct row_vector *rows = &comparison->rows;
 	unsigned sort = comparison->report->sort;
 	ts_vector_for_each (row, rows) {
-		for (enum side side = 0; side < SIDES; side++)
-			if (figure_of(comparison, row, side, TS_FIGURE_COUNT))
-				row->section |= 1 << side;
+		classify(comparison, row);
 		if (sort < TS_FIGURES)
-			row->change = __builtin_fabs(value_of(comparison, row, CURRENT, sort) -
-						     value_of(comparison, row, BASELINE, sort));
+			row->change = fabs(value_of(comparison, row, CURRENT, sort) -
+					   value_of(comparison, row, BASELINE, sort));
 	}
 	if (rows->size)
 		qsort_r(rows->data, rows->size, sizeof(*rows->data), compare_rows, comparison);
-	size_t shown[BOTH + 1] = { 0 };
-	size_t top = comparison->report->top;
-	ts_vector_for_each (row, rows)
-		if (top && shown[row->section]++ >= top)
-			row->section = 0;
+	size_t in_section[BOTH + 1] = { 0 }, in_finding[FINDINGS] = { 0 };
+	size_t top = comparison->report->top ? comparison->report->top : SIZE_MAX;
+	ts_vector_for_each (row, rows) {
+		row->is_in_section = in_section[row->section]++ < top;
+		row->is_in_finding = row->section && in_finding[row->finding]++ < top;
+	}
 }
 
 static struct ts_error *judge_rows(struct comparison *comparison)
 {
 	const struct ts_report *report = comparison->report;
 	struct ts_growth whole = { 0 };
+	double chance = 0, hooks = 0;
 	ts_vector_for_each (row, &comparison->rows) {
-		whole.before += value_of(comparison, row, BASELINE, TS_FIGURE_SELF);
-		whole.after += value_of(comparison, row, CURRENT, TS_FIGURE_SELF);
+		struct ts_growth own = growth_of(comparison, row, TS_FIGURE_SELF);
+		double square = row->section == BOTH ? ts_spread_chance(&row->selves[BASELINE]) +
+							       ts_spread_chance(&row->selves[CURRENT])
+						     : 0;
+		whole.before += own.before;
+		whole.after += own.after;
+		/* Chance evens out between functions, and the cost of recording does not. */
+		chance += square;
+		hooks += own.noise - sqrt(square);
 	}
+	whole.noise = sqrt(chance) + hooks;
 	comparison->judge = (struct ts_judge){ .is_asked = report->has_limit,
 					       .limit = report->limit,
 					       .whole = whole.before };
 	struct ts_error *err = ts_judge_add(&comparison->judge, whole);
 	for (size_t i = 0; i < comparison->rows.size && !err; i++) {
 		const struct row *row = &comparison->rows.data[i];
-		struct ts_growth growth = {
-			.name = row->function->function.demangled,
-			.before = value_of(comparison, row, BASELINE, TS_FIGURE_TOTAL),
-			.after = value_of(comparison, row, CURRENT, TS_FIGURE_TOTAL),
-			.self = value_of(comparison, row, CURRENT, TS_FIGURE_SELF),
-		};
-		err = ts_judge_add(&comparison->judge, growth);
+		if (!is_nameless(row->function->function.demangled))
+			err = ts_judge_add(&comparison->judge,
+					   growth_of(comparison, row, TS_FIGURE_TOTAL));
 	}
 	if (!err)
 		*report->verdict = ts_judge_finish(&comparison->judge);
@@ -169,13 +260,27 @@ static struct ts_error *compare(struct comparison *comparison, const struct ts_r
 	ts_cleanup_free uint32_t *groups =
 		calloc(split + current->log->functions.size + 1, sizeof(*groups));
 	struct ts_error *err = groups ? group_functions(comparison, groups) : &ts_enomem;
-	for (enum side side = 0; side < SIDES && !err; side++)
-		err = ts_timed_measure(comparison->sources[side], groups + side * split,
-				       comparison->rows.size, NULL, NULL,
+	static const struct ts_timed_visitor guest = { .enter = begin_call, .exit = add_call };
+	for (enum side side = 0; side < SIDES && !err; side++) {
+		comparison->side = side;
+		comparison->groups = groups + (side * split);
+		err = ts_timed_measure(comparison->sources[side], comparison->groups,
+				       comparison->rows.size, &guest, comparison,
 				       &comparison->latencies[side]);
+	}
+	comparison->groups = NULL;
 	if (!err && !(err = judge_rows(comparison)))
 		sort_rows(comparison);
 	return err;
+}
+
+static const char *change_of(const struct row *row)
+{
+	if (row->finding != CHANGED)
+		return row->finding == SAME ? "same" : "unclear";
+	if (row->section != BOTH)
+		return row->section == ONLY_CURRENT ? "new" : "gone";
+	return row->is_slower ? "slower" : "faster";
 }
 
 static const enum ts_figure columns[] = { TS_FIGURE_COUNT, TS_FIGURE_MEDIAN, TS_FIGURE_P99,
@@ -195,7 +300,7 @@ static void write_cell(const struct comparison *comparison, const struct row *ro
 	if (row->section == BOTH && before > 0)
 		ts_buffer_format(out, " %+7.1f%%", (after - before) / before * 100);
 	else
-		ts_buffer_format(out, " %8s", "-");
+		ts_buffer_format(out, " %8s", row->section == BOTH ? "-" : change_of(row));
 }
 
 struct ts_error *ts_write_compare(const struct ts_report *report)
@@ -209,10 +314,13 @@ struct ts_error *ts_write_compare(const struct ts_report *report)
 		ts_buffer_format(text, "%*s %8s", TS_COLUMN_WIDTH, ts_figure_names[columns[i]],
 				 "change");
 	ts_buffer_string(text, "  function\n");
-	for (size_t i = 0; i < TS_ARRAY_SIZE(sections); i++) {
-		const char *title = sections[i].title;
+	static const char *const titles[] = { [SAME] = "Within the noise",
+					      [UNCLEAR] = "Set aside, with too few calls to tell or "
+							  "no name to match" };
+	for (enum finding finding = 0; finding < FINDINGS; finding++) {
+		const char *title = titles[finding];
 		ts_vector_for_each (row, &comparison.rows) {
-			if (row->section != sections[i].section)
+			if (row->finding != finding || !row->is_in_finding)
 				continue;
 			if (title)
 				ts_buffer_format(text, "\n%s:\n", ts_steal(title));
@@ -234,6 +342,7 @@ static void write_row_json(const struct comparison *comparison, const struct row
 {
 	ts_json_begin_object(json, NULL);
 	ts_json_text(json, "function", row->function->function.demangled);
+	ts_json_string(json, "change", change_of(row));
 	for (enum side side = 0; side < SIDES; side++) {
 		if (!(row->section & 1 << side))
 			continue;
@@ -254,10 +363,18 @@ struct ts_error *ts_write_compare_json(const struct ts_report *report)
 	ts_json_number(json, "ticks_per_second", report->input->timed.ticks_per_second);
 	ts_json_number(json, "baseline_ticks_per_second", report->baseline->timed.ticks_per_second);
 	ts_write_verdict_json(&comparison.judge, json);
+	ts_json_begin_array(json, "changes");
+	ts_vector_for_each (row, &comparison.rows) {
+		if (row->finding == CHANGED && row->is_in_finding)
+			write_row_json(&comparison, row, json);
+		if ((err = ts_stream_pump(report->out)))
+			return err;
+	}
+	ts_json_end_array(json);
 	for (size_t i = 0; i < TS_ARRAY_SIZE(sections); i++) {
 		ts_json_begin_array(json, sections[i].key);
 		ts_vector_for_each (row, &comparison.rows) {
-			if (row->section == sections[i].section)
+			if (row->section == sections[i].section && row->is_in_section)
 				write_row_json(&comparison, row, json);
 			if ((err = ts_stream_pump(report->out)))
 				return err;

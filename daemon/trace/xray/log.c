@@ -4,6 +4,7 @@
 
 #include "common/file.h"
 #include "common/scan.h"
+#include "common/timed_trace.h"
 #include "daemon/trace/lines.h"
 #include "daemon/trace/xray/internal.h"
 #include "daemon/trace/xray/map.h"
@@ -104,7 +105,7 @@ static void sum_up(const struct ts_xray_state *state, struct ts_warnings *warnin
 	} kinds[] = {
 		{ calls->unmatched_exits, "exits without an entry (a wrapped ring or a fork)" },
 		{ calls->unwound_calls,
-		  "calls without an exit, ended with their caller (an exception)" },
+		  "calls without an exit, whose end is estimated (an exception)" },
 		{ calls->open_calls, "calls still open at the end" },
 		{ calls->steps_back,
 		  "steps back in a thread's time (a fork, or processors whose clocks differ)" },
@@ -130,14 +131,27 @@ static void sum_up(const struct ts_xray_state *state, struct ts_warnings *warnin
 		ts_warn(warnings, "%.*s", TS_TEXT_ARGS(ts_buffer_view(&summary)));
 }
 
+extern const struct ts_reader ts_timed_reader;
+
 static struct ts_error *open_xray(struct ts_trace *trace)
 {
+	/* What `record --kind xray` writes is an XRay log to whoever names the kind. */
+	char magic[sizeof(TS_TIMED_MAGIC)];
+	struct ts_text head = { magic, 0 };
+	struct ts_error *err = ts_read_at(trace->fd, magic, sizeof(magic), 0, "the log", &head.size);
+	if (err)
+		return err;
+	if (ts_timed_reader.detect(head)) {
+		trace->reader = &ts_timed_reader;
+		return trace->reader->open(trace);
+	}
+
 	struct ts_xray_state *state = trace->state = calloc(1, sizeof(*state));
 	if (!state)
 		return &ts_enomem;
 	state->fd = trace->fd;
 	state->size = trace->size;
-	struct ts_error *err;
+	state->log.may_lack_exits = true;
 	if ((err = read_header(state)) || (err = ts_timed_open(trace, &state->log)))
 		return err;
 	if (state->faults.cut_reason && !state->log.record_count)
