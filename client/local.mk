@@ -67,6 +67,8 @@ tracesymc_SOURCES = \
 	client/commands/symbols.c \
 	client/commands/upload.c \
 	client/commands/xray.c \
+	client/record/call_blocks.c client/record/call_blocks.h \
+	client/record/timed.c \
 	client/record/calltree.c \
 	client/record/cygprofile.c \
 	client/record/kind.h \

@@ -23,7 +23,7 @@ enum ts_timed_tag {
 	TS_TIMED_CUSTOM_EVENT,	 /* The payload's size; DELAY, the payload. */
 	TS_TIMED_TYPED_EVENT,	 /* The payload's size; DELAY, the type, the payload. */
 	TS_TIMED_THREAD,	 /* The process; the thread, the time. What follows is its. */
-	TS_TIMED_MODULE,	 /* The size of two strings: the path, and the build-id in hex. */
+	TS_TIMED_MODULE,	 /* The size of two strings: the build-id in hex, and the path. */
 	TS_TIMED_FUNCTION,	 /* Its module; its address at link time. */
 	TS_TIMED_END,
 };

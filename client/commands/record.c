@@ -85,6 +85,17 @@ static void warn_of_losses(const struct ts_recording *recording)
 			       header->max_depth);
 	if (losses & TS_LOSS_NO_MODULE)
 		ts_say_warning("calls to code that the dynamic linker does not know are left out");
+	if (losses & TS_LOSS_COROUTINES)
+		ts_say_warning("calls on a process's stacks after the first %d are left out",
+			       TS_MAX_COROUTINES);
+	if (losses & TS_LOSS_SLEDS)
+		ts_say_warning("calls are missing where XRay's sleds could not be patched; that "
+			       "needs a readable file from Clang 11 or later, and leave to change code");
+	if (losses & TS_LOSS_SLEDS_TAKEN)
+		ts_say_warning("the program drives XRay itself, and calls after its __xray_patch() "
+			       "or __xray_unpatch() are missing; read the log that it writes");
+	if (losses & TS_LOSS_LONG_EVENT)
+		ts_say_warning("events of more than 1 MiB are left out");
 	if (losses & TS_LOSS_NAMESPACE)
 		ts_say_warning("the program used dlmopen(), and calls in the libraries of its new "
 			       "namespaces are left out; load them with dlopen() while recording");
@@ -211,6 +222,10 @@ static struct ts_error *record(struct record_run *state)
 	if ((err = read_options(&client->arguments, kind, &options, &duration)) ||
 	    (err = ts_recording_create(&state->recording, options)))
 		return err;
+	if (kind->is_binary && isatty(client->output.fd))
+		return ts_error_format(TS_ERROR_BAD_OPTION,
+				       "a trace of --kind %s is not text; give -o FILE, or a pipe",
+				       kind->name);
 	state->program = (struct ts_program){
 		.arguments = client->arguments.operands,
 		.stdout_to_stderr = client->output.fd == STDOUT_FILENO,

@@ -38,13 +38,6 @@ static struct ts_error *prepare(struct ts_arguments *arguments)
 	if (!has_baseline && ts_arguments_get(arguments, "baseline-exe", NULL))
 		return ts_error_format(TS_ERROR_BAD_OPTION,
 				       "--baseline-exe is for two logs; give the baseline first");
-	size_t position = 0, exe_count = 0;
-	while (ts_arguments_next(arguments, "exe", &position))
-		exe_count++;
-	if (exe_count > 1)
-		return ts_error_format(TS_ERROR_BAD_OPTION,
-				       "a log has one program; give -e once, and store its debug "
-				       "file first with 'tracesymc upload'");
 	const char *output = ts_arguments_get(arguments, "output", ".");
 	struct ts_error *err =
 		ts_arguments_set_default(arguments, "format", has_baseline ? "compare" : "account");
@@ -63,13 +56,14 @@ static struct ts_error *run(struct ts_client *client)
 
 const struct ts_command ts_xray_command = {
 	.name = "xray",
-	.usage = "(-e FILE | --map FILE | --build-id ID) [BASELINE] LOG",
-	.summary = "sum up or convert an XRay log",
+	.usage = "[-e FILE | --map FILE | --build-id ID] [BASELINE] LOG",
+	.summary = "sum up or convert timed calls",
 	.description =
-		"Reads LOG ('-' is stdin) in basic, FDR or YAML form. The formats are:\n"
+		"Reads LOG ('-' is stdin): a trace from 'record --kind timed' or '--kind xray', or an\n"
+		"XRay log in basic, FDR or YAML form, which needs its program. The formats are:\n"
 		"\n"
 		"  account       the latencies of each function (the default)\n"
-		"  slowest       the slowest calls, with their stacks\n"
+		"  slowest       the slowest calls, with their stacks and where the time went\n"
 		"  compare       LOG against the log BASELINE (the default for two logs)\n"
 		"  folded        stacks with self time, for flame graphs\n"
 		"  pprof         stacks with self time and calls, for pprof\n"
@@ -82,7 +76,9 @@ const struct ts_command ts_xray_command = {
 		"For scripts there are account-csv, account-json, slowest-json and compare-json.\n"
 		"A TIME is like 250us or 1.5s; --from and --to count from the first record.\n"
 		"A PATTERN is a Perl-style regular expression that must match at the start.\n",
-	.examples = "  tracesymc xray -e app xray-log.app.Ab12Cd\n"
+	.examples = "  tracesymc xray app.timed\n"
+		    "  tracesymc xray --function request --slower-than 3ms --format folded app.timed\n"
+		    "  tracesymc xray -e app xray-log.app.Ab12Cd\n"
 		    "  tracesymc xray -e app --format slowest --function commit app.xray\n"
 		    "  tracesymc xray --baseline-exe old/app -e app old.xray app.xray\n"
 		    "  tracesymc xray -e app --format optrack --quote -o optrack/ app.xray\n"

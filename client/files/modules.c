@@ -121,7 +121,7 @@ static struct ts_error *check_build(const struct ts_module_match *module, const 
 
 static uint32_t number_module(struct local_binder *binder, const char *name, const char *build_id)
 {
-	if (!binder->is_profile)
+	if (!binder->is_profile && !binder->bindings->keeps_builds_apart)
 		return binder->matcher.is_log ? binder->modules.size
 					      : ts_string_set_add(&binder->names, ts_text_of(name));
 	ts_cleanup_free char *key = ts_path_format("%s %s", build_id ? build_id : "", name);
@@ -235,8 +235,8 @@ static struct ts_error *bind_to(struct local_binder *binder, const struct ts_mod
 				       : ts_binary_send_indexed)(binder->client, path, &digest);
 	if (err)
 		return err;
-	const char *key =
-		binder->matcher.is_log && module->build_id ? module->build_id : module->name;
+	bool has_namesakes = binder->matcher.is_log || binder->bindings->keeps_builds_apart;
+	const char *key = has_namesakes && module->build_id ? module->build_id : module->name;
 	return json_object_set_new(binder->bindings->digests, key, json_string(digest.text)) < 0
 		       ? &ts_enomem
 		       : NULL;

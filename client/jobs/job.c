@@ -138,7 +138,8 @@ static struct ts_error *bind_traces(struct ts_client *client, const struct ts_jo
 		traces.data++;
 		traces.size--;
 	}
-	return job->has_no_local_binary ? NULL : ts_modules_bind(client, &traces, bindings);
+	return job->bind ? job->bind(client, &traces, bindings)
+			 : ts_modules_bind(client, &traces, bindings);
 }
 
 static struct ts_error *attempt(struct ts_client *client, const struct ts_job *job,

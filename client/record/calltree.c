@@ -1,6 +1,7 @@
 /* A call tree, with each thread's calls together and the threads in order of their first call. */
 #include <inttypes.h>
 
+#include "client/record/call_blocks.h"
 #include "client/record/kind.h"
 
 struct tree_writer {
@@ -11,29 +12,8 @@ struct tree_writer {
 	uint32_t module_block; /* Likewise. */
 	struct ts_text module_name;
 	uint32_t files_named;
+	struct ts_u32_vector ended; /* The depths of calls that later ones still count. */
 };
-
-static int compare_keys(const void *a, const void *b)
-{
-	return TS_COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
-}
-
-static struct ts_error *sort_by_thread(const struct ts_recording *recording,
-				       struct ts_u64_vector *offsets)
-{
-	ts_cleanup(ts_pair_set_deinit) struct ts_pair_set threads = { 0 };
-	ts_vector_for_each (offset, offsets) {
-		const struct ts_calls_block *block = ts_recording_at(recording, *offset);
-		uint32_t thread = ts_pair_set_add(&threads, block->pid, block->tid);
-		if (thread == TS_NOT_FOUND)
-			return &ts_enomem;
-		*offset = (uint64_t)thread << 32 | *offset / TS_BLOCK_ALIGNMENT;
-	}
-	ts_vector_sort(offsets, compare_keys);
-	ts_vector_for_each (key, offsets)
-		*key = (*key & UINT32_MAX) * TS_BLOCK_ALIGNMENT;
-	return NULL;
-}
 
 static struct ts_error *change_module(struct tree_writer *writer, uint32_t block)
 {
@@ -51,6 +31,16 @@ static struct ts_error *change_module(struct tree_writer *writer, uint32_t block
 	return NULL;
 }
 
+static size_t true_depth(struct ts_u32_vector *ended, uint32_t depth)
+{
+	size_t kept = 0;
+	ts_vector_for_each (other, ended)
+		if (*other < depth && kept < depth)
+			ended->data[kept++] = *other;
+	ended->size = kept;
+	return depth - kept;
+}
+
 static struct ts_error *write_call(struct tree_writer *writer, const struct ts_calls_block *block,
 				   const struct ts_recorded_call *call)
 {
@@ -62,15 +52,18 @@ static struct ts_error *write_call(struct tree_writer *writer, const struct ts_c
 	uint32_t depth = call->depth;
 	if (depth >= TS_MAX_RECORDING_DEPTH)
 		return ts_recording_damage(writer->recording, call);
+	if (!call->module)
+		return ts_u32_vector_append(&writer->ended, depth) ? NULL : &ts_enomem;
 	if ((!writer->count || call->module != writer->module_block) &&
 	    (err = change_module(writer, call->module)))
 		return err;
 	if (block->pid != writer->pid || block->tid != writer->tid) {
 		writer->pid = block->pid;
 		writer->tid = block->tid;
+		writer->ended.size = 0;
 		ts_buffer_format(out, "# thread %" PRIu32 ":%" PRIu32 "\n", block->pid, block->tid);
 	}
-	ts_buffer_repeat(out, ' ', 2 * (size_t)depth);
+	ts_buffer_repeat(out, ' ', 2 * true_depth(&writer->ended, depth));
 	ts_buffer_hex(out, address);
 	ts_buffer_text(out, TS_TEXT(" ("));
 	ts_buffer_text(out, writer->module_name);
@@ -82,9 +75,8 @@ static struct ts_error *write_call(struct tree_writer *writer, const struct ts_c
 static struct ts_error *write_block(struct tree_writer *writer, const struct ts_calls_block *block)
 {
 	struct ts_error *err = NULL;
-	size_t capacity = (TS_BLOCK_SIZE(block->head) - sizeof(*block)) / sizeof(block->calls[0]);
-	size_t taken = block->taken;
-	for (size_t i = 0; !err && i < taken && i < capacity; i++)
+	size_t count = ts_taken_slots(block);
+	for (size_t i = 0; !err && i < count; i++)
 		err = write_call(writer, block, &block->calls[i]);
 	return err;
 }
@@ -95,12 +87,11 @@ static struct ts_error *write_tree(struct ts_recording *recording, struct ts_str
 	struct ts_error *err;
 	struct tree_writer writer = { .recording = recording, .stream = stream };
 	ts_cleanup(ts_u64_vector_deinit) struct ts_u64_vector offsets = { 0 };
-	if ((err = ts_recording_list(recording, TS_BLOCK_CALLS, &offsets)) ||
-	    (err = sort_by_thread(recording, &offsets)))
-		return err;
+	err = ts_list_call_blocks(recording, &offsets);
 	for (size_t i = 0; !err && i < offsets.size; i++)
 		err = write_block(&writer, ts_recording_at(recording, offsets.data[i]));
 	*count += writer.count;
+	ts_u32_vector_deinit(&writer.ended);
 	return err;
 }
 

@@ -8,12 +8,13 @@
 #include "common/stream.h"
 
 /* The first is the default. */
-#define TS_RECORD_KINDS(X) X(calltree) X(cygprofile)
+#define TS_RECORD_KINDS(X) X(calltree) X(cygprofile) X(timed) X(xray)
 
 struct ts_record_kind {
 	const char *name;
 	enum ts_recording_kind recorded; /* What the recording's header says. */
 	bool takes_depth;
+	bool is_binary; /* Its trace is not for a terminal. */
 	const char *build_flag; /* What a program from which nothing was recorded may lack. */
 	/** Before the program starts, with its environment ready. May be NULL. */
 	struct ts_error *(*prepare)(struct ts_recording *recording, struct ts_program *program);

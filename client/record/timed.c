@@ -73,9 +73,8 @@ static void define_file(struct timed_writer *writer, uint32_t file)
 	struct ts_text id =
 		ts_string_set_get(&recording->build_ids, recording->build_id_of_file.data[file]);
 	put_item(writer, TS_TIMED_MODULE, name.size + id.size + 2);
-	/* The byte before a path must not seem a part of it to whoever searches the file. */
-	ts_buffer_append(&writer->stream->buffer, name.data, name.size + 1);
 	ts_buffer_append(&writer->stream->buffer, id.data, id.size + 1);
+	ts_buffer_append(&writer->stream->buffer, name.data, name.size + 1);
 }
 
 static struct ts_error *number_function(struct timed_writer *writer, uint64_t place, uint32_t *ret)

@@ -10,6 +10,8 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "common/timed_trace.h"
+
 #define TS_RECORDING_MAGIC "tracesym calls 1"
 /** The path of the recording that a process is to join. */
 #define TS_RECORDING_VARIABLE "TRACESYM_RECORDING"
@@ -26,11 +28,16 @@ enum {
 	TS_MAX_CODE_SEGMENTS = 8,
 	TS_MAX_RECORDED_ID_BYTES = 256,
 	TS_CACHE_LINE = 64,
+	TS_MAX_COROUTINES = 100000,
+	/* A coroutine's number is added to this, which no thread has for an id. */
+	TS_COROUTINE_TIDS = 1000000000,
 };
 
 enum ts_recording_kind {
 	TS_RECORDING_CALLTREE = 1,
 	TS_RECORDING_CYGPROFILE,
+	TS_RECORDING_TIMED,
+	TS_RECORDING_XRAY,
 };
 
 /** Why calls were left out. */
@@ -42,6 +49,10 @@ enum ts_recording_loss {
 	TS_LOSS_NO_MODULE = 1 << 4,
 	TS_LOSS_NAMESPACE = 1 << 5,
 	TS_LOSS_DEEP_BINDING = 1 << 6,
+	TS_LOSS_COROUTINES = 1 << 7,
+	TS_LOSS_SLEDS = 1 << 8,
+	TS_LOSS_SLEDS_TAKEN = 1 << 9,
+	TS_LOSS_LONG_EVENT = 1 << 10,
 	/* Of code without hooks. The tracer has said which. */
 	TS_LOSS_NO_TRACING = 1 << 16,
 	TS_LOSS_NO_SYMBOLS = 1 << 17,
@@ -86,11 +97,28 @@ struct ts_module_block {
 	char path[];
 };
 
+/** Without a module, it says that the open call of that depth ended here. Later calls still count
+ * that one in their depth. */
 struct ts_recorded_call {
 	_Atomic uint64_t address; /* At link time. */
 	uint32_t module;	  /* Its block's offset over TS_BLOCK_ALIGNMENT. */
 	uint32_t depth;		  /* From 0. */
 };
+
+/** What a slot holds beside the records of enum ts_timed_tag. */
+enum {
+	TS_SLOT_START = 14, /* No call of this thread is open: an exec, or its id is used again. */
+	TS_SLOT_DATA,	    /* An argument, or 8 bytes of a payload with the first lowest. */
+};
+
+/** In a recording of timed calls, this takes the place of a call. */
+struct ts_timed_slot {
+	_Atomic uint64_t stamp; /* Nanoseconds << TS_TIMED_TAG_BITS | tag. It is written last. */
+	/** Of a call: its module << 32 | its offset from the module's first code. Of an event: its
+	 * type << 32 | its size. */
+	uint64_t value;
+};
+_Static_assert(sizeof(struct ts_timed_slot) == sizeof(struct ts_recorded_call), "they share blocks");
 
 /** A run of one thread's calls, which may have gaps. */
 struct ts_calls_block {
@@ -122,8 +150,20 @@ struct ts_recording_options {
 
 static inline bool ts_parse_recording_kind(const char *name, enum ts_recording_kind *ret)
 {
-	*ret = strcmp(name, "calltree") == 0 ? TS_RECORDING_CALLTREE : TS_RECORDING_CYGPROFILE;
-	return *ret == TS_RECORDING_CALLTREE || strcmp(name, "cygprofile") == 0;
+	static const char *const names[] = { [TS_RECORDING_CALLTREE] = "calltree",
+					     [TS_RECORDING_CYGPROFILE] = "cygprofile",
+					     [TS_RECORDING_TIMED] = "timed",
+					     [TS_RECORDING_XRAY] = "xray" };
+	for (*ret = TS_RECORDING_XRAY; *ret; --*ret)
+		if (strcmp(name, names[*ret]) == 0)
+			return true;
+	return false;
+}
+
+/** Whether it needs to know who called whom. */
+static inline bool ts_follows_stacks(uint32_t kind)
+{
+	return kind != TS_RECORDING_CYGPROFILE;
 }
 
 static inline bool ts_is_recording_size(uint64_t size)
@@ -143,7 +183,7 @@ static inline struct ts_recording_header ts_new_recording(struct ts_recording_op
 static inline bool ts_is_recording(const struct ts_recording_header *header)
 {
 	return memcmp(header->magic, TS_RECORDING_MAGIC, sizeof(header->magic)) == 0 &&
-	       (header->kind == TS_RECORDING_CALLTREE || header->kind == TS_RECORDING_CYGPROFILE) &&
+	       header->kind >= TS_RECORDING_CALLTREE && header->kind <= TS_RECORDING_XRAY &&
 	       ts_is_recording_size(header->size) && header->max_depth &&
 	       header->max_depth <= TS_MAX_RECORDING_DEPTH;
 }

@@ -45,14 +45,20 @@ void __cyg_profile_func_enter(void *function, void *call_site)
 		shared->stopped = true;
 		return;
 	}
+	if (shared->kind == TS_RECORDING_XRAY)
+		return;
 	ts_note_other_namespaces();
 	function = ts_real_function(function);
 	struct ts_loaded_module *module = ts_module_of(function);
 	if (!module)
 		return;
-	if (shared->kind == TS_RECORDING_CALLTREE)
-		ts_tree_enter(module, function, call_site, __builtin_return_address(0),
-			      __builtin_dwarf_cfa());
+	if (ts_follows_stacks(shared->kind))
+		ts_tree_enter(module,
+			      &(struct ts_open_call){ .stack = __builtin_dwarf_cfa(),
+						      .function = function,
+						      .call_site = call_site,
+						      .hook_site = __builtin_return_address(0) },
+			      NULL);
 	else if (is_first_call(module, function))
 		log_first_call(module, function);
 }
@@ -61,6 +67,6 @@ void __cyg_profile_func_exit(void *function, void *call_site)
 {
 	(void)call_site;
 	struct ts_recording_header *shared = ts_shared;
-	if (shared && shared->kind == TS_RECORDING_CALLTREE && !shared->stopped && !ts_is_aside)
-		ts_tree_exit(ts_real_function(function));
+	if (shared && ts_follows_stacks(shared->kind) && shared->kind != TS_RECORDING_XRAY && !shared->stopped && !ts_is_aside)
+		ts_tree_exit(ts_real_function(function), __builtin_dwarf_cfa(), TS_TIMED_EXIT);
 }

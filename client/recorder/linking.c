@@ -90,6 +90,7 @@ void ts_linking_init(void)
 	/* An auditing library has a namespace of its own from the start. */
 	const char *auditors = getenv("LD_AUDIT");
 	ts_linking.plain_version = auditors && *auditors ? INT_MAX : 1;
+	ts_linking.clock_gettime = clock_gettime;
 
 	const struct link_map *program = _r_debug.r_map;
 	if (!program || !program->l_ld)
@@ -98,6 +99,9 @@ void ts_linking_init(void)
 	if (!program->l_addr && imports.relocations && imports.symbols && imports.names)
 		find_stubs(&imports);
 	empty_hook = dlsym(RTLD_NEXT, "__cyg_profile_func_enter");
+	void *clock = dlsym(RTLD_NEXT, "clock_gettime");
+	if (clock)
+		ts_linking.clock_gettime = clock;
 	dlerror();
 }
 

@@ -4,6 +4,7 @@
 #define TS_RECORDER_LINKING_H
 
 #include <link.h>
+#include <time.h>
 
 #include "client/recorder/shared.h"
 
@@ -12,6 +13,8 @@ extern ts_internal struct ts_linking {
 	uintptr_t stubs_start, stubs_size;
 	/* The dynamic linker raises the version of `_r_debug` when it makes a second namespace. */
 	int plain_version;
+	/* The C library's, since the program may have one of its own, with hooks. */
+	int (*clock_gettime)(clockid_t clock, struct timespec *time);
 } ts_linking;
 
 /** Once, before the first call is recorded. For a thread that has stepped aside. */

@@ -1,5 +1,6 @@
 # The library that recorded programs load or link. It has rules of its own because it runs inside
-# other programs, and so must not take on this build's sanitizers, coverage or instrumentation.
+# other programs, and so must not take on this build's sanitizers, coverage or instrumentation. It
+# also runs while the program has values in vector registers, whose upper halves AVX would clear.
 recorderdir = $(pkglibexecdir)
 recorder_DATA = libtracesym-recorder.so libtracesym-recorder.a
 include_HEADERS = client/recorder/tracesym-recorder.h
@@ -15,15 +16,17 @@ recorder_files = \
 	client/recorder/open_calls.c client/recorder/open_calls.h \
 	client/recorder/set_id.c client/recorder/set_id.h \
 	client/recorder/shared.c client/recorder/shared.h \
+	client/recorder/sleds.c \
+	client/recorder/stacks.c client/recorder/stacks.h \
 	client/recorder/tree.c client/recorder/tree.h \
-	common/cleanup.h common/cursor.h \
+	common/cleanup.h common/clock.h common/cursor.h common/timed_trace.h \
 	common/maps_line.c common/maps_line.h \
 	common/text.c common/text.h
-EXTRA_DIST += $(recorder_files) client/recorder/launches.c
+EXTRA_DIST += $(recorder_files) client/recorder/jumps.c client/recorder/launches.c
 CLEANFILES += $(recorder_DATA) tracesym-recorder.o
 
 recorder_unwanted = -fsanitize% -finstrument% -fprofile% -fcoverage% -ftest-coverage --coverage \
-	-flto% -pg -pie -static
+	-flto% -pg -pie -static -march=% -mavx%
 recorder_cc = $(filter-out $(recorder_unwanted),$(CC) $(AM_CFLAGS) $(CFLAGS))
 
 # One object, so that a program that links the archive gets the constructor along with the hooks.
@@ -33,7 +36,7 @@ tracesym-recorder.o: $(recorder_files) config.h
 
 # Bound at once, since lazy binding is not for signal handlers; never unloaded, since threads
 # end in it.
-libtracesym-recorder.so: tracesym-recorder.o client/recorder/launches.c
+libtracesym-recorder.so: tracesym-recorder.o client/recorder/jumps.c client/recorder/launches.c
 	$(AM_V_CCLD)$(recorder_cc) $(DEFS) $(DEFAULT_INCLUDES) $(AM_CPPFLAGS) $(CPPFLAGS) -fPIC \
 		-fvisibility=hidden $(filter-out $(recorder_unwanted),$(LDFLAGS)) -shared \
 		-Wl,-soname,$@,-z,now,-z,nodelete,-z,defs -o $@ $^

@@ -14,7 +14,11 @@ struct ts_mapped_file {
 	char lines[8 * PATH_MAX];
 };
 
-/** False if no file is mapped at @p address, or there is no /proc. */
-bool ts_find_mapped_file(uintptr_t address, struct ts_mapped_file *file);
+/** False if nothing is mapped at @p address, or there is no /proc. */
+bool ts_find_mapping(uintptr_t address, struct ts_mapped_file *file);
+/** False also if that is no file. It is quick if a mapping of that file reaches exactly from
+ * @p start to @p end. */
+bool ts_find_mapped_file(uintptr_t address, uintptr_t start, uintptr_t end,
+			 struct ts_mapped_file *file);
 
 #endif

@@ -117,7 +117,10 @@ static struct ts_module_block *record_file(const struct ts_loaded_object *object
 		return NULL;
 	const char *loader_name = is_program(object) ? program_invocation_name : object->name;
 	struct ts_maps_line mapping = { .path = ts_text_of(loader_name) };
-	if (ts_find_mapped_file((uintptr_t)image->segments, file))
+	struct ts_module_block code = { 0 };
+	list_code(image, &code);
+	if (ts_find_mapped_file((uintptr_t)image->segments, image->load_bias + code.segments[0].start,
+				image->load_bias + code.segments[0].end, file))
 		mapping = file->mapping;
 	struct ts_module_block *block =
 		ts_shared_claim(TS_BLOCK_MODULE, sizeof(*block) + mapping.path.size + 1);

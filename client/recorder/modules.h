@@ -40,7 +40,7 @@ static inline struct ts_loaded_module *ts_module_of(void *function)
 }
 
 static inline void ts_publish_call(struct ts_recorded_call *call,
-				   const struct ts_loaded_module *module, void *function)
+				   const struct ts_loaded_module *module, const void *function)
 {
 	call->module = module->block;
 	atomic_store_explicit(&call->address, (uintptr_t)function - module->load_bias,

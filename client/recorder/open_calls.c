@@ -10,25 +10,35 @@ enum {
 /* As last seen. It may lie above the thread's own stack, where lower no longer means deeper. */
 static ts_thread_local stack_t signal_stack;
 
-static bool is_on_signal_stack(const struct ts_open_call *call)
+bool ts_is_on_signal_stack(uintptr_t pointer)
 {
-	return (uintptr_t)call->stack - (uintptr_t)signal_stack.ss_sp < signal_stack.ss_size;
+	return pointer - (uintptr_t)signal_stack.ss_sp < signal_stack.ss_size;
 }
 
-__attribute__((noinline)) static bool interrupts(const struct ts_open_call *entered,
-						 const struct ts_open_call *call)
+bool ts_runs_on_signal_stack(void)
 {
 	stack_t current;
 	if (sigaltstack(NULL, &current) < 0 || !(current.ss_flags & SS_ONSTACK))
 		return false;
 	signal_stack = current;
-	return is_on_signal_stack(entered) && !is_on_signal_stack(call);
+	return true;
+}
+
+static bool is_on_signal_stack(const struct ts_open_call *call)
+{
+	return ts_is_on_signal_stack((uintptr_t)call->stack);
+}
+
+__attribute__((noinline)) static bool interrupts(const struct ts_open_call *entered,
+						 const struct ts_open_call *call)
+{
+	return ts_runs_on_signal_stack() && is_on_signal_stack(entered) && !is_on_signal_stack(call);
 }
 
 /* Stack pointers do not say who called whom: frames differ in size, and GCC leaves the arguments of
  * one call on the stack during the next. The tops of frames do, where x86 keeps the return address.
  * An old copy of that ends the search too low, but never below the stack pointer. */
-static const char *find_frame_top(const struct ts_open_call *call)
+const char *ts_find_frame_top(const struct ts_open_call *call)
 {
 	const char *const *word = (const void *)call->stack;
 #if defined(__x86_64__) || defined(__i386__)
@@ -61,7 +71,6 @@ uint32_t ts_place_call(const struct ts_open_call *calls, uint32_t count,
 		       struct ts_open_call *entered)
 {
 	bool may_be_in_handler = true;
-	entered->frame_top = find_frame_top(entered);
 	for (; count; count--) {
 		const struct ts_open_call *last = &calls[count - 1];
 		if (last->frame_top < entered->stack) {

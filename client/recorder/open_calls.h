@@ -1,6 +1,7 @@
 /** @file
  * Which of a thread's open calls are still running. longjmp(), and with Clang an exception, leaves
- * functions without a call to the exit hook, so each entry checks them against the real stack. */
+ * functions without a call to the exit hook. jumps.c does not see every such jump, so each entry
+ * checks the open calls against the real stack. */
 #ifndef TS_RECORDER_OPEN_CALLS_H
 #define TS_RECORDER_OPEN_CALLS_H
 
@@ -13,10 +14,21 @@ struct ts_open_call {
 	const char *call_site; /* Where it returns to. */
 	const char *hook_site; /* Where the hook returned to. */
 	const char *frame_top;
+	uint64_t place; /* As a struct ts_timed_slot has it. */
+	/* If it was open at a `catch` in its frame: an empty slot from then, and the time. */
+	void *ending;
+	uint64_t caught_at;
 };
 
-/** Set the `frame_top` of @p entered, and return how many of the @p count @p calls, outermost
- * first, enclose it. */
+const char *ts_find_frame_top(const struct ts_open_call *call);
+
+/** On the one that the thread was last seen to use. */
+bool ts_is_on_signal_stack(uintptr_t pointer);
+/** It asks the kernel. */
+bool ts_runs_on_signal_stack(void);
+
+/** How many of the @p count @p calls, outermost first, enclose @p entered. If it is inlined, it gets
+ * their `frame_top`. */
 uint32_t ts_place_call(const struct ts_open_call *calls, uint32_t count,
 		       struct ts_open_call *entered);
 

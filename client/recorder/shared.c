@@ -11,6 +11,7 @@
 
 #include "client/recorder/claim.h"
 #include "client/recorder/linking.h"
+#include "client/recorder/stacks.h"
 #include "common/cleanup.h"
 #include "common/text.h"
 
@@ -76,7 +77,7 @@ static bool read_options(struct ts_recording_options *options)
 	const char *size = secure_getenv("TRACESYM_RECORD_MAX_SIZE");
 	struct rlimit limit;
 	if (kind && !ts_parse_recording_kind(kind, &options->kind))
-		return give_up("TRACESYM_RECORD_KIND", "give calltree or cygprofile");
+		return give_up("TRACESYM_RECORD_KIND", "give calltree, cygprofile, timed or xray");
 	if (size && !(ts_parse_size(ts_text_of(size), &options->size) &&
 		      ts_is_recording_size(options->size)))
 		return give_up("TRACESYM_RECORD_MAX_SIZE", "give a size from 64K to 32G");
@@ -116,8 +117,10 @@ static void join(void)
 		shared = open_recording(existing);
 	else if (wanted && *wanted)
 		shared = create_recording(wanted);
-	if (shared)
+	if (shared) {
 		ts_linking_init();
+		ts_stacks_init();
+	}
 	ts_shared = shared ? shared : &nothing_to_join;
 }
 

@@ -116,6 +116,8 @@ struct ts_timed_cut {
 	const bool *functions; /* By number: calls of these, and all that they call. NULL: all. */
 	struct ts_call_set slow_calls; /* With `is_slow_only`, of those functions only these calls. */
 	bool is_slow_only;
+	/** For reports without stacks: a call whose caller is not known stays where it was logged. */
+	bool has_no_stand_ins;
 	uint64_t from, to;     /* Calls that overlap these ticks. */
 	uint64_t min_ticks;    /* Calls that last this long. Above 0, events are dropped. */
 };

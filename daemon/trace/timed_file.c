@@ -95,7 +95,8 @@ static struct ts_error *define_module(const struct item_reader *reader, const st
 {
 	struct ts_trace *trace = reader->file->trace;
 	struct ts_cursor cursor = ts_cursor_of(item->bytes);
-	struct ts_text path = ts_cursor_string(&cursor), hex = ts_cursor_string(&cursor);
+	struct ts_text hex = ts_cursor_string(&cursor);
+	struct ts_text path = ts_cursor_string(&cursor);
 	struct ts_id id;
 	ts_cleanup_error struct ts_error *bad_id = hex.size ? ts_id_parse(hex, &id) : NULL;
 	if (cursor.failed || !path.size || bad_id || (hex.size && ts_id_is_digest(id.text)))

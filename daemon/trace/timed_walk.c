@@ -282,8 +282,10 @@ static struct ts_error *place_call(struct ts_timed_walker *walker, struct thread
 {
 	const struct ts_timed_frame *frames = thread->stack.data;
 	size_t catcher = thread->stack.size;
-	while (catcher && is_unwound(walker, &frames[catcher - 1]))
-		catcher--;
+	bool may_stand_in = !walker->cut.has_no_stand_ins;
+	for (; catcher && is_unwound(walker, &frames[catcher - 1]); catcher--)
+		if (!may_stand_in && thread->stack.size - catcher > MAX_SUSPECTS)
+			return NULL;
 	bool has_stand_in = catcher && is_stand_in(walker, frames[catcher - 1].function);
 	if (!catcher || catcher - has_stand_in == thread->stack.size)
 		return NULL;
@@ -291,6 +293,8 @@ static struct ts_error *place_call(struct ts_timed_walker *walker, struct thread
 		thread->stack.size - catcher > MAX_SUSPECTS
 			? 0
 			: find_caller(walker, thread, catcher - has_stand_in, record->function);
+	if (!caller && !may_stand_in)
+		return NULL;
 	size_t first_suspect = has_stand_in ? frames[catcher - 1].argument : thread->suspects.size;
 	struct ts_timed_record now = { .ticks = record->ticks,
 				       .thread = record->thread,

@@ -1,4 +1,4 @@
-/* XRay logs in basic, FDR and YAML form, and instrumentation maps in YAML. */
+/* XRay logs in basic, FDR and YAML form, timed traces, and instrumentation maps in YAML. */
 #include "daemon/trace/timed.h"
 #include "daemon/trace/xray/map.h"
 #include "tests/fuzz/fuzz.h"
@@ -73,6 +73,14 @@ static void read_log(struct ts_text input)
 							       .to = all.log->last_ticks - third,
 							       .min_ticks = input.size % 2 });
 	TS_REQUIRE(some.records <= all.records && some.entries <= all.entries);
+
+	/* Any code may have any calls. */
+	for (uint32_t i = 0; i < all.log->functions.size; i++)
+		TS_REQUIRE(ts_pair_set_add(&trace->timed->callers.direct_calls, i,
+					   (i + input.size) % all.log->functions.size) != TS_NOT_FOUND);
+	ts_fuzz_succeeds(ts_timed_use_callers(trace));
+	struct tally placed = walk(trace, TS_UNCUT);
+	TS_REQUIRE(placed.records == all.records && placed.entries >= all.entries);
 }
 
 static void read_map(struct ts_text input)

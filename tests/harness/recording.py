@@ -1,9 +1,9 @@
-"""Reads what `tracesymc record` writes, with names from nm and readelf and none from tracesym."""
+"""Reads what `tracesymc record` writes, and names the calls of its text with nm and readelf."""
 
 import re
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from harness.programs import SOURCE
 from harness.toolchain import compile_program, run, symbol_addresses
@@ -30,6 +30,14 @@ class Mapping(NamedTuple):
 def instrumented(output: Path, source: str, *flags: str | Path, compiler: str = "gcc") -> Path:
     return compile_program(output, source, "-finstrument-functions", "-pthread", HEADER_FLAG,
                            *flags, compiler=compiler)
+
+
+def built_for(kind: str, output: Path, source: str, *flags: str | Path, is_cxx: bool = False) -> Path:
+    if kind != "xray":
+        return instrumented(output, source, "-Wno-attributes", *flags,
+                            compiler="g++" if is_cxx else "gcc")
+    return compile_program(output, source, "-fxray-instrument", "-fxray-instruction-threshold=1",
+                           "-pthread", *flags, compiler="clang++-19" if is_cxx else "clang-19")
 
 
 @cache
@@ -75,6 +83,20 @@ def log_calls(text: str) -> list[Call]:
             name = _names(last.path)[address - last.start + last.offset + _code_shift(last.path)]
             calls.append(Call(name, last.path, int(found[3]), int(found[4]),
                               microseconds=int(found[1] + found[2])))
+    return calls
+
+
+def timed_calls(records: list[dict[str, Any]]) -> list[Call]:
+    """From `tracesymc xray --format json`. Each exit must end the innermost call."""
+    calls = []
+    stacks: dict[tuple[int, int], list[str]] = {}
+    for record in records:
+        stack = stacks.setdefault((record["pid"], record["tid"]), [])
+        if record["kind"].startswith("function-enter"):
+            calls.append(Call(record["function"], "", record["pid"], record["tid"], len(stack)))
+            stack.append(record["function"])
+        elif record["kind"].endswith("exit"):
+            assert stack.pop() == record["function"]
     return calls
 
 

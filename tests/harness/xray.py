@@ -50,8 +50,7 @@ class Recording:
     log: Path
 
 
-def record(folder: Path, recipe: Recipe) -> Recording:
-    """Build `folder`/program, and run it to make `folder`/log."""
+def build(folder: Path, recipe: Recipe) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     program = folder / "program"
     is_fdr = recipe.mode == "fdr"
@@ -59,6 +58,12 @@ def record(folder: Path, recipe: Recipe) -> Recording:
         "-fno-optimize-sibling-calls", "-pthread", "-fxray-instrument", "-Wl,--build-id",
         f"-fxray-modes=xray-{recipe.mode}", "-DFDR" if is_fdr else "-UFDR",
         *recipe.flags.split(), SOURCES / recipe.source, "-o", program)
+    return program
+
+
+def record(folder: Path, recipe: Recipe) -> Recording:
+    """Build `folder`/program, and run it to make `folder`/log."""
+    program, is_fdr = build(folder, recipe), recipe.mode == "fdr"
     run(program, *recipe.arguments.split(), cwd=folder, env={
         "XRAY_OPTIONS": "" if is_fdr else "patch_premain=true xray_mode=xray-basic",
         f"XRAY_{recipe.mode.upper()}_OPTIONS": f"func_duration_threshold_us=0 {recipe.options}"})

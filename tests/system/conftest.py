@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack
 
+from itertools import groupby
 import pytest
 
 pytest.register_assert_rewrite("cases", "harness")
@@ -12,7 +13,7 @@ from harness.client import Client  # noqa: E402
 from harness.daemon import Daemon  # noqa: E402
 from harness.programs import BUILD  # noqa: E402
 from harness.shop import build_shop  # noqa: E402
-from harness.recording import calls_of  # noqa: E402
+from harness.recording import calls_of, outline, timed_calls  # noqa: E402
 from harness.replicas import Farm  # noqa: E402
 from harness.tiny import build_tiny  # noqa: E402
 from harness.toolchain import run  # noqa: E402
@@ -86,6 +87,21 @@ def record(private_client):
         result = private_client.run("record", "--kind", kind, *flags, "--", *command, **options)
         return calls_of(kind, result.stdout)
     return recorded
+
+
+@pytest.fixture
+def outlines(tmp_path, shared_client, record):
+    """Records a program, and returns the outline of each of its threads."""
+    def by_thread(program, kind, *arguments, **options):
+        if kind == "calltree":
+            calls = record(program, *arguments, **options)
+        else:
+            trace = tmp_path / "trace"
+            shared_client.run("record", "--kind", kind, "-o", trace, "--", program, *arguments,
+                              **options)
+            calls = timed_calls(shared_client.run("xray", "--format", "json", trace).json["records"])
+        return [outline(list(group)) for _, group in groupby(calls, lambda call: call[2:4])]
+    return by_thread
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from harness.recording import instrumented, names, outline, tree_calls
+from harness.recording import built_for, instrumented, names, outline, tree_calls
 
 C_BUILDS = [("gcc", "-O0"), ("gcc", "-O2"), ("clang-19", "-O0"), ("clang-19", "-O2")]
 CXX_BUILDS = [("g++", "-O0"), ("g++", "-O2"), ("clang++-19", "-O0"), ("clang++-19", "-O2")]
@@ -109,6 +109,161 @@ def test_an_exception_ends_the_calls_that_it_leaves(tmp_path, record, compiler, 
     """, level, compiler=compiler)
     assert outline(record(program)) == (
         "main .guarded ..fail ..tidy .large .retry ..inlined ...fail ..inlined ...fail .large")
+
+
+JUMPS = APART + """
+    #include <alloca.h>
+    #include <setjmp.h>
+    static sigjmp_buf back;
+    volatile int size = 5000;
+    APART void leaf(void) {}
+    APART void jump(void) { siglongjmp(back, 1); }
+    inline __attribute__((always_inline, used)) static void inlined(void) { jump(); }
+    APART __attribute__((no_instrument_function)) void hidden(void) {
+        volatile char pad[900]; pad[0] = 1; leaf(); pad[1] = 1;
+    }
+    APART __attribute__((no_instrument_function)) void guard(void) {
+        if (!sigsetjmp(back, 0)) jump();
+    }
+    inline __attribute__((always_inline, used)) static void around(void) { guard(); leaf(); }
+    int main(void) {
+        if (!sigsetjmp(back, 0)) inlined();
+        leaf();
+        if (!sigsetjmp(back, 0)) jump();
+        hidden();
+        around();
+        if (!sigsetjmp(back, 0)) jump();
+        *(volatile char *)alloca(size) = 1;
+        leaf();
+    }
+"""
+
+
+@pytest.mark.parametrize("kind, compiler, flags", [
+    ("calltree", "gcc", "-O0"), ("timed", "gcc", "-O2 -D_FORTIFY_SOURCE=2"),
+    ("calltree", "clang-19", "-O2"), ("timed", "clang-19", "-O0")])
+def test_a_jump_ends_calls_that_the_stack_does_not_show(tmp_path, outlines, kind, compiler, flags):
+    program = instrumented(tmp_path / "app", JUMPS, *flags.split(), compiler=compiler)
+    assert outlines(program, kind) == [
+        "main .inlined ..jump .leaf .jump .leaf .around ..jump ..leaf .jump .leaf"]
+
+
+@pytest.mark.parametrize("kind", ["calltree", "timed"])
+def test_a_catch_ends_the_inlined_calls_that_it_leaves(tmp_path, outlines, kind):
+    program = instrumented(tmp_path / "app", APART + """
+        #define INLINED inline __attribute__((always_inline, used))
+        extern "C" {
+        APART void fail() { throw 1; }
+        APART void leaf() {}
+        INLINED void left() { fail(); }
+        INLINED void catches() { try { fail(); } catch (int) {} leaf(); }
+        }
+        int main() {
+            catches();
+            try { left(); } catch (int) { leaf(); }
+            catches();
+            leaf();
+        }
+    """, "-O2", compiler="clang++-19")
+    assert outlines(program, kind) == [
+        "main .catches ..fail ..leaf .left ..fail .leaf .catches ..fail ..leaf .leaf"]
+
+
+def test_a_plugin_of_a_c_program_finds_its_own_cxx_runtime(tmp_path, outlines):
+    plugin = instrumented(tmp_path / "plugin.so", """
+        extern "C" void fail() { throw 1; }
+        extern "C" int run() { try { fail(); } catch (int n) { return n - 1; } return 1; }
+    """, "-shared", "-fPIC", compiler="clang++-19")
+    program = instrumented(tmp_path / "app", f"""
+        #include <dlfcn.h>
+        int main(void) {{ return ((int (*)(void))dlsym(dlopen("{plugin}", RTLD_NOW), "run"))(); }}
+    """)
+    assert outlines(program, "calltree") == ["main .run ..fail"]
+
+
+COROUTINES = APART + r"""
+    #include <pthread.h>
+    #include <stdlib.h>
+    #include <ucontext.h>
+    #define HIDDEN __attribute__((no_instrument_function, xray_never_instrument))
+    enum { SIZE = 65536 };
+    static char kept[2][SIZE];
+    #ifdef OWN_SWITCH
+    static void *contexts[3];
+    void change(void **from, void *to);
+    __asm__("change: .irp r, rbx, rbp, r12, r13, r14, r15\n push %\\r\n .endr\n"
+            "mov %rsp, (%rdi)\n mov %rsi, %rsp\n"
+            ".irp r, r15, r14, r13, r12, rbp, rbx\n pop %\\r\n .endr\n ret");
+    #define SWITCH(from, to) change(&contexts[from], contexts[to])
+    HIDDEN void make(int i, char *stack, void (*function)(void)) {
+        void **top = (void **)(stack + SIZE);
+        top[-2] = function;
+        contexts[i] = top - 8;
+    }
+    #else
+    static ucontext_t contexts[3];
+    #define SWITCH(from, to) swapcontext(&contexts[from], &contexts[to])
+    HIDDEN void make(int i, char *stack, void (*function)(void)) {
+        getcontext(&contexts[i]);
+        contexts[i].uc_stack = (stack_t){.ss_sp = stack, .ss_size = SIZE};
+        makecontext(&contexts[i], function, 0);
+    }
+    #endif
+    APART void leaf(void) {}
+    APART void yield(int i) { SWITCH(i, 0); leaf(); }
+    APART void resume(int i) { SWITCH(0, i); leaf(); }
+    APART void step(void) { yield(1); }
+    APART void first(void) { step(); leaf(); yield(1); }
+    APART void second(void) { yield(2); leaf(); yield(2); }
+    APART void *elsewhere(void *unused) { resume(1); return 0; }
+    int main(void) {
+        _Alignas(16) char local[2][SIZE];
+        pthread_t thread;
+        make(1, STACK(0), first);
+        make(2, STACK(1), second);
+        resume(1); resume(2); resume(2);
+        pthread_create(&thread, 0, elsewhere, 0);
+        pthread_join(thread, 0);
+        leaf();
+    }
+"""
+
+
+@pytest.mark.parametrize("kind, stack, switch", [
+    ("calltree", "local[i]", "-UOWN_SWITCH"), ("timed", "kept[1-i]", "-UOWN_SWITCH"),
+    ("xray", "malloc(SIZE)", "-UOWN_SWITCH"), ("calltree", "kept[i]", "-DOWN_SWITCH"),
+    ("timed", "malloc(SIZE)", "-DOWN_SWITCH"), ("xray", "kept[1-i]", "-DOWN_SWITCH")])
+def test_each_coroutine_has_a_tree_of_its_own(tmp_path, outlines, kind, stack, switch):
+    program = built_for(kind, tmp_path / "app", COROUTINES, "-O0", f"-DSTACK(i)={stack}", switch)
+    assert outlines(program, kind) == [
+        "main" + 3 * " .resume ..leaf" + " .leaf",
+        "first .step ..yield ...leaf .leaf .yield", "second .yield ..leaf .leaf .yield",
+        "elsewhere .resume ..leaf"]
+
+
+def test_a_stack_that_was_a_coroutines_is_the_threads_again(tmp_path, outlines):
+    program = instrumented(tmp_path / "app", """
+        #include <setjmp.h>
+        #include <ucontext.h>
+        static ucontext_t outside, inside;
+        static jmp_buf back;
+        void leaf(void) {}
+        void task(void) { leaf(); }
+        void run(void) {
+            char stack[16384];
+            getcontext(&inside);
+            inside.uc_stack = (stack_t){.ss_sp = stack, .ss_size = sizeof stack};
+            inside.uc_link = &outside;
+            makecontext(&inside, task, 0);
+            swapcontext(&outside, &inside);
+            leaf();
+        }
+        void jump(void) { volatile char pad[30000]; pad[0] = 1; longjmp(back, 1); }
+        void later(void) { volatile char pad[300]; pad[0] = 1; if (!setjmp(back)) jump(); leaf(); }
+        int main(void) { run(); run(); later(); }
+    """)
+    assert outlines(program, "calltree") == [
+        "main .run ..leaf .run ..leaf .later ..jump ..leaf", "task .leaf task .leaf"]
 
 
 @pytest.mark.parametrize("stack", ["0", "malloc(SIZE)", "above"])

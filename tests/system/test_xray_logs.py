@@ -3,6 +3,7 @@
 import random
 import re
 import struct
+from urllib.parse import unquote
 
 import pytest
 
@@ -245,7 +246,7 @@ def test_one_summary_counts_what_does_not_pair(read):
 def test_an_exit_ends_only_what_its_own_thread_has_open(post):
     log = basic_log(expand("+d@0", tid=2)
                     + expand("+a@1 +b@2 -d@3 -b@4 -b@5 +c@6 +b@7 +d@8 -c@12 -b@13 -d@14 -a@20"))
-    assert post(log, format="folded").ok().text == "a 11\na;b 2\na;c 1\na;c;b 1\na;c;b;d 4\n"
+    assert post(log, format="folded").ok().text == "a 11\na;b 2\na;c 1\na;c;??;d 4\na;c;b 1\n"
 
 
 def test_real_exceptions_end_with_the_caller_that_returns(post, tmp_path):
@@ -254,7 +255,18 @@ def test_real_exceptions_end_with_the_caller_that_returns(post, tmp_path):
     assert [(row["function"], row["count"]) for row in replied.json["functions"]] == [
         ("attempt(int)", 6), ("relay(int)", 6), ("throw_if_odd(int)", 6)]
     assert other_warnings(replied.json["warnings"]) == [
-        "log: calls without an exit, ended with their caller (an exception): 6"]
+        "log: calls without an exit, whose end is estimated (an exception): 6"]
+
+
+@pytest.mark.parametrize("flags", ["", "-DENDLESS"])
+def test_calls_after_a_catch_are_under_their_caller_or_under_none(post, tmp_path, flags):
+    real = record(tmp_path, Recipe("basic", "catches.cpp", flags))
+    replied = post(real.log.read_bytes(), real.program, format="folded").ok()
+    stacks = {line.rpartition(" ")[0] for line in replied.text.splitlines()}
+    assert {stack for stack in stacks if stack.endswith("reply")} == {"serve;reply"}
+    assert {stack for stack in stacks if stack.endswith("token")} == {"serve;parse;token"}
+    assert {stack for stack in stacks if stack.endswith("note")} == {"serve;??;note"}
+    assert "after an exception: 3" in unquote(str(replied.headers))
 
 
 @pytest.mark.parametrize("log, words", [

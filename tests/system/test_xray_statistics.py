@@ -210,9 +210,16 @@ def test_a_sum_that_overflows_is_refused(report, format):
 def test_the_slowest_call_of_a_function_has_its_whole_stack(report):
     assert report(TREE, format="slowest", function="get", top=1).ok().text == (
         "took 50 ns, self 5 ns, at 0.000000040 s, process 1, thread 1\n"
-        f"    get  argument {2**64 - 1}\n    main\n")
+        f"    get  argument {2**64 - 1}\n    main\n"
+        "  where the time went, beside a typical call of 50 ns:\n"
+        "           self    calls    typical    calls  function\n"
+        "          45 ns        1      45 ns        1  read\n"
+        "           5 ns        1       5 ns        1  get\n")
     assert report(TREE, format="slowest-json", function="read").ok().json["calls"][1] == {
         "duration": "10", "self": "10", "entered": str(EPOCH + 10), "pid": 1, "tid": 1,
+        "typical": {"duration": "45", "self": "45", "entered": str(EPOCH + 42), "pid": 1, "tid": 1},
+        "parts": [{"id": 3, "function": "read", "calls": 1, "self": "10", "typical_calls": 1,
+                   "typical_self": "45"}],
         "stack": [{"id": 3, "function": "read"}, {"id": 2, "function": "get", "argument": "7"},
                   {"id": 1, "function": "main"}]}
 
@@ -258,19 +265,93 @@ def test_logs_are_compared_by_name_and_in_seconds(compare):
     assert totals(reply["only_in_current"]) == [("new", 8)]
     lines = compare(old, new, format="compare", top=1).ok().text.splitlines()
     assert [" ".join(line.split()) for line in lines[1:]] == [
-        "2 +100.0% 20.00 ms +100.0% 20.00 ms +100.0% 30.00 ms +200.0% 30.00 ms +200.0% slower",
-        "", "Only in the baseline:", f"1 - {'5.000 ms - ' * 4}gone",
-        "", "Only in the current log:", f"1 - {'4.000 ms - ' * 4}new"]
+        f"1 gone {'5.000 ms gone ' * 4}gone",
+        "", "Set aside, with too few calls to tell or no name to match:",
+        "2 +100.0% 20.00 ms +100.0% 20.00 ms +100.0% 30.00 ms +200.0% 30.00 ms +200.0% slower"]
 
 
 def test_a_comparison_fails_above_a_limit(compare):
-    old = (("steady", "slower"), [(1, 1000), (2, 100)], 1000)
-    new = (("steady", "slower"), [(1, 2000), (2, 300)], 2000)
+    old = (("steady", "slower"), [(1, 1000), (2, 100)] * 10, 1000)
+    new = (("steady", "slower"), [(1, 2000), (2, 300)] * 10, 2000)
     reply = compare(old, new, fail_above=40).ok()
     assert reply.json["regressions"] == [{"function": "slower", "percent": 50}]
     assert reply.headers["Tracesym-Verdict"] == "failed"
     reply = compare(old, new, format="compare", fail_above=60).ok()
     assert reply.headers["Tracesym-Verdict"] == "passed" and "PASSED" in reply.text
+
+
+def test_real_changes_come_first_and_few_calls_show_none(compare):
+    rng = random.Random(2)
+    names = ("rare", "steady", "slower", "faster", "oftener", "gone", "new")
+
+    def side(rare, slower, faster, oftener, last):
+        shape = [(1, 2, rare), (2, 500, 900), (3, 200, slower), (4, 200, faster), (5, oftener, 10),
+                 (last, 1, 3000 * last)]
+        return names, [(number, int(1000 * micros * rng.uniform(0.7, 1.3)))
+                       for number, count, micros in shape for _ in range(count)], 10**9
+    old, new = side(10**5, 100, 100, 100, 6), side(3 * 10**5, 400, 50, 400, 7)
+    reply = compare(old, new, fail_above=50).ok().json
+    assert sorted((row["function"], row["change"]) for row in reply["changes"]) == [
+        ("faster", "faster"), ("gone", "gone"), ("new", "new"), ("oftener", "slower"),
+        ("slower", "slower")]
+    assert [(row["function"], row["change"]) for row in reply["functions"]] == [
+        ("slower", "slower"), ("faster", "faster"), ("oftener", "slower"), ("steady", "same"),
+        ("rare", "unclear")]
+    assert [row.get("function") for row in reply["regressions"]] == ["slower"]
+    assert reply["doubts"] > 0
+
+
+def test_a_new_function_fails_by_its_part_of_the_whole(compare):
+    old, new = [(1, 10**6)] * 100, [(1, 10**6)] * 100 + [(2, 10**6)] * 30
+    reply = compare((NAMES, old, 10**9), (NAMES, new, 10**9), fail_above=20).ok().json
+    assert reply["regressions"] == [{"percent": 30}, {"function": "get", "percent": 30}]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_two_runs_of_one_program_pass(compare, seed):
+    rng = random.Random(seed)
+    names = [f"f{number}" for number in range(24)]
+
+    def one_run():
+        """Some calls are preempted, for a hundred times their length."""
+        return names, [(number, int(rng.lognormvariate(11, 0.5) * (rng.random() < 0.01 and 100 or 1)))
+                       for number, count in enumerate([1, 2, 3, 6, 30, 300] * 4, 1)
+                       for _ in range(count)], 10**9
+    reply = compare(one_run(), one_run(), fail_above=5).ok().json
+    assert reply["passed"] and reply["doubts"] > 0 and reply["changes"] == []
+
+
+def requests():
+    """Each of 20 gets takes 40 ticks and reads once, but the eighth takes 930 and reads 90 times."""
+    def get(start, reads):
+        return call(2, start, start + 30 + 10 * reads,
+                    *(call(3, start + 10 * i, start + 10 * i + 9) for i in range(reads)))
+    return [call(1, 0, 20000, *(get(1000 * i, 90 if i == 7 else 1) for i in range(20)))]
+
+
+def test_slow_calls_are_kept_with_all_that_they_call(report):
+    def cut(**options):
+        return report(requests(), format="folded", **options).ok()
+    assert cut(function="get", slower_than="500ns").text == "get 120\nget;read 810\n"
+    assert cut(function="get", slower_than="929ns").text == "get 120\nget;read 810\n"
+    assert cut(slower_than="500ns").text == cut().text
+    none = cut(function="get", slower_than="930ns")
+    assert none.text == "" and "no%20call%20is%20that%20slow" in str(none.headers).replace(" ", "%20")
+
+
+@pytest.mark.parametrize("cut", [{"slower_than": "500ns"}, {"min_duration": "500ns"}, {"top": 1}])
+def test_a_slow_call_is_shown_beside_a_typical_one(report, cut):
+    (slow,) = report(requests(), format="slowest-json", function="get", **cut).ok().json["calls"]
+    assert (slow["duration"], slow["typical"]["duration"]) == ("930", "40")
+    assert [(part["function"], part["calls"], part["self"], part["typical_calls"],
+             part["typical_self"]) for part in slow["parts"]] == [
+        ("read", 90, "810", 1, "9"), ("get", 1, "120", 1, "31")]
+
+
+def test_the_parts_of_nested_slow_calls_add_up(report):
+    slowest = report(requests(), format="slowest-json", top=30).ok().json["calls"]
+    assert [sum(int(part["self"]) for part in each["parts"]) for each in slowest] == [
+        20000, 930, *[40] * 19, *[9] * 9]
 
 
 def test_functions_without_names_are_not_matched(compare):

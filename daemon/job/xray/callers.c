@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "common/scan.h"
 #include "daemon/job/verify/code.h"
 #include "daemon/trace/timed.h"
 

@@ -19,10 +19,11 @@ static void account_deinit(struct account *account)
 
 static struct ts_error *make_rows(struct account *account)
 {
-	const struct ts_timed_source *source = &account->report->input->timed;
-	size_t count = source->log->functions.size;
+	struct ts_timed_source source = account->report->input->timed;
+	source.cut.has_no_stand_ins = true;
+	size_t count = source.log->functions.size;
 	struct ts_error *err =
-		ts_timed_measure(source, NULL, count, NULL, NULL, &account->latencies);
+		ts_timed_measure(&source, NULL, count, NULL, NULL, &account->latencies);
 	if (err)
 		return err;
 	struct ts_u32_vector *rows = &account->rows;

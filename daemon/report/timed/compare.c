@@ -76,8 +76,7 @@ static void comparison_deinit(struct comparison *comparison)
 /* `#7` and `@(20db0)` say nothing about another build. */
 static bool is_nameless(struct ts_text name)
 {
-	return ts_text_starts_with(name, TS_TEXT("#")) || ts_text_starts_with(name, TS_TEXT("@(")) ||
-	       ts_text_equal(name, TS_TEXT("??"));
+	return ts_text_starts_with(name, TS_TEXT("#")) || ts_text_starts_with(name, TS_TEXT("@("));
 }
 
 static struct ts_error *group_functions(struct comparison *comparison, uint32_t *groups)
@@ -262,9 +261,11 @@ static struct ts_error *compare(struct comparison *comparison, const struct ts_r
 	struct ts_error *err = groups ? group_functions(comparison, groups) : &ts_enomem;
 	static const struct ts_timed_visitor guest = { .enter = begin_call, .exit = add_call };
 	for (enum side side = 0; side < SIDES && !err; side++) {
+		struct ts_timed_source source = *comparison->sources[side];
+		source.cut.has_no_stand_ins = true;
 		comparison->side = side;
 		comparison->groups = groups + (side * split);
-		err = ts_timed_measure(comparison->sources[side], comparison->groups,
+		err = ts_timed_measure(&source, comparison->groups,
 				       comparison->rows.size, &guest, comparison,
 				       &comparison->latencies[side]);
 	}

@@ -137,6 +137,7 @@ static struct ts_error *on_enter(void *context, const struct ts_timed_call *call
 		ts_buffer_decimal(out, writer->arguments.data[i]);
 		ts_buffer_string(out, i + 1 < writer->arguments.size ? "\"" : "\"}");
 	}
+	writer->arguments.size = 0;
 	return end_event(writer);
 }
 
