@@ -284,11 +284,15 @@ const struct ts_command ts_record_command = {
 		"stdout, and the program's own stdout to stderr. The exit status is the "
 		"program's.\n"
 		"\n"
+		"--kind timed adds each call's times, for 'tracesymc xray'. --kind xray does the same\n"
+		"for a program that was built with -fxray-instrument.\n"
+		"\n"
 		"The recording stops early after --duration, when tracesymc gets SIGUSR1, or when\n"
 		"the program calls tracesym_stop_recording(). The trace is then written at once,\n"
 		"and the program runs on.\n",
 	.examples = "  tracesymc record -o app.trace -- ./app --its-flag\n"
 		    "  tracesymc record --kind cygprofile --duration 2s -o start.log -- ./server\n"
+		    "  tracesymc record --kind timed -o app.timed -- ./app\n"
 		    "  tracesymc record -- ./app | tracesymc symbolize -\n",
 	.flags = { flags, ts_client_flags },
 	.operand = "PROGRAM",

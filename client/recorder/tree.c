@@ -212,9 +212,9 @@ void ts_tree_exit(const void *function, const char *pointer, enum ts_timed_tag t
 	if (depth < stack->depth)
 		end_calls(stack, depth);
 	uint64_t place = stack->calls[depth - 1].place, time = is_timed() ? now() : 0;
-	/* It outlived a `catch`, and so did the calls that it is inlined in. */
+	/* It outlived a `catch`, and so did the other calls that were open for the first time then. */
 	for (uint32_t i = depth; i && stack->calls[i - 1].ending &&
-				 stack->calls[i - 1].frame_top == stack->calls[depth - 1].frame_top;
+				 stack->calls[i - 1].caught_at == stack->calls[depth - 1].caught_at;
 	     i--)
 		stack->calls[i - 1].ending = NULL;
 	atomic_signal_fence(memory_order_seq_cst);
@@ -273,10 +273,11 @@ void ts_tree_resume(struct ts_call_stack *stack, const char *pointer, enum ts_re
 		depth--;
 	if (depth < stack->depth)
 		end_calls(stack, depth);
-	for (; how == TS_CAUGHT && depth && is_inlined_at(stack, depth, pointer); depth--) {
+	uint64_t time = how == TS_CAUGHT ? now() : 0;
+	for (; time && depth && is_inlined_at(stack, depth, pointer); depth--) {
 		struct ts_open_call *call = &stack->calls[depth - 1];
 		if (!call->ending) {
-			call->caught_at = now();
+			call->caught_at = time;
 			call->ending = take_slots(stack, 1);
 		}
 	}

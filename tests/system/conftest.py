@@ -1,8 +1,8 @@
 """The fixtures that every system test may ask for."""
 
 from contextlib import ExitStack
-
 from itertools import groupby
+
 import pytest
 
 pytest.register_assert_rewrite("cases", "harness")

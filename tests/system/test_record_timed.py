@@ -199,7 +199,7 @@ def test_what_cannot_be_recorded_is_explained(tmp_path, private_client):
                                   program, cwd=tmp_path, **options).stderr
     plain = compile_program(tmp_path / "plain", "int main(void) {}")
     assert "-fxray-instrument" in record(plain, status=1)
-    assert "drives XRay itself" in record(recorded("fdr-events").program, status=1)
+    assert "drives XRay itself" in record(recorded("fdr-events").program)
 
 
 def test_a_cut_trace_is_read_and_a_damaged_one_refused(app, timed, shared_client, shared_daemon):
@@ -207,7 +207,7 @@ def test_a_cut_trace_is_read_and_a_damaged_one_refused(app, timed, shared_client
     whole = trace.read_bytes()
     trace.write_bytes(whole[:len(whole) // 2])
     reply = shared_client.run("xray", "--format", "account-json", trace)
-    assert 0 < counts(reply)["leaf"] < 10000 and "cut at offset" in reply.stderr
+    assert 0 < counts(reply)["leaf"] < 10000 and "cut at offset" in reply.json["warnings"][0]
     for damaged, words in [(whole + whole, "more follows"), (whole[:-1] + b"\x0f", "no known kind"),
                            (whole.replace(b"1\n", b"1\r\n", 1), "copied as text")]:
         problem = shared_daemon.post("/v1/xray", parts=[("trace", ("trace", damaged))]).problem(

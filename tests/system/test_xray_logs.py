@@ -239,14 +239,14 @@ def test_damaged_logs_never_fail_the_daemon(post):
 
 def test_one_summary_counts_what_does_not_pair(read):
     _, warnings = read(basic_log(expand("-d@1 +a@2 +b@3 +c@4 -a@5 +a@1")))
-    assert re.findall(r": (\d+)", warnings) == ["1", "2", "1", "1"]
-    assert re.search("without an entry.*exception.*still open.*fork", warnings)
+    assert re.findall(r": (\d+)", warnings) == ["1", "2", "1", "1", "1"]
+    assert re.search("without an entry.*exception.*still open.*fork.*under \\?\\?", warnings)
 
 
 def test_an_exit_ends_only_what_its_own_thread_has_open(post):
     log = basic_log(expand("+d@0", tid=2)
                     + expand("+a@1 +b@2 -d@3 -b@4 -b@5 +c@6 +b@7 +d@8 -c@12 -b@13 -d@14 -a@20"))
-    assert post(log, format="folded").ok().text == "a 11\na;b 2\na;c 1\na;c;??;d 4\na;c;b 1\n"
+    assert post(log, format="folded").ok().text == "a 11\na;b 2\na;c 1\na;c;b 1\na;c;??;d 4\n"
 
 
 def test_real_exceptions_end_with_the_caller_that_returns(post, tmp_path):

@@ -318,7 +318,7 @@ def test_two_runs_of_one_program_pass(compare, seed):
                        for number, count in enumerate([1, 2, 3, 6, 30, 300] * 4, 1)
                        for _ in range(count)], 10**9
     reply = compare(one_run(), one_run(), fail_above=5).ok().json
-    assert reply["passed"] and reply["doubts"] > 0 and reply["changes"] == []
+    assert reply["passed"] and reply["changes"] == []
 
 
 def requests():

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from bench import measure
 from bench.subject import Subject
-from bench.table import Cell, duration, scenario, share
+from bench.table import Cell, Target, duration, scenario, share
 from harness.programs import BUILD
 from harness.toolchain import run
 
@@ -57,3 +57,38 @@ def record_whole(subject: Subject) -> Cell:
     recorded, _ = commands(subject, "calltree", TREE_CALLS, "own")
     seconds = subject.median(lambda: measure.seconds(recorded))
     return Cell(seconds, duration(seconds))
+
+
+def under_uftrace(subject: Subject, alone: measure.Command) -> measure.Command:
+    return ["uftrace", "record", "--no-libcall", "--no-event", "-d", subject.scratch / "uftrace",
+            *alone]
+
+
+def against_uftrace(subject: Subject, place: str) -> Cell:
+    recorded, alone = commands(subject, "timed", TREE_CALLS, place)
+    return share(subject.median(lambda: float(run(*recorded))),
+                 subject.median(lambda: float(run(*under_uftrace(subject, alone)))),
+                 lambda value: f"{value:.1f} ns")
+
+
+@scenario("Time for a call under `--kind timed`, relative to `uftrace record`",
+          Target("≤ 1×", most=1), only=ONCE)
+def record_timed(subject: Subject) -> Cell:
+    return against_uftrace(subject, "own")
+
+
+@scenario("Time for such a call into a shared library, relative to uftrace", Target("≤ 1×", most=1),
+          only=ONCE)
+def record_timed_library(subject: Subject) -> Cell:
+    return against_uftrace(subject, "library")
+
+
+@scenario(f"Time to record {TREE_CALLS:,} timed calls to a file, relative to uftrace",
+          Target("≤ 1×", most=1), only=ONCE)
+def record_timed_whole(subject: Subject) -> Cell:
+    _, alone = commands(subject, "timed", TREE_CALLS, "own")
+    trace = subject.scratch / "trace"
+    ours: measure.Command = [BUILD / "tracesymc", "record", "--kind", "timed", "-o", trace, "--",
+                             *alone]
+    return share(subject.median(lambda: measure.seconds(ours)),
+                 subject.median(lambda: measure.seconds(under_uftrace(subject, alone))), duration)
