@@ -89,8 +89,9 @@ static void warn_of_losses(const struct ts_recording *recording)
 		ts_say_warning("calls on a process's stacks after the first %d are left out",
 			       TS_MAX_COROUTINES);
 	if (losses & TS_LOSS_SLEDS)
-		ts_say_warning("calls are missing where XRay's sleds could not be patched; that "
-			       "needs a readable file from Clang 11 or later, and leave to change code");
+		ts_say_warning(
+			"calls are missing where XRay's sleds could not be patched; that "
+			"needs a readable file from Clang 11 or later, and leave to change code");
 	if (losses & TS_LOSS_SLEDS_TAKEN)
 		ts_say_warning("the program drives XRay itself, and calls after its __xray_patch() "
 			       "or __xray_unpatch() are missing; read the log that it writes");
@@ -284,7 +285,8 @@ const struct ts_command ts_record_command = {
 		"stdout, and the program's own stdout to stderr. The exit status is the "
 		"program's.\n"
 		"\n"
-		"--kind timed adds each call's times, for 'tracesymc xray'. --kind xray does the same\n"
+		"--kind timed adds each call's times, for 'tracesymc xray'. --kind xray does the "
+		"same\n"
 		"for a program that was built with -fxray-instrument.\n"
 		"\n"
 		"The recording stops early after --duration, when tracesymc gets SIGUSR1, or when\n"

@@ -59,7 +59,8 @@ const struct ts_command ts_xray_command = {
 	.usage = "[-e FILE | --map FILE | --build-id ID] [BASELINE] LOG",
 	.summary = "sum up or convert timed calls",
 	.description =
-		"Reads LOG ('-' is stdin): a trace from 'record --kind timed' or '--kind xray', or an\n"
+		"Reads LOG ('-' is stdin): a trace from 'record --kind timed' or '--kind xray', or "
+		"an\n"
 		"XRay log in basic, FDR or YAML form, which needs its program. The formats are:\n"
 		"\n"
 		"  account       the latencies of each function (the default)\n"
@@ -76,13 +77,14 @@ const struct ts_command ts_xray_command = {
 		"For scripts there are account-csv, account-json, slowest-json and compare-json.\n"
 		"A TIME is like 250us or 1.5s; --from and --to count from the first record.\n"
 		"A PATTERN is a Perl-style regular expression that must match at the start.\n",
-	.examples = "  tracesymc xray app.timed\n"
-		    "  tracesymc xray --function request --slower-than 3ms --format folded app.timed\n"
-		    "  tracesymc xray -e app xray-log.app.Ab12Cd\n"
-		    "  tracesymc xray -e app --format slowest --function commit app.xray\n"
-		    "  tracesymc xray --baseline-exe old/app -e app old.xray app.xray\n"
-		    "  tracesymc xray -e app --format optrack --quote -o optrack/ app.xray\n"
-		    "  tracesymc xray -e app --format trace-event --to 2s -o app.json app.xray\n",
+	.examples =
+		"  tracesymc xray app.timed\n"
+		"  tracesymc xray --function request --slower-than 3ms --format folded app.timed\n"
+		"  tracesymc xray -e app xray-log.app.Ab12Cd\n"
+		"  tracesymc xray -e app --format slowest --function commit app.xray\n"
+		"  tracesymc xray --baseline-exe old/app -e app old.xray app.xray\n"
+		"  tracesymc xray -e app --format optrack --quote -o optrack/ app.xray\n"
+		"  tracesymc xray -e app --format trace-event --to 2s -o app.json app.xray\n",
 	.flags = { flags, ts_job_flags, ts_companion_flags, ts_client_flags },
 	.operand = "LOG",
 	.min_operands = 1,

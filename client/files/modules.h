@@ -24,8 +24,8 @@ TS_DEFINE_VECTOR(ts_local_trace_vector, struct ts_local_trace)
 /** A zeroed one is empty. */
 struct ts_bindings {
 	bool keeps_builds_apart; /* Set it if the traces may give one name to several builds. */
-	json_t *digests;	       /* An object: each module that has a file, to its digest. */
-	struct ts_digest sole;	       /* Of the only `--exe`, for traces that name no module. */
+	json_t *digests;	 /* An object: each module that has a file, to its digest. */
+	struct ts_digest sole;	 /* Of the only `--exe`, for traces that name no module. */
 	struct ts_string_set reported; /* The modules without a file that the user was told of. */
 };
 

@@ -19,7 +19,8 @@ struct ts_job {
 	/** Adds options to the query. It is called again if what it sent has left the cache. */
 	struct ts_error *(*extend)(struct ts_client *client, struct ts_buffer *target);
 	/** Stands in for ts_modules_bind(). May be NULL. */
-	struct ts_error *(*bind)(struct ts_client *client, const struct ts_local_trace_vector *traces,
+	struct ts_error *(*bind)(struct ts_client *client,
+				 const struct ts_local_trace_vector *traces,
 				 struct ts_bindings *bindings);
 	struct ts_local_file_vector maps; /* Of XRay, sent along with the job. */
 };

@@ -34,9 +34,10 @@ static struct ts_error *bind_programs(struct ts_client *client,
 	    ts_arguments_get(arguments, "build-id", NULL) ||
 	    ts_arguments_is(arguments, "on-missing", "continue"))
 		return NULL;
-	return ts_error_format(TS_ERROR_BAD_OPTION,
-			       "a log does not name its program; give it with -e FILE, or give --map "
-			       "or --build-id");
+	return ts_error_format(
+		TS_ERROR_BAD_OPTION,
+		"a log does not name its program; give it with -e FILE, or give --map "
+		"or --build-id");
 }
 
 struct ts_error *ts_xray_job_run(struct ts_client *client)

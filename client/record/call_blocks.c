@@ -6,7 +6,7 @@ static int compare_keys(const void *a, const void *b)
 }
 
 struct ts_error *ts_list_call_blocks(const struct ts_recording *recording,
-				       struct ts_u64_vector *offsets)
+				     struct ts_u64_vector *offsets)
 {
 	struct ts_error *err = ts_recording_list(recording, TS_BLOCK_CALLS, offsets);
 	if (err)

@@ -14,14 +14,15 @@ struct ts_record_kind {
 	const char *name;
 	enum ts_recording_kind recorded; /* What the recording's header says. */
 	bool takes_depth;
-	bool is_binary; /* Its trace is not for a terminal. */
+	bool is_binary;		/* Its trace is not for a terminal. */
 	const char *build_flag; /* What a program from which nothing was recorded may lack. */
 	/** Before the program starts, with its environment ready. May be NULL. */
 	struct ts_error *(*prepare)(struct ts_recording *recording, struct ts_program *program);
 	/** Once the header says that it has stopped; the program may run on. May be NULL. */
 	struct ts_error *(*stop)(struct ts_recording *recording, struct ts_program *program);
 	/** Write the trace, in a format of docs/recording.md, and add the number of calls to
-	 * @p count. The last of it stays in the stream's buffer. Without calls there is no trace. */
+	 * @p count. The last of it stays in the stream's buffer. Without calls there is no trace.
+	 */
 	struct ts_error *(*write)(struct ts_recording *recording, struct ts_stream *stream,
 				  uint64_t *count);
 };

@@ -1,4 +1,5 @@
-/* Timed calls, from -finstrument-functions or from XRay's sleds, as common/timed_trace.h has them. */
+/* Timed calls, from -finstrument-functions or from XRay's sleds, as common/timed_trace.h has them.
+ */
 #include "client/record/call_blocks.h"
 #include "client/record/kind.h"
 
@@ -223,7 +224,8 @@ const struct ts_record_kind ts_xray_record_kind = {
 	.build_flag = "Clang's -fxray-instrument; functions under 200 instructions also need "
 		      "-fxray-instruction-threshold=1",
 #else
-	.build_flag = "-finstrument-functions and give --kind timed, since --kind xray needs x86-64",
+	.build_flag =
+		"-finstrument-functions and give --kind timed, since --kind xray needs x86-64",
 #endif
 	.write = write_timed,
 };

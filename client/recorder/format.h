@@ -118,7 +118,8 @@ struct ts_timed_slot {
 	 * type << 32 | its size. */
 	uint64_t value;
 };
-_Static_assert(sizeof(struct ts_timed_slot) == sizeof(struct ts_recorded_call), "they share blocks");
+_Static_assert(sizeof(struct ts_timed_slot) == sizeof(struct ts_recorded_call),
+	       "they share blocks");
 
 /** A run of one thread's calls, which may have gaps. */
 struct ts_calls_block {

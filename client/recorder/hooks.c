@@ -67,6 +67,7 @@ void __cyg_profile_func_exit(void *function, void *call_site)
 {
 	(void)call_site;
 	struct ts_recording_header *shared = ts_shared;
-	if (shared && ts_follows_stacks(shared->kind) && shared->kind != TS_RECORDING_XRAY && !shared->stopped && !ts_is_aside)
+	if (shared && ts_follows_stacks(shared->kind) && shared->kind != TS_RECORDING_XRAY &&
+	    !shared->stopped && !ts_is_aside)
 		ts_tree_exit(ts_real_function(function), __builtin_dwarf_cfa(), TS_TIMED_EXIT);
 }

@@ -119,7 +119,8 @@ static struct ts_module_block *record_file(const struct ts_loaded_object *object
 	struct ts_maps_line mapping = { .path = ts_text_of(loader_name) };
 	struct ts_module_block code = { 0 };
 	list_code(image, &code);
-	if (ts_find_mapped_file((uintptr_t)image->segments, image->load_bias + code.segments[0].start,
+	if (ts_find_mapped_file((uintptr_t)image->segments,
+				image->load_bias + code.segments[0].start,
 				image->load_bias + code.segments[0].end, file))
 		mapping = file->mapping;
 	struct ts_module_block *block =

@@ -32,7 +32,8 @@ static bool is_on_signal_stack(const struct ts_open_call *call)
 __attribute__((noinline)) static bool interrupts(const struct ts_open_call *entered,
 						 const struct ts_open_call *call)
 {
-	return ts_runs_on_signal_stack() && is_on_signal_stack(entered) && !is_on_signal_stack(call);
+	return ts_runs_on_signal_stack() && is_on_signal_stack(entered) &&
+	       !is_on_signal_stack(call);
 }
 
 /* Stack pointers do not say who called whom: frames differ in size, and GCC leaves the arguments of

@@ -27,8 +27,8 @@ bool ts_is_on_signal_stack(uintptr_t pointer);
 /** It asks the kernel. */
 bool ts_runs_on_signal_stack(void);
 
-/** How many of the @p count @p calls, outermost first, enclose @p entered. If it is inlined, it gets
- * their `frame_top`. */
+/** How many of the @p count @p calls, outermost first, enclose @p entered. If it is inlined, it
+ * gets their `frame_top`. */
 uint32_t ts_place_call(const struct ts_open_call *calls, uint32_t count,
 		       struct ts_open_call *entered);
 

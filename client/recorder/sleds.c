@@ -99,7 +99,8 @@ __attribute__((used)) void ts_pass_sled(const struct sled_frame *frame)
 	const char *function = at(frame->module->code_start + (uint32_t)frame->r10);
 	switch (frame->kind) {
 	case SLED_CUSTOM_EVENT:
-		ts_tree_event(pointer, TS_TIMED_CUSTOM_EVENT, 0, at(frame->rdi), (uint32_t)frame->rsi);
+		ts_tree_event(pointer, TS_TIMED_CUSTOM_EVENT, 0, at(frame->rdi),
+			      (uint32_t)frame->rsi);
 		break;
 	case SLED_TYPED_EVENT:
 		ts_tree_event(pointer, TS_TIMED_TYPED_EVENT, frame->rdi, at(frame->rsi),
@@ -133,8 +134,8 @@ static struct stub *map_stubs(const struct ts_loaded_module *module)
 	size_t size = SLED_KINDS * sizeof(struct stub);
 	for (uintptr_t i = 0; i < HINT_COUNT && i * HINT_STEP < (uintptr_t)module->map_start; i++) {
 		void *hint = at((uintptr_t)module->map_start - (i * HINT_STEP) - getpagesize());
-		struct stub *stubs =
-			mmap(hint, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+		struct stub *stubs = mmap(hint, size, PROT_READ | PROT_WRITE,
+					  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 		if (stubs == MAP_FAILED)
 			break;
 		for (size_t kind = 0; kind < SLED_KINDS; kind++)
@@ -242,7 +243,8 @@ static bool patch_module(const struct ts_loaded_module *module)
 	const struct ts_module_block *block =
 		(const void *)((char *)ts_shared + ((size_t)module->block * TS_BLOCK_ALIGNMENT));
 	Elf64_Shdr map = { 0 };
-	if (!find_map(block->path, &map) && !(block->is_program && find_map("/proc/self/exe", &map)))
+	if (!find_map(block->path, &map) &&
+	    !(block->is_program && find_map("/proc/self/exe", &map)))
 		return false;
 	if (!map.sh_size)
 		return true;

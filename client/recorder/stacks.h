@@ -2,8 +2,8 @@
  * Tells apart the stacks that calls run on: each thread's own, and those of coroutines, which may
  * move between threads. Each has its own open calls, and is a thread of its own in the trace.
  *
- * The bounds of a thread's stack and of one from makecontext() are known. Any other reaches from its
- * outermost call to a little below its innermost, and a call beyond that starts a new one. So a
+ * The bounds of a thread's stack and of one from makecontext() are known. Any other reaches from
+ * its outermost call to a little below its innermost, and a call beyond that starts a new one. So a
  * wrong guess costs a call its caller, and does not give it a wrong one. */
 #ifndef TS_RECORDER_STACKS_H
 #define TS_RECORDER_STACKS_H

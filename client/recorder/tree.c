@@ -212,7 +212,8 @@ void ts_tree_exit(const void *function, const char *pointer, enum ts_timed_tag t
 	if (depth < stack->depth)
 		end_calls(stack, depth);
 	uint64_t place = stack->calls[depth - 1].place, time = is_timed() ? now() : 0;
-	/* It outlived a `catch`, and so did the other calls that were open for the first time then. */
+	/* It outlived a `catch`, and so did the other calls that were open for the first time then.
+	 */
 	for (uint32_t i = depth; i && stack->calls[i - 1].ending &&
 				 stack->calls[i - 1].caught_at == stack->calls[depth - 1].caught_at;
 	     i--)
@@ -238,7 +239,8 @@ void ts_tree_event(const char *pointer, enum ts_timed_tag tag, uint16_t type, co
 	for (size_t i = 0; slots && i < words; i++) {
 		/* Not by memcpy(), which may clear the upper halves of the program's vectors. */
 		uint64_t word = 0;
-		for (size_t byte = 0; byte < sizeof(word) && (i * sizeof(word)) + byte < size; byte++)
+		for (size_t byte = 0; byte < sizeof(word) && (i * sizeof(word)) + byte < size;
+		     byte++)
 			word |= (uint64_t)(unsigned char)payload[(i * sizeof(word)) + byte]
 				<< (byte * CHAR_BIT);
 		publish(&slots[1 + i], TS_SLOT_DATA, 0, word);

@@ -171,7 +171,8 @@ static struct ts_error *name_function(struct namer *namer, size_t number)
 	struct ts_timed_source *timed = &namer->named->timed;
 	const struct ts_timed_function *function = &timed->log->functions.data[number];
 	if (function->module == TS_NO_MODULE) {
-		timed->functions[number].function = (struct ts_name){ TS_TEXT("??"), TS_TEXT("??") };
+		timed->functions[number].function =
+			(struct ts_name){ TS_TEXT("??"), TS_TEXT("??") };
 		return NULL;
 	}
 	const struct ts_module *module = &namer->input->bindings[function->module].module;

@@ -82,10 +82,11 @@ void ts_write_verdict(const struct ts_judge *judge, struct ts_buffer *out)
 	if (count > MAX_LISTED)
 		ts_buffer_format(out, "and %zu more.\n", count - MAX_LISTED);
 	if (judge->doubts)
-		ts_buffer_format(out,
-				 "Set aside: %zu above the limit, with too few samples or calls to tell. "
-				 "Record for longer.\n",
-				 judge->doubts);
+		ts_buffer_format(
+			out,
+			"Set aside: %zu above the limit, with too few samples or calls to tell. "
+			"Record for longer.\n",
+			judge->doubts);
 }
 
 void ts_write_verdict_json(const struct ts_judge *judge, struct ts_json *json)

@@ -191,7 +191,8 @@ uint32_t ts_program_module(const struct ts_trace *trace)
 	uint32_t found = TS_NO_MODULE;
 	if (trace->modules.size == 1)
 		return 0;
-	for (uint32_t i = 0; ts_trace_yields(trace, TS_FORM_SAMPLES | TS_FORM_TIMED) && i < trace->modules.size;
+	for (uint32_t i = 0;
+	     ts_trace_yields(trace, TS_FORM_SAMPLES | TS_FORM_TIMED) && i < trace->modules.size;
 	     i++) {
 		if (!ts_may_be_program(trace->modules.data[i].name))
 			continue;

@@ -49,8 +49,9 @@ struct ts_error *ts_timed_number_by_hash(struct ts_timed_trace *timed, int32_t i
 		return ts_error_format(TS_ERROR_TOO_LARGE,
 				       "the log has more than %d functions; check that it is whole",
 				       TS_MAX_TIMED_FUNCTIONS);
-	if (!ts_timed_function_vector_ensure(functions, *ret,
-					     (struct ts_timed_function){ .id = id, .location = (uint32_t)id }))
+	if (!ts_timed_function_vector_ensure(
+		    functions, *ret,
+		    (struct ts_timed_function){ .id = id, .location = (uint32_t)id }))
 		return &ts_enomem;
 	if ((uint32_t)id >= SMALL_ID_LIMIT)
 		return NULL;

@@ -67,7 +67,8 @@ ts_must_check bool ts_call_set_add(struct ts_call_set *set, uint64_t ordinal);
 
 static inline bool ts_call_set_has(const struct ts_call_set *set, uint64_t ordinal)
 {
-	return ordinal / 64 < set->words.size && (set->words.data[ordinal / 64] >> ordinal % 64 & 1);
+	return ordinal / 64 < set->words.size &&
+	       (set->words.data[ordinal / 64] >> ordinal % 64 & 1);
 }
 
 /** A call that seems to come from an unwound one may come from any of the unwound calls around it,
@@ -114,12 +115,14 @@ struct ts_timed_trace {
 struct ts_timed_cut {
 	const bool *threads;   /* By number. NULL: all. */
 	const bool *functions; /* By number: calls of these, and all that they call. NULL: all. */
-	struct ts_call_set slow_calls; /* With `is_slow_only`, of those functions only these calls. */
+	struct ts_call_set
+		slow_calls; /* With `is_slow_only`, of those functions only these calls. */
 	bool is_slow_only;
-	/** For reports without stacks: a call whose caller is not known stays where it was logged. */
+	/** For reports without stacks: a call whose caller is not known stays where it was logged.
+	 */
 	bool has_no_stand_ins;
-	uint64_t from, to;     /* Calls that overlap these ticks. */
-	uint64_t min_ticks;    /* Calls that last this long. Above 0, events are dropped. */
+	uint64_t from, to;  /* Calls that overlap these ticks. */
+	uint64_t min_ticks; /* Calls that last this long. Above 0, events are dropped. */
 };
 
 #define TS_UNCUT ((struct ts_timed_cut){ .to = UINT64_MAX })
@@ -180,7 +183,8 @@ ts_must_check struct ts_error *ts_timed_use_callers(struct ts_trace *trace);
 /* For readers. */
 
 /** Make @p timed the form of @p trace and walk it for the first time. Functions are in its first
- * module, at their ids, unless the reader says otherwise. The values of its stacks are `calls` and, as the main one, `time`. */
+ * module, at their ids, unless the reader says otherwise. The values of its stacks are `calls` and,
+ * as the main one, `time`. */
 ts_must_check struct ts_error *ts_timed_open(struct ts_trace *trace, struct ts_timed_trace *timed);
 void ts_timed_deinit(struct ts_timed_trace *timed);
 /** The `read` of a struct ts_reader: folds the calls into weighted stacks. */

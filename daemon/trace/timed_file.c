@@ -210,10 +210,11 @@ static struct ts_error *check_header(const struct ts_trace *trace)
 		return NULL;
 	return ts_error_at_offset(
 		TS_ERROR_BAD_TRACE, 0, "%s",
-		detect_timed(head) ? "the timed trace is of a later version, or was copied as text; "
-				     "upgrade tracesym, or copy it unchanged"
-				   : "this is no timed trace; give a file from `tracesymc record "
-				     "--kind timed` or `--kind xray`");
+		detect_timed(head)
+			? "the timed trace is of a later version, or was copied as text; "
+			  "upgrade tracesym, or copy it unchanged"
+			: "this is no timed trace; give a file from `tracesymc record "
+			  "--kind timed` or `--kind xray`");
 }
 
 static struct ts_error *open_timed(struct ts_trace *trace)

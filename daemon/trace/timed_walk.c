@@ -196,7 +196,8 @@ static struct ts_error *find_call(struct ts_timed_walker *walker, struct thread 
 	return NULL;
 }
 
-/* The first walk notes the frames from @p first on, which got no exit, and the one that called them.
+/* The first walk notes the frames from @p first on, which got no exit, and the one that called
+ * them.
  */
 static bool note_exitless(const struct ts_timed_walker *walker, const struct thread *thread,
 			  size_t first, struct ts_call_set *set)
@@ -368,8 +369,8 @@ struct ts_error *ts_timed_walk(const struct ts_trace *trace, struct ts_timed_cut
 	struct ts_timed_walker walker = {
 		.timed = timed, .cut = cut, .visitor = visitor, .context = context
 	};
-	walker.needs_pairs =
-		!visitor->record || !timed->is_checked || visitor->enter || visitor->exit || cuts_calls(&cut);
+	walker.needs_pairs = !visitor->record || !timed->is_checked || visitor->enter ||
+			     visitor->exit || cuts_calls(&cut);
 	struct ts_error *err = timed->read(trace->state, &walker);
 	timed->faults.open_calls = walker.open_total;
 	ts_vector_for_each (thread, &walker.threads) {

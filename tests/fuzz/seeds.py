@@ -114,8 +114,8 @@ def xray_logs() -> Seeds:
         for name, recipe in recipes.items():
             seeds[name] = xray.record(Path(folder, name), recipe).log.read_bytes()[:2048]
         lines = run("llvm-xray-19", "convert", "-f", "yaml", f"{folder}/basic/log").splitlines()
-        run(BUILD / "tracesymc", "record", "--kind", "xray", "-o", f"{folder}/timed", "--",
-            xray.build(Path(folder, "recorded"), xray.Recipe("basic", "events.c", "-DCUSTOM -DTYPED")))
+        program = xray.build(Path(folder), xray.Recipe("basic", "events.c", "-DCUSTOM -DTYPED"))
+        run(BUILD / "tracesymc", "record", "--kind", "xray", "-o", f"{folder}/timed", "--", program)
         seeds["timed"] = Path(folder, "timed").read_bytes()
     return seeds | {"yaml": "\n".join([*lines[:16], "...\n"]).encode()}
 

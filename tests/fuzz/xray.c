@@ -77,7 +77,8 @@ static void read_log(struct ts_text input)
 	/* Any code may have any calls. */
 	for (uint32_t i = 0; i < all.log->functions.size; i++)
 		TS_REQUIRE(ts_pair_set_add(&trace->timed->callers.direct_calls, i,
-					   (i + input.size) % all.log->functions.size) != TS_NOT_FOUND);
+					   (i + input.size) % all.log->functions.size) !=
+			   TS_NOT_FOUND);
 	ts_fuzz_succeeds(ts_timed_use_callers(trace));
 	struct tally placed = walk(trace, TS_UNCUT);
 	TS_REQUIRE(placed.records == all.records && placed.entries >= all.entries);

@@ -32,12 +32,11 @@ def instrumented(output: Path, source: str, *flags: str | Path, compiler: str = 
                            *flags, compiler=compiler)
 
 
-def built_for(kind: str, output: Path, source: str, *flags: str | Path, is_cxx: bool = False) -> Path:
+def built_for(kind: str, output: Path, source: str, *flags: str | Path) -> Path:
     if kind != "xray":
-        return instrumented(output, source, "-Wno-attributes", *flags,
-                            compiler="g++" if is_cxx else "gcc")
+        return instrumented(output, source, "-Wno-attributes", *flags)
     return compile_program(output, source, "-fxray-instrument", "-fxray-instruction-threshold=1",
-                           "-pthread", *flags, compiler="clang++-19" if is_cxx else "clang-19")
+                           "-pthread", *flags, compiler="clang-19")
 
 
 @cache

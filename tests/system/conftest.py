@@ -99,7 +99,8 @@ def outlines(tmp_path, shared_client, record):
             trace = tmp_path / "trace"
             shared_client.run("record", "--kind", kind, "-o", trace, "--", program, *arguments,
                               **options)
-            calls = timed_calls(shared_client.run("xray", "--format", "json", trace).json["records"])
+            reply = shared_client.run("xray", "--format", "json", trace)
+            calls = timed_calls(reply.json["records"])
         return [outline(list(group)) for _, group in groupby(calls, lambda call: call[2:4])]
     return by_thread
 

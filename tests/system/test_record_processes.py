@@ -258,11 +258,13 @@ def test_a_program_that_replaces_the_c_librarys_functions(tmp_path, record, kind
     assert names(record(program, kind=kind)) == ["main", "leaf"]
 
 
-def test_the_library_exports_only_hooks_and_launchers_and_needs_only_libc():
+def test_the_library_exports_only_its_hooks_and_wrappers_and_needs_only_libc():
     path = BUILD / "libtracesym-recorder.so"
-    assert run("nm", "-D", "--defined-only", "-j", path).split() == [
+    assert set(run("nm", "-D", "--defined-only", "-j", path).split()) == {
         "__cyg_profile_func_enter", "__cyg_profile_func_exit", "execl", "execle", "execlp", "execv",
-        "execve", "execvp", "execvpe", "posix_spawn", "posix_spawnp"]
+        "execve", "execvp", "execvpe", "posix_spawn", "posix_spawnp",
+        "__gmon_start__", "__cxa_begin_catch", "longjmp", "_longjmp", "siglongjmp", "__longjmp_chk",
+        "setcontext", "swapcontext"}
     needed = [line for line in run("readelf", "-d", path).splitlines() if "NEEDED" in line]
     assert needed and all("[libc.so" in line or "[ld-" in line for line in needed)
 

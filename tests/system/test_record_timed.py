@@ -44,15 +44,16 @@ ENDINGS = """
 @pytest.fixture(scope="module", params=KINDS)
 def app(request, tmp_path_factory):
     """A kind, and ENDINGS built for it."""
-    return request.param, built_for(request.param, tmp_path_factory.mktemp("timed") / "app", ENDINGS,
-                                    "-O0")
+    program = tmp_path_factory.mktemp("timed") / "app"
+    return request.param, built_for(request.param, program, ENDINGS, "-O0")
 
 
 @pytest.fixture
 def timed(tmp_path, shared_client):
-    def trace_of(kind, *command, name="trace", **options):
-        shared_client.run("record", "--kind", kind, "-o", tmp_path / name, "--", *command, **options)
-        return tmp_path / name
+    def trace_of(kind, *command, **options):
+        trace = tmp_path / "trace"
+        shared_client.run("record", "--kind", kind, "-o", trace, "--", *command, **options)
+        return trace
     return trace_of
 
 
@@ -63,7 +64,7 @@ def counts(reply):
 @pytest.mark.parametrize("ending, status, mains", [
     ("return", 0, 1), ("exit", 0, 0), ("_exit", 0, 0), ("crash", 139, 0), ("interrupt", 130, 0),
     ("xec", 0, 2)])
-def test_a_trace_is_whole_however_the_program_ends(app, timed, shared_client, ending, status, mains):
+def test_a_trace_is_whole_however_it_ends(app, timed, shared_client, ending, status, mains):
     trace = timed(*app, ending, status=status)
     reply = shared_client.run("xray", "--format", "account-json", trace)
     assert counts(reply) == {"leaf": 10000, "work": 2, "quit": 1, "nap": 1} | (
@@ -98,8 +99,9 @@ def test_another_build_is_refused_and_two_builds_are_compared(tmp_path, private_
     def build_and_record(name):
         program = built_for(kind, tmp_path / "app", f"void {name}(void) {{}}\n"
                             f"int main(void) {{ {name}(); }}", "-O0")
-        private_client.run("record", "--kind", kind, "-o", tmp_path / f"{name}.timed", "--", program)
-        return tmp_path / f"{name}.timed", shutil.copy(program, tmp_path / name)
+        trace = tmp_path / f"{name}.timed"
+        private_client.run("record", "--kind", kind, "-o", trace, "--", program)
+        return trace, shutil.copy(program, tmp_path / name)
     (old, old_program), (new, new_program) = build_and_record("before"), build_and_record("after")
     for flags in [], ["-e", new_program]:
         refusal = private_client.run("xray", *flags, old, status=1)
@@ -143,9 +145,10 @@ def test_libraries_are_recorded_and_named(tmp_path, outlines, kind):
 @pytest.mark.parametrize("name", ["basic-nopie", "basic-lld", "basic-args", "tail-calls"])
 def test_sleds_give_the_records_of_xrays_own_runtime(timed, shared_client, name):
     real = recorded(name)
-    ours = shared_client.run("xray", "--format", "json", timed("xray", real.program)).json["records"]
+    ours = shared_client.run("xray", "--format", "json", timed("xray", real.program)).json
     assert [(each["kind"], each["function"], [*map(int, each.get("arguments", []))])
-            for each in ours] == [each[3:] for each in llvm_records(real.program, real.log)] != []
+            for each in ours["records"]] == [
+        each[3:] for each in llvm_records(real.program, real.log)] != []
 
 
 def test_events_are_recorded(tmp_path, timed, shared_client):
@@ -169,7 +172,8 @@ def test_sleds_leave_arguments_and_results_alone(tmp_path, outlines):
         struct pair { long a, b; };
         APART double all(long a, long b, long c, long d, long e, long f, long g, double h, double i,
                          double j, double k, double l, double m, double n, double o) {
-            return a + 2*b + 3*c + 4*d + 5*e + 6*f + 7*g + h + 2*i + 3*j + 4*k + 5*l + 6*m + 7*n + o;
+            return a + 2*b + 3*c + 4*d + 5*e + 6*f + 7*g +
+                   h + 2*i + 3*j + 4*k + 5*l + 6*m + 7*n + o;
         }
         APART double rest(int n, ...) { va_list v; va_start(v, n); return va_arg(v, double); }
         APART struct pair two(long n) { return (struct pair){n, -n}; }
@@ -178,8 +182,8 @@ def test_sleds_leave_arguments_and_results_alone(tmp_path, outlines):
         int main(int n, char **argv) {
             errno = 77;
             for (volatile int i = 0; i < 100; i++)
-                if (all(n, 2, 3, 4, 5, 6, 7, 1, 2, 3, 4, 5, 6, 7, 8) != 288 || rest(n, 2.5) != 2.5 ||
-                    tail(n, two).b != -2 || wide(n) != 3)
+                if (all(n, 2, 3, 4, 5, 6, 7, 1, 2, 3, 4, 5, 6, 7, 8) != 288 ||
+                    rest(n, 2.5) != 2.5 || tail(n, two).b != -2 || wide(n) != 3)
                     return 1;
             return *(volatile int *)&errno != 77;
         }

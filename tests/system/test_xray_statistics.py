@@ -5,6 +5,7 @@ import io
 import random
 import re
 from collections import Counter
+from urllib.parse import unquote
 
 import pytest
 
@@ -314,7 +315,7 @@ def test_two_runs_of_one_program_pass(compare, seed):
 
     def one_run():
         """Some calls are preempted, for a hundred times their length."""
-        return names, [(number, int(rng.lognormvariate(11, 0.5) * (rng.random() < 0.01 and 100 or 1)))
+        return names, [(number, int(rng.lognormvariate(11, 0.5) * rng.choice([100] + 99 * [1])))
                        for number, count in enumerate([1, 2, 3, 6, 30, 300] * 4, 1)
                        for _ in range(count)], 10**9
     reply = compare(one_run(), one_run(), fail_above=5).ok().json
@@ -322,7 +323,7 @@ def test_two_runs_of_one_program_pass(compare, seed):
 
 
 def requests():
-    """Each of 20 gets takes 40 ticks and reads once, but the eighth takes 930 and reads 90 times."""
+    """20 gets take 40 ticks and read once, but the eighth takes 930 and reads 90 times."""
     def get(start, reads):
         return call(2, start, start + 30 + 10 * reads,
                     *(call(3, start + 10 * i, start + 10 * i + 9) for i in range(reads)))
@@ -336,7 +337,7 @@ def test_slow_calls_are_kept_with_all_that_they_call(report):
     assert cut(function="get", slower_than="929ns").text == "get 120\nget;read 810\n"
     assert cut(slower_than="500ns").text == cut().text
     none = cut(function="get", slower_than="930ns")
-    assert none.text == "" and "no%20call%20is%20that%20slow" in str(none.headers).replace(" ", "%20")
+    assert none.text == "" and "no call is that slow" in unquote(str(none.headers))
 
 
 @pytest.mark.parametrize("cut", [{"slower_than": "500ns"}, {"min_duration": "500ns"}, {"top": 1}])

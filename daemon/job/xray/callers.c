@@ -16,10 +16,10 @@ struct caller_search {
 	struct ts_timed_trace *log;
 	struct ts_code code;
 	struct ts_answer answer;
-	struct ts_pair_set starts;	  /* By module and address. */
-	struct ts_u32_vector functions;	  /* Under the same numbers. */
-	struct ts_pair_set catchers;	  /* Functions that have a `catch` or call setjmp(). */
-	struct ts_u64_vector pending;	  /* Code to read for the present caller. */
+	struct ts_pair_set starts;	/* By module and address. */
+	struct ts_u32_vector functions; /* Under the same numbers. */
+	struct ts_pair_set catchers;	/* Functions that have a `catch` or call setjmp(). */
+	struct ts_u64_vector pending;	/* Code to read for the present caller. */
 };
 
 static void search_deinit(struct caller_search *search)
@@ -182,7 +182,8 @@ struct ts_error *ts_find_callers(const struct ts_trace_job *job, const struct ts
 		return err;
 	if (log->faults.unknown_callers)
 		ts_warn(&job->reply->warnings,
-			"calls shown under ??, since the log does not tell whether they came before "
+			"calls shown under ??, since the log does not tell whether they came "
+			"before "
 			"or after an exception: %" PRIu64 "; `tracesymc record --kind xray` knows",
 			log->faults.unknown_callers);
 	return NULL;

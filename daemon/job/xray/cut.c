@@ -93,9 +93,8 @@ static uint64_t ticks_after(const struct ts_timed_source *source, uint64_t start
 static struct ts_error *choose_times(struct ts_timed_source *source,
 				     const struct ts_cut_options *options)
 {
-	if (!source->ticks_per_second &&
-	    (options->from > 0 || options->to >= 0 || options->min_duration > 0 ||
- options->slower_than >= 0))
+	if (!source->ticks_per_second && (options->from > 0 || options->to >= 0 ||
+					  options->min_duration > 0 || options->slower_than >= 0))
 		return ts_error_format(TS_ERROR_BAD_OPTION,
 				       "the log has no tick rate, so it cannot be cut by time; "
 				       "give ticks_per_second");
@@ -113,7 +112,8 @@ static struct ts_error *note_slow_call(void *context, const struct ts_timed_call
 {
 	struct ts_timed_cut *cut = context;
 	const struct ts_timed_frame *frame = &call->stack[call->depth - 1];
-	return !ts_timed_cut_selects(cut, frame) || ts_call_set_add(&cut->slow_calls, frame->ordinal)
+	return !ts_timed_cut_selects(cut, frame) ||
+			       ts_call_set_add(&cut->slow_calls, frame->ordinal)
 		       ? NULL
 		       : &ts_enomem;
 }

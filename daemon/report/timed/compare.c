@@ -146,7 +146,8 @@ static struct ts_error *add_call(void *context, const struct ts_timed_call *call
 	row->section |= 1 << comparison->side;
 	ts_spread_add(&row->totals[comparison->side], ts_timed_seconds(source, call->ticks),
 		      frame->mark);
-	ts_spread_add(&row->selves[comparison->side], ts_timed_seconds(source, call->self_ticks), 1);
+	ts_spread_add(&row->selves[comparison->side], ts_timed_seconds(source, call->self_ticks),
+		      1);
 	if (call->depth > 1) {
 		if (__builtin_add_overflow(frame[-1].mark, frame->mark, &frame[-1].mark))
 			frame[-1].mark = UINT32_MAX;
@@ -175,8 +176,8 @@ static struct ts_growth growth_of(const struct comparison *comparison, const str
 static void classify(const struct comparison *comparison, struct row *row)
 {
 	const struct ts_report *report = comparison->report;
-	double percent = report->has_limit ? fmin(report->limit, MIN_CHANGE_PERCENT)
-					   : MIN_CHANGE_PERCENT;
+	double percent =
+		report->has_limit ? fmin(report->limit, MIN_CHANGE_PERCENT) : MIN_CHANGE_PERCENT;
 	bool is_scant = ts_spread_is_scant(&row->totals[BASELINE]) ||
 			ts_spread_is_scant(&row->totals[CURRENT]);
 	row->finding = is_scant ? UNCLEAR : SAME;
@@ -220,9 +221,10 @@ static struct ts_error *judge_rows(struct comparison *comparison)
 	double chance = 0, hooks = 0;
 	ts_vector_for_each (row, &comparison->rows) {
 		struct ts_growth own = growth_of(comparison, row, TS_FIGURE_SELF);
-		double square = row->section == BOTH ? ts_spread_chance(&row->selves[BASELINE]) +
-							       ts_spread_chance(&row->selves[CURRENT])
-						     : 0;
+		double square = row->section == BOTH
+					? ts_spread_chance(&row->selves[BASELINE]) +
+						  ts_spread_chance(&row->selves[CURRENT])
+					: 0;
 		whole.before += own.before;
 		whole.after += own.after;
 		/* Chance evens out between functions, and the cost of recording does not. */
@@ -265,9 +267,8 @@ static struct ts_error *compare(struct comparison *comparison, const struct ts_r
 		source.cut.has_no_stand_ins = true;
 		comparison->side = side;
 		comparison->groups = groups + (side * split);
-		err = ts_timed_measure(&source, comparison->groups,
-				       comparison->rows.size, &guest, comparison,
-				       &comparison->latencies[side]);
+		err = ts_timed_measure(&source, comparison->groups, comparison->rows.size, &guest,
+				       comparison, &comparison->latencies[side]);
 	}
 	comparison->groups = NULL;
 	if (!err && !(err = judge_rows(comparison)))
@@ -316,8 +317,9 @@ struct ts_error *ts_write_compare(const struct ts_report *report)
 				 "change");
 	ts_buffer_string(text, "  function\n");
 	static const char *const titles[] = { [SAME] = "Within the noise",
-					      [UNCLEAR] = "Set aside, with too few calls to tell or "
-							  "no name to match" };
+					      [UNCLEAR] =
+						      "Set aside, with too few calls to tell or "
+						      "no name to match" };
 	for (enum finding finding = 0; finding < FINDINGS; finding++) {
 		const char *title = titles[finding];
 		ts_vector_for_each (row, &comparison.rows) {

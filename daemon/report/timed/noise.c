@@ -21,8 +21,8 @@ double ts_spread_chance(const struct ts_spread *spread)
 	if (ts_spread_is_scant(spread))
 		return DEVIATIONS * DEVIATIONS * spread->squares;
 	double freedom = spread->count - 1;
-	double variance = fmax(spread->squares - (spread->sum * spread->sum / spread->count), 0) /
-			  freedom;
+	double variance =
+		fmax(spread->squares - (spread->sum * spread->sum / spread->count), 0) / freedom;
 	/* Near Student's t, since the variance is itself an estimate. */
 	double factor = DEVIATIONS * (1 + (4 / freedom));
 	return factor * factor * variance * spread->count;

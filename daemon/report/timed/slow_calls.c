@@ -30,8 +30,8 @@ struct slow_search {
 	size_t picked;
 	struct ts_latency *latencies;
 
-	size_t entered;			/* How many of the calls the last walk has met. */
-	struct open_call_vector *open;	/* By thread, outermost first. */
+	size_t entered;			    /* How many of the calls the last walk has met. */
+	struct open_call_vector *open;	    /* By thread, outermost first. */
 	struct ts_pair_set typical_numbers; /* By the typical call's function, and the part's. */
 	struct ts_call_part_vector typical_parts;
 	size_t held_parts;
@@ -232,7 +232,8 @@ static struct ts_error *close_call(struct slow_search *search, struct open_call_
 	search->held_parts -= call.parts.size;
 	ts_vector_for_each (part, &call.parts) {
 		struct ts_error *err;
-		if ((outer && (err = add_part(search, &outer->functions, 0, &outer->parts, *part))) ||
+		if ((outer &&
+		     (err = add_part(search, &outer->functions, 0, &outer->parts, *part))) ||
 		    (is_typical && (err = add_part(search, &search->typical_numbers, function,
 						   &search->typical_parts, *part))))
 			return err;

@@ -23,12 +23,13 @@ static void write_parts(const struct ts_timed_source *source, const struct ts_sl
 {
 	ts_buffer_string(text, "  where the time went, beside a typical call of");
 	ts_write_duration(text, source, typical->ticks, 0);
-	ts_buffer_format(text, ":\n    %*s %8s%*s %8s  function\n", TS_COLUMN_WIDTH, "self", "calls",
-			 TS_COLUMN_WIDTH, "typical", "calls");
+	ts_buffer_format(text, ":\n    %*s %8s%*s %8s  function\n", TS_COLUMN_WIDTH, "self",
+			 "calls", TS_COLUMN_WIDTH, "typical", "calls");
 	uint64_t rest = call->ticks, typical_rest = typical->ticks;
 	for (size_t i = 0; i < call->parts.size && i < LISTED_PARTS; i++) {
 		const struct ts_call_part *part = &call->parts.data[i];
-		write_part(source, part, source->functions[part->function].function.demangled, text);
+		write_part(source, part, source->functions[part->function].function.demangled,
+			   text);
 		rest -= part->self_ticks < rest ? part->self_ticks : rest;
 		typical_rest -= part->typical_self_ticks < typical_rest ? part->typical_self_ticks
 									: typical_rest;
@@ -42,7 +43,8 @@ static void write_parts(const struct ts_timed_source *source, const struct ts_sl
 	ts_buffer_format(text, " %8s  (others)\n", "");
 }
 
-static struct ts_error *write_call(const struct ts_report *report, const struct ts_slow_calls *found,
+static struct ts_error *write_call(const struct ts_report *report,
+				   const struct ts_slow_calls *found,
 				   const struct ts_slow_call *call)
 {
 	const struct ts_timed_source *source = &report->input->timed;

@@ -138,7 +138,8 @@ static struct ts_error *open_xray(struct ts_trace *trace)
 	/* What `record --kind xray` writes is an XRay log to whoever names the kind. */
 	char magic[sizeof(TS_TIMED_MAGIC)];
 	struct ts_text head = { magic, 0 };
-	struct ts_error *err = ts_read_at(trace->fd, magic, sizeof(magic), 0, "the log", &head.size);
+	struct ts_error *err =
+		ts_read_at(trace->fd, magic, sizeof(magic), 0, "the log", &head.size);
 	if (err)
 		return err;
 	if (ts_timed_reader.detect(head)) {
