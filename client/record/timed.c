@@ -1,13 +1,21 @@
 /* Timed calls, from -finstrument-functions or from XRay's sleds, as common/timed_trace.h has them.
  */
+#include <fcntl.h>
+
 #include "client/record/call_blocks.h"
 #include "client/record/kind.h"
+#include "common/clock.h"
+
+enum {
+	SCALE_BITS = 32
+};
 
 struct timed_writer {
 	struct ts_recording *recording;
 	struct ts_stream *stream;
 	uint64_t count; /* Of the calls and events. */
 	uint32_t files_defined;
+	uint64_t scale; /* From the slots' times to nanoseconds, in fixed point. */
 	/* A file may be loaded many times, so several places may be one function. */
 	struct ts_pair_set places, functions;
 	struct ts_u32_vector function_of_place;
@@ -27,6 +35,44 @@ static void writer_deinit(struct timed_writer *writer)
 	ts_u32_vector_deinit(&writer->function_of_place);
 	ts_u64_vector_deinit(&writer->open_places);
 	ts_u32_vector_deinit(&writer->open_functions);
+}
+
+/* Of a few tries, the one that nothing interrupted. */
+static void read_clocks(uint64_t *cycles_ret, uint64_t *nanoseconds_ret)
+{
+	uint64_t shortest = UINT64_MAX;
+	for (int i = 0; i < 5; i++) {
+		uint64_t before = ts_read_cycles(), nanoseconds = ts_now();
+		uint64_t length = ts_read_cycles() - before;
+		if (length < shortest || !i) {
+			shortest = length;
+			*cycles_ret = before + (length / 2);
+			*nanoseconds_ret = nanoseconds;
+		}
+	}
+}
+
+/* The kernel takes its time from the counter only if that is steady, and the same on all cores. */
+static struct ts_error *choose_clock(struct ts_recording *recording, struct ts_program *program)
+{
+	(void)program;
+	char name[8] = "";
+	ts_cleanup_close int fd =
+		open("/sys/devices/system/clocksource/clocksource0/current_clocksource",
+		     O_RDONLY | O_CLOEXEC);
+	if (fd >= 0 && read(fd, name, sizeof(name) - 1) > 0 && strcmp(name, "tsc\n") == 0)
+		read_clocks(&recording->header->first_cycles, &recording->header->first_nanoseconds);
+	return NULL;
+}
+
+static uint64_t find_scale(const struct ts_recording_header *header)
+{
+	uint64_t cycles, nanoseconds;
+	read_clocks(&cycles, &nanoseconds);
+	if (!header->first_cycles || cycles == header->first_cycles)
+		return UINT64_C(1) << SCALE_BITS;
+	return ((unsigned __int128)(nanoseconds - header->first_nanoseconds) << SCALE_BITS) /
+	       (cycles - header->first_cycles);
 }
 
 static void put_number(struct ts_buffer *out, uint64_t number)
@@ -55,6 +101,8 @@ static void put_record(struct timed_writer *writer, enum ts_timed_tag tag, uint6
 		       uint64_t time)
 {
 	struct ts_buffer *out = &writer->stream->buffer;
+	time = writer->recording->header->first_nanoseconds +
+	       (uint64_t)((unsigned __int128)time * writer->scale >> SCALE_BITS);
 	if (!writer->is_thread_written) {
 		put_item(writer, TS_TIMED_THREAD, writer->pid);
 		put_number(out, writer->tid);
@@ -196,7 +244,7 @@ static struct ts_error *write_timed(struct ts_recording *recording, struct ts_st
 				    uint64_t *count)
 {
 	ts_cleanup(writer_deinit) struct timed_writer writer = { .recording = recording,
-								 .stream = stream };
+								 .stream = stream, .scale = find_scale(recording->header) };
 	ts_cleanup(ts_u64_vector_deinit) struct ts_u64_vector offsets = { 0 };
 	struct ts_error *err = ts_list_call_blocks(recording, &offsets);
 	for (size_t i = 0; !err && i < offsets.size; i++)
@@ -212,6 +260,7 @@ const struct ts_record_kind ts_timed_record_kind = {
 	.takes_depth = true,
 	.is_binary = true,
 	.build_flag = "-finstrument-functions, or give --kind xray if it has -fxray-instrument",
+	.prepare = choose_clock,
 	.write = write_timed,
 };
 
@@ -227,5 +276,6 @@ const struct ts_record_kind ts_xray_record_kind = {
 	.build_flag =
 		"-finstrument-functions and give --kind timed, since --kind xray needs x86-64",
 #endif
+	.prepare = choose_clock,
 	.write = write_timed,
 };

@@ -63,6 +63,9 @@ struct ts_recording_header {
 	uint64_t size;
 	uint32_t kind, max_depth;
 	_Atomic uint32_t stopped, joined, losses;
+	/* Unless they are 0, calls are timed by the processor's cycle counter, which is quicker to read
+	 * than the clock. It had this value at this time. */
+	uint64_t first_cycles, first_nanoseconds;
 	/* Where the next block goes. Apart from the above, which every call reads. */
 	_Alignas(TS_CACHE_LINE) _Atomic uint64_t used;
 };
@@ -113,7 +116,7 @@ enum {
 
 /** In a recording of timed calls, this takes the place of a call. */
 struct ts_timed_slot {
-	_Atomic uint64_t stamp; /* Nanoseconds << TS_TIMED_TAG_BITS | tag. It is written last. */
+	_Atomic uint64_t stamp; /* The time << TS_TIMED_TAG_BITS | tag. It is written last. */
 	/** Of a call: its module << 32 | its offset from the module's first code. Of an event: its
 	 * type << 32 | its size. */
 	uint64_t value;
@@ -159,6 +162,16 @@ static inline bool ts_parse_recording_kind(const char *name, enum ts_recording_k
 		if (strcmp(name, names[*ret]) == 0)
 			return true;
 	return false;
+}
+
+/** 0 on a processor whose counter is not used. */
+static inline uint64_t ts_read_cycles(void)
+{
+#ifdef __x86_64__
+	return __builtin_ia32_rdtsc();
+#else
+	return 0;
+#endif
 }
 
 /** Whether it needs to know who called whom. */

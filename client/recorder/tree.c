@@ -25,6 +25,8 @@ static bool is_timed(void)
 
 static uint64_t now(void)
 {
+	if (ts_shared->first_cycles)
+		return ts_read_cycles() - ts_shared->first_cycles;
 	struct timespec time;
 	ts_linking.clock_gettime(CLOCK_MONOTONIC, &time);
 	return ((uint64_t)time.tv_sec * TS_SECOND) + time.tv_nsec;
