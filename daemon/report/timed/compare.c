@@ -41,12 +41,17 @@ enum finding {
 
 /* A smaller change is as likely the machine's as the program's, however many calls show it. */
 #define MIN_CHANGE_PERCENT 5.0
+/* Clipped calls last at most so many times the longer of the two sides' p90. */
+#define CLIP_FACTOR 2
 
 struct row {
 	const struct ts_frame *function;
 	uint32_t group;
 	enum compare_section section; /* 0 if neither side called it. */
-	struct ts_spread totals[SIDES], selves[SIDES];
+	struct times {
+		struct ts_spread totals[SIDES], selves[SIDES];
+	} whole, clipped; /* In the second, no call is longer than `clip`. */
+	double clip;
 	enum finding finding;
 	bool is_slower;
 	bool is_in_section, is_in_finding; /* It is within `top` of those lists. */
@@ -63,6 +68,7 @@ struct comparison {
 	/* While a side is measured: */
 	enum side side;
 	const uint32_t *groups;
+	bool clips;
 };
 
 static void comparison_deinit(struct comparison *comparison)
@@ -136,41 +142,71 @@ static struct ts_error *begin_call(void *context, const struct ts_timed_call *ca
 	return NULL;
 }
 
+static struct times *times_of(const struct comparison *comparison, uint32_t function)
+{
+	struct row *row = &comparison->rows.data[comparison->groups[function]];
+	return comparison->clips ? &row->clipped : &row->whole;
+}
+
 /* A frame's mark counts its call and those within it. */
 static struct ts_error *add_call(void *context, const struct ts_timed_call *call)
 {
 	struct comparison *comparison = context;
+	enum side side = comparison->side;
 	struct ts_timed_frame *frame = &call->stack[call->depth - 1];
-	const struct ts_timed_source *source = comparison->sources[comparison->side];
 	struct row *row = &comparison->rows.data[comparison->groups[frame->function]];
-	row->section |= 1 << comparison->side;
-	ts_spread_add(&row->totals[comparison->side], ts_timed_seconds(source, call->ticks),
-		      frame->mark);
-	ts_spread_add(&row->selves[comparison->side], ts_timed_seconds(source, call->self_ticks),
-		      1);
+	struct times *times = times_of(comparison, frame->function);
+	double clip = comparison->clips ? row->clip : INFINITY;
+	double total = ts_timed_seconds(comparison->sources[side], call->ticks);
+	double self = ts_timed_seconds(comparison->sources[side], call->self_ticks);
+	row->section |= 1 << side;
+	ts_spread_add(&times->totals[side], total < clip ? total : clip, frame->mark);
+	ts_spread_add(&times->selves[side], self < clip ? self : clip, 1);
 	if (call->depth > 1) {
 		if (__builtin_add_overflow(frame[-1].mark, frame->mark, &frame[-1].mark))
 			frame[-1].mark = UINT32_MAX;
 		/* A part of a call's hooks falls into the self time of its caller. */
-		comparison->rows.data[comparison->groups[frame[-1].function]]
-			.selves[comparison->side]
-			.hooks++;
+		times_of(comparison, frame[-1].function)->selves[side].hooks++;
 	}
 	return NULL;
+}
+
+static double noise_of(const struct comparison *comparison, const struct ts_spread *spreads)
+{
+	return ts_noise(&spreads[BASELINE], &spreads[CURRENT],
+			comparison->sources[CURRENT]->ticks_per_second != 0);
 }
 
 static struct ts_growth growth_of(const struct comparison *comparison, const struct row *row,
 				  enum ts_figure figure)
 {
-	const struct ts_spread *spreads = figure == TS_FIGURE_SELF ? row->selves : row->totals;
 	return (struct ts_growth){
 		.name = row->function->function.demangled,
 		.before = value_of(comparison, row, BASELINE, figure),
 		.after = value_of(comparison, row, CURRENT, figure),
 		.self = value_of(comparison, row, CURRENT, TS_FIGURE_SELF),
-		.noise = ts_noise(&spreads[BASELINE], &spreads[CURRENT],
-				  comparison->sources[CURRENT]->ticks_per_second != 0),
+		.noise = noise_of(comparison, figure == TS_FIGURE_SELF ? row->whole.selves
+								       : row->whole.totals),
 	};
+}
+
+/* On a busy machine a few preempted calls drown any change of the total. What the clipped calls
+ * show then counts, unless the total speaks against it. */
+static struct ts_growth surest_growth_of(const struct comparison *comparison, const struct row *row,
+					 enum ts_figure figure)
+{
+	struct ts_growth growth = growth_of(comparison, row, figure);
+	const struct ts_spread *clipped =
+		figure == TS_FIGURE_SELF ? row->clipped.selves : row->clipped.totals;
+	double whole_change = growth.after - growth.before;
+	double change = clipped[CURRENT].sum - clipped[BASELINE].sum;
+	double noise = noise_of(comparison, clipped);
+	if (fabs(whole_change) <= growth.noise && fabs(change) > noise &&
+	    fabs(change - whole_change) <= growth.noise) {
+		growth.after = growth.before + change;
+		growth.noise = noise;
+	}
+	return growth;
 }
 
 static void classify(const struct comparison *comparison, struct row *row)
@@ -178,14 +214,14 @@ static void classify(const struct comparison *comparison, struct row *row)
 	const struct ts_report *report = comparison->report;
 	double percent =
 		report->has_limit ? fmin(report->limit, MIN_CHANGE_PERCENT) : MIN_CHANGE_PERCENT;
-	bool is_scant = ts_spread_is_scant(&row->totals[BASELINE]) ||
-			ts_spread_is_scant(&row->totals[CURRENT]);
+	bool is_scant = ts_spread_is_scant(&row->whole.totals[BASELINE]) ||
+			ts_spread_is_scant(&row->whole.totals[CURRENT]);
 	row->finding = is_scant ? UNCLEAR : SAME;
 	if (is_nameless(row->function->function.demangled))
 		return;
 	static const enum ts_figure figures[] = { TS_FIGURE_TOTAL, TS_FIGURE_SELF };
 	for (size_t i = 0; i < TS_ARRAY_SIZE(figures) && row->finding != CHANGED; i++) {
-		struct ts_growth growth = growth_of(comparison, row, figures[i]);
+		struct ts_growth growth = surest_growth_of(comparison, row, figures[i]);
 		double change = fabs(growth.after - growth.before);
 		row->is_slower = growth.after > growth.before;
 		if (row->section != BOTH ||
@@ -222,8 +258,8 @@ static struct ts_error *judge_rows(struct comparison *comparison)
 	ts_vector_for_each (row, &comparison->rows) {
 		struct ts_growth own = growth_of(comparison, row, TS_FIGURE_SELF);
 		double square = row->section == BOTH
-					? ts_spread_chance(&row->selves[BASELINE]) +
-						  ts_spread_chance(&row->selves[CURRENT])
+					? ts_spread_chance(&row->whole.selves[BASELINE]) +
+						  ts_spread_chance(&row->whole.selves[CURRENT])
 					: 0;
 		whole.before += own.before;
 		whole.after += own.after;
@@ -240,10 +276,29 @@ static struct ts_error *judge_rows(struct comparison *comparison)
 		const struct row *row = &comparison->rows.data[i];
 		if (!is_nameless(row->function->function.demangled))
 			err = ts_judge_add(&comparison->judge,
-					   growth_of(comparison, row, TS_FIGURE_TOTAL));
+					   surest_growth_of(comparison, row, TS_FIGURE_TOTAL));
 	}
 	if (!err)
 		*report->verdict = ts_judge_finish(&comparison->judge);
+	return err;
+}
+
+static struct ts_error *measure(struct comparison *comparison, enum side side, const uint32_t *groups)
+{
+	static const struct ts_timed_visitor visitor = { .enter = begin_call, .exit = add_call };
+	struct ts_timed_source source = *comparison->sources[side];
+	source.cut.has_no_stand_ins = true;
+	comparison->side = side;
+	comparison->groups = groups;
+	if (comparison->clips)
+		return ts_timed_walk(source.trace, source.cut, &visitor, comparison);
+	struct ts_error *err = ts_timed_measure(&source, groups, comparison->rows.size, &visitor,
+						comparison, &comparison->latencies[side]);
+	for (size_t i = 0; i < comparison->rows.size && !err; i++) {
+		struct row *row = &comparison->rows.data[i];
+		row->clip = fmax(row->clip,
+				 CLIP_FACTOR * value_of(comparison, row, side, TS_FIGURE_P90));
+	}
 	return err;
 }
 
@@ -261,14 +316,10 @@ static struct ts_error *compare(struct comparison *comparison, const struct ts_r
 	ts_cleanup_free uint32_t *groups =
 		calloc(split + current->log->functions.size + 1, sizeof(*groups));
 	struct ts_error *err = groups ? group_functions(comparison, groups) : &ts_enomem;
-	static const struct ts_timed_visitor guest = { .enter = begin_call, .exit = add_call };
-	for (enum side side = 0; side < SIDES && !err; side++) {
-		struct ts_timed_source source = *comparison->sources[side];
-		source.cut.has_no_stand_ins = true;
-		comparison->side = side;
-		comparison->groups = groups + (side * split);
-		err = ts_timed_measure(&source, comparison->groups, comparison->rows.size, &guest,
-				       comparison, &comparison->latencies[side]);
+	for (int pass = 0; pass < 2; pass++) {
+		comparison->clips = pass;
+		for (enum side side = 0; side < SIDES && !err; side++)
+			err = measure(comparison, side, groups + (side * split));
 	}
 	comparison->groups = NULL;
 	if (!err && !(err = judge_rows(comparison)))
