@@ -61,7 +61,8 @@ static struct ts_error *choose_clock(struct ts_recording *recording, struct ts_p
 		open("/sys/devices/system/clocksource/clocksource0/current_clocksource",
 		     O_RDONLY | O_CLOEXEC);
 	if (fd >= 0 && read(fd, name, sizeof(name) - 1) > 0 && strcmp(name, "tsc\n") == 0)
-		read_clocks(&recording->header->first_cycles, &recording->header->first_nanoseconds);
+		read_clocks(&recording->header->first_cycles,
+			    &recording->header->first_nanoseconds);
 	return NULL;
 }
 
@@ -243,8 +244,9 @@ static struct ts_error *write_block(struct timed_writer *writer, const struct ts
 static struct ts_error *write_timed(struct ts_recording *recording, struct ts_stream *stream,
 				    uint64_t *count)
 {
-	ts_cleanup(writer_deinit) struct timed_writer writer = { .recording = recording,
-								 .stream = stream, .scale = find_scale(recording->header) };
+	ts_cleanup(writer_deinit) struct timed_writer writer = {
+		.recording = recording, .stream = stream, .scale = find_scale(recording->header)
+	};
 	ts_cleanup(ts_u64_vector_deinit) struct ts_u64_vector offsets = { 0 };
 	struct ts_error *err = ts_list_call_blocks(recording, &offsets);
 	for (size_t i = 0; !err && i < offsets.size; i++)

@@ -63,8 +63,8 @@ struct ts_recording_header {
 	uint64_t size;
 	uint32_t kind, max_depth;
 	_Atomic uint32_t stopped, joined, losses;
-	/* Unless they are 0, calls are timed by the processor's cycle counter, which is quicker to read
-	 * than the clock. It had this value at this time. */
+	/* Unless they are 0, calls are timed by the processor's cycle counter, which is quicker to
+	 * read than the clock. It had this value at this time. */
 	uint64_t first_cycles, first_nanoseconds;
 	/* Where the next block goes. Apart from the above, which every call reads. */
 	_Alignas(TS_CACHE_LINE) _Atomic uint64_t used;

@@ -245,23 +245,25 @@ static bool is_unwound(const struct ts_timed_walker *walker, const struct ts_tim
 	return ts_call_set_has(&walker->timed->callers.unwound, frame->ordinal);
 }
 
+#define UNKNOWN_CALLER SIZE_MAX
+
 /* The depth of the one open call whose code calls @p callee, of the catcher at depth @p catcher and
- * those above it. 0 if there is none, or several. */
+ * those above it. A catcher at depth 0 began before the log, and may call anything. */
 static size_t find_caller(const struct ts_timed_walker *walker, const struct thread *thread,
 			  size_t catcher, uint32_t callee)
 {
-	size_t found = 0;
-	for (size_t depth = catcher; depth <= thread->stack.size; depth++) {
+	size_t found = catcher ? UNKNOWN_CALLER : 0;
+	for (size_t depth = catcher ? catcher : 1; depth <= thread->stack.size; depth++) {
 		const struct ts_timed_frame *frame = &thread->stack.data[depth - 1];
 		if (is_stand_in(walker, frame->function)) {
 			if (thread->suspects.size - frame->argument == MAX_SUSPECTS)
-				return 0;
+				return UNKNOWN_CALLER;
 			for (size_t i = frame->argument; i < thread->suspects.size; i++)
 				if (calls_directly(walker, thread->suspects.data[i], callee))
-					return 0;
+					return UNKNOWN_CALLER;
 		} else if (calls_directly(walker, frame->function, callee)) {
-			if (found)
-				return 0;
+			if (found != UNKNOWN_CALLER)
+				return UNKNOWN_CALLER;
 			found = depth;
 		}
 	}
@@ -288,27 +290,28 @@ static struct ts_error *place_call(struct ts_timed_walker *walker, struct thread
 		if (!may_stand_in && thread->stack.size - catcher > MAX_SUSPECTS)
 			return NULL;
 	bool has_stand_in = catcher && is_stand_in(walker, frames[catcher - 1].function);
-	if (!catcher || catcher - has_stand_in == thread->stack.size)
+	if (catcher - has_stand_in == thread->stack.size)
 		return NULL;
 	size_t caller =
 		thread->stack.size - catcher > MAX_SUSPECTS
-			? 0
+			? UNKNOWN_CALLER
 			: find_caller(walker, thread, catcher - has_stand_in, record->function);
-	if (!caller && !may_stand_in)
+	bool is_known = caller != UNKNOWN_CALLER;
+	if (!is_known && !may_stand_in)
 		return NULL;
 	size_t first_suspect = has_stand_in ? frames[catcher - 1].argument : thread->suspects.size;
 	struct ts_timed_record now = { .ticks = record->ticks,
 				       .thread = record->thread,
 				       .function = TS_NOT_FOUND };
 	struct ts_error *err = NULL;
-	while (!err && thread->stack.size > (caller ? caller : catcher)) {
-		if (!caller && !add_suspect(&thread->suspects, first_suspect,
-					    ts_vector_last(&thread->stack)->function))
+	while (!err && thread->stack.size > (is_known ? caller : catcher)) {
+		if (!is_known && !add_suspect(&thread->suspects, first_suspect,
+					      ts_vector_last(&thread->stack)->function))
 			return &ts_enomem;
 		err = end_call(walker, thread, &now);
 	}
-	walker->timed->faults.unknown_callers += !caller;
-	if (err || caller || has_stand_in)
+	walker->timed->faults.unknown_callers += !is_known;
+	if (err || is_known || has_stand_in)
 		return err;
 	now.function = walker->timed->callers.unknown;
 	if (!(err = enter(walker, thread, &now, walker->ordinal - 1)))

@@ -266,7 +266,15 @@ def test_calls_after_a_catch_are_under_their_caller_or_under_none(post, tmp_path
     assert {stack for stack in stacks if stack.endswith("reply")} == {"serve;reply"}
     assert {stack for stack in stacks if stack.endswith("token")} == {"serve;parse;token"}
     assert {stack for stack in stacks if stack.endswith("note")} == {"serve;??;note"}
-    assert "after an exception: 3" in unquote(str(replied.headers))
+    assert "hides their caller: 3" in unquote(str(replied.headers))
+
+
+def test_a_log_that_begins_within_the_catcher_claims_no_wrong_caller(post, tmp_path):
+    real = record(tmp_path, Recipe("basic", "catches.cpp"))
+    log = real.log.read_bytes()
+    replied = post(log[:32] + log[64:-32], real.program, format="folded").ok()
+    assert {line.rpartition(" ")[0] for line in replied.text.splitlines()} - {"??"} == {
+        "parse", "??;token", "??;note", "reply"}
 
 
 @pytest.mark.parametrize("log, words", [

@@ -9,6 +9,13 @@
 enum {
 	/* Of the functions outside the log through which one caller's calls are followed. */
 	MAX_HELPERS = 64,
+	MAX_SEARCHED_FRAMES = 64,
+};
+
+enum trait {
+	CATCHES = 1 << 0, /* Or calls setjmp(). */
+	THROWS = 1 << 1,
+	PILES_UP = 1 << 2,
 };
 
 struct caller_search {
@@ -18,8 +25,9 @@ struct caller_search {
 	struct ts_answer answer;
 	struct ts_pair_set starts;	/* By module and address. */
 	struct ts_u32_vector functions; /* Under the same numbers. */
-	struct ts_pair_set catchers;	/* Functions that have a `catch` or call setjmp(). */
-	struct ts_u64_vector pending;	/* Code to read for the present caller. */
+	unsigned char *traits;		/* By function. */
+	unsigned all_traits;
+	struct ts_u64_vector pending; /* Code to read for the present caller. */
 };
 
 static void search_deinit(struct caller_search *search)
@@ -28,7 +36,7 @@ static void search_deinit(struct caller_search *search)
 	ts_answer_deinit(&search->answer);
 	ts_pair_set_deinit(&search->starts);
 	ts_u32_vector_deinit(&search->functions);
-	ts_pair_set_deinit(&search->catchers);
+	free(search->traits);
 	ts_u64_vector_deinit(&search->pending);
 }
 
@@ -66,6 +74,12 @@ static struct ts_error *look_up(struct caller_search *search, const struct ts_bi
 			       &search->answer);
 }
 
+static void add_trait(struct caller_search *search, uint32_t function, enum trait trait)
+{
+	search->traits[function] |= trait;
+	search->all_traits |= trait;
+}
+
 static struct ts_error *note_target(struct caller_search *search, uint32_t caller,
 				    const struct ts_binary *binary, uint64_t target)
 {
@@ -82,8 +96,9 @@ static struct ts_error *note_target(struct caller_search *search, uint32_t calle
 		return err;
 	if (ts_text_starts_with(name, TS_TEXT("__cxa_begin_catch")) ||
 	    ts_text_find(name, TS_TEXT("setjmp")))
-		return ts_pair_set_add(&search->catchers, 0, caller) == TS_NOT_FOUND ? &ts_enomem
-										     : NULL;
+		add_trait(search, caller, CATCHES);
+	if (ts_text_find(name, TS_TEXT("throw")) || ts_text_find(name, TS_TEXT("longjmp")))
+		add_trait(search, caller, THROWS);
 	ts_vector_for_each (helper, &search->pending)
 		if (*helper == target)
 			return NULL;
@@ -132,26 +147,56 @@ static bool calls_directly(const struct caller_search *search, const struct ts_t
 				callee->function) != TS_NOT_FOUND;
 }
 
+/* Whether the call comes from one that never ends, and whose code does not make it. */
+static bool is_out_of_place(const struct caller_search *search, const struct ts_timed_call *call)
+{
+	const struct ts_timed_frame *frame = &call->stack[call->depth - 1];
+	return call->depth > 1 && ts_call_set_has(&search->log->callers.open, frame[-1].ordinal) &&
+	       !calls_directly(search, &frame[-1], frame);
+}
+
+/* A loop that began before the log shows its exceptions only in that the same calls stay open again
+ * and again, each time on top of one that throws. */
+static struct ts_error *find_piles(void *context, const struct ts_timed_call *call)
+{
+	struct caller_search *search = context;
+	const struct ts_timed_frame *frame = &call->stack[call->depth - 1];
+	if (!is_out_of_place(search, call) || !(search->traits[frame[-1].function] & THROWS) ||
+	    !ts_call_set_has(&search->log->callers.open, frame->ordinal))
+		return NULL;
+	for (size_t back = 1; back < call->depth && back <= MAX_SEARCHED_FRAMES; back++) {
+		if ((frame - back)->function != frame->function)
+			continue;
+		for (; back; back--)
+			add_trait(search, (frame - back)->function, PILES_UP);
+		break;
+	}
+	return NULL;
+}
+
 /* Where the catcher itself never returns, no exit shows what was unwound. A call does that only
  * the catcher can have made. A frame's mark is the depth of the nearest catcher, itself included.
  */
 static struct ts_error *find_unwound_among_open(void *context, const struct ts_timed_call *call)
 {
 	const struct caller_search *search = context;
-	struct ts_timed_callers *callers = &search->log->callers;
+	struct ts_call_set *unwound = &search->log->callers.unwound;
 	struct ts_timed_frame *frame = &call->stack[call->depth - 1];
 	frame->mark = call->depth > 1 ? frame[-1].mark : 0;
-	if (ts_pair_set_find(&search->catchers, 0, frame->function) != TS_NOT_FOUND)
+	if (search->traits[frame->function] & CATCHES)
 		frame->mark = call->depth;
-	uint32_t catcher = call->depth > 2 ? frame[-2].mark : 0;
-	if (!catcher || !ts_call_set_has(&callers->open, frame[-1].ordinal) ||
-	    calls_directly(search, &frame[-1], frame) ||
-	    !calls_directly(search, &call->stack[catcher - 1], frame))
+	if (!is_out_of_place(search, call))
 		return NULL;
-	for (size_t i = call->depth - 1;
-	     i > catcher && !ts_call_set_has(&callers->unwound, call->stack[i - 1].ordinal); i--)
-		if (!ts_call_set_add(&callers->unwound, call->stack[i - 1].ordinal))
+	size_t catcher = call->depth > 2 ? frame[-2].mark : 0;
+	bool is_catchers = catcher && calls_directly(search, &call->stack[catcher - 1], frame);
+	for (size_t depth = call->depth - 1; depth; depth--) {
+		const struct ts_timed_frame *below = &call->stack[depth - 1];
+		if (ts_call_set_has(unwound, below->ordinal) ||
+		    !(is_catchers ? depth > catcher : search->traits[below->function] & PILES_UP))
+			break;
+		if (!ts_call_set_add(unwound, below->ordinal))
 			return &ts_enomem;
+	}
 	return NULL;
 }
 
@@ -174,17 +219,21 @@ struct ts_error *ts_find_callers(const struct ts_trace_job *job, const struct ts
 	ts_cleanup(search_deinit) struct caller_search search = {
 		.input = input, .log = log, .code.store = job->request->service->store
 	};
-	static const struct ts_timed_visitor visitor = { .enter = find_unwound_among_open };
-	struct ts_error *err = read_code(&search);
-	if (!err && search.catchers.size && log->callers.open.words.size)
-		err = ts_timed_walk(input->trace, TS_UNCUT, &visitor, &search);
+	static const struct ts_timed_visitor piles = { .enter = find_piles },
+					     unwound = { .enter = find_unwound_among_open };
+	search.traits = calloc(log->functions.size, sizeof(*search.traits));
+	struct ts_error *err = search.traits ? read_code(&search) : &ts_enomem;
+	bool has_open = log->callers.open.words.size;
+	if (!err && has_open && (search.all_traits & THROWS))
+		err = ts_timed_walk(input->trace, TS_UNCUT, &piles, &search);
+	if (!err && has_open && (search.all_traits & (CATCHES | PILES_UP)))
+		err = ts_timed_walk(input->trace, TS_UNCUT, &unwound, &search);
 	if (err || !log->callers.unwound.words.size || (err = ts_timed_use_callers(input->trace)))
 		return err;
 	if (log->faults.unknown_callers)
 		ts_warn(&job->reply->warnings,
-			"calls shown under ??, since the log does not tell whether they came "
-			"before "
-			"or after an exception: %" PRIu64 "; `tracesymc record --kind xray` knows",
+			"calls shown under ??, since an exception hides their caller: %" PRIu64
+			"; `tracesymc record --kind xray` sees exceptions",
 			log->faults.unknown_callers);
 	return NULL;
 }

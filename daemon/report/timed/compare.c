@@ -185,8 +185,8 @@ static struct ts_growth growth_of(const struct comparison *comparison, const str
 		.before = value_of(comparison, row, BASELINE, figure),
 		.after = value_of(comparison, row, CURRENT, figure),
 		.self = value_of(comparison, row, CURRENT, TS_FIGURE_SELF),
-		.noise = noise_of(comparison, figure == TS_FIGURE_SELF ? row->whole.selves
-								       : row->whole.totals),
+		.noise = noise_of(comparison,
+				  figure == TS_FIGURE_SELF ? row->whole.selves : row->whole.totals),
 	};
 }
 
@@ -283,7 +283,8 @@ static struct ts_error *judge_rows(struct comparison *comparison)
 	return err;
 }
 
-static struct ts_error *measure(struct comparison *comparison, enum side side, const uint32_t *groups)
+static struct ts_error *measure(struct comparison *comparison, enum side side,
+				const uint32_t *groups)
 {
 	static const struct ts_timed_visitor visitor = { .enter = begin_call, .exit = add_call };
 	struct ts_timed_source source = *comparison->sources[side];
