@@ -213,6 +213,15 @@ static struct ts_error *follow(struct record_run *state, int64_t duration)
 	return err;
 }
 
+static struct ts_error *check_output(const struct record_run *state)
+{
+	if (!state->kind->is_binary || !isatty(state->client->output.fd))
+		return NULL;
+	return ts_error_format(TS_ERROR_BAD_OPTION,
+			       "a trace of --kind %s is not text; give -o FILE, or a pipe",
+			       state->kind->name);
+}
+
 static struct ts_error *record(struct record_run *state)
 {
 	struct ts_error *err;
@@ -223,10 +232,8 @@ static struct ts_error *record(struct record_run *state)
 	if ((err = read_options(&client->arguments, kind, &options, &duration)) ||
 	    (err = ts_recording_create(&state->recording, options)))
 		return err;
-	if (kind->is_binary && isatty(client->output.fd))
-		return ts_error_format(TS_ERROR_BAD_OPTION,
-				       "a trace of --kind %s is not text; give -o FILE, or a pipe",
-				       kind->name);
+	if ((err = check_output(state)))
+		return err;
 	state->program = (struct ts_program){
 		.arguments = client->arguments.operands,
 		.stdout_to_stderr = client->output.fd == STDOUT_FILENO,
@@ -258,7 +265,7 @@ static struct ts_error *convert(struct record_run *state)
 			state->kind = kinds[i];
 	if (!state->kind)
 		return ts_recording_damage(&state->recording, state->recording.header);
-	return write_trace(state);
+	return (err = check_output(state)) ? err : write_trace(state);
 }
 
 static struct ts_error *run(struct ts_client *client)

@@ -1,13 +1,15 @@
 """`record --kind timed` and `--kind xray`, and what `tracesymc xray` makes of their traces."""
 
 import json
+import re
 import shutil
 from collections import Counter
 
 import pytest
 
-from harness.recording import built_for, instrumented
-from harness.toolchain import build_id, compile_program
+from harness.programs import BUILD, SOURCE
+from harness.recording import built_for, instrumented, timed_calls
+from harness.toolchain import build_id, compile_program, run
 from harness.xray import Recipe, build, llvm_records, recorded
 
 KINDS = ["timed", "xray"]
@@ -76,7 +78,7 @@ def test_a_trace_is_whole_however_it_ends(app, timed, shared_client, ending, sta
     assert int(nap["total"]) >= 0.02 * reply.json["ticks_per_second"]
 
 
-def test_every_report_takes_the_trace(app, timed, shared_client, tmp_path):
+def test_every_report_takes_the_trace(app, timed, shared_client, shared_daemon, tmp_path):
     trace = timed(*app, "return")
 
     def output(*arguments):
@@ -92,6 +94,49 @@ def test_every_report_takes_the_trace(app, timed, shared_client, tmp_path):
     assert "PASSED" in output("xray", "--fail-above", "0", trace)
     assert output("symbolize").count("\n  leaf ") == 10000
     assert set(output("orderfile").split()) == {"main", "nap", "work", "leaf", "quit"}
+    assert len(shared_daemon.post("/v1/latencies", parts=[("trace", trace), ("binary", app[1])]
+                                  ).ok().json["functions"]) == 5
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_signals_that_land_inside_the_recorder_lose_nothing(tmp_path, shared_client, kind):
+    program = built_for(kind, tmp_path / "app", """
+        #include <signal.h>
+        #include <stdio.h>
+        #include <sys/time.h>
+        static volatile int ticks;
+        void handler(int number) { ticks++; }
+        void inner(void) {}
+        void outer(void) { inner(); }
+        int main(void) {
+            int rounds = 0;
+            signal(SIGALRM, handler);
+            setitimer(ITIMER_REAL, &(struct itimerval){{0, 50}, {0, 50}}, 0);
+            for (; ticks < 200 && rounds < 200000; rounds++) outer();
+            signal(SIGALRM, SIG_IGN);
+            printf("%d %d", rounds, ticks);
+        }
+    """, "-O0")
+    trace = tmp_path / "trace"
+    rounds, ticks = map(int, shared_client.run("record", "--kind", kind, "-o", trace, "--",
+                                               program).stdout.split())
+    assert counts(shared_client.run("xray", "--format", "account-json", trace)) == {
+        "main": 1, "outer": rounds, "inner": rounds, "handler": ticks}
+    assert {line.rpartition(" ")[0].removesuffix(";handler") for line in shared_client.run(
+        "symbolize", "--format", "folded", trace).stdout.splitlines()} == {
+        "main", "main;outer", "main;outer;inner"}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_static_program_records_itself(tmp_path, shared_client, kind):
+    program = built_for(kind, tmp_path / "app", "void leaf(void) {} int main(void) { leaf(); }",
+                        "-O0", "-static", "-u", "__cyg_profile_func_enter",
+                        BUILD / "libtracesym-recorder.a")
+    run(program, env={"TRACESYM_RECORD": str(tmp_path / "raw"), "TRACESYM_RECORD_KIND": kind})
+    shared_client.run("record", "--from", tmp_path / "raw", "-o", tmp_path / "trace")
+    reply = shared_client.run("xray", "--format", "json", tmp_path / "trace")
+    assert [(call.name, call.depth) for call in timed_calls(reply.json["records"])] == [
+        ("main", 0), ("leaf", 1)]
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -217,3 +262,25 @@ def test_a_cut_trace_is_read_and_a_damaged_one_refused(app, timed, shared_client
         problem = shared_daemon.post("/v1/xray", parts=[("trace", ("trace", damaged))]).problem(
             422, "bad_trace")
         assert words in problem["detail"] and "offset" in problem
+
+
+def test_the_manuals_flight_recorder_writes_a_log_at_a_signal(tmp_path, shared_client):
+    sample = re.search(r"```cpp\n(.*?)```", (SOURCE / "docs/xray-logs.md").read_text(), re.S)[1]
+    program = compile_program(tmp_path / "service", sample + """
+        #include <glob.h>
+        #include <unistd.h>
+        extern "C" [[clang::xray_always_instrument, gnu::noinline]] void request() { asm(""); }
+        int main() {
+            std::thread([] { for (int i = 0; i < 10; i++) request(); }).join();
+            // The second log begins once the first is whole.
+            for (glob_t logs = {}; logs.gl_pathc < 2; usleep(20000)) {
+                kill(getpid(), SIGUSR2);
+                glob("xray-log.*", 0, nullptr, &logs);
+            }
+            _exit(0);
+        }
+    """, "-fxray-instrument", compiler="clang++-19")
+    run(program, cwd=tmp_path)
+    log = max(tmp_path.glob("xray-log.*"), key=lambda path: path.stat().st_size)
+    assert counts(shared_client.run("xray", "-e", program, "--format", "account-json", log)
+                  )["request"] == 10

@@ -269,6 +269,17 @@ def test_calls_after_a_catch_are_under_their_caller_or_under_none(post, tmp_path
     assert "hides their caller: 3" in unquote(str(replied.headers))
 
 
+def test_an_unknown_caller_is_no_function_of_the_program(shared_client, tmp_path):
+    real = record(tmp_path, Recipe("basic", "catches.cpp"))
+
+    def output(*arguments):
+        return shared_client.run(*arguments, "-e", real.program, real.log).stdout
+    assert output("orderfile").split() == ["serve", "parse", "token", "note", "reply"]
+    assert "\n  ??" in output("symbolize")
+    assert "??" not in output("xray") + output("xray", "--format", "yaml")
+    assert "    note  " in output("xray", "--format", "slowest", "--function", "note")
+
+
 def test_a_log_that_begins_within_the_catcher_claims_no_wrong_caller(post, tmp_path):
     real = record(tmp_path, Recipe("basic", "catches.cpp"))
     log = real.log.read_bytes()

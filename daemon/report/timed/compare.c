@@ -368,15 +368,19 @@ struct ts_error *ts_write_compare(const struct ts_report *report)
 		ts_buffer_format(text, "%*s %8s", TS_COLUMN_WIDTH, ts_figure_names[columns[i]],
 				 "change");
 	ts_buffer_string(text, "  function\n");
+	bool has_changes = false;
 	static const char *const titles[] = { [SAME] = "Within the noise",
 					      [UNCLEAR] =
 						      "Set aside, with too few calls to tell or "
 						      "no name to match" };
 	for (enum finding finding = 0; finding < FINDINGS; finding++) {
 		const char *title = titles[finding];
+		if (finding == SAME && !has_changes)
+			ts_buffer_string(text, "(no change beyond the noise)\n");
 		ts_vector_for_each (row, &comparison.rows) {
 			if (row->finding != finding || !row->is_in_finding)
 				continue;
+			has_changes |= finding == CHANGED;
 			if (title)
 				ts_buffer_format(text, "\n%s:\n", ts_steal(title));
 			for (size_t column = 0; column < TS_ARRAY_SIZE(columns); column++)
