@@ -12,6 +12,15 @@ libcommon_a_SOURCES = \
 	common/cursor.h \
 	common/decoder.c common/decoder.h \
 	common/digest.c common/digest.h \
+	common/dump/core.c common/dump/core.h \
+	common/dump/core_modules.c common/dump/core_modules.h \
+	common/dump/dump.c common/dump/dump.h \
+	common/dump/extract.c common/dump/extract.h \
+	common/dump/filter.c common/dump/filter.h \
+	common/dump/minidump.c common/dump/minidump.h \
+	common/dump/process.c common/dump/process.h \
+	common/dump/sieve.c common/dump/sieve.h \
+	common/dump/stacks.c common/dump/stacks.h \
 	common/dwarf/attributes.c common/dwarf/attributes.h \
 	common/dwarf/form.c common/dwarf/form.h \
 	common/dwarf/sections.c common/dwarf/sections.h \
@@ -39,6 +48,7 @@ libcommon_a_SOURCES = \
 	common/reason.h \
 	common/sanitizer.h \
 	common/scan.h \
+	common/signal_frame.c common/signal_frame.h \
 	common/stream.h \
 	common/warnings.c common/warnings.h \
 	common/symbol_map.c common/symbol_map.h \

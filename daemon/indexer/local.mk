@@ -50,6 +50,7 @@ libindexer_a_SOURCES = \
 	daemon/indexer/unit_state.h \
 	daemon/indexer/units.c daemon/indexer/units.h \
 	daemon/indexer/unwind/expression.c daemon/indexer/unwind/expression.h \
+	daemon/indexer/unwind/memory.c daemon/indexer/unwind/memory.h \
 	daemon/indexer/unwind/rules.c daemon/indexer/unwind/rules.h \
 	daemon/indexer/unwind/serve.c daemon/indexer/unwind/serve.h \
 	daemon/indexer/unwind/walk.c daemon/indexer/unwind/walk.h \

@@ -92,6 +92,27 @@ static void warn(const struct ts_trace_job *job, const struct ts_job_trace *inpu
 		ts_module_warn(&binding->module, module->name, warnings);
 }
 
+/* Every frame of a dump matters, however few there are. */
+static void warn_of_dumped(const struct ts_trace_job *job, const struct ts_job_trace *input,
+			   uint32_t number)
+{
+	const struct ts_trace_module *module = &input->trace->modules.data[number];
+	const struct ts_module *bound = &input->bindings[number].module;
+	struct ts_warnings *warnings = &job->reply->warnings;
+	if (bound->failure && bound->failure->code == TS_ERROR_MISSING && module->build_id)
+		ts_warn(warnings,
+			"%s (build-id %s) has no binary, so its frames have no names and end their "
+			"stacks; give that very build with -e, or upload it",
+			module->name, module->build_id);
+	else if (bound->failure || !is_supplied_by_kernel(module))
+		ts_module_warn(bound, module->name, warnings);
+	if (bound->binary.index && !ts_index_info(bound->binary.index)->has_program)
+		ts_warn(warnings,
+			"%s: stacks end here, since a debug file lacks the unwind tables; give or "
+			"upload the program too, stripped or not",
+			module->name);
+}
+
 struct ts_error *ts_report_coverage(const struct ts_trace_job *job,
 				    const struct ts_job_trace *input, const struct ts_sites *sites)
 {
@@ -112,9 +133,14 @@ struct ts_error *ts_report_coverage(const struct ts_trace_job *job,
 	for (size_t i = 0; i < count; i++)
 		all[i].nameless = input->bindings[i].nameless;
 	qsort(all, count, sizeof(*all), worst_first);
-	for (size_t i = 0; i < count && all[i].total; i++)
-		if (!input->bindings[all[i].module].excluded)
+	for (size_t i = 0; i < count; i++) {
+		if (!all[i].total || input->bindings[all[i].module].excluded)
+			continue;
+		if (ts_trace_yields(input->trace, TS_FORM_THREADS))
+			warn_of_dumped(job, input, all[i].module);
+		else
 			warn(job, input, &all[i], shares->total);
+	}
 	if (!shares->samples)
 		ts_warn(&job->reply->warnings,
 			"no sample is left; check the value, process, thread and times that were "

@@ -59,7 +59,8 @@ static struct ts_error *run_unwinder(const struct ts_trace_job *job, struct ts_j
 		const struct ts_index *index = ts_bound_index(input, i);
 		if (index && ts_index_info(index)->has_program &&
 		    input->bindings[i].verification != TS_MISMATCH &&
-		    trace->modules.data[i].locations == TS_LOCATION_FILE_OFFSET)
+		    (trace->modules.data[i].locations == TS_LOCATION_FILE_OFFSET ||
+		     trace->modules.data[i].locations == TS_LOCATION_LOAD_OFFSET))
 			err = ts_unwinder_add_program(&run.unwinder, i,
 						      input->bindings[i].module.binary.plan);
 	}
@@ -90,7 +91,8 @@ static struct ts_error *tally_stacks(const struct ts_trace *trace, struct module
 		if (err)
 			return err;
 		ts_vector_for_each (frame, &frames)
-			count_stack(&tallies[frame->module], number);
+			if (frame->module != TS_NO_MODULE)
+				count_stack(&tallies[frame->module], number);
 		if (stack.module != TS_NO_MODULE) {
 			count_stack(&tallies[stack.module], number);
 			tallies[stack.module].ends[stack.end]++;
@@ -156,7 +158,7 @@ static struct ts_error *refute_builds(const struct ts_trace_job *job,
 		const uint64_t count = tallies[i].ends[TS_UNWIND_CONTRADICTION];
 		const struct ts_trace_module *module = &input->trace->modules.data[i];
 		if ((module->build_id && !module->is_build_id_presumed) ||
-		    !ts_bound_index(input, i) || count < MIN_CONTRADICTIONS ||
+		    module->code_size || !ts_bound_index(input, i) || count < MIN_CONTRADICTIONS ||
 		    100 * count <= MAX_CONTRADICTED_PERCENT * tallies[i].stacks)
 			continue;
 		struct ts_conclusion conclusion = { .mismatch = ts_mismatch(
@@ -190,6 +192,8 @@ struct ts_error *ts_unwind_trace(struct ts_trace_job *job, const struct ts_job_t
 			return err;
 		trace->is_unwound = !has_refuted;
 	}
-	warn_of_cuts(job, input, tallies);
+	/* Each thread of a dump says for itself why it is cut. */
+	if (!ts_trace_yields(trace, TS_FORM_THREADS))
+		warn_of_cuts(job, input, tallies);
 	return NULL;
 }

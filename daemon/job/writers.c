@@ -95,10 +95,12 @@ static void read_optrack(struct ts_report *report, struct ts_options *options)
 static const struct ts_writer writers[] = {
 	WRITER("symbolize", "json", LOG, JSON, .write = ts_write_log_json),
 	WRITER("symbolize", "json", CALLS, JSON, .write = ts_write_calls_json),
+	WRITER("symbolize", "json", THREADS, JSON, .write = ts_write_threads_json),
 	WRITER("symbolize", "json", STACKS, JSON, .write = ts_write_top_json,
 	       .read_options = read_ranking, .merges = true),
 	WRITER("symbolize", "text", LOG, TEXT, .write = ts_write_log),
 	WRITER("symbolize", "text", CALLS, TEXT, .write = ts_write_calls),
+	WRITER("symbolize", "text", THREADS, TEXT, .write = ts_write_threads),
 	WRITER("symbolize", "text", STACKS, TEXT, .write = ts_write_top,
 	       .read_options = read_ranking, .merges = true),
 	WRITER("symbolize", "folded", CALLS, TEXT, .write = ts_write_folded,
@@ -155,6 +157,7 @@ static const struct {
 	const char *name;
 	unsigned takes, unless;
 } views[] = {
+	{ "threads", TS_FORM_THREADS, 0 },
 	{ "log", TS_FORM_LOG, 0 },	 { "latencies", TS_FORM_TIMED, 0 },
 	{ "flame", TS_FORM_SAMPLES, 0 }, { "top", TS_FORM_SAMPLES, 0 },
 	{ "tree", TS_FORM_STACKS, 0 },	 { "flame", TS_FORM_STACKS, TS_FORM_SAMPLES },
@@ -211,6 +214,7 @@ unsigned ts_useful_forms(const struct ts_trace *trace)
 	if (trace->is_plain_text)
 		return TS_FORM_LOG;
 	bool has_hot_code = ts_trace_yields(trace, TS_FORM_SAMPLES) && trace->modules.size &&
+			    !ts_trace_yields(trace, TS_FORM_THREADS) &&
 			    !ts_value_is_of_memory(&trace->values[trace->main_value]);
 	return trace->reader->yields | (has_hot_code ? TS_FORM_HOT_CODE : 0);
 }

@@ -15,6 +15,7 @@ libdaemon_a_SOURCES += \
 	daemon/report/symbolizer.c daemon/report/symbolizer.h \
 	daemon/report/symbols.c daemon/report/symbols.h \
 	daemon/report/symbols_select.c \
+	daemon/report/threads.c \
 	daemon/report/top.c daemon/report/top.h \
 	daemon/report/verdict.c daemon/report/verdict.h \
 	daemon/report/log/backtraces.c daemon/report/log/backtraces.h \

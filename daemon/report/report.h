@@ -79,6 +79,7 @@ ts_report_writer ts_write_slowest, ts_write_slowest_json, ts_write_compare, ts_w
 ts_report_writer ts_write_trace_events, ts_write_optrack;
 /* These keep the input's own shape. */
 ts_report_writer ts_write_calls, ts_write_calls_json, ts_write_log, ts_write_log_json;
+ts_report_writer ts_write_threads, ts_write_threads_json;
 ts_report_writer ts_write_records_yaml, ts_write_records_json, ts_rewrite_pprof;
 
 #endif

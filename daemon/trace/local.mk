@@ -3,6 +3,7 @@ libdaemon_a_SOURCES += \
 	daemon/trace/calltree.c daemon/trace/calltree.h \
 	daemon/trace/chromium.c \
 	daemon/trace/cygprofile.c daemon/trace/cygprofile.h \
+	daemon/trace/dump.c daemon/trace/dump.h \
 	daemon/trace/fdata.c daemon/trace/fdata.h \
 	daemon/trace/folded.c \
 	daemon/trace/gperftools.c \
@@ -13,6 +14,7 @@ libdaemon_a_SOURCES += \
 	daemon/trace/readers.c \
 	daemon/trace/samples.c daemon/trace/samples.h \
 	daemon/trace/saved_stacks.c daemon/trace/saved_stacks.h \
+	daemon/trace/signals.c daemon/trace/signals.h \
 	daemon/trace/tally.h \
 	daemon/trace/timed.c daemon/trace/timed.h \
 	daemon/trace/timed_file.c \

@@ -16,6 +16,8 @@ enum {
 /* In the order of detection. What none detects is read as a log, which any text is. */
 // clang-format off
 #define READERS(X) \
+	X(ts_core_reader) \
+	X(ts_minidump_reader) \
 	X(ts_perf_reader) \
 	X(ts_timed_reader) \
 	X(ts_xray_reader) \

@@ -20,6 +20,7 @@ struct ts_sample_frame {
 	uint64_t location; /* As in struct ts_event. */
 	uint32_t module;
 	bool is_return_address;
+	uint8_t traits; /* Of enum ts_frame_trait, if it was unwound. */
 };
 TS_DEFINE_VECTOR(ts_sample_frame_vector, struct ts_sample_frame)
 

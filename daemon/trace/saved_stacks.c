@@ -50,12 +50,14 @@ struct ts_error *ts_unwound_stacks_next(struct ts_unwound_stacks *stacks,
 					struct ts_unwound_stack *ret)
 {
 	const size_t modules = stacks->trace->modules.size;
+	const bool is_dump = ts_trace_yields(stacks->trace, TS_FORM_THREADS);
 	struct ts_unwound_frame frame;
 	struct ts_error *err = fill(stacks, sizeof(*ret));
 	if (err)
 		return err;
 	take(stacks, ret, sizeof(*ret));
 	if (ret->frame_count > TS_MAX_UNWOUND_FRAMES || ret->end >= TS_UNWIND_END_COUNT ||
+	    (ret->omitted && ret->frame_count < TS_MAX_UNWOUND_FRAMES) ||
 	    (ret->module >= modules && ret->module != TS_NO_MODULE))
 		return nonsense();
 	if ((err = fill(stacks, ret->frame_count * sizeof(frame))))
@@ -64,11 +66,11 @@ struct ts_error *ts_unwound_stacks_next(struct ts_unwound_stacks *stacks,
 		return &ts_enomem;
 	for (uint32_t i = 0; i < ret->frame_count; i++) {
 		take(stacks, &frame, sizeof(frame));
-		if (frame.module >= modules)
+		if (frame.module >= modules && !(is_dump && frame.module == TS_NO_MODULE))
 			return nonsense();
 		frames->data[frames->size++] =
 			(struct ts_sample_frame){ frame.location, frame.module,
-						  frame.is_return_address != 0 };
+						  frame.traits & TS_FRAME_RETURN_ADDRESS, frame.traits };
 	}
 	return NULL;
 }

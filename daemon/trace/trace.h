@@ -85,6 +85,7 @@ struct ts_trace_module {
 	const char *base_symbol;
 	/** Of its code, if all its calls were in one mapping. Otherwise zeroed. */
 	struct ts_placement placement;
+	uint64_t code_size;   /* Of its executable segments, or 0 if the trace does not say. */
 	struct ts_text image; /* Its ELF file, if the trace holds that. It lives in `state`. */
 };
 TS_DEFINE_VECTOR(ts_trace_module_vector, struct ts_trace_module)

@@ -196,6 +196,20 @@ static bool to_address(const struct ts_elf *program, uint64_t offset, uint64_t *
 	return false;
 }
 
+uint64_t ts_unwind_tables_offset(const struct ts_unwind_tables *tables, uint64_t distance)
+{
+	const GElf_Phdr *first = NULL;
+	ts_vector_for_each (segment, &tables->program->segments) {
+		if (segment->p_type != PT_LOAD)
+			continue;
+		first = first ? first : segment;
+		const uint64_t inside = ts_first_page(first->p_vaddr) + distance - segment->p_vaddr;
+		if ((segment->p_flags & PF_X) && inside < segment->p_filesz)
+			return segment->p_offset + inside;
+	}
+	return 0;
+}
+
 /* The tables tell only where their rows start. The first of a function has no frame yet. */
 bool ts_unwind_tables_is_start(struct ts_unwind_tables *tables, uint64_t offset)
 {
@@ -233,6 +247,7 @@ static struct ts_unwind_rule *make_rule(struct ts_unwind_tables *tables, uint64_
 	uint64_t address, target;
 	if (to_address(tables->program, offset, &address)) {
 		ts_cleanup_free Dwarf_Frame *frame = find_frame(tables, address);
+		made.rule.is_code = true;
 		if (frame)
 			read_rule(tables, frame, &made.rule);
 		else

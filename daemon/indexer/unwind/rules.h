@@ -28,7 +28,8 @@ struct ts_register_rule {
 };
 
 struct ts_unwind_rule {
-	bool is_known;	/* Otherwise only the next member counts. */
+	bool is_known;	/* Otherwise only the next two members count. */
+	bool is_code;
 	bool ends_call; /* The address is the last byte of a call. */
 	bool is_signal_frame;
 	uint8_t count;
@@ -49,6 +50,9 @@ void ts_unwind_tables_add_debug_file(struct ts_unwind_tables *tables, struct ts_
 
 /** The program's EM_*, or EM_NONE if it cannot be unwound. */
 uint32_t ts_unwind_tables_machine(const struct ts_unwind_tables *tables);
+/** The offset in the file of what is loaded at @p distance from the program's first page. If
+ * that is no code, neither is what lies at the offset. */
+uint64_t ts_unwind_tables_offset(const struct ts_unwind_tables *tables, uint64_t distance);
 /** The rule for the code at @p offset in the file. It lives as long as the tables. NULL: out of
  * memory. */
 const struct ts_unwind_rule *ts_unwind_tables_find(struct ts_unwind_tables *tables,

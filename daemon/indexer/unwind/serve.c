@@ -24,6 +24,7 @@ static void server_destroy(struct server *server)
 	ts_closep(&server->input);
 	ts_closep(&server->trace);
 	ts_buffer_deinit(&server->stack);
+	ts_dump_memory_deinit(&server->process.memory);
 	ts_buffer_deinit(&server->requests);
 	ts_buffer_deinit(&server->mappings);
 	ts_buffer_deinit(&server->answers);
@@ -111,7 +112,8 @@ static struct ts_error *take_mappings(struct server *server, size_t count)
 	process->mappings = (const void *)server->mappings.data;
 	process->mapping_count = count;
 	for (size_t i = 0; i < count; i++)
-		if (process->mappings[i].module >= TS_MAX_UNWIND_MODULES)
+		if (process->mappings[i].module >= TS_MAX_UNWIND_MODULES &&
+		    process->mappings[i].module != UINT32_MAX)
 			return misuse();
 	return NULL;
 }
@@ -149,6 +151,10 @@ static struct ts_error *answer(struct server *server, const struct ts_unwind_req
 					    : take(server, request->stack_size, &stack);
 	if (!stack)
 		return err ? err : misuse();
+	if (request->is_of_dump && request->stack_size &&
+	    (err = ts_dump_memory_load(&server->process.memory,
+				       (struct ts_text){ stack, request->stack_size })))
+		return err;
 	ts_unwind_walk(&server->process, request, stack, &server->answers);
 	return server->answers.size >= BLOCK_SIZE || server->answers.failed ? flush(server) : NULL;
 }
