@@ -17,6 +17,7 @@ libclient_a_SOURCES = \
 	client/files/companion_paths.c client/files/companion_paths.h \
 	client/files/companions.c client/files/companions.h \
 	client/files/digest_memo.c client/files/digest_memo.h \
+	client/files/dumps.c client/files/dumps.h \
 	client/files/local_file.c client/files/local_file.h \
 	client/files/modules.c client/files/modules.h \
 	client/files/path_search.c client/files/path_search.h \

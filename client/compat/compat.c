@@ -1,5 +1,6 @@
 #include "client/compat/compat.h"
 
+#include "client/files/perf_files.h"
 #include "client/jobs/job.h"
 
 const struct ts_flag ts_compat_flags[] = {
@@ -15,7 +16,7 @@ struct ts_error *ts_compat_symbolize(struct ts_client *client, const char *scrip
 	struct ts_error *err;
 	if ((err = ts_arguments_set(arguments, "kind", script, 0)) ||
 	    (err = ts_arguments_set(arguments, "dialect", script, TS_FLAG_JOB)) ||
-	    (err = ts_local_file_open_input(trace, &file)))
+	    (err = ts_open_trace_input(trace, &file)))
 		return err;
 	client->is_drop_in = true;
 	return ts_job_run(client, &(struct ts_job){ "/v1/symbolize", .trace = &file });

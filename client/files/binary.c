@@ -9,6 +9,7 @@
 #include "client/http/timeouts.h"
 #include "client/path.h"
 #include "common/bitcode.h"
+#include "common/dump/dump.h"
 #include "common/symbol_map.h"
 
 struct sender {
@@ -245,6 +246,13 @@ struct ts_error *ts_binary_check_format(const struct ts_local_file *file, unsign
 			TS_ERROR_NOT_ELF,
 			"%s is not an ELF file but an archive; take its members out with `ar x`",
 			file->name);
+	char head[TS_DUMP_HEAD_SIZE];
+	if (pread(file->fd, head, sizeof(head), 0) == sizeof(head) &&
+	    ts_dump_kind_of((struct ts_text){ head, sizeof(head) }))
+		return ts_error_format(TS_ERROR_BAD_BINARY,
+				       "%s is a core dump; give the program that crashed, or give "
+				       "the dump to `tracesymc symbolize`",
+				       file->name);
 	return ts_check_elf(file->fd, file->name);
 }
 

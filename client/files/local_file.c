@@ -95,15 +95,21 @@ struct ts_error *ts_local_file_copy(int from, const char *name, struct ts_text h
 	return NULL;
 }
 
-struct ts_error *ts_local_file_open_input(const char *path, struct ts_local_file *ret)
+struct ts_error *ts_local_file_open_with(const char *path, ts_pipe_copier *copy,
+					 struct ts_local_file *ret)
 {
 	if (strcmp(path, "-") == 0)
-		return ts_local_file_copy(STDIN_FILENO, "standard input", TS_TEXT(""), ret);
+		return copy(STDIN_FILENO, "standard input", TS_TEXT(""), ret);
 	struct stat status;
 	if (stat(path, &status) < 0 || !S_ISFIFO(status.st_mode))
 		return ts_local_file_open(path, ret);
 	ts_cleanup_close int fd = open(path, O_RDONLY | O_CLOEXEC);
-	return fd < 0 ? open_error(path) : ts_local_file_copy(fd, path, TS_TEXT(""), ret);
+	return fd < 0 ? open_error(path) : copy(fd, path, TS_TEXT(""), ret);
+}
+
+struct ts_error *ts_local_file_open_input(const char *path, struct ts_local_file *ret)
+{
+	return ts_local_file_open_with(path, ts_local_file_copy, ret);
 }
 
 void ts_local_file_close(struct ts_local_file *file)

@@ -25,6 +25,11 @@ ts_must_check struct ts_error *ts_local_file_open_input(const char *path,
 /** Copy @p head and the rest of @p from, which is -1 if there is none, to an unnamed file. */
 ts_must_check struct ts_error *ts_local_file_copy(int from, const char *name, struct ts_text head,
 						  struct ts_local_file *ret);
+typedef struct ts_error *ts_pipe_copier(int from, const char *name, struct ts_text head,
+					struct ts_local_file *ret);
+/** As ts_local_file_open_input(), with @p copy in place of ts_local_file_copy(). */
+ts_must_check struct ts_error *ts_local_file_open_with(const char *path, ts_pipe_copier *copy,
+						       struct ts_local_file *ret);
 void ts_local_file_close(struct ts_local_file *file);
 
 /** What all the names of one file share. */

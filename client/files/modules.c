@@ -5,6 +5,7 @@
 #include "client/console.h"
 #include "client/files/binary.h"
 #include "client/files/companion_paths.h"
+#include "client/files/dumps.h"
 #include "client/files/path_search.h"
 #include "client/files/perf_files.h"
 #include "client/path.h"
@@ -262,6 +263,16 @@ static void guess_by_build_id(const struct local_binder *binder,
 		ts_guess_in_perf_cache(module->build_id, list);
 }
 
+/* Of the same trace. In a minidump, that is the program. */
+static const struct ts_module_match *first_module_of(const struct local_binder *binder,
+						     const struct ts_module_match *module)
+{
+	const struct ts_module_match *first = binder->matcher.modules.data;
+	while (trace_of(binder, first) != trace_of(binder, module))
+		first++;
+	return first;
+}
+
 /* Without a build-id to check, a guess must be safe: under --sysroot an absolute path is never the
  * host's, and a file of the same base name is not enough. */
 static void guess_paths(const struct local_binder *binder, const struct ts_module_match *module,
@@ -286,6 +297,8 @@ static void guess_paths(const struct local_binder *binder, const struct ts_modul
 		ts_path_list_add(list, "%s/%s", folder, name);
 	if (folder && module->build_id)
 		ts_path_list_add(list, "%s/%s", folder, ts_path_base(name));
+	if (module->build_id && !strchr(name, '/') && ts_is_extract(trace))
+		ts_guess_library(name, first_module_of(binder, module)->name, sysroot, list);
 	guess_by_build_id(binder, module, list);
 }
 
@@ -333,6 +346,12 @@ static struct ts_error *check_against_recording(struct local_binder *binder,
 						const char *path)
 {
 	const struct ts_local_file *recording = &trace_of(binder, module)->file;
+	struct stat status;
+	if (!module->build_id && ts_is_extract(recording) && strcmp(path, module->name) == 0 &&
+	    stat(path, &status) == 0 && ts_is_newer(&status, &recording->status))
+		return ts_error_format(TS_ERROR_MISMATCH,
+				       "the file is newer than the dump, which has no build-id for "
+				       "it; give the build that ran with -e");
 	if (!ts_is_perf_recording(recording))
 		return NULL;
 	if (ts_is_jit_map_path(module->name))
@@ -388,7 +407,8 @@ static struct ts_error *bind_to_kernel(struct local_binder *binder,
 		if (trace_of(binder, other) == trace && strcmp(other->name, TS_KERNEL_MODULE) == 0)
 			kernel_id = other->build_id;
 	ts_cleanup_error struct ts_error *err =
-		ts_copy_from_kernel(&trace->file, kernel_id, module->name, &copy);
+		ts_copy_from_kernel(&trace->file, kernel_id, module->name,
+				    module->build_id && ts_is_extract(&trace->file), &copy);
 	if (err || !copy.name)
 		return reason;
 	ts_path_list_add(&guesses, "/proc/self/fd/%d", copy.fd);

@@ -15,6 +15,7 @@
 #include <sys/utsname.h>
 #include <time.h>
 
+#include "client/files/dumps.h"
 #include "client/path.h"
 #include "common/clock.h"
 #include "common/elf_identity.h"
@@ -93,8 +94,10 @@ struct ts_error *ts_open_trace_input(const char *path, struct ts_local_file *ret
 	ts_cleanup_free char *inner = ts_path_format("%s/data", path);
 	ts_cleanup(ts_local_file_close) struct ts_local_file header = { 0 };
 	ts_cleanup_error struct ts_error *err = inner ? ts_local_file_open(inner, &header) : NULL;
-	return !err && ts_is_perf_recording(&header) ? pack_folder(path, ret)
-						     : ts_local_file_open_input(path, ret);
+	if (!err && ts_is_perf_recording(&header))
+		return pack_folder(path, ret);
+	struct ts_error *failure = ts_local_file_open_with(path, ts_copy_trace, ret);
+	return failure || ret->is_copy ? failure : ts_replace_dump(ret);
 }
 
 /* Only an error ends a walk early. */
@@ -259,13 +262,14 @@ static bool is_of_this_boot(const struct ts_local_file *file)
 }
 
 struct ts_error *ts_copy_from_kernel(const struct ts_local_file *recording, const char *kernel_id,
-				     const char *name, struct ts_local_file *ret)
+				     const char *name, bool is_checked, struct ts_local_file *ret)
 {
 	// NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel passes it as a number.
 	const ElfW(Ehdr) *vdso = (const void *)getauxval(AT_SYSINFO_EHDR);
 	bool is_vdso = vdso && strcmp(name, "[vdso]") == 0;
 	if ((!is_vdso && strcmp(name, TS_KERNEL_MODULE) != 0) ||
-	    !(kernel_id ? is_running_kernel(kernel_id) : is_of_this_boot(recording)))
+	    !(is_checked ||
+	      (kernel_id ? is_running_kernel(kernel_id) : is_of_this_boot(recording))))
 		return NULL;
 	if (is_vdso) {
 		size_t size = vdso->e_shoff + ((size_t)vdso->e_shnum * vdso->e_shentsize);

@@ -9,7 +9,7 @@
 bool ts_is_perf_recording(const struct ts_local_file *file);
 
 /** As ts_local_file_open_input(), but the folder that `perf record --threads` makes is packed as a
- * tar archive. */
+ * tar archive, and a dump is replaced by its extract (dumps.h). Close @p ret even on failure. */
 ts_must_check struct ts_error *ts_open_trace_input(const char *path, struct ts_local_file *ret);
 
 /** What is known so far of the mappings of the recording that was asked about last. Zero it. */
@@ -46,9 +46,9 @@ void ts_guess_in_perf_cache(const char *build_id, struct ts_path_list *list);
 
 /** If @p recording is of the running kernel, copy what that provides for the module @p name: its
  * symbols or its vdso. Otherwise @p ret stays closed. @p kernel_id is the recorded kernel's
- * build-id, or NULL. */
+ * build-id, or NULL. The caller may say that the copy @p is_checked by a build-id instead. */
 ts_must_check struct ts_error *ts_copy_from_kernel(const struct ts_local_file *recording,
 						   const char *kernel_id, const char *name,
-						   struct ts_local_file *ret);
+						   bool is_checked, struct ts_local_file *ret);
 
 #endif

@@ -5,12 +5,12 @@
 #include <poll.h>
 
 #include "client/console.h"
+#include "client/files/dumps.h"
 #include "client/http/timeouts.h"
 #include "client/jobs/job.h"
 #include "client/jobs/log_rewriter.h"
 #include "client/service/health.h"
 #include "common/clock.h"
-#include "common/compression.h"
 #include "common/decoder.h"
 #include "common/escapes.h"
 
@@ -220,7 +220,7 @@ static struct ts_error *pass_input(struct log_filter *filter, size_t start)
 }
 
 /* Read until there is more than blanks. `pending` stays as it came, for a trace that is sent whole.
- * @p head stays empty if the input is compressed. */
+ * @p head stays empty if the input is compressed, or a dump. */
 static struct ts_error *read_head(struct log_filter *filter, struct ts_buffer *head)
 {
 	ts_cleanup(ts_decoder_deinit) struct ts_decoder decoder = { 0 };
@@ -228,8 +228,7 @@ static struct ts_error *read_head(struct log_filter *filter, struct ts_buffer *h
 	struct ts_error *err;
 	do {
 		size_t known = pending->size, start = head->size;
-		if ((err = gather(filter, FIRST_PAUSE)) ||
-		    ts_is_inflatable(ts_buffer_view(pending)))
+		if ((err = gather(filter, FIRST_PAUSE)) || ts_may_be_dump(ts_buffer_view(pending)))
 			return err;
 		ts_buffer_text(head, ts_text_skip(ts_buffer_view(pending), known));
 		err = decode(filter, &decoder, head, start);
@@ -246,7 +245,7 @@ static struct ts_error *detect(struct log_filter *filter, bool *is_log)
 {
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer head = { 0 };
 	struct ts_error *err = read_head(filter, &head);
-	*is_log = !ts_is_inflatable(ts_buffer_view(&filter->pending));
+	*is_log = !ts_may_be_dump(ts_buffer_view(&filter->pending));
 	if (err || !*is_log)
 		return err;
 	int attempts = 0;
@@ -280,8 +279,8 @@ struct ts_error *ts_filter_log(struct ts_client *client, int fd, const char *nam
 	if (!is_log) {
 		*ts_timeouts() = usual;
 		ts_cleanup(ts_local_file_close) struct ts_local_file copy = { 0 };
-		err = ts_local_file_copy(filter.at_end ? -1 : fd, name,
-					 ts_buffer_view(&filter.pending), &copy);
+		err = ts_copy_trace(filter.at_end ? -1 : fd, name, ts_buffer_view(&filter.pending),
+				    &copy);
 		return err ? err
 			   : ts_job_run(client,
 					&(struct ts_job){ "/v1/symbolize", .trace = &copy });

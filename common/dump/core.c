@@ -73,9 +73,10 @@ struct ts_error *ts_core_headers_size(struct ts_text head, uint64_t *ret)
 	if (end < *ret)
 		return damaged(table, "program headers");
 	if ((count = (end - table) / sizeof(Elf64_Phdr)) > TS_MAX_DUMP_SEGMENTS)
-		return ts_error_format(TS_ERROR_TOO_LARGE,
-				       "the core has more than %d mappings; read it with a debugger",
-				       TS_MAX_DUMP_SEGMENTS);
+		return ts_error_format(
+			TS_ERROR_TOO_LARGE,
+			"the core has more than %d mappings; read it with a debugger",
+			TS_MAX_DUMP_SEGMENTS);
 	*ret = table + (count * sizeof(Elf64_Phdr));
 	return NULL;
 }
@@ -126,7 +127,8 @@ struct ts_error *ts_read_core_headers(struct ts_dumped_process *process)
 static struct ts_error *read_status(struct ts_dumped_process *process, struct ts_cursor note,
 				    uint64_t offset)
 {
-	/* Where the kernel puts DWARF's registers: rax, rdx, rcx, rbx, rsi, rdi, rbp, rsp, r8 on. */
+	/* Where the kernel puts DWARF's registers: rax, rdx, rcx, rbx, rsi, rdi, rbp, rsp, r8 on.
+	 */
 	static const uint8_t x86_64[] = { 10, 12, 11, 5, 13, 14, 4, 19, 9, 8, 7, 6, 3, 2, 1, 0 };
 	struct ts_extract *extract = &process->extract;
 	struct ts_dump_thread thread = { 0 };
@@ -254,20 +256,22 @@ struct ts_error *ts_read_core_notes(struct ts_dumped_process *process, struct ts
 				TS_MAX_DUMP_TABLE >> 20);
 		total += size;
 		process->extract.is_cut |= size < notes->size;
-		struct ts_error *err =
-			read_notes(process, ts_dump_read_table(process, notes->offset, size, &bytes),
-				   notes->offset, files);
+		struct ts_error *err = read_notes(
+			process, ts_dump_read_table(process, notes->offset, size, &bytes),
+			notes->offset, files);
 		if (err)
 			return err;
 	}
 	if (process->extract.threads.size)
 		return NULL;
 	if (process->extract.is_cut)
-		return ts_error_at_offset(TS_ERROR_BAD_TRACE, end,
-					  "the core ends before the registers of its threads, which "
-					  "gdb writes last; give the whole file");
-	return ts_error_format(TS_ERROR_BAD_TRACE,
-			       "the core has no thread of a Linux process; read it with a debugger");
+		return ts_error_at_offset(
+			TS_ERROR_BAD_TRACE, end,
+			"the core ends before the registers of its threads, which "
+			"gdb writes last; give the whole file");
+	return ts_error_format(
+		TS_ERROR_BAD_TRACE,
+		"the core has no thread of a Linux process; read it with a debugger");
 }
 
 struct ts_error *ts_read_core(struct ts_dumped_process *process)

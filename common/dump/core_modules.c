@@ -40,8 +40,8 @@ static Elf64_Phdr take_program_header(struct ts_cursor *table)
 	return header;
 }
 
-static void read_build_id(struct ts_dumped_process *process, const Elf64_Phdr *notes,
-			  uint64_t bias, struct ts_id *ret)
+static void read_build_id(struct ts_dumped_process *process, const Elf64_Phdr *notes, uint64_t bias,
+			  struct ts_id *ret)
 {
 	unsigned char bytes[MAX_NOTES_SIZE];
 	size_t size = notes->p_filesz < sizeof(bytes) ? notes->p_filesz : sizeof(bytes);
@@ -68,7 +68,7 @@ static bool read_image(struct ts_dumped_process *process, uint64_t base, struct 
 	table.size = table.position + (count * sizeof(Elf64_Phdr));
 	*ret = (struct image){ .base = base };
 	uint64_t bias = 0;
-	bool has_bias = false;
+	bool has_bias = false, has_zeros = false;
 	for (struct ts_cursor rest = table; ts_cursor_left(&rest);) {
 		const Elf64_Phdr header = take_program_header(&rest);
 		if (header.p_type == PT_LOAD && !has_bias)
@@ -78,10 +78,14 @@ static bool read_image(struct ts_dumped_process *process, uint64_t base, struct 
 			continue;
 		const uint64_t start = header.p_vaddr + bias;
 		ret->code_size += header.p_memsz;
+		has_zeros |= header.p_memsz != header.p_filesz;
 		if (ret->count < MAX_CODE_SEGMENTS)
-			ret->code[ret->count++] = (struct mapped_file){ start, start + header.p_memsz,
-									.offset = header.p_offset };
+			ret->code[ret->count++] =
+				(struct mapped_file){ start, start + header.p_memsz,
+						      .offset = header.p_offset };
 	}
+	if (has_zeros) /* A program and its debug file would then give different sizes. */
+		ret->code_size = 0;
 	while (ts_cursor_left(&table) && !*ret->build_id.text) {
 		const Elf64_Phdr header = take_program_header(&table);
 		if (header.p_type == PT_NOTE)
@@ -192,8 +196,7 @@ static struct ts_error *add_headless(struct ts_dumped_process *process,
 	const struct mapped_file *first =
 		may_be_code(process, files, file) ? find_first(files, file) : NULL;
 	struct image image;
-	if (!first || is_memory(file->path) ||
-	    read_image(process, first->start, &image))
+	if (!first || is_memory(file->path) || read_image(process, first->start, &image))
 		return NULL;
 	struct ts_error *err = modules->size && ts_vector_last(modules)->base == first->start
 				       ? NULL
@@ -289,7 +292,8 @@ static struct ts_error *add_linked(struct ts_dumped_process *process,
 	for (size_t left = MAX_LINKED_MODULES; left-- && !err && read_link(process, address, &link);
 	     address = link.next)
 		if (link.previous && link.bias != files->vdso)
-			err = add_unlisted(process, read_path(process, link.path, &room), link.bias);
+			err = add_unlisted(process, read_path(process, link.path, &room),
+					   link.bias);
 	return err;
 }
 

@@ -21,15 +21,17 @@ enum ts_dump_kind ts_dump_kind_of(struct ts_text head)
 static void drop_idle_vdso(struct ts_extract *extract)
 {
 	ts_vector_for_each (module, &extract->modules)
-		if (module->is_used && ts_text_equal(ts_string_set_get(&extract->texts, module->name),
-						     TS_TEXT(TS_VDSO_MODULE)))
+		if (module->is_used &&
+		    ts_text_equal(ts_string_set_get(&extract->texts, module->name),
+				  TS_TEXT(TS_VDSO_MODULE)))
 			return;
 	extract->vdso.size = 0;
 }
 
 struct ts_error *ts_dump_extract(const struct ts_dump_source *source, struct ts_buffer *out)
 {
-	ts_cleanup(ts_dumped_process_deinit) struct ts_dumped_process process = { .source = source };
+	ts_cleanup(ts_dumped_process_deinit) struct ts_dumped_process process = { .source =
+											  source };
 	struct ts_extract *extract = &process.extract;
 	char head[TS_DUMP_HEAD_SIZE];
 	extract->kind = ts_dump_kind_of(

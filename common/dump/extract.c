@@ -37,7 +37,8 @@ struct ts_error *ts_extract_add_text(struct ts_extract *extract, struct ts_text 
 	if (!ts_string_set_size(texts) && ts_string_set_add(texts, TS_TEXT("")) == TS_NOT_FOUND)
 		return &ts_enomem;
 	*ret = 0;
-	if (text.size && (text.size = strnlen(text.data, text.size < longest ? text.size : longest)))
+	if (text.size &&
+	    (text.size = strnlen(text.data, text.size < longest ? text.size : longest)))
 		*ret = ts_string_set_add(texts, text);
 	if (texts->bytes.size > TS_MAX_EXTRACT_SIZE)
 		return ts_error_format(TS_ERROR_TOO_LARGE,

@@ -1,22 +1,29 @@
 #include "common/dump/filter.h"
 
+#include "common/compression.h"
+
 void ts_dump_filter_deinit(struct ts_dump_filter *filter)
 {
 	ts_sieve_destroy(ts_steal(filter->sieve));
+	ts_error_destroy(ts_steal(filter->refusal));
 }
 
-static struct ts_error *pass_on(const struct ts_dump_filter *filter, struct ts_text bytes)
+static struct ts_error *pass_on(struct ts_dump_filter *filter, struct ts_text bytes)
 {
-	if (!bytes.size)
-		return NULL;
-	return filter->sieve ? ts_sieve_write(filter->sieve, bytes)
-			     : filter->consume(filter->context, bytes.data, bytes.size);
+	if (filter->state == TS_FILTER_PLAIN && bytes.size)
+		return filter->consume(filter->context, bytes.data, bytes.size);
+	if (filter->sieve && (filter->refusal = ts_sieve_write(filter->sieve, bytes)))
+		ts_sieve_destroy(ts_steal(filter->sieve));
+	return NULL;
 }
 
-static struct ts_error *decide(struct ts_dump_filter *filter, struct ts_text head)
+static struct ts_error *decide(struct ts_dump_filter *filter)
 {
+	const struct ts_text head = { filter->head, filter->head_size };
 	const enum ts_dump_kind kind = ts_dump_kind_of(head);
-	filter->is_decided = true;
+	filter->state = ts_compression_of(head) ? TS_FILTER_COMPRESSED : TS_FILTER_PLAIN;
+	if (kind)
+		filter->state = TS_FILTER_DUMP;
 	struct ts_error *err = kind ? ts_sieve_create(kind, &filter->sieve) : NULL;
 	return err ? err : pass_on(filter, head);
 }
@@ -25,29 +32,29 @@ struct ts_error *ts_dump_filter_write(void *context, const char *bytes, size_t s
 {
 	struct ts_dump_filter *filter = context;
 	struct ts_text rest = { bytes, size };
-	if (!filter->is_decided && !filter->head_size && size >= sizeof(filter->head))
-		return decide(filter, rest);
-	while (!filter->is_decided && rest.size) {
+	struct ts_error *err = NULL;
+	for (; filter->state == TS_FILTER_UNDECIDED && rest.size; rest = ts_text_skip(rest, 1)) {
 		filter->head[filter->head_size++] = *rest.data;
-		rest = ts_text_skip(rest, 1);
-		struct ts_error *err =
-			filter->head_size < sizeof(filter->head)
-				? NULL
-				: decide(filter, (struct ts_text){ filter->head, filter->head_size });
-		if (err)
-			return err;
+		if (filter->head_size == sizeof(filter->head))
+			err = decide(filter);
 	}
-	return pass_on(filter, rest);
+	return err ? err : pass_on(filter, rest);
 }
 
 struct ts_error *ts_dump_filter_finish(struct ts_dump_filter *filter)
 {
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer extract = { 0 };
-	struct ts_error *err =
-		filter->is_decided
-			? NULL
-			: decide(filter, (struct ts_text){ filter->head, filter->head_size });
-	if (err || !filter->sieve || (err = ts_sieve_finish(filter->sieve, &extract)))
+	struct ts_error *err = filter->state == TS_FILTER_UNDECIDED ? decide(filter) : NULL;
+	if (err || filter->state == TS_FILTER_PLAIN)
 		return err;
-	return filter->consume(filter->context, extract.data, extract.size);
+	if (filter->sieve && !(filter->refusal = ts_sieve_finish(filter->sieve, &extract)))
+		return filter->consume(filter->context, extract.data, extract.size);
+	return filter->consume(filter->context, filter->head, filter->head_size);
+}
+
+struct ts_error *ts_dump_filter_end_inflater(const struct ts_dump_filter *filter,
+					     struct ts_inflater *inflater)
+{
+	struct ts_error *err = ts_inflater_finish(inflater);
+	return filter->state == TS_FILTER_DUMP ? ts_error_unless(err, TS_ERROR_BAD_REQUEST) : err;
 }

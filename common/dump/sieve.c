@@ -32,8 +32,9 @@ struct ts_sieve {
 struct ts_error *ts_sieve_create(enum ts_dump_kind kind, struct ts_sieve **ret)
 {
 	ts_cleanup(ts_sieve_destroyp) struct ts_sieve *sieve = calloc(1, sizeof(*sieve));
-	if (!sieve || (kind == TS_DUMP_MINIDUMP &&
-		       !region_vector_append(&sieve->regions, (struct region){ .size = UINT64_MAX })))
+	if (!sieve ||
+	    (kind == TS_DUMP_MINIDUMP &&
+	     !region_vector_append(&sieve->regions, (struct region){ .size = UINT64_MAX })))
 		return &ts_enomem;
 	sieve->head_size = kind == TS_DUMP_CORE ? TS_DUMP_HEAD_SIZE : 0;
 	*ret = ts_steal(sieve);
@@ -141,7 +142,8 @@ static bool add_regions(struct ts_sieve *sieve, const struct ts_dump_segment_vec
 static struct ts_error *plan_regions(struct ts_sieve *sieve)
 {
 	const struct ts_dump_source source = source_of(sieve);
-	ts_cleanup(ts_dumped_process_deinit) struct ts_dumped_process process = { .source = &source };
+	ts_cleanup(ts_dumped_process_deinit) struct ts_dumped_process process = { .source =
+											  &source };
 	struct region_vector *regions = &sieve->regions;
 	struct ts_error *err = ts_read_core_headers(&process);
 	if (err)
@@ -172,7 +174,8 @@ static int compare_addresses(const void *left, const void *right)
 static struct ts_error *find_stack_pointers(struct ts_sieve *sieve)
 {
 	const struct ts_dump_source source = source_of(sieve);
-	ts_cleanup(ts_dumped_process_deinit) struct ts_dumped_process process = { .source = &source };
+	ts_cleanup(ts_dumped_process_deinit) struct ts_dumped_process process = { .source =
+											  &source };
 	struct ts_core_files files = { 0 };
 	ts_cleanup_error struct ts_error *err = ts_read_core_headers(&process);
 	if (!err)
@@ -180,8 +183,9 @@ static struct ts_error *find_stack_pointers(struct ts_sieve *sieve)
 	ts_buffer_deinit(&files.table);
 	sieve->notes_end = 0;
 	ts_vector_for_each (thread, &process.extract.threads)
-		if (!ts_u64_vector_append(&sieve->stack_pointers,
-					  thread->registers[ts_dump_stack_pointer(&process.extract)]))
+		if (!ts_u64_vector_append(
+			    &sieve->stack_pointers,
+			    thread->registers[ts_dump_stack_pointer(&process.extract)]))
 			return &ts_enomem;
 	ts_vector_sort(&sieve->stack_pointers, compare_addresses);
 	return NULL;

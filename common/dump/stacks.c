@@ -143,10 +143,12 @@ static bool add_stacks(struct sifter *sifter, const struct ts_dump_thread *threa
 	struct pointers pointers = { .count = 0 };
 	add_pointer(&pointers, thread->registers[ts_dump_stack_pointer(sifter->extract)]);
 	/* An array on the stack can be of any size. */
-	const struct ts_dump_segment *segment = ts_dump_find_segment(sifter->process, *pointers.all);
+	const struct ts_dump_segment *segment =
+		ts_dump_find_segment(sifter->process, *pointers.all);
 	if (!segment || !segment->is_writable)
-		add_pointer(&pointers,
-			    thread->registers[is_x86 ? X86_64_FRAME_POINTER : AARCH64_FRAME_POINTER]);
+		add_pointer(
+			&pointers,
+			thread->registers[is_x86 ? X86_64_FRAME_POINTER : AARCH64_FRAME_POINTER]);
 	for (size_t i = 0; i < pointers.count; i++) {
 		struct ts_dump_range range = find_stack(sifter, thread, pointers.all[i]);
 		if (!search_for_signals(sifter, &range, &pointers) ||

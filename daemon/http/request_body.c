@@ -4,7 +4,7 @@
 #include <strings.h>
 
 #include "common/decoder.h"
-#include "common/inflater.h"
+#include "common/dump/filter.h"
 #include "common/scan.h"
 #include "daemon/http/multipart.h"
 #include "daemon/job/publishing.h"
@@ -32,6 +32,7 @@ struct ts_request_body {
 	char *field;
 	uint64_t field_bytes;
 	struct ts_inflater *file_inflater;
+	struct ts_dump_filter filter; /* Of any file, so that no heap reaches the disk. */
 	struct ts_buffer value;
 };
 
@@ -51,7 +52,13 @@ static struct ts_error *hold_memory(const struct ts_request_body *body, uint64_t
 {
 	return ts_request_hold_memory(
 		body->request, text_size + body->field_bytes + ts_inflater_memory(body->inflater) +
-				       ts_inflater_memory(body->file_inflater));
+				       ts_inflater_memory(body->file_inflater) +
+				       ts_sieve_memory(body->filter.sieve));
+}
+
+static struct ts_error *write_spool(void *context, const char *bytes, size_t size)
+{
+	return ts_spool_write(((struct ts_part *)context)->spool, bytes, size);
 }
 
 static struct ts_error *begin_file(struct ts_request_body *body, const char *field,
@@ -65,6 +72,7 @@ static struct ts_error *begin_file(struct ts_request_body *body, const char *fie
 	if (!ts_part_vector_append(&request->parts, (struct ts_part){ 0 }))
 		return &ts_enomem;
 	struct ts_part *part = ts_vector_last(&request->parts);
+	body->filter = (struct ts_dump_filter){ write_spool, .context = part };
 	if (!(part->field = strdup(field)) || !(part->file_name = strdup(name)))
 		return &ts_enomem;
 	const char *space = body->purpose == TS_SPOOL_CACHE ? request->caller.space
@@ -78,7 +86,7 @@ static struct ts_error *write_file(void *context, const char *bytes, size_t size
 	struct ts_error *err = count(body, &body->file_bytes, size);
 	if (err || (err = hold_memory(body, 0)))
 		return err;
-	return ts_spool_write(ts_vector_last(&body->request->parts)->spool, bytes, size);
+	return ts_dump_filter_write(&body->filter, bytes, size);
 }
 
 /* Of several files, the error must say which is damaged. */
@@ -92,10 +100,15 @@ static struct ts_error *name_file(const struct ts_request_body *body, struct ts_
 
 static struct ts_error *end_file(struct ts_request_body *body)
 {
-	struct ts_error *err = body->file_inflater
-				       ? name_file(body, ts_inflater_finish(body->file_inflater))
-				       : NULL;
+	struct ts_error *err = NULL;
+	if (body->file_inflater)
+		err = name_file(body,
+				ts_dump_filter_end_inflater(&body->filter, body->file_inflater));
+	if (!err)
+		err = ts_dump_filter_finish(&body->filter);
 	struct ts_part *part = ts_vector_last(&body->request->parts);
+	part->refusal = ts_steal(body->filter.refusal);
+	ts_dump_filter_deinit(&body->filter);
 	if (err || part->spool->size || !*part->field || *part->file_name)
 		return err ? err : ts_spool_finish(part->spool);
 	/* This is what a browser sends when no file was chosen. */
@@ -249,6 +262,7 @@ void ts_request_body_destroy(struct ts_request_body *body)
 	ts_multipart_parser_deinit(&body->multipart);
 	ts_inflater_destroy(body->inflater);
 	ts_inflater_destroy(body->file_inflater);
+	ts_dump_filter_deinit(&body->filter);
 	ts_decoder_deinit(&body->decoder);
 	ts_buffer_deinit(&body->value);
 	free(body->field);
@@ -262,7 +276,9 @@ struct ts_error *ts_request_body_write(struct ts_request_body *body, const char 
 
 struct ts_error *ts_request_body_finish(struct ts_request_body *body)
 {
-	struct ts_error *err = ts_inflater_finish(body->inflater);
+	struct ts_error *err = body->destination == INTO_FILE
+				       ? ts_dump_filter_end_inflater(&body->filter, body->inflater)
+				       : ts_inflater_finish(body->inflater);
 	if (err || (body->destination == INTO_PARTS &&
 		    (err = ts_multipart_parser_finish(&body->multipart))))
 		return err;

@@ -83,6 +83,9 @@ ts_must_check struct ts_error *ts_index_code_offset(const struct ts_index *index
 /** The link-time start of the first loaded segment, or 0 if there is none. */
 ts_must_check struct ts_error *ts_index_load_address(const struct ts_index *index, uint64_t *ret);
 
+/** The sum of the sizes of the executable segments. */
+ts_must_check struct ts_error *ts_index_code_size(const struct ts_index *index, uint64_t *ret);
+
 /** Find the link-time start of the one executable segment whose pages take up @p size bytes. This
  * places a mapping for a debug file, which has lost the program's offsets. */
 ts_must_check struct ts_error *ts_index_code_mapping(const struct ts_index *index, uint64_t size,

@@ -122,6 +122,18 @@ struct ts_error *ts_index_load_address(const struct ts_index *index, uint64_t *r
 	return reader.err;
 }
 
+struct ts_error *ts_index_code_size(const struct ts_index *index, uint64_t *ret)
+{
+	struct ts_index_reader reader = { .index = index };
+	*ret = 0;
+	for (size_t i = 0; i < index->footer.tables[TS_TABLE_SEGMENTS].count && !reader.err; i++) {
+		struct ts_format_segment segment = { 0 };
+		ts_index_entry(&reader, TS_TABLE_SEGMENTS, i, &segment, sizeof(segment));
+		*ret += segment.executable ? segment.size : 0;
+	}
+	return reader.err;
+}
+
 struct ts_error *ts_index_code_mapping(const struct ts_index *index, uint64_t size,
 				       uint64_t *address_ret, bool *found_ret)
 {

@@ -76,14 +76,14 @@ enum ts_unwind_end {
 
 struct ts_unwound_stack {
 	uint32_t frame_count;
-	uint32_t end;	 /* An enum ts_unwind_end. */
-	uint32_t module; /* That it ended for, or UINT32_MAX. */
+	uint32_t end;	  /* An enum ts_unwind_end. */
+	uint32_t module;  /* That it ended for, or UINT32_MAX. */
 	uint32_t omitted; /* Frames before the TS_OUTERMOST_FRAMES. */
 };
 
 enum ts_frame_trait {
 	TS_FRAME_RETURN_ADDRESS = 1 << 0,
-	TS_FRAME_OF_SIGNAL = 1 << 1, /* A handler returns to it. */
+	TS_FRAME_OF_SIGNAL = 1 << 1,  /* A handler returns to it. */
 	TS_FRAME_BY_POINTER = 1 << 2, /* The frame pointer led to it, perhaps past its callees. */
 };
 

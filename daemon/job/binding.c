@@ -4,6 +4,7 @@
 
 #include "common/module_match.h"
 #include "common/symbol_map.h"
+#include "daemon/index/unwinding.h"
 #include "daemon/job/stored_files.h"
 #include "daemon/trace/samples.h"
 
@@ -289,6 +290,11 @@ static struct ts_error *find_base(const struct ts_trace_module *module, struct t
 		return find_kernel(module, opened);
 	if (module->locations == TS_LOCATION_RELATIVE)
 		return find_start_of_text(index, &opened->addressing.base);
+	if (module->locations == TS_LOCATION_LOAD_OFFSET) {
+		struct ts_error *err = ts_index_load_address(index, &opened->addressing.base);
+		opened->addressing.base = ts_first_page(opened->addressing.base);
+		return err;
+	}
 	struct ts_placement placement = module->placement;
 	if (!placement.end || ts_index_info(index)->has_program || ts_module_is_symbol_map(opened))
 		return NULL;
@@ -300,6 +306,23 @@ static struct ts_error *find_base(const struct ts_trace_module *module, struct t
 		opened->addressing = (struct ts_addressing){ .kind = TS_LOCATION_RELATIVE,
 							     .base = start - placement.offset };
 	return err;
+}
+
+/* The file that a trace holds is stored as if it had come beside it. */
+static struct ts_error *open_image(const struct ts_trace_job *job,
+				   const struct ts_trace_module *module, struct ts_binding *binding)
+{
+	const struct ts_request *request = job->request;
+	ts_cleanup(ts_spool_destroyp) struct ts_spool *spool = NULL;
+	ts_cleanup(ts_file_destroyp) struct ts_file *file = NULL;
+	struct ts_error *err = ts_spool_create_for(request->service->store, request->caller.space,
+						   TS_SPOOL_CACHE, &spool);
+	const struct ts_part part = { "binary", module->name, .spool = spool };
+	if (err || (err = ts_spool_write(spool, module->image.data, module->image.size)) ||
+	    (err = ts_spool_finish(spool)) || (err = ts_store_part(request, &part, &file)))
+		return err;
+	open_as(job, file->digest.text, binding);
+	return NULL;
 }
 
 static struct ts_error *bind_module(const struct ts_binder *binder, const struct ts_trace *trace,
@@ -316,7 +339,10 @@ static struct ts_error *bind_module(const struct ts_binder *binder, const struct
 
 	struct ts_module *opened = &binding->module;
 	binding->bound_by = module->build_id ? "trace" : choice.bound_by;
-	if (choice.id) {
+	if (module->image.size) {
+		if ((err = open_image(job, module, binding)))
+			opened->failure = ts_steal(err);
+	} else if (choice.id) {
 		err = open_module(job, trace, module, choice.id, binding);
 	} else {
 		opened->failure = ts_error_format(

@@ -15,6 +15,7 @@ enum {
 
 void ts_part_deinit(struct ts_part *part)
 {
+	ts_error_destroy(part->refusal);
 	free(part->field);
 	free(part->file_name);
 	ts_spool_destroy(part->spool);

@@ -41,6 +41,7 @@ struct ts_part {
 	char *field;	 /* Empty for a raw body. */
 	char *file_name; /* May be empty. Only ever compared and shown. */
 	struct ts_spool *spool;
+	struct ts_error *refusal; /* Of a dump that could not be read, and is not in the spool. */
 };
 TS_DEFINE_VECTOR(ts_part_vector, struct ts_part)
 

@@ -15,10 +15,11 @@
 struct ts_error *ts_open_trace_part(const struct ts_part *part, const char *kind,
 				    struct ts_trace **ret)
 {
-	int fd = fcntl(part->spool->fd, F_DUPFD_CLOEXEC, 0);
+	int fd = part->refusal ? 0 : fcntl(part->spool->fd, F_DUPFD_CLOEXEC, 0);
 	if (fd < 0)
 		return ts_error_errno(errno, "cannot read the trace");
-	struct ts_error *err = ts_trace_open(fd, kind, ret);
+	struct ts_error *err =
+		part->refusal ? ts_error_copy(part->refusal) : ts_trace_open(fd, kind, ret);
 	return *part->file_name ? ts_error_prefix(err, "%s", part->file_name) : err;
 }
 

@@ -157,8 +157,8 @@ static struct ts_error *refute_builds(const struct ts_trace_job *job,
 	for (uint32_t i = 0; i < input->trace->modules.size && !err; i++) {
 		const uint64_t count = tallies[i].ends[TS_UNWIND_CONTRADICTION];
 		const struct ts_trace_module *module = &input->trace->modules.data[i];
-		if ((module->build_id && !module->is_build_id_presumed) ||
-		    module->code_size || !ts_bound_index(input, i) || count < MIN_CONTRADICTIONS ||
+		if ((module->build_id && !module->is_build_id_presumed) || module->code_size ||
+		    !ts_bound_index(input, i) || count < MIN_CONTRADICTIONS ||
 		    100 * count <= MAX_CONTRADICTED_PERCENT * tallies[i].stacks)
 			continue;
 		struct ts_conclusion conclusion = { .mismatch = ts_mismatch(
@@ -171,6 +171,27 @@ static struct ts_error *refute_builds(const struct ts_trace_job *job,
 	return err;
 }
 
+/* A core has the headers of a program that has no build-id. */
+static struct ts_error *compare_sizes(const struct ts_trace_job *job,
+				      const struct ts_job_trace *input)
+{
+	struct ts_error *err = NULL;
+	for (uint32_t i = 0; i < input->trace->modules.size && !err; i++) {
+		const struct ts_trace_module *module = &input->trace->modules.data[i];
+		const struct ts_index *index = ts_bound_index(input, i);
+		uint64_t size;
+		if (module->build_id || !module->code_size || !index ||
+		    (err = ts_index_code_size(index, &size)) || size == module->code_size)
+			continue;
+		struct ts_conclusion conclusion = { .mismatch = ts_mismatch(
+							    "it has %" PRIu64
+							    " bytes of code, and that had %" PRIu64,
+							    size, module->code_size) };
+		err = ts_conclude_or_warn(job, input, i, conclusion);
+	}
+	return err;
+}
+
 struct ts_error *ts_unwind_trace(struct ts_trace_job *job, const struct ts_job_trace *input)
 {
 	struct ts_trace *trace = input->trace;
@@ -178,14 +199,14 @@ struct ts_error *ts_unwind_trace(struct ts_trace_job *job, const struct ts_job_t
 		return NULL;
 	const size_t size = (trace->modules.size + 1) * sizeof(struct module_tally);
 	ts_cleanup_free struct module_tally *tallies = malloc(size);
-	if (!tallies)
-		return &ts_enomem;
+	struct ts_error *err = tallies ? compare_sizes(job, input) : &ts_enomem;
+	if (err)
+		return err;
 	/* What the tables of another build led to is not to be trusted, so that is done again. */
 	for (int run = 0; run < 2 && !trace->is_unwound; run++) {
 		bool has_refuted = false;
 		memset(tallies, 0, size);
-		struct ts_error *err =
-			run_unwinder(job, &job->traces.data[input - job->traces.data]);
+		err = run_unwinder(job, &job->traces.data[input - job->traces.data]);
 		if (err || (err = tally_stacks(trace, tallies)))
 			return ts_error_prefix(err, "cannot unwind the stacks");
 		if (!run && (err = refute_builds(job, input, tallies, &has_refuted)))

@@ -158,9 +158,12 @@ static const struct {
 	unsigned takes, unless;
 } views[] = {
 	{ "threads", TS_FORM_THREADS, 0 },
-	{ "log", TS_FORM_LOG, 0 },	 { "latencies", TS_FORM_TIMED, 0 },
-	{ "flame", TS_FORM_SAMPLES, 0 }, { "top", TS_FORM_SAMPLES, 0 },
-	{ "tree", TS_FORM_STACKS, 0 },	 { "flame", TS_FORM_STACKS, TS_FORM_SAMPLES },
+	{ "log", TS_FORM_LOG, 0 },
+	{ "latencies", TS_FORM_TIMED, 0 },
+	{ "flame", TS_FORM_SAMPLES, 0 },
+	{ "top", TS_FORM_SAMPLES, 0 },
+	{ "tree", TS_FORM_STACKS, 0 },
+	{ "flame", TS_FORM_STACKS, TS_FORM_SAMPLES },
 	{ "pages", TS_FORM_RUNS, 0 },
 };
 

@@ -195,8 +195,8 @@ static struct ts_error *write_thread(void *context, const struct ts_thread_stack
 		if (repeats && i - cycle >= first) {
 			const uint64_t lines = count_lines(listing, stack, i, i + repeats);
 			ts_buffer_format(out,
-					 "    (#%" PRIu64 " to #%" PRIu64 " repeat the last %" PRIu64
-					 ")\n",
+					 "    (#%" PRIu64 " to #%" PRIu64
+					 " repeat the last %" PRIu64 ")\n",
 					 number, number + lines - 1,
 					 count_lines(listing, stack, i - cycle, i));
 			number += lines;
@@ -273,7 +273,8 @@ static struct ts_error *write_thread_json(void *context, const struct ts_thread_
 	ts_json_text(json, "name", name_in(trace, task->name));
 	ts_json_bool(json, "crashed", has_crashed(trace, stack));
 	ts_json_begin_array(json, "entries");
-	for (size_t i = find_innermost(listing, stack); i < stack->unwound.frame_count && !err; i++) {
+	for (size_t i = find_innermost(listing, stack); i < stack->unwound.frame_count && !err;
+	     i++) {
 		write_entry(listing, stack, i);
 		err = ts_stream_pump(listing->report->out);
 	}

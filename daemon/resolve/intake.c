@@ -1,9 +1,21 @@
 #include "daemon/resolve/intake.h"
 
+#include "common/dump/extract.h"
 #include "daemon/resolve/candidates.h"
 #include "daemon/resolve/internal.h"
 #include "daemon/resolve/matching.h"
 #include "daemon/store/spaces.h"
+
+/* By now it is an extract, which the indexer would only know for no ELF file. */
+static struct ts_error *refuse_dump(const struct ts_spool *spool)
+{
+	char head[64];
+	const ssize_t size = pread(spool->fd, head, sizeof(head), 0);
+	if (size <= 0 || !ts_extract_kind((struct ts_text){ head, size }))
+		return NULL;
+	return ts_error_format(TS_ERROR_BAD_BINARY,
+			       "the file is a core dump; give the program that crashed");
+}
 
 static struct ts_error *learn_info(struct ts_intake *intake)
 {
@@ -15,7 +27,7 @@ static struct ts_error *learn_info(struct ts_intake *intake)
 		TS_ERROR_UNAVAILABLE);
 	const struct ts_file *known = intake->known;
 	bool is_known = known && known->info->version == TS_INDEX_VERSION;
-	if (err ||
+	if (err || (err = refuse_dump(intake->spool)) ||
 	    (!is_known && (err = ts_indexer_inspect(&intake->resolver->indexer, upload->space,
 						    intake->spool, &inspected))))
 		return err;

@@ -64,10 +64,10 @@ static struct ts_error *add_threads(struct ts_trace *trace, struct dump *dump)
 	const struct ts_extract *extract = &dump->extract;
 	ts_vector_for_each (thread, &extract->threads) {
 		uint32_t number;
-		struct ts_error *err =
-			ts_trace_add_task(trace, extract->pid, thread->tid,
-					  ts_string_set_get(&extract->texts, extract->name),
-					  ts_string_set_get(&extract->texts, thread->name), &number);
+		struct ts_error *err = ts_trace_add_task(
+			trace, extract->pid, thread->tid,
+			ts_string_set_get(&extract->texts, extract->name),
+			ts_string_set_get(&extract->texts, thread->name), &number);
 		if (err || !ts_u32_vector_append(&dump->threads, number))
 			return err ? err : &ts_enomem;
 	}
@@ -101,10 +101,12 @@ static struct ts_error *open_dump(struct ts_trace *trace)
 static bool list_mappings(const struct dump *dump, struct ts_unwind_mapping_vector *mappings)
 {
 	ts_vector_for_each (code, &dump->extract.code) {
-		struct ts_unwind_mapping mapping = { code->start, code->end, .module = TS_NO_MODULE };
+		struct ts_unwind_mapping mapping = { code->start, code->end,
+						     .module = TS_NO_MODULE };
 		if (code->module != TS_ANONYMOUS_CODE) {
 			mapping.module = dump->modules.data[code->module];
-			mapping.location = code->start - dump->extract.modules.data[code->module].base;
+			mapping.location =
+				code->start - dump->extract.modules.data[code->module].base;
 		}
 		if (!ts_unwind_mapping_vector_append(mappings, mapping))
 			return false;
@@ -117,7 +119,8 @@ static void write_memory(const struct ts_extract *extract, struct ts_buffer *out
 	const struct ts_unwind_memory counts = { extract->stacks.size, extract->words.size,
 						 extract->signal_frames.size };
 	ts_buffer_append(out, &counts, sizeof(counts));
-	ts_buffer_append(out, extract->stacks.data, counts.range_count * sizeof(struct ts_dump_range));
+	ts_buffer_append(out, extract->stacks.data,
+			 counts.range_count * sizeof(struct ts_dump_range));
 	ts_buffer_append(out, extract->words.data, counts.word_count * sizeof(struct ts_dump_word));
 	ts_buffer_append(out, extract->signal_frames.data,
 			 counts.signal_frame_count * sizeof(uint64_t));
@@ -127,7 +130,8 @@ static struct ts_error *read_saved_stacks(const struct ts_trace *trace, struct t
 {
 	const struct dump *dump = trace->state;
 	const struct ts_extract *extract = &dump->extract;
-	ts_cleanup(ts_unwind_mapping_vector_deinit) struct ts_unwind_mapping_vector mappings = { 0 };
+	ts_cleanup(
+		ts_unwind_mapping_vector_deinit) struct ts_unwind_mapping_vector mappings = { 0 };
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer memory = { 0 };
 	write_memory(extract, &memory);
 	if (memory.failed || !list_mappings(dump, &mappings))
@@ -178,7 +182,8 @@ struct ts_error *ts_read_threads(const struct ts_trace *trace, ts_thread_consume
 						 .unwound = { .frame_count = 1,
 							      .end = TS_UNWIND_NO_PROGRAM,
 							      .module = TS_NO_MODULE } };
-		const struct ts_sample_frame first = { .location = dump->extract.threads.data[i].pc };
+		const struct ts_sample_frame first = { .location =
+							       dump->extract.threads.data[i].pc };
 		frames.size = 0;
 		if (trace->is_unwound)
 			err = ts_unwound_stacks_next(&unwound, &frames, &stack.unwound);

@@ -9,7 +9,7 @@
 
 /** In a trace that has not been unwound, it has one frame. */
 struct ts_thread_stack {
-	uint32_t thread; /* Its number in the trace. */
+	uint32_t thread;		      /* Its number in the trace. */
 	const struct ts_sample_frame *frames; /* Innermost first. */
 	const uint64_t *addresses;	      /* Of each, at run time. */
 	struct ts_unwound_stack unwound;      /* How many, and why no more. */

@@ -40,7 +40,7 @@ struct ts_error *ts_put_sample(const struct ts_trace *trace, struct ts_event_sin
 	struct ts_event event = { .thread = sample->thread };
 	struct ts_error *err = NULL;
 	for (size_t i = sample->count + (sample->is_cut || !sample->count); i-- && !err;) {
-		struct ts_sample_frame frame = { TS_LOCATION_CUT, TS_NO_MODULE, false };
+		struct ts_sample_frame frame = { TS_LOCATION_CUT, .module = TS_NO_MODULE };
 		if (i < sample->count)
 			frame = sample->frames[i];
 		event.location = frame.location;
@@ -131,7 +131,7 @@ struct ts_error *ts_trace_add_place(struct ts_trace *trace, struct ts_text modul
 		return ts_error_format(TS_ERROR_TOO_LARGE,
 				       "the profile has more than %d MiB of named frames; split it",
 				       MAX_PLACE_BYTES >> 20);
-	*ret = (struct ts_sample_frame){ TS_LOCATION_PLACE + number, TS_NO_MODULE, false };
+	*ret = (struct ts_sample_frame){ TS_LOCATION_PLACE + number, .module = TS_NO_MODULE };
 	return NULL;
 }
 

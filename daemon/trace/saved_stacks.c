@@ -70,7 +70,8 @@ struct ts_error *ts_unwound_stacks_next(struct ts_unwound_stacks *stacks,
 			return nonsense();
 		frames->data[frames->size++] =
 			(struct ts_sample_frame){ frame.location, frame.module,
-						  frame.traits & TS_FRAME_RETURN_ADDRESS, frame.traits };
+						  frame.traits & TS_FRAME_RETURN_ADDRESS,
+						  frame.traits };
 	}
 	return NULL;
 }

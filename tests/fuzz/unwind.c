@@ -33,8 +33,7 @@ static void check(struct ts_text output, size_t size)
 	}
 }
 
-static void walk_code(struct ts_unwind_process *process, uint32_t machine,
-		      struct ts_span code)
+static void walk_code(struct ts_unwind_process *process, uint32_t machine, struct ts_span code)
 {
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer output = { 0 };
 	for (uint64_t offset = code.start; offset < code.end && offset - code.start < MAX_WALKS;

@@ -34,8 +34,8 @@ struct ts_error *ts_dump_memory_load(struct ts_dump_memory *memory, struct ts_te
 bool ts_dump_memory_read(const struct ts_dump_memory *memory, uint64_t address, uint64_t *ret)
 {
 	const uint64_t *ranges = memory->ranges, *words = memory->words;
-	size_t i = ts_partition_point(at, memory->counts.range_count,
-				      ranges[(2 * at) + 1] <= address);
+	size_t i =
+		ts_partition_point(at, memory->counts.range_count, ranges[(2 * at) + 1] <= address);
 	if (i == memory->counts.range_count || ranges[2 * i] > address || address % sizeof(*ret))
 		return false;
 	i = ts_partition_point(at, memory->counts.word_count, words[2 * at] < address);

@@ -28,7 +28,7 @@ struct ts_register_rule {
 };
 
 struct ts_unwind_rule {
-	bool is_known;	/* Otherwise only the next two members count. */
+	bool is_known; /* Otherwise only the next two members count. */
 	bool is_code;
 	bool ends_call; /* The address is the last byte of a call. */
 	bool is_signal_frame;

@@ -61,7 +61,8 @@ static bool give_up(struct walk *walk)
 /* Returns true, for the caller to pass on. */
 static bool go_to(struct walk *walk, uint64_t address, unsigned traits)
 {
-	walk->state.address = walk->state.is_x86 || !traits ? address : address & AARCH64_ADDRESS_MASK;
+	walk->state.address =
+		walk->state.is_x86 || !traits ? address : address & AARCH64_ADDRESS_MASK;
 	walk->traits = traits;
 	return true;
 }
@@ -114,8 +115,8 @@ static bool leave_handler(struct walk *walk)
 	return go_to(walk, address, 0);
 }
 
-/* For code without rules, such as a JIT's. On AArch64, the saved pair may lie anywhere in its frame,
- * so the stack pointer is no longer known. */
+/* For code without rules, such as a JIT's. On AArch64, the saved pair may lie anywhere in its
+ * frame, so the stack pointer is no longer known. */
 static bool follow_frame_pointer(struct walk *walk)
 {
 	struct ts_unwind_state *state = &walk->state;
@@ -128,8 +129,8 @@ static bool follow_frame_pointer(struct walk *walk)
 	    !ts_unwind_read(state, frame + WORD, &address) || !address)
 		return end(walk, TS_UNWIND_NO_RULE);
 	state->registers[walk->stack_pointer] = frame + (2 * (uint64_t)WORD);
-	state->known =
-		TS_REGISTER_BIT(number) | (state->is_x86 ? TS_REGISTER_BIT(walk->stack_pointer) : 0);
+	state->known = TS_REGISTER_BIT(number) |
+		       (state->is_x86 ? TS_REGISTER_BIT(walk->stack_pointer) : 0);
 	return go_to(walk, address, TS_FRAME_RETURN_ADDRESS | TS_FRAME_BY_POINTER);
 }
 
@@ -204,7 +205,8 @@ static bool is_at_signal_frame(const struct walk *walk)
 {
 	const struct ts_unwind_state *state = &walk->state;
 	return state->memory && is_after_call(walk) &&
-	       ts_dump_memory_has_signal_frame(state->memory, state->registers[walk->stack_pointer]);
+	       ts_dump_memory_has_signal_frame(state->memory,
+					       state->registers[walk->stack_pointer]);
 }
 
 static bool step_without_tables(struct walk *walk)
@@ -272,9 +274,8 @@ static bool may_go_on(const struct walk *walk)
 				  : walk->result.frame_count < TS_MAX_UNWOUND_FRAMES;
 }
 
-void ts_unwind_walk(struct ts_unwind_process *process,
-		    const struct ts_unwind_request *request, const unsigned char *stack,
-		    struct ts_buffer *out)
+void ts_unwind_walk(struct ts_unwind_process *process, const struct ts_unwind_request *request,
+		    const unsigned char *stack, struct ts_buffer *out)
 {
 	const bool is_x86 = request->machine == EM_X86_64;
 	const unsigned stack_pointer = is_x86 ? TS_X86_64_STACK_POINTER : TS_AARCH64_STACK_POINTER;

@@ -18,8 +18,7 @@ struct ts_unwind_process {
 };
 
 /** Append a struct ts_unwound_stack and its frames to @p out, whose flag is the only failure. */
-void ts_unwind_walk(struct ts_unwind_process *process,
-		    const struct ts_unwind_request *request, const unsigned char *stack,
-		    struct ts_buffer *out);
+void ts_unwind_walk(struct ts_unwind_process *process, const struct ts_unwind_request *request,
+		    const unsigned char *stack, struct ts_buffer *out);
 
 #endif
