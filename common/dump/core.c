@@ -1,6 +1,7 @@
 #include "common/dump/core.h"
 
 #include <elf.h>
+#include <stddef.h>
 
 enum {
 	HEADER_MACHINE = offsetof(Elf64_Ehdr, e_machine),

@@ -11,7 +11,7 @@
 #define MAGIC TS_TEXT("\177tracesym extract\n")
 
 enum {
-	VERSION = 1,
+	FORMAT_VERSION = 1,
 	HAS_CODE = 1 << 0,
 	HAS_ADDRESS = 1 << 1,
 	IS_CUT = 1 << 2,
@@ -152,7 +152,7 @@ struct ts_error *ts_extract_encode(const struct ts_extract *extract, struct ts_b
 	const struct ts_dump_signal *signal = &extract->signal;
 	ts_buffer_text(out, MAGIC);
 	put(out, extract->kind);
-	put(out, VERSION);
+	put(out, FORMAT_VERSION);
 	put(out, extract->machine);
 	put(out, extract->pid);
 	put_text(out, extract, extract->name);
@@ -268,7 +268,7 @@ struct ts_error *ts_extract_decode(struct ts_text bytes, struct ts_extract *ret)
 			TS_ERROR_BAD_TRACE,
 			"this is neither an ELF core nor a minidump; check the file and its kind");
 	struct ts_cursor cursor = ts_cursor_of(ts_text_skip(bytes, MAGIC.size + 1));
-	if (ts_cursor_uleb128(&cursor) > VERSION)
+	if (ts_cursor_uleb128(&cursor) > FORMAT_VERSION)
 		return ts_error_format(TS_ERROR_BAD_TRACE,
 				       "a newer tracesym has read this dump; upgrade the daemon");
 	ret->machine = take_up_to(&cursor, UINT16_MAX);

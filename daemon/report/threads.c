@@ -8,8 +8,8 @@
 
 enum {
 	/* The text folds a cycle of calls that repeats for so many frames. */
-	MIN_FOLDED_FRAMES = 200,
-	MAX_CYCLE = 64,
+	MIN_FOLDED_FRAMES = 32,
+	MAX_CYCLE = 256,
 };
 
 struct listing {
@@ -152,7 +152,7 @@ static size_t find_repeats(const struct ts_thread_stack *stack, size_t position,
 		       addresses[end] == addresses[end - cycle])
 			end++;
 		*cycle_ret = cycle;
-		if (end - position >= MIN_FOLDED_FRAMES)
+		if (end - position >= MIN_FOLDED_FRAMES && end - position >= cycle)
 			return end - position;
 	}
 	return 0;
