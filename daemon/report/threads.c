@@ -101,11 +101,10 @@ static void write_place(const struct listing *listing, const struct ts_site *sit
 			const struct ts_frame *frame)
 {
 	struct ts_buffer *out = &listing->report->out->buffer;
-	if (frame->file.size) {
+	if (frame->file.size && frame->line) {
 		ts_buffer_text(out, frame->file);
-		if (frame->line)
-			ts_buffer_format(out, ":%" PRIu32, frame->line);
-		if (frame->line && frame->column)
+		ts_buffer_format(out, ":%" PRIu32, frame->line);
+		if (frame->column)
 			ts_buffer_format(out, ":%" PRIu32, frame->column);
 		return;
 	}
