@@ -92,6 +92,20 @@ APART static void read_clock(void)
 	RETURN_HERE();
 }
 
+/* As a part of glibc's clone(), it has no unwind tables. */
+void bare(void);
+#ifdef __x86_64__
+__asm__(".text; .type bare, @function; bare: nop; movl $1, 8; ret; .size bare, . - bare");
+#else
+__asm__(".text; bare: ret");
+#endif
+
+APART static void call_bare(void)
+{
+	bare();
+	RETURN_HERE();
+}
+
 /* Made at run time, it keeps a frame pointer and calls its argument. */
 APART static void run_jit(void)
 {
@@ -159,12 +173,13 @@ APART static void *wait_forever(void *unused)
 
 static void *run_thread(void *function)
 {
+	usleep(10000);
 	((void (*)(void))function)();
 	RETURN_HERE();
 	return NULL;
 }
 
-static pthread_t start(void *(*function)(void *), void *argument, void *stack)
+APART static pthread_t start(void *(*function)(void *), void *argument, void *stack)
 {
 	pthread_attr_t attributes;
 	pthread_t thread;
@@ -190,7 +205,7 @@ int main(int count, char **given)
 	} ways[] = { { "fault", vary },	      { "null", call_null }, { "overflow", recurse },
 		     { "smash", smash },      { "vdso", read_clock }, { "jit", run_jit },
 		     { "coroutine", run_coroutine }, { "thread", fault_in_thread },
-		     { "abort", abort } };
+		     { "abort", abort }, { "bare", call_bare } };
 	arguments = given;
 	hide(global_secret, sizeof(global_secret));
 	start(wait_forever, NULL, NULL);

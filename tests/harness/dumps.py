@@ -88,6 +88,8 @@ class Dumped:
 
     path: Path
     is_aarch64: bool = False
+    # With newer ones, gdb 13 never gets past qemu's signal frames.
+    processor: str = "cortex-a57"
 
     @staticmethod
     def build(path: Path, *flags: str, is_aarch64: bool = False) -> "Dumped":
@@ -103,8 +105,8 @@ class Dumped:
         folder = self._folder(way, *options.values())
         if self.is_aarch64 and not folder.exists():
             # The kernel dumps the emulator too, though none of its memory.
-            crash(folder, "qemu-aarch64", "-cpu", "max", "-L", AARCH64_ROOT, self.path, way,
-                  memory=0, stack=8 << 20)
+            crash(folder, "qemu-aarch64", "-cpu", self.processor, "-L", AARCH64_ROOT, self.path,
+                  way, memory=0, stack=8 << 20)
         elif not folder.exists():
             crash(folder, self.path, f"{way} {SECRET.decode()}", **options)
         return _find_core(folder, "qemu_*" if self.is_aarch64 else "core*")
@@ -129,7 +131,8 @@ class Dumped:
         script.write_text(_LIST_STACKS)
         settings = ["debug-file-directory", "backtrace past-main on", "debuginfod enabled off",
                     *([f"sysroot {AARCH64_ROOT}"] if self.is_aarch64 else [])]
-        printed = run("gdb-multiarch" if self.is_aarch64 else "gdb", "-nx", "-batch",
+        printed = run("timeout", "-sKILL", "15",
+                      "gdb-multiarch" if self.is_aarch64 else "gdb", "-nx", "-batch",
                       *(f"-iex=set {setting}" for setting in settings), "-x", script, self.path,
                       core)
         return {int(tid): [Frame(*row) for row in rows]

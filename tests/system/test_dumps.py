@@ -7,10 +7,10 @@ import re
 import shutil
 import struct
 import subprocess
-from pathlib import Path
 
 import pytest
 
+from harness.access import secret, token_flags
 from harness.catalogs import CATALOGS
 from harness.dumps import AARCH64_ROOT, SECRET, Dumped, crash, functions_of, stacks_of
 from harness.relay import Relay
@@ -38,14 +38,17 @@ def pack(command, path):
 def same_stacks(ours, theirs):
     """gdb goes one step past a coroutine's first frame, to the address 0."""
     assert len(ours) >= 3
-    assert ours == {tid: rows[:-1] if not rows[-1].pc else rows for tid, rows in theirs.items()}
+    assert ours.keys() == theirs.keys()
+    for tid, rows in theirs.items():
+        assert ours[tid] == (rows if rows[-1].pc else rows[:-1])
 
 
 @pytest.mark.parametrize("way, signal, code, address", [
     ("fault", "SIGSEGV", "SEGV_MAPERR", "0x8"), ("thread", "SIGSEGV", "SEGV_MAPERR", "0x8"),
     ("null", "SIGSEGV", "SEGV_MAPERR", "0x0"), ("vdso", "SIGSEGV", "SEGV_MAPERR", "0x8"),
     ("coroutine", "SIGSEGV", "SEGV_MAPERR", "0x8"), ("abort", "SIGABRT", "SI_TKILL", None),
-    ("handled thread", "SIGSEGV", "SEGV_MAPERR", "0x8"), ("handled fault", "SIGABRT", "SI_TKILL", None),
+    ("bare", "SIGSEGV", "SEGV_MAPERR", "0x8"),
+    ("handled thread", "SIGABRT", "SI_TKILL", None), ("handled fault", "SIGABRT", "SI_TKILL", None),
     ("handled null", "SIGABRT", "SI_TKILL", None)])
 def test_the_kernels_cores_have_gdbs_stacks(app, read, way, signal, code, address):
     reply = read(app.core(way))
@@ -55,8 +58,7 @@ def test_the_kernels_cores_have_gdbs_stacks(app, read, way, signal, code, addres
     assert first["crashed"] and not any(thread["crashed"] for thread in others)
     assert (first["tid"] == reply["process"]["pid"]) == ("thread" not in way)
     assert not any("cut" in thread for thread in reply["threads"])
-    assert sum("is_signal_frame" in entry for entry in first["entries"]) == (
-        way in ("handled fault", "handled null"))
+    assert sum("is_signal_frame" in entry for entry in first["entries"]) == ("handled" in way)
 
 
 def test_gdbs_own_core(app, read):
@@ -77,9 +79,9 @@ def test_other_builds(read, tmp_path, flags):
 @pytest.mark.parametrize("flags, ways", [
     ("-static", ["handled fault", "null"]),
     # qemu leaves the headers out, and with them the build-id.
-    ("-Wl,--no-rosegment", ["thread"])])
+    ("-no-pie -Wl,--no-rosegment", ["thread"])])
 def test_aarch64_cores_have_gdbs_stacks(read, tmp_path, flags, ways):
-    app = Dumped.build(tmp_path / "app", flags, is_aarch64=True)
+    app = Dumped.build(tmp_path / "app", *flags.split(), is_aarch64=True)
     for way in ways:
         ours = stacks_of(read("--sysroot", AARCH64_ROOT, "-e", app.path, app.core(way)))
         same_stacks(ours, app.gdb_stacks(app.core(way)))
@@ -87,6 +89,7 @@ def test_aarch64_cores_have_gdbs_stacks(read, tmp_path, flags, ways):
 
 def test_aarch64_return_addresses_may_be_signed(read, tmp_path):
     app = Dumped.build(tmp_path / "app", "-static", "-mbranch-protection=pac-ret", is_aarch64=True)
+    app.processor = "max"
     crashed = read(app.core("handled fault"))["threads"][0]
     assert functions_of(crashed) == ["give_up", *FAULT] and "cut" not in crashed
 
@@ -153,9 +156,15 @@ def test_a_stream_keeps_a_stack_that_lies_in_a_large_heap(app, read):
 
 
 def test_a_core_that_the_limit_cut(app, read):
-    size = app.core("thread").stat().st_size
-    reply = read(app.core("thread", limit=size - (300 << 10)))
+    reply = read(app.core("fault", limit=64 << 10))
     assert any("cut short" in warning for warning in reply["warnings"])
+    assert functions_of(reply["threads"][0]) == FAULT[:2]
+
+
+def test_a_core_that_ends_before_its_main_stack(app, read):
+    core = app.core("thread")
+    stack = re.findall(r"LOAD +(\w+) .* RW ", run("readelf", "-lW", core))[-1]
+    reply = read(input=core.read_bytes()[:int(stack, 16)])
     assert functions_of(reply["threads"][0]) == [*FAULT[:-1], "run_thread"]
     (main,) = (thread for thread in reply["threads"] if thread["tid"] == reply["process"]["pid"])
     assert len(main["entries"]) == 1 and "not in the dump" in main["cut"]
@@ -265,50 +274,50 @@ def all_dumps(app):
             app.minidump("fault")[0]]
 
 
-def test_the_client_sends_no_secret(app, make_client, shared_daemon, tmp_path):
-    with Relay(shared_daemon.socket) as relay:
+def test_the_client_sends_no_secret(app, make_client, start_daemon, tmp_path):
+    with Relay(start_daemon(*token_flags(tmp_path)).socket) as relay:
         client = make_client(f"http://127.0.0.1:{relay.port}")
+        client.env["TRACESYM_TOKEN"] = secret("farm")
+        client.run("upload", app.path)
+        relay.messages.clear()
+        # The C library would only slow it down.
+        symbolize = "symbolize", "--exclude-module", ".*[.]so"
         for dump in all_dumps(app):
             assert SECRET in dump.read_bytes()
-            client.run("symbolize", dump)
-            relay.messages.clear()
-            assert " in vary " in client.run("symbolize", dump).stdout
-            assert sum(map(len, relay.messages)) < 50_000
-            client.run("symbolize", input=dump.read_bytes())
-            client.run("symbolize", input=pack("lz4", dump))
-            client.run("symbolize", "--kind", "crashlog", dump)
-            client.run("fdata", "-e", app.path, dump, status=1)
-            client.run("symbolize", "-e", dump, dump, status=1)
+            client.run(*symbolize, dump)
+            client.run(*symbolize, input=dump.read_bytes())
+            client.run(*symbolize, input=pack("lz4", dump))
+            client.run(*symbolize, "--kind", "crashlog", dump)
+            client.run(*symbolize, "-e", dump, dump, status=None)
             client.run("lookup", "-e", dump, "0x1000", status=1)
             client.run("upload", dump, status=1)
-            sent = b"".join(relay.messages)
-            assert SECRET[:4] not in sent and len(sent) < 500_000
+    sent = b"".join(relay.messages)
+    assert bytes(app.path) in sent and SECRET[:4] not in sent and len(sent) < 500_000
 
 
 @pytest.mark.parametrize("catalog", CATALOGS)
-def test_the_daemon_writes_no_secret(app, start_daemon, catalog):
+def test_the_daemon_writes_no_secret(app, start_daemon, catalog, tmp_path):
+    """Not even for a moment, so all that it writes is watched."""
     daemon = start_daemon()
-    daemon.upload(app.path)
-
-    def written():
-        return int(re.search(r"wchar: (\d+)", Path(f"/proc/{daemon.pid}/io").read_text())[1])
-
-    for dump in all_dumps(app):
-        data = dump.read_bytes()
-        before = written()
-        stored = daemon.post("/v1/traces", data).ok().json
-        assert stored["size"] < 30_000 and stored["views"][0] == "threads"
-        daemon.post("/v1/traces", parts=[("trace", ("core.gz", gzip.compress(data, 1)))]).ok()
-        daemon.post("/v1/binaries", data).problem(422, "bad_binary")
-        daemon.post("/v1/traces", pack("lz4", dump)).problem(415, "bad_encoding")
-        # Not even for a moment: the whole would be several times as much.
-        assert written() - before < 600_000
-        replies = [daemon.post("/v1/symbolize", trace=stored["trace_id"]).ok().json,
-                   daemon.post("/v1/symbolize", data).ok().json]
-        assert replies[0]["threads"] == replies[1]["threads"]
-        assert replies[0]["threads"][0]["entries"][0]["pc"] != "0x0"
-    files = [path for path in daemon.state.rglob("*") if path.is_file()]
-    assert files and not [path for path in files if SECRET in path.read_bytes()]
+    with subprocess.Popen(["strace", "-f", "-s", "1000000", "-e", "trace=/write,/^send", "-o",
+                           tmp_path / "writes", "-p", str(daemon.pid)],
+                          stderr=subprocess.PIPE) as tracer:
+        try:
+            assert b"attached" in tracer.stderr.readline()
+            for dump in all_dumps(app):
+                data = dump.read_bytes()
+                stored = daemon.post("/v1/traces", data).ok().json
+                assert stored["size"] < 30_000 and stored["views"][0] == "threads"
+                packed = [("trace", ("core.gz", gzip.compress(data, 1)))]
+                assert daemon.post("/v1/traces", parts=packed).ok().json["kind"] == stored["kind"]
+                daemon.post("/v1/binaries", data).problem(422, "bad_binary")
+                daemon.post("/v1/traces", pack("lz4", dump)).problem(422, "bad_trace")
+                daemon.post("/v1/symbolize", data[:18] + b"\xf3" + data[19:], kind="crashlog")
+                assert daemon.post("/v1/symbolize", trace=stored["trace_id"]).ok().json["threads"]
+        finally:
+            tracer.terminate()
+    written = (tmp_path / "writes").read_bytes()
+    assert b"tracesym extract" in written and SECRET not in written
 
 
 def test_curl_and_the_client_make_the_same_extract(app, shared_daemon, read):

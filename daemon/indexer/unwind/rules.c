@@ -244,7 +244,7 @@ static struct ts_unwind_rule *make_rule(struct ts_unwind_tables *tables, uint64_
 		char room[sizeof(struct ts_unwind_rule) +
 			  (TS_UNWIND_REGISTERS * sizeof(struct ts_register_rule))];
 	} made = { .room = { 0 } };
-	uint64_t address, target;
+	uint64_t address, target = 0;
 	if (to_address(tables->program, offset, &address)) {
 		ts_cleanup_free Dwarf_Frame *frame = find_frame(tables, address);
 		made.rule.is_code = true;
@@ -254,6 +254,7 @@ static struct ts_unwind_rule *make_rule(struct ts_unwind_tables *tables, uint64_
 			made.rule.is_known = is_bare_entry(tables, address);
 		made.rule.ends_call = ts_call_ends_at(
 			tables->machine, tables->program->data + offset + 1, address + 1, &target);
+		made.rule.call_distance = target ? (int32_t)(target - address - 1) : 0;
 	}
 	size_t size = sizeof(made.rule) + (made.rule.count * sizeof(*made.rule.registers));
 	struct ts_unwind_rule *rule = malloc(size);

@@ -28,11 +28,12 @@ struct ts_register_rule {
 };
 
 struct ts_unwind_rule {
-	bool is_known; /* Otherwise only the next two members count. */
+	bool is_known; /* Otherwise only the next two members and `call_distance` count. */
 	bool is_code;
 	bool ends_call; /* The address is the last byte of a call. */
 	bool is_signal_frame;
 	uint8_t count;
+	int32_t call_distance; /* From the end of a direct call to where it goes. Otherwise 0. */
 	uint32_t kept; /* The registers that have the caller's values already. */
 	struct ts_register_rule frame, return_address;
 	struct ts_register_rule registers[];

@@ -9,6 +9,7 @@ enum {
 	AARCH64_FRAME_POINTER = 29,
 	AARCH64_LINK = 30,
 	STACK_ALIGNMENT = 16,
+	MAX_BARE_LEAF_SIZE = 128,
 	/* Of all threads, which may share one stack. It is more than an extract has words. */
 	MAX_DUMP_FRAMES = 1 << 22,
 };
@@ -151,6 +152,24 @@ static bool leave_bad_call(struct walk *walk)
 						    : end(walk, TS_UNWIND_NO_CALLER);
 }
 
+/* glibc's clone() has no rules around its system call. Such a leaf has pushed nothing if the top
+ * of the stack follows a call of it. */
+static bool is_in_bare_leaf(struct walk *walk, struct ts_unwind_tables *tables, uint64_t *ret)
+{
+	struct ts_unwind_state *state = &walk->state;
+	const struct ts_unwind_mapping *mapping = walk->mapping;
+	if (!state->memory || !state->is_x86 || is_after_call(walk) ||
+	    !ts_unwind_read(state, state->registers[walk->stack_pointer], ret) ||
+	    find_mapping(walk, *ret - 1) != mapping)
+		return false;
+	const struct ts_unwind_rule *caller = ts_unwind_tables_find(
+		tables,
+		ts_unwind_tables_offset(tables, *ret - 1 - mapping->start + mapping->location));
+	walk->out->failed |= !caller;
+	return caller && caller->call_distance &&
+	       state->address - (*ret + caller->call_distance) < MAX_BARE_LEAF_SIZE;
+}
+
 static void restore_registers(struct ts_unwind_state *state, const struct ts_unwind_rule *rule)
 {
 	uint64_t values[TS_UNWIND_REGISTERS];
@@ -239,7 +258,11 @@ static bool step_by_tables(struct walk *walk, struct ts_unwind_tables *tables)
 		return leave_handler(walk);
 	if (!back || rule->ends_call || rule->is_signal_frame) {
 		add_frame(walk, rule->is_signal_frame ? TS_FRAME_OF_SIGNAL : walk->traits);
-		return go_to_caller(walk, rule);
+		uint64_t caller;
+		if (rule->is_known || !is_in_bare_leaf(walk, tables, &caller))
+			return go_to_caller(walk, rule);
+		walk->state.registers[walk->stack_pointer] += WORD;
+		return go_to(walk, caller, TS_FRAME_RETURN_ADDRESS);
 	}
 	/* makecontext() and Go begin a stack with a return into a function that never called. */
 	if (!ts_unwind_tables_is_start(tables, offset))
