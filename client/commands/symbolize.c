@@ -75,11 +75,12 @@ static struct ts_error *run(struct ts_client *client)
 const struct ts_command ts_symbolize_command = {
 	.name = "symbolize",
 	.usage = "[[BASELINE] TRACE]",
-	.summary = "print a trace, profile or crash log with names",
+	.summary = "print a trace, profile, core or crash log with names",
 	.description =
 		"Prints TRACE (or stdin) with the function, file and line of each call.\n"
 		"Any other text is a log: the frames of sanitizers, backtrace(3), Android and\n"
 		"symbolizer markup get names, and the rest is kept. A pipe is answered live.\n"
+		"Of a core or a minidump, it prints the signal and the stack of each thread.\n"
 		"Every input can also be written in these formats:\n"
 		"\n"
 		"  top       the heaviest functions (the text of a profile, such as perf.data)\n"
@@ -96,6 +97,7 @@ const struct ts_command ts_symbolize_command = {
 		"  ./app 2>&1 | tracesymc symbolize\n"
 		"  tracesymc symbolize -e build/app --depth 3 --exclude-symbol 'std::' app.trace\n"
 		"  tracesymc symbolize --sysroot rootfs --format folded -o app.folded app.trace\n"
+		"  tracesymc symbolize core\n"
 		"  tracesymc symbolize --top 20 perf.data\n"
 		"  tracesymc symbolize --fail-above 10 old.data new.data\n",
 	.flags = { ts_module_flags, flags, ts_sample_flags, ts_job_flags, ts_companion_flags,

@@ -155,7 +155,8 @@ static void call_crashpad(int number, siginfo_t *info, void *context)
 	snprintf(trace, sizeof(trace), "--trace-parent-with-exception=%p", (void *)&exception);
 	pid_t child = fork();
 	if (!child)
-		_exit(execl(arguments[2], arguments[2], database, "--no-periodic-tasks", trace, NULL));
+		_exit(execl(arguments[2], arguments[2], database, "--no-periodic-tasks", trace,
+			    NULL));
 	waitpid(child, NULL, 0);
 	signal(number, SIG_DFL);
 }
@@ -202,10 +203,16 @@ int main(int count, char **given)
 	static const struct {
 		const char *name;
 		void (*function)(void);
-	} ways[] = { { "fault", vary },	      { "null", call_null }, { "overflow", recurse },
-		     { "smash", smash },      { "vdso", read_clock }, { "jit", run_jit },
-		     { "coroutine", run_coroutine }, { "thread", fault_in_thread },
-		     { "abort", abort }, { "bare", call_bare } };
+	} ways[] = { { "fault", vary },
+		     { "null", call_null },
+		     { "overflow", recurse },
+		     { "smash", smash },
+		     { "vdso", read_clock },
+		     { "jit", run_jit },
+		     { "coroutine", run_coroutine },
+		     { "thread", fault_in_thread },
+		     { "abort", abort },
+		     { "bare", call_bare } };
 	arguments = given;
 	hide(global_secret, sizeof(global_secret));
 	start(wait_forever, NULL, NULL);

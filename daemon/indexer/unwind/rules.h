@@ -34,7 +34,7 @@ struct ts_unwind_rule {
 	bool is_signal_frame;
 	uint8_t count;
 	int32_t call_distance; /* From the end of a direct call to where it goes. Otherwise 0. */
-	uint32_t kept; /* The registers that have the caller's values already. */
+	uint32_t kept;	       /* The registers that have the caller's values already. */
 	struct ts_register_rule frame, return_address;
 	struct ts_register_rule registers[];
 };
