@@ -93,8 +93,8 @@ class Dumped:
 
     @staticmethod
     def build(path: Path, *flags: str, is_aarch64: bool = False) -> "Dumped":
-        compiler = ["clang", "--target=aarch64-linux-gnu", "-fuse-ld=lld"] if is_aarch64 else ["gcc"]
-        run(*compiler, "-g", "-O2", "-Wl,--build-id", *flags, PROGRAM, "-o", path,
+        compiler = "clang --target=aarch64-linux-gnu -fuse-ld=lld" if is_aarch64 else "gcc"
+        run(*compiler.split(), "-g", "-O2", "-Wl,--build-id", *flags, PROGRAM, "-o", path,
             env={"PATH": search_path()})
         return Dumped(path, is_aarch64)
 
