@@ -10,6 +10,7 @@
 
 #include "client/recorder/loader.h"
 #include "client/recorder/tree.h"
+#include "common/cleanup.h"
 
 /* Each is a name, and the number by which its stub tells ts_before_jump() of it. */
 #define JUMPS(X)                                                                                   \
@@ -23,7 +24,7 @@
 
 #define NUMBER(name, number) JUMP_##name = (number),
 enum jump {
-	JUMPS(NUMBER) JUMP_COUNT
+	JUMPS(NUMBER)
 };
 
 /* It ends by jumping to the original, which must see the program's own frame. */
@@ -43,7 +44,7 @@ __asm__(".pushsection .text\n" JUMPS(STUB) ".popsection");
 
 #define NAME(name, number) #name,
 static const char *const names[] = { JUMPS(NAME) };
-static void *originals[JUMP_COUNT];
+static void *originals[TS_ARRAY_SIZE(names)];
 
 static bool reads_jump_buffers;
 static const void *context_end; /* Where a function from makecontext() returns to. */
@@ -70,7 +71,7 @@ static const char *const *stack_pointer_of(const ucontext_t *context)
 __attribute__((constructor)) static void find_originals(void)
 {
 	TS_STEP_ASIDE();
-	for (size_t i = 0; i < JUMP_COUNT; i++)
+	for (size_t i = 0; i < TS_ARRAY_SIZE(names); i++)
 		originals[i] = dlsym(RTLD_NEXT, names[i]);
 	dlerror();
 

@@ -287,6 +287,7 @@ __attribute__((constructor)) static void patch_program(void)
 
 /* The start-up code of each library calls this, for gprof, before the library's constructors. That
  * shows those from dlopen() too, which must not be wrapped. */
+/* NOLINTNEXTLINE(bugprone-reserved-identifier) */
 __attribute__((weak, visibility("default"))) void __gmon_start__(void);
 
 void __gmon_start__(void)

@@ -236,7 +236,7 @@ struct ts_call_stack *ts_find_stack(uintptr_t pointer, uintptr_t frame_top, bool
 	/* A handler is inside the call that it interrupts. */
 	if (ts_is_on_signal_stack(pointer))
 		return stack;
-	if (!stack->low && stack->depth && holds(stack, pointer, frame_top))
+	if (stack && !stack->low && stack->depth && holds(stack, pointer, frame_top))
 		return enter_stack(stack, pointer);
 	if ((stack = search(pointer, frame_top)))
 		return enter_stack(stack, pointer);

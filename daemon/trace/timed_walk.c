@@ -199,8 +199,9 @@ static struct ts_error *find_call(struct ts_timed_walker *walker, struct thread 
 /* The first walk notes the frames from @p first on, which got no exit, and the one that called
  * them.
  */
-static bool note_exitless(const struct ts_timed_walker *walker, const struct thread *thread,
-			  size_t first, struct ts_call_set *set)
+__attribute__((noinline)) static bool note_exitless(const struct ts_timed_walker *walker,
+						    const struct thread *thread, size_t first,
+						    struct ts_call_set *set)
 {
 	struct ts_timed_trace *timed = walker->timed;
 	if (first == thread->stack.size || timed->is_checked || !timed->may_lack_exits)
@@ -227,7 +228,8 @@ static struct ts_error *leave(struct ts_timed_walker *walker, struct thread *thr
 		return show_loose(walker, thread, record);
 	}
 	faults->unwound_calls += thread->stack.size - depth;
-	if (!note_exitless(walker, thread, depth, &walker->timed->callers.unwound))
+	if (depth < thread->stack.size &&
+	    !note_exitless(walker, thread, depth, &walker->timed->callers.unwound))
 		return &ts_enomem;
 	while (!err && thread->stack.size >= depth)
 		err = end_call(walker, thread, record);
@@ -280,8 +282,9 @@ static bool add_suspect(struct ts_u32_vector *suspects, size_t first, uint32_t f
 
 /* Before an entry: ends the unwound calls above its caller. If that is not known, one stand-in
  * takes the place of them all. */
-static struct ts_error *place_call(struct ts_timed_walker *walker, struct thread *thread,
-				   const struct ts_timed_record *record)
+__attribute__((noinline)) static struct ts_error *place_call(struct ts_timed_walker *walker,
+							     struct thread *thread,
+							     const struct ts_timed_record *record)
 {
 	const struct ts_timed_frame *frames = thread->stack.data;
 	size_t catcher = thread->stack.size;
