@@ -16,6 +16,12 @@
 	X(fdata)                                                                                   \
 	X(record)                                                                                  \
 	X(upload)                                                                                  \
+	X(keep)                                                                                    \
+	X(share)                                                                                   \
+	X(download)                                                                                \
+	X(list)                                                                                    \
+	X(delete)                                                                                  \
+	X(exempt)                                                                                  \
 	X(status)                                                                                  \
 	X(stop)
 

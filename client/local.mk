@@ -22,6 +22,7 @@ libclient_a_SOURCES = \
 	client/files/modules.c client/files/modules.h \
 	client/files/path_search.c client/files/path_search.h \
 	client/files/perf_files.c client/files/perf_files.h \
+	client/files/stored.c client/files/stored.h \
 	client/files/upload_lock.c client/files/upload_lock.h \
 	client/files/watchdog.c client/files/watchdog.h \
 	client/http/connect.c client/http/connect.h \
@@ -42,6 +43,7 @@ libclient_a_SOURCES = \
 	client/jobs/order.c client/jobs/order.h \
 	client/jobs/samples.c client/jobs/samples.h \
 	client/jobs/styles.c client/jobs/styles.h \
+	client/jobs/trace_notes.c client/jobs/trace_notes.h \
 	client/jobs/xray.c client/jobs/xray.h \
 	client/service/backoff.c client/service/backoff.h \
 	client/service/health.c client/service/health.h \
@@ -57,11 +59,17 @@ tracesymc_DEPENDENCIES = libclient.a libcommon.a
 tracesymc_SOURCES = \
 	client/main.c \
 	client/commands/check.c \
+	client/commands/delete.c \
+	client/commands/download.c \
+	client/commands/exempt.c \
 	client/commands/fdata.c \
+	client/commands/keep.c \
+	client/commands/list.c \
 	client/commands/lookup.c \
 	client/commands/open.c \
 	client/commands/orderfile.c \
 	client/commands/record.c \
+	client/commands/share.c \
 	client/commands/status.c \
 	client/commands/stop.c \
 	client/commands/symbolize.c \
@@ -76,4 +84,5 @@ tracesymc_SOURCES = \
 	client/record/program.c client/record/program.h \
 	client/record/recording.c client/record/recording.h \
 	client/upload/file_list.c client/upload/file_list.h \
+	client/upload/labels.c client/upload/labels.h \
 	client/upload/pool.c client/upload/pool.h

@@ -26,6 +26,7 @@
 	X(BAD_METHOD, "bad_method", 405)                                                           \
 	X(OVER_MAX_SIZE, "over_max_size", 406)                                                     \
 	X(CONFLICT, "build_id_conflict", 409)                                                      \
+	X(IN_USE, "in_use", 409)                                                                   \
 	X(TOO_LARGE, "too_large", 413)                                                             \
 	X(BAD_ENCODING, "bad_encoding", 415)                                                       \
 	X(NOT_ELF, "not_elf", 422)                                                                 \

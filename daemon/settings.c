@@ -38,7 +38,7 @@ static const struct flag {
 	{ "config", "FILE", STRING, AT(file), NULL,
 	  "read flags from FILE, as lines of NAME = VALUE" },
 	{ "token-file", "FILE", STRING, AT(server.token_file), NULL,
-	  "the callers, as lines of NAME user|publish|admin SECRET" },
+	  "the callers, as lines of NAME user|upload|publish|admin SECRET" },
 	{ "tls-cert", "FILE", STRING, AT(server.tls_cert), NULL,
 	  "serve TCP over TLS, with this certificate chain in PEM" },
 	{ "tls-key", "FILE", STRING, AT(server.tls_key), NULL, "the certificate's private key" },

@@ -3,6 +3,7 @@
 #include "client/command.h"
 #include "client/console.h"
 #include "client/files/companion_paths.h"
+#include "client/upload/labels.h"
 #include "client/upload/pool.h"
 #include "common/json_writer.h"
 
@@ -222,11 +223,14 @@ const struct ts_command ts_upload_command = {
 		"Stores and indexes each FILE, and each linked ELF file under each DIR, with the\n"
 		"debug files that belong to it. They stay until they are deleted; what other\n"
 		"commands send is only cached. Prints build-id, digest and path, separated by\n"
-		"tabs. Exits with 1 unless all are stored.\n",
+		"tabs. Exits with 1 unless all are stored.\n"
+		"The files that you upload with the same labels are one build. The id of a stored\n"
+		"binary in place of a FILE adds that binary to the build.\n",
 	.examples =
 		"  tracesymc upload ./app\n"
+		"  tracesymc upload --label branch=main --label build=1234 build/\n"
 		"  tracesymc upload --server https://symbols.example.com --format json build/\n",
-	.flags = { flags, ts_companion_flags, ts_client_flags },
+	.flags = { ts_label_flags, flags, ts_companion_flags, ts_client_flags },
 	.operand = "FILE",
 	.min_operands = 1,
 	.max_operands = SIZE_MAX,

@@ -5,6 +5,7 @@
 #include "client/console.h"
 #include "client/files/companions.h"
 #include "client/files/digest_memo.h"
+#include "client/files/stored.h"
 #include "client/http/multipart.h"
 #include "client/http/timeouts.h"
 #include "client/path.h"
@@ -52,14 +53,24 @@ static struct ts_error *take_description(const struct sender *sender,
 	return sender->binary->description ? NULL : ts_server_confused(sender->client->server);
 }
 
+/* They are the only options of a command that keeps files. */
+static void add_labels(const struct sender *sender, struct ts_buffer *target)
+{
+	if (sender->flags & TS_SEND_KEEP)
+		ts_arguments_append_query(&sender->client->arguments, target);
+}
+
 /* Send a request without a body to the binary's own route, or to @p suffix below it. */
 static struct ts_error *ask(const struct sender *sender, const char *method, const char *suffix)
 {
 	/* Without `wait`, a daemon that is downloading a debug file would seem to hang. */
-	ts_cleanup_free char *target =
-		ts_path_format("/v1/binaries/%s%s?wait=%dms", sender->binary->digest.text, suffix,
-			       ts_timeouts_wait_option());
-	struct ts_http_request request = { .method = method, .target = target };
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer target = { 0 };
+	ts_buffer_format(&target, "/v1/binaries/%s%s?wait=%dms", sender->binary->digest.text,
+			 suffix, ts_timeouts_wait_option());
+	if (*suffix)
+		add_labels(sender, &target);
+	struct ts_http_request request = { .method = method,
+					   .target = ts_buffer_c_string(&target) };
 	ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
 	struct ts_error *err = ts_server_send(sender->client->server, &request, &response);
 	/* A daemon that cannot tell whether it has the file may still take it as cache. */
@@ -86,6 +97,7 @@ static struct ts_error *post(const struct sender *sender, const char *to_digest,
 		ts_query_add(&target, "name", ts_path_base(sender->file.name));
 	ts_query_add(&target, "keep", sender->flags & TS_SEND_KEEP ? "true" : "false");
 	ts_query_add(&target, "index", "false");
+	add_labels(sender, &target);
 	ts_buffer_format(&target, "&wait=%dms", ts_timeouts_wait_option());
 	ts_watchdog_start(sender->client->watchdog);
 	request.method = "POST";
@@ -256,11 +268,23 @@ struct ts_error *ts_binary_check_format(const struct ts_local_file *file, unsign
 	return ts_check_elf(file->fd, file->name);
 }
 
+static struct ts_error *use_stored(const struct sender *sender, const char *id)
+{
+	struct ts_error *err;
+	if ((err = ts_describe_stored_binary(sender->client, id, &sender->binary->description)) ||
+	    (err = take_digest(sender, sender->binary->description)))
+		return err;
+	return sender->flags & TS_SEND_KEEP ? ask(sender, "POST", "/keep") : NULL;
+}
+
 struct ts_error *ts_binary_send(struct ts_client *client, const char *path, unsigned flags,
 				struct ts_sent_binary *binary)
 {
 	struct sender sender = { client, .flags = flags, .binary = binary };
 	ts_sent_binary_deinit(binary);
+	struct ts_id id;
+	if (!client->is_drop_in && ts_names_stored_binary(path, &id))
+		return use_stored(&sender, id.text);
 	struct ts_error *err = ts_local_file_open(path, &sender.file);
 	if (err)
 		return err;

@@ -30,7 +30,8 @@ enum ts_send_flags {
 };
 
 /** Replace the contents of @p binary with what the daemon knows of the file at @p path, after
- * sending what it lacks. Nothing is indexed yet. Errors name the file. */
+ * sending what it lacks. @p path may be a stored binary's id. Nothing is indexed yet. Errors name
+ * the file. */
 ts_must_check struct ts_error *ts_binary_send(struct ts_client *client, const char *path,
 					      unsigned flags, struct ts_sent_binary *binary);
 

@@ -114,7 +114,7 @@ struct ts_error *ts_local_file_open_input(const char *path, struct ts_local_file
 
 void ts_local_file_close(struct ts_local_file *file)
 {
-	if (file->name)
+	if (file->name && !file->is_stored)
 		close(file->fd);
 	free(file->name);
 	file->name = NULL;

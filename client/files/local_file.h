@@ -14,6 +14,7 @@ struct ts_local_file {
 	struct stat status;	   /* When it was opened. */
 	struct timespec opened_at; /* By the wall clock, just before `status` was taken. */
 	bool is_copy;		   /* Of a pipe, so `name` is no path and its times mean nothing. */
+	bool is_stored; /* `name` is the id of a trace that the daemon has, and `fd` is -1. */
 };
 
 /** Open a regular file. Anything else is refused without waiting, even a FIFO, as TS_ERROR_NOT_ELF.

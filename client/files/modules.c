@@ -8,6 +8,7 @@
 #include "client/files/dumps.h"
 #include "client/files/path_search.h"
 #include "client/files/perf_files.h"
+#include "client/files/stored.h"
 #include "client/path.h"
 #include "common/elf_identity.h"
 #include "common/module_match.h"
@@ -28,6 +29,7 @@ struct local_binder {
 	struct module_source_vector modules; /* Numbered as the matcher's are. */
 	struct ts_string_set names;	     /* Likewise. Not kept for a log. */
 	struct ts_perf_mappings mappings;
+	json_t *stored;	 /* The descriptions of the binaries that were given by their ids. */
 	bool is_profile; /* It is matched as a log is, and its `names` have their build-ids. */
 };
 
@@ -56,6 +58,7 @@ static void binder_deinit(struct local_binder *binder)
 	module_source_vector_deinit(&binder->modules);
 	ts_string_set_deinit(&binder->names);
 	ts_perf_mappings_deinit(&binder->mappings);
+	json_decref(binder->stored);
 }
 
 bool ts_describes_log(const json_t *description)
@@ -93,6 +96,8 @@ static struct ts_id id_of_file(const char *path)
 	if (stat(path, &status) == 0)
 		snprintf(id.text, sizeof(id.text), "%ju:%ju", (uintmax_t)status.st_dev,
 			 (uintmax_t)status.st_ino);
+	else if (!ts_names_stored_binary(path, &id))
+		*id.text = '\0';
 	return id;
 }
 
@@ -109,6 +114,32 @@ static struct ts_error *read_build_id(const char *path, struct ts_id *ret, bool 
 	if (is_map_ret)
 		*is_map_ret = is_map;
 	return err;
+}
+
+/* The same for what a flag gives, which may be a stored binary. Its name is borrowed. */
+static struct ts_error *identify_given(struct local_binder *binder, const char *word,
+				       const char **name_ret, struct ts_id *ret, bool *is_map_ret)
+{
+	struct ts_id id;
+	*name_ret = word;
+	if (binder->client->is_drop_in || !ts_names_stored_binary(word, &id))
+		return read_build_id(word, ret, is_map_ret);
+	if (!binder->stored)
+		binder->stored = json_object();
+	json_t *description = json_object_get(binder->stored, word);
+	if (!description) {
+		struct ts_error *err =
+			ts_describe_stored_binary(binder->client, id.text, &description);
+		if (json_object_set_new(binder->stored, word, description) < 0 || err)
+			return err ? err : &ts_enomem;
+	}
+	const char *name = ts_json_member(description, "name");
+	*name_ret = name && *name ? name : word;
+	snprintf(ret->text, sizeof(ret->text), "%.*s",
+		 TS_TEXT_ARGS(ts_text_of(ts_json_member(description, "build_id"))));
+	*is_map_ret = !*ret->text && ts_text_equal(ts_text_of(ts_json_member(description, "kind")),
+						   TS_TEXT("debug"));
+	return NULL;
 }
 
 /* kallsyms cannot say which build it is of. */
@@ -197,10 +228,12 @@ static struct ts_error *match_flags(struct local_binder *binder)
 		if (!ts_offer_vector_append(&matcher->options, split_module_flag(value)))
 			return &ts_enomem;
 	for (size_t at = 0; (value = ts_arguments_next(arguments, "exe", &at));) {
-		struct ts_offer exe = { ts_text_of(value), id_of_file(value), .path = value };
-		bool is_map;
-		struct ts_error *err = read_build_id(value, &exe.build_id, &is_map);
-		exe.may_be_program = binder->is_profile && !is_map && ts_may_be_program(value) &&
+		struct ts_offer exe = { .id = id_of_file(value), .path = value };
+		const char *name;
+		bool is_map = false;
+		struct ts_error *err = identify_given(binder, value, &name, &exe.build_id, &is_map);
+		exe.name = ts_text_of(name);
+		exe.may_be_program = binder->is_profile && !is_map && ts_may_be_program(name) &&
 				     !is_of_a_library(matcher, &exe);
 		if (err || !ts_offer_vector_append(&matcher->files, exe))
 			return err ? err : &ts_enomem;
@@ -421,6 +454,9 @@ static struct ts_error *bind_to_kernel(struct local_binder *binder,
 static struct ts_error *bind_by_path(struct local_binder *binder,
 				     const struct ts_module_match *module)
 {
+	/* Its paths are of another time, and perhaps of another machine. */
+	if (trace_of(binder, module)->file.is_stored)
+		return NULL;
 	ts_cleanup(ts_path_list_deinit) struct ts_path_list guesses = { 0 };
 	guess_paths(binder, module, &guesses);
 	if (guesses.failed)
@@ -448,10 +484,10 @@ static struct ts_error *bind_module(struct local_binder *binder,
 {
 	if (!module->offer)
 		return bind_by_path(binder, module);
-	const char *path = module->offer->path;
+	const char *path = module->offer->path, *name;
 	struct ts_id found;
 	bool is_map;
-	struct ts_error *err = read_build_id(path, &found, &is_map);
+	struct ts_error *err = identify_given(binder, path, &name, &found, &is_map);
 	if (err)
 		return err;
 	if (!(err = check_build(module, &found, is_map)))

@@ -16,6 +16,7 @@
 #include <time.h>
 
 #include "client/files/dumps.h"
+#include "client/files/stored.h"
 #include "client/path.h"
 #include "common/clock.h"
 #include "common/elf_identity.h"
@@ -91,6 +92,12 @@ static struct ts_error *pack_folder(const char *folder, struct ts_local_file *re
 
 struct ts_error *ts_open_trace_input(const char *path, struct ts_local_file *ret)
 {
+	struct ts_id id;
+	if (ts_names_stored_trace(path, &id)) {
+		*ret = (struct ts_local_file){ strdup(id.text), -1, .is_copy = true,
+					       .is_stored = true };
+		return ret->name ? NULL : &ts_enomem;
+	}
 	ts_cleanup_free char *inner = ts_path_format("%s/data", path);
 	ts_cleanup(ts_local_file_close) struct ts_local_file header = { 0 };
 	ts_cleanup_error struct ts_error *err = inner ? ts_local_file_open(inner, &header) : NULL;

@@ -160,7 +160,7 @@ static void set_transfer_options(const struct ts_curl_http *http, struct curl_tr
 	http->easy_setopt(http->handle, CURLOPT_XFERINFOFUNCTION, show_progress);
 	http->easy_setopt(http->handle, CURLOPT_NOPROGRESS, 0L);
 	http->easy_setopt(http->handle, CURLOPT_CUSTOMREQUEST, transfer->request->method);
-	if (strcmp(transfer->request->method, "POST") != 0)
+	if (!ts_request_has_body(transfer->request))
 		return;
 	http->easy_setopt(http->handle, CURLOPT_POST, 1L);
 	http->easy_setopt(http->handle, CURLOPT_POSTFIELDSIZE_LARGE,

@@ -35,7 +35,7 @@ void ts_append_headers(const struct ts_http_request *request, struct ts_buffer *
 	if (time)
 		ts_buffer_format(out, "Cache-Control: max-age=%" PRId64 "\r\n",
 				 (ts_now() - time) / TS_SECOND);
-	if (strcmp(request->method, "POST") == 0)
+	if (ts_request_has_body(request))
 		ts_buffer_format(out, "Content-Type: %s\r\n",
 				 request->content_type ? request->content_type
 						       : "application/octet-stream");

@@ -47,6 +47,11 @@ static inline uint64_t ts_body_part_size(const struct ts_body_part *part)
 	return part->file ? (uint64_t)part->file->status.st_size : part->text.size;
 }
 
+static inline bool ts_request_has_body(const struct ts_http_request *request)
+{
+	return strcmp(request->method, "POST") == 0 || strcmp(request->method, "PATCH") == 0;
+}
+
 uint64_t ts_request_body_size(const struct ts_http_request *request);
 
 /** Have later requests ask for an answer that knows of what was just sent, since a balancer may

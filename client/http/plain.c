@@ -248,7 +248,7 @@ static void format_head(const struct plain_transfer *transfer, struct ts_buffer 
 	ts_append_headers(request, out);
 	if (http->token)
 		ts_buffer_format(out, "Authorization: Bearer %s\r\n", http->token);
-	if (strcmp(request->method, "POST") == 0)
+	if (ts_request_has_body(request))
 		ts_buffer_format(out, "Content-Length: %" PRIu64 "\r\n", transfer->body_size);
 	if (transfer->body_size >= ASK_FIRST_BYTES)
 		ts_buffer_string(out, "Expect: 100-continue\r\n");

@@ -28,10 +28,12 @@ static struct ts_error *attempt(struct ts_client *client, const struct ts_binary
 	if (!ts_arguments_get(&client->arguments, "format", NULL))
 		ts_query_add(&target, "format", "text");
 	ts_arguments_append_query(&client->arguments, &target);
+	bool is_stored = job->input && job->input->is_stored;
+	ts_query_add(&target, "trace", is_stored ? job->input->name : NULL);
 	struct ts_http_request request = { .method = job->input ? "POST" : "GET",
 					   .target = ts_buffer_c_string(&target),
 					   .parts = &(struct ts_body_part){ .file = job->input },
-					   .part_count = job->input ? 1 : 0,
+					   .part_count = job->input && !is_stored ? 1 : 0,
 					   .output = &client->output,
 					   .verb = "indexing",
 					   .subject = job->path ? job->path : id.text };

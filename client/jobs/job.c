@@ -6,6 +6,7 @@
 #include "client/files/binary.h"
 #include "client/files/modules.h"
 #include "client/files/perf_files.h"
+#include "client/files/stored.h"
 #include "client/http/multipart.h"
 #include "client/jobs/hold.h"
 #include "client/path.h"
@@ -62,6 +63,10 @@ static struct ts_error *open_traces(const struct ts_arguments *arguments,
 static struct ts_error *send_trace(struct ts_client *client, struct ts_local_trace *trace,
 				   bool is_named)
 {
+	if (trace->file.is_stored) {
+		json_decref(ts_steal(trace->description));
+		return ts_describe_stored_trace(client, trace->file.name, &trace->description);
+	}
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer target = { 0 };
 	ts_buffer_string(&target, "/v1/traces?keep=false");
 	ts_query_add(&target, "kind", ts_arguments_get(&client->arguments, "kind", NULL));

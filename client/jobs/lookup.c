@@ -1,5 +1,6 @@
 #include "client/jobs/lookup.h"
 
+#include "client/files/stored.h"
 #include "client/files/upload_lock.h"
 
 static void finish_upload(struct ts_watchdog *watchdog)
@@ -21,6 +22,8 @@ static void finish_upload(struct ts_watchdog *watchdog)
 struct ts_error *ts_lookup_init_file(struct ts_lookup *lookup, struct ts_client *client,
 				     const char *path)
 {
+	if (!client->is_drop_in && ts_names_stored_binary(path, NULL))
+		return ts_lookup_init_id(lookup, client, path);
 	*lookup = (struct ts_lookup){ .client = client, .path = path };
 	ts_cleanup_close int lock = -1;
 	struct ts_error *err = ts_upload_lock_take(client->server, path, &lock);

@@ -1,5 +1,6 @@
 #include "client/jobs/samples.h"
 
+#include "client/files/stored.h"
 #include "common/file.h"
 #include "common/inflater.h"
 
@@ -47,6 +48,12 @@ static struct ts_error *read_head(const struct ts_local_file *file, struct ts_bu
 struct ts_error *ts_is_profile(struct ts_client *client, const struct ts_local_file *file,
 			       bool *ret)
 {
+	if (file->is_stored) {
+		ts_cleanup_json json_t *stored = NULL;
+		struct ts_error *err = ts_describe_stored_trace(client, file->name, &stored);
+		*ret = json_is_true(json_object_get(stored, "is_profile"));
+		return err;
+	}
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer head = { 0 };
 	ts_buffer_char(&head, '\n'); /* A piece begins with its context, which is empty. */
 	/* What is wrong with the file, the job will say better. */

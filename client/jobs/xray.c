@@ -15,10 +15,11 @@ static struct ts_error *bind_programs(struct ts_client *client,
 				      struct ts_bindings *bindings)
 {
 	const struct ts_arguments *arguments = &client->arguments;
-	bool has_log = false;
+	bool has_log = false, are_stored = true;
 	ts_vector_for_each (trace, traces) {
 		const char *kind = ts_json_member(trace->description, "kind");
 		has_log |= kind && strcmp(kind, "xray") == 0;
+		are_stored &= trace->file.is_stored;
 	}
 	size_t position = 0, exe_count = 0;
 	while (ts_arguments_next(arguments, "exe", &position))
@@ -30,7 +31,7 @@ static struct ts_error *bind_programs(struct ts_client *client,
 	bindings->keeps_builds_apart = !has_log;
 	if (!has_log || exe_count)
 		return ts_modules_bind(client, traces, bindings);
-	if (ts_arguments_get(arguments, "map", NULL) ||
+	if (are_stored || ts_arguments_get(arguments, "map", NULL) ||
 	    ts_arguments_get(arguments, "build-id", NULL) ||
 	    ts_arguments_is(arguments, "on-missing", "continue"))
 		return NULL;

@@ -5,6 +5,7 @@
 #include <fts.h>
 
 #include "client/files/companion_ids.h"
+#include "client/files/stored.h"
 
 TS_DEFINE_CLEANUP(FTS *, fts_close)
 
@@ -140,6 +141,11 @@ static struct ts_error *add_folder(struct ts_file_list *list, char *folder)
 
 struct ts_error *ts_file_list_add(struct ts_file_list *list, char *path)
 {
+	if (ts_names_stored_binary(path, NULL)) {
+		struct ts_error *err = append(
+			list, path, (struct ts_upload_item){ .next_in_group = TS_NOT_FOUND });
+		return err ? err : join_group(list, ts_text_of(path));
+	}
 	struct stat status;
 	return stat(path, &status) == 0 && S_ISDIR(status.st_mode) ? add_folder(list, path)
 								   : add_file(list, path, false);

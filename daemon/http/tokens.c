@@ -20,11 +20,12 @@ enum {
 
 static const struct role {
 	const char *name;
-	bool publishes, is_admin;
+	bool publishes, deletes_shared, is_admin;
 } roles[] = {
-	{ "user", false, false },
-	{ "publish", true, false },
-	{ "admin", true, true },
+	{ "user", false, false, false },
+	{ "upload", true, false, false },
+	{ "publish", true, true, false },
+	{ "admin", true, true, true },
 };
 
 bool ts_secret_digest_equal(const struct ts_digest *a, const struct ts_digest *b)
@@ -44,6 +45,7 @@ const struct ts_token *ts_tokens_find(const struct ts_tokens *tokens,
 static bool have_same_role(const struct ts_token *a, const struct ts_token *b)
 {
 	return a->caller.publishes == b->caller.publishes &&
+	       a->caller.deletes_shared == b->caller.deletes_shared &&
 	       a->caller.is_admin == b->caller.is_admin;
 }
 
@@ -106,7 +108,7 @@ static struct ts_error *parse_line(struct ts_text line, uint64_t number, struct 
 	if (!secret.size || secret.data[0] == '#' || (rest.size && rest.data[0] != '#'))
 		fault = "give three words: NAME ROLE SECRET";
 	else if (!role)
-		fault = "the second word must be the role: user, publish or admin";
+		fault = "the second word must be the role: user, upload, publish or admin";
 	else if (!is_name(name))
 		fault = "give a name of up to 64 letters, digits and . _ - @";
 	else if (!is_secret(secret))
@@ -117,7 +119,9 @@ static struct ts_error *parse_line(struct ts_text line, uint64_t number, struct 
 	if (fault)
 		return ts_error_at_line(TS_ERROR_BAD_OPTION, number, "%s", fault);
 	struct ts_token token = { ts_digest_of(secret),
-				  { .is_admin = role->is_admin, .publishes = role->publishes } };
+				  { .is_admin = role->is_admin,
+				    .publishes = role->publishes,
+				    .deletes_shared = role->deletes_shared } };
 	struct ts_caller *caller = &token.caller;
 	snprintf(caller->name, sizeof(caller->name), "token:%.*s", TS_TEXT_ARGS(name));
 	memcpy(caller->space, caller->name, sizeof(caller->space));

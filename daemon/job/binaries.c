@@ -1,20 +1,10 @@
-/* Stores, describes, lists and removes binaries. */
+/* Stores and describes binaries. */
+#include "daemon/job/binaries.h"
+
 #include "common/log.h"
 #include "daemon/job/jobs.h"
 #include "daemon/job/publishing.h"
 #include "daemon/job/stored_files.h"
-
-static void write_file(struct ts_json *json, const struct ts_file *file, bool keep)
-{
-	ts_json_string(json, "build_id", file->info->build_id);
-	ts_json_string(json, "digest", file->digest.text);
-	ts_json_string(json, "name", file->name);
-	ts_json_number(json, "size", file->size);
-	ts_json_string(json, "kind", file->info->kind_name);
-	ts_json_bool(json, "keep", keep);
-	if (file->conflicting)
-		ts_json_bool(json, "conflict", true);
-}
 
 static void write_wants(struct ts_json *json, const char *key, const struct ts_want_vector *wants)
 {
@@ -45,7 +35,8 @@ static struct ts_error *describe(struct ts_reply *reply, const struct ts_plan *p
 	struct ts_json json = ts_reply_begin_json(reply);
 	if (status)
 		ts_json_string(&json, "status", status);
-	write_file(&json, plan->named, is_kept_whole(plan));
+	ts_write_binary_file(&json, plan->named, is_kept_whole(plan));
+	ts_write_builds(&json, plan->labelled ? plan->labelled : plan->named);
 	ts_json_begin_array(&json, "has");
 	for (enum ts_feature i = 0; i < TS_FEATURE_COUNT; i++)
 		if (ts_plan_has(plan, i))
@@ -65,15 +56,18 @@ struct binary_upload {
 	bool keep, index;
 	bool verifies; /* The reply vouches for stored files that the request did not bring. */
 	int64_t deadline;
+	struct ts_origin origin;
 };
 
-static struct binary_upload read_options(struct ts_request *request, struct ts_reply *reply)
+static struct binary_upload read_options(struct ts_request *request, struct ts_reply *reply,
+					 struct ts_labels *labels)
 {
 	struct binary_upload upload = { .request = request, .reply = reply };
 	upload.keep = ts_options_bool(&request->options, "keep", true);
 	upload.space = upload.keep ? ts_data_space(&request->caller) : request->caller.space;
 	upload.index = ts_options_bool(&request->options, "index", true);
 	upload.deadline = ts_request_deadline(request);
+	upload.origin = ts_read_origin(request, upload.keep, labels);
 	return upload;
 }
 
@@ -92,6 +86,7 @@ static struct ts_error *add_file(const struct binary_upload *upload, struct ts_s
 	struct ts_upload file = { .space = upload->space,
 				  .name = name,
 				  .keep = upload->keep,
+				  .origin = &upload->origin,
 				  .companion_of = owner,
 				  .is_anonymous = upload->keep && request->caller.is_anonymous,
 				  .is_guest = request->caller.is_guest,
@@ -104,7 +99,7 @@ static struct ts_error *add_part(const struct binary_upload *upload, const struc
 				 const char *name, const struct ts_plan *owner)
 {
 	struct ts_error *err = add_file(upload, part->spool, ts_part_label(part, name), owner);
-	if (!err && upload->keep)
+	if (!err && upload->keep && upload->request->caller.publishes)
 		ts_drop_cached_copy(upload->request, TS_FILE_BINARY, part->spool->digest.text);
 	if (err && err->code == TS_ERROR_CONFLICT) {
 		/* The companion of a file that is known to conflict is bound to conflict too. */
@@ -163,7 +158,7 @@ static struct ts_error *keep_file(const struct binary_upload *upload, const stru
 	/* The next plan lacks a lost file, so the reply asks for it. */
 	if (err || !file->own)
 		return ts_error_unless(err, TS_ERROR_MISSING);
-	return ts_catalog_keep(request->service->store, upload->space, file);
+	return ts_catalog_keep(request->service->store, file, &upload->origin);
 }
 
 /* Data must not depend on companions that an earlier job left in the cache, or that
@@ -223,12 +218,14 @@ static struct ts_error *withdraw(const struct binary_upload *upload, const char 
 	    (upload->request->caller.is_anonymous && file->keep && !file->info->is_anonymous))
 		return err;
 	bool found;
-	return ts_resolver_remove(service->resolver, upload->space, digest, &found);
+	return ts_resolver_remove(service->resolver,
+				  (struct ts_removal){ upload->space, .id = digest }, &found);
 }
 
 struct ts_error *ts_upload_binary(struct ts_request *request, struct ts_reply *reply)
 {
-	struct binary_upload upload = read_options(request, reply);
+	struct ts_labels labels = { "" };
+	struct binary_upload upload = read_options(request, reply, &labels);
 	upload.verifies = true;
 	const char *name = ts_upload_name(request);
 	struct ts_error *err;
@@ -255,11 +252,17 @@ struct ts_error *ts_upload_binary(struct ts_request *request, struct ts_reply *r
 
 struct ts_error *ts_add_companions(struct ts_request *request, struct ts_reply *reply)
 {
-	struct binary_upload upload = read_options(request, reply);
+	struct ts_labels labels = { "" };
+	struct binary_upload upload = read_options(request, reply, &labels);
+	ts_cleanup(ts_plan_releasep) struct ts_plan *plan = NULL;
 	struct ts_error *err;
 	if ((err = ts_options_finish(&request->options)) ||
-	    (err = ts_require_file(request, "companion file")) ||
-	    (err = add_companions(&upload, request->id.text, 0)))
+	    (err = ts_require_file(request, "companion file")))
+		return err;
+	/* Without labels of their own, they come and go with the binary. */
+	if (upload.keep && !*labels.text && !(err = find_plan(&upload, request->id.text, &plan)))
+		upload.origin.companion_of = plan->named->digest.text;
+	if (err || (err = add_companions(&upload, request->id.text, 0)))
 		return err;
 	return index_and_describe(&upload, request->id.text);
 }
@@ -279,7 +282,7 @@ static struct ts_error *copy_file(const struct binary_upload *upload, const stru
 				  const struct ts_plan *owner)
 {
 	ts_cleanup(ts_spool_destroyp) struct ts_spool *spool = NULL;
-	struct ts_error *err = ts_spool_stored_file(upload->request, file, &spool);
+	struct ts_error *err = ts_spool_stored_file(upload->request, upload->space, file, &spool);
 	if (err || !spool)
 		return err;
 	return ts_error_unless(add_file(upload, spool, *file->name ? file->name : NULL, owner),
@@ -287,14 +290,14 @@ static struct ts_error *copy_file(const struct binary_upload *upload, const stru
 }
 
 /* Brings the binary's files into the space of the caller's data. */
-static struct ts_error *copy_files(const struct binary_upload *upload)
+static struct ts_error *copy_files(const struct binary_upload *upload, const char *id)
 {
 	const struct ts_request *request = upload->request;
 	ts_cleanup(ts_plan_releasep) struct ts_plan *plan = NULL;
 	ts_cleanup(ts_plan_releasep) struct ts_plan *owner = NULL;
 	struct ts_error *err;
-	if ((err = ts_resolver_plan(request->service->resolver, request->caller.space,
-				    request->id.text, upload->deadline, &plan)) ||
+	if ((err = ts_resolver_plan(request->service->resolver, request->caller.space, id,
+				    upload->deadline, &plan)) ||
 	    (needs_copy(&request->caller, plan, plan->named) &&
 	     (err = copy_file(upload, plan->named, NULL))))
 		return err;
@@ -309,25 +312,52 @@ static struct ts_error *copy_files(const struct binary_upload *upload)
 			ts_plan_release(ts_steal(owner));
 	}
 	ts_vector_for_each (file, &plan->files)
-		if ((*file)->own)
+		if ((*file)->own && request->caller.publishes)
 			ts_drop_cached_copy(request, TS_FILE_BINARY, (*file)->digest.text);
 	return NULL;
 }
 
 struct ts_error *ts_keep_binary(struct ts_request *request, struct ts_reply *reply)
 {
+	struct ts_labels labels = { "" };
 	struct binary_upload upload = { .request = request,
 					.reply = reply,
 					.space = ts_data_space(&request->caller),
 					.keep = true,
 					.verifies = true,
 					.deadline = ts_request_deadline(request) };
+	upload.origin = ts_read_origin(request, true, &labels);
 	struct ts_error *err;
 	if ((err = ts_options_finish(&request->options)) ||
 	    (err = ts_catalog_sync(request->service->store, 0)) ||
-	    (!request->caller.lacks_session && (err = copy_files(&upload))))
+	    (!request->caller.lacks_session && (err = copy_files(&upload, request->id.text))))
 		return err;
 	return index_and_describe(&upload, request->id.text);
+}
+
+struct ts_error *ts_keep_binary_in(struct ts_request *request, struct ts_reply *reply,
+				   const char *space, const char *id,
+				   const struct ts_origin *origin, struct ts_string_set *kept)
+{
+	struct binary_upload upload = { request,
+					reply,
+					space,
+					.keep = true,
+					.deadline = ts_request_deadline(request),
+					.origin = *origin };
+	ts_cleanup(ts_plan_releasep) struct ts_plan *plan = NULL;
+	struct ts_error *err;
+	if ((strcmp(space, TS_SHARED_SPACE) == 0 && !request->caller.lacks_session &&
+	     (err = copy_files(&upload, id))) ||
+	    (err = find_plan(&upload, id, &plan)))
+		return err;
+	ts_vector_for_each (file, &plan->files) {
+		if ((err = keep_file(&upload, *file)))
+			return err;
+		if (ts_string_set_add(kept, ts_text_of((*file)->digest.text)) == TS_NOT_FOUND)
+			return &ts_enomem;
+	}
+	return NULL;
 }
 
 struct ts_error *ts_describe_binary(struct ts_request *request, struct ts_reply *reply)
@@ -340,19 +370,4 @@ struct ts_error *ts_describe_binary(struct ts_request *request, struct ts_reply 
 				    request->id.text, deadline, &plan)))
 		return err;
 	return describe(reply, plan, NULL);
-}
-
-static void write_listed_file(struct ts_json *json, const struct ts_file *file)
-{
-	write_file(json, file, file->keep);
-}
-
-struct ts_error *ts_list_binaries(struct ts_request *request, struct ts_reply *reply)
-{
-	return ts_list_files(request, reply, TS_FILE_BINARY, "binaries", write_listed_file);
-}
-
-struct ts_error *ts_delete_binary(struct ts_request *request, struct ts_reply *reply)
-{
-	return ts_delete_files(request, reply, TS_FILE_BINARY);
 }

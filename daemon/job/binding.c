@@ -6,6 +6,9 @@
 #include "common/symbol_map.h"
 #include "daemon/index/unwinding.h"
 #include "daemon/job/stored_files.h"
+#include "daemon/job/trace_modules.h"
+#include "daemon/job/traces.h"
+#include "daemon/store/notes.h"
 #include "daemon/trace/samples.h"
 
 enum {
@@ -17,6 +20,8 @@ struct ts_binder {
 	struct ts_matcher matcher;   /* Has the modules of one trace at a time. */
 	struct ts_file_vector files; /* Of the parts. */
 	uint32_t program;	     /* The module of the present trace that `build_id` serves. */
+	json_t *stored;	   /* The bindings that the catalog has for that trace. May be NULL. */
+	const char *owner; /* Its space, if a colleague shares it. */
 };
 
 struct choice {
@@ -29,6 +34,7 @@ void ts_binder_destroy(struct ts_binder *binder)
 		return;
 	ts_matcher_deinit(&binder->matcher);
 	ts_files_deinit(&binder->files);
+	json_decref(binder->stored);
 	free(binder);
 }
 
@@ -175,7 +181,7 @@ static bool has_unmarked_namesake(const struct ts_trace *trace,
 static void open_as(const struct ts_trace_job *job, const char *id, struct ts_binding *binding)
 {
 	snprintf(binding->id.text, sizeof(binding->id.text), "%s", id);
-	ts_module_open(&binding->module, job->request, id, job->deadline);
+	ts_module_open_in(&binding->module, job->request, binding->space, id, job->deadline);
 }
 
 static void unbind(struct ts_binding *binding)
@@ -227,6 +233,35 @@ static struct ts_error *open_module(const struct ts_trace_job *job, const struct
 	unbind(binding);
 	open_as(job, module->build_id, binding);
 	return NULL;
+}
+
+static bool is_missing(const struct ts_binding *binding)
+{
+	return binding->module.failure && binding->module.failure->code == TS_ERROR_MISSING;
+}
+
+/* The file that was bound, with whatever companions it has by now. If it is gone, another file of
+ * its build. Nothing else is ever looked for in the space of a colleague. */
+static struct ts_error *open_stored(const struct ts_binder *binder, const struct ts_trace *trace,
+				    const struct ts_trace_module *module, const json_t *stored,
+				    struct ts_binding *binding)
+{
+	const char *digest = ts_json_member(stored, "digest"),
+		   *build_id = ts_json_member(stored, "build_id");
+	const struct {
+		const char *id, *space;
+	} tries[] = { { digest, binder->owner },
+		      { build_id, binder->owner },
+		      { binder->owner ? build_id : NULL, NULL } };
+	struct ts_error *err = NULL;
+	for (size_t i = 0;
+	     !err && i < TS_ARRAY_SIZE(tries) && tries[i].id && (!i || is_missing(binding)); i++) {
+		unbind(binding);
+		binding->is_stored = true;
+		binding->space = tries[i].space;
+		err = open_module(binder->job, trace, module, tries[i].id, binding);
+	}
+	return err;
 }
 
 static struct ts_error *find_start_of_text(const struct ts_index *index, uint64_t *ret)
@@ -339,9 +374,18 @@ static struct ts_error *bind_module(const struct ts_binder *binder, const struct
 
 	struct ts_module *opened = &binding->module;
 	binding->bound_by = module->build_id ? "trace" : choice.bound_by;
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer key = { 0 };
+	const json_t *stored =
+		json_object_size(binder->stored)
+			? json_object_get(binder->stored, ts_binding_key(module, &key))
+			: NULL;
+	binding->is_given = !module->image.size && choice.id != module->build_id;
 	if (module->image.size) {
 		if ((err = open_image(job, module, binding)))
 			opened->failure = ts_steal(err);
+	} else if (!binding->is_given && ts_json_member(stored, "digest")) {
+		binding->bound_by = module->build_id ? "trace" : "stored";
+		err = open_stored(binder, trace, module, stored, binding);
 	} else if (choice.id) {
 		err = open_module(job, trace, module, choice.id, binding);
 	} else {
@@ -379,7 +423,13 @@ struct ts_error *ts_binder_bind(struct ts_binder *binder, struct ts_job_trace *i
 				       "build_id serves a trace with one module, and this has %zu; "
 				       "bind each with module=NAME=ID",
 				       trace->modules.size);
-	struct ts_error *err = match_modules(&binder->matcher, trace, choices);
+	json_decref(ts_steal(binder->stored));
+	const struct ts_file *file = input->file;
+	binder->owner = file && ts_is_colleagues(file) ? file->space : NULL;
+	struct ts_error *err =
+		file ? ts_notes_parse_bindings(file->bindings, &binder->stored) : NULL;
+	if (!err)
+		err = match_modules(&binder->matcher, trace, choices);
 	for (size_t i = 0; i < trace->modules.size && !err; i++) {
 		err = bind_module(binder, trace, &trace->modules.data[i], &input->bindings[i]);
 		input->bindings[i].rival_count = binder->matcher.modules.data[i].rival_count;
@@ -406,13 +456,59 @@ void ts_binder_warn_of_unused(const struct ts_binder *binder)
 				TS_TEXT_ARGS(option->name));
 }
 
+/* A colleague's binaries name the colleague's trace alone. With an XRay map of their own, or with
+ * another trace to be ordered by those binaries, a caller could ask them about any function. */
+static struct ts_error *confine_to_share(const struct ts_trace_job *job)
+{
+	const struct ts_file *shared = NULL;
+	bool has_own = false, has_target = false;
+	ts_vector_for_each (input, &job->traces) {
+		bool is_shared = input->file && ts_is_colleagues(input->file);
+		shared = is_shared ? input->file : shared;
+		has_own |= !is_shared;
+	}
+	if (!shared)
+		return NULL;
+	ts_vector_for_each (part, &job->request->parts) {
+		has_target |= strcmp(part->field, "target") == 0;
+		if (strcmp(part->field, "map") == 0)
+			return ts_error_prefix(ts_refuse_colleague(shared), "map");
+	}
+	has_target |= ts_options_string(&job->request->options, "target", NULL) != NULL;
+	if (!job->type->is_for_one_module || !has_own || has_target)
+		return NULL;
+	return ts_error_format(
+		TS_ERROR_FORBIDDEN,
+		"the binaries of a trace that %s shares cannot order other traces; give "
+		"a target of your own",
+		shared->space);
+}
+
 struct ts_error *ts_bind_modules(struct ts_trace_job *job)
 {
 	ts_cleanup(ts_binder_destroyp) struct ts_binder *binder = NULL;
-	struct ts_error *err = ts_binder_create(job, &binder);
+	struct ts_error *err = confine_to_share(job);
+	if (!err)
+		err = ts_binder_create(job, &binder);
 	for (size_t i = 0; i < job->traces.size && !err; i++)
 		err = ts_binder_bind(binder, &job->traces.data[i], NULL);
 	if (!err)
 		ts_binder_warn_of_unused(binder);
 	return err;
+}
+
+/* The id, and after a zero byte the space, if there is one. */
+uint32_t ts_binding_remember(const struct ts_binding *binding, struct ts_string_set *sources)
+{
+	char source[sizeof(binding->id) + TS_SPACE_SIZE];
+	int size = snprintf(source, sizeof(source), "%s%c%s", binding->id.text, 0,
+			    binding->space ? binding->space : "");
+	return ts_string_set_add(sources, (struct ts_text){ source, size });
+}
+
+void ts_binding_reopen(const struct ts_trace_job *job, struct ts_text source,
+		       struct ts_module *module)
+{
+	const char *space = source.data + strlen(source.data) + 1;
+	ts_module_open_in(module, job->request, *space ? space : NULL, source.data, job->deadline);
 }

@@ -32,4 +32,11 @@ ts_must_check struct ts_error *ts_binder_bind(struct ts_binder *binder, struct t
 					      const struct ts_u32_vector *choices);
 void ts_binder_warn_of_unused(const struct ts_binder *binder);
 
+/** Add where the binding's binary was looked for to @p sources, as ts_string_set_add() does. */
+ts_must_check uint32_t ts_binding_remember(const struct ts_binding *binding,
+					   struct ts_string_set *sources);
+/** Open what such a @p source stands for now. */
+void ts_binding_reopen(const struct ts_trace_job *job, struct ts_text source,
+		       struct ts_module *module);
+
 #endif

@@ -8,6 +8,8 @@
 ts_job ts_upload_binary, ts_add_companions, ts_list_binaries, ts_describe_binary, ts_delete_binary;
 ts_job ts_upload_trace, ts_list_traces, ts_describe_trace, ts_delete_trace;
 ts_job ts_keep_binary, ts_keep_trace;
+ts_job ts_edit_trace, ts_share_trace, ts_revoke_share, ts_send_trace;
+ts_job ts_list_builds, ts_delete_builds, ts_exempt_builds;
 ts_job ts_create_hold, ts_delete_hold;
 ts_job ts_lookup;
 ts_job ts_symbolicate, ts_send_debug_file, ts_send_program, ts_send_section;

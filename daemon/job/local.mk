@@ -1,14 +1,16 @@
 libdaemon_a_SOURCES += \
 	daemon/job/artifacts.c \
 	daemon/job/attempts.c daemon/job/attempts.h \
-	daemon/job/binaries.c \
+	daemon/job/binaries.c daemon/job/binaries.h \
 	daemon/job/binding.c daemon/job/binding.h \
+	daemon/job/cleanup.c \
 	daemon/job/coverage.c daemon/job/coverage.h \
 	daemon/job/fdata.c \
 	daemon/job/holds.c \
 	daemon/job/jobs.h \
 	daemon/job/json_body.c daemon/job/json_body.h \
 	daemon/job/limiter.c daemon/job/limiter.h \
+	daemon/job/lists.c \
 	daemon/job/log_answers.c daemon/job/log_answers.h \
 	daemon/job/log_symbols.c daemon/job/log_symbols.h \
 	daemon/job/module.c daemon/job/module.h \
@@ -24,8 +26,8 @@ libdaemon_a_SOURCES += \
 	daemon/job/symbols.c \
 	daemon/job/trace_cache.c daemon/job/trace_cache.h \
 	daemon/job/trace_job.c daemon/job/trace_job.h \
-	daemon/job/trace_list.c \
 	daemon/job/trace_modules.c daemon/job/trace_modules.h \
+	daemon/job/trace_notes.c daemon/job/trace_notes.h \
 	daemon/job/traces.c daemon/job/traces.h \
 	daemon/job/unwinding.c daemon/job/unwinding.h \
 	daemon/job/writers.c daemon/job/writers.h \

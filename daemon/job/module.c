@@ -2,18 +2,26 @@
 
 #include <elf.h>
 
+#include "daemon/job/stored_files.h"
 #include "daemon/job/xray/xray_ids.h"
 
 void ts_module_open(struct ts_module *module, const struct ts_request *request, const char *id,
 		    int64_t deadline)
 {
-	module->failure = ts_binary_open(&module->binary, request->service->resolver,
-					 request->caller.space, id, deadline);
+	ts_module_open_in(module, request, NULL, id, deadline);
+}
+
+void ts_module_open_in(struct ts_module *module, const struct ts_request *request,
+		       const char *space, const char *id, int64_t deadline)
+{
+	space = space ? space : request->caller.space;
+	module->failure =
+		ts_binary_open(&module->binary, request->service->resolver, space, id, deadline);
 	/* A cache that turned out damaged has been replaced by now. */
 	if (module->failure && module->failure->code == TS_ERROR_DAMAGED) {
 		ts_module_close(module);
-		module->failure = ts_binary_open(&module->binary, request->service->resolver,
-						 request->caller.space, id, deadline);
+		module->failure = ts_binary_open(&module->binary, request->service->resolver, space,
+						 id, deadline);
 	}
 	if (module->failure || module->binary.plan->named->info->kind != TS_KIND_BITCODE)
 		return;
@@ -51,6 +59,13 @@ const char *ts_module_status(const struct ts_module *module)
 bool ts_module_is_symbol_map(const struct ts_module *module)
 {
 	return module->binary.index && ts_index_info(module->binary.index)->machine == EM_NONE;
+}
+
+void ts_module_write_builds(const struct ts_module *module, struct ts_json *json)
+{
+	const struct ts_plan *plan = module->binary.plan;
+	if (plan && plan->labelled)
+		ts_write_builds(json, plan->labelled);
 }
 
 void ts_module_warn(const struct ts_module *module, const char *label, struct ts_warnings *warnings)

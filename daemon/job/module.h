@@ -26,6 +26,9 @@ struct ts_module {
 
 void ts_module_open(struct ts_module *module, const struct ts_request *request, const char *id,
 		    int64_t deadline);
+/** The same among the files of @p space. NULL is the caller's. */
+void ts_module_open_in(struct ts_module *module, const struct ts_request *request,
+		       const char *space, const char *id, int64_t deadline);
 void ts_module_close(struct ts_module *module);
 
 /** Whether its binary is a JIT's map or kallsyms. */
@@ -34,6 +37,8 @@ bool ts_module_is_symbol_map(const struct ts_module *module);
 const char *ts_module_status(const struct ts_module *module);
 /** The reason for each of a failed module's addresses. */
 enum ts_reason ts_module_reason(const struct ts_module *module);
+/** The members `builds` and `build_count`, if its binary was uploaded with labels. */
+void ts_module_write_builds(const struct ts_module *module, struct ts_json *json);
 /** Add its failure, or why its answers are poorer, each after "LABEL: ". */
 void ts_module_warn(const struct ts_module *module, const char *label,
 		    struct ts_warnings *warnings);

@@ -20,6 +20,18 @@ const char *ts_personal_space(const struct ts_caller *caller)
 	return caller->lacks_session ? TS_SHARED_SPACE : caller->space;
 }
 
+bool ts_may_delete(const struct ts_caller *caller, const char *space)
+{
+	return strcmp(space, TS_SHARED_SPACE) == 0
+		       ? caller->deletes_shared
+		       : !caller->lacks_session && strcmp(space, caller->space) == 0;
+}
+
+bool ts_has_published(const struct ts_caller *caller, const char *owner)
+{
+	return caller->publishes && !caller->is_anonymous && strcmp(owner, caller->name) == 0;
+}
+
 static void name_space(struct ts_caller *caller, struct ts_hasher *hasher)
 {
 	struct ts_digest digest = ts_hasher_finish(hasher);
@@ -70,39 +82,36 @@ void ts_isolate_job(struct ts_request *request)
 		name_space(&request->caller, &hasher);
 }
 
-struct ts_error *ts_spool_stored_file(const struct ts_request *request, const struct ts_file *file,
-				      struct ts_spool **ret)
+struct ts_error *ts_spool_stored_file(const struct ts_request *request, const char *space,
+				      const struct ts_file *file, struct ts_spool **ret)
 {
 	struct ts_store *store = request->service->store;
 	ts_cleanup_close int fd = -1;
 	ts_cleanup(ts_spool_destroyp) struct ts_spool *spool = NULL;
 	struct ts_error *err;
 	if (!(err = ts_catalog_open(store, file, &fd)) &&
-	    !(err = ts_spool_create_for(store, ts_data_space(&request->caller), TS_SPOOL_DATA,
-					&spool)) &&
+	    !(err = ts_spool_create_for(store, space, TS_SPOOL_DATA, &spool)) &&
 	    !(err = ts_spool_fill(spool, fd, file->digest.text)))
 		*ret = ts_steal(spool);
 	return err;
 }
 
-struct ts_error *ts_remove_files(const struct ts_request *request, const char *space,
-				 const char *type, const char *id, bool *found_ret)
+struct ts_error *ts_remove_files(const struct ts_request *request, struct ts_removal removal,
+				 bool *found_ret)
 {
-	if (strcmp(type, TS_FILE_BINARY) == 0)
-		return ts_resolver_remove(request->service->resolver, space, id, found_ret);
-	return ts_catalog_remove(request->service->store,
-				 &(struct ts_removal){ space, type, .id = id }, found_ret);
+	return strcmp(removal.type, TS_FILE_BINARY) == 0
+		       ? ts_resolver_remove(request->service->resolver, removal, found_ret)
+		       : ts_catalog_remove(request->service->store, &removal, found_ret);
 }
 
 void ts_drop_cached_copy(const struct ts_request *request, const char *type, const char *digest)
 {
 	const struct ts_caller *caller = &request->caller;
-	if (!caller->publishes)
-		return;
 	struct ts_store *store = request->service->store;
 	ts_cleanup(ts_file_destroyp) struct ts_file *file = NULL;
 	bool found;
 	ts_log_error(ts_catalog_find(store, caller->space, type, digest, &file));
 	if (file && file->own && !file->keep)
-		ts_log_error(ts_remove_files(request, caller->space, type, digest, &found));
+		ts_log_error(ts_remove_files(
+			request, (struct ts_removal){ caller->space, type, .id = digest }, &found));
 }

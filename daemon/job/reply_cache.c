@@ -19,6 +19,7 @@ struct identity {
 static void identify_binary(struct identity *identity, const struct ts_binary *binary)
 {
 	ts_hasher_field(&identity->hasher, binary->plan ? binary->plan->named->digest.text : "");
+	ts_plan_hash_builds(binary->plan, &identity->hasher);
 	ts_hasher_update(&identity->hasher, &binary->generation, sizeof(binary->generation));
 	if (binary->index && !ts_u64_vector_append(&identity->generations, binary->generation))
 		identity->incomplete = true;
@@ -48,6 +49,7 @@ static struct ts_digest identify_job(struct identity *identity, const struct ts_
 		for (size_t i = 0; i < input->trace->modules.size; i++) {
 			const struct ts_binding *binding = &input->bindings[i];
 			ts_hasher_field(hasher, binding->bound_by ? binding->bound_by : "");
+			ts_hasher_field(hasher, binding->space ? binding->space : "");
 			ts_hasher_field(hasher, ts_module_status(&binding->module));
 			identify_binary(identity, &binding->module.binary);
 		}

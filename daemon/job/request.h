@@ -26,14 +26,15 @@ struct ts_service {
 #define TS_ANONYMOUS "anonymous"
 
 struct ts_caller {
-	char name[72];
-	char space[72]; /* Their own. They read it, and then the shared one. */
+	char name[TS_SPACE_SIZE];
+	char space[TS_SPACE_SIZE]; /* Their own. They read it, and then the shared one. */
 	bool is_admin;
-	bool is_local;	    /* A uid on a unix socket. */
-	bool publishes;	    /* Their data goes to the shared space. */
-	bool is_anonymous;  /* They may add to that, but neither replace nor delete. */
-	bool is_guest;	    /* Anonymous, on a daemon where others have tokens. */
-	bool lacks_session; /* Anonymous, and not told apart from others who are. */
+	bool is_local;	     /* A uid on a unix socket. */
+	bool publishes;	     /* Their data goes to the shared space. */
+	bool deletes_shared; /* They may also remove it from there. */
+	bool is_anonymous;   /* They may add to that, but neither replace nor delete. */
+	bool is_guest;	     /* Anonymous, on a daemon where others have tokens. */
+	bool lacks_session;  /* Anonymous, and not told apart from others who are. */
 };
 
 /** A file that came with the request. */

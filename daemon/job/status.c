@@ -53,6 +53,20 @@ static void write_remote(struct ts_json *json, const char *key, const struct ts_
 	ts_json_end_object(json);
 }
 
+static void write_rights(struct ts_json *json, const struct ts_caller *caller)
+{
+	ts_json_begin_array(json, "can");
+	if (caller->publishes)
+		ts_json_string(json, NULL, "publish");
+	if (caller->deletes_shared)
+		ts_json_string(json, NULL, "delete_shared");
+	if (!caller->is_anonymous)
+		ts_json_string(json, NULL, "share");
+	if (!caller->is_guest)
+		ts_json_string(json, NULL, "label");
+	ts_json_end_array(json);
+}
+
 struct ts_error *ts_status(struct ts_request *request, struct ts_reply *reply)
 {
 	const struct ts_service *service = request->service;
@@ -70,6 +84,7 @@ struct ts_error *ts_status(struct ts_request *request, struct ts_reply *reply)
 	ts_json_string(&json, "caller", request->caller.name);
 	ts_json_string(&json, "space", ts_data_space(&request->caller));
 	ts_json_bool(&json, "admin", request->caller.is_admin);
+	write_rights(&json, &request->caller);
 	ts_json_number(&json, "binaries", store.binaries);
 	ts_json_number(&json, "traces", store.traces);
 	ts_json_number(&json, "lost_files",

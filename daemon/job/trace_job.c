@@ -84,6 +84,7 @@ void ts_trace_job_close_all(struct ts_trace_job *job)
 			ts_module_close(&input->bindings[i].module);
 		free(input->bindings);
 		free(input->name);
+		ts_file_destroy(input->file);
 		ts_trace_close(input->trace);
 		ts_scratch_close(&input->unwound);
 		ts_scratch_close(&input->remainder);
@@ -240,7 +241,9 @@ struct ts_error *ts_trace_job_open_one(struct ts_trace_job *job, size_t position
 	ts_cleanup(ts_file_destroyp) struct ts_file *file = NULL;
 	struct ts_error *err = ts_open_stored_trace(job->request, job->trace_ids.data[position],
 						    job->kind, &file, &trace);
-	return err ? err : add_trace(job, trace, &file->digest, file->name);
+	if (!err && !(err = add_trace(job, trace, &file->digest, file->name)))
+		ts_vector_last(&job->traces)->file = ts_steal(file);
+	return err;
 }
 
 struct ts_error *ts_trace_job_open(struct ts_trace_job *job)
@@ -293,6 +296,9 @@ void ts_job_trace_write_modules(const struct ts_job_trace *input, struct ts_json
 		ts_json_string(json, "build_id",
 			       plan && plan->build_id ? plan->build_id : module->build_id);
 		ts_json_string(json, "digest", plan ? plan->named->digest.text : NULL);
+		/* A colleague's own labels are no part of what they share. */
+		if (plan && plan->labelled && !(binding->space && plan->labelled->own))
+			ts_module_write_builds(&binding->module, json);
 		ts_json_string(json, "status", status_of(binding));
 		ts_json_string(json, "bound_by", binding->bound_by);
 		ts_json_string(json, "verification", verification_of(module, binding));

@@ -25,9 +25,13 @@ enum ts_verification {
 
 /** The binary for one module of a trace. */
 struct ts_binding {
-	/** "trace", "module", "build_id", "file_name" or "sole_binary"; NULL if it is unbound. */
+	/** "trace", "module", "build_id", "file_name", "sole_binary" or "stored"; NULL if it is
+	 * unbound. */
 	const char *bound_by;
-	struct ts_id id; /* That the module was opened by. Empty if there is none. */
+	struct ts_id id;   /* That the module was opened by. Empty if there is none. */
+	const char *space; /* In which that id was looked for, if not in the caller's. */
+	bool is_given,
+		is_stored; /* The request chose the binary; the trace's stored bindings did. */
 	bool excluded; /* By `exclude_modules`, and then not opened either, or later by the job. */
 	struct ts_module module;
 	bool has_file_offsets; /* A tombstone gives them in place of addresses. */
@@ -41,6 +45,7 @@ struct ts_binding {
 struct ts_job_trace {
 	struct ts_trace *trace;
 	struct ts_digest digest;
+	struct ts_file *file;		      /* NULL if it came with the request. */
 	char *name;			      /* May be empty. */
 	struct ts_binding *bindings;	      /* One for each of the trace's modules. */
 	struct ts_scratch unwound, remainder; /* Of a trace with saved stacks. */

@@ -9,9 +9,18 @@ void ts_read_patterns(struct ts_options *options, const char *name, struct ts_pa
 		ts_options_fail(options, ts_patterns_add(ret, name, pattern));
 }
 
-struct ts_error *ts_write_trace_modules(struct ts_json *json, const struct ts_trace *trace,
-					struct ts_patterns *excluded)
+/* A name need not be UTF-8, which its JSON form is. */
+const char *ts_binding_key(const struct ts_trace_module *module, struct ts_buffer *out)
 {
+	out->size = 0;
+	ts_json_escape(out, ts_text_of(module->build_id ? module->build_id : module->name));
+	return ts_buffer_c_string(out);
+}
+
+struct ts_error *ts_write_trace_modules(struct ts_json *json, const struct ts_trace *trace,
+					struct ts_patterns *excluded, const json_t *bindings)
+{
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer key = { 0 };
 	ts_json_begin_array(json, "modules");
 	ts_vector_for_each (module, &trace->modules) {
 		bool is_excluded = false;
@@ -22,6 +31,9 @@ struct ts_error *ts_write_trace_modules(struct ts_json *json, const struct ts_tr
 		ts_json_begin_object(json, NULL);
 		ts_json_string(json, "name", module->name);
 		ts_json_string(json, "build_id", module->build_id);
+		const json_t *binary = json_object_get(bindings, ts_binding_key(module, &key));
+		if (binary)
+			ts_json_string(json, "binary", ts_json_member(binary, "digest"));
 		if (is_excluded)
 			ts_json_bool(json, "excluded", true);
 		ts_json_end_object(json);

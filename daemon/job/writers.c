@@ -233,7 +233,7 @@ const char *ts_route_for(const struct ts_trace *trace)
 void ts_write_trace_uses(struct ts_json *json, const struct ts_trace *trace)
 {
 	unsigned forms = ts_useful_forms(trace);
-	ts_json_string(json, "title", ts_kind_title(trace->reader->kind));
+	ts_json_string(json, "kind_title", ts_kind_title(trace->reader->kind));
 	ts_json_bool(json, "is_log", forms & TS_FORM_LOG);
 	ts_json_bool(json, "is_profile", forms & TS_FORM_SAMPLES);
 	ts_json_begin_array(json, "views");

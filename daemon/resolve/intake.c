@@ -85,6 +85,7 @@ struct ts_error *ts_intake_store(const struct ts_intake *intake)
 				    .only_mends = upload->is_anonymous,
 				    .is_guest = upload->is_guest,
 				    .info = info,
+				    .origin = upload->origin,
 				    .keys = is_unlisted ? NULL : &intake->keys };
 	ts_cleanup(ts_files_deinit) struct ts_file_vector candidates = { 0 };
 	struct ts_error *err = ts_catalog_add(store, spool, &file);

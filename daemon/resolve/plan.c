@@ -342,6 +342,21 @@ static struct ts_error *choose_companions(struct planner *planner)
 	return want_debug(planner);
 }
 
+/* A caller's cached copy has no labels, but the farm's copy of the same file may. */
+static void find_labels(struct planner *planner)
+{
+	struct ts_plan *plan = planner->plan;
+	const struct ts_file *const files[] = { plan->named, plan->program, plan->debug };
+	for (size_t i = 0; i < TS_ARRAY_SIZE(files) && !plan->labelled; i++) {
+		if (files[i] && files[i]->build_count)
+			plan->labelled = files[i];
+		ts_vector_for_each (file, &planner->candidates)
+			if (!plan->labelled && files[i] && *file && (*file)->build_count &&
+			    strcmp((*file)->digest.text, files[i]->digest.text) == 0)
+				plan->labelled = plan->namesake = ts_steal(*file);
+	}
+}
+
 struct ts_error *ts_plan_create(struct ts_store *store, const char *space, const char *id,
 				struct ts_plan **ret)
 {
@@ -367,6 +382,7 @@ struct ts_error *ts_plan_create(struct ts_store *store, const char *space, const
 	plan->build_id = plan->named->info->build_id;
 	if ((err = choose_companions(&planner)))
 		return err;
+	find_labels(&planner);
 	plan->is_tentative = outage;
 	if (plan->wants.size && (outage || (outage = ts_catalog_sync(store, INT64_MAX))))
 		ts_warn(&plan->warnings, "the store may have more files for it, but %s",
@@ -387,10 +403,19 @@ void ts_plan_release(struct ts_plan *plan)
 	if (!plan || --plan->references)
 		return;
 	ts_files_deinit(&plan->files);
+	ts_file_destroy(plan->namesake);
 	ts_want_vector_deinit(&plan->wants);
 	ts_want_vector_deinit(&plan->unconfirmed);
 	ts_warnings_deinit(&plan->warnings);
 	free(plan);
+}
+
+void ts_plan_hash_builds(const struct ts_plan *plan, struct ts_hasher *hasher)
+{
+	const struct ts_file *file = plan ? plan->labelled : NULL;
+	ts_hasher_field(hasher, file ? file->builds : "");
+	if (file)
+		ts_hasher_update(hasher, &file->build_count, sizeof(file->build_count));
 }
 
 bool ts_plan_has(const struct ts_plan *plan, enum ts_feature feature)

@@ -25,7 +25,10 @@ struct ts_plan {
 	/** All that goes into the index, `program` first. The rest are split units. */
 	struct ts_file_vector files;
 	const struct ts_file *program, *debug, *dwz; /* The last two may be NULL. */
-	struct ts_digest key;			     /* Of the index. */
+	/** A file of the same build that was uploaded with labels, or NULL. */
+	const struct ts_file *labelled;
+	struct ts_file *namesake; /* It may be this one, which is none of `files`. */
+	struct ts_digest key;	  /* Of the index. */
 
 	struct ts_want_vector wants;
 	/** Companions for which a file with the right id stands in. Ids can outlive a rebuild, so
@@ -47,6 +50,8 @@ struct ts_plan *ts_plan_retain(struct ts_plan *plan);
 void ts_plan_release(struct ts_plan *plan);
 TS_DEFINE_CLEANUP(struct ts_plan *, ts_plan_release)
 
+/** Add what an answer says of its builds. Accepts NULL. */
+void ts_plan_hash_builds(const struct ts_plan *plan, struct ts_hasher *hasher);
 /** Whether one of its files has it. */
 bool ts_plan_has(const struct ts_plan *plan, enum ts_feature feature);
 /** What a message calls the binary: its name, else its build-id, else its digest. */

@@ -37,7 +37,8 @@ static size_t weigh(const struct ts_plan *plan)
 	size_t bytes = sizeof(*plan) +
 		       (plan->wants.size + plan->unconfirmed.size) * sizeof(struct ts_want);
 	ts_vector_for_each (file, &plan->files)
-		bytes += sizeof(**file) + strlen((*file)->name) + (*file)->info->memory;
+		bytes += sizeof(**file) + strlen((*file)->name) + strlen((*file)->builds) +
+			 (*file)->info->memory;
 	return bytes;
 }
 

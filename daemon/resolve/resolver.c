@@ -138,11 +138,13 @@ struct ts_error *ts_resolver_plan_locally(struct ts_resolver *resolver, const ch
 	return find_plan(resolver, space, id, SEARCH_LOCALLY, deadline, ret);
 }
 
-struct ts_error *ts_resolver_remove(struct ts_resolver *resolver, const char *space, const char *id,
+struct ts_error *ts_resolver_remove(struct ts_resolver *resolver, struct ts_removal removal,
 				    bool *found_ret)
 {
 	struct ts_key owned = ts_key_of("units-of", ""), came_alone = ts_key_of("dwo", "");
-	struct ts_removal removal = { space, TS_FILE_BINARY, id, owned.text, came_alone.text };
+	removal.type = TS_FILE_BINARY;
+	removal.owner_prefix = owned.text;
+	removal.independent_prefix = came_alone.text;
 	return ts_catalog_remove(resolver->store, &removal, found_ret);
 }
 

@@ -30,6 +30,7 @@ struct ts_upload {
 	const char *space;
 	const char *name; /* May be NULL. */
 	bool keep;
+	const struct ts_origin *origin; /* Of data. May be NULL. */
 	/** If set, a file that is no companion of this binary is refused as a mismatch. */
 	const struct ts_plan *companion_of;
 	/** If set, so is a file with another build-id. */
@@ -47,10 +48,9 @@ struct ts_upload {
 ts_must_check struct ts_error *ts_resolver_add(struct ts_resolver *resolver, struct ts_spool *spool,
 					       const struct ts_upload *upload);
 
-/** Remove the binaries of @p space alone that have @p id as their digest or build-id, and the split
- * units that were sent for them alone. */
-ts_must_check struct ts_error *ts_resolver_remove(struct ts_resolver *resolver, const char *space,
-						  const char *id, bool *found_ret);
+/** Remove those binaries, and the split units that were sent for them alone. */
+ts_must_check struct ts_error *ts_resolver_remove(struct ts_resolver *resolver,
+						  struct ts_removal removal, bool *found_ret);
 
 /** The files that @p id stands for, after looking for missing ones in the symbol paths and on the
  * debuginfod servers. The error is TS_ERROR_MISSING if there are none. */

@@ -6,7 +6,13 @@
 #ifndef TS_BACKEND_H
 #define TS_BACKEND_H
 
-#include "daemon/store/rows.h"
+#include "daemon/store/rows/files.h"
+#include "daemon/store/rows/removals.h"
+
+/** Changes rows, and adds the digests of those that it deletes to @p digests, unless that is NULL.
+ */
+typedef void ts_row_changer(struct ts_session *session, void *context,
+			    struct ts_string_set *digests);
 
 /** Who has which files. Each is what catalog.h has under that name, unless it says otherwise. */
 struct ts_catalog_ops {
@@ -14,8 +20,10 @@ struct ts_catalog_ops {
 				   struct ts_file_vector *files);
 	struct ts_error *(*add)(struct ts_store *store, struct ts_spool *spool,
 				const struct ts_new_file *file);
-	struct ts_error *(*keep)(struct ts_store *store, const char *space,
-				 const struct ts_file *file);
+	struct ts_error *(*keep)(struct ts_store *store, const struct ts_file *file,
+				 const struct ts_origin *origin);
+	/** One durable transaction that adds no bytes. Searches see it at once. */
+	struct ts_error *(*change)(struct ts_store *store, ts_row_changer *change, void *context);
 	struct ts_error *(*remove)(struct ts_store *store, const struct ts_removal *removal,
 				   bool *found_ret);
 	struct ts_error *(*read_quota)(struct ts_store *store, const char *space,

@@ -1,5 +1,6 @@
 #include "daemon/store/catalog.h"
 
+#include "common/clock.h"
 #include "daemon/store/internal.h"
 
 struct ts_error *ts_catalog_find(struct ts_store *store, const char *space, const char *type,
@@ -30,14 +31,17 @@ struct ts_error *ts_catalog_find_surely(struct ts_store *store, const char *spac
 	return ts_catalog_find_by_key(store, space, key, files);
 }
 
-struct ts_error *ts_catalog_list(struct ts_store *store, const char *space, const char *type,
-				 const char *after, size_t limit, struct ts_file_vector *files)
+struct ts_session ts_catalog_begin_reading(struct ts_store *store)
 {
 	struct ts_session session = ts_session_begin(store->catalog, TS_SESSION_READ);
 	if (store->catalog_ops->check)
 		ts_session_fail(&session, store->catalog_ops->check(store));
-	ts_rows_list(&session, space, type, after, limit, files);
-	return ts_session_finish(&session);
+	return session;
+}
+
+int64_t ts_calendar_time(void)
+{
+	return ts_read_clock(CLOCK_REALTIME) / 1000;
 }
 
 struct ts_error *ts_catalog_sync(struct ts_store *store, int64_t max_age)
@@ -51,10 +55,10 @@ struct ts_error *ts_catalog_add(struct ts_store *store, struct ts_spool *spool,
 	return store->catalog_ops->add(store, spool, file);
 }
 
-struct ts_error *ts_catalog_keep(struct ts_store *store, const char *space,
-				 const struct ts_file *file)
+struct ts_error *ts_catalog_keep(struct ts_store *store, const struct ts_file *file,
+				 const struct ts_origin *origin)
 {
-	return store->catalog_ops->keep(store, space, file);
+	return store->catalog_ops->keep(store, file, origin);
 }
 
 struct ts_error *ts_catalog_remove(struct ts_store *store, const struct ts_removal *removal,

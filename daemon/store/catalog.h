@@ -10,6 +10,20 @@
 #include "daemon/store/file.h"
 #include "daemon/store/spool.h"
 
+/** On whose behalf a file is kept. Each member may be zero. */
+struct ts_origin {
+	const char *owner;  /* A caller's name. */
+	const char *labels; /* As labels.h has them. */
+	bool is_exempt;	    /* From the retention, with all of its build. */
+	const char *trace;  /* The digest of the trace for whose bindings it is kept. */
+	/** A digest. If that file is data, this one joins its builds in place of the one above. */
+	const char *companion_of;
+	int64_t uploaded_at, kept_at; /* By the calendar and by the catalog's clock. 0: now. */
+};
+
+/** In microseconds since 1970. */
+int64_t ts_calendar_time(void);
+
 struct ts_new_file {
 	const char *space, *type;
 	const char *name; /* NULL keeps the one that it has. */
@@ -18,6 +32,7 @@ struct ts_new_file {
 	bool is_guest; /* As data, it may use only half of what is reserved for the shared space. */
 	const struct ts_file_info *info;
 	const struct ts_string_set *keys; /* For ts_catalog_find_by_key(). May be NULL. */
+	const struct ts_origin *origin;	  /* Of data. May be NULL. */
 };
 
 /** Store a finished spool, as the newest file. Data must fit the quota, and is on disk when
@@ -37,10 +52,6 @@ ts_must_check struct ts_error *ts_catalog_find_by_key(struct ts_store *store, co
 ts_must_check struct ts_error *ts_catalog_find_surely(struct ts_store *store, const char *space,
 						      const char *key,
 						      struct ts_file_vector *files);
-/** Append up to @p limit files in the order of their digests, beginning after @p after. */
-ts_must_check struct ts_error *ts_catalog_list(struct ts_store *store, const char *space,
-					       const char *type, const char *after, size_t limit,
-					       struct ts_file_vector *files);
 
 /** Have searches see every change that is older than @p max_age. The error,
  * TS_ERROR_UNAVAILABLE, says that a server is down; with INT64_MAX, that is all that it finds out.
@@ -55,11 +66,30 @@ ts_must_check struct ts_error *ts_catalog_open(struct ts_store *store, const str
  * ts_catalog_open(). A bucket is only asked whether it has them. */
 ts_must_check struct ts_error *ts_catalog_verify(struct ts_store *store,
 						 const struct ts_file *file);
-/** Make a file of @p space data, as if it were uploaded now. */
-ts_must_check struct ts_error *ts_catalog_keep(struct ts_store *store, const char *space,
-					       const struct ts_file *file);
+/** Make a file data, as if it were uploaded now. */
+ts_must_check struct ts_error *ts_catalog_keep(struct ts_store *store, const struct ts_file *file,
+					       const struct ts_origin *origin);
 /** Record a use, for eviction. */
 void ts_catalog_touch(struct ts_store *store, const struct ts_file *file);
+
+enum {
+	TS_MAX_REPORTED_FILES = 1000
+};
+
+struct ts_removed_file {
+	struct ts_digest digest;
+	char name[256];
+	uint64_t size;
+	bool is_deleted; /* Else another upload holds it. */
+};
+TS_DEFINE_VECTOR(ts_removed_file_vector, struct ts_removed_file)
+
+/** What removals did, or would do. Deinitialize its vector. */
+struct ts_removal_report {
+	bool is_dry_run; /* Set by the caller. */
+	uint64_t builds, deleted_files, kept_files, freed_bytes;
+	struct ts_removed_file_vector files;
+};
 
 /** The files of one space alone that have `id` as their digest or build-id. */
 struct ts_removal {
@@ -67,6 +97,8 @@ struct ts_removal {
 	/** May be NULL. A file whose keys are this prefix and a digest belongs to those files, and
 	 * goes with the last of them, unless it has a key that begins with the other prefix. */
 	const char *owner_prefix, *independent_prefix;
+	bool spares_common_files;	  /* One that several builds have is TS_ERROR_IN_USE. */
+	struct ts_removal_report *report; /* Is added to. May be NULL. */
 };
 
 ts_must_check struct ts_error *ts_catalog_remove(struct ts_store *store,

@@ -4,7 +4,7 @@
 
 #include "daemon/store/backup.h"
 #include "daemon/store/results.h"
-#include "daemon/store/rows.h"
+#include "daemon/store/rows/files.h"
 #include "daemon/store/source.h"
 #include "schema/embedded.h"
 

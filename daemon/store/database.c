@@ -1,7 +1,10 @@
 #include "daemon/store/database.h"
 
+#include <stdio.h>
+
 enum {
-	BATCH_SIZE = 32 /* As in TS_SQL_BATCH. */
+	BATCH_SIZE = 32, /* As in TS_SQL_BATCH. */
+	IDS_AT_ONCE = 256,
 };
 
 void ts_database_destroy(struct ts_database *database)
@@ -31,8 +34,64 @@ void ts_session_fail(struct ts_session *session, struct ts_error *err)
 struct ts_query *ts_session_query(struct ts_session *session, const char *sql,
 				  const struct ts_sql_value *values, size_t count)
 {
+	return session->error
+		       ? NULL
+		       : session->database->driver->start_query(session, sql, true, values, count);
+}
+
+int ts_sql_parameter(struct ts_sql_values *values, struct ts_sql_value value)
+{
+	if (values->count < TS_MAX_SQL_VALUES)
+		values->all[values->count] = value;
+	return (int)++values->count;
+}
+
+struct ts_sql_value ts_sql_line(struct ts_sql_values *values, struct ts_text *rest)
+{
+	struct ts_text line = ts_text_next_line(rest);
+	if (line.size >= sizeof(values->texts) - values->used) {
+		values->count += TS_MAX_SQL_VALUES; /* So that the query fails. */
+		return ts_sql_text(NULL);
+	}
+	char *text = values->texts + values->used;
+	values->used += snprintf(text, line.size + 1, "%.*s", TS_TEXT_ARGS(line)) + 1;
+	return ts_sql_text(text);
+}
+
+struct ts_query *ts_query_built(struct ts_session *session, struct ts_buffer *sql,
+				const struct ts_sql_values *values)
+{
+	if (!ts_buffer_c_string(sql))
+		ts_session_fail(session, &ts_enomem);
+	if (values && values->count > TS_MAX_SQL_VALUES)
+		ts_session_fail(session, ts_error_format(TS_ERROR_INTERNAL,
+							 "a query has too many parameters"));
 	return session->error ? NULL
-			      : session->database->driver->start_query(session, sql, values, count);
+			      : session->database->driver->start_query(session, sql->data, false,
+								       values ? values->all : NULL,
+								       values ? values->count : 0);
+}
+
+void ts_append_sql_list(struct ts_buffer *sql, const uint64_t *numbers, size_t count)
+{
+	ts_buffer_string(sql, count ? "(" : "(NULL");
+	for (size_t i = 0; i < count; i++) {
+		ts_buffer_string(sql, i ? "," : "");
+		ts_buffer_decimal(sql, numbers[i]);
+	}
+	ts_buffer_char(sql, ')');
+}
+
+struct ts_query *ts_query_ids_within(struct ts_session *session, const char *before,
+				     const struct ts_u64_vector *ids, size_t *at, const char *after)
+{
+	size_t count = ids->size - *at < IDS_AT_ONCE ? ids->size - *at : IDS_AT_ONCE;
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer sql = { 0 };
+	ts_buffer_string(&sql, before);
+	ts_append_sql_list(&sql, ids->data + *at, count);
+	ts_buffer_string(&sql, after);
+	*at += count;
+	return ts_query_built(session, &sql, NULL);
 }
 
 bool ts_next_row(struct ts_session *session, struct ts_query *query)

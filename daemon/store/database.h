@@ -86,6 +86,35 @@ struct ts_query *ts_session_query(struct ts_session *session, const char *sql,
 #define ts_query(session, sql, ...)                                                                \
 	ts_session_query(session, "" sql, TS_SQL_VALUES(__VA_ARGS__) + 1,                          \
 			 (sizeof(TS_SQL_VALUES(__VA_ARGS__)) / sizeof(struct ts_sql_value)) - 1)
+
+enum {
+	TS_MAX_SQL_VALUES = 64
+};
+
+/** The parameters of a statement that is put together at run time. Zeroed, it has none. */
+struct ts_sql_values {
+	size_t count, used;
+	struct ts_sql_value all[TS_MAX_SQL_VALUES];
+	char texts[4096]; /* For ts_sql_line(). */
+};
+
+/** Add a parameter, and return its number. */
+int ts_sql_parameter(struct ts_sql_values *values, struct ts_sql_value value);
+/** Take the next line off @p rest, as a text that lasts as long as @p values. */
+struct ts_sql_value ts_sql_line(struct ts_sql_values *values, struct ts_text *rest);
+/** As ts_query(), for SQL that is no literal. Its rows last until the next such query. */
+struct ts_query *ts_query_built(struct ts_session *session, struct ts_buffer *sql,
+				const struct ts_sql_values *values);
+/** Append numbers in brackets, as IN takes them. */
+void ts_append_sql_list(struct ts_buffer *sql, const uint64_t *numbers, size_t count);
+/** Such a query of @p before, a list of some of @p ids, and @p after. The list begins at @p at,
+ * which moves past it. */
+struct ts_query *ts_query_ids_within(struct ts_session *session, const char *before,
+				     const struct ts_u64_vector *ids, size_t *at,
+				     const char *after);
+#define ts_query_some_ids(session, before, ids, at)                                                \
+	ts_query_ids_within(session, before, ids, at, "")
+
 /** Step to the next row. False at the end and after an error. */
 bool ts_next_row(struct ts_session *session, struct ts_query *query);
 #define ts_execute(session, ...) (void)ts_next_row(session, ts_query(session, __VA_ARGS__))
@@ -118,8 +147,10 @@ const char *ts_column_text(struct ts_query *row, int column);
 struct ts_sql_driver {
 	struct ts_session (*begin)(struct ts_database *database, enum ts_session_mode mode);
 	struct ts_error *(*finish)(struct ts_session *session);
+	/** Statements that are not @p is_literal take each other's place. */
 	struct ts_query *(*start_query)(struct ts_session *session, const char *sql,
-					const struct ts_sql_value *values, size_t count);
+					bool is_literal, const struct ts_sql_value *values,
+					size_t count);
 	bool (*step)(struct ts_session *session, struct ts_query *query);
 	void (*end_query)(struct ts_session *session, struct ts_query *query); /* May be NULL. */
 	int64_t (*column_int)(struct ts_query *row, int column);

@@ -6,6 +6,9 @@ void ts_file_destroy(struct ts_file *file)
 		return;
 	free(file->name);
 	free(file->info);
+	free(file->builds);
+	free(file->title);
+	free(file->bindings);
 	free(file);
 }
 

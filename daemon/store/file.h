@@ -10,6 +10,8 @@
 #define TS_FILE_BINARY "binary"
 #define TS_FILE_TRACE "trace"
 
+#define TS_SPACE_SIZE 72 /* With its terminator. A caller's name is no longer. */
+
 struct ts_file {
 	int64_t id;
 	struct ts_digest digest;
@@ -21,6 +23,18 @@ struct ts_file {
 	bool is_stranded; /* It came during an outage, and only the state folder has it. */
 	int64_t since;	  /* When it became data, or cache. */
 	struct ts_file_info *info;
+
+	char space[TS_SPACE_SIZE];
+	/* Of the latest upload. A replica's search for a binary may give an earlier one's. */
+	char owner[TS_SPACE_SIZE]; /* Empty if it is not known. */
+	int64_t uploaded_at;
+	uint64_t build_count; /* Of those with labels. */
+	char *builds;	      /* The newest of them, as the items of a JSON array. */
+
+	/* Of a trace: see notes.h. */
+	char *title, *bindings;
+	bool has_link;
+	int64_t shared_at; /* 0 unless it is shared. */
 };
 
 /** Accepts NULL. */

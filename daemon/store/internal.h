@@ -111,6 +111,8 @@ ts_must_check struct ts_error *ts_lost_take_back(struct ts_store *store);
  * before the first and after the last, when the number of lost files is logged. */
 ts_must_check struct ts_error *ts_lost_scan(struct ts_store *store, int64_t *cursor);
 
+/** For reading the catalog itself, and not what a replica remembers of it. */
+struct ts_session ts_catalog_begin_reading(struct ts_store *store);
 void ts_catalog_note_change(struct ts_store *store, bool of_binaries);
 /** Finish a session that has deleted rows with these @p digests, and free what no row refers to
  * any more. Call it under the files' lock. */

@@ -110,24 +110,41 @@ static struct ts_error *add(struct ts_store *store, struct ts_spool *spool,
 	return file->keep ? ts_store_check_health(store) : NULL;
 }
 
-static struct ts_error *keep(struct ts_store *store, const char *space, const struct ts_file *file)
+static struct ts_error *keep(struct ts_store *store, const struct ts_file *file,
+			     const struct ts_origin *origin)
 {
 	ts_cleanup_close int fd = -1;
 	struct ts_error *err = file->keep ? NULL : ts_local_open(store, file, &fd);
 	if (fd >= 0 && (fsync(fd) < 0 || fsync(store->files) < 0))
 		return ts_error_errno(errno, "cannot write to the state folder");
-	struct ts_new_file kept = { .space = space, .info = file->info };
+	struct ts_new_file kept = { .space = file->space, .info = file->info };
 	TS_HOLD(&store->files_lock);
 	if (err || (err = admit(store, &(struct ts_new_row){ &kept, file->digest,
 							     .size = file->size, .id = file->id })))
 		return err;
-	/* Without a retention, the time matters only to one that is set later. */
-	bool is_durable = !file->keep || store->settings.limits.retention;
-	struct ts_session session = ts_session_begin(
-		store->local, is_durable ? TS_SESSION_WRITE_DURABLY : TS_SESSION_WRITE);
-	ts_rows_keep(&session, file);
+	/* Without a retention, the time matters only to one that is set later. But a new upload is
+	 * what keeps the file when another is removed. */
+	bool is_renewal = file->keep && !file->build_count &&
+			  (!origin || (!origin->trace && !(origin->labels && *origin->labels)));
+	struct ts_session session =
+		ts_session_begin(store->local, is_renewal && !store->settings.limits.retention
+						       ? TS_SESSION_WRITE
+						       : TS_SESSION_WRITE_DURABLY);
+	ts_rows_keep(&session, file, origin);
 	err = ts_session_finish(&session);
-	ts_catalog_note_change(store, !file->keep);
+	ts_catalog_note_change(store, !is_renewal);
+	return err;
+}
+
+static struct ts_error *change(struct ts_store *store, ts_row_changer *change_rows, void *context)
+{
+	ts_cleanup(ts_string_set_deinit) struct ts_string_set digests = { 0 };
+	TS_HOLD(&store->files_lock);
+	ts_disk_draw_on_reserve(store);
+	struct ts_session session = ts_session_begin(store->local, TS_SESSION_WRITE_DURABLY);
+	change_rows(&session, context, &digests);
+	struct ts_error *err = ts_catalog_finish_removal(store, &session, &digests);
+	ts_catalog_note_change(store, true);
 	return err;
 }
 
@@ -139,7 +156,7 @@ static struct ts_error *remove_files(struct ts_store *store, const struct ts_rem
 	ts_disk_draw_on_reserve(store);
 	struct ts_session session = ts_session_begin(store->local, TS_SESSION_WRITE_DURABLY);
 	*found_ret = ts_rows_remove(&session, removal, &digests);
-	return ts_catalog_finish_removal(store, &session, &digests);
+	return ts_error_unless(ts_catalog_finish_removal(store, &session, &digests), TS_DRY_RUN);
 }
 
 /* What is due at the start and then hourly. A large store takes several tidyings. */
@@ -168,6 +185,7 @@ static void tidy(struct ts_store *store)
 const struct ts_catalog_ops ts_local_catalog = { .search = search,
 						 .add = add,
 						 .keep = keep,
+						 .change = change,
 						 .remove = remove_files,
 						 .read_quota = read_quota,
 						 .count = count,

@@ -1,6 +1,7 @@
 libdaemon_a_SOURCES += \
 	daemon/store/backend.h \
 	daemon/store/backup.c daemon/store/backup.h \
+	daemon/store/builds.c daemon/store/builds.h \
 	daemon/store/catalog.c daemon/store/catalog.h \
 	daemon/store/check.c \
 	daemon/store/clock.c \
@@ -14,11 +15,14 @@ libdaemon_a_SOURCES += \
 	daemon/store/housekeeper.c daemon/store/housekeeper.h \
 	daemon/store/indexes.c daemon/store/indexes.h \
 	daemon/store/internal.h \
+	daemon/store/labels.c daemon/store/labels.h \
 	daemon/store/ledger.c \
+	daemon/store/listing.c daemon/store/listing.h \
 	daemon/store/local.c \
 	daemon/store/lost.c \
 	daemon/store/missing_rows.c daemon/store/missing_rows.h \
 	daemon/store/new_indexes.c \
+	daemon/store/notes.c daemon/store/notes.h \
 	daemon/store/old_sqlite.c daemon/store/old_sqlite.h \
 	daemon/store/quota.c daemon/store/quota.h \
 	daemon/store/removal.c \
@@ -37,7 +41,11 @@ libdaemon_a_SOURCES += \
 	daemon/store/replica/servers.c \
 	daemon/store/replica/upkeep.c \
 	daemon/store/results.c daemon/store/results.h \
-	daemon/store/rows.c daemon/store/rows.h \
+	daemon/store/rows/files.c daemon/store/rows/files.h \
+	daemon/store/rows/pages.c daemon/store/rows/pages.h \
+	daemon/store/rows/removals.c daemon/store/rows/removals.h \
+	daemon/store/rows/uploads.c daemon/store/rows/uploads.h \
+	daemon/store/rows/whole.c daemon/store/rows/whole.h \
 	daemon/store/scratch.c daemon/store/scratch.h \
 	daemon/store/soundness.c daemon/store/soundness.h \
 	daemon/store/source.c daemon/store/source.h \

@@ -1,6 +1,7 @@
 #include "daemon/store/missing_rows.h"
 
 #include "daemon/store/internal.h"
+#include "daemon/store/rows/whole.h"
 #include "daemon/store/source.h"
 
 void ts_missing_rows_deinit(struct ts_missing_rows *rows)
@@ -42,9 +43,11 @@ static void copy_row(struct ts_session *from, struct ts_session *to, int64_t id)
 	ts_cleanup(ts_whole_row_deinit) struct ts_whole_row whole = { 0 };
 	ts_rows_read_whole(from, id, &whole);
 	whole.row.kept_at = 0; /* Its retention starts anew. */
+	ts_vector_for_each (upload, &whole.uploads)
+		upload->kept_at = 0;
 	whole.row.has_exact_times = true;
 	if (!from->error)
-		ts_rows_insert(to, &whole.row);
+		ts_rows_write_whole(to, &whole);
 }
 
 struct ts_error *ts_missing_rows_copy(struct ts_database *backup, struct ts_database *catalog,

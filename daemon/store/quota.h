@@ -3,7 +3,7 @@
 #ifndef TS_QUOTA_H
 #define TS_QUOTA_H
 
-#include "daemon/store/rows.h"
+#include "daemon/store/rows/files.h"
 
 /** @p disk is how much more data the disk takes. */
 struct ts_quota ts_quota_read(struct ts_session *session, const struct ts_limits *limits,

@@ -67,10 +67,10 @@ struct ts_error *ts_catalog_expire(struct ts_store *store)
 		TS_HOLD(&store->files_lock);
 		struct ts_session session =
 			ts_session_begin(store->local, TS_SESSION_WRITE_DURABLY);
-		ts_rows_expire(&session, store->settings.limits.retention, &digests, &log);
+		found = ts_rows_expire(&session, store->settings.limits.retention, &digests, &log);
 		if (!(err = ts_catalog_finish_removal(store, &session, &digests)))
 			ts_log_expiry(&log);
-		found = ts_string_set_size(&digests);
+		store->binaries_version += found;
 	}
 	return err;
 }

@@ -180,6 +180,23 @@ static struct ts_error *prepare(struct sqlite_connection *connection, const char
 	return NULL;
 }
 
+/* Takes the place of the last such statement. */
+static struct ts_error *prepare_built(struct sqlite_connection *connection, const char *sql,
+				      struct statement **ret)
+{
+	static const char key[] = "SELECT 'built'";
+	struct statement *statement;
+	struct ts_error *err = prepare(connection, key, &statement);
+	if (err)
+		return err;
+	sqlite3_finalize(ts_steal(statement->prepared));
+	if (sqlite3_prepare_v2(connection->handle, sql, -1, &statement->prepared, NULL) !=
+	    SQLITE_OK)
+		return last_error(connection);
+	*ret = statement;
+	return NULL;
+}
+
 /* A process has one store. It is set before any thread starts. */
 static int64_t time_at_boot;
 
@@ -386,11 +403,12 @@ static int bind_value(sqlite3_stmt *query, int position, const struct ts_sql_val
 	return sqlite3_bind_blob64(query, position, value->bytes, value->number, SQLITE_STATIC);
 }
 
-static struct ts_query *start_query(struct ts_session *session, const char *sql,
+static struct ts_query *start_query(struct ts_session *session, const char *sql, bool is_literal,
 				    const struct ts_sql_value *values, size_t count)
 {
 	struct statement *statement = NULL;
-	fail_session(session, prepare(session->connection, sql, &statement));
+	fail_session(session,
+		     (is_literal ? prepare : prepare_built)(session->connection, sql, &statement));
 	if (!statement)
 		return NULL;
 	reset(session, statement->prepared);

@@ -26,7 +26,7 @@ function traceRow(trace) {
   return h('tr', {},
     h('td', 'wraps', h('a', { class: 'strong', href: linkTo(routeOf(trace.trace_id)) }, name),
       !trace.keep && h('span', { class: 'chip', title: 'It goes when the cache is full' }, 'cache')),
-    h('td', 'muted', trace.title),
+    h('td', 'muted', trace.kind_title),
     h('td', 'number muted', bytes(trace.size)),
     h('td', 'number muted', ago(trace.stored_at)),
     h('td', 'actions', deleteButton(name, () => remove(`traces/${trace.trace_id}`).then(refresh))));

@@ -64,7 +64,7 @@ function facts(trace, summary) {
     : summary && [weight(summary.node.total, summary)];
   const threadCount = summary?.tasks ? new Set(summary.tasks.map(({ tid }) => tid)).size : summary?.threads ?? 0;
   const threads = threadCount > 1 ? [counted(threadCount, 'thread')] : [];
-  return [trace.title, bytes(trace.size), ...size ?? [], ...threads].filter(Boolean).join(' · ');
+  return [trace.kind_title, bytes(trace.size), ...size ?? [], ...threads].filter(Boolean).join(' · ');
 }
 
 /** @param {TraceModule} module Of a profile, the hottest program is the one to be ordered at first. */

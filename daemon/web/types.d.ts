@@ -32,7 +32,7 @@ interface TraceModule {
 interface Trace {
   trace_id: string;
   name: string;
-  title: string;
+  kind_title: string;
   views: string[];
   formats: { route: string; format: string }[];
   size: number;

@@ -129,7 +129,7 @@ export async function uploadFiles(files, area, signal, onlyBinaries = false, may
         line.working('Stored');
       } else {
         traces.push(await sendFile('traces', { keep }, line, signal));
-        line.end('check', traces[traces.length - 1].title);
+        line.end('check', traces[traces.length - 1].kind_title);
       }
     } catch (error) {
       line.fail(error);

@@ -27,7 +27,16 @@ CREATE TABLE found (
 	own INTEGER NOT NULL,
 	since INTEGER NOT NULL,
 	facts TEXT NOT NULL,
-	facts_version INTEGER NOT NULL
+	facts_version INTEGER NOT NULL,
+	space TEXT NOT NULL,
+	owner TEXT NOT NULL,
+	uploaded_at INTEGER NOT NULL,
+	build_count INTEGER NOT NULL,
+	builds TEXT NOT NULL,
+	title TEXT NOT NULL,
+	bindings TEXT NOT NULL,
+	has_link INTEGER NOT NULL,
+	shared_at INTEGER NOT NULL
 );
 
 CREATE INDEX found_by_search ON found (search);

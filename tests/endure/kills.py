@@ -47,7 +47,8 @@ def _listed(daemon: Daemon) -> dict[str, bool]:
     found: dict[str, bool] = {}
     after = ""
     while after is not None:
-        page = daemon.get("/v1/binaries", limit=1000, after=after, validate=False).ok().json
+        page = daemon.get("/v1/binaries", keep="any", limit=1000, after=after,
+                          validate=False).ok().json
         found |= {binary["digest"]: binary["keep"] for binary in page["binaries"]}
         after = page["next"]
     return found

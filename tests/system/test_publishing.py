@@ -51,7 +51,7 @@ def others(daemon):
 
 
 def listed(server, kind="binaries"):
-    return sorted(file["name"] for file in server.get(f"/v1/{kind}").ok().json[kind])
+    return sorted(file["name"] for file in server.get(f"/v1/{kind}", keep="any").ok().json[kind])
 
 
 def digest(path):

@@ -57,8 +57,8 @@ def everything_about(server, binary_id, address, trace_id):
                              "orderfile/pages")),
                *(server.get(f"/buildid/{binary_id}/{part}")
                  for part in ("debuginfo", "executable", "section/.text")),
-               server.get(f"/v1/traces/{trace_id}"), server.get("/v1/binaries"),
-               server.get("/v1/traces"),
+               server.get(f"/v1/traces/{trace_id}"), server.get("/v1/binaries", keep="any"),
+               server.get("/v1/traces", keep="any"),
                server.delete(f"/v1/binaries/{binary_id}"), server.delete(f"/v1/traces/{trace_id}")]
     status = server.status()
     return ([(reply.status, reply.json | {"request_id": None}) for reply in replies],

@@ -309,6 +309,7 @@ static struct ts_error *write_json(struct lookup *lookup)
 		ts_json_begin_object(&json, NULL);
 		ts_json_string(&json, "build_id", query->id.text);
 		ts_json_string(&json, "status", ts_module_status(&query->module));
+		ts_module_write_builds(&query->module, &json);
 		if (query->module.failure)
 			ts_json_string(&json, "detail", query->module.failure->message);
 		ts_json_begin_array(&json, "results");

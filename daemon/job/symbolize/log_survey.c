@@ -36,7 +36,7 @@ struct ts_error *ts_survey_piece(struct ts_request *request, struct ts_reply *re
 	ts_json_bool(&json, "needs_binary", reader->needs_binary);
 	ts_json_bool(&json, "has_frames", !piece->is_plain_text);
 	ts_json_bool(&json, "changes_context", facts->changes_context);
-	if ((err = ts_write_trace_modules(&json, piece, excluded)))
+	if ((err = ts_write_trace_modules(&json, piece, excluded, NULL)))
 		return err;
 	ts_json_string_set(&json, "declared", &facts->declared);
 	ts_json_begin_array(&json, "cues");

@@ -1,6 +1,8 @@
 #include "daemon/job/tree/tree_job.h"
 
+#include "daemon/job/binding.h"
 #include "daemon/job/naming.h"
+#include "daemon/job/traces.h"
 #include "daemon/report/frames.h"
 
 enum {
@@ -63,8 +65,7 @@ static struct ts_digest key_of(const struct ts_tree_job *job, const struct ts_fi
 	struct ts_hasher hasher;
 	ts_hasher_init(&hasher);
 	ts_hasher_field(&hasher, base->request->caller.space);
-	ts_hasher_field(&hasher, trace->digest.text);
-	ts_hasher_field(&hasher, trace->name);
+	ts_hash_stored_trace(&hasher, trace);
 	ts_hasher_field(&hasher, base->kind ? base->kind : trace->info->kind_name);
 	ts_hasher_field(&hasher, base->build_id.text);
 	ts_hasher_update(&hasher, &base->fails_on_missing, sizeof(base->fails_on_missing));
@@ -84,9 +85,9 @@ static bool is_current(const struct ts_tree_job *job)
 	ts_hasher_init(&hasher);
 	for (size_t i = 0; i < ts_string_set_size(&summary->binary_ids); i++) {
 		struct ts_module module = { 0 };
-		ts_module_open(&module, job->base.request,
-			       ts_string_set_get(&summary->binary_ids, i).data, job->base.deadline);
+		ts_binding_reopen(&job->base, ts_string_set_get(&summary->binary_ids, i), &module);
 		hash_module(&hasher, &module);
+		ts_plan_hash_builds(module.binary.plan, &hasher);
 		ts_module_close(&module);
 	}
 	struct ts_digest binaries = ts_hasher_finish(&hasher);
@@ -109,12 +110,13 @@ static struct ts_error *identify(const struct ts_tree_job *job, const struct ts_
 		if (!*binding->id.text)
 			continue;
 		size_t known = ts_string_set_size(&summary->binary_ids);
-		uint32_t number =
-			ts_string_set_add(&summary->binary_ids, ts_text_of(binding->id.text));
+		uint32_t number = ts_binding_remember(binding, &summary->binary_ids);
 		if (number == TS_NOT_FOUND)
 			return &ts_enomem;
-		if (number == known)
-			hash_module(&binaries, &binding->module);
+		if (number != known)
+			continue;
+		hash_module(&binaries, &binding->module);
+		ts_plan_hash_builds(binding->module.binary.plan, &binaries);
 	}
 	summary->binaries = ts_hasher_finish(&binaries);
 	summary->tree_id = ts_hasher_finish(&tree);
@@ -252,8 +254,7 @@ static struct ts_error *find_summary(struct ts_tree_job *job)
 	ts_cleanup(ts_file_destroyp) struct ts_file *trace = NULL;
 	struct ts_error *err;
 	if (names_stored_trace(job) &&
-	    (err = ts_catalog_find(service->store, request->caller.space, TS_FILE_TRACE,
-				   job->base.trace_ids.data[0], &trace)))
+	    (err = ts_find_stored_trace(request, job->base.trace_ids.data[0], &trace)))
 		return err;
 	struct ts_digest key;
 	if (trace) {

@@ -7,6 +7,7 @@
 #include "common/log.h"
 #include "daemon/store/quota.h"
 #include "daemon/store/replica/internal.h"
+#include "daemon/store/rows/whole.h"
 
 /* How long such files outlast an outage, for the jobs that are under way. */
 #define OUTAGE_GRACE (60 * TS_SECOND)
@@ -159,7 +160,8 @@ static struct ts_error *add(struct ts_store *store, struct ts_spool *spool,
 	return err;
 }
 
-static struct ts_error *keep_stranded(struct ts_store *store, const struct ts_file *file)
+static struct ts_error *keep_stranded(struct ts_store *store, const struct ts_file *file,
+				      const struct ts_origin *origin)
 {
 	ts_cleanup(ts_whole_row_deinit) struct ts_whole_row whole = { 0 };
 	ts_cleanup_close int fd = -1;
@@ -169,25 +171,40 @@ static struct ts_error *keep_stranded(struct ts_store *store, const struct ts_fi
 	if ((err = ts_session_finish(&session)) || (err = ts_local_open(store, file, &fd)))
 		return err;
 	struct ts_new_copy copy = { &file->digest, fd, .size = file->size };
+	whole.file.origin = origin;
 	return add_to_servers(store->replica, copy, &whole.file);
 }
 
-static struct ts_error *keep(struct ts_store *store, const char *space, const struct ts_file *file)
+static struct ts_error *keep(struct ts_store *store, const struct ts_file *file,
+			     const struct ts_origin *origin)
 {
 	if (file->is_stranded)
-		return keep_stranded(store, file);
+		return keep_stranded(store, file, origin);
 	struct ts_replica *replica = store->replica;
 	struct ts_error *err = file->keep ? NULL : ts_replica_blobs.verify(store, file);
 	if (err)
 		return err;
-	struct ts_new_file kept = { .space = space, .keep = true, .info = file->info };
+	struct ts_new_file kept = { .space = file->space, .keep = true, .info = file->info };
 	struct ts_session session = ts_session_begin(replica->database, TS_SESSION_WRITE_DURABLY);
 	struct ts_limits limits = ts_limits_read(&session);
 	admit(&session, &limits,
 	      &(struct ts_new_row){ &kept, file->digest, .size = file->size, .id = file->id });
-	ts_rows_keep(&session, file);
+	ts_rows_keep(&session, file, origin);
 	err = ts_session_finish(&session);
-	return err || file->keep ? err : ts_changes_follow(replica, ts_now());
+	return err ? err : ts_changes_follow(replica, ts_now());
+}
+
+static struct ts_error *change(struct ts_store *store, ts_row_changer *change_rows, void *context)
+{
+	struct ts_replica *replica = store->replica;
+	struct ts_session session = ts_session_begin(replica->database, TS_SESSION_WRITE_DURABLY);
+	ts_session_fail(&session, ts_format_check(replica));
+	change_rows(&session, context, NULL);
+	struct ts_error *err = ts_session_finish(&session);
+	if (err)
+		return err;
+	ts_replica_wake_upkeep(replica);
+	return ts_changes_follow(replica, ts_now());
 }
 
 static struct ts_error *remove_files(struct ts_store *store, const struct ts_removal *removal,
@@ -198,7 +215,7 @@ static struct ts_error *remove_files(struct ts_store *store, const struct ts_rem
 	ts_session_fail(&session, ts_format_check(replica));
 	bool found = ts_rows_remove(&session, removal, NULL);
 	struct ts_error *err;
-	if ((err = ts_session_finish(&session)) ||
+	if ((err = ts_error_unless(ts_session_finish(&session), TS_DRY_RUN)) ||
 	    (err = ts_local_catalog.remove(store, removal, found_ret)))
 		return err;
 	*found_ret |= found;
@@ -267,6 +284,7 @@ static void tidy(struct ts_store *store)
 const struct ts_catalog_ops ts_replica_catalog = { .search = search,
 						   .add = add,
 						   .keep = keep,
+						   .change = change,
 						   .remove = remove_files,
 						   .read_quota = read_quota,
 						   .count = count,

@@ -133,11 +133,18 @@ static struct ts_error *save(struct ts_replica *replica, const struct ts_search 
 	int64_t id = ts_query_int(&session, "SELECT last_insert_rowid()");
 	for (size_t i = 0; i < files->size; i++) {
 		const struct ts_file *file = files->data[i];
-		ts_execute(&session, "INSERT INTO found VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+		ts_execute(&session,
+			   "INSERT INTO found VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, "
+			   "?, ?, ?, ?)",
 			   ts_sql_int(id), ts_sql_int(file->id), ts_sql_text(file->digest.text),
 			   ts_sql_text(file->name), ts_sql_int((int64_t)file->size),
 			   ts_sql_bool(file->keep), ts_sql_bool(file->own), ts_sql_int(file->since),
-			   ts_sql_text(file->info->json), ts_sql_int(file->info->version));
+			   ts_sql_text(file->info->json), ts_sql_int(file->info->version),
+			   ts_sql_text(file->space), ts_sql_text(file->owner),
+			   ts_sql_int(file->uploaded_at), ts_sql_int((int64_t)file->build_count),
+			   ts_sql_text(file->builds), ts_sql_text(file->title),
+			   ts_sql_text(file->bindings), ts_sql_bool(file->has_link),
+			   ts_sql_int(file->shared_at));
 	}
 	ts_housekeeper_note_write(replica->store->housekeeper);
 	return ts_session_finish(&session);
@@ -176,7 +183,10 @@ static bool recall(struct ts_replica *replica, const struct ts_search *search, b
 			&session,
 			ts_query(&session,
 				 "SELECT id, digest, name, size, keep, own, since, facts, "
-				 "facts_version FROM found WHERE search = ? ORDER BY rowid",
+				 "facts_version, space, owner, uploaded_at, build_count, builds, "
+				 "title, "
+				 "bindings, has_link, shared_at FROM found WHERE search = ? ORDER "
+				 "BY rowid",
 				 ts_sql_int(ts_column_int(known, 0))),
 			files);
 	ts_cleanup_error struct ts_error *err = ts_session_finish(&session);

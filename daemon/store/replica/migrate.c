@@ -5,6 +5,7 @@
 #include "common/log.h"
 #include "daemon/index/protocol.h"
 #include "daemon/store/replica/internal.h"
+#include "daemon/store/rows/whole.h"
 #include "daemon/store/scratch.h"
 #include "daemon/store/source.h"
 
@@ -27,20 +28,9 @@ static void migration_deinit(struct migration *migration)
 	ts_replica_destroy(migration->replica);
 }
 
-/* Data that is there already keeps its name and times. */
-static void write_row(struct ts_session *session, const void *context)
+static void write_row(struct ts_session *session, const void *whole)
 {
-	const struct ts_new_row *row = context;
-	int64_t id = ts_query_int(
-		session,
-		"SELECT id FROM files WHERE digest = ?1 AND space = ?2 AND type = ?3 AND keep",
-		ts_sql_text(row->digest.text), ts_sql_text(row->file->space),
-		ts_sql_text(row->file->type));
-	if (!id)
-		ts_rows_insert(session, row);
-	else
-		ts_rows_add_keys(session, id, row->file->keys);
-	ts_rows_clear_lost(session, row->digest.text);
+	ts_rows_write_whole(session, whole);
 }
 
 static struct ts_error *move_row(void *context, __attribute__((unused)) size_t thread,
@@ -61,14 +51,16 @@ static struct ts_error *move_row(void *context, __attribute__((unused)) size_t t
 	moved.row.since += migration->shift;
 	moved.row.stored_at += migration->shift;
 	moved.row.kept_at += migration->shift;
+	ts_vector_for_each (upload, &moved.uploads)
+		upload->kept_at += upload->kept_at ? migration->shift : 0;
 	if (fd >= 0) {
 		struct ts_new_copy copy = { &moved.row.digest, fd, .size = moved.row.size };
 		migration->files++;
-		return ts_objects_add(migration->replica, &copy, write_row, &moved.row);
+		return ts_objects_add(migration->replica, &copy, write_row, &moved);
 	}
 	migration->lost++;
 	session = ts_session_begin(migration->replica->database, TS_SESSION_WRITE_DURABLY);
-	write_row(&session, &moved.row);
+	write_row(&session, &moved);
 	ts_objects_note_if_lost(&session, moved.row.digest.text);
 	return ts_session_finish(&session);
 }

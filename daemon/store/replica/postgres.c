@@ -12,7 +12,6 @@
 
 enum {
 	MAX_CONNECTIONS = 8, /* Beside the one that listens. */
-	MAX_PARAMETERS = 40,
 	/* How soon a wait notices that another thread has found the server down. */
 	POLL_MILLISECONDS = 100,
 	BOOL_OID = 16,
@@ -418,9 +417,9 @@ static struct ts_error *execute(struct postgres *postgres, PGconn *connection, c
 	};
 	/* The statement, and then each value, with a zero byte after each. */
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer texts = { 0 };
-	size_t starts[MAX_PARAMETERS];
-	Oid types[MAX_PARAMETERS];
-	const char *parameters[MAX_PARAMETERS];
+	size_t starts[TS_MAX_SQL_VALUES];
+	Oid types[TS_MAX_SQL_VALUES];
+	const char *parameters[TS_MAX_SQL_VALUES];
 	for (; *sql; sql++)
 		ts_buffer_append(&texts, *sql == '?' ? "$" : sql, 1);
 	for (size_t i = 0; i < count; i++) {
@@ -442,17 +441,18 @@ static struct ts_error *execute(struct postgres *postgres, PGconn *connection, c
 	return receive(postgres, connection, was_sent, postgres->timeout, ret);
 }
 
-static struct ts_query *start_query(struct ts_session *session, const char *sql,
+static struct ts_query *start_query(struct ts_session *session, const char *sql, bool is_literal,
 				    const struct ts_sql_value *values, size_t count)
 {
 	struct lease *lease = session->connection;
 	struct result *result = lease->results;
-	while (result && result->sql != sql)
+	const char *key = is_literal ? sql : NULL;
+	while (result && result->sql != key)
 		result = result->next;
 	if (!result && (result = malloc(sizeof(*result)))) {
 		*result = (struct result){ { session->database->driver },
 					   lease->results,
-					   .sql = sql };
+					   .sql = key };
 		lease->results = result;
 	}
 	if (!result) {

@@ -15,7 +15,7 @@ static struct ts_error *expire_some(struct ts_replica *replica, bool *found_ret)
 	struct ts_session session = ts_session_begin(replica->database, TS_SESSION_WRITE_DURABLY);
 	struct ts_limits limits = ts_limits_read(&session);
 	struct ts_sql_value now = ts_sql_int(session.now);
-	ts_rows_expire(&session, limits.retention, &digests, &log);
+	*found_ret = ts_rows_expire(&session, limits.retention, &digests, &log);
 	if (limits.cache_age)
 		ts_rows_delete(&session,
 			       ts_query(&session,
@@ -28,7 +28,7 @@ static struct ts_error *expire_some(struct ts_replica *replica, bool *found_ret)
 		   "UPDATE objects SET state = CASE state WHEN 'live' THEN 'retired' ELSE "
 		   "'abandoned' END WHERE state IN ('live', 'pending') AND due_at <= ?1",
 		   now);
-	*found_ret = ts_string_set_size(&digests);
+	*found_ret |= ts_string_set_size(&digests) > 0;
 	struct ts_error *err = ts_session_finish(&session);
 	if (!err)
 		ts_log_expiry(&log);

@@ -1,16 +1,13 @@
-#include "daemon/store/rows.h"
+#include "daemon/store/rows/files.h"
 
 #include <stdio.h>
 
 #include "common/log.h"
+#include "daemon/store/rows/uploads.h"
 
 enum {
-	LEAST_CHARGE = 4096, /* As in the schemas. */
-	MAX_REMOVALS = 1000000
+	LEAST_CHARGE = 4096 /* As in the schemas. */
 };
-
-/* The first parameter of the query is the space. */
-#define FILE_COLUMNS "id, digest, name, size, keep, space = ?1 AS own, since, facts, facts_version"
 
 static struct ts_error *read_file(struct ts_query *row, struct ts_file_vector *files)
 {
@@ -22,11 +19,21 @@ static struct ts_error *read_file(struct ts_query *row, struct ts_file_vector *f
 				  .size = ts_column_int(row, 3),
 				  .keep = ts_column_int(row, 4),
 				  .own = ts_column_int(row, 5),
-				  .since = ts_column_int(row, 6) };
+				  .since = ts_column_int(row, 6),
+				  .uploaded_at = ts_column_int(row, 11),
+				  .build_count = ts_column_int(row, 12),
+				  .builds = strdup(ts_column_text(row, 13)),
+				  .title = strdup(ts_column_text(row, 14)),
+				  .bindings = strdup(ts_column_text(row, 15)),
+				  .has_link = ts_column_int(row, 16),
+				  .shared_at = ts_column_int(row, 17) };
 	snprintf(file->digest.text, sizeof(file->digest.text), "%s", ts_column_text(row, 1));
+	snprintf(file->space, sizeof(file->space), "%s", ts_column_text(row, 9));
+	snprintf(file->owner, sizeof(file->owner), "%s", ts_column_text(row, 10));
 	/* SQLite gives no text if it runs out of memory. */
 	struct ts_text json = ts_text_of(ts_column_text(row, 7));
-	if (!file->name || !json.size || !ts_file_vector_reserve(files, 1))
+	if (!file->name || !file->builds || !file->title || !file->bindings || !json.size ||
+	    !ts_file_vector_reserve(files, 1))
 		return &ts_enomem;
 	struct ts_error *err = ts_file_info_parse(json, (int)ts_column_int(row, 8), &file->info);
 	if (!err)
@@ -48,35 +55,16 @@ void ts_rows_search(struct ts_session *session, const struct ts_search *search,
 	struct ts_query *row;
 	if (search->type)
 		row = ts_query(session,
-			       "SELECT " FILE_COLUMNS " FROM files WHERE digest = ?2 AND "
+			       "SELECT " TS_FILE_COLUMNS " FROM files WHERE digest = ?2 AND "
 			       "space IN (?1, 'shared') AND type = ?3 AND NOT lost "
 			       "ORDER BY own DESC LIMIT 1",
 			       space, key, ts_sql_text(search->type));
 	else
 		row = ts_query(session,
-			       "SELECT " FILE_COLUMNS " FROM file_keys CROSS JOIN files "
+			       "SELECT " TS_FILE_COLUMNS " FROM file_keys CROSS JOIN files "
 			       "WHERE id = file AND key = ?2 AND space IN (?1, 'shared') AND "
 			       "NOT lost ORDER BY own DESC, keep DESC, stored_at DESC, digest",
 			       space, key);
-	ts_rows_read_files(session, row, files);
-}
-
-#define PAGE_OF(condition)                                                                         \
-	"SELECT * FROM (SELECT " FILE_COLUMNS " FROM files AS f WHERE type = ?2 AND digest > ?3 "  \
-	"AND NOT lost AND " condition " ORDER BY digest LIMIT ?4) AS page "
-
-void ts_rows_list(struct ts_session *session, const char *space, const char *type,
-		  const char *after, size_t limit, struct ts_file_vector *files)
-{
-	/* clang-format off */
-	struct ts_query *row = ts_query(session,
-		PAGE_OF("space = ?1") "UNION ALL "
-		PAGE_OF("space = 'shared' AND ?1 != 'shared' AND NOT EXISTS (SELECT 1 FROM files "
-			"WHERE digest = f.digest AND space = ?1 AND type = ?2)")
-		"ORDER BY digest LIMIT ?4",
-		ts_sql_text(space), ts_sql_text(type), ts_sql_text(after),
-		ts_sql_int((int64_t)limit));
-	/* clang-format on */
 	ts_rows_read_files(session, row, files);
 }
 
@@ -120,7 +108,8 @@ void ts_rows_insert(struct ts_session *session, const struct ts_new_row *row)
 {
 	const struct ts_new_file *file = row->file;
 	struct ts_sql_value digest = ts_sql_text(row->digest.text),
-			    space = ts_sql_text(file->space), type = ts_sql_text(file->type);
+			    space = ts_sql_text(file->space), type = ts_sql_text(file->type),
+			    kept_at = time_or_now(session, row, row->kept_at);
 	if (file->only_mends &&
 	    ts_query_int(
 		    session,
@@ -131,28 +120,33 @@ void ts_rows_insert(struct ts_session *session, const struct ts_new_row *row)
 	}
 	ts_execute(session,
 		   "INSERT INTO files (digest, space, type, name, size, keep, build_id, facts, "
-		   "facts_version, since, stored_at, used_at, kept_at) "
-		   "VALUES (?1, ?2, ?3, coalesce(?4, ''), ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13) "
+		   "facts_version, since, stored_at, used_at, kept_at, uploaded_at) VALUES "
+		   "(?1, ?2, ?3, coalesce(?4, ''), ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14) "
 		   "ON CONFLICT (digest, space, type) DO UPDATE SET "
 		   "name = coalesce(?4, files.name), keep = files.keep OR ?6, "
 		   "facts = ?8, facts_version = ?9, used_at = ?12, "
 		   "since = CASE WHEN ?6 > files.keep THEN ?10 ELSE files.since END, "
 		   "stored_at = CASE WHEN ?6 < files.keep THEN files.stored_at ELSE ?11 END, "
-		   "kept_at = CASE WHEN ?6 THEN ?13 ELSE files.kept_at END",
+		   "kept_at = CASE WHEN ?6 THEN ?13 ELSE files.kept_at END, "
+		   "uploaded_at = CASE WHEN files.keep THEN files.uploaded_at ELSE ?14 END",
 		   digest, space, type, ts_sql_text(file->name), ts_sql_int((int64_t)row->size),
 		   ts_sql_bool(file->keep), ts_sql_text(file->info->build_id),
 		   ts_sql_text(file->info->json), ts_sql_int(file->info->version),
 		   time_or_now(session, row, row->since), time_or_now(session, row, row->stored_at),
-		   time_or_now(session, row, row->used_at),
-		   time_or_now(session, row, row->kept_at));
+		   time_or_now(session, row, row->used_at), kept_at,
+		   ts_sql_int(row->stored_at ? row->stored_at : ts_calendar_time()));
 	ts_rows_clear_lost(session, row->digest.text);
+	if (!file->keys && !file->keep)
+		return;
+	int64_t id = ts_query_int(
+		session, "SELECT id FROM files WHERE digest = ?1 AND space = ?2 AND type = ?3",
+		digest, space, type);
 	if (file->keys)
-		ts_rows_add_keys(session,
-				 ts_query_int(session,
-					      "SELECT id FROM files "
-					      "WHERE digest = ?1 AND space = ?2 AND type = ?3",
-					      digest, space, type),
-				 file->keys);
+		ts_rows_add_keys(session, id, file->keys);
+	struct ts_origin unknown = { .uploaded_at = row->stored_at, .kept_at = kept_at.number };
+	if (file->keep && !row->has_own_uploads)
+		ts_rows_add_upload(session, file->space, id,
+				   file->origin ? file->origin : &unknown);
 }
 
 void ts_rows_add_keys(struct ts_session *session, int64_t file, const struct ts_string_set *keys)
@@ -164,43 +158,8 @@ void ts_rows_add_keys(struct ts_session *session, int64_t file, const struct ts_
 			   ts_sql_int(file), keys);
 }
 
-void ts_rows_read_whole(struct ts_session *session, int64_t id, struct ts_whole_row *whole)
-{
-	struct ts_query *row = ts_query(
-		session,
-		"SELECT " FILE_COLUMNS ", space, type, stored_at, kept_at FROM files WHERE id = ?2",
-		ts_sql_text(""), ts_sql_int(id));
-	ts_session_fail(
-		session,
-		ts_next_row(session, row)
-			? read_file(row, &whole->files)
-			: ts_error_format(TS_ERROR_MISSING,
-					  "a file has just left the store; upload it again"));
-	if (session->error)
-		return;
-	const struct ts_file *file = whole->files.data[0];
-	snprintf(whole->space, sizeof(whole->space), "%s", ts_column_text(row, 9));
-	snprintf(whole->type, sizeof(whole->type), "%s", ts_column_text(row, 10));
-	whole->file =
-		(struct ts_new_file){ whole->space, whole->type,	file->name,
-				      .keep = true, .info = file->info, .keys = &whole->keys };
-	whole->row = (struct ts_new_row){
-		&whole->file, file->digest,	      file->size,
-		file->since,  ts_column_int(row, 11), .kept_at = ts_column_int(row, 12)
-	};
-	ts_collect_texts(
-		session,
-		ts_query(session, "SELECT key FROM file_keys WHERE file = ?1", ts_sql_int(id)),
-		&whole->keys);
-}
-
-void ts_whole_row_deinit(struct ts_whole_row *whole)
-{
-	ts_files_deinit(&whole->files);
-	ts_string_set_deinit(&whole->keys);
-}
-
-void ts_rows_keep(struct ts_session *session, const struct ts_file *file)
+void ts_rows_keep(struct ts_session *session, const struct ts_file *file,
+		  const struct ts_origin *origin)
 {
 	if (!ts_query_int(session, "SELECT 1 FROM files WHERE id = ?1 AND digest = ?2",
 			  ts_sql_int(file->id), ts_sql_text(file->digest.text)))
@@ -211,57 +170,11 @@ void ts_rows_keep(struct ts_session *session, const struct ts_file *file)
 		   "UPDATE files SET keep = TRUE, since = CASE WHEN keep THEN since ELSE ?1 END, "
 		   "kept_at = ?1 WHERE id = ?2",
 		   ts_sql_int(session->now), ts_sql_int(file->id));
+	ts_rows_add_upload(session, file->space, file->id, origin);
 }
 
-static void add_text(struct ts_session *session, struct ts_string_set *set, const char *text)
-{
-	if (ts_string_set_add(set, ts_text_of(text)) == TS_NOT_FOUND)
-		ts_session_fail(session, &ts_enomem);
-}
-
-#define IN_BATCH "id IN (SELECT CAST(column1 AS bigint) FROM " TS_SQL_BATCH ")"
-
-bool ts_rows_delete(struct ts_session *session, struct ts_query *row, struct ts_string_set *digests)
-{
-	ts_cleanup(ts_string_set_deinit) struct ts_string_set ids = { 0 };
-	while (ts_next_row(session, row)) {
-		add_text(session, &ids, ts_column_text(row, 0));
-		if (digests)
-			add_text(session, digests, ts_column_text(row, 1));
-	}
-	struct ts_sql_value now = ts_sql_int(session->now);
-	ts_execute_for_all(session,
-			   "INSERT INTO removals SELECT digest, space, type, since, ?1 FROM files "
-			   "WHERE " IN_BATCH " AND keep ON CONFLICT (digest, space, type) "
-			   "DO UPDATE SET removed_at = ?1, since = CASE WHEN excluded.since > "
-			   "removals.since THEN excluded.since ELSE removals.since END",
-			   now, &ids);
-	ts_execute_for_all(session, "DELETE FROM files WHERE " IN_BATCH, now, &ids);
-	return ts_string_set_size(&ids) && !session->error;
-}
-
-bool ts_rows_remove(struct ts_session *session, const struct ts_removal *removal,
-		    struct ts_string_set *digests)
-{
-	struct ts_query *row = ts_query(
-		session,
-		"WITH named AS (SELECT id, digest FROM files "
-		"  WHERE space = ?1 AND type = coalesce(?2, type) AND (digest = ?3 OR build_id = "
-		"?3)), "
-		"owned AS (SELECT file FROM named JOIN file_keys ON key = ?4 || digest), "
-		"still_needed AS (SELECT file FROM owned JOIN file_keys USING (file) "
-		"  WHERE substr(key, 1, length(?5)) = ?5 OR EXISTS (SELECT 1 FROM files "
-		"  WHERE space = ?1 AND digest = substr(key, length(?4) + 1) AND "
-		"  id NOT IN (SELECT id FROM named))) "
-		"SELECT id, digest FROM named UNION SELECT id, digest FROM owned CROSS JOIN files "
-		"WHERE id = file AND space = ?1 AND id NOT IN (SELECT file FROM still_needed)",
-		ts_sql_text(removal->space), ts_sql_text(removal->type), ts_sql_text(removal->id),
-		ts_sql_text(removal->owner_prefix), ts_sql_text(removal->independent_prefix));
-	return ts_rows_delete(session, row, digests);
-}
-
-/* Takes a row that begins with type, name and space. A name could hold control characters. */
-static void append_label(struct ts_buffer *out, struct ts_query *row)
+/* A name could hold control characters. */
+void ts_rows_append_label(struct ts_buffer *out, struct ts_query *row)
 {
 	const char *name = ts_column_text(row, 1), *end = name;
 	while (*end >= ' ' && *end <= '~')
@@ -269,43 +182,6 @@ static void append_label(struct ts_buffer *out, struct ts_query *row)
 	bool is_shown = *name && !*end;
 	ts_buffer_format(out, "%s%s%s of %s", ts_column_text(row, 0), is_shown ? " " : "",
 			 is_shown ? name : "", ts_column_text(row, 2));
-}
-
-/* A few at a time, so that uploads get their turns. */
-#define EXPIRED "FROM files WHERE keep AND kept_at < ?1 ORDER BY kept_at, id LIMIT 32"
-
-void ts_rows_expire(struct ts_session *session, int64_t retention, struct ts_string_set *digests,
-		    struct ts_buffer *log)
-{
-	if (!retention)
-		return;
-	struct ts_sql_value cutoff = ts_sql_int(session->now - (retention / 1000));
-	struct ts_query *row =
-		ts_query(session, "SELECT type, name, space, digest " EXPIRED, cutoff);
-	for (; ts_next_row(session, row); ts_buffer_char(log, '\n')) {
-		ts_buffer_format(log, "--retention removed %s, the ", ts_column_text(row, 3));
-		append_label(log, row);
-	}
-	ts_session_fail(session, ts_buffer_check(log));
-	ts_rows_delete(session, ts_query(session, "SELECT id, digest " EXPIRED, cutoff), digests);
-}
-
-void ts_log_expiry(const struct ts_buffer *log)
-{
-	for (struct ts_text rest = ts_buffer_view(log); rest.size;) {
-		struct ts_text line = ts_text_next_line(&rest);
-		ts_log("%.*s", TS_TEXT_ARGS(line));
-	}
-}
-
-void ts_rows_trim_removals(struct ts_session *session)
-{
-	int64_t excess = ts_query_int(session, "SELECT count(*) FROM removals") - MAX_REMOVALS;
-	if (excess > 0)
-		ts_execute(session,
-			   "DELETE FROM removals WHERE removed_at < (SELECT removed_at FROM "
-			   "removals ORDER BY removed_at LIMIT 1 OFFSET ?1)",
-			   ts_sql_int(excess));
 }
 
 void ts_rows_describe(struct ts_session *session, const char *digest, struct ts_buffer *out)
@@ -316,7 +192,7 @@ void ts_rows_describe(struct ts_session *session, const char *digest, struct ts_
 		ts_sql_text(digest));
 	for (const char *separator = ""; ts_next_row(session, row); separator = ", ") {
 		ts_buffer_string(out, separator);
-		append_label(out, row);
+		ts_rows_append_label(out, row);
 	}
 	if (!ts_buffer_c_string(out))
 		ts_session_fail(session, &ts_enomem);
