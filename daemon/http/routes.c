@@ -15,6 +15,7 @@ static const struct ts_route rows[] = {
 	{ "POST", "/v1/tree", ts_list_children, TS_BODY_FILES, false, TS_FOR_CALLERS },
 	{ "POST", "/v1/tree/search", ts_search_tree, TS_BODY_FILES, false, TS_FOR_CALLERS },
 	{ "POST", "/v1/tree/flame", ts_flame_graph, TS_BODY_FILES, false, TS_FOR_CALLERS },
+	{ "POST", "/v1/tree/function", ts_describe_function, TS_BODY_FILES, false, TS_FOR_CALLERS },
 	{ "POST", "/v1/latencies", ts_list_latencies, TS_BODY_FILES, false, TS_FOR_CALLERS },
 	{ "POST", "/v1/latencies/function", ts_describe_latency, TS_BODY_FILES, false,
 	  TS_FOR_CALLERS },

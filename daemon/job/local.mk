@@ -45,6 +45,7 @@ libdaemon_a_SOURCES += \
 	daemon/job/symbolize/log_excerpt.c \
 	daemon/job/symbolize/log_survey.c \
 	daemon/job/symbolize/symbolize.c \
+	daemon/job/tree/baseline.c daemon/job/tree/baseline.h \
 	daemon/job/tree/tree.c \
 	daemon/job/tree/tree_cache.c daemon/job/tree/tree_cache.h \
 	daemon/job/tree/tree_job.c daemon/job/tree/tree_job.h \

@@ -164,6 +164,7 @@ static const struct {
 	{ "top", TS_FORM_SAMPLES, 0 },
 	{ "tree", TS_FORM_STACKS, 0 },
 	{ "flame", TS_FORM_STACKS, TS_FORM_SAMPLES },
+	{ "top", TS_FORM_STACKS, TS_FORM_SAMPLES | TS_FORM_CALLS | TS_FORM_LOG | TS_FORM_THREADS },
 	{ "pages", TS_FORM_RUNS, 0 },
 };
 

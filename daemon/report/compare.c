@@ -1,5 +1,7 @@
 /* The weighted stacks of two traces side by side. Addresses change from build to build, so
  * functions are matched by name. */
+#include "daemon/report/compare.h"
+
 #include <math.h>
 
 #include "daemon/report/timed/figures.h"
@@ -49,9 +51,9 @@ static struct ts_error *add_weights(void *context, const struct ts_event *events
 	return NULL;
 }
 
-/* What one sample weighs on average. A profile without times has merged those of one stack, and may
- * give their number as a value. */
-static struct ts_error *weigh_sample(const struct ts_report *report, double *ret)
+/* A profile without times has merged the samples of one stack, and may give their number as a
+ * value. */
+struct ts_error *ts_weigh_sample(const struct ts_report *report, double *ret)
 {
 	const struct ts_trace *trace = report->input->trace;
 	const struct ts_shares *shares = &report->input->sites.shares;
@@ -78,28 +80,36 @@ static bool are_comparable(const struct ts_value *a, const struct ts_value *b)
 	       (strcmp(a->unit, "events") != 0 || strcmp(a->name, b->name) == 0);
 }
 
+double ts_scale_between(const struct ts_report *before, const struct ts_report *after)
+{
+	const uint64_t rates[] = { before->input->timed.ticks_per_second,
+				   after->input->timed.ticks_per_second };
+	if (!are_comparable(ts_value_of(before), ts_value_of(after)))
+		return 0;
+	if (strcmp(ts_value_of(after)->unit, "ticks") == 0 && rates[BASELINE] && rates[CURRENT])
+		return (double)rates[CURRENT] / (double)rates[BASELINE];
+	return 1;
+}
+
 static struct ts_error *find_scales(struct stack_comparison *comparison)
 {
 	const struct ts_report *before = &comparison->reports[BASELINE],
 			       *after = &comparison->reports[CURRENT];
 	const uint64_t *totals = comparison->whole.total;
-	const uint64_t rates[] = { before->input->timed.ticks_per_second,
-				   after->input->timed.ticks_per_second };
-	comparison->scales[BASELINE] = comparison->scales[CURRENT] = 1;
+	comparison->scales[BASELINE] = ts_scale_between(before, after);
+	comparison->scales[CURRENT] = 1;
 	if (after->normalizes && totals[BASELINE])
 		comparison->scales[BASELINE] = (double)totals[CURRENT] / (double)totals[BASELINE];
-	else if (!are_comparable(ts_value_of(before), ts_value_of(after)))
+	else if (comparison->scales[BASELINE] == 0)
 		return ts_error_format(
 			TS_ERROR_MISMATCH,
 			"the baseline is weighed by %s and the second trace by %s; choose "
 			"a value that both have, or compare shares with normalize",
 			ts_value_of(before)->name, ts_value_of(after)->name);
-	else if (strcmp(ts_value_of(after)->unit, "ticks") == 0 && rates[BASELINE] &&
-		 rates[CURRENT])
-		comparison->scales[BASELINE] = (double)rates[CURRENT] / (double)rates[BASELINE];
 	struct ts_error *err = NULL;
 	for (enum side side = 0; side < SIDES && !err; side++) {
-		err = weigh_sample(&comparison->reports[side], &comparison->sample_weights[side]);
+		err = ts_weigh_sample(&comparison->reports[side],
+				      &comparison->sample_weights[side]);
 		comparison->sample_weights[side] *= comparison->scales[side];
 	}
 	return err;

@@ -2,7 +2,7 @@ libdaemon_a_SOURCES += \
 	daemon/report/bolt_names.c daemon/report/bolt_names.h \
 	daemon/report/calls.c daemon/report/calls.h \
 	daemon/report/calls_list.c \
-	daemon/report/compare.c \
+	daemon/report/compare.c daemon/report/compare.h \
 	daemon/report/extents.c daemon/report/extents.h \
 	daemon/report/fdata.c daemon/report/fdata.h \
 	daemon/report/folded.c \
@@ -46,6 +46,8 @@ libdaemon_a_SOURCES += \
 	daemon/report/timed/snippets.c daemon/report/timed/snippets.h \
 	daemon/report/timed/source.h \
 	daemon/report/timed/trace_events.c \
+	daemon/report/tree/function.c daemon/report/tree/function.h \
+	daemon/report/tree/inversion.c daemon/report/tree/inversion.h \
 	daemon/report/tree/queries.c daemon/report/tree/queries.h \
 	daemon/report/tree/timings.c daemon/report/tree/timings.h \
 	daemon/report/tree/tree.c daemon/report/tree/tree.h

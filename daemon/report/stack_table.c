@@ -113,7 +113,7 @@ static size_t peak_bytes(const struct ts_string_set *set)
 
 static bool has_fields(const struct ts_stack_table *table)
 {
-	return table->identity == TS_BY_FIELDS || table->identity == TS_BY_ADDRESS;
+	return table->identity <= TS_BY_NAME;
 }
 
 /* @p fields gives the frame's address, module number, role and reason. */
@@ -125,8 +125,15 @@ static struct ts_error *add_frame(struct ts_stack_table *table, const struct ts_
 		return add_label(table, frame, module, fields.role, ret);
 	size_t before = peak_bytes(&table->strings) + peak_bytes(&table->frame_numbers);
 	bool lines = table->report->lines;
-	fields.function =
-		ts_string_set_add(&table->strings, ts_or_unknown(frame->function.demangled));
+	struct ts_text function = ts_or_unknown(frame->function.demangled);
+	if (table->identity == TS_BY_NAME) {
+		function = is_of_profile(table) ? without_clone_suffix(function) : function;
+		module = frame->function.demangled.size ? TS_TEXT("") : ts_text_base_name(module);
+		fields = (struct ts_stack_frame){ .role = fields.role == TS_ROLE_INLINED
+								  ? TS_ROLE_CALL
+								  : fields.role };
+	}
+	fields.function = ts_string_set_add(&table->strings, function);
 	fields.file = ts_string_set_add(&table->strings, lines ? frame->file : TS_TEXT(""));
 	fields.module = ts_string_set_add(&table->strings, module);
 	fields.line = lines ? frame->line : 0;
@@ -202,6 +209,15 @@ static struct ts_error *add_node(struct ts_stack_table *table, uint32_t parent, 
 	return ts_stack_table_spend(table, sizeof(added) + sizeof(uint64_t) + TS_PAIR_PEAK_BYTES);
 }
 
+struct ts_error *ts_stack_table_push(struct ts_stack_table *table, uint32_t frame, uint64_t calls,
+				     uint32_t *node)
+{
+	struct ts_error *err = add_node(table, *node, frame, node);
+	if (!err)
+		table->calls.data[*node] += calls - 1;
+	return err;
+}
+
 /* From a node at the greatest depth or beyond it, to the `...` that follows that depth. */
 static struct ts_error *skip_callers(struct ts_stack_table *table, uint32_t *node)
 {
@@ -239,6 +255,15 @@ static struct ts_error *weigh(struct ts_stack_table *table, uint32_t node, uint6
 			       "record it again");
 }
 
+struct ts_error *ts_stack_table_add_root(struct ts_stack_table *table)
+{
+	if (ts_pair_set_add(&table->node_numbers, TS_NOT_FOUND, 0) == TS_NOT_FOUND ||
+	    !ts_stack_node_vector_append(&table->nodes, (struct ts_stack_node){ 0 }) ||
+	    !ts_u64_vector_append(&table->calls, 0))
+		return &ts_enomem;
+	return NULL;
+}
+
 struct ts_error *ts_stack_table_begin(struct ts_stack_table *table, const struct ts_report *report)
 {
 	const struct ts_string_set *threads = &report->input->trace->threads;
@@ -247,11 +272,8 @@ struct ts_error *ts_stack_table_begin(struct ts_stack_table *table, const struct
 	table->report = report;
 	table->ellipsis = TS_NOT_FOUND;
 	table->max_depth = TS_MAX_STACK_DEPTH + (report->per_thread && thread_count);
-	if (ts_pair_set_add(&table->node_numbers, TS_NOT_FOUND, 0) == TS_NOT_FOUND ||
-	    !ts_stack_node_vector_append(&table->nodes, (struct ts_stack_node){ 0 }) ||
-	    !ts_u64_vector_append(&table->calls, 0))
-		return &ts_enomem;
-	struct ts_error *err = NULL;
+	table->roots.size = table->input_frames.size = 0;
+	struct ts_error *err = table->nodes.size ? NULL : ts_stack_table_add_root(table);
 	for (size_t i = 0; i <= thread_count && !err; i++) {
 		uint32_t root = TS_STACK_ROOT, frame;
 		if (report->per_thread && i < thread_count &&
@@ -350,7 +372,7 @@ static struct ts_error *add_log_entry(void *context, const struct ts_log_entry *
 	return err;
 }
 
-struct ts_error *ts_stack_table_fill(struct ts_stack_table *table, const struct ts_report *report)
+struct ts_error *ts_stack_table_add(struct ts_stack_table *table, const struct ts_report *report)
 {
 	static const struct ts_timed_visitor visitor = { .enter = ts_stack_table_enter,
 							 .exit = ts_stack_table_exit };
@@ -364,6 +386,12 @@ struct ts_error *ts_stack_table_fill(struct ts_stack_table *table, const struct 
 		err = add_events(table);
 	else if (!(err = ts_walk_backtraces(input, add_log_entry, table)))
 		err = end_backtrace(table);
+	return err;
+}
+
+struct ts_error *ts_stack_table_fill(struct ts_stack_table *table, const struct ts_report *report)
+{
+	struct ts_error *err = ts_stack_table_add(table, report);
 	ts_stack_table_end(table);
 	return err;
 }

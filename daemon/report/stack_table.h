@@ -21,6 +21,7 @@ enum ts_frame_identity {
 	/* With these, a frame's number is one in `frames`. */
 	TS_BY_FIELDS,
 	TS_BY_ADDRESS, /* Has all fields, so that each address is a frame of its own. */
+	TS_BY_NAME, /* Has what holds in another build: a function, or else a module's base name. */
 	/* With these, it is that of its label in `strings`. */
 	TS_BY_LABEL,
 	TS_BY_LABEL_AND_MODULE, /* The module's base name follows a zero byte. */
@@ -89,6 +90,10 @@ void ts_stack_table_deinit(struct ts_stack_table *table);
 ts_must_check struct ts_error *ts_stack_table_fill(struct ts_stack_table *table,
 						   const struct ts_report *report);
 
+/** The same, but another input may follow, whose stacks merge with these. */
+ts_must_check struct ts_error *ts_stack_table_add(struct ts_stack_table *table,
+						  const struct ts_report *report);
+
 /* The same in steps, for a caller who walks the timed calls itself. A call's mark is its node. */
 ts_must_check struct ts_error *ts_stack_table_begin(struct ts_stack_table *table,
 						    const struct ts_report *report);
@@ -96,6 +101,13 @@ ts_must_check struct ts_error *ts_stack_table_enter(void *context,
 						    const struct ts_timed_call *call);
 ts_must_check struct ts_error *ts_stack_table_exit(void *context, const struct ts_timed_call *call);
 void ts_stack_table_end(struct ts_stack_table *table);
+
+/* For a caller who has taken `nodes` and `calls` away, to make others of the same frames. */
+ts_must_check struct ts_error *ts_stack_table_add_root(struct ts_stack_table *table);
+/** Go from @p node to the stack that has @p frame on top of it, and count @p calls there. */
+ts_must_check struct ts_error *ts_stack_table_push(struct ts_stack_table *table, uint32_t frame,
+						   uint64_t calls, uint32_t *node);
+
 /** Count @p bytes of the caller's own in what the table claims. */
 ts_must_check struct ts_error *ts_stack_table_spend(struct ts_stack_table *table, uint64_t bytes);
 

@@ -264,6 +264,7 @@ const struct ts_reader ts_cygprofile_reader = {
 	.kind = "cygprofile",
 	.title = "Function log",
 	.yields = TS_FORM_STACKS | TS_FORM_CALLS,
+	.has_only_first_calls = true,
 	.detect = detect_cygprofile,
 	.open = open_cygprofile,
 	.read = read_cygprofile,

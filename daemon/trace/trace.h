@@ -194,6 +194,8 @@ struct ts_reader {
 	bool needs_binary;
 	/** It has no address to replace, so a pipe that begins like it is passed on as text. */
 	bool has_only_names;
+	/** It lists a function when it is first called, and so does not count calls. */
+	bool has_only_first_calls;
 	/** Whether a file that begins with @p head is of this kind. Its last line may be cut. */
 	bool (*detect)(struct ts_text head);
 	/** Check the whole trace, and fill in its modules, threads and warnings. */

@@ -17,7 +17,7 @@ def fold(shared_daemon):
 
 def test_they_have_a_tree_a_flame_graph_and_top(shared_daemon):
     stored = shared_daemon.post("/v1/traces", STACKS).ok().json
-    assert (stored["kind"], stored["views"]) == ("folded", ["tree", "flame"])
+    assert (stored["kind"], stored["views"]) == ("folded", ["tree", "flame", "top"])
     flame = shared_daemon.post("/v1/tree/flame", trace=stored["trace_id"]).ok().json
     assert (flame["unit"], flame["node"]["total"]) == ("samples", "11")
     assert [(node["function"], node["self"], node["total"]) for node in flame["nodes"]] == [

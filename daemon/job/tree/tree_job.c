@@ -1,9 +1,9 @@
 #include "daemon/job/tree/tree_job.h"
 
 #include "daemon/job/binding.h"
-#include "daemon/job/naming.h"
 #include "daemon/job/traces.h"
 #include "daemon/report/frames.h"
+#include "daemon/report/tree/inversion.h"
 
 enum {
 	MAX_LISTED_TASKS = 500
@@ -39,13 +39,14 @@ void ts_tree_job_deinit(struct ts_tree_job *job)
 	const struct ts_service *service = job->base.request->service;
 	if (job->summary)
 		ts_tree_cache_return(service->trees, job->summary, memory_limit(service) / 2);
+	ts_baseline_deinit(&job->baseline);
 	ts_trace_job_deinit(&job->base);
 }
 
 static void hash_shape(struct ts_hasher *hasher, const struct ts_tree_job *job)
 {
-	const bool flags[] = { job->inlines, job->demangle, job->lines, job->has_lines_option,
-			       job->per_thread };
+	const bool flags[] = { job->inlines,	      job->demangle,   job->lines,
+			       job->has_lines_option, job->per_thread, job->inverted };
 	ts_hasher_update(hasher, flags, sizeof(flags));
 	ts_sample_choice_hash(&job->base.samples, hasher);
 	if (job->value)
@@ -59,7 +60,8 @@ static void hash_module(struct ts_hasher *hasher, const struct ts_module *module
 	ts_hasher_field(hasher, plan ? plan->key.text : "");
 }
 
-static struct ts_digest key_of(const struct ts_tree_job *job, const struct ts_file *trace)
+static struct ts_digest key_of(const struct ts_tree_job *job, const struct ts_file *trace,
+			       const struct ts_file *baseline)
 {
 	const struct ts_trace_job *base = &job->base;
 	struct ts_hasher hasher;
@@ -71,6 +73,9 @@ static struct ts_digest key_of(const struct ts_tree_job *job, const struct ts_fi
 	ts_hasher_update(&hasher, &base->fails_on_missing, sizeof(base->fails_on_missing));
 	hash_shape(&hasher, job);
 	ts_vector_for_each (option, &base->module_options)
+		ts_hasher_field(&hasher, *option);
+	ts_hash_stored_trace(&hasher, baseline);
+	ts_vector_for_each (option, &job->baseline.job.module_options)
 		ts_hasher_field(&hasher, *option);
 	return ts_hasher_finish(&hasher);
 }
@@ -94,19 +99,14 @@ static bool is_current(const struct ts_tree_job *job)
 	return strcmp(binaries.text, summary->binaries.text) == 0;
 }
 
-static struct ts_error *identify(const struct ts_tree_job *job, const struct ts_job_trace *input)
+static struct ts_error *hash_input(struct ts_summary *summary, const struct ts_job_trace *input,
+				   struct ts_hasher *binaries, struct ts_hasher *tree)
 {
-	struct ts_summary *summary = job->summary;
-	struct ts_hasher binaries, tree;
-	ts_hasher_init(&binaries);
-	ts_hasher_init(&tree);
-	ts_hasher_field(&tree, PACKAGE_VERSION);
-	ts_hasher_field(&tree, input->digest.text);
-	ts_hasher_field(&tree, input->trace->reader->kind);
-	hash_shape(&tree, job);
+	ts_hasher_field(tree, input->digest.text);
+	ts_hasher_field(tree, input->trace->reader->kind);
 	for (size_t i = 0; i < input->trace->modules.size; i++) {
 		const struct ts_binding *binding = &input->bindings[i];
-		hash_module(&tree, &binding->module);
+		hash_module(tree, &binding->module);
 		if (!*binding->id.text)
 			continue;
 		size_t known = ts_string_set_size(&summary->binary_ids);
@@ -115,12 +115,26 @@ static struct ts_error *identify(const struct ts_tree_job *job, const struct ts_
 			return &ts_enomem;
 		if (number != known)
 			continue;
-		hash_module(&binaries, &binding->module);
-		ts_plan_hash_builds(binding->module.binary.plan, &binaries);
+		hash_module(binaries, &binding->module);
+		ts_plan_hash_builds(binding->module.binary.plan, binaries);
 	}
+	return NULL;
+}
+
+static struct ts_error *identify(const struct ts_tree_job *job)
+{
+	struct ts_summary *summary = job->summary;
+	struct ts_hasher binaries, tree;
+	ts_hasher_init(&binaries);
+	ts_hasher_init(&tree);
+	ts_hasher_field(&tree, PACKAGE_VERSION);
+	hash_shape(&tree, job);
+	struct ts_error *err = hash_input(summary, job->base.traces.data, &binaries, &tree);
+	if (!err && job->baseline.job.traces.size)
+		err = hash_input(summary, job->baseline.job.traces.data, &binaries, &tree);
 	summary->binaries = ts_hasher_finish(&binaries);
 	summary->tree_id = ts_hasher_finish(&tree);
-	return NULL;
+	return err;
 }
 
 static int heaviest_first(const void *left, const void *right, void *weights)
@@ -167,7 +181,10 @@ static void describe(struct ts_summary *summary, const struct ts_job_trace *inpu
 	ts_json_number(&json, "size", input->trace->size);
 	ts_json_number(&json, "threads", ts_string_set_size(&input->trace->threads));
 	ts_json_number(&json, "stacks", summary->tree.stacks.nodes.size - 1);
+	ts_json_string(&json, "value", value->name);
 	ts_json_string(&json, "unit", value->unit);
+	if (input->trace->reader->has_only_first_calls)
+		ts_json_bool(&json, "first_calls", true);
 	if (summary->is_timed) {
 		ts_json_number(&json, "records", summary->timings.record_count);
 		ts_json_number(&json, "ticks_per_second", summary->timings.ticks_per_second);
@@ -191,6 +208,7 @@ static struct ts_error *fill(struct ts_tree_job *job, const struct ts_job_trace 
 {
 	struct ts_summary *summary = job->summary;
 	struct ts_stack_table *stacks = &summary->tree.stacks;
+	bool compares = ts_baseline_id(&job->baseline);
 	*stacks = (struct ts_stack_table){ .identity = TS_BY_FIELDS,
 					   .claim = claim,
 					   .claim_context = job };
@@ -199,7 +217,8 @@ static struct ts_error *fill(struct ts_tree_job *job, const struct ts_job_trace 
 	struct ts_resolution resolution = {
 		.flags = job->demangle ? TS_LOOKUP_NO_LINKAGE : TS_LOOKUP_NO_DEMANGLED,
 		.inlines = job->inlines,
-		.lines = job->lines && (job->has_lines_option || !summary->tree.is_of_samples),
+		.lines = job->lines && !compares &&
+			 (job->has_lines_option || !summary->tree.is_of_samples),
 		.value = value,
 	};
 	ts_cleanup(ts_named_trace_deinit) struct ts_named_trace named = { 0 };
@@ -214,8 +233,14 @@ static struct ts_error *fill(struct ts_tree_job *job, const struct ts_job_trace 
 	if (err || (summary->tree.is_of_samples &&
 		    (err = describe_tasks(summary, input->trace, &named.sites.shares))))
 		return err;
-	return summary->is_timed ? ts_timings_fill(&summary->timings, stacks, &report)
-				 : ts_stack_table_fill(stacks, &report);
+	struct ts_json json = { &summary->description, summary->description.size > 0 };
+	if (compares && ((err = ts_baseline_fill(&job->baseline, input->trace->values[value].name,
+						 resolution, &summary->tree)) ||
+			 (err = ts_baseline_describe(&job->baseline, &report, &json))))
+		return err;
+	err = summary->is_timed ? ts_timings_fill(&summary->timings, stacks, &report)
+				: ts_stack_table_fill(stacks, &report);
+	return err || !job->inverted ? err : ts_tree_invert(&summary->tree, report.warnings);
 }
 
 static struct ts_error *build(struct ts_tree_job *job)
@@ -230,7 +255,7 @@ static struct ts_error *build(struct ts_tree_job *job)
 	size_t value;
 	if ((err = ts_trace_find_value(input->trace, job->value, &value)) ||
 	    (err = fill(job, input, value)) || (err = ts_tree_finish(&summary->tree)) ||
-	    (err = identify(job, input)) || (err = ts_cancel_check()))
+	    (err = identify(job)) || (err = ts_cancel_check()))
 		return err;
 	describe(summary, input, &input->trace->values[value], reply);
 	memcpy(summary->misses, reply->head.misses, sizeof(summary->misses));
@@ -256,10 +281,21 @@ static struct ts_error *find_summary(struct ts_tree_job *job)
 	if (names_stored_trace(job) &&
 	    (err = ts_find_stored_trace(request, job->base.trace_ids.data[0], &trace)))
 		return err;
+	ts_cleanup(ts_file_destroyp) struct ts_file *baseline = NULL;
+	const char *baseline_id = ts_baseline_id(&job->baseline);
+	if (baseline_id && (job->per_thread || !names_stored_trace(job)))
+		return ts_error_format(
+			TS_ERROR_BAD_OPTION,
+			"a baseline goes with one stored trace, and with no files or "
+			"per_thread; store both traces, and give their ids");
+	if (baseline_id && (err = ts_find_stored_trace(request, baseline_id, &baseline)))
+		return ts_error_prefix(err, "the baseline");
+	if (baseline)
+		ts_catalog_touch(service->store, baseline);
 	struct ts_digest key;
 	if (trace) {
 		ts_catalog_touch(service->store, trace);
-		key = key_of(job, trace);
+		key = key_of(job, trace, baseline);
 	}
 	job->summary = ts_tree_cache_borrow(service->trees, trace ? &key : NULL);
 	return job->summary ? NULL : &ts_enomem;

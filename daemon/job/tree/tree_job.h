@@ -4,7 +4,7 @@
 #ifndef TS_TREE_JOB_H
 #define TS_TREE_JOB_H
 
-#include "daemon/job/trace_job.h"
+#include "daemon/job/tree/baseline.h"
 #include "daemon/job/tree/tree_cache.h"
 
 struct ts_tree_job {
@@ -12,6 +12,10 @@ struct ts_tree_job {
 	bool inlines, demangle, lines, per_thread;
 	bool has_lines_option; /* Otherwise a profile has no lines, which would split functions. */
 	const char *value;     /* NULL: the main one. */
+	/* A route on nodes may set these before it opens the job. */
+	bool inverted;
+	struct ts_baseline baseline;
+
 	struct ts_summary *summary; /* Once the job is open. */
 	struct ts_json json;
 };

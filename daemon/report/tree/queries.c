@@ -20,7 +20,7 @@ void ts_tree_write_frame(const struct ts_tree *tree, uint32_t frame, struct ts_j
 	write_string(tree, "module", own->module, json);
 	if (own->role == TS_ROLE_THREAD || own->role == TS_ROLE_INLINED)
 		ts_json_string(json, "role", own->role == TS_ROLE_THREAD ? "thread" : "inlined");
-	if (own->address || (own->reason && !tree->is_of_samples))
+	if (ts_tree_has_address(tree, own))
 		ts_json_hex(json, "address", own->address);
 	if (own->reason)
 		ts_json_string(json, "reason", ts_reason_name(own->reason));
@@ -42,6 +42,9 @@ static void write_node(const struct ts_tree_query *query, const char *key, uint3
 	ts_json_number(json, "calls", tree->stacks.calls.data[number]);
 	ts_write_u64_json(json, "self", node->self);
 	ts_write_u64_json(json, "total", tree->totals[number]);
+	if (tree->stacks.identity == TS_BY_NAME)
+		ts_write_u64_json(json, "baseline_total",
+				  number < tree->baseline.size ? tree->baseline.data[number] : 0);
 	ts_json_end_object(json);
 }
 
@@ -78,46 +81,53 @@ void ts_tree_write_children(const struct ts_tree_query *query)
 	ts_json_end_array(query->json);
 }
 
-/* The siblings that a search has yet to visit. */
-struct search_level {
-	struct ts_tree_children rest;
-	bool is_under_match;
+struct search {
+	const struct ts_tree_query *query;
+	const bool *matches; /* By frame. */
+	uint64_t count, total;
+	uint32_t open; /* The matches on the stack that is being visited. */
+	bool has_position;
+	uint32_t located;
+	uint64_t position;
 };
 
-struct ts_error *ts_tree_write_matches(const struct ts_tree_query *query, const char *text)
+static void visit_for_search(void *context, uint32_t node, bool is_entered)
+{
+	struct search *search = context;
+	const struct ts_tree *tree = search->query->tree;
+	if (!search->matches[tree->stacks.nodes.data[node].frame])
+		return;
+	if (!is_entered) {
+		search->open--;
+		return;
+	}
+	if (node == search->located) {
+		search->has_position = true;
+		search->position = search->count;
+	}
+	if (is_on_page(search->query, search->count++))
+		write_node(search->query, NULL, node);
+	search->total += search->open++ ? 0 : tree->totals[node];
+}
+
+struct ts_error *ts_tree_write_matches(const struct ts_tree_query *query, const char *text,
+				       uint32_t located)
 {
 	const struct ts_tree *tree = query->tree;
 	ts_cleanup_free bool *matches = calloc(tree->stacks.frames.size + 1, sizeof(*matches));
-	ts_cleanup_free struct search_level *levels =
-		calloc(TS_MAX_NODE_DEPTH + 1, sizeof(*levels));
-	if (!matches || !levels)
+	if (!matches)
 		return &ts_enomem;
 	for (uint32_t frame = 0; frame < tree->stacks.frames.size; frame++)
 		matches[frame] = ts_tree_frame_contains(tree, frame, text);
 
-	uint64_t count = 0, total = 0;
+	struct search search = { .query = query, .matches = matches, .located = located };
 	ts_json_begin_array(query->json, "matches");
-	levels[0].rest = ts_tree_children_of(tree, query->node, query->order);
-	for (size_t depth = 1; depth;) {
-		struct search_level *level = &levels[depth - 1];
-		if (!level->rest.count) {
-			depth--;
-			continue;
-		}
-		uint32_t node = *level->rest.nodes++;
-		level->rest.count--;
-		bool is_match = matches[tree->stacks.nodes.data[node].frame];
-		if (is_match && is_on_page(query, count++))
-			write_node(query, NULL, node);
-		if (is_match && !level->is_under_match)
-			total += tree->totals[node];
-		levels[depth++] =
-			(struct search_level){ ts_tree_children_of(tree, node, query->order),
-					       is_match || level->is_under_match };
-	}
+	ts_tree_walk(tree, query->node, query->order, visit_for_search, &search);
 	ts_json_end_array(query->json);
-	ts_json_number(query->json, "count", count);
-	ts_write_u64_json(query->json, "total", total);
+	ts_json_number(query->json, "count", search.count);
+	ts_write_u64_json(query->json, "total", search.total);
+	if (search.has_position)
+		ts_json_number(query->json, "position", search.position);
 	return NULL;
 }
 

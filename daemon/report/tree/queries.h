@@ -29,9 +29,10 @@ void ts_tree_write_ancestors(const struct ts_tree_query *query);
 void ts_tree_write_children(const struct ts_tree_query *query);
 
 /** `count`, `total` and one page of `matches`: the nodes below `node` whose frame contains @p text,
- * in the order of a tree that is all open. */
+ * in the order of a tree that is all open. If the node @p located is one of them, its `position`
+ * too. */
 ts_must_check struct ts_error *ts_tree_write_matches(const struct ts_tree_query *query,
-						     const char *text);
+						     const char *text, uint32_t located);
 
 /** `nodes` and `truncated`: level by level, those below `node` that have at least 1 / @p width of
  * its total, down to @p depth levels. */

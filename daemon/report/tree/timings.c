@@ -150,6 +150,15 @@ struct ts_error *ts_timings_write_table(const struct ts_timings *timings,
 			return &ts_enomem;
 	ts_sort_latencies(timings->latencies, &rows, query->sort, query->descending);
 	ts_json_number(json, "count", rows.size);
+	for (size_t i = 0; i < rows.size; i++) {
+		const struct ts_latency *latency = &timings->latencies[rows.data[i]];
+		if (query->located_name
+			    ? ts_text_equal(latency->name, ts_text_of(query->located_name))
+			    : latency->id == query->located_id) {
+			ts_json_number(json, "position", i);
+			break;
+		}
+	}
 	ts_json_begin_array(json, "functions");
 	for (size_t i = query->offset; i < rows.size && i - query->offset < query->limit; i++)
 		write_row(timings, tree, rows.data[i], NULL, json);

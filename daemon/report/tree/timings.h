@@ -49,9 +49,13 @@ struct ts_latency_query {
 	bool descending;
 	const char *search;
 	size_t offset, limit;
+	/* The function to be located: by its name, or if that is NULL, by its id. */
+	int64_t located_id;
+	const char *located_name;
 };
 
-/** The members `count` and `functions`: one page of those with a finished call. */
+/** The members `count` and `functions`: one page of those with a finished call. If the located one
+ * is among them all, its `position` too. */
 ts_must_check struct ts_error *ts_timings_write_table(const struct ts_timings *timings,
 						      const struct ts_tree *tree,
 						      const struct ts_latency_query *query,

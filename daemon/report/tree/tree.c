@@ -1,12 +1,33 @@
 #include "daemon/report/tree/tree.h"
 
+#include <inttypes.h>
+#include <stdio.h>
+
 void ts_tree_deinit(struct ts_tree *tree)
 {
 	ts_stack_table_deinit(&tree->stacks);
 	free(tree->totals);
+	ts_u64_vector_deinit(&tree->baseline);
 	free(tree->first_child);
 	for (size_t order = 0; order < TS_TREE_ORDERS; order++)
 		free(tree->children[order]);
+}
+
+struct ts_error *ts_tree_add_baseline(struct ts_tree *tree, const struct ts_report *report)
+{
+	struct ts_stack_table *stacks = &tree->stacks;
+	stacks->identity = TS_BY_NAME;
+	struct ts_error *err;
+	if ((err = ts_stack_table_add(stacks, report)) ||
+	    (err = ts_stack_table_spend(stacks, stacks->nodes.size * sizeof(uint64_t))))
+		return err;
+	for (size_t i = 0; i < stacks->nodes.size; i++) {
+		if (!ts_u64_vector_append(&tree->baseline, stacks->nodes.data[i].self))
+			return &ts_enomem;
+		stacks->nodes.data[i].self = stacks->calls.data[i] = 0;
+	}
+	stacks->total = 0;
+	return NULL;
 }
 
 static bool comes_before(const struct ts_tree *tree, uint32_t a, uint32_t b,
@@ -40,6 +61,8 @@ struct ts_error *ts_tree_finish(struct ts_tree *tree)
 		totals[i] += nodes[i].self;
 		totals[nodes[i].parent] += totals[i];
 		first[nodes[i].parent]++;
+		if (i < tree->baseline.size)
+			tree->baseline.data[nodes[i].parent] += tree->baseline.data[i];
 	}
 	for (size_t i = 1; i <= count; i++)
 		first[i] += first[i - 1];
@@ -70,11 +93,40 @@ uint32_t ts_tree_index_of(const struct ts_tree *tree, uint32_t node, enum ts_tre
 				  comes_before(tree, siblings.nodes[i], node, order));
 }
 
+void ts_tree_walk(const struct ts_tree *tree, uint32_t top, enum ts_tree_order order,
+		  ts_node_visitor *visit, void *context)
+{
+	uint32_t next[TS_MAX_NODE_DEPTH + 1]; /* By level: a position in `children`. */
+	uint32_t node = top, level = 0;
+	next[0] = tree->first_child[top];
+	while (level || next[0] < tree->first_child[top + 1]) {
+		if (next[level] < tree->first_child[node + 1]) {
+			node = tree->children[order][next[level]++];
+			next[++level] = tree->first_child[node];
+			visit(context, node, true);
+		} else {
+			visit(context, node, false);
+			node = tree->stacks.nodes.data[node].parent;
+			level--;
+		}
+	}
+}
+
 bool ts_tree_frame_contains(const struct ts_tree *tree, uint32_t frame, const char *text)
 {
 	const struct ts_stack_frame *own = &tree->stacks.frames.data[frame];
-	return strcasestr(ts_string_set_get(&tree->stacks.strings, own->function).data, text) ||
-	       strcasestr(ts_string_set_get(&tree->stacks.strings, own->file).data, text);
+	const struct ts_string_set *strings = &tree->stacks.strings;
+	const char *function = ts_string_set_get(strings, own->function).data;
+	if (strcasestr(function, text) ||
+	    strcasestr(ts_string_set_get(strings, own->file).data, text))
+		return true;
+	if (ts_tree_has_address(tree, own)) {
+		char address[sizeof("0x") + (2 * sizeof(own->address))];
+		snprintf(address, sizeof(address), "0x%" PRIx64, own->address);
+		return strcasestr(address, text);
+	}
+	return strcmp(function, "??") == 0 &&
+	       strcasestr(ts_text_base_name(ts_string_set_get(strings, own->module)).data, text);
 }
 
 size_t ts_tree_bytes(const struct ts_tree *tree)
@@ -82,6 +134,7 @@ size_t ts_tree_bytes(const struct ts_tree *tree)
 	const size_t string_overhead = (2 * sizeof(struct ts_pair_slot)) + sizeof(uint64_t);
 	return (tree->stacks.nodes.size * (sizeof(struct ts_stack_node) + (2 * sizeof(uint64_t)) +
 					   ((1 + TS_TREE_ORDERS) * sizeof(uint32_t)))) +
+	       (tree->baseline.size * sizeof(uint64_t)) +
 	       (tree->stacks.frames.size * sizeof(struct ts_stack_frame)) +
 	       tree->stacks.strings.bytes.size +
 	       (ts_string_set_size(&tree->stacks.strings) * string_overhead);
