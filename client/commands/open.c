@@ -3,11 +3,11 @@
 #include "client/browser.h"
 #include "client/command.h"
 #include "client/console.h"
-#include "client/files/binary.h"
 #include "client/files/companion_paths.h"
 #include "client/files/modules.h"
 #include "client/http/session.h"
 #include "client/jobs/job.h"
+#include "client/jobs/order.h"
 
 static const struct ts_flag flags[] = {
 	{ .name = "target", .value = "FILE", .help = "the release build, for the orderfile" },
@@ -81,12 +81,8 @@ static struct ts_error *add_binaries(struct ts_client *client, const struct ts_s
 	json_object_foreach (sent->bindings.digests, name, digest)
 		add_module(link, name, json_string_value(digest));
 
-	const char *path = ts_arguments_get(&client->arguments, "target", NULL);
-	struct ts_digest target;
-	struct ts_error *err = path ? ts_binary_send_indexed(client, path, &target) : NULL;
-	if (path && !err)
-		ts_query_add(link, "target", target.text);
-	return err;
+	struct ts_error *err = ts_order_add_target(client, link);
+	return err || json_array_size(modules) < 2 ? err : ts_order_add_module(client, link);
 }
 
 static struct ts_error *show(struct ts_client *client, const char *link, bool has_secret)

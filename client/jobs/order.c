@@ -30,16 +30,24 @@ static const char *sole_exe(const struct ts_arguments *arguments)
 	return path && !ts_arguments_next(arguments, "exe", &position) ? path : NULL;
 }
 
-/* The client binds every module that it finds, so it must say which one the user gave. */
+struct ts_error *ts_order_add_target(struct ts_client *client, struct ts_buffer *query)
+{
+	const char *target = ts_arguments_get(&client->arguments, "target", NULL);
+	return target ? add_digest(client, target, query, "target") : NULL;
+}
+
+struct ts_error *ts_order_add_module(struct ts_client *client, struct ts_buffer *query)
+{
+	const char *exe = sole_exe(&client->arguments);
+	return exe ? add_digest(client, exe, query, "order_module") : NULL;
+}
+
 static struct ts_error *add_binaries(struct ts_client *client, struct ts_buffer *query)
 {
-	const struct ts_arguments *arguments = &client->arguments;
-	const char *target = ts_arguments_get(arguments, "target", NULL);
-	const char *exe = sole_exe(arguments);
-	struct ts_error *err = target ? add_digest(client, target, query, "target") : NULL;
-	if (!err && exe && !ts_arguments_get(arguments, "order-module", NULL))
-		err = add_digest(client, exe, query, "order_module");
-	return err;
+	struct ts_error *err = ts_order_add_target(client, query);
+	if (err || ts_arguments_get(&client->arguments, "order-module", NULL))
+		return err;
+	return ts_order_add_module(client, query);
 }
 
 struct ts_error *ts_order_run(struct ts_client *client, const char *route,
