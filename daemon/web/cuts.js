@@ -4,6 +4,7 @@ import { post } from './api.js';
 import { choice } from './controls.js';
 import { h } from './dom.js';
 import { percent, share } from './format.js';
+import { currentRoute } from './route.js';
 
 /** @typedef {import('./subject.js').Subject} Subject */
 
@@ -36,10 +37,13 @@ export async function wholeOf(subject, summary) {
 function taskChoice(subject, option, tasks, whole) {
   /** @type {Map<string, {name: string, total: number}>} A thread that was renamed is several tasks. */
   const groups = new Map();
+  // A baseline has the same names under other ids.
+  const isByName = currentRoute().path[2] === 'diff';
   for (const task of tasks) {
     const [id, name] = option === 'process' ? [task.pid, task.process] : [task.tid, task.name];
-    const group = groups.get(String(id)) ?? { name: `${name} ${id}`, total: 0 };
-    groups.set(String(id), group);
+    const key = isByName ? name : String(id);
+    const group = groups.get(key) ?? { name: isByName ? name : `${name} ${id}`, total: 0 };
+    groups.set(key, group);
     group.total += Number(task.total);
   }
   const current = subject.cut[option] ?? '';
@@ -79,7 +83,7 @@ export function cutControls(subject, whole) {
   const ownTasks = tasks.filter((task) => !process || [String(task.pid), task.process].includes(process));
   return [
     values.length > 1 && !views.includes('latencies') &&
-      choice('Value', values.map(({ name }) => [name, name]), value ?? values[0].name,
+      choice('Value', values.map(({ name }) => [name, name]), value ?? whole?.value ?? values[0].name,
         (name) => subject.change({ value: name })),
     taskChoice(subject, 'process', tasks, total),
     taskChoice(subject, 'thread', ownTasks, total),

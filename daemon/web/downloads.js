@@ -3,6 +3,7 @@
 import { problemOf, requestOf, send, urlOf } from './api.js';
 import { showDialog } from './controls.js';
 import { h } from './dom.js';
+import { isAmbiguous, moduleButtons, orderableModules, ordering } from './ordering.js';
 import { report, toast } from './states.js';
 
 const CLEANUP_MS = 60000;
@@ -101,15 +102,39 @@ async function download(route, job, name) {
 /**
  * @param {import('./subject.js').Subject} subject
  * @param {string} route
+ * @param {Options} job
+ * @param {string} name
  */
-export function formatButtons(subject, route) {
+async function save(subject, route, job, name) {
+  try {
+    await download(route, job, name);
+    toast(`Saving ${name}`);
+  } catch (error) {
+    if (!isAmbiguous(error) || !orderableModules(subject).length) return report(error);
+    /** @type {HTMLDialogElement} */
+    const dialog = showDialog('Which module is it for?', moduleButtons(orderableModules(subject), (module) => {
+      dialog.close();
+      save(subject, route, { ...job, order_module: module }, name);
+    }));
+  }
+}
+
+/**
+ * @param {import('./subject.js').Subject} subject
+ * @param {string} route
+ * @param {string} [module] The one to be ordered, if the daemon has chosen it already.
+ */
+export function formatButtons(subject, route, module) {
   const { profile } = subject.trace;
+  const [ordered, candidates] = [ordering(subject), orderableModules(subject)];
+  // Once the module is named, the others need no binary.
+  ordered.order_module = module ?? ordered.order_module ?? (candidates.length === 1 ? candidates[0] : undefined);
   /** @type {Record<string, Options>} */
   const options = {
     symbolize: subject.trace.views.includes('latencies') ? {}
-      : { inlines: subject.inlines, lines: profile && subject.lines },
-    orderfile: { on_missing: 'fail', ...subject.ordering() },
-    fdata: { on_missing: 'fail', order_module: profile && subject.ordering().order_module },
+      : { inlines: subject.inlines, lines: profile && subject.hasLineRows },
+    orderfile: { on_missing: 'fail', ...ordered },
+    fdata: { on_missing: 'fail', order_module: profile && ordered.order_module },
   };
   const offered = JOBS[route].formats.filter(([name]) =>
     // A profile has no shape of its own, so that is its top once more.
@@ -123,8 +148,7 @@ export function formatButtons(subject, route) {
         if (button.ariaBusy) return;
         button.ariaBusy = 'true';
         const lines = format === 'pprof' && route === 'symbolize' ? { lines: true } : {};
-        await download(route, subject.job({ format, ...options[route], ...lines }), name)
-          .then(() => toast(`Saving ${name}`), report);
+        await save(subject, route, subject.job({ format, ...options[route], ...lines }), name);
         button.ariaBusy = null;
       },
     }, h('code', 'strong', format), h('span', 'muted', purpose));

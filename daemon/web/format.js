@@ -1,5 +1,7 @@
 // Numbers, times and names as people read them.
 
+import { folded } from './dom.js';
+
 const GROUPED = new Intl.NumberFormat('en');
 
 /** @param {number | string} value */
@@ -51,7 +53,8 @@ function measured(value, summary) {
  * @param {Summary} summary
  */
 export const weight = (value, summary) =>
-  measured(value, summary) ?? counted(Number(value), summary.unit.replace(/s$/, ''));
+  measured(value, summary) ??
+  counted(Number(value), summary.first_calls ? 'first call' : summary.unit.replace(/s$/, ''));
 
 /**
  * The same for a column, in which a count needs no noun.
@@ -60,8 +63,8 @@ export const weight = (value, summary) =>
  */
 export const figure = (value, summary) => measured(value, summary) ?? count(value);
 
-/** @param {Summary} summary Whether its nodes were entered by calls, and not only seen on stacks. */
-export const hasCalls = ({ unit }) => unit === 'calls' || unit === 'ticks';
+/** @param {Summary} summary Whether it counts calls, rather than what was seen on stacks or called at all. */
+export const hasCalls = ({ unit, first_calls: firstOnly }) => !firstOnly && (unit === 'calls' || unit === 'ticks');
 
 /**
  * @param {number | string} part
@@ -102,6 +105,15 @@ export function frameName(frame) {
 
 /** @param {Frame} frame */
 export const isUnknown = (frame) => Boolean(frame.address) || frame.function === '??';
+
+/**
+ * Whether the daemon's search finds the frame.
+ * @param {Frame} frame
+ * @param {string} search
+ */
+export const isMatch = (frame, search) => Boolean(search) &&
+  [frame.function, frame.file, frame.address ?? (frame.function === '??' ? baseName(frame.module ?? '') : '')]
+    .some((text) => folded(text ?? '').includes(folded(search)));
 
 /** @param {Frame} frame */
 export const place = ({ file, line }) => file && line ? `${file}:${line}` : file ?? '';

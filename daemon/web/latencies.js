@@ -1,13 +1,13 @@
-// The functions of an XRay log in a table, which the daemon sorts and pages.
+// The functions of a timed trace in a table, which the daemon sorts and pages.
 
-import { searchBox } from './controls.js';
-import { fill, h, marked, onKeys } from './dom.js';
-import { count, counted, duration, frameName } from './format.js';
+import { fill, h, onKeys } from './dom.js';
+import { count, counted, duration, frameName, isMatch } from './format.js';
 import { icon } from './icons.js';
-import { latencyDetails } from './latency_details.js';
-import { note } from './route.js';
-import { emptyState, report } from './states.js';
-import { cell, pendingRow, VirtualList } from './virtual_list.js';
+import { showLatency } from './latency_details.js';
+import { functionName } from './names.js';
+import { emptyState } from './states.js';
+import { failureIn, findBox } from './view_parts.js';
+import { cell, heading, Pages, VirtualList } from './virtual_list.js';
 
 const PAGE_SIZE = 200;
 
@@ -17,132 +17,139 @@ const FIGURES = [
   ['self', 'Self'], ['total', 'Total'],
 ];
 const COLUMNS = [['name', 'Function'], ['count', 'Calls'], ...FIGURES];
+/** A narrow window keeps these, and the one that it is sorted by. */
+const ESSENTIAL = ['name', 'median', 'p99'];
 
 class LatencyTable {
   /**
    * @param {import('./subject.js').Subject} subject
    * @param {Summary} summary
+   * @param {(error: unknown) => void} onFailure
    */
-  constructor(subject, summary) {
+  constructor(subject, summary, onFailure) {
     this.subject = subject;
     this.summary = summary;
+    this.onFailure = onFailure;
     const [sort, order] = (subject.query.get('by') ?? '').split('-');
-    this.query = {
+    /** What has been asked for last. */
+    this.wanted = {
       sort: COLUMNS.some(([key]) => key === sort) ? sort : 'total',
       order: order === 'asc' ? 'asc' : 'desc',
-      search: '',
+      search: subject.find,
     };
-    this.count = 0;
-    /** @type {Map<number, TimedFunction[]>} By offset. One that is on its way is empty. */
-    this.pages = new Map();
-    /** @type {number | undefined} The id of the function in the panel. */
+    this.table = this.emptyTable(0);
+    /** @type {{id: number, loading: AbortController} | undefined} The function in the panel. */
     this.shown = undefined;
+    this.isChosen = false;
     this.total = h('span', { class: 'muted matches', role: 'status' });
     this.panel = h('aside', { class: 'panel', 'aria-label': 'The selected function', tabindex: 0 });
-    this.headings = COLUMNS.map(([key, label]) => h('div', { role: 'columnheader', class: key !== 'name' && 'number' },
-      h('button', { click: () => this.sortBy(key).catch(report) }, label, icon('down'))));
+    this.headings = COLUMNS.map(([key, label]) => heading(this.styleOf(key),
+      h('button', { click: () => this.sortBy(key) }, label, icon('down'))));
     /** @type {VirtualList} */
     this.list = new VirtualList({ role: 'grid', 'aria-label': 'Latencies' },
       h('div', { class: 'head', role: 'row' }, ...this.headings), {
-        count: () => this.count,
+        count: () => this.table.count,
         render: (first, end) => Array.from({ length: end - first }, (_, i) => this.renderRow(first + i)),
-        onSelect: () => this.showSelection(),
+        onSelect: () => { this.isChosen = true; this.showSelection(); },
       }, subject.signal);
     this.list.element.classList.add('latencies');
+    this.list.element.addEventListener('keydown', (event) =>
+      event.target === this.list.element && onKeys({ Enter: () => this.table.pages.retry() })(event));
+    subject.signal.addEventListener('abort', () => this.shown?.loading.abort());
   }
 
-  /** @param {number} row */
-  functionAt(row) {
-    return this.pages.get(row - row % PAGE_SIZE)?.[row % PAGE_SIZE];
+  /** @param {number} rowCount */
+  emptyTable(rowCount) {
+    /** @type {Map<number, TimedFunction>} By row. */
+    const rows = new Map();
+    const pages = new Pages(() => { this.list.draw(); this.showSelection(); });
+    return { query: this.wanted, count: rowCount, rows, pages };
+  }
+
+  /** @param {string} key Of a column. */
+  styleOf(key) {
+    const isKept = ESSENTIAL.includes(key) || key === this.table.query.sort;
+    return `${key === 'name' ? 'function' : 'number'}${isKept ? '' : ' optional'}`;
   }
 
   /** @param {number} offset */
   async fetchPage(offset) {
-    const { pages } = this;
-    if (pages.has(offset)) return;
-    pages.set(offset, []);
-    const reply = await this.subject.ask('latencies', { ...this.query, offset, limit: PAGE_SIZE })
-      .catch((error) => {
-        pages.delete(offset);
-        throw error;
-      });
-    pages.set(offset, reply.functions);
-    if (pages !== this.pages) return;
-    this.count = reply.count;
-    fill(this.total, counted(reply.count, 'function'));
-    this.list.draw();
-    if (offset) this.showSelection();
+    const { query, rows } = this.table;
+    /** @type {Latencies} */
+    const reply = await this.subject.ask('latencies', { ...query, offset, limit: PAGE_SIZE });
+    reply.functions.forEach((timed, i) => rows.set(offset + i, timed));
   }
 
-  /** @param {number} [wanted] The id of the function to select, rather than the first. */
-  async load(wanted) {
-    const pages = this.pages = new Map();
-    await this.fetchPage(0);
-    if (pages !== this.pages) return;
+  /**
+   * Replaces the rows once the new ones have come, and finds among them the function that the address names.
+   * @param {Partial<LatencyTable['wanted']>} changes
+   */
+  async load(changes) {
+    const wanted = this.wanted = { ...this.wanted, ...changes };
+    const { query } = this.subject;
+    const id = query.get('function') ?? '';
+    const located = /^-?\d{1,9}$/.test(id) ? { function_id: id } : { function: query.get('name') ?? undefined };
+    this.list.element.ariaBusy = 'true';
+    /** @type {Latencies | undefined} */
+    const reply = await this.subject.ask('latencies', { ...wanted, ...located, limit: PAGE_SIZE })
+      .catch((error) => { if (wanted === this.wanted) this.onFailure(error); });
+    if (!reply || wanted !== this.wanted) return;
+    this.list.element.ariaBusy = null;
+    this.table = this.emptyTable(reply.count);
+    reply.functions.forEach((timed, row) => this.table.rows.set(row, timed));
     COLUMNS.forEach(([key], column) => {
-      this.headings[column].ariaSort = key === this.query.sort ? `${this.query.order}ending` : null;
+      this.headings[column].className = this.styleOf(key);
+      this.headings[column].ariaSort = key === wanted.sort ? `${wanted.order}ending` : null;
     });
-    const row = (this.pages.get(0) ?? []).findIndex(({ id }) => id === wanted);
-    if (row >= 0 || wanted === undefined) return this.list.select(row);
-    this.list.selected = -1;
-    this.list.draw();
-    await this.showFunction(wanted);
+    fill(this.total, counted(reply.count, 'function'));
+    this.isChosen = reply.position !== undefined;
+    this.list.show(reply.position ?? 0);
+    this.showSelection();
   }
 
   /** @param {string} sort */
   sortBy(sort) {
-    const isDescending = sort === this.query.sort ? this.query.order === 'asc' : sort !== 'name';
-    Object.assign(this.query, { sort, order: isDescending ? 'desc' : 'asc' });
-    note({ by: `${sort}-${this.query.order}` });
-    return this.load();
+    const isDescending = sort === this.wanted.sort ? this.wanted.order === 'asc' : sort !== 'name';
+    const order = isDescending ? 'desc' : 'asc';
+    this.subject.note({ by: `${sort}-${order}` });
+    this.load({ sort, order });
   }
 
   /** @param {number} row */
   renderRow(row) {
-    const timed = this.functionAt(row);
-    if (!timed) {
-      this.fetchPage(row - row % PAGE_SIZE).catch(report);
-      return pendingRow();
-    }
+    const { query, rows, pages } = this.table;
+    const [timed, offset] = [rows.get(row), row - row % PAGE_SIZE];
+    if (!timed) return pages.standIn(offset, () => this.fetchPage(offset));
     /** @param {string} key */
-    const style = (key) => key === this.query.sort ? 'number' : 'number muted';
+    const style = (key) => `${this.styleOf(key)}${key === query.sort ? '' : ' muted'}`;
     return h('div', {},
-      cell('function', h('code', { title: frameName(timed) }, ...marked(frameName(timed), this.query.search))),
+      cell('function', functionName(frameName(timed), isMatch(timed, query.search) ? query.search : '')),
       cell(style('count'), count(timed.count)),
       ...FIGURES.map(([key]) => cell(style(key), duration(timed[key], this.summary))));
   }
 
   showSelection() {
-    const timed = this.functionAt(this.list.selected);
+    const { subject, table } = this;
+    const timed = table.rows.get(this.list.selected);
     if (timed) {
-      this.showFunction(timed.id).catch(report);
-    } else if (!this.count) {
-      this.shown = undefined;
-      fill(this.panel, emptyState('search', this.query.search ? 'No function matches' : 'No call has finished'));
+      if (this.isChosen) subject.choose({ function: timed.id });
+      subject.showing(timed, this.isChosen);
+      if (timed.id === this.shown?.id) return;
     }
-  }
-
-  /** @param {number} id */
-  async showFunction(id) {
-    if (id === this.shown) return;
-    this.shown = id;
-    const latency = await this.subject.ask('latencies/function', { function_id: id });
-    if (id !== this.shown) return;
-    fill(this.panel, ...latencyDetails(latency, this.subject));
-    note({ function: id });
+    this.shown?.loading.abort();
+    this.shown = timed && { id: timed.id, loading: new AbortController() };
+    if (timed && this.shown) return showLatency(this.panel, subject, timed, this.summary, this.shown.loading.signal);
+    fill(this.panel,
+      !table.count && emptyState('search', table.query.search ? 'No function matches' : 'No call has finished'));
   }
 }
 
 /** @type {import('./trace.js').View} */
 export async function showLatencies(area, subject, summary) {
-  const table = new LatencyTable(subject, summary);
-  const search = searchBox('Filter by function or file', (text) => {
-    table.query.search = text;
-    table.load().catch(report);
-  }, subject.signal);
-  search.addEventListener('keydown', onKeys({ ArrowDown: () => table.list.element.focus() }));
+  const table = new LatencyTable(subject, summary, failureIn(area, 'The latencies cannot be shown'));
+  const search = findBox(subject, 'Filter by function or file', table.list.element,
+    (text) => table.load({ search: text }));
   fill(area, h('div', 'split',
     h('div', 'view', h('div', 'toolbar', search, table.total), table.list.element), table.panel));
-  const linked = subject.query.get('function');
-  await table.load(linked && /^-?\d+$/.test(linked) ? Number(linked) : undefined);
+  await table.load({});
 }

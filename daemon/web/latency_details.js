@@ -1,10 +1,20 @@
-// One function of an XRay log: the histogram of its calls, and the slowest of them.
+// One function of a timed trace: the histogram of its calls, and where the time of the slowest went.
 
+import { post } from './api.js';
 import { withTooltips } from './controls.js';
-import { h, styled } from './dom.js';
-import { baseName, counted, duration, frameName, percent, place } from './format.js';
+import { fill, h, styled } from './dom.js';
+import { baseName, count, counted, duration, frameName, percent, place, share } from './format.js';
 import { icon } from './icons.js';
-import { linkTo } from './route.js';
+import { functionName } from './names.js';
+import { NO_SELECTION, nodeLink } from './selection.js';
+import { explain, isAbort, loadingState } from './states.js';
+import { failureIn, functionLink, nameButton } from './view_parts.js';
+
+const MAX_PARTS = 6;
+/** Explaining calls reads the whole trace, so it waits until the selection rests. */
+const REST_MS = 150;
+
+/** @typedef {import('./subject.js').Subject} Subject */
 
 /** @param {FunctionLatency} latency */
 function histogram(latency) {
@@ -36,40 +46,99 @@ function histogram(latency) {
 }
 
 /**
- * @param {SlowCall} call
- * @param {FunctionLatency} latency
- * @param {import('./subject.js').Subject} subject
+ * @param {ExplainedCall} call
+ * @param {Summary} summary
  */
-function slowCall(call, latency, subject) {
-  const start = String(BigInt(call.entered) - BigInt(latency.first_ticks ?? 0));
-  const route = subject.routeTo('tree', { node: subject.nodeLink(call.node) });
-  return h('details', { open: call === latency.slowest[0] },
-    h('summary', {}, icon('chevron'), h('b', {}, duration(call.duration, latency)),
-      styled(h('span', 'meter'), { share: Number(call.duration) / Number(latency.function.max) || 0 }),
-      h('span', 'muted', `at ${duration(start, latency)}`), h('span', 'muted', `thread ${call.tid}`)),
-    h('ol', 'stack', ...call.stack.map((frame) => h('li', {},
-      h('code', { title: frameName(frame) }, frameName(frame)),
-      h('span', { class: 'muted', title: place(frame) }, baseName(place(frame)))))),
-    h('p', 'row spread small',
-      h('span', 'muted', `Self ${duration(call.self, latency)}`, call.argument && ` · argument ${call.argument}`),
-      h('a', { href: linkTo(route) }, 'Show in the call tree')));
+function whereTimeWent({ parts, typical, duration: whole }, summary) {
+  /** @type {(self: string, calls: number, style: string) => HTMLElement} */
+  const amount = (self, calls, style) => h('td', { class: style, title: counted(calls, 'call') },
+    calls ? duration(self, summary) : '–', calls > 1 && h('span', 'muted', ` ×${count(calls)}`));
+  return h('table', 'parts',
+    h('thead', {}, h('tr', {}, h('th', { scope: 'col' }, 'Where its time went'),
+      h('th', { scope: 'col', class: 'number' }, 'This call'),
+      h('th', { scope: 'col', class: 'number', title: `The median call: ${duration(typical.duration, summary)}` },
+        'Typical'))),
+    h('tbody', {}, ...parts.slice(0, MAX_PARTS).map((part) => styled(h('tr', {},
+      h('td', {}, h('div', 'function', functionName(frameName(part)))),
+      amount(part.self, part.calls, 'number'), amount(part.typical_self, part.typical_calls, 'number muted')),
+    { share: share(part.self, whole) }))));
 }
 
 /**
+ * @param {Map<SlowCall, HTMLElement>} areas
+ * @param {Subject} subject
  * @param {FunctionLatency} latency
- * @param {import('./subject.js').Subject} subject
+ * @param {AbortSignal} signal
  */
-export function latencyDetails(latency, subject) {
-  const timed = latency.function;
+async function explainCalls(areas, subject, latency, signal) {
+  await new Promise((resolve) => setTimeout(resolve, REST_MS));
+  const pattern = `^${frameName(latency.function).replace(/[\\^$.*+?()[\]{}|]/g, '\\$&')}$`;
+  const job = subject.job({
+    format: 'slowest-json', function: pattern, per_function: true, top: areas.size, value: undefined,
+  });
+  try {
+    /** @type {{calls: ExplainedCall[]}} */
+    const { calls } = await post('xray', job, signal);
+    for (const [{ entered, tid }, area] of areas) {
+      const call = calls.find((each) =>
+        each.stack[0].id === latency.function.id && each.entered === entered && each.tid === tid);
+      fill(area, call && whereTimeWent(call, latency));
+    }
+  } catch (error) {
+    if (isAbort(error)) return;
+    for (const area of areas.values()) fill(area, h('p', 'bad', `Where its time went is not known. ${explain(error)}`));
+  }
+  for (const area of areas.values()) area.ariaBusy = null;
+}
+
+/**
+ * @param {SlowCall} call
+ * @param {HTMLElement} parts
+ * @param {FunctionLatency} latency
+ * @param {Subject} subject
+ */
+function slowCall(call, parts, latency, subject) {
+  const start = String(BigInt(call.entered) - BigInt(latency.first_ticks ?? 0));
+  const changes = { ...NO_SELECTION, node: nodeLink(call.node, latency), inverted: undefined };
+  return h('details', { open: call === latency.slowest[0] },
+    h('summary', {}, icon('chevron'), h('b', {}, duration(call.duration, latency)),
+      styled(h('span', 'meter'), { share: share(call.duration, latency.function.max) }),
+      h('span', 'muted', `at ${duration(start, latency)}`), h('span', 'muted', `thread ${call.tid}`)),
+    parts,
+    h('h3', {}, 'Its stack'),
+    h('ol', 'stack', ...call.stack.map((frame) => h('li', {}, functionName(frameName(frame)),
+      h('span', { class: 'muted', title: place(frame) }, baseName(place(frame)))))),
+    h('p', 'row spread small',
+      h('span', 'muted', `Self ${duration(call.self, latency)}`, call.argument && ` · argument ${call.argument}`),
+      subject.link({}, 'tree', changes, 'Show in the call tree')));
+}
+
+/**
+ * Shows at once what the function's row has, so that no other function's figures remain.
+ * @param {HTMLElement} panel
+ * @param {Subject} subject
+ * @param {TimedFunction} timed
+ * @param {Summary} summary
+ * @param {AbortSignal} signal Aborted when the panel is to show another.
+ */
+export function showLatency(panel, subject, timed, summary, signal) {
   /** @type {[string, string][]} */
   const figures = [['Median', timed.median], ['p99', timed.p99], ['Max', timed.max]];
-  return [
-    h('header', {}, h('h2', {}, h('code', {}, frameName(timed))),
-      h('p', 'muted', [place(timed), counted(timed.count, 'call')].filter(Boolean).join(' · '))),
+  const rest = h('div', { class: 'calls', 'aria-busy': true }, loadingState('Finding its slowest calls'));
+  fill(panel,
+    h('header', {}, h('h2', {}, nameButton(frameName(timed))),
+      h('p', 'row loose spread',
+        h('span', 'muted', [place(timed), counted(timed.count, 'call')].filter(Boolean).join(' · ')),
+        functionLink(subject))),
     h('dl', 'headline', ...figures.map(([label, ticks]) =>
-      h('div', {}, h('dt', {}, label), h('dd', {}, duration(ticks, latency))))),
-    histogram(latency),
-    h('section', 'slowest', h('h3', {}, 'Slowest calls'),
-      ...latency.slowest.map((call) => slowCall(call, latency, subject))),
-  ];
+      h('div', {}, h('dt', {}, label), h('dd', {}, duration(ticks, summary))))),
+    rest);
+  subject.ask('latencies/function', { function_id: timed.id }).then((/** @type {FunctionLatency} */ latency) => {
+    if (signal.aborted) return;
+    const areas = new Map(latency.slowest.map((call) =>
+      [call, h('div', { 'aria-busy': true }, h('p', 'muted', 'Finding where its time went…'))]));
+    fill(rest, histogram(latency), h('section', 'slowest', h('h3', {}, 'Slowest calls'),
+      ...[...areas].map(([call, parts]) => slowCall(call, parts, latency, subject))));
+    explainCalls(areas, subject, latency, signal);
+  }, failureIn(rest, 'Its calls cannot be shown')).finally(() => { rest.ariaBusy = null; });
 }

@@ -1,5 +1,6 @@
 page_files = \
 	daemon/web/api.js \
+	daemon/web/baselines.js \
 	daemon/web/binaries.js \
 	daemon/web/bindings.js \
 	daemon/web/controls.css \
@@ -7,12 +8,14 @@ page_files = \
 	daemon/web/crash_log.js \
 	daemon/web/crashes.css \
 	daemon/web/cuts.js \
+	daemon/web/difference.js \
 	daemon/web/dom.js \
 	daemon/web/download_worker.js \
 	daemon/web/downloads.js \
 	daemon/web/drop.js \
 	daemon/web/flame_graph.js \
 	daemon/web/format.js \
+	daemon/web/function_view.js \
 	daemon/web/health.js \
 	daemon/web/home.js \
 	daemon/web/icon.svg \
@@ -20,15 +23,18 @@ page_files = \
 	daemon/web/index.html \
 	daemon/web/keep_awake.js \
 	daemon/web/latencies.js \
+	daemon/web/latency_changes.js \
 	daemon/web/latency_details.js \
 	daemon/web/layout.css \
 	daemon/web/main.js \
 	daemon/web/modules.js \
 	daemon/web/names.js \
 	daemon/web/node_details.js \
+	daemon/web/ordering.js \
 	daemon/web/outline.js \
 	daemon/web/page_maps.js \
 	daemon/web/route.js \
+	daemon/web/selection.js \
 	daemon/web/session.js \
 	daemon/web/sharing.js \
 	daemon/web/sign_in.js \
@@ -40,6 +46,7 @@ page_files = \
 	daemon/web/trace.js \
 	daemon/web/tree_view.js \
 	daemon/web/uploads.js \
+	daemon/web/view_parts.js \
 	daemon/web/views.css \
 	daemon/web/virtual_list.js \
 	daemon/web/wording.js

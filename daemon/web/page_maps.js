@@ -1,17 +1,20 @@
 // The pages of code that a trace touches as its binary is linked, and under its orderfile.
 
-import { post } from './api.js';
+import { get, post, Problem } from './api.js';
 import { soleOf } from './bindings.js';
 import { choice, tile, withTooltips } from './controls.js';
 import { fill, h, styled } from './dom.js';
 import { formatButtons } from './downloads.js';
 import { fileButton } from './drop.js';
-import { baseName, bytes, count, counted, sentence } from './format.js';
-import { icon } from './icons.js';
-import { emptyState, errorState, isAbort, loadingState, report } from './states.js';
+import { baseName, bytes, count, counted, shortId } from './format.js';
+import { shortName } from './names.js';
+import { isAmbiguous, moduleButtons, orderableModules, ordering } from './ordering.js';
+import { emptyState, loadingState, report } from './states.js';
 import { uploadFiles } from './uploads.js';
+import { failureIn, warningList } from './view_parts.js';
 
 const MAX_CELLS = 1500;
+const TOOLTIP_NAME_LENGTH = 200;
 
 /** @type {[string, string][]} */
 const PAGE_SIZES = [['4K', '4 KiB'], ['16K', '16 KiB'], ['64K', '64 KiB']];
@@ -41,7 +44,7 @@ function drawMap(title, remark, map, maps) {
     return cell && [
       h('code', 'strong', `0x${(BigInt(maps.start) + BigInt(cell.cell) * BigInt(cellBytes)).toString(16)}`),
       h('span', {}, `${counted(cell.functions, 'function')} that ran, ${bytes(cell.bytes)} of ${bytes(cellBytes)}`),
-      h('code', 'muted', cell.largest)];
+      h('code', 'muted', shortName(cell.largest, TOOLTIP_NAME_LENGTH))];
   });
   return h('figure', 'card', h('figcaption', 'row spread',
     h('span', {}, h('b', {}, title), h('span', 'muted', ` ${remark}`)), h('span', 'muted', label)), grid);
@@ -84,33 +87,56 @@ function targetControl(subject, progress) {
     }, report));
 }
 
+/**
+ * @param {Subject} subject
+ * @param {PageMaps} maps
+ */
+async function subjectLine(subject, { module, binary }) {
+  const traced = h('b', { title: module }, baseName(module));
+  if (!subject.query.has('target')) {
+    return h('p', 'ordered', 'The orderfile is for ', traced, ', the build that was traced.');
+  }
+  // Whoever may use a file need not be allowed to read its description.
+  const name = await get(`binaries/${binary.digest}`, subject.signal).then((file) => file.name, (error) => {
+    if (!(error instanceof Problem)) throw error;
+  });
+  return h('p', 'ordered', 'The orderfile is for the release build ', h('b', {}, name || shortId(binary.digest)),
+    binary.build_id && h('span', 'muted', ` (build-id ${shortId(binary.build_id)})`),
+    ', from the calls in ', traced, '.');
+}
+
 /** @type {import('./trace.js').View} */
 export async function showPageMaps(area, subject, summary) {
-  const modules = subject.resolvedModules;
+  const modules = orderableModules(subject);
   if (!modules.length) {
     return fill(area, emptyState('file', 'An orderfile needs the binary', h('p', {}, 'Supply it above.')));
   }
-  const ordering = subject.ordering();
-  const progress = h('div');
-  const body = h('div', 'ordering', loadingState('Ordering the functions'));
+  const options = ordering(subject);
+  const [progress, picker] = [h('div'), h('div')];
+  const body = h('div', 'sheet', loadingState('Ordering the functions'));
+  /** @param {string} [current] */
+  const showPicker = (current = '') => fill(picker, choice('Module', [
+    ...modules.includes(current) ? [] : /** @type {[string, string][]} */ ([['', 'Choose…']]),
+    ...modules.map((name) => /** @type {[string, string]} */ ([name, baseName(name)])),
+  ], current, (name) => subject.change({ order_module: name })));
+  showPicker(options.order_module);
   fill(area,
     h('div', 'toolbar spread',
-      h('div', 'row loose',
-        choice('Module', modules.map((name) => [name, baseName(name)]), ordering.order_module,
-          (name) => subject.change({ order_module: name, target: undefined })),
-        choice('Page size', PAGE_SIZES, ordering.page_size,
-          (size) => subject.change({ page_size: size }))),
+      h('div', 'row loose', picker,
+        choice('Page size', PAGE_SIZES, options.page_size, (size) => subject.change({ page_size: size }))),
       targetControl(subject, progress)),
-    body);
+    progress, body);
   try {
     /** @type {PageMaps} */
-    const maps = await post('orderfile/pages', subject.job({ cells: MAX_CELLS, ...ordering }), subject.signal);
-    fill(body, progress, ...results(maps),
-      h('ul', 'warnings', ...maps.warnings.filter((text) => !summary.warnings.includes(text))
-        .map((text) => h('li', {}, icon('alert'), sentence(text)))),
-      h('h3', {}, 'Download the orderfile'), formatButtons(subject, 'orderfile'));
+    const maps = await post('orderfile/pages', subject.job({ cells: MAX_CELLS, ...options }), subject.signal);
+    showPicker(maps.module);
+    fill(body, await subjectLine(subject, maps), ...results(maps),
+      warningList(maps.warnings.filter((text) => !summary.warnings.includes(text))),
+      h('h3', {}, 'Download the orderfile'), formatButtons(subject, 'orderfile', maps.module));
   } catch (error) {
-    if (isAbort(error)) throw error;
-    fill(body, progress, errorState('No orderfile can be made', error));
+    if (!isAmbiguous(error)) return failureIn(body, 'No orderfile can be made')(error);
+    fill(body, emptyState('file', 'Which module is to be ordered?',
+      h('p', {}, 'A linker makes one file at a time, so an orderfile is for one program or library.'),
+      moduleButtons(modules, (name) => subject.change({ order_module: name }))));
   }
 }

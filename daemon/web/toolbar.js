@@ -12,11 +12,13 @@ const prefersDark = matchMedia('(prefers-color-scheme: dark)');
 const SHORTCUTS = [
   ['/', 'Search'],
   ['Enter', 'In a search: the next match, or with Shift the one before'],
-  ['1 2 3 4', 'The views of a trace'],
+  ['1 2 3 …', 'The views of a trace'],
   ['↑ ↓ PgUp PgDn Home End', 'Move in a tree or a table'],
   ['← →', 'Close and open a call'],
   ['*', 'Open the heaviest calls below'],
   ['Enter Esc', 'Zoom into a frame of the flame graph, and out'],
+  ['f', 'The callers and callees of the selected function'],
+  ['n', 'Its whole name'],
   ['?', 'This list'],
 ];
 

@@ -4,15 +4,16 @@ import { get, Problem } from './api.js';
 import { remember } from './bindings.js';
 import { loadCrashLog } from './crash_log.js';
 import { cutControls, wholeOf } from './cuts.js';
+import { showDifference } from './difference.js';
 import { fill, h } from './dom.js';
 import { showDownloads } from './downloads.js';
 import { showFlameGraph } from './flame_graph.js';
 import { bytes, counted, duration, weight } from './format.js';
+import { showFunction } from './function_view.js';
 import { icon } from './icons.js';
 import { showLatencies } from './latencies.js';
 import { findingsButton, missingModules } from './modules.js';
 import { showPageMaps } from './page_maps.js';
-import { linkTo } from './route.js';
 import { showSharing } from './sharing.js';
 import { emptyState, errorState, isAbort, loadingState } from './states.js';
 import { Subject } from './subject.js';
@@ -28,6 +29,8 @@ const TABS = [
   { path: 'tree', label: 'Call tree', show: showTree },
   { path: 'flame', label: 'Flame graph', show: showFlameGraph },
   { path: 'top', label: 'Top', show: showTop },
+  { path: 'function', label: 'Function', show: showFunction },
+  { path: 'diff', label: 'Difference', show: showDifference },
   { path: 'pages', label: 'Orderfile', show: showPageMaps },
 ];
 
@@ -67,8 +70,13 @@ function facts(trace, summary) {
   return [trace.kind_title, bytes(trace.size), ...size ?? [], ...threads].filter(Boolean).join(' · ');
 }
 
-/** @param {TraceModule} module Of a profile, the hottest program is the one to be ordered at first. */
-const orderingRank = ({ name, self }) => /^\[|\.(so|ko|map)\b/.test(name) ? 0 : Number(self ?? 0);
+/** @param {Trace} trace Two views need only its tree, so the daemon does not list them. */
+function tabsOf({ views }) {
+  const derived = views.includes('tree')
+    ? ['function', ...['log', 'threads'].includes(views[0]) ? [] : ['diff']] : [];
+  return [...views.filter((view) => view !== 'pages'), ...derived, ...views.filter((view) => view === 'pages')]
+    .flatMap((view) => TABS.filter(({ path }) => path === view));
+}
 
 /** @param {import('./main.js').Scene} scene */
 export async function showTrace(scene) {
@@ -82,7 +90,7 @@ export async function showTrace(scene) {
   }
   const subject = new Subject(trace, scene);
   if (subject.bindings.size) remember(trace.trace_id, subject.bindings);
-  const tabs = trace.views.flatMap((view) => TABS.filter(({ path }) => path === view));
+  const tabs = tabsOf(trace);
   const current = tabs.find(({ path }) => path === route.path[2]) ?? tabs[0];
   const subtitle = h('p', 'muted', facts(trace));
   const [findings, missing] = [h('span'), h('div')];
@@ -98,18 +106,15 @@ export async function showTrace(scene) {
           h('button', { click: () => showSharing(subject, status) }, icon('link'), 'Share'),
           h('button', { click: () => showDownloads(subject) }, icon('download'), 'Download'))),
       h('div', 'row spread views',
-        h('nav', { class: 'tabs', 'aria-label': 'Views' }, ...tabs.map((tab, number) => h('a', {
-          id: `tab-${tab.path}`, href: linkTo(subject.routeTo(tab.path)), 'aria-keyshortcuts': number + 1,
-          'aria-current': tab === current ? 'page' : undefined,
-        }, tab.label))), cuts)),
+        h('nav', { class: 'tabs', 'aria-label': 'Views' }, ...tabs.map((tab, number) => subject.link({
+          id: `tab-${tab.path}`, 'aria-keyshortcuts': number + 1, 'aria-current': tab === current ? 'page' : undefined,
+        }, tab.path, {}, tab.label))), cuts)),
     missing, area));
 
   /** @param {Findings} found */
   function showFindings(found) {
     subject.modules = found.modules;
     subject.total = found.node?.total ?? '0';
-    subject.resolvedModules = found.modules.filter(({ status, total }) => status === 'ok' && total !== '0')
-      .sort((a, b) => orderingRank(b) - orderingRank(a)).map(({ name }) => name);
     fill(findings, findingsButton(subject, found));
     fill(missing, missingModules(subject, found));
   }

@@ -23,6 +23,7 @@ interface TraceModule {
   build_id: string | null;
   digest?: string | null;
   status?: string;
+  bound_by?: string | null;
   verification?: string | null;
   wants?: { role: string; name: string; count: number };
   self?: string;
@@ -57,13 +58,26 @@ interface Summary extends Findings {
   tree_id: string;
   threads: number;
   stacks: number;
+  value: string;
   unit: string;
+  first_calls?: boolean;
+  sample_weight?: number;
+  baseline?: Baseline;
+  /** The page's own: the options by which the tree differs from the one that all views have. */
+  shape?: Options;
   records?: number;
   ticks_per_second?: number;
   first_ticks?: string;
   last_ticks?: string;
   node: TreeNode;
   tasks?: Task[];
+}
+
+interface Baseline extends Findings {
+  name: string;
+  value: string;
+  scale?: number;
+  sample_weight: number;
 }
 
 interface Task {
@@ -99,6 +113,26 @@ interface TreeNode extends Frame {
   calls: number;
   self: string;
   total: string;
+  baseline_total?: string;
+}
+
+interface Tally extends Frame {
+  node: number;
+  calls: number;
+  self: string;
+  total: string;
+}
+
+interface Tallies {
+  count: number;
+  rows: Tally[];
+}
+
+interface FunctionFigures extends Summary {
+  function?: Tally;
+  callers: Tallies;
+  callees: Tallies;
+  lines: Tallies;
 }
 
 interface Children extends Summary {
@@ -110,6 +144,7 @@ interface Matches extends Summary {
   matches: TreeNode[];
   count: number;
   total: string;
+  position?: number;
 }
 
 interface Flame extends Summary {
@@ -123,6 +158,32 @@ type Figure = 'min' | 'median' | 'p90' | 'p99' | 'p999' | 'max' | 'total' | 'sel
 interface TimedFunction extends Frame, Record<Figure, string> {
   id: number;
   count: number;
+}
+
+interface Latencies extends Summary {
+  count: number;
+  position?: number;
+  functions: TimedFunction[];
+}
+
+interface ExplainedCall {
+  stack: { id: number }[];
+  tid: number;
+  entered: string;
+  duration: string;
+  typical: { duration: string };
+  parts: (Frame & { calls: number; self: string; typical_calls: number; typical_self: string })[];
+}
+
+interface LatencyChange extends Frame {
+  change: string;
+  baseline?: TimedFunction;
+  current?: TimedFunction;
+}
+
+interface LatencyComparison {
+  baseline_ticks_per_second: number;
+  changes: LatencyChange[];
 }
 
 interface Bucket {
@@ -153,6 +214,8 @@ interface PageMap {
 }
 
 interface PageMaps {
+  module: string;
+  binary: { build_id: string | null; digest: string };
   warnings: string[];
   page_size: number;
   start: string;

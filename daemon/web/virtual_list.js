@@ -1,9 +1,10 @@
 // A list of any length, of which only the rows in sight are elements. One row is selected.
 
 import { fill, h, onKeys } from './dom.js';
+import { report } from './states.js';
 
 const ROW_HEIGHT = 28; // As in views.css.
-const OVERSCAN = 8;
+const OVERSCAN = 4;
 /** Browsers bound the height of an element. A longer list scrolls faster than its bar. */
 const MAX_HEIGHT = 8e6;
 
@@ -11,7 +12,7 @@ const MAX_HEIGHT = 8e6;
  * @typedef {object} RowSource
  * @property {() => number} count
  * @property {(first: number, end: number) => HTMLElement[]} render
- * @property {(row: number) => void} onSelect
+ * @property {(row: number) => void} onSelect By the user, or by select().
  */
 
 export class VirtualList {
@@ -74,13 +75,22 @@ export class VirtualList {
    * @param {boolean} [centered] Otherwise it scrolls no further than it must.
    */
   select(row, centered = false) {
+    this.show(row, centered);
+    this.source.onSelect(this.selected);
+  }
+
+  /**
+   * The same for a row that is selected by default, or was so before.
+   * @param {number} row
+   * @param {boolean} [centered]
+   */
+  show(row, centered = true) {
     this.followBar();
     this.selected = Math.max(0, Math.min(row, this.source.count() - 1));
     const [top, shown] = [this.selected * ROW_HEIGHT, this.windowHeight()];
     const nearest = Math.max(top + ROW_HEIGHT - shown, Math.min(this.offset, top));
     this.offset = centered && nearest !== this.offset ? top - shown / 2 : nearest;
     this.draw();
-    this.source.onSelect(this.selected);
   }
 
   draw() {
@@ -119,5 +129,41 @@ export class VirtualList {
  */
 export const cell = (style, ...content) => h('div', { class: style, role: 'gridcell' }, ...content);
 
-/** Stands for a row that is on its way. */
-export const pendingRow = () => h('div', { 'aria-busy': true }, cell('skeleton', h('span', 'unseen', 'Loading')));
+/**
+ * @param {string} style That of the cells below it.
+ * @param {...import('./dom.js').Child} content
+ */
+export const heading = (style, ...content) => h('div', { class: style, role: 'columnheader' }, ...content);
+
+/** The pages of a list that have been asked for. One that fails is not asked for again unbidden. */
+export class Pages {
+  /** @param {() => unknown} redraw */
+  constructor(redraw) {
+    this.redraw = redraw;
+    /** @type {Map<string | number, boolean>} Whether each has failed. */
+    this.asked = new Map();
+  }
+
+  /**
+   * @param {string | number} key Of the page that has the row.
+   * @param {() => Promise<unknown>} fetchPage
+   * @returns {HTMLElement} What stands for the row meanwhile.
+   */
+  standIn(key, fetchPage) {
+    if (!this.asked.has(key)) {
+      this.asked.set(key, false);
+      fetchPage().catch((error) => {
+        this.asked.set(key, true);
+        report(error);
+      }).then(this.redraw);
+    }
+    if (!this.asked.get(key)) return h('div', { 'aria-busy': true }, cell('skeleton', h('span', 'unseen', 'Loading')));
+    return h('div', { class: 'failed', click: () => this.retry() },
+      cell('function', 'Not loaded. Click, or press Enter, to try again'));
+  }
+
+  retry() {
+    for (const [key, hasFailed] of this.asked) if (hasFailed) this.asked.delete(key);
+    this.redraw();
+  }
+}

@@ -77,11 +77,13 @@ def test_latencies_sort_and_show_a_histogram_and_the_slowest_calls(page, show):
     page.expect(NAMES, ["#1", "#2"])
     page.click(".head button", "Self")
     page.expect(NAMES, ["#2", "#1"])
+    page.click(NAMES, "#2")
+    page.settle()
     assert page.texts(f"{SELECTED} div") == [
         "#2", "202", *["1.00 µs"] * 4, *["9.00 ms"] * 2, *["9.45 ms"] * 2]
     page.expect(".panel h2", ["#2"])
     assert page.texts("summary b")[:3] == ["9.00 ms", "250 µs", "1.00 µs"]
-    assert page.texts("details[open] code") == ["#2", "#1"]
+    assert page.texts("details[open] .stack code") == ["#2", "#1"]
     bars = page.script("return [...document.querySelectorAll('.bars [aria-hidden=false]')]"
                        ".map((bar) => bar.ariaLabel)")
     assert [re.search(r"(\d+) call", bar)[1] for bar in bars] == ["200", "1", "1"]
@@ -106,7 +108,7 @@ def test_the_map_of_pages(page, show):
 
 def test_every_format_downloads_with_a_token_and_outside_the_page(page, show, team):
     real = recorded("basic-single")
-    job = show(real.log, program=real.program, module="program")
+    job = show(real.log, "tree", real.program, "program")
     page.click("button", "Download")
     offered = page.script("return [...document.querySelectorAll('[data-format]')]"
                           ".map((button) => button.dataset.format.split(' '))")
@@ -141,7 +143,7 @@ def test_a_refused_download_says_why_and_one_without_a_worker_is_saved(page, sho
 def test_a_crash_log_has_a_tree_and_a_flame_graph(page, show):
     show(crash_log(["in_weigh", "main"], ["refund", "main"], ["in_weigh", "main"]),
          module="/opt/till")
-    page.expect(".tabs a", ["Log", "Call tree", "Flame graph"])
+    page.expect(".tabs a", ["Log", "Call tree", "Flame graph", "Function"])
     page.click(".tabs a", "Flame graph")
     page.expect(".frames div", ["All calls", "main", "checkout", "refund", "weigh"])
     page.click(".tabs a", "Call tree")
@@ -151,10 +153,12 @@ def test_a_crash_log_has_a_tree_and_a_flame_graph(page, show):
 
 def test_folded_stacks_have_a_tree_and_a_flame_graph(page, show):
     show(b"main;parse;read 4\nmain;draw 5\n")
-    page.expect(".tabs a", ["Call tree", "Flame graph"])
+    page.expect(".tabs a", ["Call tree", "Flame graph", "Top", "Function", "Difference"])
     page.click(".tabs a", "Flame graph")
     page.expect(".frames div", ["All calls", "main", "draw", "parse", "read"])
     assert "9 samples" in page.find(".title p").text
+    page.click(".tabs a", "Top")
+    page.expect(NAMES, ["draw", "read", "main", "parse"])
 
 
 def test_a_dropped_profile_has_a_flame_graph_top_cuts_and_downloads(page, empty, bakery):
@@ -164,7 +168,8 @@ def test_a_dropped_profile_has_a_flame_graph_top_cuts_and_downloads(page, empty,
     page.find(".frames > div", "?? (bakery)")
     page.drop(".missing", bakery.program)
     page.find(".frames > div", "grind")
-    assert page.texts(".tabs a") == ["Flame graph", "Top", "Call tree", "Orderfile"]
+    assert page.texts(".tabs a") == ["Flame graph", "Top", "Call tree", "Function", "Difference",
+                                     "Orderfile"]
 
     page.click("#tab-top")
     page.until(lambda: page.texts(NAMES)[:1] == ["burn"], "inlined function on top")
