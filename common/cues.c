@@ -2,40 +2,84 @@
 
 #include <ctype.h>
 
-enum {
-	/* A false start that comes sooner than this costs more than memmem() would. */
-	USUAL_GAP = 256
-};
-
-static size_t find(struct ts_text text, size_t from, struct ts_text cue)
+static inline size_t pair_at(const char *bytes)
 {
-	while (from < text.size) {
-		const char *first = memchr(text.data + from, cue.data[0], text.size - from);
-		if (!first)
-			break;
-		size_t position = first - text.data;
-		if (ts_text_starts_with(ts_text_skip(text, position), cue))
-			return position;
-		if (position - from < USUAL_GAP) {
-			first = memmem(first, text.size - position, cue.data, cue.size);
-			return first ? (size_t)(first - text.data) : text.size;
-		}
-		from = position + 1;
-	}
-	return text.size;
+	uint16_t pair;
+	memcpy(&pair, bytes, sizeof(pair));
+	return pair & 0x7f7f;
 }
 
-size_t ts_cue_finder_next(struct ts_cue_finder *finder, size_t from)
+/* Roughly, in logs. */
+static unsigned frequency_of(char c)
 {
-	size_t nearest = finder->text.size;
-	for (size_t i = 0; i < finder->count; i++) {
-		size_t *next_plus_one = &finder->next_plus_one[i];
-		if (*next_plus_one <= from)
-			*next_plus_one = find(finder->text, from, finder->cues[i]) + 1;
-		if (*next_plus_one <= nearest)
-			nearest = *next_plus_one - 1;
+	if (c == ' ' || c == '0' || c == 'e' || c == 't')
+		return 16;
+	if (c && strchr("123456789aoinsrlcd:.-\"", c))
+		return 8;
+	return islower((unsigned char)c) && c != 'x' && c != 'k' ? 4 : 1;
+}
+
+static struct ts_text without_line_start(struct ts_text cue)
+{
+	return ts_text_skip(cue, cue.size > 1 && *cue.data == '\n');
+}
+
+void ts_cue_set_init(struct ts_cue_set *set, const struct ts_text *cues, size_t count)
+{
+	*set = (struct ts_cue_set){ .cues = cues, .count = count };
+	for (size_t i = 0; i < count; i++) {
+		struct ts_text cue = without_line_start(cues[i]);
+		const char *best = cue.data;
+		for (const char *at = best; at + 1 < cue.data + cue.size; at++)
+			if (frequency_of(at[0]) * frequency_of(at[1]) <
+			    frequency_of(best[0]) * frequency_of(best[1]))
+				best = at;
+		set->anchors[i] = best - cue.data;
+		set->by_first_byte[(unsigned char)*best] |= UINT64_C(1) << i;
+		if (cue.size > 1)
+			set->is_anchor[pair_at(best)] = true;
+		for (int next = 0; cue.size == 1 && next <= INT8_MAX; next++)
+			set->is_anchor[pair_at((char[]){ *best, (char)next })] = true;
 	}
-	return nearest;
+}
+
+static bool has_cue_at(const struct ts_cue_set *set, struct ts_text text, size_t at,
+		       size_t *cue_ret)
+{
+	for (uint64_t left = set->by_first_byte[(unsigned char)text.data[at]]; left;
+	     left &= left - 1) {
+		size_t i = __builtin_ctzll(left), start = at - set->anchors[i];
+		struct ts_text cue = without_line_start(set->cues[i]);
+		if (at < set->anchors[i] || text.data[start] != *cue.data ||
+		    (cue.size < set->cues[i].size && start &&
+		     !ts_is_line_end(text.data[start - 1])) ||
+		    !ts_text_starts_with(ts_text_skip(text, start), cue))
+			continue;
+		if (cue_ret)
+			*cue_ret = i;
+		return true;
+	}
+	return false;
+}
+
+size_t ts_find_cue(const struct ts_cue_set *set, struct ts_text text, size_t from, size_t *cue_ret)
+{
+	const bool *is_anchor = set->is_anchor;
+	for (; from + 8 < text.size; from += 8) {
+		const char *at = text.data + from;
+		/* One branch for eight places. */
+		if (!(is_anchor[pair_at(at)] + is_anchor[pair_at(at + 1)] +
+		      is_anchor[pair_at(at + 2)] + is_anchor[pair_at(at + 3)] +
+		      is_anchor[pair_at(at + 4)] + is_anchor[pair_at(at + 5)] +
+		      is_anchor[pair_at(at + 6)] + is_anchor[pair_at(at + 7)]))
+			continue;
+		for (size_t i = 0; i < 8; i++)
+			if (is_anchor[pair_at(at + i)] && has_cue_at(set, text, from + i, cue_ret))
+				return from + i;
+	}
+	while (from < text.size && !has_cue_at(set, text, from, cue_ret))
+		from++;
+	return from;
 }
 
 size_t ts_line_start(struct ts_text text, size_t position)

@@ -1,25 +1,30 @@
 /** @file
- * Finds the lines of a log that hold one of a few strings, so that long stretches without any are
- * skipped at the speed of memory. */
+ * Finds the lines of a log that hold one of some strings, in one pass however many those are. */
 #ifndef TS_CUES_H
 #define TS_CUES_H
 
 #include "common/text.h"
 
 enum {
-	TS_MAX_CUES = 16
+	TS_MAX_CUES = 64
 };
 
-/** Set `text`, `cues` and `count`, which are borrowed, and zero the rest. No cue is empty. */
-struct ts_cue_finder {
-	struct ts_text text;
+/** Each cue is sought by its rarest pair of bytes, its anchor. */
+struct ts_cue_set {
 	const struct ts_text *cues;
 	size_t count;
-	size_t next_plus_one[TS_MAX_CUES];
+	size_t anchors[TS_MAX_CUES];
+	uint64_t by_first_byte[UINT8_MAX + 1]; /* A bit for each cue whose anchor begins so. */
+	bool is_anchor[0x8000];		       /* By two bytes without their top bits. */
 };
 
-/** The position of the first cue at or after @p from, or the text's size. @p from never falls. */
-size_t ts_cue_finder_next(struct ts_cue_finder *finder, size_t from);
+/** @p cues is borrowed, and none is empty. A line feed that begins a longer one stands for the
+ * start of a line. */
+void ts_cue_set_init(struct ts_cue_set *set, const struct ts_text *cues, size_t count);
+
+/** A position in the first cue at or after @p from, or the text's size. @p cue_ret, unless it is
+ * NULL, gets that cue's number. */
+size_t ts_find_cue(const struct ts_cue_set *set, struct ts_text text, size_t from, size_t *cue_ret);
 
 static inline bool ts_is_line_end(char c)
 {

@@ -61,6 +61,65 @@ static bool is_for_only_program(const struct ts_matcher *matcher, const struct t
 	return true;
 }
 
+bool ts_split_title(struct ts_text name, struct ts_text *first_ret, struct ts_text *last_ret)
+{
+	struct ts_text rest = name;
+	*first_ret = ts_text_next_word(&rest);
+	if (!rest.size || !ts_text_cut_suffix(first_ret, TS_TEXT(":")))
+		return false;
+	do
+		*last_ret = ts_text_next_word(&rest);
+	while (rest.size);
+	return true;
+}
+
+/* The kernel writes the dashes of a module's file name as underscores. */
+static bool is_kernel_module(struct ts_text file, struct ts_text module)
+{
+	ts_text_cut_suffix(&file, TS_TEXT(".debug"));
+	if (file.size != module.size || !ts_text_cut_suffix(&module, TS_TEXT(".ko")))
+		return false;
+	for (size_t i = 0; i < file.size; i++)
+		if ((file.data[i] == '-' ? '_' : file.data[i]) != module.data[i])
+			return false;
+	return true;
+}
+
+static bool has_base_name(const struct ts_matcher *matcher, struct ts_text module,
+			  struct ts_text base_name)
+{
+	struct ts_text first, last;
+	if (matcher->is_log && ts_split_title(module, &first, &last))
+		return ts_text_equal(base_name_of(first), base_name) ||
+		       ts_text_equal(last, base_name);
+	return ts_text_equal(base_name_of(module), base_name) ||
+	       (matcher->is_log && is_kernel_module(base_name, module));
+}
+
+static bool is_unnamed(const struct ts_module_match *module)
+{
+	return strcmp(module->name, TS_PROGRAM_MODULE) == 0;
+}
+
+/* Frames that name no module may be of any file that is not known for a library's. */
+static bool is_for_unnamed(const struct ts_matcher *matcher, const struct ts_offer *offer,
+			   const struct ts_module_match *module)
+{
+	bool is_taken = offer->ways & ~(1U << TS_MATCH_SOLE);
+	bool may_be_program = ts_may_be_program(offer->name.data);
+	if (is_unnamed(module))
+		return may_be_program || (matcher->files.size == 1 && !is_taken);
+	return strcmp(module->name, TS_KERNEL_IMAGE) == 0 && may_be_program && !is_taken;
+}
+
+static bool is_only_module(const struct ts_matcher *matcher, const struct ts_module_match *module)
+{
+	ts_vector_for_each (other, &matcher->modules)
+		if (other != module && !is_unnamed(other))
+			return false;
+	return true;
+}
+
 static bool matches(const struct ts_matcher *matcher, enum ts_match way,
 		    const struct ts_offer *offer, const struct ts_module_match *module,
 		    struct ts_text name)
@@ -81,12 +140,14 @@ static bool matches(const struct ts_matcher *matcher, enum ts_match way,
 		/* What is surely one module's is no other's, but for a file of a log. */
 		return (!(offer->ways & ~(1U << way)) ||
 			(matcher->is_log && way == TS_MATCH_BASE_NAME)) &&
-		       ts_text_equal(base_name_of(offer->name), base_name_of(name));
+		       has_base_name(matcher, name, base_name_of(offer->name));
 	default:
 		if (matcher->is_profile && is_for_only_program(matcher, offer, module))
 			return true;
+		if (matcher->is_log && is_for_unnamed(matcher, offer, module))
+			return true;
 		/* All the frames of a log may be in a library that nobody meant. */
-		return matcher->modules.size == 1 && !matcher->is_partial &&
+		return is_only_module(matcher, module) && !matcher->is_partial &&
 		       !(matcher->is_log && *module->own_file.text);
 	}
 }

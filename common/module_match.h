@@ -8,6 +8,10 @@
 #include "common/digest.h"
 #include "common/vector.h"
 
+/** What a log calls the module of addresses that name none, and the kernel. */
+#define TS_PROGRAM_MODULE "(program)"
+#define TS_KERNEL_IMAGE "vmlinux"
+
 enum {
 	TS_MAX_RIVALS = 32
 };
@@ -61,6 +65,10 @@ void ts_matcher_deinit(struct ts_matcher *matcher);
 
 /** Whether the name is not that of a library, a JIT map or the kernel's code. */
 bool ts_may_be_program(const char *path);
+
+/** A log's module may be a process's title, "PROGRAM: TASK", or its name after a logger's prefix,
+ * "TAG: PROGRAM". Sets both, and returns false for any other name. */
+bool ts_split_title(struct ts_text name, struct ts_text *first_ret, struct ts_text *last_ret);
 
 /** Set the last members of each module, which are zero before. */
 void ts_match_modules(struct ts_matcher *matcher);

@@ -19,6 +19,8 @@
 	X(MODULE_MISMATCH, "module_mismatch", "in a module whose binary is another build")         \
 	X(NO_MODULE, "no_module", "in no module that the log names")                               \
 	X(UNKNOWN_SYMBOL, "unknown_symbol", "counted from a symbol that the binary lacks")         \
+	X(AMBIGUOUS_SYMBOL, "ambiguous_symbol", "counted from a name that several symbols have")   \
+	X(UNKNOWN_BASE, "unknown_base", "from a process, and nothing shows where its module lay")  \
 	X(AMBIGUOUS_PROCESS, "ambiguous_process", "mapped differently by interleaved processes")
 
 enum ts_reason {

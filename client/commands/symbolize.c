@@ -78,8 +78,9 @@ const struct ts_command ts_symbolize_command = {
 	.summary = "print a trace, profile, core or crash log with names",
 	.description =
 		"Prints TRACE (or stdin) with the function, file and line of each call.\n"
-		"Any other text is a log: the frames of sanitizers, backtrace(3), Android and\n"
-		"symbolizer markup get names, and the rest is kept. A pipe is answered live.\n"
+		"Any other text is a log: the frames of sanitizers, backtrace(3), the kernel,\n"
+		"systemd-coredump, valgrind and many others get names, and the rest is kept.\n"
+		"A pipe is answered live.\n"
 		"Of a core or a minidump, it prints the signal and the stack of each thread.\n"
 		"Every input can also be written in these formats:\n"
 		"\n"
@@ -100,8 +101,8 @@ const struct ts_command ts_symbolize_command = {
 		"  tracesymc symbolize core\n"
 		"  tracesymc symbolize --top 20 perf.data\n"
 		"  tracesymc symbolize --fail-above 10 old.data new.data\n",
-	.flags = { ts_module_flags, flags, ts_sample_flags, ts_job_flags, ts_companion_flags,
-		   ts_client_flags },
+	.flags = { ts_module_flags, flags, ts_log_flags, ts_sample_flags, ts_job_flags,
+		   ts_companion_flags, ts_client_flags },
 	.operand = "TRACE",
 	.max_operands = 2,
 	.prepare = prepare,

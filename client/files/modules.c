@@ -318,6 +318,15 @@ static void guess_paths(const struct local_binder *binder, const struct ts_modul
 		guess_by_build_id(binder, module, list);
 		return;
 	}
+	if (strcmp(name, TS_PROGRAM_MODULE) == 0) {
+		guess_by_build_id(binder, module, list);
+		return;
+	}
+	struct ts_text first, last;
+	if (binder->matcher.is_log && !sysroot && ts_split_title(ts_text_of(name), &first, &last)) {
+		ts_path_list_add(list, "%.*s", TS_TEXT_ARGS(first));
+		ts_path_list_add(list, "%.*s", TS_TEXT_ARGS(last));
+	}
 	if (!is_absolute || !sysroot || module->build_id)
 		ts_path_list_add(list, "%s", name);
 	ts_cleanup_free char *in_root = sysroot ? ts_path_in_root(sysroot, name) : NULL;
@@ -339,6 +348,8 @@ static void guess_paths(const struct local_binder *binder, const struct ts_modul
 static struct ts_error *check_named_in(struct local_binder *binder,
 				       const struct ts_local_trace *trace, const char *name)
 {
+	if (strcmp(name, TS_PROGRAM_MODULE) == 0) /* Only a debug file is sought for that. */
+		return NULL;
 	bool is_named = trace->known_paths &&
 			ts_string_set_find(trace->known_paths, ts_text_of(name)) != TS_NOT_FOUND;
 	struct ts_error *err = NULL;
@@ -469,8 +480,9 @@ static struct ts_error *bind_by_path(struct local_binder *binder,
 	/* The daemon may have that build without us, and says so if it has not. */
 	if (module->build_id && (err->code == TS_ERROR_NOT_FOUND || err->code == TS_ERROR_MISMATCH))
 		return NULL;
-	/* Of a profile's, it also says how much they weigh. */
-	if (binder->is_profile && err->code == TS_ERROR_NOT_FOUND)
+	/* Of a profile's, it also says how much they weigh. Of bare addresses, it knows more. */
+	if ((binder->is_profile || strcmp(module->name, TS_PROGRAM_MODULE) == 0) &&
+	    err->code == TS_ERROR_NOT_FOUND)
 		return NULL;
 	ts_say_warning("module %s: %s", module->name, err->message);
 	return ts_string_set_add(&binder->bindings->reported, ts_text_of(module->name)) ==

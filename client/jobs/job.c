@@ -27,6 +27,21 @@ const struct ts_flag ts_job_flags[] = {
 	{ 0 },
 };
 
+const struct ts_flag ts_log_flags[] = {
+	{ .name = "frame-pattern",
+	  .value = "REGEX",
+	  .help = "a log's own frames: groups module, address, offset...",
+	  TS_JOB_LIST },
+	{ 0 },
+};
+
+void ts_query_add_frame_patterns(struct ts_buffer *target, const struct ts_arguments *arguments)
+{
+	const char *pattern;
+	for (size_t at = 0; (pattern = ts_arguments_next(arguments, "frame-pattern", &at));)
+		ts_query_add(target, "frame_pattern", pattern);
+}
+
 static void close_traces(struct ts_local_trace_vector *traces)
 {
 	ts_vector_for_each (trace, traces) {
@@ -70,6 +85,7 @@ static struct ts_error *send_trace(struct ts_client *client, struct ts_local_tra
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer target = { 0 };
 	ts_buffer_string(&target, "/v1/traces?keep=false");
 	ts_query_add(&target, "kind", ts_arguments_get(&client->arguments, "kind", NULL));
+	ts_query_add_frame_patterns(&target, &client->arguments);
 	ts_query_add_excluded_modules(&target, &client->arguments);
 	ts_query_add(&target, "needs_frames",
 		     ts_arguments_get(&client->arguments, "needs-frames", NULL));

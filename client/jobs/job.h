@@ -8,6 +8,11 @@
 
 /** `--kind`, `--build-id` and `--on-missing`, which every job over traces takes. */
 extern const struct ts_flag ts_job_flags[];
+/** For the commands that read crash logs. */
+extern const struct ts_flag ts_log_flags[];
+
+/** For a request that reads a trace before its job does. */
+void ts_query_add_frame_patterns(struct ts_buffer *target, const struct ts_arguments *arguments);
 
 TS_DEFINE_VECTOR(ts_local_file_vector, struct ts_local_file)
 

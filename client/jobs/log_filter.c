@@ -1,5 +1,6 @@
 #include "client/jobs/log_filter.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -94,14 +95,11 @@ static struct ts_error *emit(struct log_filter *filter, struct ts_text text)
 static struct ts_text find_lines_of_interest(const struct ts_log_rewriter *rewriter,
 					     struct ts_text text)
 {
-	if (!rewriter->cue_count)
+	if (!rewriter->cues.count)
 		return text;
-	struct ts_cue_finder cues = { .text = text,
-				      .cues = rewriter->cues,
-				      .count = rewriter->cue_count };
-	size_t cue = ts_cue_finder_next(&cues, 0);
+	size_t cue = ts_find_cue(&rewriter->cues, text, 0, NULL);
 	size_t start = cue < text.size ? ts_line_start(text, cue) : cue, end = start;
-	for (; cue < text.size; cue = ts_cue_finder_next(&cues, end)) {
+	for (; cue < text.size; cue = ts_find_cue(&rewriter->cues, text, end, NULL)) {
 		const char *line_end = memchr(text.data + cue, '\n', text.size - cue);
 		end = line_end ? (size_t)(line_end + 1 - text.data) : text.size;
 	}
@@ -163,13 +161,14 @@ static struct ts_error *pass_lines(struct log_filter *filter, struct ts_text tex
 /* Whether an unfinished line holds a cue, or ends with the start of one. */
 static bool may_become_a_frame(const struct ts_log_rewriter *rewriter, struct ts_text line)
 {
-	for (size_t i = 0; i < rewriter->cue_count; i++) {
-		struct ts_text cue = rewriter->cues[i];
-		if (memmem(line.data, line.size, cue.data, cue.size))
-			return true;
+	if (rewriter->cue_list &&
+	    (!rewriter->cues.count || ts_find_cue(&rewriter->cues, line, 0, NULL) < line.size))
+		return true;
+	for (size_t i = 0; i < rewriter->cues.count; i++) {
+		struct ts_text cue = rewriter->cues.cues[i];
 		/* Many a prompt ends like the start of some cue, but few with a repeated mark. */
-		if (cue.size > 1 && cue.data[0] == cue.data[1] &&
-		    line.data[line.size - 1] == cue.data[0])
+		if (cue.size > 1 && ispunct((unsigned char)*cue.data) &&
+		    cue.data[0] == cue.data[1] && line.data[line.size - 1] == cue.data[0])
 			return true;
 	}
 	return false;

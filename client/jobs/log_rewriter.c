@@ -42,14 +42,15 @@ static struct ts_error *post(struct ts_log_rewriter *rewriter, struct ts_buffer 
 static bool take_cues(struct ts_log_rewriter *rewriter, json_t *list)
 {
 	size_t count = json_array_size(list);
-	if (!count || count > TS_MAX_CUES)
+	if (!json_is_array(list) || count > TS_MAX_CUES)
 		return false;
 	for (size_t i = 0; i < count; i++)
-		if (!(rewriter->cues[i] = ts_text_of(json_string_value(json_array_get(list, i))))
+		if (!(rewriter->cue_texts[i] =
+			      ts_text_of(json_string_value(json_array_get(list, i))))
 			     .size)
 			return false;
 	rewriter->cue_list = json_incref(list);
-	rewriter->cue_count = count;
+	ts_cue_set_init(&rewriter->cues, rewriter->cue_texts, count);
 	return true;
 }
 
@@ -61,13 +62,14 @@ static struct ts_error *describe(struct ts_log_rewriter *rewriter, struct ts_tex
 	const char *kind = ts_arguments_get(&rewriter->client->arguments, "kind", NULL);
 	if (detects)
 		ts_query_add(&target, kind ? "kind" : "detect", kind ? kind : "true");
+	ts_query_add_frame_patterns(&target, &rewriter->client->arguments);
 	ts_query_add_excluded_modules(&target, &rewriter->client->arguments);
 	struct ts_error *err = post(rewriter, &target, text, NULL);
 	if (err)
 		return ts_response_blame(&rewriter->response, err, rewriter->name);
 	*ret = ts_response_json(&rewriter->response);
 	if (!ts_json_member(*ret, "kind") ||
-	    (!rewriter->cue_count && !take_cues(rewriter, json_object_get(*ret, "cues"))))
+	    (!rewriter->cue_list && !take_cues(rewriter, json_object_get(*ret, "cues"))))
 		return ts_server_confused(rewriter->client->server);
 	return NULL;
 }

@@ -13,11 +13,11 @@ struct ts_log_rewriter {
 	struct ts_client *client;
 	const char *name;
 	bool has_frames;
-	/** A line without these need not be sent. There are none until the daemon has answered. */
-	struct ts_text cues[TS_MAX_CUES];
-	size_t cue_count;
+	/** A line without these need not be sent. If there are none, any line may matter. */
+	struct ts_cue_set cues;
 
-	json_t *cue_list;
+	json_t *cue_list; /* NULL until the daemon has answered. */
+	struct ts_text cue_texts[TS_MAX_CUES];
 	struct ts_buffer context;
 	struct ts_string_set known_paths; /* The modules whose names have stood in the log. */
 	struct ts_response response;

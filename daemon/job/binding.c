@@ -388,6 +388,10 @@ static struct ts_error *bind_module(const struct ts_binder *binder, const struct
 		err = open_stored(binder, trace, module, stored, binding);
 	} else if (choice.id) {
 		err = open_module(job, trace, module, choice.id, binding);
+	} else if (strcmp(module->name, TS_PROGRAM_MODULE) == 0) {
+		opened->failure = ts_error_format(
+			TS_ERROR_UNBOUND, "the log does not say which file its addresses are in; "
+					  "give one program with -e FILE, or as the part binary");
 	} else {
 		opened->failure = ts_error_format(
 			TS_ERROR_UNBOUND, "no binary is given for this module; send it with "
@@ -398,6 +402,8 @@ static struct ts_error *bind_module(const struct ts_binder *binder, const struct
 	bool is_pending = ts_module_reason(opened) == TS_REASON_MODULE_PENDING;
 	bool is_profile = ts_trace_yields(trace, TS_FORM_SAMPLES);
 	bool is_needed = job->fails_on_missing && !(is_profile && job->type->is_for_one_module);
+	if (!err && module->is_optional && opened->failure && !is_pending)
+		return NULL;
 	if (!err && (is_needed || is_pending))
 		err = ts_steal(opened->failure);
 	if (!err && opened->binary.index)

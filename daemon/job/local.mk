@@ -6,12 +6,15 @@ libdaemon_a_SOURCES += \
 	daemon/job/cleanup.c \
 	daemon/job/coverage.c daemon/job/coverage.h \
 	daemon/job/fdata.c \
+	daemon/job/frame_patterns.c daemon/job/frame_patterns.h \
 	daemon/job/holds.c \
 	daemon/job/jobs.h \
 	daemon/job/json_body.c daemon/job/json_body.h \
 	daemon/job/limiter.c daemon/job/limiter.h \
 	daemon/job/lists.c \
 	daemon/job/log_answers.c daemon/job/log_answers.h \
+	daemon/job/log_cuts.c daemon/job/log_cuts.h \
+	daemon/job/log_placing.c daemon/job/log_placing.h \
 	daemon/job/log_symbols.c daemon/job/log_symbols.h \
 	daemon/job/module.c daemon/job/module.h \
 	daemon/job/naming.c daemon/job/naming.h \

@@ -3,6 +3,9 @@
 #include <elf.h>
 
 #include "common/scan.h"
+#include "daemon/job/log_cuts.h"
+#include "daemon/job/log_placing.h"
+#include "daemon/job/verify/frames.h"
 #include "daemon/job/verify/verify.h"
 
 /* Of __restore_rt on x86-64. */
@@ -14,6 +17,7 @@ struct ts_log_answers {
 	struct ts_answer answer;
 	struct ts_frame variable;
 	struct ts_log_symbols symbols;
+	struct ts_stack_cutter cutter;
 	struct ts_pair_set runtimes; /* Modules, with whether their sanitizer adjusts markup. */
 	/* The readable form of each of the log's `names`: a NUL after each. */
 	struct ts_buffer demangled;
@@ -26,6 +30,7 @@ void ts_log_answers_destroy(struct ts_log_answers *answers)
 		return;
 	ts_answer_deinit(&answers->answer);
 	ts_log_symbols_deinit(&answers->symbols);
+	ts_stack_cutter_deinit(&answers->cutter);
 	ts_pair_set_deinit(&answers->runtimes);
 	ts_buffer_deinit(&answers->demangled);
 	ts_u64_vector_deinit(&answers->demangled_starts);
@@ -61,12 +66,10 @@ static struct ts_error *classify_callee(struct ts_log_answers *answers,
 					enum ts_log_callee previous, enum ts_log_callee *ret)
 {
 	*ret = is_in_libc(answers, frame) ? TS_CALLEE_LIBC : TS_CALLEE_OTHER;
-	if (frame->symbol.size) {
-		if (!frame->address && ts_is_signal_return(frame->symbol))
-			*ret = TS_CALLEE_SIGNAL_RETURN;
+	if (frame->symbol.size)
 		return NULL;
-	}
-	const struct ts_index *index = index_of(answers, frame);
+	const struct ts_index *index =
+		frame->origin == TS_FROM_LINK ? index_of(answers, frame) : NULL;
 	struct ts_answer *found = &answers->answer;
 	unsigned flags = TS_LOOKUP_SYMBOL | TS_LOOKUP_NO_DEMANGLED;
 	struct ts_error *err = index ? ts_index_lookup(index, frame->address, flags, found) : NULL;
@@ -176,20 +179,51 @@ static bool contradicts(const struct ts_index *index, const struct ts_answer *fo
 	       (found->symbol_size || !ts_index_info(index)->is_stripped);
 }
 
+/* Most writers name only what a symbol covers, so where the binary has another name, it is more
+ * likely another build than they are wrong. They may have looked the return address up as it is. */
+static struct ts_error *check_logged_name(struct ts_log_answers *answers,
+					  const struct ts_log_frame *frame,
+					  struct ts_log_answer *answer)
+{
+	static const char *const markers[] = { "_init", "_fini", "_end", "_start", NULL };
+	const struct ts_index *index = index_of(answers, frame);
+	struct ts_answer *found = &answers->answer;
+	for (int after = 0; after <= answer->follows_call; after++) {
+		struct ts_error *err = ts_index_lookup(index, answer->address + after,
+						       TS_LOOKUP_SYMBOL | TS_LOOKUP_ALIASES, found);
+		if (err || ts_may_be_called(found, frame->function))
+			return err;
+		if (!after && !(answer->corrects_name =
+					found->symbol.linkage.size &&
+					(found->symbol_size || !ts_index_info(index)->is_stripped)))
+			return NULL;
+	}
+	if (answers->input->bindings[frame->module].verification == TS_UNVERIFIED &&
+	    !ts_text_any(frame->function, ts_text_equal, markers))
+		answer->reason = TS_REASON_MODULE_MISMATCH;
+	return NULL;
+}
+
 static struct ts_error *name_frame(struct ts_log_answers *answers, const struct ts_module *module,
 				   const struct ts_log_frame *frame, struct ts_log_answer *answer)
 {
 	bool is_data = frame->style == TS_LOG_DATA;
-	bool is_sanitizer = frame->style <= TS_LOG_FINISHED || frame->style == TS_LOG_SUMMARY;
+	bool is_sanitizer =
+		ts_log_family(frame->style) == TS_LOG_SANITIZER || frame->style == TS_LOG_SUMMARY;
 	bool has_build_id = answers->input->trace->modules.data[frame->module].build_id;
 	struct ts_answer *found = &answers->answer;
 	unsigned flags = answers->resolution.flags | (is_data ? TS_LOOKUP_SYMBOL : 0);
 	bool may_be_guess = frame->function.size && !frame->symbol.size;
+	struct ts_error *err;
+	if (may_be_guess && !ts_log_style_has(frame->style, TS_SHAPE_GUESSES)) {
+		if ((err = check_logged_name(answers, frame, answer)) || answer->reason)
+			return err;
+		may_be_guess = false;
+	}
 	if (may_be_guess)
 		flags |= TS_LOOKUP_SYMBOL | TS_LOOKUP_ALIASES;
-	struct ts_error *err = ts_module_name(
-		module, (struct ts_link_address){ .value = answer->address }, flags, found);
-	if (err)
+	if ((err = ts_module_name(module, (struct ts_link_address){ .value = answer->address },
+				  flags, found)))
 		return err;
 	if (is_data && found->symbol.linkage.size) {
 		answer_with_name(answers, found->symbol, answer);
@@ -204,7 +238,7 @@ static struct ts_error *name_frame(struct ts_log_answers *answers, const struct 
 		}
 		answer->count = answers->resolution.inlines ? found->frames.size : 1;
 		answer->frames = found->frames.data + found->frames.size - answer->count;
-		answer->corrects_name =
+		answer->corrects_name |=
 			may_be_guess && contradicts(module->binary.index, found, frame->function);
 	}
 	return NULL;
@@ -219,68 +253,96 @@ static struct ts_text readable_name(const struct ts_log_answers *answers, struct
 	return *readable ? ts_text_of(readable) : name;
 }
 
-/* Whether the frame's address is the one after a call. */
+/* Say whether the frame's address is the one after a call. */
 static struct ts_error *classify_address(struct ts_log_answers *answers,
 					 const struct ts_log_frame *frame,
-					 struct ts_log_progress *progress, bool *ret)
+					 struct ts_log_progress *progress,
+					 struct ts_log_answer *answer)
 {
 	struct ts_error *err = NULL;
-	enum ts_log_callee callee = progress->callee;
+	enum ts_log_callee callee = frame->follows_gap ? TS_CALLEE_OTHER : progress->callee;
 	progress->callee = TS_CALLEE_OTHER;
-	*ret = frame->is_return_address;
+	answer->follows_call = frame->is_return_address;
 	if (frame->style == TS_LOG_MARKUP) {
 		if (!frame->number)
 			err = classify_stack(answers, frame, &progress->stack);
-		*ret &= progress->stack != TS_STACK_OF_CALLS;
-	} else if (!frame->is_return_address || !ts_log_frame_is_stacked(frame)) {
+		answer->follows_call &= progress->stack != TS_STACK_OF_CALLS;
+	} else if (frame->is_aside) {
 		return NULL;
 	} else if (!frame->symbol.size && ts_is_signal_return(frame->function)) {
 		progress->callee = TS_CALLEE_SIGNAL_RETURN;
-		*ret = false;
+		answer->follows_call = false;
+	} else if (frame->module != TS_NO_MODULE && !frame->is_return_address) {
+		progress->callee = frame->is_pc && is_in_libc(answers, frame) ? TS_CALLEE_LIBC
+									      : TS_CALLEE_OTHER;
 	} else if (frame->module != TS_NO_MODULE) {
 		err = classify_callee(answers, frame, callee, &progress->callee);
-		*ret = progress->callee != TS_CALLEE_SIGNAL_RETURN &&
-		       !was_interrupted(answers, frame, callee);
+		answer->follows_call = progress->callee != TS_CALLEE_SIGNAL_RETURN &&
+				       (frame->rule == TS_RULE_ONLY_RETURNS ||
+					!was_interrupted(answers, frame, callee));
 	}
+	answer->is_signal_return = progress->callee == TS_CALLEE_SIGNAL_RETURN ||
+				   progress->callee == TS_CALLEE_LIKE_SIGNAL_RETURN;
 	return err;
 }
 
-static struct ts_error *answer_frame(struct ts_log_answers *answers,
-				     const struct ts_log_frame *frame,
-				     struct ts_log_progress *progress, struct ts_log_answer *ret)
+/* Count a frame that wants names from the link-time origin, or give the reason why not. */
+static struct ts_error *locate(struct ts_log_answers *answers, struct ts_placed_frame *placed)
 {
-	bool follows_call;
-	struct ts_error *err = classify_address(answers, frame, progress, &follows_call);
-	if (err)
-		return err;
-	*ret = (struct ts_log_answer){ .address = frame->address - follows_call };
-	if (frame->style == TS_LOG_SYMBOL) {
-		struct ts_name name = { frame->function, readable_name(answers, frame->function) };
-		answer_with_name(answers, name, ret);
-		return NULL;
-	}
-	if (frame->is_ambiguous) {
-		ret->reason = TS_REASON_AMBIGUOUS_PROCESS;
-		return NULL;
-	}
+	struct ts_log_frame *frame = &placed->frame;
 	if (frame->module == TS_NO_MODULE) {
-		ret->reason =
-			frame->style == TS_LOG_FINISHED ? TS_REASON_NONE : TS_REASON_NO_MODULE;
+		if (!frame->is_finished && frame->style != TS_LOG_SYMBOL)
+			placed->reason = frame->is_ambiguous ? TS_REASON_AMBIGUOUS_PROCESS
+							     : TS_REASON_NO_MODULE;
 		return NULL;
 	}
 	const struct ts_binding *binding = &answers->input->bindings[frame->module];
-	if (binding->excluded || (ret->reason = ts_module_reason(&binding->module)))
+	if (binding->excluded || (placed->reason = ts_module_reason(&binding->module)))
 		return NULL;
 	uint64_t address;
-	if ((err = ts_log_frame_address(&answers->symbols, answers->input, frame, &address,
-					&ret->reason)) ||
-	    ret->reason)
+	struct ts_error *err = ts_log_frame_address(&answers->symbols, answers->input, frame,
+						    &address, &placed->reason);
+	if (err || placed->reason)
 		return err;
-	ret->address = address - follows_call;
-	if (binding->verification != TS_MISMATCH)
-		return name_frame(answers, &binding->module, frame, ret);
-	ret->reason = TS_REASON_MODULE_MISMATCH;
+	frame->origin = TS_FROM_LINK;
+	frame->address = address;
+	if (binding->verification == TS_MISMATCH)
+		placed->reason = TS_REASON_MODULE_MISMATCH;
 	return NULL;
+}
+
+static struct ts_error *answer_frame(struct ts_log_answers *answers,
+				     const struct ts_log_frame *logged,
+				     struct ts_log_progress *progress, struct ts_log_answer *ret)
+{
+	struct ts_placed_frame placed;
+	const struct ts_log_frame *frame = &placed.frame;
+	struct ts_error *err = ts_place_frame(answers->input, &answers->symbols, logged, &placed);
+	*ret = (struct ts_log_answer){ .is_text = placed.is_text };
+	if (err || ret->is_text || (err = locate(answers, &placed)))
+		return err;
+	/* At the very start of its symbol, it is what the log calls it. */
+	if (!logged->address && ts_is_signal_return(logged->symbol))
+		placed.frame.symbol.size = 0;
+	if ((err = classify_address(answers, frame, progress, ret)))
+		return err;
+	ret->follows_call &= !placed.is_interrupted;
+	ret->is_signal_return |= placed.is_signal_return;
+	ret->address = frame->address - ret->follows_call;
+	ret->reason = placed.reason;
+	if (frame->style == TS_LOG_SYMBOL) {
+		struct ts_name name = { frame->function, readable_name(answers, frame->function) };
+		answer_with_name(answers, name, ret);
+	}
+	if (ret->reason || frame->module == TS_NO_MODULE || !index_of(answers, frame))
+		return NULL;
+	return name_frame(answers, &answers->input->bindings[frame->module].module, frame, ret);
+}
+
+static struct ts_error *cut_stack(struct ts_log_answers *answers, const struct ts_log_frame *frame,
+				  const struct ts_log_answer *answer, bool *begins_ret)
+{
+	return ts_cut_stack(&answers->cutter, frame, answer, begins_ret);
 }
 
 struct miss_counter {
@@ -360,15 +422,18 @@ struct ts_error *ts_name_log(struct ts_trace_job *job, const struct ts_job_trace
 	if (!answers)
 		return &ts_enomem;
 	*answers = (struct ts_log_answers){ .input = input, .resolution = resolution };
+	answers->cutter = (struct ts_stack_cutter){ .input = input,
+						    .code.store = job->request->service->store };
 	ret->answer = answer_frame;
+	ret->cut = cut_stack;
 	ret->mismatches = facts->progress.mismatches;
 	if (log->is_plain_text)
 		return NULL;
 	struct miss_counter counter = { .answers = answers,
 					.reply = job->reply,
 					.progress = facts->progress };
-	struct ts_error *err = ts_verify_log(job, input, &answers->symbols, &ret->mismatches);
-	if (!err)
+	struct ts_error *err = ts_place_stacks(job, input, &answers->symbols);
+	if (!err && !(err = ts_verify_log(job, input, &answers->symbols, &ret->mismatches)))
 		err = ts_log_read(log, count_misses, &counter);
 	ts_pair_set_deinit(&counter.misses);
 	return err ? err : demangle_names(answers, job);

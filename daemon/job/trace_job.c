@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "daemon/job/binding.h"
+#include "daemon/job/frame_patterns.h"
 #include "daemon/job/json_body.h"
 #include "daemon/job/trace_modules.h"
 #include "daemon/job/traces.h"
@@ -68,6 +69,8 @@ struct ts_error *ts_trace_job_init(struct ts_trace_job *job, const struct ts_tra
 	if (!collect(options, "trace", &job->trace_ids) ||
 	    !collect(options, "module", &job->module_options))
 		return &ts_enomem;
+	if (type->takes & (TS_FORM_LOG | TS_FORM_STACKS))
+		ts_read_frame_patterns(options, &job->frame_patterns);
 	ts_options_id(options, "build_id", &job->build_id);
 	job->kind = ts_options_string(options, "kind", NULL);
 	job->fails_on_missing =
@@ -97,6 +100,7 @@ void ts_trace_job_deinit(struct ts_trace_job *job)
 	ts_trace_job_close_all(job);
 	ts_string_vector_deinit(&job->trace_ids);
 	ts_string_vector_deinit(&job->module_options);
+	ts_string_vector_deinit(&job->frame_patterns);
 	ts_sample_choice_deinit(&job->samples);
 	ts_patterns_destroy(job->exclude_modules);
 	ts_patterns_destroy(job->exclude_symbols);
@@ -235,12 +239,15 @@ struct ts_error *ts_trace_job_open_one(struct ts_trace_job *job, size_t position
 	const struct ts_part *part = ts_trace_job_part(job, position);
 	struct ts_trace *trace;
 	if (part) {
-		struct ts_error *err = ts_open_trace_part(part, job->kind, &trace);
+		struct ts_error *err =
+			ts_open_part_with_patterns(part, job->kind, &job->frame_patterns, &trace);
 		return err ? err : add_trace(job, trace, &part->spool->digest, part->file_name);
 	}
 	ts_cleanup(ts_file_destroyp) struct ts_file *file = NULL;
 	struct ts_error *err = ts_open_stored_trace(job->request, job->trace_ids.data[position],
 						    job->kind, &file, &trace);
+	if (!err)
+		err = ts_apply_frame_patterns(&job->frame_patterns, &trace);
 	if (!err && !(err = add_trace(job, trace, &file->digest, file->name)))
 		ts_vector_last(&job->traces)->file = ts_steal(file);
 	return err;

@@ -78,7 +78,7 @@ struct ts_trace_job {
 	struct ts_sample_choice samples; /* And read this. */
 
 	const char *kind;
-	struct ts_string_vector trace_ids, module_options;
+	struct ts_string_vector trace_ids, module_options, frame_patterns;
 	struct ts_id build_id; /* Empty if it was not given. */
 };
 

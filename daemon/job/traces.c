@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 
+#include "daemon/job/frame_patterns.h"
 #include "daemon/job/jobs.h"
 #include "daemon/job/publishing.h"
 #include "daemon/job/stored_files.h"
@@ -238,6 +239,8 @@ struct ts_error *ts_upload_trace(struct ts_request *request, struct ts_reply *re
 	struct ts_origin origin = ts_read_origin(request, keep, &labels);
 	ts_cleanup(ts_patterns_destroyp) struct ts_patterns *excluded = NULL;
 	ts_read_patterns(&request->options, "exclude_module", &excluded);
+	ts_cleanup(ts_string_vector_deinit) struct ts_string_vector patterns = { 0 };
+	ts_read_frame_patterns(&request->options, &patterns);
 	struct ts_error *err;
 	if ((err = ts_options_finish(&request->options)) ||
 	    (err = ts_require_file(request, "trace")))
@@ -248,7 +251,7 @@ struct ts_error *ts_upload_trace(struct ts_request *request, struct ts_reply *re
 				       request->parts.size);
 	const struct ts_part *part = &request->parts.data[0];
 	ts_cleanup(ts_trace_closep) struct ts_trace *trace = NULL;
-	if ((err = ts_open_trace_part(part, kind, &trace)))
+	if ((err = ts_open_part_with_patterns(part, kind, &patterns, &trace)))
 		return err;
 	if (needs_frames && trace->is_plain_text)
 		return ts_error_format(TS_ERROR_BAD_TRACE,
@@ -278,7 +281,7 @@ struct ts_error *ts_upload_trace(struct ts_request *request, struct ts_reply *re
 		stored->own = strcmp(stored->space, request->caller.space) == 0;
 	description.file = stored;
 	err = describe(request, reply, description);
-	if (!keep)
+	if (!keep && !patterns.size)
 		ts_trace_cache_put(request->service->traces, &part->spool->digest, ts_steal(trace));
 	return err;
 }

@@ -20,6 +20,9 @@ struct ts_log_answer {
 	uint64_t address;      /* The one that was looked up. */
 	enum ts_reason reason; /* None for a frame that needs no answer. */
 	bool corrects_name;    /* The log names a function that is not the one there. */
+	bool follows_call;     /* The log has the address after it. */
+	bool is_signal_return; /* Surely or probably. The frames before it are then a handler's. */
+	bool is_text;	       /* It only looks like a frame. */
 };
 
 struct ts_log_answers;
@@ -34,6 +37,10 @@ struct ts_named_trace {
 	 * for the frames in order. It keeps `callee` and `stack` of @p progress. */
 	struct ts_error *(*answer)(struct ts_log_answers *answers, const struct ts_log_frame *frame,
 				   struct ts_log_progress *progress, struct ts_log_answer *ret);
+	/** After `answer`, for each frame in a stack: sets @p begins_ret if the binaries show that
+	 * another stack begins there. */
+	struct ts_error *(*cut)(struct ts_log_answers *answers, const struct ts_log_frame *frame,
+				const struct ts_log_answer *answer, bool *begins_ret);
 	struct ts_log_answers *answers;
 	struct ts_log_mismatches mismatches; /* For the next piece. */
 };

@@ -21,12 +21,22 @@ libdaemon_a_SOURCES += \
 	daemon/trace/timed_walk.c \
 	daemon/trace/trace.c daemon/trace/trace.h \
 	daemon/trace/window.c daemon/trace/window.h \
-	daemon/trace/log/frames.c daemon/trace/log/frames.h \
 	daemon/trace/log/joined.c daemon/trace/log/joined.h \
 	daemon/trace/log/log.c daemon/trace/log/log.h \
 	daemon/trace/log/markup.c daemon/trace/log/markup.h \
 	daemon/trace/log/modules.c daemon/trace/log/modules.h \
 	daemon/trace/log/parts.c daemon/trace/log/parts.h \
+	daemon/trace/log/patterns.c daemon/trace/log/patterns.h \
+	daemon/trace/log/shapes.c daemon/trace/log/shapes.h \
+	daemon/trace/log/state.c daemon/trace/log/state.h \
+	daemon/trace/log/shapes/firmware.c \
+	daemon/trace/log/shapes/glibc.c \
+	daemon/trace/log/shapes/handlers.c \
+	daemon/trace/log/shapes/kernel.c \
+	daemon/trace/log/shapes/mongodb.c \
+	daemon/trace/log/shapes/parsers.c daemon/trace/log/shapes/parsers.h \
+	daemon/trace/log/shapes/sanitizers.c \
+	daemon/trace/log/shapes/unwinders.c \
 	daemon/trace/perf/events.c daemon/trace/perf/events.h \
 	daemon/trace/perf/files.c daemon/trace/perf/files.h \
 	daemon/trace/perf/metadata.c \

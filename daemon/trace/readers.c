@@ -6,6 +6,7 @@
 #include "common/maps_line.h"
 #include "daemon/trace/fdata.h"
 #include "daemon/trace/lines.h"
+#include "daemon/trace/log/log.h"
 
 enum {
 	MAX_PREAMBLE_SIZE = 16 << 20,
@@ -140,12 +141,14 @@ static struct ts_error *open_as(int fd, const struct ts_reader *reader, struct t
 	return err;
 }
 
-/* A log may begin like anything. */
-static bool open_if_it_has_frames(int fd, struct ts_trace **ret)
+/* A log may begin like anything. Bare addresses count only if the other reader, whose error is
+ * @p fault, has got no further than a title and the first of them. */
+static bool open_if_it_has_frames(int fd, const struct ts_error *fault, struct ts_trace **ret)
 {
 	ts_cleanup(ts_trace_closep) struct ts_trace *log = NULL;
 	ts_cleanup_error struct ts_error *err = open_as(fd, &ts_log_reader, &log);
-	if (err || log->is_plain_text)
+	if (err || !(ts_log_facts(log)->sure_frames ||
+		     (ts_log_facts(log)->bare_frames > 1 && fault && fault->line <= 2)))
 		return false;
 	*ret = ts_steal(log);
 	return true;
@@ -181,11 +184,12 @@ struct ts_error *ts_trace_open(int fd, const char *kind, struct ts_trace **ret)
 	err = open_as(owned, reader, &trace);
 	/* To a call tree, numbered frames are comments, and a cygprofile log skips most text. */
 	bool is_doubtful = err || (!trace->modules.size && !ts_string_set_size(&trace->names));
-	if (!kind && is_doubtful && reader != &ts_log_reader && open_if_it_has_frames(owned, ret)) {
+	if (!kind && is_doubtful && reader != &ts_log_reader &&
+	    open_if_it_has_frames(owned, err, ret)) {
 		ts_error_destroy(err);
 		return NULL;
 	}
-	if (!err && !kind && trace->is_plain_text)
+	if (!err && !kind && reader == &ts_log_reader && !ts_log_facts(trace)->sure_frames)
 		err = require_text(owned);
 	*ret = err ? NULL : ts_steal(trace);
 	return err;

@@ -189,8 +189,19 @@ size_t ts_measure_of(const struct ts_trace *trace, size_t value)
 uint32_t ts_program_module(const struct ts_trace *trace)
 {
 	uint32_t found = TS_NO_MODULE;
+	size_t needed = 0;
 	if (trace->modules.size == 1)
 		return 0;
+	for (uint32_t i = 0; i < trace->modules.size; i++) {
+		const struct ts_trace_module *module = &trace->modules.data[i];
+		if (!module->is_optional && strcmp(module->name, TS_PROGRAM_MODULE) == 0)
+			return i;
+		if (!module->is_optional && !needed++)
+			found = i;
+	}
+	if (needed == 1)
+		return found;
+	found = TS_NO_MODULE;
 	for (uint32_t i = 0;
 	     ts_trace_yields(trace, TS_FORM_SAMPLES | TS_FORM_TIMED) && i < trace->modules.size;
 	     i++) {

@@ -80,6 +80,8 @@ struct ts_trace_module {
 	bool is_build_id_presumed;
 	/** The trace says that each of its addresses is the start of a function. */
 	bool has_only_entries;
+	/** What seem to be its addresses may be other text, so no job misses its binary. */
+	bool is_optional;
 	enum ts_location_kind locations;
 	/** Of the kernel. Otherwise NULL, which stands for linker_script_start_of_text. */
 	const char *base_symbol;

@@ -148,11 +148,13 @@ def rival(tmp_path_factory):
 
 
 # A and B are two builds at one address, F is a fork of A, and C is B's build somewhere else. Each
-# writes its title (t), reset (r), module (m), mapping (x) and numbered frames.
+# writes its title (t), reset (r), module (m), mapping (x) and numbered frames. A frame in small
+# letters is one whose doubt only a later line shows, which a pipe cannot wait for.
 @pytest.mark.parametrize("script, owners", [
     ("At Ar Am Ax A0 A1 Bt Br Bm Bx B0 B1 B0 B1", "AABBBB"),
     ("Ar Am Ax A0 Br Bm Bx A1 B0 A2 B1", "A????"),
-    ("Ar Am Ax A0 A1 Br Bm Bx B0 A2 B1 Ar Am Ax A0 A1", "AAB??AA"),
+    ("Ar Am Ax A0 A1 Br Bm Bx B0 A2 B1 Ar Am Ax A0 A1", "AAb??AA"),
+    ("Ar Am Ax Br Bm Bx A0 B0 A1 B1", "bbb?"),
     ("Ar Am Ax A0 Cr Cm Cx C0 Br Bm Bx A1 C1", "AB?B"),
     ("Ar Am Ax A0 Fr Fm Fx A1 F0 A2 F1", "AAAAA"),
     ("Ar Am Ax A0 Cr Cm Cx A1 C0 A2 C1", "AABAB"),
@@ -181,7 +183,8 @@ def test_interleaved_markup(shared_daemon, app, rival, script, owners):
     reply = symbolize("".join(lines), format="json").json
     outcomes = {"inner": "A", "rival_inner": "B", "ambiguous_process": "?"}
     assert "".join(outcomes[entry.get("reason") or entry["frames"][0]["function"]]
-                   for stack in reply["stacks"] for entry in stack["entries"]) == owners
+                   for stack in reply["stacks"]
+                   for entry in stack["entries"]) == owners.replace("b", "?")
     assert symbolize(reply["text"]).body.decode() == reply["text"]
 
     piped, context = "", ""
@@ -189,7 +192,8 @@ def test_interleaved_markup(shared_daemon, app, rival, script, owners):
         piece = symbolize(f"{context}\n{line}", "/v1/symbolize/piece").body.decode()
         text, _, context = piece.rpartition("\n")
         piped += text
-    assert piped == reply["text"]
+    assert piped.count("{{{bt:") == owners.count("?")
+    assert "b" in owners or piped == reply["text"]
 
 
 def test_a_second_run_takes_named_frames_for_no_other_process(shared_daemon, app, rival):

@@ -34,7 +34,7 @@ static bool is_library_name(const char *path)
 
 /* The ELF type does not tell a position-independent program from a library, and some libraries have
  * an interpreter, an entry point or a `main`. */
-static struct ts_error *is_program(const struct ts_index *index, bool *ret)
+struct ts_error *ts_is_program(const struct ts_index *index, bool *ret)
 {
 	if ((*ret = ts_index_info(index)->type == ET_EXEC))
 		return NULL;
@@ -64,7 +64,7 @@ static struct ts_error *check_file_type(const char *module, const struct ts_bina
 	    is_library_name(ts_plan_label(binary->plan)))
 		return NULL;
 	bool found = false, is_excused = false;
-	struct ts_error *err = is_program(binary->index, &found);
+	struct ts_error *err = ts_is_program(binary->index, &found);
 	/* An Android app has to name its programs as libraries. */
 	if (!err && found && ts_text_starts_with(ts_text_of(module), TS_TEXT("/data/app/")))
 		err = may_run_on_android(binary->index, &is_excused);

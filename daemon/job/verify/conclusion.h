@@ -29,4 +29,7 @@ ts_must_check struct ts_error *ts_conclude_or_warn(const struct ts_trace_job *jo
 						   uint32_t module,
 						   struct ts_conclusion conclusion);
 
+/** As against a library. */
+ts_must_check struct ts_error *ts_is_program(const struct ts_index *index, bool *ret);
+
 #endif

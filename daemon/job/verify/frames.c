@@ -45,6 +45,12 @@ static struct ts_text stem_of(struct ts_text name)
 	return (struct ts_text){ name.data, size };
 }
 
+uint64_t ts_hash_stem(struct ts_text name)
+{
+	struct ts_text stem = stem_of(name);
+	return stem.size ? ts_hash_bytes(stem.data, stem.size) : 0;
+}
+
 /* Some demanglers begin a template with its return type, or keep Rust's escapes and its hash. */
 static bool may_be_spelling_of(struct ts_text logged, struct ts_name name)
 {
@@ -65,7 +71,7 @@ static bool may_be_spelling_of(struct ts_text logged, struct ts_name name)
 	       memchr(name.demangled.data, '$', name.demangled.size);
 }
 
-static bool may_be_called(const struct ts_answer *answer, struct ts_text logged)
+bool ts_may_be_called(const struct ts_answer *answer, struct ts_text logged)
 {
 	ts_vector_for_each (alias, &answer->aliases)
 		if (may_be_spelling_of(logged, *alias))
@@ -88,7 +94,7 @@ static struct ts_error *check_android_symbol(struct ts_frame_checker *checker,
 		struct ts_error *err = look_up(checker, frame, start + step);
 		if (err)
 			return err;
-		if (!has_function(answer) || !may_be_called(answer, frame->function))
+		if (!has_function(answer) || !ts_may_be_called(answer, frame->function))
 			continue;
 		uint64_t distance = start - answer->symbol_start;
 		check->has_symbol = distance <= 1; /* A Thumb function's address is odd. */
@@ -120,9 +126,8 @@ struct ts_code_function ts_function_in(const struct ts_answer *answer)
 {
 	if (!has_function(answer))
 		return (struct ts_code_function){ 0 };
-	struct ts_text stem = stem_of(answer->symbol.linkage);
 	return (struct ts_code_function){ answer->symbol_start, answer->symbol_size,
-					  ts_hash_bytes(stem.data, stem.size) };
+					  ts_hash_stem(answer->symbol.linkage) };
 }
 
 static struct ts_error *describe_target(struct ts_frame_checker *checker,
@@ -141,10 +146,12 @@ static struct ts_error *find_place(struct ts_frame_checker *checker,
 {
 	const struct ts_binary *binary = binary_of(checker, frame);
 	const struct ts_answer *answer = &checker->answer;
-	uint64_t stepped = ts_after_step_back(binary->index, check->address);
+	uint64_t stepped = frame->step ? check->address + frame->step
+				       : ts_after_step_back(binary->index, check->address);
 	uint64_t expected = frame->is_return_address ? check->address : stepped;
 	uint64_t other = frame->is_return_address ? stepped : check->address, target;
-	if (!reads_code || !ts_code_is_readable(&checker->code, binary))
+	if (!reads_code || ts_log_style_has(frame->style, TS_SHAPE_PATCHED) ||
+	    !ts_code_is_readable(&checker->code, binary))
 		return NULL;
 	if (ts_code_follows_call(&checker->code, binary, expected, &check->target.start)) {
 		check->place = TS_PLACE_CALL;
@@ -173,9 +180,15 @@ struct ts_error *ts_check_frame(struct ts_frame_checker *checker, const struct t
 	*ret = (struct ts_frame_check){ 0 };
 	struct ts_error *err = ts_log_frame_address(checker->symbols, checker->input, frame,
 						    &ret->address, &reason);
-	/* With no offset, it may be the stub of a symbol that the binary only imports. */
-	if (!err && reason == TS_REASON_UNKNOWN_SYMBOL && frame->address)
+	/* With no offset, it may be the stub of a symbol that the binary only imports. The kernel
+	 * also names code that it has made itself, and Ceph that of any module. */
+	if (!err && reason == TS_REASON_UNKNOWN_SYMBOL && frame->address &&
+	    frame->style == TS_LOG_GLIBC)
 		ret->fault = "counts from a symbol that is not there";
+	if (!err && reason == TS_REASON_MODULE_MISMATCH)
+		ret->fault = frame->symbol.size
+				     ? "counts from a symbol that has another size there"
+				     : "is in a mapping of another size than its code has";
 	if (err || reason)
 		return err;
 	if (frame->style == TS_LOG_DATA) {

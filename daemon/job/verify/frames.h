@@ -40,6 +40,12 @@ ts_must_check struct ts_error *ts_check_frame(struct ts_frame_checker *checker,
 					      const struct ts_log_frame *frame, bool reads_code,
 					      struct ts_frame_check *ret);
 
+/** Whether the function of a lookup with TS_LOOKUP_SYMBOL and TS_LOOKUP_ALIASES may be the one that
+ * some writer spells as @p logged. */
+bool ts_may_be_called(const struct ts_answer *answer, struct ts_text logged);
+/** Of the part of a name that all writers spell alike. 0 if there is none. */
+uint64_t ts_hash_stem(struct ts_text name);
+
 /* These serve the frames of profiles too. */
 
 /** The return address of a writer that steps back into the call: by one byte on x86, and on AArch64

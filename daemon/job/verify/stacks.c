@@ -4,6 +4,7 @@
  * that follows none refutes a build, as does a symbol that is not where the log has it. */
 #include <inttypes.h>
 
+#include "daemon/job/log_placing.h"
 #include "daemon/job/verify/conclusion.h"
 #include "daemon/job/verify/frames.h"
 #include "daemon/job/verify/verify.h"
@@ -39,8 +40,8 @@ TS_DEFINE_VECTOR(distinct_frame_vector, struct distinct_frame)
 struct stacked_frame {
 	uint32_t module;
 	uint32_t distinct; /* TS_NOT_FOUND if it was not checked. */
-	uint64_t number, logged_address;
-	enum ts_log_style style;
+	uint64_t logged_address;
+	enum ts_log_style style; /* That of its family. */
 	bool may_be_pc;
 };
 
@@ -232,6 +233,12 @@ static bool needs_check(const struct ts_job_trace *input, const struct ts_log_fr
 		frame->style == TS_LOG_ANDROID);
 }
 
+static uint64_t logged_address(const struct ts_log_frame *frame)
+{
+	return frame->origin != TS_FROM_LINK && frame->runtime_address ? frame->runtime_address
+								       : frame->address;
+}
+
 static struct ts_error *check_once(struct verifier *verifier, const struct ts_log_frame *frame,
 				   uint32_t *ret)
 {
@@ -240,6 +247,9 @@ static struct ts_error *check_once(struct verifier *verifier, const struct ts_lo
 	const uint64_t fields[] = { frame->module,
 				    frame->style,
 				    frame->address,
+				    frame->origin,
+				    frame->size,
+				    frame->step,
 				    frame->function_offset,
 				    ts_hash_bytes(frame->function.data, frame->function.size),
 				    frame->is_return_address,
@@ -263,47 +273,47 @@ static struct ts_error *check_once(struct verifier *verifier, const struct ts_lo
 	evidence->outside_code += distinct.check.is_outside_code;
 	evidence->symbols += distinct.check.has_symbol && frame->style == TS_LOG_ANDROID;
 	evidence->calls += distinct.check.place == TS_PLACE_CALL;
-	note_fault(evidence, distinct.check.fault,
-		   frame->symbol.size ? frame->runtime_address : frame->address);
+	note_fault(evidence, distinct.check.fault, logged_address(frame));
 	return distinct_frame_vector_append(&verifier->distinct, distinct) ? NULL : &ts_enomem;
 }
 
-static bool continues_stack(const struct verifier *verifier, const struct ts_log_frame *frame)
+static struct ts_error *add_frame(struct verifier *verifier, const struct ts_log_frame *logged)
 {
-	if (!verifier->depth || verifier->depth == MAX_STACK_DEPTH)
-		return false;
-	const struct stacked_frame *last = &verifier->stack[verifier->depth - 1];
-	if (last->style == TS_LOG_GLIBC || frame->style == TS_LOG_GLIBC)
-		return last->style == frame->style;
-	return frame->number == last->number + 1;
+	const struct ts_job_trace *input = verifier->checker.input;
+	struct ts_placed_frame placed;
+	const struct ts_log_frame *frame = &placed.frame;
+	struct ts_error *err = ts_place_frame(input, verifier->checker.symbols, logged, &placed);
+	if (err)
+		return err;
+	/* A pc alone is a doubt, which its whole stack may lift. */
+	if (frame->repeats_stack)
+		verifier->depth = 0;
+	if (frame->is_aside || frame->begins_stack || frame->follows_gap ||
+	    verifier->depth == MAX_STACK_DEPTH)
+		weigh_stack(verifier);
+	bool has_place = !placed.is_text && !placed.reason;
+	struct stacked_frame stacked = {
+		.module = has_place ? frame->module : TS_NO_MODULE,
+		.distinct = TS_NOT_FOUND,
+		.logged_address = logged_address(frame),
+		.style = ts_log_family(frame->style),
+		.may_be_pc = frame->is_pc ||
+			     (!frame->is_return_address && frame->style == TS_LOG_MARKUP),
+	};
+	if (has_place && needs_check(input, frame))
+		err = check_once(verifier, frame, &stacked.distinct);
+	if (!err && !frame->is_aside)
+		verifier->stack[verifier->depth++] = stacked;
+	return err;
 }
 
 static struct ts_error *read_line(void *context, const struct ts_log_line *line)
 {
 	struct verifier *verifier = context;
-	if (!line->frames.size)
-		weigh_stack(verifier);
 	ts_vector_for_each (frame, &line->frames) {
-		bool is_stacked = ts_log_frame_is_stacked(frame);
-		if (!is_stacked || !continues_stack(verifier, frame))
-			weigh_stack(verifier);
-		struct stacked_frame stacked = {
-			.module = frame->module,
-			.distinct = TS_NOT_FOUND,
-			.number = frame->number,
-			.logged_address =
-				frame->symbol.size ? frame->runtime_address : frame->address,
-			.style = frame->style,
-			.may_be_pc = !frame->is_return_address && (frame->style == TS_LOG_MARKUP ||
-								   frame->style == TS_LOG_GLIBC),
-		};
-		struct ts_error *err = needs_check(verifier->checker.input, frame)
-					       ? check_once(verifier, frame, &stacked.distinct)
-					       : NULL;
+		struct ts_error *err = add_frame(verifier, frame);
 		if (err)
 			return err;
-		if (is_stacked)
-			verifier->stack[verifier->depth++] = stacked;
 	}
 	return NULL;
 }

@@ -9,14 +9,15 @@ struct backtrace_walk {
 	struct ts_log_progress progress;
 	struct ts_title_reader titles;
 	uint64_t line, added_lines;
-	/* Of the frame before: */
-	const char *style;
-	uint64_t number, frame_line, inner_line;
-	bool is_outermost, caller_is_outermost, is_preview;
+	bool is_due; /* A stack has begun, with what was no frame after all. */
 };
 
 bool ts_log_is_rewritten(const struct ts_log_frame *frame, const struct ts_log_answer *answer)
 {
+	/* An earlier run has named it, without a place. */
+	if (frame->style == TS_LOG_PATTERN && answer->count && frame->lead.size &&
+	    ts_text_starts_with(frame->lead, answer->frames->function.demangled))
+		return false;
 	if (!frame->function.size || answer->corrects_name || frame->style == TS_LOG_GLIBC ||
 	    frame->style == TS_LOG_SYMBOL)
 		return answer->count;
@@ -26,40 +27,14 @@ bool ts_log_is_rewritten(const struct ts_log_frame *frame, const struct ts_log_a
 	return answer->count;
 }
 
+size_t ts_log_span_count(const struct ts_log_frame *frame, const struct ts_log_answer *answer)
+{
+	return frame->is_aside || frame->style == TS_LOG_MONGODB ? 1 : answer->count;
+}
+
 const char *ts_backtrace_style(const struct ts_log_frame *frame)
 {
-	static const char *const styles[] = {
-		[TS_LOG_SANITIZER] = "sanitizer", [TS_LOG_THREAD_SANITIZER] = "sanitizer",
-		[TS_LOG_FINISHED] = "sanitizer",  [TS_LOG_GLIBC] = "glibc",
-		[TS_LOG_ANDROID] = "android",	  [TS_LOG_MARKUP] = "markup",
-	};
-	return styles[frame->style];
-}
-
-/* Only the first code of a process or a thread calls these. */
-static bool starts_thread(const struct ts_trace *log, const struct ts_log_entry *entry)
-{
-	static const char *const names[] = { "__libc_start_main", "start_thread", NULL };
-	struct ts_text name = entry->frame->function;
-	if (!name.size && entry->answer.count)
-		name = entry->answer.frames[entry->answer.count - 1].function.demangled;
-	return ts_text_any(name, ts_text_equal, names) && entry->frame->module != TS_NO_MODULE &&
-	       ts_is_libc(log->modules.data[entry->frame->module].name);
-}
-
-static bool begins_backtrace(const struct backtrace_walk *walk, const struct ts_log_frame *frame)
-{
-	if (strcmp(ts_backtrace_style(frame), walk->style) != 0 || walk->is_preview)
-		return true;
-	if (frame->style != TS_LOG_GLIBC)
-		return frame->number <= walk->number;
-	/* Its frames have no numbers, so the outermost ends a stack, as does any other line, also
-	 * an escaped one. */
-	if (walk->is_outermost)
-		return true;
-	if (frame->joint.line || walk->inner_line)
-		return walk->line > walk->frame_line || frame->joint.line != walk->inner_line + 1;
-	return walk->line > walk->frame_line + 1;
+	return ts_log_shapes[frame->style].name;
 }
 
 static uint64_t count_lines(struct ts_text text)
@@ -68,6 +43,30 @@ static uint64_t count_lines(struct ts_text text)
 	while (ts_scan_past(&text, TS_TEXT("\n")))
 		count++;
 	return count;
+}
+
+/* @p before is the text of its line since the last frame. */
+static struct ts_error *visit_frame(struct backtrace_walk *walk, struct ts_log_entry *entry,
+				    struct ts_text before)
+{
+	const struct ts_log_frame *frame = entry->frame;
+	struct ts_log_frame outside;
+	if (entry->answer.reason == TS_REASON_NO_MODULE) {
+		outside = *frame;
+		outside.module = TS_NO_MODULE;
+		entry->frame = &outside;
+	}
+	entry->begins_backtrace = walk->is_due;
+	walk->is_due = false;
+	struct ts_error *err = walk->log->cut(walk->log->answers, entry->frame, &entry->answer,
+					      &entry->begins_backtrace);
+	if (!err && entry->begins_backtrace && !(err = ts_title_reader_add(&walk->titles, before)))
+		ts_title_reader_begin_stack(&walk->titles, frame->repeats_stack);
+	ts_title_reader_clear(&walk->titles);
+	if (!err)
+		err = walk->visit(walk->context, entry);
+	entry->frame = frame;
+	return err;
 }
 
 static struct ts_error *walk_line(void *context, const struct ts_log_line *line)
@@ -83,31 +82,17 @@ static struct ts_error *walk_line(void *context, const struct ts_log_line *line)
 					      .text_line = walk->line + walk->added_lines };
 		if ((err = log->answer(log->answers, frame, &walk->progress, &entry.answer)))
 			return err;
-		if (!ts_log_frame_is_stacked(frame))
+		walk->is_due |= frame->begins_stack;
+		if (frame->is_aside || entry.answer.is_text)
 			continue;
 		bool adds_lines = ts_log_is_rewritten(frame, &entry.answer) &&
 				  !frame->joint.separator.size &&
 				  (!line->end.size || count_lines(line->end));
-		entry.text_lines = adds_lines ? entry.answer.count : 1;
-		entry.begins_backtrace = begins_backtrace(walk, frame);
-		if (entry.begins_backtrace) {
-			if ((err = ts_title_reader_add(&walk->titles,
-						       ts_text_between(unread, frame->span.data))))
-				return err;
-			ts_title_reader_begin_stack(&walk->titles, walk->is_preview);
-		}
-		ts_title_reader_clear(&walk->titles);
-		unread = ts_text_end(frame->span);
-		if ((err = walk->visit(walk->context, &entry)))
+		entry.text_lines = adds_lines ? ts_log_span_count(frame, &entry.answer) : 1;
+		if ((err = visit_frame(walk, &entry, ts_text_between(unread, frame->span.data))))
 			return err;
-		walk->is_preview = frame->style == TS_LOG_GLIBC && !frame->is_return_address;
+		unread = ts_text_end(frame->span);
 		walk->added_lines += entry.text_lines - 1;
-		walk->style = ts_backtrace_style(frame);
-		walk->is_outermost = walk->caller_is_outermost && !entry.begins_backtrace;
-		walk->caller_is_outermost = starts_thread(log->trace, &entry);
-		walk->number = frame->number;
-		walk->frame_line = walk->line;
-		walk->inner_line = frame->joint.line;
 	}
 	walk->line += count_lines(line->frames.size ? line->end : line->text);
 	err = ts_title_reader_add(&walk->titles, ts_text_between(unread, ts_text_end(line->text)));
@@ -118,7 +103,7 @@ struct ts_error *ts_walk_backtraces(const struct ts_named_trace *log, ts_log_ent
 				    void *context)
 {
 	struct backtrace_walk walk = {
-		.log = log, .visit = visit, .context = context, .line = 1, .style = ""
+		.log = log, .visit = visit, .context = context, .line = 1, .is_due = true
 	};
 	struct ts_error *err = ts_log_read(log->trace, walk_line, &walk);
 	ts_title_reader_deinit(&walk.titles);

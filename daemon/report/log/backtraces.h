@@ -20,9 +20,11 @@ typedef struct ts_error *ts_log_entry_visitor(void *context, const struct ts_log
 ts_must_check struct ts_error *ts_walk_backtraces(const struct ts_named_trace *log,
 						  ts_log_entry_visitor *visit, void *context);
 
-/** "sanitizer", "glibc", "android" or "markup", of a frame in a backtrace. */
+/** The API's `style`, of a frame in a backtrace. */
 const char *ts_backtrace_style(const struct ts_log_frame *frame);
 /** Whether the text shows @p answer. A frame that has a name changes only to gain its place. */
 bool ts_log_is_rewritten(const struct ts_log_frame *frame, const struct ts_log_answer *answer);
+/** How often the frame then stands in the text: once for each function, unless one says all. */
+size_t ts_log_span_count(const struct ts_log_frame *frame, const struct ts_log_answer *answer);
 
 #endif

@@ -41,7 +41,7 @@ static struct ts_error *list_entry(void *context, const struct ts_log_entry *ent
 		ts_json_string(json, "module", module->name);
 		if (module->build_id)
 			ts_json_string(json, "build_id", module->build_id);
-		if (!frame->symbol.size || entry->answer.count)
+		if (frame->origin == TS_FROM_LINK || entry->answer.count)
 			ts_json_hex(json, "address", entry->answer.address);
 	}
 	if (frame->function.size)

@@ -96,6 +96,34 @@ static void write_pc(struct ts_buffer *out, const struct ts_log_answer *answer)
 				 innermost->line);
 }
 
+static void write_words(struct ts_buffer *out, const struct ts_log_wording *wording,
+			const struct ts_frame *source, struct ts_text tail)
+{
+	ts_buffer_string(out, wording->before);
+	write_function(out, source);
+	if (source->file.size) {
+		ts_buffer_string(out, wording->between);
+		write_place(out, source);
+		ts_buffer_string(out, wording->after);
+	} else if (tail.size) {
+		ts_buffer_char(out, ' ');
+		ts_buffer_text(out, tail);
+	}
+}
+
+static void write_member(struct ts_buffer *out, const struct ts_log_answer *answer)
+{
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer source = { 0 };
+	for (size_t i = 0; i < answer->count; i++) {
+		source.size = 0;
+		write_source(&source, &answer->frames[i], TS_TEXT(""));
+		ts_buffer_string(out, i ? "\",\"" : ",\"frames\":[\"");
+		ts_json_escape(out, ts_buffer_view(&source));
+	}
+	ts_buffer_string(out, "\"]");
+	out->failed |= source.failed;
+}
+
 /* What takes the place of the frame's span, on the line of its answer's frame at @p position. */
 static void write_span(const struct log_rewriter *writer, const struct ts_log_frame *frame,
 		       const struct ts_log_answer *answer, size_t position)
@@ -103,11 +131,12 @@ static void write_span(const struct log_rewriter *writer, const struct ts_log_fr
 	struct ts_buffer *out = writer->out;
 	const struct ts_frame *source = &answer->frames[position];
 	uint64_t number = frame->number + writer->progress.added + position;
+	const struct ts_log_wording *wording = ts_log_shapes[frame->style].wording;
 	switch (frame->style) {
 	case TS_LOG_SANITIZER:
+	case TS_LOG_LLVM:
 		ts_buffer_format(out, "%" PRIu64 "%.*s %s", number, TS_TEXT_ARGS(frame->lead),
-				 frame->is_return_address ? ""
-							  : "in "); /* As LLVM's handler does. */
+				 frame->style == TS_LOG_LLVM ? "" : "in ");
 		write_source(out, source, frame->tail);
 		break;
 	case TS_LOG_THREAD_SANITIZER:
@@ -116,10 +145,8 @@ static void write_span(const struct log_rewriter *writer, const struct ts_log_fr
 		ts_buffer_char(out, ' ');
 		ts_buffer_text(out, frame->tail);
 		break;
-	case TS_LOG_GLIBC:
-	case TS_LOG_ANDROID:
-		ts_buffer_string(out, " in ");
-		write_source(out, source, TS_TEXT(""));
+	case TS_LOG_MONGODB:
+		write_member(out, answer);
 		break;
 	case TS_LOG_MARKUP:
 		write_markup(writer, frame, answer, position);
@@ -131,7 +158,10 @@ static void write_span(const struct log_rewriter *writer, const struct ts_log_fr
 		write_pc(out, answer);
 		break;
 	default:
-		write_function(out, source);
+		if (wording)
+			write_words(out, wording, source, frame->tail);
+		else
+			write_function(out, source);
 	}
 }
 
@@ -163,8 +193,9 @@ static void break_line(struct log_rewriter *writer, const struct ts_log_frame *f
 /* Whether a sanitizer would have numbered this frame, and so counts on from the inlined ones. */
 static bool follow_numbers(struct ts_log_progress *progress, const struct ts_log_frame *frame)
 {
-	if (frame->style > TS_LOG_FINISHED || (frame->style == TS_LOG_FINISHED && frame->number &&
-					       frame->number != progress->next_number))
+	if (!ts_log_style_has(frame->style, TS_SHAPE_RENUMBERS) ||
+	    (frame->style == TS_LOG_FINISHED && frame->number &&
+	     frame->number != progress->next_number))
 		return false;
 	if (!frame->number || frame->number < progress->next_number)
 		progress->added = 0;
@@ -185,7 +216,7 @@ static void write_frame(struct log_rewriter *writer, const struct ts_log_frame *
 		ts_buffer_text(writer->out, rest);
 		return;
 	}
-	size_t count = ts_log_frame_is_stacked(frame) ? answer->count : 1;
+	size_t count = ts_log_span_count(frame, answer);
 	for (size_t i = 0; i < count; i++) {
 		if (i)
 			break_line(writer, frame);

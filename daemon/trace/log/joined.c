@@ -1,13 +1,13 @@
 #include "daemon/trace/log/joined.h"
 
 #include "common/scan.h"
-#include "daemon/trace/log/frames.h"
 #include "daemon/trace/log/parts.h"
+#include "daemon/trace/log/shapes/parsers.h"
 
 enum {
 	/* More than this before or after a frame is other output that lacked its line end. */
 	MAX_REPEATED_SIZE = 64 << 10,
-	SHORTEST_FRAME = 8,
+	SHORTEST_FRAME = 6,
 };
 
 /* A line of the log, or one that stood escaped in the `outer` one. */
@@ -62,6 +62,7 @@ static struct ts_error *pass_frame(void *context, struct ts_log_frame *frame)
 	struct ts_text span = frame->span;
 	if (!frame->extent.data)
 		frame->extent = span;
+	ts_log_follow_frame(level->finder->state, frame);
 	frame->joint = level->joint;
 	frame->joint.before = ts_text_between(level->text.data, span.data);
 	frame->joint.after = ts_text_between(ts_text_end(span), ts_text_end(level->text));
@@ -76,68 +77,98 @@ static struct ts_error *pass_frame(void *context, struct ts_log_frame *frame)
 
 /* Redis prints the faulting instruction as a frame of glibc's, under the title "EIP:". Returns
  * whether @p part holds that frame, which may be one that cannot be read, such as "[0x0]". */
-static bool follow_pc_title(struct ts_markup *markup, struct ts_text part)
+static bool follow_pc_title(struct ts_log_state *state, struct ts_text part)
 {
 	struct ts_text rest = part;
 	bool has_title = ts_scan_past(&rest, TS_TEXT("EIP:"));
-	if (!has_title && !markup->expects_pc)
+	if (!has_title && !state->expects_pc)
 		return false;
 	rest = ts_text_trim(has_title ? rest : part);
 	bool has_frame = ts_text_find(rest, TS_TEXT("[0x"));
 	/* A kernel's "EIP:" has its value on the same line. */
-	markup->expects_pc =
+	state->expects_pc =
 		!has_frame && (!has_title || !rest.size || strchr("\"\033", *rest.data));
-	markup->has_changed = true;
+	state->has_changed = true;
 	return has_frame;
 }
 
 static struct ts_error *read_part(struct level *level, struct ts_text part)
 {
-	bool is_pc = follow_pc_title(level->finder->markup, part);
-	if (part.size < SHORTEST_FRAME)
-		return NULL;
-	bool has_markup;
-	struct ts_error *err =
-		ts_markup_read_line(level->finder->markup, part, pass_frame, level, &has_markup);
+	struct ts_log_state *state = level->finder->state;
+	bool is_pc = follow_pc_title(state, part), has_markup = false;
+	struct ts_error *err = part.size < SHORTEST_FRAME
+				       ? NULL
+				       : ts_markup_read_line(level->finder->markup, part,
+							     pass_frame, level, &has_markup);
 	struct ts_log_frame frame;
+	state->in_line = TS_LOG_NONE;
 	while (!err && !has_markup && part.size >= SHORTEST_FRAME &&
-	       ts_log_parse_frame(part, &frame)) {
-		frame.is_return_address &= !is_pc;
+	       ts_log_parse_frame(state, part, &frame)) {
+		frame.leads |= is_pc;
+		frame.is_doubtful &= !is_pc;
 		is_pc = false;
 		err = pass_frame(level, &frame);
+		state->in_line = frame.style;
 		part = ts_text_between(ts_text_end(frame.extent), ts_text_end(part));
-		/* A frame of glibc's may follow, since nothing marks its start. */
-		if (frame.style == TS_LOG_FINISHED || !ts_text_find(part, TS_TEXT("[0x")))
+		/* A frame of glibc's may follow any, since nothing marks its start. */
+		if (!ts_log_style_has(frame.style, TS_SHAPE_SHARES_LINE) &&
+		    (frame.is_finished || !ts_text_find(part, TS_TEXT("[0x"))))
 			break;
+	}
+	return err || has_markup || state->in_line ? err : ts_log_follow_text(state, part);
+}
+
+static struct ts_error *read_by_patterns(struct level *level, bool is_in_string)
+{
+	struct ts_error *err = NULL;
+	struct ts_log_frame frame;
+	bool is_found = level->finder->matcher;
+	for (size_t from = 0; is_found && !err;) {
+		if ((err = ts_match_frame(level->finder->matcher, level->text, from, is_in_string,
+					  &frame, &is_found)) ||
+		    !is_found)
+			break;
+		from = ts_text_end(frame.extent) - level->text.data;
+		err = pass_frame(level, &frame);
 	}
 	return err;
 }
 
 /* Frames that share a line do not repeat each other, and their inlined ones stay on it. */
-static struct ts_error *read_unescaped(struct level *level)
+static void keep_on_line(const struct ts_log_frame_vector *frames, size_t first)
 {
-	struct ts_log_frame_vector *frames = level->finder->frames;
-	size_t first = frames->size;
-	struct ts_error *err = NULL;
-	for (struct ts_text rest = level->text; rest.size && !err;)
-		err = read_part(level, ts_log_next_part(&rest));
 	for (size_t i = first; frames->size > first + 1 && i < frames->size; i++) {
 		struct ts_log_frame *frame = &frames->data[i];
 		trim_before(frame);
 		trim_after(frame);
 		frame->joint.separator = TS_TEXT(" ");
 	}
+}
+
+/* A line that the user's patterns match is theirs alone. */
+static struct ts_error *read_unescaped(struct level *level)
+{
+	struct ts_log_state *state = level->finder->state;
+	size_t first = level->finder->frames->size;
+	uint64_t serial = state->serial;
+	state->present_inner_line = level->joint.line;
+	struct ts_error *err = read_by_patterns(level, false);
+	bool is_matched = state->serial != serial;
+	for (struct ts_text rest = level->text; rest.size && !err && !is_matched;)
+		err = read_part(level, ts_log_next_part(&rest));
+	keep_on_line(level->finder->frames, first);
 	return err;
 }
 
-static bool may_hold_frame(struct ts_text text)
+static bool may_hold_frame(const struct ts_frame_finder *finder, struct ts_text text)
 {
-	return ts_text_find(text, TS_TEXT("0x")) || ts_text_find(text, TS_TEXT(" pc ")) ||
-	       ts_text_find(text, TS_TEXT("{{{"));
+	static const char *const marks[] = { "0x",   " pc ",   "{{{",	   " ip",    " ra: ",
+					     "mepc", "o\\\":", "build-id", " r-xp ", NULL };
+	return finder->matcher || ts_text_any(text, ts_holds, marks);
 }
 
 /* A value of JSON, or of NAME="VALUE". Other quotes may be those of a name or a path. */
-static bool has_frame_in_string(struct ts_text line)
+static bool has_frame_in_string(const struct ts_frame_finder *finder, struct ts_text line)
 {
 	const char *end = ts_text_end(line), *quote;
 	for (const char *at = line.data; at < end && (quote = memchr(at, '"', end - at));) {
@@ -149,21 +180,22 @@ static bool has_frame_in_string(struct ts_text line)
 			continue;
 		while (at < end && *at != '"')
 			at += *at == '\\' && at + 1 < end ? 2 : 1;
-		if (at < end && may_hold_frame(ts_text_between(quote, at)))
+		if (at < end && may_hold_frame(finder, ts_text_between(quote, at)))
 			return true;
 		at += at < end;
 	}
 	return false;
 }
 
-static bool find_escaping(struct ts_text line, enum ts_escaping *ret)
+static bool find_escaping(const struct ts_frame_finder *finder, struct ts_text line,
+			  enum ts_escaping *ret)
 {
 	*ret = TS_ESCAPE_XML; /* Its attributes look like strings. */
 	if (ts_text_starts_with(ts_text_trim(line), TS_TEXT("<")) &&
 	    ts_find_escaped_line_end(*ret, line))
 		return true;
 	*ret = TS_ESCAPE_BACKSLASH;
-	if (has_frame_in_string(line))
+	if (has_frame_in_string(finder, line))
 		return true;
 	for (*ret = 0; *ret < TS_ESCAPING_COUNT; ++*ret)
 		if (ts_find_escaped_line_end(*ret, line))
@@ -204,13 +236,12 @@ static struct ts_text unescape_line(enum ts_escaping escaping, struct ts_text *r
 	return TS_TEXT("");
 }
 
-// NOLINTNEXTLINE(misc-no-recursion): at most TS_MAX_ESCAPINGS deep.
-static struct ts_error *read_level(struct level *level)
+static struct ts_error *read_level(struct level *level);
+
+static struct ts_error *read_escaped(struct level *level, enum ts_escaping escaping)
 {
 	struct ts_frame_finder *finder = level->finder;
-	enum ts_escaping escaping;
-	if (level->joint.depth == TS_MAX_ESCAPINGS || !find_escaping(level->text, &escaping))
-		return read_unescaped(level);
+	struct ts_text following = finder->state->following;
 	/* With room for the whole line, so that earlier frames' texts never move. */
 	struct ts_buffer *out = &finder->unescaped[level->joint.depth];
 	if (!out->size && !ts_buffer_reserve(out, finder->line_size))
@@ -229,9 +260,44 @@ static struct ts_error *read_level(struct level *level)
 		if (is_line_end)
 			inner.joint.separator = end;
 		finder->has_inner_lines |= inner.joint.line && inner.text.size;
+		bool has_next = is_line_end && rest.size && *rest.data != '"';
+		finder->state->following = has_next ? rest : following;
 		if (inner.text.size >= strlen("EIP:"))
 			err = read_level(&inner);
 		inner.joint.line = is_line_end ? inner.joint.line + 1 : level->joint.line;
+	}
+	return err;
+}
+
+/* It calls itself, at most TS_MAX_ESCAPINGS deep. */
+static struct ts_error *read_level(struct level *level)
+{
+	struct ts_frame_finder *finder = level->finder;
+	enum ts_escaping escaping = TS_ESCAPE_BACKSLASH;
+	bool is_escaped = level->joint.depth < TS_MAX_ESCAPINGS &&
+			  find_escaping(finder, level->text, &escaping);
+	struct ts_error *err;
+	/* MongoDB's frames are made of strings, and its modules follow them. */
+	if ((!is_escaped || escaping == TS_ESCAPE_BACKSLASH) &&
+	    ts_parse_mongodb(finder->state, level->text, &(struct ts_log_frame){ 0 })) {
+		err = ts_list_mongodb_modules(finder->state, level->text);
+		return err ? err : read_unescaped(level);
+	}
+	if (!is_escaped)
+		return read_unescaped(level);
+	uint64_t serial = finder->state->serial;
+	if ((err = read_escaped(level, escaping)) || finder->state->serial != serial)
+		return err;
+	/* A pattern may span several strings. */
+	size_t first = finder->frames->size;
+	finder->state->present_inner_line = level->joint.line;
+	err = read_by_patterns(level, true);
+	for (size_t i = first; i < finder->frames->size; i++) {
+		struct ts_log_frame *frame = &finder->frames->data[i];
+		frame->joint.escapings[frame->joint.depth++] = escaping;
+		trim_before(frame);
+		trim_after(frame);
+		frame->joint.separator = TS_TEXT(" ");
 	}
 	return err;
 }
@@ -253,6 +319,7 @@ struct ts_error *ts_find_frames(struct ts_frame_finder *finder, struct ts_text l
 	finder->frames->size = 0;
 	finder->line_size = line.size;
 	finder->has_inner_lines = false;
+	ts_log_next_line(finder->state);
 	struct ts_error *err = read_level(&(struct level){
 		.finder = finder, .text = line, .has_start = true, .has_end = true });
 	struct ts_log_frame *frame = finder->frames->data;

@@ -5,10 +5,14 @@
 #define TS_LOG_JOINED_H
 
 #include "daemon/trace/log/markup.h"
+#include "daemon/trace/log/patterns.h"
+#include "daemon/trace/log/state.h"
 
-/** Set the first four members, which are borrowed, and zero the rest. */
+/** Set the first six members, which are borrowed, and zero the rest. */
 struct ts_frame_finder {
 	struct ts_markup *markup;
+	struct ts_log_state *state;
+	struct ts_frame_matcher *matcher; /* May be NULL. */
 	ts_markup_consumer *consume;
 	void *context;
 	/** Where `consume` appends the frames, if it keeps them. Their `joint` is settled there. */

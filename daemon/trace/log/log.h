@@ -8,21 +8,9 @@
 #define TS_LOG_READER_H
 
 #include "common/escapes.h"
+#include "daemon/index/frame.h"
+#include "daemon/trace/log/shapes.h"
 #include "daemon/trace/trace.h"
-
-enum ts_log_style {
-	TS_LOG_SANITIZER,	 /* #1 0x55f1c8  (/opt/demo+0x11c8), and LLVM's crash handler */
-	TS_LOG_THREAD_SANITIZER, /* #1 <null> <null> (demo+0x11c8) */
-	TS_LOG_FINISHED,	 /* Either, with a place already. Only its number can change. */
-	TS_LOG_GLIBC,		 /* ./demo(main+0x39) [0x55f1c9] */
-	TS_LOG_ANDROID,		 /* #01 pc 000011c4  /data/demo (main+52) */
-	TS_LOG_MARKUP,		 /* {{{bt:1:0x55f1c9}}} */
-	/* The rest are in no stack. */
-	TS_LOG_SUMMARY, /* SUMMARY: AddressSanitizer: SEGV (/opt/demo+0x11c8) */
-	TS_LOG_PC,	/* {{{pc:0x55f1c9}}} */
-	TS_LOG_DATA,	/* {{{data:0x560030}}}, or ThreadSanitizer's global '<null>' */
-	TS_LOG_SYMBOL,	/* {{{symbol:_Z4workv}}}. These are the trace's `names`. */
-};
 
 /** How a frame stands in its line, and so how its inlined frames are to follow it. */
 struct ts_log_joint {
@@ -38,34 +26,55 @@ struct ts_log_joint {
 /** Its texts are borrowed until the next line. */
 struct ts_log_frame {
 	enum ts_log_style style;
+	enum ts_log_rule rule; /* These two are its shape's, but for a variant. */
+	enum ts_log_origin origin;
 	struct ts_text span; /* The part of the line that is rewritten. */
 	struct ts_log_joint joint;
 	uint64_t number;
+	uint64_t serial; /* Counts all frames of the log. */
 	/** Of the span: what stands between the number and the name, and what follows the name. */
 	struct ts_text lead, tail;
-	struct ts_text function;  /* What the log itself calls it. May be empty. */
-	uint64_t function_offset; /* Of Android's "(function+offset)". */
+	struct ts_text function, place; /* What the log itself says. May be empty. */
+	uint64_t function_offset;	/* Of Android's "(function+offset)". */
 
 	uint32_t module; /* May be TS_NO_MODULE. */
 	/* Only for the reader: */
 	struct ts_text path, build_id;
 	struct ts_text extent;	   /* All of the frame, if that is more than the span. */
 	uint64_t container_offset; /* Of the ELF file in an APK. */
+	bool is_in_kernel_module;  /* So `path` lacks its suffix. */
 
-	uint64_t address; /* At link time, or else counted from `symbol`. */
+	uint64_t address; /* Counted from `origin`. */
 	struct ts_text symbol;
-	uint64_t runtime_address; /* Of glibc and of markup. */
+	uint64_t size;		  /* Of the symbol or the mapping, if the log gives it. */
+	uint64_t runtime_address; /* 0 if the log does not give it. */
+	uint8_t step;		  /* How far its writer has stepped back, if that is known. */
 	bool is_return_address;
+	bool is_pc; /* The log says that it is the instruction that ran. */
 	/** A `bt` that only lacks a suffix, and is spelled as sanitizers spell theirs. */
 	bool may_be_adjusted;
 	bool is_ambiguous; /* It has no module, since processes map its address differently. */
+	bool is_finished;  /* It has no module, since it has all that an answer could give. */
+	bool is_doubtful;  /* Other text looks like it, so only the binary can show it a frame. */
+
+	bool is_aside; /* It is in no stack, as a summary or a register is. */
+	bool has_number;
+	bool leads; /* A pc that is printed apart, before its stack. */
+	bool begins_stack;
+	bool repeats_stack; /* The stack before was only the pc that leads this one. */
+	bool follows_gap;   /* The log leaves out frames before it. */
 };
 TS_DEFINE_VECTOR(ts_log_frame_vector, struct ts_log_frame)
 
-static inline bool ts_log_frame_is_stacked(const struct ts_log_frame *frame)
+/** Whether only the code, and the other frames of its stack, tell what its address means. */
+static inline bool ts_log_frame_needs_placing(const struct ts_log_frame *frame)
 {
-	return frame->style <= TS_LOG_MARKUP;
+	return frame->origin == TS_FROM_PROCESS || frame->rule == TS_RULE_RETURNS_OR_STEPPED ||
+	       frame->rule == TS_RULE_ONLY_RETURNS;
 }
+
+/** What the log itself says of a frame. Its function is empty if that may be the wrong one. */
+struct ts_frame ts_log_own_frame(const struct ts_log_frame *frame);
 
 /** One line with its frames, or any amount of other text. */
 struct ts_log_line {
@@ -106,10 +115,13 @@ struct ts_log_progress {
 
 struct ts_log_facts {
 	bool has_android_frames, changes_context;
-	uint64_t text_offset;		 /* Past the context of a piece. */
+	bool needs_placing, has_sized_symbols;
+	uint64_t sure_frames;
+	uint64_t bare_frames; /* Doubtful ones with nothing before them on their lines. */
+	uint64_t text_offset; /* Past the context of a piece. */
 	struct ts_log_progress progress; /* At the start. */
 	struct ts_string_set symbols;	 /* From which frames count their addresses. */
-	struct ts_string_set declared;	 /* The modules that markup has named at the end. */
+	struct ts_string_set declared;	 /* The modules that later frames may refer to. */
 };
 
 /** Whether the module at @p path is glibc, through which signal handlers return. */
@@ -118,6 +130,10 @@ bool ts_is_libc(const char *path);
 /** A line that holds none of these strings means nothing to the reader. */
 extern const struct ts_text ts_log_cues[];
 extern const size_t ts_log_cue_count;
+
+/** Read @p log again, and also find the frames of the user's @p patterns, which are copied. */
+ts_must_check struct ts_error *ts_log_add_patterns(struct ts_trace *log,
+						   const struct ts_string_vector *patterns);
 
 const struct ts_log_facts *ts_log_facts(const struct ts_trace *log);
 

@@ -4,13 +4,13 @@
 #include <limits.h>
 
 #include "common/scan.h"
-#include "daemon/trace/log/frames.h"
 
 enum {
 	MAX_FIELDS = 8,
 	/* Of those before the last `reset`, whose processes may still be writing. */
 	MAX_EARLIER_CONTEXTS = 16,
 	MAX_EARLIER_SIZE = 1 << 20,
+	MAX_INTERLEAVED_CONTEXTS = 1000000,
 };
 
 #define RESET "{{{reset}}}"
@@ -157,8 +157,11 @@ static void place(const struct ts_markup *markup, struct ts_log_frame *frame)
 {
 	const struct ts_markup_module *modules = markup->modules.data;
 	const struct ts_markup_mapping *found = NULL;
+	bool has_rivals = markup->is_interleaved ||
+			  (markup->foreseen &&
+			   ts_pair_set_find(markup->foreseen, 0, markup->resets) != TS_NOT_FOUND);
 	size_t first = markup->is_interleaved ? 0 : markup->first_mapping;
-	for (size_t i = markup->mappings.size; i-- > first && (!found || markup->is_interleaved);) {
+	for (size_t i = markup->mappings.size; i-- && (found ? has_rivals : i >= first);) {
 		const struct ts_markup_mapping *mapping = &markup->mappings.data[i];
 		if (frame->runtime_address - frame->is_return_address - mapping->start >=
 		    mapping->size)
@@ -315,6 +318,7 @@ static struct ts_error *reset(struct ts_markup *markup)
 		markup->elements.size > MAX_EARLIER_SIZE))
 		err = drop_oldest_contexts(markup);
 	markup->is_interleaved = interrupts;
+	markup->resets++;
 	markup->next_frame = 0;
 	markup->has_changed = true;
 	set_writer(markup, markup->is_in_report, false);
@@ -328,6 +332,15 @@ static struct ts_error *change_context(struct ts_markup *markup, const struct el
 	if (ts_text_equal(element->tag, TS_TEXT("mmap")))
 		return add_mapping(markup, element);
 	return reset(markup);
+}
+
+static struct ts_error *note_interleaving(const struct ts_markup *markup)
+{
+	if (!markup->is_interleaved || !markup->noted ||
+	    markup->noted->size == MAX_INTERLEAVED_CONTEXTS)
+		return NULL;
+	return ts_pair_set_add(markup->noted, 0, markup->resets) == TS_NOT_FOUND ? &ts_enomem
+										 : NULL;
 }
 
 struct ts_error *ts_markup_read_line(struct ts_markup *markup, struct ts_text line,
@@ -357,7 +370,7 @@ struct ts_error *ts_markup_read_line(struct ts_markup *markup, struct ts_text li
 			err = consume(context, &frame);
 		}
 	}
-	return err;
+	return err ? err : note_interleaving(markup);
 }
 
 void ts_markup_write(const struct ts_markup *markup, struct ts_buffer *out)

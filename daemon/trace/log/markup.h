@@ -39,8 +39,14 @@ struct ts_markup {
 	/** The writer is a sanitizer, which has moved each `bt` into its call without saying so. */
 	bool is_adjusted;
 	bool is_in_report; /* So the next `reset` is that sanitizer's own. */
-	bool expects_pc;   /* Redis has written "EIP:", and not yet the frame below it. */
 	bool has_changed;  /* Set by whatever adds to the context. */
+
+	/** The sign of a second writer may come after its first frames. So a first pass adds the
+	 * number of each `reset` that one follows to `noted`, and later passes find it in
+	 * `foreseen`. Both are borrowed, and may be NULL. */
+	uint64_t resets;
+	struct ts_pair_set *noted;
+	const struct ts_pair_set *foreseen;
 };
 
 void ts_markup_deinit(struct ts_markup *markup);

@@ -13,13 +13,15 @@ struct spelling {
 };
 
 struct key {
-	char bytes[sizeof(uint64_t) + sizeof(struct ts_id) + PATH_MAX];
+	char bytes[sizeof(uint64_t) + sizeof(struct ts_id) + PATH_MAX + sizeof(".ko")];
 };
 
 void ts_log_modules_deinit(struct ts_log_modules *modules)
 {
 	ts_string_set_deinit(&modules->spellings);
 	ts_u32_vector_deinit(&modules->numbers);
+	ts_pair_set_deinit(&modules->sure);
+	ts_string_set_deinit(&modules->paths);
 }
 
 /* Before glibc 2.34, a threaded program returns from its signals through libpthread. */
@@ -47,7 +49,8 @@ static struct ts_text make_key(const struct ts_log_frame *frame, struct key *key
 	for (size_t i = 0; i < id.size; i++)
 		*end++ = (char)tolower((unsigned char)id.data[i]);
 	*end++ = '\0';
-	return ts_text_between(key->bytes, mempcpy(end, path.data, path.size));
+	end = mempcpy(end, path.data, path.size);
+	return ts_text_between(key->bytes, frame->is_in_kernel_module ? stpcpy(end, ".ko") : end);
 }
 
 static struct spelling spelling_at(const struct ts_log_modules *modules, size_t number)
@@ -65,7 +68,8 @@ struct ts_error *ts_log_modules_note(struct ts_log_modules *modules,
 	struct key storage;
 	struct ts_text key = make_key(frame, &storage);
 	uint32_t number = key.size ? ts_string_set_add(&modules->spellings, key) : 0;
-	if (number == TS_NOT_FOUND)
+	if (number == TS_NOT_FOUND || (key.size && !frame->is_doubtful &&
+				       ts_pair_set_add(&modules->sure, 0, number) == TS_NOT_FOUND))
 		return &ts_enomem;
 	if (number < TS_MAX_TRACE_MODULES)
 		return NULL;
@@ -93,6 +97,24 @@ static size_t find_full_path(const struct ts_log_modules *modules, size_t number
 	return found;
 }
 
+/* The only path with that base name among those that the log mentions, or else @p name. */
+static struct ts_text find_mentioned(const struct ts_log_modules *modules, struct ts_text name)
+{
+	struct ts_text found = name;
+	if (memchr(name.data, '/', name.size))
+		return name;
+	for (size_t i = 0; i < ts_string_set_size(&modules->paths); i++) {
+		struct ts_text path = ts_string_set_get(&modules->paths, i);
+		if (!ts_text_equal(ts_text_base_name(path), name) ||
+		    memchr(path.data, '\0', path.size))
+			continue;
+		if (found.data != name.data)
+			return name;
+		found = path;
+	}
+	return found;
+}
+
 static bool shares_container(const struct ts_log_modules *modules, struct spelling spelling)
 {
 	for (size_t i = 0; spelling.offset && i < ts_string_set_size(&modules->spellings); i++) {
@@ -106,11 +128,12 @@ static bool shares_container(const struct ts_log_modules *modules, struct spelli
 static struct ts_error *add_module(const struct ts_log_modules *modules, struct spelling spelling,
 				   struct ts_trace *trace)
 {
-	if (!ts_trace_module_vector_append(&trace->modules, (struct ts_trace_module){ 0 }))
+	if (!ts_trace_module_vector_append(&trace->modules,
+					   (struct ts_trace_module){ .is_optional = true }))
 		return &ts_enomem;
 	struct ts_trace_module *module = ts_vector_last(&trace->modules);
 	struct ts_buffer name = { 0 };
-	ts_buffer_text(&name, spelling.path);
+	ts_buffer_text(&name, find_mentioned(modules, spelling.path));
 	if (shares_container(modules, spelling))
 		ts_buffer_format(&name, " (offset 0x%" PRIx64 ")", spelling.offset);
 	bool has_name = ts_buffer_c_string(&name);
@@ -137,6 +160,8 @@ struct ts_error *ts_log_modules_settle(struct ts_log_modules *modules, struct ts
 				return err;
 		}
 		numbers[i] = numbers[full];
+		if (ts_pair_set_find(&modules->sure, 0, i) != TS_NOT_FOUND)
+			trace->modules.data[numbers[i]].is_optional = false;
 	}
 	return NULL;
 }

@@ -9,6 +9,8 @@
 struct ts_log_modules {
 	struct ts_string_set spellings;
 	struct ts_u32_vector numbers; /* Of each spelling's module, once they are settled. */
+	struct ts_pair_set sure;      /* The spellings of frames that are not doubtful. */
+	struct ts_string_set paths;   /* That the log mentions apart from its frames. */
 };
 
 void ts_log_modules_deinit(struct ts_log_modules *modules);

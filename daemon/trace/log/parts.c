@@ -2,19 +2,22 @@
 
 #include "common/scan.h"
 
-/* Take "#N " off @p rest. */
+/* Take "#N " off @p rest. Some writers align a short number with a second blank. */
 static bool scan_number(struct ts_text *rest)
 {
 	*rest = ts_text_skip(*rest, 1);
-	return ts_scan_all(rest, isdigit).size && ts_scan(rest, TS_TEXT(" "));
+	if (!ts_scan_all(rest, isdigit).size || !ts_scan(rest, TS_TEXT(" ")))
+		return false;
+	ts_scan(rest, TS_TEXT(" "));
+	return true;
 }
 
-/* What follows the number in all frames but those that ThreadSanitizer has named. */
+/* What follows the number in all frames but those that ThreadSanitizer or gdb has named. */
 static bool continues_frame(struct ts_text rest)
 {
 	return ts_scan(&rest, TS_TEXT("0x")) || ts_scan(&rest, TS_TEXT("0X")) ||
-	       ts_scan(&rest, TS_TEXT("pc ")) || ts_scan(&rest, TS_TEXT(" pc ")) ||
-	       ts_scan(&rest, TS_TEXT("<null>"));
+	       ts_scan(&rest, TS_TEXT("pc ")) || ts_scan(&rest, TS_TEXT("<null>")) ||
+	       ts_scan(&rest, TS_TEXT("<signal handler"));
 }
 
 /* Whether "0xN)" stands anywhere. The plus before it may be escaped. */
@@ -31,19 +34,30 @@ static bool has_offset(struct ts_text text)
 	return false;
 }
 
+bool ts_log_may_mark_number(struct ts_text text, size_t position)
+{
+	struct ts_text rest = ts_text_skip(text, position);
+	return (position && isdigit((unsigned char)rest.data[-1]) &&
+		ts_text_starts_with(rest, TS_TEXT("# "))) ||
+	       scan_number(&rest);
+}
+
 bool ts_log_may_have_numbered_frame(struct ts_text line)
 {
 	bool has_number = false;
 	struct ts_text rest = line;
 	for (const char *mark; rest.size && (mark = memchr(rest.data, '#', rest.size));) {
 		rest = ts_text_between(mark, ts_text_end(rest));
+		if (mark > line.data && isdigit((unsigned char)mark[-1]) &&
+		    ts_text_starts_with(rest, TS_TEXT("# ")))
+			return true;
 		if (!scan_number(&rest))
 			continue;
 		if (continues_frame(rest))
 			return true;
 		has_number = true;
 	}
-	return has_number && has_offset(line);
+	return has_number && (has_offset(line) || ts_text_find(line, TS_TEXT(") at ")));
 }
 
 /* The size of the ")[0xN]" or ") [0xN]" that begins @p text and has no names yet, or 0. */

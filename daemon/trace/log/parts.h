@@ -5,7 +5,9 @@
 
 #include "common/text.h"
 
-/** A quick test for a line whose only cue is a `#`, as many lines without frames have. */
+/* Many lines without frames have a `#`. These are quick tests for the one at @p position, and then
+ * for its line. */
+bool ts_log_may_mark_number(struct ts_text text, size_t position);
 bool ts_log_may_have_numbered_frame(struct ts_text line);
 
 /** Take text off @p rest, up to where the next numbered frame, summary or element of markup

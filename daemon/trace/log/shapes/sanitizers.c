@@ -1,54 +1,12 @@
-#include "daemon/trace/log/frames.h"
-
-#include <limits.h>
-
-#include "common/cues.h"
-#include "common/scan.h"
+/* The numbered frames of sanitizers, LLVM's crash handler and Android, and sanitizers' summaries.
+ */
+#include "daemon/trace/log/shapes/parsers.h"
 
 #define NO_NAME TS_TEXT("<null>")
 
 enum {
-	MAX_NUMBER_DIGITS = 9,
 	MAX_RETURN_TYPE_WORDS = 4,
-	/* No linker puts the code of a fixed executable lower, while the index of `a[0x10]` is. */
-	LOWEST_FIXED_ADDRESS = 0x8000,
-	USUAL_FIXED_ADDRESS = 0x200000,
 };
-
-static bool starts_like_a_path(struct ts_text text)
-{
-	return ts_scan(&text, TS_TEXT("/")) || ts_scan(&text, TS_TEXT("./")) ||
-	       ts_scan(&text, TS_TEXT("../"));
-}
-
-/* A web page or a chat keeps a run of blanks by making some of them no-break spaces. */
-static bool scan_blanks(struct ts_text *rest)
-{
-	size_t size = rest->size;
-	while (ts_scan_all(rest, isblank).size || ts_scan(rest, TS_TEXT("\xc2\xa0")))
-		continue;
-	return rest->size < size;
-}
-
-/* Without the blanks and colour codes at its end. */
-static struct ts_text trim_end(struct ts_text text)
-{
-	for (size_t size = 1; text.size && size; text.size -= size)
-		size = ts_is_blank(text.data[text.size - 1]) ? 1 : ts_final_colour_size(text);
-	return text;
-}
-
-/* The bracket that is still open at the end of @p text, or NULL. */
-static const char *open_bracket(struct ts_text text)
-{
-	size_t depth = 0;
-	for (size_t i = text.size; i--;) {
-		depth += text.data[i] == ')';
-		if (text.data[i] == '(' && !depth--)
-			return text.data + i;
-	}
-	return NULL;
-}
 
 static bool scan_build_id(struct ts_text *rest, struct ts_log_frame *frame)
 {
@@ -68,13 +26,13 @@ static bool scan_build_id(struct ts_text *rest, struct ts_log_frame *frame)
 static const char *find_path_bracket(struct ts_text before)
 {
 	if (ts_text_starts_with(before, TS_TEXT("(")) &&
-	    starts_like_a_path(ts_text_skip(before, 1)))
+	    ts_starts_like_a_path(ts_text_skip(before, 1)))
 		return before.data;
 	const char *bracket = ts_text_find(before, TS_TEXT("<null> ("));
 	if (bracket)
 		return bracket + strlen("<null> ");
 	bracket = ts_text_find(before, TS_TEXT(" (/"));
-	return bracket ? bracket + 1 : open_bracket(before);
+	return bracket ? bracket + 1 : ts_open_bracket(before);
 }
 
 /* Find "(PATH+0xADDRESS)", and the build-id after it, as the frame's tail. */
@@ -152,54 +110,38 @@ static bool find_function(struct ts_text text, struct ts_text *ret)
 	*ret = text;
 	ts_text_cut_suffix(&signature, TS_TEXT(" const"));
 	const char *arguments =
-		ts_text_cut_suffix(&signature, TS_TEXT(")")) ? open_bracket(signature) : NULL;
+		ts_text_cut_suffix(&signature, TS_TEXT(")")) ? ts_open_bracket(signature) : NULL;
 	return arguments && !ts_text_find(ts_text_between(text.data, arguments), TS_TEXT(") "));
 }
 
-static bool parse_summary(struct ts_text line, struct ts_log_frame *frame)
+bool ts_parse_summary(const struct ts_log_state *state, struct ts_text line,
+		      struct ts_log_frame *frame)
 {
+	(void)state;
 	const char *start = ts_text_find(line, TS_TEXT("Sanitizer: "));
 	if (!start || !find_tail(ts_text_between(start, ts_text_end(line)), frame))
 		return false;
-	frame->style = TS_LOG_SUMMARY;
 	struct ts_text rest = ts_text_between(ts_text_end(frame->tail), ts_text_end(line));
 	if (ts_scan(&rest, TS_TEXT(" in "))) {
-		if (!find_function(trim_end(rest), &frame->function))
+		if (!find_function(ts_trim_end(rest), &frame->function))
 			return false;
-	} else if (!trim_end(rest).size) {
+	} else if (!ts_trim_end(rest).size) {
 		ts_scan(&rest, TS_TEXT(" "));
 	}
 	frame->span = ts_text_between(frame->tail.data, rest.data + frame->function.size);
 	return true;
 }
 
-static bool parse_global(struct ts_text line, struct ts_log_frame *frame)
+bool ts_parse_global(const struct ts_log_state *state, struct ts_text line,
+		     struct ts_log_frame *frame)
 {
+	(void)state;
 	const char *name = ts_text_find(line, TS_TEXT("global '<null>'"));
 	if (!name)
 		return false;
-	frame->style = TS_LOG_DATA;
 	frame->span = (struct ts_text){ name + strlen("global '"), NO_NAME.size };
 	return find_tail(ts_text_between(ts_text_end(frame->span), ts_text_end(line)), frame) &&
 	       !ts_text_starts_with(frame->path, TS_TEXT("<null>"));
-}
-
-/* The function in "FUNCTION FILE:LINE". */
-static struct ts_text without_place(struct ts_text text)
-{
-	const char *place = ts_text_find(text, TS_TEXT(" /"));
-	if (!place)
-		place = ts_text_find_last(text, TS_TEXT(" "));
-	return place ? ts_text_between(text.data, place) : text;
-}
-
-/* Whether a line's number stands in it, as none does in the name of a symbol. */
-static bool has_place(struct ts_text text)
-{
-	for (size_t i = 1; i < text.size; i++)
-		if (text.data[i - 1] == ':' && isdigit((unsigned char)text.data[i]))
-			return true;
-	return false;
 }
 
 /* LLVM's crash handler writes frames like a sanitizer's, but with return addresses. It pads them
@@ -209,29 +151,30 @@ static bool is_of_llvm_handler(struct ts_text lead, struct ts_text rest)
 	bool is_padded =
 		lead.size == strlen(" 0x") + 8 ||
 		(lead.size == strlen(" 0x") + 16 && ts_text_starts_with(lead, TS_TEXT(" 0x0")));
-	return is_padded && ts_scan(&rest, TS_TEXT(" ")) && !scan_blanks(&rest) &&
+	return is_padded && ts_scan(&rest, TS_TEXT(" ")) && !ts_scan_blanks(&rest) &&
 	       !ts_text_starts_with(rest, TS_TEXT("in "));
 }
 
 /* @p rest follows "#N 0xADDRESS". */
 static bool parse_sanitizer(struct ts_text rest, struct ts_log_frame *frame)
 {
-	frame->style = TS_LOG_SANITIZER;
-	frame->is_return_address = is_of_llvm_handler(frame->lead, rest);
+	bool is_of_llvm = is_of_llvm_handler(frame->lead, rest);
+	if (is_of_llvm)
+		ts_log_set_shape(frame, TS_LOG_LLVM);
 	bool is_named = ts_scan(&rest, TS_TEXT(" in "));
-	scan_blanks(&rest);
+	ts_scan_blanks(&rest);
 	if (!is_named && ts_text_starts_with(rest, TS_TEXT("(<unknown module>)"))) {
 		frame->tail = (struct ts_text){ rest.data, 0 };
 		return true;
 	}
-	if (!find_tail(rest, frame) || has_place(ts_text_between(rest.data, frame->tail.data))) {
+	if (!find_tail(rest, frame) || ts_has_place(ts_text_between(rest.data, frame->tail.data))) {
 		frame->style = TS_LOG_FINISHED;
-		frame->function = without_place(trim_end(rest));
+		ts_log_finish(frame, ts_trim_end(rest));
 		return is_named || ts_text_starts_with(rest, TS_TEXT("(")) ||
-		       (frame->is_return_address && has_place(rest));
+		       (is_of_llvm && ts_has_place(rest));
 	}
-	frame->function = trim_end(ts_text_between(rest.data, frame->tail.data));
-	return is_named || frame->is_return_address || !frame->function.size;
+	frame->function = ts_trim_end(ts_text_between(rest.data, frame->tail.data));
+	return is_named || is_of_llvm || !frame->function.size;
 }
 
 /* @p rest follows "#N ". */
@@ -241,19 +184,20 @@ static bool parse_thread_sanitizer(struct ts_text rest, struct ts_log_frame *fra
 		return false;
 	if (!find_tail(rest, frame)) {
 		frame->style = TS_LOG_FINISHED;
+		ts_log_finish(frame, (struct ts_text){ 0 });
 		return ts_text_starts_with(rest, NO_NAME);
 	}
 	/* A frame of glibc's, after a number that a program or docker has put before it. */
 	struct ts_text after = ts_text_between(ts_text_end(frame->tail), ts_text_end(rest));
 	if (ts_text_starts_with(ts_text_trim(after), TS_TEXT("[0x")))
 		return false;
-	struct ts_text names = trim_end(ts_text_between(rest.data, frame->tail.data));
+	struct ts_text names = ts_trim_end(ts_text_between(rest.data, frame->tail.data));
 	if (!ts_text_cut_suffix(&names, TS_TEXT(" <null>"))) {
 		frame->style = TS_LOG_FINISHED;
-		frame->function = without_place(names);
+		ts_log_finish(frame, names);
 		return true;
 	}
-	frame->style = TS_LOG_THREAD_SANITIZER;
+	ts_log_set_shape(frame, TS_LOG_THREAD_SANITIZER);
 	if (!ts_text_equal(names, NO_NAME))
 		frame->function = names;
 	return true;
@@ -276,7 +220,7 @@ static bool cut_android_part(struct ts_text *rest, struct ts_log_frame *frame)
 	struct ts_text inside = *rest;
 	if (!ts_text_cut_suffix(&inside, TS_TEXT(")")))
 		return false;
-	const char *bracket = open_bracket(inside);
+	const char *bracket = ts_open_bracket(inside);
 	if (!bracket || bracket == rest->data || bracket[-1] != ' ')
 		return false;
 	struct ts_text part = ts_text_between(bracket, ts_text_end(*rest));
@@ -289,7 +233,7 @@ static bool cut_android_part(struct ts_text *rest, struct ts_log_frame *frame)
 					     &frame->function_offset))
 			frame->function.size = plus - frame->function.data;
 	}
-	*rest = trim_end(ts_text_between(rest->data, bracket));
+	*rest = ts_trim_end(ts_text_between(rest->data, bracket));
 	return true;
 }
 
@@ -298,14 +242,14 @@ static bool parse_android(struct ts_text rest, struct ts_log_frame *frame)
 {
 	ts_scan(&rest, TS_TEXT("0x")); /* As the Play Console shows it. */
 	struct ts_text digits = ts_scan_all(&rest, isxdigit);
-	frame->style = TS_LOG_ANDROID;
+	ts_log_set_shape(frame, TS_LOG_ANDROID);
 	frame->span = (struct ts_text){ rest.data, 0 };
-	if (digits.size < 8 || !ts_parse_hex(digits, &frame->address) || !scan_blanks(&rest) ||
+	if (digits.size < 8 || !ts_parse_hex(digits, &frame->address) || !ts_scan_blanks(&rest) ||
 	    ts_text_starts_with(rest, TS_TEXT("in ")))
 		return false;
 	scan_container_offset(&rest, frame);
 	const char *id = ts_text_find_last(rest, TS_TEXT(" (BuildId:"));
-	struct ts_text after = { ts_text_end(trim_end(rest)), 0 };
+	struct ts_text after = { ts_text_end(ts_trim_end(rest)), 0 };
 	if (id) {
 		after = ts_text_between(id, ts_text_end(rest));
 		if (!scan_build_id(&after, frame))
@@ -313,7 +257,7 @@ static bool parse_android(struct ts_text rest, struct ts_log_frame *frame)
 		rest.size = id - rest.data;
 	}
 	frame->extent = ts_text_between(frame->extent.data, after.data);
-	for (rest = trim_end(rest); cut_android_part(&rest, frame);)
+	for (rest = ts_trim_end(rest); cut_android_part(&rest, frame);)
 		continue;
 	if (!ts_text_starts_with(rest, TS_TEXT("<")))
 		frame->path = rest;
@@ -336,15 +280,17 @@ static bool find_number(struct ts_text line, struct ts_log_frame *frame, struct 
 				  !ts_text_starts_with(*rest, TS_TEXT(" pc ")) &&
 				  !ts_text_starts_with(*rest, TS_TEXT(" <null>"));
 		if (!is_in_path && ts_text_starts_with(*rest, TS_TEXT(" ")) &&
-		    frame->span.size <= MAX_NUMBER_DIGITS &&
+		    frame->span.size <= TS_MAX_FRAME_DIGITS &&
 		    ts_parse_decimal(frame->span, &frame->number))
 			return true;
 	}
 	return false;
 }
 
-static bool parse_numbered(struct ts_text line, struct ts_log_frame *frame)
+bool ts_parse_sanitizer(const struct ts_log_state *state, struct ts_text line,
+			struct ts_log_frame *frame)
 {
+	(void)state;
 	struct ts_text rest;
 	if (!find_number(line, frame, &rest))
 		return false;
@@ -361,99 +307,7 @@ static bool parse_numbered(struct ts_text line, struct ts_log_frame *frame)
 	if (frame->style != TS_LOG_FINISHED)
 		frame->span = ts_text_between(frame->span.data, ts_text_end(frame->tail));
 	frame->extent = ts_text_between(frame->extent.data, ts_text_end(frame->span));
-	if (frame->style == TS_LOG_FINISHED || ts_text_starts_with(frame->path, TS_TEXT("<")))
+	if (ts_text_starts_with(frame->path, TS_TEXT("<")))
 		frame->path = (struct ts_text){ 0 };
 	return true;
-}
-
-/* glibc does not mark the start of a path, which may hold blanks. It is the nearest word that
- * starts like one, unless the end of a prefix comes first; then it is the last word. */
-static struct ts_text find_final_path(struct ts_text text)
-{
-	struct ts_text last_word = { 0 };
-	for (size_t size = 1; size <= text.size && size <= PATH_MAX; size++) {
-		size_t start = text.size - size;
-		struct ts_text before = { text.data, start }, path = ts_text_skip(text, start);
-		unsigned char previous = start ? (unsigned char)text.data[start - 1] : 0;
-		bool ends_prefix =
-			previous < ' ' ||
-			(previous == '"' &&
-			 (start < 2 || !isalnum((unsigned char)text.data[start - 2]))) ||
-			ts_final_colour_size(before) ||
-			(previous == ' ' && start > 1 && strchr(":| ", text.data[start - 2]));
-		bool starts_word = ends_prefix || previous == ' ';
-		if ((starts_word || strchr(":|'`\"", previous)) && starts_like_a_path(path))
-			return path;
-		if (starts_word && !last_word.size)
-			last_word = path;
-		if (ends_prefix)
-			break;
-	}
-	return last_word;
-}
-
-/* Take "(SYMBOL+0xOFFSET)", "(SYMBOL+0)", "(+0xADDRESS)" or "()" off the end of @p before. */
-static bool cut_glibc_brackets(struct ts_text *before, struct ts_log_frame *frame)
-{
-	struct ts_text text = *before;
-	ts_text_cut_suffix(&text, TS_TEXT(" "));
-	const char *bracket = ts_text_cut_suffix(&text, TS_TEXT(")")) ? open_bracket(text) : NULL;
-	if (!bracket)
-		return false;
-	struct ts_text inside = ts_text_between(bracket + 1, ts_text_end(text));
-	if (ts_text_cut_suffix(&inside, TS_TEXT("+0"))) {
-		frame->address = 0;
-		frame->function = frame->symbol = inside;
-	} else if (inside.size) {
-		const char *sign = ts_text_find_last(inside, TS_TEXT("+0x"));
-		if (!sign ||
-		    !ts_parse_hex(ts_text_between(sign + 1, ts_text_end(inside)), &frame->address))
-			return false;
-		frame->function = frame->symbol = ts_text_between(inside.data, sign);
-	}
-	before->size = bracket - before->data;
-	return true;
-}
-
-/* The span is empty: names go in after the frame. */
-static bool parse_glibc(struct ts_text line, struct ts_log_frame *frame)
-{
-	const char *bracket = ts_text_find_last(line, TS_TEXT("[0x"));
-	if (!bracket)
-		return false;
-	struct ts_text before = ts_text_between(line.data, bracket);
-	struct ts_text rest = ts_text_between(bracket + 1, ts_text_end(line));
-	if (!ts_scan_hex(&rest, &frame->runtime_address) || !ts_scan(&rest, TS_TEXT("]")) ||
-	    ts_text_starts_with(rest, TS_TEXT(" in ")))
-		return false;
-	frame->style = TS_LOG_GLIBC;
-	frame->span = (struct ts_text){ rest.data, 0 };
-	frame->is_return_address = true;
-	frame->address = frame->runtime_address;
-	bool has_brackets = cut_glibc_brackets(&before, frame);
-	frame->path = find_final_path(before);
-	if (!frame->path.size || ts_is_blank(ts_text_end(frame->path)[-1]))
-		return false;
-	frame->extent = ts_text_between(frame->path.data, rest.data);
-	if (has_brackets)
-		return true;
-	bool has_folder = memchr(frame->path.data, '/', frame->path.size);
-	return (!trim_end(rest).size || starts_like_a_path(frame->path)) &&
-	       frame->address >= (has_folder ? LOWEST_FIXED_ADDRESS : USUAL_FIXED_ADDRESS);
-}
-
-bool ts_log_parse_frame(struct ts_text line, struct ts_log_frame *ret)
-{
-	static bool (*const parsers[])(struct ts_text, struct ts_log_frame *) = { parse_global,
-										  parse_numbered,
-										  parse_glibc };
-	*ret = (struct ts_log_frame){ 0 };
-	if (ts_log_is_summary(line))
-		return parse_summary(line, ret);
-	for (size_t i = 0; i < TS_ARRAY_SIZE(parsers); i++) {
-		if (parsers[i](line, ret))
-			return true;
-		*ret = (struct ts_log_frame){ 0 };
-	}
-	return false;
 }
