@@ -1,0 +1,97 @@
+#include "client/tracer/signals.h"
+
+#include <linux/sched.h>
+#include <sys/syscall.h>
+
+#include "client/tracer/machine.h"
+
+enum {
+	DEFAULT = 0,
+	IGNORE = 1,
+};
+
+struct ts_actions *ts_actions_create(const struct ts_task *task)
+{
+	struct ts_actions *actions = calloc(1, sizeof(*actions));
+	if (!actions)
+		return NULL;
+	actions->users = 1;
+	uint64_t ignored = ts_task_status(task, "SigIgn", 16);
+	for (int number = 1; number < NSIG; number++)
+		actions->of[number].handler = ignored & TS_SIGNAL_BIT(number) ? IGNORE : DEFAULT;
+	return actions;
+}
+
+struct ts_actions *ts_actions_inherit(struct ts_actions *parent, uint64_t flags)
+{
+	if (flags & CLONE_SIGHAND) {
+		parent->users++;
+		return parent;
+	}
+	struct ts_actions *actions = malloc(sizeof(*actions));
+	if (!actions)
+		return NULL;
+	*actions = *parent;
+	actions->users = 1;
+	for (int number = 1; flags & CLONE_CLEAR_SIGHAND && number < NSIG; number++)
+		actions->of[number] = (struct ts_action){ .handler = parent->of[number].handler == IGNORE ? IGNORE : DEFAULT };
+	return actions;
+}
+
+void ts_actions_leave(struct ts_actions *actions)
+{
+	if (actions && !--actions->users)
+		free(actions);
+}
+
+/* At the entry, since the call may write the old action over the new one. */
+void ts_signals_note_action(struct ts_task *task)
+{
+	int number = (int)task->arguments[0];
+	struct ts_action action;
+	if (number > 0 && number < NSIG && number != SIGKILL && number != SIGSTOP && task->arguments[1] &&
+	    task->arguments[3] == sizeof(action.mask) && ts_space_read(task->space, task->arguments[1], &action, sizeof(action)))
+		task->actions->of[number] = action;
+}
+
+void ts_signals_note_delivery(struct ts_task *task, int number)
+{
+	struct ts_action *action = &task->actions->of[number];
+	if (action->handler <= IGNORE)
+		return;
+	/* Unlike ptrace, /proc shows the passing mask of a call such as ppoll(). */
+	task->blocked = ts_task_status(task, "SigBlk", 16) | action->mask |
+			(action->flags & SA_NODEFER ? 0 : TS_SIGNAL_BIT(number));
+	if (action->flags & SA_RESETHAND)
+		action->handler = DEFAULT;
+}
+
+static void set_action(struct ts_tasks *tasks, struct ts_task *task, int number)
+{
+	const struct ts_action *action = &task->actions->of[number];
+	struct user_regs_struct registers;
+	struct ts_action beneath;
+	if (!ts_task_registers(task, &registers))
+		return;
+	uint64_t place = registers.rsp - TS_RED_ZONE - sizeof(*action);
+	if (!ts_space_read(task->space, place, &beneath, sizeof(beneath)) || !ts_space_write(task->space, place, action, sizeof(*action)))
+		return;
+	ts_task_call(tasks, task, task->space->gate, SYS_rt_sigaction, (uint64_t[]){ number, place, 0, sizeof(action->mask) });
+	ts_space_write(task->space, place, &beneath, sizeof(beneath));
+}
+
+void ts_signals_repair(struct ts_tasks *tasks, struct ts_task *task, int number)
+{
+	uint64_t handler = task->actions->of[number].handler;
+	bool was_blocked = task->blocked & TS_SIGNAL_BIT(number);
+	if (was_blocked)
+		ts_task_write_mask(task, ts_task_read_mask(task) | TS_SIGNAL_BIT(number));
+	if (handler == IGNORE || (was_blocked && handler != DEFAULT))
+		set_action(tasks, task, number);
+}
+
+bool ts_signals_has_pending_fault(const struct ts_task *task)
+{
+	uint64_t faults = ts_task_status(task, "SigPnd", 16) & (TS_SIGNAL_BIT(SIGTRAP) | TS_SIGNAL_BIT(SIGSEGV));
+	return faults && (faults & ~ts_task_status(task, "SigBlk", 16));
+}
