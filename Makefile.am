@@ -26,6 +26,7 @@ include daemon/indexer/local.mk
 include daemon/web/local.mk
 include client/local.mk
 include client/recorder/local.mk
+include client/tracer/local.mk
 include client/compat/local.mk
 include client/symbolizer/local.mk
 include packaging/local.mk

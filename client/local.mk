@@ -83,6 +83,7 @@ tracesymc_SOURCES = \
 	client/record/kind.h \
 	client/record/program.c client/record/program.h \
 	client/record/recording.c client/record/recording.h \
+	client/record/tracing.c client/record/tracing.h \
 	client/upload/file_list.c client/upload/file_list.h \
 	client/upload/labels.c client/upload/labels.h \
 	client/upload/pool.c client/upload/pool.h

@@ -17,6 +17,8 @@ static const struct ts_flag flags[] = {
 	{ "kind", 0, &TS_RECORD_KINDS(CHOICE)[1], .help = "what to record; see above" },
 	{ "duration", 0, "TIME", .help = "stop recording after TIME, as in 500ms or 2s" },
 	{ "depth", 0, "N", .help = "leave out calls deeper than N (default 10000)" },
+	{ "module", 0, "PATTERN", "set breakpoints only in files of that name or path",
+	  .traits = TS_FLAG_REPEATS },
 	{ "max-size", 0, "SIZE", .help = "the most memory for the calls (default 1G)" },
 	{ "wait-children", 0, NULL, .help = "go on until all that PROGRAM starts has ended" },
 	{ "from", 0, "FILE", .help = "run nothing; read what TRACESYM_RECORD=FILE made" },
@@ -64,6 +66,9 @@ static struct ts_error *read_options(const struct ts_arguments *arguments,
 		return ts_bad_flag_value("depth", "a number from 1 to 1000000", value);
 	if (value && !kind->takes_depth)
 		return ts_error_format(TS_ERROR_BAD_OPTION, "--depth is not for --kind %s",
+				       kind->name);
+	if (ts_arguments_get(arguments, "module", NULL) && !kind->takes_modules)
+		return ts_error_format(TS_ERROR_BAD_OPTION, "--module is not for --kind %s",
 				       kind->name);
 	options->max_depth = depth;
 	return NULL;
@@ -124,7 +129,12 @@ static struct ts_error *explain_no_calls(const struct record_run *state)
 {
 	const char *reason = "build the program with ";
 	const char *flag = "";
-	if (state->recording.header->losses & TS_LOSS_NAMESPACE)
+	const char *own = state->kind->explain_no_calls
+				  ? state->kind->explain_no_calls(&state->recording)
+				  : NULL;
+	if (own)
+		reason = own;
+	else if (state->recording.header->losses & TS_LOSS_NAMESPACE)
 		reason = "no instrumented code ran outside the namespaces of dlmopen()";
 	else if (!state->recording.header->joined)
 		reason = "the recorder did not start in it; a static program must link "
@@ -236,6 +246,7 @@ static struct ts_error *record(struct record_run *state)
 		return err;
 	state->program = (struct ts_program){
 		.arguments = client->arguments.operands,
+		.options = &client->arguments,
 		.stdout_to_stderr = client->output.fd == STDOUT_FILENO,
 		.waits_for_children = ts_arguments_is(&client->arguments, "wait-children", "true"),
 	};

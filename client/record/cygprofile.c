@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "client/record/kind.h"
+#include "client/record/tracing.h"
 
 #define TITLE "secs\tusecs\tpid:threadid\tfunc\n"
 
@@ -99,6 +100,9 @@ static struct ts_error *ensure_mapped(struct log_writer *writer, uint32_t index)
 	uint32_t number = ts_pair_set_add(&writer->files_named, 0, module->file);
 	if (number == files)
 		ts_recording_append_build_id(writer->recording, module->file, writer->out);
+	if (number == files && module->has_breakpoints)
+		ts_buffer_format(writer->out, "# breakpoints (%s)\n",
+				 ts_string_set_get(&writer->recording->names, module->file).data);
 	if (number == TS_NOT_FOUND || !ts_u32_vector_append(&writer->mapped, index))
 		return &ts_enomem;
 	return NULL;
@@ -137,9 +141,27 @@ static struct ts_error *write_first_calls(struct ts_recording *recording, struct
 	return NULL;
 }
 
+static const char *explain_no_calls(const struct ts_recording *recording)
+{
+	uint32_t losses = recording->header->losses;
+	if (!recording->fd || (losses & TS_LOSS_NAMESPACE))
+		return NULL;
+	if (losses & TS_LOSS_NO_TRACING)
+		return "tracing with ptrace is forbidden or unsupported here; build the program "
+		       "with -finstrument-functions, which needs none";
+	if (losses & TS_LOSS_NO_SYMBOLS)
+		return "its functions are not known without its symbols";
+	return "no function ran that can be recorded; for stripped files of the system, give "
+	       "--module";
+}
+
 const struct ts_record_kind ts_cygprofile_record_kind = {
 	.name = "cygprofile",
 	.recorded = TS_RECORDING_CYGPROFILE,
 	.build_flag = "-finstrument-functions",
+	.explain_no_calls = explain_no_calls,
+	.takes_modules = true,
+	.prepare = ts_start_tracer,
+	.stop = ts_stop_tracer,
 	.write = write_first_calls,
 };

@@ -16,6 +16,9 @@ struct ts_record_kind {
 	bool takes_depth;
 	bool is_binary;		/* Its trace is not for a terminal. */
 	const char *build_flag; /* What a program from which nothing was recorded may lack. */
+	/** If there is more to it: why nothing was recorded, or NULL. May be NULL. */
+	const char *(*explain_no_calls)(const struct ts_recording *recording);
+	bool takes_modules;
 	/** Before the program starts, with its environment ready. May be NULL. */
 	struct ts_error *(*prepare)(struct ts_recording *recording, struct ts_program *program);
 	/** Once the header says that it has stopped; the program may run on. May be NULL. */

@@ -6,7 +6,7 @@
 #include <sys/wait.h>
 
 #include "client/path.h"
-#include "client/recorder/format.h"
+#include "client/record/tracing.h"
 #include "common/clock.h"
 #include "common/file.h"
 
@@ -82,6 +82,7 @@ __attribute__((noreturn)) static void become(const struct ts_program *program,
 	sigprocmask(SIG_SETMASK, blocked, NULL);
 	if (program->stdout_to_stderr)
 		dup2(STDERR_FILENO, STDOUT_FILENO);
+	ts_await_tracer(program);
 	execvp(program->arguments[0], program->arguments);
 	int cause = errno;
 	ts_error_destroy(ts_write_all(failed, &cause, sizeof(cause), "a pipe"));

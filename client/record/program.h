@@ -6,12 +6,15 @@
 
 #include <signal.h>
 
-#include "common/error.h"
+#include "client/arguments.h"
 
 struct ts_program {
-	char **arguments; /* Borrowed; NULL last. */
+	char **arguments;		    /* Borrowed; NULL last. */
+	const struct ts_arguments *options; /* Of `record`. */
 	bool stdout_to_stderr;
 	bool waits_for_children;
+	pid_t tracer; /* 0 if it has none (tracing.h). */
+	int tracer_channel;
 
 	pid_t pid;	  /* 0 once it has ended. */
 	int exit_status;  /* As a shell gives it. */

@@ -46,7 +46,8 @@ void ts_code_files_deinit(struct ts_code_files *files)
 struct ts_site *ts_site_from(const struct ts_code_file *file, uint64_t address)
 {
 	struct ts_site *sites = file->sites.data;
-	return sites + ts_partition_point(i, file->sites.size, sites[i].address + sites[i].size <= address);
+	return sites +
+	       ts_partition_point(i, file->sites.size, sites[i].address + sites[i].size <= address);
 }
 
 /* GCC and LLVM write `f.cold` or `f.cold.1`, and LLVM's sections of blocks `f.__part.1`. */
@@ -56,7 +57,8 @@ static bool is_part_of_a_function(const char *name)
 		struct ts_text rest = ts_text_of(dot);
 		if (!ts_scan(&rest, TS_TEXT(".cold")) && !ts_scan(&rest, TS_TEXT(".__part")))
 			continue;
-		if (!rest.size || (ts_scan(&rest, TS_TEXT(".")) && ts_parse_decimal(rest, &(uint64_t){ 0 })))
+		if (!rest.size ||
+		    (ts_scan(&rest, TS_TEXT(".")) && ts_parse_decimal(rest, &(uint64_t){ 0 })))
 			return true;
 	}
 	return false;
@@ -69,13 +71,15 @@ bool ts_code_file_add_function(struct ts_code_file *file, const char *name, uint
 	if (strcmp(name, "__cyg_profile_func_enter") == 0)
 		file->empty_hook = address;
 	bool is_filled = size && size <= MAX_COLD_PART && is_part_of_a_function(name);
-	return ts_site_vector_append(&file->sites, (struct ts_site){ .address = address, .size = is_filled ? size : 1 });
+	return ts_site_vector_append(
+		&file->sites, (struct ts_site){ .address = address, .size = is_filled ? size : 1 });
 }
 
 static Elf_Scn *section_of_type(Elf *elf, uint32_t type, GElf_Shdr *header)
 {
 	Elf_Scn *section = NULL;
-	while ((section = elf_nextscn(elf, section)) && !(gelf_getshdr(section, header) && header->sh_type == type))
+	while ((section = elf_nextscn(elf, section)) &&
+	       !(gelf_getshdr(section, header) && header->sh_type == type))
 		continue;
 	return section;
 }
@@ -88,7 +92,8 @@ static bool imports_hooks(Elf *elf)
 	GElf_Sym symbol;
 	for (int i = 1; table && gelf_getsym(table, i, &symbol); i++) {
 		const char *name = elf_strptr(elf, header.sh_link, symbol.st_name);
-		if (name && symbol.st_shndx == SHN_UNDEF && strcmp(name, "__cyg_profile_func_exit") == 0)
+		if (name && symbol.st_shndx == SHN_UNDEF &&
+		    strcmp(name, "__cyg_profile_func_exit") == 0)
 			return true;
 	}
 	return false;
@@ -102,7 +107,8 @@ static struct ts_error *read_symbols(Elf *elf, struct ts_code_file *file)
 	GElf_Sym symbol;
 	for (int i = 1; table && gelf_getsym(table, i, &symbol); i++) {
 		int type = GELF_ST_TYPE(symbol.st_info);
-		if ((type != STT_FUNC && type != STT_GNU_IFUNC) || symbol.st_shndx == SHN_UNDEF || symbol.st_shndx == SHN_ABS)
+		if ((type != STT_FUNC && type != STT_GNU_IFUNC) || symbol.st_shndx == SHN_UNDEF ||
+		    symbol.st_shndx == SHN_ABS)
 			continue;
 		const char *name = elf_strptr(elf, header.sh_link, symbol.st_name);
 		if (name && !ts_code_file_add_function(file, name, symbol.st_value, symbol.st_size))
@@ -155,7 +161,9 @@ static void read_segments(Elf *elf, struct ts_code_file *file)
 		if (segment.p_type != PT_LOAD || !(segment.p_flags & PF_X))
 			continue;
 		if (file->segment_count == TS_MAX_CODE_SEGMENTS) {
-			ts_say_warning("%s has more than %d executable segments, and the calls in the others are left out", file->path, TS_MAX_CODE_SEGMENTS);
+			ts_say_warning("%s has more than %d executable segments, and the calls in "
+				       "the others are left out",
+				       file->path, TS_MAX_CODE_SEGMENTS);
 			return;
 		}
 		file->pure_code[file->segment_count] = find_pure_code(elf, &segment);
@@ -170,16 +178,20 @@ static void read_segments(Elf *elf, struct ts_code_file *file)
 static int compare_sites(const void *left, const void *right)
 {
 	const struct ts_site *a = left, *b = right;
-	return a->address != b->address ? TS_COMPARE(a->address, b->address) : TS_COMPARE(a->size, b->size);
+	return a->address != b->address ? TS_COMPARE(a->address, b->address)
+					: TS_COMPARE(a->size, b->size);
 }
 
 /* What the file has at a site. NULL if it is not in the code. */
-static const char *bytes_at(const struct ts_code_file *file, struct ts_text image, const struct ts_site *site)
+static const char *bytes_at(const struct ts_code_file *file, struct ts_text image,
+			    const struct ts_site *site)
 {
-	for (const struct ts_code_segment *segment = file->segments; segment < file->segments + file->segment_count; segment++) {
+	for (const struct ts_code_segment *segment = file->segments;
+	     segment < file->segments + file->segment_count; segment++) {
 		uint64_t offset = site->address - segment->start + segment->file_offset;
 		if (site->address >= segment->start && site->address < segment->end &&
-		    site->size <= segment->end - site->address && offset < image.size && site->size <= image.size - offset)
+		    site->size <= segment->end - site->address && offset < image.size &&
+		    site->size <= image.size - offset)
 			return image.data + offset;
 	}
 	return NULL;
@@ -194,7 +206,9 @@ static struct ts_error *settle_sites(Elf *elf, struct ts_code_file *file)
 	size_t kept = 0;
 	for (size_t i = 0; i < file->sites.size; i++) {
 		struct ts_site site = file->sites.data[i];
-		uint64_t room = i + 1 < file->sites.size ? file->sites.data[i + 1].address - site.address : site.size;
+		uint64_t room = i + 1 < file->sites.size
+					? file->sites.data[i + 1].address - site.address
+					: site.size;
 		site.size = room < site.size ? room : site.size;
 		const char *bytes = site.size ? bytes_at(file, image, &site) : NULL;
 		if (!bytes || file->originals.size > UINT32_MAX - MAX_COLD_PART)
@@ -209,7 +223,8 @@ static struct ts_error *settle_sites(Elf *elf, struct ts_code_file *file)
 
 static bool is_of_the_system(const char *path)
 {
-	static const char *const folders[] = { "/bin/", "/sbin/", "/lib/", "/lib64/", "/libexec/", NULL };
+	static const char *const folders[] = { "/bin/",	  "/sbin/",    "/lib/",
+					       "/lib64/", "/libexec/", NULL };
 	struct ts_text rest = ts_text_of(path);
 	ts_scan(&rest, TS_TEXT("/usr"));
 	return ts_text_any(rest, ts_text_starts_with, folders);
@@ -219,15 +234,17 @@ static bool is_named(struct ts_code_files *files, const char *path)
 {
 	bool is_found = false;
 	size_t position = 0;
-	for (const char *pattern; (pattern = ts_arguments_next(&files->client->arguments, "module", &position));)
+	for (const char *pattern;
+	     (pattern = ts_arguments_next(&files->client->arguments, "module", &position));)
 		if (fnmatch(pattern, path, 0) == 0 || fnmatch(pattern, ts_path_base(path), 0) == 0)
-			is_found = ts_string_set_add(&files->matched_modules, ts_text_of(pattern)) != TS_NOT_FOUND;
+			is_found = ts_string_set_add(&files->matched_modules,
+						     ts_text_of(pattern)) != TS_NOT_FOUND;
 	return is_found;
 }
 
 /* A shell or a C library is no cause to ask the daemon, or to complain. */
-static struct ts_error *find_functions(struct ts_code_files *files, struct ts_code_file *file, Elf *elf,
-				       const struct ts_elf_identity *identity)
+static struct ts_error *find_functions(struct ts_code_files *files, struct ts_code_file *file,
+				       Elf *elf, const struct ts_elf_identity *identity)
 {
 	bool is_chosen = is_named(files, file->path);
 	if (file->has_hooks || strcmp(ts_path_base(file->path), "libtracesym-recorder.so") == 0 ||
@@ -241,18 +258,24 @@ static struct ts_error *find_functions(struct ts_code_files *files, struct ts_co
 			ts_error_destroy(ts_read_daemon_symbols(files->client, file, false));
 		return NULL;
 	}
-	bool may_send = is_chosen || file->is_program || ts_elf_identity_find(identity, ".gnu_debuglink", &(struct ts_elf_extent){ 0 });
+	bool may_send =
+		is_chosen || file->is_program ||
+		ts_elf_identity_find(identity, ".gnu_debuglink", &(struct ts_elf_extent){ 0 });
 	if ((err = ts_read_daemon_symbols(files->client, file, may_send)))
 		files->recording->losses |= TS_LOSS_NO_SYMBOLS;
 	return err;
 }
 
-static struct ts_error *read_file(struct ts_code_files *files, struct ts_code_file *file, int fd, Elf *elf)
+static struct ts_error *read_file(struct ts_code_files *files, struct ts_code_file *file, int fd,
+				  Elf *elf)
 {
 	GElf_Ehdr header;
-	file->is_foreign = !gelf_getehdr(elf, &header) || header.e_machine != TS_MACHINE || gelf_getclass(elf) != ELFCLASS64;
+	file->is_foreign = !gelf_getehdr(elf, &header) || header.e_machine != TS_MACHINE ||
+			   gelf_getclass(elf) != ELFCLASS64;
 	if (file->is_foreign)
-		return file->is_program ? ts_error_format(TS_ERROR_BAD_BINARY, "it is not for x86-64") : NULL;
+		return file->is_program
+			       ? ts_error_format(TS_ERROR_BAD_BINARY, "it is not for x86-64")
+			       : NULL;
 	ts_cleanup(ts_elf_identity_deinit) struct ts_elf_identity identity = { 0 };
 	struct ts_error *err = ts_elf_identity_init(&identity, fd, file->path);
 	file->build_id = identity.build_id;
@@ -268,8 +291,8 @@ static struct ts_error *read_file(struct ts_code_files *files, struct ts_code_fi
 
 static bool is_same(const struct stat *a, const struct stat *b)
 {
-	return ts_same_file(a, b) && a->st_size == b->st_size && a->st_ctim.tv_sec == b->st_ctim.tv_sec &&
-	       a->st_ctim.tv_nsec == b->st_ctim.tv_nsec;
+	return ts_same_file(a, b) && a->st_size == b->st_size &&
+	       a->st_ctim.tv_sec == b->st_ctim.tv_sec && a->st_ctim.tv_nsec == b->st_ctim.tv_nsec;
 }
 
 static char *name_of(const char *link, const char *path)
@@ -283,7 +306,8 @@ static char *name_of(const char *link, const char *path)
 	return strndup(name.data, name.size);
 }
 
-struct ts_code_file *ts_code_file_get(struct ts_code_files *files, const char *link, const char *path, bool is_program)
+struct ts_code_file *ts_code_file_get(struct ts_code_files *files, const char *link,
+				      const char *path, bool is_program)
 {
 	struct stat status;
 	bool is_there = stat(link, &status) == 0;
@@ -304,7 +328,10 @@ struct ts_code_file *ts_code_file_get(struct ts_code_files *files, const char *l
 	ts_cleanup(elf_endp) Elf *elf = begin_elf(fd);
 	if (!elf || !name || !(file = malloc(sizeof(*file))))
 		return NULL;
-	*file = (struct ts_code_file){ .path = ts_steal(name), .status = status, .is_program = is_program, .next = files->first };
+	*file = (struct ts_code_file){ .path = ts_steal(name),
+				       .status = status,
+				       .is_program = is_program,
+				       .next = files->first };
 	files->first = file;
 	ts_cleanup_error struct ts_error *err = read_file(files, file, fd, elf);
 	if (err) {

@@ -6,6 +6,7 @@
 
 #include "client/client.h"
 #include "client/recorder/format.h"
+#include "common/hash.h"
 
 /** The bytes that are replaced to catch a function's first call. */
 struct ts_site {
@@ -26,7 +27,7 @@ struct ts_code_file {
 	struct stat status;
 	struct ts_id build_id;
 	bool is_program;
-	bool has_hooks; /* It is instrumented, so the recorder sees its calls. */
+	bool has_hooks;	 /* It is instrumented, so the recorder sees its calls. */
 	bool is_foreign; /* It is for another processor. */
 	uint32_t segment_count;
 	struct ts_code_segment segments[TS_MAX_CODE_SEGMENTS];
@@ -51,7 +52,8 @@ void ts_code_files_deinit(struct ts_code_files *files);
 
 /** The file that @p link leads to, which is a symbolic link in /proc, or else that is called
  * @p path. NULL if it is not ELF. What cannot be recorded is warned of. */
-struct ts_code_file *ts_code_file_get(struct ts_code_files *files, const char *link, const char *path, bool is_program);
+struct ts_code_file *ts_code_file_get(struct ts_code_files *files, const char *link,
+				      const char *path, bool is_program);
 
 /** Whether the file at @p path is a script, or a program that records itself. */
 bool ts_may_have_hooks(const char *path);

@@ -3,14 +3,11 @@
 #include "client/files/binary.h"
 #include "client/path.h"
 
-static void json_decrefp_(json_t **value)
-{
-	json_decref(*value);
-}
-
 static struct ts_error *no_symbols(void)
 {
-	return ts_error_format(TS_ERROR_NO_SYMBOLS, "it is stripped, and the daemon lacks its symbols; give the unstripped file or its debug file to 'tracesymc upload'");
+	return ts_error_format(TS_ERROR_NO_SYMBOLS,
+			       "it is stripped, and the daemon lacks its symbols; give the "
+			       "unstripped file or its debug file to 'tracesymc upload'");
 }
 
 /* A trace of only the exports would look whole, and give a poor order. Go keeps a table of all its
@@ -32,7 +29,8 @@ static struct ts_error *add_functions(struct ts_code_file *file, const json_t *s
 	size_t i;
 	const json_t *symbol;
 	json_array_foreach (symbols, i, symbol) {
-		const char *type = ts_json_member(symbol, "type"), *name = ts_json_member(symbol, "name");
+		const char *type = ts_json_member(symbol, "type"),
+			   *name = ts_json_member(symbol, "name");
 		const char *value = ts_json_member(symbol, "address");
 		uint64_t address, size = json_integer_value(json_object_get(symbol, "size"));
 		if (!type || !name || !value || !ts_parse_hex(ts_text_of(value), &address) ||
@@ -48,21 +46,27 @@ static struct ts_error *add_functions(struct ts_code_file *file, const json_t *s
 
 static struct ts_error *ask(struct ts_client *client, struct ts_code_file *file, const char *id)
 {
-	ts_cleanup_free char *target = ts_path_format("/v1/binaries/%s/symbols?select=code&fallback=true", id);
-	ts_cleanup(json_decrefp_) json_t *reply = NULL;
+	ts_cleanup_free char *target =
+		ts_path_format("/v1/binaries/%s/symbols?select=code&fallback=true", id);
+	ts_cleanup_json json_t *reply = NULL;
 	struct ts_error *err = ts_server_call(client->server, "GET", target, &reply);
 	if (err && err->code != TS_ERROR_MISSING && err->code != TS_ERROR_NO_SYMBOLS)
-		return ts_error_prefix(err, "it is stripped, and the daemon did not give its symbols");
+		return ts_error_prefix(err,
+				       "it is stripped, and the daemon did not give its symbols");
 	ts_error_destroy(err);
-	return is_whole(reply) ? add_functions(file, json_object_get(reply, "symbols")) : no_symbols();
+	return is_whole(reply) ? add_functions(file, json_object_get(reply, "symbols"))
+			       : no_symbols();
 }
 
-struct ts_error *ts_read_daemon_symbols(struct ts_client *client, struct ts_code_file *file, bool may_send)
+struct ts_error *ts_read_daemon_symbols(struct ts_client *client, struct ts_code_file *file,
+					bool may_send)
 {
-	struct ts_error *err = *file->build_id.text ? ask(client, file, file->build_id.text) : no_symbols();
+	struct ts_error *err =
+		*file->build_id.text ? ask(client, file, file->build_id.text) : no_symbols();
 	struct stat status;
 	/* The process may see another file under that path than we do. */
-	if (!err || err->code != TS_ERROR_NO_SYMBOLS || !may_send || stat(file->path, &status) < 0 || !ts_same_file(&status, &file->status))
+	if (!err || err->code != TS_ERROR_NO_SYMBOLS || !may_send ||
+	    stat(file->path, &status) < 0 || !ts_same_file(&status, &file->status))
 		return err;
 	ts_error_destroy(err);
 	ts_cleanup(ts_sent_binary_deinit) struct ts_sent_binary binary = { 0 };

@@ -7,6 +7,7 @@
 
 /** Add them to @p file, or fail and add none. If the daemon has nothing for the build-id and it
  * @p may_send, it gets the file and any debug file that lies near. */
-ts_must_check struct ts_error *ts_read_daemon_symbols(struct ts_client *client, struct ts_code_file *file, bool may_send);
+ts_must_check struct ts_error *ts_read_daemon_symbols(struct ts_client *client,
+						      struct ts_code_file *file, bool may_send);
 
 #endif

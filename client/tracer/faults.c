@@ -18,7 +18,8 @@ static uint32_t record_module(struct ts_recording_header *recording, const struc
 {
 	const struct ts_code_file *file = range->file;
 	size_t path_size = strlen(file->path) + 1;
-	struct ts_module_block *block = ts_claim_block(recording, TS_BLOCK_MODULE, sizeof(*block) + path_size);
+	struct ts_module_block *block =
+		ts_claim_block(recording, TS_BLOCK_MODULE, sizeof(*block) + path_size);
 	if (!block)
 		return 0;
 	block->load_bias = range->bias;
@@ -32,12 +33,15 @@ static uint32_t record_module(struct ts_recording_header *recording, const struc
 	memcpy(block->path, file->path, path_size);
 	uint64_t byte;
 	for (const char *hex = file->build_id.text;
-	     *hex && block->build_id_size < sizeof(block->build_id) && ts_parse_hex((struct ts_text){ hex, 2 }, &byte); hex += 2)
+	     *hex && block->build_id_size < sizeof(block->build_id) &&
+	     ts_parse_hex((struct ts_text){ hex, 2 }, &byte);
+	     hex += 2)
 		block->build_id[block->build_id_size++] = byte;
 	return ((char *)block - (char *)recording) / TS_BLOCK_ALIGNMENT;
 }
 
-static void record_call(struct ts_recording_header *recording, const struct ts_task *task, struct ts_range *range, struct ts_site *site)
+static void record_call(struct ts_recording_header *recording, const struct ts_task *task,
+			struct ts_range *range, struct ts_site *site)
 {
 	site->is_called = true;
 	if (!range->module) {
@@ -46,7 +50,8 @@ static void record_call(struct ts_recording_header *recording, const struct ts_t
 			if (other->file == range->file && other->bias == range->bias)
 				other->module = module;
 	}
-	struct ts_first_call_block *block = ts_claim_block(recording, TS_BLOCK_FIRST_CALL, sizeof(*block));
+	struct ts_first_call_block *block =
+		ts_claim_block(recording, TS_BLOCK_FIRST_CALL, sizeof(*block));
 	if (!block)
 		return;
 	block->microseconds = ts_read_clock(CLOCK_REALTIME) / 1000;
@@ -72,7 +77,8 @@ static bool take_breakpoint(struct ts_tracer *tracer, struct ts_task *task)
 		return false;
 	/* Another thread may have had it removed since this one hit it. */
 	char byte = 0;
-	if (!range->is_armed && (!ts_space_read(task->space, address, &byte, 1) || byte == TS_BREAKPOINT))
+	if (!range->is_armed &&
+	    (!ts_space_read(task->space, address, &byte, 1) || byte == TS_BREAKPOINT))
 		return false;
 	if (site->address == file->empty_hook && !registers.rdi)
 		tracer->recording->stopped = true;
@@ -80,25 +86,31 @@ static bool take_breakpoint(struct ts_tracer *tracer, struct ts_task *task)
 		record_call(tracer->recording, task, range, site);
 	if (range->is_armed)
 		ts_space_clear_site(&tracer->tasks, task->space, range, site);
-	if (file->originals.data[site->original + (address - range->bias - site->address)] == TS_BREAKPOINT)
+	if (file->originals.data[site->original + (address - range->bias - site->address)] ==
+	    TS_BREAKPOINT)
 		return false;
 	ts_task_set_registers(task, &registers);
 	return true;
 }
 
-void ts_give_up_pages(struct ts_tracer *tracer, struct ts_task *task, struct ts_extent pages, const char *deed)
+void ts_give_up_pages(struct ts_tracer *tracer, struct ts_task *task, struct ts_extent pages,
+		      const char *deed)
 {
 	const struct ts_code_file *file = ts_space_disarm(&tracer->tasks, task, pages);
 	if (file && !tracer->recording->stopped)
-		ts_say_warning("the program %s code in %s, so later first calls in those pages are missing", deed, file->path);
+		ts_say_warning("the program %s code in %s, so later first calls in those pages are "
+			       "missing",
+			       deed, file->path);
 }
 
 static void show_code(struct ts_tracer *tracer, struct ts_task *task, uint64_t address)
 {
-	struct ts_extent pages = { address & -TS_PAGE_SIZE, (address + TS_WIDEST_READ + TS_PAGE_SIZE - 1) & -TS_PAGE_SIZE };
+	struct ts_extent pages = { address & -TS_PAGE_SIZE,
+				   (address + TS_WIDEST_READ + TS_PAGE_SIZE - 1) & -TS_PAGE_SIZE };
 	const struct ts_range *range = ts_space_find(task->space, address);
 	if (!range) { /* It was mapped as this process was forked. */
-		ts_task_call(&tracer->tasks, task, task->space->gate, SYS_pkey_mprotect, (uint64_t[4]){ pages.start, TS_PAGE_SIZE, PROT_READ | PROT_EXEC });
+		ts_task_call(&tracer->tasks, task, task->space->gate, SYS_pkey_mprotect,
+			     (uint64_t[4]){ pages.start, TS_PAGE_SIZE, PROT_READ | PROT_EXEC });
 	} else if (!range->is_guarded) { /* Another thread came first. */
 		return;
 	} else if (task->space->reads_shown == MAX_READS_SHOWN) {
@@ -113,17 +125,20 @@ static void show_code(struct ts_tracer *tracer, struct ts_task *task, uint64_t a
 int ts_take_signal(struct ts_tracer *tracer, struct ts_task *task, int number)
 {
 	siginfo_t info;
-	if ((number != SIGTRAP && number != SIGSEGV) || ptrace(PTRACE_GETSIGINFO, task->tid, NULL, &info) < 0)
+	if ((number != SIGTRAP && number != SIGSEGV) ||
+	    ptrace(PTRACE_GETSIGINFO, task->tid, NULL, &info) < 0)
 		return number;
 	/* A SIGTRAP that was waiting to be unblocked takes the place of the breakpoint's. */
 	bool was_waiting = info.si_code <= 0 && (task->blocked & TS_SIGNAL_BIT(number));
-	if (number == SIGTRAP && (info.si_code == SI_KERNEL || was_waiting) && take_breakpoint(tracer, task)) {
+	if (number == SIGTRAP && (info.si_code == SI_KERNEL || was_waiting) &&
+	    take_breakpoint(tracer, task)) {
 		ts_signals_repair(&tracer->tasks, task, number);
 		if (was_waiting)
 			syscall(SYS_tgkill, task->pid, task->tid, number);
 		return 0;
 	}
-	if (number == SIGSEGV && info.si_code == SEGV_PKUERR && task->space->key && info.si_pkey == (unsigned)task->space->key) {
+	if (number == SIGSEGV && info.si_code == SEGV_PKUERR && task->space->key &&
+	    info.si_pkey == (unsigned)task->space->key) {
 		ts_signals_repair(&tracer->tasks, task, number);
 		show_code(tracer, task, (uintptr_t)info.si_addr);
 		return 0;

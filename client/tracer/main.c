@@ -32,30 +32,37 @@ static bool may_use_keys(void)
 static struct ts_error *map_recording(struct ts_tracer *tracer)
 {
 	struct ts_recording_header header;
-	if (pread(STDOUT_FILENO, &header, sizeof(header), 0) != sizeof(header) || !ts_is_recording(&header))
-		return ts_error_format(TS_ERROR_BAD_OPTION, "this program is for 'tracesymc record' to run");
-	void *memory = mmap(NULL, header.size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE, STDOUT_FILENO, 0);
+	if (pread(STDOUT_FILENO, &header, sizeof(header), 0) != sizeof(header) ||
+	    !ts_is_recording(&header))
+		return ts_error_format(TS_ERROR_BAD_OPTION,
+				       "this program is for 'tracesymc record' to run");
+	void *memory = mmap(NULL, header.size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE,
+			    STDOUT_FILENO, 0);
 	if (memory == MAP_FAILED)
 		return ts_error_errno(errno, "cannot map the recording (--max-size)");
 	tracer->recording = tracer->files.recording = memory;
 	return NULL;
 }
 
-/* A script may well start a program with hooks. If it does not, `record` tells of this at the end. */
+/* A script may well start a program with hooks. If it does not, `record` tells of this at the end.
+ */
 static void explain_refusal(struct ts_tracer *tracer, const char *program, int cause)
 {
 	char path[PATH_MAX];
 	tracer->recording->losses |= TS_LOSS_NO_TRACING;
 	if (ts_find_on_path(program, path) && !ts_may_have_hooks(path))
-		ts_say_warning("%s cannot be traced here (ptrace: %s), so only code that was built with -finstrument-functions is recorded",
+		ts_say_warning("%s cannot be traced here (ptrace: %s), so only code that was built "
+			       "with -finstrument-functions is recorded",
 			       program, strerror(cause));
 }
 
 static void warn_of_unmet_modules(const struct ts_code_files *files)
 {
 	size_t position = 0;
-	for (const char *pattern; (pattern = ts_arguments_next(&files->client->arguments, "module", &position));)
-		if (ts_string_set_find(&files->matched_modules, ts_text_of(pattern)) == TS_NOT_FOUND)
+	for (const char *pattern;
+	     (pattern = ts_arguments_next(&files->client->arguments, "module", &position));)
+		if (ts_string_set_find(&files->matched_modules, ts_text_of(pattern)) ==
+		    TS_NOT_FOUND)
 			ts_say_warning("no file that was loaded matches --module %s", pattern);
 }
 
@@ -71,7 +78,8 @@ static struct ts_error *trace(struct ts_tracer *tracer, const char *program)
 	signal(SIGCHLD, SIG_DFL);
 	bool may_guard = may_use_keys();
 	pid_t pid = getpid();
-	if (!ts_channel_send(STDIN_FILENO, &pid, sizeof(pid)) || !ts_channel_receive(STDIN_FILENO, &pid, sizeof(pid)))
+	if (!ts_channel_send(STDIN_FILENO, &pid, sizeof(pid)) ||
+	    !ts_channel_receive(STDIN_FILENO, &pid, sizeof(pid)))
 		return NULL;
 	int cause = ts_tracer_attach(tracer, pid, may_guard);
 	if (cause)
@@ -92,7 +100,8 @@ int main(int argc, char **argv)
 	program_invocation_short_name = "tracesymc"; /* That is what the user ran. */
 	struct ts_tracer tracer = { .files.client = &client };
 	struct ts_arguments *arguments = &client.arguments;
-	struct ts_error *err = ts_arguments_parse(arguments, argc - 1, argv + 1, (ts_flag_tables){ flags, ts_client_flags });
+	struct ts_error *err = ts_arguments_parse(arguments, argc, argv,
+						  (ts_flag_tables){ flags, ts_client_flags });
 	if (!err && !(err = ts_client_open(&client)))
 		err = trace(&tracer, arguments->operand_count ? arguments->operands[0] : "");
 	ts_tracer_deinit(&tracer);

@@ -34,7 +34,9 @@ struct ts_actions *ts_actions_inherit(struct ts_actions *parent, uint64_t flags)
 	*actions = *parent;
 	actions->users = 1;
 	for (int number = 1; flags & CLONE_CLEAR_SIGHAND && number < NSIG; number++)
-		actions->of[number] = (struct ts_action){ .handler = parent->of[number].handler == IGNORE ? IGNORE : DEFAULT };
+		actions->of[number] = (struct ts_action){
+			.handler = parent->of[number].handler == IGNORE ? IGNORE : DEFAULT
+		};
 	return actions;
 }
 
@@ -49,8 +51,9 @@ void ts_signals_note_action(struct ts_task *task)
 {
 	int number = (int)task->arguments[0];
 	struct ts_action action;
-	if (number > 0 && number < NSIG && number != SIGKILL && number != SIGSTOP && task->arguments[1] &&
-	    task->arguments[3] == sizeof(action.mask) && ts_space_read(task->space, task->arguments[1], &action, sizeof(action)))
+	if (number > 0 && number < NSIG && number != SIGKILL && number != SIGSTOP &&
+	    task->arguments[1] && task->arguments[3] == sizeof(action.mask) &&
+	    ts_space_read(task->space, task->arguments[1], &action, sizeof(action)))
 		task->actions->of[number] = action;
 }
 
@@ -74,9 +77,11 @@ static void set_action(struct ts_tasks *tasks, struct ts_task *task, int number)
 	if (!ts_task_registers(task, &registers))
 		return;
 	uint64_t place = registers.rsp - TS_RED_ZONE - sizeof(*action);
-	if (!ts_space_read(task->space, place, &beneath, sizeof(beneath)) || !ts_space_write(task->space, place, action, sizeof(*action)))
+	if (!ts_space_read(task->space, place, &beneath, sizeof(beneath)) ||
+	    !ts_space_write(task->space, place, action, sizeof(*action)))
 		return;
-	ts_task_call(tasks, task, task->space->gate, SYS_rt_sigaction, (uint64_t[]){ number, place, 0, sizeof(action->mask) });
+	ts_task_call(tasks, task, task->space->gate, SYS_rt_sigaction,
+		     (uint64_t[]){ number, place, 0, sizeof(action->mask) });
 	ts_space_write(task->space, place, &beneath, sizeof(beneath));
 }
 
@@ -92,6 +97,7 @@ void ts_signals_repair(struct ts_tasks *tasks, struct ts_task *task, int number)
 
 bool ts_signals_has_pending_fault(const struct ts_task *task)
 {
-	uint64_t faults = ts_task_status(task, "SigPnd", 16) & (TS_SIGNAL_BIT(SIGTRAP) | TS_SIGNAL_BIT(SIGSEGV));
+	uint64_t faults = ts_task_status(task, "SigPnd", 16) &
+			  (TS_SIGNAL_BIT(SIGTRAP) | TS_SIGNAL_BIT(SIGSEGV));
 	return faults && (faults & ~ts_task_status(task, "SigBlk", 16));
 }

@@ -1,7 +1,7 @@
 /** @file
- * The program's signals, kept as they would be without a tracer. When a breakpoint or a guard raises
- * a signal that is blocked or ignored, the kernel unblocks it and forgets its handler, before the
- * tracer hears of it. So the tracer follows every mask and handler, to put them back. */
+ * The program's signals, kept as they would be without a tracer. When a breakpoint or a guard
+ * raises a signal that is blocked or ignored, the kernel unblocks it and forgets its handler,
+ * before the tracer hears of it. So the tracer follows every mask and handler, to put them back. */
 #ifndef TS_TRACER_SIGNALS_H
 #define TS_TRACER_SIGNALS_H
 

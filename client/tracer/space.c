@@ -13,9 +13,11 @@ enum {
 	CHUNK_SIZE = 256 << 10
 };
 
-#define for_each_range(range, space, pages) \
-	for (struct ts_range *(range) = range_from(space, (pages).start); \
-	     (range) != (space)->ranges.data + (space)->ranges.size && (range)->start < (pages).end; (range)++)
+#define for_each_range(range, space, pages)                                                        \
+	for (struct ts_range * (range) = range_from(space, (pages).start);                         \
+	     (range) != (space)->ranges.data + (space)->ranges.size &&                             \
+	     (range)->start < (pages).end;                                                         \
+	     (range)++)
 
 struct ts_space *ts_space_create(pid_t tid, const struct ts_space *parent)
 {
@@ -69,14 +71,13 @@ static struct ts_range *range_from(const struct ts_space *space, uint64_t addres
 struct ts_range *ts_space_find(const struct ts_space *space, uint64_t address)
 {
 	struct ts_range *range = range_from(space, address);
-	return range != space->ranges.data + space->ranges.size && range->start <= address ? range : NULL;
+	return range != space->ranges.data + space->ranges.size && range->start <= address ? range
+											   : NULL;
 }
 
 bool ts_space_is_guarded(const struct ts_space *space, struct ts_extent pages)
 {
-	for_each_range (range, space, pages)
-		if (range->is_guarded)
-			return true;
+	for_each_range(range, space, pages) if (range->is_guarded) return true;
 	return false;
 }
 
@@ -85,7 +86,8 @@ static bool insert(struct ts_space *space, struct ts_range range)
 	if (!ts_range_vector_reserve(&space->ranges, 1))
 		return false;
 	struct ts_range *place = range_from(space, range.start);
-	memmove(place + 1, place, (space->ranges.data + space->ranges.size++ - place) * sizeof(range));
+	memmove(place + 1, place,
+		(space->ranges.data + space->ranges.size++ - place) * sizeof(range));
 	*place = range;
 	return true;
 }
@@ -93,7 +95,8 @@ static bool insert(struct ts_space *space, struct ts_range range)
 /* If memory runs out, the whole range shares the fate of its part. */
 static void split_at(struct ts_space *space, uint64_t address)
 {
-	struct ts_range *range = ts_range_vector_reserve(&space->ranges, 1) ? ts_space_find(space, address) : NULL;
+	struct ts_range *range =
+		ts_range_vector_reserve(&space->ranges, 1) ? ts_space_find(space, address) : NULL;
 	if (!range || range->start == address)
 		return;
 	struct ts_range rest = *range;
@@ -112,11 +115,11 @@ void ts_space_forget(struct ts_space *space, struct ts_extent pages)
 	split_around(space, pages);
 	struct ts_range *first = range_from(space, pages.start);
 	size_t count = 0;
-	for_each_range (range, space, pages)
-		count++;
+	for_each_range(range, space, pages) count++;
 	space->ranges.size -= count;
 	if (count)
-		memmove(first, first + count, (space->ranges.data + space->ranges.size - first) * sizeof(*first));
+		memmove(first, first + count,
+			(space->ranges.data + space->ranges.size - first) * sizeof(*first));
 }
 
 static bool is_armed_at(const struct ts_space *space, uint64_t address)
@@ -127,17 +130,21 @@ static bool is_armed_at(const struct ts_space *space, uint64_t address)
 
 /* Whether @p bytes have changed. A cold part is filled whole or not at all, since its instructions
  * may cross into the next page. */
-static bool set_breakpoint(const struct ts_space *space, const struct ts_range *range, const struct ts_site *site, char *bytes)
+static bool set_breakpoint(const struct ts_space *space, const struct ts_range *range,
+			   const struct ts_site *site, char *bytes)
 {
 	uint64_t address = site->address + range->bias;
-	if (site->is_called || memcmp(bytes, range->file->originals.data + site->original, site->size) != 0 ||
-	    (site->size > 1 && !(is_armed_at(space, address) && is_armed_at(space, address + site->size - 1))))
+	if (site->is_called ||
+	    memcmp(bytes, range->file->originals.data + site->original, site->size) != 0 ||
+	    (site->size > 1 &&
+	     !(is_armed_at(space, address) && is_armed_at(space, address + site->size - 1))))
 		return false;
 	memset(bytes, TS_BREAKPOINT, site->size);
 	return true;
 }
 
-static bool clear_breakpoint(const struct ts_space *space, const struct ts_range *range, const struct ts_site *site, char *bytes)
+static bool clear_breakpoint(const struct ts_space *space, const struct ts_range *range,
+			     const struct ts_site *site, char *bytes)
 {
 	(void)space;
 	for (uint32_t i = 0; i < site->size; i++)
@@ -148,37 +155,47 @@ static bool clear_breakpoint(const struct ts_space *space, const struct ts_range
 }
 
 /* Apply @p change to each site that reaches into @p range, with few system calls. */
-static bool change_sites(const struct ts_space *space, const struct ts_range *range, __typeof__(set_breakpoint) *change)
+static bool change_sites(const struct ts_space *space, const struct ts_range *range,
+			 __typeof__(set_breakpoint) *change)
 {
 	const struct ts_code_file *file = range->file;
 	const struct ts_site *site = ts_site_from(file, range->start - range->bias);
 	const struct ts_site *end = file->sites.data + file->sites.size;
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer chunk = { 0 };
 	bool is_done = true;
-	for (const struct ts_site *last; site != end && site->address + range->bias < range->end; site = last + 1) {
-		for (last = site; last + 1 != end && last[1].address + range->bias < range->end && last[1].address - site->address < CHUNK_SIZE;)
+	for (const struct ts_site *last; site != end && site->address + range->bias < range->end;
+	     site = last + 1) {
+		for (last = site; last + 1 != end && last[1].address + range->bias < range->end &&
+				  last[1].address - site->address < CHUNK_SIZE;)
 			last++;
 		size_t size = last->address + last->size - site->address;
 		uint64_t address = site->address + range->bias;
-		bool is_read = ts_buffer_reserve(&chunk, size) && ts_space_read(space, address, chunk.data, size);
+		bool is_read = ts_buffer_reserve(&chunk, size) &&
+			       ts_space_read(space, address, chunk.data, size);
 		bool has_changed = false;
 		for (const struct ts_site *each = site; is_read && each <= last; each++)
-			has_changed |= change(space, range, each, chunk.data + (each->address - site->address));
-		is_done &= is_read && (!has_changed || ts_space_write(space, address, chunk.data, size));
+			has_changed |= change(space, range, each,
+					      chunk.data + (each->address - site->address));
+		is_done &= is_read &&
+			   (!has_changed || ts_space_write(space, address, chunk.data, size));
 	}
 	return is_done;
 }
 
-void ts_space_clear_site(struct ts_tasks *tasks, struct ts_space *space, const struct ts_range *range, const struct ts_site *site)
+void ts_space_clear_site(struct ts_tasks *tasks, struct ts_space *space,
+			 const struct ts_range *range, const struct ts_site *site)
 {
 	if (site->size > 1) /* Another thread must not run half of an instruction. */
 		ts_tasks_pause(tasks, space);
-	ts_space_write(space, site->address + range->bias, range->file->originals.data + site->original, site->size);
+	ts_space_write(space, site->address + range->bias,
+		       range->file->originals.data + site->original, site->size);
 }
 
-static bool set_key(struct ts_tasks *tasks, struct ts_task *task, const struct ts_range *range, int key)
+static bool set_key(struct ts_tasks *tasks, struct ts_task *task, const struct ts_range *range,
+		    int key)
 {
-	uint64_t arguments[] = { range->start, range->end - range->start, PROT_READ | PROT_EXEC, key };
+	uint64_t arguments[] = { range->start, range->end - range->start, PROT_READ | PROT_EXEC,
+				 key };
 	return ts_task_call(tasks, task, task->space->gate, SYS_pkey_mprotect, arguments) == 0;
 }
 
@@ -189,37 +206,47 @@ static void guard(struct ts_tasks *tasks, struct ts_task *task, struct ts_extent
 	if (!space->may_guard || pages.start >= pages.end)
 		return;
 	if (!space->key) {
-		long key = ts_task_call(tasks, task, space->gate, SYS_pkey_alloc, (uint64_t[4]){ 0, PKEY_DISABLE_ACCESS });
+		long key = ts_task_call(tasks, task, space->gate, SYS_pkey_alloc,
+					(uint64_t[4]){ 0, PKEY_DISABLE_ACCESS });
 		if (!(space->may_guard = key > 0))
 			return;
 		space->key = (int)key;
 	}
 	split_around(space, pages);
-	for_each_range (range, space, pages)
-		range->is_guarded = set_key(tasks, task, range, space->key);
+	for_each_range(range, space, pages) range->is_guarded =
+		set_key(tasks, task, range, space->key);
 }
 
 static struct ts_extent overlap(struct ts_extent a, struct ts_extent b)
 {
-	return (struct ts_extent){ a.start > b.start ? a.start : b.start, a.end < b.end ? a.end : b.end };
+	return (struct ts_extent){ a.start > b.start ? a.start : b.start,
+				   a.end < b.end ? a.end : b.end };
 }
 
-void ts_space_arm(struct ts_tasks *tasks, struct ts_task *task, struct ts_code_file *file, struct ts_extent pages, uint64_t offset, bool may_guard)
+void ts_space_arm(struct ts_tasks *tasks, struct ts_task *task, struct ts_code_file *file,
+		  struct ts_extent pages, uint64_t offset, bool may_guard)
 {
 	struct ts_space *space = task->space;
 	struct ts_extent in_file = { offset, offset + (pages.end - pages.start) };
 	for (uint32_t i = 0; file->sites.size && i < file->segment_count; i++) {
 		const struct ts_code_segment *segment = &file->segments[i];
-		struct ts_extent part = overlap(in_file, (struct ts_extent){ segment->file_offset, segment->file_offset + (segment->end - segment->start) });
+		struct ts_extent part = overlap(
+			in_file, (struct ts_extent){ segment->file_offset,
+						     segment->file_offset +
+							     (segment->end - segment->start) });
 		if (part.start >= part.end)
 			continue;
-		uint64_t shift = pages.start - offset, bias = shift + segment->file_offset - segment->start;
+		uint64_t shift = pages.start - offset,
+			 bias = shift + segment->file_offset - segment->start;
 		part = (struct ts_extent){ part.start + shift, part.end + shift };
 		struct ts_range range = { part.start, part.end, bias, file, .is_armed = true };
 		ts_space_forget(space, part);
 		if (!insert(space, range) || !change_sites(space, &range, set_breakpoint))
-			ts_say_warning("%s is not recorded whole, since its code cannot be written to; build it with -finstrument-functions", file->path);
-		struct ts_extent pure = { file->pure_code[i].start + bias, file->pure_code[i].end + bias };
+			ts_say_warning("%s is not recorded whole, since its code cannot be written "
+				       "to; build it with -finstrument-functions",
+				       file->path);
+		struct ts_extent pure = { file->pure_code[i].start + bias,
+					  file->pure_code[i].end + bias };
 		if (may_guard)
 			guard(tasks, task, overlap(part, pure));
 	}
@@ -228,27 +255,30 @@ void ts_space_arm(struct ts_tasks *tasks, struct ts_task *task, struct ts_code_f
 void ts_space_unguard(struct ts_tasks *tasks, struct ts_task *task, struct ts_extent pages)
 {
 	split_around(task->space, pages);
-	for_each_range (range, task->space, pages)
-		if (range->is_guarded)
-			range->is_guarded = !set_key(tasks, task, range, 0);
+	for_each_range(range, task->space, pages) if (range->is_guarded) range->is_guarded =
+		!set_key(tasks, task, range, 0);
 }
 
 static bool has_uncalled_sites(const struct ts_range *range)
 {
 	const struct ts_code_file *file = range->file;
 	for (const struct ts_site *site = ts_site_from(file, range->start - range->bias);
-	     site != file->sites.data + file->sites.size && site->address + range->bias < range->end; site++)
+	     site != file->sites.data + file->sites.size &&
+	     site->address + range->bias < range->end;
+	     site++)
 		if (!site->is_called)
 			return true;
 	return false;
 }
 
-const struct ts_code_file *ts_space_disarm(struct ts_tasks *tasks, struct ts_task *task, struct ts_extent pages)
+const struct ts_code_file *ts_space_disarm(struct ts_tasks *tasks, struct ts_task *task,
+					   struct ts_extent pages)
 {
 	struct ts_space *space = task->space;
 	const struct ts_code_file *loser = NULL;
 	split_around(space, pages);
-	for_each_range (range, space, pages) {
+	for_each_range(range, space, pages)
+	{
 		if (!range->is_armed)
 			continue;
 		ts_tasks_pause(tasks, space);
@@ -265,11 +295,11 @@ void ts_space_show(struct ts_tasks *tasks, struct ts_task *task, struct ts_exten
 	struct ts_space *space = task->space;
 	ts_tasks_pause(tasks, space);
 	split_around(space, pages);
-	for_each_range (range, space, pages)
-		if (range->is_guarded && set_key(tasks, task, range, 0))
-			change_sites(space, range, clear_breakpoint);
+	for_each_range(range, space, pages) if (range->is_guarded && set_key(tasks, task, range, 0))
+		change_sites(space, range, clear_breakpoint);
 	ts_task_step(tasks, task);
-	for_each_range (range, space, pages) {
+	for_each_range(range, space, pages)
+	{
 		if (!range->is_guarded)
 			continue;
 		change_sites(space, range, set_breakpoint);

@@ -21,7 +21,7 @@ TS_DEFINE_VECTOR(ts_range_vector, struct ts_range)
 
 struct ts_space {
 	unsigned users;
-	int memory; /* Open from the start, since a process can forbid that later. */
+	int memory;    /* Open from the start, since a process can forbid that later. */
 	uint64_t gate; /* A system call instruction; 0 if none is known. */
 	struct ts_range_vector ranges; /* In order, and apart. */
 	bool may_guard;
@@ -30,9 +30,10 @@ struct ts_space {
 	enum ts_space_state {
 		TS_SPACE_TRACED,
 		TS_SPACE_RELEASING,
-		TS_SPACE_RELEASED, /* Its code is as in the files. Threads leave at their next stop. */
+		TS_SPACE_RELEASED, /* Its code is as in the files. Threads leave at their next stop.
+				    */
 	} state;
-	bool is_evicted; /* Even threads that are in a system call must leave now. */
+	bool is_evicted;     /* Even threads that are in a system call must leave now. */
 	unsigned last_round; /* In which a thread was asked to help with the release. */
 };
 
@@ -54,17 +55,20 @@ bool ts_space_is_guarded(const struct ts_space *space, struct ts_extent pages);
 void ts_space_forget(struct ts_space *space, struct ts_extent pages);
 
 /** Put a site's own bytes back. */
-void ts_space_clear_site(struct ts_tasks *tasks, struct ts_space *space, const struct ts_range *range, const struct ts_site *site);
+void ts_space_clear_site(struct ts_tasks *tasks, struct ts_space *space,
+			 const struct ts_range *range, const struct ts_site *site);
 
 /* Each of these works on the space of @p task, which is stopped and may be given system calls to
  * make (ts_task_call()). */
 
 /** Set the breakpoints in new @p pages, which map @p file from @p offset on. */
-void ts_space_arm(struct ts_tasks *tasks, struct ts_task *task, struct ts_code_file *file, struct ts_extent pages, uint64_t offset, bool may_guard);
+void ts_space_arm(struct ts_tasks *tasks, struct ts_task *task, struct ts_code_file *file,
+		  struct ts_extent pages, uint64_t offset, bool may_guard);
 void ts_space_unguard(struct ts_tasks *tasks, struct ts_task *task, struct ts_extent pages);
 /** Leave @p pages as they are in their files, for good. Returns a file in which first calls may be
  * missed for that, or NULL. If none of them is guarded, @p task need not be stopped. */
-const struct ts_code_file *ts_space_disarm(struct ts_tasks *tasks, struct ts_task *task, struct ts_extent pages);
+const struct ts_code_file *ts_space_disarm(struct ts_tasks *tasks, struct ts_task *task,
+					   struct ts_extent pages);
 /** Run one instruction with @p pages as they are in their files. */
 void ts_space_show(struct ts_tasks *tasks, struct ts_task *task, struct ts_extent pages);
 

@@ -17,13 +17,16 @@
 static struct ts_extent pages_at(uint64_t address, uint64_t size)
 {
 	uint64_t end = (address + size + TS_PAGE_SIZE - 1) & -TS_PAGE_SIZE;
-	return (struct ts_extent){ address & -TS_PAGE_SIZE, end < address ? address & -TS_PAGE_SIZE : end };
+	return (struct ts_extent){ address & -TS_PAGE_SIZE,
+				   end < address ? address & -TS_PAGE_SIZE : end };
 }
 
 static void let_go(struct ts_tracer *tracer, struct ts_space *space, const char *cause)
 {
 	if (space->state == TS_SPACE_TRACED)
-		ts_say_warning("a process %s, so its later first calls are missing; -finstrument-functions has no such limit", cause);
+		ts_say_warning("a process %s, so its later first calls are missing; "
+			       "-finstrument-functions has no such limit",
+			       cause);
 	ts_tracer_release(tracer, space);
 }
 
@@ -119,7 +122,8 @@ static enum ts_syscall_verdict enter(struct ts_tracer *tracer, struct ts_task *t
 	case SYS_mremap:
 		ts_give_up_pages(tracer, task, pages_at(arguments[0], arguments[1]), "moves the");
 		break;
-	case SYS_munmap: /* At once, since another thread may map the pages before this one returns. */
+	case SYS_munmap: /* At once, since another thread may map the pages before this one returns.
+			  */
 		if (arguments[0] % TS_PAGE_SIZE == 0)
 			ts_space_forget(task->space, pages_at(arguments[0], arguments[1]));
 		break;
@@ -144,13 +148,16 @@ static void leave_mmap(struct ts_tracer *tracer, struct ts_task *task, uint64_t 
 	const uint64_t *arguments = task->arguments;
 	struct ts_extent pages = pages_at(address, arguments[1]);
 	ts_space_forget(task->space, pages);
-	if (!(arguments[2] & PROT_EXEC) || (arguments[3] & (MAP_TYPE | MAP_ANONYMOUS)) != MAP_PRIVATE || task->space->state != TS_SPACE_TRACED)
+	if (!(arguments[2] & PROT_EXEC) ||
+	    (arguments[3] & (MAP_TYPE | MAP_ANONYMOUS)) != MAP_PRIVATE ||
+	    task->space->state != TS_SPACE_TRACED)
 		return;
 	char link[sizeof("/proc/2147483647/fd/-2147483648")];
 	snprintf(link, sizeof(link), "/proc/%d/fd/%d", task->tid, (int)arguments[4]);
 	struct ts_code_file *file = ts_code_file_get(&tracer->files, link, NULL, false);
 	if (file)
-		ts_space_arm(&tracer->tasks, task, file, pages, arguments[5], arguments[2] == (PROT_READ | PROT_EXEC));
+		ts_space_arm(&tracer->tasks, task, file, pages, arguments[5],
+			     arguments[2] == (PROT_READ | PROT_EXEC));
 }
 
 /* A guard stops the kernel too, when it reads code for a call such as write(). */
@@ -160,8 +167,10 @@ static void leave_with_efault(struct ts_tracer *tracer, struct ts_task *task)
 	struct ts_extent pages = TS_ALL_ADDRESSES;
 	if (number == SYS_write || number == SYS_pwrite64 || number == SYS_sendto)
 		pages = pages_at(task->arguments[1], task->arguments[2]);
-	else if (number != SYS_writev && number != SYS_pwritev && number != SYS_pwritev2 && number != SYS_sendmsg)
-		pages = pages_at(task->arguments[ts_space_find(task->space, task->arguments[0]) ? 0 : 1], 1);
+	else if (number != SYS_writev && number != SYS_pwritev && number != SYS_pwritev2 &&
+		 number != SYS_sendmsg)
+		pages = pages_at(
+			task->arguments[ts_space_find(task->space, task->arguments[0]) ? 0 : 1], 1);
 	if (!ts_space_is_guarded(task->space, pages))
 		return;
 	ts_give_up_pages(tracer, task, pages, "hands the kernel its");

@@ -14,7 +14,9 @@ enum {
 	MAX_STATUS_SIZE = 64 << 10,
 };
 
-#define FAULTS (TS_SIGNAL_BIT(SIGTRAP) | TS_SIGNAL_BIT(SIGSEGV) | TS_SIGNAL_BIT(SIGBUS) | TS_SIGNAL_BIT(SIGILL) | TS_SIGNAL_BIT(SIGFPE))
+#define FAULTS                                                                                     \
+	(TS_SIGNAL_BIT(SIGTRAP) | TS_SIGNAL_BIT(SIGSEGV) | TS_SIGNAL_BIT(SIGBUS) |                 \
+	 TS_SIGNAL_BIT(SIGILL) | TS_SIGNAL_BIT(SIGFPE))
 
 long ts_ptrace(enum __ptrace_request request, pid_t tid, uint64_t address, uint64_t data)
 {
@@ -34,7 +36,8 @@ struct ts_task *ts_tasks_find(const struct ts_tasks *tasks, pid_t tid)
 
 struct ts_task *ts_tasks_add(struct ts_tasks *tasks, pid_t tid)
 {
-	struct ts_task *task = ts_task_vector_reserve(&tasks->all, 1) ? calloc(1, sizeof(*task)) : NULL;
+	struct ts_task *task =
+		ts_task_vector_reserve(&tasks->all, 1) ? calloc(1, sizeof(*task)) : NULL;
 	if (!task)
 		return NULL;
 	task->tid = task->pid = tid;
@@ -193,7 +196,9 @@ static int run(struct errand *errand, enum __ptrace_request request)
 		if (status >> 16)
 			errand->met_job_control |= number != SIGTRAP;
 		else if (number == TS_SYSCALL_STOP ||
-			 (number != SIGSTOP && ptrace(PTRACE_GETSIGINFO, task->tid, NULL, &info) == 0 && info.si_code > 0))
+			 (number != SIGSTOP &&
+			  ptrace(PTRACE_GETSIGINFO, task->tid, NULL, &info) == 0 &&
+			  info.si_code > 0))
 			return number;
 		else
 			errand->signals |= TS_SIGNAL_BIT(number);

@@ -61,7 +61,8 @@ static void finish_release(struct ts_tracer *tracer, struct ts_task *task)
 {
 	ts_space_disarm(&tracer->tasks, task, TS_ALL_ADDRESSES);
 	/* If the thread was killed meanwhile, another must lift the guard. */
-	if (!ts_space_is_guarded(task->space, TS_ALL_ADDRESSES) || ts_task_registers(task, &(struct user_regs_struct){ 0 }))
+	if (!ts_space_is_guarded(task->space, TS_ALL_ADDRESSES) ||
+	    ts_task_registers(task, &(struct user_regs_struct){ 0 }))
 		task->space->state = TS_SPACE_RELEASED;
 }
 
@@ -119,7 +120,8 @@ static void adopt(struct ts_tracer *tracer, const struct ts_task *parent, struct
 		child->space = ts_space_create(child->tid, parent->space);
 	if (!child->space || !(child->actions = ts_actions_inherit(parent->actions, flags))) {
 		if (errno != ENOENT && errno != ESRCH)
-			ts_say_warning("cannot follow process %d, which may end by SIGTRAP: %s", child->tid, strerror(errno));
+			ts_say_warning("cannot follow process %d, which may end by SIGTRAP: %s",
+				       child->tid, strerror(errno));
 		detach(tracer, child, 0);
 		return;
 	}
@@ -141,7 +143,9 @@ static void on_clone(struct ts_tracer *tracer, struct ts_task *task)
 	ptrace(PTRACE_GETEVENTMSG, task->tid, NULL, &tid);
 	struct ts_task *child = ts_tasks_find(&tracer->tasks, (pid_t)tid);
 	/* A child that was killed at once may be gone already. */
-	if (!child && tid && waitid(P_PID, tid, &(siginfo_t){ 0 }, WEXITED | WSTOPPED | WNOHANG | WNOWAIT | __WALL) == 0)
+	if (!child && tid &&
+	    waitid(P_PID, tid, &(siginfo_t){ 0 },
+		   WEXITED | WSTOPPED | WNOHANG | WNOWAIT | __WALL) == 0)
 		child = ts_tasks_add(&tracer->tasks, (pid_t)tid);
 	if (child && !child->space)
 		adopt(tracer, task, child);
@@ -181,7 +185,8 @@ static void on_exec(struct ts_tracer *tracer, struct ts_task *task)
 		return;
 	}
 	if (errno != ENOENT && errno != ESRCH)
-		ts_say_warning("process %d is not recorded, since its program cannot be read: %s", task->tid, strerror(errno));
+		ts_say_warning("process %d is not recorded, since its program cannot be read: %s",
+			       task->tid, strerror(errno));
 	detach(tracer, task, 0);
 }
 
@@ -238,12 +243,14 @@ static bool is_beyond_reach(const struct ts_task *task)
 {
 	long number = task->is_in_syscall ? task->syscall : -1;
 	bool is_a_clone = number == SYS_vfork || number == SYS_clone || number == SYS_clone3;
-	return number == SYS_exit || number == SYS_exit_group || (is_a_clone && (task->clone_flags & CLONE_VFORK));
+	return number == SYS_exit || number == SYS_exit_group ||
+	       (is_a_clone && (task->clone_flags & CLONE_VFORK));
 }
 
 static bool is_at_large(const struct ts_task *task)
 {
-	return (task->state == TS_TASK_RUNNING || task->state == TS_TASK_SUSPENDED) && !is_beyond_reach(task) && !task->has_pending_fault;
+	return (task->state == TS_TASK_RUNNING || task->state == TS_TASK_SUSPENDED) &&
+	       !is_beyond_reach(task) && !task->has_pending_fault;
 }
 
 /* An interruption cuts a long write short, and has a wait begin anew. */
@@ -252,7 +259,8 @@ static int harm_of_interrupting(const struct ts_task *task)
 	long number = task->syscall;
 	if (!task->is_in_syscall)
 		return 0;
-	if (number == SYS_write || number == SYS_writev || number == SYS_sendto || number == SYS_sendmsg)
+	if (number == SYS_write || number == SYS_writev || number == SYS_sendto ||
+	    number == SYS_sendmsg)
 		return 3;
 	return ts_is_fragile_wait(number) ? 2 : 1;
 }
@@ -266,7 +274,8 @@ static void advance_release(struct ts_tracer *tracer, struct ts_task *task)
 	}
 	const struct ts_task *best = NULL;
 	ts_vector_for_each (other, &tracer->tasks.all)
-		if ((*other)->space == task->space && is_at_large(*other) && (!best || harm_of_interrupting(*other) < harm_of_interrupting(best)))
+		if ((*other)->space == task->space && is_at_large(*other) &&
+		    (!best || harm_of_interrupting(*other) < harm_of_interrupting(best)))
 			best = *other;
 	if (best)
 		ts_task_interrupt(best);
@@ -276,7 +285,8 @@ static void advance_release(struct ts_tracer *tracer, struct ts_task *task)
 static bool is_vacated(const struct ts_tracer *tracer, const struct ts_space *space)
 {
 	ts_vector_for_each (task, &tracer->tasks.all)
-		if ((*task)->space == space && (*task)->state != TS_TASK_HELD && !is_beyond_reach(*task))
+		if ((*task)->space == space && (*task)->state != TS_TASK_HELD &&
+		    !is_beyond_reach(*task))
 			return false;
 	return true;
 }
@@ -349,14 +359,16 @@ int ts_tracer_attach(struct ts_tracer *tracer, pid_t pid, bool may_guard)
 	sigprocmask(SIG_BLOCK, &watched, NULL);
 	signal(SIGCHLD, SIG_DFL);
 	struct ts_task *task = ts_tasks_add(&tracer->tasks, pid);
-	uint64_t options = PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACEEXEC;
+	uint64_t options = PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK |
+			   PTRACE_O_TRACEVFORK | PTRACE_O_TRACEEXEC;
 	int status;
-	if (!task || ts_ptrace(PTRACE_SEIZE, pid, 0, options) < 0 || ts_ptrace(PTRACE_INTERRUPT, pid, 0, 0) < 0 ||
-	    waitpid(pid, &status, __WALL) < 0)
+	if (!task || ts_ptrace(PTRACE_SEIZE, pid, 0, options) < 0 ||
+	    ts_ptrace(PTRACE_INTERRUPT, pid, 0, 0) < 0 || waitpid(pid, &status, __WALL) < 0)
 		return errno;
 	/* Linux has this from 5.3 on. */
 	struct __ptrace_syscall_info info;
-	if (ts_ptrace(PTRACE_GET_SYSCALL_INFO, pid, sizeof(info), (uintptr_t)&info) < 0 || !begin_space(tracer, task, may_guard)) {
+	if (ts_ptrace(PTRACE_GET_SYSCALL_INFO, pid, sizeof(info), (uintptr_t)&info) < 0 ||
+	    !begin_space(tracer, task, may_guard)) {
 		int cause = errno == EIO ? ENOSYS : errno;
 		detach(tracer, task, 0);
 		return cause;
@@ -371,7 +383,8 @@ void ts_tracer_run(struct ts_tracer *tracer, int channel)
 	fcntl(channel, F_SETOWN, getpid());
 	fcntl(channel, F_SETFL, O_ASYNC);
 	for (int number = SIGIO;;) {
-		if ((number == SIGIO && is_closed(channel)) || (number > 0 && number != SIGIO && number != SIGCHLD))
+		if ((number == SIGIO && is_closed(channel)) ||
+		    (number > 0 && number != SIGIO && number != SIGCHLD))
 			tracer->recording->stopped = true;
 		ts_tasks_poll(&tracer->tasks);
 		for (struct ts_task_event event; ts_tasks_next_event(&tracer->tasks, &event);)
@@ -380,10 +393,12 @@ void ts_tracer_run(struct ts_tracer *tracer, int channel)
 		if (tracer->has_chores || tracer->is_stopping)
 			do_chores(tracer);
 		bool has_events = tracer->tasks.events.size;
-		if (!has_events && (!tracer->tasks.all.size || (tracer->is_stopping && !tracer->has_chores)))
+		if (!has_events &&
+		    (!tracer->tasks.all.size || (tracer->is_stopping && !tracer->has_chores)))
 			return;
 		/* One chore may have cleared the way for another. */
 		struct timespec pause = { .tv_nsec = has_events ? 0 : CHORE_INTERVAL };
-		number = sigtimedwait(&watched, NULL, has_events || tracer->has_chores ? &pause : NULL);
+		number = sigtimedwait(&watched, NULL,
+				      has_events || tracer->has_chores ? &pause : NULL);
 	}
 }

@@ -1,7 +1,7 @@
 /** @file
  * The tracer records the first calls of code that has no hooks, with a breakpoint in each function
- * that is removed when it is hit. It follows the program's system calls too: they tell of libraries,
- * of signal masks, and of what a traced process cannot do.
+ * that is removed when it is hit. It follows the program's system calls too: they tell of
+ * libraries, of signal masks, and of what a traced process cannot do.
  *
  * It is a process of its own, so that it can take the breakpoints out even if `tracesymc record` is
  * killed. It has one thread. */
@@ -16,8 +16,9 @@ struct ts_tracer {
 	struct ts_tasks tasks;
 	bool is_stopping;
 	bool has_chores; /* Some thread is held, or some space is to be released. */
-	unsigned round; /* Of chores. */
-	/** The last thread that was killed in the middle of a fork(), whose child may yet show up. */
+	unsigned round;	 /* Of chores. */
+	/** The last thread that was killed in the middle of a fork(), whose child may yet show up.
+	 */
 	struct ts_task *lost_parent;
 };
 
@@ -54,6 +55,7 @@ void ts_begin_program(struct ts_tracer *tracer, struct ts_task *task);
 /** The thread has stopped for a signal. Returns the one that it is to get, or 0 if it was ours. */
 int ts_take_signal(struct ts_tracer *tracer, struct ts_task *task, int number);
 /** Disarm @p pages, and warn if calls may be missed because the program @p deed its own code. */
-void ts_give_up_pages(struct ts_tracer *tracer, struct ts_task *task, struct ts_extent pages, const char *deed);
+void ts_give_up_pages(struct ts_tracer *tracer, struct ts_task *task, struct ts_extent pages,
+		      const char *deed);
 
 #endif

@@ -17,7 +17,11 @@ enum {
 
 static const struct wait {
 	long syscall;
-	enum { UNKNOWN, MILLISECONDS, TIMESPEC } form; /* Of its timeout. */
+	enum {
+		UNKNOWN,
+		MILLISECONDS,
+		TIMESPEC
+	} form; /* Of its timeout. */
 	int argument;
 	int timed_out; /* Its result then. */
 } waits[] = {
@@ -70,11 +74,14 @@ static bool is_overdue(const struct ts_task *task, const struct wait *wait)
 	struct timespec timeout;
 	if (wait->form == MILLISECONDS)
 		return (int)argument >= 0 && waited >= (int)argument * TS_MILLISECOND;
-	return wait->form == TIMESPEC && argument && ts_space_read(task->space, argument, &timeout, sizeof(timeout)) &&
-	       timeout.tv_sec <= waited / TS_SECOND && timeout.tv_sec * TS_SECOND + timeout.tv_nsec <= waited;
+	return wait->form == TIMESPEC && argument &&
+	       ts_space_read(task->space, argument, &timeout, sizeof(timeout)) &&
+	       timeout.tv_sec <= waited / TS_SECOND &&
+	       timeout.tv_sec * TS_SECOND + timeout.tv_nsec <= waited;
 }
 
-/* The timeout begins anew each time, so without a check a steady signal would put it off for ever. */
+/* The timeout begins anew each time, so without a check a steady signal would put it off for ever.
+ */
 void ts_resume_wait(struct ts_task *task)
 {
 	const struct wait *wait = find_wait(task->syscall);

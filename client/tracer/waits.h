@@ -1,7 +1,7 @@
 /** @file
  * Calls such as epoll_wait() fail with EINTR whenever the thread is woken. A tracer wakes threads,
- * and under a tracer so does a signal that is ignored. Such a call is therefore made again, unless a
- * handler runs. The kernel does that itself for all other calls. */
+ * and under a tracer so does a signal that is ignored. Such a call is therefore made again, unless
+ * a handler runs. The kernel does that itself for all other calls. */
 #ifndef TS_TRACER_WAITS_H
 #define TS_TRACER_WAITS_H
 

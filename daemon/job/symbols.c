@@ -105,6 +105,9 @@ static struct ts_error *write_json(const struct symbol_listing *listing, struct 
 	ts_json_string(&json, "build_id", plan->build_id);
 	ts_json_string(&json, "digest", plan->named->digest.text);
 	ts_json_string(&json, "kind", plan->named->info->kind_name);
+	ts_json_bool(&json, "stripped",
+		     listing->fallback ? ts_index_info(listing->binary.index)->is_stripped
+				       : is_stripped(plan->named));
 	ts_warnings_write_json(&reply->warnings, &json);
 	struct ts_error *err = ts_symbol_list_write_json(&listing->list, &json, &reply->out);
 	return err ? err : ts_reply_end_json(reply, &json);

@@ -74,7 +74,7 @@ def log_calls(text: str) -> list[Call]:
         if found := re.fullmatch(r"(\w+)-(\w+) r-xp (\w+) \w+:\w+ \d+ (.+)", line):
             mappings.append(Mapping(int(found[1], 16), int(found[2], 16), int(found[3], 16),
                                     found[4]))
-        elif not line.startswith(("# build-id ", "# entries ")):
+        elif not line.startswith(("# build-id ", "# entries ", "# breakpoints ")):
             found = re.fullmatch(r"(\d+) (\d{6})\t(\d+):(\d+)\t(0x[0-9a-f]+)", line)
             assert found, line
             address = int(found[5], 16)

@@ -57,11 +57,16 @@ def child(tmp_path_factory):
 @pytest.fixture(scope="module")
 def parents(tmp_path_factory):
     folder = tmp_path_factory.mktemp("parents")
-    return {"hooks": instrumented(folder / "hooks", PARENT)}
+    return {"hooks": instrumented(folder / "hooks", PARENT),
+            "plain": compile_program(folder / "plain", PARENT, "-O2"),
+            "static": compile_program(folder / "static", PARENT, "-O2", "-static")}
 
 
 @pytest.mark.parametrize("build, kind, way", [
     *(("hooks", "calltree", way) for way in WAYS),
+    ("hooks", "cygprofile", "execv"),
+    *((build, "cygprofile", way) for build in ("plain", "static")
+      for way in ("execvp", "spawn", "system")),
 ])
 def test_a_set_uid_child_runs_as_ever_and_is_named(private_client, parents, child, tmp_path,
                                                    build, kind, way):

@@ -1,0 +1,302 @@
+"""First calls of programs without hooks: what is recorded, and that the program cannot tell."""
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness.daemon import wait_until
+from harness.programs import BUILD, SOURCE, TIMEOUT_SECONDS
+from harness.recording import HEADER_FLAG, build_ids, instrumented, log_calls, names
+from harness.toolchain import build_id, compile_program, run
+
+RECORD = ("record", "--kind", "cygprofile")
+MANY = [f"step_{n}" for n in range(10, 60)]
+SIMPLE = """
+    #define STEP(name) __attribute__((noipa)) int step_##name(void) { return __COUNTER__; }
+    STEP(a) STEP(never) STEP(b)
+    int main(void) { step_b(); step_a(); step_b(); }
+"""
+PLUGIN = """
+    __attribute__((noipa)) static int step_NAME(void) { return 1; }
+    __attribute__((noipa)) static int step_NAME_again(void) { return 2; }
+    int entry(int n) { return n == 2 ? step_NAME_again() : step_NAME(); }
+"""
+HAS_KEYS = "ospke" in Path("/proc/cpuinfo").read_text()
+
+
+def steps(trace):
+    return [name for name in names(log_calls(trace)) if name.startswith(("step_", "split"))]
+
+
+@pytest.fixture(scope="module")
+def actor(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("breakpoints")
+    for name in "one", "two":
+        compile_program(folder / f"lib{name}.so", PLUGIN.replace("NAME", name), "-O2", "-shared",
+                        "-fPIC")
+    return compile_program(folder / "actor", (SOURCE / "tests/cases/first_calls.c").read_text(),
+                           "-O2", "-w", "-pthread", HEADER_FLAG)
+
+
+@pytest.fixture
+def play(actor, private_client, tmp_path):
+    """Records scenes, which must print and end as they do alone. Returns the steps and stderr."""
+    def played(script, *flags, before=()):
+        command = [actor, *script.split()]
+        alone = subprocess.run(command, capture_output=True, text=True, cwd=actor.parent)
+        status = alone.returncode if alone.returncode >= 0 else 128 - alone.returncode
+        first, *rest = *before, private_client.program
+        result = private_client.run(*rest, *RECORD, *flags, "-o", tmp_path / "trace", "--",
+                                    *command, program=first, cwd=actor.parent, status=status)
+        assert result.stdout == alone.stdout
+        return steps((tmp_path / "trace").read_text()), result.stderr
+    return played
+
+
+@pytest.mark.parametrize("script, expected", [
+    ("b a b", "step_b step_a"),
+    ("a fail b", "step_a"),
+    ("hot", "split"),
+    ("cold cold", "split split.cold"),
+    ("a forks b", "step_a step_child step_b"),
+    ("vforks a", "step_child step_a"),
+    ("spawns a", "step_b step_a"),
+    ("a reexec", "step_a step_b"),
+    ("a thread_exec", "step_a step_b"),
+    ("a first_ends", "step_a step_b"),
+    ("plugins", "step_one step_two step_one_again"),
+    ("traps", "step_handler step_a step_b step_c"),
+    ("ignored a", "step_a"),
+    ("caught a", "step_handler step_a"),
+    ("data a", "step_a"),
+    ("a no_keys data forks reexec", "step_a step_child step_b"),
+])
+def test_each_first_call_is_recorded_and_nothing_changes(play, script, expected):
+    assert play(script) == (expected.split(), "")
+
+
+def test_threads_that_race_to_the_same_functions(play):
+    recorded, said = play("threads")
+    assert (sorted(recorded), said) == (["split", "split.cold", *MANY], "")
+    assert [name for name in recorded if name in MANY] == MANY
+
+
+@pytest.mark.parametrize("script, number, expected", [
+    ("a crash", signal.SIGSEGV, ["step_a", "step_c"]), ("a deadly_trap", signal.SIGTRAP, ["step_a"])])
+def test_a_crash_is_the_programs_own(play, script, number, expected):
+    recorded, said = play(script)
+    assert recorded == expected and f"ended by signal {number:d}" in said
+
+
+def test_a_call_has_its_own_process_and_thread(actor, record):
+    calls = {call.name: call for call in record(actor, "forks", "first_ends", kind="cygprofile")}
+    first, child, thread = calls["main"], calls["step_child"], calls["step_b"]
+    assert first.pid == first.tid == thread.pid != thread.tid
+    assert child.pid == child.tid != first.pid
+
+
+@pytest.mark.parametrize("script, expected, words", [
+    ("reads a b cold", "split step_a step_b split.cold", ""),
+    ("a reads_much b", "step_a", "reads much of the code in"),
+    ("a sends b", "step_a", "hands the kernel its code in"),
+])
+def test_a_program_that_reads_its_code(play, script, expected, words):
+    """Without protection keys it sees the breakpoints, as the manual says."""
+    if not HAS_KEYS:
+        with pytest.raises(AssertionError):
+            play(script)
+        return
+    recorded, said = play(script)
+    assert sorted(recorded) == sorted(expected.split())
+    assert words in said and said.count("\n") == bool(words)
+
+
+@pytest.mark.parametrize("script, expected, words", [
+    ("a patches b", "step_a", "writes to the code in"),
+    ("traced a", "step_a", "is to be traced by another"),
+    ("attaches a", "step_a", "is to be traced by another"),
+])
+def test_what_a_tracer_would_hinder_works_and_the_loss_is_told(play, script, expected, words):
+    recorded, said = play(script)
+    assert recorded == expected.split() and words in said and said.count("\n") == 1
+
+
+def test_a_process_that_closes_its_memory_can_still_fork(play):
+    mortal = [] if os.geteuid() else ["--bounding-set=-sys_ptrace,-dac_override,-dac_read_search"]
+    recorded, said = play("hides a forks b", before=["setpriv", *mortal])
+    assert recorded == ["step_a"] and "has closed its memory" in said
+
+
+def test_a_filter_that_kills_for_protection_keys(actor, play):
+    assert play("a data cold", before=[actor, "no_keys", "--"]) == (
+        ["step_a", "split", "split.cold"], "")
+
+
+def test_the_program_stops_the_recording(play):
+    assert play("a stop b threads reads")[0] == ["step_a"]
+
+
+def test_only_the_named_modules(play):
+    recorded, said = play("a plugins", "--module", "libt*.so", "--module", "absent")
+    assert recorded == ["step_two"] and "matches --module absent" in said and said.count("\n") == 1
+
+
+def status_of(pid, field):
+    return re.search(rf"^{field}:\s+(\S+)", Path(f"/proc/{pid}/status").read_text(), re.M)[1]
+
+
+@pytest.fixture
+def start(private_client, actor, tmp_path, cleanup):
+    """Starts recording `a`, then a scene that prints its pid and waits, and then many more."""
+    def started(scene, *flags):
+        process = cleanup.enter_context(private_client.spawn(
+            *RECORD, *flags, "-o", tmp_path / "trace", "--", actor, "a", scene, "threads", "traps",
+            "reads" if HAS_KEYS else "data", "b", stderr=subprocess.PIPE, start_new_session=True))
+        process.stdout.readline()
+        return process, int(process.stdout.readline())
+    return started
+
+
+def finish(process, actor, said=""):
+    """The rest of the program's output must be that of the scenes alone."""
+    process.stdin.write("\n")
+    process.stdin.close()
+    expected = run(actor, "threads", "traps", "reads" if HAS_KEYS else "data", "b")
+    assert process.stdout.read() == said + expected
+    return process.wait(TIMEOUT_SECONDS)
+
+
+def code_is_as_in_its_file(pid, program):
+    line = re.search(rf"(\w+)-(\w+) r-xp (\w+) .* {program}", Path(f"/proc/{pid}/maps").read_text())
+    start, end, offset = (int(each, 16) for each in line.groups())
+    with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
+        code = os.pread(memory.fileno(), end - start, start)
+    return code == program.read_bytes()[offset:offset + len(code)]
+
+
+@pytest.mark.parametrize("scene", ["pause_here", "polls", "busy"])
+@pytest.mark.parametrize("way", ["asked", "killed", "tracer ended"])
+def test_the_program_runs_on_unharmed(start, actor, tmp_path, scene, way):
+    process, pid = start(scene)
+    assert not code_is_as_in_its_file(pid, actor)
+    if way == "tracer ended":
+        os.kill(int(status_of(pid, "TracerPid")), signal.SIGTERM)
+    else:
+        process.send_signal(signal.SIGUSR1 if way == "asked" else signal.SIGKILL)
+    if way != "killed":
+        assert "the trace is written" in process.stderr.readline()
+        assert set(steps((tmp_path / "trace").read_text())) - {"step_child"} == {"step_a"}
+    wait_until(lambda: status_of(pid, "TracerPid") == "0", "the tracer to leave")
+    assert code_is_as_in_its_file(pid, actor)
+    status = finish(process, actor, "1\n" if scene == "polls" else "")
+    assert status == (-signal.SIGKILL if way == "killed" else 0)
+
+
+@pytest.mark.parametrize("stops_recording", [False, True])
+def test_job_control(start, actor, tmp_path, stops_recording):
+    process, pid = start("suspend")
+    wait_until(lambda: Path(f"/proc/{pid}/wchan").read_text() == "ptrace_stop"
+               and status_of(pid, "State") == "t", "the program to stop")
+    if stops_recording:
+        process.send_signal(signal.SIGUSR1)
+        assert "the trace is written" in process.stderr.readline()
+        wait_until(lambda: status_of(pid, "State") == "T", "the program to stay stopped")
+    os.kill(pid, signal.SIGCONT)
+    assert finish(process, actor) == 0
+    assert ("step_b" in steps((tmp_path / "trace").read_text())) != stops_recording
+
+
+def test_ctrl_c_ends_the_program_and_leaves_the_trace(start, tmp_path):
+    process, _ = start("pause_here")
+    os.killpg(process.pid, signal.SIGINT)
+    assert process.wait(TIMEOUT_SECONDS) == 128 + signal.SIGINT
+    assert steps((tmp_path / "trace").read_text()) == ["step_a"]
+
+
+def test_a_killed_tracer_is_told_of_and_leaves_no_trace(start, tmp_path):
+    process, pid = start("pause_here")
+    os.kill(int(status_of(pid, "TracerPid")), signal.SIGKILL)
+    process.stdin.close()
+    assert process.wait(TIMEOUT_SECONDS) != 0
+    assert "tracesym-tracer was killed" in process.stderr.read()
+    assert not (tmp_path / "trace").exists()
+
+
+def test_where_tracing_is_forbidden_the_instrumented_way_works(actor, private_client, tmp_path):
+    command = ("no_ptrace", "--", private_client.program, *RECORD, "--")
+    result = private_client.run(*command, actor, "a", program=actor, status=1)
+    assert "cannot be traced here (ptrace: Operation not permitted)" in result.stderr
+    assert "build the program with -finstrument-functions" in result.stderr
+    result = private_client.run(*command, instrumented(tmp_path / "app", SIMPLE), program=actor)
+    assert (steps(result.stdout), result.stderr) == (["step_b", "step_a"], "")
+
+
+@pytest.mark.parametrize("flags", [
+    "-no-pie", "-static", "-static-pie", "-fuse-ld=gold", "-fuse-ld=mold",
+    "-B/usr/lib/llvm-19/bin -fuse-ld=lld", "-Wl,-z,noseparate-code", "-fcf-protection",
+    "-fsanitize=address",
+])
+def test_every_way_of_linking(private_client, tmp_path, flags):
+    program = compile_program(tmp_path / "app", SIMPLE, "-O2", *flags.split())
+    trace = private_client.run(*RECORD, "--", "sh", "-c", f"{program} && true",
+                               env={"ASAN_OPTIONS": "detect_leaks=1"}).stdout
+    assert steps(trace) == ["step_b", "step_a"] and "_start" in names(log_calls(trace))
+    assert build_ids(trace) == {str(program): build_id(program)}
+
+
+def test_hooks_and_breakpoints_in_one_trace(private_client, tmp_path):
+    library = instrumented(tmp_path / "libone.so", PLUGIN.replace("NAME", "one"), "-shared", "-fPIC")
+    program = compile_program(tmp_path / "app", SIMPLE.replace("step_a();", "entry(0); step_a();"),
+                              "-O2", "-w", "-Wno-implicit-function-declaration", library)
+    trace = private_client.run(*RECORD, "--", program).stdout
+    assert steps(trace) == ["step_b", "step_one", "step_a"]
+    assert re.findall(r"# breakpoints \((.*)\)", trace) == [str(program)]
+
+
+def functions_in(client, trace, *flags):
+    text = client.run("symbolize", "--no-lines", *flags, "-", input=trace).stdout
+    return [line.split("\t")[2] for line in text.splitlines() if "step_" in line]
+
+
+@pytest.mark.parametrize("source", ["upload", "debug upload", "debuglink"])
+def test_a_stripped_program_with_symbols_elsewhere(private_client, tmp_path, source):
+    whole = compile_program(tmp_path / "build/app", SIMPLE, "-O2")
+    program, debug = tmp_path / "app", tmp_path / "app.debug"
+    run("strip", whole, "-o", program)
+    result = private_client.run(*RECORD, "--", program, status=1)
+    assert f"{program} is not recorded: it is stripped" in result.stderr
+    assert "tracesymc upload" in result.stderr
+    run("objcopy", "--only-keep-debug", whole, debug)
+    if source == "debuglink":
+        run("objcopy", f"--add-gnu-debuglink={debug}", program)
+    else:
+        private_client.run("upload", whole if source == "upload" else debug)
+        debug.unlink()
+    shutil.rmtree(whole.parent)
+    result = private_client.run(*RECORD, "--", program)
+    assert result.stderr == ""
+    assert functions_in(private_client, result.stdout) == ["step_b", "step_a"]
+
+
+def test_go_with_and_without_its_symbol_table(shared_client, tmp_path):
+    (tmp_path / "app.go").write_text("""package main
+        import "runtime"
+        //go:noinline
+        func step_a(done chan int) { runtime.GC(); done <- 1 }
+        //go:noinline
+        func step_b(p *int) (n int) { defer func() { recover(); n = 2 }(); return *p }
+        func main() { done := make(chan int); go step_a(done); println(<-done, step_b(nil)) }
+    """)
+    run("go", "build", "-o", "app", "app.go", cwd=tmp_path,
+        env={"GOCACHE": str(BUILD / "go-cache"), "GOFLAGS": ""})
+    run("strip", "app", "-o", "stripped", cwd=tmp_path)
+    for name in "app", "stripped":
+        result = shared_client.run(*RECORD, "--", tmp_path / name)
+        assert result.stderr == "1 2\n"
+        assert functions_in(shared_client, result.stdout) == [
+            "main.step_a", "main.step_b", "main.step_b.func1"]
