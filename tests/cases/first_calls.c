@@ -58,8 +58,21 @@ static void stop(void) { tracesym_stop_recording(); }
 static void fail(void) { exit(7); }
 static void crash(void) { *(volatile int *)8 = step_c(1); }
 static void pause_here(void) { printf("%d\n", getpid()); getchar(); }
-static void suspend(void) { printf("%d\n", getpid()); raise(SIGSTOP); }
 static void reexec(void) { execl(self, self, "b", NULL); }
+
+/* The child plays the rest, once it is continued. */
+static void suspend(void)
+{
+	int status;
+	pid_t pid = fork();
+	if (!pid) {
+		raise(SIGSTOP);
+		return;
+	}
+	waitpid(pid, &status, WUNTRACED);
+	printf("%d\n", WIFSTOPPED(status) ? pid : 0);
+	exit(status_of(pid) != 0);
+}
 
 static pthread_barrier_t barrier;
 
@@ -95,7 +108,8 @@ static void forks(void)
 	pid_t pid = fork();
 	if (!pid)
 		_exit(step_child(1));
-	printf("%d %d\n", status_of(pid), step_child(2));
+	printf("%d\n", status_of(pid));
+	printf("%d\n", step_child(2));
 }
 
 static void vforks(void)

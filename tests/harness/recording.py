@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from harness.programs import SOURCE
-from harness.toolchain import compile_program, run, symbol_addresses
+from harness.toolchain import compile_program, run
 
 HEADER_FLAG = f"-I{SOURCE}/client/recorder"
 
@@ -41,7 +41,8 @@ def built_for(kind: str, output: Path, source: str, *flags: str | Path) -> Path:
 
 @cache
 def _names(module: str) -> dict[int, str]:
-    return {address: name for name, address in symbol_addresses(Path(module)).items()}
+    rows = (line.split() for line in run("nm", "--defined-only", "-P", module).splitlines())
+    return {int(row[2], 16): row[0] for row in rows}
 
 
 @cache

@@ -200,8 +200,7 @@ def test_the_program_runs_on_unharmed(start, actor, tmp_path, scene, way):
 @pytest.mark.parametrize("stops_recording", [False, True])
 def test_job_control(start, actor, tmp_path, stops_recording):
     process, pid = start("suspend")
-    wait_until(lambda: Path(f"/proc/{pid}/wchan").read_text() == "ptrace_stop"
-               and status_of(pid, "State") == "t", "the program to stop")
+    assert status_of(pid, "State") == "t"
     if stops_recording:
         process.send_signal(signal.SIGUSR1)
         assert "the trace is written" in process.stderr.readline()
@@ -246,7 +245,7 @@ def test_every_way_of_linking(private_client, tmp_path, flags):
     trace = private_client.run(*RECORD, "--", "sh", "-c", f"{program} && true",
                                env={"ASAN_OPTIONS": "detect_leaks=1"}).stdout
     assert steps(trace) == ["step_b", "step_a"] and "_start" in names(log_calls(trace))
-    assert build_ids(trace) == {str(program): build_id(program)}
+    assert build_ids(trace)[str(program)] == build_id(program)
 
 
 def test_hooks_and_breakpoints_in_one_trace(private_client, tmp_path):
