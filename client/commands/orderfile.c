@@ -24,17 +24,17 @@ const struct ts_command ts_orderfile_command = {
 	.summary = "make a linker put the traced functions side by side",
 	.description =
 		"Prints the functions that ran, in an order under which each TRACE touches few\n"
-		"pages. -e is the build that was traced. --target is the optimized build, linked\n"
-		"once without an order; its names are the ones printed. Compile it with\n"
-		"-ffunction-sections, and link it again with:\n"
+		"pages. Compile with -ffunction-sections, record the program with 'tracesymc\n"
+		"record --kind cygprofile', and link it again with:\n"
 		"\n"
 		"  symbols    -fuse-ld=lld -Wl,--symbol-ordering-file=FILE\n"
 		"  sections   -fuse-ld=gold -Wl,--section-ordering-file=FILE\n"
 		"  ld-script  -Wl,-T,FILE\n"
 		"\n"
+		"To order another build than the one that was traced, give it as --target.\n"
 		"A CPU profile gives its hot code first, with callees after their callers.\n"
 		"For mold, first join the objects: ld -r --force-group-allocation -T FILE *.o\n",
-	.examples = "  tracesymc orderfile -e app-traced --target app -o app.order start.log\n"
+	.examples = "  tracesymc orderfile -o app.order start.log\n"
 		    "  tracesymc orderfile -e libui.so --format ld-script -o ui.ld traces/*\n"
 		    "  tracesymc orderfile -e app -o app.order perf.data\n",
 	.flags = { ts_module_flags, ts_order_flags, flags, ts_sample_flags, ts_job_flags,

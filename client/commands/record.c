@@ -297,12 +297,13 @@ const struct ts_command ts_record_command = {
 	.usage = "-- PROGRAM [ARGUMENT...]",
 	.summary = "run a program and write a trace of its calls",
 	.description =
-		"Runs PROGRAM, built with -finstrument-functions, and writes a trace of its "
-		"threads,\n"
-		"libraries and child processes, even if it crashes. Without -o the trace goes to\n"
-		"stdout, and the program's own stdout to stderr. The exit status is the "
-		"program's.\n"
+		"Runs PROGRAM and writes a trace of its threads, libraries and child processes,\n"
+		"even if it crashes. Without -o the trace goes to stdout, and the program's own\n"
+		"stdout to stderr. The exit status is the program's.\n"
 		"\n"
+		"--kind cygprofile records each function's first call, for an orderfile. It takes\n"
+		"any program whose symbols it or the daemon has. --kind calltree, the default,\n"
+		"records every call of a program that was built with -finstrument-functions.\n"
 		"--kind timed adds each call's times, for 'tracesymc xray'. --kind xray does the "
 		"same\n"
 		"for a program that was built with -fxray-instrument.\n"

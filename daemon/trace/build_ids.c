@@ -9,6 +9,7 @@ void ts_build_ids_deinit(struct ts_build_ids *build_ids)
 	ts_u32_vector_deinit(&build_ids->numbers);
 	ts_string_set_deinit(&build_ids->ids);
 	ts_string_set_deinit(&build_ids->modules_of_entries);
+	ts_string_set_deinit(&build_ids->modules_of_breakpoints);
 }
 
 struct ts_text ts_unwrap_module_name(struct ts_text text)
@@ -40,15 +41,16 @@ static struct ts_error *add(struct ts_build_ids *build_ids, struct ts_text hex, 
 			       TS_TEXT_ARGS(name));
 }
 
-static struct ts_error *add_entries(struct ts_build_ids *build_ids, struct ts_text name)
+static struct ts_error *add_module(struct ts_string_set *modules, struct ts_text word,
+				   struct ts_text name)
 {
-	uint32_t module = ts_string_set_add(&build_ids->modules_of_entries, name);
+	uint32_t module = ts_string_set_add(modules, name);
 	if (module == TS_NOT_FOUND)
 		return &ts_enomem;
 	if (module >= TS_MAX_TRACE_MODULES)
 		return ts_error_format(TS_ERROR_TOO_LARGE,
-				       "the trace has '# entries' for more than %d modules",
-				       TS_MAX_TRACE_MODULES);
+				       "the trace has '# %.*s' for more than %d modules",
+				       TS_TEXT_ARGS(word), TS_MAX_TRACE_MODULES);
 	return NULL;
 }
 
@@ -59,7 +61,11 @@ struct ts_error *ts_build_ids_note(struct ts_build_ids *build_ids, struct ts_tex
 		return NULL;
 	struct ts_text word = ts_text_next_word(&line);
 	if (ts_text_equal(word, TS_TEXT("entries")) && ts_text_starts_with(line, TS_TEXT(" (")))
-		return add_entries(build_ids, ts_unwrap_module_name(line));
+		return add_module(&build_ids->modules_of_entries, word,
+				  ts_unwrap_module_name(line));
+	if (ts_text_equal(word, TS_TEXT("breakpoints")) && ts_text_starts_with(line, TS_TEXT(" (")))
+		return add_module(&build_ids->modules_of_breakpoints, word,
+				  ts_unwrap_module_name(line));
 	if (!ts_text_equal(word, TS_TEXT("build-id")))
 		return NULL;
 	struct ts_text hex = ts_text_next_word(&line);
@@ -72,6 +78,9 @@ struct ts_error *ts_build_ids_apply(const struct ts_build_ids *build_ids, struct
 		struct ts_text name = ts_string_set_get(&trace->module_names, i);
 		trace->modules.data[i].has_only_entries =
 			ts_string_set_find(&build_ids->modules_of_entries, name) != TS_NOT_FOUND;
+		trace->modules.data[i].has_breakpoints =
+			ts_string_set_find(&build_ids->modules_of_breakpoints, name) !=
+			TS_NOT_FOUND;
 		uint32_t module = ts_string_set_find(&build_ids->modules, name);
 		if (module >= build_ids->numbers.size)
 			continue;

@@ -82,6 +82,8 @@ struct ts_trace_module {
 	bool has_only_entries;
 	/** What seem to be its addresses may be other text, so no job misses its binary. */
 	bool is_optional;
+	/** It names the very code that ran, down to which clone of a function. */
+	bool has_breakpoints;
 	enum ts_location_kind locations;
 	/** Of the kernel. Otherwise NULL, which stands for linker_script_start_of_text. */
 	const char *base_symbol;

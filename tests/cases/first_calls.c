@@ -23,13 +23,18 @@
 #include <unistd.h>
 
 #define APART __attribute__((noipa))
-#define STEP(name) APART int step_##name(int n) { return n * 3 + __COUNTER__; }
+#define STEP(name)                                                                                 \
+	APART int step_##name(int n)                                                               \
+	{                                                                                          \
+		return n * 3 + __COUNTER__;                                                        \
+	}
 #define TEN(f, p) f(p##0) f(p##1) f(p##2) f(p##3) f(p##4) f(p##5) f(p##6) f(p##7) f(p##8) f(p##9)
 #define MANY(f) TEN(f, 1) TEN(f, 2) TEN(f, 3) TEN(f, 4) TEN(f, 5)
 #define ENTRY(name) step_##name,
 
-STEP(a) STEP(b) STEP(c) STEP(child) STEP(handler) STEP(never) MANY(STEP)
-static int (*const steps[])(int) = { MANY(ENTRY) };
+STEP(a)
+STEP(b) STEP(c) STEP(child) STEP(handler) STEP(never)
+	MANY(STEP) static int (*const steps[])(int) = { MANY(ENTRY) };
 static char *self;
 
 /* The cold part is entered in its middle. The table is data among the code. */
@@ -50,15 +55,43 @@ static int status_of(pid_t pid)
 	return status;
 }
 
-static void a(void) { printf("%d\n", step_a(1)); }
-static void b(void) { printf("%d\n", step_b(1)); }
-static void hot(void) { printf("%d\n", split(0)); }
-static void cold(void) { printf("%d\n", split(1)); }
-static void stop(void) { tracesym_stop_recording(); }
-static void fail(void) { exit(7); }
-static void crash(void) { *(volatile int *)8 = step_c(1); }
-static void pause_here(void) { printf("%d\n", getpid()); getchar(); }
-static void reexec(void) { execl(self, self, "b", NULL); }
+static void a(void)
+{
+	printf("%d\n", step_a(1));
+}
+static void b(void)
+{
+	printf("%d\n", step_b(1));
+}
+static void hot(void)
+{
+	printf("%d\n", split(0));
+}
+static void cold(void)
+{
+	printf("%d\n", split(1));
+}
+static void stop(void)
+{
+	tracesym_stop_recording();
+}
+static void fail(void)
+{
+	exit(7);
+}
+static void crash(void)
+{
+	*(volatile int *)8 = step_c(1);
+}
+static void pause_here(void)
+{
+	printf("%d\n", getpid());
+	getchar();
+}
+static void reexec(void)
+{
+	execl(self, self, "b", NULL);
+}
 
 /* The child plays the rest, once it is continued. */
 static void suspend(void)
@@ -98,10 +131,27 @@ static void threads(void)
 	}
 }
 
-static void *exec_in_thread(void *unused) { reexec(); return NULL; }
-static void thread_exec(void) { pthread_create(&(pthread_t){ 0 }, NULL, exec_in_thread, NULL); pause(); }
-static void *outlive(void *first) { pthread_join((pthread_t)first, NULL); b(); exit(0); }
-static void first_ends(void) { pthread_create(&(pthread_t){ 0 }, NULL, outlive, (void *)pthread_self()); pthread_exit(NULL); }
+static void *exec_in_thread(void *unused)
+{
+	reexec();
+	return NULL;
+}
+static void thread_exec(void)
+{
+	pthread_create(&(pthread_t){ 0 }, NULL, exec_in_thread, NULL);
+	pause();
+}
+static void *outlive(void *first)
+{
+	pthread_join((pthread_t)first, NULL);
+	b();
+	exit(0);
+}
+static void first_ends(void)
+{
+	pthread_create(&(pthread_t){ 0 }, NULL, outlive, (void *)pthread_self());
+	pthread_exit(NULL);
+}
 
 static void forks(void)
 {
@@ -137,7 +187,10 @@ static void plugins(void)
 }
 
 static volatile int handled;
-static void on_signal(int number) { handled += step_handler(number); }
+static void on_signal(int number)
+{
+	handled += step_handler(number);
+}
 
 static void show(int number)
 {
@@ -178,7 +231,10 @@ static void traps(void)
 	show(SIGTRAP);
 }
 
-static void deadly_trap(void) { own_trap(); }
+static void deadly_trap(void)
+{
+	own_trap();
+}
 
 static int wait_for(int fd, int milliseconds)
 {
@@ -196,9 +252,21 @@ static void alarms(void)
 	setitimer(ITIMER_REAL, &(struct itimerval){ 0 }, NULL);
 }
 
-static void ignored(void) { signal(SIGALRM, SIG_IGN); alarms(); }
-static void caught(void) { signal(SIGALRM, on_signal); alarms(); }
-static void polls(void) { printf("%d\n", getpid()); printf("%d\n", wait_for(0, -1)); }
+static void ignored(void)
+{
+	signal(SIGALRM, SIG_IGN);
+	alarms();
+}
+static void caught(void)
+{
+	signal(SIGALRM, on_signal);
+	alarms();
+}
+static void polls(void)
+{
+	printf("%d\n", getpid());
+	printf("%d\n", wait_for(0, -1));
+}
 
 static volatile int is_over;
 
@@ -240,7 +308,10 @@ static unsigned sum_of(const volatile unsigned char *bytes, size_t size)
 	return sum;
 }
 
-static void data(void) { printf("%u\n", sum_of(table, 4)); }
+static void data(void)
+{
+	printf("%u\n", sum_of(table, 4));
+}
 
 static void reads(void)
 {
@@ -294,7 +365,10 @@ static void attaches(void)
 	printf("%d\n", status_of(pid));
 }
 
-static void hides(void) { prctl(PR_SET_DUMPABLE, 0); }
+static void hides(void)
+{
+	prctl(PR_SET_DUMPABLE, 0);
+}
 
 static void filter(int call, int other_call, unsigned verdict)
 {
@@ -310,21 +384,32 @@ static void filter(int call, int other_call, unsigned verdict)
 		abort();
 }
 
-static void no_keys(void) { filter(SYS_pkey_alloc, SYS_pkey_mprotect, SECCOMP_RET_KILL_PROCESS); }
-static void no_ptrace(void) { filter(SYS_ptrace, SYS_ptrace, SECCOMP_RET_ERRNO | EPERM); }
+static void no_keys(void)
+{
+	filter(SYS_pkey_alloc, SYS_pkey_mprotect, SECCOMP_RET_KILL_PROCESS);
+}
+static void no_ptrace(void)
+{
+	filter(SYS_ptrace, SYS_ptrace, SECCOMP_RET_ERRNO | EPERM);
+}
 
-#define SCENE(name) if (strcmp(*argv, #name) == 0) name(); else
+#define SCENE(name)                                                                                \
+	if (strcmp(*argv, #name) == 0)                                                             \
+		name();                                                                            \
+	else
 
 /* What follows `--` is run in its place. */
 int main(int argc, char **argv)
 {
 	setvbuf(stdout, NULL, _IOLBF, 0);
 	for (self = *argv++; *argv; argv++)
-		SCENE(a) SCENE(b) SCENE(hot) SCENE(cold) SCENE(stop) SCENE(fail) SCENE(crash)
-		SCENE(pause_here) SCENE(suspend) SCENE(reexec) SCENE(threads) SCENE(thread_exec)
-		SCENE(first_ends) SCENE(forks) SCENE(vforks) SCENE(spawns) SCENE(plugins)
-		SCENE(traps) SCENE(deadly_trap) SCENE(ignored) SCENE(caught) SCENE(polls)
-		SCENE(busy) SCENE(data) SCENE(reads) SCENE(reads_much) SCENE(sends) SCENE(patches)
-		SCENE(traced) SCENE(attaches) SCENE(hides) SCENE(no_keys) SCENE(no_ptrace)
-		return execv(argv[1], argv + 1);
+		SCENE(a)
+		SCENE(b) SCENE(hot) SCENE(cold) SCENE(stop) SCENE(fail) SCENE(crash) SCENE(
+			pause_here) SCENE(suspend) SCENE(reexec) SCENE(threads) SCENE(thread_exec)
+			SCENE(first_ends) SCENE(forks) SCENE(vforks) SCENE(spawns) SCENE(plugins)
+				SCENE(traps) SCENE(deadly_trap) SCENE(ignored) SCENE(caught) SCENE(
+					polls) SCENE(busy) SCENE(data) SCENE(reads)
+					SCENE(reads_much) SCENE(sends) SCENE(patches) SCENE(traced)
+						SCENE(attaches) SCENE(hides) SCENE(no_keys) SCENE(
+							no_ptrace) return execv(argv[1], argv + 1);
 }

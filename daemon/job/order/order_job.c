@@ -2,6 +2,7 @@
 
 #include <elf.h>
 
+#include "common/module_match.h"
 #include "daemon/job/binding.h"
 #include "daemon/job/naming.h"
 #include "daemon/report/order/merge.h"
@@ -16,6 +17,8 @@ enum {
 	/* Any two programs share `main`. With this many functions, one match is no sign of kinship.
 	 */
 	MANY_FUNCTIONS = 8,
+	/* Builds that differ in more than one function of this many are hardly of one version. */
+	DRIFT = 10,
 };
 
 static const struct ts_trace_job_type type = { .max_traces = MAX_TRACES,
@@ -260,11 +263,18 @@ static struct ts_error *check_misses(const struct reading *reading)
 	return NULL;
 }
 
-static const struct ts_module *ordered_module_of(const struct ts_job_trace *input)
+static const struct ts_module *ordered_module_of(const struct ts_job_trace *input,
+						 enum ts_run_source *source_ret)
 {
-	for (size_t i = 0; i < input->trace->modules.size; i++)
-		if (!input->bindings[i].excluded)
-			return &input->bindings[i].module;
+	*source_ret = ts_trace_yields(input->trace, TS_FORM_SAMPLES) ? TS_RUN_OF_SAMPLES
+								     : TS_RUN_OF_HOOKS;
+	for (size_t i = 0; i < input->trace->modules.size; i++) {
+		if (input->bindings[i].excluded)
+			continue;
+		if (input->trace->modules.data[i].has_breakpoints)
+			*source_ret = TS_RUN_OF_BREAKPOINTS;
+		return &input->bindings[i].module;
+	}
 	return NULL;
 }
 
@@ -289,6 +299,11 @@ static struct ts_error *read_trace(struct ts_order_job *job, const struct ts_job
 			ts_functions_deinit(&build->functions);
 			build->binary = reading->binary;
 			err = load_functions(job, build->binary, &build->functions);
+			size_t count =
+				err ? 0
+				    : ts_count_new_functions(&build->functions, &job->functions);
+			job->new_functions =
+				count > job->new_functions ? count : job->new_functions;
 		}
 	}
 	return err || (err = find_used(job, input, reading)) ? err : check_misses(reading);
@@ -297,7 +312,9 @@ static struct ts_error *read_trace(struct ts_order_job *job, const struct ts_job
 static struct ts_error *add_run(struct ts_order_job *job, size_t trace, struct traced_build *build)
 {
 	const struct ts_job_trace *input = &job->base.traces.data[trace];
-	const struct ts_module *module = ordered_module_of(input);
+	enum ts_run_source source;
+	const struct ts_module *module = ordered_module_of(input, &source);
+	job->has_exact_run |= source != TS_RUN_OF_HOOKS;
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer label = { 0 };
 	ts_order_job_append_label(job, trace, &label);
 	ts_cleanup(reading_deinit) struct reading reading = { .label = ts_buffer_c_string(&label),
@@ -305,7 +322,7 @@ static struct ts_error *add_run(struct ts_order_job *job, size_t trace, struct t
 	if (!reading.label)
 		return &ts_enomem;
 	struct ts_error *err = NULL;
-	bool is_profile = ts_trace_yields(input->trace, TS_FORM_SAMPLES);
+	bool is_profile = source == TS_RUN_OF_SAMPLES;
 	if (module && !module->failure) {
 		reading.binary = &module->binary;
 		if (!(err = read_trace(job, input, build, &reading)) && is_profile)
@@ -318,7 +335,7 @@ static struct ts_error *add_run(struct ts_order_job *job, size_t trace, struct t
 	if (!err && !reading.addresses)
 		ts_warn(&job->base.reply->warnings, "%s has no %s in %s", reading.label,
 			is_profile ? "sample" : "call", job->ordered.name);
-	return err ? err : ts_runs_add(&job->runs, reading.functions, &reading.used, is_profile);
+	return err ? err : ts_runs_add(&job->runs, reading.functions, &reading.used, source);
 }
 
 static struct ts_error *report_unmatched(const struct ts_order_job *job)
@@ -335,6 +352,11 @@ static struct ts_error *report_unmatched(const struct ts_order_job *job)
 			"%s has %s of the %zu functions that ran in %s; give a build "
 			"of the same program, with its symbols",
 			binary, matched ? "only one" : "none", count + matched, job->ordered.name);
+	/* Inlining takes most functions out of some programs, but it brings no new ones. */
+	bool has_lost_many = job->has_exact_run && count * DRIFT > count + matched;
+	if (!has_lost_many && (job->new_functions < MANY_FUNCTIONS ||
+			       job->new_functions * DRIFT <= job->functions.all.size))
+		return NULL;
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer names = { 0 };
 	for (; listed < count && names.size < MAX_LISTED_BYTES; listed++)
 		ts_buffer_format(&names, "%s%.160s", listed ? ", " : "",
@@ -343,9 +365,26 @@ static struct ts_error *report_unmatched(const struct ts_order_job *job)
 		ts_buffer_format(&names, " and %zu more, which the format json lists",
 				 count - listed);
 	ts_warn(&job->base.reply->warnings,
-		"%zu of %zu traced functions matched nothing in %s (inlined, or removed): %.*s",
+		"%zu of %zu traced functions matched nothing in %s, which seems to be another "
+		"version or to have other flags; record again. They are %.*s",
 		count, count + matched, binary, TS_TEXT_ARGS(ts_buffer_view(&names)));
 	return NULL;
+}
+
+/* Nobody chose the libraries of a trace that needs no hooks, so its one program is meant. */
+static uint32_t default_module(const struct ts_trace *trace)
+{
+	if (ts_trace_yields(trace, TS_FORM_SAMPLES))
+		return ts_program_module(trace);
+	uint32_t found = TS_NO_MODULE;
+	for (uint32_t i = 0; i < trace->modules.size; i++) {
+		if (!ts_may_be_program(trace->modules.data[i].name))
+			continue;
+		if (found != TS_NO_MODULE || !trace->modules.data[i].has_breakpoints)
+			return TS_NO_MODULE;
+		found = i;
+	}
+	return trace->modules.size > 1 ? found : TS_NO_MODULE;
 }
 
 static struct ts_error *choose_binary(struct ts_order_job *job)
@@ -353,9 +392,8 @@ static struct ts_error *choose_binary(struct ts_order_job *job)
 	struct ts_error *err;
 	const struct ts_functions *target = job->binary ? &job->functions : NULL;
 	const struct ts_trace *first = job->base.traces.data->trace;
-	uint32_t program = ts_program_module(first);
-	if (!job->wanted_module && !target && ts_trace_yields(first, TS_FORM_SAMPLES) &&
-	    program != TS_NO_MODULE)
+	uint32_t program = default_module(first);
+	if (!job->wanted_module && !target && program != TS_NO_MODULE)
 		job->wanted_module = first->modules.data[program].name;
 	if ((target && (err = load_functions(job, job->binary, &job->functions))) ||
 	    (err = ts_choose_ordered_module(&job->base, job->wanted_module, target, &job->ordered)))
@@ -382,8 +420,8 @@ struct ts_error *ts_order_job_collect(struct ts_order_job *job)
 			job->ordered.name);
 	if (!job->runs.function_count && !job->ordered.module->failure)
 		return ts_error_format(TS_ERROR_BAD_TRACE,
-				       "there is no call in %s; record a build of it that was "
-				       "compiled with -finstrument-functions",
+				       "there is no call in %s; record a run that uses it, with "
+				       "'tracesymc record --kind cygprofile'",
 				       job->ordered.name);
 	return NULL;
 }

@@ -23,6 +23,8 @@ struct ts_order_job {
 	const struct ts_binary *binary;
 	struct ts_functions functions; /* Of `binary`. */
 	struct ts_runs runs;	       /* One for each trace. */
+	bool has_exact_run;   /* A trace is of the code itself, so inlining explains no lack. */
+	size_t new_functions; /* The most that `binary` has and a traced build lacks. */
 	/* Of the traces that are profiles. */
 	struct ts_call_graph graph;
 	struct ts_hot_address_vector hot_addresses; /* In functions of `binary`, if that ran. */

@@ -182,9 +182,8 @@ static struct ts_error *choose_missing(struct ts_trace_job *job, const char *wan
 		return &ts_enomem;
 	if (candidates.size)
 		return refuse("the module to be ordered is in no trace", &candidates);
-	return ts_error_format(TS_ERROR_BAD_TRACE,
-			       "there is no call to order; record a program that was compiled with "
-			       "-finstrument-functions");
+	return ts_error_format(TS_ERROR_BAD_TRACE, "there is no call to order; record a program "
+						   "with 'tracesymc record --kind cygprofile'");
 }
 
 struct ts_error *ts_choose_ordered_module(struct ts_trace_job *job, const char *wanted,

@@ -89,6 +89,16 @@ static bool has_cold_part(const struct ts_functions *functions, const struct ts_
 	       !ts_name_range_is_empty(ts_functions_with_stem(functions, &key));
 }
 
+/* The start-up files have no section for each function, and every run executes them. */
+static void write_start_files(struct order_writer *writer, struct ts_text name)
+{
+	if (ts_text_equal(name, TS_TEXT("_start")) && is_new(writer, name))
+		ts_buffer_string(writer->out, "    *crt1.o(.text .text.*)\n");
+	else if (ts_text_equal(name, TS_TEXT("frame_dummy")) && is_new(writer, name))
+		ts_buffer_string(writer->out,
+				 "    *crtbegin*.o(.text .text.*)\n    KEEP(*(.fini))\n");
+}
+
 /* A linked binary does not say which prefix the compiler chose, so each is listed. */
 static void write_sections(struct order_writer *writer, const struct ts_function_name *name)
 {
@@ -135,6 +145,8 @@ struct ts_error *ts_orderfile_write(enum ts_order_format format,
 				write_symbol(&writer, name->name.linkage);
 			else
 				write_sections(&writer, name);
+			if (format == TS_ORDER_LD_SCRIPT)
+				write_start_files(&writer, name->name.linkage);
 		}
 	}
 	ts_buffer_string(out, frames[format].tail);

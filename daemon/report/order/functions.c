@@ -62,7 +62,7 @@ struct code_symbol {
 	struct ts_name name;
 	struct ts_text file;
 	uint64_t address, size, section_end;
-	bool is_versioned;
+	bool is_versioned, is_fixed;
 };
 TS_DEFINE_VECTOR(code_symbol_vector, struct code_symbol)
 
@@ -89,6 +89,8 @@ static struct ts_error *add_if_code(const struct ts_index *index, const struct t
 	    section.size > UINT64_MAX - section.address ||
 	    symbol->address - section.address >= section.size)
 		return err;
+	static const char *const fixed[] = { ".init",	 ".fini", ".plt", ".plt.got",
+					     ".plt.sec", ".iplt", NULL };
 	struct ts_text name = symbol->name.linkage;
 	struct code_symbol code = {
 		.name = symbol->name,
@@ -97,6 +99,7 @@ static struct ts_error *add_if_code(const struct ts_index *index, const struct t
 		.size = symbol->size,
 		.section_end = section.address + section.size,
 		.is_versioned = memchr(name.data, '@', name.size),
+		.is_fixed = ts_text_any(section.name, ts_text_equal, fixed),
 	};
 	return code_symbol_vector_append(symbols, code) ? NULL : &ts_enomem;
 }
@@ -135,6 +138,7 @@ static const struct code_symbol *add_function(struct ts_functions *functions,
 			functions->names.data[functions->names.size++] = (struct ts_function_name){
 				.name = symbol->name,
 				.key = ts_function_key_of(symbol->name.linkage, symbol->file),
+				.is_fixed = symbol->is_fixed,
 				.function = number,
 			};
 	}

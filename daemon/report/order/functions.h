@@ -21,6 +21,7 @@ struct ts_function_key ts_function_key_of(struct ts_text name, struct ts_text fi
 struct ts_function_name {
 	struct ts_name name;
 	struct ts_function_key key;
+	bool is_fixed; /* It is in a section that no order reaches, such as .init or .plt. */
 	uint32_t function;
 	uint32_t next; /* The function's next name, or TS_NOT_FOUND. */
 };

@@ -7,6 +7,7 @@ enum {
 	STEM_TAKEN = 1 << 1,
 	STEM_HAS_STRAYS = 1 << 2,
 	IN_RUN = 1 << 3, /* At a function's first name. */
+	NEW_CLONES_TAKEN = 1 << 4,
 };
 
 struct matcher {
@@ -82,6 +83,57 @@ static bool match(struct matcher *matcher, uint32_t function)
 	return found;
 }
 
+/* The part of @p range, whose names have one key, that is called @p linkage. */
+static struct ts_name_range called(const struct ts_functions *functions, struct ts_name_range range,
+				   struct ts_text linkage)
+{
+	const struct ts_function_name *names = functions->names.data + range.first;
+	size_t count = range.end - range.first;
+	return (struct ts_name_range){
+		range.first +
+			ts_partition_point(i, count,
+					   ts_text_compare(names[i].name.linkage, linkage) < 0),
+		range.first +
+			ts_partition_point(i, count,
+					   ts_text_compare(names[i].name.linkage, linkage) <= 0),
+	};
+}
+
+/* A clone that the traced build has too ran only if the trace says so. A new one may have run. */
+static bool match_exactly(struct matcher *matcher, uint32_t function)
+{
+	const struct ts_functions *traced = matcher->traced, *target = matcher->target;
+	if (traced == target) {
+		take(matcher, target->all.data[function].name);
+		return true;
+	}
+	bool found = false;
+	ts_for_each_name (name, traced, function) {
+		struct ts_name_range clones = ts_functions_with_key(target, &name->key);
+		struct ts_name_range same = called(target, clones, name->name.linkage);
+		for (uint32_t i = same.first; i < same.end; i++)
+			take(matcher, i);
+		found |= !ts_name_range_is_empty(same);
+		if (ts_name_range_is_empty(same) || !mark(matcher, clones.first, NEW_CLONES_TAKEN))
+			continue;
+		struct ts_name_range known = ts_functions_with_key(traced, &name->key);
+		for (uint32_t i = clones.first; i < clones.end; i++)
+			if (ts_name_range_is_empty(
+				    called(traced, known, target->names.data[i].name.linkage)))
+				take(matcher, i);
+	}
+	return found || match(matcher, function);
+}
+
+static bool match_sample(struct matcher *matcher, uint32_t function)
+{
+	uint32_t counterpart = ts_find_counterpart(matcher->traced, function, matcher->target);
+	if (counterpart != TS_NOT_FOUND)
+		take(matcher, matcher->target->all.data[counterpart].name);
+	/* Samples tell which of a function's clones ran, if it is the same build. */
+	return matcher->traced == matcher->target || match(matcher, function);
+}
+
 static void reverse(uint32_t *first, uint32_t *end)
 {
 	for (; first + 1 < end; first++) {
@@ -142,27 +194,27 @@ uint32_t ts_find_counterpart(const struct ts_functions *traced, uint32_t functio
 }
 
 struct ts_error *ts_runs_add(struct ts_runs *runs, const struct ts_functions *traced,
-			     const struct ts_u32_vector *used, bool is_sampled)
+			     const struct ts_u32_vector *used, enum ts_run_source source)
 {
+	static bool (*const matchers[])(struct matcher *, uint32_t) = {
+		[TS_RUN_OF_HOOKS] = match,
+		[TS_RUN_OF_BREAKPOINTS] = match_exactly,
+		[TS_RUN_OF_SAMPLES] = match_sample,
+	};
 	ts_cleanup_free uint8_t *marks = calloc(runs->target->names.size + 1, sizeof(*marks));
 	if (!marks || !ts_run_vector_append(&runs->all, (struct ts_u32_vector){ 0 }))
 		return &ts_enomem;
 	struct matcher matcher = { traced, runs->target, marks, ts_vector_last(&runs->all), false };
 	ts_vector_for_each (function, used) {
-		uint32_t counterpart =
-			is_sampled ? ts_find_counterpart(traced, *function, runs->target)
-				   : TS_NOT_FOUND;
-		if (counterpart != TS_NOT_FOUND)
-			take(&matcher, runs->target->all.data[counterpart].name);
-		/* Samples tell which of a function's clones ran, if it is the same build. */
-		bool is_exact = is_sampled && traced == runs->target;
+		if (source == TS_RUN_OF_BREAKPOINTS && ts_first_name(traced, *function)->is_fixed)
+			continue;
 		struct ts_string_set *names =
-			is_exact || match(&matcher, *function) ? &runs->matched : &runs->unmatched;
+			matchers[source](&matcher, *function) ? &runs->matched : &runs->unmatched;
 		struct ts_text name = ts_first_name(traced, *function)->name.linkage;
 		if (ts_string_set_add(names, name) == TS_NOT_FOUND || matcher.out_of_memory)
 			return &ts_enomem;
 	}
-	if (matcher.run->size && !is_sampled)
+	if (matcher.run->size && source == TS_RUN_OF_HOOKS)
 		take_initializers(&matcher);
 	if (matcher.out_of_memory)
 		return &ts_enomem;
@@ -172,6 +224,20 @@ struct ts_error *ts_runs_add(struct ts_runs *runs, const struct ts_functions *tr
 			"the traces' functions add up to more than %d; give fewer traces",
 			TS_MAX_RUN_FUNCTIONS);
 	return NULL;
+}
+
+size_t ts_count_new_functions(const struct ts_functions *traced, const struct ts_functions *target)
+{
+	size_t count = 0;
+	for (uint32_t function = 0; function < target->all.size; function++) {
+		bool is_new = true;
+		ts_for_each_name (name, target, function)
+			is_new &=
+				!name->key.is_cold && !name->is_fixed &&
+				ts_name_range_is_empty(ts_functions_with_stem(traced, &name->key));
+		count += is_new;
+	}
+	return count;
 }
 
 uint32_t *ts_runs_count_uses(const struct ts_runs *runs)

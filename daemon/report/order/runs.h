@@ -25,15 +25,25 @@ struct ts_runs {
 
 void ts_runs_deinit(struct ts_runs *runs);
 
-/** Add the run of a trace that used the functions @p used of the build @p traced. Unless it
- * @p is_sampled, it is one of the program's start. */
+/** How a trace came to know of its functions. */
+enum ts_run_source {
+	TS_RUN_OF_HOOKS, /* They name the source's functions, inlined or not, and miss some code. */
+	TS_RUN_OF_BREAKPOINTS,
+	TS_RUN_OF_SAMPLES,
+};
+
+/** Add the run of a trace that used the functions @p used of the build @p traced. */
 ts_must_check struct ts_error *ts_runs_add(struct ts_runs *runs, const struct ts_functions *traced,
-					   const struct ts_u32_vector *used, bool is_sampled);
+					   const struct ts_u32_vector *used,
+					   enum ts_run_source source);
 
 /** The one of the target's functions that stands best for @p function, or TS_NOT_FOUND. It is in
  * every run that used @p function. */
 uint32_t ts_find_counterpart(const struct ts_functions *traced, uint32_t function,
 			     const struct ts_functions *target);
+
+/** How many of the functions of @p target come from nothing that @p traced has. */
+size_t ts_count_new_functions(const struct ts_functions *traced, const struct ts_functions *target);
 
 /** For each of the target's functions, the number of runs that hold it. The caller frees it. NULL:
  * out of memory. */
