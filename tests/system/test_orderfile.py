@@ -95,7 +95,11 @@ def test_traces_of_different_builds_merge(shared_daemon, order, app, tmp_path):
 
 def test_a_long_list_of_unmatched_names_is_cut_only_in_the_warning(post, tmp_path):
     names = [f"function_with_a_long_name_{number}" for number in range(200)]
-    traced, target = blocks(tmp_path / "app", names, 16), blocks(tmp_path / "new", names[:2], 16)
+    traced = blocks(tmp_path / "app", names, 16)
+    inlined = blocks(tmp_path / "inlined", names[:2], 16)
+    reply = post(call_tree(traced, names), binaries=[traced], target=inlined).ok()
+    assert reply.json["unmatched"] == names[2:] and not other_warnings(reply.json["warnings"])
+    target = blocks(tmp_path / "new", names[:2] + [f"new_{number}" for number in range(8)], 16)
     request = {"binaries": [traced], "target": target}
     assert post(call_tree(traced, names), **request).ok().json["unmatched"] == names[2:]
     reply = post(call_tree(traced, names), format="symbols", **request).ok()

@@ -4,6 +4,7 @@ import pytest
 
 from harness.ordering import FORMATS, call_tree, functions, link
 from harness.toolchain import build_id, compile_program, run
+from harness.unverified import other_messages
 
 EVERY_LINKER = pytest.mark.parametrize("linker", FORMATS)
 
@@ -91,8 +92,7 @@ def test_prefixes_clones_and_aliases_follow_the_trace(shared_client, tmp_path, q
     assert "user.cold" in [each.name for each in layout]
     assert_side_by_side(layout, ["late", "user", "hot", "nickname=real", "main", clone, "rare",
                                  "split", "split.part.0", "early"])
-    assert "1 of 10 traced functions matched nothing in target" in said
-    assert said.endswith(": inlined\n")
+    assert other_messages(said) == ""
 
 
 @EVERY_LINKER

@@ -9,6 +9,7 @@ import bench.scenarios.replicas  # noqa: F401
 import bench.scenarios.crashes  # noqa: F401
 import bench.scenarios.call_trees  # noqa: F401
 import bench.scenarios.orderfiles  # noqa: F401
+import bench.scenarios.first_calls  # noqa: F401
 import bench.scenarios.recording  # noqa: F401
 import bench.scenarios.logs  # noqa: F401
 import bench.scenarios.xray_convert  # noqa: F401
