@@ -31,12 +31,12 @@ const struct ts_command ts_check_command = {
 	.summary = "count the pages of a binary that traces touch",
 	.description =
 		"Prints how many pages of code the traced functions lie on, the least that could\n"
-		"hold them, and the functions that are out of place. -e is the build that was\n"
-		"traced, and --target the one to judge.\n"
+		"hold them, and the functions that are out of place. --target is the build to\n"
+		"judge, if it is not the one that was traced.\n"
 		"\n"
 		"Exits with 1 if all traces together touch more than RATIO times the least (one\n"
 		"page more is always allowed), or if one of them exceeds --max-pages.\n",
-	.examples = "  tracesymc check -e app-traced --target app start.log\n"
+	.examples = "  tracesymc check --target app-ordered start.log\n"
 		    "  tracesymc check -e app-traced --target app --max-pages 120 traces/*\n",
 	.flags = { ts_module_flags, ts_order_flags, flags, ts_job_flags, ts_companion_flags,
 		   ts_client_flags },

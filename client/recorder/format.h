@@ -15,6 +15,8 @@
 #define TS_RECORDING_MAGIC "tracesym calls 1"
 /** The path of the recording that a process is to join. */
 #define TS_RECORDING_VARIABLE "TRACESYM_RECORDING"
+/** By this section the tracer knows a file that holds the recorder, even a stripped one. */
+#define TS_RECORDER_SECTION ".tracesym_recorder"
 
 #define TS_MIN_RECORDING_SIZE (UINT64_C(64) << 10)
 #define TS_DEFAULT_RECORDING_SIZE (UINT64_C(1) << 30)

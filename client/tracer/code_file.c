@@ -67,7 +67,6 @@ static bool is_part_of_a_function(const char *name)
 bool ts_code_file_add_function(struct ts_code_file *file, const char *name, uint64_t address,
 			       uint64_t size)
 {
-	file->has_hooks |= strcmp(name, "ts_shared_join") == 0; /* The recorder is linked in. */
 	if (strcmp(name, "__cyg_profile_func_enter") == 0)
 		file->empty_hook = address;
 	bool is_filled = size && size <= MAX_COLD_PART && is_part_of_a_function(name);
@@ -117,16 +116,18 @@ static struct ts_error *read_symbols(Elf *elf, struct ts_code_file *file)
 	return NULL;
 }
 
+static bool has_hooks(Elf *elf, const struct ts_elf_identity *identity)
+{
+	return imports_hooks(elf) || ts_elf_identity_find(identity, TS_RECORDER_SECTION, &(struct ts_elf_extent){ 0 });
+}
+
 bool ts_may_have_hooks(const char *path)
 {
 	ts_cleanup_close int fd = open(path, O_RDONLY | O_CLOEXEC);
 	ts_cleanup(elf_endp) Elf *elf = begin_elf(fd);
-	if (!elf || imports_hooks(elf))
-		return true;
-	struct ts_code_file file = { 0 };
-	ts_error_destroy(read_symbols(elf, &file));
-	ts_site_vector_deinit(&file.sites);
-	return file.has_hooks;
+	ts_cleanup(ts_elf_identity_deinit) struct ts_elf_identity identity = { 0 };
+	ts_cleanup_error struct ts_error *err = ts_elf_identity_init(&identity, fd, path);
+	return !elf || err || has_hooks(elf, &identity);
 }
 
 static uint64_t page_up(uint64_t address)
@@ -247,7 +248,7 @@ static struct ts_error *find_functions(struct ts_code_files *files, struct ts_co
 				       Elf *elf, const struct ts_elf_identity *identity)
 {
 	bool is_chosen = is_named(files, file->path);
-	if (file->has_hooks || strcmp(ts_path_base(file->path), "libtracesym-recorder.so") == 0 ||
+	if (file->has_hooks ||
 	    (!is_chosen && ts_arguments_get(&files->client->arguments, "module", NULL)))
 		return NULL;
 	struct ts_error *err = read_symbols(elf, file);
@@ -279,11 +280,9 @@ static struct ts_error *read_file(struct ts_code_files *files, struct ts_code_fi
 	ts_cleanup(ts_elf_identity_deinit) struct ts_elf_identity identity = { 0 };
 	struct ts_error *err = ts_elf_identity_init(&identity, fd, file->path);
 	file->build_id = identity.build_id;
-	file->has_hooks = imports_hooks(elf);
+	file->has_hooks = has_hooks(elf, &identity);
 	if (err || (err = find_functions(files, file, elf, &identity)))
 		return err;
-	if (file->has_hooks)
-		file->sites.size = 0;
 	if (file->sites.size)
 		read_segments(elf, file);
 	return settle_sites(elf, file);

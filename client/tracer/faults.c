@@ -108,11 +108,10 @@ static void show_code(struct ts_tracer *tracer, struct ts_task *task, uint64_t a
 	struct ts_extent pages = { address & -TS_PAGE_SIZE,
 				   (address + TS_WIDEST_READ + TS_PAGE_SIZE - 1) & -TS_PAGE_SIZE };
 	const struct ts_range *range = ts_space_find(task->space, address);
-	if (!range) { /* It was mapped as this process was forked. */
+	/* Another thread has come first, or the pages changed just as this process was forked. */
+	if (!range || !range->is_guarded) {
 		ts_task_call(&tracer->tasks, task, task->space->gate, SYS_pkey_mprotect,
 			     (uint64_t[4]){ pages.start, TS_PAGE_SIZE, PROT_READ | PROT_EXEC });
-	} else if (!range->is_guarded) { /* Another thread came first. */
-		return;
 	} else if (task->space->reads_shown == MAX_READS_SHOWN) {
 		ts_give_up_pages(tracer, task, pages, "reads much of the");
 	} else {

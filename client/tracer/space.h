@@ -16,6 +16,7 @@ struct ts_range {
 	struct ts_code_file *file;
 	uint32_t module; /* Its block in the recording, as a call refers to it; 0 until a call. */
 	bool is_armed, is_guarded;
+	bool was_armed, was_guarded; /* Before its space was released. */
 };
 TS_DEFINE_VECTOR(ts_range_vector, struct ts_range)
 

@@ -41,6 +41,7 @@ struct ts_task *ts_tasks_add(struct ts_tasks *tasks, pid_t tid)
 	if (!task)
 		return NULL;
 	task->tid = task->pid = tid;
+	task->state = TS_TASK_STOPPED;
 	size_t position = position_of(tasks, tid);
 	for (size_t i = tasks->all.size++; i > position; i--)
 		tasks->all.data[i] = tasks->all.data[i - 1];
@@ -108,8 +109,8 @@ void ts_task_interrupt(const struct ts_task *task)
 
 void ts_task_resume(struct ts_task *task, int signal)
 {
-	task->state = TS_TASK_RUNNING;
-	ts_ptrace(PTRACE_SYSCALL, task->tid, 0, signal);
+	if (ts_ptrace(PTRACE_SYSCALL, task->tid, 0, signal) == 0)
+		task->state = TS_TASK_RUNNING;
 }
 
 bool ts_task_registers(const struct ts_task *task, struct user_regs_struct *ret)

@@ -19,7 +19,7 @@ enum {
 
 enum ts_task_state {
 	TS_TASK_RUNNING,
-	TS_TASK_STOPPED,   /* Its event is in the queue, or in hand. */
+	TS_TASK_STOPPED,   /* It runs no code before its next event is handled. */
 	TS_TASK_SUSPENDED, /* By job control. */
 	TS_TASK_HELD,	   /* It waits for its parent's event, or for `awaited`. */
 };
@@ -64,7 +64,7 @@ struct ts_tasks {
 long ts_ptrace(enum __ptrace_request request, pid_t tid, uint64_t address, uint64_t data);
 
 struct ts_task *ts_tasks_find(const struct ts_tasks *tasks, pid_t tid);
-/** A zeroed task. NULL if memory ran out. */
+/** A task that is stopped, and otherwise zeroed. NULL if memory ran out. */
 struct ts_task *ts_tasks_add(struct ts_tasks *tasks, pid_t tid);
 /** The caller frees it. */
 void ts_tasks_remove(struct ts_tasks *tasks, const struct ts_task *task);

@@ -59,6 +59,10 @@ void ts_tracer_release(struct ts_tracer *tracer, struct ts_space *space)
 
 static void finish_release(struct ts_tracer *tracer, struct ts_task *task)
 {
+	ts_vector_for_each (range, &task->space->ranges) {
+		range->was_armed |= range->is_armed;
+		range->was_guarded |= range->is_guarded;
+	}
 	ts_space_disarm(&tracer->tasks, task, TS_ALL_ADDRESSES);
 	/* If the thread was killed meanwhile, another must lift the guard. */
 	if (!ts_space_is_guarded(task->space, TS_ALL_ADDRESSES) ||
@@ -127,8 +131,10 @@ static void adopt(struct ts_tracer *tracer, const struct ts_task *parent, struct
 	}
 	/* The copy may be from before the breakpoints were taken out. */
 	if (!(flags & CLONE_VM) && parent->space->state != TS_SPACE_TRACED) {
-		ts_vector_for_each (range, &child->space->ranges)
-			range->is_armed = true;
+		ts_vector_for_each (range, &child->space->ranges) {
+			range->is_armed |= range->was_armed;
+			range->is_guarded |= range->was_guarded;
+		}
 		child->space->state = TS_SPACE_RELEASING;
 	}
 	if (child->state == TS_TASK_HELD) {

@@ -257,6 +257,20 @@ def test_hooks_and_breakpoints_in_one_trace(private_client, tmp_path):
     assert re.findall(r"# breakpoints \((.*)\)", trace) == [str(program)]
 
 
+def test_a_static_program_stops_the_recording(private_client, tmp_path):
+    source = SIMPLE.replace("step_a();", "tracesym_stop_recording(); step_a();")
+    program = compile_program(tmp_path / "app", source, "-O2", "-static", HEADER_FLAG,
+                              "-include", "tracesym-recorder.h")
+    assert steps(private_client.run(*RECORD, "--", program).stdout) == ["step_b"]
+
+
+def test_a_stripped_program_that_links_the_recorder_is_left_to_it(private_client, tmp_path):
+    program = instrumented(tmp_path / "app", SIMPLE, "-static", "-s", "-Wl,--gc-sections",
+                           BUILD / "libtracesym-recorder.a")
+    result = private_client.run(*RECORD, "--", program)
+    assert (result.stdout.count("\t0x"), result.stderr) == (3, "")
+
+
 def functions_in(client, trace, *flags):
     text = client.run("symbolize", "--no-lines", *flags, "-", input=trace).stdout
     return [line.split("\t")[2] for line in text.splitlines() if "step_" in line]
