@@ -18,7 +18,8 @@
 struct ts_recording_header *_Atomic ts_shared;
 ts_thread_local bool ts_is_aside;
 
-static struct ts_recording_header nothing_to_join __attribute__((section(TS_RECORDER_SECTION))) = { .stopped = true };
+static struct ts_recording_header nothing_to_join
+	__attribute__((section(TS_RECORDER_SECTION))) = { .stopped = true };
 
 struct ts_aside ts_step_aside(void)
 {

@@ -118,7 +118,8 @@ static struct ts_error *read_symbols(Elf *elf, struct ts_code_file *file)
 
 static bool has_hooks(Elf *elf, const struct ts_elf_identity *identity)
 {
-	return imports_hooks(elf) || ts_elf_identity_find(identity, TS_RECORDER_SECTION, &(struct ts_elf_extent){ 0 });
+	return imports_hooks(elf) ||
+	       ts_elf_identity_find(identity, TS_RECORDER_SECTION, &(struct ts_elf_extent){ 0 });
 }
 
 bool ts_may_have_hooks(const char *path)

@@ -33,7 +33,8 @@
 #define ENTRY(name) step_##name,
 
 STEP(a)
-STEP(b) STEP(c) STEP(child) STEP(handler) STEP(never)
+STEP(b)
+STEP(c) STEP(child) STEP(handler) STEP(never)
 	MANY(STEP) static int (*const steps[])(int) = { MANY(ENTRY) };
 static char *self;
 
@@ -404,12 +405,14 @@ int main(int argc, char **argv)
 	setvbuf(stdout, NULL, _IOLBF, 0);
 	for (self = *argv++; *argv; argv++)
 		SCENE(a)
-		SCENE(b) SCENE(hot) SCENE(cold) SCENE(stop) SCENE(fail) SCENE(crash) SCENE(
-			pause_here) SCENE(suspend) SCENE(reexec) SCENE(threads) SCENE(thread_exec)
-			SCENE(first_ends) SCENE(forks) SCENE(vforks) SCENE(spawns) SCENE(plugins)
-				SCENE(traps) SCENE(deadly_trap) SCENE(ignored) SCENE(caught) SCENE(
-					polls) SCENE(busy) SCENE(data) SCENE(reads)
-					SCENE(reads_much) SCENE(sends) SCENE(patches) SCENE(traced)
-						SCENE(attaches) SCENE(hides) SCENE(no_keys) SCENE(
-							no_ptrace) return execv(argv[1], argv + 1);
+	SCENE(b)
+	SCENE(hot) SCENE(cold) SCENE(stop) SCENE(fail) SCENE(crash) SCENE(pause_here) SCENE(suspend)
+		SCENE(reexec) SCENE(threads) SCENE(thread_exec) SCENE(first_ends) SCENE(forks)
+			SCENE(vforks) SCENE(spawns) SCENE(plugins) SCENE(traps) SCENE(deadly_trap)
+				SCENE(ignored) SCENE(caught) SCENE(polls) SCENE(busy) SCENE(data)
+					SCENE(reads) SCENE(reads_much) SCENE(sends) SCENE(patches)
+						SCENE(traced) SCENE(attaches) SCENE(hides)
+							SCENE(no_keys)
+								SCENE(no_ptrace) return execv(
+									argv[1], argv + 1);
 }

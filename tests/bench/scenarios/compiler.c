@@ -1,5 +1,5 @@
-/* A compiler made of LLVM's own archives. With TARGETS it optimizes a function and makes machine code
- * of it. Without, it only reads and prints the function, and so links a small part of LLVM. */
+/* A compiler made of LLVM's own archives. With TARGETS it optimizes a function and makes machine
+ * code of it. Without, it only reads and prints the function, and so links a small part of LLVM. */
 #include <llvm-c/Core.h>
 #include <llvm-c/IRReader.h>
 #include <llvm-c/Target.h>
@@ -28,7 +28,9 @@ int main(void)
 	const char *triple = "x86_64-linux-gnu";
 	if (LLVMGetTargetFromTriple(triple, &target, &error))
 		return 1;
-	LLVMTargetMachineRef machine = LLVMCreateTargetMachine(target, triple, "", "", LLVMCodeGenLevelDefault, LLVMRelocDefault, LLVMCodeModelDefault);
+	LLVMTargetMachineRef machine =
+		LLVMCreateTargetMachine(target, triple, "", "", LLVMCodeGenLevelDefault,
+					LLVMRelocDefault, LLVMCodeModelDefault);
 	if (LLVMRunPasses(module, "default<O2>", machine, LLVMCreatePassBuilderOptions()) ||
 	    LLVMTargetMachineEmitToMemoryBuffer(machine, module, LLVMObjectFile, &error, &text))
 		return 1;
