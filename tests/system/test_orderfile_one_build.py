@@ -63,7 +63,8 @@ def test_only_what_ran_moves(shared_client, parts, tmp_path, linker):
     assert layout[layout.index("main"):][:len(RAN)] == RAN
     if linker != "mold":  # It gets the start-up files only after the script has been applied.
         start = symbol_addresses(program)
-        assert max(abs(start[name] - start["main"]) for name in ("_start", "frame_dummy")) < 2 * PAGE
+        for name in "_start", "frame_dummy":
+            assert abs(start[name] - start["main"]) < 2 * PAGE
         shared_client.run("check", "--target", program, trace)
     assert "from_library" in shared_client.run("orderfile", "--order-module", "libui.so",
                                                trace).stdout.split()
@@ -89,7 +90,8 @@ UNITS = [STEPS + """
 ])
 def test_link_time_optimization_under_fatal_warnings(shared_client, tmp_path, compiler, mode,
                                                      linker, format, flag):
-    objects = [compile_program(tmp_path / f"{number}.o", unit, "-c", "-O2", mode,
+    spread = ["-fno-toplevel-reorder"] * (compiler == "g++")  # Or the idle code would come last.
+    objects = [compile_program(tmp_path / f"{number}.o", unit, "-c", "-O2", mode, *spread,
                                "-ffunction-sections", compiler=compiler)
                for number, unit in enumerate(UNITS)]
     flags = "-O2", mode, flag, "-Wl,--fatal-warnings"
@@ -126,6 +128,6 @@ def test_a_trace_of_an_older_version_is_told_of(shared_client, tmp_path):
         return compile_program(tmp_path / name, "".join(f"void f{n}(void) {{}}" for n in numbers)
                                + f"int main(void) {{ {''.join(f'f{n}();' for n in numbers)} }}")
     trace, _, _ = order_of(shared_client, version("app", range(30)))
-    assert shared_client.run("orderfile", "--target", version("near", range(29)), trace).stderr == ""
+    assert not shared_client.run("orderfile", "--target", version("near", range(29)), trace).stderr
     said = shared_client.run("orderfile", "--target", version("far", range(20)), trace).stderr
     assert "matched nothing in far" in said and "record again" in said

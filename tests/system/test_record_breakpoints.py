@@ -87,7 +87,8 @@ def test_threads_that_race_to_the_same_functions(play):
 
 
 @pytest.mark.parametrize("script, number, expected", [
-    ("a crash", signal.SIGSEGV, ["step_a", "step_c"]), ("a deadly_trap", signal.SIGTRAP, ["step_a"])])
+    ("a crash", signal.SIGSEGV, ["step_a", "step_c"]),
+    ("a deadly_trap", signal.SIGTRAP, ["step_a"])])
 def test_a_crash_is_the_programs_own(play, script, number, expected):
     recorded, said = play(script)
     assert recorded == expected and f"ended by signal {number:d}" in said
@@ -249,7 +250,8 @@ def test_every_way_of_linking(private_client, tmp_path, flags):
 
 
 def test_hooks_and_breakpoints_in_one_trace(private_client, tmp_path):
-    library = instrumented(tmp_path / "libone.so", PLUGIN.replace("NAME", "one"), "-shared", "-fPIC")
+    library = instrumented(tmp_path / "libone.so", PLUGIN.replace("NAME", "one"), "-shared",
+                           "-fPIC")
     program = compile_program(tmp_path / "app", SIMPLE.replace("step_a();", "entry(0); step_a();"),
                               "-O2", "-w", "-Wno-implicit-function-declaration", library)
     trace = private_client.run(*RECORD, "--", program).stdout

@@ -11,7 +11,7 @@ from bench import measure
 from bench.subject import Service, Subject
 from bench.table import Cell, Target, duration, scenario, size, times
 from harness.ordering import link
-from harness.programs import BUILD
+from harness.programs import BUILD, clean_environment
 from harness.recording import log_calls, names
 from harness.toolchain import run
 
@@ -52,7 +52,7 @@ def cold_start(program: Path) -> Start:
         os.fsync(file.fileno())
         os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
     began = time.perf_counter()
-    _, status, usage = os.wait4(os.posix_spawn(program, [program], {}), 0)
+    _, status, usage = os.wait4(os.posix_spawn(program, (program,), clean_environment()), 0)
     seconds = time.perf_counter() - began
     assert status == 0, f"{program} failed"
     assert usage.ru_inblock, f"{program} stays in memory; set TMPDIR to a folder on a disk"
@@ -64,9 +64,11 @@ def compare(subject: Subject, name: str, *flags: str) -> Cell:
     folder = subject.scratch / name
     folder.mkdir()
     main, trace, order = folder / "main.o", folder / "start.log", folder / "order"
-    run("gcc", "-c", "-O2", *flags, *run("llvm-config-19", "--cflags").split(), COMPILER, "-o", main)
+    run("gcc", "-c", "-O2", *flags, *run("llvm-config-19", "--cflags").split(), COMPILER,
+        "-o", main)
     libraries = run("llvm-config-19", "--link-static", "--ldflags", "--libs", "all-targets",
-                    "passes", "irreader").split() + ["-lz", "-lzstd", "-no-pie", "-Wl,--gc-sections"]
+                    "passes", "irreader").split()
+    libraries += "-lz", "-lzstd", "-no-pie", "-Wl,--gc-sections"
     before = link(folder / "before", [main], "lld", None, *libraries, driver="g++")
     client = Service(subject.cleanup).client
     client.run("record", "--kind", "cygprofile", "-o", trace, "--", before)
@@ -75,7 +77,8 @@ def compare(subject: Subject, name: str, *flags: str) -> Cell:
     for program in before, after:
         run("strip", program)
     starts = [(cold_start(before), cold_start(after)) for _ in range(COLD_STARTS)]
-    old, new = (Start(*map(statistics.median, zip(*each))) for each in zip(*starts))
+    old, new = (Start(*[statistics.median(map(float, values)) for values in zip(*each)])
+                for each in zip(*starts))
     device = Path(f"/sys/class/bdi/{os.major(folder.stat().st_dev)}:"
                   f"{os.minor(folder.stat().st_dev)}/read_ahead_kb")
     ahead = f"; read-ahead {device.read_text().strip()} KiB" if device.exists() else ""
