@@ -8,6 +8,7 @@
 #define TS_COMMANDS(X)                                                                             \
 	X(lookup)                                                                                  \
 	X(symbolize)                                                                               \
+	X(crashes)                                                                                 \
 	X(open)                                                                                    \
 	X(orderfile)                                                                               \
 	X(check)                                                                                   \

@@ -34,6 +34,7 @@ libclient_a_SOURCES = \
 	client/http/session.c client/http/session.h \
 	client/http/timeouts.c client/http/timeouts.h \
 	client/jobs/binary_job.c client/jobs/binary_job.h \
+	client/jobs/crashes.c client/jobs/crashes.h \
 	client/jobs/hold.c client/jobs/hold.h \
 	client/jobs/job.c client/jobs/job.h \
 	client/jobs/log_filter.c client/jobs/log_filter.h \
@@ -59,6 +60,7 @@ tracesymc_DEPENDENCIES = libclient.a libcommon.a
 tracesymc_SOURCES = \
 	client/main.c \
 	client/commands/check.c \
+	client/commands/crashes.c \
 	client/commands/delete.c \
 	client/commands/download.c \
 	client/commands/exempt.c \

@@ -190,9 +190,7 @@ static void match(struct ts_matcher *matcher, enum ts_match way, struct ts_modul
 	if (!best || ((way == TS_MATCH_OPTION_BASE_NAME || way == TS_MATCH_BASE_NAME) &&
 		      !is_one_file(matcher, base_name_of(best->name))))
 		return;
-	struct ts_offer *chosen = rival ? NULL : best;
-	if (rival && way != TS_MATCH_SOLE)
-		chosen = choose_rival(matcher, way, module, best);
+	struct ts_offer *chosen = rival ? choose_rival(matcher, way, module, best) : best;
 	if (chosen) {
 		chosen->is_used = true;
 		chosen->ways |= 1U << way;

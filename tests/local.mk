@@ -41,6 +41,7 @@ unit_tests_SOURCES += tests/unit/test_machine.c
 unit_tests_SOURCES += tests/unit/test_multipart.c
 unit_tests_SOURCES += tests/unit/test_order.c
 unit_tests_SOURCES += tests/unit/test_percent.c
+unit_tests_SOURCES += tests/unit/test_plain_name.c
 unit_tests_SOURCES += tests/unit/test_plan_cache.c
 unit_tests_SOURCES += tests/unit/test_s3.c
 unit_tests_SOURCES += tests/unit/test_text.c

@@ -50,6 +50,7 @@ void ts_bindings_deinit(struct ts_bindings *bindings)
 {
 	json_decref(bindings->digests);
 	ts_string_set_deinit(&bindings->reported);
+	ts_string_set_deinit(&bindings->used);
 }
 
 static void binder_deinit(struct local_binder *binder)
@@ -239,6 +240,8 @@ static struct ts_error *match_flags(struct local_binder *binder)
 			return err ? err : &ts_enomem;
 	}
 	ts_match_modules(matcher);
+	if (binder->bindings->accumulates)
+		return NULL;
 	ts_vector_for_each (match, &matcher->modules)
 		if (match->rivals[0])
 			return ts_error_format(TS_ERROR_BAD_OPTION,
@@ -271,7 +274,13 @@ static struct ts_error *bind_to(struct local_binder *binder, const struct ts_mod
 		return err;
 	bool has_namesakes = binder->matcher.is_log || binder->bindings->keeps_builds_apart;
 	const char *key = has_namesakes && module->build_id ? module->build_id : module->name;
-	return json_object_set_new(binder->bindings->digests, key, json_string(digest.text)) < 0
+	json_t *digests = binder->bindings->digests;
+	if (!binder->bindings->accumulates)
+		return json_object_set_new(digests, key, json_string(digest.text)) < 0 ? &ts_enomem
+										       : NULL;
+	if (!json_object_get(digests, key))
+		json_object_set_new(digests, key, json_object());
+	return json_object_set_new(json_object_get(digests, key), digest.text, json_true()) < 0
 		       ? &ts_enomem
 		       : NULL;
 }
@@ -515,6 +524,47 @@ static struct ts_error *bind_module(struct local_binder *binder,
 	return bind_by_path(binder, module);
 }
 
+/* Bind the module @p number to each of the files that match it alike. */
+static struct ts_error *bind_rivals(struct local_binder *binder, size_t number)
+{
+	struct ts_matcher *matcher = &binder->matcher;
+	struct ts_module_match *module = &matcher->modules.data[number];
+	struct ts_error *err = NULL;
+	for (module->choice = 1; module->choice <= module->rival_count && !err; module->choice++) {
+		ts_vector_for_each (other, &matcher->modules)
+			other->offer = NULL;
+		ts_match_modules(matcher);
+		err = bind_module(binder, module);
+	}
+	return err;
+}
+
+static struct ts_error *note_used(struct ts_string_set *used, const struct ts_offer_vector *offers)
+{
+	ts_vector_for_each (offer, offers)
+		if (offer->is_used &&
+		    ts_string_set_add(used, ts_text_of(offer->path)) == TS_NOT_FOUND)
+			return &ts_enomem;
+	return NULL;
+}
+
+void ts_modules_warn_of_unused(const struct ts_arguments *arguments,
+			       const struct ts_bindings *bindings)
+{
+	const char *value;
+	for (size_t at = 0; (value = ts_arguments_next(arguments, "exe", &at));)
+		if (ts_string_set_find(&bindings->used, ts_text_of(value)) == TS_NOT_FOUND)
+			ts_say_warning("%s matches no module of any file; bind it with --module "
+				       "NAME=FILE",
+				       value);
+	for (size_t at = 0; (value = ts_arguments_next(arguments, "module", &at));)
+		if (ts_string_set_find(&bindings->used,
+				       ts_text_of(split_module_flag(value).path)) == TS_NOT_FOUND)
+			ts_say_warning("--module %s names no module of any file; spell NAME as the "
+				       "files do",
+				       value);
+}
+
 struct ts_error *ts_modules_bind(struct ts_client *client,
 				 const struct ts_local_trace_vector *traces,
 				 struct ts_bindings *bindings)
@@ -522,7 +572,7 @@ struct ts_error *ts_modules_bind(struct ts_client *client,
 	struct ts_error *err;
 	ts_cleanup(binder_deinit) struct local_binder binder = { .client = client,
 								 .bindings = bindings };
-	if (!(bindings->digests = json_object()))
+	if (!bindings->digests && !(bindings->digests = json_object()))
 		return &ts_enomem;
 	ts_vector_for_each (trace, traces)
 		if ((err = list_modules(&binder, trace)))
@@ -532,10 +582,17 @@ struct ts_error *ts_modules_bind(struct ts_client *client,
 	const struct ts_matcher *matcher = &binder.matcher;
 	if (!matcher->modules.size && matcher->files.size == 1 && !matcher->is_log)
 		return ts_binary_send_indexed(client, matcher->files.data->path, &bindings->sole);
-	for (size_t i = 0; i < matcher->modules.size; i++)
-		if (!binder.modules.data[i].is_excluded &&
-		    (err = bind_module(&binder, &matcher->modules.data[i])))
-			return err;
+	for (size_t i = 0; i < matcher->modules.size && !err; i++) {
+		const struct ts_module_match *module = &matcher->modules.data[i];
+		if (!binder.modules.data[i].is_excluded)
+			err = bindings->accumulates && module->rival_count && !module->build_id
+				      ? bind_rivals(&binder, i)
+				      : bind_module(&binder, module);
+	}
+	if (!err && bindings->accumulates && !(err = note_used(&bindings->used, &matcher->files)))
+		return note_used(&bindings->used, &matcher->options);
+	if (err)
+		return err;
 	ts_vector_for_each (exe, &matcher->files)
 		if (!exe->is_used && !matcher->is_partial)
 			ts_say_warning("%s matches no module of the trace; bind it with --module "

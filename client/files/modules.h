@@ -27,6 +27,10 @@ struct ts_bindings {
 	json_t *digests;	 /* An object: each module that has a file, to its digest. */
 	struct ts_digest sole;	 /* Of the only `--exe`, for traces that name no module. */
 	struct ts_string_set reported; /* The modules without a file that the user was told of. */
+	/** Set it to bind one trace after another. A module's value in `digests` is then an object,
+	 * whose keys are all the files that it may be, and the daemon chooses. */
+	bool accumulates;
+	struct ts_string_set used; /* Then the paths from flags that have matched a module. */
 };
 
 /** `--exe` and `--module`. */
@@ -48,5 +52,8 @@ ts_must_check struct ts_error *ts_modules_check_flags(const struct ts_arguments 
 ts_must_check struct ts_error *ts_modules_bind(struct ts_client *client,
 					       const struct ts_local_trace_vector *traces,
 					       struct ts_bindings *bindings);
+/** After the last trace of bindings that accumulate. */
+void ts_modules_warn_of_unused(const struct ts_arguments *arguments,
+			       const struct ts_bindings *bindings);
 
 #endif

@@ -54,11 +54,16 @@ void ts_multipart_add_option(struct ts_multipart *multipart, const char *name, c
 
 void ts_multipart_add_modules(struct ts_multipart *multipart, json_t *digests)
 {
-	const char *name;
-	const json_t *digest;
-	json_object_foreach (digests, name, digest)
-		begin_part(multipart, "module",
-			   ts_path_format("\r\n\r\n%s=%s", name, json_string_value(digest)));
+	const char *name, *digest;
+	json_t *value, *unused;
+	json_object_foreach (digests, name, value) {
+		if ((digest = json_string_value(value)))
+			begin_part(multipart, "module",
+				   ts_path_format("\r\n\r\n%s=%s", name, digest));
+		json_object_foreach (value, digest, unused)
+			begin_part(multipart, "module",
+				   ts_path_format("\r\n\r\n%s=%s", name, digest));
+	}
 }
 
 struct ts_error *ts_multipart_attach(struct ts_multipart *multipart,

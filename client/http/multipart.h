@@ -30,7 +30,7 @@ void ts_multipart_add(struct ts_multipart *multipart, const char *field, const c
 void ts_multipart_add_text(struct ts_multipart *multipart, const char *field,
 			   const struct ts_body_part *parts, size_t count);
 void ts_multipart_add_option(struct ts_multipart *multipart, const char *name, const char *value);
-/** Append an option `module` for each name in the object @p digests. */
+/** Append an option `module` for each binding in @p digests (files/modules.h). */
 void ts_multipart_add_modules(struct ts_multipart *multipart, json_t *digests);
 /** Make the parts, at least one, the body of @p request, which then borrows from @p multipart. */
 ts_must_check struct ts_error *ts_multipart_attach(struct ts_multipart *multipart,

@@ -216,13 +216,19 @@ struct ts_error *ts_job_run(struct ts_client *client, const struct ts_job *job)
 	return attempt(client, job, &traces, &hold);
 }
 
+struct ts_error *ts_job_send_trace(struct ts_client *client, const char *path,
+				   struct ts_local_trace *trace)
+{
+	struct ts_error *err = ts_open_trace_input(path, &trace->file);
+	return err ? err : send_trace(client, trace, true);
+}
+
 struct ts_error *ts_job_send(struct ts_client *client, struct ts_sent_trace *sent)
 {
 	const struct ts_arguments *arguments = &client->arguments;
 	struct ts_error *err;
 	if ((err = ts_modules_check_flags(arguments)) ||
-	    (err = ts_open_trace_input(arguments->operands[0], &sent->trace.file)) ||
-	    (err = send_trace(client, &sent->trace, true)) ||
+	    (err = ts_job_send_trace(client, arguments->operands[0], &sent->trace)) ||
 	    ts_arguments_get(arguments, "build-id", NULL))
 		return err;
 	struct ts_local_trace_vector traces = { .data = &sent->trace, .size = 1 };

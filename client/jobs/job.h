@@ -33,6 +33,10 @@ struct ts_job {
 /** Run @p job over the traces that are the client's operands, with its settings as options. */
 ts_must_check struct ts_error *ts_job_run(struct ts_client *client, const struct ts_job *job);
 
+/** Open the file at @p path into the zeroed @p trace, and send it alone. */
+ts_must_check struct ts_error *ts_job_send_trace(struct ts_client *client, const char *path,
+						 struct ts_local_trace *trace);
+
 /** A trace that the daemon has, with its binaries. A zeroed one is empty. */
 struct ts_sent_trace {
 	struct ts_local_trace trace;

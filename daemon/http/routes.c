@@ -8,6 +8,7 @@ static const struct ts_route rows[] = {
 	{ "POST", "/v1/symbolize/survey", ts_survey_piece, TS_BODY_FILES, false, TS_FOR_CALLERS },
 	{ "POST", "/v1/symbolize/piece", ts_symbolize_piece, TS_BODY_FILES, true, TS_FOR_CALLERS },
 	{ "POST", "/v1/symbolize/excerpt", ts_excerpt_log, TS_BODY_FILES, true, TS_FOR_CALLERS },
+	{ "POST", "/v1/crashes", ts_group_crashes, TS_BODY_FILES, true, TS_FOR_CALLERS },
 	{ "POST", "/v1/xray", ts_xray, TS_BODY_FILES, true, TS_FOR_CALLERS },
 	{ "POST", "/v1/orderfile", ts_orderfile, TS_BODY_FILES, true, TS_FOR_CALLERS },
 	{ "POST", "/v1/orderfile/check", ts_check_order, TS_BODY_FILES, true, TS_FOR_CALLERS },

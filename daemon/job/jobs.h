@@ -14,6 +14,7 @@ ts_job ts_create_hold, ts_delete_hold;
 ts_job ts_lookup;
 ts_job ts_symbolicate, ts_send_debug_file, ts_send_program, ts_send_section;
 ts_job ts_symbolize, ts_survey_piece, ts_symbolize_piece, ts_excerpt_log;
+ts_job ts_group_crashes;
 ts_job ts_xray;
 ts_job ts_orderfile, ts_check_order, ts_map_pages;
 ts_job ts_list_children, ts_search_tree, ts_flame_graph, ts_describe_function;

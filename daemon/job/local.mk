@@ -5,6 +5,7 @@ libdaemon_a_SOURCES += \
 	daemon/job/binding.c daemon/job/binding.h \
 	daemon/job/cleanup.c \
 	daemon/job/coverage.c daemon/job/coverage.h \
+	daemon/job/crashes.c \
 	daemon/job/fdata.c \
 	daemon/job/frame_patterns.c daemon/job/frame_patterns.h \
 	daemon/job/holds.c \

@@ -86,6 +86,7 @@ static void read_optrack(struct ts_report *report, struct ts_options *options)
 
 /* What a route takes that takes several. */
 #define TS_FORM_RUNS (TS_FORM_CALLS | TS_FORM_HOT_CODE)
+#define TS_FORM_CRASHES (TS_FORM_LOG | TS_FORM_THREADS)
 #define TS_FORM_BOLT (TS_FORM_DIRECTIVES | TS_FORM_HOT_CODE)
 
 #define WRITER(route_, format_, form, media, ...)                                                  \
@@ -147,6 +148,9 @@ static const struct ts_writer writers[] = {
 	WRITER("orderfile", "sections", RUNS, TEXT, .variant = TS_ORDER_SECTIONS),
 	WRITER("orderfile", "ld-script", RUNS, TEXT, .variant = TS_ORDER_LD_SCRIPT),
 	WRITER("orderfile", "json", RUNS, JSON, .write = NULL),
+
+	WRITER("crashes", "json", CRASHES, JSON, .write = NULL),
+	WRITER("crashes", "text", CRASHES, TEXT, .write = NULL),
 
 	WRITER("fdata", "json", BOLT, JSON, .write = NULL),
 	WRITER("fdata", "text", BOLT, TEXT, .write = NULL),

@@ -18,6 +18,12 @@ libdaemon_a_SOURCES += \
 	daemon/report/threads.c \
 	daemon/report/top.c daemon/report/top.h \
 	daemon/report/verdict.c daemon/report/verdict.h \
+	daemon/report/crashes/groups.c daemon/report/crashes/groups.h \
+	daemon/report/crashes/output.c daemon/report/crashes/output.h \
+	daemon/report/crashes/plain_name.c daemon/report/crashes/plain_name.h \
+	daemon/report/crashes/runtime.c daemon/report/crashes/runtime.h \
+	daemon/report/crashes/signature.c daemon/report/crashes/signature.h \
+	daemon/report/crashes/stacks.c daemon/report/crashes/stacks.h \
 	daemon/report/log/backtraces.c daemon/report/log/backtraces.h \
 	daemon/report/log/excerpt.c daemon/report/log/excerpt.h \
 	daemon/report/log/json.c \

@@ -1,5 +1,7 @@
 #include "daemon/report/sites.h"
 
+#include "daemon/trace/samples.h"
+
 void ts_sites_deinit(struct ts_sites *sites)
 {
 	ts_site_vector_deinit(&sites->all);
@@ -50,4 +52,13 @@ const struct ts_frame *ts_site_frames(const struct ts_sites *sites, const struct
 	static const struct ts_frame unknown;
 	*count_ret = site->frame_count ? site->frame_count : 1;
 	return site->frame_count ? &sites->frames.data[site->first_frame] : &unknown;
+}
+
+const struct ts_site *ts_site_of_frame(const struct ts_sites *sites,
+				       const struct ts_sample_frame *frame)
+{
+	const struct ts_event event = { .location = frame->location,
+					.module = frame->module,
+					.is_return_address = frame->is_return_address };
+	return &sites->all.data[ts_sites_find(sites, &event)];
 }

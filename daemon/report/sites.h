@@ -48,6 +48,12 @@ static inline uint32_t ts_sites_find(const struct ts_sites *sites, const struct 
 	return ts_pair_set_find(&sites->numbers, ts_site_scope(event), event->location);
 }
 
+struct ts_sample_frame;
+
+/** The site of a frame of one of that trace's samples. */
+const struct ts_site *ts_site_of_frame(const struct ts_sites *sites,
+				       const struct ts_sample_frame *frame);
+
 /** Innermost first. A site without frames gives one empty frame, which prints as `??`. */
 const struct ts_frame *ts_site_frames(const struct ts_sites *sites, const struct ts_site *site,
 				      size_t *count_ret);

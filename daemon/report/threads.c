@@ -19,15 +19,6 @@ struct listing {
 	struct ts_buffer sentence;
 };
 
-static const struct ts_site *site_of(const struct listing *listing,
-				     const struct ts_sample_frame *frame)
-{
-	const struct ts_event event = { .location = frame->location,
-					.module = frame->module,
-					.is_return_address = frame->is_return_address };
-	return &listing->sites->all.data[ts_sites_find(listing->sites, &event)];
-}
-
 static struct ts_text name_in(const struct ts_trace *trace, uint32_t name)
 {
 	return ts_string_set_get(&trace->names, name);
@@ -121,7 +112,7 @@ static void write_frame(const struct listing *listing, const struct ts_thread_st
 {
 	struct ts_buffer *out = &listing->report->out->buffer;
 	const unsigned traits = stack->frames[position].traits;
-	const struct ts_site *site = site_of(listing, &stack->frames[position]);
+	const struct ts_site *site = ts_site_of_frame(listing->sites, &stack->frames[position]);
 	size_t count;
 	const struct ts_frame *frames = ts_site_frames(listing->sites, site, &count);
 	for (size_t i = 0; i < count; i++) {
@@ -162,7 +153,8 @@ static uint64_t count_lines(const struct listing *listing, const struct ts_threa
 {
 	uint64_t total = 0;
 	for (size_t i = start, count; i < end; i++, total += count)
-		ts_site_frames(listing->sites, site_of(listing, &stack->frames[i]), &count);
+		ts_site_frames(listing->sites, ts_site_of_frame(listing->sites, &stack->frames[i]),
+			       &count);
 	return total;
 }
 
@@ -171,7 +163,7 @@ static size_t find_innermost(const struct listing *listing, const struct ts_thre
 {
 	const int64_t depth = listing->report->depth;
 	size_t first = stack->unwound.frame_count;
-	while (first && !site_of(listing, &stack->frames[first - 1])->is_excluded &&
+	while (first && !ts_site_of_frame(listing->sites, &stack->frames[first - 1])->is_excluded &&
 	       (depth <= 0 || stack->unwound.frame_count - first < (uint64_t)depth))
 		first--;
 	return first;
@@ -236,7 +228,7 @@ static void write_entry(const struct listing *listing, const struct ts_thread_st
 {
 	struct ts_json *json = listing->report->json;
 	const unsigned traits = stack->frames[position].traits;
-	const struct ts_site *site = site_of(listing, &stack->frames[position]);
+	const struct ts_site *site = ts_site_of_frame(listing->sites, &stack->frames[position]);
 	ts_json_begin_object(json, NULL);
 	ts_json_hex(json, "pc", stack->addresses[position]);
 	if (site->module == TS_NO_MODULE) {
