@@ -82,9 +82,9 @@ INSERT INTO uploads SELECT files.id, builds.id, size, files.uploaded_at, kept_at
 FROM files JOIN builds USING (space, owner) WHERE keep;
 
 CREATE INDEX expiring_data ON files (kept_at) WHERE keep AND NOT is_exempt;
-CREATE INDEX data_in_order_of_time ON files (space, type, uploaded_at, digest) WHERE keep;
-CREATE INDEX data_in_order_of_name ON files (space, type, caption, digest) WHERE keep;
-CREATE INDEX data_in_order_of_size ON files (space, type, size, digest) WHERE keep;
+CREATE INDEX data_in_order_of_time ON files (space, type, uploaded_at, digest, lost) WHERE keep;
+CREATE INDEX data_in_order_of_name ON files (space, type, caption, digest, lost) WHERE keep;
+CREATE INDEX data_in_order_of_size ON files (space, type, size, digest, lost) WHERE keep;
 CREATE INDEX files_by_link ON files (link_id) WHERE link_id IS NOT NULL;
 
 CREATE TRIGGER log_notes AFTER UPDATE ON files FOR EACH ROW

@@ -46,8 +46,9 @@ static bool follow_lead(struct ts_session *session, struct ts_page_query *query,
 	return true;
 }
 
+/* If the budget is too small, @p passed_ret says how many rows it sufficed for. */
 static bool walk(struct ts_session *session, struct ts_page_query *query, size_t budget,
-		 struct ts_u64_vector *ids)
+		 struct ts_u64_vector *ids, size_t *passed_ret)
 {
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer sql = { 0 };
 	ts_buffer_format(&sql, "SELECT id, %.*s FROM %s AS r WHERE %.*s ORDER BY %.*s LIMIT %zu",
@@ -58,6 +59,7 @@ static bool walk(struct ts_session *session, struct ts_page_query *query, size_t
 			 ids) < budget ||
 	    ids->size - first == query->limit)
 		return true;
+	*passed_ret = ids->size - first;
 	ids->size = first;
 	return false;
 }
@@ -71,7 +73,13 @@ void ts_page_find(struct ts_session *session, struct ts_page_query *query,
 		for (size_t i = 0; i < query->lead_count; i++)
 			if (follow_lead(session, query, &query->leads[i], budget, ids))
 				return;
-		if (walk(session, query, budget, ids))
+		size_t passed;
+		if (walk(session, query, budget, ids, &passed))
+			return;
+		/* Where rows pass that often, any lead is long. */
+		size_t estimate = passed ? budget * query->limit / passed : SIZE_MAX;
+		if (estimate <= budget * GROWTH * GROWTH &&
+		    walk(session, query, estimate + (estimate / 2), ids, &passed))
 			return;
 	}
 }

@@ -6,6 +6,7 @@ import bench.scenarios.serving  # noqa: F401
 import bench.scenarios.scale  # noqa: F401
 import bench.scenarios.cores  # noqa: F401
 import bench.scenarios.replicas  # noqa: F401
+import bench.scenarios.lists  # noqa: F401
 import bench.scenarios.crashes  # noqa: F401
 import bench.scenarios.crash_groups  # noqa: F401
 import bench.scenarios.call_trees  # noqa: F401
