@@ -248,16 +248,20 @@ static void describe_files(struct ts_page_query *query, const struct lister *lis
 	filter_by_build(query, listing);
 	filter_by_name(query, lister);
 	filter_by_time(query, listing);
-	ts_cleanup(ts_buffer_deinit) struct ts_buffer filter = { 0 };
-	ts_buffer_text(&filter, ts_buffer_view(&query->filter));
-	query->filter.failed |= filter.failed;
-	if (strcmp(space, listing->space) != 0)
-		ts_buffer_format(&query->filter,
-				 " AND (SELECT 1 FROM (SELECT r.digest AS wanted) AS w CROSS JOIN "
-				 "files AS r WHERE digest = wanted AND space = ?%d AND type = ?2%s "
-				 "AND %.*s) IS NULL",
-				 ts_sql_parameter(&query->values, ts_sql_text(listing->space)),
-				 kinds[listing->listed], TS_TEXT_ARGS(ts_buffer_view(&filter)));
+	if (strcmp(space, listing->space) == 0)
+		return;
+	/* The caller's own copy hides the shared one. SQLite would evaluate both sides of an AND.
+	 */
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer filter = query->filter;
+	query->filter = (struct ts_buffer){ .failed = filter.failed };
+	ts_buffer_format(
+		&query->filter,
+		"CASE WHEN %.*s THEN (SELECT 1 FROM (SELECT r.digest AS wanted) AS w CROSS "
+		"JOIN files AS r WHERE digest = wanted AND space = ?%d AND type = ?2%s AND "
+		"%.*s) IS NULL ELSE FALSE END",
+		TS_TEXT_ARGS(ts_buffer_view(&filter)),
+		ts_sql_parameter(&query->values, ts_sql_text(listing->space)),
+		kinds[listing->listed], TS_TEXT_ARGS(ts_buffer_view(&filter)));
 }
 
 static void describe_builds(struct ts_page_query *query, const struct lister *lister,

@@ -14,6 +14,7 @@ static void add(struct ts_lru *cache, const char *key, size_t size_of_info)
 	struct ts_file *file = calloc(1, sizeof(*file));
 	plan->references = 1;
 	file->name = strdup("app");
+	file->builds = strdup("");
 	file->info = calloc(1, sizeof(*file->info));
 	file->info->memory = size_of_info;
 	ck_assert(ts_file_vector_append(&plan->files, file));

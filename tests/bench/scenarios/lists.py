@@ -9,6 +9,7 @@ import time
 from contextlib import ExitStack, closing
 from typing import Any, Callable
 
+from bench import measure
 from bench.subject import Subject
 from bench.table import Cell, Target, duration, scenario, share
 from harness.daemon import Daemon
@@ -26,6 +27,10 @@ def identity(number: int) -> str:
     return hashlib.sha256(b"%d" % number).hexdigest()
 
 
+def build_id(number: int) -> str:
+    return identity(-number)[:40]
+
+
 def name(number: int) -> str:
     """A tenth of the names occur once, and the others in every build."""
     return f"test_{identity(number)[:8]}" if number % 10 == 0 else f"lib{number % 100}.so"
@@ -40,12 +45,12 @@ def statements(count: int) -> list[str]:
     sql = []
     for build in range(count // FILES_A_BUILD):
         labels = f"branch=b{build % 5}", f"build={build}"
-        description = '"labels":{"branch":"b%d","build":"%d"},"owner":"token:ci"' % (build % 5, build)
+        description = f'"labels":{{"branch":"b{build % 5}","build":"{build}"}},"owner":"token:ci"'
         at = (START + build * 60) * 10**6
         summary = '{%s,"uploaded_at":%d,"exempt":false}' % (description, at // 10**6)
         rows = ", ".join(
             f"('shared', 'binary', 'sha256-{identity(n)}', '{name(n)}', {size(n)}, TRUE, "
-            f"'{identity(-n)[:40]}', '{{\"kind\":\"program\",\"build_id\":\"{identity(-n)[:40]}\"}}', "
+            f"'{build_id(n)}', '{{\"kind\":\"program\",\"build_id\":\"{build_id(n)}\"}}', "
             f"0, 1, 1, 1, 1, 'token:ci', {at + n}, 1, '{summary}')"
             for n in range(build * FILES_A_BUILD, (build + 1) * FILES_A_BUILD))
         sql += [
@@ -53,13 +58,21 @@ def statements(count: int) -> list[str]:
             "facts_version, since, stored_at, used_at, kept_at, owner, uploaded_at, build_count, "
             f"builds) VALUES {rows}",
             "INSERT INTO builds (space, owner, labels, trace, description, is_exempt, uploaded_at) "
-            f"VALUES ('shared', 'token:ci', '{labels[0]}\n{labels[1]}', '', '{description}', FALSE, "
-            f"{at})",
+            f"VALUES ('shared', 'token:ci', '{labels[0]}\n{labels[1]}', '', '{description}', "
+            f"FALSE, {at})",
             *(f"INSERT INTO labels (space, label, build) VALUES ('shared', '{label}', {build + 1})"
               for label in labels),
             f"INSERT INTO uploads SELECT id, {build + 1}, size, uploaded_at, kept_at FROM files "
             f"WHERE id > {build * FILES_A_BUILD}"]
     return sql
+
+
+def wait_for_rest(daemon: Daemon) -> None:
+    """After its start, a daemon looks whether all files are there."""
+    used = -1.0
+    while (now := measure.processor_seconds(daemon.pid)) - used > 0.01:
+        used = now
+        time.sleep(2)
 
 
 def single_daemon(cleanup: ExitStack, count: int) -> Daemon:
@@ -77,6 +90,7 @@ def single_daemon(cleanup: ExitStack, count: int) -> Daemon:
         else:
             os.link(paths[number % SIZES], path)
     daemon.start()
+    wait_for_rest(daemon)
     return daemon
 
 
@@ -110,7 +124,7 @@ def searches(count: int) -> dict[str, tuple[str, dict[str, Any], int]]:
         "a rare name": ("binaries", newest | {"name": name(middle)[5:]}, 1),
         "a common name": ("binaries", newest | {"name": "lib1"}, 100),
         "no such name": ("binaries", newest | {"name": "nowhere"}, 0),
-        "a build-id": ("binaries", newest | {"id": identity(-middle)[:12]}, 1),
+        "a build-id": ("binaries", newest | {"id": build_id(middle)[:12]}, 1),
         "a span of time": ("binaries", {"sort": "name", "since": START + 60, "until": START + 61},
                            100),
         "builds": ("builds", {"limit": 20}, 20),
