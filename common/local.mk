@@ -52,6 +52,7 @@ libcommon_a_SOURCES = \
 	common/stream.h \
 	common/warnings.c common/warnings.h \
 	common/symbol_map.c common/symbol_map.h \
+	common/symbol_offset.c common/symbol_offset.h \
 	common/tar.c common/tar.h \
 	common/text.c common/text.h \
 	common/timed_trace.h \

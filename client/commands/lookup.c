@@ -8,6 +8,7 @@
 #include "client/files/companion_paths.h"
 #include "client/jobs/styles.h"
 #include "client/line_reader.h"
+#include "common/symbol_offset.h"
 
 enum {
 	TEXT_BATCH_ADDRESSES = 128 << 10,
@@ -38,6 +39,7 @@ static const struct ts_flag flags[] = {
 	{ "build-id", 0, "ID", .help = "a stored binary, by build-id or digest" },
 	{ "format", 0, "text|json", "json prints one document at the end of the input", TS_JOB },
 	{ "data", 0, NULL, "name variables, as llvm-symbolizer's DATA does", TS_JOB, "kind", "data" },
+	{ "locals", 0, NULL, "list local variables, as its FRAME does", TS_JOB, "kind", "frame" },
 	{ "load-bias", 0, "HEX", .help = "addresses are run-time ones, moved by HEX" },
 	{ "adjust-vma", 0, "N", .help = "the same, in decimal unless it has 0x" },
 	{ "mapping", 0, "START:OFFSET", .help = "they lie in this line of /proc/PID/maps" },
@@ -105,10 +107,11 @@ static struct ts_error *refuse_text_flags(const struct ts_arguments *arguments)
 	bool is_shaped = strcmp(ts_arguments_get(arguments, "names", "linkage"), "linkage") != 0;
 	for (size_t i = 0; i < TS_ARRAY_SIZE(settings); i++)
 		is_shaped |= ts_arguments_get(arguments, settings[i], NULL) != NULL;
-	return is_shaped ? ts_error_format(TS_ERROR_BAD_OPTION,
-					   "-a, -p, -s, --data, --functions, --output-style, "
-					   "--relativenames and --verbose shape text; "
-					   "leave them out with --format json")
+	return is_shaped ? ts_error_format(
+				   TS_ERROR_BAD_OPTION,
+				   "-a, -p, -s, --data, --locals, --functions, "
+				   "--output-style, --relativenames and --verbose shape text; "
+				   "leave them out with --format json")
 			 : NULL;
 }
 
@@ -168,9 +171,15 @@ static struct ts_error *answer_batch(struct address_filter *filter)
 static bool add_address(struct address_filter *filter, struct ts_text word)
 {
 	uint64_t address;
-	if (!ts_parse_hex(word, &address))
+	struct ts_symbol_offset named;
+	bool is_number = ts_parse_hex(word, &address);
+	if (!is_number && !ts_parse_symbol_offset(word, &named))
 		return false;
-	if (word.size < sizeof(struct hex))
+	/* In brackets, no name can pass for a number or for JSON. */
+	if (!is_number)
+		ts_buffer_format(&filter->batch, "<%.*s+%" PRIu64 "/%" PRIu64 ">",
+				 TS_TEXT_ARGS(named.name), named.offset, named.size);
+	else if (word.size < sizeof(struct hex))
 		ts_buffer_text(&filter->batch, word);
 	else
 		ts_buffer_hex(&filter->batch, address); /* Without its many leading zeros. */
@@ -184,9 +193,10 @@ static struct ts_error *answer_bad_line(struct address_filter *filter,
 					const struct ts_line_reader *reader, struct ts_text line)
 {
 	ts_cleanup_error struct ts_error *complaint = ts_error_prefix(
-		ts_error_at_line(TS_ERROR_BAD_REQUEST, reader->line_number,
-				 "'%.*s' is not an address; give one hex number a line",
-				 TS_TEXT_EXCERPT(line)),
+		ts_error_at_line(
+			TS_ERROR_BAD_REQUEST, reader->line_number,
+			"'%.*s' is not an address; give one hex number or SYMBOL+OFFSET a line",
+			TS_TEXT_EXCERPT(line)),
 		"%s", reader->name);
 	if (filter->is_json)
 		return ts_steal(complaint);
@@ -252,7 +262,7 @@ static struct ts_error *run(struct ts_client *client)
 		if (!add_address(&filter, ts_text_trim(ts_text_of(words[i]))))
 			return ts_error_format(TS_ERROR_BAD_OPTION,
 					       "'%s' is not an address; give a hex number such as "
-					       "0x1139, and the binary with -e FILE",
+					       "0x1139 or main+0x19, and the binary with -e FILE",
 					       words[i]);
 	if ((err = read_settings(&filter)) || (err = choose_binary(&filter)) ||
 	    (from_stdin && (err = filter_stdin(&filter))))
@@ -266,10 +276,10 @@ const struct ts_command ts_lookup_command = {
 	.summary = "print the function, file and line of addresses",
 	.description =
 		"Prints the frames of each address, innermost first, as llvm-symbolizer does.\n"
-		"Addresses are hex, with or without 0x. If none is given, they are read from "
-		"stdin,\n"
-		"one a line, and each is answered as it comes.\n",
-	.examples = "  tracesymc lookup -e ./app 0x1139 0x1160\n"
+		"Addresses are hex, with or without 0x, or count from a symbol, as in main+0x19.\n"
+		"If none is given, they are read from stdin, one a line, and each is answered as\n"
+		"it comes.\n",
+	.examples = "  tracesymc lookup -e ./app 0x1139 main+0x19\n"
 		    "  tracesymc lookup -e ./app -pa --load-bias 0x55d0c0a00000 < addresses.txt\n"
 		    "  tracesymc lookup --build-id fb66c2a1d0e3b4f5 --format json 1139\n",
 	.flags = { flags, ts_style_flags, ts_companion_flags, ts_client_flags },

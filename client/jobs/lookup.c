@@ -53,8 +53,8 @@ static void append_extras(const struct ts_arguments *arguments,
 		ts_query_add(target, "module_name", extras->module_name);
 	if (extras->symbol)
 		ts_query_add(target, "symbol", extras->symbol);
-	if (extras->is_data)
-		ts_query_add(target, "kind", "data");
+	if (extras->kind)
+		ts_query_add(target, "kind", extras->kind);
 	if (extras->wait)
 		ts_query_add(target, "wait", extras->wait);
 }

@@ -27,8 +27,8 @@ ts_must_check struct ts_error *ts_lookup_run(struct ts_lookup *lookup, struct ts
 struct ts_lookup_extras {
 	const char *module_name; /* For the JSON style. */
 	const char *symbol;	 /* What the addresses count from. */
-	bool is_data;
-	const char *wait; /* For the index, before the daemon says `pending`. */
+	const char *kind;	 /* "data" or "frame", unless it is about code. */
+	const char *wait;	 /* For the index, before the daemon says `pending`. */
 };
 
 /** The same for text, which is appended to @p out only once every reply has arrived. */

@@ -20,7 +20,7 @@ enum {
 struct module {
 	char *name; /* A path, or a build-id in upper case. */
 	bool is_build_id;
-	bool is_open, is_reported;
+	bool is_open, is_said, is_reported; /* On stderr, and in a reply. */
 	bool is_slow; /* The daemon could not answer in time, so nobody waits again. */
 	struct ts_lookup lookup;
 	int64_t rest_until;
@@ -87,6 +87,7 @@ const char *ts_unreadable_reason(const char *path)
 
 static struct ts_error *request(struct ts_answers *answers, struct module *module, int64_t total)
 {
+	static const char *const kinds[] = { [TS_ASK_DATA] = "data", [TS_ASK_FRAME] = "frame" };
 	struct ts_error *err;
 	struct ts_client *client = answers->client;
 	ts_timeouts_lower(answers->timeout, total);
@@ -107,7 +108,7 @@ static struct ts_error *request(struct ts_answers *answers, struct module *modul
 	struct ts_lookup_extras extras = {
 		.module_name = module->name,
 		.symbol = answers->symbol,
-		.is_data = answers->question.kind == TS_ASK_DATA,
+		.kind = kinds[answers->question.kind],
 		.wait = wait,
 	};
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer replies = { 0 };
@@ -116,7 +117,7 @@ static struct ts_error *request(struct ts_answers *answers, struct module *modul
 				   &replies)) ||
 	    (err = ts_buffer_check(&replies)))
 		return err;
-	if (extras.is_data)
+	if (extras.kind)
 		ts_buffer_text(&answers->replies->text, ts_buffer_view(&replies));
 	else
 		ts_append_with_source_lines(&client->arguments, ts_buffer_view(&replies),
@@ -136,6 +137,13 @@ static struct ts_error *request_with_retries(struct ts_answers *answers, struct 
 	}
 }
 
+static void say_unreadable(struct module *module, const char *reason)
+{
+	if (!module->is_said)
+		ts_say("error: '%s': %s", module->name, reason);
+	module->is_said = true;
+}
+
 /* Say what is wrong with the module itself, and return that for a reply in JSON. */
 static const char *report(struct module *module, const struct ts_error *err)
 {
@@ -151,7 +159,7 @@ static const char *report(struct module *module, const struct ts_error *err)
 	if (module->is_reported)
 		return NULL;
 	module->is_reported = true;
-	ts_say_warning("'%s': %s", module->name, reason);
+	say_unreadable(module, reason);
 	return reason;
 }
 
@@ -214,6 +222,16 @@ static uint32_t find_module(struct ts_answers *answers, const struct ts_question
 	return module.name ? number : TS_NOT_FOUND;
 }
 
+struct ts_error *ts_answers_report(struct ts_answers *answers, const struct ts_question *question,
+				   const char *reason)
+{
+	uint32_t module = find_module(answers, question);
+	if (module == TS_NOT_FOUND)
+		return &ts_enomem;
+	say_unreadable(&answers->modules.data[module], reason);
+	return NULL;
+}
+
 struct ts_error *ts_answers_ask(struct ts_answers *answers, const struct ts_question *question)
 {
 	struct ts_error *err;
@@ -223,7 +241,7 @@ struct ts_error *ts_answers_ask(struct ts_answers *answers, const struct ts_ques
 		return &ts_enomem;
 	own.module = ts_text_of(answers->modules.data[module].name);
 	bool needs_daemon =
-		own.kind == TS_ASK_CODE || (own.kind == TS_ASK_DATA && !own.symbol.size);
+		own.kind == TS_ASK_CODE || (own.kind != TS_ASK_NOTHING && !own.symbol.size);
 	bool joins = needs_daemon && module == answers->module &&
 		     own.kind == answers->question.kind &&
 		     ts_text_equal(own.symbol, ts_text_of(answers->symbol)) &&
@@ -231,7 +249,9 @@ struct ts_error *ts_answers_ask(struct ts_answers *answers, const struct ts_ques
 	if (!joins && (err = ts_answers_collect(answers)))
 		return err;
 	if (!needs_daemon) {
-		ts_replies_add_miss(answers->replies, &own, NULL);
+		bool names_file = own.kind != TS_ASK_NOTHING && !own.is_build_id;
+		ts_replies_add_miss(answers->replies, &own,
+				    names_file ? ts_unreadable_reason(own.module.data) : NULL);
 		return NULL;
 	}
 	if (own.symbol.size && !answers->symbol &&

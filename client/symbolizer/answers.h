@@ -20,6 +20,10 @@ TS_DEFINE_CLEANUP(struct ts_answers *, ts_answers_destroy)
 
 ts_must_check struct ts_error *ts_answers_ask(struct ts_answers *answers,
 					      const struct ts_question *question);
+/** Say now that the module of @p question cannot be read, and not when it is asked about. */
+ts_must_check struct ts_error *ts_answers_report(struct ts_answers *answers,
+						 const struct ts_question *question,
+						 const char *reason);
 /** Add all replies that are still owed. */
 ts_must_check struct ts_error *ts_answers_collect(struct ts_answers *answers);
 

@@ -23,6 +23,10 @@ static const struct ts_flag llvm_flags[] = {
 	{ "filter-markup", .help = "give names to the frames of a log on stdin" },
 	{ "print-source-context-lines", 0, "N", "print N lines of source with each frame",
 	  .sets = "source-lines" },
+	{ "untag-addresses", 0, NULL, "find a variable without HWASan's tag (the default)", TS_JOB,
+	  "untag", "true" },
+	{ "no-untag-addresses", 0, NULL, "find it only with the tag that its symbol has", TS_JOB,
+	  "untag", "false" },
 	/* These mean nothing for ELF, or are the daemon's business. */
 	{ "cache-size", .value = "N" },
 	{ "color", .value = "always|auto|never", .implies = "always" },
@@ -35,8 +39,6 @@ static const struct ts_flag llvm_flags[] = {
 	{ "gsym-file-directory", .value = "DIR" },
 	{ "pdb", .value = "FILE" },
 	{ "relative-address", .help = NULL },
-	{ "untag-addresses", .help = NULL },
-	{ "no-untag-addresses", .help = NULL },
 	{ 0 },
 };
 
@@ -92,27 +94,38 @@ static bool names_llvm_flag(struct ts_text name)
 	return false;
 }
 
-/* LLVM also spells flags as `-demangle=false`, `-e=FILE` and `-f=none`. */
-static char *respell(struct ts_text word)
-{
-	if (ts_scan(&word, TS_TEXT("-e=")))
-		return ts_path_format("--exe=%.*s", TS_TEXT_ARGS(word));
-	if (ts_scan(&word, TS_TEXT("-f=")))
-		return ts_path_format("--functions=%.*s", TS_TEXT_ARGS(word));
-	struct ts_text rest = word;
-	bool lacks_a_dash =
-		ts_scan(&rest, TS_TEXT("-")) && names_llvm_flag(ts_scan_field(&rest, '='));
-	return ts_path_format("%s%.*s", lacks_a_dash ? "-" : "", TS_TEXT_ARGS(word));
-}
-
-static struct ts_error *add_word(struct ts_command_line *line, struct ts_text word)
+static struct ts_error *append(struct ts_command_line *line, const char *lead, struct ts_text text)
 {
 	if (!ts_word_vector_reserve(&line->words, 1))
 		return &ts_enomem;
-	char *copy =
-		line->original == TS_GNU_ADDR2LINE ? strndup(word.data, word.size) : respell(word);
-	line->words.data[line->words.size++] = copy;
-	return copy ? NULL : &ts_enomem;
+	char *word = ts_path_format("%s%.*s", lead, TS_TEXT_ARGS(text));
+	line->words.data[line->words.size++] = word;
+	return word ? NULL : &ts_enomem;
+}
+
+/* LLVM also spells flags as `-demangle=false`, and as `-e=FILE` or `-f=none`, even after the
+ * letters of other flags. */
+static struct ts_error *add_word(struct ts_command_line *line, struct ts_text word)
+{
+	struct ts_text rest = word;
+	if (line->original == TS_GNU_ADDR2LINE || !ts_scan(&rest, TS_TEXT("-")))
+		return append(line, "", word);
+	struct ts_text value = rest;
+	if (names_llvm_flag(ts_scan_field(&value, '=')))
+		return append(line, "-", word);
+	size_t count = 0;
+	while (count + 1 < rest.size && strchr("aCfips", rest.data[count]) &&
+	       rest.data[count + 1] != '=')
+		count++;
+	value = ts_text_skip(rest, count);
+	const char *lead = ts_scan(&value, TS_TEXT("e="))   ? "--exe="
+			   : ts_scan(&value, TS_TEXT("f=")) ? "--functions="
+							    : NULL;
+	if (!lead)
+		return append(line, "", word);
+	struct ts_error *err =
+		count ? append(line, "-", (struct ts_text){ rest.data, count }) : NULL;
+	return err ? err : append(line, lead, value);
 }
 
 /* Split at blanks, except in quotes and after a backslash. */
@@ -172,8 +185,10 @@ static struct ts_error *set_defaults(enum ts_original original, struct ts_argume
 	    (err = ts_arguments_set(arguments, "inlines", "false", TS_FLAG_JOB)) ||
 	    (err = ts_arguments_set(arguments, "demangle", "false", TS_FLAG_JOB)))
 		return err;
-	if (!is_gnu)
-		return ts_arguments_set(arguments, "names", "none", 0);
+	if (!is_gnu) {
+		err = ts_arguments_set(arguments, "untag", "false", TS_FLAG_JOB);
+		return err ? err : ts_arguments_set(arguments, "names", "none", 0);
+	}
 	arguments->allows_abbreviations = true;
 	err = ts_arguments_set(arguments, "exe", "a.out", 0);
 	return err ? err : ts_arguments_set(arguments, "functions", "false", TS_FLAG_JOB);

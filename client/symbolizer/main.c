@@ -1,6 +1,7 @@
 /* tracesym-symbolizer: llvm-symbolizer or addr2line, by the name that it is called by. */
 #include <elf.h>
 #include <fcntl.h>
+#include <limits.h>
 
 #include "client/console.h"
 #include "client/http/timeouts.h"
@@ -52,7 +53,8 @@ static struct ts_error *ask(struct session *session, struct ts_text line)
 					: "the line is 64 KiB or longer";
 	if (complaint) {
 		question.kind = TS_ASK_NOTHING;
-		ts_say("error: '%.*s': %s", TS_TEXT_EXCERPT(line), complaint);
+		ts_say("error: '%.*s': %s", (int)(line.size < PATH_MAX ? line.size : PATH_MAX),
+		       line.data, complaint);
 	}
 	return ts_answers_ask(session->answers, &question);
 }
@@ -134,8 +136,8 @@ static struct ts_error *serve(struct session *session)
 	if ((err = ts_answers_create(&session->replies, ts_timeout_from_environment(),
 				     &session->answers)))
 		return err;
-	if (reason)
-		ts_say_warning("'%s': %s", path, reason);
+	if (reason && (err = ts_answers_report(session->answers, &session->blank, reason)))
+		return err;
 	return client->arguments.operand_count ? serve_operands(session) : serve_stdin(session);
 }
 

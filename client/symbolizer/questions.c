@@ -69,11 +69,18 @@ static const char *read_module(struct ts_text *rest, struct ts_question *questio
 	*rest = ts_text_trim(*rest);
 	bool is_file = ts_scan(rest, TS_TEXT("FILE:"));
 	bool is_build_id = !is_file && ts_scan(rest, TS_TEXT("BUILDID:"));
+	if ((is_file || is_build_id) && (ts_text_starts_with(*rest, TS_TEXT("FILE:")) ||
+					 ts_text_starts_with(*rest, TS_TEXT("BUILDID:"))))
+		return "duplicate input file specification prefix";
 	if (is_given)
 		return is_file || is_build_id ? "input file has already been specified" : NULL;
-	struct ts_text module = take_module(rest);
+	struct ts_text line = ts_text_trim(*rest), module = take_module(rest);
+	if (!line.size && (is_file || is_build_id))
+		return is_file ? "must be followed by an input file" : "must be followed by a hash";
 	if (!module.size)
-		return "no input filename has been specified";
+		return line.size && rest->size + 1 == line.size
+			       ? "unbalanced quotes in input file name"
+			       : "no input filename has been specified";
 	if (is_build_id && !ts_is_build_id(module))
 		return "wrong format of build-id";
 	question->module = module;
@@ -105,8 +112,6 @@ static const char *read_as_llvm(struct ts_text line, bool is_hex, struct ts_ques
 	if (complaint)
 		return complaint;
 	struct ts_text word = ts_text_next_word(&line);
-	if (is_hex)
-		ts_scan(&word, TS_TEXT("+"));
 	if (!word.size)
 		return "no module offset has been specified";
 	if (is_hex ? ts_parse_hex(word, &question->address)

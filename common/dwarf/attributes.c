@@ -2,6 +2,10 @@
 
 #include "common/hash.h"
 
+enum {
+	ATTRIBUTE_LLVM_TAG_OFFSET = 0x3e03 /* dwarf.h lacks it. */
+};
+
 /* Where an abbreviation's tag is in `.debug_abbrev`. */
 struct abbreviation {
 	uint64_t code, position;
@@ -190,6 +194,24 @@ static enum ts_attribute attribute_of(uint64_t name)
 		return TS_AT_PRODUCER;
 	case DW_AT_str_offsets_base:
 		return TS_AT_STRINGS_BASE;
+	case DW_AT_language:
+		return TS_AT_LANGUAGE;
+	case DW_AT_location:
+		return TS_AT_LOCATION;
+	case DW_AT_loclists_base:
+		return TS_AT_LOCATIONS_BASE;
+	case DW_AT_frame_base:
+		return TS_AT_FRAME_BASE;
+	case ATTRIBUTE_LLVM_TAG_OFFSET:
+		return TS_AT_TAG_OFFSET;
+	case DW_AT_byte_size:
+		return TS_AT_BYTE_SIZE;
+	case DW_AT_count:
+		return TS_AT_ELEMENT_COUNT;
+	case DW_AT_lower_bound:
+		return TS_AT_LOWER_BOUND;
+	case DW_AT_upper_bound:
+		return TS_AT_UPPER_BOUND;
 	default:
 		return TS_AT_COUNT;
 	}
@@ -208,8 +230,9 @@ static bool read_in_unit(struct ts_dwarf_reader *reader, const struct ts_dwarf_u
 		return false;
 	ts_cursor_seek(&table, abbreviation->position);
 	ret->unit = unit;
+	ret->offset = offset;
 	ret->tag = ts_cursor_uleb128(&table);
-	ts_cursor_u8(&table);
+	ret->has_children = ts_cursor_u8(&table);
 	memset(ret->forms, 0, sizeof(ret->forms));
 	for (struct ts_attribute_spec next; ts_attribute_spec_read(&table, &next);) {
 		uint64_t value = ts_attribute_spec_value(&next, &values, unit->encoding);
@@ -219,6 +242,7 @@ static bool read_in_unit(struct ts_dwarf_reader *reader, const struct ts_dwarf_u
 			ret->values[attribute] = value;
 		}
 	}
+	ret->end = values.position;
 	return !values.failed && !table.failed;
 }
 
@@ -243,6 +267,17 @@ bool ts_dwarf_read_root(struct ts_dwarf_reader *reader, const struct ts_dwarf_un
 			struct ts_dwarf_attributes *ret)
 {
 	return read_in_unit(reader, unit, unit->first_entry, ret);
+}
+
+bool ts_dwarf_descend(struct ts_dwarf_reader *reader, struct ts_dwarf_attributes *entry,
+		      uint32_t *depth)
+{
+	const struct ts_dwarf_unit *unit = entry->unit;
+	const unsigned char *bytes = unit->sections->of[TS_DEBUG_INFO].data;
+	uint64_t next = entry->end;
+	for (*depth += entry->has_children; *depth && next < unit->end && !bytes[next]; next++)
+		--*depth;
+	return *depth && read_in_unit(reader, unit, next, entry);
 }
 
 bool ts_dwarf_can_read(const struct ts_dwarf_reader *reader,

@@ -21,12 +21,23 @@ enum ts_attribute {
 	TS_AT_DWO_ID, /* Before DWARF 5, which has it in the header. */
 	TS_AT_PRODUCER,
 	TS_AT_STRINGS_BASE,
+	TS_AT_LANGUAGE,
+	TS_AT_LOCATION,
+	TS_AT_LOCATIONS_BASE,
+	TS_AT_FRAME_BASE,
+	TS_AT_TAG_OFFSET,
+	TS_AT_BYTE_SIZE,
+	TS_AT_ELEMENT_COUNT,
+	TS_AT_LOWER_BOUND,
+	TS_AT_UPPER_BOUND,
 	TS_AT_COUNT
 };
 
 struct ts_dwarf_attributes {
 	const struct ts_dwarf_unit *unit; /* Lent by the reader. */
+	uint64_t offset, end;
 	uint32_t tag;
+	bool has_children;
 	uint32_t forms[TS_AT_COUNT]; /* 0 for those that the entry lacks. */
 	uint64_t values[TS_AT_COUNT];
 };
@@ -53,6 +64,10 @@ bool ts_dwarf_read_entry(struct ts_dwarf_reader *reader, uint64_t offset,
 /** Read the root of a @p unit that the reader has lent. False after damage. */
 bool ts_dwarf_read_root(struct ts_dwarf_reader *reader, const struct ts_dwarf_unit *unit,
 			struct ts_dwarf_attributes *ret);
+
+/** Step from @p entry to the next one below that at which @p depth was 0. False after the last. */
+bool ts_dwarf_descend(struct ts_dwarf_reader *reader, struct ts_dwarf_attributes *entry,
+		      uint32_t *depth);
 
 /** Whether @p entry has the attribute, and not in a dwz file that is missing. */
 bool ts_dwarf_can_read(const struct ts_dwarf_reader *reader,

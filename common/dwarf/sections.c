@@ -14,6 +14,8 @@ const char *ts_dwarf_section_name(enum ts_dwarf_section id)
 	static const char *const names[TS_DEBUG_COUNT] = {
 		[TS_DEBUG_INFO] = ".debug_info",
 		[TS_DEBUG_STR] = ".debug_str",
+		[TS_DEBUG_LOC] = ".debug_loc",
+		[TS_DEBUG_LOCLISTS] = ".debug_loclists",
 		[TS_DEBUG_LINE] = ".debug_line",
 		[TS_DEBUG_RANGES] = ".debug_ranges",
 		[TS_DEBUG_RNGLISTS] = ".debug_rnglists",
@@ -102,7 +104,8 @@ static struct ts_cursor take_table(struct ts_cursor *index, uint64_t size)
 
 bool ts_read_dwp_index(struct ts_cursor section, struct ts_dwp_index *ret)
 {
-	ts_cursor_u32(&section); /* Both versions have the same shape. */
+	ret->version = ts_cursor_u16(&section);
+	ts_cursor_u16(&section); /* Both versions have the same shape. */
 	ret->column_count = ts_cursor_u32(&section);
 	ret->unit_count = ts_cursor_u32(&section);
 	ret->slot_count = ts_cursor_u32(&section);

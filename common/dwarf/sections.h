@@ -10,6 +10,8 @@
 enum ts_dwarf_section {
 	TS_DEBUG_INFO,
 	TS_DEBUG_STR,
+	TS_DEBUG_LOC,
+	TS_DEBUG_LOCLISTS,
 	TS_DEBUG_LINE,
 	TS_DEBUG_RANGES,
 	TS_DEBUG_RNGLISTS,
@@ -20,6 +22,12 @@ enum ts_dwarf_section {
 	TS_DEBUG_CU_INDEX,
 	TS_DEBUG_COUNT
 };
+
+/** These are large, and tell only where local variables are. */
+static inline bool ts_dwarf_is_for_locals(enum ts_dwarf_section id)
+{
+	return id == TS_DEBUG_LOC || id == TS_DEBUG_LOCLISTS;
+}
 
 /** What a 32-bit offset reaches. In a `.dwp` package, those into larger sections wrap. */
 #define TS_DWARF_32_BIT_SIZE (UINT64_C(1) << 32)
@@ -73,6 +81,7 @@ struct ts_dwz_link ts_read_debug_sup(struct ts_cursor section);
 
 /** The tables of a `.dwp` package's `.debug_cu_index`. */
 struct ts_dwp_index {
+	uint16_t version; /* 5, or less for the form that GNU gave DWARF 4. */
 	uint32_t column_count, unit_count, slot_count;
 	struct ts_cursor ids, rows, columns, offsets, sizes;
 };

@@ -1,6 +1,7 @@
 #include "daemon/index/declarations.h"
 
 #include "daemon/index/steps.h"
+#include "daemon/index/tags.h"
 
 static uint32_t folder_size_of(struct ts_index_reader *reader, uint32_t number)
 {
@@ -125,19 +126,22 @@ static struct ts_format_variable find_variable(struct ts_index_reader *reader, u
 }
 
 struct ts_error *ts_index_variable(const struct ts_index *index, uint64_t address,
-				   struct ts_text *file_ret, uint32_t *line_ret)
+				   struct ts_variable_declaration *ret)
 {
 	struct ts_index_reader reader = { .index = index };
 	uint64_t base;
 	struct ts_format_range range = ts_range_at(&reader, address, &base);
 	struct ts_format_variable variable = { 0 };
+	struct ts_format_symbol symbol = { 0 };
 	if (range.symbol) {
-		struct ts_format_symbol symbol;
 		ts_index_entry(&reader, TS_TABLE_SYMBOLS, range.symbol - 1, &symbol,
 			       sizeof(symbol));
 		variable = find_variable(&reader, symbol.address);
 	}
-	*file_ret = ts_path_of(&reader, variable.file ? variable.file : range.file);
-	*line_ret = variable.line;
+	*ret = (struct ts_variable_declaration){
+		.file = ts_path_of(&reader, variable.file ? variable.file : range.file),
+		.line = variable.line,
+		.tag = (symbol.value ^ symbol.address) & TS_TAG_MASK,
+	};
 	return reader.err;
 }

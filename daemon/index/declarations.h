@@ -23,9 +23,15 @@ TS_DEFINE_VECTOR(ts_declaration_vector, struct ts_declaration)
 ts_must_check struct ts_error *ts_index_declarations(const struct ts_index *index, uint64_t address,
 						     struct ts_declaration_vector *declarations);
 
-/** The declaration of the variable whose symbol covers @p address. Without debug information, a
- * local symbol still has a file. */
+/** Without debug information, a local symbol still has a file. */
+struct ts_variable_declaration {
+	struct ts_text file;
+	uint32_t line;
+	uint64_t tag; /* The top bits in which its symbol's value differs from its address. */
+};
+
+/** That of the variable whose symbol covers @p address. */
 ts_must_check struct ts_error *ts_index_variable(const struct ts_index *index, uint64_t address,
-						 struct ts_text *file_ret, uint32_t *line_ret);
+						 struct ts_variable_declaration *ret);
 
 #endif

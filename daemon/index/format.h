@@ -19,6 +19,7 @@ enum ts_format_table_id {
 	TS_TABLE_SLEDS,	    /* struct ts_format_sled */
 	TS_TABLE_WINDOWS,   /* struct ts_format_window */
 	TS_TABLE_VARIABLES, /* struct ts_format_variable, by address */
+	TS_TABLE_FRAMES,    /* struct ts_format_frame, by body. Only in an index with locals. */
 	TS_TABLE_COUNT
 };
 
@@ -42,10 +43,10 @@ struct ts_format_range {
 	uint32_t name;	    /* Of the outermost frame. */
 	uint32_t file;	    /* Of the outermost frame, where the body gives none. */
 	uint32_t symbol;    /* The one that covers the range. */
-	uint8_t reason : 6; /* enum ts_reason */
+	uint8_t reason : 5; /* enum ts_reason */
 	/* enum ts_omission. Without its split unit, a body puts the rows that may be of an inlined
 	 * function into a call with no name. */
-	uint8_t omission : 2;
+	uint8_t omission : 3;
 	/* Debug information calls the function by the first `defined_size` bytes (0: all) of the
 	 * name that is `defined_alias` steps along the symbol's ring. */
 	uint8_t defined_alias;
@@ -116,6 +117,26 @@ struct ts_format_symbol {
 struct ts_format_variable {
 	uint64_t address;
 	uint32_t file, line;
+};
+
+/** The parameters and local variables of the function that has `body`. */
+struct ts_format_frame {
+	uint32_t body;
+	struct ts_format_table locals; /* struct ts_format_local, in the order of DWARF */
+	struct ts_format_table calls;  /* struct ts_format_inlined_locals, by address */
+};
+
+/** Where an inlined call is the innermost, and which of the locals are its own or its callees'. */
+struct ts_format_inlined_locals {
+	uint64_t start, end;
+	uint32_t first, count;
+};
+
+struct ts_format_local {
+	int64_t offset;
+	uint64_t size, tag_offset;
+	uint32_t function, name, file, line;
+	uint8_t has_offset, has_size, has_tag_offset, padding[5];
 };
 
 struct ts_format_section {

@@ -28,12 +28,14 @@ enum ts_omission {
 	TS_OMISSION_FOLDED,	 /* They may be those of another function that has the same code. */
 	TS_OMISSION_DWO_MISSING, /* They may be those of an inlined function. */
 	TS_OMISSION_DWO_REBUILT, /* They come from a split unit that may be of another build. */
+	TS_OMISSION_OVERLAY,	 /* They may be those of another overlay. */
 };
 
 /** The API's `omitted`. */
 static inline const char *ts_omission_name(enum ts_omission omission)
 {
-	static const char *const names[] = { "", "folded", "dwo_missing", "dwo_rebuilt" };
+	static const char *const names[] = { "", "folded", "dwo_missing", "dwo_rebuilt",
+					     "overlay" };
 	return names[omission];
 }
 

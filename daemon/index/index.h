@@ -12,7 +12,7 @@
 
 /** Raised whenever the same files would give other bytes, so that stored indexes are made anew. */
 enum {
-	TS_INDEX_VERSION = 3
+	TS_INDEX_VERSION = 4
 };
 
 enum {

@@ -41,7 +41,8 @@ static void add_frames(struct ts_index_reader *reader, const struct ts_format_ra
 		if (answer->omission)
 			row = (struct ts_row){ .call = row.call };
 	}
-	if (!row.file)
+	/* The symbol table tells where the function was compiled, not where it makes a call. */
+	if (!row.file && !answer->frames.size)
 		row.file = range->file;
 	add_frame(reader, range->name, &row, flags, &answer->frames);
 }

@@ -1,6 +1,6 @@
 /** @file
- * How the daemon talks to `tracesym-indexer inspect`, `index`, `demangle` and `probe`. For
- * `unwind`, see unwinding.h too.
+ * How the daemon talks to `tracesym-indexer inspect`, `index`, `locals`, `demangle` and
+ * `probe`. For `unwind`, see unwinding.h too.
  *
  * Input. The indexer opens no path. Its stdin is a SOCK_SEQPACKET socket on which each message is
  * a role with one descriptor attached; end of file ends the list. The roles are `program` (exactly
@@ -25,9 +25,10 @@
  *   kind            "program" (it holds its code, stripped or not), "debug" (its code sections are
  *                   NOBITS), "dwz", "dwo" (a .dwo or .dwp file) or "bitcode" (LLVM's)
  *   build_id        for a DWARF 5 supplementary file, its checksum
- *   has             of "symbols", "lines", "inlines" and "xray", what this file itself gives
+ *   has             of "symbols", "lines", "inlines", "xray" and "go_table", what it gives itself
  *   symbol_table    "full" (.symtab), "mini" (.gnu_debugdata) or "dynamic": the best that it has
- *   layout          a hash of the addresses and sizes of the executable sections
+ *   layout          a hash of the addresses and sizes of the executable sections, if it has a
+ *                   section table
  *   code            a hash of their bytes
  *   local_symbols   a hash, in any order, of the names and addresses of .symtab's local functions
  *   global_symbols  the same for its other functions
@@ -42,7 +43,9 @@
  * `index` prints records, each a struct ts_index_record and `size` bytes. A block's bytes are one
  * zstd frame with a checksum; all blocks but the last hold TS_INDEX_BLOCK_SIZE bytes, and they may
  * come in any order. The last record is TS_INDEX_SUMMARY, whose bytes are the JSON object
- * {"size": bytes of the whole image, "warnings": [at most 20 sentences about damaged parts]}. */
+ * {"size": bytes of the whole image, "warnings": [at most 20 sentences about damaged parts]}.
+ *
+ * `locals` is `index`, with the local variables of each function too. */
 #ifndef TS_INDEX_PROTOCOL_H
 #define TS_INDEX_PROTOCOL_H
 

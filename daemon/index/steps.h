@@ -71,9 +71,9 @@ static inline struct ts_format_range ts_range_at(struct ts_index_reader *reader,
 	if (!page)
 		return range;
 	memcpy(&range, ts_find_range(page, address), sizeof(range));
-	if (range.reason >= TS_REASON_COUNT) {
+	if (range.reason >= TS_REASON_COUNT || range.omission > TS_OMISSION_OVERLAY) {
 		ts_index_reader_fail(reader);
-		range.reason = TS_REASON_NOT_COVERED;
+		range = (struct ts_format_range){ .reason = TS_REASON_NOT_COVERED };
 	}
 	return range;
 }

@@ -2,6 +2,7 @@
 
 #include "common/json_writer.h"
 #include "daemon/indexer/demangle.h"
+#include "daemon/indexer/go_lines.h"
 #include "daemon/indexer/layout.h"
 #include "daemon/indexer/overlays.h"
 #include "daemon/indexer/units.h"
@@ -24,6 +25,7 @@ struct build {
 	const struct ts_elf *program; /* The file that holds the code, if either does. */
 	struct ts_damage damage;
 	struct ts_span_vector code;
+	struct ts_span_vector sections_with_code; /* A sequence of lines may run on into data. */
 	struct ts_symbols symbols;
 	struct ts_dwarf_file dwarf[DWARF_FILE_COUNT];
 	struct ts_elf_vector split_sources; /* Borrowed. */
@@ -50,6 +52,7 @@ static void build_deinit(struct build *build)
 		ts_dwarf_file_deinit(&build->dwarf[i]);
 	ts_symbols_deinit(&build->symbols);
 	ts_span_vector_deinit(&build->code);
+	ts_span_vector_deinit(&build->sections_with_code);
 	ts_builder_deinit(&build->builder);
 }
 
@@ -104,7 +107,8 @@ static struct ts_error *choose_sources(struct build *build, int fd)
 
 	struct ts_error *err;
 	if ((err = ts_symbols_load(&build->symbols, build->program, debug, &build->damage)) ||
-	    (err = ts_elf_code_spans(build->symbols.elf, &build->code)))
+	    (err = ts_symbols_code_spans(&build->symbols, false, &build->code)) ||
+	    (err = ts_symbols_code_spans(&build->symbols, true, &build->sections_with_code)))
 		return err;
 	uint64_t size = ts_dwarf_file_size(dwarf, TS_DEBUG_INFO) +
 			ts_dwarf_file_size(dwarf, TS_DEBUG_LINE) +
@@ -135,14 +139,20 @@ static struct ts_error *prepare(void *context, size_t thread, size_t task)
 {
 	struct build *build = context;
 	const struct ts_elf_vector *dwos = &build->split_sources;
-	if (task < DWARF_FILE_COUNT * TS_DEBUG_COUNT)
-		return ts_damage_absorb(&build->damage,
-					ts_dwarf_file_load(&build->dwarf[task % DWARF_FILE_COUNT],
-							   task / DWARF_FILE_COUNT));
+	const bool wants_locals = build->inputs->wants_locals;
+	if (task < DWARF_FILE_COUNT * TS_DEBUG_COUNT) {
+		enum ts_dwarf_section id = task / DWARF_FILE_COUNT;
+		if (ts_dwarf_is_for_locals(id) && !wants_locals)
+			return NULL;
+		return ts_damage_absorb(
+			&build->damage,
+			ts_dwarf_file_load(&build->dwarf[task % DWARF_FILE_COUNT], id));
+	}
 	task -= DWARF_FILE_COUNT * TS_DEBUG_COUNT;
 	if (task < dwos->size) {
 		struct ts_error *err =
-			ts_split_file_load(&build->split_files[task], dwos->data[task], false);
+			ts_split_file_load(&build->split_files[task], dwos->data[task],
+					   wants_locals ? TS_SPLIT_FOR_LOCALS : TS_SPLIT_FOR_CODE);
 		return ts_damage_absorb(&build->damage, ts_error_prefix(err, "in a .dwo file"));
 	}
 	task -= dwos->size;
@@ -157,6 +167,8 @@ static struct ts_error *list_split_units(struct build *build)
 	struct ts_unit_context *context = &build->context;
 	for (size_t i = 0; i < build->split_sources.size; i++) {
 		ts_vector_for_each (unit, &build->split_files[i].units) {
+			unit->is_in_program =
+				build->split_sources.data[i] == build->inputs->program;
 			uint32_t number = ts_pair_set_add(&context->split_ids, 0, unit->id);
 			if (!ts_split_unit_pointers_ensure(&context->split_units, number, unit))
 				return &ts_enomem;
@@ -172,9 +184,10 @@ static struct ts_error *list_units(struct build *build)
 	struct ts_dwarf_file *own = &build->dwarf[OWN_DWARF], *shared = &build->dwarf[SHARED_DWARF];
 	build->context.sections = &own->sections;
 	build->context.shared = shared->elf ? &shared->sections : NULL;
-	build->context.code = &build->code;
+	build->context.code = &build->sections_with_code;
 	build->context.symbols = &build->symbols;
 	build->context.damage = &build->damage;
+	build->context.wants_locals = build->inputs->wants_locals;
 	struct ts_error *err;
 	if ((err = ts_damage_absorb(&build->damage, ts_dwarf_file_finish(own))) ||
 	    (err = ts_damage_absorb(&build->damage, ts_dwarf_file_finish(shared))) ||
@@ -206,13 +219,18 @@ static struct ts_error *merge_units(void *context, size_t thread, size_t task)
 	struct ts_thread_writer *writer = &build->builder.writers[thread];
 	ts_cleanup(ts_fragment_vector_deinit) struct ts_fragment_vector fragments = { 0 };
 	ts_cleanup(ts_variable_vector_deinit) struct ts_variable_vector variables = { 0 };
+	ts_cleanup(ts_format_frame_vector_deinit) struct ts_format_frame_vector frames = { 0 };
 	for (size_t i = 0; i < TS_MAX_THREADS; i++)
 		if (build->indexers[i] &&
-		    !ts_unit_indexer_collect(build->indexers[i], &fragments, &variables))
+		    !ts_unit_indexer_collect(build->indexers[i], &fragments, &variables, &frames))
 			return &ts_enomem;
-	struct ts_error *err =
-		ts_ranges_write(writer, &build->code, &build->symbols, &fragments, &build->footer);
-	return err ? err : ts_variables_write(writer->declarations, &variables, &build->footer);
+	struct ts_error *err;
+	if ((err = ts_go_add_fragments(writer, build->program, &build->damage, &fragments)) ||
+	    (err = ts_ranges_write(writer, &build->code, &build->symbols, &fragments,
+				   &build->footer)))
+		return err;
+	ts_frames_write(writer->declarations, &frames, &build->footer);
+	return ts_variables_write(writer->declarations, &variables, &build->footer);
 }
 
 static struct ts_error *write_summary(struct build *build, uint64_t size)

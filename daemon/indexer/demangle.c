@@ -30,7 +30,7 @@ struct attempt {
 	size_t limit;
 	sigjmp_buf escape;
 	volatile sig_atomic_t ticks, allocating;
-	char *volatile text; /* What LLVM's demangler prints into. */
+	char *volatile text; /* What LLVM's demangler prints into, or D's returns. */
 	bool succeeded;
 };
 
@@ -41,6 +41,10 @@ __attribute__((weak)) void __lsan_disable(void);
 __attribute__((weak)) void __lsan_enable(void);
 void *__real_realloc(void *memory, size_t size);
 void *__wrap_realloc(void *memory, size_t size);
+void *__real_xmalloc(size_t size);
+void *__wrap_xmalloc(size_t size);
+void __real_free(void *memory);
+void __wrap_free(void *memory);
 
 /* Growing its output is the only call that LLVM's demangler makes while it prints. */
 void *__wrap_realloc(void *memory, size_t size)
@@ -50,7 +54,7 @@ void *__wrap_realloc(void *memory, size_t size)
 		return __real_realloc(memory, size);
 	bool is_text = memory && memory == attempt->text;
 	/* It asks for twice the room that it had. */
-	if (is_text && size / 2 > attempt->limit)
+	if ((is_text || attempt->name[1] == 'D') && size / 2 > attempt->limit)
 		siglongjmp(attempt->escape, 1);
 	attempt->allocating = true;
 	void *grown = __real_realloc(memory, size);
@@ -59,10 +63,32 @@ void *__wrap_realloc(void *memory, size_t size)
 	attempt->allocating = false;
 	return grown;
 }
+
+/* D's demangler also allocates and frees all along. */
+void *__wrap_xmalloc(size_t size)
+{
+	struct attempt *attempt = running;
+	if (attempt)
+		attempt->allocating = true;
+	void *memory = __real_xmalloc(size);
+	if (attempt)
+		attempt->allocating = false;
+	return memory;
+}
+
+void __wrap_free(void *memory)
+{
+	struct attempt *attempt = running;
+	if (attempt)
+		attempt->allocating = true;
+	__real_free(memory);
+	if (attempt)
+		attempt->allocating = false;
+}
 // NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 
-/* Empty parameter packs can take exponential time and print nothing. Parsing is linear and long
- * over by the last tick, so the jump never leaves the allocator. */
+/* Empty parameter packs can take exponential time and print nothing. LLVM's parsing is linear and
+ * long over by the last tick, so the jump never leaves the allocator. */
 static void on_tick(int number)
 {
 	(void)number;
@@ -88,18 +114,48 @@ static void collect(const char *bytes, size_t size, void *context)
 	ts_buffer_append(attempt->out, bytes, size);
 }
 
+/* libiberty refuses a name that has a suffix, such as `.llvm.7`, so @p dot, which may be NULL,
+ * ends the name for the while. */
+static bool demangle_before(struct attempt *attempt, char *dot,
+			    bool (*demangle)(struct attempt *attempt))
+{
+	if (dot)
+		*dot = '\0';
+	bool succeeded = demangle(attempt);
+	if (dot)
+		*dot = '.';
+	if (!succeeded)
+		attempt->out->size = 0;
+	else if (dot)
+		ts_buffer_format(attempt->out, " (%s)", dot);
+	return succeeded;
+}
+
 static bool demangle_rust(struct attempt *attempt)
 {
-	/* An old libiberty refuses a name that has a suffix, such as `.llvm.7`. */
-	char *suffix = attempt->name;
-	if (!rust_demangle_callback(strsep(&suffix, "."), 0, collect, attempt))
+	return rust_demangle_callback(attempt->name, 0, collect, attempt);
+}
+
+static bool demangle_d(struct attempt *attempt)
+{
+	if (!(attempt->text = dlang_demangle(attempt->name, DMGL_DLANG)))
 		return false;
-	if (suffix) {
-		ts_buffer_string(attempt->out, " (.");
-		ts_buffer_string(attempt->out, suffix);
-		ts_buffer_char(attempt->out, ')');
-	}
+	collect(attempt->text, strlen(attempt->text), attempt);
 	return true;
+}
+
+/* A name in Rust's first scheme is also one of C++, whose last part is a hash. Returns what follows
+ * that, or NULL. */
+static char *end_of_legacy_rust(char *name)
+{
+	const size_t digits = 16;
+	for (char *hash = name; name[2] == 'N' && (hash = strstr(hash, "17h"));) {
+		hash += strlen("17h");
+		if (strspn(hash, "0123456789abcdef") == digits && hash[digits] == 'E' &&
+		    (!hash[digits + 1] || hash[digits + 1] == '.'))
+			return hash + digits + 1;
+	}
+	return NULL;
 }
 
 static bool demangle_itanium(struct attempt *attempt)
@@ -117,6 +173,17 @@ static bool demangle_itanium(struct attempt *attempt)
 #endif
 }
 
+static bool demangle_any(struct attempt *attempt)
+{
+	char *name = attempt->name;
+	if (name[1] != 'Z')
+		return demangle_before(attempt, strchr(name, '.'),
+				       name[1] == 'R' ? demangle_rust : demangle_d);
+	char *end = end_of_legacy_rust(name);
+	return (end && demangle_before(attempt, *end ? end : NULL, demangle_rust)) ||
+	       demangle_itanium(attempt);
+}
+
 static void *run_attempt(void *argument)
 {
 	struct attempt *attempt = argument;
@@ -125,8 +192,7 @@ static void *run_attempt(void *argument)
 		__lsan_disable();
 	if (!sigsetjmp(attempt->escape, 0)) {
 		running = attempt;
-		attempt->succeeded = attempt->name[1] == 'R' ? demangle_rust(attempt)
-							     : demangle_itanium(attempt);
+		attempt->succeeded = demangle_any(attempt);
 	}
 	running = NULL;
 	if (__lsan_enable)

@@ -1,7 +1,8 @@
 /** @file
- * C++ and Rust names as LLVM spells them. Neither demangler bounds its stack, output or time, so
- * this file does. Call it on a thread with TS_THREAD_STACK_SIZE, in a program that is linked with
- * `--wrap=realloc`. */
+ * C++ names as LLVM spells them, and those of Rust and D. No demangler bounds its stack, output or
+ * time, so this file does. Call it on a thread with TS_THREAD_STACK_SIZE, in a program that is
+ * linked with
+ * `--wrap` for realloc, xmalloc and free. */
 #ifndef TS_INDEXER_DEMANGLE_H
 #define TS_INDEXER_DEMANGLE_H
 
@@ -15,7 +16,12 @@ enum {
 
 static inline bool ts_is_mangled(struct ts_text name)
 {
-	return ts_text_starts_with(name, TS_TEXT("_Z")) || ts_text_starts_with(name, TS_TEXT("_R"));
+	if (name.size < 3 || name.data[0] != '_')
+		return false;
+	if (name.data[1] == 'D')
+		return (name.data[2] > '0' && name.data[2] <= '9') ||
+		       ts_text_equal(name, TS_TEXT("_Dmain"));
+	return name.data[1] == 'Z' || name.data[1] == 'R';
 }
 
 /** Replace @p out with the readable form of @p name; a tail such as `@plt` or `@@VERSION` is kept.

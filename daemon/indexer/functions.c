@@ -6,7 +6,13 @@
 bool ts_unit_read_spans(struct ts_unit_indexer *indexer, const struct ts_dwarf_entry *entry,
 			uint32_t item, struct ts_span_vector *spans)
 {
+	const size_t first = spans->size;
 	enum ts_dwarf_status status = ts_dwarf_entry_spans(&indexer->bases, entry, item, spans);
+	for (size_t i = first; indexer->plain_base && i < spans->size; i++) {
+		uint64_t base = spans->data[i].start < TS_OBJECT_BASE ? indexer->plain_base : 0;
+		spans->data[i].start += base;
+		spans->data[i].end += base;
+	}
 	if (status == TS_DWARF_DAMAGED)
 		indexer->damaged = "address ranges";
 	return status != TS_DWARF_NO_MEMORY;
@@ -189,6 +195,8 @@ static struct ts_fragment encode_part(struct ts_unit_indexer *indexer, struct ts
 	uint32_t body = ts_encoder_write(
 		&indexer->encoder, part,
 		own.item == TS_NOT_FOUND ? &indexer->liveness.coverage : &only, &indexer->flat);
+	if (!ts_locals_attach(&indexer->locals, body))
+		ts_builder_fail(indexer->encoder.writer);
 	struct ts_text name = match.symbol ? match.symbol->elf.name : function->info.name;
 	return (struct ts_fragment){ part.start,
 				     part.end,
@@ -335,6 +343,9 @@ static bool close_function(struct ts_unit_indexer *indexer, const struct ts_scop
 	/* A call comes after the one that it is in, so the highest item is the innermost. */
 	if (!ts_spans_flatten(count ? &spans->data[scope->first_call_span] : NULL, count,
 			      &indexer->flat))
+		return false;
+	if (indexer->context->wants_locals &&
+	    !ts_locals_write(&indexer->locals, &indexer->encoder, scope->entry, &indexer->flat))
 		return false;
 	ts_encoder_enter(&indexer->encoder, &scope->info, scope->start);
 	for (size_t i = scope->first_part; i < indexer->parts.size; i++)

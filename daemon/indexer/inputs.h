@@ -11,6 +11,7 @@ struct ts_inputs {
 	struct ts_elf *program, *debug, *dwz;
 	struct ts_elf_vector dwos;
 	struct ts_buffer names;
+	bool wants_locals; /* The index is to have the local variables too. */
 };
 
 void ts_inputs_deinit(struct ts_inputs *inputs);

@@ -13,6 +13,7 @@
 #include "daemon/indexer/damage.h"
 #include "daemon/indexer/dwarf/names.h"
 #include "daemon/indexer/dwarf/split.h"
+#include "daemon/indexer/elf/go.h"
 #include "daemon/indexer/layout.h"
 
 struct inspection {
@@ -70,10 +71,7 @@ static const char *kind_of(const struct inspection *inspection)
 	const struct ts_elf *elf = inspection->elf;
 	if (elf->is_bitcode)
 		return "bitcode";
-	bool loads = false;
-	ts_vector_for_each (section, &elf->sections)
-		loads |= (section->header.sh_flags & SHF_ALLOC) && section->header.sh_size &&
-			 section->header.sh_type != SHT_NOTE;
+	bool loads = ts_elf_loads_anything(elf);
 	if (!loads && ts_split_file_is(elf))
 		return "dwo";
 	const struct ts_elf_section *const *sources = inspection->dwarf.sources;
@@ -88,6 +86,9 @@ static void write_code_hashes(struct inspection *inspection)
 	const struct ts_elf *elf = inspection->elf;
 	uint64_t layout = 0, code = 0;
 	bool has_code = false;
+	/* Segments hold more than code, so theirs would disagree with the file's debug file. */
+	if (elf->lacks_sections)
+		return;
 	ts_vector_for_each (section, &elf->sections) {
 		if (!ts_elf_is_code(section))
 			continue;
@@ -128,7 +129,8 @@ static bool names_code(const struct ts_symbol_table *table)
 		struct ts_elf_symbol symbol = ts_symbol_table_get(table, i);
 		if (symbol.name.size && symbol.section &&
 		    (ts_elf_symbol_is_function(&symbol) ||
-		     ts_elf_is_code(&table->elf->sections.data[symbol.section])))
+		     (!table->elf->lacks_sections &&
+		      ts_elf_is_code(&table->elf->sections.data[symbol.section]))))
 			return true;
 	}
 	return false;
@@ -152,8 +154,12 @@ static bool write_symbol_table(struct inspection *inspection)
 	return names_code(&table);
 }
 
-static void write_contents(struct inspection *inspection)
+static struct ts_error *write_contents(struct inspection *inspection)
 {
+	ts_cleanup(ts_go_table_deinit) struct ts_go_table go;
+	struct ts_error *err = ts_go_table_open(inspection->elf, &go);
+	if (err)
+		return err;
 	struct ts_json *json = &inspection->json;
 	const struct ts_elf_section *const *sources = inspection->dwarf.sources;
 	bool has_symbols = write_symbol_table(inspection);
@@ -166,7 +172,10 @@ static void write_contents(struct inspection *inspection)
 		ts_json_string(json, NULL, "inlines");
 	if (ts_elf_section_named(inspection->elf, TS_XRAY_MAP_SECTION))
 		ts_json_string(json, NULL, "xray");
+	if (go.count)
+		ts_json_string(json, NULL, "go_table");
 	ts_json_end_array(json);
+	return NULL;
 }
 
 static void write_links(struct inspection *inspection)
@@ -236,7 +245,7 @@ static struct ts_error *write_skeletons(struct inspection *inspection)
 static struct ts_error *write_split_ids(struct inspection *inspection)
 {
 	ts_cleanup(ts_split_file_deinit) struct ts_split_file file = { 0 };
-	struct ts_error *err = ts_split_file_load(&file, inspection->elf, true);
+	struct ts_error *err = ts_split_file_load(&file, inspection->elf, TS_SPLIT_FOR_IDS);
 	ts_json_begin_array(&inspection->json, "dwo_ids");
 	ts_vector_for_each (unit, &file.units)
 		write_number(&inspection->json, NULL, 16, unit->id);
@@ -277,7 +286,8 @@ static struct ts_error *describe(struct inspection *inspection)
 		write_number(json, "crc32", 8, libdeflate_crc32(0, elf->data, elf->size));
 	if (split)
 		inspection->dwarf.sources[TS_DEBUG_LINE] = NULL; /* It only names files. */
-	write_contents(inspection);
+	if ((err = write_contents(inspection)))
+		return err;
 	write_code_hashes(inspection);
 	write_links(inspection);
 	if (split)

@@ -78,25 +78,46 @@ static struct ts_error *write_segments(struct ts_thread_writer *writer,
 	return NULL;
 }
 
-/* A small address in an object file is an offset into .text, or else into the only code section
- * that is long enough. */
-static struct ts_format_table write_windows(struct ts_thread_writer *writer,
-					    const struct ts_elf *elf)
+/* Of sections that all start at 0: the offsets that several have, and those of the longest. */
+struct rivals {
+	struct ts_format_window several, longest;
+};
+
+static void add_rival(struct rivals *rivals, const struct ts_elf_section *section)
 {
-	struct ts_format_window text = { 0 }, several = { .base = TS_FORMAT_AMBIGUOUS },
-				longest = { 0 };
-	ts_vector_for_each (section, &elf->sections) {
-		struct ts_format_window window = { section->header.sh_size, section->address };
+	struct ts_format_window window = { section->header.sh_size, section->address };
+	if (window.base == rivals->longest.base)
+		return;
+	if (window.end > rivals->several.end)
+		rivals->several.end =
+			window.end < rivals->longest.end ? window.end : rivals->longest.end;
+	if (window.end > rivals->longest.end)
+		rivals->longest = window;
+}
+
+/* A small address in an object file is an offset into .text, or else into the only code section
+ * that is long enough, or else into the only such section with variables. */
+static struct ts_format_table write_windows(struct ts_thread_writer *writer,
+					    const struct ts_symbols *symbols)
+{
+	struct ts_format_window text = { 0 };
+	struct rivals code = { .several.base = TS_FORMAT_AMBIGUOUS }, data = { 0 };
+	ts_vector_for_each (section, &symbols->elf->sections) {
 		if (!ts_elf_is_code(section))
 			continue;
 		if (!text.end && strcmp(section->name, ".text") == 0)
-			text = window;
-		if (window.end > several.end)
-			several.end = window.end < longest.end ? window.end : longest.end;
-		if (window.end > longest.end)
-			longest = window;
+			text = (struct ts_format_window){ section->header.sh_size,
+							  section->address };
+		add_rival(&code, section);
 	}
-	struct ts_format_window windows[] = { text, several, longest };
+	ts_vector_for_each (extent, &symbols->extents) {
+		const struct ts_elf_section *section =
+			&symbols->elf->sections.data[symbols->all.data[extent->item].elf.section];
+		if (!ts_elf_is_code(section))
+			add_rival(&data, section);
+	}
+	struct ts_format_window windows[] = { text, code.several, code.longest, data.several,
+					      data.longest };
 	return ts_index_put_table(writer->bodies, windows, TS_ARRAY_SIZE(windows),
 				  sizeof(*windows));
 }
@@ -213,7 +234,7 @@ struct ts_error *ts_layout_write(struct ts_thread_writer *writer, const struct t
 	footer->listed_symbols = symbols->listed_count;
 	tables[TS_TABLE_SYMBOLS] = write_symbols(writer, symbols);
 	if (program->header.e_type == ET_REL)
-		tables[TS_TABLE_WINDOWS] = write_windows(writer, symbols->elf);
+		tables[TS_TABLE_WINDOWS] = write_windows(writer, symbols);
 	struct ts_error *err = write_sections(writer, symbols->elf, &tables[TS_TABLE_SECTIONS]);
 	if (!err && symbols->elf->overlays.size)
 		err = write_overlay_windows(writer, symbols->elf, &tables[TS_TABLE_WINDOWS]);

@@ -3,8 +3,8 @@ tracesym_indexer_SOURCES = daemon/indexer/main.c
 tracesym_indexer_LDADD = libindexer.a libindexwriter.a libcommon.a $(indexer_libs)
 tracesym_indexer_LDFLAGS = $(AM_LDFLAGS) $(indexer_ldflags)
 
-# daemon/indexer/demangle.c bounds the demangler's output through realloc().
-indexer_ldflags = -Wl,--wrap=realloc
+# daemon/indexer/demangle.c bounds the demanglers through their allocations.
+indexer_ldflags = -Wl,--wrap=realloc,--wrap=xmalloc,--wrap=free
 indexer_libs = $(DEMANGLER_LIBS) $(INDEXER_LIBS) $(ZSTD_LIBS)
 
 noinst_LIBRARIES += libindexer.a
@@ -19,6 +19,7 @@ libindexer_a_SOURCES = \
 	daemon/indexer/dwarf/addresses.c daemon/indexer/dwarf/addresses.h \
 	daemon/indexer/dwarf/entries.c daemon/indexer/dwarf/entries.h \
 	daemon/indexer/dwarf/lines.c daemon/indexer/dwarf/lines.h \
+	daemon/indexer/dwarf/locals.c daemon/indexer/dwarf/locals.h \
 	daemon/indexer/dwarf/names.c daemon/indexer/dwarf/names.h \
 	daemon/indexer/dwarf/sections.c daemon/indexer/dwarf/sections.h \
 	daemon/indexer/dwarf/split.c daemon/indexer/dwarf/split.h \
@@ -28,14 +29,17 @@ libindexer_a_SOURCES = \
 	daemon/indexer/elf/image.c daemon/indexer/elf/image.h \
 	daemon/indexer/elf/plt.c daemon/indexer/elf/plt.h \
 	daemon/indexer/elf/relocate.c daemon/indexer/elf/relocate.h \
+	daemon/indexer/elf/segments.c daemon/indexer/elf/segments.h \
 	daemon/indexer/elf/tables.c daemon/indexer/elf/tables.h \
 	daemon/indexer/encoder.c daemon/indexer/encoder.h \
 	daemon/indexer/files.c daemon/indexer/files.h \
 	daemon/indexer/functions.c \
+	daemon/indexer/go_lines.c daemon/indexer/go_lines.h \
 	daemon/indexer/inputs.c daemon/indexer/inputs.h \
 	daemon/indexer/inspect.c daemon/indexer/inspect.h \
 	daemon/indexer/layout.c daemon/indexer/layout.h \
 	daemon/indexer/liveness.c daemon/indexer/liveness.h \
+	daemon/indexer/locals.c daemon/indexer/locals.h \
 	daemon/indexer/name_list.c daemon/indexer/name_list.h \
 	daemon/indexer/overlays.c daemon/indexer/overlays.h \
 	daemon/indexer/ranges.c daemon/indexer/ranges.h \

@@ -16,7 +16,7 @@ enum {
 };
 
 static const char usage[] =
-	"usage: " TS_INDEXER_NAME " inspect|index|demangle [" TS_ALLOW_UNCONFINED
+	"usage: " TS_INDEXER_NAME " inspect|index|locals|demangle [" TS_ALLOW_UNCONFINED
 	"] [ROLE=PATH]...\n"
 	"       " TS_INDEXER_NAME " unwind [" TS_ALLOW_UNCONFINED "]\n"
 	"       " TS_INDEXER_NAME " probe </dev/null\n"
@@ -46,7 +46,9 @@ static struct ts_error *probe(void)
 
 static struct ts_error *run(const char *mode, char **arguments)
 {
-	ts_cleanup(ts_inputs_deinit) struct ts_inputs inputs = { 0 };
+	ts_cleanup(ts_inputs_deinit) struct ts_inputs inputs = {
+		.wants_locals = strcmp(mode, "locals") == 0
+	};
 	bool allows_unconfined = *arguments && strcmp(*arguments, TS_ALLOW_UNCONFINED) == 0;
 	arguments += allows_unconfined;
 	struct ts_error *err = *arguments ? read_arguments(&inputs, arguments, allows_unconfined)
@@ -70,7 +72,8 @@ int main(int argc, char **argv)
 	const char *mode = argc > 1 ? argv[1] : "";
 	bool probes = strcmp(mode, "probe") == 0;
 	if (!probes && strcmp(mode, "inspect") != 0 && strcmp(mode, "index") != 0 &&
-	    strcmp(mode, "demangle") != 0 && strcmp(mode, "unwind") != 0) {
+	    strcmp(mode, "locals") != 0 && strcmp(mode, "demangle") != 0 &&
+	    strcmp(mode, "unwind") != 0) {
 		fputs(usage, stderr);
 		return 2;
 	}

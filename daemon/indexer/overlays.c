@@ -70,25 +70,29 @@ static bool has_edges_of_symbols(const struct ts_symbols *symbols, struct ts_spa
 	return first && last && first->start == span.start + shift && last->end == span.end + shift;
 }
 
-bool ts_overlays_place_sequence(const struct ts_symbols *symbols, struct ts_line_table *lines,
-				size_t position)
+/* Discarded code is at 0, so there it is not enough to have room. */
+static unsigned score_of(const struct ts_symbols *symbols, struct ts_span span, uint64_t shift)
 {
-	struct ts_line_sequence *sequence = &lines->sequences.data[position];
-	struct ts_span span = { .start = sequence->start, .end = sequence->end };
-	struct choice choice = { 0 };
+	return !shift ? 0 : has_edges_of_symbols(symbols, span, shift) ? 2 : span.start != 0;
+}
+
+bool ts_overlays_list_fitting(const struct ts_symbols *symbols, struct ts_span span,
+			      struct ts_span_vector *ret)
+{
+	unsigned best = 1;
+	ret->size = 0;
 	ts_vector_for_each (overlay, &symbols->elf->overlays) {
 		uint64_t shift = shift_into(symbols->elf, overlay, span);
-		/* Discarded code is at 0, so there it is not enough to have room. */
-		if (shift)
-			weigh(&choice, shift,
-			      has_edges_of_symbols(symbols, span, shift) ? 2 : span.start != 0);
+		unsigned score = score_of(symbols, span, shift);
+		if (score < best)
+			continue;
+		if (score > best)
+			ret->size = 0;
+		best = score;
+		struct ts_span place = { .start = span.start + shift, .end = span.end + shift };
+		if (!ts_span_vector_append(ret, place))
+			return false;
 	}
-	if (!choice.shift)
-		return false;
-	sequence->start += choice.shift;
-	sequence->end += choice.shift;
-	for (size_t i = 0; i < sequence->row_count; i++)
-		lines->rows.data[sequence->first_row + i].address += choice.shift;
 	return true;
 }
 

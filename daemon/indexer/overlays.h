@@ -11,10 +11,10 @@
  * debug file get the same shifts. False if memory runs out. */
 ts_must_check bool ts_overlays_separate(struct ts_elf *elf);
 
-/** Shift the sequence at that @p position, and return true, if it fits just one overlay. If it fits
- * several, it stays where there is no code. */
-bool ts_overlays_place_sequence(const struct ts_symbols *symbols, struct ts_line_table *lines,
-				size_t position);
+/** Replace @p ret with the places of @p span, a sequence of lines, in the overlays that fit it
+ * best. False if memory runs out. */
+ts_must_check bool ts_overlays_list_fitting(const struct ts_symbols *symbols, struct ts_span span,
+					    struct ts_span_vector *ret);
 
 /** The shift of the overlay in which the unit's function called @p name lies at @p span, or 0. */
 uint64_t ts_overlays_find_function(const struct ts_liveness *liveness, struct ts_span span,

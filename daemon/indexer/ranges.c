@@ -2,6 +2,8 @@
 
 TS_DEFINE_VECTOR(page_vector, struct ts_format_page)
 
+_Static_assert(TS_REASON_COUNT <= 1 << 5, "a range has 5 bits for its reason");
+
 struct range_table {
 	struct ts_thread_writer *writer;
 	const struct ts_symbols *symbols;
@@ -68,6 +70,9 @@ static struct ts_format_range describe(struct range_table *table, bool is_code,
 				       const struct ts_fragment *fragment)
 {
 	struct ts_text function = fragment ? fragment->function : (struct ts_text){ 0 };
+	/* A segment of code may hold constants too. */
+	if (symbol && symbol->elf.type == STT_OBJECT && table->symbols->elf->lacks_sections)
+		is_code = false;
 	/* A label does not reach into the next function just because that one lost its symbol. */
 	if (symbol && function.size && !symbol->elf.size && symbol->elf.address < fragment->start)
 		symbol = NULL;
@@ -85,7 +90,7 @@ static struct ts_format_range describe(struct range_table *table, bool is_code,
 	range.file = symbol ? file_of(table, symbol) : 0;
 	if (!is_code) {
 		range.reason = TS_REASON_OUTSIDE_CODE;
-	} else if (!symbol && !fragment) {
+	} else if (!symbol && !function.size && !(fragment && fragment->body)) {
 		range.reason = table->uncovered;
 	} else {
 		if (may_be_a_twins) {

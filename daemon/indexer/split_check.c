@@ -11,6 +11,22 @@ enum {
 void ts_split_check_deinit(struct ts_split_check *check)
 {
 	ts_declared_lines_vector_deinit(&check->functions);
+	ts_pair_set_deinit(&check->skeleton_calls);
+	ts_pair_set_deinit(&check->met_calls);
+}
+
+bool ts_split_check_read_skeleton(struct ts_split_check *check, struct ts_dwarf_walk *walk)
+{
+	ts_pair_set_deinit(&check->skeleton_calls);
+	ts_pair_set_deinit(&check->met_calls);
+	struct ts_dwarf_entry entry;
+	for (uint32_t closed; ts_dwarf_walk_next(walk, &entry, &closed);)
+		if (entry.tag == DW_TAG_inlined_subroutine &&
+		    ts_pair_set_add(&check->skeleton_calls,
+				    ts_entry_value(&entry, TS_SLOT_CALL_LINE),
+				    ts_entry_value(&entry, TS_SLOT_CALL_COLUMN)) == TS_NOT_FOUND)
+			return false;
+	return true;
 }
 
 void ts_split_check_begin(struct ts_split_check *check, struct ts_text producer, uint64_t language)
@@ -25,8 +41,35 @@ void ts_split_check_begin(struct ts_split_check *check, struct ts_text producer,
 			  language == DW_LANG_C_plus_plus_14 || language == LANGUAGE_CXX_17 ||
 			  language == LANGUAGE_CXX_20,
 		.functions = check->functions,
+		.skeleton_calls = check->skeleton_calls,
+		.met_calls = check->met_calls,
 	};
 	check->functions.size = 0;
+}
+
+bool ts_split_check_source(struct ts_split_check *check, const struct ts_line_table *lines,
+			   const struct ts_dwarf_unit *unit)
+{
+	ts_cleanup(ts_line_table_deinit) struct ts_line_table own = { 0 };
+	if (!lines->files.size || !unit->sections->of[TS_DEBUG_LINE].size)
+		return true;
+	if (!ts_line_table_read_paths(&own, unit, NULL, 0))
+		return false;
+	const struct ts_line_path *a = lines->files.data, *b = own.files.data;
+	check->has_moved |= own.files.size && a->checksum && b->checksum &&
+			    a->checksum != b->checksum && ts_text_equal(a->name, b->name);
+	return true;
+}
+
+bool ts_split_check_entry(struct ts_split_check *check, const struct ts_dwarf_entry *entry)
+{
+	if (!check->is_active || entry->tag != DW_TAG_inlined_subroutine)
+		return true;
+	uint32_t number =
+		ts_pair_set_find(&check->skeleton_calls, ts_entry_value(entry, TS_SLOT_CALL_LINE),
+				 ts_entry_value(entry, TS_SLOT_CALL_COLUMN));
+	return number == TS_NOT_FOUND ||
+	       ts_pair_set_add(&check->met_calls, 0, number) != TS_NOT_FOUND;
 }
 
 /* Lambdas, local classes, blocks and outlined parts lie within another function. A constructor has
@@ -87,5 +130,6 @@ void ts_split_check_end(struct ts_split_check *check)
 					    ? all[i].lowest < all[i].line || all[i].highest > end
 					    : all[i].highest < all[i].line || all[i].lowest > end;
 	}
+	check->has_moved |= check->met_calls.size < check->skeleton_calls.size;
 	check->is_active = false;
 }

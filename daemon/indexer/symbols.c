@@ -46,7 +46,7 @@ static struct ts_error *add_table(struct ts_symbols *symbols, const struct ts_el
 		struct ts_binary_symbol symbol = { .elf = ts_symbol_table_get(&table, i) };
 		if (!symbol.elf.defined)
 			continue;
-		if (elf != symbols->elf && symbol.elf.section)
+		if ((elf != symbols->elf || elf->lacks_sections) && symbol.elf.section)
 			symbol.elf.section =
 				section_at(symbols->elf, symbol.elf.address, symbol.elf.section);
 		if (symbol.elf.type == STT_FILE)
@@ -112,7 +112,7 @@ static size_t full_table_size(const struct ts_elf *elf)
 
 static struct ts_error *add_go_functions(struct ts_symbols *symbols)
 {
-	struct ts_go_table table;
+	ts_cleanup(ts_go_table_deinit) struct ts_go_table table;
 	struct ts_error *err = ts_go_table_open(symbols->elf, &table);
 	if (err)
 		return err;
@@ -120,12 +120,18 @@ static struct ts_error *add_go_functions(struct ts_symbols *symbols)
 		return &ts_enomem;
 	uint32_t section = 0;
 	for (size_t i = 0; i < table.count; i++) {
-		struct ts_binary_symbol symbol = { .elf = ts_go_table_get(&table, i) };
-		if (!symbol.elf.defined)
+		struct ts_go_function function;
+		if (!ts_go_table_get(&table, i, &function))
 			continue;
-		symbol.elf.section = section =
-			section_at(symbols->elf, symbol.elf.address, section);
-		symbols->all.data[symbols->all.size++] = symbol;
+		section = section_at(symbols->elf, function.start, section);
+		symbols->all.data[symbols->all.size++] =
+			(struct ts_binary_symbol){ .elf = { .name = function.name,
+							    .value = function.start,
+							    .size = function.size,
+							    .address = function.start,
+							    .section = section,
+							    .type = STT_FUNC,
+							    .defined = true } };
 	}
 	return NULL;
 }
@@ -169,6 +175,9 @@ static bool names_an_address(const struct ts_elf *elf, const struct ts_elf_symbo
 {
 	if (!symbol->name.size || !symbol->section ||
 	    !section_holds(&elf->sections.data[symbol->section], symbol->address))
+		return false;
+	/* Such as `_init`: with no section to end it, it would reach over all unexported code. */
+	if (elf->lacks_sections && !symbol->size)
 		return false;
 	if (symbol->type == STT_NOTYPE)
 		return !is_marker(elf->header.e_machine, symbol->name);
@@ -246,6 +255,48 @@ struct ts_error *ts_symbols_place(struct ts_symbols *symbols)
 	if (!ts_spans_flatten(spans.data, kept, &symbols->extents))
 		return &ts_enomem;
 	return ts_twins_prepare(symbols);
+}
+
+/* Those in `.opd` are PowerPC's descriptors. */
+static bool is_function_in_data(const struct ts_elf *elf, const struct ts_elf_symbol *symbol)
+{
+	const struct ts_elf_section *section = &elf->sections.data[symbol->section];
+	return symbol->type == STT_FUNC && !ts_elf_is_code(section) && symbol->size &&
+	       section_holds(section, symbol->address) &&
+	       section_holds(section, symbol->address + symbol->size - 1) &&
+	       strcmp(section->name, ".opd") != 0;
+}
+
+static struct ts_span span_of(const struct ts_elf_section *section)
+{
+	return (struct ts_span){ .start = section->address,
+				 .end = section->address + section->header.sh_size };
+}
+
+struct ts_error *ts_symbols_code_spans(const struct ts_symbols *symbols, bool whole_sections,
+				       struct ts_span_vector *ret)
+{
+	const struct ts_elf *elf = symbols->elf;
+	ts_cleanup_spans struct ts_span_vector spans = { 0 };
+	ts_vector_for_each (section, &elf->sections)
+		if (ts_elf_is_code(section) && !ts_span_vector_append(&spans, span_of(section)))
+			return &ts_enomem;
+	ts_vector_for_each (symbol, &symbols->all) {
+		const struct ts_elf_symbol *function = &symbol->elf;
+		if (!is_function_in_data(elf, function))
+			continue;
+		struct ts_span own = { .start = function->address,
+				       .end = function->address + function->size };
+		if (!ts_span_vector_append(
+			    &spans,
+			    whole_sections ? span_of(&elf->sections.data[function->section]) : own))
+			return &ts_enomem;
+	}
+	/* An object that is nothing but DWARF has no code that could contradict it. */
+	if (elf->header.e_type == ET_REL && !ts_elf_loads_anything(elf) &&
+	    !ts_span_vector_append(&spans, (struct ts_span){ .end = TS_OBJECT_BASE }))
+		return &ts_enomem;
+	return ts_spans_flatten(spans.data, spans.size, ret) ? NULL : &ts_enomem;
 }
 
 const struct ts_binary_symbol *ts_symbols_find(const struct ts_symbols *symbols, uint64_t address)

@@ -45,6 +45,12 @@ ts_must_check struct ts_error *ts_symbols_load(struct ts_symbols *symbols,
 ts_must_check struct ts_error *ts_symbols_place(struct ts_symbols *symbols);
 void ts_symbols_deinit(struct ts_symbols *symbols);
 
+/** Where code is, as flat spans: in its sections, and in functions that lie among data, as those do
+ * that firmware copies to RAM. With @p whole_sections, all the data around those counts too. */
+ts_must_check struct ts_error *ts_symbols_code_spans(const struct ts_symbols *symbols,
+						     bool whole_sections,
+						     struct ts_span_vector *ret);
+
 /** The symbol that covers @p address, or NULL. */
 const struct ts_binary_symbol *ts_symbols_find(const struct ts_symbols *symbols, uint64_t address);
 

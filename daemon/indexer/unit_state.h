@@ -42,10 +42,12 @@ struct ts_unit_indexer {
 	struct ts_encoder encoder;
 	struct ts_fragment_vector fragments;
 	struct ts_variable_vector variables;
+	struct ts_locals_writer locals;
 
 	/* Of the unit in hand. */
 	uint32_t number;
 	struct ts_dwarf_bases bases;
+	uint64_t plain_base; /* In an object, what unrelocated addresses count from; or 0. */
 	bool is_assembly, has_functions;
 	bool is_complete; /* It says where its code is, and all its entries are here. */
 	bool lacks_split_unit;

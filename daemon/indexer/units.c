@@ -35,6 +35,7 @@ void ts_unit_indexer_destroy(struct ts_unit_indexer *indexer)
 	ts_encoder_deinit(&indexer->encoder);
 	ts_fragment_vector_deinit(&indexer->fragments);
 	ts_variable_vector_deinit(&indexer->variables);
+	ts_locals_writer_deinit(&indexer->locals);
 	ts_scope_vector_deinit(&indexer->scopes);
 	ts_span_vector_deinit(&indexer->parts);
 	ts_pair_set_deinit(&indexer->unconfirmed);
@@ -48,13 +49,17 @@ void ts_unit_indexer_destroy(struct ts_unit_indexer *indexer)
 
 bool ts_unit_indexer_collect(const struct ts_unit_indexer *indexer,
 			     struct ts_fragment_vector *fragments,
-			     struct ts_variable_vector *variables)
+			     struct ts_variable_vector *variables,
+			     struct ts_format_frame_vector *frames)
 {
 	ts_vector_for_each (fragment, &indexer->fragments)
 		if (!ts_fragment_vector_append(fragments, *fragment))
 			return false;
 	ts_vector_for_each (variable, &indexer->variables)
 		if (!ts_variable_vector_append(variables, *variable))
+			return false;
+	ts_vector_for_each (frame, &indexer->locals.frames)
+		if (!ts_format_frame_vector_append(frames, *frame))
 			return false;
 	return true;
 }
@@ -98,6 +103,7 @@ static bool read_entries(struct ts_unit_indexer *indexer)
 	uint32_t closed;
 	while (ts_dwarf_walk_next(&indexer->walk, &entry, &closed)) {
 		if (!ts_unit_close_scopes(indexer, closed) ||
+		    !ts_split_check_entry(&indexer->encoder.check, &entry) ||
 		    (entry.tag == DW_TAG_subprogram && !ts_unit_open_function(indexer, &entry)) ||
 		    (entry.tag == DW_TAG_inlined_subroutine &&
 		     !ts_unit_open_call(indexer, &entry)) ||
@@ -186,21 +192,46 @@ static bool add_bare_lines(struct ts_unit_indexer *indexer)
 	return true;
 }
 
-/* The unit's own ranges do not say which overlay they mean, so its sequences stand in for them. */
+/* The unit's own ranges do not say which overlay they mean, so its sequences stand in for them. One
+ * that fits several stays where there is no code. */
 static bool claim_overlays(struct ts_unit_indexer *indexer)
 {
 	const struct ts_symbols *symbols = indexer->context->symbols;
 	struct ts_line_table *lines = &indexer->lines;
+	struct ts_span_vector *places = &indexer->flat;
 	for (size_t i = 0; symbols->elf->overlays.size && i < lines->sequences.size; i++) {
-		if (!ts_overlays_place_sequence(symbols, lines, i))
-			continue;
-		struct ts_span claim = { .start = lines->sequences.data[i].start,
-					 .end = lines->sequences.data[i].end,
-					 .item = TS_CLAIM_UNIT };
-		if (!ts_span_vector_append(&indexer->claims, claim))
+		struct ts_span span = { .start = lines->sequences.data[i].start,
+					.end = lines->sequences.data[i].end };
+		if (!ts_overlays_list_fitting(symbols, span, places))
 			return false;
+		if (places->size == 1) {
+			ts_line_table_shift(lines, i, places->data->start - span.start);
+			places->data->item = TS_CLAIM_UNIT;
+			if (!ts_span_vector_append(&indexer->claims, *places->data))
+				return false;
+			continue;
+		}
+		ts_vector_for_each (place, places) {
+			if (!add_fragment(indexer, *place, TS_TRUST_LINES, (struct ts_text){ 0 },
+					  0))
+				return false;
+			ts_vector_last(&indexer->fragments)->omission = TS_OMISSION_OVERLAY;
+		}
 	}
 	return true;
+}
+
+/* DWARF that was written by hand may have plain numbers where a compiler's has relocations. Among
+ * several units, such an address may also be that of code which `ld -r` discarded. */
+static uint64_t base_of_plain_addresses(const struct ts_unit_indexer *indexer,
+					const struct ts_dwarf_entry *root)
+{
+	const struct ts_elf *elf = indexer->context->symbols->elf;
+	if (elf->header.e_type != ET_REL || ts_dwarf_reader_units(indexer->names)->size != 1 ||
+	    !ts_entry_has(root, TS_SLOT_HIGH_PC) || indexer->bases.low_pc >= TS_OBJECT_BASE)
+		return 0;
+	const struct ts_elf_section *text = ts_elf_section_named(elf, ".text");
+	return text ? text->address : 0;
 }
 
 static struct ts_error *read_root(struct ts_unit_indexer *indexer, const struct ts_dwarf_unit *unit,
@@ -210,6 +241,7 @@ static struct ts_error *read_root(struct ts_unit_indexer *indexer, const struct 
 	indexer->bases = ts_dwarf_bases_of(unit, root);
 	indexer->is_assembly = ts_entry_value(root, TS_SLOT_LANGUAGE) == DW_LANG_Mips_Assembler;
 	indexer->is_complete = ts_entry_has_addresses(root);
+	indexer->plain_base = base_of_plain_addresses(indexer, root);
 	if (!ts_unit_read_spans(indexer, root, TS_CLAIM_UNIT, &indexer->claims))
 		return &ts_enomem;
 	struct ts_span everywhere = { .end = UINT64_MAX, .item = TS_CLAIM_UNIT };
@@ -225,6 +257,9 @@ static struct ts_error *read_root(struct ts_unit_indexer *indexer, const struct 
 							  root->values[TS_SLOT_LINES]));
 	if (err)
 		return err;
+	for (size_t i = 0; indexer->plain_base && i < indexer->lines.sequences.size; i++)
+		if (indexer->lines.sequences.data[i].start < TS_OBJECT_BASE)
+			ts_line_table_shift(&indexer->lines, i, indexer->plain_base);
 	return claim_overlays(indexer) && ts_liveness_begin(&indexer->liveness) ? NULL : &ts_enomem;
 }
 
@@ -253,14 +288,17 @@ static struct ts_error *enter_split_unit(struct ts_unit_indexer *indexer,
 		return NULL;
 	}
 	indexer->bases = ts_dwarf_split_bases(skeleton, root, &unit);
+	struct ts_split_check *check = &indexer->encoder.check;
+	if (!ts_split_check_read_skeleton(check, &indexer->walk))
+		return &ts_enomem;
 	struct ts_error *err = ts_dwarf_walk_begin(&indexer->walk, &unit, &split_root);
 	if (err || (err = ts_dwarf_reader_create(&split->sections, NULL, names_ret)))
 		return err;
-	struct ts_split_check *check = &indexer->encoder.check;
 	ts_split_check_begin(check, ts_dwarf_names_of_unit(*names_ret, &unit, TS_AT_PRODUCER),
 			     ts_entry_value(&split_root, TS_SLOT_LANGUAGE));
+	check->is_active &= !split->is_in_program;
 	check->has_moved = split->has_rival;
-	return NULL;
+	return ts_split_check_source(check, &indexer->lines, &unit) ? NULL : &ts_enomem;
 }
 
 /* If the split unit is not from this build, take back what it told since those positions. */

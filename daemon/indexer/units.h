@@ -5,6 +5,7 @@
 #define TS_INDEXER_UNITS_H
 
 #include "daemon/indexer/dwarf/split.h"
+#include "daemon/indexer/locals.h"
 #include "daemon/indexer/ranges.h"
 #include "daemon/indexer/variables.h"
 
@@ -19,6 +20,7 @@ struct ts_unit_context {
 	const struct ts_span_vector *code;
 	const struct ts_symbols *symbols;
 	struct ts_damage *damage;
+	bool wants_locals;
 	/** For each symbol, the rank of the best function that is known to describe all of it. One
 	 * that would lose to that is not encoded. */
 	_Atomic uint32_t *owners;
@@ -40,6 +42,7 @@ ts_must_check struct ts_error *ts_unit_indexer_run(struct ts_unit_indexer *index
 /** Append what all its units gave. The names are lent by the sections. False if memory runs out. */
 ts_must_check bool ts_unit_indexer_collect(const struct ts_unit_indexer *indexer,
 					   struct ts_fragment_vector *fragments,
-					   struct ts_variable_vector *variables);
+					   struct ts_variable_vector *variables,
+					   struct ts_format_frame_vector *frames);
 
 #endif

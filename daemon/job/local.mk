@@ -40,6 +40,7 @@ libdaemon_a_SOURCES += \
 	daemon/job/lookup/mozilla.c \
 	daemon/job/lookup/mozilla_request.c daemon/job/lookup/mozilla_request.h \
 	daemon/job/lookup/slices.c daemon/job/lookup/slices.h \
+	daemon/job/lookup/symbol_addresses.c daemon/job/lookup/symbol_addresses.h \
 	daemon/job/order/bolt_profile.c \
 	daemon/job/order/order_check.c \
 	daemon/job/order/order_job.c daemon/job/order/order_job.h \

@@ -15,13 +15,13 @@ void ts_module_open_in(struct ts_module *module, const struct ts_request *reques
 		       const char *space, const char *id, int64_t deadline)
 {
 	space = space ? space : request->caller.space;
-	module->failure =
-		ts_binary_open(&module->binary, request->service->resolver, space, id, deadline);
+	module->failure = ts_binary_open_index(&module->binary, request->service->resolver, space,
+					       id, module->index_kind, deadline);
 	/* A cache that turned out damaged has been replaced by now. */
 	if (module->failure && module->failure->code == TS_ERROR_DAMAGED) {
 		ts_module_close(module);
-		module->failure = ts_binary_open(&module->binary, request->service->resolver, space,
-						 id, deadline);
+		module->failure = ts_binary_open_index(&module->binary, request->service->resolver,
+						       space, id, module->index_kind, deadline);
 	}
 	if (module->failure || module->binary.plan->named->info->kind != TS_KIND_BITCODE)
 		return;

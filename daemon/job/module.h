@@ -22,6 +22,7 @@ struct ts_module {
 	struct ts_binary binary;
 	struct ts_error *failure; /* NULL exactly when `binary.index` is there. */
 	struct ts_addressing addressing;
+	enum ts_index_kind index_kind; /* What ts_module_open() asks for. */
 };
 
 void ts_module_open(struct ts_module *module, const struct ts_request *request, const char *id,

@@ -3,11 +3,13 @@
 #include <elf.h>
 #include <inttypes.h>
 
+#include "daemon/index/tags.h"
+
 bool ts_symbolizer_is_plain(const struct ts_symbolizer_options *options)
 {
 	return options->style <= TS_STYLE_GNU && !options->verbose && !options->relative_names &&
-	       !options->short_names && !options->skip_line_zero && !options->is_data &&
-	       !options->symbol && !options->section;
+	       !options->short_names && !options->skip_line_zero &&
+	       options->kind == TS_ABOUT_CODE && !options->symbol && !options->section;
 }
 
 void ts_symbolizer_deinit(struct ts_symbolizer *symbolizer)
@@ -15,6 +17,7 @@ void ts_symbolizer_deinit(struct ts_symbolizer *symbolizer)
 	ts_stretch_vector_deinit(&symbolizer->bases);
 	ts_answer_deinit(&symbolizer->answer);
 	ts_declaration_vector_deinit(&symbolizer->declarations);
+	ts_local_vector_deinit(&symbolizer->locals);
 }
 
 static struct ts_error *look_up(struct ts_symbolizer *symbolizer, uint64_t address, unsigned flags)
@@ -191,6 +194,14 @@ static void write_verbose_frame(struct ts_buffer *out, const struct ts_frame *fr
 		ts_buffer_format(out, "  Discriminator: %u\n", frame->discriminator);
 }
 
+static void write_json_number(struct ts_json *json, const char *key, bool is_known, uint64_t value)
+{
+	if (is_known)
+		ts_json_hex(json, key, value);
+	else
+		ts_json_string(json, key, "");
+}
+
 static void write_json_frame(struct ts_json *json, const struct ts_frame *frame,
 			     const struct ts_declaration *declaration, bool is_approximate)
 {
@@ -202,10 +213,7 @@ static void write_json_frame(struct ts_json *json, const struct ts_frame *frame,
 	ts_json_text(json, "FileName", frame->file);
 	ts_json_text(json, "FunctionName", frame->function.demangled);
 	ts_json_number(json, "Line", frame->line);
-	if (declaration->has_start)
-		ts_json_hex(json, "StartAddress", declaration->start);
-	else
-		ts_json_string(json, "StartAddress", "");
+	write_json_number(json, "StartAddress", declaration->has_start, declaration->start);
 	ts_json_text(json, "StartFileName", declaration->file);
 	ts_json_number(json, "StartLine", declaration->line);
 	ts_json_end_object(json);
@@ -287,15 +295,30 @@ static void write_code(const struct ts_symbolizer *symbolizer, struct ts_json *j
 		ts_json_end_array(json);
 }
 
+static struct ts_error *find_variable(struct ts_symbolizer *symbolizer, uint64_t address,
+				      struct ts_variable_declaration *ret)
+{
+	const bool keeps_tags = symbolizer->options->keeps_tags;
+	const uint64_t plain = keeps_tags ? ts_untagged(address) : address;
+	struct ts_error *err;
+	if ((err = look_up(symbolizer, plain, 0)) ||
+	    (err = ts_index_variable(symbolizer->index, plain, ret)) || !keeps_tags)
+		return err;
+	symbolizer->answer.symbol_start ^= ret->tag;
+	if ((plain ^ ret->tag) != address) {
+		forget(symbolizer);
+		*ret = (struct ts_variable_declaration){ 0 };
+	}
+	return NULL;
+}
+
 static struct ts_error *write_data(struct ts_symbolizer *symbolizer, uint64_t address,
 				   bool is_placed, struct ts_json *json)
 {
 	struct ts_error *err;
 	const struct ts_answer *answer = &symbolizer->answer;
-	struct ts_text file = { 0 };
-	uint32_t line = 0;
-	if (is_placed && ((err = look_up(symbolizer, address, 0)) ||
-			  (err = ts_index_variable(symbolizer->index, address, &file, &line))))
+	struct ts_variable_declaration variable = { 0 };
+	if (is_placed && (err = find_variable(symbolizer, address, &variable)))
 		return err;
 	if (symbolizer->options->style == TS_STYLE_JSON) {
 		ts_json_begin_object(json, "Data");
@@ -309,10 +332,69 @@ static struct ts_error *write_data(struct ts_symbolizer *symbolizer, uint64_t ad
 	ts_buffer_format(json->out, "%.*s\n%" PRIu64 " %" PRIu64 "\n",
 			 TS_TEXT_ARGS(ts_or_unknown(answer->symbol.demangled)),
 			 answer->symbol_start, answer->symbol_size);
-	if (file.size)
-		ts_buffer_format(json->out, "%.*s:%u\n", TS_TEXT_ARGS(file), line);
+	if (variable.file.size)
+		ts_buffer_format(json->out, "%.*s:%u\n", TS_TEXT_ARGS(variable.file),
+				 variable.line);
 	else
 		ts_buffer_string(json->out, "??:?\n");
+	return NULL;
+}
+
+static void write_json_local(struct ts_json *json, const struct ts_local *local)
+{
+	ts_json_begin_object(json, NULL);
+	ts_json_text(json, "DeclFile", local->file);
+	ts_json_number(json, "DeclLine", local->line);
+	if (local->has_offset) {
+		ts_json_key(json, "FrameOffset");
+		ts_buffer_format(json->out, "%" PRId64, local->offset);
+	}
+	ts_json_text(json, "FunctionName", local->function);
+	ts_json_text(json, "Name", local->name);
+	write_json_number(json, "Size", local->has_size, local->size);
+	write_json_number(json, "TagOffset", local->has_tag_offset, local->tag_offset);
+	ts_json_end_object(json);
+}
+
+static void write_number(struct ts_buffer *out, bool is_known, uint64_t value, char end)
+{
+	if (is_known)
+		ts_buffer_format(out, "%" PRId64 "%c", (int64_t)value, end);
+	else
+		ts_buffer_format(out, "??%c", end);
+}
+
+static void write_local(struct ts_buffer *out, const struct ts_local *local)
+{
+	ts_buffer_format(out, "%.*s\n%.*s\n%.*s:%u\n", TS_TEXT_ARGS(ts_or_unknown(local->function)),
+			 TS_TEXT_ARGS(ts_or_unknown(local->name)),
+			 TS_TEXT_ARGS(ts_or_unknown(local->file)), local->line);
+	write_number(out, local->has_offset, local->offset, ' ');
+	write_number(out, local->has_size, local->size, ' ');
+	write_number(out, local->has_tag_offset, local->tag_offset, '\n');
+}
+
+static struct ts_error *write_locals(struct ts_symbolizer *symbolizer, uint64_t address,
+				     bool is_placed, struct ts_json *json)
+{
+	struct ts_local_vector *locals = &symbolizer->locals;
+	locals->size = 0;
+	struct ts_error *err =
+		is_placed ? ts_index_locals(symbolizer->index, address, locals) : NULL;
+	if (err)
+		return err;
+	if (symbolizer->options->style == TS_STYLE_JSON) {
+		ts_json_begin_array(json, "Frame");
+		ts_vector_for_each (local, locals)
+			write_json_local(json, local);
+		ts_json_end_array(json);
+		ts_json_string(json, "ModuleName", symbolizer->options->module_name);
+		return NULL;
+	}
+	ts_vector_for_each (local, locals)
+		write_local(json->out, local);
+	if (!locals->size)
+		ts_buffer_string(json->out, "??\n");
 	return NULL;
 }
 
@@ -422,8 +504,10 @@ struct ts_error *ts_symbolizer_reply(struct ts_symbolizer *symbolizer, uint64_t 
 	struct ts_json json = begin_reply(symbolizer, given);
 	if (options->symbol)
 		err = write_symbols(symbolizer, given, &json);
-	else if (options->is_data)
+	else if (options->kind == TS_ABOUT_DATA)
 		err = write_data(symbolizer, address, is_placed, &json);
+	else if (options->kind == TS_ABOUT_FRAME)
+		err = write_locals(symbolizer, address, is_placed, &json);
 	else if (!is_placed || !(err = find_as_llvm(symbolizer, address)))
 		write_code(symbolizer, &json);
 	end_reply(symbolizer, &json);

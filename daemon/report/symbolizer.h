@@ -4,6 +4,7 @@
 #define TS_REPORT_SYMBOLIZER_H
 
 #include "daemon/index/declarations.h"
+#include "daemon/index/locals.h"
 #include "daemon/report/frames.h"
 
 /** In the order of the option's choices. */
@@ -14,12 +15,20 @@ enum ts_symbolizer_style {
 	TS_STYLE_ADDR2LINE,
 };
 
+/** What is asked about an address, in the order of the option's choices. */
+enum ts_symbolizer_kind {
+	TS_ABOUT_CODE,
+	TS_ABOUT_DATA,	/* The variable there. */
+	TS_ABOUT_FRAME, /* The local variables of the function there. */
+};
+
 /** Strings are borrowed. */
 struct ts_symbolizer_options {
 	enum ts_symbolizer_style style;
 	struct ts_answer_style text;
 	bool demangle, verbose, relative_names, short_names, skip_line_zero;
-	bool is_data;		      /* Name variables, not code. */
+	enum ts_symbolizer_kind kind;
+	bool keeps_tags; /* A variable whose symbol has a tag is found only with that tag. */
 	const char *module_name;      /* For the JSON style. */
 	const char *symbol, *section; /* What addresses count from, or NULL. */
 };
@@ -43,6 +52,7 @@ struct ts_symbolizer {
 	struct ts_stretch_vector bases; /* The symbols or sections that have the name asked for. */
 	struct ts_answer answer;
 	struct ts_declaration_vector declarations;
+	struct ts_local_vector locals;
 	bool is_approximate; /* The first frame has the place of an earlier address. */
 };
 

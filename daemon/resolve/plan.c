@@ -204,10 +204,11 @@ static struct ts_error *want_debug(const struct planner *planner)
 	const char *lack = ts_plan_has(plan, TS_HAS_SYMBOLS)
 				   ? "no debug information, so no source lines"
 				   : "no symbols and no debug information";
-	if (!has_lines && want.name)
+	bool lacks_lines = !has_lines && !ts_plan_has(plan, TS_HAS_GO_TABLE);
+	if (lacks_lines && want.name)
 		ts_warn(&plan->warnings, "it has %s; supply its debug file %s, or build with -g",
 			lack, want.name);
-	else if (!has_lines)
+	else if (lacks_lines)
 		ts_warn(&plan->warnings, "it has %s; build with -g and do not strip it", lack);
 	struct ts_want_vector *wants = has_lines ? &plan->unconfirmed : &plan->wants;
 	return !want.name || ts_want_vector_append(wants, want) ? NULL : &ts_enomem;
@@ -398,11 +399,35 @@ struct ts_plan *ts_plan_retain(struct ts_plan *plan)
 	return plan;
 }
 
+struct ts_plan *ts_plan_with_locals(struct ts_plan *plan)
+{
+	struct ts_plan *variant = malloc(sizeof(*variant));
+	if (!variant)
+		return NULL;
+	struct ts_hasher hasher;
+	ts_hasher_init(&hasher);
+	ts_hasher_field(&hasher, "locals");
+	ts_hasher_field(&hasher, plan->key.text);
+	*variant = (struct ts_plan){ .named = plan->named,
+				     .build_id = plan->build_id,
+				     .files = plan->files,
+				     .program = plan->program,
+				     .debug = plan->debug,
+				     .dwz = plan->dwz,
+				     .key = ts_hasher_finish(&hasher),
+				     .base = ts_plan_retain(plan),
+				     .references = 1 };
+	return variant;
+}
+
 void ts_plan_release(struct ts_plan *plan)
 {
 	if (!plan || --plan->references)
 		return;
-	ts_files_deinit(&plan->files);
+	if (plan->base)
+		ts_plan_release(plan->base);
+	else
+		ts_files_deinit(&plan->files);
 	ts_file_destroy(plan->namesake);
 	ts_want_vector_deinit(&plan->wants);
 	ts_want_vector_deinit(&plan->unconfirmed);

@@ -38,6 +38,10 @@ struct ts_plan {
 	struct ts_warnings warnings;
 	bool is_tentative; /* The store could not answer every search for it. */
 
+	/** If set, this plan is for the index with local variables, and borrows the files of that.
+	 */
+	struct ts_plan *base;
+
 	char debug_path[sizeof(struct ts_id) + 32];
 	atomic_uint references;
 };
@@ -45,6 +49,8 @@ struct ts_plan {
 /** Sets @p ret to NULL if @p id is not stored. */
 ts_must_check struct ts_error *ts_plan_create(struct ts_store *store, const char *space,
 					      const char *id, struct ts_plan **ret);
+/** The same files, for an index that has the local variables too. NULL if memory runs out. */
+struct ts_plan *ts_plan_with_locals(struct ts_plan *plan);
 struct ts_plan *ts_plan_retain(struct ts_plan *plan);
 /** Accepts NULL. */
 void ts_plan_release(struct ts_plan *plan);

@@ -160,10 +160,15 @@ static void release_plan(void *plan)
 }
 
 static struct ts_error *load_index(struct ts_resolver *resolver, const char *space,
-				   struct ts_binary *binary, int64_t deadline)
+				   struct ts_binary *binary, enum ts_index_kind kind,
+				   int64_t deadline)
 {
 	static const struct ts_task_type indexing = { run_indexing, release_plan };
-	struct ts_plan *plan = binary->plan;
+	ts_cleanup(ts_plan_releasep) struct ts_plan *plan =
+		kind == TS_INDEX_WITH_LOCALS ? ts_plan_with_locals(binary->plan)
+					     : ts_plan_retain(binary->plan);
+	if (!plan)
+		return &ts_enomem;
 	if (!ts_file_info_stands_alone(plan->named->info) &&
 	    plan->named->info->kind != TS_KIND_BITCODE)
 		return ts_error_format(TS_ERROR_BAD_BINARY,
@@ -195,8 +200,9 @@ static bool has_other_files(struct ts_resolver *resolver, const char *space, con
 	return !err && strcmp(plan->key.text, failed->key.text) != 0;
 }
 
-struct ts_error *ts_binary_open(struct ts_binary *binary, struct ts_resolver *resolver,
-				const char *space, const char *id, int64_t deadline)
+struct ts_error *ts_binary_open_index(struct ts_binary *binary, struct ts_resolver *resolver,
+				      const char *space, const char *id, enum ts_index_kind kind,
+				      int64_t deadline)
 {
 	*binary = (struct ts_binary){ 0 };
 	/* A better file may arrive, and take the new index away, before it is loaded. */
@@ -209,7 +215,7 @@ struct ts_error *ts_binary_open(struct ts_binary *binary, struct ts_resolver *re
 			find_plan(resolver, space, id, SEARCH_TO_THE_END, deadline, &binary->plan);
 		if (err)
 			return err;
-		err = load_index(resolver, space, binary, deadline);
+		err = load_index(resolver, space, binary, kind, deadline);
 		if (err && (err->code != TS_ERROR_INDEXER_FAILED ||
 			    !has_other_files(resolver, space, id, binary->plan, deadline)))
 			return err;
@@ -219,6 +225,12 @@ struct ts_error *ts_binary_open(struct ts_binary *binary, struct ts_resolver *re
 	binary->generation = binary->loaded->stored->generation;
 	binary->index_warnings = &binary->loaded->stored->warnings;
 	return NULL;
+}
+
+struct ts_error *ts_binary_open(struct ts_binary *binary, struct ts_resolver *resolver,
+				const char *space, const char *id, int64_t deadline)
+{
+	return ts_binary_open_index(binary, resolver, space, id, TS_INDEX_PLAIN, deadline);
 }
 
 void ts_binary_close(struct ts_binary *binary)

@@ -73,7 +73,18 @@ struct ts_binary {
 	struct ts_loaded_index *loaded;
 };
 
+/** Few callers want local variables, so those are in a second index, which is made on demand. */
+enum ts_index_kind {
+	TS_INDEX_PLAIN,
+	TS_INDEX_WITH_LOCALS,
+};
+
 /** Open the binary, indexing it if need be. Close it whatever the outcome. */
+ts_must_check struct ts_error *ts_binary_open_index(struct ts_binary *binary,
+						    struct ts_resolver *resolver, const char *space,
+						    const char *id, enum ts_index_kind kind,
+						    int64_t deadline);
+/** The same with the plain index. */
 ts_must_check struct ts_error *ts_binary_open(struct ts_binary *binary,
 					      struct ts_resolver *resolver, const char *space,
 					      const char *id, int64_t deadline);

@@ -2,7 +2,7 @@
 
 #include "daemon/index/index.h"
 
-const char *const ts_feature_names[] = { "symbols", "lines", "inlines", "xray" };
+const char *const ts_feature_names[] = { "symbols", "lines", "inlines", "xray", "go_table" };
 
 /* No string is longer than its JSON, so room for the text is room for all of them. */
 static const char *take_string(char **room, const json_t *value)

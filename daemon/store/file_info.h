@@ -18,6 +18,7 @@ enum ts_feature {
 	TS_HAS_LINES,
 	TS_HAS_INLINES,
 	TS_HAS_XRAY,
+	TS_HAS_GO_TABLE,
 	TS_FEATURE_COUNT
 };
 extern const char *const ts_feature_names[TS_FEATURE_COUNT];

@@ -1,6 +1,6 @@
 #include "tests/fuzz/index_walk.h"
 
-#include "daemon/index/index.h"
+#include "daemon/index/locals.h"
 #include "tests/fuzz/fuzz.h"
 
 enum {
@@ -40,6 +40,18 @@ static void check_name(const struct walk *walk, struct ts_name name)
 	check_text(walk, name.demangled);
 }
 
+static void list_locals(struct walk *walk, uint64_t address)
+{
+	ts_cleanup(ts_local_vector_deinit) struct ts_local_vector locals = { 0 };
+	if (!is_read(walk, ts_index_locals(walk->index, address, &locals)))
+		return;
+	ts_vector_for_each (local, &locals) {
+		check_text(walk, local->function);
+		check_text(walk, local->name);
+		check_text(walk, local->file);
+	}
+}
+
 static void look_up(struct walk *walk, uint64_t address)
 {
 	const struct ts_answer *answer = &walk->answer;
@@ -60,6 +72,7 @@ static void look_up(struct walk *walk, uint64_t address)
 	enum ts_reason reason;
 	if (is_read(walk, ts_index_probe(walk->index, address, &reason)))
 		TS_REQUIRE(reason == answer->reason);
+	list_locals(walk, address);
 }
 
 static void walk_symbols(struct walk *walk, const struct ts_index_info *info)

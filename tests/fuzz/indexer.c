@@ -105,7 +105,7 @@ void ts_fuzz(struct ts_text input)
 			TS_REQUIRE(output.size <= TS_MAX_DEMANGLED_SIZE + input.size);
 		return;
 	}
-	ts_cleanup(ts_inputs_deinit) struct ts_inputs inputs = { 0 };
+	ts_cleanup(ts_inputs_deinit) struct ts_inputs inputs = { .wants_locals = true };
 	ts_cleanup_close int fd = ts_fuzz_file(TS_TEXT(""));
 	if (!open_inputs(input, &inputs) || ts_fuzz_refused(ts_build_index(&inputs, fd)))
 		return;

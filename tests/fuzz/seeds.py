@@ -36,6 +36,8 @@ $clang -g --target=thumbv7-linux-gnueabi $link program.cc -o thumb
 $clang -g --target=riscv64-linux-gnu -c program.cc -o riscv
 $clang -flto -c program.cc -o bitcode
 gcc -s $link go_table.s -o go
+gcc -s -static -nostdlib -Wl,-N -Wa,--defsym,GO=13 go_table.s -o go-13
+llvm-objcopy --strip-sections gcc sectionless
 llvm-dwp split5.dwo -o split5.dwp
 llvm-dwp split4-program.dwo -o split4.dwp
 objcopy --compress-debug-sections=zlib gcc zlib
@@ -50,7 +52,7 @@ cp gcc sup && cp gcc twin && dwz --dwarf-5 -m shared5 sup twin
 """
 
 SINGLES = ["gcc", "gcc-32", "object", "xray", "big-endian", "thumb", "riscv", "bitcode", "zlib",
-           "zdebug", "zstd", "minidebug", "go"]
+           "zdebug", "zstd", "minidebug", "go", "go-13", "sectionless"]
 # A program, and its companions by role.
 FAMILIES = [
     ("stripped", {"debug": "debug"}),
@@ -90,7 +92,7 @@ def indexer() -> Seeds:
 def image_of(binary: bytes) -> bytes:
     with TemporaryDirectory() as folder:
         Path(folder, "binary").write_bytes(binary)
-        records = subprocess.run([BUILD / "tracesym-indexer", "index", "program=binary"],
+        records = subprocess.run([BUILD / "tracesym-indexer", "locals", "program=binary"],
                                  cwd=folder, stdout=subprocess.PIPE, check=True).stdout
     frames = {}
     while records:

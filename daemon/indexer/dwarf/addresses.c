@@ -51,10 +51,12 @@ static uint64_t computed_address(struct range_reader *reader, uint64_t position)
 	uint64_t address = is_plain ? ts_cursor_uint(&code, reader->bases->encoding.address_size)
 				    : indexed_address(reader, ts_cursor_uleb128(&code));
 	bool is_sound = is_plain || operation == DW_OP_addrx || operation == DW_OP_GNU_addr_index;
-	if (code.position < end) {
-		is_sound &= ts_cursor_u8(&code) == DW_OP_const4u;
+	operation = code.position < end ? ts_cursor_u8(&code) : DW_OP_nop;
+	if (operation == DW_OP_plus_uconst) {
+		address = offset_address(reader, address, ts_cursor_uleb128(&code));
+	} else if (operation != DW_OP_nop) {
 		address = offset_address(reader, address, ts_cursor_u32(&code));
-		is_sound &= ts_cursor_u8(&code) == DW_OP_plus;
+		is_sound &= operation == DW_OP_const4u && ts_cursor_u8(&code) == DW_OP_plus;
 	}
 	if (!is_sound || code.failed || code.position != end)
 		reader->status = TS_DWARF_DAMAGED;

@@ -90,11 +90,14 @@ static void read_paths(struct line_program *program, struct ts_line_path_vector 
 		for (size_t i = 0; i < field_count; i++) {
 			uint64_t content = ts_cursor_uleb128(&fields);
 			uint32_t form = ts_cursor_uleb128(&fields);
+			struct ts_cursor bytes = *cursor;
 			uint64_t value = ts_form_read(cursor, &form, program->encoding);
 			if (content == DW_LNCT_path)
 				path.name = path_text(program, form, value);
 			else if (content == DW_LNCT_directory_index)
 				path.folder = value;
+			else if (content == DW_LNCT_MD5)
+				path.checksum = ts_cursor_u64(&bytes);
 		}
 		add_path(program, paths, path);
 	}
@@ -294,6 +297,15 @@ size_t ts_line_table_path(const struct ts_line_table *table, uint32_t file,
 	size_t start = ts_dwarf_join_path(out, folder);
 	size_t name_start = ts_dwarf_join_path(out, path->name);
 	return folder.size && name_start ? start : name_start;
+}
+
+void ts_line_table_shift(struct ts_line_table *table, size_t position, uint64_t distance)
+{
+	struct ts_line_sequence *sequence = &table->sequences.data[position];
+	sequence->start += distance;
+	sequence->end += distance;
+	for (size_t i = 0; i < sequence->row_count; i++)
+		table->rows.data[sequence->first_row + i].address += distance;
 }
 
 bool ts_line_table_same_rows(const struct ts_line_table *table, uint32_t a, uint32_t b)

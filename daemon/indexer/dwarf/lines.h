@@ -22,6 +22,7 @@ struct ts_line_sequence {
 struct ts_line_path {
 	struct ts_text name;
 	uint64_t folder;
+	uint64_t checksum; /* The start of a file's MD5, or 0. */
 };
 
 TS_DEFINE_VECTOR(ts_line_row_vector, struct ts_line_row)
@@ -58,6 +59,9 @@ ts_must_check bool ts_line_table_read_paths(struct ts_line_table *table,
  * how many of its bytes are the build folder's, with the slash. */
 size_t ts_line_table_path(const struct ts_line_table *table, uint32_t file,
 			  struct ts_text build_folder, struct ts_buffer *out);
+
+/** Move the sequence at that @p position up by @p distance. */
+void ts_line_table_shift(struct ts_line_table *table, size_t position, uint64_t distance);
 
 /** Whether the sequences at two positions have the same rows. */
 bool ts_line_table_same_rows(const struct ts_line_table *table, uint32_t a, uint32_t b);

@@ -35,7 +35,8 @@ static void complete(struct ts_dwarf_reader *reader, const struct ts_dwarf_attri
 static bool has_name_tag(const struct ts_dwarf_attributes *entry)
 {
 	return entry->tag == DW_TAG_subprogram || entry->tag == DW_TAG_inlined_subroutine ||
-	       entry->tag == DW_TAG_variable || entry->tag == DW_TAG_member;
+	       entry->tag == DW_TAG_variable || entry->tag == DW_TAG_member ||
+	       entry->tag == DW_TAG_formal_parameter;
 }
 
 struct ts_dwarf_function ts_dwarf_names_function(struct ts_dwarf_reader *reader, uint64_t offset)

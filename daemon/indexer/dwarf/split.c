@@ -92,17 +92,23 @@ static struct ts_error *load_loose_file(struct ts_split_file *file)
 enum {
 	SECT_INFO = 1,
 	SECT_ABBREV = 3,
+	SECT_LINE = 4,
+	SECT_LOCLISTS = 5,
 	SECT_STR_OFFSETS = 6,
 	SECT_RNGLISTS = 8
 };
 
-static enum ts_dwarf_section column_section(uint32_t column)
+static enum ts_dwarf_section column_section(uint32_t column, uint16_t version)
 {
 	switch (column) {
 	case SECT_INFO:
 		return TS_DEBUG_INFO;
 	case SECT_ABBREV:
 		return TS_DEBUG_ABBREV;
+	case SECT_LINE:
+		return TS_DEBUG_LINE;
+	case SECT_LOCLISTS:
+		return version < 5 ? TS_DEBUG_LOC : TS_DEBUG_LOCLISTS;
 	case SECT_STR_OFFSETS:
 		return TS_DEBUG_STR_OFFSETS;
 	case SECT_RNGLISTS: /* Before DWARF 5 it means macros, and there is no such section. */
@@ -120,7 +126,8 @@ static void take_shares(struct ts_dwp_index package, uint32_t row, uint64_t info
 	ts_cursor_take(&package.offsets, skipped);
 	ts_cursor_take(&package.sizes, skipped);
 	for (size_t i = 0; i < package.column_count; i++) {
-		enum ts_dwarf_section id = column_section(ts_cursor_u32(&package.columns));
+		enum ts_dwarf_section id =
+			column_section(ts_cursor_u32(&package.columns), package.version);
 		uint32_t offset = ts_cursor_u32(&package.offsets),
 			 size = ts_cursor_u32(&package.sizes);
 		if (id == TS_DEBUG_COUNT)
@@ -198,13 +205,16 @@ static struct ts_error *load_package(struct ts_split_file *file)
 }
 
 struct ts_error *ts_split_file_load(struct ts_split_file *file, const struct ts_elf *elf,
-				    bool ids_only)
+				    enum ts_split_use use)
 {
 	ts_dwarf_file_init(&file->dwarf, elf, true);
 	bool is_package = file->dwarf.sources[TS_DEBUG_CU_INDEX];
 	for (size_t id = 0; id < TS_DEBUG_COUNT; id++) {
-		bool needed = ids_only ? id == (is_package ? TS_DEBUG_CU_INDEX : TS_DEBUG_ABBREV)
-				       : id != TS_DEBUG_LINE && (is_package || id != TS_DEBUG_INFO);
+		bool needed = is_package || id != TS_DEBUG_INFO;
+		if (use == TS_SPLIT_FOR_IDS)
+			needed = id == (is_package ? TS_DEBUG_CU_INDEX : TS_DEBUG_ABBREV);
+		else if (ts_dwarf_is_for_locals(id))
+			needed = use == TS_SPLIT_FOR_LOCALS;
 		struct ts_error *err = needed ? ts_dwarf_file_load(&file->dwarf, id) : NULL;
 		if (err)
 			return err;

@@ -10,7 +10,8 @@
 struct ts_split_unit {
 	uint64_t id, offset;
 	struct ts_dwarf_sections sections;
-	bool has_rival; /* Another unit has its id and other entries. */
+	bool is_in_program; /* Beside its skeleton, and so surely of the same build. */
+	bool has_rival;	    /* Another unit has its id and other entries. */
 };
 
 TS_DEFINE_VECTOR(ts_split_unit_vector, struct ts_split_unit)
@@ -23,10 +24,18 @@ struct ts_split_file {
 
 /** Whether @p elf has a section of split units. */
 bool ts_split_file_is(const struct ts_elf *elf);
-/** Find the units. With @p ids_only, load no more than that takes. Threads may load different files
+
+/** What a file is loaded for. Each takes in those before it. */
+enum ts_split_use {
+	TS_SPLIT_FOR_IDS,
+	TS_SPLIT_FOR_CODE,
+	TS_SPLIT_FOR_LOCALS,
+};
+
+/** Find the units, and load no more than their @p use takes. Threads may load different files
  * at once. After a TS_ERROR_BAD_BINARY, the units that were found are sound. */
 ts_must_check struct ts_error *ts_split_file_load(struct ts_split_file *file,
-						  const struct ts_elf *elf, bool ids_only);
+						  const struct ts_elf *elf, enum ts_split_use use);
 void ts_split_file_deinit(struct ts_split_file *file);
 
 /** Whether two units have the same entries. */

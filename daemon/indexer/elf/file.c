@@ -5,10 +5,10 @@
 #include <stddef.h>
 #include <sys/mman.h>
 
+#include "daemon/indexer/elf/segments.h"
+
 enum {
-	/* An object's sections are laid out from here. Lower addresses are offsets into them. */
-	OBJECT_BASE = 0x40000000,
-	OBJECT_ALIGNMENT = 16,
+	OBJECT_ALIGNMENT = 16
 };
 
 static struct ts_error *check_extent(const struct ts_elf *elf, const char *what, uint64_t offset,
@@ -94,7 +94,7 @@ static struct ts_error *read_sections(struct ts_elf *elf)
 		return NULL;
 	if (elf_getshdrnum(elf->handle, &count) || !count || elf_getshdrstrndx(elf->handle, &names))
 		return damaged(elf->header.e_shoff, "section table");
-	uint64_t next_address = OBJECT_BASE;
+	uint64_t next_address = TS_OBJECT_BASE;
 	for (size_t i = 0; i < count; i++) {
 		struct ts_elf_section section = { 0 };
 		const GElf_Shdr *header = gelf_getshdr(elf_getscn(elf->handle, i), &section.header);
@@ -142,32 +142,6 @@ static struct ts_error *read_segments(struct ts_elf *elf)
 	return err;
 }
 
-/* Without a section table, the segments tell where the code and the notes are. */
-static struct ts_error *sections_from_segments(struct ts_elf *elf)
-{
-	if (!ts_elf_section_vector_append(&elf->sections, (struct ts_elf_section){ .name = "" }))
-		return &ts_enomem;
-	ts_vector_for_each (segment, &elf->segments) {
-		if ((segment->p_type != PT_LOAD && segment->p_type != PT_NOTE) ||
-		    !segment->p_filesz)
-			continue;
-		struct ts_elf_section section = {
-			.name = "",
-			.header.sh_type = segment->p_type == PT_NOTE ? SHT_NOTE : SHT_PROGBITS,
-			.header.sh_flags =
-				SHF_ALLOC | (segment->p_flags & PF_X ? SHF_EXECINSTR : 0),
-			.header.sh_offset = segment->p_offset,
-			.header.sh_size = segment->p_filesz,
-			.header.sh_addralign = segment->p_align,
-			.address = segment->p_vaddr,
-			.data = elf->data + segment->p_offset,
-		};
-		if (!ts_elf_section_vector_append(&elf->sections, section))
-			return &ts_enomem;
-	}
-	return NULL;
-}
-
 static void release(const void *data, size_t size, bool mapped)
 {
 	if (mapped)
@@ -186,7 +160,7 @@ static struct ts_error *create(const void *data, size_t size, bool mapped, struc
 	*elf = (struct ts_elf){ .data = data, .size = size, .mapped = mapped };
 	struct ts_error *err;
 	if ((err = read_header(elf)) || (err = read_sections(elf)) || (err = read_segments(elf)) ||
-	    (!elf->sections.size && (err = sections_from_segments(elf))))
+	    (!elf->sections.size && (err = ts_elf_sections_from_segments(elf))))
 		return err;
 	*ret = ts_steal(elf);
 	return NULL;
@@ -250,6 +224,12 @@ Elf_Data *ts_elf_entries(const struct ts_elf *elf, const struct ts_elf_section *
 {
 	if (!section || !section->data)
 		return NULL;
+	if (elf->lacks_sections)
+		return elf_getdata_rawchunk(elf->handle, section->data - elf->data,
+					    section->header.sh_size,
+					    section->header.sh_type == SHT_DYNSYM ? ELF_T_SYM
+					    : section->header.sh_type == SHT_RELA ? ELF_T_RELA
+										  : ELF_T_BYTE);
 	return elf_getdata(elf_getscn(elf->handle, section - elf->sections.data), NULL);
 }
 
@@ -264,16 +244,26 @@ bool ts_elf_holds_code(const struct ts_elf *elf)
 	return !lacks_code;
 }
 
-struct ts_error *ts_elf_code_spans(const struct ts_elf *elf, struct ts_span_vector *ret)
+bool ts_elf_loads_anything(const struct ts_elf *elf)
 {
-	ts_cleanup_spans struct ts_span_vector spans = { 0 };
+	ts_vector_for_each (section, &elf->sections)
+		if ((section->header.sh_flags & SHF_ALLOC) && section->header.sh_size &&
+		    section->header.sh_type != SHT_NOTE)
+			return true;
+	return false;
+}
+
+struct ts_cursor ts_elf_memory(const struct ts_elf *elf, uint64_t address)
+{
 	ts_vector_for_each (section, &elf->sections) {
-		struct ts_span span = { .start = section->address,
-					.end = section->address + section->header.sh_size };
-		if (ts_elf_is_code(section) && !ts_span_vector_append(&spans, span))
-			return &ts_enomem;
+		uint64_t offset = address - section->address;
+		if (section->data && (section->header.sh_flags & SHF_ALLOC) &&
+		    offset < section->header.sh_size)
+			return (struct ts_cursor){ section->data + offset,
+						   section->header.sh_size - offset,
+						   .big_endian = elf->big_endian };
 	}
-	return ts_spans_flatten(spans.data, spans.size, ret) ? NULL : &ts_enomem;
+	return (struct ts_cursor){ 0 };
 }
 
 static struct ts_text take_padded(struct ts_cursor *notes, uint32_t size, size_t alignment)

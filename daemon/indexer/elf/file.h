@@ -9,6 +9,11 @@
 #include "common/cursor.h"
 #include "daemon/indexer/spans.h"
 
+enum {
+	/** An object's sections are laid out from here. Lower addresses are offsets into them. */
+	TS_OBJECT_BASE = 0x40000000
+};
+
 struct ts_elf_section {
 	const char *name;
 	GElf_Shdr header;
@@ -24,7 +29,8 @@ struct ts_elf {
 	const unsigned char *data;
 	size_t size;
 	bool mapped;
-	bool is_bitcode; /* It only stands in for a file of LLVM bitcode. */
+	bool is_bitcode;     /* It only stands in for a file of LLVM bitcode. */
+	bool lacks_sections; /* Those in `sections` are made from the segments. */
 	Elf *handle;
 	GElf_Ehdr header;
 	bool big_endian;
@@ -61,9 +67,10 @@ static inline bool ts_elf_is_code(const struct ts_elf_section *section)
 
 /** False for a debug file, which describes code that it does not hold. */
 bool ts_elf_holds_code(const struct ts_elf *elf);
-/** Where the code is, as flat spans. Neighbouring sections make one. */
-ts_must_check struct ts_error *ts_elf_code_spans(const struct ts_elf *elf,
-						 struct ts_span_vector *ret);
+/** Whether it has code or data, or stands for a file that has. */
+bool ts_elf_loads_anything(const struct ts_elf *elf);
+/** The bytes from @p address to the end of their section. Empty if the file holds none there. */
+struct ts_cursor ts_elf_memory(const struct ts_elf *elf, uint64_t address);
 /** The bytes of the GNU build-id. Empty if there is none. */
 struct ts_text ts_elf_build_id(const struct ts_elf *elf);
 

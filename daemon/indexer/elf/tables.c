@@ -1,5 +1,7 @@
 #include "daemon/indexer/elf/tables.h"
 
+#include "daemon/index/tags.h"
+
 static const struct ts_elf_section *linked_section(const struct ts_elf *elf,
 						   const struct ts_elf_section *section)
 {
@@ -38,6 +40,9 @@ struct ts_elf_symbol ts_symbol_table_get(const struct ts_symbol_table *table, si
 		return (struct ts_elf_symbol){ 0 };
 	if (raw.st_shndx != SHN_XINDEX)
 		section = raw.st_shndx < SHN_LORESERVE ? raw.st_shndx : 0;
+	/* The number of a lost section only shows that there was one. */
+	if (elf->lacks_sections && section)
+		section = 1;
 	struct ts_cursor names = table->names;
 	ts_cursor_seek(&names, raw.st_name);
 	struct ts_elf_symbol symbol = {
@@ -54,6 +59,11 @@ struct ts_elf_symbol ts_symbol_table_get(const struct ts_symbol_table *table, si
 		symbol.address += elf->sections.data[symbol.section].address;
 	else if (symbol.section)
 		symbol.address += elf->sections.data[symbol.section].shift;
+	/* HWASan gives the symbol of a global variable its tag. */
+	const struct ts_elf_section *home = &elf->sections.data[symbol.section];
+	if (symbol.type == STT_OBJECT && symbol.section &&
+	    ts_untagged(symbol.address) - home->address < home->header.sh_size)
+		symbol.address = ts_untagged(symbol.address);
 	/* The lowest bit selects Thumb or microMIPS. */
 	if ((elf->header.e_machine == EM_ARM || elf->header.e_machine == EM_MIPS) &&
 	    ts_elf_symbol_is_function(&symbol))
@@ -107,7 +117,8 @@ struct ts_error *ts_dynamic_relocations_init(struct ts_dynamic_relocations *ret,
 		.symbols = ts_symbol_table_open(elf, ts_elf_section_of_type(elf, SHT_DYNSYM)),
 	};
 	ts_vector_for_each (section, &elf->sections) {
-		if (!ts_elf_is_relocations(section) || !(section->header.sh_flags & SHF_ALLOC))
+		if (!ts_elf_is_relocations(section) ||
+		    !((section->header.sh_flags & SHF_ALLOC) || elf->lacks_sections))
 			continue;
 		struct ts_relocation_table table = ts_relocation_table_open(elf, section);
 		for (size_t i = 0; i < table.count; i++)

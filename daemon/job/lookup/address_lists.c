@@ -1,5 +1,7 @@
 #include "daemon/job/lookup/address_lists.h"
 
+#include "common/scan.h"
+#include "common/symbol_offset.h"
 #include "daemon/job/json_body.h"
 
 struct scan {
@@ -11,6 +13,8 @@ void ts_address_lists_deinit(struct ts_address_lists *lists)
 {
 	ts_u64_vector_deinit(&lists->addresses);
 	ts_u64_vector_deinit(&lists->ends);
+	ts_named_address_vector_deinit(&lists->named);
+	ts_string_set_deinit(&lists->names);
 }
 
 static struct ts_error *fault_at(struct ts_text text, const char *place, enum ts_error_code code,
@@ -31,9 +35,42 @@ static struct ts_error *append(struct ts_address_lists *lists, uint64_t address)
 	return ts_u64_vector_append(&lists->addresses, address) ? NULL : &ts_enomem;
 }
 
+static struct ts_error *append_named(struct ts_address_lists *lists, struct ts_symbol_offset given)
+{
+	struct ts_named_address named = { .position = lists->addresses.size,
+					  .size = given.size,
+					  .name = ts_string_set_add(&lists->names, given.name) };
+	return named.name != TS_NOT_FOUND && ts_named_address_vector_append(&lists->named, named)
+		       ? append(lists, given.offset)
+		       : &ts_enomem;
+}
+
+const struct ts_named_address *ts_address_lists_named(const struct ts_address_lists *lists,
+						      size_t position)
+{
+	const struct ts_named_address *named = lists->named.data;
+	size_t at = ts_partition_point(i, lists->named.size, named[i].position < position);
+	return at < lists->named.size && named[at].position == position ? &named[at] : NULL;
+}
+
 static struct ts_error *end_list(struct ts_address_lists *lists)
 {
 	return ts_u64_vector_append(&lists->ends, lists->addresses.size) ? NULL : &ts_enomem;
+}
+
+/* A name may have blanks in it, and then takes the rest of its line. */
+static struct ts_error *read_named(struct ts_address_lists *lists, struct ts_text text,
+				   struct ts_text word, struct ts_text *rest)
+{
+	struct ts_symbol_offset given;
+	if (ts_parse_symbol_offset(word, &given))
+		return append_named(lists, given);
+	*rest = ts_text_between(word.data, ts_text_end(text));
+	if (ts_parse_symbol_offset(ts_text_next_line(rest), &given))
+		return append_named(lists, given);
+	return fault_at(
+		text, word.data, TS_ERROR_BAD_REQUEST,
+		"send one hex address or SYMBOL+OFFSET a line, or JSON as application/json");
 }
 
 struct ts_error *ts_address_lists_read_text(struct ts_address_lists *lists, struct ts_text text)
@@ -41,10 +78,9 @@ struct ts_error *ts_address_lists_read_text(struct ts_address_lists *lists, stru
 	struct ts_text rest = text;
 	for (struct ts_text word; (word = ts_text_next_word(&rest)).size;) {
 		uint64_t address;
-		if (!ts_parse_hex(word, &address))
-			return fault_at(text, word.data, TS_ERROR_BAD_REQUEST,
-					"send one hex address a line, or JSON as application/json");
-		struct ts_error *err = append(lists, address);
+		struct ts_error *err = ts_parse_hex(word, &address)
+					       ? append(lists, address)
+					       : read_named(lists, text, word, &rest);
 		if (err)
 			return err;
 	}
@@ -72,6 +108,19 @@ static struct ts_text take_string(struct scan *scan)
 	return (struct ts_text){ rest.data, size };
 }
 
+/* From @p start to where the scan is. A name may have escapes. */
+static struct ts_error *read_named_string(struct ts_address_lists *lists, const struct scan *scan,
+					  const char *start)
+{
+	ts_cleanup_json json_t *string =
+		json_loadb(start, scan->text.data + scan->position - start, JSON_DECODE_ANY, NULL);
+	struct ts_symbol_offset given;
+	if (ts_parse_symbol_offset(ts_text_of(json_string_value(string)), &given))
+		return append_named(lists, given);
+	return fault_at(scan->text, start, TS_ERROR_BAD_JSON,
+			"write each as a hex string, such as \"0x1139\", or as \"main+0x19\"");
+}
+
 /* Steps from behind a `[` to its `]`. */
 static struct ts_error *read_array(struct ts_address_lists *lists, struct scan *scan)
 {
@@ -80,10 +129,10 @@ static struct ts_error *read_array(struct ts_address_lists *lists, struct scan *
 			bool is_string = take(scan, '"');
 			const char *start = scan->text.data + scan->position - is_string;
 			uint64_t address;
-			if (!is_string || !ts_parse_hex(take_string(scan), &address))
-				return fault_at(scan->text, start, TS_ERROR_BAD_JSON,
-						"write each as a hex string, such as \"0x1139\"");
-			struct ts_error *err = append(lists, address);
+			struct ts_error *err =
+				is_string && ts_parse_hex(take_string(scan), &address)
+					? append(lists, address)
+					: read_named_string(lists, scan, start);
 			if (err)
 				return err;
 		} while (take(scan, ','));

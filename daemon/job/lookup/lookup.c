@@ -5,6 +5,7 @@
 #include "daemon/job/jobs.h"
 #include "daemon/job/lookup/address_lists.h"
 #include "daemon/job/lookup/slices.h"
+#include "daemon/job/lookup/symbol_addresses.h"
 #include "daemon/job/module.h"
 #include "daemon/report/symbolizer.h"
 
@@ -143,7 +144,7 @@ static struct ts_error *read_text(struct lookup *lookup)
 static void read_text_options(struct ts_options *options, struct ts_symbolizer_options *shape)
 {
 	static const char *const styles[] = { "llvm", "gnu", "json", "addr2line", NULL };
-	static const char *const kinds[] = { "code", "data", NULL };
+	static const char *const kinds[] = { "code", "data", "frame", NULL };
 	shape->style = ts_options_choice(options, "style", styles, TS_STYLE_LLVM);
 	shape->text.gnu = shape->style == TS_STYLE_GNU;
 	shape->text.print_address = ts_options_bool(options, "print_address", false);
@@ -154,16 +155,18 @@ static void read_text_options(struct ts_options *options, struct ts_symbolizer_o
 	shape->relative_names = ts_options_bool(options, "relative_names", false);
 	shape->short_names = ts_options_bool(options, "short_names", false);
 	shape->skip_line_zero = ts_options_bool(options, "skip_line_zero", false);
-	shape->is_data = ts_options_choice(options, "kind", kinds, 0);
+	shape->kind = ts_options_choice(options, "kind", kinds, TS_ABOUT_CODE);
+	shape->keeps_tags = !ts_options_bool(options, "untag", true);
 	shape->module_name = ts_options_string(options, "module_name", "");
 	shape->symbol = ts_options_string(options, "symbol", NULL);
 	shape->section = ts_options_string(options, "section", NULL);
-	if (shape->is_data + !!shape->symbol + !!shape->section > 1)
-		ts_options_refuse(options, "give only one of kind=data, symbol and section");
-	if (shape->is_data && shape->style == TS_STYLE_ADDR2LINE)
-		ts_options_refuse(
-			options,
-			"style=addr2line has no reply for kind=data; choose another style");
+	bool is_about_code = shape->kind == TS_ABOUT_CODE;
+	if (!is_about_code + !!shape->symbol + !!shape->section > 1)
+		ts_options_refuse(options,
+				  "give only one of kind=data or frame, symbol and section");
+	if (!is_about_code && shape->style == TS_STYLE_ADDR2LINE)
+		ts_options_refuse(options, "style=addr2line has no reply for kind=data or frame; "
+					   "choose another style");
 	if (shape->skip_line_zero && shape->style == TS_STYLE_ADDR2LINE)
 		ts_options_refuse(options,
 				  "style=addr2line has no skip_line_zero; choose another style");
@@ -173,7 +176,7 @@ static void read_text_options(struct ts_options *options, struct ts_symbolizer_o
 static bool counts_misses(const struct lookup *lookup)
 {
 	const struct ts_symbolizer_options *shape = &lookup->shape;
-	return lookup->as_text && !shape->is_data && !shape->symbol && !shape->section;
+	return lookup->as_text && shape->kind == TS_ABOUT_CODE && !shape->symbol && !shape->section;
 }
 
 static struct ts_error *read_options(struct lookup *lookup)
@@ -202,8 +205,14 @@ static bool is_return_address(const struct query *query, size_t i)
 
 static struct ts_error *locate(const struct query *query, size_t i, struct ts_link_address *ret)
 {
-	return ts_module_locate(&query->module, query->lookup->lists.addresses.data[i],
-				is_return_address(query, i), ret);
+	const struct ts_address_lists *lists = &query->lookup->lists;
+	const struct ts_named_address *named = ts_address_lists_named(lists, i);
+	if (!named || query->module.failure)
+		return ts_module_locate(&query->module, lists->addresses.data[i],
+					is_return_address(query, i), ret);
+	*ret = (struct ts_link_address){ lists->addresses.data[i] - is_return_address(query, i),
+					 named->reason };
+	return NULL;
 }
 
 /* The count goes out before the reply's first byte. */
@@ -224,6 +233,8 @@ static struct ts_error *count_misses(const struct lookup *lookup, const struct q
 static struct ts_error *open_module(struct lookup *lookup, struct query *query)
 {
 	struct ts_module *module = &query->module;
+	if (lookup->shape.kind == TS_ABOUT_FRAME)
+		module->index_kind = TS_INDEX_WITH_LOCALS;
 	if (!(module->failure = ts_id_parse(ts_text_of(query->id.text), &query->id)))
 		ts_module_open(module, lookup->request, query->id.text, lookup->deadline);
 	const char *label =
@@ -232,7 +243,11 @@ static struct ts_error *open_module(struct lookup *lookup, struct query *query)
 		return module->binary.plan ? ts_error_prefix(ts_steal(module->failure), "%s", label)
 					   : ts_steal(module->failure);
 	ts_module_warn(module, label, &lookup->reply->warnings);
-	return counts_misses(lookup) ? count_misses(lookup, query) : NULL;
+	struct ts_error *err = module->failure
+				       ? NULL
+				       : ts_add_symbol_addresses(&lookup->lists, query->first,
+								 query->end, module->binary.index);
+	return !err && counts_misses(lookup) ? count_misses(lookup, query) : err;
 }
 
 static struct ts_error *write_batch(const struct query *query, size_t first, size_t count,

@@ -69,7 +69,12 @@ void ts_yaml_init(struct ts_yaml *yaml, int fd, const char *what)
 
 struct ts_error *ts_yaml_finish(struct ts_yaml *yaml)
 {
-	if (!take(yaml, YAML_DOCUMENT_END_EVENT) || !take(yaml, YAML_STREAM_END_EVENT))
+	bool has_ended = take(yaml, YAML_DOCUMENT_END_EVENT);
+	/* A last `---` opens a document with nothing in it. */
+	while (has_ended && take(yaml, YAML_DOCUMENT_START_EVENT))
+		has_ended = take(yaml, YAML_SCALAR_EVENT) && !yaml->event.data.scalar.length &&
+			    take(yaml, YAML_DOCUMENT_END_EVENT);
+	if (!has_ended || !take(yaml, YAML_STREAM_END_EVENT))
 		ts_yaml_fail(yaml, "a second document follows");
 	yaml_event_delete(&yaml->event);
 	yaml_parser_delete(&yaml->parser);
