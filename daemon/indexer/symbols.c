@@ -51,7 +51,8 @@ static struct ts_error *add_table(struct ts_symbols *symbols, const struct ts_el
 				section_at(symbols->elf, symbol.elf.address, symbol.elf.section);
 		if (symbol.elf.type == STT_FILE)
 			file = symbols->all.size + 1;
-		symbol.file = symbol.elf.binding == STB_LOCAL ? file : 0;
+		/* A linker makes a hidden symbol local, and may list it after any file. */
+		symbol.file = symbol.elf.binding == STB_LOCAL && !symbol.elf.is_hidden ? file : 0;
 		symbols->all.data[symbols->all.size++] = symbol;
 	}
 	return NULL;

@@ -241,21 +241,21 @@ def test_a_rebuild_that_only_moves_lines_does_not_get_the_old_dwo(case, compiler
     case.check()
 
 
-def recompile(case, source):
+def recompile(case, source, flags=""):
     """Replace the .dwo file of src/one.c with one that has the same id, and link nothing."""
     def dwo_id():
         return re.search(r"DWO_id = (\w+)", case.run("llvm-dwarfdump program-one.dwo"))[1]
 
     before = dwo_id()
     (case.folder / "src/one.c").write_text(source)
-    case.run("clang -g -gsplit-dwarf -O2 src/one.c src/two.c -o program")
+    case.run(f"clang -g -gsplit-dwarf {flags} -O2 src/one.c src/two.c -o program")
     assert dwo_id() == before
 
 
-def replace_dwo(case, old, new):
+def replace_dwo(case, old, new, flags=""):
     """Leave the program beside the .dwo file of an edited source, which it is newer than."""
     program = case.program.read_bytes()
-    recompile(case, (case.folder / "src/one.c").read_text().replace(old, new))
+    recompile(case, (case.folder / "src/one.c").read_text().replace(old, new), flags)
     case.program.write_bytes(program)
 
 
@@ -285,9 +285,30 @@ def test_a_dwo_of_other_code_gives_nothing(fresh_case):
     assert "program-one.dwo is from another build" in case.check()
 
 
-def move_the_last_call(case):
-    """No declaration moves, so the .dwo file does not contradict the program."""
-    replace_dwo(case, "middle(n);", "\nmiddle(n);")
+def move_the_last_call(case, flags=""):
+    """No declaration moves, so the .dwo file does not contradict the program's lines."""
+    replace_dwo(case, "middle(n);", "\nmiddle(n);", flags)
+
+
+@pytest.mark.parametrize("flags", ["-fsplit-dwarf-inlining", "-xc++ -fdebug-types-section"],
+                         ids=["calls in the skeleton", "checksums"])
+@pytest.mark.parametrize("has_moved", [False, True])
+def test_a_moved_call_is_noticed_where_the_files_show_it(fresh_case, flags, has_moved):
+    case = fresh_case
+    case.write({"src/two.c": "int main(void) {}", "src/one.c": """
+        struct box { int side; } box;
+        static INLINE void middle(int n) { MARK(middle); }
+        void first(int n) __asm__("first");
+        void first(int n) {
+            middle(n); //@ call
+        }
+    """})
+    case.run(f"clang -g -gsplit-dwarf {flags} -O2 src/one.c src/two.c -o program")
+    if has_moved:
+        move_the_last_call(case, flags)
+    result = case.describe(case.address_of("middle"))
+    assert (result.get("omitted"), result["frames"][1].get("line", 0)) == (
+        ("dwo_rebuilt", 0) if has_moved else (None, case.lines["call"][1]))
 
 
 def test_a_dwo_whose_source_was_edited_after_linking_is_passed_over(fresh_case):

@@ -1,14 +1,11 @@
-"""C++, Rust and Go, and names that are hard to print."""
+"""C++, Rust and D, and names that are hard to print."""
 
-import re
 import string
 
 import pytest
 
 from cases import chain
 from harness.answers import parse_answers
-from harness.programs import SOURCE
-from harness.toolchain import symbol_addresses
 
 
 def test_functions_of_local_classes_and_lambdas(case):
@@ -112,93 +109,19 @@ def test_rust(case, flags, pattern):
     case.expect((inner, "inner"), (outer, "outer_calls"))
     case.expect((outer, "outer"))
     case.check()
-    assert re.fullmatch(r"probe::gears::inner(::h\w{16})?", case.name_at(case.address_of("inner")))
+    assert case.name_at(case.address_of("inner")) == "probe::gears::inner"
 
 
-def test_go(case):
-    """Go has no inline assembly, so the program prints a return address."""
-    case.write({"src/probe.go": """
-        package main
-        import "runtime"
-        type Gear struct{ teeth int }
-        //go:noinline
-        func report() {
-            var pcs [1]uintptr
-            runtime.Callers(2, pcs[:])
-            print(pcs[0])
-        }
-        func inner() {
-            report() //@ inner_calls
-        }
-        //go:noinline
-        func (gear *Gear) Turn() {
-            inner() //@ turn_calls
-            gear.teeth++
-        }
-        func main() { new(Gear).Turn() }
+def test_a_legacy_rust_name_has_no_escapes_and_no_hash(case):
+    case.write({"src/shelf.rs": """
+        pub struct Shelf<T>(pub T);
+        pub trait Weigh { fn weigh(&self); }
+        impl Weigh for Shelf<&[u32]> { #[inline(never)] fn weigh(&self) { MARK(weigh); } }
     """})
-    case.run(f"env GOCACHE={case.folder}/cache GOFLAGS= go build -o program src/probe.go")
-    return_address = int(case.run("sh -c './program 2>&1'"))
-    case.expect_at(return_address - 1,
-                   ("main.inner", "inner_calls"), ("main.(*Gear).Turn", "turn_calls"))
-    assert case.check() == ""
-
-    # Another build: from Go 1.24 on, a build-id would lead to the DWARF that was just uploaded.
-    case.run(f"env GOCACHE={case.folder}/cache GOFLAGS= go build -ldflags=-w -o program"
-             " src/probe.go")
-    case.answers.clear()
-    for function in "main.(*Gear).Turn", "main.main", "runtime.main":
-        case.expect_edges(function)
-    case.run("strip program")
-    case.check()
-
-    # Newer versions leave the start of the code out of the header.
-    program = case.folder / "program"
-    data = bytearray(program.read_bytes())
-    (header,) = re.finditer(rb"[\xf0\xf1]\xff\xff\xff\0\0[\x01\x04]\x08", data)
-    data[header.end() + 16:header.end() + 24] = bytes(8)
-    program.write_bytes(data)
-    case.check()
-
-
-def test_stripped_go_with_cgo_under_every_linker(case):
-    case.write({"src/probe.go": """
-        package main
-        // static int twice(int n) { return 2 * n; }
-        import "C"
-        func main() { println(C.twice(2)) }
-    """})
-    for linker in "bfd", "gold", "lld", "mold":
-        case.run(f"env GOCACHE={case.folder}/cache GOFLAGS= CGO_ENABLED=1 go build -buildmode=pie"
-                 f" -ldflags '-w -extldflags=-fuse-ld={linker}' -o program src/probe.go")
-        case.answers.clear()
-        case.expect_edges("main.main")
-        case.expect_edges("runtime.main")
-        case.run("llvm-strip program")
-        case.check()
-
-
-@pytest.mark.parametrize("linking", ["-static", "-pie -fuse-ld=lld"])
-@pytest.mark.parametrize("sound, damaged, names", [
-    ("", "", ["main.first", "main.second"]),
-    (".long second - first, name2", ".long 1, name2", ["main.first", None]),
-    ("name2 - names", "0x7fffffff", ["main.first", None]),
-    (".quad 2,", ".quad 99,", [None, None]),
-    (".quad header", ".quad 0", [None, None]),
-    (".quad after, first", ".quad after, _start", [None, None])])
-def test_go_functions_between_c_code(case, linking, sound, damaged, names):
-    source = (SOURCE / "tests/cases/go_table.s").read_text()
-    case.write({"table.s": source.replace(sound, damaged)})
-    case.run(f"gcc -nostdlib {linking} table.s -o program")
-    at = symbol_addresses(case.program)
-    case.run("strip program")
-    for name, start, end in zip(names, ("first", "second"), ("second", "after")):
-        for address in at[start], at[end] - 1:
-            case.expect_at(address, *([(name, None)] if name else []))
-    case.expect_at(at["first"] - 1)
-    case.expect_at(at["after"])
-    case.check()
-    assert "it is stripped" in case.client.run("symbols", case.program).stderr
+    case.run("rustc -g --crate-type=lib --emit=obj src/shelf.rs -o shelf.o")
+    case.run("ld -shared shelf.o -o program")
+    name = "<shelf::Shelf<&[u32]> as shelf::Weigh>::weigh"
+    assert case.name_at(case.address_of("weigh")) == name
 
 
 def test_mangled_names_longer_than_64_kib(case):
@@ -253,11 +176,21 @@ def doubling_rust_name(levels):
     return f"_R{name}{last}E"
 
 
+def doubling_d_name(levels):
+    """f(int[int], int[int][int[int]], ...), where a type counts back to the one before."""
+    return "_D1fFHii" + "HQeQg" + "HQgQi" * levels + "Zv"
+
+
 @pytest.mark.parametrize("name, spelling", [
     (doubling_cxx_name(1), "f(A<int, int>, A<A<int, int>, A<int, int>>)"),
     (doubling_rust_name(1), "a::f::<(i32, i32), ((i32, i32), (i32, i32))>"),
     ("f", "f"), ("_Z", "_Z"), ("_Znot_a_name", "_Znot_a_name"), ("_Run", "_Run"),
     ("_Z1fv.cold", "f() (.cold)"),
+    ("_ZN1a13b$LT$c..d$GT$17h0123456789abcdefE.llvm.7", "a::b<c::d> (.llvm.7)"),
+    ("_ZN1a17h0123456789abcdefEv", "a::h0123456789abcdef()"),
+    ("_D4shop4cart8checkoutFiZi", "shop.cart.checkout(int)"), ("_Dmain", "D main"),
+    ("_D4shop3payFAyaZv.part.0", "shop.pay(immutable(char)[]) (.part.0)"), ("_D9x", "_D9x"),
+    (doubling_d_name(0), "f(int[int], int[int][int[int]])"),
 ])
 def test_only_mangled_names_are_demangled(case, name, spelling):
     build_with_name(case, name)
@@ -268,8 +201,9 @@ def test_only_mangled_names_are_demangled(case, name, spelling):
     doubling_cxx_name(19), doubling_cxx_name(60), doubling_rust_name(19), doubling_rust_name(60),
     "_Z1f" + "P" * 200_000 + "i", "_Z1f" + "1AI" * 15_000 + "i" + "E" * 15_000,
     "_RINvC1a1f" + "R" * 200_000 + "lE",
+    doubling_d_name(19), doubling_d_name(60), "_D1fF" + "P" * 200_000 + "iZv",
 ], ids=["megabytes", "exabytes", "rust-megabytes", "rust-exabytes", "pointers", "templates",
-        "rust-references"])
+        "rust-references", "d-megabytes", "d-exabytes", "d-pointers"])
 def test_a_name_that_explodes_costs_only_its_own_spelling(case, name):
     build_with_name(case, name)
     case.expect((name, "odd"))

@@ -74,3 +74,36 @@ def test_a_stripped_module_with_its_debug_file(case):
     case.run("objcopy --only-keep-debug program program.debug")
     case.run("objcopy --strip-debug --add-gnu-debuglink=program.debug program")
     case.check()
+
+
+BY_HAND = """
+    .file 1 "/src" "boot.s"
+    .text
+    .skip 8
+    .loc 1 5
+    .skip 4
+    .loc 1 6
+    nop
+    .section .debug_abbrev
+    .byte 1, 0x11, 1, 0x10, 0x17, 0x11, 1, 0x12, 0x0b, 0, 0  # A unit: lines, start and size.
+    .byte 2, 0x2e, 0, 3, 8, 0x11, 1, 0x12, 0x0b, 0, 0, 0     # A function: name, start and size.
+    .section .debug_info
+    .long 2f - 1f
+1:  .short 4; .long 0; .byte 8
+    .byte 1; .long 0; .quad 8; .byte 5
+    .byte 2; .asciz "boot"; .quad 8; .byte 5
+    .byte 0
+2:
+"""
+
+
+def test_dwarf_that_has_no_relocations_counts_from_text(case):
+    case.write({"boot.s": BY_HAND})
+    case.run("clang -c -gdwarf-4 boot.s -o program")
+    assert case.lookup("-p", "4", "c").stdout == "?? at ??:0:0\n\nboot at /src/boot.s:6:0\n\n"
+
+
+def test_an_offset_that_only_variables_reach_means_their_section(case):
+    case.write({"src/table.c": "char small[4] = {1}, table[400] = {1}; void f(void) {}"})
+    case.run("clang -c src/table.c -o program")
+    assert case.lookup("--data", "100").stdout.startswith("table\n16 400\n")

@@ -5,6 +5,7 @@ import re
 import pytest
 
 from cases import chain
+from harness.toolchain import symbol_addresses
 
 ASSEMBLY = {"src/code.s": """
         .text
@@ -218,3 +219,89 @@ def test_a_resolver_is_named_by_its_symbol_or_by_dwarf_alone(case, removal, line
     case.expect_at(case.address_of("pick"), ("pick", line))
     case.run(f"objcopy {removal} program")
     case.check()
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+@pytest.mark.parametrize("is_split", [False, True])
+def test_a_function_that_is_copied_to_ram_with_the_data(case, compiler, is_split):
+    case.write({"src/ram.c": """
+        static INLINE void wait(void) { MARK(wait); }
+        __attribute__((section(".ram"))) void erase(void) {
+            wait(); //@ call
+        }
+        int erased = 3;
+        void _start(void) { erase(); }
+    """})
+    case.run(f"{compiler} -g -O1 -c src/ram.c")
+    case.run("objcopy --rename-section .ram=.data.ram,alloc,load,data,contents ram.o")
+    case.run("ld ram.o -o program")
+    at = symbol_addresses(case.program)
+    assert " D erase\n" in case.run("nm program")
+    case.expect_at(at["erase"] + 4, ("wait", "wait"), ("erase", "call"))
+    case.expect_at(at["erased"])
+    if is_split:
+        case.move_debug_info()
+    case.check()
+    assert case.describe(at["erased"])["reason"] == "outside_code"
+
+
+WITHOUT_SECTIONS = {"src/bare.c": """
+    const char table[64] = "constant";
+    int zeros[64];
+    void first(void) { MARK(first); }
+    static NOINLINE void hidden(void) { MARK(hidden); }
+    void last(void) { MARK(last); }
+    __asm__(".text; .globl label; label: .fill 32, 1, 0");
+"""}
+
+
+@pytest.mark.parametrize("compiler", [
+    "gcc -Wl,--hash-style=gnu,-z,noseparate-code", "gcc -m32 -Wl,--hash-style=sysv",
+    "clang --target=powerpc64-linux-gnu -mabi=elfv2 -fuse-ld=lld -Wl,--hash-style=gnu",
+    "clang --target=mips-linux-gnu -fuse-ld=lld"])
+def test_a_file_without_a_section_table_has_its_dynamic_symbols(case, compiler):
+    case.write(WITHOUT_SECTIONS)
+    case.run(f"{compiler} -shared -fPIC -nostdlib src/bare.c -o program")
+    at = symbol_addresses(case.program)
+    case.expect_edges("first")
+    case.expect_edges("last")
+    for name in "hidden", "label", "table":
+        case.expect_at(at[name] + 4)
+    case.run("llvm-objcopy --strip-sections program")
+    case.check()
+    assert case.lookup("--data", hex(at["zeros"] + 9)).stdout.startswith("zeros\n")
+
+
+def test_a_file_without_a_section_table_is_joined_with_its_debug_file(case):
+    case.write(WITHOUT_SECTIONS)
+    case.run("gcc -g -shared -fPIC -Wl,--build-id src/bare.c -o program")
+    case.expect(("hidden", "hidden"))
+    case.run("objcopy --only-keep-debug program program.debug")
+    case.run("llvm-objcopy --strip-sections program")
+    case.client.run("upload", case.folder / "program.debug")
+    assert case.check() == ""
+
+
+def test_a_hidden_symbol_does_not_take_the_file_that_is_listed_before_it(case):
+    case.write({"src/main.c": "static NOINLINE void own(void) {} int main(void) {}",
+                "src/help.s": ".globl help; .hidden help; .type help, @function; help: ret"})
+    case.run("gcc -fuse-ld=lld src/main.c src/help.s -o program")
+    at = symbol_addresses(case.program)
+    assert case.lookup("-p", hex(at["own"]), hex(at["help"])).stdout == (
+        "own at main.c:0:0\n\nhelp at ??:0:0\n\n")
+
+
+def test_a_call_without_a_file_does_not_get_that_of_the_symbol_table(case):
+    case.write({"src/host.c": """
+        static INLINE void guest(void) { MARK(guest); }
+        static NOINLINE void host(void) { guest(); }
+        int main(void) {}
+    """})
+    case.run("gcc -g -O1 -dA -S src/host.c -o host.s")
+    text = (case.folder / "host.s").read_text()
+    assert "0x58\t# (DW_AT_call_file)" in text
+    (case.folder / "host.s").write_text(text.replace("0x58\t# (DW_AT_call_file)", "0x3a"))
+    case.run("gcc host.s -o program")
+    guest, host = case.describe(case.address_of("guest"))["frames"]
+    assert guest["file"].endswith("src/host.c")
+    assert host["function"] == "host" and not host.get("file")

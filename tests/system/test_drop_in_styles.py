@@ -89,6 +89,35 @@ def test_addresses_as_arguments(shared_client, samples, flags):
     assert shared_client.run("lookup", *arguments, cwd=sample.parent).stdout == expected
 
 
+@pytest.mark.parametrize("flags", ["-apCie=sample", "-apCiesample", "-sf=none -pe sample"])
+def test_letters_in_a_group(shared_client, samples, flags):
+    sample = samples["gcc"]
+    assert_as_llvm(shared_client, flags.split(), code_addresses(sample)[40::20], cwd=sample.parent)
+
+
+def test_a_request_that_cannot_be_answered_has_llvms_error(shared_client):
+    errors = {"FILE:": "must be followed by an input file", "BUILDID:": "must be followed by a hash",
+              'FILE:"open': "unbalanced quotes in input file name",
+              "FILE:FILE:app 1": "duplicate input file specification prefix"}
+    stderr = shared_client.run(*errors, "absent main", program=LLVM_SYMBOLIZER).stderr
+    for request, error in (errors | {"absent": "No such file or directory"}).items():
+        assert f"error: '{request}': {error}" in stderr
+
+
+def test_a_variable_that_clang_merged_with_others_has_its_line(case):
+    case.write({"src/merged.c": """
+        static int alpha;
+        static int beta;
+        int *pick(void) { return beta ? &alpha : &beta; }
+    """})
+    case.run("clang --target=aarch64-linux-gnu -g -O3 -mllvm -global-merge-ignore-single-use"
+             " -shared -nostdlib -fuse-ld=lld src/merged.c -o program")
+    assert "DW_OP_plus_uconst" in case.run("llvm-dwarfdump program")
+    at = symbol_addresses(case.program)
+    lines = case.lookup("--data", hex(at["alpha"]), hex(at["beta"])).stdout.split("\n")
+    assert lines[2::4] == [f"{case.folder}/src/merged.c:{line}" for line in (1, 2)]
+
+
 def test_options_from_a_file_and_the_environment(shared_client, samples, tmp_path):
     (tmp_path / "options").write_text(f"--obj '{samples['gcc']}'\r\n-p\n")
     arguments, env = [f"@{tmp_path}/options", "main"], {"LLVM_SYMBOLIZER_OPTS": "-s"}
@@ -109,7 +138,7 @@ def test_a_stored_binary_is_found_by_its_build_id(client, daemon, samples):
 def test_a_link_named_llvm_addr2line_is_that(shared_client, samples, tmp_path, flags):
     (tmp_path / "llvm-addr2line").symlink_to(LLVM_SYMBOLIZER)
     sample = samples["clang"]
-    text = "\n".join([address[2:] for address in code_addresses(sample)] + [",", "main"])
+    text = "\n".join([address[2:] for address in code_addresses(sample)] + [",", "main", "+1150"])
     arguments = ["-e", sample, *flags.split()]
     expected = run("llvm-addr2line-19", *arguments, input=text)
     assert ours(shared_client, tmp_path / "llvm-addr2line", *arguments, input=text) == expected

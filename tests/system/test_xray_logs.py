@@ -316,6 +316,15 @@ def test_yaml_logs(read, text):
     assert read(text.encode()) == ("+a(5)(16)@10 it's7@11 -a@12", "")
 
 
+@pytest.mark.parametrize("end", ["---", "---\n", "...\n---\n# The end.\n---\r\n"])
+def test_a_yaml_log_may_end_in_an_empty_document(read, end):
+    assert read((YAML[:YAML.index("...")] + end).encode()) == read(YAML.encode())
+
+
+def test_a_second_yaml_log_in_the_file_is_refused(post):
+    assert "second document" in post((YAML + YAML).encode()).problem(422, "bad_trace")["detail"]
+
+
 def test_a_yaml_log_cut_in_a_line_gives_the_records_before_it(read):
     whole = YAML[:YAML.index("...")]
     line = "  - { func-id: 2, function: 'f(int)', args: [ 5 ], kind: function-enter, tsc: 1300 }"

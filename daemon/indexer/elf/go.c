@@ -265,13 +265,10 @@ static uint64_t find_module(const struct ts_go_table *table)
 	return 0;
 }
 
-/* Of its sections. llvm-strip ruins those of a program from before Go 1.21. */
+/* Of its sections. llvm-strip ruins those of a program from an older Go. */
 static bool lacks_names(const struct ts_elf *elf)
 {
-	ts_vector_for_each (section, &elf->sections)
-		if (*section->name)
-			return false;
-	return true;
+	return !ts_elf_section_named(elf, ".text");
 }
 
 /* Where Go's code starts, or 0. The file has @p claimed for that, unless it is 0. */
@@ -279,10 +276,10 @@ static uint64_t place_code(const struct ts_elf *elf, uint64_t claimed, uint64_t 
 {
 	uint16_t machine = elf->header.e_machine;
 	bool is_whole = code_size <= MAX_UNSPLIT_TEXT || machine == EM_X86_64 || machine == EM_386;
-	if (lacks_names(elf))
-		return is_whole ? claimed : 0;
 	const struct ts_elf_section *text = ts_elf_section_named(elf, ".text");
-	if (!text || text->header.sh_size < code_size)
+	if (!text)
+		return is_whole ? claimed : 0;
+	if (text->header.sh_size < code_size)
 		return 0;
 	uint64_t spare = text->header.sh_size - code_size;
 	if (!claimed && spare <= MAX_TEXT_PADDING)
@@ -364,7 +361,8 @@ static bool read_table(struct ts_go_table *table, const struct ts_elf_section *s
 
 static bool search(struct ts_go_table *table, const struct ts_elf_section *section)
 {
-	for (uint64_t offset = 0; section->data && offset < section->header.sh_size;
+	bool is_loaded = section->data && (section->header.sh_flags & SHF_ALLOC);
+	for (uint64_t offset = 0; is_loaded && offset < section->header.sh_size;
 	     offset += table->elf->address_size)
 		if (read_table(table, section, offset))
 			return true;

@@ -54,6 +54,7 @@ struct ts_elf_symbol ts_symbol_table_get(const struct ts_symbol_table *table, si
 		.type = GELF_ST_TYPE(raw.st_info),
 		.binding = GELF_ST_BIND(raw.st_info),
 		.defined = raw.st_shndx != SHN_UNDEF,
+		.is_hidden = GELF_ST_VISIBILITY(raw.st_other) == STV_HIDDEN,
 	};
 	if (elf->header.e_type == ET_REL)
 		symbol.address += elf->sections.data[symbol.section].address;

@@ -19,7 +19,7 @@ struct ts_elf_symbol {
 	uint64_t address; /* Of its first byte, in an object file as laid out. */
 	uint32_t section; /* 0 if it is in none. */
 	uint8_t type, binding;
-	bool defined;
+	bool defined, is_hidden;
 };
 
 struct ts_symbol_table ts_symbol_table_open(const struct ts_elf *elf,
