@@ -45,7 +45,24 @@ bool ts_may_be_program(const char *path)
 			if (!at[size] || at[size] == '.')
 				return false;
 	}
-	return *name != '[';
+	return *name != '[' && !ts_is_numbered_library(name);
+}
+
+size_t ts_count_numbered_libraries(const struct ts_matcher *matcher)
+{
+	size_t count = 0;
+	ts_vector_for_each (module, &matcher->modules)
+		count += ts_is_numbered_library(module->name);
+	return count;
+}
+
+/* Beside numbered libraries there is one program. Of several libraries, none can be told. */
+static bool is_of_its_sort(const struct ts_matcher *matcher, const struct ts_offer *offer,
+			   const struct ts_module_match *module)
+{
+	bool is_library = ts_is_numbered_library(module->name);
+	return is_library != ts_may_be_program(offer->name.data) && !offer->ways &&
+	       (!is_library || ts_count_numbered_libraries(matcher) == 1);
 }
 
 /* A profile also lists every library. A program with a build-id is matched by that alone. */
@@ -146,6 +163,8 @@ static bool matches(const struct ts_matcher *matcher, enum ts_match way,
 			return true;
 		if (matcher->is_log && is_for_unnamed(matcher, offer, module))
 			return true;
+		if (!matcher->is_log && ts_count_numbered_libraries(matcher))
+			return is_of_its_sort(matcher, offer, module);
 		/* All the frames of a log may be in a library that nobody meant. */
 		return is_only_module(matcher, module) && !matcher->is_partial &&
 		       !(matcher->is_log && *module->own_file.text);

@@ -36,7 +36,7 @@ enum ts_match {
 	TS_MATCH_BUILD_ID,
 	TS_MATCH_NAME, /* Or it is the very file at the module's path. */
 	TS_MATCH_BASE_NAME,
-	TS_MATCH_SOLE, /* The only file, for the only module or a profile's only program. */
+	TS_MATCH_SOLE, /* The only file for the only module, program or numbered library. */
 };
 
 struct ts_module_match {
@@ -62,6 +62,16 @@ struct ts_matcher {
 };
 
 void ts_matcher_deinit(struct ts_matcher *matcher);
+
+/** An XRay log knows a shared library only by a number, which follows this in the module's name. */
+#define TS_NUMBERED_LIBRARY "library#"
+
+static inline bool ts_is_numbered_library(const char *name)
+{
+	return ts_text_starts_with(ts_text_of(name), TS_TEXT(TS_NUMBERED_LIBRARY));
+}
+
+size_t ts_count_numbered_libraries(const struct ts_matcher *matcher);
 
 /** Whether the name is not that of a library, a JIT map or the kernel's code. */
 bool ts_may_be_program(const char *path);

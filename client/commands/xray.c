@@ -6,7 +6,8 @@
 
 /* clang-format off */
 static const struct ts_flag flags[] = {
-	{ "exe", 'e', "FILE", "the program that was traced", .traits = TS_FLAG_REPEATS },
+	{ "exe", 'e', "FILE", "the program that was traced, or its library", .traits = TS_FLAG_REPEATS },
+	{ "module", 0, "library#N=FILE", "one of several libraries", .traits = TS_FLAG_REPEATS },
 	{ "map", 0, "FILE", "its map in YAML, from llvm-xray extract", .traits = TS_FLAG_REPEATS },
 	{ "format", 0, "FORMAT", "one of those above", TS_JOB },
 	{ "thread", 0, "[PID:]TID", "keep this thread", TS_JOB_LIST },

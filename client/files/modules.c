@@ -477,6 +477,9 @@ static struct ts_error *bind_by_path(struct local_binder *binder,
 	/* Its paths are of another time, and perhaps of another machine. */
 	if (trace_of(binder, module)->file.is_stored)
 		return NULL;
+	/* A trace with numbered libraries has no paths. */
+	if (!binder->matcher.is_log && ts_count_numbered_libraries(&binder->matcher))
+		return NULL;
 	ts_cleanup(ts_path_list_deinit) struct ts_path_list guesses = { 0 };
 	guess_paths(binder, module, &guesses);
 	if (guesses.failed)

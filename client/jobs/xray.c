@@ -1,6 +1,7 @@
 #include "client/jobs/xray.h"
 
 #include "client/jobs/job.h"
+#include "common/module_match.h"
 
 static void job_deinit(struct ts_job *job)
 {
@@ -21,15 +22,15 @@ static struct ts_error *bind_programs(struct ts_client *client,
 		has_log |= kind && strcmp(kind, "xray") == 0;
 		are_stored &= trace->file.is_stored;
 	}
-	size_t position = 0, exe_count = 0;
-	while (ts_arguments_next(arguments, "exe", &position))
-		exe_count++;
-	if (has_log && exe_count > 1)
+	size_t position = 0, exe_count = 0, program_count = 0;
+	for (const char *path; (path = ts_arguments_next(arguments, "exe", &position)); exe_count++)
+		program_count += ts_may_be_program(path);
+	if (has_log && program_count > 1)
 		return ts_error_format(TS_ERROR_BAD_OPTION,
 				       "a log has one program; give -e once, and store its debug "
 				       "file first with 'tracesymc upload'");
 	bindings->keeps_builds_apart = !has_log;
-	if (!has_log || exe_count)
+	if (!has_log || exe_count || ts_arguments_get(arguments, "module", NULL))
 		return ts_modules_bind(client, traces, bindings);
 	if (are_stored || ts_arguments_get(arguments, "map", NULL) ||
 	    ts_arguments_get(arguments, "build-id", NULL) ||

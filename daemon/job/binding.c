@@ -392,6 +392,11 @@ static struct ts_error *bind_module(const struct ts_binder *binder, const struct
 		opened->failure = ts_error_format(
 			TS_ERROR_UNBOUND, "the log does not say which file its addresses are in; "
 					  "give one program with -e FILE, or as the part binary");
+	} else if (ts_is_numbered_library(module->name)) {
+		opened->failure = ts_error_format(
+			TS_ERROR_UNBOUND,
+			"the log has only this library's number, in the order in which the "
+			"instrumented libraries were initialized; bind it with module=NAME=ID");
 	} else {
 		opened->failure = ts_error_format(
 			TS_ERROR_UNBOUND, "no binary is given for this module; send it with "
@@ -401,7 +406,8 @@ static struct ts_error *bind_module(const struct ts_binder *binder, const struct
 	 */
 	bool is_pending = ts_module_reason(opened) == TS_REASON_MODULE_PENDING;
 	bool is_profile = ts_trace_yields(trace, TS_FORM_SAMPLES);
-	bool is_needed = job->fails_on_missing && !(is_profile && job->type->is_for_one_module);
+	bool is_needed = job->fails_on_missing && !(is_profile && job->type->is_for_one_module) &&
+			 (choice.id || !ts_is_numbered_library(module->name));
 	if (!err && module->is_optional && opened->failure && !is_pending)
 		return NULL;
 	if (!err && (is_needed || is_pending))

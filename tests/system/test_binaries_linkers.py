@@ -234,7 +234,7 @@ def test_overlays_of_one_shape_have_no_lines(case):
     for name in "tune", "stop":
         expect_at_offset(case, name, (name, None))
     case.check("--address-kind", "file_offset")
-    reply = case.lookup("--address-kind", "file_offset", "--format", "json", *map(hex, case.answers))
+    reply = case.lookup("--address-kind=file_offset", "--format=json", *map(hex, case.answers))
     assert [result["omitted"] for result in reply.json["modules"][0]["results"]] == ["overlay"] * 2
 
 

@@ -105,7 +105,7 @@ def test_locals_are_indexed_once_and_only_when_asked_for(case, client, daemon):
         output = client.run("lookup", *flags, "-e", case.program, address).stdout
         assert (f"outer\nname\n{case.folder}/src/frames.cc:{case.lines['name'][1]}\n"
                 in output) == bool(flags)
-        assert RUNS == runs
+        assert daemon.status()["indexer"]["runs"] == runs
 
 
 @pytest.mark.parametrize("flags", ["", "--no-untag-addresses"])

@@ -96,7 +96,8 @@ def test_letters_in_a_group(shared_client, samples, flags):
 
 
 def test_a_request_that_cannot_be_answered_has_llvms_error(shared_client):
-    errors = {"FILE:": "must be followed by an input file", "BUILDID:": "must be followed by a hash",
+    errors = {"FILE:": "must be followed by an input file",
+              "BUILDID:": "must be followed by a hash",
               'FILE:"open': "unbalanced quotes in input file name",
               "FILE:FILE:app 1": "duplicate input file specification prefix"}
     stderr = shared_client.run(*errors, "absent main", program=LLVM_SYMBOLIZER).stderr

@@ -1,4 +1,4 @@
-/* Verifies an XRay log, which holds only the numbers of functions in the program's map.
+/* Verifies an XRay log, which holds only the numbers of functions in each module's map.
  *
  * The map must have those numbers, with sleds for their kinds of record. And a function that is
  * added or removed renumbers all after it, which shows in who calls whom. */
@@ -19,7 +19,6 @@ enum {
 };
 
 enum {
-	FIRST_LIBRARY_ID = 1 << 24, /* The high bits number the shared library. */
 	FEW_IDS = 3,
 	/* Fewer pairs of caller and callee than this could agree with the code by chance. */
 	MIN_PAIRS = 4,
@@ -37,6 +36,7 @@ struct pair {
 struct xray_verifier {
 	const struct ts_timed_trace *log;
 	const struct ts_module *module;
+	uint32_t number; /* Of that module. */
 	struct ts_answer answer;
 	struct ts_code code; /* Its error is the verifier's. */
 
@@ -109,36 +109,38 @@ static struct ts_error *check_has_map(const struct ts_binary *binary)
 			       ts_plan_label(binary->plan));
 }
 
+/* Its id in the map of the verifier's module, or 0 if it is another module's. */
+static int32_t own_id(const struct xray_verifier *verifier,
+		      const struct ts_timed_function *function)
+{
+	return function->module == verifier->number ? (int32_t)function->location : 0;
+}
+
 static struct ts_error *check_map(struct xray_verifier *verifier, struct ts_warnings *warnings)
 {
-	struct ts_error *err = NULL;
-	size_t count = verifier->log->functions.size, unknown_count = 0, library_count = 0;
-	int32_t first_unknown = 0;
-	for (size_t i = 0; i < count && !err; i++) {
-		const struct ts_timed_function *function = &verifier->log->functions.data[i];
-		struct ts_xray_map_entry entry;
-		if (function->module == TS_NO_MODULE)
+	size_t count = 0, lacking = 0;
+	int32_t first_lacking = 0;
+	ts_vector_for_each (function, &verifier->log->functions) {
+		if (function->module != verifier->number)
 			continue;
-		if (!(err = ts_xray_find_entry(verifier->module, function->id, &entry)) &&
-		    entry.sled_kinds) {
-			if (!(err = check_start(verifier, &entry)))
-				err = check_kinds(function, entry.sled_kinds);
-		} else if (!unknown_count++) {
-			first_unknown = function->id;
-		}
-		library_count += !entry.sled_kinds && function->id >= FIRST_LIBRARY_ID;
+		count++;
+		struct ts_xray_map_entry entry;
+		struct ts_error *err =
+			ts_xray_find_entry(verifier->module, own_id(verifier, function), &entry);
+		if (err || (entry.sled_kinds && ((err = check_start(verifier, &entry)) ||
+						 (err = check_kinds(function, entry.sled_kinds)))))
+			return err;
+		if (!entry.sled_kinds && !lacking++)
+			first_lacking = function->id;
 	}
-	if (err || !unknown_count)
-		return err;
-	size_t lacking = unknown_count - library_count;
-	if (lacking > (count - library_count) / (lacking > FEW_IDS ? 4 : 2))
-		return ts_mismatch("its map lacks %zu of the log's %zu functions", unknown_count,
-				   count);
-	ts_warn(warnings,
-		"the map lacks %zu of the log's %zu functions, such as #%" PRId32
-		"; unless they are a shared library's, this is another build and the names are "
-		"wrong",
-		unknown_count, count, first_unknown);
+	if (lacking > count / (lacking > FEW_IDS ? 4 : 2))
+		return ts_mismatch("its map lacks %zu of the log's %zu functions", lacking, count);
+	if (lacking)
+		ts_warn(warnings,
+			"the map lacks %zu of the log's %zu functions, such as #%" PRId32
+			"; unless the log is damaged, this is another build and the names are "
+			"wrong",
+			lacking, count, first_lacking);
 	return NULL;
 }
 
@@ -150,10 +152,9 @@ static struct ts_error *add_pair(void *context, const struct ts_timed_call *call
 		return ts_error_format(TS_ERROR_TOO_LARGE, "enough calls were read");
 	if (call->depth < 2)
 		return NULL;
-	struct pair pair = { functions[call->stack[call->depth - 2].function].id,
-			     functions[call->stack[call->depth - 1].function].id };
-	if (pair.caller <= 0 || pair.caller >= FIRST_LIBRARY_ID || pair.callee <= 0 ||
-	    pair.callee >= FIRST_LIBRARY_ID)
+	struct pair pair = { own_id(verifier, &functions[call->stack[call->depth - 2].function]),
+			     own_id(verifier, &functions[call->stack[call->depth - 1].function]) };
+	if (pair.caller <= 0 || pair.callee <= 0)
 		return NULL;
 	uint32_t number = ts_pair_set_add(&verifier->distinct_pairs, pair.caller, pair.callee);
 	if (number == TS_NOT_FOUND)
@@ -290,8 +291,10 @@ static struct ts_error *check_calls(struct xray_verifier *verifier, const struct
 	    ts_code_is_readable(&verifier->code, binary)) {
 		conclusion->is_verified = true;
 		ts_vector_for_each (function, &verifier->log->functions)
-			conclusion->is_verified = conclusion->is_verified &&
-						  is_in_direct_call(verifier, function->id);
+			conclusion->is_verified =
+				conclusion->is_verified &&
+				(function->module != verifier->number ||
+				 is_in_direct_call(verifier, own_id(verifier, function)));
 		for (int32_t shift = 1; shift <= MAX_SHIFT; shift++) {
 			try_shift(verifier, shift, conclusion);
 			try_shift(verifier, -shift, conclusion);
@@ -302,20 +305,36 @@ static struct ts_error *check_calls(struct xray_verifier *verifier, const struct
 	return ts_steal(verifier->code.err);
 }
 
-struct ts_error *ts_verify_xray(const struct ts_trace_job *job, const struct ts_job_trace *input)
+static struct ts_error *verify_module(const struct ts_trace_job *job,
+				      const struct ts_job_trace *input, uint32_t number)
 {
-	const struct ts_module *module = &input->bindings[0].module;
+	const struct ts_module *module = &input->bindings[number].module;
 	if (!module->addressing.map && !module->binary.index)
 		return NULL;
 	ts_cleanup(verifier_deinit) struct xray_verifier verifier = {
 		.log = input->trace->timed,
 		.module = module,
+		.number = number,
 		.code.store = job->request->service->store,
 	};
-	struct ts_conclusion conclusion = { .gives_names = verifier.log->functions.size };
+	struct ts_conclusion conclusion = { 0 };
+	ts_vector_for_each (function, &verifier.log->functions)
+		conclusion.gives_names |= function->module == number;
+	/* A program may leave all its sleds to its libraries. */
+	if (!conclusion.gives_names && input->trace->modules.size > 1)
+		return NULL;
 	struct ts_error *err = module->addressing.map ? NULL : check_has_map(&module->binary);
 	if (err || (err = check_map(&verifier, &job->reply->warnings)) ||
 	    (err = check_calls(&verifier, input->trace, &conclusion)))
-		return err;
-	return ts_conclude(job, input, 0, conclusion);
+		return number ? ts_error_prefix(err, "%s", input->trace->modules.data[number].name)
+			      : err;
+	return ts_conclude(job, input, number, conclusion);
+}
+
+struct ts_error *ts_verify_xray(const struct ts_trace_job *job, const struct ts_job_trace *input)
+{
+	struct ts_error *err = NULL;
+	for (uint32_t i = 0; i < input->trace->modules.size && !err; i++)
+		err = verify_module(job, input, i);
+	return err;
 }

@@ -1,4 +1,5 @@
 /* Conversions and statistics of timed calls. */
+#include "common/module_match.h"
 #include "daemon/job/binding.h"
 #include "daemon/job/jobs.h"
 #include "daemon/job/naming.h"
@@ -44,7 +45,9 @@ static void read_options(struct xray *xray, struct ts_options *options)
 static struct ts_error *read_maps(struct xray *xray)
 {
 	struct ts_trace_job *job = &xray->job;
-	bool has_binary = *job->build_id.text || job->module_options.size;
+	bool has_binary = *job->build_id.text;
+	ts_vector_for_each (option, &job->module_options)
+		has_binary |= !ts_is_numbered_library(*option);
 	ts_vector_for_each (part, &job->request->parts) {
 		has_binary |= ts_is_binary_part(part);
 		if (!ts_is_own_part(job, part))

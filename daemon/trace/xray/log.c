@@ -1,8 +1,10 @@
 /* Opens an XRay log in basic, FDR or YAML form, and sums up its faults. */
 #include <elf.h>
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "common/file.h"
+#include "common/module_match.h"
 #include "common/scan.h"
 #include "common/timed_trace.h"
 #include "daemon/trace/lines.h"
@@ -15,6 +17,8 @@ enum {
 	NEWEST_FDR_VERSION = 5,
 	/* A later version is recognized, so that it gets the right error. */
 	HIGHEST_LIKELY_VERSION = 31,
+	/* The higher bits of an id number the shared library, from 1. */
+	FUNCTION_BITS = 24,
 };
 
 /* There is no magic number: only a small version and a type of 0 or 1 tell the byte order. */
@@ -133,6 +137,34 @@ static void sum_up(const struct ts_xray_state *state, struct ts_warnings *warnin
 
 extern const struct ts_reader ts_timed_reader;
 
+static struct ts_error *add_module(struct ts_trace *trace, const char *name, uint32_t *ret)
+{
+	struct ts_error *err = ts_trace_add_module(trace, ts_text_of(name), ret);
+	if (!err)
+		trace->modules.data[*ret].locations = TS_LOCATION_XRAY_ID;
+	return err;
+}
+
+/* The program comes first, even if none of its own functions ran. */
+static struct ts_error *add_modules(struct ts_trace *trace, struct ts_timed_trace *log)
+{
+	uint32_t modules[(INT32_MAX >> FUNCTION_BITS) + 1] = { 0 };
+	struct ts_error *err = add_module(trace, TS_XRAY_MODULE, &modules[0]);
+	ts_vector_for_each (function, &log->functions) {
+		int32_t library = function->id > 0 ? function->id >> FUNCTION_BITS : 0;
+		if (err || !library)
+			continue;
+		if (!modules[library]) {
+			char name[sizeof(TS_NUMBERED_LIBRARY "-2147483648")];
+			snprintf(name, sizeof(name), TS_NUMBERED_LIBRARY "%" PRId32, library);
+			err = add_module(trace, name, &modules[library]);
+		}
+		function->module = modules[library];
+		function->location = function->id & ((1 << FUNCTION_BITS) - 1);
+	}
+	return err;
+}
+
 static struct ts_error *open_xray(struct ts_trace *trace)
 {
 	/* What `record --kind xray` writes is an XRay log to whoever names the kind. */
@@ -160,10 +192,7 @@ static struct ts_error *open_xray(struct ts_trace *trace)
 			TS_ERROR_BAD_TRACE, state->faults.cut_at,
 			"no XRay record follows the header; check that this is the right file");
 	sum_up(state, &trace->warnings);
-	uint32_t module;
-	if (!(err = ts_trace_add_module(trace, TS_TEXT(TS_XRAY_MODULE), &module)))
-		trace->modules.data[module].locations = TS_LOCATION_XRAY_ID;
-	return err;
+	return add_modules(trace, &state->log);
 }
 
 static void close_xray(void *argument)

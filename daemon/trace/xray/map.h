@@ -5,7 +5,7 @@
 
 #include "common/hash.h"
 
-/** The name of a log's one module. The log does not say what the program was called. */
+/** The name of a log's first module. The log does not say what the program was called. */
 #define TS_XRAY_MODULE "program"
 
 struct ts_xray_map_entry {
