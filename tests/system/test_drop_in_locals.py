@@ -1,10 +1,13 @@
 """FRAME, with which HWASan names the local variables of a function, and its tags on global ones."""
 
 import json
+import re
+import subprocess
 
 import pytest
 
 from harness.drop_ins import LLVM_SYMBOLIZER, code_addresses
+from harness.programs import TIMEOUT_SECONDS
 from harness.toolchain import run, symbol_addresses
 
 SOURCE = {"src/frames.cc": """
@@ -118,3 +121,22 @@ def test_a_variable_whose_symbol_has_a_tag(case, flags):
     name, place, _, _, *miss = ask(case, *flags.split(), lines=[
         f"DATA {case.program} {address + 8}" for address in (found, other)]).split("\n")
     assert (name, place, miss[:2]) == ("total", f"{found} 24", ["??", "0 0"])
+
+
+def test_a_report_of_hwasan_names_the_variable(case):
+    """Its first access through a tag is the faulty one, so the processor need not ignore tags."""
+    case.write({"src/over.c": """
+        NOINLINE void poke(volatile char *bytes, int at) { bytes[at] = 1; }
+        int main(int count, char **words) {
+            char victim[32]; //@ victim
+            poke(victim, 31 + count);
+        }
+    """})
+    case.run("clang -g -O1 -fsanitize=hwaddress -mllvm -hwasan-instrument-with-calls=0"
+             " -fuse-ld=lld src/over.c -o program")
+    options = f"fail_without_syscall_abi=0:random_tags=0:external_symbolizer_path={LLVM_SYMBOLIZER}"
+    environment = case.client.env | {"HWASAN_OPTIONS": options, "UBSAN_OPTIONS": ""}
+    report = subprocess.run([case.program], capture_output=True, text=True, timeout=TIMEOUT_SECONDS,
+                            env=environment).stderr
+    assert re.search(r"0 bytes after a 32-byte local variable victim \S+ in main "
+                     rf"\S+/src/over.c:{case.lines['victim'][1]}\n", report), report

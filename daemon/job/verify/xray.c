@@ -133,7 +133,8 @@ static struct ts_error *check_map(struct xray_verifier *verifier, struct ts_warn
 		if (!entry.sled_kinds && !lacking++)
 			first_lacking = function->id;
 	}
-	if (lacking > count / (lacking > FEW_IDS ? 4 : 2))
+	/* Libraries are easily given in the wrong order, so none of theirs may be lacking. */
+	if (lacking > (verifier->number ? 0 : count / (lacking > FEW_IDS ? 4 : 2)))
 		return ts_mismatch("its map lacks %zu of the log's %zu functions", lacking, count);
 	if (lacking)
 		ts_warn(warnings,
