@@ -54,6 +54,17 @@ def largest_file(package: str, pattern: str) -> Path:
     return max(files, key=lambda path: path.stat().st_size)
 
 
+def npm_package(release: str) -> Path:
+    """NAME@VERSION, fetched if need be. None of its scripts is run."""
+    folder = _folder() / "npm"
+    path = folder / "node_modules" / release.partition("@")[0]
+    if not path.exists():
+        print(f"fetching {release}", file=sys.stderr)
+        folder.mkdir(parents=True, exist_ok=True)
+        run("npm", "install", "--ignore-scripts", "--prefix", folder, release, env=_proxies())
+    return path
+
+
 def source_tree(package: str) -> Path:
     """Fetched if need be. Few machines list source packages, so this has a list of its own."""
     folder = _folder() / "sources"

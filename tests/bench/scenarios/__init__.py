@@ -9,6 +9,7 @@ import bench.scenarios.replicas  # noqa: F401
 import bench.scenarios.lists  # noqa: F401
 import bench.scenarios.crashes  # noqa: F401
 import bench.scenarios.crash_groups  # noqa: F401
+import bench.scenarios.dumps  # noqa: F401
 import bench.scenarios.call_trees  # noqa: F401
 import bench.scenarios.orderfiles  # noqa: F401
 import bench.scenarios.first_calls  # noqa: F401
