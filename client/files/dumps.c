@@ -15,7 +15,7 @@
 
 enum {
 	BLOCK_BYTES = 128 << 10,
-	HEAD_SIZE = 64,
+	HEAD_SIZE = TS_FILTER_HEAD_SIZE,
 };
 
 static struct ts_text read_head(const struct ts_local_file *file, char (*room)[HEAD_SIZE])
@@ -26,7 +26,8 @@ static struct ts_text read_head(const struct ts_local_file *file, char (*room)[H
 
 bool ts_may_be_dump(struct ts_text head)
 {
-	return ts_dump_kind_of(head) || ts_extract_kind(head) || ts_compression_of(head);
+	ts_cleanup_error struct ts_error *err = ts_check_no_container(head);
+	return err || ts_dump_kind_of(head) || ts_extract_kind(head) || ts_compression_of(head);
 }
 
 bool ts_is_extract(const struct ts_local_file *file)
@@ -151,7 +152,7 @@ static struct ts_error *extract_file(struct ts_local_file *file, struct ts_buffe
 		return ts_dump_extract(
 			&(struct ts_dump_source){ read_file, file, file->status.st_size }, extract);
 	if (!compression)
-		return NULL;
+		return ts_check_no_container(head);
 	if (lseek(file->fd, 0, SEEK_SET) < 0)
 		return ts_error_errno(errno, "cannot read it");
 	ts_progress_begin("reading", file->name);

@@ -14,7 +14,7 @@ ts_must_check struct ts_error *ts_replace_dump(struct ts_local_file *file);
 ts_must_check struct ts_error *ts_copy_trace(int from, const char *name, struct ts_text head,
 					     struct ts_local_file *ret);
 
-/** Whether what begins with @p head is a dump or an extract, or is compressed and so may be one. */
+/** Whether what begins with @p head is a dump or an extract, or is packed and so may hold one. */
 bool ts_may_be_dump(struct ts_text head);
 bool ts_is_extract(const struct ts_local_file *file);
 

@@ -235,6 +235,10 @@ static struct ts_error *read_notes(struct ts_dumped_process *process, struct ts_
 		const struct ts_text contents = take_padded(&notes, size);
 		if (notes.failed)
 			process->extract.is_cut = true;
+		else if (ts_text_starts_with(owner, TS_TEXT("VMCOREINFO")))
+			err = ts_error_format(TS_ERROR_BAD_TRACE,
+					      "the core is of the kernel; give the log that "
+					      "`makedumpfile --dump-dmesg` takes from it");
 		else if (ts_text_starts_with(owner, TS_TEXT("CORE")) ||
 			 ts_text_starts_with(owner, TS_TEXT("LINUX")))
 			err = read_note(process, type, ts_cursor_of(contents), start, files);

@@ -229,6 +229,8 @@ static struct ts_error *take_modules(struct ts_cursor *cursor, struct ts_extract
 		code.start = take_address(cursor, &last);
 		code.end = take_address(cursor, &last);
 		code.module = take_up_to(cursor, extract->modules.size) - 1;
+		if (code.start == code.end)
+			ts_cursor_fail(cursor);
 		if (!ts_dump_code_vector_append(&extract->code, code))
 			return &ts_enomem;
 	}

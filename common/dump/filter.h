@@ -8,6 +8,13 @@
 #include "common/dump/sieve.h"
 #include "common/inflater.h"
 
+enum {
+	TS_FILTER_HEAD_SIZE = 8192
+};
+
+/** Refuse a file that may hold a dump which cannot be taken out here, such as a tar archive. */
+ts_must_check struct ts_error *ts_check_no_container(struct ts_text head);
+
 /** Set `consume` and `context`, and zero the rest. */
 struct ts_dump_filter {
 	ts_byte_consumer *consume;
@@ -16,12 +23,11 @@ struct ts_dump_filter {
 		TS_FILTER_UNDECIDED,
 		TS_FILTER_PLAIN,
 		TS_FILTER_COMPRESSED,
-		TS_FILTER_DUMP,
+		TS_FILTER_DUMP, /* Or a container. */
 	} state;
 	struct ts_sieve *sieve;
 	struct ts_error *refusal; /* Why the dump cannot be read. The caller may take it. */
-	char head[TS_DUMP_HEAD_SIZE];
-	size_t head_size;
+	struct ts_buffer head;
 };
 
 void ts_dump_filter_deinit(struct ts_dump_filter *filter);

@@ -1,5 +1,6 @@
 # libFuzzer targets. scripts/fuzz builds them, with clang and a sanitizer.
-fuzz_programs = fuzz-client fuzz-index fuzz-indexer fuzz-request fuzz-trace fuzz-unwind fuzz-xray
+fuzz_programs = fuzz-client fuzz-dump fuzz-index fuzz-indexer fuzz-request fuzz-trace fuzz-unwind \
+	fuzz-xray
 EXTRA_PROGRAMS = $(fuzz_programs)
 CLEANFILES += $(fuzz_programs)
 EXTRA_DIST += tests/fuzz/__init__.py tests/fuzz/__main__.py tests/fuzz/seeds.py \
@@ -14,6 +15,11 @@ fuzz_client_SOURCES = tests/fuzz/client.c client/symbolizer/questions.c $(fuzz_s
 fuzz_client_LDADD = $(client_libs)
 fuzz_client_DEPENDENCIES = libclient.a libcommon.a
 fuzz_client_LDFLAGS = $(fuzz_ldflags)
+
+fuzz_dump_SOURCES = tests/fuzz/dump.c $(fuzz_sources)
+fuzz_dump_LDADD = $(fuzz_daemon_libs)
+fuzz_dump_DEPENDENCIES = libdaemon.a libindex.a libcommon.a
+fuzz_dump_LDFLAGS = $(fuzz_ldflags)
 
 fuzz_index_SOURCES = tests/fuzz/index.c $(fuzz_index_sources)
 fuzz_index_LDADD = libindex.a libcommon.a

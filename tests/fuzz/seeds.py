@@ -12,6 +12,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from harness import perf, profilers, xray
+from harness.dump_writer import Core
+from harness.dumps import Dumped
 from harness.programs import BUILD
 from harness.toolchain import run, search_path
 
@@ -146,6 +148,17 @@ def unwind() -> Seeds:
         return files_in(Path(folder)) | {name: binaries()[name] for name in ("gcc", "xray", "zlib")}
 
 
+def dumps() -> Seeds:
+    with TemporaryDirectory() as folder:
+        app = Dumped.build(Path(folder, "a"))
+        foreign = Dumped.build(Path(folder, "b"), is_aarch64=True)
+        return {"core": Core(app.core("handled fault")).shrunk(),
+                "gdb": Core(app.gdb_core("null")).shrunk(),
+                "qemu": Core(foreign.core("handled fault")).shrunk(),
+                "crashpad": app.minidump("fault")[0].read_bytes(),
+                "breakpad": Core(foreign.core("null")).minidump(foreign.path, 0x55 << 32, 1 << 17)}
+
+
 def trace() -> Seeds:
     def shortened(profile: Path) -> bytes:
         return re.sub(rb"\w+-\w+ r[-w]-p .*\n", b"", profile.read_bytes())
@@ -191,7 +204,7 @@ def client() -> Seeds:
 
 
 MAKERS = {"indexer": indexer, "index": index, "xray": xray_logs, "trace": trace, "client": client,
-          "request": request, "unwind": unwind}
+          "request": request, "unwind": unwind, "dump": dumps}
 
 
 def seeds_of(target: str) -> Seeds:

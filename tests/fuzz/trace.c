@@ -164,7 +164,8 @@ static struct ts_error *check_saved_stack(void *count, const struct ts_unwind_re
 	for (size_t i = 0; request->mapping_count != TS_SAME_MAPPINGS && i < request->mapping_count;
 	     i++)
 		TS_REQUIRE(mappings[i].start < mappings[i].end &&
-			   mappings[i].module < TS_MAX_UNWIND_MODULES &&
+			   (mappings[i].module < TS_MAX_UNWIND_MODULES ||
+			    (request->is_of_dump && mappings[i].module == TS_NO_MODULE)) &&
 			   (!i || mappings[i - 1].end <= mappings[i].start));
 	ts_fuzz_is_one_line((struct ts_text){ stack, request->stack_size });
 	++*(uint64_t *)count;

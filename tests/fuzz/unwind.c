@@ -19,7 +19,7 @@ const char *__asan_default_options(void)
 }
 // NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 
-static void check(struct ts_text output, size_t size)
+static void check(struct ts_text output, size_t size, bool is_of_dump)
 {
 	struct ts_unwound_stack stack;
 	memcpy(&stack, output.data, sizeof(stack));
@@ -29,8 +29,27 @@ static void check(struct ts_text output, size_t size)
 	for (size_t at = sizeof(stack); at < output.size; at += sizeof(struct ts_unwound_frame)) {
 		struct ts_unwound_frame frame;
 		memcpy(&frame, output.data + at, sizeof(frame));
-		TS_REQUIRE(!frame.module && frame.location <= size);
+		if (is_of_dump)
+			TS_REQUIRE(frame.module == UINT32_MAX ||
+				   (!frame.module && frame.location - BASE <= size));
+		else
+			TS_REQUIRE(!frame.module && frame.location <= size);
 	}
+}
+
+/* The same stack as a dump has it, with a signal frame in it. */
+static void load_memory(struct ts_unwind_process *process, const uint64_t *words)
+{
+	uint64_t memory[(2 * STACK_WORDS) + 6] = { 1, STACK_WORDS, 1, STACK,
+						   STACK + (8 * STACK_WORDS) };
+	for (size_t i = 0; i < STACK_WORDS; i++) {
+		memory[5 + (2 * i)] = STACK + (8 * i);
+		memory[6 + (2 * i)] = words[i];
+	}
+	memory[TS_ARRAY_SIZE(memory) - 1] = STACK + 16;
+	ts_fuzz_succeeds(ts_dump_memory_load(&process->memory,
+					     (struct ts_text){ (char *)memory, sizeof(memory) }));
+	process->dump_frames = TS_MAX_DUMP_FRAMES - (2 * TS_MAX_UNWOUND_FRAMES);
 }
 
 static void walk_code(struct ts_unwind_process *process, uint32_t machine, struct ts_span code)
@@ -46,10 +65,12 @@ static void walk_code(struct ts_unwind_process *process, uint32_t machine, struc
 			words[i] = (i + offset) % 3 ? BASE + offset + i : STACK + (8 * i) + 16;
 		for (size_t i = 0; i < TS_UNWIND_REGISTERS; i++)
 			request.registers[i] = i == 30 ? words[1] : STACK;
+		if ((request.is_of_dump = offset % 2))
+			load_memory(process, words);
 		output.size = 0;
 		ts_unwind_walk(process, &request, (const unsigned char *)words, &output);
 		TS_REQUIRE(!output.failed);
-		check(ts_buffer_view(&output), process->mappings->end - BASE);
+		check(ts_buffer_view(&output), process->mappings->end - BASE, request.is_of_dump);
 	}
 }
 
@@ -72,5 +93,6 @@ void ts_fuzz(struct ts_text input)
 			  (struct ts_span){ .start = text->header.sh_offset,
 					    .end = text->header.sh_offset + text->header.sh_size });
 	ts_unwind_tables_destroy(process.tables[0]);
+	ts_dump_memory_deinit(&process.memory);
 	process.mappings = NULL;
 }

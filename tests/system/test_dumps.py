@@ -12,6 +12,7 @@ import pytest
 
 from harness.access import secret, token_flags
 from harness.catalogs import CATALOGS
+from harness.dump_writer import Core
 from harness.dumps import AARCH64_ROOT, SECRET, Dumped, crash, functions_of, stacks_of
 from harness.relay import Relay
 from harness.toolchain import build_id, compile_program, run
@@ -254,6 +255,20 @@ def test_crashpads_minidumps_have_the_stacks_that_gdb_finds_in_the_core(app, rea
         ("app", True), ("app", False), ("app", False)]
 
 
+@pytest.mark.parametrize("is_aarch64, way", [(False, "jit"), (True, "fault")])
+def test_minidumps_in_breakpads_manner(read, tmp_path, is_aarch64, way):
+    app = Dumped.build(tmp_path / "caf\u00e9", "-static", is_aarch64=is_aarch64)
+    core = app.core(way)
+    base = int(re.search(r"LOAD +\w+ (\w+)", run("readelf", "-lW", app.path))[1], 16)
+    reply = read(input=Core(core).minidump(app.path, base, 1 << 20))
+    assert reply["threads"][0]["crashed"] and reply["signal"] == {"number": 11, "name": "SIGSEGV"}
+    assert reply["process"] == {"pid": reply["threads"][0]["tid"], "name": app.path.name}
+    if is_aarch64:
+        same_stacks(stacks_of(reply), app.gdb_stacks(core))
+    else:
+        assert functions_of(reply["threads"][0]) == ["store", "fault", "run_jit", "main"]
+
+
 def with_stream(dump, stream, offset, value):
     count, directory = struct.unpack_from("<II", dump, 8)
     places = {kind: place for kind, _, place in struct.iter_unpack(
@@ -263,13 +278,17 @@ def with_stream(dump, stream, offset, value):
 
 def test_dumps_that_cannot_be_read_are_refused_with_the_cause(app, shared_client, shared_daemon):
     core, dump = app.core("fault").read_bytes(), app.minidump("fault")[0].read_bytes()
+    archive = subprocess.run(["tar", "c", app.core("fault")], capture_output=True).stdout
     for data, cause in [(core[:100], "cut short"),
                         (core[:18] + b"\xf3\0" + core[20:], "machine 243"),
                         (core[:4] + b"\1" + core[5:], "32-bit"),
                         (app.gdb_core("thread").read_bytes()[:100000], "gdb writes last"),
                         (dump[:40], "directory"),
                         (with_stream(dump, 7, 20, b"\2\0"), "not from Linux"),
-                        (with_stream(dump, 7, 0, b"\5\0"), "processor type 5")]:
+                        (with_stream(dump, 7, 0, b"\5\0"), "processor type 5"),
+                        (core.replace(b"CORE\0\0\0\0", b"core\0\0\0\0"), "no thread"),
+                        (b"ProblemType: Crash\nCoreDump: base64\n H4sI", "apport-unpack"),
+                        (archive, "tar archive"), (gzip.compress(archive, 1), "tar archive")]:
         assert cause in shared_client.run("symbolize", input=data, status=1).stderr
         assert cause in shared_daemon.post("/v1/traces", data).problem(422, "bad_trace")["detail"]
     refusal = shared_daemon.post("/v1/binaries", core).problem(422, "bad_binary")

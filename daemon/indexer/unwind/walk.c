@@ -10,8 +10,6 @@ enum {
 	AARCH64_LINK = 30,
 	STACK_ALIGNMENT = 16,
 	MAX_BARE_LEAF_SIZE = 128,
-	/* Of all threads, which may share one stack. It is more than an extract has words. */
-	MAX_DUMP_FRAMES = 1 << 22,
 };
 /* `mov x8, #139; svc #0`. The kernel gives this code no rules that restore the registers. */
 #define AARCH64_SIGNAL_RETURN TS_TEXT("\x68\x11\x80\xd2\x01\x00\x00\xd4")
@@ -293,7 +291,7 @@ static bool step(struct walk *walk)
 
 static bool may_go_on(const struct walk *walk)
 {
-	return walk->state.memory ? ++walk->process->dump_frames < MAX_DUMP_FRAMES
+	return walk->state.memory ? ++walk->process->dump_frames < TS_MAX_DUMP_FRAMES
 				  : walk->result.frame_count < TS_MAX_UNWOUND_FRAMES;
 }
 

@@ -8,6 +8,11 @@
 #include "daemon/indexer/unwind/memory.h"
 #include "daemon/indexer/unwind/rules.h"
 
+enum {
+	/** Of all threads, which may share one stack. It is more than an extract has words. */
+	TS_MAX_DUMP_FRAMES = 1 << 22
+};
+
 /** A process, as far as unwinding knows it. */
 struct ts_unwind_process {
 	const struct ts_unwind_mapping *mappings;
