@@ -15,7 +15,7 @@ from harness.catalogs import CATALOGS
 from harness.dump_writer import Core
 from harness.dumps import AARCH64_ROOT, SECRET, Dumped, crash, functions_of, stacks_of
 from harness.relay import Relay
-from harness.toolchain import build_id, compile_program, run
+from harness.toolchain import build_id, compile_program, run, search_path
 
 FAULT = ["store", "fault", "vary", "main"]
 OUTERMOST = 100
@@ -112,6 +112,18 @@ def test_a_jit_is_crossed_by_its_frame_pointer_and_that_is_said(app, read):
     assert functions_of(crashed) == ["store", "fault", "run_jit", "main"]
     assert [(entry.get("reason"), "by_frame_pointer" in entry) for entry in crashed["entries"][:4]
             ] == [(None, False), ("no_module", False), (None, True), (None, False)]
+
+
+def test_a_go_panic_has_the_line_that_faulted(read, tmp_path):
+    (tmp_path / "main.go").write_text(
+        "package main\n//go:noinline\nfunc load(p *int) int {\n\tprintln(p)\n\treturn *p\n}\n"
+        "func main() {\n\tprintln(load(nil))\n}\n")
+    run("go", "build", "-o", "app", "main.go", cwd=tmp_path, env={"PATH": search_path()})
+    core = crash(tmp_path / "folder", "env", "GOTRACEBACK=crash", tmp_path / "app")
+    crashed = read(core)["threads"][0]
+    places = [(frame["function"], frame["line"]) for entry in crashed["entries"]
+              for frame in entry["frames"]]
+    assert places[-4:-2] == [("main.load", 5), ("main.main", 8)] and "cut" not in crashed
 
 
 def test_a_smashed_stack_ends(app, read):

@@ -28,6 +28,7 @@ struct ts_unwind_tables {
 	struct ts_pair_set offsets;
 	struct rule_vector rules; /* Under the numbers of `offsets`. */
 	uint32_t machine;
+	bool is_go;
 };
 
 struct ts_error *ts_unwind_tables_create(struct ts_elf *program, struct ts_unwind_tables **ret)
@@ -41,6 +42,7 @@ struct ts_error *ts_unwind_tables_create(struct ts_elf *program, struct ts_unwin
 	if (program->address_size == sizeof(uint64_t) && !program->big_endian &&
 	    program->segments.size) {
 		tables->machine = program->header.e_machine;
+		tables->is_go = ts_elf_section_named(program, ".note.go.buildid");
 		tables->eh_frame = dwarf_getcfi_elf(program->handle);
 	}
 	return NULL;
@@ -269,6 +271,11 @@ const struct ts_unwind_rule *ts_unwind_tables_find(struct ts_unwind_tables *tabl
 	if (number == TS_NOT_FOUND || !rule_vector_reserve(&tables->rules, 1))
 		return NULL;
 	return tables->rules.data[tables->rules.size++] = make_rule(tables, offset);
+}
+
+bool ts_unwind_tables_is_go(const struct ts_unwind_tables *tables)
+{
+	return tables->is_go;
 }
 
 bool ts_unwind_tables_has_code(const struct ts_unwind_tables *tables, uint64_t offset,

@@ -60,6 +60,7 @@ const struct ts_unwind_rule *ts_unwind_tables_find(struct ts_unwind_tables *tabl
 						   uint64_t offset);
 /** Whether a function may begin at @p offset, or with the instruction before. */
 bool ts_unwind_tables_is_start(struct ts_unwind_tables *tables, uint64_t offset);
+bool ts_unwind_tables_is_go(const struct ts_unwind_tables *tables);
 bool ts_unwind_tables_has_code(const struct ts_unwind_tables *tables, uint64_t offset,
 			       struct ts_text code);
 

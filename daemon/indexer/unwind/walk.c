@@ -262,6 +262,13 @@ static bool step_by_tables(struct walk *walk, struct ts_unwind_tables *tables)
 		walk->state.registers[walk->stack_pointer] += WORD;
 		return go_to(walk, caller, TS_FRAME_RETURN_ADDRESS);
 	}
+	/* Go turns a fault into a call of its panic from the very instruction. Its stacks begin one
+	 * byte into a function. */
+	if (is_dump && walk->state.is_x86 && ts_unwind_tables_is_go(tables) &&
+	    !(walk->traits & TS_FRAME_BY_POINTER) &&
+	    !(ts_unwind_tables_is_start(tables, offset - 1) &&
+	      ts_unwind_tables_is_start(tables, offset)))
+		return go_to(walk, walk->state.address, 0);
 	/* makecontext() and Go begin a stack with a return into a function that never called. */
 	if (!ts_unwind_tables_is_start(tables, offset))
 		return end(walk, TS_UNWIND_CONTRADICTION);
