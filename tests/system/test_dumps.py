@@ -15,7 +15,7 @@ from harness.catalogs import CATALOGS
 from harness.dump_writer import Core
 from harness.dumps import AARCH64_ROOT, SECRET, Dumped, crash, functions_of, stacks_of
 from harness.relay import Relay
-from harness.toolchain import build_id, compile_program, run, search_path
+from harness.toolchain import build_id, compile_program, run
 
 FAULT = ["store", "fault", "vary", "main"]
 OUTERMOST = 100
@@ -118,7 +118,8 @@ def test_a_go_panic_has_the_line_that_faulted(read, tmp_path):
     (tmp_path / "main.go").write_text(
         "package main\n//go:noinline\nfunc load(p *int) int {\n\tprintln(p)\n\treturn *p\n}\n"
         "func main() {\n\tprintln(load(nil))\n}\n")
-    run("go", "build", "-o", "app", "main.go", cwd=tmp_path, env={"PATH": search_path()})
+    run("go", "build", "-o", "app", "main.go", cwd=tmp_path,
+        env={"GOCACHE": str(tmp_path / "cache"), "GOFLAGS": ""})
     core = crash(tmp_path / "folder", "env", "GOTRACEBACK=crash", tmp_path / "app")
     crashed = read(core)["threads"][0]
     places = [(frame["function"], frame["line"]) for entry in crashed["entries"]
