@@ -1,6 +1,6 @@
 /* Cores and minidumps, from a file and as a stream, and the extracts that they become. */
-#include "common/dump/filter.h"
 #include "daemon/trace/dump.h"
+#include "common/dump/filter.h"
 #include "tests/fuzz/fuzz.h"
 
 static struct ts_error *read_input(void *context, uint64_t offset, void *bytes, size_t size,
