@@ -3,6 +3,7 @@
  *
  * A secret lies in the heap, in globals, on the stacks, and in registers. It is put together at run
  * time, so that the program's own file lacks it. */
+#include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -31,7 +32,8 @@ static char **arguments;
 static int *volatile nowhere = (int *)8; // NOLINT(performance-no-int-to-ptr): it is to fault.
 static void (*volatile nothing)(void);
 static void *volatile kept;
-static volatile int waiting, forever = 1;
+static volatile int forever = 1;
+static volatile long sleepers[2];
 
 APART static void *hide(void *bytes, size_t size)
 {
@@ -140,6 +142,24 @@ static void handle(const struct sigaction *action)
 	sigaction(SIGSEGV, action, NULL);
 }
 
+/* So that a dump finds it at a known place. */
+static void wait_for_sleep(const volatile long *tid)
+{
+	for (char text[256] = ""; !strstr(text, ") S ");) {
+		usleep(1000);
+		snprintf(text, sizeof(text), "/proc/self/task/%ld/stat", *tid);
+		int fd = open(text, O_RDONLY);
+		if (fd >= 0 && read(fd, text, sizeof(text) - 1) > 0)
+			close(fd);
+	}
+}
+
+static void wait_for_sleepers(void)
+{
+	wait_for_sleep(&sleepers[0]);
+	wait_for_sleep(&sleepers[1]);
+}
+
 /* When it returns, the fault comes again and makes a core. */
 static void call_crashpad(int number, siginfo_t *info, void *context)
 {
@@ -158,23 +178,24 @@ static void call_crashpad(int number, siginfo_t *info, void *context)
 		_exit(execl(arguments[2], arguments[2], database, "--no-periodic-tasks", trace,
 			    NULL));
 	waitpid(child, NULL, 0);
+	wait_for_sleepers();
 	signal(number, SIG_DFL);
 }
 
-APART static void *wait_forever(void *unused)
+APART static void *wait_forever(void *tid)
 {
 	char secret[SECRET_SIZE];
 	hide(secret, sizeof(secret));
 	kept = NULL;
-	__atomic_fetch_add(&waiting, 1, __ATOMIC_SEQ_CST);
+	*(volatile long *)tid = syscall(SYS_gettid);
 	while (forever)
 		pause();
-	return unused;
+	return NULL;
 }
 
 static void *run_thread(void *function)
 {
-	usleep(10000);
+	wait_for_sleep(&(long){ getpid() });
 	((void (*)(void))function)();
 	RETURN_HERE();
 	return NULL;
@@ -215,11 +236,9 @@ int main(int count, char **given)
 		     { "bare", call_bare } };
 	arguments = given;
 	hide(global_secret, sizeof(global_secret));
-	start(wait_forever, NULL, NULL);
-	start(wait_forever, NULL, in_heap(STACK_SIZE));
-	do
-		usleep(10000);
-	while (waiting < 2);
+	start(wait_forever, (void *)&sleepers[0], NULL);
+	start(wait_forever, (void *)&sleepers[1], in_heap(STACK_SIZE));
+	wait_for_sleepers();
 	if (count > 3)
 		handle(&(struct sigaction){ .sa_sigaction = call_crashpad,
 					    .sa_flags = SA_SIGINFO | SA_ONSTACK });
