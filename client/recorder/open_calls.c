@@ -3,8 +3,6 @@
 enum {
 	/* The most code between a function's start and its call to the hook. */
 	MAX_PROLOGUE = 256,
-	/* The most of a frame that is searched for its return address. */
-	MAX_SEARCHED_WORDS = 8192,
 };
 
 /* As last seen. It may lie above the thread's own stack, where lower no longer means deeper. */
@@ -34,19 +32,6 @@ __attribute__((noinline)) static bool interrupts(const struct ts_open_call *ente
 {
 	return ts_runs_on_signal_stack() && is_on_signal_stack(entered) &&
 	       !is_on_signal_stack(call);
-}
-
-/* Stack pointers do not say who called whom: frames differ in size, and GCC leaves the arguments of
- * one call on the stack during the next. The tops of frames do, where x86 keeps the return address.
- * An old copy of that ends the search too low, but never below the stack pointer. */
-const char *ts_find_frame_top(const struct ts_open_call *call)
-{
-	const char *const *word = (const void *)call->stack;
-#if defined(__x86_64__) || defined(__i386__)
-	for (size_t i = 0; i < MAX_SEARCHED_WORDS && *word != call->call_site; i++)
-		word++;
-#endif
-	return (const char *)word;
 }
 
 /* Of the innermost calls that share one frame, those that are left if @p entered is inlined in it

@@ -20,12 +20,39 @@ struct ts_open_call {
 	uint64_t caught_at;
 };
 
-const char *ts_find_frame_top(const struct ts_open_call *call);
+enum {
+	/* The most of a frame that is searched for its return address. */
+	TS_MAX_SEARCHED_WORDS = 8192
+};
+
+/** Stack pointers do not say who called whom: frames differ in size, and GCC leaves the arguments
+ * of one call on the stack during the next. The tops of frames do, where x86 keeps the return
+ * address. An old copy of that ends the search too low, but never below the stack pointer. */
+static inline const char *ts_find_frame_top(const struct ts_open_call *call)
+{
+	const char *const *word = (const void *)call->stack;
+#if defined(__x86_64__) || defined(__i386__)
+	for (size_t i = 0; i < TS_MAX_SEARCHED_WORDS && *word != call->call_site; i++)
+		word++;
+#endif
+	return (const char *)word;
+}
 
 /** On the one that the thread was last seen to use. */
 bool ts_is_on_signal_stack(uintptr_t pointer);
 /** It asks the kernel. */
 bool ts_runs_on_signal_stack(void);
+
+/** The usual case of ts_place_call(): its frame lies right below that of @p last. */
+static inline bool ts_is_plain_callee(const struct ts_open_call *last,
+				      const struct ts_open_call *entered)
+{
+	enum {
+		NEAR = 256
+	};
+	return (uintptr_t)last->stack - (uintptr_t)entered->frame_top - 1 < NEAR &&
+	       last->call_site != entered->call_site;
+}
 
 /** How many of the @p count @p calls, outermost first, enclose @p entered. If it is inlined, it
  * gets their `frame_top`. */

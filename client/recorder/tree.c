@@ -117,7 +117,7 @@ __attribute__((noinline)) static bool start(struct ts_call_stack *stack)
 }
 
 /* Those from @p depth on, which have not called the exit hook. */
-static void end_calls(struct ts_call_stack *stack, uint32_t depth)
+__attribute__((noinline)) static void end_calls(struct ts_call_stack *stack, uint32_t depth)
 {
 	uint64_t time = is_timed() ? now() : 0;
 	while (stack->depth > depth) {
@@ -165,8 +165,8 @@ static void *push(struct ts_call_stack *stack, const struct ts_open_call *entere
 	return slot;
 }
 
-void ts_tree_enter(const struct ts_loaded_module *module, struct ts_open_call *entered,
-		   const uint64_t *argument)
+__attribute__((flatten)) void ts_tree_enter(const struct ts_loaded_module *module,
+					    struct ts_open_call *entered, const uint64_t *argument)
 {
 	entered->frame_top = ts_find_frame_top(entered);
 	entered->place =
@@ -174,7 +174,9 @@ void ts_tree_enter(const struct ts_loaded_module *module, struct ts_open_call *e
 	struct ts_call_stack *stack = ts_stack_at(entered->stack, entered->frame_top, true);
 	if (!is_started(stack) && !start(stack))
 		return;
-	uint32_t depth = ts_place_call(stack->calls, stack->depth, entered);
+	uint32_t depth = stack->depth;
+	if (!depth || !ts_is_plain_callee(&stack->calls[depth - 1], entered))
+		depth = ts_place_call(stack->calls, depth, entered);
 	if (depth == ts_shared->max_depth) {
 		stack->unrecorded_depth++;
 		ts_shared_note_loss(TS_LOSS_TOO_DEEP);
@@ -197,7 +199,8 @@ void ts_tree_enter(const struct ts_loaded_module *module, struct ts_open_call *e
 
 /* The stack pointer does not say which call it is: a compiler may pop the frame and then jump to
  * the hook. */
-void ts_tree_exit(const void *function, const char *pointer, enum ts_timed_tag tag)
+__attribute__((flatten)) void ts_tree_exit(const void *function, const char *pointer,
+					   enum ts_timed_tag tag)
 {
 	struct ts_call_stack *stack = ts_stack_at(pointer, pointer, false);
 	if (!is_started(stack))

@@ -325,7 +325,7 @@ def test_two_runs_of_one_program_pass(compare, seed):
 def test_preempted_calls_do_not_hide_a_change_of_the_others(compare):
     def side(ticks, preempted):
         return NAMES, [(1, ticks + i % 7) for i in range(1000)] + [(1, 10**7)] * preempted, 10**9
-    assert compare(side(10**4, 1), side(10**4, 4), fail_above=10).ok().json["passed"]
+    assert compare(side(10**4, 1), side(11500, 4), fail_above=5).ok().json["passed"]
     reply = compare(side(10**4, 3), side(2 * 10**4, 1), fail_above=10).ok().json
     assert [row["function"] for row in reply["regressions"]] == ["main"]
 

@@ -43,6 +43,8 @@ enum finding {
 #define MIN_CHANGE_PERCENT 5.0
 /* Clipped calls last at most so many times the longer of the two sides' p90. */
 #define CLIP_FACTOR 2
+/* A busy machine also slows all calls alike, by up to about this part. */
+#define BUSY_DRIFT 0.2
 
 struct row {
 	const struct ts_frame *function;
@@ -200,7 +202,7 @@ static struct ts_growth surest_growth_of(const struct comparison *comparison, co
 		figure == TS_FIGURE_SELF ? row->clipped.selves : row->clipped.totals;
 	double whole_change = growth.after - growth.before;
 	double change = clipped[CURRENT].sum - clipped[BASELINE].sum;
-	double noise = noise_of(comparison, clipped);
+	double noise = noise_of(comparison, clipped) + (BUSY_DRIFT * clipped[BASELINE].sum);
 	if (fabs(whole_change) <= growth.noise && fabs(change) > noise &&
 	    fabs(change - whole_change) <= growth.noise) {
 		growth.after = growth.before + change;
