@@ -48,7 +48,8 @@ struct module_facts {
 
 struct fit {
 	uint64_t bias;
-	unsigned step, weight, inside, calls;
+	unsigned step, weight, calls;
+	unsigned inside; /* The run-time addresses that are then in the code. */
 	size_t interrupted; /* The position of the frame that follows no call, plus one. */
 	bool is_possible, has_root;
 };
@@ -173,7 +174,7 @@ static void weigh(struct placer *placer, size_t position, struct fit *fit, struc
 		fit->is_possible &= !callee->follows_call && !fit->interrupted;
 		fit->interrupted = fit->interrupted ? fit->interrupted : position + 1;
 	}
-	fit->inside++;
+	fit->inside += entry->is_in_process;
 	fit->calls += is_call;
 	fit->has_root |= is_root(found->symbol.linkage);
 	if (!entry->is_repeat)

@@ -121,11 +121,13 @@ static struct ts_error *add_symbol(struct ts_log_symbols *symbols, const struct 
 	uint32_t name = ts_string_set_find(&ts_log_facts(input->trace)->symbols, frame->symbol);
 	uint32_t number = ts_pair_set_find(&symbols->names, frame->module, name);
 	const struct ts_log_symbol *found = NULL;
-	*reason_ret = number == TS_NOT_FOUND || frame->runtime_address ? TS_REASON_UNKNOWN_SYMBOL
-								       : TS_REASON_MODULE_MISMATCH;
+	*reason_ret = TS_REASON_UNKNOWN_SYMBOL;
 	for (number = number == TS_NOT_FOUND ? number : symbols->last.data[number];
 	     number != TS_NOT_FOUND; number = symbols->all.data[number].namesake) {
 		const struct ts_log_symbol *symbol = &symbols->all.data[number];
+		/* glibc's frames may count from the stub of another version. */
+		if (frame->style != TS_LOG_GLIBC && !(frame->runtime_address && symbol->is_local))
+			*reason_ret = TS_REASON_MODULE_MISMATCH;
 		if (!may_be(symbol, frame))
 			continue;
 		if (found && found->address != symbol->address) {

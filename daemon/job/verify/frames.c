@@ -187,7 +187,7 @@ struct ts_error *ts_check_frame(struct ts_frame_checker *checker, const struct t
 		ret->fault = "counts from a symbol that is not there";
 	if (!err && reason == TS_REASON_MODULE_MISMATCH)
 		ret->fault = frame->symbol.size
-				     ? "counts from a symbol that has another size there"
+				     ? "counts from a symbol of another place or size"
 				     : "is in a mapping of another size than its code has";
 	if (err || reason)
 		return err;

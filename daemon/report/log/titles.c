@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "common/cues.h"
 #include "common/scan.h"
 
 enum {
@@ -257,6 +258,22 @@ static enum ts_stack_role find_heading(struct ts_text text)
 	return role;
 }
 
+/* Since 7.2, Redis prints each thread's stack under "ID NAME", and marks the one that crashed. */
+static enum ts_stack_role find_redis_thread(struct ts_text text)
+{
+	const char *end = ts_text_find_last(text, TS_TEXT("\n"));
+	text = ts_text_trim(ts_text_between(text.data, end ? end : text.data));
+	struct ts_text line = ts_text_skip(text, ts_line_start(text, text.size));
+	if (ts_text_cut_suffix(&line, TS_TEXT(" *")))
+		return TS_ROLE_CRASH;
+	struct ts_text last[2] = { 0 };
+	while (line.size) {
+		last[0] = last[1];
+		last[1] = ts_text_next_word(&line);
+	}
+	return ts_parse_decimal(last[0], &(uint64_t){ 0 }) ? TS_ROLE_OTHER_THREAD : TS_ROLE_UNKNOWN;
+}
+
 void ts_title_reader_begin_stack(struct ts_title_reader *reader, bool repeats)
 {
 	struct ts_stack_title *title = &reader->title;
@@ -266,17 +283,22 @@ void ts_title_reader_begin_stack(struct ts_title_reader *reader, bool repeats)
 	const char *opening = find_opening(text, &cause);
 	enum ts_stack_role role =
 		find_heading(opening ? ts_text_between(opening, ts_text_end(text)) : text);
-	repeats &= title->role == TS_ROLE_CRASH;
-	if (!repeats)
-		*title->cause = '\0';
-	if (!(opening || repeats) || (role && role != TS_ROLE_OTHER_THREAD)) {
+	reader->lists_threads =
+		!opening && (reader->lists_threads || (repeats && title->role == TS_ROLE_CRASH));
+	if (reader->lists_threads && !role)
+		role = find_redis_thread(text);
+	repeats = role == TS_ROLE_CRASH || (repeats && !role && title->role == TS_ROLE_CRASH);
+	reader->lists_threads &= role == TS_ROLE_OTHER_THREAD;
+	*title->cause = '\0';
+	if (!repeats && !(opening && (!role || role == TS_ROLE_OTHER_THREAD))) {
 		title->role = role;
 		return;
 	}
 	title->role = TS_ROLE_CRASH;
 	title->report += !repeats;
-	if (cause.size)
-		snprintf(title->cause, sizeof(title->cause), "%.*s", TS_TEXT_ARGS(cause));
+	if (cause.size || !repeats)
+		snprintf(reader->cause, sizeof(reader->cause), "%.*s", TS_TEXT_ARGS(cause));
+	memcpy(title->cause, reader->cause, sizeof(title->cause));
 }
 
 const char *ts_stack_role_name(enum ts_stack_role role)

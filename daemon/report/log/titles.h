@@ -5,6 +5,10 @@
 
 #include "common/buffer.h"
 
+enum {
+	TS_CAUSE_SIZE = 48
+};
+
 enum ts_stack_role {
 	TS_ROLE_UNKNOWN, /* No title says, as for a bare backtrace. */
 	TS_ROLE_CRASH,	 /* Where the signal came, or where a checker found the error. */
@@ -21,13 +25,15 @@ struct ts_stack_title {
 	 * frame and then whole: those stacks have the same number. */
 	uint64_t report;
 	/** Of a crash: "SIGSEGV", or a checker's "heap-use-after-free". Empty if it is not stated. */
-	char cause[48];
+	char cause[TS_CAUSE_SIZE];
 };
 
 /** A zeroed one is at the start of a log. */
 struct ts_title_reader {
 	struct ts_buffer text; /* The end of what has come since the last frame. */
 	struct ts_stack_title title;
+	char cause[TS_CAUSE_SIZE]; /* Of the latest crash. */
+	bool lists_threads;	   /* Other threads stand between its first frame and its stack. */
 };
 
 void ts_title_reader_deinit(struct ts_title_reader *reader);

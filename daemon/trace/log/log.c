@@ -26,7 +26,7 @@ enum {
 const struct ts_text ts_log_cues[] = {
 	CUE("#"), CUE("[0x"), CUE("+0x"), CUE("{{{"), CUE("<null>"), CUE("@ 0x"),
 	CUE("  at 0x"), CUE("  by 0x"), CUE("segfault at "), CUE("traps: "),
-	CUE("\"o\":\""), CUE("\"o\\\":\\\""),
+	CUE("\"o\":\""), CUE("\"o\\\":\\\""), CUE(";o&quot;:"),
 	/* Bare addresses. */
 	CUE("\n0x"), CUE("  0x"), CUE("]: 0x"), CUE("] 0x"), CUE("| 0x"), CUE("Z 0x"), CUE("\\n0x"),
 	CUE("0120x"), CUE("trace: 0x"),
@@ -37,7 +37,7 @@ const struct ts_text ts_log_cues[] = {
 	CUE("Sanitizer"), CUE(": runtime error: "), CUE("acktrace"), CUE(" call trace:"),
 	CUE("Native frames:"), CUE(" Comm: "), CUE("TASK>"), CUE("IRQ>"), CUE("NMI>"),
 	CUE(" [inline]"), CUE("dumped core"), CUE("build-id"), CUE("build id"), CUE(" r-xp "),
-	CUE("Executable: /"), CUE("Address mapping: "),
+	CUE("Executable: /"), CUE("Address mapping: "), CUE(" on shard "),
 };
 // clang-format on
 _Static_assert(TS_ARRAY_SIZE(ts_log_cues) <= TS_MAX_CUES, "too many cues");

@@ -117,6 +117,7 @@ static void follow_stack(struct ts_log_state *state, struct ts_log_frame *frame)
 	state->number = frame->number;
 	state->has_number = frame->has_number;
 	state->leads = frame->leads;
+	state->has_shards |= frame->style == TS_LOG_SEASTAR && frame->step;
 	state->title = TS_TITLE_NONE;
 	mark_line(state);
 }
@@ -170,6 +171,8 @@ struct ts_error *ts_log_follow_text(struct ts_log_state *state, struct ts_text l
 {
 	line = ts_trim_end(line);
 	follow_title(state, line);
+	if (!state->has_shards && ts_holds(line, TS_TEXT(" on shard ")))
+		state->has_changed = state->has_shards = true;
 	/* A memory map, or coredumpctl, gives the path of a module whose frames have its name. */
 	const char *path = ts_text_find(line, TS_TEXT(" /"));
 	if (path && (ts_holds(line, TS_TEXT(" r-xp ")) || ts_holds(line, TS_TEXT("Executable: /"))))
@@ -220,7 +223,7 @@ void ts_log_state_write(const struct ts_log_state *state, struct ts_buffer *out)
 	const uint64_t numbers[] = { state->style,	state->number,	    state->has_number,
 				     state->leads,	state->is_titled,   state->pc,
 				     state->title,	state->distance,    state->inner_line,
-				     state->expects_pc, state->modules.size };
+				     state->expects_pc, state->has_shards, state->modules.size };
 	write_numbers(numbers, TS_ARRAY_SIZE(numbers), out);
 	ts_vector_for_each (module, &state->modules) {
 		write_numbers((uint64_t[]){ module->style, module->start, module->size }, 3, out);
@@ -232,16 +235,16 @@ void ts_log_state_write(const struct ts_log_state *state, struct ts_buffer *out)
 struct ts_error *ts_log_state_restore(struct ts_log_state *state, struct ts_text *text,
 				      bool *is_valid_ret)
 {
-	uint64_t n[11];
+	uint64_t n[12];
 	*is_valid_ret = read_numbers(text, n, TS_ARRAY_SIZE(n)) && n[0] < TS_LOG_STYLE_COUNT &&
 			n[6] <= TS_TITLE_NATIVE_FRAMES;
 	if (!*is_valid_ret)
 		return NULL;
 	*state = (struct ts_log_state){
-		n[0], n[1], n[2], n[3], n[4], n[5], n[6], n[7], n[8], n[9], .paths = state->paths
+		n[0], n[1], n[2], n[3], n[4], n[5], n[6], n[7], n[8], n[9], n[10], .paths = state->paths
 	};
 	struct ts_error *err = NULL;
-	for (uint64_t i = 0, count = n[10]; i < count && *is_valid_ret && !err; i++) {
+	for (uint64_t i = 0, count = n[11]; i < count && *is_valid_ret && !err; i++) {
 		ts_cleanup(ts_buffer_deinit) struct ts_buffer path = { 0 }, id = { 0 };
 		*is_valid_ret = read_numbers(text, n, 3) && n[0] < TS_LOG_STYLE_COUNT &&
 				read_string(ts_text_next_word(text), &path) &&

@@ -32,6 +32,7 @@ struct ts_log_state {
 	/** Lines since that frame or title, up to 2, and its place among the escaped lines. */
 	uint64_t distance, inner_line;
 	bool expects_pc; /* Redis has written "EIP:", and not yet the frame below it. */
+	bool has_shards; /* So its bare addresses are Seastar's. */
 	struct ts_listed_module_vector modules;
 	bool has_changed; /* Set by all but frames. */
 
