@@ -2,6 +2,8 @@
 
 #include <ctype.h>
 
+#include "common/cleanup.h"
+
 static inline size_t pair_at(const char *bytes)
 {
 	uint16_t pair;
@@ -24,6 +26,19 @@ static struct ts_text without_line_start(struct ts_text cue)
 	return ts_text_skip(cue, cue.size > 1 && *cue.data == '\n');
 }
 
+static void allow_neighbours(struct ts_cue_set *set, size_t number)
+{
+	struct ts_text cue = without_line_start(set->cues[number]);
+	bool starts_line = cue.size < set->cues[number].size;
+	for (size_t place = 0; place < TS_ARRAY_SIZE(set->allowed); place++) {
+		size_t at = set->anchors[number] + place - TS_CUE_REACH; /* It may wrap. */
+		for (int byte = 0; byte <= UINT8_MAX; byte++)
+			if (at < cue.size ? (char)byte == cue.data[at]
+					  : !starts_line || at != SIZE_MAX || ts_is_line_end((char)byte))
+				set->allowed[place][byte] |= UINT64_C(1) << number;
+	}
+}
+
 void ts_cue_set_init(struct ts_cue_set *set, const struct ts_text *cues, size_t count)
 {
 	*set = (struct ts_cue_set){ .cues = cues, .count = count };
@@ -35,7 +50,7 @@ void ts_cue_set_init(struct ts_cue_set *set, const struct ts_text *cues, size_t 
 			    frequency_of(best[0]) * frequency_of(best[1]))
 				best = at;
 		set->anchors[i] = best - cue.data;
-		set->by_first_byte[(unsigned char)*best] |= UINT64_C(1) << i;
+		allow_neighbours(set, i);
 		if (cue.size > 1)
 			set->is_anchor[pair_at(best)] = true;
 		for (int next = 0; cue.size == 1 && next <= INT8_MAX; next++)
@@ -46,11 +61,15 @@ void ts_cue_set_init(struct ts_cue_set *set, const struct ts_text *cues, size_t 
 static bool has_cue_at(const struct ts_cue_set *set, struct ts_text text, size_t at,
 		       size_t *cue_ret)
 {
-	for (uint64_t left = set->by_first_byte[(unsigned char)text.data[at]]; left;
-	     left &= left - 1) {
+	const unsigned char *bytes = (const unsigned char *)text.data + at;
+	uint64_t left = set->allowed[TS_CUE_REACH][*bytes];
+	if (at >= TS_CUE_REACH && at + TS_CUE_REACH < text.size)
+		left &= set->allowed[0][bytes[-2]] & set->allowed[1][bytes[-1]] &
+			set->allowed[3][bytes[1]] & set->allowed[4][bytes[2]];
+	for (; left; left &= left - 1) {
 		size_t i = __builtin_ctzll(left), start = at - set->anchors[i];
 		struct ts_text cue = without_line_start(set->cues[i]);
-		if (at < set->anchors[i] || text.data[start] != *cue.data ||
+		if (at < set->anchors[i] ||
 		    (cue.size < set->cues[i].size && start &&
 		     !ts_is_line_end(text.data[start - 1])) ||
 		    !ts_text_starts_with(ts_text_skip(text, start), cue))

@@ -6,7 +6,8 @@
 #include "common/text.h"
 
 enum {
-	TS_MAX_CUES = 64
+	TS_MAX_CUES = 64,
+	TS_CUE_REACH = 2,
 };
 
 /** Each cue is sought by its rarest pair of bytes, its anchor. */
@@ -14,7 +15,8 @@ struct ts_cue_set {
 	const struct ts_text *cues;
 	size_t count;
 	size_t anchors[TS_MAX_CUES];
-	uint64_t by_first_byte[UINT8_MAX + 1]; /* A bit for each cue whose anchor begins so. */
+	/** For each place around an anchor's start and each byte, a bit for the cues that allow it. */
+	uint64_t allowed[(2 * TS_CUE_REACH) + 1][UINT8_MAX + 1];
 	bool is_anchor[0x8000];		       /* By two bytes without their top bits. */
 };
 

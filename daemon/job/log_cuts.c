@@ -36,7 +36,7 @@ static struct ts_error *find_site(struct ts_stack_cutter *cutter, uint32_t modul
 	}
 	const struct ts_binary *binary = &cutter->input->bindings[module].module.binary;
 	uint64_t target;
-	ts_code_follows_call(&cutter->code, binary, address + 1, &target);
+	ret->is_call = ts_code_follows_call(&cutter->code, binary, address + 1, &target);
 	struct ts_error *err;
 	if ((err = ts_steal(cutter->code.err)) ||
 	    (err = find_function(cutter, binary->index, address, &ret->function)) ||
@@ -127,6 +127,6 @@ struct ts_error *ts_cut_stack(struct ts_stack_cutter *cutter, const struct ts_lo
 	cutter->has_start = (is_in_libc || frame->style == TS_LOG_STATIC_GLIBC) &&
 			    (ts_text_any(name, ts_text_equal, starts) ||
 			     ts_text_any(frame->function, ts_text_equal, starts));
-	cutter->has_main |= ts_text_equal(name, TS_TEXT("main"));
+	cutter->has_main |= site.is_call && ts_text_equal(name, TS_TEXT("main"));
 	return ts_steal(cutter->code.err);
 }

@@ -9,6 +9,7 @@
 
 struct ts_call_site {
 	struct ts_code_function function, target; /* The target is zero for an indirect call. */
+	bool is_call;
 };
 TS_DEFINE_VECTOR(ts_call_site_vector, struct ts_call_site)
 

@@ -7,6 +7,7 @@ import bench.scenarios.scale  # noqa: F401
 import bench.scenarios.cores  # noqa: F401
 import bench.scenarios.replicas  # noqa: F401
 import bench.scenarios.lists  # noqa: F401
+import bench.scenarios.crash_logs  # noqa: F401
 import bench.scenarios.crashes  # noqa: F401
 import bench.scenarios.crash_groups  # noqa: F401
 import bench.scenarios.dumps  # noqa: F401
