@@ -33,8 +33,9 @@ static void allow_neighbours(struct ts_cue_set *set, size_t number)
 	for (size_t place = 0; place < TS_ARRAY_SIZE(set->allowed); place++) {
 		size_t at = set->anchors[number] + place - TS_CUE_REACH; /* It may wrap. */
 		for (int byte = 0; byte <= UINT8_MAX; byte++)
-			if (at < cue.size ? (char)byte == cue.data[at]
-					  : !starts_line || at != SIZE_MAX || ts_is_line_end((char)byte))
+			if (at < cue.size
+				    ? (char)byte == cue.data[at]
+				    : !starts_line || at != SIZE_MAX || ts_is_line_end((char)byte))
 				set->allowed[place][byte] |= UINT64_C(1) << number;
 	}
 }

@@ -15,9 +15,10 @@ struct ts_cue_set {
 	const struct ts_text *cues;
 	size_t count;
 	size_t anchors[TS_MAX_CUES];
-	/** For each place around an anchor's start and each byte, a bit for the cues that allow it. */
+	/** For each place around an anchor's start and each byte, a bit for the cues that allow it.
+	 */
 	uint64_t allowed[(2 * TS_CUE_REACH) + 1][UINT8_MAX + 1];
-	bool is_anchor[0x8000];		       /* By two bytes without their top bits. */
+	bool is_anchor[0x8000]; /* By two bytes without their top bits. */
 };
 
 /** @p cues is borrowed, and none is empty. A line feed that begins a longer one stands for the

@@ -49,7 +49,7 @@ struct module_facts {
 struct fit {
 	uint64_t bias;
 	unsigned step, weight, calls;
-	unsigned inside; /* The run-time addresses that are then in the code. */
+	unsigned inside;    /* The run-time addresses that are then in the code. */
 	size_t interrupted; /* The position of the frame that follows no call, plus one. */
 	bool is_possible, has_root;
 };

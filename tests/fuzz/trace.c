@@ -1,7 +1,9 @@
 /* Traces in text and profiles, of the detected kind and of the kind that a first line "kind=NAME"
- * forces. */
+ * forces. After a first line "pattern=REGEX", the rest is a log with frames of that shape. */
+#include "common/cues.h"
 #include "common/inflater.h"
 #include "common/maps_line.h"
+#include "common/scan.h"
 #include "daemon/report/report.h"
 #include "daemon/trace/fdata.h"
 #include "daemon/trace/log/log.h"
@@ -67,6 +69,9 @@ static struct ts_error *keep_log_line(void *context, const struct ts_log_line *l
 		TS_REQUIRE(frame->span.data >= done);
 		done = frame->span.data + frame->span.size;
 		TS_REQUIRE(done <= line->text.data + line->text.size);
+		ts_fuzz_is_one_line(ts_log_own_frame(frame).file);
+		ts_fuzz_is_one_line(frame->joint.before);
+		ts_fuzz_is_one_line(frame->joint.after);
 		const uint64_t fields[] = { frame->style, frame->module, frame->address };
 		ts_buffer_append(&reading->events, fields, sizeof(fields));
 	}
@@ -234,8 +239,40 @@ static void read_maps_line(struct ts_text input)
 			   line.path.data + line.path.size <= text.data + text.size);
 }
 
+static void check_cues(struct ts_text input)
+{
+	static struct ts_cue_set set;
+	if (!set.count)
+		ts_cue_set_init(&set, ts_log_cues, ts_log_cue_count);
+	struct ts_text line = ts_text_next_line(&input);
+	bool has_cue = false;
+	for (const struct ts_text *cue = ts_log_cues; cue < ts_log_cues + ts_log_cue_count; cue++)
+		has_cue |= *cue->data == '\n' ? ts_text_starts_with(line, ts_text_skip(*cue, 1))
+					      : ts_text_find(line, *cue) != NULL;
+	TS_REQUIRE(has_cue == (ts_find_cue(&set, line, 0, NULL) < line.size));
+}
+
+static void read_by_pattern(struct ts_text input)
+{
+	struct ts_text line = ts_fuzz_take(&input, TS_TEXT("\n"));
+	ts_cleanup_free char *pattern = strndup(line.data, line.size);
+	const struct ts_string_vector patterns = { .data = (const char *[]){ pattern }, .size = 1 };
+	ts_cleanup(ts_trace_closep) struct ts_trace *log = NULL;
+	if (ts_fuzz_refused(ts_trace_open(ts_fuzz_file(input), "crashlog", &log)) ||
+	    ts_fuzz_refused(ts_log_add_patterns(log, &patterns)))
+		return;
+	struct reading reading = { .trace = log };
+	read_log(input, &reading);
+	ts_buffer_deinit(&reading.events);
+}
+
 void ts_fuzz(struct ts_text input)
 {
+	check_cues(input);
+	if (ts_fuzz_skip(&input, TS_TEXT("pattern="))) {
+		read_by_pattern(input);
+		return;
+	}
 	ts_cleanup_free char *kind = NULL;
 	if (ts_fuzz_skip(&input, TS_TEXT("kind="))) {
 		struct ts_text name = ts_fuzz_take(&input, TS_TEXT("\n"));

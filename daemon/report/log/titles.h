@@ -16,7 +16,8 @@ enum ts_stack_role {
 	TS_ROLE_ALLOCATION, /* Also of a leak. */
 	TS_ROLE_FREE,
 	TS_ROLE_THREAD_CREATION,
-	TS_ROLE_RELATED, /* Any other that explains an error, such as the earlier access of a race. */
+	TS_ROLE_RELATED, /* Any other that explains an error, such as the earlier access of a race.
+			  */
 };
 
 struct ts_stack_title {
@@ -24,7 +25,8 @@ struct ts_stack_title {
 	/** Counts the crashes of the log so far. A writer may print one crash twice, as its first
 	 * frame and then whole: those stacks have the same number. */
 	uint64_t report;
-	/** Of a crash: "SIGSEGV", or a checker's "heap-use-after-free". Empty if it is not stated. */
+	/** Of a crash: "SIGSEGV", or a checker's "heap-use-after-free". Empty if it is not stated.
+	 */
 	char cause[TS_CAUSE_SIZE];
 };
 

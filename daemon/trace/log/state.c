@@ -220,9 +220,9 @@ static bool read_numbers(struct ts_text *text, uint64_t *numbers, size_t count)
 
 void ts_log_state_write(const struct ts_log_state *state, struct ts_buffer *out)
 {
-	const uint64_t numbers[] = { state->style,	state->number,	    state->has_number,
-				     state->leads,	state->is_titled,   state->pc,
-				     state->title,	state->distance,    state->inner_line,
+	const uint64_t numbers[] = { state->style,	state->number,	   state->has_number,
+				     state->leads,	state->is_titled,  state->pc,
+				     state->title,	state->distance,   state->inner_line,
 				     state->expects_pc, state->has_shards, state->modules.size };
 	write_numbers(numbers, TS_ARRAY_SIZE(numbers), out);
 	ts_vector_for_each (module, &state->modules) {
@@ -240,9 +240,8 @@ struct ts_error *ts_log_state_restore(struct ts_log_state *state, struct ts_text
 			n[6] <= TS_TITLE_NATIVE_FRAMES;
 	if (!*is_valid_ret)
 		return NULL;
-	*state = (struct ts_log_state){
-		n[0], n[1], n[2], n[3], n[4], n[5], n[6], n[7], n[8], n[9], n[10], .paths = state->paths
-	};
+	*state = (struct ts_log_state){ n[0], n[1], n[2], n[3], n[4],  n[5],
+					n[6], n[7], n[8], n[9], n[10], .paths = state->paths };
 	struct ts_error *err = NULL;
 	for (uint64_t i = 0, count = n[11]; i < count && *is_valid_ret && !err; i++) {
 		ts_cleanup(ts_buffer_deinit) struct ts_buffer path = { 0 }, id = { 0 };

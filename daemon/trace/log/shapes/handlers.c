@@ -283,7 +283,8 @@ bool ts_parse_seastar(const struct ts_log_state *state, struct ts_text line,
 		      struct ts_log_frame *frame)
 {
 	struct ts_text rest = line;
-	frame->step = state->has_shards || (!state->in_line && ts_holds(line, TS_TEXT(" on shard ")));
+	frame->step =
+		state->has_shards || (!state->in_line && ts_holds(line, TS_TEXT(" on shard ")));
 	if (state->in_line || ts_scan_past(&rest, TS_TEXT("acktrace: ")) ||
 	    ts_scan_past(&rest, TS_TEXT("tack trace: ")))
 		return parse_in_list(state, rest, frame);
