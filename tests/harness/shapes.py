@@ -118,8 +118,8 @@ def eu_stack_with_ids(shop: Shop) -> list[str]:
 def jvm(shop: Shop) -> list[str]:
     frames = each("C  [shop+{:#x}]", shop.offsets)
     return ["#  SIGSEGV (0xb) at pc=0x1, pid=7, tid=8", "Native frames: (J=compiled Java code)",
-            frames[0], frames[1] + "  decoy+0x0", "j  Shop.open()V+0", "v  ~StubRoutines::call_stub",
-            frames[2], frames[3] + "  main+0x9"]
+            frames[0], frames[1] + "  decoy+0x0", "j  Shop.open()V+0",
+            "v  ~StubRoutines::call_stub", frames[2], frames[3] + "  main+0x9"]
 
 
 def dmesg(shop: Shop, form: str) -> list[str]:
@@ -159,9 +159,9 @@ def mongodb(shop: Shop, is_listed: bool) -> list[str]:
     frames[0]["s"] = "funlockfile"
     modules = [{"b": f"{base:X}", "elfType": 3, "buildId": shop.build_id.upper()},
                {"b": f"{LIBC:X}", "path": "/gone/libc.so.6", "elfType": 3, "buildId": "AB" * 20}]
-    records = ([{"bt": {"backtrace": frames, "processInfo": {"somap": modules}}}] if is_listed
-               else [{"frame": frame} for frame in frames])
-    return [json.dumps({"msg": "Frame", "attr": record}, separators=(",", ":")) for record in records]
+    listed: list[object] = [{"bt": {"backtrace": frames, "processInfo": {"somap": modules}}}]
+    return [json.dumps({"msg": "Frame", "attr": record}, separators=(",", ":"))
+            for record in (listed if is_listed else [{"frame": frame} for frame in frames])]
 
 
 def seastar(shop: Shop) -> list[str]:
@@ -244,7 +244,8 @@ WRITERS = {
                               CALLERS, "addresses"),
     "bare-returns": Writer(lambda s: each("  {:#x}", s.running[1:]), CALLERS, "addresses"),
     "ceph": Writer(lambda s: [" 1: gsignal()", *each(" {n}: {} [{:#x}]", [
-        "(()+0x1192)", *s.in_symbols("({}+{:#x})")[2:]], s.running[1:], first=2)], CALLERS, "glibc"),
+        "(()+0x1192)", *s.in_symbols("({}+{:#x})")[2:]], s.running[1:], first=2)],
+        CALLERS, "glibc"),
     "ceph-module": Writer(lambda s: each(" {n}: /opt/shop (()+{:#x}) [{:#x}]", s.returns,
                                          s.running[1:], first=1), CALLERS, "glibc"),
     "static-glibc": Writer(lambda s: each("[{:#x}]", s.returns), CALLERS, "glibc", is_fixed=True),

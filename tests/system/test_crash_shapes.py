@@ -143,15 +143,16 @@ def test_a_stored_build_is_bound_by_its_id(shared_client, pie):
 
 def test_modules_that_a_report_lists(shared_daemon, shared_client, shops, pie):
     def stacks(lines):
-        return named_in(shared_daemon.post("/v1/symbolize", text_of(lines).encode()).ok().json["text"])
+        reply = shared_daemon.post("/v1/symbolize", text_of(lines).encode(), format="text")
+        return named_in(reply.ok().text)
 
-    for form in "Module /opt/shop with build-id %s", "Module shop from deb shop-1.amd64, build-id=%s":
+    for form in "Module /opt/shop with build-id %s", "Module shop from deb x, build-id=%s":
         title, *rest = WRITERS["systemd"].lines(pie)
         assert stacks([title, form % pie.build_id, *rest]) == STACK
         # The next crash may be of another build.
         assert stacks([title, form % pie.build_id, *WRITERS["systemd"].lines(pie)]) == []
     frames = WRITERS["clickhouse"].lines(pie)
-    assert stacks([f"(version 24.5, build id: {pie.build_id.upper()}, git hash: 63)", *frames]) == STACK
+    assert stacks([f"(version 24, build id: {pie.build_id.upper()})", *frames]) == STACK
     assert stacks([f"build id: {pie.build_id}", "(version 21.3, no build id)", *frames]) == []
     log = text_of([*WRITERS["jvm"].lines(pie), f"7f00-7f10 r-xp 00001000 fe:00 11   {pie.path}"])
     assert named_in(shared_client.run("symbolize", input=log).stdout) == STACK
@@ -192,9 +193,9 @@ def test_text_that_only_looks_like_a_frame_stays(shared_client, fixed):
 
 
 def test_bare_numbers_are_no_module_that_a_job_needs(shared_client, shared_daemon, pie, tmp_path):
-    log = text_of([*each("/opt/other(+{:#x})[{:#x}]", pie.returns, pie.running[1:]), "", "  0x1234"])
+    log = text_of([*each("/opt/b(+{:#x})[{:#x}]", pie.returns, pie.running[1:]), "", "  0x1234"])
     (tmp_path / "log").write_text(log)
-    result = shared_client.run("symbolize", "--on-missing", "fail", "-e", pie.path, tmp_path / "log")
+    result = shared_client.run("symbolize", "--on-missing=fail", "-e", pie.path, tmp_path / "log")
     assert (named_in(result.stdout), result.stderr) == (CALLERS, "")
     reply = shared_daemon.post("/v1/symbolize", log.encode(), build_id=pie.build_id,
                                on_missing="fail").ok().json
@@ -286,8 +287,8 @@ def test_an_oops_in_a_kernel_module(shared_client, tmp_path):
 
 
 def test_a_link_register_is_named_but_in_no_stack(symbolize, fixed):
-    log = (f"<err> os: r3/a4:  0x00000000 r12/ip:  0x00000000 r14/lr:  {fixed.returns[2] | 1:#010x}\n"
-           f"MEPC    : {fixed.pc:#010x}  RA      : {fixed.returns[0]:#010x}  SP      : 0x3fc8f000\n")
+    log = (f"<err> os: r12/ip:  0x00000000 r14/lr:  {fixed.returns[2] | 1:#010x}\n"
+           f"MEPC    : {fixed.pc:#010x}  RA      : {fixed.returns[0]:#010x}  SP      : 0x3f\n")
     reply = symbolize(log, fixed).json
     assert named_in(reply["text"]) == [STACK[4], *STACK[:2]]
     assert (len(reply["stacks"]), stack_of(reply)) == (1, STACK[:1])
@@ -301,7 +302,7 @@ FAULT_AFTER_CALL = """\
     void on_fault(int number) {
         void *stack[16];
         int count = backtrace(stack, 16);
-        for (int i = 0; i < count; i++) fprintf(stderr, "    @ %#18lx (unknown)\\n", (long)stack[i]);
+        for (int i = 0; i < count; i++) fprintf(stderr, "    @ %18p (unknown)\\n", stack[i]);
         backtrace_symbols_fd(stack, count, 2);
         _exit(0); }
     __attribute__((noipa)) int *find(void) { return 0; }
@@ -350,7 +351,8 @@ def test_eu_stacks_own_report(shared_client, tmp_path):
     with subprocess.Popen(tmp_path / "shipped", stdin=subprocess.PIPE,
                           stdout=subprocess.PIPE) as process:
         os.read(process.stdout.fileno(), 1)
-        logs = [run("eu-stack", *flags, "-p", str(process.pid)) for flags in ([], ["-b", "-a", "-m"])]
+        logs = [run("eu-stack", *flags, "-p", str(process.pid))
+                for flags in ([], ["-b", "-a", "-m"])]
     for log in logs:
         named = shared_client.run("symbolize", "-e", program, input=log).stdout
         assert named_in(named) == [("rest", 2), ("main", 3)]

@@ -10,7 +10,7 @@ from bench.table import Cell, Target, duration, scenario, share
 
 MEGABYTES = 200
 LINES = [
-    "2026-01-05T10:00:{s:02}.{n:06}Z INFO  [worker-{s}] request {n} served in {s} ms: GET /cart/{n}",
+    "2026-01-05T10:00:{s:02}.{n:06}Z INFO [worker-{s}] request {n} served in {s} ms: GET /cart/{n}",
     "2026-01-05T10:00:{s:02}.{n:06}Z DEBUG cache: entry at {p:#x} holds {n} bytes, flags={s:#x}",
     '{{"time":"10:00:{s:02}","level":"warn","msg":"retrying the upload","attempt":{s},"id":{n}}}',
     "Jan  5 10:00:{s:02} host shop[{n}]: ERROR Session #{n} ended: connection reset by peer",
