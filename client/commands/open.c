@@ -63,6 +63,30 @@ static void add_module(struct ts_buffer *query, const char *name, const char *id
 	query->failed |= pair.failed;
 }
 
+/* The trace then has its names wherever it is opened from. If the daemon refuses, the link names
+ * the binaries, and the page shows what is wrong with them. */
+static bool store_bindings(struct ts_client *client, const struct ts_sent_trace *sent,
+			   json_t *modules)
+{
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer target = { 0 };
+	ts_buffer_format(&target, "/v1/traces/%s",
+			 ts_json_member(sent->trace.description, "trace_id"));
+	ts_cleanup_json json_t *changes = json_pack("{sO}", "modules", modules);
+	ts_cleanup_free char *body = json_dumps(changes, JSON_COMPACT);
+	struct ts_http_request request = {
+		.method = "PATCH",
+		.target = body ? ts_buffer_c_string(&target) : NULL,
+		.content_type = "application/json",
+		.parts = &(struct ts_body_part){ .text = ts_text_of(body) },
+		.part_count = 1,
+		.verb = "indexing the binaries of",
+		.subject = sent->trace.file.name,
+	};
+	ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
+	ts_cleanup_error struct ts_error *err = ts_server_send(client->server, &request, &response);
+	return !err;
+}
+
 static struct ts_error *add_binaries(struct ts_client *client, const struct ts_sent_trace *sent,
 				     struct ts_buffer *link)
 {
@@ -74,12 +98,15 @@ static struct ts_error *add_binaries(struct ts_client *client, const struct ts_s
 			TS_ERROR_BAD_OPTION,
 			"--build-id serves a trace with one module, and this has %zu",
 			json_array_size(modules));
-	if (stored)
-		add_module(link, sole, stored);
+	ts_cleanup_json json_t *bound =
+		stored ? json_pack("{ss}", sole, stored) : json_incref(sent->bindings.digests);
+	if (stored && !bound)
+		return &ts_enomem;
 	const char *name;
-	const json_t *digest;
-	json_object_foreach (sent->bindings.digests, name, digest)
-		add_module(link, name, json_string_value(digest));
+	const json_t *id;
+	if (json_object_size(bound) && !store_bindings(client, sent, bound))
+		json_object_foreach (bound, name, id)
+			add_module(link, name, json_string_value(id));
 
 	struct ts_error *err = ts_order_add_target(client, link);
 	return err || json_array_size(modules) < 2 ? err : ts_order_add_module(client, link);
@@ -140,8 +167,8 @@ const struct ts_command ts_open_command = {
 		"its page, and starts $BROWSER or xdg-open. For a daemon on a unix socket, such "
 		"as\n"
 		"the private one, the link holds a secret and works on this machine alone.\n"
-		"The files are stored as cache. For a link that lasts, choose Share and then "
-		"Keep,\nor Publish.\n",
+		"The files are stored as cache. For a link that lasts, or that a colleague can\n"
+		"open, choose Share on the page.\n",
 	.examples = "  tracesymc open perf.data\n"
 		    "  tracesymc open app.trace\n"
 		    "  tracesymc open -e app xray-log.app.Ab12cd\n"

@@ -31,12 +31,16 @@ export function problemOf(status, body) {
   } catch (error) {
     if (!(error instanceof SyntaxError)) throw error;
   }
-  return new Problem({ code: 'http', detail: `the server answered with status ${status}` });
+  const detail = status === 413 ? 'a proxy before the daemon refuses so large a file; ask its administrator'
+    : `the daemon cannot be reached, and the server before it answers with status ${status}; try again`;
+  return new Problem({ code: 'http', detail });
 }
+
+/** @typedef {Record<string, string> | string[][] | URLSearchParams} Query */
 
 /**
  * @param {string} path
- * @param {Record<string, string>} [query]
+ * @param {Query} [query]
  */
 export const urlOf = (path, query) =>
   new URL(`v1/${path}${query ? `?${new URLSearchParams(query)}` : ''}`, location.href).href;
@@ -76,7 +80,7 @@ export async function send(url, request) {
 /**
  * @param {string} path
  * @param {AbortSignal} [signal]
- * @param {Record<string, string>} [query]
+ * @param {Query} [query]
  */
 export const get = async (path, signal, query) =>
   (await send(urlOf(path, query), { ...requestOf('GET'), signal })).json();
@@ -89,11 +93,22 @@ export const get = async (path, signal, query) =>
 export const post = async (path, body, signal) =>
   (await send(urlOf(path), { ...requestOf('POST', body), signal })).json();
 
+/**
+ * @param {string} path
+ * @param {Options} [body]
+ * @param {AbortSignal} [signal]
+ */
+export const patch = async (path, body, signal) =>
+  (await send(urlOf(path), { ...requestOf('PATCH', body), signal })).json();
+
 /** @param {string} path Of a file that is to be data. */
 export const keep = (path) => send(urlOf(`${path}/keep`), requestOf('POST'));
 
-/** @param {string} path */
-export const remove = (path) => send(urlOf(path), requestOf('DELETE'));
+/**
+ * @param {string} path
+ * @param {Query} [query]
+ */
+export const remove = (path, query) => send(urlOf(path, query), requestOf('DELETE'));
 
 /**
  * Streams a file from disk. Unlike fetch(), this tells how far it has come.

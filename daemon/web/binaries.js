@@ -1,16 +1,16 @@
 // The stored binaries, with what each has and lacks.
 
-import { get, remove } from './api.js';
-import { deleteButton, table } from './controls.js';
+import { get } from './api.js';
+import { deleteButton } from './deletion.js';
 import { fill, h } from './dom.js';
 import { acceptDrops, fileButton } from './drop.js';
-import { bytes, counted, shortId } from './format.js';
+import { bytes, shortId } from './format.js';
 import { icon } from './icons.js';
-import { refresh } from './route.js';
-import { emptyState, explain, isAbort, report } from './states.js';
-import { standsAlone, uploadFiles } from './uploads.js';
+import { addBinaries } from './intake.js';
+import { buildsOf, FILE_FILTERS, listing, stateChips, uploadCell } from './listing.js';
+import { emptyState, explain, isAbort } from './states.js';
+import { standsAlone } from './uploads.js';
 
-const PAGE_SIZE = '50';
 const MAX_WANTS = 3;
 
 const FEATURES = [['symbols', 'Symbols'], ['lines', 'Lines'], ['inlines', 'Inlines'], ['xray', 'XRay']];
@@ -26,79 +26,55 @@ const featureChips = ({ has }) => FEATURES.map(([feature, label]) => has.include
   : h('span', 'chip absent', icon('cross'), h('span', 'unseen', 'lacks '), label));
 
 /** @param {DescribedBinary} binary */
-function lacks({ wants, has }) {
-  if (!wants.length) {
-    return [h('span', 'muted', has.includes('lines') ? 'Nothing' : 'Debug information: build with -g')];
-  }
-  return [
-    ...wants.slice(0, MAX_WANTS).map(({ role, name, id }) =>
-      h('div', { class: 'warn', title: id ?? undefined }, `${KINDS[role]} `, h('code', {}, name || shortId(id ?? '')))),
-    wants.length > MAX_WANTS && h('div', 'muted', `and ${wants.length - MAX_WANTS} more`)];
-}
+const lacks = ({ wants, conflict }) => [
+  ...wants.slice(0, MAX_WANTS).map(({ role, name, id }) => h('div', { class: 'warn small', title: id ?? name },
+    `Lacks its ${KINDS[role].toLowerCase()} `, !name.startsWith('.build-id/') && h('code', {}, name))),
+  wants.length > MAX_WANTS && h('div', 'muted small', `and ${wants.length - MAX_WANTS} more`),
+  conflict && h('div', 'warn small', 'Other code has its build-id'),
+];
 
 /**
- * @param {Binary} binary
+ * @param {Binary & Stored} binary
  * @param {AbortSignal} signal
  */
 function binaryRow(binary, signal) {
   const name = binary.name || shortId(binary.digest);
-  const [has, wants] = [h('td', 'chips'), h('td', 'wraps')];
+  const has = h('td', 'features');
   if (standsAlone(binary)) {
-    get(`binaries/${binary.digest}`, signal, { wait: '5' }).then((described) => {
-      fill(has, ...featureChips(described));
-      fill(wants, ...lacks(described), described.conflict && h('div', 'warn', 'Other code has its build-id'));
-    }, (error) => isAbort(error) || fill(wants, h('span', 'bad', explain(error))));
+    get(`binaries/${binary.digest}`, signal, { wait: '5' }).then(
+      (described) => fill(has, h('div', 'labels', ...featureChips(described)), ...lacks(described)),
+      (error) => isAbort(error) || fill(has, h('span', 'bad', explain(error))));
   }
+  const consequence = `${binary.build_count > 1 ? `${binary.build_count} builds hold it, and all of them lose it. ` : ''
+  }Traces that need it will lose their names.`;
   return h('tr', {},
-    h('td', 'wraps', h('span', 'strong', name),
-      !binary.keep && h('span', { class: 'chip', title: 'It goes when the cache is full' }, 'cache'),
-      h('div', 'muted small', KINDS[binary.kind] ?? binary.kind)),
-    h('td', { class: 'muted', title: binary.build_id ?? binary.digest },
-      h('code', {}, binary.build_id ? shortId(binary.build_id) : 'none')),
-    h('td', 'number muted', bytes(binary.size)), has, wants,
-    h('td', 'actions', deleteButton(name, () => remove(`binaries/${binary.digest}`).then(refresh))));
-}
-
-/**
- * @param {HTMLElement} area
- * @param {AbortSignal} signal
- */
-async function listBinaries(area, signal) {
-  const rows = h('tbody');
-  let after = '';
-  const more = h('button', { click: () => addPage().catch(report) }, 'Show more');
-  async function addPage() {
-    more.disabled = true;
-    /** @type {{binaries: Binary[], next: string | null}} */
-    const page = await get('binaries', signal, { limit: PAGE_SIZE, after })
-      .finally(() => { more.disabled = false; });
-    page.binaries.sort((a, b) => a.name.localeCompare(b.name));
-    rows.append(...page.binaries.map((binary) => binaryRow(binary, signal)));
-    after = page.next ?? '';
-    more.hidden = !after;
-  }
-  await addPage();
-  fill(area, rows.childElementCount
-    ? table(['Name', 'Build-id', 'Size#', 'Has', 'Lacks', ''], rows)
-    : h('div', 'card', emptyState('upload', 'No binaries yet',
-      h('p', {}, 'Drop programs, libraries or debug files here, or run ',
-        h('code', {}, 'tracesymc upload FILE'), '.'))), more);
+    h('td', 'wraps', h('span', 'strong', name), ...stateChips(binary),
+      h('div', 'muted small', `${KINDS[binary.kind] ?? binary.kind} · `,
+        h('code', { title: binary.build_id ?? binary.digest },
+          binary.build_id ? shortId(binary.build_id) : 'no build-id'))),
+    h('td', 'builds', ...buildsOf(binary, 'binaries')), has,
+    h('td', 'number muted', bytes(binary.size)), uploadCell(binary),
+    h('td', 'actions', binary.can.includes('delete') &&
+      deleteButton(name, consequence, `binaries/${binary.digest}`, [['force', 'true']])));
 }
 
 /** @param {import('./main.js').Scene} scene */
 export async function showBinaries({ main, status, signal }) {
-  const progress = h('div');
-  const list = h('section');
   /** @param {File[]} files */
-  const take = (files) => uploadFiles(files, progress, signal, true, true)
-    .then(({ allStored }) => allStored ? refresh() : listBinaries(list, signal)).catch(report);
-  await listBinaries(list, signal);
+  const take = (files) => addBinaries(files, signal, true);
+  const list = await listing({
+    path: 'binaries', hint: 'Name, id, KEY=VALUE or owner:NAME', filters: FILE_FILTERS,
+    headings: ['Name', 'Builds', 'Has', 'Size#', 'Uploaded', ''],
+    row: (/** @type {Binary & Stored} */ binary) => binaryRow(binary, signal),
+    blank: () => h('div', 'card', emptyState('upload', 'No binaries yet',
+      h('p', {}, 'Drop programs, libraries or debug files here.'))),
+  }, signal);
   document.title = 'Binaries · tracesym';
   fill(main, acceptDrops(h('div', 'page',
-    h('header', 'row spread',
+    h('header', 'row loose spread',
       h('div', {}, h('h1', {}, 'Binaries'),
-        h('p', 'lead', `${counted(status.binaries, 'file')}. A debug file adds to its program, in any order.`,
+        h('p', 'lead', 'A debug file adds to its program, in any order.',
           status.space === 'shared' && ' What you upload here, every user of this service can read.')),
       fileButton('Upload binaries', take, 'primary')),
-    progress, list), take));
+    list), take));
 }

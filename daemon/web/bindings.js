@@ -1,12 +1,19 @@
-// Which binary serves which module of a trace. They stand in the address as module=NAME=ID.
+// Which binary serves which module of a trace. The daemon keeps that with the trace. For a trace that
+// the user cannot change, it stands in the address as module=NAME=ID.
 
+import { patch, post, Problem } from './api.js';
 import { baseName } from './format.js';
 import { standsAlone } from './uploads.js';
 
-const KEY = 'tracesym.bindings';
-const MAX_REMEMBERED = 200;
-
 /** @typedef {Map<string, string>} Bindings From a module's name to an id. */
+
+/**
+ * @typedef {object} Bindable
+ * @property {string} id
+ * @property {Trace} trace
+ * @property {TraceModule[]} modules With what a job has found of them, if one has run.
+ * @property {Bindings} bindings Those of the address.
+ */
 
 /**
  * @param {URLSearchParams} query
@@ -42,7 +49,7 @@ export function soleOf(binaries) {
  * else a sole binary to a sole module.
  * @param {TraceModule[]} modules
  * @param {Binary[]} binaries
- * @returns {Bindings}
+ * @returns {Map<string, Binary>} By the module's name.
  */
 export function matchBinaries(modules, binaries) {
   /** @param {TraceModule} module */
@@ -57,24 +64,39 @@ export function matchBinaries(modules, binaries) {
   }
   return new Map(modules.flatMap((module) => {
     const binary = binaryOf(module);
-    return binary ? [[module.name, binary.digest]] : [];
+    return binary ? [[module.name, binary]] : [];
   }));
 }
 
-/** @returns {Map<string, string>} From a trace's id to its query, the latest last. */
-const remembered = () => new Map(JSON.parse(localStorage.getItem(KEY) ?? '[]'));
-
 /**
- * The daemon keeps no bindings, so the list of traces takes them from here.
- * @param {string} traceId
- * @param {Bindings} bindings
+ * A binary that is refused changes nothing.
+ * @param {Bindable} subject
+ * @param {string} name Of a module.
+ * @param {Binary} binary
+ * @param {AbortSignal} signal
  */
-export function remember(traceId, bindings) {
-  const all = remembered();
-  all.delete(traceId);
-  all.set(traceId, String(queryOf(bindings)));
-  localStorage.setItem(KEY, JSON.stringify([...all].slice(-MAX_REMEMBERED)));
+export async function bind({ id, trace, bindings }, name, binary, signal) {
+  if (trace.can.includes('edit')) {
+    Object.assign(trace, await patch(`traces/${id}`, { modules: { [name]: binary.digest } }, signal));
+    bindings.delete(name);
+    return;
+  }
+  // A build-id goes on serving when the file is replaced, or gets its debug file.
+  const chosen = binary.conflict ? binary.digest : binary.build_id ?? binary.digest;
+  /** @type {Findings | false} */
+  const found = trace.views.length > 0 && await post('tree',
+    { traces: [id], modules: Object.fromEntries([...bindings, [name, chosen]]), on_missing: 'continue', limit: 0 },
+    signal);
+  if (found && found.modules.some((module) => module.name === name && module.status === 'mismatch')) {
+    throw new Problem({ code: 'mismatch', detail: `it is not the build of ${name} that ran; drop that build` });
+  }
+  bindings.set(name, chosen);
 }
 
-/** @param {string} traceId */
-export const recall = (traceId) => new URLSearchParams(remembered().get(traceId));
+/**
+ * A link may name a file that is gone, or that only its sender has, while the build is stored.
+ * @param {Bindable} subject Loses those bindings.
+ * @returns {boolean} Whether there were any.
+ */
+export const dropDeadBindings = ({ modules, bindings }) =>
+  modules.filter(({ name, status }) => status === 'missing' && bindings.delete(name)).length > 0;

@@ -2,7 +2,7 @@
 
 import { byId, fill, h } from './dom.js';
 import { icon } from './icons.js';
-import { report, toast } from './states.js';
+import { toast } from './states.js';
 
 const TYPING_MS = 150;
 
@@ -84,20 +84,6 @@ export function showDialog(title, ...content) {
 }
 
 /**
- * @param {string} name
- * @param {() => Promise<unknown>} onConfirm
- */
-export const deleteButton = (name, onConfirm) => iconButton('trash', `Delete ${name}`, () => {
-  const dialog = showDialog(`Delete ${name}?`,
-    h('p', 'muted', 'Links that need it will stop working until it is uploaded again.'),
-    h('footer', 'row end',
-      h('button', { autofocus: true, click: () => dialog.close() }, 'Cancel'),
-      h('button', {
-        class: 'danger', click: () => onConfirm().catch(report).finally(() => dialog.close()),
-      }, 'Delete')));
-});
-
-/**
  * A figure with its label above it and a remark below.
  * @param {string} label
  * @param {string} value
@@ -107,12 +93,13 @@ export const tile = (label, value, ...remarks) =>
   h('div', 'tile', h('div', 'label', label), h('div', 'value', value), ...remarks);
 
 /**
- * @param {string[]} headings One that ends with # is over numbers.
+ * @param {(string | HTMLElement)[]} headings One that ends with # is over numbers.
  * @param {HTMLElement} body
  */
 export const table = (headings, body) => h('div', 'card scrolls', h('table', {},
-  h('thead', {}, h('tr', {}, ...headings.map((text) =>
-    h('th', { scope: 'col', class: text.endsWith('#') && 'number' }, text.replace('#', ''))))),
+  h('thead', {}, h('tr', {}, ...headings.map((heading) => typeof heading === 'string'
+    ? h('th', { scope: 'col', class: heading.endsWith('#') && 'number' }, heading.replace('#', ''))
+    : h('th', 'pick', heading)))),
   body));
 
 /**

@@ -86,14 +86,25 @@ export function span(seconds) {
 /** @param {number} time Seconds since 1970. */
 export function ago(time) {
   const seconds = Date.now() / 1000 - time;
+  if (seconds > 7 * 86400) return new Date(time * 1000).toLocaleDateString('en', { dateStyle: 'medium' });
   return seconds < 60 ? 'just now' : `${span(seconds)} ago`;
 }
+
+/**
+ * @param {string[]} items
+ * @param {number} [most] The rest are only counted.
+ */
+export const listed = (items, most = 3) =>
+  items.slice(0, most).join(', ') + (items.length > most ? ` and ${count(items.length - most)} more` : '');
 
 /** @param {string} path */
 export const baseName = (path) => path.slice(path.lastIndexOf('/') + 1);
 
 /** @param {string} id A digest or a build-id. */
 export const shortId = (id) => id.replace('sha256-', '').slice(0, 12);
+
+/** @param {{title: string, name: string, trace_id: string}} trace */
+export const traceName = ({ title, name, trace_id: id }) => title || name || `Trace ${shortId(id)}`;
 
 /** @param {Frame} frame */
 export function frameName(frame) {

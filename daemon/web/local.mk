@@ -1,13 +1,17 @@
 page_files = \
 	daemon/web/api.js \
+	daemon/web/backtrace.js \
 	daemon/web/baselines.js \
 	daemon/web/binaries.js \
 	daemon/web/bindings.js \
+	daemon/web/builds.js \
 	daemon/web/controls.css \
 	daemon/web/controls.js \
+	daemon/web/crash_groups.js \
 	daemon/web/crash_log.js \
 	daemon/web/crashes.css \
 	daemon/web/cuts.js \
+	daemon/web/deletion.js \
 	daemon/web/difference.js \
 	daemon/web/dom.js \
 	daemon/web/download_worker.js \
@@ -21,11 +25,13 @@ page_files = \
 	daemon/web/icon.svg \
 	daemon/web/icons.js \
 	daemon/web/index.html \
+	daemon/web/intake.js \
 	daemon/web/keep_awake.js \
 	daemon/web/latencies.js \
 	daemon/web/latency_changes.js \
 	daemon/web/latency_details.js \
 	daemon/web/layout.css \
+	daemon/web/listing.js \
 	daemon/web/main.js \
 	daemon/web/modules.js \
 	daemon/web/names.js \
@@ -40,10 +46,15 @@ page_files = \
 	daemon/web/sign_in.js \
 	daemon/web/states.js \
 	daemon/web/subject.js \
+	daemon/web/supply.js \
 	daemon/web/theme.css \
+	daemon/web/threads.js \
+	daemon/web/title.js \
 	daemon/web/toolbar.js \
 	daemon/web/top.js \
 	daemon/web/trace.js \
+	daemon/web/trace_list.js \
+	daemon/web/tray.js \
 	daemon/web/tree_view.js \
 	daemon/web/uploads.js \
 	daemon/web/view_parts.js \

@@ -2,6 +2,8 @@
 
 import { get, Problem } from './api.js';
 import { showBinaries } from './binaries.js';
+import { showBuilds } from './builds.js';
+import { showCrashGroups } from './crash_groups.js';
 import { byId, fill, h } from './dom.js';
 import { showHealth } from './health.js';
 import { showHome } from './home.js';
@@ -21,7 +23,8 @@ import { showTrace } from './trace.js';
 
 /** @type {Map<string, (scene: Scene) => unknown>} */
 const VIEWS = new Map([
-  ['', showHome], ['trace', showTrace], ['binaries', showBinaries], ['health', showHealth],
+  ['', showHome], ['trace', showTrace], ['crashes', showCrashGroups], ['builds', showBuilds],
+  ['binaries', showBinaries], ['health', showHealth],
 ]);
 
 /** After this, the view that was left gives way even though the next has not come. */
@@ -38,7 +41,7 @@ const showNothing = ({ main }) => fill(main, emptyState('search', 'There is no s
 /** @param {string} section */
 function markSection(section) {
   for (const link of byId('sections').querySelectorAll('a')) {
-    link.ariaCurrent = link.dataset.section === (section || 'trace') ? 'page' : null;
+    link.ariaCurrent = link.dataset.section === (['', 'crashes'].includes(section) ? 'trace' : section) ? 'page' : null;
   }
 }
 

@@ -25,6 +25,12 @@ export function go(route) {
   refresh();
 }
 
+/** @param {Route} route Is shown in place of the current one, to which Back does not lead. */
+export function replace(route) {
+  history.replaceState(null, '', linkTo(route));
+  refresh();
+}
+
 export function refresh() {
   window.dispatchEvent(new Event('hashchange'));
 }

@@ -1,72 +1,141 @@
-// The dialog with a view's link: who can open it, and for how long.
+// The dialog with a view's link: who can open it, with which names, and for how long.
 
-import { get, keep } from './api.js';
+import { get, keep, post, remove } from './api.js';
+import { queryOf } from './bindings.js';
 import { showDialog } from './controls.js';
 import { fill, h } from './dom.js';
-import { report } from './states.js';
+import { baseName, listed } from './format.js';
+import { currentRoute, linkTo } from './route.js';
+import { explain, isAbort, report } from './states.js';
+
+/** @typedef {import('./subject.js').Subject} Subject */
 
 /**
- * The paths of the link's files that are only cache.
- * @param {import('./subject.js').Subject} subject
+ * What the daemon has now of the binaries on show, which may have gone since.
+ * @param {Subject} subject
  */
-async function cachedFiles({ trace, modules, query, signal }) {
-  const paths = trace.keep ? [] : [`traces/${trace.trace_id}`];
-  for (const id of new Set([...modules.map(({ digest }) => digest), query.get('target')])) {
+async function survey({ trace, modules, query, signal }) {
+  const cached = trace.keep ? [] : [`traces/${trace.trace_id}`];
+  const lacking = modules.filter(({ status, total }) => status && status !== 'ok' && total !== '0')
+    .map(({ name }) => baseName(name));
+  const used = new Map(modules.map(({ digest, name }) => [digest, baseName(name)]));
+  await Promise.all([...used.set(query.get('target'), 'the target')].map(async ([id, name]) => {
     const path = id && `binaries/${encodeURIComponent(id)}`;
-    if (path && !(await get(path, signal)).keep) paths.push(path);
-  }
-  return paths;
+    try {
+      if (path && !(await get(path, signal)).keep) cached.push(path);
+    } catch (error) {
+      if (/** @type {{code?: string}} */ (error).code !== 'missing') throw error;
+      lacking.push(name);
+    }
+  }));
+  return { cached, lacking };
 }
 
 /**
- * @param {HTMLElement} area
- * @param {import('./subject.js').Subject} subject
- * @param {boolean} publishes Whether keeping a file shows it to every user.
- * @param {boolean} [wasKept] What is cache even then belongs to the shared space.
- */
-async function showLifetime(area, subject, publishes, wasKept = false) {
-  const paths = await cachedFiles(subject);
-  if (!paths.length) {
-    return fill(area, h('p', 'muted', `The trace and its binaries are ${publishes ? 'published' : 'kept'}.`));
-  }
-  if (wasKept) {
-    return fill(area, h('p', 'muted', 'Your files are kept. A shared binary is cache, which a publisher can keep.'));
-  }
-  async function keepAll() {
-    for (const path of paths) await keep(path);
-    subject.trace.keep = true;
-    await showLifetime(area, subject, publishes, true);
-  }
-  fill(area, h('p', {}, publishes
-    ? 'The link works only for you, and until the cache is full, unless you publish its files.'
-    : 'The link lasts only until the cache is full, unless you keep its files.'),
-  h('button', { click: () => keepAll().catch(report) }, publishes ? 'Publish' : 'Keep'));
-}
-
-/**
- * @param {import('./subject.js').Subject} subject
+ * @param {Subject} subject
  * @param {Status} status
+ * @returns {string} Who can open the link.
  */
-export function showSharing(subject, status) {
-  const link = h('input', { readonly: true, value: location.href, 'aria-label': 'Link' });
-  const copy = h('button', {
-    class: 'primary', autofocus: true,
+function reachOf({ trace }, { caller }) {
+  if (trace.shared_by) return `${trace.shared_by} has shared this trace. Every signed-in user with the link sees it.`;
+  if (caller.startsWith('uid:')) {
+    return 'The link works only on this machine, in a tab that tracesymc open has signed in. ' +
+      'To share a trace, open it on a service that the others can reach.';
+  }
+  if (trace.shared) return 'It is shared: every signed-in user who has the link sees this trace and its names.';
+  return trace.space === 'shared' ? 'It is published: every user of this service can list and open it.'
+    : 'Only you can open the link.';
+}
+
+/** @param {Subject} subject Of the view on show. A shared trace has its binaries with it. */
+function linkOf({ id, trace, bindings }) {
+  const { path, query } = currentRoute();
+  const route = trace.shared
+    ? { path: ['trace', trace.link_id ?? id, ...path.slice(2)], query: queryOf(new Map(), query) }
+    : { path, query: queryOf(bindings, query) };
+  return new URL(linkTo(route), location.href).href;
+}
+
+/** @param {HTMLInputElement} link */
+function copier(link) {
+  const button = h('button', {
+    autofocus: true,
     async click() {
       link.select();
       // Plain HTTP has no clipboard.
       const copied = await navigator.clipboard?.writeText(link.value).then(() => true, () => false);
-      fill(copy, copied ? 'Copied' : 'Press Ctrl+C');
+      fill(button, copied ? 'Copied' : 'Press Ctrl+C');
     },
   }, 'Copy');
-  const reach = status.space === 'shared'
-    ? 'What you publish, every user of this service can list and read.'
-    : 'What you upload is yours alone: others can open it only if a publisher, or they, upload the same files.';
+  return button;
+}
+
+/**
+ * @param {Subject} subject
+ * @param {Status} status
+ * @param {() => void} onChange Called when the trace has changed.
+ */
+export function showSharing(subject, status, onChange) {
+  const { id, trace, signal } = subject;
+  const publishes = status.can.includes('publish');
+  const link = h('input', { readonly: true, 'aria-label': 'Link' });
+  const linkRow = h('div', 'row grows', link);
+  const reach = h('div', { class: 'row spread', role: 'status' });
   const lifetime = h('div', { class: 'row spread', role: 'status' });
-  showDialog('Share this view', h('div', 'row grows', link, copy),
-    h('p', 'muted', status.caller.startsWith('uid:')
-      ? 'The link works only on this machine, in a tab that tracesymc open has signed in. ' +
-        'To share a trace, open it on a service that the others can reach.'
-      : `The link names the trace and its binaries, and holds no secret. ${reach}`),
-    lifetime);
-  showLifetime(lifetime, subject, status.space === 'shared').catch(report);
+
+  /**
+   * @param {string} label
+   * @param {() => Promise<unknown>} act
+   * @param {string} [style]
+   */
+  function action(label, act, style) {
+    const button = h('button', {
+      class: style,
+      async click() {
+        button.disabled = true;
+        try {
+          await act();
+          Object.assign(trace, await get(`traces/${id}`, signal));
+          onChange();
+          show().focus();
+        } catch (error) {
+          button.disabled = false;
+          report(error);
+        }
+      },
+    }, label);
+    return button;
+  }
+
+  async function showLifetime() {
+    const { cached, lacking } = await survey(subject);
+    const [kept, verb] = publishes && !trace.shared ? ['published', 'Publish'] : ['kept', 'Keep'];
+    const state = !cached.length ? `The trace${lacking.length ? ' is' : ' and its binaries are'} ${kept}.`
+      : `The link lasts only until the cache is full, unless you ${verb.toLowerCase()} its files.`;
+    async function keepAll() {
+      for (const path of cached) await keep(path);
+    }
+    fill(lifetime, h('p', 'muted', state,
+      lacking.length > 0 && h('span', 'warn', ` No binary is stored for ${listed(lacking)}, so names are missing.`)),
+    cached.length > 0 && !trace.shared && action(verb, keepAll));
+  }
+
+  function show() {
+    const copy = copier(link);
+    const canShare = trace.can.includes('share') && !trace.shared && !status.caller.startsWith('uid:');
+    link.value = linkOf(subject);
+    fill(linkRow, link, copy);
+    fill(reach, h('p', {}, reachOf(subject, status)),
+      canShare && action('Share with colleagues',
+        () => post(`traces/${id}/share`, { modules: Object.fromEntries(subject.bindings) }), 'primary'),
+      trace.shared && trace.can.includes('revoke') && action('Stop sharing', () => remove(`traces/${id}/share`)));
+    fill(lifetime);
+    if (!trace.shared_by) {
+      showLifetime().catch((error) => isAbort(error) || fill(lifetime, h('p', 'bad', explain(error))));
+    }
+    return copy;
+  }
+
+  show();
+  showDialog('Share this view', linkRow, reach, lifetime);
 }

@@ -3,6 +3,7 @@
 import { post, Problem } from './api.js';
 import { bindingsIn, queryOf } from './bindings.js';
 import { h } from './dom.js';
+import { traceName } from './format.js';
 import { currentRoute, go, linkTo, note, step } from './route.js';
 import { functionMembers, NO_SELECTION } from './selection.js';
 
@@ -35,7 +36,7 @@ export class Subject {
     this.id = route.path[1];
     this.signal = signal;
     this.bindings = bindingsIn(route.query);
-    this.name = trace.name || 'Unnamed trace';
+    this.name = traceName(trace);
     this.inlines = route.query.get('inlines') !== 'false';
     this.perThread = route.query.get('per_thread') === 'true';
     /** Whether a profile's functions are split by line. Other traces have one line for each. */

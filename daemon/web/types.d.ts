@@ -12,6 +12,39 @@ interface Binary {
   conflict?: boolean;
 }
 
+interface Upload {
+  owner: string | null;
+  uploaded_at: number;
+}
+
+interface Build extends Upload {
+  labels: Record<string, string>;
+  exempt: boolean;
+}
+
+interface ListedBuild extends Build {
+  owner: string;
+  space: string;
+  files: number;
+  bytes: number;
+  can: string[];
+}
+
+/** What a row of a list says of any file. */
+interface Stored extends Upload {
+  keep: boolean;
+  space: string;
+  builds: Build[];
+  build_count: number;
+  can: string[];
+}
+
+interface Deletion {
+  deleted_files: number;
+  freed_bytes: number;
+  kept_files: number;
+}
+
 interface DescribedBinary extends Binary {
   has: string[];
   wants: { role: string; name: string; id: string | null }[];
@@ -33,7 +66,13 @@ interface TraceModule {
 interface Trace {
   trace_id: string;
   name: string;
+  title: string;
   kind_title: string;
+  space: string;
+  shared: boolean;
+  shared_by?: string;
+  link_id: string | null;
+  can: string[];
   views: string[];
   formats: { route: string; format: string }[];
   size: number;
@@ -43,9 +82,7 @@ interface Trace {
   profile?: { has_times: boolean; duration: string };
 }
 
-interface ListedTrace extends Omit<Trace, 'modules' | 'views' | 'formats' | 'values'> {
-  stored_at: number;
-}
+interface ListedTrace extends Omit<Trace, 'modules' | 'views' | 'formats' | 'values'>, Stored {}
 
 interface Findings {
   modules: TraceModule[];
@@ -242,6 +279,55 @@ interface LogExcerpt extends Findings {
   next_stack_line?: number;
 }
 
+interface CoreThread {
+  tid: number;
+  name: string;
+  crashed: boolean;
+  entries: {
+    pc: string;
+    module?: string;
+    address?: string;
+    frames: Frame[];
+    reason?: string;
+    is_signal_frame?: boolean;
+    by_frame_pointer?: boolean;
+    omitted_before?: number;
+  }[];
+  cut?: string;
+}
+
+interface Core extends Findings {
+  process: { pid: number; name: string };
+  signal: { name: string; code?: string; address?: string } | null;
+  threads: CoreThread[];
+}
+
+interface CrashFiles {
+  count: number;
+  inputs?: number;
+  examples: string[];
+  trace_ids: string[];
+}
+
+interface CrashGroup extends CrashFiles {
+  signature: string;
+  builds: number;
+  cause: string | null;
+  is_named: boolean;
+  frames: Frame[];
+  runtime_frames: Frame[];
+}
+
+interface Crashes {
+  inputs: number;
+  crashes: number;
+  groups: CrashGroup[];
+  without_crash: CrashFiles;
+  unreadable: { count: number; examples: string[]; errors: string[] };
+  missing_modules: TraceModule[];
+  warnings: string[];
+}
+
 interface Status {
   version: string;
   caller: string;
@@ -250,6 +336,7 @@ interface Status {
   binaries: number;
   traces: number;
   admin: boolean;
+  can: string[];
   quota: { bytes: number; limit: number };
   cache: { bytes: number; limit: number };
   memory: { bytes: number; limit: number };

@@ -1,75 +1,35 @@
-// Sends traces and binaries, and shows how far each has come.
+// Sends traces and binaries, and has the binaries indexed.
 
 import { get, post, Problem, upload, urlOf } from './api.js';
-import { fill, h } from './dom.js';
-import { bytes } from './format.js';
-import { icon } from './icons.js';
-import { explain, isAbort } from './states.js';
 
 /** These texts stand in for the binary of compiled scripts, and for the kernel's. */
 const SYMBOL_MAP = /^(perf-\d+\.map|kallsyms)$/;
-const ELF_MAGIC = '\x7fELF';
+const ELF_MAGIC = 0x7f454c46;
+const ELF_TYPE_OFFSET = 16;
+/** ET_CORE, in either byte order. */
+const CORE_TYPES = [0x0004, 0x0400];
 
-/** The line of one file. */
-class Progress {
-  /** @param {File} file */
-  constructor(file) {
-    this.file = file;
-    this.text = h('span', 'status', 'Waiting');
-    this.bar = h('progress', { max: file.size || 1, value: 0, 'aria-label': file.name });
-    this.element = h('li', {}, icon('file'), h('span', 'name', file.name), this.text, this.bar);
-  }
-
-  /** @param {number} sent */
-  uploading(sent) {
-    this.bar.value = sent;
-    fill(this.text, `Uploading ${bytes(sent)} of ${bytes(this.file.size)}`);
-    if (sent >= this.file.size) this.working('Checking');
-  }
-
-  /** @param {string} text For work of unknown length. */
-  working(text) {
-    this.bar.removeAttribute('value');
-    fill(this.text, text);
-  }
-
-  /**
-   * @param {'check' | 'alert'} outcome
-   * @param {string} text
-   */
-  end(outcome, text) {
-    this.element.className = outcome;
-    fill(this.text, text);
-    fill(this.element, icon(outcome), h('span', 'name', this.file.name), this.text);
-  }
-
-  /** @param {unknown} error */
-  fail(error) {
-    if (isAbort(error)) throw error;
-    this.text.setAttribute('role', 'alert');
-    this.end('alert', explain(error));
-  }
-}
+/** @typedef {import('./tray.js').Progress} Progress */
 
 /**
  * @param {string} path
  * @param {Record<string, string>} query
- * @param {Progress} progress
+ * @param {Progress} line
  * @param {AbortSignal} signal
  */
-const sendFile = (path, query, progress, signal) => upload(
-  urlOf(path, { name: progress.file.name, ...query }), progress.file,
-  (sent) => progress.uploading(sent), signal);
+const sendFile = (path, query, line, signal) => upload(
+  urlOf(path, { ...line.file.name && { name: line.file.name }, ...query }), line.file,
+  (sent) => line.uploading(sent), signal);
 
 /**
  * It is not indexed yet, since a file after it may add to it.
- * @param {Progress} progress
+ * @param {Progress} line
  * @param {string} keep
  * @param {AbortSignal} signal
  * @returns {Promise<Binary>}
  */
-const storeBinary = (progress, keep, signal) =>
-  sendFile('binaries', { index: 'false', keep }, progress, signal).catch((error) => {
+const storeBinary = (line, keep, signal) =>
+  sendFile('binaries', { index: 'false', keep }, line, signal).catch((error) => {
     // Other code has its build-id, but the page names it by its digest.
     if (error.code === 'build_id_conflict') return get(`binaries/${error.digest}`, signal);
     throw error;
@@ -77,14 +37,13 @@ const storeBinary = (progress, keep, signal) =>
 
 /**
  * @param {Binary} binary
- * @param {Progress} progress
+ * @param {Progress} line
  * @param {AbortSignal} signal
  */
-async function index(binary, progress, signal) {
+async function index(binary, line, signal) {
   const start = Date.now();
-  const timer = setInterval(
-    () => progress.working(`Indexing, ${Math.round((Date.now() - start) / 1000)} s`), 1000);
-  progress.working('Indexing');
+  const timer = setInterval(() => line.working(`Indexing, ${Math.round((Date.now() - start) / 1000)} s`), 1000);
+  line.working('Indexing');
   try {
     for (let status = 'pending'; status !== 'ok';) {
       const reply = await post('lookup', { modules: [{ id: binary.digest, addresses: ['0x0'] }] }, signal);
@@ -101,51 +60,49 @@ async function index(binary, progress, signal) {
 /** @param {Binary} binary Whether a module can be bound to it. */
 export const standsAlone = ({ kind }) => kind === 'program' || kind === 'debug';
 
-/** @param {File} file */
-const isElf = (file) => file.slice(0, ELF_MAGIC.length).text().then(
-  (head) => head === ELF_MAGIC,
-  () => { throw new Problem({ code: 'unreadable', detail: 'it cannot be read; give files, not folders' }); });
+/** @param {File} file A core is ELF too, but is a trace. */
+async function isBinary(file) {
+  const head = new DataView(await file.slice(0, ELF_TYPE_OFFSET + 2).arrayBuffer().catch(() => {
+    throw new Problem({ code: 'unreadable', detail: 'it cannot be read; give files, not folders' });
+  }));
+  return SYMBOL_MAP.test(file.name) || (head.byteLength > ELF_TYPE_OFFSET + 1 &&
+    head.getUint32(0) === ELF_MAGIC && !CORE_TYPES.includes(head.getUint16(ELF_TYPE_OFFSET)));
+}
 
 /**
- * A file that is refused does not stop the others.
- * @param {File[]} files
- * @param {HTMLElement} area Gets their lines.
+ * A file that is refused has its line ended, and does not stop the others.
+ * @param {Progress[]} lines
  * @param {AbortSignal} signal
- * @param {boolean} [onlyBinaries] Otherwise a file that is not ELF is taken for a trace.
- * @param {boolean} [mayPublish] Otherwise the files stay the caller's own.
+ * @param {object} how
+ * @param {boolean} [how.onlyBinaries] Otherwise a file that is no binary is taken for a trace.
+ * @param {boolean} [how.mayPublish] Otherwise the files stay the caller's own.
  */
-export async function uploadFiles(files, area, signal, onlyBinaries = false, mayPublish = false) {
-  const lines = files.map((file) => new Progress(file));
-  fill(area, h('ul', { class: 'uploads', 'aria-label': 'Uploads' }, ...lines.map((line) => line.element)));
+export async function storeFiles(lines, signal, { onlyBinaries = false, mayPublish = false } = {}) {
   const keep = String(mayPublish || (await get('status', signal)).space !== 'shared');
-  /** @type {Trace[]} */
-  const traces = [];
+  /** @type {Map<Progress, Trace>} */
+  const traces = new Map();
   /** @type {Map<Progress, Binary>} */
-  const stored = new Map();
+  const binaries = new Map();
   for (const line of lines) {
     try {
-      if (await isElf(line.file) || onlyBinaries || SYMBOL_MAP.test(line.file.name)) {
-        stored.set(line, await storeBinary(line, keep, signal));
-        line.working('Stored');
-      } else {
-        traces.push(await sendFile('traces', { keep }, line, signal));
-        line.end('check', traces[traces.length - 1].kind_title);
-      }
+      if (await isBinary(line.file) || onlyBinaries) binaries.set(line, await storeBinary(line, keep, signal));
+      else traces.set(line, await sendFile('traces', { keep, needs_frames: 'true' }, line, signal));
+      line.working('Stored');
     } catch (error) {
       line.fail(error);
     }
   }
-  const programs = [...stored.values()].filter(({ kind }) => kind === 'program');
-  for (const [line, binary] of stored) {
+  const programs = [...binaries.values()].filter(({ kind }) => kind === 'program');
+  for (const [line, binary] of binaries) {
     const isCompanion = !standsAlone(binary) ||
       (binary.kind === 'debug' && programs.some((program) => program.build_id === binary.build_id));
     try {
       if (!isCompanion) await index(binary, line, signal);
-      line.end('check', isCompanion ? 'Stored' : 'Indexed');
+      line.working('Stored');
     } catch (error) {
       line.fail(error);
-      stored.delete(line);
+      binaries.delete(line);
     }
   }
-  return { traces, binaries: [...stored.values()], allStored: traces.length + stored.size === files.length };
+  return { traces, binaries };
 }

@@ -1,4 +1,6 @@
-"""Pictures of every view of the page, light and dark: python3 -m bench.screenshots FOLDER"""
+"""Pictures of every view of the page, light and dark, wide and narrow:
+
+python3 -m bench.screenshots FOLDER"""
 
 import subprocess
 import sys
@@ -8,11 +10,14 @@ from typing import Callable
 
 from cases.showcase import CRASH, write_sources
 from harness.access import secret, token_flags
-from harness.browser import Browser, Chromium, trace_link
+from harness.browser import SIZE, Browser, Chromium, trace_link
 from harness.client import Client
 from harness.daemon import Daemon
 from harness.shop import split_debug_file
 from harness.toolchain import run
+
+VARIANTS = [(size, suffix, scheme) for size, suffix in ((SIZE, ""), ((400, 800), "-narrow"))
+            for scheme in ("dark", "light")]
 
 
 def make_traces(folder: Path) -> None:
@@ -47,14 +52,16 @@ def photograph(browser: Browser, daemon: Daemon, folder: Path, output: Path) -> 
         return trace_link(server, stored["trace_id"], view, modules)
 
     def shoot(name: str, url: str, then: Callable[[], object] = lambda: None) -> None:
+        browser.resize(*SIZE)
         browser.visit(url)
         then()
-        for scheme in "dark", "light":
+        for size, suffix, scheme in VARIANTS:
+            browser.resize(*size)
             browser.prefer(scheme)
             browser.find(f"[data-theme={scheme}]")
             browser.until(lambda: not browser.script("return document.getAnimations().length"),
                           "still picture")
-            browser.driver.save_screenshot(str(output / f"{name}-{scheme}.png"))
+            browser.driver.save_screenshot(str(output / f"{name}{suffix}-{scheme}.png"))
 
     def search() -> None:
         browser.press("/", "crc32")

@@ -36,7 +36,7 @@ target.dispatchEvent(new DragEvent('drop', { dataTransfer, bubbles: true, cancel
 
 
 def program(name: str) -> str:
-    path = shutil.which(name)
+    path = shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin")
     assert path, f"{name} is missing; scripts/packages lists it"
     return path
 

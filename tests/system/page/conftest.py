@@ -41,6 +41,12 @@ def team(tmp_path_factory):
 
 
 @pytest.fixture
+def office(start_daemon, tmp_path):
+    """Like `team`, but with an empty store."""
+    return start_daemon(*token_flags(tmp_path))
+
+
+@pytest.fixture
 def empty(start_daemon):
     return start_daemon("--listen", "127.0.0.1:0", "--anonymous")
 

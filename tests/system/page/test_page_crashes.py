@@ -1,20 +1,21 @@
 """Crash logs, cores and groups of crashes on the page."""
 
-from harness.toolchain import build_id
+from harness.access import secret
+from harness.dumps import crash
+from harness.page import written
+from harness.toolchain import build_id, compile_program
 from harness.views import crash_log, till
 
 
 def test_a_pasted_crash_log_takes_its_missing_binary_where_it_is_named(page, empty, shop):
-    address, identity = till().addresses["in_weigh"], build_id(till().program)
+    identity = build_id(till().program)
     page.visit(empty.tcp.address)
-    page.script("arguments[0].value = arguments[1]", page.find("textarea"),
-                f"==1==ERROR: AddressSanitizer: SEGV in <b>\n"
-                f"    #0 {address:#x}  (/opt/till+{address:#x}) (BuildId: {identity})\n")
+    page.paste(b"==1==ERROR: AddressSanitizer: SEGV in <b>\n" + crash_log(["in_weigh"]))
     page.click("button", "Symbolize")
-    assert "tracesymc upload FILE" in page.find(".missing", identity).text
+    page.find(".missing", identity)
     assert page.find(".unresolved").get_attribute("data-reason") == "module missing"
     page.drop(".missing .module", shop.program)
-    page.find(".toast.alert", f"was traced with {identity}")
+    page.find(".uploads .alert", f"till has {identity}")
     page.drop(".missing", till().program)
     page.expect(".log b", ["weigh", "checkout"])
     assert "till.cc:3" in page.texts(".log .source")[0] and not page.texts(".missing")
@@ -51,3 +52,61 @@ def test_an_excerpt_has_the_lines_of_the_whole_text(shared_daemon):
         assert (part["line_count"], part["crash_line"]) == (7, 4)
         assert [entry["text_line"] for entry in part["entries"]] == [
             line for line, end in ((4, 6), (6, 7)) if end > first and line < first + limit]
+
+
+def test_dropped_crashes_fall_into_groups(page, office, tmp_path):
+    stacks = [["in_weigh", "main"]] * 3 + [["refund", "main"]]
+    logs = [written(tmp_path / f"{number}.log", b"==%d==ERROR: AddressSanitizer: SEGV\n" % number
+                    + crash_log(stack)) for number, stack in enumerate(stacks)]
+    page.visit(f"{office.tcp.address}/#/?token={secret('alice')}")
+    page.drop(".home", *logs)
+    page.find(".lead", "4 crashes in 2 groups, from 4 files")
+    page.find(".missing", build_id(till().program))
+    page.drop(".missing", till().program)
+    page.expect("summary code", ["weigh", "refund"])
+    assert page.texts(".tally") == ["3", "1"]
+    assert page.texts(".backtrace .called code") == ["weigh", "checkout", "main"]
+    assert page.texts(".files a") == ["0.log", "1.log", "2.log"]
+    page.click(".files a", "1.log")
+    page.find(".log", "==1==")
+    page.back()
+    page.find(".tally")
+    page.click(".brand")
+    for name in "0.log", "3.log":
+        page.click(f"[aria-label='Choose {name}']")
+    page.click("button", "Group 2 by crash")
+    page.expect(".tally", ["1", "1"])
+
+
+WORKERS = """
+    #define _GNU_SOURCE
+    #include <pthread.h>
+    static volatile int ready[3];
+    static void *work(void *flag) { __asm__("movl $1, (%0); 1: jmp 1b" : : "r"(flag)); return 0; }
+    static inline __attribute__((always_inline)) void poke(volatile int *at) { *at = 1; }
+    int main(void) {
+        pthread_t thread;
+        for (int i = 0; i < 3; i++) {
+            pthread_create(&thread, 0, work, (void *)&ready[i]);
+            pthread_setname_np(thread, "worker");
+            while (!ready[i]) {}
+        }
+        poke((int *)8);
+    }
+"""
+
+
+def test_a_dropped_core_shows_its_threads(page, office, tmp_path):
+    program = compile_program(tmp_path / "pool", WORKERS, "-pthread")
+    page.visit(f"{office.tcp.address}/#/?token={secret('alice')}")
+    page.drop(".home", crash(tmp_path / "run", program, stack=1 << 20), program)
+    page.find(".cause", "SIGSEGV (SEGV_MAPERR) at 0x8 in pool")
+    page.find(".toolbar", "4 threads, 2 distinct stacks")
+    assert page.texts("details:first-child .backtrace .called")[:2] == ["pokeinlined", "main"]
+    assert page.texts("details:first-child .source")[:2] == ["pool.c:5", "pool.c:13"]
+    page.press("/", "worker")
+    page.expect("summary b", ["3 threads"])
+    page.reload()
+    page.expect("summary code", ["work"])
+    page.click("#tab-flame")
+    page.find(".frames > div", "poke")

@@ -111,3 +111,19 @@ def test_messages_give_only_remedies_that_the_page_has(page, start_daemon, tmp_p
     with page.refused(422):
         page.drop(".drop-zone", written(tmp_path / "noise", bytes(range(32)) * 9))
         assert page.find(".uploads .alert", "noise").text.endswith("kind; check the file.")
+
+
+def test_nothing_sticks_out_of_a_narrow_window(page, show, team):
+    caller(team, "alice").post("/v1/binaries", till().program, name="a-long-name" * 9,
+                               label=f"commit={'0123456789' * 9}").ok()
+    page.resize(360, 640)
+    show(crash_log(["in_weigh"]) + b"#1 0x10  (/%s+0x10)\n" % (b"long" * 30), module="/opt/till")
+    for section in "", "Traces", "Builds", "Binaries", "Health":
+        if section:
+            page.click("nav a", section)
+            page.find("nav [aria-current]", section)
+        page.settle()
+        assert not page.script("return [...document.querySelectorAll('body :is(a, button, h1, "
+                               "input, select, td, .chip)')].filter((each) => each"
+                               ".getBoundingClientRect().right > innerWidth).map((each) => "
+                               "each.outerHTML)")

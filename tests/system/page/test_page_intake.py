@@ -1,50 +1,83 @@
-"""Files that are dropped on the page, and the lists of what is stored."""
+"""Files that are dropped on the page, and logs that are pasted."""
 
+from selenium.webdriver import Keys
+
+from harness.access import caller, secret
 from harness.page import ALL_OPEN, NAMES, written
-from harness.shop import digest, split_debug_file
-from harness.views import OUTLINE, till
+from harness.views import OUTLINE, crash_log, till
 
 
-def test_dropped_files_show_their_progress_and_become_a_tree(page, empty, tmp_path):
-    page.visit(empty.tcp.address)
+def test_dropped_files_show_their_progress_and_become_a_tree(page, office, tmp_path):
+    page.visit(f"{office.tcp.address}/#/?token={secret('alice')}")
     page.find(".blank", "None yet")
     with page.refused(422):
-        page.choose(".drop-zone", written(tmp_path / "bad.trace", b"0x10 (a)\n0x20 (a)\n\0?\n"))
-        page.find(".uploads .alert", "Line 3")
+        page.choose(".drop-zone", written(tmp_path / "bad.trace", b"0x10 (a)\n0x20 (a)\n\0?\n"),
+                    written(tmp_path / "notes.txt", b"Buy milk.\n"))
+        page.find("#tray", "2 of 2 files could not be used")
+    page.find(".uploads .alert", "Line 3")
+    page.find(".uploads .alert", "no stack frames")
+    assert not caller(office, "alice").get("/v1/traces", keep="any").json["traces"]
     page.script("window.steps = []; new MutationObserver(() => steps.push(...[...document"
                 ".querySelectorAll('.status')].map((each) => each.textContent)))"
                 ".observe(document.body, {childList: true, subtree: true})")
     page.drop(".drop-zone", written(tmp_path / "a.trace", till().tree(OUTLINE)), till().program)
     page.expect(NAMES, ALL_OPEN)
-    assert {"Waiting", "Checking", "Indexing", "Indexed"} <= set(page.script("return steps"))
-    assert page.texts(".rows .inlined [role=gridcell]")[:3] == ["weighinlined", "till.cc:3", "3"]
-    assert not page.texts("main img") and digest(till().program) in page.driver.current_url
+    assert {"Waiting", "Checking", "Indexing"} <= set(page.script("return steps"))
+    assert not page.texts("main img") and not page.texts("#tray *")
 
+    page.script("localStorage.clear()")
     page.click(".brand")
     page.click("td a", "a.trace")
     page.expect(NAMES, ALL_OPEN)
-    page.click(".brand")
-    page.click("[aria-label='Delete a.trace']")
-    page.click("button.danger")
-    page.find(".blank", "None yet")
 
 
-def test_binaries_with_what_they_have_and_lack_and_health(page, empty, tmp_path):
-    program, debug = written(tmp_path / "till", till().program.read_bytes()), tmp_path / "till.dbg"
-    split_debug_file(program, debug)
-    page.visit(f"{empty.tcp.address}/#/binaries")
-    page.find(".state", "No binaries yet")
-    page.choose("header", program)
-    page.find("td .warn", "Debug file till.dbg")
-    assert "lacks Lines" in page.texts(".chip")
-    page.drop(".page", debug)
-    page.expect("td:nth-child(5)", ["Nothing", "Nothing"])
-    assert page.texts(".chip").count("has Lines") == 2
-    page.click("nav a", "Health")
-    page.find(".chip", "Running")
-    page.find(".pairs", "binaries2traces0")
-    empty.stop()
-    page.click("nav a", "Traces")
-    page.find("[role=alert]", "The daemon does not answer")
-    page.driver.get("about:blank")
-    assert all("ERR_CONNECTION" in error for error in page.errors())
+def test_an_upload_goes_on_in_another_view_until_it_is_cancelled(page, gateway, tmp_path):
+    trace = written(tmp_path / "slow.trace", till().tree(OUTLINE) + b"# slow\n")
+    page.visit(f"{gateway.address}/#/?token={secret('alice')}")
+    with gateway.holding("POST /v1/traces") as held:
+        page.drop(".drop-zone", trace, till().program)
+        held.wait()
+        page.click("#tray button", "Cancel")
+        page.expect(".uploads .alert .status", ["Cancelled."] * 2)
+    with gateway.holding("POST /v1/traces") as held:
+        page.drop(".drop-zone", trace, till().program)
+        held.wait()
+        page.click("nav a", "Health")
+        page.find("h1", "Health")
+    page.find("#tray", "Stored 2 files")
+    assert page.texts("h1") == ["Health"]
+    page.click("#tray a", "Open")
+    page.expect(NAMES, ALL_OPEN)
+
+
+def test_an_upload_ends_with_the_user_who_began_it(page, gateway, tmp_path):
+    page.visit(f"{gateway.address}/#/?token={secret('alice')}")
+    with gateway.holding("POST /v1/traces") as held:
+        page.drop(".drop-zone", written(tmp_path / "a", till().tree("main")), till().program)
+        held.wait()
+        page.visit(f"{gateway.address}/#/?token={secret('farm')}")
+        page.expect(".uploads .alert .status", ["Cancelled."] * 2)
+    assert "POST /v1/binaries" not in gateway.requests
+
+
+def test_a_paste_outlasts_signing_in_and_renames_nothing(page, office):
+    stored, new = crash_log(["refund"]), b"==7==ERROR: it broke\n" + crash_log(["main"])
+    alice = caller(office, "alice")
+    alice.post("/v1/traces", stored, name="monday.log").ok()
+    page.visit(f"{office.tcp.address}/#/?token={secret('bob')}")
+    page.paste(stored)
+    with page.refused(401):
+        page.click("button", "Sign out")
+        page.find("[type=password]").send_keys(secret("alice"), Keys.ENTER)
+        page.find("textarea")
+    page.reload()
+    page.click("button", "Symbolize")
+    page.find("h1", "monday.log")
+    page.back()
+    assert not page.find("textarea").get_property("value")
+    page.paste(new)
+    page.click("button", "Symbolize")
+    page.expect("h1", ["ERROR: it broke"])
+    traces = alice.get("/v1/traces").json["traces"]
+    assert {(trace["name"], trace["title"]) for trace in traces} == {
+        ("monday.log", ""), ("", "ERROR: it broke")}

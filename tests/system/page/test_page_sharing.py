@@ -4,30 +4,71 @@ import pytest
 from selenium.webdriver import Keys
 
 from harness.access import caller, secret, token_flags
+from harness.browser import trace_link
+from harness.gateway import Gateway
 from harness.page import ALL_OPEN, NAMES, written
 from harness.shop import digest
-from harness.views import OUTLINE, till
+from harness.views import OUTLINE, crash_log, till
+from harness.xray import recorded
 
 
-def test_a_shared_link_asks_for_a_token_and_says_who_cannot_see_it(page, show, team):
-    trace = till().tree(OUTLINE) + b"# to be shared\n"
-    show(trace)
+def test_a_user_shares_a_trace_with_its_title_and_names_and_takes_it_back(page, office, tmp_path):
+    def become(name, link):
+        page.visit(f"{link}{'&' if '?' in link else '?'}token={secret(name)}")
+        page.find(".caller", name)
+
+    real = recorded("basic-single")
+    become("alice", f"{office.tcp.address}/#/")
+    page.drop(".home", real.log, real.program)
+    page.click("[aria-label='Change the title']")
+    page.press("Slow <b>start", Keys.ENTER)
+    page.expect("h1", ["Slow <b>start"])
     page.click("button", "Share")
-    link = page.find("dialog input").get_attribute("value")
-    assert link == page.driver.current_url and secret("alice") not in link
+    page.find("dialog", "Only you can open")
+    page.click("dialog button", "Share with colleagues")
+    page.find("dialog", "It is shared")
+    link = page.find("dialog input").get_property("value")
+    assert secret("alice") not in link and "module=" not in link
+
     page.press(Keys.ESCAPE)
     with page.refused(401):
         page.click("button", "Sign out")
         page.find("h2", "Sign in")
+        page.driver.get(link)
+        page.reload()
         page.press("wrong-secret-of-nobody", Keys.ENTER)
         page.find("[role=alert]", "does not know this token")
+    page.press(secret("bob"), Keys.ENTER)
+    page.find(".panel", "single.c")
+    assert page.texts(".title .row > *") == ["Slow <b>start", "shared by alice"]
+    page.click("button", "Share")
+    assert page.texts("dialog .row:not(header) > button") == ["Copy"]
+
+    become("alice", link)
+    page.click("button", "Share")
+    page.click("dialog button", "Stop sharing")
+    page.find("dialog", "Only you can open")
     with page.refused(404):
-        page.press(secret("bob"), Keys.ENTER)
-        assert "token:bob" in page.find(".state", "not in your space").text
-    caller(team, "farm").post("/v1/traces", trace).ok()
-    caller(team, "farm").upload(till().program)
-    page.driver.refresh()
-    page.expect(NAMES, ALL_OPEN)
+        become("bob", link)
+        assert "token:bob" in page.find(".state", "cannot see this trace").text
+
+
+def test_share_says_when_a_binary_has_gone_and_when_it_fails(page, office, cleanup):
+    gateway, alice = cleanup.enter_context(Gateway(office.tcp.address)), caller(office, "alice")
+    trace_id = alice.post("/v1/traces", crash_log(["refund"])).json["trace_id"]
+    binary = alice.upload(till().program)["digest"]
+    page.visit(trace_link(gateway.address, trace_id, token=secret("alice")))
+    page.click("button", "Share")
+    page.find("dialog", "The trace and its binaries are kept")
+    with page.refused(500), gateway.failing("POST .*/share"):
+        page.click("dialog button", "Share with colleagues")
+        page.find("dialog .toast", "on fire")
+    page.find("dialog", "Only you can open")
+    page.press(Keys.ESCAPE)
+    alice.request("DELETE", f"/v1/binaries/{binary}").ok()
+    with page.refused(404):
+        page.click("button", "Share")
+        page.find("dialog", "The trace is kept. No binary is stored for till")
 
 
 def test_the_files_of_open_are_cache_until_they_are_kept(page, start_daemon, make_client, tmp_path):
@@ -39,7 +80,7 @@ def test_the_files_of_open_are_cache_until_they_are_kept(page, start_daemon, mak
     for path in paths:
         assert caller(daemon, "bob").post(f"{path}/keep").status == 404
         assert not alice.get(path).json["keep"]
-    page.visit(f"{link.strip()}&token={secret('alice')}")
+    page.visit(f"{link.strip()}?token={secret('alice')}")
     page.click("button", "Share")
     page.click("dialog button", "Keep")
     page.find("dialog", "are kept")
