@@ -49,7 +49,7 @@ export function soleOf(binaries) {
  * else a sole binary to a sole module.
  * @param {TraceModule[]} modules
  * @param {Binary[]} binaries
- * @returns {Map<string, Binary>} By the module's name.
+ * @returns {(Binary | undefined)[]} One for each module.
  */
 export function matchBinaries(modules, binaries) {
   /** @param {TraceModule} module */
@@ -62,22 +62,19 @@ export function matchBinaries(modules, binaries) {
     if (named && namesakes.length === 1) return named;
     return modules.length === 1 ? soleOf(binaries) : undefined;
   }
-  return new Map(modules.flatMap((module) => {
-    const binary = binaryOf(module);
-    return binary ? [[module.name, binary]] : [];
-  }));
+  return modules.map(binaryOf);
 }
 
 /**
  * A binary that is refused changes nothing.
  * @param {Bindable} subject
- * @param {string} name Of a module.
+ * @param {TraceModule} module As the trace has it. A log may give one name to several builds.
  * @param {Binary} binary
  * @param {AbortSignal} signal
  */
-export async function bind({ id, trace, bindings }, name, binary, signal) {
+export async function bind({ id, trace, bindings }, { name, build_id: buildId }, binary, signal) {
   if (trace.can.includes('edit')) {
-    Object.assign(trace, await patch(`traces/${id}`, { modules: { [name]: binary.digest } }, signal));
+    Object.assign(trace, await patch(`traces/${id}`, { modules: { [buildId ?? name]: binary.digest } }, signal));
     bindings.delete(name);
     return;
   }

@@ -69,7 +69,8 @@ function chooseStored(subject, module) {
 
   /** @param {Binary & Stored} binary */
   const choiceOf = (binary) => h('button', {
-    click: () => bind(subject, module.name, binary, subject.signal).then(() => showBound(subject), report),
+    click: () => bind(subject, { name: module.name, build_id: null }, binary, subject.signal)
+      .then(() => showBound(subject), report),
   }, h('span', 'strong', binary.name || 'Unnamed'), h('span', 'muted', [
     shortId(binary.build_id ?? binary.digest), bytes(binary.size), ago(binary.uploaded_at),
     ...pairsOf(binary.builds[0]?.labels ?? {})].join(' · ')));

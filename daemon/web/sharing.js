@@ -76,7 +76,8 @@ function copier(link) {
  * @param {() => void} onChange Called when the trace has changed.
  */
 export function showSharing(subject, status, onChange) {
-  const { id, trace, signal } = subject;
+  const { trace, signal } = subject;
+  let path = `traces/${subject.id}`;
   const publishes = status.can.includes('publish');
   const link = h('input', { readonly: true, 'aria-label': 'Link' });
   const linkRow = h('div', 'row grows', link);
@@ -95,7 +96,7 @@ export function showSharing(subject, status, onChange) {
         button.disabled = true;
         try {
           await act();
-          Object.assign(trace, await get(`traces/${id}`, signal));
+          Object.assign(trace, await get(path, signal));
           onChange();
           show().focus();
         } catch (error) {
@@ -109,26 +110,33 @@ export function showSharing(subject, status, onChange) {
 
   async function showLifetime() {
     const { cached, lacking } = await survey(subject);
-    const [kept, verb] = publishes && !trace.shared ? ['published', 'Publish'] : ['kept', 'Keep'];
+    const kept = trace.space === 'shared' ? 'published' : 'kept';
+    const verb = publishes ? 'Publish' : 'Keep';
     const state = !cached.length ? `The trace${lacking.length ? ' is' : ' and its binaries are'} ${kept}.`
       : `The link lasts only until the cache is full, unless you ${verb.toLowerCase()} its files.`;
     async function keepAll() {
-      for (const path of cached) await keep(path);
+      for (const file of cached) await keep(file);
     }
     fill(lifetime, h('p', 'muted', state,
       lacking.length > 0 && h('span', 'warn', ` No binary is stored for ${listed(lacking)}, so names are missing.`)),
     cached.length > 0 && !trace.shared && action(verb, keepAll));
   }
 
+  async function share() {
+    const reply = await post(`${path}/share`, { modules: Object.fromEntries(subject.bindings) });
+    path = `traces/${reply.link_id}`;
+  }
+
   function show() {
     const copy = copier(link);
-    const canShare = trace.can.includes('share') && !trace.shared && !status.caller.startsWith('uid:');
+    // A published trace gains only the binaries of the address by it.
+    const canShare = trace.can.includes('share') && !trace.shared && !status.caller.startsWith('uid:') &&
+      (trace.space !== 'shared' || subject.bindings.size > 0);
     link.value = linkOf(subject);
     fill(linkRow, link, copy);
     fill(reach, h('p', {}, reachOf(subject, status)),
-      canShare && action('Share with colleagues',
-        () => post(`traces/${id}/share`, { modules: Object.fromEntries(subject.bindings) }), 'primary'),
-      trace.shared && trace.can.includes('revoke') && action('Stop sharing', () => remove(`traces/${id}/share`)));
+      canShare && action('Share with colleagues', share, 'primary'),
+      trace.shared && trace.can.includes('revoke') && action('Stop sharing', () => remove(`${path}/share`)));
     fill(lifetime);
     if (!trace.shared_by) {
       showLifetime().catch((error) => isAbort(error) || fill(lifetime, h('p', 'bad', explain(error))));

@@ -51,18 +51,18 @@ export async function supply(subject, binaries, signal, chosen) {
   const modules = subject.modules.map((module) => ({ ...module }));
   const matches = matchBinaries(traced, binaries);
   const sole = soleOf(binaries);
-  const isFree = !traced.some(({ name, build_id: buildId }) => name === chosen?.name && buildId);
-  if (chosen && sole && isFree && ![...matches.values()].includes(sole)) matches.set(chosen.name, sole);
+  const free = traced.findIndex(({ name, build_id: buildId }) => name === chosen?.name && !buildId);
+  if (sole && free >= 0 && !matches.includes(sole)) matches[free] = sole;
 
   /** @type {Map<Binary, unknown>} */
   const errors = new Map();
   /** @type {Set<Binary>} */
   const bound = new Set();
-  for (const module of modules) {
-    const binary = matches.get(module.name);
+  for (const [i, module] of modules.entries()) {
+    const binary = matches[i];
     // A debug file adds to the program that serves already.
     if (!binary || (binary.kind === 'debug' && module.status === 'ok')) continue;
-    await bind(subject, module.name, binary, signal).then(() => {
+    await bind(subject, traced[i], binary, signal).then(() => {
       bound.add(binary);
       Object.assign(module, { digest: binary.digest, build_id: binary.build_id, status: undefined });
     }, (error) => errors.set(binary, error));

@@ -8,7 +8,9 @@ import { go, linkTo } from './route.js';
 
 /** @param {ListedTrace} trace */
 function traceRow(trace) {
-  const [id, name] = [trace.link_id ?? trace.trace_id, traceName(trace)];
+  // A digest leads to the user's own copy first.
+  const id = (trace.space === 'shared' && trace.link_id) || trace.trace_id;
+  const name = traceName(trace);
   const consequence = trace.shared ? 'The colleagues who have its link lose it too.' : 'Its link will stop working.';
   return h('tr', {},
     h('td', 'pick', h('input', { type: 'checkbox', value: id, 'aria-label': `Choose ${name}` })),

@@ -12,7 +12,7 @@ const PHRASES = [
   [/send it with the trace/, 'drop it on the module'],
   [/\bdelete files\b/, 'delete some under Traces or Binaries'],
   [/upload it to be kept/, 'upload it under Binaries'],
-  [/POST it to \/v1\/traces/, 'it was deleted, or is no longer shared'],
+  [/POST it to \/v1\/traces/, 'drop its file again'],
   [/raise the daemon's (--[\w-]+)/, 'ask the daemon\'s administrator to raise $1'],
   [/ with -e FILE or order_module \(--order-module\)/, ''],
 ];
