@@ -2,57 +2,53 @@
 
 import { get } from './api.js';
 import { searchBox } from './controls.js';
-import { fill, folded, h } from './dom.js';
+import { fill, h } from './dom.js';
 import { fileButton } from './drop.js';
-import { ago, bytes, shortId } from './format.js';
-import { report } from './states.js';
-import { uploadFiles } from './uploads.js';
+import { ago, bytes, traceName } from './format.js';
+import { openFiles } from './intake.js';
+import { filtersOf, idOf } from './listing.js';
 import { failureIn } from './view_parts.js';
 
-const PAGE_SIZE = '500';
+const MAX_CHOICES = '50';
 
 /**
  * @param {HTMLElement} area
  * @param {import('./subject.js').Subject} subject
  */
 export async function chooseBaseline(area, subject) {
-  const [progress, list] = [h('div'), h('div', 'options')];
-  /** @type {ListedTrace[]} */
-  const traces = [];
-  let [search, next] = ['', ''];
+  const list = h('div', 'options');
+  let requests = 0;
 
   /** @param {ListedTrace} trace */
-  const option = (trace) => h('button', { click: () => subject.change({ baseline: trace.trace_id }) },
-    h('span', 'strong', trace.name || shortId(trace.trace_id)),
-    h('span', 'muted', [trace.title, bytes(trace.size), ago(trace.stored_at)].join(' · ')));
+  const option = (trace) => h('button', { click: () => subject.change({ baseline: idOf(trace) }) },
+    h('span', 'strong', traceName(trace)),
+    h('span', 'muted', [trace.kind_title, bytes(trace.size), ago(trace.uploaded_at)].join(' · ')));
 
-  function draw() {
-    const shown = traces.filter((trace) => trace.trace_id !== subject.trace.trace_id &&
-      folded(`${trace.name}\n${trace.title}`).includes(folded(search))).sort((a, b) => b.stored_at - a.stored_at);
-    fill(list, ...shown.map(option),
-      !shown.length && h('p', 'card blank', search ? 'No trace matches' : 'No other trace is stored.'),
-      next && h('button', { click: () => load().catch(report) }, 'Show more'));
+  /** @param {string} search */
+  async function load(search) {
+    const request = ++requests;
+    /** @type {{traces: ListedTrace[], next: string | null}} */
+    const { traces, next } = await get('traces', subject.signal,
+      [...filtersOf(search), ['keep', 'any'], ['sort', 'time'], ['limit', MAX_CHOICES]]);
+    if (request !== requests) return;
+    const others = traces.filter((trace) => ![trace.trace_id, trace.link_id].includes(subject.id));
+    fill(list, ...others.map(option),
+      !others.length && h('p', 'card blank', search ? 'No trace matches' : 'No other trace is stored.'),
+      next && h('p', 'muted', 'These are the newest. Search to find others.'));
   }
 
-  async function load() {
-    const page = await get('traces', subject.signal, { limit: PAGE_SIZE, after: next });
-    traces.push(...page.traces);
-    next = page.next ?? '';
-    draw();
-  }
-
+  /** @param {string} search */
+  const find = (search) => load(search).catch(failureIn(list, 'The stored traces cannot be listed'));
   /** @param {File[]} files */
-  async function upload(files) {
-    const sent = await uploadFiles(files, progress, subject.signal);
-    if (sent.traces.length === 1) subject.change({ baseline: sent.traces[0].trace_id });
-  }
+  const upload = (files) =>
+    openFiles(files, [], subject.signal, ([{ id }]) => subject.routeTo('diff', { baseline: id }));
 
   fill(area, h('div', 'sheet baselines',
     h('header', {}, h('h2', {}, 'Compare with an earlier trace'),
       h('p', 'muted', 'The flame graph then shows which stacks grew and which shrank. ' +
         'Functions are matched by name, so the two may be of different builds.')),
-    h('div', 'row loose spread', searchBox('Find a stored trace', (text) => { search = text; draw(); }, subject.signal),
-      fileButton('Upload a trace and its binaries', (files) => upload(files).catch(report))),
-    progress, list));
-  await load().catch(failureIn(list, 'The stored traces cannot be listed'));
+    h('div', 'row loose spread', searchBox('Find a stored trace', find, subject.signal),
+      fileButton('Upload a trace and its binaries', upload)),
+    list));
+  await find('');
 }

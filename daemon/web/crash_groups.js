@@ -8,10 +8,10 @@ import { acceptDrops, fileButton } from './drop.js';
 import { baseName, count, counted, share, shortId } from './format.js';
 import { icon } from './icons.js';
 import { addBinaries } from './intake.js';
-import { warningList } from './modules.js';
 import { functionName } from './names.js';
 import { go, linkTo } from './route.js';
 import { emptyState, loadingState } from './states.js';
+import { warningList } from './view_parts.js';
 import { worded } from './wording.js';
 
 const DEPTHS = ['1', '2', '3', '5', '8'];

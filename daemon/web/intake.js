@@ -41,8 +41,9 @@ function routeOfAll(subjects) {
  * @param {File[]} files Traces and binaries.
  * @param {Binary[]} earlier The binaries of earlier drops, which still serve. Gets the new ones.
  * @param {AbortSignal} view
+ * @param {(subjects: Bindable[]) => Route} [destination]
  */
-export const openFiles = (files, earlier, view) => runBatch(files, async (lines, signal) => {
+export const openFiles = (files, earlier, view, destination = routeOfAll) => runBatch(files, async (lines, signal) => {
   const { traces, binaries } = await storeFiles(lines, signal);
   earlier.push(...binaries.values());
   /** @type {Bindable[]} */
@@ -58,7 +59,7 @@ export const openFiles = (files, earlier, view) => runBatch(files, async (lines,
     if (errors.length && errors.every((each) => each.has(binary))) line.fail(errors[0].get(binary));
     else line.end('check', errors.length ? 'In use' : 'Stored for the trace that you drop next');
   }
-  return subjects.length ? leadTo(routeOfAll(subjects), !view.aborted) : { isSeen: false };
+  return subjects.length ? leadTo(destination(subjects), !view.aborted) : { isSeen: false };
 });
 
 /** @param {string} text Of a log: the line that says what happened, or else the first. */

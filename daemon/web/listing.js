@@ -44,6 +44,9 @@ export function filtersOf(search) {
   return query;
 }
 
+/** @param {ListedTrace} trace A digest would lead to the user's own copy of a published one. */
+export const idOf = (trace) => (trace.space === 'shared' && trace.link_id) || trace.trace_id;
+
 /** @param {Record<string, string>} labels */
 export const pairsOf = (labels) => Object.entries(labels).map(([key, value]) => `${key}=${value}`);
 

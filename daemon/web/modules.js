@@ -11,7 +11,7 @@ import { showBound, supplyFiles } from './intake.js';
 import { filtersOf, pairsOf } from './listing.js';
 import { report } from './states.js';
 import { standsAlone } from './uploads.js';
-import { worded } from './wording.js';
+import { warningList } from './view_parts.js';
 
 const MAX_IN_BANNER = 3;
 /** A profile nearly always has a few samples in some module that nobody has. */
@@ -121,10 +121,6 @@ function moduleRow(subject, module) {
     !traced && h('button', { click: () => chooseStored(subject, module) }, 'Use stored'),
     fileButton('Choose file', take)), take);
 }
-
-/** @param {string[]} warnings */
-export const warningList = (warnings) =>
-  h('ul', 'warnings', ...warnings.map((text) => h('li', {}, icon('alert'), worded(text))));
 
 /**
  * @param {Subject} subject

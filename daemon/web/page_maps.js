@@ -1,7 +1,6 @@
 // The pages of code that a trace touches as its binary is linked, and under its orderfile.
 
 import { get, post, Problem } from './api.js';
-import { soleOf } from './bindings.js';
 import { choice, tile, withTooltips } from './controls.js';
 import { fill, h, styled } from './dom.js';
 import { formatButtons } from './downloads.js';
@@ -9,8 +8,8 @@ import { fileButton } from './drop.js';
 import { baseName, bytes, count, counted, shortId } from './format.js';
 import { shortName } from './names.js';
 import { isAmbiguous, moduleButtons, orderableModules, ordering } from './ordering.js';
-import { emptyState, loadingState, report } from './states.js';
-import { uploadFiles } from './uploads.js';
+import { addOneBinary } from './intake.js';
+import { emptyState, loadingState } from './states.js';
 import { failureIn, warningList } from './view_parts.js';
 
 const MAX_CELLS = 1500;
@@ -72,19 +71,13 @@ function results(maps) {
   ];
 }
 
-/**
- * @param {Subject} subject
- * @param {HTMLElement} progress
- */
-function targetControl(subject, progress) {
+/** @param {Subject} subject */
+function targetControl(subject) {
   if (subject.query.has('target')) {
     return h('button', { click: () => subject.change({ target: undefined }) }, 'Use the traced build');
   }
-  return fileButton('Choose the release build', (files) => uploadFiles(files, progress, subject.signal, true)
-    .then(({ binaries }) => {
-      const target = soleOf(binaries)?.digest;
-      if (target) subject.change({ target });
-    }, report));
+  return fileButton('Choose the release build',
+    (files) => addOneBinary(files, subject.signal, ({ digest }) => subject.change({ target: digest })));
 }
 
 /**
@@ -112,7 +105,7 @@ export async function showPageMaps(area, subject, summary) {
     return fill(area, emptyState('file', 'An orderfile needs the binary', h('p', {}, 'Supply it above.')));
   }
   const options = ordering(subject);
-  const [progress, picker] = [h('div'), h('div')];
+  const picker = h('div');
   const body = h('div', 'sheet', loadingState('Ordering the functions'));
   /** @param {string} [current] */
   const showPicker = (current = '') => fill(picker, choice('Module', [
@@ -124,8 +117,8 @@ export async function showPageMaps(area, subject, summary) {
     h('div', 'toolbar spread',
       h('div', 'row loose', picker,
         choice('Page size', PAGE_SIZES, options.page_size, (size) => subject.change({ page_size: size }))),
-      targetControl(subject, progress)),
-    progress, body);
+      targetControl(subject)),
+    body);
   try {
     /** @type {PageMaps} */
     const maps = await post('orderfile/pages', subject.job({ cells: MAX_CELLS, ...options }), subject.signal);

@@ -3,14 +3,12 @@
 import { deleteButton } from './deletion.js';
 import { h } from './dom.js';
 import { bytes, count, traceName } from './format.js';
-import { buildsOf, FILE_FILTERS, listing, stateChips, uploadCell } from './listing.js';
+import { buildsOf, FILE_FILTERS, idOf, listing, stateChips, uploadCell } from './listing.js';
 import { go, linkTo } from './route.js';
 
 /** @param {ListedTrace} trace */
 function traceRow(trace) {
-  // A digest leads to the user's own copy first.
-  const id = (trace.space === 'shared' && trace.link_id) || trace.trace_id;
-  const name = traceName(trace);
+  const [id, name] = [idOf(trace), traceName(trace)];
   const consequence = trace.shared ? 'The colleagues who have its link lose it too.' : 'Its link will stop working.';
   return h('tr', {},
     h('td', 'pick', h('input', { type: 'checkbox', value: id, 'aria-label': `Choose ${name}` })),
