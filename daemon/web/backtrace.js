@@ -2,7 +2,7 @@
 
 import { h } from './dom.js';
 import { baseName, place } from './format.js';
-import { functionName } from './names.js';
+import { nameButton } from './view_parts.js';
 
 /**
  * @param {string} label Before it, such as its number.
@@ -15,7 +15,7 @@ import { functionName } from './names.js';
 export function frameRow(label, frame, { search = '', style = '', notes = [] } = {}) {
   const isNamed = frame.function && frame.function !== '??';
   return h('li', style, h('span', 'number muted', label),
-    h('span', 'called', functionName(isNamed ? frame.function ?? '' : `?? ${frame.address ?? ''}`, search),
+    h('span', 'called', nameButton(isNamed ? frame.function ?? '' : `?? ${frame.address ?? ''}`, search),
       ...notes.map((note) => note && h('span', 'chip', note)),
       frame.reason && h('span', 'chip warn', frame.reason.replaceAll('_', ' '))),
     h('code', { class: 'source', title: place(frame) }, baseName(place(frame))),

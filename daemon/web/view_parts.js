@@ -50,10 +50,13 @@ function showWholeName(name) {
     .classList.add('wide');
 }
 
-/** @param {string} name As much of it as fits. A click or the key n shows it all. */
-export const nameButton = (name) => h('button', {
+/**
+ * @param {string} name As much of it as fits. A click or the key n shows it all.
+ * @param {string} [search] Is marked.
+ */
+export const nameButton = (name, search) => h('button', {
   class: 'name-button', 'aria-keyshortcuts': 'n', 'aria-haspopup': 'dialog', click: () => showWholeName(name),
-}, functionName(name));
+}, functionName(name, search));
 
 /** @param {Subject} subject */
 export const functionLink = (subject) =>
