@@ -7,12 +7,15 @@ import sys
 import tempfile
 from pathlib import Path
 from typing import Callable
+from urllib.parse import urlencode
 
 from cases.showcase import CRASH, write_sources
 from harness.access import secret, token_flags
 from harness.browser import SIZE, Browser, Chromium, trace_link
+from harness.bugs import MEMORY_BUGS, build_releases, crash
 from harness.client import Client
 from harness.daemon import Daemon
+from harness.dumps import Dumped
 from harness.shop import split_debug_file
 from harness.toolchain import run
 
@@ -54,6 +57,7 @@ def photograph(browser: Browser, daemon: Daemon, folder: Path, output: Path) -> 
     def shoot(name: str, url: str, then: Callable[[], object] = lambda: None) -> None:
         browser.resize(*SIZE)
         browser.visit(url)
+        browser.script("document.getElementById('tray').replaceChildren()")
         then()
         for size, suffix, scheme in VARIANTS:
             browser.resize(*size)
@@ -72,6 +76,12 @@ def photograph(browser: Browser, daemon: Daemon, folder: Path, output: Path) -> 
         browser.click(".rows code", "Executor::insert")
         browser.find(".panel h2", "insert")
 
+    def share() -> None:
+        browser.drop(".missing", folder / "kvctl")
+        browser.find(".uploads .alert")
+        browser.click("button", "Share")
+        browser.find("dialog p.muted")
+
     shoot("sign-in", server)
     shoot("empty", f"{server}/#/?token={secret('ops')}")
     shoot("not-found", trace_link(server, "sha256-" + "0" * 64))
@@ -80,6 +90,7 @@ def photograph(browser: Browser, daemon: Daemon, folder: Path, output: Path) -> 
     for name in "kvd", "kvctl", "cursor_test":
         api.upload(folder / name)
     shoot("crash-log", link("asan.log"))
+    shoot("share", link("asan.log"), share)
     api.upload(Path(run("clang-19", "-print-file-name=libc.so.6").strip()))
     shoot("tree", link("requests.trace", "tree"))
     shoot("tree-search", link("load-test.xray", "tree", program=xray), search)
@@ -88,6 +99,20 @@ def photograph(browser: Browser, daemon: Daemon, folder: Path, output: Path) -> 
     shoot("orderfile", link("requests.trace", "pages"))
     shoot("downloads", link("load-test.xray", program=xray),
           lambda: browser.click("button", "Download"))
+    core = Dumped.build(folder / "relayd").core("fault")
+    api.upload(folder / "relayd")
+    shoot("threads", link(str(core.relative_to(folder))))
+    crashes = []
+    for program in build_releases(folder, "-fsanitize=address"):
+        version = program.parent.name
+        api.post("/v1/binaries", program, name="app",
+                 label=["product=app", f"version={version}"]).ok()
+        for number, bug in enumerate([*MEMORY_BUGS, "freed", "freed", "null"]):
+            log = crash(program, bug, cwd=program.parent)
+            crashes.append(api.post("/v1/traces", log, name=f"{version}-{number}.log",
+                                    label=f"version={version}").ok().json["trace_id"])
+    shoot("groups", f"{server}/#/crashes?{urlencode({'trace': crashes}, doseq=True)}")
+    shoot("builds", f"{server}/#/builds")
     shoot("home", f"{server}/#/")
     shoot("binaries", f"{server}/#/binaries", lambda: browser.find(".chip.absent"))
     shoot("health", f"{server}/#/health")

@@ -79,7 +79,6 @@ def test_dropped_crashes_fall_into_groups(page, office, tmp_path):
 
 
 WORKERS = """
-    #define _GNU_SOURCE
     #include <pthread.h>
     static volatile int ready[3];
     static void *work(void *flag) { __asm__("movl $1, (%0); 1: jmp 1b" : : "r"(flag)); return 0; }
@@ -88,7 +87,6 @@ WORKERS = """
         pthread_t thread;
         for (int i = 0; i < 3; i++) {
             pthread_create(&thread, 0, work, (void *)&ready[i]);
-            pthread_setname_np(thread, "worker");
             while (!ready[i]) {}
         }
         poke((int *)8);
@@ -103,8 +101,8 @@ def test_a_dropped_core_shows_its_threads(page, office, tmp_path):
     page.find(".cause", "SIGSEGV (SEGV_MAPERR) at 0x8 in pool")
     page.find(".toolbar", "4 threads, 2 distinct stacks")
     assert page.texts("details:first-child .backtrace .called")[:2] == ["pokeinlined", "main"]
-    assert page.texts("details:first-child .source")[:2] == ["pool.c:5", "pool.c:13"]
-    page.press("/", "worker")
+    assert page.texts("details:first-child .source")[:2] == ["pool.c:4", "pool.c:11"]
+    page.press("/", "work")
     page.expect("summary b", ["3 threads"])
     page.reload()
     page.expect("summary code", ["work"])

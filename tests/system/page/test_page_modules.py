@@ -49,7 +49,11 @@ def test_a_dropped_jit_map_names_its_code(page, empty, tmp_path, cleanup):
     page.drop(".home", data)
     page.find(".frames > div", f"?? ({symbols.name})")
     page.drop(".missing", symbols)
-    page.find(".frames > div", "int Second.run(int, long)")
+    page.until(lambda: not page.texts("#tray *"), "end of the upload")
+    page.click("#tab-top")
+    page.find(NAMES)
+    page.find("[type=search]").send_keys("Second")
+    page.find(NAMES, "int Second.run(int, long)")
 
 
 def test_a_stripped_binary_asks_for_its_debug_file_and_takes_no_other(page, office, shop, tmp_path):
