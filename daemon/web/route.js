@@ -10,7 +10,8 @@ import { joinSession, signIn } from './session.js';
  * @returns {Route}
  */
 function routeOf(url) {
-  const [, path, query] = /^#?\/?([^?]*)\??(.*)$/s.exec(new URL(url).hash) ?? ['', '', ''];
+  // A script may append &token= to a link that has no query.
+  const [, path, query] = /^#?\/?([^?&]*)[?&]?(.*)$/s.exec(new URL(url).hash) ?? ['', '', ''];
   return { path: path.split('/').filter(Boolean), query: new URLSearchParams(query) };
 }
 

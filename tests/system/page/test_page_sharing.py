@@ -14,7 +14,7 @@ from harness.xray import recorded
 
 def test_a_user_shares_a_trace_with_its_title_and_names_and_takes_it_back(page, office, tmp_path):
     def become(name, link):
-        page.visit(f"{link}{'&' if '?' in link else '?'}token={secret(name)}")
+        page.visit(f"{link}&token={secret(name)}")
         page.find(".caller", name)
 
     real = recorded("basic-single")
@@ -80,7 +80,7 @@ def test_the_files_of_open_are_cache_until_they_are_kept(page, start_daemon, mak
     for path in paths:
         assert caller(daemon, "bob").post(f"{path}/keep").status == 404
         assert not alice.get(path).json["keep"]
-    page.visit(f"{link.strip()}?token={secret('alice')}")
+    page.visit(f"{link.strip()}&token={secret('alice')}")
     page.click("button", "Share")
     page.click("dialog button", "Keep")
     page.find("dialog", "are kept")
