@@ -102,10 +102,10 @@ function offerBinaries(subject, id, lacking) {
     go(route);
   }
   const names = lacking.slice(0, MAX_LISTED).map(({ name }) => baseName(name)).join(', ');
-  return h('ul', 'warnings', h('li', 'row loose', icon('alert'),
-    `The baseline has no names for ${names}${lacking.length > MAX_LISTED ? ' and others' : ''}, so those look new.`,
+  return h('ul', 'warnings', h('li', {}, icon('alert'), h('span', {},
+    `The baseline has no names for ${names}${lacking.length > MAX_LISTED ? ' and others' : ''}, so those look new. `,
     h('a', { href: linkTo({ path: ['trace', id], query: new URLSearchParams() }) }, 'Give it its binaries'),
-    lent.length > 0 && h('button', { click: lend }, 'It is the same build')));
+    lent.length > 0 && h('button', { click: lend }, 'It is the same build'))));
 }
 
 /**

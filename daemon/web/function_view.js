@@ -6,7 +6,7 @@ import {
   baseName, count, counted, figure, frameName, hasCalls, isUnknown, percent, place, share, weight,
 } from './format.js';
 import { functionName } from './names.js';
-import { functionIn, functionMembers, NO_SELECTION } from './selection.js';
+import { functionIn, functionMembers, NO_SELECTION, searchFor } from './selection.js';
 import { emptyState } from './states.js';
 import { inlinesSwitch, nameButton } from './view_parts.js';
 
@@ -100,7 +100,7 @@ class FunctionPage {
         h('div', 'row loose spread', h('p', 'muted', where),
           h('div', 'row loose', inlinesSwitch(subject, figures),
             subject.link({}, 'tree', { node: undefined }, 'Show in the call tree'),
-            subject.link({}, 'flame', { node: undefined, zoom: undefined, find: own.function },
+            subject.link({}, 'flame', { node: undefined, zoom: undefined, find: searchFor(own) },
               'Show in the flame graph')))),
       this.tiles(),
       h('div', 'relatives',

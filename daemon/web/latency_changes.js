@@ -32,9 +32,9 @@ export function latencyChanges(subject, baseline, summary) {
     return h('li', {},
       h('div', 'function', h('span', `chip ${['slower', 'new'].includes(row.change) ? 'bad' : 'good'}`, row.change),
         row.current ? subject.link({}, 'latencies', selection, name) : name),
-      h('p', 'muted small', `self ${both((side, clock) => duration(side.self, clock))}`,
-        ` · median ${both((side, clock) => duration(side.median, clock))}`,
-        ` · calls ${both((side) => count(side.count))}`));
+      h('p', 'muted small', h('span', {}, `self ${both((side, clock) => duration(side.self, clock))}`),
+        h('span', {}, `median ${both((side, clock) => duration(side.median, clock))}`),
+        h('span', {}, `calls ${both((side) => count(side.count))}`)));
   }
 
   /** @param {LatencyComparison} comparison */

@@ -52,10 +52,10 @@ function histogram(latency) {
 function whereTimeWent({ parts, typical, duration: whole }, summary) {
   /** @type {(self: string, calls: number, style: string) => HTMLElement} */
   const amount = (self, calls, style) => h('td', { class: style, title: counted(calls, 'call') },
-    calls ? duration(self, summary) : '–', calls > 1 && h('span', 'muted', ` ×${count(calls)}`));
+    calls ? duration(self, summary) : '–', calls > 1 && h('span', 'muted', ` (${count(calls)})`));
   return h('table', 'parts',
     h('thead', {}, h('tr', {}, h('th', { scope: 'col' }, 'Where its time went'),
-      h('th', { scope: 'col', class: 'number' }, 'This call'),
+      h('th', { scope: 'col', class: 'number', title: 'Self time (calls)' }, 'This call'),
       h('th', { scope: 'col', class: 'number', title: `The median call: ${duration(typical.duration, summary)}` },
         'Typical'))),
     h('tbody', {}, ...parts.slice(0, MAX_PARTS).map((part) => styled(h('tr', {},

@@ -6,6 +6,7 @@ import { folded, h, styled } from './dom.js';
 const DOTS = '…';
 /** Brackets that nest deeper are text, which bounds the recursion. */
 const MAX_NESTING = 100;
+const MIN_SCOPE_END = 8;
 const CLOSERS = new Map([['<', '>'], ['(', ')'], ['[', ']'], ['{', '}']]);
 /** The brackets in the name of an operator, and in an arrow, are none. */
 const TOKENS = /\boperator ?(?:\(\)|\[\]|<=>|<<=?|>>=?|->\*?|[<>]=?)|\(anonymous namespace\)|->|::|\w+|./gs;
@@ -85,8 +86,12 @@ function starts(parts) {
   return found;
 }
 
-/** @param {string} name Yields ever shorter forms of it. */
-function* shortenings(name) {
+/**
+ * Yields ever shorter forms of a name.
+ * @param {string} name
+ * @param {number} room
+ */
+function* shortenings(name, room) {
   const parts = parse(name);
   for (const kept of [3, 2, 1]) {
     for (const isTerse of [false, true]) {
@@ -98,8 +103,15 @@ function* shortenings(name) {
   const bare = write(parts, () => '');
   /** @param {number} start */
   const from = (start) => bare.slice(start).join('').replace(/( const| volatile| &&?)+(?=::|$)/g, '').trim();
-  yield from(0);
-  for (const start of starts(parts)) yield DOTS + from(start);
+  const whole = from(0);
+  yield whole;
+  let rest = whole;
+  for (const start of starts(parts)) {
+    rest = from(start);
+    // The end of a long scope says more than a blank.
+    yield DOTS + (room - rest.length > MIN_SCOPE_END ? whole.slice(1 - room) : rest);
+  }
+  yield rest;
 }
 
 /**
@@ -110,7 +122,7 @@ function* shortenings(name) {
 export function shortName(name, room) {
   let short = name;
   if (name.length <= room || name.startsWith('??')) return name;
-  for (short of shortenings(name)) if (short.length <= room) break;
+  for (short of shortenings(name, room)) if (short.length <= room) break;
   return short;
 }
 

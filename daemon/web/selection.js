@@ -17,6 +17,10 @@ export const functionMembers = ({ function: name, role, module, address }) => ro
   ? { name: undefined, in: undefined, at: undefined }
   : { name, in: module && baseName(module), at: address };
 
+/** @param {Frame} frame What a search finds its function by. */
+export const searchFor = ({ function: name, module, address }) =>
+  address ?? (name === '??' && module ? baseName(module) : name);
+
 /**
  * @param {URLSearchParams} query
  * @returns {Options | undefined} The function that it names, for tree/function.

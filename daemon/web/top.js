@@ -7,7 +7,7 @@ import { icon } from './icons.js';
 import { functionName } from './names.js';
 import { frameDetails } from './node_details.js';
 import { go } from './route.js';
-import { functionMembers } from './selection.js';
+import { functionMembers, searchFor } from './selection.js';
 import { findBox, inlinesSwitch, linesSwitch } from './view_parts.js';
 import { cell, heading, VirtualList } from './virtual_list.js';
 
@@ -127,9 +127,8 @@ class TopTable {
     subject.showing(frame, row === this.chosen);
     const figures = COLUMNS.map(([key]) =>
       `${key} ${weight(row[key], summary)} (${percent(share(row[key], summary.node.total))})`);
-    const find = frame.function === '??' ? frame.module : frame.function;
     fill(this.details, ...frameDetails(subject, frame, figures.join(' · '),
-      subject.link({}, 'flame', { find, zoom: undefined }, 'Show in the flame graph')));
+      subject.link({}, 'flame', { find: searchFor(frame), zoom: undefined }, 'Show in the flame graph')));
   }
 }
 

@@ -29,6 +29,7 @@ export class VirtualList {
     /** How far down the rows the window is, in pixels. */
     this.offset = 0;
     this.scrollTop = 0;
+    this.drawnHeight = 0;
     this.rows = h('div', { class: 'rows', role: 'rowgroup' });
     this.spacer = h('div', 'spacer', this.rows);
     this.element = h('div', { class: 'virtual', tabindex: 0, ...attributes }, header, this.spacer);
@@ -47,13 +48,21 @@ export class VirtualList {
       if (row instanceof HTMLElement) this.select(Number(row.dataset.row));
     });
     this.element.addEventListener('scroll', () => this.followBar() && this.draw());
-    const observer = new ResizeObserver(() => requestAnimationFrame(() => this.draw()));
+    const observer = new ResizeObserver(() => requestAnimationFrame(() => this.refit()));
     observer.observe(this.element);
     signal.addEventListener('abort', () => observer.disconnect());
   }
 
   windowHeight() {
     return Math.max(ROW_HEIGHT, this.element.clientHeight - this.header.offsetHeight);
+  }
+
+  /** After a change of size, a selection that was in sight still is. */
+  refit() {
+    this.followBar();
+    const top = this.selected * ROW_HEIGHT - this.offset;
+    if (top >= 0 && top < this.drawnHeight) this.show(this.selected, false);
+    else this.draw();
   }
 
   /** Says whether the user has scrolled since the last drawing. */
@@ -97,6 +106,7 @@ export class VirtualList {
     this.followBar();
     const count = this.source.count();
     const [height, shown] = [count * ROW_HEIGHT, this.windowHeight()];
+    this.drawnHeight = shown;
     this.spacer.style.height = `${Math.min(height, MAX_HEIGHT)}px`;
     this.offset = Math.max(0, Math.min(this.offset, height - shown));
     if (Math.abs(this.element.scrollTop - this.offset / this.speed()) >= 1) {

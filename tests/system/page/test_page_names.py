@@ -43,8 +43,8 @@ def ledger(tmp_path_factory):
 
 
 def expect_methods(page, selector, methods):
-    page.until(lambda: all(any(f"::{method}" in text or f"…{method}" in text
-                               for text in page.script(READABLE, selector)) for method in methods),
+    page.until(lambda: all(any(method in text for text in page.script(READABLE, selector))
+                           for method in methods),
                f"{methods} in {selector}")
 
 
@@ -107,6 +107,8 @@ def test_the_forms_of_names_in_several_languages(page, show):
          "…drop::h0123456789abcdef"),
         ("net/http.(*conn).serve", 16, "…(*conn).serve"),
         ("int java.util.HashMap.<init>(int, long)", 16, "…HashMap.<init>"),
+        ("llvm::ModuleInlinerWrapperPass::run(llvm::Module&)", 17, "…WrapperPass::run"),
+        ("llvm::a_rather_long_name(int)", 5, "a_rather_long_name"),
         ("long_function.isra.0", 5, "long_function.isra.0"),
         ("?? (libc.so.6)", 5, "?? (libc.so.6)"),
         ("f" + "<" * 100_000, 5, "f<…"),

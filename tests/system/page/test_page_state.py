@@ -130,6 +130,9 @@ def test_the_latency_panel_never_shows_another_functions_figures(page, show, gat
     page.click(".panel button", "Try again")
     page.expect("details[open] .stack code", ["#1"])
     page.settle()
+    with page.refused(500), gateway.failing("POST /v1/xray"):
+        page.click(NAMES, "#2")
+        page.find("details[open] .bad", "Where its time went is not known")
     with page.refused(500), gateway.failing("POST /v1/latencies"):
         page.click(".head button", "Self")
         page.find("[role=alert]", "The latencies cannot be shown")
