@@ -66,6 +66,9 @@ class FlameGraph {
     /** @type {Box | undefined} */
     this.selected = undefined;
     this.zoomed = summary.node;
+    /** The graph's width when it was asked for, and its height in frames. */
+    this.pixels = 0;
+    this.levels = 0;
     /** Of the latest request of each kind. The replies to earlier ones are dropped. */
     this.serials = { zoom: 0, search: 0 };
     this.canvas = h('div', 'frames');
@@ -144,6 +147,19 @@ class FlameGraph {
     parent.children.push(box);
   }
 
+  /**
+   * Marks the callees that are too narrow to draw, since a gap would pass for the caller's own weight.
+   * @param {Box} box
+   */
+  addRest({ node, level, left, width, used, children }) {
+    const rest = width * (1 - share(node.self, node.total)) - used;
+    if (children.length === node.child_count || rest * this.pixels < MIN_FRAME_PIXELS) return;
+    const title = `${counted(node.child_count - children.length, 'more frame')}; see them in the call tree`;
+    this.canvas.append(styled(h('span', { class: 'rest', title }),
+      { level: level + 1, left: left + used, width: rest }));
+    this.levels = Math.max(this.levels, level + 2);
+  }
+
   label() {
     const [whole, character] = [this.canvas.clientWidth, characterWidth(this.canvas)];
     for (const { node, width, element } of this.boxes.values()) {
@@ -158,7 +174,8 @@ class FlameGraph {
    */
   async draw(id) {
     const serial = ++this.serials.zoom;
-    const width = Math.max(100, Math.round(this.canvas.clientWidth / MIN_FRAME_PIXELS));
+    this.pixels = this.canvas.clientWidth;
+    const width = Math.max(100, Math.round(this.pixels / MIN_FRAME_PIXELS));
     this.element.ariaBusy = 'true';
     /** @type {Flame} */
     const flame = await this.subject.ask('tree/flame', { node: id, width }, this.summary.shape)
@@ -170,12 +187,12 @@ class FlameGraph {
     for (const node of flame.ancestors.slice(-MAX_ANCESTORS)) this.addBox(node, 1, true);
     this.addBox(flame.node, 1);
     for (const node of flame.nodes) this.addBox(node, share(node.total, flame.node.total));
-    styled(this.canvas, { levels: [...this.boxes.values()][this.boxes.size - 1].level + 1 });
+    const below = [...this.boxes.values()].slice(-1 - flame.nodes.length);
+    this.levels = below[below.length - 1].level + 1;
+    for (const box of below) this.addRest(box);
+    styled(this.canvas, { levels: this.levels });
     this.label();
     fill(this.remark, flame.truncated && 'Zoom in for the deeper frames');
-    if (!flame.nodes.length && flame.node.child_count && flame.node.self !== flame.node.total) {
-      fill(this.remark, 'Its calls are too narrow to draw; see the call tree');
-    }
     this.reset.disabled = !id;
     this.search();
     return this.boxes.get(id);

@@ -45,7 +45,9 @@ export class VirtualList {
     })(event));
     this.rows.addEventListener('click', (event) => {
       const row = /** @type {HTMLElement} */ (event.target).closest('[role=row]');
-      if (row instanceof HTMLElement) this.select(Number(row.dataset.row));
+      if (!(row instanceof HTMLElement)) return;
+      this.show(Number(row.dataset.row), false);
+      source.onSelect(this.selected);
     });
     this.element.addEventListener('scroll', () => this.followBar() && this.draw());
     const observer = new ResizeObserver(() => requestAnimationFrame(() => this.refit()));
@@ -85,6 +87,8 @@ export class VirtualList {
    */
   select(row, centered = false) {
     this.show(row, centered);
+    // In a small window, the page scrolls too.
+    this.element.scrollIntoView({ block: 'nearest' });
     this.source.onSelect(this.selected);
   }
 

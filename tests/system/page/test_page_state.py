@@ -1,5 +1,6 @@
 """What the views keep through reload, Back and sorting, and when requests fail or wait."""
 
+import pytest
 from selenium.webdriver import Keys
 
 from harness.page import NAMES, SELECTED
@@ -91,6 +92,15 @@ def test_a_selection_too_narrow_for_the_flame_graph_is_zoomed_into(page, show):
     page.click(NAMES, "idle")
     page.click("#tab-flame")
     page.expect(FRAMES, ["All calls", "main", "idle"])
+
+
+def test_callees_too_narrow_to_draw_do_not_pass_for_self_weight(page, show):
+    show(b"main 2000\nmain;big 4000\n" + b"".join(b"main;f%d 1\n" % n for n in range(2000)),
+         "flame", program=None)
+    rest, whole = page.find(".frames .rest"), page.find(".frames").rect
+    assert rest.get_attribute("title").startswith("2,000 more frames")
+    assert ((rest.rect["x"] - whole["x"]) / whole["width"],
+            rest.rect["width"] / whole["width"]) == pytest.approx((0.5, 0.25), abs=0.01)
 
 
 def test_a_latency_stays_selected_wherever_sorting_moves_it(page, show):
