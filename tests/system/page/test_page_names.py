@@ -63,7 +63,7 @@ def test_templates_and_arguments_go_before_the_method(page, show, ledger, size):
                 if "::insert_row(" in line)
     page.press("n")
     title = page.find(f"{SELECTED} code").get_attribute("title")
-    for offered in title, page.find(".whole-name").get_property("textContent"):
+    for offered in title, page.texts(".whole-name")[0]:
         assert offered.replace(" ", "") == whole.replace(" ", "") and len(whole) > 1000
     page.press(Keys.ESCAPE)
     page.until(lambda: not page.texts("dialog"), "closed dialog")

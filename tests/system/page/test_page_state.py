@@ -14,7 +14,7 @@ WHOLE = ["All calls", "main", "draw", "parse", "", "read", "read", "scan"]
 
 
 def search_text(page):
-    return page.find("[type=search]").get_property("value")
+    return page.script("return arguments[0].value", page.find("[type=search]"))
 
 
 def many_functions(count):
