@@ -26,8 +26,9 @@ def expect_frames(page, **wanted):
     """Each frame's class and figures, by its name."""
     def frames():
         found = page.script("return [...document.querySelectorAll('.frames div')]"
-                            ".map((each) => [each.className, ...each.ariaLabel.split(', ')])")
-        return {name: (style, figures) for style, name, figures in found}
+                            ".map((each) => [each.className, each.ariaLabel])")
+        return {label.rpartition(", ")[0]: (style, label.rpartition(", ")[2])
+                for style, label in found}
     page.until(lambda: wanted.items() <= frames().items(), f"frames {wanted}")
 
 
