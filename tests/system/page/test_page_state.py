@@ -17,6 +17,11 @@ def search_text(page):
     return page.script("return arguments[0].value", page.find("[type=search]"))
 
 
+def retype(page, text):
+    page.script("arguments[0].focus(); arguments[0].select()", page.find("[type=search]"))
+    page.press(text)
+
+
 def many_functions(count):
     """Function n is called once, for n µs."""
     return basic_log(record for n in range(1, count + 1) for record in (
@@ -46,7 +51,7 @@ def test_a_flame_search_counts_every_frame_that_it_highlights(page, show):
                                   ("r", ["parse", "read"], "2 matches, 100.0% of the width"),
                                   ("scan", ["scan"], "1 match, 20.0% of the width"),
                                   ("draw", [], "No match")]:
-        page.find("[type=search]").send_keys(Keys.BACKSPACE * 5, text)
+        retype(page, text)
         page.until(lambda: (page.texts(".match"), page.texts(".matches")) == (marked, [verdict]),
                    f"{verdict} for {text}")
 
@@ -70,7 +75,7 @@ def test_selection_and_search_go_along_through_reload_sorting_shapes_and_views(p
     assert page.find(SELECTED).get_attribute("aria-label").startswith("read, 40 samples")
     page.click("#tab-top")
     page.expect(NAMES, ["read"])
-    page.find("[type=search]").send_keys(Keys.BACKSPACE * 4, "a")
+    retype(page, "a")
     page.expect(NAMES, ["read", "draw", "scan", "main", "parse"])
     page.click(NAMES, "scan")
     page.click(".head button", "Total")
