@@ -12,6 +12,7 @@ libclient_a_SOURCES = \
 	client/line_reader.c client/line_reader.h \
 	client/output.c client/output.h \
 	client/path.c client/path.h \
+	client/files/background_upload.c client/files/background_upload.h \
 	client/files/binary.c client/files/binary.h \
 	client/files/companion_ids.c client/files/companion_ids.h \
 	client/files/companion_paths.c client/files/companion_paths.h \
@@ -35,6 +36,7 @@ libclient_a_SOURCES = \
 	client/http/timeouts.c client/http/timeouts.h \
 	client/jobs/binary_job.c client/jobs/binary_job.h \
 	client/jobs/crashes.c client/jobs/crashes.h \
+	client/jobs/early_lookup.c client/jobs/early_lookup.h \
 	client/jobs/hold.c client/jobs/hold.h \
 	client/jobs/job.c client/jobs/job.h \
 	client/jobs/log_filter.c client/jobs/log_filter.h \

@@ -34,6 +34,7 @@ libcommon_a_SOURCES = \
 	common/inflater.c common/inflater.h \
 	common/json_writer.c common/json_writer.h \
 	common/json_tree.c common/json_tree.h \
+	common/lending.h \
 	common/lock.h \
 	common/log.c common/log.h \
 	common/lru.c common/lru.h \

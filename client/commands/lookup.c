@@ -52,6 +52,7 @@ static const struct ts_flag flags[] = {
 
 static void filter_deinit(struct address_filter *filter)
 {
+	ts_lookup_deinit(&filter->lookup);
 	ts_replies_deinit(&filter->replies);
 	ts_buffer_deinit(&filter->batch);
 }

@@ -137,7 +137,7 @@ static struct ts_error *upload(const struct sender *sender)
 	    (err = take_digest(sender, binary->description)))
 		return err;
 	/* The table serves every server, so a remote one's word does not enter it. */
-	if (ts_server_is_local(sender->client->server))
+	if (ts_server_is_local(sender->client->server) && !(sender->flags & TS_SEND_UNREMEMBERED))
 		ts_digest_memo_add(&sender->file, &binary->digest);
 	return binary->conflict ? describe(sender) : NULL;
 }
@@ -277,22 +277,28 @@ static struct ts_error *use_stored(const struct sender *sender, const char *id)
 	return sender->flags & TS_SEND_KEEP ? ask(sender, "POST", "/keep") : NULL;
 }
 
+struct ts_error *ts_binary_send_file(struct ts_client *client, const struct ts_local_file *file,
+				     unsigned flags, struct ts_sent_binary *binary)
+{
+	const struct sender sender = { client, *file, flags, binary };
+	ts_sent_binary_deinit(binary);
+	struct ts_error *err;
+	if ((err = ts_binary_check_format(file, flags)) || (err = ensure_stored(&sender)))
+		return err;
+	return flags & TS_SEND_ALONE ? NULL : send_companions(&sender);
+}
+
 struct ts_error *ts_binary_send(struct ts_client *client, const char *path, unsigned flags,
 				struct ts_sent_binary *binary)
 {
-	struct sender sender = { client, .flags = flags, .binary = binary };
+	ts_cleanup(ts_local_file_close) struct ts_local_file file = { 0 };
 	ts_sent_binary_deinit(binary);
 	struct ts_id id;
 	if (!client->is_drop_in && ts_names_stored_binary(path, &id))
-		return use_stored(&sender, id.text);
-	struct ts_error *err = ts_local_file_open(path, &sender.file);
-	if (err)
-		return err;
-	if (!(err = ts_binary_check_format(&sender.file, flags)) &&
-	    !(err = ensure_stored(&sender)) && !(flags & TS_SEND_ALONE))
-		err = send_companions(&sender);
-	ts_local_file_close(&sender.file);
-	return err;
+		return use_stored(&(struct sender){ client, .flags = flags, .binary = binary },
+				  id.text);
+	struct ts_error *err = ts_local_file_open(path, &file);
+	return err ? err : ts_binary_send_file(client, &file, flags, binary);
 }
 
 struct ts_error *ts_binary_refresh(struct ts_client *client, struct ts_sent_binary *binary)

@@ -26,7 +26,8 @@ enum ts_send_flags {
 	/* Even a local daemon is asked first whether it has the file, which must be hashed for
 	 * that. */
 	TS_SEND_ASKING = 1 << 3,
-	TS_SEND_SYMBOL_MAP = 1 << 4, /* A JIT's map and kallsyms pass too. */
+	TS_SEND_SYMBOL_MAP = 1 << 4,   /* A JIT's map and kallsyms pass too. */
+	TS_SEND_UNREMEMBERED = 1 << 5, /* The caller adds its digest to the memo. */
 };
 
 /** Replace the contents of @p binary with what the daemon knows of the file at @p path, after
@@ -34,6 +35,11 @@ enum ts_send_flags {
  * the file. */
 ts_must_check struct ts_error *ts_binary_send(struct ts_client *client, const char *path,
 					      unsigned flags, struct ts_sent_binary *binary);
+
+/** The same for a file that is open. */
+ts_must_check struct ts_error *ts_binary_send_file(struct ts_client *client,
+						   const struct ts_local_file *file, unsigned flags,
+						   struct ts_sent_binary *binary);
 
 /** TS_ERROR_NOT_ELF unless the file is of a kind that can be sent under those @p flags. */
 ts_must_check struct ts_error *ts_binary_check_format(const struct ts_local_file *file,

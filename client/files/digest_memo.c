@@ -225,6 +225,21 @@ bool ts_digest_memo_find(const struct ts_local_file *file, struct ts_digest *ret
 	return false;
 }
 
+bool ts_digest_memo_may_have(const struct ts_local_file *file)
+{
+	struct statfs system;
+	struct file_key key = key_of(file);
+	if (fstatfs(file->fd, &system) < 0 || times_tell_changes(system.f_type))
+		return find_record(key, &(struct ts_digest){ 0 });
+	ts_cleanup_close int fd = open_table(O_RDONLY);
+	struct bucket bucket;
+	const struct file_key *old =
+		read_bucket(fd, &key, &bucket)
+			? &bucket.records[choose_slot(&bucket, &(struct record){ .key = key })].key
+			: NULL;
+	return old && old->device == key.device && old->inode == key.inode && old->size == key.size;
+}
+
 void ts_digest_memo_add(const struct ts_local_file *file, const struct ts_digest *digest)
 {
 	struct file_key key = key_of(file);

@@ -10,5 +10,7 @@
  * times out, that is -1 and no error. It fails if the server stops answering meanwhile. */
 ts_must_check struct ts_error *ts_upload_lock_take(struct ts_server_handle *server,
 						   const char *path, int *ret);
+/** The same without waiting. False if another process has it. Close @p ret in any case. */
+bool ts_upload_lock_try(const struct stat *status, int *ret);
 
 #endif

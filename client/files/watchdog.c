@@ -11,13 +11,12 @@ enum {
 	LOCK_FD = STDERR_FILENO + 1
 };
 
-/* It keeps none of the driver's pipes, so it can neither hold them open nor add a late reply. */
-static bool detach(int reader, int lock)
+bool ts_detach(int input, int kept)
 {
-	int null = open("/dev/null", O_WRONLY);
-	if (null < 0 || setsid() < 0 || dup2(reader, STDIN_FILENO) < 0 ||
+	int null = open("/dev/null", O_RDWR);
+	if (null < 0 || setsid() < 0 || dup2(input < 0 ? null : input, STDIN_FILENO) < 0 ||
 	    dup2(null, STDOUT_FILENO) < 0 || dup2(null, STDERR_FILENO) < 0 ||
-	    dup2(lock, LOCK_FD) < 0)
+	    dup2(kept < 0 ? null : kept, LOCK_FD) < 0)
 		return false;
 	closefrom(LOCK_FD + 1);
 	return true;
@@ -30,7 +29,7 @@ void ts_watchdog_start(struct ts_watchdog *watchdog)
 		return;
 	if ((watchdog->pid = fork()) == 0) {
 		char byte;
-		if (detach(ends[0], watchdog->lock) &&
+		if (ts_detach(ends[0], watchdog->lock) &&
 		    TEMP_FAILURE_RETRY(read(STDIN_FILENO, &byte, 1)) == 0) {
 			watchdog->lock = LOCK_FD;
 			watchdog->finish(watchdog);

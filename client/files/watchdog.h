@@ -4,7 +4,13 @@
 #ifndef TS_WATCHDOG_H
 #define TS_WATCHDOG_H
 
+#include <stdbool.h>
 #include <sys/types.h>
+
+/** For a forked process: leave the session, and keep none of the parent's pipes, so as neither to
+ * hold them open nor to add a late reply. @p input becomes stdin, and @p kept the only descriptor
+ * after stderr. Either may be -1. */
+bool ts_detach(int input, int kept);
 
 /** Set the first members, and zero the rest. */
 struct ts_watchdog {

@@ -27,6 +27,8 @@ struct ts_http_request {
 	const char *content_type; /* NULL for a raw body. */
 	const struct ts_body_part *parts;
 	size_t part_count;
+	const struct ts_local_file *lent_files; /* Only on a unix socket: see common/lending.h. */
+	size_t lent_count;
 	struct ts_output *output;	  /* Takes the body of a successful reply, if given. */
 	struct ts_resumption *resumption; /* May be NULL. */
 	const char *verb, *subject;	  /* For the progress line, if given. */

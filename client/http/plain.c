@@ -4,10 +4,12 @@
 #include <inttypes.h>
 #include <poll.h>
 #include <sys/sendfile.h>
+#include <sys/socket.h>
 
 #include "client/console.h"
 #include "client/http/timeouts.h"
 #include "common/clock.h"
+#include "common/lending.h"
 
 enum {
 	BUFFER_BYTES = 256 << 10,
@@ -250,9 +252,38 @@ static void format_head(const struct plain_transfer *transfer, struct ts_buffer 
 		ts_buffer_format(out, "Authorization: Bearer %s\r\n", http->token);
 	if (ts_request_has_body(request))
 		ts_buffer_format(out, "Content-Length: %" PRIu64 "\r\n", transfer->body_size);
-	if (transfer->body_size >= ASK_FIRST_BYTES)
+	if (request->lent_count)
+		ts_buffer_format(out, TS_LENT_FILES_HEADER ": %zu\r\n", request->lent_count);
+	/* A server that borrows no files then answers the head all the same. */
+	if (transfer->body_size >= ASK_FIRST_BYTES || request->lent_count)
 		ts_buffer_string(out, "Expect: 100-continue\r\n");
 	ts_buffer_string(out, "\r\n");
+}
+
+static struct ts_error *lend_files(const struct plain_transfer *transfer)
+{
+	const struct ts_http_request *request = transfer->request;
+	struct ts_plain_http *http = transfer->http;
+	struct ts_error *err = receive(transfer);
+	if (err || !ts_text_equal(http->unread, TS_TEXT(TS_LENDING_CUE)))
+		return err ? err : receive_head(transfer);
+	http->unread.size = 0;
+	_Alignas(struct cmsghdr) char control[CMSG_SPACE(TS_MAX_LENT_FILES * sizeof(int))] = { 0 };
+	size_t size = request->lent_count * sizeof(int);
+	struct msghdr message = { .msg_iov = &(struct iovec){ (char[]){ 0 }, 1 },
+				  .msg_iovlen = 1,
+				  .msg_control = control,
+				  .msg_controllen = CMSG_SPACE(size) };
+	struct cmsghdr *rights = CMSG_FIRSTHDR(&message);
+	*rights = (struct cmsghdr){ .cmsg_len = CMSG_LEN(size),
+				    .cmsg_level = SOL_SOCKET,
+				    .cmsg_type = SCM_RIGHTS };
+	for (size_t i = 0; i < request->lent_count; i++)
+		memcpy(CMSG_DATA(rights) + (i * sizeof(int)), &request->lent_files[i].fd,
+		       sizeof(int));
+	while (!err && sendmsg(http->fd, &message, 0) < 0)
+		err = recover(transfer, POLLOUT);
+	return err;
 }
 
 static struct ts_error *send_request(struct plain_transfer *transfer)
@@ -261,12 +292,17 @@ static struct ts_error *send_request(struct plain_transfer *transfer)
 	size_t next = 0, count = transfer->request->part_count;
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer head = { 0 };
 	format_head(transfer, &head);
-	for (; transfer->body_size <= JOINED_BODY_BYTES && next < count && !parts[next].file;
+	bool lends = transfer->request->lent_count;
+	for (; !lends && transfer->body_size <= JOINED_BODY_BYTES && next < count &&
+	       !parts[next].file;
 	     next++)
 		ts_buffer_text(&head, parts[next].text);
 	struct ts_error *err =
 		head.failed ? &ts_enomem : send_text(transfer, ts_buffer_view(&head));
-	if (!err && transfer->body_size >= ASK_FIRST_BYTES && is_ready_within(transfer, POLLIN, 1))
+	if (!err && lends)
+		err = lend_files(transfer);
+	else if (!err && transfer->body_size >= ASK_FIRST_BYTES &&
+		 is_ready_within(transfer, POLLIN, 1))
 		err = receive_head(transfer);
 	for (; !err && !transfer->response->status && next < count; next++)
 		err = parts[next].file ? send_file(transfer, parts[next].file)

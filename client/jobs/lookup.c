@@ -19,12 +19,31 @@ static void finish_upload(struct ts_watchdog *watchdog)
 		ts_binary_await_index(client, binary.digest.text, lookup->path, &response));
 }
 
-struct ts_error *ts_lookup_init_file(struct ts_lookup *lookup, struct ts_client *client,
-				     const char *path)
+void ts_lookup_deinit(struct ts_lookup *lookup)
 {
-	if (!client->is_drop_in && ts_names_stored_binary(path, NULL))
-		return ts_lookup_init_id(lookup, client, path);
-	*lookup = (struct ts_lookup){ .client = client, .path = path };
+	ts_early_lookup_destroy(ts_steal(lookup->early));
+}
+
+static struct ts_error *rebuilt(const struct ts_lookup *lookup)
+{
+	return ts_error_format(
+		TS_ERROR_MISMATCH,
+		"%s has been rebuilt since its first lookup, and the daemon no longer "
+		"has the old file; start again",
+		lookup->path);
+}
+
+/* The addresses are those of the file that has answered early, if one has. */
+static struct ts_error *send_file(struct ts_lookup *lookup)
+{
+	struct ts_client *client = lookup->client;
+	const char *path = lookup->path;
+	const struct ts_local_file *lent =
+		lookup->early ? ts_early_lookup_file(lookup->early) : NULL;
+	ts_cleanup_error struct ts_error *change =
+		lent ? ts_local_file_check_unchanged(lent) : NULL;
+	if (change)
+		return rebuilt(lookup);
 	ts_cleanup_close int lock = -1;
 	struct ts_error *err = ts_upload_lock_take(client->server, path, &lock);
 	if (err)
@@ -33,10 +52,25 @@ struct ts_error *ts_lookup_init_file(struct ts_lookup *lookup, struct ts_client 
 	ts_cleanup(ts_watchdog_stop) struct ts_watchdog watchdog = { finish_upload, lookup,
 								     .lock = lock };
 	client->watchdog = client->is_drop_in ? &watchdog : NULL;
-	err = ts_binary_send(client, path, 0, &binary);
+	err = lent ? ts_binary_send_file(client, lent, 0, &binary)
+		   : ts_binary_send(client, path, 0, &binary);
 	client->watchdog = NULL;
 	memcpy(lookup->id.text, binary.digest.text, sizeof(binary.digest));
+	if (!err)
+		ts_lookup_deinit(lookup);
 	return err;
+}
+
+struct ts_error *ts_lookup_init_file(struct ts_lookup *lookup, struct ts_client *client,
+				     const char *path)
+{
+	if (!client->is_drop_in && ts_names_stored_binary(path, NULL))
+		return ts_lookup_init_id(lookup, client, path);
+	*lookup = (struct ts_lookup){ .client = client, .path = path };
+	struct ts_error *err = ts_arguments_is(&client->arguments, "format", "json")
+				       ? NULL
+				       : ts_early_lookup_create(client, path, &lookup->early);
+	return err || lookup->early ? err : send_file(lookup);
 }
 
 struct ts_error *ts_lookup_init_id(struct ts_lookup *lookup, struct ts_client *client,
@@ -78,7 +112,33 @@ static bool answers_each(const struct ts_arguments *arguments, struct ts_text ad
 	       (is_llvm || strcmp(style, "json") == 0 ? ends == asked : ends >= asked);
 }
 
-/* Without @p out, the replies are streamed to the client's output. */
+static char *format_target(const struct ts_lookup *lookup, const struct ts_lookup_extras *extras,
+			   struct ts_buffer *target)
+{
+	ts_buffer_string(target, "/v1/lookup");
+	ts_query_add(target, "build_id", lookup->early ? NULL : lookup->id.text);
+	ts_arguments_append_query(&lookup->client->arguments, target);
+	append_extras(&lookup->client->arguments, extras, target);
+	return ts_buffer_c_string(target);
+}
+
+/* Without @p out, the replies have gone to the client's output. */
+static struct ts_error *take_replies(const struct ts_lookup *lookup, struct ts_text addresses,
+				     const struct ts_response *response, struct ts_buffer *out)
+{
+	struct ts_client *client = lookup->client;
+	if (out && !answers_each(&client->arguments, addresses, ts_buffer_view(&response->body)))
+		return ts_server_confused(client->server);
+	if (out)
+		ts_buffer_text(out, ts_buffer_view(&response->body));
+	/* A symbolizer's stderr lands in the middle of a sanitizer's report. */
+	if (out && client->is_drop_in)
+		return NULL;
+	ts_say_warnings_of(response, lookup->path);
+	ts_client_count_misses(client, response);
+	return NULL;
+}
+
 static struct ts_error *attempt(const struct ts_lookup *lookup, struct ts_text addresses,
 				const struct ts_lookup_extras *extras, struct ts_buffer *out)
 {
@@ -92,12 +152,8 @@ static struct ts_error *attempt(const struct ts_lookup *lookup, struct ts_text a
 		return err;
 
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer target = { 0 };
-	ts_buffer_string(&target, "/v1/lookup");
-	ts_query_add(&target, "build_id", lookup->id.text);
-	ts_arguments_append_query(&client->arguments, &target);
-	append_extras(&client->arguments, extras, &target);
 	struct ts_http_request request = { .method = "POST",
-					   .target = ts_buffer_c_string(&target),
+					   .target = format_target(lookup, extras, &target),
 					   .parts = &(struct ts_body_part){ .text = addresses },
 					   .part_count = 1,
 					   .output = out ? NULL : &client->output,
@@ -105,36 +161,40 @@ static struct ts_error *attempt(const struct ts_lookup *lookup, struct ts_text a
 					   .subject = name };
 	if ((err = ts_server_send(client->server, &request, &response)))
 		return ts_response_blame(&response, err, lookup->path);
-	if (out && !answers_each(&client->arguments, addresses, ts_buffer_view(&response.body)))
-		return ts_server_confused(client->server);
-	if (out)
-		ts_buffer_text(out, ts_buffer_view(&response.body));
-	/* A symbolizer's stderr lands in the middle of a sanitizer's report. */
-	if (out && client->is_drop_in)
-		return NULL;
-	ts_say_warnings_of(&response, lookup->path);
-	ts_client_count_misses(client, &response);
-	return NULL;
+	return take_replies(lookup, addresses, &response, out);
+}
+
+/* If there is no early answer, the file is sent. */
+static struct ts_error *attempt_early(struct ts_lookup *lookup, struct ts_text addresses,
+				      const struct ts_lookup_extras *extras, struct ts_buffer *out)
+{
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer target = { 0 };
+	ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
+	if (!format_target(lookup, extras, &target))
+		return &ts_enomem;
+	if (!ts_early_lookup_ask(lookup->early, target.data, addresses, &response))
+		return send_file(lookup);
+	struct ts_error *err =
+		out ? NULL
+		    : ts_output_write(&lookup->client->output, ts_buffer_view(&response.body));
+	return err ? err : take_replies(lookup, addresses, &response, out);
 }
 
 /* The addresses are those of the file as it was, so its successor would give wrong names. */
 static struct ts_error *send_again(const struct ts_lookup *lookup)
 {
-	struct ts_lookup now;
-	struct ts_error *err = ts_lookup_init_file(&now, lookup->client, lookup->path);
-	if (err || strcmp(now.id.text, lookup->id.text) == 0)
-		return err;
-	return ts_error_format(
-		TS_ERROR_MISMATCH,
-		"%s has been rebuilt since its first lookup, and the daemon no longer "
-		"has the old file; start again",
-		lookup->path);
+	struct ts_lookup now = { .client = lookup->client, .path = lookup->path };
+	struct ts_error *err = send_file(&now);
+	return err || strcmp(now.id.text, lookup->id.text) == 0 ? err : rebuilt(lookup);
 }
 
 struct ts_error *ts_lookup_fetch(struct ts_lookup *lookup, struct ts_text addresses,
 				 const struct ts_lookup_extras *extras, struct ts_buffer *out)
 {
-	struct ts_error *err = attempt(lookup, addresses, extras, out);
+	struct ts_error *err = lookup->early ? attempt_early(lookup, addresses, extras, out) : NULL;
+	if (err || lookup->early)
+		return err;
+	err = attempt(lookup, addresses, extras, out);
 	if (!err || err->code != TS_ERROR_MISSING || !lookup->path)
 		return err;
 	ts_error_destroy(err);

@@ -4,13 +4,17 @@
 #define TS_LOOKUP_H
 
 #include "client/files/binary.h"
+#include "client/jobs/early_lookup.h"
 
-/** Owns nothing. */
 struct ts_lookup {
 	struct ts_client *client;
 	const char *path; /* Borrowed; NULL for a stored binary. */
 	struct ts_id id;
+	struct ts_early_lookup *early; /* Until the file has been sent, and has an `id`. */
 };
+
+/** Accepts a zeroed one. */
+void ts_lookup_deinit(struct ts_lookup *lookup);
 
 /** Use the local file at @p path, which is sent if the daemon lacks it. */
 ts_must_check struct ts_error *ts_lookup_init_file(struct ts_lookup *lookup,

@@ -373,12 +373,14 @@ static int connect_any(const char *folder)
 	return -1;
 }
 
-struct ts_error *ts_private_daemon_connect(int *ret)
+struct ts_error *ts_private_daemon_connect(bool may_start, int *ret)
 {
 	ts_cleanup_free char *folder = NULL;
 	struct ts_error *err = ts_machine_folder(&folder);
 	if (err || (*ret = connect_any(folder)) >= 0 || (*ret = await_handover(folder)) >= 0)
 		return err;
+	if (!may_start)
+		return ts_error_format(TS_ERROR_UNAVAILABLE, "the private daemon has stopped");
 	for (unsigned spare = 0; spare <= MAX_SPARE_FOLDERS; spare++) {
 		ts_cleanup(paths_deinit) struct daemon_paths paths = { 0 };
 		if ((err = paths_init(&paths, folder, spare)) || (err = start(&paths, ret)))

@@ -16,9 +16,9 @@
 
 #include "common/error.h"
 
-/** Connect to it. It is started first if it is absent, or replaced if it is of another version or
- * under limits that the caller is not. */
-ts_must_check struct ts_error *ts_private_daemon_connect(int *ret);
+/** Connect to it. With @p may_start, it is started first if it is absent, or replaced if it is of
+ * another version or under limits that the caller is not. */
+ts_must_check struct ts_error *ts_private_daemon_connect(bool may_start, int *ret);
 /** Stop it and wait until it has gone. */
 ts_must_check struct ts_error *ts_private_daemon_stop(bool *was_running_ret);
 

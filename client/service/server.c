@@ -30,7 +30,7 @@ struct ts_server_handle {
 		TCP,
 		CURL
 	} kind;
-	bool is_named, is_local;
+	bool is_named, is_local, never_starts;
 	bool resumes; /* It may be a balancer, and no command has set the retries. */
 	unsigned retries;
 	char *address;
@@ -210,6 +210,16 @@ bool ts_server_is_local(const struct ts_server_handle *server)
 	return server->is_local;
 }
 
+bool ts_server_borrows(const struct ts_server_handle *server)
+{
+	return server->kind != TCP && server->kind != CURL;
+}
+
+void ts_server_never_start(struct ts_server_handle *server)
+{
+	server->never_starts = true;
+}
+
 static int connect_unix_address(const char *address)
 {
 	return ts_connect_unix(address + strlen("unix:"));
@@ -234,7 +244,7 @@ static struct ts_error *connect_plain(struct ts_server_handle *server)
 	if (*fd >= 0)
 		return NULL;
 	if (server->kind == PRIVATE)
-		return ts_private_daemon_connect(fd);
+		return ts_private_daemon_connect(!server->never_starts, fd);
 	if (server->kind == UNIX)
 		return (*fd = connect_unix_address(server->plain.name)) < 0
 			       ? unreachable(server, strerror(errno))

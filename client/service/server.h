@@ -29,6 +29,11 @@ bool ts_server_is_named(const struct ts_server_handle *server);
 /** Whether it is on this machine, where sending a file costs about as much as hashing it. */
 bool ts_server_is_local(const struct ts_server_handle *server);
 
+/** Whether it is on a unix socket, and so can be lent open files. */
+bool ts_server_borrows(const struct ts_server_handle *server);
+/** From now on, a private daemon that is not running is an error. */
+void ts_server_never_start(struct ts_server_handle *server);
+
 /** Send @p request, and go on waiting for as long as the daemon says `pending`. A status other than
  * 2xx is an error with the daemon's code and sentence. Deinitialize @p response in any case. */
 ts_must_check struct ts_error *ts_server_send(struct ts_server_handle *server,

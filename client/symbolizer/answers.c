@@ -60,8 +60,10 @@ void ts_answers_destroy(struct ts_answers *answers)
 {
 	if (!answers)
 		return;
-	ts_vector_for_each (module, &answers->modules)
+	ts_vector_for_each (module, &answers->modules) {
+		ts_lookup_deinit(&module->lookup);
 		free(module->name);
+	}
 	module_vector_deinit(&answers->modules);
 	ts_string_set_deinit(&answers->keys);
 	ts_buffer_deinit(&answers->key);

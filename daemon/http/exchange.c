@@ -2,6 +2,7 @@
 #include "daemon/http/cors.h"
 #include "daemon/http/file_reply.h"
 #include "daemon/http/internal.h"
+#include "daemon/http/lent_files.h"
 #include "daemon/http/relay.h"
 #include "daemon/http/request_body.h"
 #include "daemon/http/response.h"
@@ -117,8 +118,10 @@ static struct ts_error *admit(struct exchange *exchange, const struct ts_request
 				    &request->options);
 	if (ts_text_starts_with(ts_text_of(path), TS_TEXT("/buildid/")))
 		ts_file_reply_read_limit(exchange->http, &request->options);
-	if ((*route)->body == TS_BODY_NONE)
-		return NULL;
+	if ((*route)->body == TS_BODY_NONE ||
+	    ((*route)->job == ts_lookup &&
+	     (err = ts_receive_lent_files(exchange->http, exchange->connection, request))))
+		return err;
 	return ts_request_body_create(exchange->http, (*route)->body,
 				      exchange->server->settings->max_upload, request,
 				      &exchange->body);

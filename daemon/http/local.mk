@@ -7,6 +7,7 @@ libdaemon_a_SOURCES += \
 	daemon/http/file_reply.c daemon/http/file_reply.h \
 	daemon/http/guesses.c daemon/http/guesses.h \
 	daemon/http/internal.h \
+	daemon/http/lent_files.c daemon/http/lent_files.h \
 	daemon/http/link_route.c \
 	daemon/http/links.c daemon/http/links.h \
 	daemon/http/listener.c daemon/http/listener.h \

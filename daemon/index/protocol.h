@@ -45,7 +45,12 @@
  * come in any order. The last record is TS_INDEX_SUMMARY, whose bytes are the JSON object
  * {"size": bytes of the whole image, "warnings": [at most 20 sentences about damaged parts]}.
  *
- * `locals` is `index`, with the local variables of each function too. */
+ * `locals` is `index`, with the local variables of each function too.
+ *
+ * With a file `addresses`, which holds link-time addresses as uint64_t, `index` makes an early
+ * index, which answers only for the code at those. Its summary also has `needs_dwo`: the split
+ * units that it would need and was not given. If there are any, it must not be used. `glance` is
+ * `inspect` for such a run, with an empty list in `needs_dwo`. */
 #ifndef TS_INDEX_PROTOCOL_H
 #define TS_INDEX_PROTOCOL_H
 

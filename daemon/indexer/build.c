@@ -3,6 +3,7 @@
 #include "common/json_writer.h"
 #include "daemon/indexer/demangle.h"
 #include "daemon/indexer/go_lines.h"
+#include "daemon/indexer/inspect.h"
 #include "daemon/indexer/layout.h"
 #include "daemon/indexer/overlays.h"
 #include "daemon/indexer/units.h"
@@ -32,6 +33,7 @@ struct build {
 	struct ts_split_file *split_files;
 	struct ts_dwarf_unit_vector units;
 	struct ts_unit_context context;
+	struct ts_focus focus;
 	struct ts_unit_indexer *indexers[TS_MAX_THREADS];
 	struct ts_format_footer footer;
 };
@@ -43,6 +45,7 @@ static void build_deinit(struct build *build)
 	ts_pair_set_deinit(&build->context.split_ids);
 	ts_split_unit_pointers_deinit(&build->context.split_units);
 	free(build->context.owners);
+	ts_focus_deinit(&build->focus);
 	ts_dwarf_unit_vector_deinit(&build->units);
 	for (size_t i = 0; build->split_files && i < build->split_sources.size; i++)
 		ts_split_file_deinit(&build->split_files[i]);
@@ -128,11 +131,17 @@ static void write_symbol_names(struct build *build, struct ts_thread_writer *wri
 		all->data[i].name = ts_builder_name(writer, all->data[i].elf.name);
 }
 
+static bool is_early(const struct build *build)
+{
+	return build->inputs->addresses.size;
+}
+
 /* One section inflates on one thread, so all else that needs no DWARF is done beside it. */
 static size_t preparation_count(const struct build *build)
 {
+	size_t names = is_early(build) ? 0 : build->symbols.all.size;
 	return DWARF_FILE_COUNT * TS_DEBUG_COUNT + build->split_sources.size + 1 +
-	       (build->symbols.all.size + NAMES_PER_TASK - 1) / NAMES_PER_TASK;
+	       (names + NAMES_PER_TASK - 1) / NAMES_PER_TASK;
 }
 
 static struct ts_error *prepare(void *context, size_t thread, size_t task)
@@ -197,18 +206,73 @@ static struct ts_error *list_units(struct build *build)
 	return list_split_units(build);
 }
 
-/* The first task writes the tables that are ready; each of the others is a unit. */
-static struct ts_error *index_unit(void *context, size_t thread, size_t task)
+static struct ts_error *write_layout(struct build *build, struct ts_thread_writer *writer)
+{
+	return ts_layout_write(writer, build->program, &build->symbols, &build->damage,
+			       &build->footer);
+}
+
+static struct ts_error *index_unit(void *context, size_t thread, size_t number)
 {
 	struct build *build = context;
-	struct ts_thread_writer *writer = &build->builder.writers[thread];
-	if (!task)
-		return ts_layout_write(writer, build->program, &build->symbols, &build->damage,
-				       &build->footer);
+	if (build->focus.seeks_definitions && build->focus.fates[number] != TS_UNIT_LOST_CODE)
+		return NULL;
 	struct ts_unit_indexer **indexer = &build->indexers[thread];
 	struct ts_error *err =
-		*indexer ? NULL : ts_unit_indexer_create(&build->context, writer, indexer);
-	return err ? err : ts_unit_indexer_run(*indexer, &build->units.data[task - 1], task - 1);
+		*indexer ? NULL
+			 : ts_unit_indexer_create(&build->context, &build->builder.writers[thread],
+						  indexer);
+	return err ? err : ts_unit_indexer_run(*indexer, &build->units.data[number], number);
+}
+
+/* The first task writes the tables that are ready; each of the others is a unit. */
+static struct ts_error *index_part(void *context, size_t thread, size_t task)
+{
+	struct build *build = context;
+	return task ? index_unit(build, thread, task - 1)
+		    : write_layout(build, &build->builder.writers[thread]);
+}
+
+static bool lacks_definitions(const struct build *build)
+{
+	for (size_t i = 0; i < TS_MAX_THREADS; i++)
+		if (build->indexers[i] &&
+		    ts_focus_lacks_definitions(&build->focus, &build->symbols,
+					       ts_unit_indexer_fragments(build->indexers[i])))
+			return true;
+	return false;
+}
+
+/* A task, since it demangles. */
+static struct ts_error *write_focused_symbols(void *context, size_t thread, size_t task)
+{
+	(void)task;
+	struct build *build = context;
+	struct ts_thread_writer *writer = &build->builder.writers[thread];
+	struct ts_error *err = ts_focus_prune(&build->focus, &build->symbols);
+	for (size_t i = 0; i < build->symbols.all.size && !err; i += NAMES_PER_TASK)
+		write_symbol_names(build, writer, i);
+	return err ? err : write_layout(build, writer);
+}
+
+static struct ts_error *no_early_index(void)
+{
+	return ts_error_format(TS_ERROR_BAD_REQUEST, "this binary can only be indexed whole");
+}
+
+static struct ts_error *index_focus(struct build *build, struct ts_threads threads)
+{
+	if (!build->symbols.names_code)
+		return no_early_index();
+	build->context.focus = &build->focus;
+	struct ts_error *err;
+	if ((err = ts_focus_init(&build->focus, ts_buffer_view(&build->inputs->addresses),
+				 &build->symbols, build->units.size)) ||
+	    (err = ts_run_tasks(threads, build->units.size, index_unit, build)) ||
+	    ((build->focus.seeks_definitions = lacks_definitions(build)) &&
+	     (err = ts_run_tasks(threads, build->units.size, index_unit, build))))
+		return err;
+	return ts_run_tasks(threads, 1, write_focused_symbols, build);
 }
 
 /* A task only for the sake of its stack: it may demangle. */
@@ -233,6 +297,21 @@ static struct ts_error *merge_units(void *context, size_t thread, size_t task)
 	return ts_variables_write(writer->declarations, &variables, &build->footer);
 }
 
+static struct ts_error *write_missing_units(const struct build *build, struct ts_json *json)
+{
+	ts_cleanup(ts_dwarf_reader_destroyp) struct ts_dwarf_reader *names = NULL;
+	ts_cleanup(ts_dwarf_walk_deinit) struct ts_dwarf_walk walk = { 0 };
+	struct ts_error *err = NULL;
+	ts_json_begin_array(json, "needs_dwo");
+	for (size_t i = 0; i < build->units.size && !err; i++)
+		if (build->focus.fates[i] == TS_UNIT_LACKS_SPLIT_UNIT &&
+		    (names ||
+		     !(err = ts_dwarf_reader_create(build->context.sections, NULL, &names))))
+			err = ts_inspect_skeleton(json, names, &walk, &build->units.data[i]);
+	ts_json_end_array(json);
+	return err;
+}
+
 static struct ts_error *write_summary(struct build *build, uint64_t size)
 {
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer text = { 0 };
@@ -243,9 +322,11 @@ static struct ts_error *write_summary(struct build *build, uint64_t size)
 	for (size_t i = 0; i < build->damage.count; i++)
 		ts_json_string(&json, NULL, build->damage.sentences[i]);
 	ts_json_end_array(&json);
+	struct ts_error *err = is_early(build) ? write_missing_units(build, &json) : NULL;
 	ts_json_end_object(&json);
-	struct ts_error *err = ts_buffer_check(&text);
-	return err ? err : ts_index_put_summary(&build->builder.output, ts_buffer_view(&text));
+	return err || (err = ts_buffer_check(&text))
+		       ? err
+		       : ts_index_put_summary(&build->builder.output, ts_buffer_view(&text));
 }
 
 struct ts_error *ts_build_index(const struct ts_inputs *inputs, int fd)
@@ -253,10 +334,15 @@ struct ts_error *ts_build_index(const struct ts_inputs *inputs, int fd)
 	ts_cleanup(build_deinit) struct build build = { .inputs = inputs };
 	struct ts_error *err = choose_sources(&build, fd);
 	struct ts_threads threads = { build.builder.writer_count, TS_THREAD_STACK_SIZE };
+	if (!err && is_early(&build) &&
+	    !ts_focus_is_possible(&build.symbols, &build.sections_with_code))
+		return no_early_index();
 	uint64_t size;
 	if (err || (err = ts_run_tasks(threads, preparation_count(&build), prepare, &build)) ||
 	    (err = list_units(&build)) ||
-	    (err = ts_run_tasks(threads, build.units.size + 1, index_unit, &build)) ||
+	    (err = is_early(&build)
+			   ? index_focus(&build, threads)
+			   : ts_run_tasks(threads, build.units.size + 1, index_part, &build)) ||
 	    (err = ts_run_tasks(threads, 1, merge_units, &build)) ||
 	    (err = ts_builder_finish(&build.builder, build.footer, &size)))
 		return err;

@@ -7,7 +7,8 @@ bool ts_unit_read_spans(struct ts_unit_indexer *indexer, const struct ts_dwarf_e
 			uint32_t item, struct ts_span_vector *spans)
 {
 	const size_t first = spans->size;
-	enum ts_dwarf_status status = ts_dwarf_entry_spans(&indexer->bases, entry, item, spans);
+	enum ts_dwarf_status status =
+		ts_dwarf_entry_spans(&indexer->bases, entry, item, spans, &indexer->dropped_range);
 	for (size_t i = first; indexer->plain_base && i < spans->size; i++) {
 		uint64_t base = spans->data[i].start < TS_OBJECT_BASE ? indexer->plain_base : 0;
 		spans->data[i].start += base;
@@ -98,6 +99,10 @@ static bool sift_parts(struct ts_unit_indexer *indexer, struct ts_scope *scope)
 			return false;
 		const struct ts_binary_symbol *symbol = ts_symbols_find(symbols, part.start);
 		stands_apart |= !symbol || !symbol->next_alias;
+		/* A split unit is checked by all of its functions. */
+		if (!ts_focus_meets(indexer->context->focus, part) &&
+		    !indexer->encoder.check.is_active)
+			continue;
 		if (trust == TS_TRUST_SIZED && !wins_symbol(indexer, scope, symbol, &trust))
 			continue;
 		/* Without a symbol to choose by, the first twin will do for all. */

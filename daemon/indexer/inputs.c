@@ -20,6 +20,7 @@ void ts_inputs_deinit(struct ts_inputs *inputs)
 		ts_elf_destroy(*dwo);
 	ts_elf_vector_deinit(&inputs->dwos);
 	ts_buffer_deinit(&inputs->names);
+	ts_buffer_deinit(&inputs->addresses);
 }
 
 struct ts_error *ts_open_input(int fd, struct ts_elf **ret)
@@ -33,6 +34,8 @@ static struct ts_error *add(struct ts_inputs *inputs, struct ts_text role, int f
 {
 	if (ts_text_equal(role, TS_TEXT("names")))
 		return ts_read_all(fd, TS_MAX_NAME_LIST_SIZE, "the names", &inputs->names);
+	if (ts_text_equal(role, TS_TEXT("addresses")))
+		return ts_read_all(fd, TS_MAX_NAME_LIST_SIZE, "the addresses", &inputs->addresses);
 	struct ts_elf **place = NULL;
 	if (ts_text_equal(role, TS_TEXT("program"))) {
 		place = &inputs->program;

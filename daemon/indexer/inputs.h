@@ -10,7 +10,7 @@
 struct ts_inputs {
 	struct ts_elf *program, *debug, *dwz;
 	struct ts_elf_vector dwos;
-	struct ts_buffer names;
+	struct ts_buffer names, addresses;
 	bool wants_locals; /* The index is to have the local variables too. */
 };
 

@@ -18,6 +18,7 @@
 
 struct inspection {
 	const struct ts_elf *elf;
+	bool lists_units;
 	struct ts_json json;
 	struct ts_dwarf_file dwarf;
 	struct ts_dwarf_features features;
@@ -200,8 +201,8 @@ static void write_links(struct inspection *inspection)
 	}
 }
 
-static struct ts_error *write_skeleton(struct ts_json *json, struct ts_dwarf_reader *names,
-				       struct ts_dwarf_walk *walk, const struct ts_dwarf_unit *unit)
+struct ts_error *ts_inspect_skeleton(struct ts_json *json, struct ts_dwarf_reader *names,
+				     struct ts_dwarf_walk *walk, const struct ts_dwarf_unit *unit)
 {
 	struct ts_dwarf_entry root;
 	uint64_t id;
@@ -227,6 +228,11 @@ static struct ts_error *write_skeletons(struct inspection *inspection)
 	struct ts_dwarf_file *dwarf = &inspection->dwarf;
 	ts_cleanup(ts_dwarf_reader_destroyp) struct ts_dwarf_reader *names = NULL;
 	ts_cleanup(ts_dwarf_walk_deinit) struct ts_dwarf_walk walk = { 0 };
+	if (!inspection->lists_units) {
+		ts_json_begin_array(&inspection->json, "needs_dwo");
+		ts_json_end_array(&inspection->json);
+		return NULL;
+	}
 	struct ts_error *err = NULL;
 	for (size_t i = 0; i < TS_ARRAY_SIZE(needed) && !err; i++)
 		err = ts_dwarf_file_load(dwarf, needed[i]);
@@ -236,8 +242,9 @@ static struct ts_error *write_skeletons(struct inspection *inspection)
 	ts_json_begin_array(&inspection->json, "needs_dwo");
 	const struct ts_dwarf_unit_vector *units = ts_dwarf_reader_units(names);
 	for (size_t i = 0; i < units->size && !err; i++)
-		err = ts_damage_absorb(&inspection->damage, write_skeleton(&inspection->json, names,
-									   &walk, &units->data[i]));
+		err = ts_damage_absorb(
+			&inspection->damage,
+			ts_inspect_skeleton(&inspection->json, names, &walk, &units->data[i]));
 	ts_json_end_array(&inspection->json);
 	return err ? err : ts_dwarf_reader_check(names);
 }
@@ -300,10 +307,11 @@ static struct ts_error *describe(struct inspection *inspection)
 		       : NULL;
 }
 
-struct ts_error *ts_inspect(const struct ts_elf *elf, int fd)
+struct ts_error *ts_inspect(const struct ts_elf *elf, bool lists_units, int fd)
 {
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer text = { 0 };
-	ts_cleanup(inspection_deinit) struct inspection inspection = { elf, .json.out = &text };
+	ts_cleanup(inspection_deinit) struct inspection inspection = { elf, lists_units,
+								       .json.out = &text };
 	ts_json_begin_object(&inspection.json, NULL);
 	struct ts_error *err = describe(&inspection);
 	ts_json_end_object(&inspection.json);

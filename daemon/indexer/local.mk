@@ -33,6 +33,7 @@ libindexer_a_SOURCES = \
 	daemon/indexer/elf/tables.c daemon/indexer/elf/tables.h \
 	daemon/indexer/encoder.c daemon/indexer/encoder.h \
 	daemon/indexer/files.c daemon/indexer/files.h \
+	daemon/indexer/focus.c daemon/indexer/focus.h \
 	daemon/indexer/functions.c \
 	daemon/indexer/go_lines.c daemon/indexer/go_lines.h \
 	daemon/indexer/inputs.c daemon/indexer/inputs.h \

@@ -2,6 +2,7 @@
 #include <malloc.h>
 #include <stdio.h>
 
+#include "common/scan.h"
 #include "daemon/index/protocol.h"
 #include "daemon/indexer/build.h"
 #include "daemon/indexer/inspect.h"
@@ -16,11 +17,12 @@ enum {
 };
 
 static const char usage[] =
-	"usage: " TS_INDEXER_NAME " inspect|index|locals|demangle [" TS_ALLOW_UNCONFINED
+	"usage: " TS_INDEXER_NAME " inspect|glance|index|locals|demangle [" TS_ALLOW_UNCONFINED
 	"] [ROLE=PATH]...\n"
 	"       " TS_INDEXER_NAME " unwind [" TS_ALLOW_UNCONFINED "]\n"
 	"       " TS_INDEXER_NAME " probe </dev/null\n"
-	"tracesymd runs this program. The roles are program, debug, dwz, dwo and names.\n";
+	"tracesymd runs this program. The roles are program, debug, dwz, dwo, addresses and "
+	"names.\n";
 
 /* Paths are opened before the sandbox closes, and read after. */
 static struct ts_error *read_arguments(struct ts_inputs *inputs, char **arguments,
@@ -63,17 +65,19 @@ static struct ts_error *run(const char *mode, char **arguments)
 		return ts_demangle_list(ts_buffer_view(&inputs.names), STDOUT_FILENO);
 	if (!inputs.program)
 		return ts_error_format(TS_ERROR_BAD_REQUEST, "no file has the role 'program'");
-	return strcmp(mode, "inspect") == 0 ? ts_inspect(inputs.program, STDOUT_FILENO)
-					    : ts_build_index(&inputs, STDOUT_FILENO);
+	bool glances = strcmp(mode, "glance") == 0;
+	return glances || strcmp(mode, "inspect") == 0
+		       ? ts_inspect(inputs.program, !glances, STDOUT_FILENO)
+		       : ts_build_index(&inputs, STDOUT_FILENO);
 }
 
 int main(int argc, char **argv)
 {
 	const char *mode = argc > 1 ? argv[1] : "";
 	bool probes = strcmp(mode, "probe") == 0;
-	if (!probes && strcmp(mode, "inspect") != 0 && strcmp(mode, "index") != 0 &&
-	    strcmp(mode, "locals") != 0 && strcmp(mode, "demangle") != 0 &&
-	    strcmp(mode, "unwind") != 0) {
+	static const char *const modes[] = { "inspect",	 "glance", "index", "locals",
+					     "demangle", "unwind", "probe", NULL };
+	if (!ts_text_any(ts_text_of(mode), ts_text_equal, modes)) {
 		fputs(usage, stderr);
 		return 2;
 	}

@@ -262,9 +262,9 @@ const struct ts_binary_symbol *ts_twins_first_alias(const struct ts_symbols *sym
 	return first;
 }
 
-const struct ts_binary_symbol *ts_twins_choose(const struct ts_symbols *symbols,
-					       const struct ts_binary_symbol *symbol,
-					       struct ts_text name, bool is_assembly)
+static const struct ts_binary_symbol *choose(const struct ts_symbols *symbols,
+					     const struct ts_binary_symbol *symbol,
+					     struct ts_text name, bool is_assembly, bool has_twin)
 {
 	if (!symbol->next_alias)
 		return symbol;
@@ -284,5 +284,25 @@ const struct ts_binary_symbol *ts_twins_choose(const struct ts_symbols *symbols,
 	/* A library defines `__libc_malloc` only so that callers get it as `malloc`. */
 	bool is_internal = name.size && name.data[0] == '_' && !ts_is_mangled(own->elf.name);
 	bool is_preferred = name.size && !is_assembly && !is_internal;
-	return is_preferred || has_other_definition(symbols, own) ? own : symbol;
+	return is_preferred || has_twin || has_other_definition(symbols, own) ? own : symbol;
+}
+
+const struct ts_binary_symbol *ts_twins_choose(const struct ts_symbols *symbols,
+					       const struct ts_binary_symbol *symbol,
+					       struct ts_text name, bool is_assembly)
+{
+	return choose(symbols, symbol, name, is_assembly, false);
+}
+
+bool ts_twins_await_definition(const struct ts_symbols *symbols,
+			       const struct ts_binary_symbol *symbol, struct ts_text name,
+			       bool is_assembly)
+{
+	return choose(symbols, symbol, name, is_assembly, false) !=
+	       choose(symbols, symbol, name, is_assembly, true);
+}
+
+void ts_twins_move(struct ts_symbols *symbols, size_t from, size_t to)
+{
+	memmove(&symbols->twin_lines[to], &symbols->twin_lines[from], sizeof(*symbols->twin_lines));
 }

@@ -41,5 +41,12 @@ const struct ts_binary_symbol *ts_twins_first_alias(const struct ts_symbols *sym
 const struct ts_binary_symbol *ts_twins_choose(const struct ts_symbols *symbols,
 					       const struct ts_binary_symbol *symbol,
 					       struct ts_text name, bool is_assembly);
+/** Whether a further definition would change that choice. */
+bool ts_twins_await_definition(const struct ts_symbols *symbols,
+			       const struct ts_binary_symbol *symbol, struct ts_text name,
+			       bool is_assembly);
+
+/** Follow a symbol that moves to another position. */
+void ts_twins_move(struct ts_symbols *symbols, size_t from, size_t to);
 
 #endif

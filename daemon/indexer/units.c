@@ -47,6 +47,11 @@ void ts_unit_indexer_destroy(struct ts_unit_indexer *indexer)
 	free(indexer);
 }
 
+const struct ts_fragment_vector *ts_unit_indexer_fragments(const struct ts_unit_indexer *indexer)
+{
+	return &indexer->fragments;
+}
+
 bool ts_unit_indexer_collect(const struct ts_unit_indexer *indexer,
 			     struct ts_fragment_vector *fragments,
 			     struct ts_variable_vector *variables,
@@ -107,7 +112,8 @@ static bool read_entries(struct ts_unit_indexer *indexer)
 		    (entry.tag == DW_TAG_subprogram && !ts_unit_open_function(indexer, &entry)) ||
 		    (entry.tag == DW_TAG_inlined_subroutine &&
 		     !ts_unit_open_call(indexer, &entry)) ||
-		    (entry.tag == DW_TAG_variable && !add_variable(indexer, &entry)))
+		    (entry.tag == DW_TAG_variable && !indexer->context->focus &&
+		     !add_variable(indexer, &entry)))
 			return false;
 	}
 	if (indexer->walk.damaged)
@@ -183,7 +189,8 @@ static bool add_bare_lines(struct ts_unit_indexer *indexer)
 			struct ts_span span = coverage->data[i];
 			span.start = span.start > claim->start ? span.start : claim->start;
 			span.end = span.end < claim->end ? span.end : claim->end;
-			if (ts_liveness_stands_alone(&indexer->liveness, span.item,
+			if (ts_focus_meets(indexer->context->focus, span) &&
+			    ts_liveness_stands_alone(&indexer->liveness, span.item,
 						     indexer->has_functions) &&
 			    !(lacks_calls ? add_skeleton_lines : add_lines)(indexer, span))
 				return false;
@@ -234,21 +241,59 @@ static uint64_t base_of_plain_addresses(const struct ts_unit_indexer *indexer,
 	return text ? text->address : 0;
 }
 
-static struct ts_error *read_root(struct ts_unit_indexer *indexer, const struct ts_dwarf_unit *unit,
-				  const struct ts_dwarf_entry *root)
+static bool read_root(struct ts_unit_indexer *indexer, const struct ts_dwarf_unit *unit,
+		      const struct ts_dwarf_entry *root)
 {
-	const struct ts_unit_context *context = indexer->context;
 	indexer->bases = ts_dwarf_bases_of(unit, root);
 	indexer->is_assembly = ts_entry_value(root, TS_SLOT_LANGUAGE) == DW_LANG_Mips_Assembler;
 	indexer->is_complete = ts_entry_has_addresses(root);
 	indexer->plain_base = base_of_plain_addresses(indexer, root);
 	if (!ts_unit_read_spans(indexer, root, TS_CLAIM_UNIT, &indexer->claims))
-		return &ts_enomem;
+		return false;
 	struct ts_span everywhere = { .end = UINT64_MAX, .item = TS_CLAIM_UNIT };
-	if ((!ts_entry_has_addresses(root) || indexer->damaged) &&
-	    !ts_span_vector_append(&indexer->claims, everywhere))
-		return &ts_enomem;
+	return (ts_entry_has_addresses(root) && !indexer->damaged) ||
+	       ts_span_vector_append(&indexer->claims, everywhere);
+}
 
+static enum ts_unit_fate fate_by_claims(const struct ts_unit_indexer *indexer)
+{
+	const struct ts_focus *focus = indexer->context->focus;
+	if (!focus || focus->seeks_definitions)
+		return TS_UNIT_READ;
+	bool lost_code = indexer->dropped_range;
+	ts_vector_for_each (claim, &indexer->claims) {
+		if (ts_focus_meets(focus, *claim))
+			return TS_UNIT_READ;
+		lost_code |= !ts_liveness_in_code(&indexer->liveness, *claim);
+	}
+	return lost_code ? TS_UNIT_LOST_CODE : TS_UNIT_SKIPPED;
+}
+
+/* A unit without ranges claims every address, but mostly has no code at all. */
+static enum ts_unit_fate fate_by_lines(const struct ts_unit_indexer *indexer,
+				       const struct ts_dwarf_entry *root)
+{
+	const struct ts_focus *focus = indexer->context->focus;
+	return focus && !focus->seeks_definitions && !ts_entry_has_addresses(root) &&
+			       ts_entry_has(root, TS_SLOT_LINES) && !indexer->lines.sequences.size
+		       ? TS_UNIT_LOST_CODE
+		       : TS_UNIT_READ;
+}
+
+/* Says whether the unit is to be read on. */
+static bool note_fate(const struct ts_unit_indexer *indexer, enum ts_unit_fate fate)
+{
+	if (!indexer->context->focus)
+		return true;
+	indexer->context->focus->fates[indexer->number] = fate;
+	return fate == TS_UNIT_READ;
+}
+
+static struct ts_error *read_lines(struct ts_unit_indexer *indexer,
+				   const struct ts_dwarf_unit *unit,
+				   const struct ts_dwarf_entry *root)
+{
+	const struct ts_unit_context *context = indexer->context;
 	struct ts_error *err = NULL;
 	ts_line_table_clear(&indexer->lines);
 	if (ts_entry_has(root, TS_SLOT_LINES))
@@ -365,8 +410,13 @@ static struct ts_error *index_unit(struct ts_unit_indexer *indexer,
 	/* dwz moves what units share, which is never code, into partial units. */
 	if (err || (root.tag == DW_TAG_partial_unit && !ts_entry_has_addresses(&root)))
 		return err;
-	if ((err = read_root(indexer, unit, &root)) ||
-	    (err = enter_split_unit(indexer, unit, &root, &split_names)))
+	if (!read_root(indexer, unit, &root))
+		return &ts_enomem;
+	if (!note_fate(indexer, fate_by_claims(indexer)) ||
+	    (err = read_lines(indexer, unit, &root)) ||
+	    !note_fate(indexer, fate_by_lines(indexer, &root)) ||
+	    (err = enter_split_unit(indexer, unit, &root, &split_names)) ||
+	    (indexer->lacks_split_unit && !note_fate(indexer, TS_UNIT_LACKS_SPLIT_UNIT)))
 		return err;
 	struct ts_text build_folder =
 		ts_dwarf_names_of_unit(indexer->names, unit, TS_AT_BUILD_FOLDER);

@@ -5,6 +5,7 @@
 #define TS_INDEXER_UNITS_H
 
 #include "daemon/indexer/dwarf/split.h"
+#include "daemon/indexer/focus.h"
 #include "daemon/indexer/locals.h"
 #include "daemon/indexer/ranges.h"
 #include "daemon/indexer/variables.h"
@@ -21,6 +22,7 @@ struct ts_unit_context {
 	const struct ts_symbols *symbols;
 	struct ts_damage *damage;
 	bool wants_locals;
+	const struct ts_focus *focus; /* NULL for a whole index. */
 	/** For each symbol, the rank of the best function that is known to describe all of it. One
 	 * that would lose to that is not encoded. */
 	_Atomic uint32_t *owners;
@@ -39,6 +41,7 @@ void ts_unit_indexer_destroy(struct ts_unit_indexer *indexer);
 ts_must_check struct ts_error *ts_unit_indexer_run(struct ts_unit_indexer *indexer,
 						   const struct ts_dwarf_unit *unit,
 						   uint32_t number);
+const struct ts_fragment_vector *ts_unit_indexer_fragments(const struct ts_unit_indexer *indexer);
 /** Append what all its units gave. The names are lent by the sections. False if memory runs out. */
 ts_must_check bool ts_unit_indexer_collect(const struct ts_unit_indexer *indexer,
 					   struct ts_fragment_vector *fragments,

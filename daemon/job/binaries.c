@@ -5,21 +5,7 @@
 #include "daemon/job/jobs.h"
 #include "daemon/job/publishing.h"
 #include "daemon/job/stored_files.h"
-
-static void write_wants(struct ts_json *json, const char *key, const struct ts_want_vector *wants)
-{
-	ts_json_begin_array(json, key);
-	ts_vector_for_each (want, wants) {
-		ts_json_begin_object(json, NULL);
-		ts_json_string(json, "role", want->role);
-		ts_json_string(json, "name", want->name);
-		ts_json_string(json, "id", want->id);
-		if (want->crc32)
-			ts_json_string(json, "crc32", want->crc32);
-		ts_json_end_object(json);
-	}
-	ts_json_end_array(json);
-}
+#include "daemon/job/wants.h"
 
 static bool is_kept_whole(const struct ts_plan *plan)
 {
@@ -42,8 +28,8 @@ static struct ts_error *describe(struct ts_reply *reply, const struct ts_plan *p
 		if (ts_plan_has(plan, i))
 			ts_json_string(&json, NULL, ts_feature_names[i]);
 	ts_json_end_array(&json);
-	write_wants(&json, "wants", &plan->wants);
-	write_wants(&json, "unconfirmed", &plan->unconfirmed);
+	ts_write_wants(&json, "wants", &plan->wants);
+	ts_write_wants(&json, "unconfirmed", &plan->unconfirmed);
 	ts_warnings_merge(&reply->warnings, NULL, &plan->warnings);
 	ts_warnings_write_json(&reply->warnings, &json);
 	return ts_reply_end_json(reply, &json);

@@ -34,6 +34,7 @@ libdaemon_a_SOURCES += \
 	daemon/job/trace_notes.c daemon/job/trace_notes.h \
 	daemon/job/traces.c daemon/job/traces.h \
 	daemon/job/unwinding.c daemon/job/unwinding.h \
+	daemon/job/wants.h \
 	daemon/job/writers.c daemon/job/writers.h \
 	daemon/job/lookup/address_lists.c daemon/job/lookup/address_lists.h \
 	daemon/job/lookup/lookup.c \

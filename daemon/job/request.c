@@ -26,6 +26,7 @@ void ts_request_drop_body(struct ts_request *request)
 	ts_vector_for_each (part, &request->parts)
 		ts_part_deinit(part);
 	ts_part_vector_deinit(&request->parts);
+	ts_lent_files_deinit(&request->lent_files);
 	ts_buffer_deinit(&request->text);
 	ts_account_give_back(request->account, TS_BODY_BYTES, request->held_memory);
 	request->held_memory = 0;

@@ -9,7 +9,7 @@
 #include "daemon/job/limiter.h"
 #include "daemon/job/options.h"
 #include "daemon/report/verdict.h"
-#include "daemon/resolve/resolver.h"
+#include "daemon/resolve/early.h"
 
 /** What all requests share. */
 struct ts_service {
@@ -54,6 +54,7 @@ struct ts_request {
 	struct ts_id id; /* The {id} or {name} in the path, if the route has one. */
 	struct ts_options options;
 	struct ts_part_vector parts;
+	struct ts_lent_file_vector lent_files;
 	struct ts_buffer text; /* A body that is held in memory. */
 	bool is_json;
 

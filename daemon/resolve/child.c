@@ -96,7 +96,9 @@ struct ts_error *ts_child_init(struct ts_child *child, const char *path, const c
 	lower_limit(child->pid, RLIMIT_FSIZE, MAX_OUTPUT_BYTES);
 	lower_limit(child->pid, RLIMIT_CPU,
 		    (limits.timeout / TS_SECOND + 1) * sysconf(_SC_NPROCESSORS_CONF));
-	setpriority(PRIO_PROCESS, child->pid, getpriority(PRIO_PROCESS, 0) + ADDED_NICENESS);
+	if (!limits.is_urgent)
+		setpriority(PRIO_PROCESS, child->pid,
+			    getpriority(PRIO_PROCESS, 0) + ADDED_NICENESS);
 	return NULL;
 }
 

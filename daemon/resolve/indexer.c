@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <sys/mman.h>
 
+#include "common/cancel.h"
 #include "common/clock.h"
 #include "common/file.h"
 #include "common/log.h"
@@ -80,6 +81,8 @@ struct run {
 	const struct ts_plan *plan;
 	const struct ts_file *alone;
 
+	struct ts_store *store;
+	uint64_t catalog_version;
 	struct ts_scratch output;
 	bool crashed;
 };
@@ -93,6 +96,23 @@ static struct ts_error *make_room_for_output(void *context)
 {
 	struct run *run = context;
 	return ts_scratch_follow(&run->output, run->space, STORED_COPIES);
+}
+
+/* Nobody can use the index of a file that has been deleted. */
+static struct ts_error *watch_run(void *context)
+{
+	struct run *run = context;
+	uint64_t version = ts_catalog_version(run->store);
+	if (!run->plan || version == run->catalog_version)
+		return make_room_for_output(run);
+	run->catalog_version = version;
+	ts_cleanup(ts_file_destroyp) struct ts_file *file = NULL;
+	ts_cleanup_error struct ts_error *err = ts_catalog_find(
+		run->store, run->space, TS_FILE_BINARY, run->plan->named->digest.text, &file);
+	return err || file ? make_room_for_output(run)
+			   : ts_error_format(TS_ERROR_MISSING,
+					     "%s was deleted while it was indexed; upload it again",
+					     ts_plan_label(run->plan));
 }
 
 static const char *role_of(const struct run *run, const struct ts_file *file)
@@ -127,7 +147,8 @@ static struct ts_error *execute(struct ts_indexer *indexer, struct run *run)
 	    (err = ts_scratch_open(&run->output, indexer->store)))
 		return err;
 	struct ts_child_limits limits = ts_indexer_limits(indexer);
-	limits.watch = make_room_for_output;
+	run->store = indexer->store;
+	limits.watch = watch_run;
 	limits.context = run;
 	ts_cleanup(ts_child_deinit) struct ts_child child;
 	if ((err = ts_child_init(&child, indexer->path, run->mode, run->output.fd, limits)) ||
@@ -146,6 +167,17 @@ static struct ts_error *nonsense(void)
 			       "the indexer's output makes no sense; install tracesym again");
 }
 
+static struct ts_error *parse_info(struct ts_text text, struct ts_file_info **ret)
+{
+	ts_cleanup_free struct ts_file_info *info = NULL;
+	struct ts_error *err = ts_error_unless(ts_file_info_parse(text, TS_INDEX_VERSION, &info),
+					       TS_ERROR_DAMAGED);
+	if (err || !info || !info->kind_name)
+		return err ? err : nonsense();
+	*ret = ts_steal(info);
+	return NULL;
+}
+
 struct ts_error *ts_indexer_inspect(struct ts_indexer *indexer, const char *space,
 				    const struct ts_spool *spool, struct ts_file_info **ret)
 {
@@ -156,20 +188,12 @@ struct ts_error *ts_indexer_inspect(struct ts_indexer *indexer, const char *spac
 	ts_fair_queue_wait(&indexer->inspections, &ticket);
 	ts_cleanup(run_deinit) struct run run = { "inspect", key, space, .spool = spool };
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer text = { 0 };
-	ts_cleanup_free struct ts_file_info *info = NULL;
-	struct ts_error *err;
-	if ((err = execute(indexer, &run)))
+	struct ts_error *err = execute(indexer, &run);
+	if (err)
 		return err;
 	lseek(run.output.fd, 0, SEEK_SET);
-	if ((err = ts_read_all(run.output.fd, MAX_INFO_SIZE, "the list of split units", &text)) ||
-	    (err = ts_error_unless(
-		     ts_file_info_parse(ts_buffer_view(&text), TS_INDEX_VERSION, &info),
-		     TS_ERROR_DAMAGED)))
-		return err;
-	if (!info || !info->kind_name)
-		return nonsense();
-	*ret = ts_steal(info);
-	return NULL;
+	err = ts_read_all(run.output.fd, MAX_INFO_SIZE, "the list of split units", &text);
+	return err ? err : parse_info(ts_buffer_view(&text), ret);
 }
 
 /* A file that crashes the indexer by itself is remembered, and so loses its build-id to others. */
@@ -245,7 +269,7 @@ struct ts_error *ts_indexer_index(struct ts_indexer *indexer, const char *space,
 						  .plan = plan };
 	struct ts_error *err = execute(indexer, &run);
 	indexer->index_time += ts_now() - started_at;
-	indexer->index_failures += err != NULL;
+	indexer->index_failures += err && err->code != TS_ERROR_MISSING;
 	if (run.crashed && plan->files.size > 1)
 		try_alone(indexer, space, plan->program);
 	if (run.crashed && plan->debug)
@@ -263,38 +287,70 @@ struct ts_error *ts_indexer_index(struct ts_indexer *indexer, const char *space,
 	return err;
 }
 
-static struct ts_error *write_names(int fd, const struct ts_string_set *names)
-{
-	ts_cleanup(ts_buffer_deinit) struct ts_buffer list = { 0 };
-	for (size_t i = 0; i < ts_string_set_size(names); i++) {
-		ts_buffer_string(&list, ts_string_set_get(names, i).data);
-		ts_buffer_char(&list, '\0');
-	}
-	struct ts_error *err = ts_buffer_check(&list);
-	if (!err)
-		err = ts_write_all(fd, list.data, list.size, "the names");
-	lseek(fd, 0, SEEK_SET);
-	return err;
-}
+/* A run whose output is wanted at once, and is not kept. */
+struct brief_run {
+	const char *mode;
+	struct ts_indexer_input_vector files;
+	const char *role; /* Of `bytes`, or NULL. */
+	struct ts_text bytes;
+};
 
 /* Not in the state folder: the answer is wanted when the disk is full, too. */
-static struct ts_error *run_in_memory(const struct ts_indexer *indexer, const char *mode,
-				      struct ts_child_limits limits,
-				      const struct ts_string_set *names, struct ts_buffer *out)
+static struct ts_error *run_in_memory(const struct ts_indexer *indexer, struct brief_run run,
+				      struct ts_child_limits limits, struct ts_buffer *out)
 {
-	ts_cleanup_close int input = memfd_create("names", MFD_CLOEXEC);
-	ts_cleanup_close int output = memfd_create(mode, MFD_CLOEXEC);
+	ts_cleanup_close int input = memfd_create("input", MFD_CLOEXEC);
+	ts_cleanup_close int output = memfd_create(run.mode, MFD_CLOEXEC);
 	if (input < 0 || output < 0)
 		return ts_error_errno(errno, "cannot start the indexer");
 	ts_cleanup(ts_child_deinit) struct ts_child child;
-	struct ts_error *err;
-	if ((err = ts_child_init(&child, indexer->path, mode, output, limits)) ||
-	    (names && ((err = write_names(input, names)) ||
-		       (err = ts_child_send(&child, "names", input)))) ||
+	limits.is_urgent = true;
+	struct ts_error *err = ts_child_init(&child, indexer->path, run.mode, output, limits);
+	for (size_t i = 0; i < run.files.size && !err; i++)
+		err = ts_child_send(&child, run.files.data[i].role, run.files.data[i].fd);
+	if (err ||
+	    (run.role && ((err = ts_write_at(input, run.bytes.data, run.bytes.size, 0, run.role)) ||
+			  (err = ts_child_send(&child, run.role, input)))) ||
 	    (err = ts_child_finish(&child)))
 		return err;
 	lseek(output, 0, SEEK_SET);
 	return ts_read_all(output, TS_MAX_NAME_LIST_SIZE, "the indexer's output", out);
+}
+
+struct ts_error *ts_indexer_glance(struct ts_indexer *indexer, const char *space, int fd,
+				   struct ts_file_info **ret)
+{
+	ts_cleanup(ts_ticket_release) struct ts_ticket ticket =
+		ts_indexer_ticket(space, NULL, true);
+	ts_fair_queue_wait(&indexer->inspections, &ticket);
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer text = { 0 };
+	struct brief_run run = { "glance",
+				 .files = { &(struct ts_indexer_input){ "program", fd }, 1, 1 } };
+	struct ts_error *err = run_in_memory(indexer, run, ts_indexer_limits(indexer), &text);
+	return err ? err : parse_info(ts_buffer_view(&text), ret);
+}
+
+static struct ts_error *end_if_cancelled(void *context)
+{
+	(void)context;
+	return ts_cancel_check();
+}
+
+struct ts_error *ts_indexer_index_early(struct ts_indexer *indexer, const char *space,
+					const struct ts_plan *plan,
+					const struct ts_indexer_input_vector *inputs,
+					struct ts_text addresses, struct ts_buffer *out)
+{
+	/* Compressed sections are inflated whole. */
+	ts_cleanup(ts_ticket_release) struct ts_ticket ticket =
+		ts_indexer_ticket(space, NULL, is_small(plan));
+	ticket.memory = size_of(plan) * MEMORY_A_BYTE;
+	ts_fair_queue_wait(&indexer->indexings, &ticket);
+	struct ts_child_limits limits = ts_indexer_limits(indexer);
+	limits.watch = end_if_cancelled;
+	return run_in_memory(indexer,
+			     (struct brief_run){ "index", *inputs, "addresses", addresses }, limits,
+			     out);
 }
 
 struct ts_error *ts_indexer_demangle(struct ts_indexer *indexer, const char *space,
@@ -303,7 +359,14 @@ struct ts_error *ts_indexer_demangle(struct ts_indexer *indexer, const char *spa
 	ts_cleanup(ts_ticket_release) struct ts_ticket ticket =
 		ts_indexer_ticket(space, space, true);
 	ts_fair_queue_wait(&indexer->inspections, &ticket);
-	return run_in_memory(indexer, "demangle", ts_indexer_limits(indexer), names, out);
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer list = { 0 };
+	for (size_t i = 0; i < ts_string_set_size(names); i++) {
+		ts_buffer_string(&list, ts_string_set_get(names, i).data);
+		ts_buffer_char(&list, '\0');
+	}
+	struct brief_run run = { "demangle", .role = "names", .bytes = ts_buffer_view(&list) };
+	return list.failed ? &ts_enomem
+			   : run_in_memory(indexer, run, ts_indexer_limits(indexer), out);
 }
 
 static struct ts_error *probe(const struct ts_indexer *indexer, struct ts_sandbox_layers *ret)
@@ -314,7 +377,7 @@ static struct ts_error *probe(const struct ts_indexer *indexer, struct ts_sandbo
 	struct ts_child_limits limits = { .timeout = PROBE_TIMEOUT,
 					  .memory = PROBE_MEMORY,
 					  .stop_fd = indexer->stop_fd };
-	if ((err = run_in_memory(indexer, "probe", limits, NULL, &text)) ||
+	if ((err = run_in_memory(indexer, (struct brief_run){ .mode = "probe" }, limits, &text)) ||
 	    (err = ts_json_parse(ts_buffer_view(&text), NULL, NULL, &found)))
 		return err;
 	if (!json_object_get(found, "seccomp"))

@@ -46,6 +46,26 @@ ts_must_check struct ts_error *ts_indexer_inspect(struct ts_indexer *indexer, co
 /** Index a plan's files and store the index under its key, unless one is there. */
 ts_must_check struct ts_error *ts_indexer_index(struct ts_indexer *indexer, const char *space,
 						const struct ts_plan *plan);
+
+/* These take files that are not stored, and remember nothing. See early.h. */
+
+/** ts_indexer_inspect() without the list of split units. */
+ts_must_check struct ts_error *ts_indexer_glance(struct ts_indexer *indexer, const char *space,
+						 int fd, struct ts_file_info **ret);
+
+struct ts_indexer_input {
+	const char *role;
+	int fd;
+};
+TS_DEFINE_VECTOR(ts_indexer_input_vector, struct ts_indexer_input)
+
+/** Append the records of an early index. @p inputs are the files of @p plan, and split units. */
+ts_must_check struct ts_error *ts_indexer_index_early(struct ts_indexer *indexer, const char *space,
+						      const struct ts_plan *plan,
+						      const struct ts_indexer_input_vector *inputs,
+						      struct ts_text addresses,
+						      struct ts_buffer *out);
+
 /** Append the readable form of each of @p names, in order, with a NUL after each. One that is not
  * mangled gives the empty string. */
 ts_must_check struct ts_error *ts_indexer_demangle(struct ts_indexer *indexer, const char *space,

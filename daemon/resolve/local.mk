@@ -3,6 +3,7 @@ libdaemon_a_SOURCES += \
 	daemon/resolve/child.c daemon/resolve/child.h \
 	daemon/resolve/debuginfod.c daemon/resolve/debuginfod.h \
 	daemon/resolve/unwinder.c daemon/resolve/unwinder.h \
+	daemon/resolve/early.c daemon/resolve/early.h \
 	daemon/resolve/fetch.c \
 	daemon/resolve/indexer.c daemon/resolve/indexer.h \
 	daemon/resolve/intake.c daemon/resolve/intake.h \

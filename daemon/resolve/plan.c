@@ -15,7 +15,9 @@ struct planner {
 	const char *space;
 	struct ts_plan *plan;
 	struct ts_file_vector
-		candidates;	  /* Less the files that the plan has taken, which are NULL. */
+		candidates; /* Less the files that the plan has taken, which are NULL. */
+	const struct ts_unstored_file *unstored;
+	size_t unstored_count;
 	struct ts_error **outage; /* The first search that the store could not answer. */
 	bool by_digest, debug_is_certain;
 	bool only_trusted; /* A token published this build, so no anonymous file adds to it. */
@@ -40,14 +42,40 @@ static struct ts_error *find_candidates(struct planner *planner, const char *bui
 						       &planner->candidates));
 }
 
+static struct ts_error *copy_file(const struct ts_file *file, struct ts_file **ret)
+{
+	if (!(*ret = malloc(sizeof(**ret))))
+		return &ts_enomem;
+	**ret = *file;
+	(*ret)->info = NULL;
+	return ((*ret)->name = strdup(file->name))
+		       ? ts_file_info_copy(file->info, false, &(*ret)->info)
+		       : &ts_enomem;
+}
+
+static struct ts_error *find_unstored(const struct planner *planner, const char *key,
+				      struct ts_file_vector *files)
+{
+	struct ts_error *err = NULL;
+	for (size_t i = 0; i < planner->unstored_count && !err; i++)
+		if (ts_string_set_find(&planner->unstored[i].keys, ts_text_of(key)) != TS_NOT_FOUND)
+			err = ts_file_vector_append(files, NULL)
+				      ? copy_file(&planner->unstored[i].file, ts_vector_last(files))
+				      : &ts_enomem;
+	return err;
+}
+
 static struct ts_error *find(const struct planner *planner, const char *prefix, const char *value,
 			     struct ts_file_vector *files)
 {
 	if (!value)
 		return NULL;
 	size_t first = files->size;
-	struct ts_error *err = ts_catalog_find_by_key(planner->store, planner->space,
-						      ts_key_of(prefix, value).text, files);
+	struct ts_key key = ts_key_of(prefix, value);
+	struct ts_error *err = find_unstored(planner, key.text, files);
+	if (err)
+		return err;
+	err = ts_catalog_find_by_key(planner->store, planner->space, key.text, files);
 	ts_demote_anonymous(files, first, planner->space, planner->only_trusted);
 	return note_outage(planner, err);
 }
@@ -84,10 +112,10 @@ static struct ts_error *choose_by_build_id(struct planner *planner, const char *
 static struct ts_error *choose_by_digest(struct planner *planner, const char *digest)
 {
 	ts_cleanup(ts_file_destroyp) struct ts_file *file = NULL;
-	struct ts_error *err;
-	if ((err = ts_catalog_find(planner->store, planner->space, TS_FILE_BINARY, digest,
-				   &file)) ||
-	    !file || (err = find_candidates(planner, file->info->build_id)))
+	struct ts_error *err = planner->unstored ? copy_file(&planner->unstored->file, &file)
+						 : ts_catalog_find(planner->store, planner->space,
+								   TS_FILE_BINARY, digest, &file);
+	if (err || !file || (err = find_candidates(planner, file->info->build_id)))
 		return err;
 	file->conflicting = ts_candidates_conflict(&planner->candidates, &file->digest, file->info);
 	return adopt(planner->plan, &file, &planner->plan->named);
@@ -358,8 +386,9 @@ static void find_labels(struct planner *planner)
 	}
 }
 
-struct ts_error *ts_plan_create(struct ts_store *store, const char *space, const char *id,
-				struct ts_plan **ret)
+static struct ts_error *create(struct ts_store *store, const char *space, const char *id,
+			       const struct ts_unstored_file *unstored, size_t unstored_count,
+			       struct ts_plan **ret)
 {
 	ts_cleanup(ts_plan_releasep) struct ts_plan *plan = calloc(1, sizeof(*plan));
 	if (!plan)
@@ -369,6 +398,8 @@ struct ts_error *ts_plan_create(struct ts_store *store, const char *space, const
 	ts_cleanup(planner_deinit) struct planner planner = { .store = store,
 							      .space = space,
 							      .plan = plan,
+							      .unstored = unstored,
+							      .unstored_count = unstored_count,
 							      .outage = &outage,
 							      .by_digest = ts_id_is_digest(id) };
 	struct ts_error *err = planner.by_digest ? choose_by_digest(&planner, id)
@@ -391,6 +422,19 @@ struct ts_error *ts_plan_create(struct ts_store *store, const char *space, const
 	seal(plan);
 	*ret = ts_steal(plan);
 	return NULL;
+}
+
+struct ts_error *ts_plan_create(struct ts_store *store, const char *space, const char *id,
+				struct ts_plan **ret)
+{
+	return create(store, space, id, NULL, 0, ret);
+}
+
+struct ts_error *ts_plan_create_unstored(struct ts_store *store, const char *space,
+					 const struct ts_unstored_file *files, size_t count,
+					 struct ts_plan **ret)
+{
+	return create(store, space, files->file.digest.text, files, count, ret);
 }
 
 struct ts_plan *ts_plan_retain(struct ts_plan *plan)

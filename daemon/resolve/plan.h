@@ -49,6 +49,16 @@ struct ts_plan {
 /** Sets @p ret to NULL if @p id is not stored. */
 ts_must_check struct ts_error *ts_plan_create(struct ts_store *store, const char *space,
 					      const char *id, struct ts_plan **ret);
+/** A file that is planned with as if it were stored under these keys. */
+struct ts_unstored_file {
+	struct ts_file file;
+	struct ts_string_set keys;
+};
+
+/** The same for the first of @p files. The plan borrows nothing from them. */
+ts_must_check struct ts_error *ts_plan_create_unstored(struct ts_store *store, const char *space,
+						       const struct ts_unstored_file *files,
+						       size_t count, struct ts_plan **ret);
 /** The same files, for an index that has the local variables too. NULL if memory runs out. */
 struct ts_plan *ts_plan_with_locals(struct ts_plan *plan);
 struct ts_plan *ts_plan_retain(struct ts_plan *plan);

@@ -47,11 +47,13 @@ def median_cost(runs: int, measure_once: Callable[[], Cost]) -> Cost:
 class Service:
     """A daemon and a client of it, with nothing stored or remembered. `cleanup` closes them."""
 
-    def __init__(self, cleanup: ExitStack, tcp: bool = False) -> None:
+    def __init__(self, cleanup: ExitStack, tcp: bool = False, early: bool = False) -> None:
         flags = ["--listen", "127.0.0.1:0", "--anonymous"] if tcp else []
         self.daemon = cleanup.enter_context(Daemon(*flags))
         self.http = self.daemon.tcp if tcp else self.daemon
         self.client = cleanup.enter_context(Client(self.http.address))
+        if not early:
+            self.client.env["TRACESYM_EARLY_SIZE"] = "1000G"
 
     def seconds(self, *arguments: str | Path, stdin: Path | None = None,
                 stdout: Path | None = None) -> float:

@@ -7,13 +7,14 @@ and a test writes down its frames from the source.
 
 import lzma
 import os
+import random
 import re
 import shlex
 from pathlib import Path
 from textwrap import dedent
-from typing import Any, Mapping
+from typing import Any, Mapping, Sequence
 
-from cases.elf import Elf
+from cases.elf import SHF_EXECINSTR, Elf
 from harness import toolchain
 from harness.answers import UNKNOWN, Frame, parse_answers
 from harness.client import Client, Result
@@ -50,9 +51,11 @@ def _comparable(stack: Stack) -> Stack:
 
 
 class Case:
-    def __init__(self, folder: Path, client: Client) -> None:
+    def __init__(self, folder: Path, client: Client, lender: Client | None = None) -> None:
+        """The daemon of `lender` takes no upload, so it answers early or not at all."""
         self.folder = folder
         self.client = client
+        self.lender = lender
         self.program = folder / "program"
         self.recorded_folder = str(folder)
         self.lines: dict[str, tuple[str, int]] = {}
@@ -166,4 +169,26 @@ class Case:
         for (address, choices), stack in zip(self.answers.items(), printed, strict=True):
             assert _comparable(stack) in choices, f"at {address:#x}\n{first.stderr}"
         assert self.lookup(*arguments) == first
+        self.check_early(flags, is_complete="warning" not in first.stderr)
         return first.stderr
+
+    def check_early(self, flags: Sequence[str | Path], is_complete: bool) -> None:
+        """Early answers equal the whole index's: for one of the known addresses, and for some at
+        random. There must be such answers, unless the binary is of a kind that has none."""
+        if not self.lender or {"--mapping", "--address-kind"} & set(flags):
+            return
+        elf, chance = self.elf(), random.Random(len(self.answers))
+        code = [range(section.address, section.address + section.size + 1)
+                for section in elf.sections.values() if section.flags & SHF_EXECINSTR]
+        anywhere = [chance.choice(chance.choice(code)) for _ in range(20)] if code else []
+        questions = [[chance.choice(list(self.answers))], [*self.answers, *anywhere][:500]]
+        environment = {"TRACESYM_EARLY_SIZE": "1", "XDG_CACHE_HOME": str(self.folder / "lender")}
+        for addresses in questions:
+            arguments = ["--verbose", *flags, *map(hex, addresses)]
+            early = self.lender.run("lookup", "-e", self.program, *arguments, env=environment,
+                                    status=None)
+            if early.status:
+                assert "--max-upload" in early.stderr
+                assert not is_complete or elf.needs_whole_index(), f"no early answer: {addresses}"
+                return
+            assert early.stdout == self.lookup(*arguments).stdout, addresses

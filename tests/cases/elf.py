@@ -6,10 +6,13 @@ from pathlib import Path
 from typing import Any, Iterator, NamedTuple
 
 SHT_SYMTAB = 2
+SHF_ALLOC = 0x2
 SHF_EXECINSTR = 0x4
+SHF_TLS = 0x400
 SHF_COMPRESSED = 0x800
 STT_FUNC = 2
 EM_ARM = 40
+ET_REL = 1
 
 
 class Section(NamedTuple):
@@ -70,6 +73,14 @@ class Elf:
         return [section.address + hit.start()
                 for section in self._headers if section.flags & SHF_EXECINSTR
                 for hit in re.finditer(re.escape(needle), self.contents(section))]
+
+    def needs_whole_index(self) -> bool:
+        """An object file, Go, or a program with overlays or with code at 0."""
+        loaded = sorted((section.address, section.size) for section in self._headers
+                        if section.flags & (SHF_ALLOC | SHF_TLS) == SHF_ALLOC and section.size)
+        return (self._unpack("H", 16)[0] == ET_REL or ".gopclntab" in self.sections
+                or any(start == 0 for start, _ in loaded)
+                or any(sum(first) > second[0] for first, second in zip(loaded, loaded[1:])))
 
     def name_like(self, pattern: str) -> str:
         """The one string in the file that matches: for names that hold a hash."""

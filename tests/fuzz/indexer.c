@@ -42,7 +42,7 @@ static bool open_file(struct ts_text bytes, struct ts_elf **ret)
 static void inspect(const struct ts_elf *elf)
 {
 	ts_cleanup_close int fd = ts_fuzz_file(TS_TEXT(""));
-	if (ts_fuzz_refused(ts_inspect(elf, fd)))
+	if (ts_fuzz_refused(ts_inspect(elf, true, fd)))
 		return;
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer text = { 0 };
 	ts_fuzz_read_file(fd, &text);
@@ -97,20 +97,34 @@ static void assemble(struct ts_text records, struct ts_buffer *image)
 	}
 }
 
-void ts_fuzz(struct ts_text input)
+/* The early index is for the start and the middle of each section of code. */
+static void build(struct ts_text input, bool is_early)
 {
-	ts_cleanup(ts_buffer_deinit) struct ts_buffer output = { 0 };
-	if (ts_is_mangled(input)) {
-		if (ts_demangle(input, &output))
-			TS_REQUIRE(output.size <= TS_MAX_DEMANGLED_SIZE + input.size);
-		return;
-	}
-	ts_cleanup(ts_inputs_deinit) struct ts_inputs inputs = { .wants_locals = true };
+	ts_cleanup(ts_inputs_deinit) struct ts_inputs inputs = { .wants_locals = !is_early };
 	ts_cleanup_close int fd = ts_fuzz_file(TS_TEXT(""));
-	if (!open_inputs(input, &inputs) || ts_fuzz_refused(ts_build_index(&inputs, fd)))
+	if (!open_inputs(input, &inputs))
 		return;
-	ts_cleanup(ts_buffer_deinit) struct ts_buffer image = { 0 };
+	ts_vector_for_each (section, &inputs.program->sections) {
+		uint64_t places[] = { section->address,
+				      section->address + (section->header.sh_size / 2) };
+		if (is_early && ts_elf_is_code(section))
+			ts_buffer_append(&inputs.addresses, places, sizeof(places));
+	}
+	if (ts_fuzz_refused(ts_build_index(&inputs, fd)))
+		return;
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer output = { 0 }, image = { 0 };
 	ts_fuzz_read_file(fd, &output);
 	assemble(ts_buffer_view(&output), &image);
 	ts_fuzz_walk_index(ts_buffer_view(&image), true);
+}
+
+void ts_fuzz(struct ts_text input)
+{
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer output = { 0 };
+	if (!ts_is_mangled(input)) {
+		build(input, false);
+		build(input, true);
+	} else if (ts_demangle(input, &output)) {
+		TS_REQUIRE(output.size <= TS_MAX_DEMANGLED_SIZE + input.size);
+	}
 }

@@ -1,5 +1,6 @@
 """The fixtures that every system test may ask for."""
 
+import shutil
 from contextlib import ExitStack
 from itertools import groupby
 
@@ -43,6 +44,21 @@ def start_daemon(cleanup, catalog):
     if catalog == "postgres":
         return lambda *flags, **options: Farm(cleanup).replica(*flags, **options)
     return lambda *flags, **options: cleanup.enter_context(Daemon(*flags, **options))
+
+
+@pytest.fixture
+def start_with_prelude(start_daemon, tmp_path):
+    """Starts a daemon whose indexer runs shell code before it indexes, while `trouble` exists."""
+    def start(prelude, *flags, **options):
+        shutil.copy(BUILD / "tracesymd", tmp_path)
+        (tmp_path / "trouble").touch()
+        wrapper = tmp_path / "tracesym-indexer"
+        wrapper.write_text(f"#!/bin/sh\ncd '{tmp_path}'\n"
+                           f'if [ "$1" = index ] && [ -e trouble ]; then {prelude}; fi\n'
+                           f"exec '{BUILD}/tracesym-indexer' \"$@\"\n")
+        wrapper.chmod(0o755)
+        return start_daemon(*flags, bindir=tmp_path, **options)
+    return start
 
 
 @pytest.fixture
@@ -105,10 +121,22 @@ def outlines(tmp_path, shared_client, record):
     return by_thread
 
 
+@pytest.fixture(scope="session")
+def borrowing_daemon():
+    """It takes no upload, so it answers only from files that are lent to it."""
+    with Daemon("--max-upload", "100") as running:
+        yield running
+
+
 @pytest.fixture
-def case(tmp_path, shared_client):
+def lender(make_client, borrowing_daemon):
+    return make_client(borrowing_daemon.address)
+
+
+@pytest.fixture
+def case(tmp_path, shared_client, lender):
     """A binary to build, with known answers that the long-lived daemon must give."""
-    return Case(tmp_path, shared_client)
+    return Case(tmp_path, shared_client, lender)
 
 
 @pytest.fixture(scope="session")

@@ -279,6 +279,7 @@ def test_a_file_without_a_section_table_is_joined_with_its_debug_file(case):
     case.run("objcopy --only-keep-debug program program.debug")
     case.run("llvm-objcopy --strip-sections program")
     case.client.run("upload", case.folder / "program.debug")
+    case.lender = None  # Its daemon lacks the debug file.
     assert case.check() == ""
 
 

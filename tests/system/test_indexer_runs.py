@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -10,25 +9,9 @@ import pytest
 
 from harness.access import caller, token_flags
 from harness.daemon import wait_until
-from harness.programs import BUILD
 from harness.store import stored_files
 from harness.tiny import ask, build_tiny
 from harness.toolchain import run
-
-
-@pytest.fixture
-def start_with_prelude(start_daemon, tmp_path):
-    """Starts a daemon whose indexer runs shell code before it indexes, while `trouble` exists."""
-    def start(prelude, *flags, **options):
-        shutil.copy(BUILD / "tracesymd", tmp_path)
-        (tmp_path / "trouble").touch()
-        wrapper = tmp_path / "tracesym-indexer"
-        wrapper.write_text(f"#!/bin/sh\ncd '{tmp_path}'\n"
-                           f'if [ "$1" = index ] && [ -e trouble ]; then {prelude}; fi\n'
-                           f"exec '{BUILD}/tracesym-indexer' \"$@\"\n")
-        wrapper.chmod(0o755)
-        return start_daemon(*flags, bindir=tmp_path, **options)
-    return start
 
 
 def test_a_crash_fails_one_upload_and_is_remembered(start_with_prelude, tiny, tmp_path):

@@ -7,6 +7,7 @@
 #include "daemon/job/lookup/slices.h"
 #include "daemon/job/lookup/symbol_addresses.h"
 #include "daemon/job/module.h"
+#include "daemon/job/wants.h"
 #include "daemon/report/symbolizer.h"
 
 enum {
@@ -38,6 +39,7 @@ struct lookup {
 	bool as_text;
 	unsigned flags;
 	int64_t deadline;
+	struct ts_early_index early; /* For a lent binary. */
 };
 
 static void lookup_deinit(struct lookup *lookup)
@@ -46,6 +48,7 @@ static void lookup_deinit(struct lookup *lookup)
 		ts_module_close(&query->module);
 	query_vector_deinit(&lookup->queries);
 	ts_address_lists_deinit(&lookup->lists);
+	ts_early_index_deinit(&lookup->early);
 }
 
 static void read_addressing(struct ts_options *options, struct ts_addressing *addressing)
@@ -77,7 +80,7 @@ static struct ts_error *add_query(struct lookup *lookup, struct ts_options *opti
 			       .end = lookup->lists.ends.data[number] };
 	const char *id = ts_options_string(options, "id", NULL);
 	const char *build_id = ts_options_string(options, "build_id", NULL);
-	if (!id == !build_id)
+	if (!!id + !!build_id + !!lookup->request->lent_files.size != 1)
 		ts_options_refuse(options,
 				  "name the binary once, with build_id (a build-id or a digest)");
 	if (!id)
@@ -250,6 +253,35 @@ static struct ts_error *open_module(struct lookup *lookup, struct query *query)
 	return !err && counts_misses(lookup) ? count_misses(lookup, query) : err;
 }
 
+/* An early index has only code, by its link-time addresses. */
+static bool may_answer_early(const struct lookup *lookup)
+{
+	return counts_misses(lookup) && lookup->queries.size == 1 && !lookup->lists.named.size &&
+	       lookup->queries.data->module.addressing.kind == TS_LOCATION_ADDRESS &&
+	       lookup->lists.addresses.size <= TS_MAX_EARLY_ADDRESSES;
+}
+
+static struct ts_error *open_lent_module(struct lookup *lookup, struct ts_early_question question)
+{
+	struct query *query = lookup->queries.data;
+	struct ts_early_index *early = &lookup->early;
+	uint64_t addresses[TS_MAX_EARLY_ADDRESSES];
+	for (size_t i = 0; i < query->end; i++)
+		addresses[i] = lookup->lists.addresses.data[i] - is_return_address(query, i) -
+			       query->module.addressing.base;
+	question.addresses = addresses;
+	question.count = query->end;
+	struct ts_error *err =
+		ts_early_index_init(early, lookup->request->service->resolver, &question);
+	if (err || !early->index)
+		return err;
+	query->module.binary = (struct ts_binary){ .plan = ts_plan_retain(early->plan),
+						   .index = early->index,
+						   .index_warnings = &early->warnings };
+	ts_module_warn(&query->module, ts_plan_label(early->plan), &lookup->reply->warnings);
+	return count_misses(lookup, query);
+}
+
 static struct ts_error *write_batch(const struct query *query, size_t first, size_t count,
 				    struct ts_answer *answer, struct ts_json *json)
 {
@@ -349,6 +381,29 @@ static struct ts_error *write_text(struct lookup *lookup)
 	return err;
 }
 
+static struct ts_error *answer_early(struct lookup *lookup, struct ts_early_question question)
+{
+	struct ts_error *err = may_answer_early(lookup) ? open_lent_module(lookup, question) : NULL;
+	if (err || lookup->early.index)
+		return err ? err : write_text(lookup);
+	lookup->reply->head.outcome = TS_OUTCOME_ACCEPTED;
+	struct ts_json json = ts_reply_begin_json(lookup->reply);
+	ts_write_wants(&json, "wants", &lookup->early.wants);
+	return ts_reply_end_json(lookup->reply, &json);
+}
+
+static struct ts_early_question read_early_options(struct ts_request *request)
+{
+	struct ts_early_question question = { request->caller.space,
+					      .files = &request->lent_files };
+	if (!question.files->size)
+		return question;
+	question.name = ts_options_string(&request->options, "name", "the binary");
+	question.unit_files = ts_options_integer(&request->options, "unit_files", 0, 0,
+						 (int64_t)question.files->size - 1);
+	return question;
+}
+
 struct ts_error *ts_lookup(struct ts_request *request, struct ts_reply *reply)
 {
 	ts_cleanup(lookup_deinit) struct lookup lookup = { .request = request, .reply = reply };
@@ -356,10 +411,13 @@ struct ts_error *ts_lookup(struct ts_request *request, struct ts_reply *reply)
 	bool is_json =
 		request->is_json ||
 		ts_text_starts_with(ts_text_trim(ts_buffer_view(&request->text)), TS_TEXT("{"));
+	struct ts_early_question question = read_early_options(request);
 	struct ts_error *err;
 	if ((err = is_json ? read_json(&lookup) : read_text(&lookup)) ||
 	    (err = read_options(&lookup)))
 		return err;
+	if (request->lent_files.size)
+		return answer_early(&lookup, question);
 	if (request->text.size > TS_MAX_REPEATED_TEXT_SIZE)
 		ts_buffer_deinit(&request->text);
 	ts_vector_for_each (query, &lookup.queries)

@@ -87,7 +87,7 @@ def ours(subject: Subject) -> tuple[Cost, Cost]:
     """With a daemon that has nothing, and then again."""
     expected = subject.shared(theirs).places
     with ExitStack() as cleanup:
-        service = Service(cleanup)
+        service = Service(cleanup, early=True)
         with FamilyPeak(service.daemon.pid) as peak:
             cold = crash_all(subject, LLVM_SYMBOLIZER, service.client.env)
         warm = crash_all(subject, LLVM_SYMBOLIZER, service.client.env)
