@@ -180,8 +180,9 @@ static struct ts_error *spare_published(const struct ts_request *request,
 	return NULL;
 }
 
+/* Only a trace that is published from the caller's own row, @p source, takes its binaries along. */
 static struct ts_error *add_trace(struct ts_request *request, struct ts_reply *reply,
-				  struct ts_spool *spool, struct ts_new_file file,
+				  struct ts_spool *spool, struct ts_new_file file, const struct ts_file *source,
 				  const char *title)
 {
 	const struct ts_caller *caller = &request->caller;
@@ -196,9 +197,9 @@ static struct ts_error *add_trace(struct ts_request *request, struct ts_reply *r
 	if (!file.keep && caller->lacks_session)
 		file.name = NULL;
 	if (err || (err = ts_catalog_add(request->service->store, spool, &file)) ||
-	    (file.keep && (err = ts_catalog_find(request->service->store, ts_personal_space(caller),
+	    (file.keep && !caller->publishes && (err = ts_catalog_find(request->service->store, file.space,
 						 file.type, digest, &earlier))) ||
-	    (err = ts_keep_notes(request, reply, file.space, digest, earlier, title)))
+	    (err = ts_keep_notes(request, reply, file.space, digest, source ? source : earlier, title)))
 		return err;
 	if (file.keep && caller->publishes)
 		ts_drop_cached_copy(request, file.type, digest);
@@ -221,7 +222,7 @@ static struct ts_error *publish_trace(struct ts_request *request, struct ts_repl
 				    .origin = origin };
 	ts_cleanup(ts_spool_destroyp) struct ts_spool *spool = NULL;
 	struct ts_error *err = ts_spool_stored_file(request, file.space, own, &spool);
-	return err ? err : add_trace(request, reply, spool, file, NULL);
+	return err ? err : add_trace(request, reply, spool, file, own, NULL);
 }
 
 struct ts_error *ts_upload_trace(struct ts_request *request, struct ts_reply *reply)
@@ -272,7 +273,7 @@ struct ts_error *ts_upload_trace(struct ts_request *request, struct ts_reply *re
 				    .info = info,
 				    .origin = &origin };
 	ts_cleanup(ts_file_destroyp) struct ts_file *stored = NULL; /* It may be data already. */
-	if ((err = add_trace(request, reply, part->spool, file, title)) ||
+	if ((err = add_trace(request, reply, part->spool, file, NULL, title)) ||
 	    (err = ts_catalog_find(request->service->store, file.space, file.type,
 				   part->spool->digest.text, &stored)))
 		return err;

@@ -265,8 +265,8 @@ struct ts_error *ts_indexer_index(struct ts_indexer *indexer, const char *space,
 	    (ts_now() - queued_at > TS_SECOND && fetch_index(indexer, space, plan)))
 		return NULL;
 	int64_t started_at = ts_now();
-	ts_cleanup(run_deinit) struct run run = { plan->base ? "locals" : "index", key, space,
-						  .plan = plan };
+	ts_cleanup(run_deinit) struct run run = { plan->base ? "locals" : "index",
+						  plan->files_key.text, space, .plan = plan };
 	struct ts_error *err = execute(indexer, &run);
 	indexer->index_time += ts_now() - started_at;
 	indexer->index_failures += err && err->code != TS_ERROR_MISSING;

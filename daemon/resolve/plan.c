@@ -352,7 +352,32 @@ static void seal(struct ts_plan *plan)
 	qsort(plan->files.data + first_unit, plan->files.size - first_unit,
 	      sizeof(struct ts_file *), compare_digests);
 
-	plan->key = ts_index_key((const struct ts_file *const *)plan->files.data, plan->files.size);
+	plan->files_key = ts_index_key((const struct ts_file *const *)plan->files.data, plan->files.size);
+	plan->key = plan->files_key;
+}
+
+static bool is_published(const struct planner *planner, const struct ts_file *file)
+{
+	ts_vector_for_each (other, &planner->candidates)
+		if (*other && !(*other)->own && strcmp((*other)->digest.text, file->digest.text) == 0)
+			return true;
+	return !file->own || strcmp(planner->space, TS_SHARED_SPACE) == 0;
+}
+
+/* An index that was ready at once would tell a caller that another space has the same files. */
+static void keep_index_private(const struct planner *planner)
+{
+	struct ts_plan *plan = planner->plan;
+	bool is_private = false;
+	for (size_t i = 0; i < plan->files.size && !is_private; i++)
+		is_private = !is_published(planner, plan->files.data[i]);
+	if (!is_private)
+		return;
+	struct ts_hasher hasher;
+	ts_hasher_init(&hasher);
+	ts_hasher_field(&hasher, plan->files_key.text);
+	ts_hasher_field(&hasher, planner->space);
+	plan->key = ts_hasher_finish(&hasher);
 }
 
 static struct ts_error *choose_companions(struct planner *planner)
@@ -414,12 +439,13 @@ static struct ts_error *create(struct ts_store *store, const char *space, const 
 	plan->build_id = plan->named->info->build_id;
 	if ((err = choose_companions(&planner)))
 		return err;
-	find_labels(&planner);
 	plan->is_tentative = outage;
 	if (plan->wants.size && (outage || (outage = ts_catalog_sync(store, INT64_MAX))))
 		ts_warn(&plan->warnings, "the store may have more files for it, but %s",
 			outage->message);
 	seal(plan);
+	keep_index_private(&planner);
+	find_labels(&planner);
 	*ret = ts_steal(plan);
 	return NULL;
 }
@@ -461,6 +487,7 @@ struct ts_plan *ts_plan_with_locals(struct ts_plan *plan)
 				     .key = ts_hasher_finish(&hasher),
 				     .base = ts_plan_retain(plan),
 				     .references = 1 };
+	variant->files_key = variant->key;
 	return variant;
 }
 

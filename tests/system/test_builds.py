@@ -124,6 +124,24 @@ def test_what_else_holds_a_file(team, fleet):
     assert team.rows("alice", "builds") == []
 
 
+@on_both
+def test_an_upload_takes_the_same_work_whoever_else_has_the_file(team, fleet, catalog):
+    """Or its time would tell that somebody has."""
+    def work():
+        sent = team.daemon.farm.s3.seen(r"^PUT .*\.copy\.") if catalog == "postgres" else []
+        return team.http("eve").status()["indexer"]["runs"], len(sent)
+
+    def upload(name):
+        before = work()
+        team.http(name).post("/v1/binaries", fleet.binary(1)).ok()
+        return [new - old for old, new in zip(before, work())]
+
+    first = upload("alice")
+    assert first[0] and upload("bob") == upload("ci") == first
+    assert upload("eve") == [0, 0]  # Everybody may know what is published.
+    catalogs.assert_holds(team.daemon, digest_of(fleet.binary(1)))
+
+
 def test_a_cached_copy_can_be_taken_back_alone(team, fleet):
     farm = team.http("farm")
     farm.post("/v1/binaries", fleet.binary(1), index=False).ok()

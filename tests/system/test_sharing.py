@@ -193,6 +193,12 @@ def test_a_published_trace_has_its_names_for_everybody(team, builds, calls):
     assert team.http("farm").delete("/v1/builds", label="build=1").ok().json["deleted_files"] == 2
 
 
+def test_publishing_a_file_does_not_publish_what_was_bound_to_it_privately(team, builds, calls):
+    team.run("ci", "share", "-e", builds[0].full, calls)
+    team.http("ci").post("/v1/traces", calls).ok()
+    assert team.rows("bob") == [] and name_in(team.http("bob"), digest(calls)) != "honest"
+
+
 def test_every_command_takes_ids_in_place_of_files(client, daemon, tiny, bakery, tmp_path):
     calls, directives = tmp_path / "calls", tmp_path / "app.s"
     calls.write_text("".join(f"{tiny.addresses[name]:#x} (app)\n" for name in ("main", "work")))

@@ -135,6 +135,9 @@ static struct ts_error *add_to_servers(struct ts_replica *replica, struct ts_new
 	struct ts_session session = ts_session_begin(replica->database, TS_SESSION_READ);
 	struct ts_limits limits = ts_limits_read(&session);
 	admit(&session, &limits, &row);
+	copy.is_sent_anyway = !ts_query_int(
+		&session, "SELECT 1 FROM files WHERE digest = ?1 AND space IN (?2, 'shared')",
+		ts_sql_text(copy.digest->text), ts_sql_text(file->space));
 	struct ts_error *err;
 	if ((err = ts_session_finish(&session)) ||
 	    (err = ts_objects_add(replica, &copy, write_row, &row)))

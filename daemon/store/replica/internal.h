@@ -111,6 +111,7 @@ struct ts_new_copy {
 	const struct ts_digest *digest;
 	int fd;
 	uint64_t size;
+	bool is_sent_anyway; /* Or the time would tell its sender that another space has it. */
 
 	struct ts_object_name sent, vanished;
 };
