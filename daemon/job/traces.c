@@ -182,8 +182,8 @@ static struct ts_error *spare_published(const struct ts_request *request,
 
 /* Only a trace that is published from the caller's own row, @p source, takes its binaries along. */
 static struct ts_error *add_trace(struct ts_request *request, struct ts_reply *reply,
-				  struct ts_spool *spool, struct ts_new_file file, const struct ts_file *source,
-				  const char *title)
+				  struct ts_spool *spool, struct ts_new_file file,
+				  const struct ts_file *source, const char *title)
 {
 	const struct ts_caller *caller = &request->caller;
 	const char *digest = spool->digest.text;
@@ -197,9 +197,11 @@ static struct ts_error *add_trace(struct ts_request *request, struct ts_reply *r
 	if (!file.keep && caller->lacks_session)
 		file.name = NULL;
 	if (err || (err = ts_catalog_add(request->service->store, spool, &file)) ||
-	    (file.keep && !caller->publishes && (err = ts_catalog_find(request->service->store, file.space,
-						 file.type, digest, &earlier))) ||
-	    (err = ts_keep_notes(request, reply, file.space, digest, source ? source : earlier, title)))
+	    (file.keep && !caller->publishes &&
+	     (err = ts_catalog_find(request->service->store, file.space, file.type, digest,
+				    &earlier))) ||
+	    (err = ts_keep_notes(request, reply, file.space, digest, source ? source : earlier,
+				 title)))
 		return err;
 	if (file.keep && caller->publishes)
 		ts_drop_cached_copy(request, file.type, digest);

@@ -352,14 +352,16 @@ static void seal(struct ts_plan *plan)
 	qsort(plan->files.data + first_unit, plan->files.size - first_unit,
 	      sizeof(struct ts_file *), compare_digests);
 
-	plan->files_key = ts_index_key((const struct ts_file *const *)plan->files.data, plan->files.size);
+	plan->files_key =
+		ts_index_key((const struct ts_file *const *)plan->files.data, plan->files.size);
 	plan->key = plan->files_key;
 }
 
 static bool is_published(const struct planner *planner, const struct ts_file *file)
 {
 	ts_vector_for_each (other, &planner->candidates)
-		if (*other && !(*other)->own && strcmp((*other)->digest.text, file->digest.text) == 0)
+		if (*other && !(*other)->own &&
+		    strcmp((*other)->digest.text, file->digest.text) == 0)
 			return true;
 	return !file->own || strcmp(planner->space, TS_SHARED_SPACE) == 0;
 }

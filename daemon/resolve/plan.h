@@ -28,7 +28,7 @@ struct ts_plan {
 	/** A file of the same build that was uploaded with labels, or NULL. */
 	const struct ts_file *labelled;
 	struct ts_file *namesake; /* It may be this one, which is none of `files`. */
-	struct ts_digest key;	  /* Of the index. That of private files is for their space alone. */
+	struct ts_digest key; /* Of the index. That of private files is for their space alone. */
 	struct ts_digest files_key; /* What a crash of the indexer is remembered under. */
 
 	struct ts_want_vector wants;

@@ -142,19 +142,21 @@ def test_several_threads_start_one_private_daemon(private_client, tree):
 
 
 def test_the_manuals_recipes(start_daemon, make_client, tmp_path):
-    secret = "a-secret-for-the-build-farm"
-    (tmp_path / "tokens").write_text(f"ci publish {secret}\n")
-    (tmp_path / "tokens").chmod(0o600)
+    manual = (SOURCE / "docs/build-farms.md").read_text()
+    tokens, job, releases, debugger, perf = re.findall(r"```sh\n(.*?)```", manual, re.DOTALL)
+    run("sh", "-ec", tokens, cwd=tmp_path)
+    ci, janitor = (line.split()[2] for line in (tmp_path / "tokens").read_text().splitlines())
     daemon = start_daemon("--listen", "127.0.0.1:0", "--token-file", tmp_path / "tokens")
     client = make_client(daemon.tcp.address)
-    manual = (SOURCE / "docs/build-farms.md").read_text()
-    job, debugger, perf = [recipe.replace("https://symbols.example.com", daemon.tcp.address)
-                           for recipe in re.findall(r"```sh\n(.*?)```", manual, re.DOTALL)]
-    env = {"PATH": f"{BUILD}:{os.environ['PATH']}", "TRACESYM_TOKEN": secret}
+    job, debugger = (recipe.replace("https://symbols.example.com", daemon.tcp.address)
+                     for recipe in (job, debugger))
+    env = {"PATH": f"{BUILD}:{os.environ['PATH']}", "TRACESYM_TOKEN": ci}
     app = compile_program(tmp_path / "build/app", "\nint main(void)\n{\n"
                           "for (volatile int i = 0; i < 100000000; i++) {}\n}\n")
     client.run("-ec", job, program="sh", cwd=tmp_path, env=env)
     assert ".debug_info" not in run("readelf", "-S", tmp_path / "app")
+    client.run("upload", "--label", "release=1.0", "--exempt", app, env=env)
+    client.run("-ec", releases, program="sh", cwd=tmp_path, env=env | {"TRACESYM_TOKEN": janitor})
     shutil.rmtree(app.parent)
     result = client.run("-ec", debugger, program="sh", cwd=tmp_path, env=env,
                         input="info line main\n")
@@ -162,3 +164,13 @@ def test_the_manuals_recipes(start_daemon, make_client, tmp_path):
     settings = debugger[:debugger.index("gdb ")]
     result = client.run("-ec", settings + perf, program="sh", cwd=tmp_path, env=env)
     assert re.search(r"app +\[\.\] main$", result.stdout, re.MULTILINE)
+
+    env["TRACESYM_TOKEN"] = janitor
+    listed = client.run("list", "--builds", env=env).stdout
+    builds = [line.split("\t") for line in listed.splitlines()]
+    assert {fields[0]: fields[-1] for fields in builds} == {
+        "branch=main,build=1234": "exempt", "release=1.0": "-", "release=2.0": "exempt"}
+    for label in "build=1234", "release=1.0", "release=2.0":
+        assert client.run("list", env=env).stdout
+        client.run("delete", "--label", label, env=env)
+    assert not client.run("list", env=env).stdout

@@ -113,7 +113,7 @@ def test_one_callers_backlog_neither_blocks_nor_shuts_out_another(start_with_pre
     (tmp_path / "gate").unlink()
     for program in programs:
         assert ask(alice, program.build_id, program.local) == ("helper", 1)
-    assert alice.status()["indexer"]["runs"] == 5
+    assert alice.status()["indexer"]["runs"] == 7  # His two indexes do not serve her.
 
 
 def test_a_file_that_crashes_the_indexer_gives_up_its_build_id(start_with_prelude, tmp_path):

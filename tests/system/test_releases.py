@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import time
 from zipfile import ZipFile
 
 import pytest
@@ -30,6 +31,12 @@ def assert_whole(daemon, stored):
     job = {"traces": [facts["trace"]], "format": "folded"}
     assert alice.post("/v1/symbolize", json=job).ok().text == "whole 1\n"
     assert bob.get(f"/v1/traces/{facts['trace']}").status == 404
+
+    (whole,) = alice.get("/v1/binaries", name="HOL", owner="token:alice").ok().json["binaries"]
+    assert whole["name"] == "whole" and 1_700_000_000 < whole["uploaded_at"] <= time.time()
+    # Its first upload still holds it when a build that it has joined is deleted.
+    alice.post(f"/v1/binaries/{whole['digest']}/keep", label="build=1").ok()
+    assert alice.delete("/v1/builds", label="build=1").ok().json["kept_files"] == 1
 
 
 @pytest.mark.parametrize("source", ["state", "backup"])

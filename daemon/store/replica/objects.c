@@ -132,8 +132,9 @@ struct ts_error *ts_objects_add(struct ts_replica *replica, struct ts_new_copy *
 	if (!is_there)
 		copy->vanished = live;
 	/* If that copy has been retired meanwhile, this upload sends its own. */
-	else if (!copy->is_sent_anyway && (!(err = commit_copy(replica, copy, write_rows, context)) ||
-		 (err = ts_error_unless(err, TS_ERROR_MISSING))))
+	else if (!copy->is_sent_anyway &&
+		 (!(err = commit_copy(replica, copy, write_rows, context)) ||
+		  (err = ts_error_unless(err, TS_ERROR_MISSING))))
 		return err;
 	snprintf(copy->sent.text, sizeof(copy->sent.text), TS_FILES_FOLDER "%s.copy.%016" PRIx64,
 		 copy->digest->text, ts_entropy());
