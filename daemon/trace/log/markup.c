@@ -161,8 +161,8 @@ static void place(const struct ts_markup *markup, struct ts_log_frame *frame)
 			  (markup->foreseen &&
 			   ts_pair_set_find(markup->foreseen, 0, markup->resets) != TS_NOT_FOUND);
 	size_t first = markup->is_interleaved ? 0 : markup->first_mapping;
-	for (size_t i = markup->mappings.size; i-- && (found ? has_rivals : i >= first);) {
-		const struct ts_markup_mapping *mapping = &markup->mappings.data[i];
+	for (size_t end = markup->mappings.size; end && (found ? has_rivals : end > first); end--) {
+		const struct ts_markup_mapping *mapping = &markup->mappings.data[end - 1];
 		if (frame->runtime_address - frame->is_return_address - mapping->start >=
 		    mapping->size)
 			continue;

@@ -152,17 +152,16 @@ static void follow_title(struct ts_log_state *state, struct ts_text line)
 {
 	static const char *const titles[] = { "acktrace:", " call trace:", NULL };
 	static const char *const within_oops[] = { "TASK>", "IRQ>", "NMI>", " [inline]", NULL };
-	if (ts_text_any(line, ts_ends_with, titles)) {
+	bool is_in_oops = state->style == TS_LOG_KERNEL;
+	if (ts_text_any(line, ts_ends_with, titles))
 		state->title = TS_TITLE_BACKTRACE;
-	} else if (ts_holds(line, TS_TEXT("Native frames:"))) {
+	else if (ts_holds(line, TS_TEXT("Native frames:")))
 		state->title = TS_TITLE_NATIVE_FRAMES;
-	} else if (state->style != TS_LOG_KERNEL) {
-		return;
-	} else if (ts_holds(line, TS_TEXT(" Comm: "))) {
+	else if (is_in_oops && ts_holds(line, TS_TEXT(" Comm: ")))
 		state->style = TS_LOG_NONE; /* Each dump of the kernel's begins so. */
-	} else if (!ts_text_any(line, ts_ends_with, within_oops) || !ts_log_is_adjacent(state)) {
+	else if (!is_in_oops || !ts_text_any(line, ts_ends_with, within_oops) ||
+		 !ts_log_is_adjacent(state))
 		return;
-	}
 	mark_line(state);
 	state->has_changed = true;
 }
