@@ -13,7 +13,12 @@ static const struct ts_log_wording appended = { " in ", " ", "" }, in_place = { 
 #define NUMBERS TS_ENDS_AT_LOWER_NUMBER
 #define MARKS TS_ENDS_AT_MARK
 #define OF_SANITIZER (TS_SHAPE_RENUMBERS | TS_SHAPE_GUESSES)
-#define ROW(name, parse, rule, origin, ...) { name, parse, rule, TS_FROM_##origin, __VA_ARGS__ }
+#define ROW(style, parser, addresses, from, ...)                                                   \
+	{ .name = (style),                                                                         \
+	  .parse = (parser),                                                                       \
+	  .rule = (addresses),                                                                     \
+	  .origin = TS_FROM_##from,                                                                \
+	  .order = __VA_ARGS__ }
 
 // clang-format off
 const struct ts_log_shape ts_log_shapes[TS_LOG_STYLE_COUNT] = {
