@@ -2,6 +2,7 @@
 
 #include "client/files/modules.h"
 #include "client/http/timeouts.h"
+#include "client/jobs/job.h"
 #include "client/path.h"
 
 enum {
@@ -61,6 +62,7 @@ struct ts_error *ts_describe_stored_trace(struct ts_client *client, const char *
 	/* A copy that an earlier run has left in the cache must not hide a colleague's names. */
 	ts_buffer_format(&target, "/v1/traces/%s?prefer_shared=true", id);
 	ts_query_add(&target, "kind", ts_arguments_get(&client->arguments, "kind", NULL));
+	ts_query_add_frame_patterns(&target, &client->arguments);
 	ts_query_add_excluded_modules(&target, &client->arguments);
 	struct ts_error *err =
 		ts_server_call(client->server, "GET", ts_buffer_c_string(&target), ret);

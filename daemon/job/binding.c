@@ -254,6 +254,7 @@ static struct ts_error *open_stored(const struct ts_binder *binder, const struct
 		      { build_id, binder->owner },
 		      { binder->owner ? build_id : NULL, NULL } };
 	struct ts_error *err = NULL;
+	binding->bound_by = module->build_id ? "trace" : "stored";
 	for (size_t i = 0;
 	     !err && i < TS_ARRAY_SIZE(tries) && tries[i].id && (!i || is_missing(binding)); i++) {
 		unbind(binding);
@@ -360,6 +361,33 @@ static struct ts_error *open_image(const struct ts_trace_job *job,
 	return NULL;
 }
 
+static const json_t *find_stored(const struct ts_binder *binder,
+				 const struct ts_trace_module *module)
+{
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer key = { 0 };
+	const json_t *stored =
+		json_object_size(binder->stored)
+			? json_object_get(binder->stored, ts_binding_key(module, &key))
+			: NULL;
+	return ts_json_member(stored, "digest") ? stored : NULL;
+}
+
+static struct ts_error *explain_unbound(const struct ts_trace_module *module)
+{
+	if (strcmp(module->name, TS_PROGRAM_MODULE) == 0)
+		return ts_error_format(
+			TS_ERROR_UNBOUND,
+			"the log does not say which file its addresses are in; give one "
+			"program with -e FILE, or as the part binary");
+	if (ts_is_numbered_library(module->name))
+		return ts_error_format(
+			TS_ERROR_UNBOUND,
+			"the log has only this library's number, in the order in which the "
+			"instrumented libraries were initialized; bind it with module=NAME=ID");
+	return ts_error_format(TS_ERROR_UNBOUND, "no binary is given for this module; send it with "
+						 "the trace, or bind it with module=NAME=ID");
+}
+
 static struct ts_error *bind_module(const struct ts_binder *binder, const struct ts_trace *trace,
 				    const struct ts_trace_module *module,
 				    struct ts_binding *binding)
@@ -374,33 +402,17 @@ static struct ts_error *bind_module(const struct ts_binder *binder, const struct
 
 	struct ts_module *opened = &binding->module;
 	binding->bound_by = module->build_id ? "trace" : choice.bound_by;
-	ts_cleanup(ts_buffer_deinit) struct ts_buffer key = { 0 };
-	const json_t *stored =
-		json_object_size(binder->stored)
-			? json_object_get(binder->stored, ts_binding_key(module, &key))
-			: NULL;
 	binding->is_given = !module->image.size && choice.id != module->build_id;
+	const json_t *stored = binding->is_given ? NULL : find_stored(binder, module);
 	if (module->image.size) {
 		if ((err = open_image(job, module, binding)))
 			opened->failure = ts_steal(err);
-	} else if (!binding->is_given && ts_json_member(stored, "digest")) {
-		binding->bound_by = module->build_id ? "trace" : "stored";
+	} else if (stored) {
 		err = open_stored(binder, trace, module, stored, binding);
 	} else if (choice.id) {
 		err = open_module(job, trace, module, choice.id, binding);
-	} else if (strcmp(module->name, TS_PROGRAM_MODULE) == 0) {
-		opened->failure = ts_error_format(
-			TS_ERROR_UNBOUND, "the log does not say which file its addresses are in; "
-					  "give one program with -e FILE, or as the part binary");
-	} else if (ts_is_numbered_library(module->name)) {
-		opened->failure = ts_error_format(
-			TS_ERROR_UNBOUND,
-			"the log has only this library's number, in the order in which the "
-			"instrumented libraries were initialized; bind it with module=NAME=ID");
 	} else {
-		opened->failure = ts_error_format(
-			TS_ERROR_UNBOUND, "no binary is given for this module; send it with "
-					  "the trace, or bind it with module=NAME=ID");
+		opened->failure = explain_unbound(module);
 	}
 	/* A reply full of ?? would pass for the final answer, so the caller is told to come back.
 	 */
@@ -438,6 +450,9 @@ struct ts_error *ts_binder_bind(struct ts_binder *binder, struct ts_job_trace *i
 	json_decref(ts_steal(binder->stored));
 	const struct ts_file *file = input->file;
 	binder->owner = file && ts_is_colleagues(file) ? file->space : NULL;
+	/* It could make an address of any digits in the log. */
+	if (binder->owner && binder->job->frame_patterns.size)
+		return ts_error_prefix(ts_refuse_colleague(file), "frame_pattern");
 	struct ts_error *err =
 		file ? ts_notes_parse_bindings(file->bindings, &binder->stored) : NULL;
 	if (!err)
@@ -473,21 +488,20 @@ void ts_binder_warn_of_unused(const struct ts_binder *binder)
 static struct ts_error *confine_to_share(const struct ts_trace_job *job)
 {
 	const struct ts_file *shared = NULL;
-	bool has_own = false, has_target = false;
-	ts_vector_for_each (input, &job->traces) {
-		bool is_shared = input->file && ts_is_colleagues(input->file);
-		shared = is_shared ? input->file : shared;
-		has_own |= !is_shared;
-	}
+	ts_vector_for_each (input, &job->traces)
+		shared = input->file && ts_is_colleagues(input->file) ? input->file : shared;
 	if (!shared)
 		return NULL;
+	bool has_others = false, has_target = false;
+	ts_vector_for_each (input, &job->traces)
+		has_others |= !input->file || strcmp(input->file->space, shared->space) != 0;
 	ts_vector_for_each (part, &job->request->parts) {
 		has_target |= strcmp(part->field, "target") == 0;
 		if (strcmp(part->field, "map") == 0)
 			return ts_error_prefix(ts_refuse_colleague(shared), "map");
 	}
 	has_target |= ts_options_string(&job->request->options, "target", NULL) != NULL;
-	if (!job->type->is_for_one_module || !has_own || has_target)
+	if (!job->type->is_for_one_module || !has_others || has_target)
 		return NULL;
 	return ts_error_format(
 		TS_ERROR_FORBIDDEN,

@@ -291,23 +291,26 @@ struct ts_error *ts_upload_trace(struct ts_request *request, struct ts_reply *re
 
 static struct ts_error *describe_stored(struct ts_request *request, struct ts_reply *reply,
 					const char *id, const char *kind,
+					const struct ts_string_vector *patterns,
 					struct ts_patterns *excluded)
 {
 	ts_cleanup(ts_file_destroyp) struct ts_file *file = NULL;
 	ts_cleanup(ts_trace_closep) struct ts_trace *trace = NULL;
-	struct ts_error *err = ts_open_stored_trace(request, id, kind, &file, &trace);
-	if (err)
+	struct ts_error *err;
+	if ((err = ts_open_stored_trace(request, id, kind, &file, &trace)) ||
+	    (err = ts_apply_frame_patterns(patterns, &trace)))
 		return err;
 	err = describe(request, reply,
 		       (struct description){ id, file->name, trace, file, excluded });
-	ts_trace_cache_put(request->service->traces, &file->digest, ts_steal(trace));
+	if (!patterns->size)
+		ts_trace_cache_put(request->service->traces, &file->digest, ts_steal(trace));
 	return err;
 }
 
 struct ts_error *ts_describe_stored_trace(struct ts_request *request, struct ts_reply *reply,
 					  const char *id)
 {
-	return describe_stored(request, reply, id, NULL, NULL);
+	return describe_stored(request, reply, id, NULL, &(struct ts_string_vector){ 0 }, NULL);
 }
 
 /* Sets @p link if the caller has only a bare copy in the cache, and another has notes. */
@@ -335,13 +338,15 @@ struct ts_error *ts_describe_trace(struct ts_request *request, struct ts_reply *
 	bool prefers_shared = ts_options_bool(options, "prefer_shared", false);
 	ts_cleanup(ts_patterns_destroyp) struct ts_patterns *excluded = NULL;
 	ts_read_patterns(options, "exclude_module", &excluded);
+	ts_cleanup(ts_string_vector_deinit) struct ts_string_vector patterns = { 0 };
+	ts_read_frame_patterns(options, &patterns);
 	struct ts_digest link = { "" };
 	struct ts_error *err;
 	if ((err = ts_options_finish(options)) ||
 	    (prefers_shared && (err = find_better_copy(request, &link))))
 		return err;
 	return describe_stored(request, reply, *link.text ? link.text : request->id.text, kind,
-			       excluded);
+			       &patterns, excluded);
 }
 
 struct ts_error *ts_keep_trace(struct ts_request *request, struct ts_reply *reply)

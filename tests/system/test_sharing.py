@@ -10,6 +10,7 @@ from harness.tiny import ask, build_tiny
 from harness.xray import recorded, yaml_map
 
 on_both = pytest.mark.parametrize("catalog", CATALOGS)
+PATTERN = r"hit (?<offset>\w+) in (?<module>\w+)"
 
 
 @pytest.fixture
@@ -122,6 +123,14 @@ def test_a_share_plants_no_names(team, builds, calls):
     both = {"traces": [shares[1]["trace_id"], own]}
     assert "work" not in bob.post("/v1/symbolize", json=both | {"format": "compare"}).ok().text
     bob.post("/v1/orderfile", json=both).problem(403, "forbidden")
+    bob.post("/v1/orderfile", trace=[share["trace_id"] for share in shares]).problem(
+        403, "forbidden")
+    log = calls.with_name("log")
+    log.write_text(f"    #0 0x1 (app+{honest.local:#x})\nhit {honest.addresses['work']:x} in app\n")
+    link = team.run("alice", "share", "-e", honest.full, log).stdout.strip()
+    assert "honest" in team.run("bob", "symbolize", link).stdout
+    assert "only to be read" in team.run("bob", "symbolize", "--frame-pattern", PATTERN, link,
+                                         status=1).stderr
 
 
 @on_both
@@ -223,6 +232,9 @@ def test_every_command_takes_ids_in_place_of_files(client, daemon, tiny, bakery,
         by_files = client.run(*words).stdout
         assert expected in by_files
         assert client.run(*(ids.get(word, word) for word in words)).stdout == by_files, words
+    own_frames = daemon.post("/v1/traces", f"hit {tiny.local:x} in app\n").ok().json["trace_id"]
+    assert "helper" in client.run("symbolize", "--frame-pattern", PATTERN, "-e", tiny.build_id,
+                                  own_frames).stdout
     assert "work" in client.run("symbolize", f"--module=app={tiny.build_id}", ids[calls]).stdout
     client.run("download", "-o", tmp_path / "copy", ids[bakery.data])
     assert (tmp_path / "copy").read_bytes() == bakery.data.read_bytes()
