@@ -3,6 +3,11 @@
 #include "daemon/job/order/order_job.h"
 #include "daemon/report/order/formats.h"
 
+enum {
+	/* Code that adds less than one part in this many to what ran is not worth a warning. */
+	NEGLIGIBLE = 50
+};
+
 struct orderfile {
 	struct ts_order_job job;
 	const struct ts_writer *writer;
@@ -18,11 +23,18 @@ static struct ts_error *warn_of_namesakes(const struct ts_order_job *job, const 
 			return &ts_enomem;
 	size_t count = 0;
 	struct ts_text example = { 0 };
-	ts_vector_for_each (name, &job->functions.names)
-		if (!uses[name->function] &&
-		    ts_string_set_find(&listed, name->name.linkage) != TS_NOT_FOUND && !count++)
+	uint64_t used_bytes = 0, idle_bytes = 0;
+	for (size_t i = 0; i < job->functions.all.size; i++)
+		used_bytes += uses[i] ? job->functions.all.data[i].size : 0;
+	ts_vector_for_each (name, &job->functions.names) {
+		if (uses[name->function] ||
+		    ts_string_set_find(&listed, name->name.linkage) == TS_NOT_FOUND)
+			continue;
+		idle_bytes += job->functions.all.data[name->function].size;
+		if (!count++)
 			example = name->name.linkage;
-	if (count)
+	}
+	if (idle_bytes > used_bytes / NEGLIGIBLE)
 		ts_warn(&job->base.reply->warnings,
 			"%zu %s that did not run will move too, for sharing a name such as '%.*s' "
 			"with one that did; Clang's -funique-internal-linkage-names tells them "

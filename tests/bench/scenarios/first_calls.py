@@ -68,7 +68,7 @@ def compare(subject: Subject, name: str, *flags: str) -> Cell:
         "-o", main)
     libraries = run("llvm-config-19", "--link-static", "--ldflags", "--libs", "all-targets",
                     "passes", "irreader").split()
-    libraries += "-lz", "-lzstd", "-no-pie", "-Wl,--gc-sections"
+    libraries += "-lz", "-lzstd", "-no-pie", "-Wl,--gc-sections,--no-warn-symbol-ordering"
     before = link(folder / "before", [main], "lld", None, *libraries, driver="g++")
     client = Service(subject.cleanup).client
     client.run("record", "--kind", "cygprofile", "-o", trace, "--", before)
