@@ -33,7 +33,7 @@ const struct ts_command ts_orderfile_command = {
 		"\n"
 		"To order another build than the one that was traced, give it as --target.\n"
 		"A CPU profile gives its hot code first, with callees after their callers.\n"
-		"With ThinLTO, add -Wl,--no-warn-symbol-ordering to the first.\n"
+		"With LTO or --fatal-warnings, give lld -Wl,--no-warn-symbol-ordering too.\n"
 		"For mold, first join the objects: ld -r --force-group-allocation -T FILE *.o\n",
 	.examples = "  tracesymc orderfile -o app.order start.log\n"
 		    "  tracesymc orderfile -e libui.so --format ld-script -o ui.ld traces/*\n"
