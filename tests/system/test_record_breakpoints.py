@@ -9,8 +9,9 @@ from pathlib import Path
 
 import pytest
 
+from cases.first_calls import ACTOR
 from harness.daemon import wait_until
-from harness.programs import BUILD, SOURCE, TIMEOUT_SECONDS
+from harness.programs import BUILD, TIMEOUT_SECONDS
 from harness.recording import HEADER_FLAG, build_ids, instrumented, log_calls, names
 from harness.toolchain import build_id, compile_program, run
 
@@ -39,8 +40,7 @@ def actor(tmp_path_factory):
     for name in "one", "two":
         compile_program(folder / f"lib{name}.so", PLUGIN.replace("NAME", name), "-O2", "-shared",
                         "-fPIC")
-    return compile_program(folder / "actor", (SOURCE / "tests/cases/first_calls.c").read_text(),
-                           "-O2", "-w", "-pthread", HEADER_FLAG)
+    return compile_program(folder / "actor", ACTOR, "-O2", "-w", "-pthread", HEADER_FLAG)
 
 
 @pytest.fixture

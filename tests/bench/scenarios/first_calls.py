@@ -13,13 +13,53 @@ from bench.table import Cell, Target, duration, scenario, size, times
 from harness.ordering import link
 from harness.programs import BUILD, clean_environment
 from harness.recording import log_calls, names
-from harness.toolchain import run
+from harness.toolchain import compile_program, run
 
 ONCE = "python"  # No binary of the corpus plays a part, so the rows stand in one column.
 FUNCTIONS = 200_000
 CALLED = 10_000
 COLD_STARTS = 15
-COMPILER = Path(__file__).with_name("compiler.c")
+# With TARGETS it optimizes a function and makes machine code of it. Without, it only reads and
+# prints the function, and so links a small part of LLVM.
+COMPILER = r"""
+#include <llvm-c/Core.h>
+#include <llvm-c/IRReader.h>
+#include <llvm-c/Target.h>
+#include <llvm-c/TargetMachine.h>
+#include <llvm-c/Transforms/PassBuilder.h>
+
+static const char source[] = "define i32 @twice(i32 %n) {\n"
+        "  %sum = add i32 %n, %n\n"
+        "  ret i32 %sum\n"
+        "}\n";
+
+int main(void)
+{
+    LLVMModuleRef module;
+    char *error;
+    LLVMMemoryBufferRef text =
+        LLVMCreateMemoryBufferWithMemoryRange(source, sizeof(source) - 1, "source", 1);
+    if (LLVMParseIRInContext(LLVMContextCreate(), text, &module, &error))
+        return 1;
+#ifdef TARGETS
+    LLVMInitializeAllTargetInfos();
+    LLVMInitializeAllTargets();
+    LLVMInitializeAllTargetMCs();
+    LLVMInitializeAllAsmPrinters();
+    LLVMTargetRef target;
+    const char *triple = "x86_64-linux-gnu";
+    if (LLVMGetTargetFromTriple(triple, &target, &error))
+        return 1;
+    LLVMTargetMachineRef machine =
+        LLVMCreateTargetMachine(target, triple, "", "", LLVMCodeGenLevelDefault,
+        LLVMRelocDefault, LLVMCodeModelDefault);
+    if (LLVMRunPasses(module, "default<O2>", machine, LLVMCreatePassBuilderOptions()) ||
+        LLVMTargetMachineEmitToMemoryBuffer(machine, module, LLVMObjectFile, &error, &text))
+        return 1;
+#endif
+    return !LLVMPrintModuleToString(module);
+}
+"""
 
 
 @scenario(f"Time added to a start-up that runs {CALLED:,} of {FUNCTIONS:,} functions by recording "
@@ -64,8 +104,7 @@ def compare(subject: Subject, name: str, *flags: str) -> Cell:
     folder = subject.scratch / name
     folder.mkdir()
     main, trace, order = folder / "main.o", folder / "start.log", folder / "order"
-    run("gcc", "-c", "-O2", *flags, *run("llvm-config-19", "--cflags").split(), COMPILER,
-        "-o", main)
+    compile_program(main, COMPILER, "-c", "-O2", *flags, *run("llvm-config-19", "--cflags").split())
     libraries = run("llvm-config-19", "--link-static", "--ldflags", "--libs", "all-targets",
                     "passes", "irreader").split()
     libraries += "-lz", "-lzstd", "-no-pie", "-Wl,--gc-sections,--no-warn-symbol-ordering"
