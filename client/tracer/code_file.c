@@ -86,7 +86,7 @@ static Elf_Scn *section_of_type(Elf *elf, uint32_t type, GElf_Shdr *header)
 /* A program that only calls tracesym_stop_recording() imports the other hook. */
 static bool imports_hooks(Elf *elf)
 {
-	GElf_Shdr header;
+	GElf_Shdr header = { 0 };
 	Elf_Data *table = elf_getdata(section_of_type(elf, SHT_DYNSYM, &header), NULL);
 	GElf_Sym symbol;
 	for (int i = 1; table && gelf_getsym(table, i, &symbol); i++) {
@@ -101,7 +101,7 @@ static bool imports_hooks(Elf *elf)
 /* Only what is typed as a function is surely code: a plain label may be a table among the code. */
 static struct ts_error *read_symbols(Elf *elf, struct ts_code_file *file)
 {
-	GElf_Shdr header;
+	GElf_Shdr header = { 0 };
 	Elf_Data *table = elf_getdata(section_of_type(elf, SHT_SYMTAB, &header), NULL);
 	GElf_Sym symbol;
 	for (int i = 1; table && gelf_getsym(table, i, &symbol); i++) {

@@ -46,6 +46,18 @@ void ts_actions_leave(struct ts_actions *actions)
 		free(actions);
 }
 
+uint64_t ts_ignored_signals(const struct ts_actions *actions)
+{
+	uint64_t mask = 0;
+	for (int number = 1; number < NSIG; number++) {
+		uint64_t handler = actions->of[number].handler;
+		bool is_harmless = number == SIGCHLD || number == SIGURG || number == SIGWINCH;
+		if (handler == IGNORE || (handler == DEFAULT && is_harmless))
+			mask |= TS_SIGNAL_BIT(number);
+	}
+	return mask;
+}
+
 /* At the entry, since the call may write the old action over the new one. */
 void ts_signals_note_action(struct ts_task *task)
 {

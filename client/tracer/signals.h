@@ -25,6 +25,9 @@ struct ts_actions *ts_actions_inherit(struct ts_actions *parent, uint64_t flags)
 /** Accepts NULL. */
 void ts_actions_leave(struct ts_actions *actions);
 
+/** The mask of those that have no effect. */
+uint64_t ts_ignored_signals(const struct ts_actions *actions);
+
 /** The thread is entering rt_sigaction(). */
 void ts_signals_note_action(struct ts_task *task);
 /** It has stopped for the program's own signal @p number, which it will get. */

@@ -206,6 +206,7 @@ enum ts_syscall_verdict ts_follow_syscall(struct ts_tracer *tracer, struct ts_ta
 		ts_note_wait(task);
 		return enter(tracer, task);
 	}
+	ts_end_shield(task);
 	bool has_entered = task->is_in_syscall;
 	task->is_in_syscall = task->is_cloning = false;
 	if (info.op == PTRACE_SYSCALL_INFO_EXIT && has_entered)

@@ -40,6 +40,7 @@ struct ts_task {
 
 	int64_t entered_at; /* When the call was first made, if it is being repeated. */
 	bool is_repeating;
+	uint64_t shield; /* The signals that we have blocked until the call ends. */
 
 	bool has_pending_fault; /* It is about to stop for that, unless it is interrupted first. */
 	struct ts_space *awaited; /* The call goes on once no other thread of that is traced. */

@@ -75,12 +75,14 @@ static void proceed(struct ts_tracer *tracer, struct ts_task *task)
 {
 	if (task->space->state == TS_SPACE_RELEASING)
 		finish_release(tracer, task);
-	if (task->awaited)
+	if (task->awaited) {
 		task->state = TS_TASK_HELD;
-	else if (task->space->state == TS_SPACE_RELEASED)
+	} else if (task->space->state == TS_SPACE_RELEASED) {
 		detach(tracer, task, 0);
-	else
+	} else {
+		ts_shield_transfer(task);
 		ts_task_resume(task, 0);
+	}
 }
 
 /* The first stop of a new thread, one that we asked for, or one of job control. */
@@ -185,6 +187,7 @@ static void on_exec(struct ts_tracer *tracer, struct ts_task *task)
 	ts_space_leave(ts_steal(task->awaited));
 	task->is_in_syscall = true;
 	task->is_cloning = false;
+	task->shield = 0;
 	task->syscall = SYS_execve;
 	if (begin_space(tracer, task, task->space->may_guard)) {
 		ts_task_resume(task, 0);
@@ -327,7 +330,7 @@ static bool do_chore(struct ts_tracer *tracer, struct ts_task *task)
 		return false;
 	if (space->state == TS_SPACE_RELEASING && space->last_round != tracer->round)
 		advance_release(tracer, task);
-	bool must_stop = !task->is_in_syscall || space->is_evicted;
+	bool must_stop = !task->is_in_syscall || task->shield || space->is_evicted;
 	if (must_stop && is_at_large(task))
 		ts_task_interrupt(task);
 	return must_stop || task->is_cloning || space->state != TS_SPACE_RELEASED;

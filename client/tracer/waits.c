@@ -1,8 +1,11 @@
 #include "client/tracer/waits.h"
 
 #include <errno.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 
+#include "client/tracer/machine.h"
+#include "client/tracer/signals.h"
 #include "common/clock.h"
 
 /* glibc names it from 2.33 on. */
@@ -92,4 +95,47 @@ void ts_resume_wait(struct ts_task *task)
 	registers.rax = task->is_repeating ? -ERESTARTNOHAND : wait->timed_out;
 	ts_task_set_registers(task, &registers);
 	ts_task_interrupt(task); /* The kernel looks at that result only if the thread was woken. */
+}
+
+static bool may_be_cut_short(const struct ts_task *task)
+{
+	switch (task->syscall) {
+	case SYS_write:
+	case SYS_writev:
+	case SYS_pwritev2:
+	case SYS_sendto:
+	case SYS_sendmsg:
+	case SYS_sendmmsg:
+	case SYS_sendfile:
+	case SYS_splice:
+	case SYS_vmsplice:
+	case SYS_copy_file_range:
+	case SYS_recvmmsg:
+	case SYS_getrandom:
+		return true;
+	case SYS_recvfrom:
+		return task->arguments[3] & MSG_WAITALL;
+	case SYS_recvmsg:
+		return task->arguments[2] & MSG_WAITALL;
+	case SYS_read: /* From a device such as /dev/urandom. */
+		return task->arguments[2] > TS_PAGE_SIZE;
+	default:
+		return false;
+	}
+}
+
+void ts_shield_transfer(struct ts_task *task)
+{
+	if (!task->is_in_syscall || !may_be_cut_short(task))
+		return;
+	uint64_t mask = ts_task_read_mask(task);
+	if ((task->shield = ts_ignored_signals(task->actions) & ~mask))
+		ts_task_write_mask(task, mask | task->shield);
+}
+
+void ts_end_shield(struct ts_task *task)
+{
+	if (task->shield)
+		ts_task_write_mask(task, ts_task_read_mask(task) & ~task->shield);
+	task->shield = 0;
 }

@@ -13,4 +13,10 @@ void ts_note_wait(struct ts_task *task);
 /** Its call has ended with EINTR. */
 void ts_resume_wait(struct ts_task *task);
 
+/** A transfer that is woken returns what it has done so far, and cannot be made again. So as the
+ * thread goes into one, block the signals that it ignores. It must stay traced until it is out. */
+void ts_shield_transfer(struct ts_task *task);
+/** At the end of any call. */
+void ts_end_shield(struct ts_task *task);
+
 #endif

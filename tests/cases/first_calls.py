@@ -18,6 +18,7 @@ ACTOR = r"""
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/wait.h>
@@ -208,6 +209,38 @@ static void ignored(void) { signal(SIGALRM, SIG_IGN); alarms(); }
 static void caught(void) { signal(SIGALRM, on_signal); alarms(); }
 static void polls(void) { printf("%d\n", getpid()); printf("%d\n", wait_for(0, -1)); }
 
+static void reads_long(void)
+{
+    static char line[1 << 16];
+    printf("%d\n", getpid());
+    read(0, line, sizeof(line));
+    show(SIGCHLD);
+}
+
+/* The parent is sent a signal that it ignores, while each of its calls is half done. */
+static void transfers(void)
+{
+    static char bytes[1 << 20];
+    int ends[2];
+    socketpair(AF_UNIX, SOCK_STREAM, 0, ends);
+    pid_t parent = getpid(), pid = fork();
+    for (int i = 0; !pid && i < 64; i++) {
+        kill(parent, SIGCHLD);
+        if (i < 32)
+            recv(ends[1], bytes, sizeof(bytes) / 32, MSG_WAITALL);
+        else
+            write(ends[1], bytes, 10), usleep(500);
+    }
+    if (!pid)
+        _exit(0);
+    close(ends[1]);
+    ssize_t sent = write(ends[0], bytes, sizeof(bytes));
+    printf("%zd\n", sent == sizeof(bytes) ? recv(ends[0], bytes, 320, MSG_WAITALL) : sent);
+    show(SIGCHLD);
+    close(ends[0]);
+    status_of(pid);
+}
+
 static volatile int is_over;
 
 static void *churn(void *unused)
@@ -333,6 +366,7 @@ int main(int argc, char **argv)
         SCENE(first_ends) SCENE(forks) SCENE(vforks) SCENE(spawns) SCENE(plugins)
         SCENE(traps) SCENE(deadly_trap) SCENE(ignored) SCENE(caught) SCENE(polls)
         SCENE(busy) SCENE(data) SCENE(reads) SCENE(reads_much) SCENE(sends) SCENE(patches)
+        SCENE(transfers) SCENE(reads_long)
         SCENE(traced) SCENE(attaches) SCENE(hides) SCENE(no_keys) SCENE(no_ptrace)
         return execv(argv[1], argv + 1);
 }

@@ -73,6 +73,7 @@ def play(actor, private_client, tmp_path):
     ("traps", "step_handler step_a step_b step_c"),
     ("ignored a", "step_a"),
     ("caught a", "step_handler step_a"),
+    ("transfers a", "step_a"),
     ("data a", "step_a"),
     ("a no_keys data forks reexec", "step_a step_child step_b"),
 ])
@@ -180,7 +181,7 @@ def code_is_as_in_its_file(pid, program):
     return code == program.read_bytes()[offset:offset + len(code)]
 
 
-@pytest.mark.parametrize("scene", ["pause_here", "polls", "busy"])
+@pytest.mark.parametrize("scene", ["pause_here", "polls", "reads_long", "busy"])
 @pytest.mark.parametrize("way", ["asked", "killed", "tracer ended"])
 def test_the_program_runs_on_unharmed(start, actor, tmp_path, scene, way):
     process, pid = start(scene)
@@ -194,7 +195,7 @@ def test_the_program_runs_on_unharmed(start, actor, tmp_path, scene, way):
         assert set(steps((tmp_path / "trace").read_text())) - {"step_child"} == {"step_a"}
     wait_until(lambda: status_of(pid, "TracerPid") == "0", "the tracer to leave")
     assert code_is_as_in_its_file(pid, actor)
-    status = finish(process, actor, "1\n" if scene == "polls" else "")
+    status = finish(process, actor, {"polls": "1\n", "reads_long": "0 0 0 0\n"}.get(scene, ""))
     assert status == (-signal.SIGKILL if way == "killed" else 0)
 
 
@@ -229,10 +230,13 @@ def test_a_killed_tracer_is_told_of_and_leaves_no_trace(start, tmp_path):
 
 def test_where_tracing_is_forbidden_the_instrumented_way_works(actor, private_client, tmp_path):
     command = ("no_ptrace", "--", private_client.program, *RECORD, "--")
-    result = private_client.run(*command, actor, "a", program=actor, status=1)
+    # LeakSanitizer needs ptrace too.
+    sanitizer = private_client.env.get("ASAN_OPTIONS", "") + ":detect_leaks=0"
+    options = {"program": actor, "env": {"ASAN_OPTIONS": sanitizer}}
+    result = private_client.run(*command, actor, "a", status=1, **options)
     assert "cannot be traced here (ptrace: Operation not permitted)" in result.stderr
     assert "build the program with -finstrument-functions" in result.stderr
-    result = private_client.run(*command, instrumented(tmp_path / "app", SIMPLE), program=actor)
+    result = private_client.run(*command, instrumented(tmp_path / "app", SIMPLE), **options)
     assert (steps(result.stdout), result.stderr) == (["step_b", "step_a"], "")
 
 
