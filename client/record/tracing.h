@@ -11,7 +11,7 @@ ts_must_check struct ts_error *ts_start_tracer(struct ts_recording *recording,
 					       struct ts_program *program);
 /** In the process that is about to become @p program: return once its tracer, if any, is ready. */
 void ts_await_tracer(const struct ts_program *program);
-/** Return once no process has a breakpoint. */
+/** Return once no process can hit a breakpoint. */
 ts_must_check struct ts_error *ts_stop_tracer(struct ts_recording *recording,
 					      struct ts_program *program);
 

@@ -4,7 +4,7 @@
  * 1. The tracer sends its pid, since the program may have to name it to be traced.
  * 2. The process that will become the program sends its pid.
  * 3. The tracer sends a byte once it has attached, or has found that it cannot.
- * 4. To stop it, `record` closes its end. When no breakpoint is left, the tracer sends a byte.
+ * 4. To stop it, `record` closes its end. When no breakpoint can be hit, the tracer sends a byte.
  *
  * Its stdout is the recording, and its arguments are flags of `record`, `--` and the program. */
 #ifndef TS_TRACER_CHANNEL_H

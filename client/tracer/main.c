@@ -90,6 +90,7 @@ static struct ts_error *trace(struct ts_tracer *tracer, const char *program)
 		warn_of_unmet_modules(&tracer->files);
 	}
 	ts_channel_send(STDIN_FILENO, "", 1);
+	ts_tracer_linger(tracer, STDIN_FILENO);
 	return NULL;
 }
 

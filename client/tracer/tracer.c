@@ -34,7 +34,7 @@ static void drop(struct ts_tracer *tracer, struct ts_task *task)
 static void detach(struct ts_tracer *tracer, struct ts_task *task, int signal)
 {
 	/* Detaching wakes the thread as a signal would, so a wait must not have begun. */
-	if (task->is_in_syscall && ts_is_fragile_wait(task->syscall))
+	if ((task->is_in_syscall && ts_is_fragile_wait(task->syscall)) || ts_is_in_transfer(task))
 		ts_task_call(&tracer->tasks, task, 0, SYS_getpid, (uint64_t[4]){ 0 });
 	ts_ptrace(PTRACE_DETACH, task->tid, 0, signal);
 	drop(tracer, task);
@@ -259,19 +259,14 @@ static bool is_beyond_reach(const struct ts_task *task)
 static bool is_at_large(const struct ts_task *task)
 {
 	return (task->state == TS_TASK_RUNNING || task->state == TS_TASK_SUSPENDED) &&
-	       !is_beyond_reach(task) && !task->has_pending_fault;
+	       !is_beyond_reach(task) && !task->has_pending_fault &&
+	       (!ts_is_in_transfer(task) || task->space->is_evicted);
 }
 
-/* An interruption cuts a long write short, and has a wait begin anew. */
+/* An interruption has a wait's timeout begin anew. */
 static int harm_of_interrupting(const struct ts_task *task)
 {
-	long number = task->syscall;
-	if (!task->is_in_syscall)
-		return 0;
-	if (number == SYS_write || number == SYS_writev || number == SYS_sendto ||
-	    number == SYS_sendmsg)
-		return 3;
-	return ts_is_fragile_wait(number) ? 2 : 1;
+	return task->is_in_syscall ? 1 + ts_is_fragile_wait(task->syscall) : 0;
 }
 
 /* To lift a guard takes one thread's help. */
@@ -330,10 +325,13 @@ static bool do_chore(struct ts_tracer *tracer, struct ts_task *task)
 		return false;
 	if (space->state == TS_SPACE_RELEASING && space->last_round != tracer->round)
 		advance_release(tracer, task);
-	bool must_stop = !task->is_in_syscall || task->shield || space->is_evicted;
+	bool must_stop = !task->is_in_syscall || (task->shield && !ts_is_in_transfer(task)) ||
+			 space->is_evicted;
 	if (must_stop && is_at_large(task))
 		ts_task_interrupt(task);
-	return must_stop || task->is_cloning || space->state != TS_SPACE_RELEASED;
+	bool is_unfinished = task->shield || space->state != TS_SPACE_RELEASED;
+	tracer->must_linger |= is_unfinished;
+	return must_stop || task->is_cloning || (is_unfinished && is_at_large(task));
 }
 
 /* From the end, since a chore may remove its thread. */
@@ -341,6 +339,7 @@ static void do_chores(struct ts_tracer *tracer)
 {
 	bool has_more = false;
 	tracer->round++;
+	tracer->must_linger = false;
 	for (size_t i = tracer->tasks.all.size; i--;)
 		has_more |= do_chore(tracer, tracer->tasks.all.data[i]);
 	tracer->has_chores = has_more;
@@ -386,11 +385,9 @@ int ts_tracer_attach(struct ts_tracer *tracer, pid_t pid, bool may_guard)
 	return 0;
 }
 
-void ts_tracer_run(struct ts_tracer *tracer, int channel)
+static void follow(struct ts_tracer *tracer, int channel, bool to_the_end)
 {
 	sigset_t watched = watched_signals();
-	fcntl(channel, F_SETOWN, getpid());
-	fcntl(channel, F_SETFL, O_ASYNC);
 	for (int number = SIGIO;;) {
 		if ((number == SIGIO && is_closed(channel)) ||
 		    (number > 0 && number != SIGIO && number != SIGCHLD))
@@ -402,12 +399,28 @@ void ts_tracer_run(struct ts_tracer *tracer, int channel)
 		if (tracer->has_chores || tracer->is_stopping)
 			do_chores(tracer);
 		bool has_events = tracer->tasks.events.size;
-		if (!has_events &&
-		    (!tracer->tasks.all.size || (tracer->is_stopping && !tracer->has_chores)))
+		bool is_settled = tracer->is_stopping && !tracer->has_chores &&
+				  !(to_the_end && tracer->must_linger);
+		if (!has_events && (!tracer->tasks.all.size || is_settled))
 			return;
 		/* One chore may have cleared the way for another. */
 		struct timespec pause = { .tv_nsec = has_events ? 0 : CHORE_INTERVAL };
 		number = sigtimedwait(&watched, NULL,
 				      has_events || tracer->has_chores ? &pause : NULL);
 	}
+}
+
+void ts_tracer_run(struct ts_tracer *tracer, int channel)
+{
+	fcntl(channel, F_SETOWN, getpid());
+	fcntl(channel, F_SETFL, O_ASYNC);
+	follow(tracer, channel, false);
+}
+
+void ts_tracer_linger(struct ts_tracer *tracer, int channel)
+{
+	if (!tracer->must_linger)
+		return;
+	shutdown(channel, SHUT_RDWR);
+	follow(tracer, channel, true);
 }

@@ -15,8 +15,9 @@ struct ts_tracer {
 	struct ts_code_files files;
 	struct ts_tasks tasks;
 	bool is_stopping;
-	bool has_chores; /* Some thread is held, or some space is to be released. */
-	unsigned round;	 /* Of chores. */
+	bool has_chores;  /* Some thread is held, or some space is to be released. */
+	bool must_linger; /* A thread needs us yet, but an interruption would do it harm. */
+	unsigned round;	  /* Of chores. */
 	/** The last thread that was killed in the middle of a fork(), whose child may yet show up.
 	 */
 	struct ts_task *lost_parent;
@@ -27,8 +28,10 @@ struct ts_tracer {
 /** Begin to trace a process that has not run its program yet. Returns 0 or an errno. */
 int ts_tracer_attach(struct ts_tracer *tracer, pid_t pid, bool may_guard);
 /** Trace until no process is left, the recording stops, @p channel is closed or a signal asks for
- * the end. Then no breakpoint is left, and threads that are still traced go free at our exit. */
+ * the end. Then no breakpoint can be hit, and threads that are still traced go free at our exit. */
 void ts_tracer_run(struct ts_tracer *tracer, int channel);
+/** After that: stay for the threads that were in the middle of a transfer. */
+void ts_tracer_linger(struct ts_tracer *tracer, int channel);
 void ts_tracer_deinit(struct ts_tracer *tracer);
 /** Stop recording in @p space. */
 void ts_tracer_release(struct ts_tracer *tracer, struct ts_space *space);

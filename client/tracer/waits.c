@@ -48,6 +48,10 @@ static const struct wait {
 	{ .syscall = SYS_writev },
 	{ .syscall = SYS_sendto },
 	{ .syscall = SYS_sendmsg },
+	{ .syscall = SYS_sendmmsg },
+	{ .syscall = SYS_sendfile },
+	{ .syscall = SYS_splice },
+	{ .syscall = SYS_connect },
 };
 
 static const struct wait *find_wait(long syscall)
@@ -122,6 +126,11 @@ static bool may_be_cut_short(const struct ts_task *task)
 	default:
 		return false;
 	}
+}
+
+bool ts_is_in_transfer(const struct ts_task *task)
+{
+	return task->is_in_syscall && task->syscall != SYS_read && may_be_cut_short(task);
 }
 
 void ts_shield_transfer(struct ts_task *task)

@@ -16,6 +16,8 @@ void ts_resume_wait(struct ts_task *task);
 /** A transfer that is woken returns what it has done so far, and cannot be made again. So as the
  * thread goes into one, block the signals that it ignores. It must stay traced until it is out. */
 void ts_shield_transfer(struct ts_task *task);
+/** Whether it is in one that may be blocked half done. */
+bool ts_is_in_transfer(const struct ts_task *task);
 /** At the end of any call. */
 void ts_end_shield(struct ts_task *task);
 

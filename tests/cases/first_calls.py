@@ -209,6 +209,27 @@ static void ignored(void) { signal(SIGALRM, SIG_IGN); alarms(); }
 static void caught(void) { signal(SIGALRM, on_signal); alarms(); }
 static void polls(void) { printf("%d\n", getpid()); printf("%d\n", wait_for(0, -1)); }
 
+/* The child pauses while the parent's write is half done. */
+static void writes_long(void)
+{
+    static char bytes[1 << 20];
+    int ends[2];
+    pipe2(ends, 0);
+    pid_t pid = fork();
+    if (!pid) {
+        close(ends[1]);
+        read(ends[0], bytes, 1);
+        pause_here();
+        while (read(ends[0], bytes, sizeof(bytes)) > 0)
+            continue;
+        _exit(0);
+    }
+    printf("%zd\n", write(ends[1], bytes, sizeof(bytes)));
+    close(ends[1]);
+    status_of(pid);
+    show(SIGCHLD);
+}
+
 static void reads_long(void)
 {
     static char line[1 << 16];
@@ -366,7 +387,7 @@ int main(int argc, char **argv)
         SCENE(first_ends) SCENE(forks) SCENE(vforks) SCENE(spawns) SCENE(plugins)
         SCENE(traps) SCENE(deadly_trap) SCENE(ignored) SCENE(caught) SCENE(polls)
         SCENE(busy) SCENE(data) SCENE(reads) SCENE(reads_much) SCENE(sends) SCENE(patches)
-        SCENE(transfers) SCENE(reads_long)
+        SCENE(transfers) SCENE(reads_long) SCENE(writes_long)
         SCENE(traced) SCENE(attaches) SCENE(hides) SCENE(no_keys) SCENE(no_ptrace)
         return execv(argv[1], argv + 1);
 }

@@ -181,7 +181,7 @@ def code_is_as_in_its_file(pid, program):
     return code == program.read_bytes()[offset:offset + len(code)]
 
 
-@pytest.mark.parametrize("scene", ["pause_here", "polls", "reads_long", "busy"])
+@pytest.mark.parametrize("scene", ["pause_here", "polls", "reads_long", "writes_long", "busy"])
 @pytest.mark.parametrize("way", ["asked", "killed", "tracer ended"])
 def test_the_program_runs_on_unharmed(start, actor, tmp_path, scene, way):
     process, pid = start(scene)
@@ -195,7 +195,8 @@ def test_the_program_runs_on_unharmed(start, actor, tmp_path, scene, way):
         assert set(steps((tmp_path / "trace").read_text())) - {"step_child"} == {"step_a"}
     wait_until(lambda: status_of(pid, "TracerPid") == "0", "the tracer to leave")
     assert code_is_as_in_its_file(pid, actor)
-    status = finish(process, actor, {"polls": "1\n", "reads_long": "0 0 0 0\n"}.get(scene, ""))
+    said = {"polls": "1\n", "reads_long": "0 0 0 0\n", "writes_long": f"{1 << 20}\n0 0 0 0\n"}
+    status = finish(process, actor, said.get(scene, ""))
     assert status == (-signal.SIGKILL if way == "killed" else 0)
 
 
