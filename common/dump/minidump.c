@@ -319,19 +319,23 @@ static struct ts_error *read_maps(struct minidump *dump)
 	const struct ts_extract *extract = &dump->process->extract;
 	const size_t listed = extract->code.size;
 	const struct ts_cursor stream = read_stream(dump, LINUX_MAPS);
+	uint32_t module = TS_ANONYMOUS_CODE;
+	struct ts_text path = { 0 }; /* Of that module, as the map spells it. */
 	struct ts_error *err = NULL;
 	for (struct ts_text rest = { (const char *)stream.data, stream.size }; rest.size && !err;) {
 		struct ts_maps_line line;
-		if (!ts_maps_line_parse(ts_text_next_line(&rest), &line) || !line.executable)
+		if (!ts_maps_line_parse(ts_text_next_line(&rest), &line))
 			continue;
-		const size_t after =
-			ts_partition_point(i, listed, extract->code.data[i].start <= line.start);
-		uint32_t module = after ? extract->code.data[after - 1].module : TS_ANONYMOUS_CODE;
-		if (after && !ts_text_equal(line.path,
-					    ts_string_set_get(&extract->texts,
-							      extract->modules.data[module].name)))
-			module = TS_ANONYMOUS_CODE;
-		err = ts_dump_add_code(dump->process, line.start, line.end, module);
+		const struct ts_dump_code *code = extract->code.data;
+		const size_t i = ts_partition_point(at, listed, code[at].start < line.start);
+		if (i < listed && code[i].start == line.start) {
+			module = code[i].module;
+			path = line.path;
+		}
+		const bool is_its = path.size && ts_text_equal(line.path, path);
+		if (line.executable)
+			err = ts_dump_add_code(dump->process, line.start, line.end,
+					       is_its ? module : TS_ANONYMOUS_CODE);
 	}
 	return err;
 }

@@ -87,7 +87,7 @@ class Core:
                 .ljust(1232, b"\0"))
 
     def minidump(self, program: Path, base: int, size: int) -> bytes:
-        """Of a static program that was loaded at `base`."""
+        """Of a static program that was loaded at `base`. lldb gives too small a `size`."""
         body = bytearray(32 + 12 * 6)
 
         def put(data: bytes) -> tuple[int, int]:
@@ -103,9 +103,9 @@ class Core:
                                *put(self._context(thread)))
 
         crashed, name = self.threads[0], str(program).encode("utf-16-le")
-        maps = "".join(f"{segment.start:x}-{segment.end:x} r-xp 0 0:0 0 "
-                       f"{program if 0 <= segment.start - base < size else ''}\n"
-                       for segment in self.segments[1:] if segment.flags & 1)
+        maps = "".join(f"{start:x}-{end:x} r-{'-x'[flags & 1]}p 0 0:0 0 "
+                       f"{'/another/spelling' if 0 <= start - base < 1 << 20 else ''}\n"
+                       for _, flags, start, end, _ in self.segments[1:])
         streams = {
             7: struct.pack("<H18xII28x", 9 if self.is_x86 else 12, 0x8201, put(bytes(6))[1]),
             3: listed([entry(thread) for thread in reversed(self.threads)]),

@@ -268,12 +268,12 @@ def test_crashpads_minidumps_have_the_stacks_that_gdb_finds_in_the_core(app, rea
         ("app", True), ("app", False), ("app", False)]
 
 
-@pytest.mark.parametrize("is_aarch64, way", [(False, "jit"), (True, "fault")])
-def test_minidumps_in_breakpads_manner(read, tmp_path, is_aarch64, way):
+@pytest.mark.parametrize("is_aarch64, way, size", [(False, "jit", 4096), (True, "fault", 1 << 20)])
+def test_minidumps_in_breakpads_manner(read, tmp_path, is_aarch64, way, size):
     app = Dumped.build(tmp_path / "caf\u00e9", "-static", is_aarch64=is_aarch64)
     core = app.core(way)
     base = int(re.search(r"LOAD +\w+ (\w+)", run("readelf", "-lW", app.path))[1], 16)
-    reply = read(input=Core(core).minidump(app.path, base, 1 << 20))
+    reply = read(input=Core(core).minidump(app.path, base, size))
     assert reply["threads"][0]["crashed"] and reply["signal"] == {"number": 11, "name": "SIGSEGV"}
     assert reply["process"] == {"pid": reply["threads"][0]["tid"], "name": app.path.name}
     if is_aarch64:
