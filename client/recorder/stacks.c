@@ -5,6 +5,10 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
 #include "client/recorder/mapped_file.h"
 #include "client/recorder/tree.h"
 
@@ -88,13 +92,38 @@ static bool start_own_stack(void)
 	return true;
 }
 
+/* At a sled the program has values in vector registers, and the trampoline keeps only their low 16
+ * bytes. The C library's string functions clear the rest. */
+static bool find_mapping_at_sled(uintptr_t address, struct ts_mapped_file *file)
+{
+#ifdef __x86_64__
+	enum {
+		AVX_STATE = 0xe4, /* XSAVE's components for AVX and AVX-512. */
+		STATE_SIZE = 4096,
+	};
+	unsigned unused, features;
+	__cpuid(1, unused, unused, features, unused);
+	if (features & bit_OSXSAVE) {
+		void *state = ts_map_pages(STATE_SIZE);
+		if (!state)
+			return false;
+		__asm__ volatile("xsave (%0)" : : "r"(state), "a"(AVX_STATE), "d"(0) : "memory");
+		bool is_found = ts_find_mapping(address, file);
+		__asm__ volatile("xrstor (%0)" : : "r"(state), "a"(AVX_STATE), "d"(0) : "memory");
+		munmap(state, STATE_SIZE);
+		return is_found;
+	}
+#endif
+	return ts_find_mapping(address, file);
+}
+
 /* pthread_getattr_np() would call malloc(). */
 static void measure_own_stack(void)
 {
 	TS_STEP_ASIDE();
 	struct ts_mapped_file *file = ts_map_pages(sizeof(*file));
 	own.is_measured = true;
-	own.stack.low = file && ts_find_mapping(own.stack.high, file)
+	own.stack.low = file && find_mapping_at_sled(own.stack.high, file)
 				? file->mapping.start
 				: own.stack.high - USUAL_THREAD_STACK;
 	if (file)

@@ -236,6 +236,30 @@ def test_sleds_leave_arguments_and_results_alone(tmp_path, outlines):
     assert outlines(program, "xray") == ["main" + 100 * " .all .rest .tail .two .wide"]
 
 
+def test_sleds_leave_wide_vectors_alone(tmp_path, outlines):
+    """The large frame has the recorder look up the thread's stack, with the C library's help."""
+    program = built_for("xray", tmp_path / "app", """
+        #include <immintrin.h>
+        #include <pthread.h>
+        #define APART __attribute__((noinline, target("avx")))
+        volatile double one = 1;
+        APART double sum(__m256d v) { return v[0] + v[1] + v[2] + v[3]; }
+        APART void *work(void *unused) {
+            char large[100000];
+            __asm__ volatile("" : : "r"(large) : "memory");
+            return sum((__m256d){one, one, one, one}) == 4 ? 0 : (void *)&one;
+        }
+        int main(void) {
+            pthread_t thread;
+            void *failed;
+            pthread_create(&thread, 0, work, 0);
+            pthread_join(thread, &failed);
+            return failed != 0;
+        }
+    """, "-O2")
+    assert outlines(program, "xray") == ["main", "work .sum"]
+
+
 @pytest.mark.parametrize("flags", ["", "-static-libstdc++ -static-libgcc"])
 def test_calls_after_a_catch_have_their_callers(tmp_path, outlines, flags):
     program = build(tmp_path, Recipe("basic", "catches.cpp", flags))
