@@ -10,7 +10,8 @@
 #include <unistd.h>
 
 #include "client/recorder/set_id.h"
-#include "client/recorder/shared.h"
+#include "client/recorder/tree.h"
+#include "common/cleanup.h"
 
 #define EXPORTED __attribute__((visibility("default")))
 
@@ -52,12 +53,14 @@ static void look_on_path(const char *name)
 static int run_path(const char *path, char *const argv[], char *const envp[])
 {
 	look_at(path);
+	ts_cleanup(ts_tree_after_exec) struct ts_exec_note note = ts_tree_before_exec();
 	return next_execve(path, argv, envp);
 }
 
 static int run_name(const char *file, char *const argv[], char *const envp[])
 {
 	look_on_path(file);
+	ts_cleanup(ts_tree_after_exec) struct ts_exec_note note = ts_tree_before_exec();
 	return next_execvpe(file, argv, envp);
 }
 

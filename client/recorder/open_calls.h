@@ -15,7 +15,8 @@ struct ts_open_call {
 	const char *hook_site; /* Where the hook returned to. */
 	const char *frame_top;
 	uint64_t place; /* As a struct ts_timed_slot has it. */
-	/* If it was open at a `catch` in its frame: an empty slot from then, and the time. */
+	/* If it was open at a `catch` in its frame, or at the exec of a child of vfork(): an empty
+	 * slot from then, and the time. */
 	void *ending;
 	uint64_t caught_at;
 };

@@ -11,6 +11,8 @@
 enum {
 	FIRST_BLOCK_CALLS = 16,
 	MAX_BLOCK_CALLS = 4096,
+	/* Two pages. The time to get a block falls into a single call, which then looks slow. */
+	MAX_TIMED_BLOCK_CALLS = 510,
 	/* No function has so much code before its call to the hook. */
 	LONGEST_PROLOGUE = 4096,
 };
@@ -36,8 +38,9 @@ __attribute__((noinline)) static bool start_block(struct ts_call_stack *stack, u
 {
 	TS_STEP_ASIDE();
 	uint32_t capacity = stack->block ? 2 * stack->block->capacity : FIRST_BLOCK_CALLS;
-	if (capacity > MAX_BLOCK_CALLS)
-		capacity = MAX_BLOCK_CALLS;
+	uint32_t most = is_timed() ? MAX_TIMED_BLOCK_CALLS : MAX_BLOCK_CALLS;
+	if (capacity > most)
+		capacity = most;
 	if (capacity < needed)
 		capacity = needed;
 	struct ts_calls_block *block = ts_shared_claim(
@@ -45,7 +48,10 @@ __attribute__((noinline)) static bool start_block(struct ts_call_stack *stack, u
 	if (!block)
 		return false;
 	block->pid = stack->pid;
-	block->tid = stack->number ? TS_COROUTINE_TIDS + stack->number : (uint32_t)gettid();
+	if (stack->block) /* A child of vfork() has another id, and yet writes for its parent. */
+		block->tid = stack->block->tid;
+	else
+		block->tid = stack->number ? TS_COROUTINE_TIDS + stack->number : (uint32_t)gettid();
 	block->capacity = capacity;
 	stack->block = block;
 	return true;
@@ -270,6 +276,14 @@ static bool is_inlined_at(const struct ts_call_stack *stack, uint32_t depth, con
 		(uintptr_t)call->hook_site - (uintptr_t)call->function > LONGEST_PROLOGUE);
 }
 
+static void note_possible_end(struct ts_call_stack *stack, struct ts_open_call *call, uint64_t time)
+{
+	if (!call->ending) {
+		call->caught_at = time;
+		call->ending = take_slots(stack, 1);
+	}
+}
+
 void ts_tree_resume(struct ts_call_stack *stack, const char *pointer, enum ts_resumption how)
 {
 	if (!is_started(stack))
@@ -281,13 +295,33 @@ void ts_tree_resume(struct ts_call_stack *stack, const char *pointer, enum ts_re
 	if (depth < stack->depth)
 		end_calls(stack, depth);
 	uint64_t time = how == TS_CAUGHT ? now() : 0;
-	for (; time && depth && is_inlined_at(stack, depth, pointer); depth--) {
-		struct ts_open_call *call = &stack->calls[depth - 1];
-		if (!call->ending) {
-			call->caught_at = time;
-			call->ending = take_slots(stack, 1);
-		}
+	for (; time && depth && is_inlined_at(stack, depth, pointer); depth--)
+		note_possible_end(stack, &stack->calls[depth - 1], time);
+}
+
+struct ts_exec_note ts_tree_before_exec(void)
+{
+	struct ts_call_stack *stack = ts_current_stack;
+	if (ts_is_aside || !is_started(stack) || !is_timed() || ts_shared->stopped)
+		return (struct ts_exec_note){ 0 };
+	struct ts_exec_note note = { .stack = stack, .time = now() };
+	if (stack->pid == (uint32_t)getpid()) {
+		publish(note.slot = take_slots(stack, 1), TS_SLOT_START, note.time, 0);
+		return note;
 	}
+	/* After vfork(), only the parent's next hook tells which of the calls were the child's. */
+	for (uint32_t depth = stack->depth; depth; depth--)
+		note_possible_end(stack, &stack->calls[depth - 1], note.time);
+	return note;
+}
+
+void ts_tree_after_exec(const struct ts_exec_note *note)
+{
+	if (note->slot)
+		note->slot->stamp = 0;
+	for (uint32_t i = 0; note->stack && i < note->stack->depth; i++)
+		if (note->stack->calls[i].caught_at == note->time)
+			note->stack->calls[i].ending = NULL;
 }
 
 void ts_tree_end(struct ts_call_stack *stack)

@@ -28,4 +28,14 @@ void ts_tree_resume(struct ts_call_stack *stack, const char *pointer, enum ts_re
 /** End all of its calls. */
 void ts_tree_end(struct ts_call_stack *stack);
 
+struct ts_exec_note {
+	struct ts_call_stack *stack;
+	struct ts_timed_slot *slot;
+	uint64_t time;
+};
+
+/** The thread's timed calls end now, unless the exec fails and ts_tree_after_exec() follows. */
+struct ts_exec_note ts_tree_before_exec(void);
+void ts_tree_after_exec(const struct ts_exec_note *note);
+
 #endif

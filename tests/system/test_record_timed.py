@@ -260,6 +260,45 @@ def test_sleds_leave_wide_vectors_alone(tmp_path, outlines):
     assert outlines(program, "xray") == ["main", "work .sum"]
 
 
+@pytest.mark.parametrize("kind", KINDS)
+def test_calls_end_at_an_exec_that_works(tmp_path, shared_client, kind):
+    """main() prints when the program that spawn() started was certainly running."""
+    program = built_for(kind, tmp_path / "app", """
+        #include <stdio.h>
+        #include <sys/wait.h>
+        #include <time.h>
+        #include <unistd.h>
+        struct timespec running;
+        void leaf(void) {}
+        void replace(void) {
+            execl("/nowhere", "true", NULL);
+            for (int i = 0; i < 1000; i++) leaf();
+            execl("/bin/true", "true", NULL);
+        }
+        void spawn(void) {
+            if (!vfork()) replace();
+            clock_gettime(CLOCK_MONOTONIC, &running);
+            wait(0);
+        }
+        int main(void) {
+            spawn();
+            dprintf(1, "%ld", running.tv_sec * 1000000000 + running.tv_nsec);
+            replace();
+        }
+    """, "-O0")
+    trace = tmp_path / "trace"
+    running = int(shared_client.run("record", "--kind", kind, "-o", trace, "--", program).stdout)
+    folded = shared_client.run("xray", "--format", "folded", trace)
+    assert {line.rpartition(" ")[0] for line in folded.stdout.splitlines()} == {
+        "main", "main;spawn", "main;spawn;replace", "main;spawn;replace;leaf", "main;replace",
+        "main;replace;leaf"}
+    assert folded.stderr == ""
+    records = shared_client.run("xray", "--format", "json", trace).json["records"]
+    assert len({record["tid"] for record in records}) == 1
+    ticks = [int(record["ticks"]) for record in records if record["function"] == "replace"]
+    assert ticks[1] < running < ticks[2]
+
+
 @pytest.mark.parametrize("flags", ["", "-static-libstdc++ -static-libgcc"])
 def test_calls_after_a_catch_have_their_callers(tmp_path, outlines, flags):
     program = build(tmp_path, Recipe("basic", "catches.cpp", flags))
