@@ -302,6 +302,15 @@ def test_real_changes_come_first_and_few_calls_show_none(compare):
     assert reply["doubts"] > 0
 
 
+@pytest.mark.parametrize("before, after, change", [
+    (20, 900, "slower"), (900, 20, "faster"), (1000, 10000, "slower"), (1, 400, "unclear"),
+    (1000, 4000, "unclear")])
+def test_one_call_shows_only_a_vast_change(compare, before, after, change):
+    reply = compare((NAMES, [(1, before)], 1000), (NAMES, [(1, after)], 1000), fail_above=50).ok()
+    assert [row["change"] for row in reply.json["functions"]] == [change]
+    assert reply.json["passed"] == (change != "slower")
+
+
 def test_a_new_function_fails_by_its_part_of_the_whole(compare):
     old, new = [(1, 10**6)] * 100, [(1, 10**6)] * 100 + [(2, 10**6)] * 30
     reply = compare((NAMES, old, 10**9), (NAMES, new, 10**9), fail_above=20).ok().json

@@ -173,10 +173,14 @@ static struct ts_error *add_call(void *context, const struct ts_timed_call *call
 	return NULL;
 }
 
+static double second_of(const struct comparison *comparison)
+{
+	return comparison->sources[CURRENT]->ticks_per_second != 0;
+}
+
 static double noise_of(const struct comparison *comparison, const struct ts_spread *spreads)
 {
-	return ts_noise(&spreads[BASELINE], &spreads[CURRENT],
-			comparison->sources[CURRENT]->ticks_per_second != 0);
+	return ts_noise(&spreads[BASELINE], &spreads[CURRENT], second_of(comparison));
 }
 
 static struct ts_growth growth_of(const struct comparison *comparison, const struct row *row,
@@ -259,15 +263,13 @@ static struct ts_error *judge_rows(struct comparison *comparison)
 	double chance = 0, hooks = 0;
 	ts_vector_for_each (row, &comparison->rows) {
 		struct ts_growth own = growth_of(comparison, row, TS_FIGURE_SELF);
-		double square = row->section == BOTH
-					? ts_spread_chance(&row->whole.selves[BASELINE]) +
-						  ts_spread_chance(&row->whole.selves[CURRENT])
-					: 0;
+		double luck = ts_chance(&row->whole.selves[BASELINE], &row->whole.selves[CURRENT],
+					second_of(comparison));
 		whole.before += own.before;
 		whole.after += own.after;
 		/* Chance evens out between functions, and the cost of recording does not. */
-		chance += square;
-		hooks += own.noise - sqrt(square);
+		chance += luck * luck;
+		hooks += own.noise - luck;
 	}
 	whole.noise = sqrt(chance) + hooks;
 	comparison->judge = (struct ts_judge){ .is_asked = report->has_limit,

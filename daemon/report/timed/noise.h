@@ -22,10 +22,10 @@ static inline void ts_spread_add(struct ts_spread *spread, double time, double h
 
 /** Whether there are too few calls to show their own spread. */
 bool ts_spread_is_scant(const struct ts_spread *spread);
-/** The square of what chance adds to the sum or takes from it. */
-double ts_spread_chance(const struct ts_spread *spread);
-/** The difference of the two sums that chance and the cost of recording explain. @p second is the
- * length of a second in the unit of the times, or 0. */
+/** The difference of the two sums that chance explains. @p second is the length of a second in the
+ * unit of the times, or 0. */
+double ts_chance(const struct ts_spread *before, const struct ts_spread *after, double second);
+/** The same, with what the cost of recording explains. */
 double ts_noise(const struct ts_spread *before, const struct ts_spread *after, double second);
 
 #endif
