@@ -62,6 +62,8 @@ bool ts_ends_with(struct ts_text text, struct ts_text end)
 
 struct ts_text ts_cut_all(struct ts_text *text, int (*test)(int))
 {
+	if (!text->size)
+		return *text;
 	const char *end = ts_text_end(*text);
 	while (text->size && test((unsigned char)text->data[text->size - 1]))
 		text->size--;
