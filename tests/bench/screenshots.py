@@ -29,10 +29,11 @@ def make_traces(folder: Path) -> None:
                 "-fno-optimize-sibling-calls", f"-ffile-prefix-map={folder}=/src/kv"]
     run(*compiler, "-fxray-instrument", "-fxray-instruction-threshold=1", *units, "-o", "kvd-xray",
         cwd=folder)
-    run(folder / "kvd-xray", "3000", cwd=folder, env={
-        "XRAY_OPTIONS": "patch_premain=true xray_mode=xray-basic",
-        "XRAY_BASIC_OPTIONS": "func_duration_threshold_us=0"})
-    next(folder.glob("xray-log.*")).rename(folder / "load-test.xray")
+    for requests, log in ("2000", "earlier.xray"), ("3000", "load-test.xray"):
+        run(folder / "kvd-xray", requests, cwd=folder, env={
+            "XRAY_OPTIONS": "patch_premain=true xray_mode=xray-basic",
+            "XRAY_BASIC_OPTIONS": "func_duration_threshold_us=0"})
+        next(folder.glob("xray-log.*")).rename(folder / log)
     run(*compiler, "-finstrument-functions", *units, "-o", "kvd", cwd=folder)
     with Client("private") as client:
         client.run("record", "-o", "requests.trace", "--", "./kvd", "400", cwd=folder)
@@ -72,9 +73,18 @@ def photograph(browser: Browser, daemon: Daemon, folder: Path, output: Path) -> 
         browser.find("mark")
         browser.settle()
 
+    def compare() -> None:
+        api.post("/v1/traces", folder / "earlier.xray", name="earlier.xray").ok()
+        browser.reload()
+        browser.click(".options button", "earlier.xray")
+        browser.click("button", "It is the same build")
+        browser.find(".changes")
+        browser.settle()
+
     def select() -> None:
         browser.click(".rows code", "Executor::insert")
         browser.find(".panel h2", "insert")
+        browser.settle()
 
     def share() -> None:
         browser.drop(".missing", folder / "kvctl")
@@ -96,6 +106,10 @@ def photograph(browser: Browser, daemon: Daemon, folder: Path, output: Path) -> 
     shoot("tree-search", link("load-test.xray", "tree", program=xray), search)
     shoot("flame", link("load-test.xray", "flame", program=xray))
     shoot("latencies", link("load-test.xray", "latencies", program=xray), select)
+    shoot("inverted", link("load-test.xray", "tree", program=xray) + "&inverted=true")
+    shoot("function", link("load-test.xray", "function", program=xray)
+          + "&name=store::Cursor::seek()")
+    shoot("difference", link("load-test.xray", "diff", program=xray), compare)
     shoot("orderfile", link("requests.trace", "pages"))
     shoot("downloads", link("load-test.xray", program=xray),
           lambda: browser.click("button", "Download"))
