@@ -99,15 +99,17 @@ void ts_tree_walk(const struct ts_tree *tree, uint32_t top, enum ts_tree_order o
 	uint32_t next[TS_MAX_NODE_DEPTH + 1]; /* By level: a position in `children`. */
 	uint32_t node = top, level = 0;
 	next[0] = tree->first_child[top];
-	while (level || next[0] < tree->first_child[top + 1]) {
+	for (;;) {
 		if (next[level] < tree->first_child[node + 1]) {
 			node = tree->children[order][next[level]++];
 			next[++level] = tree->first_child[node];
 			visit(context, node, true);
-		} else {
+		} else if (level) {
 			visit(context, node, false);
 			node = tree->stacks.nodes.data[node].parent;
 			level--;
+		} else {
+			return;
 		}
 	}
 }
