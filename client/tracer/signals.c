@@ -107,6 +107,47 @@ void ts_signals_repair(struct ts_tasks *tasks, struct ts_task *task, int number)
 		set_action(tasks, task, number);
 }
 
+/* Whether a fault of ours in @p task would take the handler of @p number from all threads. */
+static bool may_reset(const struct ts_task *task, const struct ts_actions *actions, int number)
+{
+	return task->actions == actions &&
+	       (actions->of[number].handler == IGNORE || (task->blocked & TS_SIGNAL_BIT(number)));
+}
+
+/* It is stopped, and its event is yet to be handled. */
+static bool has_met_fault(const struct ts_task *task)
+{
+	siginfo_t info;
+	return ptrace(PTRACE_GETSIGINFO, task->tid, NULL, &info) == 0 &&
+	       ((info.si_signo == SIGTRAP && info.si_code == SI_KERNEL) ||
+		(info.si_signo == SIGSEGV && info.si_code == SEGV_PKUERR) ||
+		ts_signals_has_pending_fault(task));
+}
+
+bool ts_signals_secure_handler(struct ts_tasks *tasks, struct ts_task *task, int number)
+{
+	if ((number != SIGTRAP && number != SIGSEGV) ||
+	    task->actions->of[number].handler == DEFAULT || (task->blocked & TS_SIGNAL_BIT(number)))
+		return false;
+	bool is_at_risk = false, is_lost = false;
+	ts_vector_for_each (other, &tasks->all)
+		is_at_risk |= *other != task && may_reset(*other, task->actions, number);
+	if (!is_at_risk)
+		return false;
+	ts_tasks_pause(tasks, task->space);
+	ts_vector_for_each (other, &tasks->all)
+		is_lost |= *other != task && may_reset(*other, task->actions, number) &&
+			   has_met_fault(*other);
+	siginfo_t info;
+	if (is_lost && task->space->gate &&
+	    ptrace(PTRACE_GETSIGINFO, task->tid, NULL, &info) == 0 &&
+	    (info.si_code <= 0 || task->actions->of[number].handler != IGNORE)) {
+		set_action(tasks, task, number);
+		ts_task_raise(tasks, task, &info);
+	}
+	return true;
+}
+
 bool ts_signals_has_pending_fault(const struct ts_task *task)
 {
 	uint64_t faults = ts_task_status(task, "SigPnd", 16) &

@@ -34,6 +34,10 @@ void ts_signals_note_action(struct ts_task *task);
 void ts_signals_note_delivery(struct ts_task *task, int number);
 /** It has stopped for the signal @p number, which is our doing. */
 void ts_signals_repair(struct ts_tasks *tasks, struct ts_task *task, int number);
+/** It has stopped for the program's own signal @p number. If another thread could cost that its
+ * handler, this pauses the others, puts the handler back, and returns true. They must then stay
+ * paused until the thread has taken the signal. */
+bool ts_signals_secure_handler(struct ts_tasks *tasks, struct ts_task *task, int number);
 /** Whether it has hit a breakpoint or a guard, and has stopped for something else first. */
 bool ts_signals_has_pending_fault(const struct ts_task *task);
 

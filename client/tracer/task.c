@@ -153,6 +153,7 @@ struct errand {
 	struct ts_tasks *tasks;
 	struct ts_task *task;
 	uint64_t mask, signals;
+	int raised; /* The signal that it is to stop for, if that is no fault. */
 	bool met_job_control;
 };
 
@@ -196,7 +197,7 @@ static int run(struct errand *errand, enum __ptrace_request request)
 		siginfo_t info;
 		if (status >> 16)
 			errand->met_job_control |= number != SIGTRAP;
-		else if (number == TS_SYSCALL_STOP ||
+		else if (number == TS_SYSCALL_STOP || number == errand->raised ||
 			 (number != SIGSTOP &&
 			  ptrace(PTRACE_GETSIGINFO, task->tid, NULL, &info) == 0 &&
 			  info.si_code > 0))
@@ -252,6 +253,17 @@ void ts_task_step(struct ts_tasks *tasks, struct ts_task *task)
 	struct errand errand = begin_errand(tasks, task);
 	if (run(&errand, PTRACE_SINGLESTEP))
 		end_errand(&errand);
+}
+
+void ts_task_raise(struct ts_tasks *tasks, struct ts_task *task, const siginfo_t *info)
+{
+	struct errand errand = begin_errand(tasks, task);
+	errand.raised = info->si_signo;
+	syscall(SYS_tgkill, task->pid, task->tid, info->si_signo);
+	if (!run(&errand, PTRACE_SYSCALL))
+		return;
+	ptrace(PTRACE_SETSIGINFO, task->tid, NULL, info);
+	end_errand(&errand);
 }
 
 void ts_task_repeat_syscall(const struct ts_task *task)

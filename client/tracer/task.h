@@ -96,6 +96,8 @@ long ts_task_call(struct ts_tasks *tasks, struct ts_task *task, uint64_t gate, l
 		  const uint64_t arguments[4]);
 /** Have it run one instruction, if that does not fault. */
 void ts_task_step(struct ts_tasks *tasks, struct ts_task *task);
+/** Have it stop for SIGTRAP or SIGSEGV again, after ts_task_call() has dropped that. */
+void ts_task_raise(struct ts_tasks *tasks, struct ts_task *task, const siginfo_t *info);
 
 /** At the end of a call: have it made again. */
 void ts_task_repeat_syscall(const struct ts_task *task);

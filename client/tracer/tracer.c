@@ -107,12 +107,16 @@ static void on_signal(struct ts_tracer *tracer, struct ts_task *task, int number
 		proceed(tracer, task);
 		return;
 	}
+	bool has_paused = ts_signals_secure_handler(&tracer->tasks, task, number);
 	ts_signals_note_delivery(task, number);
 	/* Behind this signal, one of ours may be pending still. */
-	if (task->space->state == TS_SPACE_RELEASED && !ts_signals_has_pending_fault(task))
+	if (task->space->state == TS_SPACE_RELEASED && !ts_signals_has_pending_fault(task)) {
 		detach(tracer, task, number);
-	else
-		ts_task_resume(task, number);
+		return;
+	}
+	ts_task_resume(task, number);
+	if (has_paused) /* It stops again only after it has looked up the handler. */
+		ts_tasks_pause(&tracer->tasks, task->space);
 }
 
 static void adopt(struct ts_tracer *tracer, const struct ts_task *parent, struct ts_task *child)

@@ -87,6 +87,40 @@ def test_threads_that_race_to_the_same_functions(play):
     assert [name for name in recorded if name in MANY] == MANY
 
 
+@pytest.mark.parametrize("handler", ["count", "SIG_IGN"])
+def test_its_own_sigtrap_while_another_thread_makes_first_calls(tmp_path, record, handler):
+    """Each breakpoint in a thread that blocks or ignores SIGTRAP resets it for a moment."""
+    many = [f"f{n}" for n in range(1000)]
+    program = compile_program(tmp_path / "app", """
+        #include <pthread.h>
+        #include <signal.h>
+        volatile int is_done, raised, caught;
+        void count(int number, siginfo_t *info, void *unused) { caught += info->si_int; }
+    """ + "".join(
+        f"void {name}(void) {{}}" for name in many) + """
+        void *work(void *unused) {
+            sigset_t all;
+            sigfillset(&all);
+            pthread_sigmask(SIG_BLOCK, &all, 0);
+            CALLS;
+            is_done = 1;
+            return 0;
+        }
+        int main(void) {
+            struct sigaction action = { .sa_sigaction = (void *)HANDLER, .sa_flags = SA_SIGINFO };
+            pthread_t thread;
+            sigaction(SIGTRAP, &action, 0);
+            pthread_create(&thread, 0, work, 0);
+            for (; !is_done; raised++)
+                pthread_sigqueue(pthread_self(), SIGTRAP, (union sigval){ 1 });
+            return action.sa_sigaction == count && caught != raised;
+        }
+    """.replace("CALLS", "();".join(many) + "()").replace("HANDLER", handler), "-D_GNU_SOURCE",
+        "-pthread")
+    called = names(record(program, kind="cygprofile"))
+    assert [name for name in called if re.fullmatch(r"f\d+", name)] == many
+
+
 @pytest.mark.parametrize("script, number, expected", [
     ("a crash", signal.SIGSEGV, ["step_a", "step_c"]),
     ("a deadly_trap", signal.SIGTRAP, ["step_a"])])
