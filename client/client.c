@@ -25,7 +25,7 @@ const struct ts_flag ts_client_flags[] = {
 void ts_client_init(struct ts_client *client)
 {
 	*client = (struct ts_client){ .output = { .fd = STDOUT_FILENO, .name = "the output" } };
-	signal(SIGPIPE, SIG_IGN);
+	client->was_sigpipe_ignored = signal(SIGPIPE, SIG_IGN) == SIG_IGN;
 	/* Stand in for a closed standard descriptor, so that no socket takes its number. The
 	 * stand-in is opened the wrong way round, so that using it still fails. */
 	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)

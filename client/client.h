@@ -19,6 +19,7 @@ struct ts_client {
 	struct ts_output output;
 	int exit_status; /* For a command that has reported a failure itself and gone on. */
 	bool is_drop_in; /* It has none of tracesymc's flags, and keeps to its original's stderr. */
+	bool was_sigpipe_ignored;     /* By whoever started the process. */
 	struct ts_watchdog *watchdog; /* If set, it is started before an upload's long steps. */
 	uint64_t unresolved, unresolved_by_reason[TS_REASON_COUNT];
 };

@@ -248,6 +248,7 @@ static struct ts_error *record(struct record_run *state)
 		.arguments = client->arguments.operands,
 		.options = &client->arguments,
 		.stdout_to_stderr = client->output.fd == STDOUT_FILENO,
+		.ignores_sigpipe = client->was_sigpipe_ignored,
 		.waits_for_children = ts_arguments_is(&client->arguments, "wait-children", "true"),
 	};
 	if (!(err = ts_prepare_environment(state->recording.fd)) &&

@@ -78,7 +78,8 @@ struct ts_error *ts_prepare_environment(int recording_fd)
 __attribute__((noreturn)) static void become(const struct ts_program *program,
 					     const sigset_t *blocked, int failed)
 {
-	signal(SIGPIPE, SIG_DFL);
+	signal(SIGPIPE, program->ignores_sigpipe ? SIG_IGN : SIG_DFL);
+	signal(SIGCHLD, program->ignores_sigchld ? SIG_IGN : SIG_DFL);
 	sigprocmask(SIG_SETMASK, blocked, NULL);
 	if (program->stdout_to_stderr)
 		dup2(STDERR_FILENO, STDOUT_FILENO);
@@ -98,7 +99,7 @@ struct ts_error *ts_program_start(struct ts_program *program)
 	ts_cleanup_close int reader = failed[0];
 	sigset_t watched = watched_signals(), blocked;
 	sigprocmask(SIG_BLOCK, &watched, &blocked);
-	signal(SIGCHLD, SIG_DFL);
+	program->ignores_sigchld = signal(SIGCHLD, SIG_DFL) == SIG_IGN;
 	prctl(PR_SET_CHILD_SUBREAPER, 1); /* Processes that the program leaves behind come to us. */
 	program->pid = fork();
 	if (program->pid == 0)

@@ -13,7 +13,8 @@ struct ts_program {
 	const struct ts_arguments *options; /* Of `record`. */
 	bool stdout_to_stderr;
 	bool waits_for_children;
-	pid_t tracer; /* 0 if it has none (tracing.h). */
+	bool ignores_sigpipe, ignores_sigchld; /* As it would have inherited. */
+	pid_t tracer;			       /* 0 if it has none (tracing.h). */
 	int tracer_channel;
 
 	pid_t pid;	  /* 0 once it has ended. */

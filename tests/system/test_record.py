@@ -97,6 +97,17 @@ def test_any_end_leaves_the_whole_trace_and_its_status(actor, private_client, ki
     assert (f"ended by signal {status - 128}" in result.stderr) == (status > 128)
 
 
+@both_kinds
+def test_the_program_inherits_ignored_signals(actor, private_client, kind):
+    """As a service of systemd does SIGPIPE."""
+    def ignored(*before):
+        return private_client.run("--ignore-signal=PIPE,CHLD", *before, "env",
+                                  "--list-signal-handling", actor, "Pb", program="env").stderr
+    alone = ignored()
+    assert "PIPE" in alone and "CHLD" in alone
+    assert ignored(private_client.program, "record", "--kind", kind, "--") == alone
+
+
 def test_exec_keeps_the_calls_before_it(actor, record):
     assert outline(record(actor, "bx")) == "main .before main .after"
 
