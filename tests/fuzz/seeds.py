@@ -156,7 +156,8 @@ def dumps() -> Seeds:
                 "gdb": Core(app.gdb_core("null")).shrunk(),
                 "qemu": Core(foreign.core("handled fault")).shrunk(),
                 "crashpad": app.minidump("fault")[0].read_bytes(),
-                "breakpad": Core(foreign.core("null")).minidump(foreign.path, 0x55 << 32, 1 << 17)}
+                "breakpad": Core(foreign.core("null")).minidump(foreign.path, 0x55 << 32, 1 << 17,
+                                                                stack=1024)}
 
 
 def trace() -> Seeds:

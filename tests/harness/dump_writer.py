@@ -86,7 +86,7 @@ class Core:
         return (struct.pack("<48xI68x17Q", 0x10000f, *(thread.registers[i] for i in order))
                 .ljust(1232, b"\0"))
 
-    def minidump(self, program: Path, base: int, size: int) -> bytes:
+    def minidump(self, program: Path, base: int, size: int, stack: int = 32 << 10) -> bytes:
         """Of a static program that was loaded at `base`. lldb gives too small a `size`."""
         body = bytearray(32 + 12 * 6)
 
@@ -98,8 +98,8 @@ class Core:
             return struct.pack("<I4x", len(entries)) + b"".join(entries)
 
         def entry(thread: Thread) -> bytes:
-            start = thread.sp & -4096
-            return struct.pack("<I20xQ4I", thread.tid, start, *put(self.memory(start, 32 << 10)),
+            start = thread.sp & -min(stack, 4096)
+            return struct.pack("<I20xQ4I", thread.tid, start, *put(self.memory(start, stack)),
                                *put(self._context(thread)))
 
         crashed, name = self.threads[0], str(program).encode("utf-16-le")
