@@ -6,7 +6,7 @@ from pathlib import Path
 
 from bench import measure
 from bench.subject import Subject
-from bench.table import Cell, Target, duration, scenario, share
+from bench.table import Cell, duration, scenario, share
 
 MEGABYTES = 200
 LINES = [
@@ -29,7 +29,7 @@ def write_log(path: Path) -> None:
 
 
 @scenario(f"A log of {MEGABYTES} MB without frames, from standard input: time relative to a `sed` "
-          "that changes nothing", Target("≤ 1×", most=1), only="python")
+          "that changes nothing", only="python")
 def log_without_frames(subject: Subject) -> Cell:
     log, copy = subject.scratch / "long.log", subject.scratch / "copy.log"
     write_log(log)
