@@ -93,8 +93,8 @@ static struct ts_error *post(const struct sender *sender, const char *to_digest,
 	ts_buffer_string(&target, "/v1/binaries");
 	if (to_digest)
 		ts_buffer_format(&target, "/%s", to_digest);
-	else
-		ts_query_add(&target, "name", ts_path_base(sender->file.name));
+	if (!request.content_type)
+		ts_query_add(&target, "name", ts_path_base(request.subject));
 	ts_query_add(&target, "keep", sender->flags & TS_SEND_KEEP ? "true" : "false");
 	ts_query_add(&target, "index", "false");
 	add_labels(sender, &target);
@@ -179,7 +179,8 @@ static struct ts_error *post_multipart(const struct sender *sender,
 	ts_cleanup(ts_multipart_deinit) struct ts_multipart multipart = { 0 };
 	struct ts_http_request request = { .subject = sender->file.name };
 	for (size_t i = 0; i < batch->count; i++)
-		ts_multipart_add(&multipart, "binary", "companion", &batch->files[i]);
+		ts_multipart_add(&multipart, "binary", ts_path_base(batch->files[i].name),
+				 &batch->files[i]);
 	struct ts_error *err = ts_multipart_attach(&multipart, &request);
 	return err ? err : post(sender, sender->binary->digest.text, request, response);
 }

@@ -100,7 +100,7 @@ static struct ts_error *add_part(const struct binary_upload *upload, const struc
 
 /* One companion may be wanted only by another, so those that do not fit get further turns. */
 static struct ts_error *add_companions(const struct binary_upload *upload, const char *id,
-				       size_t first)
+				       size_t first, const char *name)
 {
 	struct ts_part_vector *parts = &upload->request->parts;
 	if (first < parts->size && !upload->keep && upload->request->caller.lacks_session)
@@ -119,7 +119,7 @@ static struct ts_error *add_companions(const struct binary_upload *upload, const
 		size_t first_before = first;
 		for (size_t i = first; !err && i < parts->size; i++) {
 			struct ts_part part = parts->data[i];
-			if (!(err = add_part(upload, &part, NULL, owner))) {
+			if (!(err = add_part(upload, &part, name, owner))) {
 				parts->data[i] = parts->data[first];
 				parts->data[first++] = part;
 			} else if (err->code == TS_ERROR_MISMATCH) {
@@ -223,7 +223,7 @@ struct ts_error *ts_upload_binary(struct ts_request *request, struct ts_reply *r
 	if ((err = is_own_file(&upload, digest, &was_stored)) ||
 	    (err = add_part(&upload, &request->parts.data[0], name, NULL)))
 		return err;
-	if ((err = add_companions(&upload, digest, 1))) {
+	if ((err = add_companions(&upload, digest, 1, NULL))) {
 		/* The file is sound and stays: another upload of it may have been acknowledged. */
 		if (!*reply->stored_digest.text)
 			reply->stored_digest = request->parts.data[0].spool->digest;
@@ -240,6 +240,10 @@ struct ts_error *ts_add_companions(struct ts_request *request, struct ts_reply *
 {
 	struct ts_labels labels = { "" };
 	struct binary_upload upload = read_options(request, reply, &labels);
+	const char *name = ts_upload_name(request);
+	if (name && request->parts.size > 1)
+		ts_options_refuse(&request->options,
+				  "name is for one file; give each part a file name instead");
 	ts_cleanup(ts_plan_releasep) struct ts_plan *plan = NULL;
 	struct ts_error *err;
 	if ((err = ts_options_finish(&request->options)) ||
@@ -248,7 +252,7 @@ struct ts_error *ts_add_companions(struct ts_request *request, struct ts_reply *
 	/* Without labels of their own, they come and go with the binary. */
 	if (upload.keep && !*labels.text && !(err = find_plan(&upload, request->id.text, &plan)))
 		upload.origin.companion_of = plan->named->digest.text;
-	if (err || (err = add_companions(&upload, request->id.text, 0)))
+	if (err || (err = add_companions(&upload, request->id.text, 0, name)))
 		return err;
 	return index_and_describe(&upload, request->id.text);
 }

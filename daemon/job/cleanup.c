@@ -150,9 +150,10 @@ static struct ts_error *explain_no_build(const struct ts_request *request,
 			TS_ERROR_FORBIDDEN,
 			"that build is in the shared space; only a publish token can "
 			"delete it or change its retention");
-	return ts_error_format(TS_ERROR_NOT_FOUND,
-			       "no build has those labels; `tracesymc list --builds` and GET "
-			       "/v1/builds show the builds");
+	return ts_error_format(
+		TS_ERROR_NOT_FOUND,
+		"no build has those labels; check them with `tracesymc list --builds` "
+		"or GET /v1/builds");
 }
 
 struct ts_error *ts_delete_builds(struct ts_request *request, struct ts_reply *reply)

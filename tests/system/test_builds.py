@@ -13,7 +13,7 @@ from harness.replicas import Farm, trace
 from harness.shop import build_shop, digest
 from harness.store import Fleet, digest_of, maintain
 from harness.team import Team
-from harness.tiny import ask
+from harness.tiny import ask, build_tiny
 
 on_both = pytest.mark.parametrize("catalog", CATALOGS)
 
@@ -155,11 +155,15 @@ def test_a_cached_copy_can_be_taken_back_alone(team, fleet):
 
 def test_companions_come_and_go_with_their_build(team, tiny, tmp_path):
     shop = build_shop(tmp_path / "shop", "-gsplit-dwarf")
+    other = build_tiny(tmp_path / "other", value=2)
     for number in 1, 2:
         team.run("ci", "upload", "--label", f"build={number}", shop.program)
     stripped = team.http("ci").upload(tiny.stripped(), label="build=1")
     team.http("ci").post(f"/v1/binaries/{stripped['digest']}", tiny.debug()).ok()
-    assert len(team.rows("bob", label="build=1")) == 5
+    assert team.names("bob", label="build=1") == ["", "app.stripped", "buy.dwo", "sell.dwo", "shop"]
+    team.run("alice", "upload", "--label", "build=3", other.stripped(link=True))
+    assert team.names("alice", label="build=3") == ["other.debug", "other.linked"]
+    team.run("alice", "delete", "--label", "build=3")
     team.run("farm", "delete", "--label", "build=1")
     assert team.http("bob").get(f"/v1/binaries/{digest(shop.program)}").ok().json["wants"] == []
     assert ask(team.http("bob"), tiny.build_id, tiny.local) == "module_missing"
