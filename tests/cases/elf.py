@@ -79,6 +79,7 @@ class Elf:
         loaded = sorted((section.address, section.size) for section in self._headers
                         if section.flags & (SHF_ALLOC | SHF_TLS) == SHF_ALLOC and section.size)
         return (self._unpack("H", 16)[0] == ET_REL or ".gopclntab" in self.sections
+                or b"\xff Go buildinf:" in self.data
                 or any(start == 0 for start, _ in loaded)
                 or any(sum(first) > second[0] for first, second in zip(loaded, loaded[1:])))
 
