@@ -86,11 +86,11 @@ async function streamThrough(worker, order) {
 
 /**
  * @param {string} route
- * @param {Options} job
+ * @param {Options | undefined} job Absent for a stored file.
  * @param {string} name
  */
 async function download(route, job, name) {
-  const [url, request] = [urlOf(route), requestOf('POST', job)];
+  const [url, request] = [urlOf(route), requestOf(job ? 'POST' : 'GET', job)];
   const worker = await activeWorker();
   if (worker) return streamThrough(worker, { url, request, name });
   // The browser holds a blob outside the page, and a large one on disk.
@@ -157,8 +157,17 @@ export function formatButtons(subject, route, module) {
 }
 
 /** @param {import('./subject.js').Subject} subject */
+function storedFile({ id, trace }) {
+  const name = trace.name || 'trace';
+  return [h('h3', {}, 'As it is stored'), h('div', 'options formats', h('button', {
+    click: () => download(`traces/${id}/bytes`, undefined, name).then(() => toast(`Saving ${name}`), report),
+  }, h('code', 'strong', name), h('span', 'muted', 'Without names, for other tools')))];
+}
+
+/** @param {import('./subject.js').Subject} subject */
 export function showDownloads(subject) {
   const routes = Object.keys(JOBS).filter((route) => subject.trace.formats.some((each) => each.route === route));
   showDialog('Download', ...routes.flatMap((route) =>
-    [h('h3', {}, JOBS[route].title), formatButtons(subject, route)])).classList.add('wide');
+    [h('h3', {}, JOBS[route].title), formatButtons(subject, route)]),
+  ...subject.trace.can.includes('download') ? storedFile(subject) : []).classList.add('wide');
 }

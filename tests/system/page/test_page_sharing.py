@@ -41,6 +41,10 @@ def test_a_user_shares_a_trace_with_its_title_and_names_and_takes_it_back(page, 
     page.press(secret("bob"), Keys.ENTER)
     page.find(".panel", "single.c")
     assert page.texts(".title .row > *") == ["Slow <b>start", "shared by alice"]
+    page.click("button", "Download")
+    page.click("dialog button", "Without names")
+    assert page.downloaded(real.log.name) == real.log.read_bytes()
+    page.press(Keys.ESCAPE)
     page.click("button", "Share")
     assert page.texts("dialog .row:not(header) > button") == ["Copy"]
 
