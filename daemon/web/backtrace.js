@@ -3,6 +3,7 @@
 import { h } from './dom.js';
 import { baseName, place } from './format.js';
 import { nameButton } from './view_parts.js';
+import { wordedReason } from './wording.js';
 
 /**
  * @param {string} label Before it, such as its number.
@@ -17,7 +18,7 @@ export function frameRow(label, frame, { search = '', style = '', notes = [] } =
   return h('li', style, h('span', 'number muted', label),
     h('span', 'called', nameButton(isNamed ? frame.function ?? '' : `?? ${frame.address ?? ''}`, search),
       ...notes.map((note) => note && h('span', 'chip', note)),
-      frame.reason && h('span', 'chip warn', frame.reason.replaceAll('_', ' '))),
+      frame.reason && h('span', 'chip warn', wordedReason(frame.reason))),
     h('code', { class: 'source', title: place(frame) }, baseName(place(frame))),
     h('span', { class: 'muted module-name', title: frame.module }, baseName(frame.module ?? '')));
 }

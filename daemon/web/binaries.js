@@ -4,7 +4,7 @@ import { get } from './api.js';
 import { deleteButton } from './deletion.js';
 import { fill, h } from './dom.js';
 import { acceptDrops, fileButton } from './drop.js';
-import { bytes, shortId } from './format.js';
+import { bytes, isNamedById, shortId } from './format.js';
 import { icon } from './icons.js';
 import { addBinaries } from './intake.js';
 import { buildsOf, FILE_FILTERS, listing, stateChips, uploadCell } from './listing.js';
@@ -28,7 +28,7 @@ const featureChips = ({ has }) => FEATURES.map(([feature, label]) => has.include
 /** @param {DescribedBinary} binary */
 const lacks = ({ wants, conflict }) => [
   ...wants.slice(0, MAX_WANTS).map(({ role, name, id }) => h('div', { class: 'warn small', title: id ?? name },
-    `Lacks its ${KINDS[role].toLowerCase()} `, !name.startsWith('.build-id/') && h('code', {}, name))),
+    `Lacks its ${KINDS[role].toLowerCase()} `, !isNamedById(name) && h('code', {}, name))),
   wants.length > MAX_WANTS && h('div', 'muted small', `and ${wants.length - MAX_WANTS} more`),
   conflict && h('div', 'warn small', 'Other code has its build-id'),
 ];
@@ -61,7 +61,7 @@ function binaryRow(binary, signal) {
 /** @param {import('./main.js').Scene} scene */
 export async function showBinaries({ main, status, signal }) {
   /** @param {File[]} files */
-  const take = (files) => addBinaries(files, signal, true);
+  const take = (files) => addBinaries(files, signal);
   const list = await listing({
     path: 'binaries', hint: 'Name, id, KEY=VALUE or owner:NAME', filters: FILE_FILTERS,
     headings: ['Name', 'Builds', 'Has', 'Size#', 'Uploaded', ''],

@@ -33,8 +33,9 @@ function buildRow(build) {
   const pairs = pairsOf(build.labels);
   return h('tr', {},
     h('td', 'wraps', labelChips(build.labels, 'builds')),
-    h('td', 'number',
-      h('a', { href: linkToSearch('binaries', pairs) }, counted(build.files, 'file'))),
+    h('td', {}, counted(build.files, 'file'), h('div', 'small',
+      h('a', { href: linkToSearch('binaries', pairs) }, 'Binaries'), ' · ',
+      h('a', { href: linkToSearch('', pairs) }, 'Traces'))),
     h('td', 'number muted', bytes(build.bytes)), uploadCell(build), h('td', {}, exemption(build)),
     h('td', 'actions', build.can.includes('delete') && deleteButton(pairs.join(' '),
       'Traces and crashes of this build will lose their names.', 'builds', selectorOf(build))));
@@ -44,7 +45,7 @@ function buildRow(build) {
 export async function showBuilds({ main, signal }) {
   const list = await listing({
     path: 'builds', hint: 'KEY=VALUE or owner:NAME', filters: [SINCE], row: buildRow,
-    headings: ['Labels', 'Files#', 'Size#', 'Uploaded', 'Retention', ''],
+    headings: ['Labels', 'Files', 'Size#', 'Uploaded', 'Retention', ''],
     refusal: (query) => (query.has('name') || query.has('id')) &&
       'A build is found by a label, as in version=1.2, or by owner:NAME. Search under Binaries for a name or an id.',
     blank: () => h('div', 'card', emptyState('upload', 'No builds yet',

@@ -2,14 +2,15 @@
 
 import { post } from './api.js';
 import { backtrace, foldingCard, frameRow } from './backtrace.js';
+import { bindingsIn, queryOf } from './bindings.js';
 import { choice } from './controls.js';
 import { fill, h, styled } from './dom.js';
 import { acceptDrops, fileButton } from './drop.js';
-import { baseName, count, counted, share, shortId } from './format.js';
+import { count, counted, share, shortId } from './format.js';
 import { icon } from './icons.js';
-import { addBinaries } from './intake.js';
+import { supplyCrashes } from './intake.js';
 import { functionName } from './names.js';
-import { go, linkTo } from './route.js';
+import { currentRoute, go, linkTo } from './route.js';
 import { emptyState, loadingState } from './states.js';
 import { warningList } from './view_parts.js';
 import { worded } from './wording.js';
@@ -21,7 +22,8 @@ const MAX_EXAMPLES = 100;
 /** @param {CrashFiles} files */
 const fileLinks = ({ examples, trace_ids: ids, count: crashes, inputs = crashes }) => h('p', 'files',
   ...ids.map((id, i) =>
-    h('a', { href: linkTo({ path: ['trace', id], query: new URLSearchParams() }) }, examples[i] || shortId(id))),
+    h('a', { href: linkTo({ path: ['trace', id], query: queryOf(bindingsIn(currentRoute().query)) }) },
+      examples[i] || shortId(id))),
   inputs > ids.length && h('span', 'muted', `and ${count(inputs - ids.length)} more`));
 
 /**
@@ -31,7 +33,7 @@ const fileLinks = ({ examples, trace_ids: ids, count: crashes, inputs = crashes 
  */
 const groupCard = (group, total, isOpen) => foldingCard([
   h('span', 'tally', h('b', {}, count(group.count)), styled(h('span', 'meter'), { share: share(group.count, total) })),
-  h('span', 'called', functionName(group.frames[0]?.function ?? group.signature)),
+  h('span', 'called', functionName((group.is_named && group.frames[0]?.function) || group.signature)),
   !group.is_named && h('span', 'chip warn', 'names are missing'),
   group.builds > 1 && h('span', 'chip', counted(group.builds, 'build')),
   group.cause && h('span', 'chip bad', group.cause),
@@ -43,17 +45,17 @@ const groupCard = (group, total, isOpen) => foldingCard([
 
 /**
  * @param {Crashes} crashes
- * @param {(files: File[]) => unknown} take
+ * @param {(module?: TraceModule) => (files: File[]) => unknown} takerFor
  */
-const missingBanner = ({ missing_modules: modules }, take) => modules.length > 0 &&
+const missingBanner = ({ missing_modules: modules }, takerFor) => modules.length > 0 &&
   h('section', { class: 'missing', 'aria-label': 'Missing binaries' },
     h('div', 'row', icon('alert'), h('p', {},
       h('b', {}, `${counted(modules.length, 'binary is', 'binaries are')} missing,`),
-      ' so one crash may be in several groups. Drop the builds that crashed here. ',
-      'A binary without a build-id must be dropped together with its crashes.'), fileButton('Choose files', take)),
-    h('ul', 'modules', ...modules.map(({ name, build_id: buildId }) => h('li', 'module', h('div', 'about',
-      h('span', { class: 'strong', title: name }, baseName(name)),
-      h('code', 'muted', buildId ? `build-id ${buildId}` : 'no build-id'))))));
+      ' so one crash may be in several groups. Drop the builds that crashed here.')),
+    h('ul', 'modules', ...modules.map((module) => acceptDrops(h('li', 'module',
+      h('div', 'about', h('span', 'strong', module.name),
+        h('code', 'muted', module.build_id ? `build-id ${module.build_id}` : 'no build-id')),
+      fileButton('Choose file', takerFor(module))), takerFor(module)))));
 
 /** @param {Crashes} crashes */
 const leftOut = ({ without_crash: calm, unreadable }) => [
@@ -65,7 +67,8 @@ const leftOut = ({ without_crash: calm, unreadable }) => [
 ];
 
 /** @param {import('./main.js').Scene} scene */
-export async function showCrashGroups({ main, route, signal }) {
+export async function showCrashGroups(scene) {
+  const { main, route, signal } = scene;
   const traces = route.query.getAll('trace');
   const depth = route.query.get('depth') ?? DEFAULT_DEPTH;
   document.title = 'Crashes · tracesym';
@@ -74,10 +77,12 @@ export async function showCrashGroups({ main, route, signal }) {
       h('a', { class: 'button', href: '#/' }, 'Choose or drop some')));
   }
   fill(main, loadingState(`Grouping ${counted(traces.length, 'file')}`));
+  const modules = Object.fromEntries(bindingsIn(route.query));
   /** @type {Crashes} */
-  const crashes = await post('crashes', { traces, depth, examples: MAX_EXAMPLES }, signal);
-  /** @param {File[]} files */
-  const take = (files) => addBinaries(files, signal, false);
+  const crashes = await post('crashes', { traces, modules, depth, examples: MAX_EXAMPLES }, signal);
+  /** @param {TraceModule} [module] */
+  const takerFor = (module) => (/** @type {File[]} */ files) =>
+    supplyCrashes(files, crashes.missing_modules, scene, module);
   fill(main, acceptDrops(h('div', 'page groups',
     h('header', 'row loose spread',
       h('div', {}, h('h1', {}, 'Crashes'), h('p', 'lead', `${counted(crashes.crashes, 'crash', 'crashes')} in ` +
@@ -86,8 +91,8 @@ export async function showCrashGroups({ main, route, signal }) {
         route.query.set('depth', chosen);
         go(route);
       })),
-    missingBanner(crashes, take),
+    missingBanner(crashes, takerFor),
     h('section', {}, ...crashes.groups.map((group, i) => groupCard(group, crashes.crashes, !i)), ...leftOut(crashes),
       crashes.warnings.length > 0 && foldingCard([h('span', 'muted', counted(crashes.warnings.length, 'warning'))],
-        () => [warningList(crashes.warnings)], false))), take));
+        () => [warningList(crashes.warnings)], false))), takerFor()));
 }

@@ -7,6 +7,7 @@ import { fill, h } from './dom.js';
 import { count, counted, place } from './format.js';
 import { note } from './route.js';
 import { report } from './states.js';
+import { wordedReason } from './wording.js';
 
 const SHOWN_LINES = 2000;
 /** Above a stack, they say what it is of. */
@@ -37,7 +38,7 @@ function linesOf(log) {
       if (!lines[number]) continue;
       lines[number].className = entry.reason ? 'frame unresolved' : 'frame';
       if (frame) fill(lines[number], ...emphasized(log.lines[number], frame));
-      else if (entry.reason) lines[number].dataset.reason = entry.reason.replaceAll('_', ' ');
+      else if (entry.reason) lines[number].dataset.reason = wordedReason(entry.reason);
     }
   }
   return lines;

@@ -100,6 +100,9 @@ export const listed = (items, most = 3) =>
 /** @param {string} path */
 export const baseName = (path) => path.slice(path.lastIndexOf('/') + 1);
 
+/** @param {string} name Of a debug file. One that only repeats the build-id tells nothing. */
+export const isNamedById = (name) => /(^|\/)[0-9a-f]{14,}\.debug$/.test(name);
+
 /** @param {string} id A digest or a build-id. */
 export const shortId = (id) => id.replace('sha256-', '').slice(0, 12);
 

@@ -1,12 +1,12 @@
 // What becomes of dropped files and pasted logs: they are stored, matched, and then shown.
 
 import { get, patch } from './api.js';
-import { queryOf, soleOf } from './bindings.js';
+import { bindingsIn, matchBinaries, queryOf, soleOf } from './bindings.js';
 import { h } from './dom.js';
 import { currentRoute, go, linkTo, refresh, replace } from './route.js';
-import { supply } from './supply.js';
+import { stray, supply } from './supply.js';
 import { runBatch } from './tray.js';
-import { storeFiles } from './uploads.js';
+import { standsAlone, storeFiles } from './uploads.js';
 
 const MAX_TITLE_LENGTH = 60;
 
@@ -116,12 +116,32 @@ export const supplyFiles = (files, subject, module) => runBatch(files, async (li
 });
 
 /**
+ * @param {File[]} files Binaries for the crashes that are being grouped.
+ * @param {TraceModule[]} missing Those without a build-id get their binaries in the address.
+ * @param {import('./main.js').Scene} scene
+ * @param {TraceModule} [chosen] The one that they were dropped on.
+ */
+export const supplyCrashes = (files, missing, scene, chosen) => runBatch(files, async (lines, signal) => {
+  const { binaries } = await storeFiles(lines, signal, { onlyBinaries: true });
+  const modules = missing.filter((module) => !chosen || module === chosen || module.build_id);
+  const matches = matchBinaries(modules, [...binaries.values()]);
+  if (chosen && !chosen.build_id) matches[modules.indexOf(chosen)] ??= soleOf([...binaries.values()]);
+  const bindings = bindingsIn(scene.route.query);
+  matches.forEach((binary, i) => binary && !modules[i].build_id && bindings.set(modules[i].name, binary.digest));
+  for (const [line, binary] of binaries) {
+    const isUsed = !standsAlone(binary) || matches.some((match) => match?.build_id === binary.build_id);
+    if (isUsed) line.end('check', 'In use');
+    else line.fail(stray(binary, chosen));
+  }
+  return leadTo({ path: ['crashes'], query: queryOf(bindings, scene.route.query) }, !scene.signal.aborted);
+});
+
+/**
  * @param {File[]} files Binaries for no trace in particular.
  * @param {AbortSignal} view Is shown anew afterwards.
- * @param {boolean} mayPublish
  */
-export const addBinaries = (files, view, mayPublish) => runBatch(files, async (lines, signal) => {
-  const { binaries } = await storeFiles(lines, signal, { onlyBinaries: true, mayPublish });
+export const addBinaries = (files, view) => runBatch(files, async (lines, signal) => {
+  const { binaries } = await storeFiles(lines, signal, { onlyBinaries: true, mayPublish: true });
   for (const [line, { conflict }] of binaries) {
     if (conflict) line.end('alert', 'It is stored, but other code has its build-id, and answers for that.');
     else line.end('check', 'Stored');

@@ -5,7 +5,7 @@ import { bind } from './bindings.js';
 import { iconButton, searchBox, showDialog } from './controls.js';
 import { fill, h } from './dom.js';
 import { acceptDrops, fileButton } from './drop.js';
-import { ago, baseName, bytes, count, counted, percent, share, shortId } from './format.js';
+import { ago, baseName, bytes, count, counted, isNamedById, percent, share, shortId } from './format.js';
 import { icon } from './icons.js';
 import { showBound, supplyFiles } from './intake.js';
 import { filtersOf, pairsOf } from './listing.js';
@@ -101,7 +101,7 @@ function statusChip({ status, wants }) {
   if (!wants) return h('span', 'chip good', 'Resolved');
   const more = wants.count > 1 ? ` and ${count(wants.count - 1)} more` : '';
   return h('span', { class: 'chip warn', title: wants.name },
-    wants.name.startsWith('.build-id/') ? 'Needs its debug file' : `Needs ${baseName(wants.name)}${more}`);
+    isNamedById(wants.name) ? 'Needs its debug file' : `Needs ${baseName(wants.name)}${more}`);
 }
 
 /**
@@ -114,7 +114,7 @@ function moduleRow(subject, module) {
   return acceptDrops(h('li', 'module',
     h('div', 'about', h('span', 'strong', module.name),
       h('code', 'muted', module.build_id ? `build-id ${module.build_id}` : 'no build-id')),
-    module.total && h('span', 'muted', module.total === '0' ? 'no sample'
+    module.total && subject.total !== '0' && h('span', 'muted', module.total === '0' ? 'no sample'
       : `${percent(share(module.self ?? 0, subject.total))} self, ` +
         `${percent(share(module.total, subject.total))} total`),
     statusChip(module), isUnverified(module) && unverifiedChip(),
@@ -154,7 +154,7 @@ export const findingsButton = (subject, findings) =>
 export function missingModules(subject, findings) {
   /** @param {(module: TraceModule) => boolean} lacks */
   const lacking = (lacks) => findings.modules.filter(lacks).sort(heaviestFirst)
-    .filter(({ total }) => !total || share(total, subject.total) >= MIN_SHARE_IN_BANNER);
+    .filter(({ total }) => !total || subject.total === '0' || share(total, subject.total) >= MIN_SHARE_IN_BANNER);
   const [unbound, stripped] = [lacking(lacksBinary), lacking(lacksDebugFile)];
   const missing = [...unbound, ...stripped];
   if (!missing.length || dismissed.has(subject.trace.trace_id)) return undefined;

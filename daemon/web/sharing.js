@@ -43,8 +43,7 @@ function reachOf({ trace }, { caller }) {
       'To share a trace, open it on a service that the others can reach.';
   }
   if (trace.shared) return 'It is shared: every signed-in user who has the link sees this trace and its names.';
-  return trace.space === 'shared' ? 'It is published: every user of this service can list and open it.'
-    : 'Only you can open the link.';
+  return trace.space === 'shared' ? 'Every user of this service can list and open it.' : 'Only you can open the link.';
 }
 
 /** @param {Subject} subject Of the view on show. A shared trace has its binaries with it. */

@@ -13,10 +13,10 @@ const misfit = (detail) => new Problem({ code: 'mismatch', detail });
  * @param {Binary} binary That matches no module.
  * @param {TraceModule | undefined} module The one that it was meant for, or has the name of.
  */
-const stray = (binary, module) => misfit(module?.build_id
+export const stray = (binary, module) => misfit(module?.build_id
   ? `it is of another build: its build-id is ${binary.build_id ?? 'missing'}, but ${baseName(module.name)} has ` +
     `${module.build_id}; drop the file of that build`
-  : 'it matches no module of the trace by build-id or name; drop it on the module that it is for');
+  : 'it matches no module by build-id or name; drop it on the module that it is for');
 
 /**
  * A debug file, a dwz file or split units serve a program that then no longer wants them.

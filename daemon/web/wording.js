@@ -29,3 +29,12 @@ export function worded(message) {
     .filter((remedy) => !FOREIGN.test(remedy)).join('').replace(/^,? (or )?/, '');
   return sentence(`${end < 0 ? text : text.slice(0, end)}${remedies && '; '}${remedies}`.replaceAll('`', ''));
 }
+
+/** @type {Record<string, string>} */
+const REASONS = {
+  module_missing: 'no binary', module_mismatch: 'another build', module_invalid: 'unusable binary',
+  not_covered: 'no symbol',
+};
+
+/** @param {string} reason Why an address has no name. */
+export const wordedReason = (reason) => REASONS[reason] ?? reason.replaceAll('_', ' ');

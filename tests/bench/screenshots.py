@@ -117,7 +117,7 @@ def photograph(browser: Browser, daemon: Daemon, folder: Path, output: Path) -> 
     api.upload(folder / "relayd")
     shoot("threads", link(str(core.relative_to(folder))))
     crashes = []
-    for program in build_releases(folder, "-fsanitize=address"):
+    for program in build_releases(folder, "-fsanitize=address", compiler="clang-19"):
         version = program.parent.name
         api.post("/v1/binaries", program, name="app",
                  label=["product=app", f"version={version}"]).ok()

@@ -1,6 +1,8 @@
 """Crash logs, cores and groups of crashes on the page."""
 
-from harness.access import secret
+import re
+
+from harness.access import caller, secret
 from harness.dumps import crash
 from harness.page import written
 from harness.toolchain import build_id, compile_program
@@ -13,7 +15,7 @@ def test_a_pasted_crash_log_takes_its_missing_binary_where_it_is_named(page, emp
     page.paste(b"==1==ERROR: AddressSanitizer: SEGV in <b>\n" + crash_log(["in_weigh"]))
     page.click("button", "Symbolize")
     page.find(".missing", identity)
-    assert page.find(".unresolved").get_attribute("data-reason") == "module missing"
+    assert page.find(".unresolved").get_attribute("data-reason") == "no binary"
     page.drop(".missing .module", shop.program)
     page.find(".uploads .alert", f"till has {identity}")
     page.drop(".missing", till().program)
@@ -54,7 +56,7 @@ def test_an_excerpt_has_the_lines_of_the_whole_text(shared_daemon):
             line for line, end in ((4, 6), (6, 7)) if end > first and line < first + limit]
 
 
-def test_dropped_crashes_fall_into_groups(page, office, tmp_path):
+def test_dropped_crashes_fall_into_groups(page, office, shop, tmp_path):
     stacks = [["in_weigh", "main"]] * 3 + [["refund", "main"]]
     logs = [written(tmp_path / f"{number}.log", b"==%d==ERROR: AddressSanitizer: SEGV\n" % number
                     + crash_log(stack)) for number, stack in enumerate(stacks)]
@@ -62,7 +64,8 @@ def test_dropped_crashes_fall_into_groups(page, office, tmp_path):
     page.drop(".home", *logs)
     page.find(".lead", "4 crashes in 2 groups, from 4 files")
     page.find(".missing", build_id(till().program))
-    page.drop(".missing", till().program)
+    page.drop(".missing", till().program, shop.program)
+    page.expect(".uploads .alert .name", ["shop"])
     page.expect("summary code", ["weigh", "refund"])
     assert page.texts(".tally") == ["3", "1"]
     assert page.texts(".backtrace .called code") == ["weigh", "checkout", "main"]
@@ -76,6 +79,16 @@ def test_dropped_crashes_fall_into_groups(page, office, tmp_path):
         page.click(f"[aria-label='Choose {name}']")
     page.click("button", "Group 2 by crash")
     page.expect(".tally", ["1", "1"])
+
+
+def test_crashes_without_build_ids_take_a_binary_on_their_module(page, team):
+    logs = [re.sub(rb" \(BuildId.*", b"", crash_log([name, "main"])) for name in ("refund", "main")]
+    ids = [caller(team, "bob").post("/v1/traces", log).json["trace_id"] for log in logs]
+    page.visit(f"{team.tcp.address}/#/crashes?trace={ids[0]}&trace={ids[1]}&token={secret('bob')}")
+    page.choose(".module", till().program)
+    page.until(lambda: sorted(page.texts("summary code")) == ["main", "refund"], "names")
+    page.click(".files a")
+    page.find(".log b", "main")
 
 
 WORKERS = """
@@ -97,7 +110,10 @@ WORKERS = """
 def test_a_dropped_core_shows_its_threads(page, office, tmp_path):
     program = compile_program(tmp_path / "pool", WORKERS, "-pthread")
     page.visit(f"{office.tcp.address}/#/?token={secret('alice')}")
-    page.drop(".home", crash(tmp_path / "run", program, stack=1 << 20), program)
+    page.drop(".home", crash(tmp_path / "run", program, stack=1 << 20))
+    page.find(".missing .module", build_id(program))
+    page.drop(".missing", program)
+    page.find(".backtrace", "poke")
     page.find(".cause", "SIGSEGV (SEGV_MAPERR) at 0x8 in pool")
     page.find(".toolbar", "4 threads, 2 distinct stacks")
     assert page.texts("details:first-child .backtrace .called")[:2] == ["pokeinlined", "main"]

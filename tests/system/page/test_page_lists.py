@@ -41,7 +41,7 @@ def test_builds_are_found_by_label_and_deleted_only_by_who_may(page, office, sho
     assert sorted(page.texts(".label")) == ["v=1 <b>", "v=2"]
     assert page.texts("td:has(time)") == ["just nowby farm"] * 2
     assert not page.texts("tbody :is(button, input)")
-    page.click("td a", "2 files")
+    page.find("tr", "2 files").find_element("css selector", ".small a").click()
     page.until(lambda: sorted(page.texts(ROWS)) == ["shop", "till"], "the files of the build")
     page.click(".label", "v=2")
     page.expect(ROWS, ["shop"])
