@@ -5,7 +5,7 @@ import { bind } from './bindings.js';
 import { iconButton, searchBox, showDialog } from './controls.js';
 import { fill, h } from './dom.js';
 import { acceptDrops, fileButton } from './drop.js';
-import { ago, baseName, bytes, count, counted, isNamedById, percent, share, shortId } from './format.js';
+import { ago, baseName, bytes, count, counted, isNamedById, listed, percent, share, shortId } from './format.js';
 import { icon } from './icons.js';
 import { showBound, supplyFiles } from './intake.js';
 import { filtersOf, pairsOf } from './listing.js';
@@ -101,7 +101,7 @@ function statusChip({ status, wants }) {
   if (!wants) return h('span', 'chip good', 'Resolved');
   const more = wants.count > 1 ? ` and ${count(wants.count - 1)} more` : '';
   return h('span', { class: 'chip warn', title: wants.name },
-    isNamedById(wants.name) ? 'Needs its debug file' : `Needs ${baseName(wants.name)}${more}`);
+    h('span', {}, isNamedById(wants.name) ? 'Needs its debug file' : `Needs ${baseName(wants.name)}${more}`));
 }
 
 /**
@@ -127,7 +127,8 @@ function moduleRow(subject, module) {
  * @param {Findings} findings
  */
 function showModules(subject, { modules, warnings, unresolved }) {
-  const sorted = [...modules].sort((a, b) => Number(lacksBinary(b)) - Number(lacksBinary(a)) || heaviestFirst(a, b));
+  const sorted = [...modules].sort((a, b) => Number(lacksBinary(b)) - Number(lacksBinary(a)) ||
+    Number(lacksDebugFile(b)) - Number(lacksDebugFile(a)) || heaviestFirst(a, b));
   showDialog('Modules',
     h('p', 'muted', 'Drop a binary or its debug file on a module.',
       unresolved > 0 && ` ${counted(unresolved, 'distinct address has', 'distinct addresses have')} no name.`),
@@ -158,21 +159,23 @@ export function missingModules(subject, findings) {
   const [unbound, stripped] = [lacking(lacksBinary), lacking(lacksDebugFile)];
   const missing = [...unbound, ...stripped];
   if (!missing.length || dismissed.has(subject.trace.trace_id)) return undefined;
-  const headline = [
-    unbound.length && `${counted(unbound.length, 'binary is', 'binaries are')} missing.`,
-    stripped.length && `${counted(stripped.length, 'debug file is', 'debug files are')} missing.`,
-  ].filter(Boolean).join(' ');
+  // Nearly every profile has some stripped libraries, which must not push its view away.
+  const rows = unbound.length ? unbound : stripped.filter(({ name }) => !/\.so(\.|$)/.test(name));
+  const shown = rows.slice(0, MAX_IN_BANNER);
+  const [headline, advice] = unbound.length
+    ? [`${counted(unbound.length, 'binary is', 'binaries are')} missing.`,
+      'Drop the traced build or its debug file here.']
+    : [`${counted(stripped.length, 'debug file is', 'debug files are')} missing,`,
+      `so ${listed(stripped.map(({ name }) => baseName(name)), 2)} may lack names and lines.`];
   function dismiss() {
     dismissed.add(subject.trace.trace_id);
     banner.remove();
   }
   const banner = h('section', { class: 'missing', 'aria-label': 'Missing binaries' },
-    h('div', 'row', icon('alert'), h('p', {}, h('b', {}, headline), unbound.length
-      ? ' Drop the traced build or its debug file here.' : ' For all names and lines, drop it here.'),
-    iconButton('cross', 'Go on without them', dismiss)),
-    h('ul', 'modules', ...missing.slice(0, MAX_IN_BANNER).map((module) => moduleRow(subject, module))),
-    missing.length > MAX_IN_BANNER && h('button', {
-      class: 'quiet', click: () => showModules(subject, findings),
-    }, `Show all ${count(missing.length)}`));
+    h('div', 'row', icon('alert'), h('p', {}, h('b', {}, headline), ' ', advice),
+      missing.length > shown.length && h('button', { class: 'quiet', click: () => showModules(subject, findings) },
+        shown.length ? `Show all ${count(missing.length)}` : 'Supply'),
+      iconButton('cross', 'Go on without them', dismiss)),
+    shown.length > 0 && h('ul', 'modules', ...shown.map((module) => moduleRow(subject, module))));
   return acceptDrops(banner, taker(subject, missing.length === 1 ? missing[0] : undefined));
 }
