@@ -76,7 +76,7 @@ class _Marionette:
             length += byte
         return json.loads(self._stream.read(int(length)))
 
-    def call(self, name: str, **parameters: object) -> dict[str, Any]:
+    def call(self, name: str, /, **parameters: object) -> dict[str, Any]:
         """The result or the error, as Selenium takes it."""
         packet = json.dumps([0, 0, name, parameters]).encode()
         self._stream.write(b"%d:%s" % (len(packet), packet))

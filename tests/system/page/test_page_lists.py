@@ -47,7 +47,7 @@ def test_builds_are_found_by_label_and_deleted_only_by_who_may(page, office, sho
     page.expect(ROWS, ["shop"])
     page.back()
     page.until(lambda: len(page.texts(ROWS)) == 2, "the earlier search")
-    page.find("[type=search]").send_keys(f" owner:farm {build_id(till().program)[:20]}")
+    page.find("[type=search]").send_keys(Keys.END, f" owner:farm {build_id(till().program)[:20]}")
     page.expect(ROWS, ["till"])
     page.reload()
     page.expect(ROWS, ["till"])
@@ -73,7 +73,7 @@ def test_traces_are_paged_sorted_and_deleted_and_a_failure_is_shown(page, gatewa
     page.click("button", "Show more")
     page.expect(ROWS, names)
     with gateway.holding("GET /v1/traces") as held:
-        page.find("[type=search]").send_keys("-0")
+        page.find("[type=search]").send_keys(Keys.END, "-0")
         held.wait()
         held.pattern = ""
         page.find("[type=search]").send_keys("7")
@@ -90,7 +90,7 @@ def test_traces_are_paged_sorted_and_deleted_and_a_failure_is_shown(page, gatewa
     page.click("button.danger")
     page.find(".blank", "Nothing matches")
     with page.refused(500), gateway.failing("GET /v1/traces"):
-        page.find("[type=search]").send_keys(Keys.BACKSPACE)
+        page.find("[type=search]").send_keys(Keys.END, Keys.BACKSPACE)
         page.find(".results [role=alert]", "on fire")
     page.click("button", "Try again")
     page.expect(ROWS, names[:7] + names[8:10])
