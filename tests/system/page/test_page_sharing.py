@@ -19,7 +19,7 @@ def test_a_user_shares_a_trace_with_its_title_and_names_and_takes_it_back(page, 
 
     real = recorded("basic-single")
     become("alice", f"{office.tcp.address}/#/")
-    page.drop(".home", real.log, real.program)
+    page.drop(".home", written(tmp_path / "a.xray", real.log.read_bytes()), real.program)
     page.click("[aria-label='Change the title']")
     page.press("Slow <b>start", Keys.ENTER)
     page.expect("h1", ["Slow <b>start"])
@@ -43,7 +43,7 @@ def test_a_user_shares_a_trace_with_its_title_and_names_and_takes_it_back(page, 
     assert page.texts(".title .row > *") == ["Slow <b>start", "shared by alice"]
     page.click("button", "Download")
     page.click("dialog button", "Without names")
-    assert page.downloaded(real.log.name) == real.log.read_bytes()
+    assert page.downloaded("a.xray") == real.log.read_bytes()
     page.press(Keys.ESCAPE)
     page.click("button", "Share")
     assert page.texts("dialog .row:not(header) > button") == ["Copy"]
