@@ -5,7 +5,7 @@ const LINK_LIFETIME_MS = 60000;
 
 const worker = /** @type {ServiceWorkerGlobalScope} */ (/** @type {unknown} */ (self));
 
-/** @type {Map<string, Response>} */
+/** @type {Map<string, {response: Response, port: MessagePort}>} */
 const waiting = new Map();
 
 /** @param {string} name */
@@ -20,19 +20,20 @@ async function prepare({ url, request, name }, port) {
   const response = await fetch(url, request).catch(() => undefined);
   if (!response?.ok) return port.postMessage({ status: response?.status, body: await response?.text() });
   const link = new URL(`download/${crypto.randomUUID()}`, worker.registration.scope).href;
-  waiting.set(link, new Response(response.body, {
-    headers: { 'Content-Type': 'application/octet-stream', 'Content-Disposition': attachment(name) },
-  }));
+  const headers = { 'Content-Type': 'application/octet-stream', 'Content-Disposition': attachment(name) };
+  waiting.set(link, { response: new Response(response.body, { headers }), port });
   port.postMessage({ link });
   await new Promise((resolve) => setTimeout(resolve, LINK_LIFETIME_MS));
-  await waiting.get(link)?.body?.cancel();
+  await waiting.get(link)?.response.body?.cancel();
   waiting.delete(link);
 }
 
 worker.addEventListener('install', () => worker.skipWaiting());
 worker.addEventListener('message', (event) => event.waitUntil(prepare(event.data, event.ports[0])));
 worker.addEventListener('fetch', (event) => {
-  const response = waiting.get(event.request.url);
+  const download = waiting.get(event.request.url);
   waiting.delete(event.request.url);
-  if (response) event.respondWith(response);
+  if (!download) return;
+  event.respondWith(download.response);
+  download.port.postMessage('taken');
 });

@@ -7,6 +7,7 @@ import { isAmbiguous, moduleButtons, orderableModules, ordering } from './orderi
 import { report, toast } from './states.js';
 
 const CLEANUP_MS = 60000;
+const POLL_MS = 50;
 
 /** @typedef {[format: string, extension: string, purpose: string]} Format */
 
@@ -73,15 +74,22 @@ async function activeWorker() {
  * A link cannot carry a token. So the worker asks, and hands the reply to a link of its own.
  * @param {ServiceWorker} worker
  * @param {{url: string, request: RequestInit, name: string}} order
+ * @returns {Promise<boolean>} Whether the browser has taken the link.
  */
 async function streamThrough(worker, order) {
   const { port1, port2 } = new MessageChannel();
   worker.postMessage(order, [port2]);
   const { data } = await new Promise((resolve) => { port1.onmessage = resolve; });
-  port1.close();
   if (!data.link) throw problemOf(data.status, data.body);
   const frame = document.body.appendChild(h('iframe', { hidden: true, src: data.link }));
   setTimeout(() => frame.remove(), CLEANUP_MS);
+  let isTaken = false;
+  port1.onmessage = () => { isTaken = true; };
+  // After a forced reload, Firefox passes the worker by. The frame then shows an error, without any event.
+  while (!isTaken && frame.contentDocument?.URL === 'about:blank') {
+    await new Promise((resolve) => setTimeout(resolve, POLL_MS));
+  }
+  return isTaken;
 }
 
 /**
@@ -92,7 +100,7 @@ async function streamThrough(worker, order) {
 async function download(route, job, name) {
   const [url, request] = [urlOf(route), requestOf(job ? 'POST' : 'GET', job)];
   const worker = await activeWorker();
-  if (worker) return streamThrough(worker, { url, request, name });
+  if (worker && await streamThrough(worker, { url, request, name })) return;
   // The browser holds a blob outside the page, and a large one on disk.
   const href = URL.createObjectURL(await (await send(url, request)).blob());
   h('a', { href, download: name }).click();
