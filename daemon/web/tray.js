@@ -91,7 +91,8 @@ export async function runBatch(files, work) {
   if (isSeen && !failed.length) return batch.remove();
   if (failed.length) fill(list, ...failed.map((line) => line.element));
   const summary = !failed.length ? `Stored ${counted(files.length, 'file')}`
-    : files.length === 1 ? 'The file could not be used' : `${count(failed.length)} of ${files.length} files could not be used`;
+    : files.length === 1 ? 'The file could not be used'
+      : `${count(failed.length)} of ${files.length} files could not be used`;
   fill(head, h('b', { role: failed.length ? 'alert' : 'status' }, summary),
     h('div', 'row', !isSeen && link, h('button', { class: 'quiet', click: () => batch.remove() }, 'Dismiss')));
 }
