@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -173,6 +174,7 @@ static void call_crashpad(int number, siginfo_t *info, void *context)
 	exception.tid = (int)syscall(SYS_gettid);
 	snprintf(database, sizeof(database), "--database=%s", arguments[3]);
 	snprintf(trace, sizeof(trace), "--trace-parent-with-exception=%p", (void *)&exception);
+	prctl(PR_SET_PTRACER, getpid()); /* Under Yama, a child may not trace it otherwise. */
 	pid_t child = fork();
 	if (!child)
 		_exit(execl(arguments[2], arguments[2], database, "--no-periodic-tasks", trace,

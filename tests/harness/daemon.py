@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Callable, Mapping
 
 from harness.http import Http
-from harness.programs import (BUILD, TIMEOUT_SECONDS, assert_no_sanitizer_report,
+from harness.programs import (BUILD, TIMEOUT_SECONDS, allow_tracing, assert_no_sanitizer_report,
                               clean_environment)
 
 
@@ -37,6 +37,8 @@ def suspend(pid: int) -> None:
 
 class Daemon(Http):
     """As a context manager it starts, and at the end must stop cleanly with a clean log."""
+
+    is_traceable = False
 
     def __init__(self, *flags: str | Path, bindir: Path = BUILD,
                  env: Mapping[str, str] | None = None) -> None:
@@ -101,7 +103,8 @@ class Daemon(Http):
         expected = self.log.count("listening on ") + sockets
         with self._log.open("ab") as log:
             process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log,
-                                       cwd=self.folder, env=self._environment)
+                                       cwd=self.folder, env=self._environment,
+                                       preexec_fn=allow_tracing if self.is_traceable else None)
         self._process = process
         wait_until(lambda: process.poll() is not None
                    or self.log.count("listening on ") >= expected, "the daemon to listen")

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from harness import gdb_cores
 from harness.programs import SOURCE, TIMEOUT_SECONDS, clean_environment
 from harness.toolchain import run, search_path
 
@@ -64,22 +65,35 @@ def functions_of(thread: Any) -> list[str]:
 
 def _find_core(folder: Path, pattern: str) -> Path:
     found = list(folder.glob(pattern))
-    assert len(found) == 1, ("the kernel wrote no core into the program's folder; these tests need "
-                             "`sysctl kernel.core_pattern=core`")
+    assert len(found) == 1, f"no core was written into {folder}"
     return found[0]
+
+
+def _limited(limit: int, memory: int, stack: int) -> list[str]:
+    """Before a command. `memory` is the bits of coredump_filter."""
+    return ["prlimit", f"--core={limit}", f"--stack={stack}", "sh", "-c",
+            f'echo {memory} >/proc/self/coredump_filter; exec "$@"', "sh"]
+
+
+def _run_in(folder: Path, *command: str | Path) -> subprocess.CompletedProcess[bytes]:
+    return subprocess.run(command, cwd=folder, capture_output=True, timeout=TIMEOUT_SECONDS,
+                          env=clean_environment() | {"PASSWORD": SECRET.decode()})
 
 
 def crash(folder: Path, *command: str | Path, limit: int = resource.RLIM_INFINITY,
           memory: int = 0x33, stack: int = STACK_LIMIT) -> Path:
-    """The kernel's core. `memory` is the bits of coredump_filter."""
+    """The kernel's core, or one like it."""
     folder.mkdir()
-    done = subprocess.run(
-        ["prlimit", f"--core={limit}", f"--stack={stack}", "sh", "-c",
-         f'echo {memory} >/proc/self/coredump_filter; exec "$@"', "sh", *command],
-        cwd=folder, env=clean_environment() | {"PASSWORD": SECRET.decode()}, capture_output=True,
-        timeout=TIMEOUT_SECONDS)
-    assert done.returncode < 0, done
-    return _find_core(folder, "core*")
+    if not gdb_cores.is_needed():
+        done = _run_in(folder, *_limited(limit, memory, stack), *command)
+        assert done.returncode < 0, done
+        return _find_core(folder, "core*")
+    # Crashpad's handler can trace the process only once gdb has let go.
+    done = _run_in(folder, *gdb_cores.wrapper(folder, at_first=CRASHPAD in command),
+                   *_limited(0, memory, stack), *command)
+    assert (folder / "core").exists(), done
+    gdb_cores.lay_out_as_kernel(folder / "core", limit)
+    return folder / "core"
 
 
 @dataclass
@@ -105,8 +119,9 @@ class Dumped:
         folder = self._folder(way, *options.values())
         if self.is_aarch64 and not folder.exists():
             # The kernel dumps the emulator too, though none of its memory.
-            crash(folder, "qemu-aarch64", "-cpu", self.processor, "-L", AARCH64_ROOT, self.path,
-                  way, memory=0, stack=8 << 20)
+            folder.mkdir()
+            _run_in(folder, *_limited(resource.RLIM_INFINITY, 0, 8 << 20), "qemu-aarch64", "-cpu",
+                    self.processor, "-L", AARCH64_ROOT, self.path, way)
         elif not folder.exists():
             crash(folder, self.path, f"{way} {SECRET.decode()}", **options)
         return _find_core(folder, "qemu_*" if self.is_aarch64 else "core*")

@@ -1,5 +1,6 @@
 """Where the programs under test are, and the environment that they run in."""
 
+import ctypes
 import os
 import re
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 SOURCE = Path(__file__).resolve().parents[2]
 TIMEOUT_SECONDS = 120
 
+_LIBC = ctypes.CDLL(None)
 _SANITIZER_REPORT = re.compile(r"^.*(?:\w+Sanitizer:|: runtime error: )", re.MULTILINE)
 
 
@@ -26,6 +28,12 @@ def clean_environment() -> dict[str, str]:
     environment = {name: value for name, value in os.environ.items()
                    if not name.startswith(foreign) and not name.lower().endswith("_proxy")}
     return environment | {"LC_ALL": "C.UTF-8", "UBSAN_OPTIONS": "print_stacktrace=1"}
+
+
+def allow_tracing() -> None:
+    """As a `preexec_fn`. Under Yama, as on Ubuntu, only an ancestor could attach otherwise."""
+    set_ptracer, anybody = 0x59616d61, ctypes.c_ulong(-1)
+    _LIBC.prctl(set_ptracer, anybody, 0, 0, 0)
 
 
 def assert_no_sanitizer_report(log: str) -> None:

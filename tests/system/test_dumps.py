@@ -12,8 +12,10 @@ import pytest
 
 from harness.access import secret, token_flags
 from harness.catalogs import CATALOGS
+from harness.daemon import Daemon
 from harness.dump_writer import Core
 from harness.dumps import AARCH64_ROOT, SECRET, Dumped, crash, functions_of, stacks_of
+from harness.programs import allow_tracing
 from harness.relay import Relay
 from harness.toolchain import build_id, compile_program, run
 
@@ -248,7 +250,8 @@ def test_another_build_without_a_build_id_gives_no_names(shared_client, read, tm
 
 
 def test_a_core_of_a_living_process_has_no_crash(read, tmp_path):
-    with subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as cat:
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0,
+                          preexec_fn=allow_tracing) as cat:
         cat.stdin.write(b"!")
         cat.stdout.read(1)
         run("gdb", "-nx", "-batch", "-readnever", "-p", str(cat.pid),
@@ -335,8 +338,9 @@ def test_the_client_sends_no_secret(app, make_client, start_daemon, tmp_path):
 
 
 @pytest.mark.parametrize("catalog", CATALOGS)
-def test_the_daemon_writes_no_secret(app, start_daemon, catalog, tmp_path):
+def test_the_daemon_writes_no_secret(app, start_daemon, catalog, tmp_path, monkeypatch):
     """Not even for a moment, so all that it writes is watched."""
+    monkeypatch.setattr(Daemon, "is_traceable", True)
     daemon = start_daemon()
     # It lets go of the indexer, in which LeakSanitizer would fail.
     with subprocess.Popen(["strace", "-f", "-bexecve", "-s1000000", "-etrace=/write,/^send", "-o",
