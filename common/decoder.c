@@ -4,6 +4,10 @@
 
 #include "common/compression.h"
 
+enum {
+	MAX_STRAY_CONTROLS = 4
+};
+
 /* The first that fits counts. */
 static const struct mark {
 	struct ts_text bytes;
@@ -117,4 +121,14 @@ struct ts_error *ts_decode_file(struct ts_buffer *text)
 				      ts_line_number(ts_buffer_view(text), nul - text->data),
 				      "it holds a NUL byte, so this is not text; save it as UTF-8")
 		   : err;
+}
+
+bool ts_looks_like_text(struct ts_text head)
+{
+	size_t controls = 0;
+	for (size_t i = 0; i < head.size; i++) {
+		unsigned char c = head.data[i];
+		controls += c < '\a' || (c > '\r' && c < ' ' && c != '\033');
+	}
+	return controls <= MAX_STRAY_CONTROLS + head.size / 32;
 }

@@ -31,4 +31,7 @@ ts_must_check struct ts_error *ts_decode(struct ts_decoder *decoder, struct ts_b
  * copy of a secret behind, if @p text has room for three times its size. */
 ts_must_check struct ts_error *ts_decode_file(struct ts_buffer *text);
 
+/** Whether the start of a file, once decoded, is text but for a few stray bytes. */
+bool ts_looks_like_text(struct ts_text head);
+
 #endif

@@ -9,6 +9,7 @@
 #include "client/console.h"
 #include "client/path.h"
 #include "common/compression.h"
+#include "common/decoder.h"
 #include "common/dump/filter.h"
 #include "common/file.h"
 #include "common/scan.h"
@@ -94,6 +95,39 @@ static struct ts_error *sieve_stream(struct ts_text head, int fd, uint64_t size,
 	if (filter.state == TS_FILTER_PLAIN)
 		ts_error_destroy(ts_steal(err));
 	return err ? err : ts_steal(filter.refusal);
+}
+
+/* A log that was truncated under its writer begins with a hole. */
+static struct ts_error *keep_head(void *context, const char *bytes, size_t size)
+{
+	struct ts_buffer *head = context;
+	for (; !head->size && size && !*bytes; size--)
+		bytes++;
+	if (head->size < HEAD_SIZE)
+		ts_buffer_append(head, bytes, size);
+	return ts_buffer_check(head);
+}
+
+struct ts_error *ts_check_dump_or_text(const struct ts_local_file *file)
+{
+	ts_cleanup(ts_buffer_deinit) struct ts_buffer head = { 0 };
+	ts_cleanup(ts_decoder_deinit) struct ts_decoder decoder = { 0 };
+	struct ts_inflater *inflater = NULL;
+	char block[HEAD_SIZE];
+	struct ts_error *err = ts_inflater_create(keep_head, &head, &inflater);
+	for (size_t done = 0, count = 1; !err && count && head.size < HEAD_SIZE; done += count)
+		if (!(err = ts_read_at(file->fd, block, sizeof(block), done, "it", &count)))
+			err = ts_inflater_write(inflater, block, count);
+	ts_inflater_destroy(inflater);
+	if (head.size > HEAD_SIZE)
+		head.size = HEAD_SIZE;
+	if (!err && !ts_may_be_dump(ts_buffer_view(&head)) &&
+	    !(err = ts_decode(&decoder, &head, 0, false)) &&
+	    !ts_looks_like_text(ts_buffer_view(&head)))
+		err = ts_error_format(TS_ERROR_BAD_TRACE,
+				      "this is not text, a core or a minidump, so it was not sent; "
+				      "if it is a log after all, give it by its name");
+	return ts_error_prefix(err, "%s", file->name);
 }
 
 static int spawn_unpacker(const char *program, int from, int to, pid_t *ret)

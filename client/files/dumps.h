@@ -16,6 +16,9 @@ ts_must_check struct ts_error *ts_copy_trace(int from, const char *name, struct 
 
 /** Whether what begins with @p head is a dump or an extract, or is packed and so may hold one. */
 bool ts_may_be_dump(struct ts_text head);
+/** Refuse a file that is neither a dump nor text, compressed or not. Beside crashes lie heap dumps,
+ * databases and pieces of cores, which must not be sent only to be refused. */
+ts_must_check struct ts_error *ts_check_dump_or_text(const struct ts_local_file *file);
 bool ts_is_extract(const struct ts_local_file *file);
 
 /** Add the places of the library @p name, which has no folder, as in a dump of Crashpad's.

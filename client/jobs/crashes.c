@@ -6,6 +6,7 @@
 
 #include "client/console.h"
 #include "client/files/binary.h"
+#include "client/files/dumps.h"
 #include "client/http/multipart.h"
 #include "client/jobs/hold.h"
 #include "client/jobs/job.h"
@@ -115,10 +116,19 @@ static void local_trace_deinit(struct ts_local_trace *trace)
 	json_decref(trace->description);
 }
 
+static struct ts_error *check_found(const char *path)
+{
+	ts_cleanup(ts_local_file_close) struct ts_local_file file = { 0 };
+	struct ts_error *err = ts_local_file_open(path, &file);
+	return err ? err : ts_check_dump_or_text(&file);
+}
+
 static struct ts_error *add_file(struct collector *collector, const char *path, bool was_found)
 {
 	ts_cleanup(local_trace_deinit) struct ts_local_trace trace = { 0 };
-	struct ts_error *err = ts_job_send_trace(collector->client, path, &trace);
+	struct ts_error *err = was_found ? check_found(path) : NULL;
+	if (!err)
+		err = ts_job_send_trace(collector->client, path, &trace);
 	if (err && (err->code == TS_ERROR_NOT_FOUND
 			    ? was_found
 			    : ts_error_is_about_a_file(err) || err->code == TS_ERROR_BAD_REQUEST ||
@@ -160,7 +170,7 @@ static struct ts_error *add_entry(struct collector *collector, FTS *walk, FTSENT
 {
 	const char *path = entry->fts_path;
 	struct stat status;
-	if (entry->fts_info == FTS_D && entry->fts_level && *entry->fts_name == '.')
+	if (entry->fts_level && *entry->fts_name == '.')
 		fts_set(walk, entry, FTS_SKIP);
 	else if (entry->fts_errno && entry->fts_errno != ENOENT)
 		return note_fault(collector, path,

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "common/decoder.h"
 #include "common/maps_line.h"
 #include "daemon/trace/fdata.h"
 #include "daemon/trace/lines.h"
@@ -10,7 +11,6 @@
 
 enum {
 	MAX_PREAMBLE_SIZE = 16 << 20,
-	MAX_STRAY_CONTROLS = 4,
 	DEFAULT_INDENT = 2
 };
 
@@ -158,13 +158,8 @@ static bool open_if_it_has_frames(int fd, const struct ts_error *fault, struct t
 static struct ts_error *require_text(int fd)
 {
 	ts_cleanup(ts_buffer_deinit) struct ts_buffer head = { 0 };
-	size_t controls = 0;
 	struct ts_error *err = ts_read_head(fd, &head);
-	for (size_t i = 0; !err && i < head.size; i++) {
-		unsigned char c = head.data[i];
-		controls += c < '\a' || (c > '\r' && c < ' ' && c != '\033');
-	}
-	if (err || controls <= MAX_STRAY_CONTROLS + head.size / 32)
+	if (err || ts_looks_like_text(ts_buffer_view(&head)))
 		return err;
 	return ts_error_format(TS_ERROR_BAD_TRACE,
 			       "this is not text in UTF-8, nor UTF-16 with a byte order mark, nor "
