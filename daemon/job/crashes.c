@@ -136,6 +136,9 @@ struct trial {
 
 static int compare_trials(const struct trial *a, const struct trial *b)
 {
+	/* To another build, bare addresses are mere text, and so none is unresolved. */
+	if (!a->signatures != !b->signatures)
+		return a->signatures ? 1 : -1;
 	return a->verification != b->verification ? TS_COMPARE(a->verification, b->verification)
 						  : TS_COMPARE(b->unresolved, a->unresolved);
 }

@@ -85,7 +85,7 @@ static struct ts_error *open_dump(struct ts_trace *trace)
 	struct ts_error *err = dump ? read_extract(trace, &dump->extract) : &ts_enomem;
 	if (err || (err = add_modules(trace, dump)) || (err = add_threads(trace, dump)) ||
 	    (err = ts_trace_add_unknown(trace, TS_TEXT("[anonymous]"), &dump->anonymous)) ||
-	    (err = ts_trace_add_unknown(trace, TS_TEXT("[unmapped]"), &dump->unmapped)))
+	    (err = ts_trace_add_unknown(trace, TS_TEXT(TS_UNMAPPED_CODE), &dump->unmapped)))
 		return err;
 	trace->values = values;
 	if (dump->extract.is_cut)

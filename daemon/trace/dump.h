@@ -7,6 +7,9 @@
 #include "common/dump/extract.h"
 #include "daemon/trace/saved_stacks.h"
 
+/** The label of an address at which the process had no code. */
+#define TS_UNMAPPED_CODE "[unmapped]"
+
 /** In a trace that has not been unwound, it has one frame. */
 struct ts_thread_stack {
 	uint32_t thread;		      /* Its number in the trace. */

@@ -30,6 +30,16 @@ SOURCE = r"""
     static KEPT int parse_height(void) { return digit(nowhere) + 2; }
     static KEPT void check_size(void) { assert(zero); }
     static KEPT void check_count(void) { assert(zero > 1); }
+    static KEPT void quit(void) { abort(); }
+    static KEPT void fatal(void) { quit(); }
+    static KEPT void assert_failed(void) { fatal(); }
+    static KEPT void check_key(void) { if (!zero) assert_failed(); }
+    static KEPT void check_value(void) { if (zero < 2) assert_failed(); }
+    static KEPT void notify(void) { ((void (*)(void))((char *)nowhere + depth))(); sink++; }
+    static KEPT void flush(int is_late) {
+        if (is_late) { block = malloc(8); free(block); sink = *block; }
+        sink = *nowhere;
+    }
     static KEPT int scale(int divides) { return divides ? sink / zero : *nowhere; }
     static KEPT int descend(int n) { return n ? descend(n - 1) * sink + zero : *nowhere; }
     static KEPT void expression(void);
@@ -47,6 +57,10 @@ SOURCE = r"""
         if (!strcmp(bug, "size")) check_size();
         if (!strcmp(bug, "count")) check_count();
         if (!strcmp(bug, "divide") || !strcmp(bug, "scale")) sink = scale(*bug == 'd');
+        if (!strcmp(bug, "key")) check_key();
+        if (!strcmp(bug, "value")) check_value();
+        if (!strcmp(bug, "notify")) notify();
+        if (!strcmp(bug, "flush")) flush(depth);
         if (!strcmp(bug, "deep")) sink = descend(depth);
         if (!strcmp(bug, "endless")) expression();
         if (!strcmp(bug, "tail")) sink = forward(depth);
@@ -56,6 +70,11 @@ SOURCE = r"""
     static void on_signal(int number) {
         void *frames[64];
         backtrace_symbols_fd(frames, backtrace(frames, 64), 2);
+    #ifdef KILLS
+        signal(number, SIG_DFL);
+        kill(getpid(), number);
+        sigprocmask(SIG_SETMASK, &(sigset_t){ 0 }, NULL);
+    #endif
         _exit(number);
     }
     int main(int argc, char **argv) {
@@ -63,6 +82,7 @@ SOURCE = r"""
         static char stack[1 << 17];
         sigaltstack(&(stack_t){ .ss_sp = stack, .ss_size = sizeof(stack) }, NULL);
         struct sigaction action = { .sa_handler = on_signal, .sa_flags = SA_ONSTACK };
+        action.sa_flags |= argc > 3 ? SA_NODEFER : 0;
         sigaction(SIGSEGV, &action, NULL);
         sigaction(SIGABRT, &action, NULL);
     #endif

@@ -3,11 +3,12 @@
 import gzip
 import os
 import shutil
+import subprocess
 
 import pytest
 
 from harness import dumps
-from harness.bugs import MEMORY_BUGS, build_releases, crash
+from harness.bugs import MEMORY_BUGS, SOURCE, build_releases, crash
 from harness.toolchain import build_id, compile_program, run
 
 
@@ -150,6 +151,77 @@ def test_two_faults_in_one_function(shared_client, checked, tmp_path):
     logs = {bug: crash(checked[0], bug) for bug in ["divide", "scale"]}
     assert bugs_by_signature(group(shared_client, save(tmp_path, logs))) == {
         "scale | run | main (SIGFPE)": ["divide"], "scale | run | main (SIGSEGV)": ["scale"]}
+
+
+def test_two_lines_of_one_build_with_two_causes(shared_client, checked, tmp_path):
+    logs = {name: crash(checked[0], "flush", late) for name, late in [("null", "0"), ("late", "1")]}
+    assert bugs_by_signature(group(shared_client, save(tmp_path, logs))) == {
+        "flush | run | main (SIGSEGV)": ["null"],
+        "flush | run | main (heap-use-after-free)": ["late"]}
+
+
+def test_a_programs_own_assert(shared_client, handled, tmp_path):
+    logs = {f"{bug}-{number}": crash(program, bug)
+            for bug in ["key", "value"] for number, program in enumerate(handled)}
+    assert bugs_by_signature(group(shared_client, save(tmp_path, logs))) == {
+        "check_key | run | main": ["key"] * 2, "check_value | run | main": ["value"] * 2}
+
+
+def test_cores_of_a_handler_that_kills_its_process(shared_client, tmp_path):
+    """With a third argument, the signal is not blocked in the handler."""
+    program = compile_program(tmp_path / "app", SOURCE % "", "-w", "-DHANDLER", "-DKILLS")
+    (folder := tmp_path / "all").mkdir()
+    for bug, *arguments in [("null", "8"), ("null", "16", "unblocked"), ("notify", "8"),
+                            ("notify", "16", "unblocked")]:
+        name = f"{bug}-{arguments[0]}"
+        (folder / name).symlink_to(dumps.crash(tmp_path / name, program, bug, *arguments))
+    assert bugs_by_signature(group(shared_client, folder)) == {
+        "read_header | run | main": ["null"] * 2, "notify | run | main": ["notify"] * 2}
+
+
+def test_bare_addresses_take_the_release_whose_code_they_fit(shared_client, handled, tmp_path):
+    program = compile_program(tmp_path / "app", SOURCE % "", "-w", "-DHANDLER", "-static")
+    log = save(tmp_path / "logs", {"size": crash(program, "size")})
+    assert bugs_by_signature(group(shared_client, "-e", handled[0], "-e", program, log)) == {
+        "check_size | run | main": ["size"]}
+
+
+def test_gdb_lists_the_thread_that_crashed_anywhere(shared_client, tmp_path):
+    # Optimized, the fault is an inlined call's first instruction, which gdb shows as the caller's.
+    app = dumps.Dumped.build(tmp_path / "app", "-O0")
+    gdb = "gdb", "-nx", "-batch", "-iex=set debug-file-directory", "-iex=set debuginfod enabled off"
+    every = "-ex=thread apply all bt"
+    logs = {"fault-core": run(*gdb, every, app.path, app.core("fault")),
+            "fault-bt": run(*gdb, "-ex=bt", app.path, app.core("fault")),
+            "fault-live": run(*gdb, "-ex=run", "-ex=bt", every, "--args", app.path, "fault"),
+            "fault-thread": run(*gdb, "-ex=run", every, "--args", app.path, "thread")}
+    reply = group(shared_client, save(tmp_path / "logs", logs))
+    assert bugs_by_signature(reply) == {"store | fault | vary": ["fault"] * 4}
+    assert reply["crashes"] == 4
+
+
+def test_a_crash_that_is_printed_twice_counts_once(shared_client, reports, tmp_path):
+    plain = compile_program(tmp_path / "app", SOURCE % "", "-w")
+    logs = {f"{bug}-valgrind": subprocess.run(
+        ["valgrind", "-q", "--read-inline-info=no", plain, bug], capture_output=True, text=True,
+        cwd=tmp_path).stderr for bug in ["null", "freed"]}
+    assert "Invalid read" in logs["null-valgrind"] and "terminating" in logs["null-valgrind"]
+    reply = group(shared_client, "-e", plain, save(tmp_path / "logs", logs))
+    assert (len(reply["groups"]), reply["crashes"]) == (2, 2)
+    save(tmp_path / "logs", {"freed-asan": reports["freed-1.0"]})
+    reply = group(shared_client, "-e", plain, tmp_path / "logs")
+    assert bugs_by_signature(reply)["drop_session | run | main"] == ["freed"] * 2
+
+
+def test_a_folders_other_files_are_not_sent(shared_client, reports, tmp_path):
+    heap = b"JAVA PROFILE 1.0.2\0" + b"\0\0\0\1password" * 999
+    folder = save(tmp_path / "all", {".env": "password", "cut": "\0" * 20000 + reports["null-1.0"]})
+    (folder / "wide").write_text(reports["null-1.0"], "utf-16")
+    (folder / "java.hprof").write_bytes(heap)
+    (folder / "java.hprof.gz").write_bytes(gzip.compress(heap))
+    reply = group(shared_client, folder)
+    assert (reply["inputs"], reply["crashes"]) == (4, 2)
+    assert ["not sent" in error for error in reply["unreadable"]["errors"]] == [True] * 2
 
 
 def test_passing_over_a_helper(shared_client, reports, tmp_path):

@@ -11,6 +11,7 @@ from xml.sax.saxutils import quoteattr
 import pytest
 
 from harness.crashes import stderr_of
+from harness.programs import allow_tracing
 from harness.shapes import CALLERS, LIBC, SIGNAL_RETURN, STACK, WRITERS, Shop, each
 from harness.toolchain import build_id, compile_program, run
 
@@ -319,6 +320,13 @@ def test_a_fault_right_after_a_call(shared_client, tmp_path, flag):
     assert named_in(result.stdout) == 2 * [("on_fault", 7), ("weigh", 13), ("main", 14)]
 
 
+def test_a_journal_has_one_crash_in_two_shapes(shared_client, pie):
+    log = text_of([*WRITERS["segfault"].lines(pie), *WRITERS["systemd"].lines(pie)] * 2)
+    reply = shared_client.run("crashes", "--format", "json", "-e", pie.path, "-", input=log).json
+    assert [(group["signature"], group["count"], group["cause"]) for group in reply["groups"]] == [
+        (" | ".join(function for function, _ in STACK[:3]), 2, "SIGSEGV")]
+
+
 def test_valgrinds_own_report(shared_client, pie, tmp_path):
     run("strip", pie.path, "-o", tmp_path / "shop")
     log = stderr_of("valgrind", "-q", "--tool=none", "--read-inline-info=no", tmp_path / "shop")
@@ -349,7 +357,7 @@ def test_eu_stacks_own_report(shared_client, tmp_path):
     """)
     run("strip", program, "-o", tmp_path / "shipped")
     with subprocess.Popen(tmp_path / "shipped", stdin=subprocess.PIPE,
-                          stdout=subprocess.PIPE) as process:
+                          stdout=subprocess.PIPE, preexec_fn=allow_tracing) as process:
         os.read(process.stdout.fileno(), 1)
         logs = [run("eu-stack", *flags, "-p", str(process.pid))
                 for flags in ([], ["-b", "-a", "-m"])]

@@ -2,6 +2,7 @@
 
 #include "common/cancel.h"
 #include "common/scan.h"
+#include "daemon/report/crashes/plain_name.h"
 
 enum {
 	/* Among more groups with one first function, none is the only match of another. */
@@ -106,9 +107,7 @@ struct ts_error *ts_crash_groups_add(struct ts_crash_groups *groups,
 
 static struct ts_text without_scope(const struct ts_signer *signer, uint32_t function)
 {
-	struct ts_text name = ts_signer_text(signer, function);
-	const char *colons = ts_text_find_last(name, TS_TEXT("::"));
-	return colons ? ts_text_between(colons + 2, ts_text_end(name)) : name;
+	return ts_without_scope(ts_signer_text(signer, function));
 }
 
 /* GCC gives no scope to a function that is inlined and has internal linkage. */
@@ -118,10 +117,13 @@ static bool is_called(const struct ts_signer *signer, uint32_t function, uint32_
 	       ts_text_equal(without_scope(signer, function), ts_signer_text(signer, name));
 }
 
-/* What a sanitizer has a word for, a plain build dies of by one of these signals. */
+/* What a sanitizer has a word for, a plain build dies of by one of these signals. valgrind's
+ * words are between the two. */
 static bool explains(const struct ts_signer *signer, uint32_t cause, uint32_t other)
 {
 	static const char *const symptoms[] = { "SIGSEGV", "SIGBUS", "SIGABRT", NULL };
+	static const char *const vague[] = { "invalid-read", "invalid-write", "invalid-free",
+					     "unknown-crash", NULL };
 	struct ts_text text = ts_signer_text(signer, cause);
 	struct ts_text symptom = ts_signer_text(signer, other);
 	if (cause == other || !symptom.size)
@@ -129,7 +131,22 @@ static bool explains(const struct ts_signer *signer, uint32_t cause, uint32_t ot
 	if (ts_text_equal(text, TS_TEXT("SIGSEGV")))
 		return ts_text_equal(symptom, TS_TEXT("SIGBUS"));
 	return text.size && !ts_text_starts_with(text, TS_TEXT("SIG")) &&
-	       ts_text_any(symptom, ts_text_equal, symptoms);
+	       (ts_text_any(symptom, ts_text_equal, symptoms) ||
+		(ts_text_any(symptom, ts_text_equal, vague) &&
+		 !ts_text_any(text, ts_text_equal, vague)));
+}
+
+/* In one build, a fault that has two causes still has one line. */
+static bool are_two_faults(const struct ts_signer *signer, const struct ts_crash_group *a,
+			   const struct ts_crash_group *b)
+{
+	const struct ts_crash_frame *one = &a->frames.data[a->signature.first - a->signature.fault];
+	const struct ts_crash_frame *other =
+		&b->frames.data[b->signature.first - b->signature.fault];
+	return a->cause != b->cause && ts_signer_text(signer, b->cause).size &&
+	       !a->signature.is_cycle && one->build == other->build &&
+	       ts_signer_text(signer, one->build).size && one->line && other->line &&
+	       one->line != other->line;
 }
 
 static bool share_a_build(const struct ts_crash_group *a, const struct ts_crash_group *b)
@@ -147,7 +164,8 @@ static enum fit fit_of(const struct ts_signer *signer, const struct ts_crash_gro
 {
 	const struct ts_signature *full = &fuller->signature, *wanted = &group->signature;
 	if (full->is_cycle != wanted->is_cycle || !explains(signer, fuller->cause, group->cause) ||
-	    !is_called(signer, *full->functions, *wanted->functions))
+	    !is_called(signer, *full->functions, *wanted->functions) ||
+	    are_two_faults(signer, fuller, group))
 		return NO_FIT;
 	size_t found = 0, passed = 0;
 	while (found < wanted->size && passed < full->size_with_callers)

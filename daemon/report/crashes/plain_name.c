@@ -123,3 +123,9 @@ void ts_plain_name(struct ts_buffer *out, struct ts_text name)
 	if (!out->size)
 		ts_buffer_text(out, name);
 }
+
+struct ts_text ts_without_scope(struct ts_text name)
+{
+	const char *colons = ts_text_find_last(name, TS_TEXT("::"));
+	return colons ? ts_text_between(colons + 2, ts_text_end(name)) : name;
+}

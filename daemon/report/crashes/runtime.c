@@ -2,6 +2,7 @@
 
 #include "common/cleanup.h"
 #include "common/scan.h"
+#include "daemon/report/crashes/plain_name.h"
 
 /* Each list has words with spaces between them. A `*` at either end stands for anything. */
 
@@ -12,12 +13,25 @@ static const char fatal_functions[] =
 	"llvm::report_fatal_error ceph::__ceph_assert* ceph::__ceph_abort* report_vm_error "
 	"kasan_report asm_exc_*";
 
+/* The signal may be held back until it is unblocked. */
+static const char signalling_functions[] = "kill __kill __GI_kill __GI___kill tgkill __tgkill "
+					   "__GI___tgkill syscall sigqueue __sigqueue "
+					   "*sigprocmask *pthread_sigmask";
+
+/* In any scope. Only whole names, since a test of such a function is often called after it. */
+static const char giving_up_functions[] =
+	"die panic Panic fatal Fatal fatal_error FatalError assert_fail assert_failed AssertFailed "
+	"assertion_failed AssertionFailed check_failed CheckFailed Py_FatalError _Py_FatalError* "
+	"_PyObject_AssertFailed _serverAssert* _serverPanic ExceptionalCondition errfinish "
+	"V8_Fatal "
+	"fancy_abort rb_bug";
+
 /* A static program has these in its own file, and a sanitizer has copies of libc's. */
 static const char *const functions[] = {
 	/* Names that are reserved for the implementation */
 	"__* _start _init _fini _exit _IO_* _int_* _dl_* _Unwind_* _gfortran_* _d_* _rt0_*",
 	/* libc */
-	"start_thread clone clone3 thread_start exit kill tgkill syscall malloc calloc realloc "
+	"start_thread clone clone3 thread_start exit malloc calloc realloc "
 	"reallocarray free cfree aligned_alloc memalign posix_memalign malloc_printerr "
 	"malloc_consolidate munmap_chunk unlink_chunk* sysmalloc tcache_* memchr memcmp memcpy "
 	"memmem memmove mempcpy memrchr memset bcmp bcopy bzero stpcpy stpncpy strcasecmp strcat "
@@ -42,7 +56,7 @@ static const char *const functions[] = {
 	"g_assertion_message* g_log g_logv g_log_structured* qAbort qt_assert* "
 	"QMessageLogger::fatal VMError::* os::abort report_fatal",
 	/* Linux, ESP-IDF and Zephyr */
-	"panic die report_bug warn_slowpath_* kasan_* entry_SYSCALL_* do_syscall_64 ret_from_fork* "
+	"report_bug warn_slowpath_* kasan_* entry_SYSCALL_* do_syscall_64 ret_from_fork* "
 	"panic_abort esp_system_abort vPortTaskWrapper z_thread_entry assert_post_action",
 };
 
@@ -81,6 +95,10 @@ enum ts_runtime_role ts_runtime_role_of(struct ts_text function)
 {
 	if (is_listed(function, fatal_functions))
 		return TS_RUNTIME_FATAL;
+	if (is_listed(function, signalling_functions))
+		return TS_RUNTIME_SIGNALS;
+	if (is_listed(ts_without_scope(function), giving_up_functions))
+		return TS_RUNTIME_GIVES_UP;
 	if (is_listed(function, generated_functions))
 		return TS_NOT_RUNTIME;
 	bool is_runtime = ts_text_starts_with(function, TS_TEXT("operator new")) ||

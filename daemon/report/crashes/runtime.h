@@ -9,7 +9,9 @@
 enum ts_runtime_role {
 	TS_NOT_RUNTIME,
 	TS_RUNTIME,
-	TS_RUNTIME_FATAL, /* It is called once a fault is found, as abort() is. */
+	TS_RUNTIME_SIGNALS,  /* A handler that is in it is ending the process. */
+	TS_RUNTIME_GIVES_UP, /* A program's own assert(), which calls on to end it. */
+	TS_RUNTIME_FATAL,    /* It is called once a fault is found, as abort() is. */
 };
 
 /** @p function is a plain name (plain_name.h). */

@@ -3,6 +3,7 @@
 #include "common/scan.h"
 #include "daemon/report/crashes/plain_name.h"
 #include "daemon/report/crashes/runtime.h"
+#include "daemon/trace/dump.h"
 
 enum {
 	MAX_STRING_BYTES = 256 << 20,
@@ -91,7 +92,19 @@ static bool is_passed_over(const struct ts_signer *signer, const struct ts_crash
 	const struct ts_known_text *known = signer->known.data;
 	return known[frame->function].role || known[frame->module].as_module > 1 ||
 	       known[frame->file].as_source > 1 || frame->is_signal_return ||
-	       (!known[frame->function].plain_name && !ts_signer_text(signer, frame->module).size);
+	       (!known[frame->function].plain_name && !frame->has_module);
+}
+
+/* The position of a call through a bad pointer that a handler caught, or 0. backtrace() faults
+ * again on it. */
+static size_t find_bad_call(const struct ts_signer *signer, const struct ts_crash_stack *crash)
+{
+	for (size_t i = crash->frames.size; --i;)
+		if (crash->frames.data[i - 1].is_signal_return &&
+		    ts_text_equal(ts_signer_text(signer, crash->frames.data[i].module),
+				  TS_TEXT(TS_UNMAPPED_CODE)))
+			return i;
+	return 0;
 }
 
 /* A signal handler is passed over if it printed the stack or ended the process. Any other is
@@ -99,21 +112,27 @@ static bool is_passed_over(const struct ts_signer *signer, const struct ts_crash
 static void pass_handlers(const struct ts_signer *signer, const struct ts_crash_stack *crash,
 			  struct ts_signature *signature)
 {
-	bool is_reporting = crash->is_self_printed;
+	const struct ts_known_text *known = signer->known.data;
+	bool is_reporting = crash->is_self_printed ||
+			    known[crash->frames.data->function].role == TS_RUNTIME_SIGNALS;
+	size_t bad_call = find_bad_call(signer, crash);
 	for (size_t i = 0; i < crash->frames.size; i++) {
 		const struct ts_crash_frame *frame = &crash->frames.data[i];
-		if (frame->is_signal_return && !is_reporting)
+		if (frame->is_signal_return && !is_reporting && i >= bad_call)
 			break;
 		if (frame->is_signal_return)
 			signature->fault = signature->first = i + 1;
-		bool is_fatal = signer->known.data[frame->function].role == TS_RUNTIME_FATAL;
-		if (is_fatal)
+		bool is_fatal = known[frame->function].role == TS_RUNTIME_FATAL;
+		if (is_fatal ||
+		    (is_reporting && known[frame->function].role == TS_RUNTIME_GIVES_UP))
 			signature->first = i + 1;
 		signature->is_fatal |= is_fatal;
 		is_reporting = is_fatal || (is_reporting && !frame->is_signal_return);
 	}
+	/* backtrace() gets no further after a call through a bad pointer. The handler is not to
+	 * blame. */
 	if (signature->fault == crash->frames.size)
-		signature->fault = 0;
+		signature->fault--;
 }
 
 static struct ts_error *label(struct ts_signer *signer, const struct ts_crash_frame *frame,

@@ -20,6 +20,7 @@ struct ts_crash_frame {
 	uint32_t build; /* Any text that tells the module's builds apart. It may be empty. */
 	enum ts_reason reason : 8;
 	bool is_signal_return;
+	bool has_module; /* Otherwise `module` is empty, or a word such as "[anonymous]". */
 };
 TS_DEFINE_VECTOR(ts_crash_frame_vector, struct ts_crash_frame)
 

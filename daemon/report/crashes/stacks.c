@@ -1,5 +1,6 @@
 #include "daemon/report/crashes/stacks.h"
 
+#include "common/scan.h"
 #include "daemon/report/log/backtraces.h"
 #include "daemon/trace/dump.h"
 
@@ -24,11 +25,16 @@ struct finder {
 	uint64_t report;
 	enum evidence best;
 	bool knows_best;
+	/* The latest crash, which the log may yet print again. */
+	struct ts_crash_stack held;
+	struct ts_signature held_signature;
+	uint64_t held_report; /* 0 if no title calls it a crash. */
 };
 
 static void finder_deinit(struct finder *finder)
 {
 	ts_crash_frame_vector_deinit(&finder->stack.frames);
+	ts_crash_frame_vector_deinit(&finder->held.frames);
 }
 
 /* @p site gives the module, the address and the reason. */
@@ -38,7 +44,8 @@ static struct ts_error *add_frame(struct finder *finder, const struct ts_site *s
 	struct ts_signer *signer = finder->signer;
 	struct ts_crash_frame added = { .address = site->address,
 					.line = frame->line,
-					.reason = site->reason };
+					.reason = site->reason,
+					.has_module = site->module != TS_NO_MODULE };
 	struct ts_text module = ts_module_label(finder->input->trace, site->module, site->location);
 	struct ts_error *err;
 	if ((err = ts_signer_add(signer, frame->function.demangled, &added.function)) ||
@@ -59,6 +66,52 @@ static enum evidence evidence_of(const struct finder *finder, const struct ts_si
 											: UNTITLED;
 }
 
+static struct ts_error *release(struct finder *finder)
+{
+	return finder->held.frames.size
+		       ? finder->consume(finder->context, &finder->held, &finder->held_signature)
+		       : NULL;
+}
+
+static bool has_one_address(const struct ts_crash_stack *stack)
+{
+	ts_vector_for_each (frame, &stack->frames)
+		if (frame->address != stack->frames.data->address)
+			return false;
+	return true;
+}
+
+/* Two reports may be of one crash: the kernel's line and then systemd-coredump's stack, or
+ * valgrind's invalid access and then the signal. */
+static bool continues_held(const struct finder *finder)
+{
+	const struct ts_crash_stack *held = &finder->held, *stack = &finder->stack;
+	struct ts_text cause = ts_signer_text(finder->signer, stack->cause);
+	if (!held->frames.size || !held->frames.data->address ||
+	    held->frames.data->address != stack->frames.data->address)
+		return false;
+	if (ts_text_starts_with(ts_signer_text(finder->signer, held->cause), TS_TEXT("invalid-")))
+		return ts_text_starts_with(cause, TS_TEXT("SIG"));
+	return !cause.size && has_one_address(held) && !has_one_address(stack);
+}
+
+/* A writer may print a crash's first frame, then other threads, and then its whole stack. */
+static struct ts_error *hold(struct finder *finder, const struct ts_signature *signature)
+{
+	uint64_t report = finder->role == TS_ROLE_CRASH ? finder->report : 0;
+	struct ts_error *err = NULL;
+	if (continues_held(finder))
+		finder->stack.cause = finder->held.cause;
+	else if (!report || report != finder->held_report)
+		err = release(finder);
+	struct ts_crash_stack earlier = finder->held;
+	finder->held = finder->stack;
+	finder->stack = earlier;
+	finder->held_signature = *signature;
+	finder->held_report = report;
+	return err;
+}
+
 static struct ts_error *end_backtrace(struct finder *finder)
 {
 	if (!finder->stack.frames.size)
@@ -69,18 +122,14 @@ static struct ts_error *end_backtrace(struct finder *finder)
 	if (evidence > finder->best)
 		finder->best = evidence;
 	if (finder->knows_best && evidence && evidence == finder->best)
-		err = finder->consume(finder->context, &finder->stack, &signature);
+		err = hold(finder, &signature);
 	finder->stack.frames.size = 0;
 	return err;
 }
 
-/* A writer may print a crash's first frame, and then its whole stack. */
 static struct ts_error *begin_backtrace(struct finder *finder, const struct ts_log_entry *entry)
 {
 	const struct ts_stack_title *title = entry->title;
-	if (title->role == TS_ROLE_CRASH && finder->role == TS_ROLE_CRASH &&
-	    title->report == finder->report)
-		finder->stack.frames.size = 0;
 	struct ts_error *err = end_backtrace(finder);
 	finder->role = title->role;
 	finder->report = title->report;
@@ -164,5 +213,5 @@ struct ts_error *ts_find_crashes(const struct ts_named_trace *input, const uint3
 		return ts_read_threads(input->trace, add_thread, &finder);
 	struct ts_error *err = walk_log(&finder);
 	finder.knows_best = true;
-	return err || !finder.best ? err : walk_log(&finder);
+	return err || !finder.best || (err = walk_log(&finder)) ? err : release(&finder);
 }

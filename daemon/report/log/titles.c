@@ -274,6 +274,51 @@ static enum ts_stack_role find_redis_thread(struct ts_text text)
 	return ts_parse_decimal(last[0], &(uint64_t){ 0 }) ? TS_ROLE_OTHER_THREAD : TS_ROLE_UNKNOWN;
 }
 
+/* The number in the last "BEFORE N AFTER", or 0. */
+static uint64_t find_number(struct ts_text text, struct ts_text before, struct ts_text after)
+{
+	uint64_t last = 0, number;
+	while (ts_scan_past(&text, before))
+		if (ts_parse_decimal(ts_scan_all(&text, isdigit), &number) && ts_scan(&text, after))
+			last = number;
+	return last;
+}
+
+/* gdb's number of the thread whose signal it reports, or 0. */
+static uint64_t find_gdb_crash(struct ts_text text)
+{
+	if (ts_text_find(text, TS_TEXT("\" received signal SIG")))
+		return find_number(text, TS_TEXT("Thread "), TS_TEXT(" \""));
+	if (!ts_scan_past(&text, TS_TEXT("Program received signal SIG")) &&
+	    !ts_scan_past(&text, TS_TEXT("Program terminated with signal SIG")))
+		return 0;
+	ts_scan_all(&text, isupper);
+	return ts_text_starts_with(text, TS_TEXT(",")); /* gfortran has a colon. */
+}
+
+/* gdb prints the first frame with the signal. `bt` then prints that stack, and `thread apply all
+ * bt` every thread's, from the last. */
+static enum ts_stack_role follow_gdb(struct ts_title_reader *reader, struct ts_text text,
+				     bool has_opening)
+{
+	if (has_opening) {
+		reader->gdb_thread = find_gdb_crash(text);
+		reader->gdb_stacks = 0;
+	}
+	if (!reader->gdb_thread)
+		return TS_ROLE_UNKNOWN;
+	uint64_t thread = find_number(text, TS_TEXT("Thread "), TS_TEXT(" ("));
+	if (!thread)
+		thread = find_number(text, TS_TEXT("[Switching to thread "), TS_TEXT(" ("));
+	reader->gdb_stacks++;
+	if (thread)
+		return thread == reader->gdb_thread ? TS_ROLE_CRASH : TS_ROLE_OTHER_THREAD;
+	if (reader->gdb_stacks <= 2)
+		return TS_ROLE_CRASH;
+	reader->gdb_thread = 0;
+	return TS_ROLE_UNKNOWN;
+}
+
 void ts_title_reader_begin_stack(struct ts_title_reader *reader, bool repeats)
 {
 	struct ts_stack_title *title = &reader->title;
@@ -283,6 +328,17 @@ void ts_title_reader_begin_stack(struct ts_title_reader *reader, bool repeats)
 	const char *opening = find_opening(text, &cause);
 	enum ts_stack_role role =
 		find_heading(opening ? ts_text_between(opening, ts_text_end(text)) : text);
+	enum ts_stack_role of_gdb = follow_gdb(reader, text, opening);
+	if (of_gdb) {
+		if (opening) {
+			title->report++;
+			snprintf(reader->cause, sizeof(reader->cause), "%.*s", TS_TEXT_ARGS(cause));
+		}
+		title->role = of_gdb;
+		snprintf(title->cause, sizeof(title->cause), "%s",
+			 of_gdb == TS_ROLE_CRASH ? reader->cause : "");
+		return;
+	}
 	reader->lists_threads =
 		!opening && (reader->lists_threads || (repeats && title->role == TS_ROLE_CRASH));
 	if (reader->lists_threads && !role)

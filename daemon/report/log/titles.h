@@ -36,6 +36,8 @@ struct ts_title_reader {
 	struct ts_stack_title title;
 	char cause[TS_CAUSE_SIZE]; /* Of the latest crash. */
 	bool lists_threads;	   /* Other threads stand between its first frame and its stack. */
+	/* If gdb reported that crash: its number of the thread, and the stacks since. Else 0. */
+	uint64_t gdb_thread, gdb_stacks;
 };
 
 void ts_title_reader_deinit(struct ts_title_reader *reader);

@@ -67,13 +67,16 @@ static void mark_line(struct ts_log_state *state)
 	state->inner_line = state->present_inner_line;
 }
 
-/* The inlined frames that an earlier run has added repeat their number. */
+/* The inlined frames that an earlier run has added repeat their number. gdb prints frame 0 as it
+ * opens a core, and then perhaps another thread's. */
 static bool ends_stack(const struct ts_log_state *state, const struct ts_log_frame *frame)
 {
 	if (frame->has_number && state->has_number)
 		return frame->number < state->number ||
 		       (frame->number == state->number &&
 			(!frame->is_finished ||
+			 (frame->style == TS_LOG_GDB && !frame->number &&
+			  !ts_log_is_adjacent(state)) ||
 			 ts_log_style_has(frame->style, TS_SHAPE_RENUMBERS)));
 	return ts_log_shapes[frame->style].order != TS_ENDS_AT_MARK &&
 	       (state->title || !ts_log_is_adjacent(state));
