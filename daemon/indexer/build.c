@@ -215,7 +215,7 @@ static struct ts_error *write_layout(struct build *build, struct ts_thread_write
 static struct ts_error *index_unit(void *context, size_t thread, size_t number)
 {
 	struct build *build = context;
-	if (build->focus.seeks_definitions && build->focus.fates[number] != TS_UNIT_LOST_CODE)
+	if (build->focus.seeks_twins && build->focus.fates[number] != TS_UNIT_SKIPPED)
 		return NULL;
 	struct ts_unit_indexer **indexer = &build->indexers[thread];
 	struct ts_error *err =
@@ -233,12 +233,12 @@ static struct ts_error *index_part(void *context, size_t thread, size_t task)
 		    : write_layout(build, &build->builder.writers[thread]);
 }
 
-static bool lacks_definitions(const struct build *build)
+static bool lacks_twins(const struct build *build)
 {
 	for (size_t i = 0; i < TS_MAX_THREADS; i++)
 		if (build->indexers[i] &&
-		    ts_focus_lacks_definitions(&build->focus, &build->symbols,
-					       ts_unit_indexer_fragments(build->indexers[i])))
+		    ts_focus_lacks_twins(&build->focus, &build->symbols,
+					 ts_unit_indexer_fragments(build->indexers[i])))
 			return true;
 	return false;
 }
@@ -269,7 +269,7 @@ static struct ts_error *index_focus(struct build *build, struct ts_threads threa
 	if ((err = ts_focus_init(&build->focus, ts_buffer_view(&build->inputs->addresses),
 				 &build->symbols, build->units.size)) ||
 	    (err = ts_run_tasks(threads, build->units.size, index_unit, build)) ||
-	    ((build->focus.seeks_definitions = lacks_definitions(build)) &&
+	    ((build->focus.seeks_twins = lacks_twins(build)) &&
 	     (err = ts_run_tasks(threads, build->units.size, index_unit, build))))
 		return err;
 	return ts_run_tasks(threads, 1, write_focused_symbols, build);

@@ -41,17 +41,24 @@ void ts_focus_deinit(struct ts_focus *focus)
 	free(focus->fates);
 }
 
-bool ts_focus_lacks_definitions(const struct ts_focus *focus, const struct ts_symbols *symbols,
-				const struct ts_fragment_vector *fragments)
+static bool is_unsettled(const struct ts_symbols *symbols, const struct ts_binary_symbol *symbol,
+			 const struct ts_fragment *fragment)
+{
+	return ts_twins_await_definition(symbols, symbol, fragment->function,
+					 fragment->is_assembly) ||
+	       ts_twins_await_lines(symbols, symbol, fragment->match_count, fragment->has_calls);
+}
+
+bool ts_focus_lacks_twins(const struct ts_focus *focus, const struct ts_symbols *symbols,
+			  const struct ts_fragment_vector *fragments)
 {
 	const struct ts_span_vector *extents = &symbols->extents;
 	ts_vector_for_each (fragment, fragments) {
 		for (size_t i = ts_spans_search(extents, fragment->start);
 		     i < extents->size && extents->data[i].start < fragment->end; i++)
 			if (ts_focus_meets(focus, extents->data[i]) &&
-			    ts_twins_await_definition(symbols,
-						      &symbols->all.data[extents->data[i].item],
-						      fragment->function, fragment->is_assembly))
+			    is_unsettled(symbols, &symbols->all.data[extents->data[i].item],
+					 fragment))
 				return true;
 	}
 	return false;

@@ -8,8 +8,6 @@
 
 enum ts_unit_fate {
 	TS_UNIT_SKIPPED,
-	/** It is skipped, but may define a function that was folded into the focus. */
-	TS_UNIT_LOST_CODE,
 	TS_UNIT_READ,
 	TS_UNIT_LACKS_SPLIT_UNIT,
 };
@@ -17,7 +15,7 @@ enum ts_unit_fate {
 struct ts_focus {
 	struct ts_span_vector spans; /* Flat: each address, with all of its symbol. */
 	uint8_t *fates;		     /* By unit. Each is written by the thread that has the unit. */
-	bool seeks_definitions;	     /* The second pass, over the units that lost code. */
+	bool seeks_twins;	     /* The second pass, over the units that were skipped. */
 };
 
 /** Whether what holds at an address of this binary follows from the units that claim it. */
@@ -37,9 +35,9 @@ static inline bool ts_focus_meets(const struct ts_focus *focus, struct ts_span s
 	return i < focus->spans.size && focus->spans.data[i].start < span.end;
 }
 
-/** Whether the name of one of the @p fragments depends on definitions that are not yet seen. */
-bool ts_focus_lacks_definitions(const struct ts_focus *focus, const struct ts_symbols *symbols,
-				const struct ts_fragment_vector *fragments);
+/** Whether the name or the lines of one of the @p fragments depend on units that were skipped. */
+bool ts_focus_lacks_twins(const struct ts_focus *focus, const struct ts_symbols *symbols,
+			  const struct ts_fragment_vector *fragments);
 /** Drop all symbols but those in the focus, with their aliases and files. */
 ts_must_check struct ts_error *ts_focus_prune(const struct ts_focus *focus,
 					      struct ts_symbols *symbols);

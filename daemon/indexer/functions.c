@@ -7,8 +7,7 @@ bool ts_unit_read_spans(struct ts_unit_indexer *indexer, const struct ts_dwarf_e
 			uint32_t item, struct ts_span_vector *spans)
 {
 	const size_t first = spans->size;
-	enum ts_dwarf_status status =
-		ts_dwarf_entry_spans(&indexer->bases, entry, item, spans, &indexer->dropped_range);
+	enum ts_dwarf_status status = ts_dwarf_entry_spans(&indexer->bases, entry, item, spans);
 	for (size_t i = first; indexer->plain_base && i < spans->size; i++) {
 		uint64_t base = spans->data[i].start < TS_OBJECT_BASE ? indexer->plain_base : 0;
 		spans->data[i].start += base;

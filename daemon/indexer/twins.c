@@ -224,6 +224,15 @@ bool ts_twins_are_in_doubt(const struct ts_symbols *symbols, const struct ts_bin
 	return count != 1 && (lines->differ || (count && (has_calls || lines->count < count)));
 }
 
+bool ts_twins_await_lines(const struct ts_symbols *symbols, const struct ts_binary_symbol *symbol,
+			  uint32_t match_count, bool has_calls)
+{
+	if (!symbol->next_alias || symbols->twin_lines[symbol - symbols->all.data].differ)
+		return false;
+	uint32_t count = match_count ? match_count : count_functions(symbols, symbol);
+	return count != 1 && !(count && has_calls);
+}
+
 static atomic_bool *definition_flag(const struct ts_symbols *symbols, struct ts_text name)
 {
 	uint32_t number = ts_string_set_find(&symbols->shared_names, without_clone_suffix(name));

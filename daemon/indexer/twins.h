@@ -28,6 +28,9 @@ void ts_twins_note_lines(const struct ts_symbols *symbols, const struct ts_binar
  * them matches @p match_count functions. All sequences must have been noted. */
 bool ts_twins_are_in_doubt(const struct ts_symbols *symbols, const struct ts_binary_symbol *symbol,
 			   uint32_t match_count, bool has_calls);
+/** Whether further lines could change that answer. */
+bool ts_twins_await_lines(const struct ts_symbols *symbols, const struct ts_binary_symbol *symbol,
+			  uint32_t match_count, bool has_calls);
 
 /** Note that DWARF defines a function of that name, so it is no mere alias of another. */
 void ts_twins_note_definition(const struct ts_symbols *symbols, struct ts_text name);

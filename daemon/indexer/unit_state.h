@@ -51,7 +51,6 @@ struct ts_unit_indexer {
 	bool is_assembly, has_functions;
 	bool is_complete; /* It says where its code is, and all its entries are here. */
 	bool lacks_split_unit;
-	bool dropped_range;  /* Of the latest entry whose ranges were read. */
 	const char *damaged; /* What is, or NULL. */
 	struct ts_scope_vector scopes;
 	/* The live code of the open functions. A rank is a ts_trust. */

@@ -258,15 +258,12 @@ static bool read_root(struct ts_unit_indexer *indexer, const struct ts_dwarf_uni
 static enum ts_unit_fate fate_by_claims(const struct ts_unit_indexer *indexer)
 {
 	const struct ts_focus *focus = indexer->context->focus;
-	if (!focus || focus->seeks_definitions)
+	if (!focus || focus->seeks_twins)
 		return TS_UNIT_READ;
-	bool lost_code = indexer->dropped_range;
-	ts_vector_for_each (claim, &indexer->claims) {
+	ts_vector_for_each (claim, &indexer->claims)
 		if (ts_focus_meets(focus, *claim))
 			return TS_UNIT_READ;
-		lost_code |= !ts_liveness_in_code(&indexer->liveness, *claim);
-	}
-	return lost_code ? TS_UNIT_LOST_CODE : TS_UNIT_SKIPPED;
+	return TS_UNIT_SKIPPED;
 }
 
 /* A unit without ranges claims every address, but mostly has no code at all. */
@@ -274,9 +271,9 @@ static enum ts_unit_fate fate_by_lines(const struct ts_unit_indexer *indexer,
 				       const struct ts_dwarf_entry *root)
 {
 	const struct ts_focus *focus = indexer->context->focus;
-	return focus && !focus->seeks_definitions && !ts_entry_has_addresses(root) &&
+	return focus && !focus->seeks_twins && !ts_entry_has_addresses(root) &&
 			       ts_entry_has(root, TS_SLOT_LINES) && !indexer->lines.sequences.size
-		       ? TS_UNIT_LOST_CODE
+		       ? TS_UNIT_SKIPPED
 		       : TS_UNIT_READ;
 }
 

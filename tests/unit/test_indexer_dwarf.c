@@ -117,8 +117,7 @@ static void compare_entry(struct program *program, Dwarf_Die *expected, uint32_t
 	compare_names(program, expected);
 
 	ts_cleanup_spans struct ts_span_vector spans = { 0 };
-	expect(ts_dwarf_entry_spans(&program->bases, &entry, 0, &spans, &(bool){ 0 }) ==
-	       TS_DWARF_SOUND);
+	expect(ts_dwarf_entry_spans(&program->bases, &entry, 0, &spans) == TS_DWARF_SOUND);
 	size_t count = 0;
 	Dwarf_Addr base, start, end;
 	for (ptrdiff_t at = 0; (at = dwarf_ranges(expected, at, &base, &start, &end)) > 0;) {

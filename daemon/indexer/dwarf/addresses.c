@@ -5,7 +5,6 @@ struct range_reader {
 	struct ts_span_vector *spans;
 	uint32_t item;
 	enum ts_dwarf_status status;
-	bool has_dropped;
 };
 
 /* Entry `index` of the table at `start`. */
@@ -88,10 +87,9 @@ bool ts_dwarf_variable_address(const struct ts_dwarf_bases *bases,
 static void add(struct range_reader *reader, uint64_t base, uint64_t start, uint64_t end)
 {
 	struct ts_span span = { .start = base + start, .end = base + end, .item = reader->item };
-	if (span.start >= span.end ||
-	    ts_dwarf_is_tombstone(base, reader->bases->encoding.address_size))
-		reader->has_dropped = true;
-	else if (!ts_span_vector_append(reader->spans, span))
+	if (span.start < span.end &&
+	    !ts_dwarf_is_tombstone(base, reader->bases->encoding.address_size) &&
+	    !ts_span_vector_append(reader->spans, span))
 		reader->status = TS_DWARF_NO_MEMORY;
 }
 
@@ -167,7 +165,7 @@ static void read_list(struct range_reader *reader, uint32_t form, uint64_t value
 
 enum ts_dwarf_status ts_dwarf_entry_spans(const struct ts_dwarf_bases *bases,
 					  const struct ts_dwarf_entry *entry, uint32_t item,
-					  struct ts_span_vector *spans, bool *dropped_ret)
+					  struct ts_span_vector *spans)
 {
 	struct range_reader reader = { .bases = bases, .spans = spans, .item = item };
 	size_t size = spans->size;
@@ -184,7 +182,6 @@ enum ts_dwarf_status ts_dwarf_entry_spans(const struct ts_dwarf_bases *bases,
 	}
 	if (reader.status != TS_DWARF_SOUND)
 		spans->size = size;
-	*dropped_ret = reader.has_dropped;
 	return reader.status;
 }
 

@@ -45,9 +45,9 @@ enum ts_dwarf_status {
 };
 
 /** Append a span for @p item for each of the entry's ranges that is neither empty nor a tombstone.
- * Unless they are sound, none is appended. @p dropped_ret says whether it has such others. */
+ * Unless they are sound, none is appended. */
 enum ts_dwarf_status ts_dwarf_entry_spans(const struct ts_dwarf_bases *bases,
 					  const struct ts_dwarf_entry *entry, uint32_t item,
-					  struct ts_span_vector *spans, bool *dropped_ret);
+					  struct ts_span_vector *spans);
 
 #endif
