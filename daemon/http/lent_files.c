@@ -2,14 +2,33 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <poll.h>
 #include <sys/socket.h>
+#include <sys/vfs.h>
 
 #include "common/lending.h"
 
-/* Takes @p fd over. */
-static struct ts_error *adopt(int fd, struct ts_lent_file_vector *files)
+static bool is_another_users(int socket)
 {
+	struct ucred peer;
+	return getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof(peer) }) <
+		       0 ||
+	       peer.uid != geteuid();
+}
+
+/* Takes @p fd over. */
+static struct ts_error *adopt(int socket, int fd, struct ts_lent_file_vector *files)
+{
+	/* Whoever serves such a file can stall each read of it, and each new process closing it. */
+	struct statfs system;
+	if (is_another_users(socket) &&
+	    (fstatfs(fd, &system) < 0 || system.f_type == FUSE_SUPER_MAGIC)) {
+		close(fd);
+		return ts_error_format(
+			TS_ERROR_BAD_REQUEST,
+			"a file on FUSE cannot be lent to a shared daemon; upload it");
+	}
 	struct ts_lent_file file = { .fd = fd };
 	/* The indexer gets this very descriptor, and must not be able to write. */
 	bool is_fit = (fcntl(fd, F_GETFL) & (O_ACCMODE | O_PATH)) == O_RDONLY &&
@@ -46,7 +65,7 @@ static struct ts_error *receive(int socket, size_t count, struct ts_lent_file_ve
 		if (err)
 			close(fd);
 		else
-			err = adopt(fd, files);
+			err = adopt(socket, fd, files);
 	}
 	if (err || files->size == count)
 		return err;
@@ -72,8 +91,11 @@ struct ts_error *ts_receive_lent_files(struct MHD_Connection *http,
 		return ts_error_format(TS_ERROR_BAD_REQUEST,
 				       TS_LENT_FILES_HEADER " must be a number from 1 to %d",
 				       TS_MAX_LENT_FILES);
+	struct ts_error *err = ts_request_hold_descriptors(request, count);
+	if (err)
+		return err;
 	ts_connection_await(connection);
-	struct ts_error *err = receive(connection->fd, count, &request->lent_files);
+	err = receive(connection->fd, count, &request->lent_files);
 	ts_connection_pause(connection);
 	return err;
 }

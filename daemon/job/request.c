@@ -11,6 +11,8 @@
 enum {
 	MAX_UNCOUNTED_MEMORY = 256 << 10,
 	MAX_SHORT_JOB_INPUT = 256 << 10,
+	/* Half of the descriptors that the default limit sets aside for a connection. */
+	LENT_FILES_A_CONNECTION = 4,
 };
 
 void ts_part_deinit(struct ts_part *part)
@@ -27,6 +29,8 @@ void ts_request_drop_body(struct ts_request *request)
 		ts_part_deinit(part);
 	ts_part_vector_deinit(&request->parts);
 	ts_lent_files_deinit(&request->lent_files);
+	ts_account_give_back(request->account, TS_CONNECTIONS, request->held_connections);
+	request->held_connections = 0;
 	ts_buffer_deinit(&request->text);
 	ts_account_give_back(request->account, TS_BODY_BYTES, request->held_memory);
 	request->held_memory = 0;
@@ -54,6 +58,16 @@ struct ts_error *ts_request_hold_memory(struct ts_request *request, uint64_t siz
 		ts_account_take(request->account, TS_BODY_BYTES, size - request->held_memory);
 	if (!err)
 		request->held_memory = size;
+	return err;
+}
+
+struct ts_error *ts_request_hold_descriptors(struct ts_request *request, uint64_t count)
+{
+	uint64_t connections = count / LENT_FILES_A_CONNECTION;
+	struct ts_error *err =
+		connections ? ts_account_take(request->account, TS_CONNECTIONS, connections) : NULL;
+	if (!err)
+		request->held_connections += connections;
 	return err;
 }
 

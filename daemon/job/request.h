@@ -59,7 +59,7 @@ struct ts_request {
 	bool is_json;
 
 	struct ts_account *account; /* The caller's, borrowed. */
-	uint64_t held_memory, input_size;
+	uint64_t held_memory, held_connections, input_size;
 	struct ts_ticket long_job;
 	struct ts_cancel cancel;
 };
@@ -68,6 +68,9 @@ void ts_request_deinit(struct ts_request *request);
 
 /** Count a body that now takes @p size bytes of memory against the caller's share. */
 ts_must_check struct ts_error *ts_request_hold_memory(struct ts_request *request, uint64_t size);
+/** Count lent files against the caller's share of connections, until the body is dropped. */
+ts_must_check struct ts_error *ts_request_hold_descriptors(struct ts_request *request,
+							   uint64_t count);
 /** Free the files and the text, and give their share of memory back. */
 void ts_request_drop_body(struct ts_request *request);
 /** Call before working on @p size more bytes. Once they make a long job, it waits for a slot. */

@@ -93,7 +93,7 @@ struct ts_error *ts_child_init(struct ts_child *child, const char *path, const c
 	if (!TS_SANITIZED) /* Shadow memory takes terabytes. */
 		lower_limit(child->pid, RLIMIT_DATA, limits.memory);
 	lower_limit(child->pid, RLIMIT_NOFILE, MAX_DESCRIPTORS);
-	lower_limit(child->pid, RLIMIT_FSIZE, MAX_OUTPUT_BYTES);
+	lower_limit(child->pid, RLIMIT_FSIZE, limits.output ? limits.output : MAX_OUTPUT_BYTES);
 	lower_limit(child->pid, RLIMIT_CPU,
 		    (limits.timeout / TS_SECOND + 1) * sysconf(_SC_NPROCESSORS_CONF));
 	if (!limits.is_urgent)

@@ -12,7 +12,8 @@ struct ts_child_limits {
 	uint64_t memory;
 	int stop_fd; /* Ends the process once it can be read. */
 	bool allows_unconfined;
-	bool is_urgent; /* Otherwise it gives way to the daemon, and to other programs. */
+	bool is_urgent;	 /* Otherwise it gives way to the daemon, and to other programs. */
+	uint64_t output; /* The most bytes that it may write; 0 for the default. */
 	/** Called a few times a second while it runs. An error ends it. May be NULL. */
 	struct ts_error *(*watch)(void *context);
 	void *context;

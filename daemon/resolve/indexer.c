@@ -305,6 +305,7 @@ static struct ts_error *run_in_memory(const struct ts_indexer *indexer, struct b
 		return ts_error_errno(errno, "cannot start the indexer");
 	ts_cleanup(ts_child_deinit) struct ts_child child;
 	limits.is_urgent = true;
+	limits.output = TS_MAX_NAME_LIST_SIZE; /* No other limit counts this memory. */
 	struct ts_error *err = ts_child_init(&child, indexer->path, run.mode, output, limits);
 	for (size_t i = 0; i < run.files.size && !err; i++)
 		err = ts_child_send(&child, run.files.data[i].role, run.files.data[i].fd);

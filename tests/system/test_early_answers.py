@@ -140,3 +140,40 @@ def test_a_stored_debug_file_serves_a_lent_program(daemon, client, tiny):
     daemon.upload(tiny.debug())
     answer = client.run("lookup", "-e", tiny.stripped(), hex(tiny.local), env=EARLY)
     assert answer.stdout.startswith(f"helper\n{tiny.full}.c:1:")
+
+
+def test_folded_templates_whose_lines_are_in_other_units(case):
+    """With -g1 and lld, only the other unit's line table shows that the twins have equal lines."""
+    case.write({"put.h": "template <class T> NOINLINE void put(T *) { MARK(twin); } //@ put",
+                "a.cc": '#include "put.h"\nvoid a() { put((int *)0); }',
+                "b.cc": '#include "put.h"\nvoid b() { put((long *)0); }',
+                "main.cc": "void a(), b(); int main() { a(); b(); }"})
+    case.run("clang++ -g1 -O0 -ffunction-sections -fuse-ld=lld -Wl,--icf=all a.cc b.cc main.cc "
+             "-o program")
+    case.expect_at(case.address_of("twin"), ("_Z3putIiEvPT_", "put"))
+    case.check()
+
+
+def test_an_alias_that_another_unit_defines_too(case):
+    """As with Linux's system calls, whose weak stand-ins are in a unit that lost no code."""
+    case.write({"call.c": """
+                    static NOINLINE void _do_call(void) { MARK(call); } //@ call
+                    void _call(void) __attribute__((alias("_do_call")));""",
+                "stub.c": """
+                    __attribute__((weak)) void _call(void) {}
+                    void _stub(void) __attribute__((alias("_call")));
+                    void _stub_too(void) __attribute__((alias("_call")));""",
+                "main.c": "void _call(void); int main(void) { _call(); }"})
+    case.run("gcc -g -O0 call.c stub.c main.c -o program")
+    case.expect_at(case.address_of("call"), ("_do_call", "call"))
+    case.check()
+
+
+def test_lent_files_count_against_the_callers_connections(start_daemon, tiny):
+    daemon = start_daemon("--max-connections", "40")
+    refused = daemon.post("/v1/lookup", "0", headers={"Tracesym-Lent-Files": "250"})
+    assert "--max-connections" in refused.problem(429, "busy")["detail"]
+    with open(tiny.full, "rb") as file:
+        # More than the caller's share in all, so each request must give its part back.
+        for _ in range(5):
+            assert lend(daemon, [file.fileno()] * 24, tiny.local)[0] == 202
