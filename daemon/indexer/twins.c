@@ -290,8 +290,10 @@ static const struct ts_binary_symbol *choose(const struct ts_symbols *symbols,
 	/* C++ and Rust have no aliases to speak of but those variants. */
 	if (ts_is_mangled(symbol->elf.name))
 		return are_variants(symbol->elf.name, own->elf.name) ? symbol : own;
-	/* A library defines `__libc_malloc` only so that callers get it as `malloc`. */
-	bool is_internal = name.size && name.data[0] == '_' && !ts_is_mangled(own->elf.name);
+	/* A library defines `__libc_malloc` only so that callers get it as `malloc`. But Linux's
+	 * `__do_sys_fork` has an alias for each ABI, and any of those may be the wrong one. */
+	bool is_internal = name.size && name.data[0] == '_' && !ts_is_mangled(own->elf.name) &&
+			   !ts_text_starts_with(name, TS_TEXT("__do_sys_"));
 	bool is_preferred = name.size && !is_assembly && !is_internal;
 	return is_preferred || has_twin || has_other_definition(symbols, own) ? own : symbol;
 }

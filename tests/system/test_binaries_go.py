@@ -50,9 +50,16 @@ def test_lines_and_inlined_calls_with_dwarf_and_without(case):
     # Another build: from Go 1.24 on, a build-id would lead to the DWARF that was just uploaded.
     build(case, "-ldflags=-w")
     assert case.check() == ""
-    for stripping in "strip program", "llvm-objcopy --strip-sections program":
-        case.run(stripping)
-        assert case.check() == ""
+    case.run("strip program")
+    assert case.check() == ""
+    # As llvm-strip leaves a program from an older Go: with sections, but without their names.
+    stripped = case.program.read_bytes()
+    names = case.elf().contents(case.elf().sections[".shstrtab"])
+    case.program.write_bytes(stripped.replace(names, bytes(len(names))))
+    assert case.check() == ""
+    case.program.write_bytes(stripped)
+    case.run("llvm-objcopy --strip-sections program")
+    assert case.check() == ""
 
 
 def test_a_stripped_runtime_has_the_lines_of_its_dwarf(case):

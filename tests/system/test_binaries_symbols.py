@@ -199,6 +199,8 @@ ALIASES = {"src/names.c": """
     void call(void) { stock(); }
     static void __lib_take(void) { MARK(take); }
     void take(void) __attribute__((alias("__lib_take")));
+    static void __do_sys_sync(void) { MARK(__do_sys_sync); }
+    void __ia32_sys_sync(void) __attribute__((alias("__do_sys_sync")));
 """}
 
 
@@ -207,7 +209,7 @@ ALIASES = {"src/names.c": """
 def test_a_function_is_not_named_by_its_alias_or_its_ifunc(case, compiler):
     case.write(ALIASES)
     case.run(f"{compiler} -g -shared -fPIC src/names.c -o program")
-    for name in "stock", "hidden", "stop", "pick", "take":
+    for name in "stock", "hidden", "stop", "pick", "take", "__do_sys_sync":
         case.expect_at(case.address_of(name), (name, name))
     case.check()
 
