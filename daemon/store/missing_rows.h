@@ -10,6 +10,7 @@
 struct ts_missing_rows {
 	struct ts_u64_vector ids; /* In the backup. */
 	struct ts_string_set digests;
+	struct ts_u64_vector common_ids; /* Of the rows that both have. */
 };
 
 void ts_missing_rows_deinit(struct ts_missing_rows *rows);
@@ -18,7 +19,8 @@ void ts_missing_rows_deinit(struct ts_missing_rows *rows);
 ts_must_check struct ts_error *ts_missing_rows_find(struct ts_database *backup,
 						    struct ts_database *catalog,
 						    struct ts_missing_rows *rows);
-/** Add the rows and their keys to @p catalog. Their retention starts anew. */
+/** Add the rows and their keys to @p catalog, and give the builds among them the files that it has
+ * already. Their retention starts anew. */
 ts_must_check struct ts_error *ts_missing_rows_copy(struct ts_database *backup,
 						    struct ts_database *catalog,
 						    const struct ts_missing_rows *rows);

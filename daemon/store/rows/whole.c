@@ -86,7 +86,7 @@ void ts_whole_row_deinit(struct ts_whole_row *whole)
 	ts_origin_vector_deinit(&whole->uploads);
 }
 
-static int64_t find_data(struct ts_session *session, const struct ts_whole_row *whole)
+int64_t ts_rows_find_whole(struct ts_session *session, const struct ts_whole_row *whole)
 {
 	return ts_query_int(
 		session,
@@ -108,9 +108,9 @@ static void write_notes(struct ts_session *session, int64_t id, const struct ts_
 
 void ts_rows_write_whole(struct ts_session *session, const struct ts_whole_row *whole)
 {
-	if (!find_data(session, whole))
+	if (!ts_rows_find_whole(session, whole))
 		ts_rows_insert(session, &whole->row);
-	int64_t id = find_data(session, whole);
+	int64_t id = ts_rows_find_whole(session, whole);
 	ts_rows_add_keys(session, id, &whole->keys);
 	ts_rows_clear_lost(session, whole->row.digest.text);
 	ts_vector_for_each (upload, &whole->uploads)

@@ -21,6 +21,8 @@ struct ts_whole_row {
 void ts_rows_read_whole(struct ts_session *session, int64_t id, struct ts_whole_row *whole);
 void ts_whole_row_deinit(struct ts_whole_row *whole);
 
+/** The id of the same data in another catalog, or 0. */
+int64_t ts_rows_find_whole(struct ts_session *session, const struct ts_whole_row *whole);
 /** Data that is there already keeps its name, times and notes, and gains keys and uploads. */
 void ts_rows_write_whole(struct ts_session *session, const struct ts_whole_row *whole);
 
