@@ -45,8 +45,9 @@ struct MHD_Response *ts_file_reply_response(struct MHD_Connection *connection,
 	/* A proxy must not hand one token's file to another. */
 	bool has_token = MHD_lookup_connection_value(connection, MHD_HEADER_KIND,
 						     MHD_HTTP_HEADER_AUTHORIZATION);
+	const char *caching = has_token ? "private" : "public";
 	MHD_add_response_header(response, MHD_HTTP_HEADER_CACHE_CONTROL,
-				has_token ? "private" : "public");
+				file->is_revocable ? "no-store" : caching);
 	reply->head.media_type = TS_MEDIA_BYTES;
 	return ts_response_describe(response, reply);
 }

@@ -60,8 +60,9 @@ static struct ts_error *send_part(const struct artifact_request *download,
 	char *name = strdup(*file->name ? file->name : file->digest.text);
 	if (!name)
 		return &ts_enomem;
-	download->reply->file = (struct ts_reply_file){ name, ts_steal_fd(fd), offset, size,
-							file->since / TS_MICROSECONDS_A_SECOND };
+	download->reply->file =
+		(struct ts_reply_file){ name, ts_steal_fd(fd), offset, size,
+					.stored_at = file->since / TS_MICROSECONDS_A_SECOND };
 	return NULL;
 }
 

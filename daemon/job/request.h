@@ -120,8 +120,9 @@ struct ts_reply_file {
 	char *name; /* NULL: there is no file. */
 	int fd;
 	uint64_t offset, size;
-	time_t stored_at; /* In the caller's space: the file's own times are those of anyone's
-			     upload. */
+	time_t stored_at;  /* In the caller's space: the file's own times are those of anyone's
+			      upload. */
+	bool is_revocable; /* So no browser or proxy may keep it. */
 };
 
 struct ts_reply {

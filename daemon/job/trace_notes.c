@@ -266,6 +266,22 @@ static struct ts_error *resolve_unbindings(struct editor *editor)
 							   "NAME in unbind=NAME as the trace does");
 }
 
+static struct ts_error *refuse_replacing(const struct editor *editor)
+{
+	struct ts_note_change change = editor->change;
+	const char *title = editor->file->title;
+	bool replaces = change.title && *title && strcmp(change.title, title) != 0;
+	ts_cleanup_json json_t *bindings = NULL;
+	change.only_adds = false;
+	struct ts_error *err = foresee(editor->file, &change, &bindings, &replaces);
+	if (err || !replaces)
+		return err;
+	return ts_error_format(
+		TS_ERROR_FORBIDDEN,
+		"the trace is in the shared space; replace its title or a binding with "
+		"a publish token, or share a copy of your own");
+}
+
 struct ts_error *ts_edit_trace(struct ts_request *request, struct ts_reply *reply)
 {
 	ts_cleanup(editor_deinit) struct editor editor;
@@ -282,6 +298,7 @@ struct ts_error *ts_edit_trace(struct ts_request *request, struct ts_reply *repl
 				  "publish token, or share a copy of your own");
 	editor.change.only_adds = !ts_may_delete(&request->caller, editor.file->space);
 	if ((err = resolve_unbindings(&editor)) || (err = find_bindings(&editor, false)) ||
+	    (editor.change.only_adds && (err = refuse_replacing(&editor))) ||
 	    (err = apply(request, reply, &editor.change)))
 		return err;
 	return ts_describe_stored_trace(request, reply, request->id.text);

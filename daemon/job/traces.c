@@ -166,7 +166,7 @@ static struct ts_error *describe(const struct ts_request *request, struct ts_rep
 	return ts_reply_end_json(reply, &json);
 }
 
-/* An anonymous caller may neither rename a published trace nor have it read as another kind. */
+/* Who cannot delete a published trace may neither rename it nor have it read as another kind. */
 static struct ts_error *spare_published(const struct ts_request *request,
 					const struct ts_spool *spool, struct ts_new_file *file,
 					struct ts_file **published_ret)
@@ -191,7 +191,7 @@ static struct ts_error *add_trace(struct ts_request *request, struct ts_reply *r
 	ts_cleanup(ts_file_destroyp) struct ts_file *earlier = NULL;
 	file.only_mends = caller->is_anonymous;
 	file.is_guest = caller->is_guest;
-	struct ts_error *err = file.keep && caller->is_anonymous
+	struct ts_error *err = file.keep && !ts_may_delete(caller, file.space)
 				       ? spare_published(request, spool, &file, &published)
 				       : NULL;
 	if (!file.keep && caller->lacks_session)
@@ -395,7 +395,11 @@ struct ts_error *ts_send_trace(struct ts_request *request, struct ts_reply *repl
 	if (!name)
 		return &ts_enomem;
 	ts_catalog_touch(request->service->store, file);
-	reply->file = (struct ts_reply_file){ name, ts_steal_fd(&fd), 0, file->size,
-					      file->uploaded_at / TS_MICROSECONDS_A_SECOND };
+	reply->file = (struct ts_reply_file){ name,
+					      ts_steal_fd(&fd),
+					      0,
+					      file->size,
+					      file->uploaded_at / TS_MICROSECONDS_A_SECOND,
+					      .is_revocable = true };
 	return NULL;
 }
