@@ -133,7 +133,8 @@ static struct ts_error *add_companions(const struct binary_upload *upload, const
 	return NULL;
 }
 
-static struct ts_error *keep_file(const struct binary_upload *upload, const struct ts_file *file)
+static struct ts_error *keep_file(const struct binary_upload *upload, const struct ts_plan *plan,
+				  const struct ts_file *file)
 {
 	const struct ts_request *request = upload->request;
 	bool was_sent = request->parts.size &&
@@ -144,7 +145,11 @@ static struct ts_error *keep_file(const struct binary_upload *upload, const stru
 	/* The next plan lacks a lost file, so the reply asks for it. */
 	if (err || !file->own)
 		return ts_error_unless(err, TS_ERROR_MISSING);
-	return ts_catalog_keep(request->service->store, file, &upload->origin);
+	/* A companion may come after its program, and with other labels or none. */
+	struct ts_origin origin = upload->origin;
+	if (file != plan->program && plan->program->own && plan->program->build_count)
+		origin.serves = plan->program->digest.text;
+	return ts_catalog_keep(request->service->store, file, &origin);
 }
 
 /* Data must not depend on companions that an earlier job left in the cache, or that
@@ -154,7 +159,7 @@ static struct ts_error *keep_companions(const struct binary_upload *upload, cons
 	ts_cleanup(ts_plan_releasep) struct ts_plan *plan = NULL;
 	struct ts_error *err = find_plan(upload, id, &plan);
 	for (size_t i = 0; !err && i < plan->files.size; i++)
-		err = keep_file(upload, plan->files.data[i]);
+		err = keep_file(upload, plan, plan->files.data[i]);
 	return err;
 }
 
@@ -257,13 +262,19 @@ struct ts_error *ts_add_companions(struct ts_request *request, struct ts_reply *
 	return index_and_describe(&upload, request->id.text);
 }
 
+static bool publishes(const struct binary_upload *upload)
+{
+	return strcmp(upload->space, TS_SHARED_SPACE) == 0;
+}
+
 /* Whether a file would be kept on other terms than if the caller had just uploaded it. */
-static bool needs_copy(const struct ts_caller *caller, const struct ts_plan *plan,
+static bool needs_copy(const struct binary_upload *upload, const struct ts_plan *plan,
 		       const struct ts_file *file)
 {
+	const struct ts_caller *caller = &upload->request->caller;
 	bool is_named = file == plan->named, is_anonymous = file->info->is_anonymous;
 	/* Shared data may be deleted or expire, and a user has no say in that. */
-	if (!caller->publishes)
+	if (!publishes(upload))
 		return !file->own && file->keep && (is_named || !is_anonymous);
 	return file->own || (is_named && is_anonymous && !caller->is_anonymous);
 }
@@ -279,7 +290,7 @@ static struct ts_error *copy_file(const struct binary_upload *upload, const stru
 			       TS_ERROR_CONFLICT);
 }
 
-/* Brings the binary's files into the space of the caller's data. */
+/* Brings the binary's files into the upload's space. */
 static struct ts_error *copy_files(const struct binary_upload *upload, const char *id)
 {
 	const struct ts_request *request = upload->request;
@@ -288,11 +299,10 @@ static struct ts_error *copy_files(const struct binary_upload *upload, const cha
 	struct ts_error *err;
 	if ((err = ts_resolver_plan(request->service->resolver, request->caller.space, id,
 				    upload->deadline, &plan)) ||
-	    (needs_copy(&request->caller, plan, plan->named) &&
-	     (err = copy_file(upload, plan->named, NULL))))
+	    (needs_copy(upload, plan, plan->named) && (err = copy_file(upload, plan->named, NULL))))
 		return err;
 	ts_vector_for_each (file, &plan->files) {
-		if (*file == plan->named || !needs_copy(&request->caller, plan, *file))
+		if (*file == plan->named || !needs_copy(upload, plan, *file))
 			continue;
 		if ((!owner && (err = find_plan(upload, plan->named->digest.text, &owner))) ||
 		    (err = copy_file(upload, *file, owner)))
@@ -302,7 +312,7 @@ static struct ts_error *copy_files(const struct binary_upload *upload, const cha
 			ts_plan_release(ts_steal(owner));
 	}
 	ts_vector_for_each (file, &plan->files)
-		if ((*file)->own && request->caller.publishes)
+		if ((*file)->own && publishes(upload))
 			ts_drop_cached_copy(request, TS_FILE_BINARY, (*file)->digest.text);
 	return NULL;
 }
@@ -337,12 +347,11 @@ struct ts_error *ts_keep_binary_in(struct ts_request *request, struct ts_reply *
 					.origin = *origin };
 	ts_cleanup(ts_plan_releasep) struct ts_plan *plan = NULL;
 	struct ts_error *err;
-	if ((strcmp(space, TS_SHARED_SPACE) == 0 && !request->caller.lacks_session &&
-	     (err = copy_files(&upload, id))) ||
+	if ((!request->caller.lacks_session && (err = copy_files(&upload, id))) ||
 	    (err = find_plan(&upload, id, &plan)))
 		return err;
 	ts_vector_for_each (file, &plan->files) {
-		if ((err = keep_file(&upload, *file)))
+		if ((err = keep_file(&upload, plan, *file)))
 			return err;
 		if (ts_string_set_add(kept, ts_text_of((*file)->digest.text)) == TS_NOT_FOUND)
 			return &ts_enomem;

@@ -18,6 +18,7 @@ struct ts_origin {
 	const char *trace;  /* The digest of the trace for whose bindings it is kept. */
 	/** A digest. If that file is data, this one joins its builds in place of the one above. */
 	const char *companion_of;
+	const char *serves;	      /* A digest. This file joins that one's builds as well. */
 	int64_t uploaded_at, kept_at; /* By the calendar and by the catalog's clock. 0: now. */
 };
 

@@ -125,7 +125,8 @@ static struct ts_error *keep(struct ts_store *store, const struct ts_file *file,
 	/* Without a retention, the time matters only to one that is set later. But a new upload is
 	 * what keeps the file when another is removed. */
 	bool is_renewal = file->keep && !file->build_count &&
-			  (!origin || (!origin->trace && !(origin->labels && *origin->labels)));
+			  (!origin || (!origin->trace && !origin->serves &&
+				       !(origin->labels && *origin->labels)));
 	struct ts_session session =
 		ts_session_begin(store->local, is_renewal && !store->settings.limits.retention
 						       ? TS_SESSION_WRITE

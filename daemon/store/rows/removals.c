@@ -208,7 +208,7 @@ void ts_rows_release_for_trace(struct ts_session *session, const char *space, co
 }
 
 #define NAMED                                                                                      \
-	"named AS (SELECT id, digest, name, size, build_count FROM (SELECT id AS file FROM files " \
+	"named AS (SELECT id, digest, name, size FROM (SELECT id AS file FROM files "              \
 	"WHERE digest = ?3 UNION SELECT id FROM files WHERE build_id = ?3) AS ids CROSS JOIN "     \
 	"files WHERE id = file AND space = ?1 AND type = coalesce(?2, type)) "
 
@@ -219,7 +219,11 @@ bool ts_rows_remove(struct ts_session *session, const struct ts_removal *removal
 			    id = ts_sql_text(removal->id);
 	int64_t builds =
 		removal->spares_common_files
-			? ts_query_int(session, "WITH " NAMED "SELECT max(build_count) FROM named",
+			? ts_query_int(session,
+				       "WITH " NAMED
+				       "SELECT count(DISTINCT build) FROM named CROSS JOIN uploads "
+				       "CROSS JOIN builds AS b WHERE file = named.id AND b.id = "
+				       "build AND labels != ''",
 				       space, type, id)
 			: 0;
 	if (builds > 1)

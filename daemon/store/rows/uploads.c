@@ -137,6 +137,18 @@ static bool join_builds_of(struct ts_session *session, const char *space, int64_
 	return other;
 }
 
+/* For as long as each of them holds the other file. */
+static void join_served_builds(struct ts_session *session, const char *space, int64_t file,
+			       const char *served)
+{
+	ts_execute(session,
+		   "INSERT INTO uploads SELECT f.id, build, f.size, u.uploaded_at, u.kept_at "
+		   "FROM files AS f CROSS JOIN files AS s CROSS JOIN uploads AS u WHERE f.id = ?1 "
+		   "AND s.digest = ?2 AND s.space = ?3 AND s.type = f.type AND file = s.id "
+		   "ON CONFLICT (file, build) DO NOTHING",
+		   ts_sql_int(file), ts_sql_text(served), ts_sql_text(space));
+}
+
 void ts_rows_add_upload(struct ts_session *session, const char *space, int64_t file,
 			const struct ts_origin *origin)
 {
@@ -160,6 +172,8 @@ void ts_rows_add_upload(struct ts_session *session, const char *space, int64_t f
 		return;
 	if (!whole.companion_of || !join_builds_of(session, space, file, &whole))
 		join_build(session, space, file, &whole);
+	if (whole.serves && !is_anonymous)
+		join_served_builds(session, space, file, whole.serves);
 	if (is_shared && !is_anonymous && !whole.companion_of)
 		ts_execute(
 			session,
