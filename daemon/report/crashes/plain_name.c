@@ -83,6 +83,14 @@ static void scan_space(struct ts_buffer *out, struct ts_text *rest, bool has_par
 		*rest = ts_text_skip(*rest, 1);
 }
 
+static void scan_sign(struct ts_buffer *out, struct ts_text *rest)
+{
+	const char c = *rest->data;
+	if (!is_operator_byte(c) || c == '/' || c == '-' || c == '~')
+		ts_buffer_char(out, c);
+	*rest = ts_text_skip(*rest, 1);
+}
+
 void ts_plain_name(struct ts_buffer *out, struct ts_text name)
 {
 	out->size = 0;
@@ -112,9 +120,7 @@ void ts_plain_name(struct ts_buffer *out, struct ts_text name)
 				!ts_text_starts_with(ts_buffer_view(out), TS_TEXT("decltype"));
 			close_brackets(&rest, 0);
 		} else {
-			if (!is_operator_byte(c) || c == '/' || c == '-' || c == '~')
-				ts_buffer_char(out, c);
-			rest = ts_text_skip(rest, 1);
+			scan_sign(out, &rest);
 		}
 	}
 	struct ts_text stem = ts_function_key_of(ts_buffer_view(out), TS_TEXT("")).stem;
