@@ -62,7 +62,7 @@ static struct ts_error *send_part(const struct artifact_request *download,
 		return &ts_enomem;
 	download->reply->file =
 		(struct ts_reply_file){ name, ts_steal_fd(fd), offset, size,
-					.stored_at = file->since / TS_MICROSECONDS_A_SECOND };
+					.stored_at = file->uploaded_at / TS_MICROSECONDS_A_SECOND };
 	return NULL;
 }
 
