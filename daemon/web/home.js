@@ -4,6 +4,7 @@ import { fill, h } from './dom.js';
 import { acceptDrops, fileButton } from './drop.js';
 import { icon } from './icons.js';
 import { openFiles, openPaste } from './intake.js';
+import { token } from './session.js';
 import { traceList } from './trace_list.js';
 
 const DRAFT_KEY = 'tracesym.draft';
@@ -14,27 +15,38 @@ const EXAMPLE = `==4127==ERROR: AddressSanitizer: heap-use-after-free
     #0 0x55d0c8a01139  (/srv/shop+0x1139) (BuildId: fb66…)
     #1 0x55d0c8a011c4  (/srv/shop+0x11c4) (BuildId: fb66…)`;
 
-/** What is pasted outlasts other views, signing in and a reload, until the daemon has it. */
-let draft = sessionStorage.getItem(DRAFT_KEY) ?? '';
+/** @type {Map<string, string>} By author. A paste outlasts other views and a reload, until the daemon has it. */
+const drafts = new Map();
 
-/** @param {string} text */
-function setDraft(text) {
-  draft = text;
-  sessionStorage.setItem(DRAFT_KEY, text.length > MAX_STORED_DRAFT ? '' : text);
+/** @param {string} author */
+const draftOf = (author) => drafts.get(author) ?? sessionStorage.getItem(`${DRAFT_KEY}.${author}`) ?? '';
+
+/**
+ * @param {string} author
+ * @param {string} text
+ */
+function setDraft(author, text) {
+  drafts.set(author, text);
+  sessionStorage.setItem(`${DRAFT_KEY}.${author}`, text.length > MAX_STORED_DRAFT ? '' : text);
 }
 
 /**
+ * @param {string} author Empty before signing in. Only that draft passes to the next user.
  * @param {Binary[]} binaries
  * @param {AbortSignal} signal
  */
-function pasteForm(binaries, signal) {
+function pasteForm(author, binaries, signal) {
+  if (author && draftOf('')) {
+    setDraft(author, draftOf(''));
+    setDraft('', '');
+  }
   /** @type {HTMLTextAreaElement} */
   const log = h('textarea', {
     'aria-label': 'Crash log', placeholder: EXAMPLE, spellcheck: 'false', wrap: 'off', required: true,
-    input: () => setDraft(log.value),
+    input: () => setDraft(author, log.value),
     /** @param {KeyboardEvent} event */
     keydown: (event) => event.key === 'Enter' && (event.ctrlKey || event.metaKey) && form.requestSubmit(),
-  }, draft);
+  }, draftOf(author));
   /** @type {HTMLFormElement} */
   const form = h('form', {
     class: 'card paste',
@@ -42,7 +54,7 @@ function pasteForm(binaries, signal) {
     submit(event) {
       event.preventDefault();
       const text = log.value;
-      openPaste(text, binaries, signal, () => draft === text && setDraft(''));
+      openPaste(text, binaries, signal, () => draftOf(author) === text && setDraft(author, ''));
     },
   }, h('h2', {}, 'Paste a crash log'), log,
   h('div', 'row spread', h('span', 'muted', 'Any text with stack frames'), h('button', {}, 'Symbolize')));
@@ -50,7 +62,7 @@ function pasteForm(binaries, signal) {
 }
 
 /** @param {import('./main.js').Scene} scene */
-export async function showHome({ main, signal }) {
+export async function showHome({ main, status, signal }) {
   /** @type {Binary[]} */
   const binaries = [];
   /** @param {File[]} files */
@@ -65,6 +77,6 @@ export async function showHome({ main, signal }) {
         h('p', 'muted', 'A profile, a recording, a core or a crash log, with its programs and debug files. ' +
           'Many crashes at once are grouped.'),
         fileButton('Choose files', take, 'primary')),
-      pasteForm(binaries, signal)),
+      pasteForm(token() ? status.caller : '', binaries, signal)),
     list), take));
 }

@@ -89,6 +89,7 @@ export async function runBatch(files, work) {
   batch.className = '';
   const failed = lines.filter(({ outcome }) => outcome === 'alert');
   if (isSeen && !failed.length) return batch.remove();
+  whileSameUser().addEventListener('abort', () => batch.remove());
   if (failed.length) fill(list, ...failed.map((line) => line.element));
   const summary = !failed.length ? `Stored ${counted(files.length, 'file')}`
     : files.length === 1 ? 'The file could not be used'

@@ -2,7 +2,7 @@
 
 from selenium.webdriver import Keys
 
-from harness.access import caller, secret
+from harness.access import caller, secret, token_flags
 from harness.page import ALL_OPEN, NAMES, written
 from harness.views import OUTLINE, crash_log, till
 
@@ -60,16 +60,33 @@ def test_an_upload_ends_with_the_user_who_began_it(page, gateway, tmp_path):
     assert "POST /v1/binaries" not in gateway.requests
 
 
-def test_a_paste_outlasts_signing_in_and_renames_nothing(page, office):
+def test_the_next_user_of_a_tab_sees_no_paste_or_file_name(page, team, tmp_path):
+    def become(name):
+        with page.refused(401):
+            page.click("button", "Sign out")
+            page.find("[type=password]").send_keys(secret(name), Keys.ENTER)
+            return page.find("textarea").get_property("value")
+
+    page.visit(f"{team.tcp.address}/#/?token={secret('bob')}")
+    page.paste(b"Bob's own")
+    with page.refused(422):
+        page.drop(".home", written(tmp_path / "plans.txt", b"no frames\n"))
+        page.find("#tray [role=alert]")
+    assert become("alice") == ""
+    assert page.texts("#tray") == [""]
+    assert become("bob") == "Bob's own"
+
+
+def test_a_paste_outlasts_signing_in_and_renames_nothing(page, start_daemon, tmp_path):
+    office = start_daemon(*token_flags(tmp_path), "--anonymous")
     stored, new = crash_log(["refund"]), b"==7==ERROR: it broke\n" + crash_log(["main"])
     alice = caller(office, "alice")
     alice.post("/v1/traces", stored, name="monday.log").ok()
-    page.visit(f"{office.tcp.address}/#/?token={secret('bob')}")
+    page.visit(office.tcp.address)
     page.paste(stored)
-    with page.refused(401):
-        page.click("button", "Sign out")
-        page.find("[type=password]").send_keys(secret("alice"), Keys.ENTER)
-        page.find("textarea")
+    page.click("button", "Sign in")
+    page.find("[type=password]").send_keys(secret("alice"), Keys.ENTER)
+    page.find("textarea")
     page.reload()
     page.click("button", "Symbolize")
     page.find("h1", "monday.log")
