@@ -66,7 +66,9 @@ class FunctionPage {
   /** @param {Tally} tally Of a caller or a callee. */
   relative(tally) {
     const { own } = this;
-    const isItself = frameName(tally) === frameName(own) && tally.module === own.module;
+    // ?? stands for all of a module's functions that have no name.
+    const isItself = !frameName(own).startsWith('?? (') && frameName(tally) === frameName(own) &&
+      tally.module === own.module;
     return [
       this.subject.link({ class: isUnknown(tally) && 'unknown' }, 'function',
         { ...NO_SELECTION, ...functionMembers(tally) }, functionName(frameName(tally))),

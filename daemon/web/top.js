@@ -2,7 +2,7 @@
 
 import { post } from './api.js';
 import { fill, folded, h, marked, onKeys, styled } from './dom.js';
-import { counted, figure, percent, share, weight } from './format.js';
+import { baseName, counted, figure, frameName, percent, place, share, weight } from './format.js';
 import { icon } from './icons.js';
 import { functionName } from './names.js';
 import { frameDetails } from './node_details.js';
@@ -24,7 +24,8 @@ const COLUMNS = [['self', 'Self'], ['total', 'Total']];
  */
 function frameOf({ function: label, module }, hasLines) {
   const unknown = /^\?\? \((.*)\)$/s.exec(label);
-  if (unknown) return { function: '??', module: unknown[1] };
+  // Folded stacks have no modules, so there the label is the name.
+  if (unknown && module) return { function: '??', module: unknown[1] };
   const placed = hasLines && /^(.*) \((.*):(\d+)\)$/s.exec(label);
   if (!placed) return { function: label, module };
   return { function: placed[1], file: placed[2], line: Number(placed[3]), module };
@@ -93,12 +94,14 @@ class TopTable {
 
   /** @param {TopRow} row */
   renderRow(row) {
-    const { find } = this.subject;
+    const { find, hasLineRows } = this.subject;
+    const frame = frameOf(row, hasLineRows);
     return h('div', {
       class: row.function.startsWith('??') && 'unknown',
       click: (/** @type {MouseEvent} */ event) => event.detail === 2 && this.open(),
     },
-    cell('function', functionName(row.function, find)),
+    cell('function', functionName(frameName(frame), find),
+      frame.file && h('span', { class: 'place muted', title: place(frame) }, ...marked(baseName(place(frame)), find))),
     this.hasModules && cell('source muted optional', ...marked(row.module ?? '', find)),
     ...COLUMNS.flatMap(([key]) => {
       const fraction = share(row[key], this.summary.node.total);

@@ -52,6 +52,22 @@ def test_one_function_counts_a_recursive_stack_once(page, show):
     expect_rows(page, "Callers", callers)
 
 
+def test_code_without_names_has_a_view_and_claims_no_recursion(page, show):
+    show(b"main;?? (libz.so);?? (libz.so) 3\nmain 1\n", "top", program=None)
+    page.click(NAMES, "?? (libz.so)")
+    page.press("f")
+    expect_rows(page, "Callees", [("?? (libz.so)", "3", "100.0%")])
+
+
+def test_the_top_lines_keep_name_and_line_in_a_narrow_window(page, show, team, bakery):
+    caller(team, "alice").upload(bakery.program)
+    show(bakery.data.read_bytes(), "top", program=None)
+    page.click("#By-line")
+    page.resize(400, 900)
+    assert page.is_in_sight(page.find(".top .place", f"burn.h:{LOOP_LINE}"))
+    assert page.texts(NAMES)[0] == "burn"
+
+
 def test_a_function_has_its_hottest_lines_in_the_chosen_thread(page, show, team, bakery):
     caller(team, "alice").upload(bakery.program)
     show(bakery.data.read_bytes(), "top", program=None)
