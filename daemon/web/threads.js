@@ -54,11 +54,12 @@ function rowsOf({ entries }, search) {
 function card(threads, search, isOpen) {
   const [first] = threads;
   const labels = threads.map(labelOf);
-  const innermost = first.entries.find(({ frames }) => frames.length)?.frames[0].function;
+  const named = first.entries.find(({ frames }) => frames.length);
   return foldingCard([
     h('b', {}, threads.length > 1 ? counted(threads.length, 'thread') : `Thread ${labels[0]}`),
     first.crashed && h('span', 'chip bad', 'crashed'),
-    h('span', 'called muted', innermost && functionName(innermost)),
+    h('span', 'called muted', named && named !== first.entries[0] && h('span', 'unnamed', '?? called from'),
+      named && functionName(named.frames[0].function ?? '??')),
     h('span', 'muted', counted(first.entries.length, 'frame')),
   ], () => [
     threads.length > 1 && h('p', { class: 'muted', title: labels.join(', ') }, listed(labels, 12)),

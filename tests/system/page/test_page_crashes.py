@@ -1,11 +1,12 @@
 """Crash logs, cores and groups of crashes on the page."""
 
 import re
+from pathlib import Path
 
 from harness.access import caller, secret
 from harness.dumps import crash
 from harness.page import written
-from harness.toolchain import build_id, compile_program
+from harness.toolchain import build_id, compile_program, run
 from harness.views import crash_log, till
 
 
@@ -124,3 +125,11 @@ def test_a_dropped_core_shows_its_threads(page, office, tmp_path):
     page.expect("summary code", ["work"])
     page.click("#tab-flame")
     page.find(".frames > div", "poke")
+
+
+def test_a_thread_in_code_without_a_name_does_not_pass_for_its_caller(page, office, tmp_path):
+    program = compile_program(tmp_path / "pool", WORKERS, "-pthread", "-s")
+    libc = Path(run("gcc", "-print-file-name=libc.so.6").strip()).resolve()
+    page.visit(f"{office.tcp.address}/#/?token={secret('alice')}")
+    page.drop(".home", crash(tmp_path / "run", program, stack=1 << 20), program, libc)
+    page.find("details:first-child summary .called", "?? called from__libc_start")
