@@ -17,9 +17,10 @@ import { standsAlone } from './uploads.js';
 
 /**
  * @param {URLSearchParams} query
+ * @param {string} [member]
  * @returns {Bindings}
  */
-export const bindingsIn = (query) => new Map(query.getAll('module')
+export const bindingsIn = (query, member = 'module') => new Map(query.getAll(member)
   .filter((pair) => pair.includes('='))
   .map((pair) => [pair.slice(0, pair.lastIndexOf('=')), pair.slice(pair.lastIndexOf('=') + 1)]));
 

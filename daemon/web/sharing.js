@@ -1,10 +1,10 @@
 // The dialog with a view's link: who can open it, with which names, and for how long.
 
 import { get, keep, post, remove } from './api.js';
-import { queryOf } from './bindings.js';
+import { bindingsIn, queryOf } from './bindings.js';
 import { showDialog } from './controls.js';
 import { fill, h } from './dom.js';
-import { baseName, listed } from './format.js';
+import { baseName, listed, traceName } from './format.js';
 import { currentRoute, linkTo } from './route.js';
 import { explain, isAbort, report } from './states.js';
 
@@ -46,14 +46,24 @@ function reachOf({ trace }, { caller }) {
   return trace.space === 'shared' ? 'Every user of this service can list and open it.' : 'Only you can open the link.';
 }
 
-/** @param {Subject} subject Of the view on show. A shared trace has its binaries with it. */
-function linkOf({ id, trace, bindings }) {
+/**
+ * @param {Subject} subject Of the view on show. A shared trace has its binaries with it.
+ * @param {Trace} [baseline]
+ */
+function linkOf({ id, trace, bindings }, baseline) {
   const { path, query } = currentRoute();
+  if (baseline?.shared && baseline.link_id) {
+    query.set('baseline', baseline.link_id);
+    query.delete('baseline_module');
+  }
   const route = trace.shared
     ? { path: ['trace', trace.link_id ?? id, ...path.slice(2)], query: queryOf(new Map(), query) }
     : { path, query: queryOf(bindings, query) };
   return new URL(linkTo(route), location.href).href;
 }
+
+/** @param {Trace} trace */
+const isOpenToOthers = ({ shared, space }) => shared || space === 'shared';
 
 /** @param {HTMLInputElement} link */
 function copier(link) {
@@ -82,6 +92,7 @@ export function showSharing(subject, status, onChange) {
   const linkRow = h('div', 'row grows', link);
   const reach = h('div', { class: 'row spread', role: 'status' });
   const lifetime = h('div', { class: 'row spread', role: 'status' });
+  const comparison = h('div', { class: 'row spread', role: 'status', hidden: true });
 
   /**
    * @param {string} label
@@ -121,6 +132,21 @@ export function showSharing(subject, status, onChange) {
     cached.length > 0 && !trace.shared && action(verb, keepAll));
   }
 
+  /** A difference needs two traces, and sharing one does not share the other. */
+  async function showBaseline() {
+    const id = currentRoute().path[2] === 'diff' && subject.query.get('baseline');
+    if (!id || !isOpenToOthers(trace)) return;
+    const baselinePath = `traces/${encodeURIComponent(id)}`;
+    /** @type {Trace} */
+    const baseline = await get(baselinePath, signal);
+    link.value = linkOf(subject, baseline);
+    if (isOpenToOthers(baseline)) return;
+    const modules = Object.fromEntries(bindingsIn(subject.query, 'baseline_module'));
+    fill(comparison, h('p', 'warn', `The baseline, ${traceName(baseline)}, is private, so others see no difference.`),
+      baseline.can.includes('share') && action('Share it too', () => post(`${baselinePath}/share`, { modules })));
+    comparison.hidden = false;
+  }
+
   async function share() {
     const reply = await post(`${path}/share`, { modules: Object.fromEntries(subject.bindings) });
     path = `traces/${reply.link_id}`;
@@ -137,6 +163,8 @@ export function showSharing(subject, status, onChange) {
       canShare && action('Share with colleagues', share, 'primary'),
       trace.shared && trace.can.includes('revoke') && action('Stop sharing', () => remove(`${path}/share`)));
     fill(lifetime);
+    comparison.hidden = true;
+    showBaseline().catch(report);
     if (!trace.shared_by) {
       showLifetime().catch((error) => isAbort(error) || fill(lifetime, h('p', 'bad', explain(error))));
     }
@@ -144,5 +172,5 @@ export function showSharing(subject, status, onChange) {
   }
 
   show();
-  showDialog('Share this view', linkRow, reach, lifetime);
+  showDialog('Share this view', linkRow, reach, comparison, lifetime);
 }

@@ -57,6 +57,23 @@ def test_a_user_shares_a_trace_with_its_title_and_names_and_takes_it_back(page, 
         assert "token:bob" in page.find(".state", "cannot see this trace").text
 
 
+def test_a_shared_difference_offers_to_share_its_baseline(page, office):
+    before, after = (caller(office, "alice").post("/v1/traces", stacks, name=name).ok().json
+                     for name, stacks in [("monday", b"main;a 2\n"), ("friday", b"main;a 3\n")])
+    page.visit(trace_link(office.tcp.address, after["trace_id"], "diff",
+                          baseline=before["trace_id"], token=secret("alice")))
+    page.click("button", "Share")
+    page.click("dialog button", "Share with colleagues")
+    page.find("dialog .warn", "The baseline, monday, is private")
+    page.click("dialog button", "Share it too")
+    link = page.find("dialog input")
+    page.until(lambda: before["trace_id"] not in link.get_property("value"), "shared baseline")
+    page.visit(f"{link.get_property('value')}&token={secret('bob')}")
+    page.find(".caller", "bob")
+    page.reload()
+    page.find(".against", "Against monday: 2 samples → 3 samples")
+
+
 def test_share_says_when_a_binary_has_gone_and_when_it_fails(page, office, cleanup):
     gateway, alice = cleanup.enter_context(Gateway(office.tcp.address)), caller(office, "alice")
     trace_id = alice.post("/v1/traces", crash_log(["refund"])).json["trace_id"]
