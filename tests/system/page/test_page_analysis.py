@@ -63,8 +63,9 @@ def test_the_top_lines_keep_name_and_line_in_a_narrow_window(page, show, team, b
     caller(team, "alice").upload(bakery.program)
     show(bakery.data.read_bytes(), "top", program=None)
     page.click("#By-line")
+    page.find(".top .place")
     page.resize(400, 900)
-    assert page.is_in_sight(page.find(".top .place", f"burn.h:{LOOP_LINE}"))
+    page.until(lambda: page.is_in_sight(page.find(".top .place", f"burn.h:{LOOP_LINE}")), "line")
     assert page.texts(NAMES)[0] == "burn"
 
 
