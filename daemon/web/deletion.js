@@ -10,7 +10,7 @@ import { report } from './states.js';
 /** @param {Deletion} deletion */
 const effectOf = ({ deleted_files: deleted, freed_bytes: freed, kept_files: kept }) =>
   `This deletes ${counted(deleted, 'file')}, and frees ${bytes(freed)}.${
-    kept ? ` ${counted(kept, 'file stays', 'files stay')}, for other builds.` : ''}`;
+    kept ? ` ${counted(kept, 'file stays', 'files stay')}, for other uploads.` : ''}`;
 
 /**
  * @param {string} name

@@ -150,6 +150,8 @@ export async function showLatencies(area, subject, summary) {
   const search = findBox(subject, 'Filter by function or file', table.list.element,
     (text) => table.load({ search: text }));
   fill(area, h('div', 'split',
-    h('div', 'view', h('div', 'toolbar', search, table.total), table.list.element), table.panel));
+    h('div', 'view', h('div', 'toolbar', search, table.total,
+      h('span', 'muted small optional', 'Total adds up every call, also those within a recursion.')),
+    table.list.element), table.panel));
   await table.load({});
 }

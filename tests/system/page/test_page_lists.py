@@ -57,7 +57,7 @@ def test_builds_are_found_by_label_and_deleted_only_by_who_may(page, office, sho
     page.until(lambda: farm.get("/v1/builds", label="v=2").json["builds"][0]["exempt"], "exemption")
     page.click("nav a", "Builds")
     page.click("[aria-label='Delete v=1 <b>']")
-    page.find("dialog", "1 file stays, for other builds")
+    page.find("dialog", "1 file stays, for other uploads")
     page.click("button.danger")
     page.expect(".label", ["v=2"])
     assert [file["name"] for file in farm.get("/v1/binaries").json["binaries"]] == ["shop"]
