@@ -324,12 +324,15 @@ struct ts_error *ts_binary_await_index(struct ts_client *client, const char *id,
 	return ts_response_blame(response, err, path);
 }
 
-static struct ts_error *send_indexed(struct ts_client *client, const char *path, unsigned flags,
+/* @p file is NULL unless @p path is open already. */
+static struct ts_error *send_indexed(struct ts_client *client, const char *path,
+				     const struct ts_local_file *file, unsigned flags,
 				     struct ts_digest *ret)
 {
 	ts_cleanup(ts_sent_binary_deinit) struct ts_sent_binary binary = { 0 };
 	ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
-	struct ts_error *err = ts_binary_send(client, path, flags, &binary);
+	struct ts_error *err = file ? ts_binary_send_file(client, file, flags, &binary)
+				    : ts_binary_send(client, path, flags, &binary);
 	if (!err)
 		err = ts_binary_await_index(client, binary.digest.text, path, &response);
 	if (!err)
@@ -340,11 +343,18 @@ static struct ts_error *send_indexed(struct ts_client *client, const char *path,
 struct ts_error *ts_binary_send_indexed(struct ts_client *client, const char *path,
 					struct ts_digest *ret)
 {
-	return send_indexed(client, path, 0, ret);
+	return send_indexed(client, path, NULL, 0, ret);
 }
 
 struct ts_error *ts_symbol_map_send_indexed(struct ts_client *client, const char *path,
 					    struct ts_digest *ret)
 {
-	return send_indexed(client, path, TS_SEND_SYMBOL_MAP, ret);
+	return send_indexed(client, path, NULL, TS_SEND_SYMBOL_MAP, ret);
+}
+
+struct ts_error *ts_kernel_copy_send_indexed(struct ts_client *client,
+					     const struct ts_local_file *copy,
+					     struct ts_digest *ret)
+{
+	return send_indexed(client, copy->name, copy, TS_SEND_SYMBOL_MAP, ret);
 }

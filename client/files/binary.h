@@ -63,6 +63,11 @@ ts_must_check struct ts_error *ts_binary_send_indexed(struct ts_client *client, 
 ts_must_check struct ts_error *ts_symbol_map_send_indexed(struct ts_client *client,
 							  const char *path, struct ts_digest *ret);
 
+/** The same for a copy of the vdso or of kallsyms, which has a name but no path. */
+ts_must_check struct ts_error *ts_kernel_copy_send_indexed(struct ts_client *client,
+							   const struct ts_local_file *copy,
+							   struct ts_digest *ret);
+
 /** Whether @p err is the fault of one file, so that the work on others can go on. */
 bool ts_error_is_about_a_file(const struct ts_error *err);
 

@@ -264,14 +264,9 @@ static const struct ts_local_trace *trace_of(const struct local_binder *binder,
 	return binder->modules.data[module - binder->matcher.modules.data].trace;
 }
 
-static struct ts_error *bind_to(struct local_binder *binder, const struct ts_module_match *module,
-				const char *path, bool is_map)
+static struct ts_error *add_binding(struct local_binder *binder,
+				    const struct ts_module_match *module, struct ts_digest digest)
 {
-	struct ts_digest digest;
-	struct ts_error *err = (is_map ? ts_symbol_map_send_indexed
-				       : ts_binary_send_indexed)(binder->client, path, &digest);
-	if (err)
-		return err;
 	bool has_namesakes = binder->matcher.is_log || binder->bindings->keeps_builds_apart;
 	const char *key = has_namesakes && module->build_id ? module->build_id : module->name;
 	json_t *digests = binder->bindings->digests;
@@ -283,6 +278,15 @@ static struct ts_error *bind_to(struct local_binder *binder, const struct ts_mod
 	return json_object_set_new(json_object_get(digests, key), digest.text, json_true()) < 0
 		       ? &ts_enomem
 		       : NULL;
+}
+
+static struct ts_error *bind_to(struct local_binder *binder, const struct ts_module_match *module,
+				const char *path, bool is_map)
+{
+	struct ts_digest digest;
+	struct ts_error *err = (is_map ? ts_symbol_map_send_indexed
+				       : ts_binary_send_indexed)(binder->client, path, &digest);
+	return err ? err : add_binding(binder, module, digest);
 }
 
 static void guess_by_build_id(const struct local_binder *binder,
@@ -454,7 +458,6 @@ static struct ts_error *bind_to_kernel(struct local_binder *binder,
 {
 	const struct ts_local_trace *trace = trace_of(binder, module);
 	ts_cleanup(ts_local_file_close) struct ts_local_file copy = { 0 };
-	ts_cleanup(ts_path_list_deinit) struct ts_path_list guesses = { 0 };
 	const char *kernel_id = NULL;
 	ts_vector_for_each (other, &binder->matcher.modules)
 		if (trace_of(binder, other) == trace && strcmp(other->name, TS_KERNEL_MODULE) == 0)
@@ -464,8 +467,14 @@ static struct ts_error *bind_to_kernel(struct local_binder *binder,
 				    module->build_id && ts_is_extract(&trace->file), &copy);
 	if (err || !copy.name)
 		return reason;
-	ts_path_list_add(&guesses, "/proc/self/fd/%d", copy.fd);
-	if ((err = bind_to_first(binder, module, &guesses)))
+	struct ts_id found;
+	struct ts_digest digest;
+	bool is_map;
+	if ((err = read_build_id(ts_path_of_fd(copy.fd).text, &found, &is_map)) ||
+	    (err = check_named_in(binder, trace, module->name)) ||
+	    (err = check_build(module, &found, is_map)) ||
+	    (err = ts_kernel_copy_send_indexed(binder->client, &copy, &digest)) ||
+	    (err = add_binding(binder, module, digest)))
 		return reason;
 	ts_error_destroy(reason);
 	return NULL;

@@ -291,6 +291,13 @@ def test_the_kernel_and_the_vdso_are_named(app, shared_client, folded, data, fla
     assert round(named) == in_vdso > 0
 
 
+def test_what_the_kernel_provides_is_stored_under_its_name(app, daemon, client, data):
+    record(data, app.program, "system", flags=("-e", "cpu-clock", "-F", "2000", *DWARF))
+    client.run("symbolize", "--format", "folded", data)
+    stored = daemon.get("/v1/binaries", keep="any").ok().json["binaries"]
+    assert {"[vdso]", "kallsyms"} <= {binary["name"] for binary in stored}
+
+
 def test_kallsyms_must_fit_the_kernel(app, shared_daemon, data):
     record(data, app.program, "system", flags=("-e", "cpu-clock:k", "-g"))
     symbols = Path("/proc/kallsyms").read_text()
