@@ -4,9 +4,11 @@ catalog_migrations += schema/catalog/003-private-cache.sql
 catalog_migrations += schema/catalog/004-replicas-on-postgres.sql
 catalog_migrations += schema/catalog/005-holds.sql
 catalog_migrations += schema/catalog/006-builds.sql
+catalog_migrations += schema/catalog/007-tallies.sql
 cache_migrations = schema/cache/001-initial.sql
 postgres_migrations = schema/postgres/001-initial.sql
 postgres_migrations += schema/postgres/002-builds.sql
+postgres_migrations += schema/postgres/003-tallies.sql
 catalog_cache_migrations = schema/catalog-cache/001-initial.sql
 migrations = $(catalog_migrations) $(cache_migrations) $(postgres_migrations) \
 	$(catalog_cache_migrations)

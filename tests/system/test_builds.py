@@ -99,6 +99,26 @@ def test_two_builds_share_a_file_and_one_is_deleted(team, fleet, tmp_path):
 
 
 @on_both
+def test_the_status_counts_what_a_caller_sees(team, fleet):
+    farm, alice, size = team.http("farm"), team.http("alice"), len(fleet.binary(1))
+
+    def counts(caller):
+        status = caller.status()
+        return status["binaries"], status["traces"], status["data_bytes"]
+
+    for number in 1, 2, 2:
+        farm.post("/v1/binaries", fleet.binary(number), label="build=1", index=False).ok()
+    alice.post("/v1/binaries", fleet.binary(3), keep=False).ok()
+    assert (counts(farm), counts(alice)) == ((2, 0, 2 * size), (3, 0, 2 * size))
+    alice.post(f"/v1/binaries/{fleet.build_id(3)}/keep").ok()
+    text = fleet.trace(3, [0])
+    alice.post("/v1/traces", text).ok()
+    assert counts(alice) == (3, 1, 3 * size + len(text))
+    farm.delete("/v1/builds", label="build=1").ok()
+    assert (counts(farm), counts(alice)) == ((0, 0, 0), (1, 1, size + len(text)))
+
+
+@on_both
 def test_what_else_holds_a_file(team, fleet):
     farm, alice = team.http("farm"), team.http("alice")
     for number in 1, 2, 3:

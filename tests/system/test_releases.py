@@ -28,6 +28,7 @@ def assert_whole(daemon, stored):
     assert ask(bob, *facts["split"]) == ("split", 1)
     listed = alice.get("/v1/binaries").ok().json["binaries"]
     assert {file["digest"]: file["name"] for file in listed} == facts["names"]
+    assert (alice.status()["binaries"], alice.status()["traces"]) == (len(facts["names"]), 1)
     job = {"traces": [facts["trace"]], "format": "folded"}
     assert alice.post("/v1/symbolize", json=job).ok().text == "whole 1\n"
     assert bob.get(f"/v1/traces/{facts['trace']}").status == 404

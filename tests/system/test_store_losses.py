@@ -57,7 +57,9 @@ def test_a_loss_is_told_of_until_it_is_mended(daemon, make_client, fleet, how):
     assert not daemon.get("/v1/binaries").json["binaries"]
 
     assert daemon.post("/v1/binaries", fleet.binary(1), keep=False).ok().json["keep"]
-    assert daemon.status()["lost_files"] == 0
+    status = daemon.status()
+    assert (status["lost_files"], status["binaries"], status["data_bytes"]) == (
+        0, 1, len(fleet.binary(1)))
     assert fleet.ask(daemon, 1) == "ok"
     assert_sound(daemon.state)
 

@@ -72,12 +72,11 @@ void ts_rows_count(struct ts_session *session, const char *space, struct ts_stor
 {
 	struct ts_query *row = ts_query(
 		session,
-		"SELECT count(*) FILTER (WHERE type = 'binary' AND NOT lost), "
-		"count(*) FILTER (WHERE type = 'trace' AND NOT lost), "
-		"sum(size) FILTER (WHERE keep AND NOT lost), count(*) FILTER (WHERE lost), "
+		"SELECT sum(binaries), sum(traces), sum(data_size), "
+		"(SELECT count(*) FILTER (WHERE space IN (?1, 'shared')) FROM files WHERE lost), "
 		"(SELECT count(*) FROM files WHERE lost), "
 		"(SELECT data_bytes FROM spaces WHERE space = ?1), "
-		"(SELECT sum(data_bytes) FROM spaces) FROM files WHERE space IN (?1, 'shared')",
+		"(SELECT sum(data_bytes) FROM spaces) FROM tallies WHERE space IN (?1, 'shared')",
 		ts_sql_text(space));
 	if (!ts_next_row(session, row))
 		return;
