@@ -18,6 +18,7 @@ struct sender {
 	struct ts_local_file file;
 	unsigned flags;
 	struct ts_sent_binary *binary;
+	bool is_brief; /* More companions follow, so the daemon need not describe the binary yet. */
 };
 
 void ts_sent_binary_deinit(struct ts_sent_binary *binary)
@@ -97,6 +98,8 @@ static struct ts_error *post(const struct sender *sender, const char *to_digest,
 		ts_query_add(&target, "name", ts_path_base(request.subject));
 	ts_query_add(&target, "keep", sender->flags & TS_SEND_KEEP ? "true" : "false");
 	ts_query_add(&target, "index", "false");
+	if (sender->is_brief)
+		ts_query_add(&target, "describe", "false");
 	add_labels(sender, &target);
 	ts_buffer_format(&target, "&wait=%dms", ts_timeouts_wait_option());
 	ts_watchdog_start(sender->client->watchdog);
@@ -195,7 +198,7 @@ static struct ts_error *send_companion(const struct sender *sender,
 	ts_cleanup_error struct ts_error *err =
 		post(sender, sender->binary->digest.text, request, &response);
 	if (!err)
-		return take_description(sender, &response);
+		return sender->is_brief ? NULL : take_description(sender, &response);
 	if (!ts_error_is_about_a_file(err))
 		return ts_steal(err);
 	ts_say_warning("ignoring %s", err->message);
@@ -209,7 +212,7 @@ static struct ts_error *send_batch(const struct sender *sender,
 	if (batch->count > 1) {
 		ts_cleanup(ts_response_deinit) struct ts_response response = { 0 };
 		if (!(err = post_multipart(sender, batch, &response)))
-			return take_description(sender, &response);
+			return sender->is_brief ? NULL : take_description(sender, &response);
 		if (!ts_error_is_about_a_file(err))
 			return err;
 		ts_error_destroy(ts_steal(err)); /* One by one shows which it was. */
@@ -228,6 +231,32 @@ static json_t *wants_of(const struct ts_sent_binary *binary)
 	return wants;
 }
 
+/* A description lists every unit that is still wanted, so one for each batch would take quadratic
+ * time. Only the last is described. */
+static struct ts_error *send_wanted(const struct sender *sender, struct ts_companion_search *search,
+				    bool *has_sent_ret)
+{
+	ts_cleanup_json json_t *wants = wants_of(sender->binary);
+	struct sender batcher = *sender;
+	*has_sent_ret = false;
+	if (!wants)
+		return &ts_enomem;
+	for (size_t position = 0;;) {
+		ts_cleanup(ts_companion_batch_deinit) struct ts_companion_batch batch = { 0 };
+		struct ts_error *err = ts_companion_search_next(search, wants, &position, &batch);
+		if (err || (!batch.count && !batcher.is_brief))
+			return err;
+		if (!batch.count)
+			return sender->flags & TS_SEND_KEEP ? ask(sender, "POST", "/keep")
+							    : ask(sender, "GET", "");
+		*has_sent_ret = true;
+		batcher.is_brief = position < json_array_size(wants) &&
+				   batch.count == TS_MAX_COMPANIONS_AT_ONCE;
+		if ((err = send_batch(&batcher, &batch)) || !batcher.is_brief)
+			return err;
+	}
+}
+
 static struct ts_error *send_companions(const struct sender *sender)
 {
 	ts_cleanup_json json_t *first_wants = wants_of(sender->binary);
@@ -237,14 +266,8 @@ static struct ts_error *send_companions(const struct sender *sender)
 	ts_cleanup(ts_companion_search_deinit) struct ts_companion_search search = { 0 };
 	struct ts_error *err =
 		ts_companion_search_init(&search, &sender->client->arguments, &sender->file);
-	while (!err) {
-		ts_cleanup(ts_companion_batch_deinit) struct ts_companion_batch batch = { 0 };
-		ts_cleanup_json json_t *wants = wants_of(sender->binary);
-		err = wants ? ts_companion_search_next(&search, wants, &batch) : &ts_enomem;
-		if (err || !batch.count)
-			break;
-		err = send_batch(sender, &batch);
-	}
+	for (bool has_sent = true; !err && has_sent;)
+		err = send_wanted(sender, &search, &has_sent);
 	return err;
 }
 
@@ -281,7 +304,7 @@ static struct ts_error *use_stored(const struct sender *sender, const char *id)
 struct ts_error *ts_binary_send_file(struct ts_client *client, const struct ts_local_file *file,
 				     unsigned flags, struct ts_sent_binary *binary)
 {
-	const struct sender sender = { client, *file, flags, binary };
+	const struct sender sender = { client, *file, flags, .binary = binary };
 	ts_sent_binary_deinit(binary);
 	struct ts_error *err;
 	if ((err = ts_binary_check_format(file, flags)) || (err = ensure_stored(&sender)))

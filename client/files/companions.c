@@ -287,11 +287,11 @@ static struct ts_error *seek(struct ts_companion_search *search, const json_t *w
 }
 
 struct ts_error *ts_companion_search_next(struct ts_companion_search *search, const json_t *wants,
-					  struct ts_companion_batch *batch)
+					  size_t *position, struct ts_companion_batch *batch)
 {
 	struct ts_error *err = search->sought_packages ? NULL : seek_packages(search, wants, batch);
-	for (size_t i = 0;
-	     !err && i < json_array_size(wants) && batch->count < TS_MAX_COMPANIONS_AT_ONCE; i++)
-		err = seek(search, json_array_get(wants, i), batch);
+	while (!err && *position < json_array_size(wants) &&
+	       batch->count < TS_MAX_COMPANIONS_AT_ONCE)
+		err = seek(search, json_array_get(wants, (*position)++), batch);
 	return err;
 }

@@ -39,10 +39,11 @@ ts_must_check struct ts_error *ts_companion_search_init(struct ts_companion_sear
 							const struct ts_local_file *binary);
 void ts_companion_search_deinit(struct ts_companion_search *search);
 
-/** Fill an empty @p batch with files for the array @p wants. It stays empty when there are no more.
- * A file that is in the right place but stale is passed over with a warning. */
+/** Fill an empty @p batch with files for the array @p wants, from @p position on, which is
+ * advanced. It stays empty when there are no more. A file that is in the right place but stale is
+ * passed over with a warning. */
 ts_must_check struct ts_error *ts_companion_search_next(struct ts_companion_search *search,
-							const json_t *wants,
+							const json_t *wants, size_t *position,
 							struct ts_companion_batch *batch);
 
 #endif

@@ -108,9 +108,9 @@ static bool find_wanted(struct ts_early_lookup *early, const struct ts_response 
 	early->has_searched = true;
 	const char *role = ts_json_member(json_array_get(wants, 0), "role");
 	bool are_units = role && strcmp(role, "dwo") == 0;
-	for (size_t before = early->count;;) {
+	for (size_t before = early->count, position = 0;;) {
 		ts_cleanup(ts_companion_batch_deinit) struct ts_companion_batch batch = { 0 };
-		if ((err = ts_companion_search_next(&early->search, wants, &batch)) ||
+		if ((err = ts_companion_search_next(&early->search, wants, &position, &batch)) ||
 		    batch.count > TS_MAX_LENT_FILES - early->count ||
 		    (early->unit_files && !are_units))
 			return false;

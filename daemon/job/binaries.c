@@ -65,6 +65,13 @@ static struct ts_error *find_plan(const struct binary_upload *upload, const char
 				ret);
 }
 
+static struct ts_error *find_owner(const struct binary_upload *upload, const char *id,
+				   struct ts_plan **ret)
+{
+	return ts_resolver_plan_owner(upload->request->service->resolver, upload->space, id,
+				      upload->deadline, ret);
+}
+
 static struct ts_error *add_file(const struct binary_upload *upload, struct ts_spool *spool,
 				 const char *name, const struct ts_plan *owner)
 {
@@ -115,7 +122,7 @@ static struct ts_error *add_companions(const struct binary_upload *upload, const
 	while (first < parts->size) {
 		ts_cleanup(ts_plan_releasep) struct ts_plan *owner = NULL;
 		ts_cleanup_error struct ts_error *mismatch = NULL;
-		struct ts_error *err = find_plan(upload, id, &owner);
+		struct ts_error *err = find_owner(upload, id, &owner);
 		size_t first_before = first;
 		for (size_t i = first; !err && i < parts->size; i++) {
 			struct ts_part part = parts->data[i];
@@ -246,6 +253,7 @@ struct ts_error *ts_add_companions(struct ts_request *request, struct ts_reply *
 	struct ts_labels labels = { "" };
 	struct binary_upload upload = read_options(request, reply, &labels);
 	const char *name = ts_upload_name(request);
+	bool describes = ts_options_bool(&request->options, "describe", true);
 	if (name && request->parts.size > 1)
 		ts_options_refuse(&request->options,
 				  "name is for one file; give each part a file name instead");
@@ -255,11 +263,14 @@ struct ts_error *ts_add_companions(struct ts_request *request, struct ts_reply *
 	    (err = ts_require_file(request, "companion file")))
 		return err;
 	/* Without labels of their own, they come and go with the binary. */
-	if (upload.keep && !*labels.text && !(err = find_plan(&upload, request->id.text, &plan)))
+	if (upload.keep && !*labels.text && !(err = find_owner(&upload, request->id.text, &plan)))
 		upload.origin.companion_of = plan->named->digest.text;
 	if (err || (err = add_companions(&upload, request->id.text, 0, name)))
 		return err;
-	return index_and_describe(&upload, request->id.text);
+	if (describes)
+		return index_and_describe(&upload, request->id.text);
+	reply->head.outcome = TS_OUTCOME_EMPTY;
+	return NULL;
 }
 
 static bool publishes(const struct binary_upload *upload)
@@ -304,7 +315,7 @@ static struct ts_error *copy_files(const struct binary_upload *upload, const cha
 	ts_vector_for_each (file, &plan->files) {
 		if (*file == plan->named || !needs_copy(upload, plan, *file))
 			continue;
-		if ((!owner && (err = find_plan(upload, plan->named->digest.text, &owner))) ||
+		if ((!owner && (err = find_owner(upload, plan->named->digest.text, &owner))) ||
 		    (err = copy_file(upload, *file, owner)))
 			return err;
 		/* Only a debug file makes the binary want further files. */

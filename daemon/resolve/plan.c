@@ -19,7 +19,7 @@ struct planner {
 	const struct ts_unstored_file *unstored;
 	size_t unstored_count;
 	struct ts_error **outage; /* The first search that the store could not answer. */
-	bool by_digest, debug_is_certain;
+	bool by_digest, debug_is_certain, omits_units;
 	bool only_trusted; /* A token published this build, so no anonymous file adds to it. */
 };
 
@@ -308,6 +308,17 @@ static struct ts_error *choose_unit_by_id(const struct planner *planner,
 	return add_want(holds(held, id) ? &plan->unconfirmed : &plan->wants, "dwo", unit);
 }
 
+static struct ts_error *list_needed_units(struct ts_plan *plan)
+{
+	const struct ts_file_info *info = dwarf_info(plan);
+	for (size_t i = 0; i < info->needed_unit_count; i++)
+		if (info->needed_units[i].id &&
+		    ts_string_set_add(&plan->needed_units, ts_text_of(info->needed_units[i].id)) ==
+			    TS_NOT_FOUND)
+			return &ts_enomem;
+	return NULL;
+}
+
 static struct ts_error *choose_units(const struct planner *planner)
 {
 	struct ts_plan *plan = planner->plan;
@@ -393,7 +404,8 @@ static struct ts_error *choose_companions(struct planner *planner)
 		err = choose_program(planner);
 	else if (!info->has[TS_HAS_LINES])
 		err = choose_debug(planner);
-	if (err || (err = choose_dwz(planner)) || (err = choose_units(planner)))
+	if (err || (err = choose_dwz(planner)) || (err = list_needed_units(plan)) ||
+	    (!planner->omits_units && (err = choose_units(planner))))
 		return err;
 	return want_debug(planner);
 }
@@ -413,22 +425,18 @@ static void find_labels(struct planner *planner)
 	}
 }
 
-static struct ts_error *create(struct ts_store *store, const char *space, const char *id,
-			       const struct ts_unstored_file *unstored, size_t unstored_count,
-			       struct ts_plan **ret)
+static struct ts_error *create(struct planner wish, const char *id, struct ts_plan **ret)
 {
 	ts_cleanup(ts_plan_releasep) struct ts_plan *plan = calloc(1, sizeof(*plan));
 	if (!plan)
 		return &ts_enomem;
 	plan->references = 1;
 	ts_cleanup_error struct ts_error *outage = NULL;
-	ts_cleanup(planner_deinit) struct planner planner = { .store = store,
-							      .space = space,
-							      .plan = plan,
-							      .unstored = unstored,
-							      .unstored_count = unstored_count,
-							      .outage = &outage,
-							      .by_digest = ts_id_is_digest(id) };
+	ts_cleanup(planner_deinit) struct planner planner = wish;
+	planner.plan = plan;
+	planner.outage = &outage;
+	planner.by_digest = ts_id_is_digest(id);
+	const char *space = planner.space;
 	struct ts_error *err = planner.by_digest ? choose_by_digest(&planner, id)
 						 : choose_by_build_id(&planner, id);
 	*ret = NULL;
@@ -442,7 +450,7 @@ static struct ts_error *create(struct ts_store *store, const char *space, const 
 	if ((err = choose_companions(&planner)))
 		return err;
 	plan->is_tentative = outage;
-	if (plan->wants.size && (outage || (outage = ts_catalog_sync(store, INT64_MAX))))
+	if (plan->wants.size && (outage || (outage = ts_catalog_sync(planner.store, INT64_MAX))))
 		ts_warn(&plan->warnings, "the store may have more files for it, but %s",
 			outage->message);
 	seal(plan);
@@ -455,14 +463,22 @@ static struct ts_error *create(struct ts_store *store, const char *space, const 
 struct ts_error *ts_plan_create(struct ts_store *store, const char *space, const char *id,
 				struct ts_plan **ret)
 {
-	return create(store, space, id, NULL, 0, ret);
+	return create((struct planner){ .store = store, .space = space }, id, ret);
+}
+
+struct ts_error *ts_plan_create_without_units(struct ts_store *store, const char *space,
+					      const char *id, struct ts_plan **ret)
+{
+	return create((struct planner){ .store = store, .space = space, .omits_units = true }, id,
+		      ret);
 }
 
 struct ts_error *ts_plan_create_unstored(struct ts_store *store, const char *space,
 					 const struct ts_unstored_file *files, size_t count,
 					 struct ts_plan **ret)
 {
-	return create(store, space, files->file.digest.text, files, count, ret);
+	struct planner planner = { store, space, .unstored = files, .unstored_count = count };
+	return create(planner, files->file.digest.text, ret);
 }
 
 struct ts_plan *ts_plan_retain(struct ts_plan *plan)
@@ -502,6 +518,7 @@ void ts_plan_release(struct ts_plan *plan)
 	else
 		ts_files_deinit(&plan->files);
 	ts_file_destroy(plan->namesake);
+	ts_string_set_deinit(&plan->needed_units);
 	ts_want_vector_deinit(&plan->wants);
 	ts_want_vector_deinit(&plan->unconfirmed);
 	ts_warnings_deinit(&plan->warnings);
@@ -531,13 +548,12 @@ const char *ts_plan_label(const struct ts_plan *plan)
 	return plan->build_id ? plan->build_id : plan->named->digest.text;
 }
 
-static bool holds_needed_unit(const struct ts_file_info *info, const struct ts_file_info *owner)
+static bool holds_needed_unit(const struct ts_file_info *info, const struct ts_plan *plan)
 {
-	ts_cleanup(ts_string_set_deinit) struct ts_string_set keys = { 0 };
-	if (!ts_keys_add_own(&keys, info))
-		return false;
-	for (size_t i = 0; i < owner->needed_unit_count; i++)
-		if (holds(&keys, owner->needed_units[i].id))
+	for (size_t i = 0; i < info->unit_count; i++)
+		if (info->units[i].id &&
+		    ts_string_set_find(&plan->needed_units, ts_text_of(info->units[i].id)) !=
+			    TS_NOT_FOUND)
 			return true;
 	return false;
 }
@@ -556,7 +572,7 @@ bool ts_plan_accepts(const struct ts_plan *plan, const struct ts_file_info *info
 {
 	const struct ts_file_info *named = plan->named->info;
 	if (info->units)
-		return holds_needed_unit(info, dwarf_info(plan));
+		return holds_needed_unit(info, plan);
 	const char *dwz_id = dwarf_info(plan)->dwz.id;
 	if (dwz_id && info->build_id && strcmp(info->build_id, dwz_id) == 0)
 		return true;

@@ -31,6 +31,7 @@ struct ts_plan {
 	struct ts_digest key; /* Of the index. That of private files is for their space alone. */
 	struct ts_digest files_key; /* What a crash of the indexer is remembered under. */
 
+	struct ts_string_set needed_units; /* The ids of all its split units. */
 	struct ts_want_vector wants;
 	/** Companions for which a file with the right id stands in. Ids can outlive a rebuild, so
 	 * the caller's own copy is still welcome. */
@@ -50,6 +51,11 @@ struct ts_plan {
 /** Sets @p ret to NULL if @p id is not stored. */
 ts_must_check struct ts_error *ts_plan_create(struct ts_store *store, const char *space,
 					      const char *id, struct ts_plan **ret);
+/** The same without looking for split units: enough to take in a companion, and for no index. */
+ts_must_check struct ts_error *ts_plan_create_without_units(struct ts_store *store,
+							    const char *space, const char *id,
+							    struct ts_plan **ret);
+
 /** A file that is planned with as if it were stored under these keys. */
 struct ts_unstored_file {
 	struct ts_file file;

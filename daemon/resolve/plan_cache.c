@@ -3,7 +3,8 @@
 #include "common/clock.h"
 
 enum {
-	MAX_PLANS = 4096
+	MAX_PLANS = 4096,
+	BYTES_PER_UNIT_ID = 48 /* In a set. */
 };
 
 struct cached_plan {
@@ -35,6 +36,7 @@ struct ts_plan *ts_plan_cache_get(struct ts_lru *cache, const char *key, uint64_
 static size_t weigh(const struct ts_plan *plan)
 {
 	size_t bytes = sizeof(*plan) +
+		       (ts_string_set_size(&plan->needed_units) * BYTES_PER_UNIT_ID) +
 		       (plan->wants.size + plan->unconfirmed.size) * sizeof(struct ts_want);
 	ts_vector_for_each (file, &plan->files)
 		bytes += sizeof(**file) + strlen((*file)->name) + strlen((*file)->builds) +

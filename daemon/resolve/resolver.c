@@ -138,6 +138,21 @@ struct ts_error *ts_resolver_plan_locally(struct ts_resolver *resolver, const ch
 	return find_plan(resolver, space, id, SEARCH_LOCALLY, deadline, ret);
 }
 
+struct ts_error *ts_resolver_plan_owner(struct ts_resolver *resolver, const char *space,
+					const char *id, int64_t deadline, struct ts_plan **ret)
+{
+	ts_cleanup(ts_plan_releasep) struct ts_plan *plan = NULL;
+	struct ts_error *err = ts_plan_create_without_units(resolver->store, space, id, &plan);
+	if (err)
+		return err;
+	if (!plan || could_fetch_more(resolver, id, plan))
+		return ts_resolver_plan(resolver, space, id, deadline, ret);
+	ts_vector_for_each (file, &plan->files)
+		ts_catalog_touch(resolver->store, *file);
+	*ret = ts_steal(plan);
+	return NULL;
+}
+
 struct ts_error *ts_resolver_remove(struct ts_resolver *resolver, struct ts_removal removal,
 				    bool *found_ret)
 {

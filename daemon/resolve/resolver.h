@@ -63,6 +63,11 @@ ts_must_check struct ts_error *ts_resolver_plan_locally(struct ts_resolver *reso
 							const char *space, const char *id,
 							int64_t deadline, struct ts_plan **ret);
 
+/** A plan for `companion_of` alone. It may lack the split units, which are slow to find. */
+ts_must_check struct ts_error *ts_resolver_plan_owner(struct ts_resolver *resolver,
+						      const char *space, const char *id,
+						      int64_t deadline, struct ts_plan **ret);
+
 /** An open binary. Its index, and every text that comes from it, stays valid until it is closed. A
  * zeroed one is closed. */
 struct ts_binary {

@@ -124,7 +124,8 @@ def test_a_package_behind_a_debuglink(client, tmp_path, version, package):
     assert look_up(client, shop, *flags) == (FRAMES, "")
 
 
-def test_more_dwo_files_than_one_request_takes(client, tmp_path):
+@pytest.mark.parametrize("count, lost", [(140, 0), (256, 0), (130, 2)])
+def test_more_dwo_files_than_one_request_takes(client, tmp_path, count, lost):
     """Copies of one unit, each with an id and a file name of its own."""
     (tmp_path / "unit000.c").write_text("static __attribute__((used)) void unit(void) {}\n")
     run("gcc", "-g", "-gdwarf-5", "-gsplit-dwarf", "-c", "unit000.c", cwd=tmp_path)
@@ -132,11 +133,16 @@ def test_more_dwo_files_than_one_request_takes(client, tmp_path):
     dwo_id = int(dump.split("DWO_id = ")[1].split()[0], 16).to_bytes(8, "little")
     for suffix in "o", "dwo":
         original = (tmp_path / f"unit000.{suffix}").read_bytes()
-        for number in range(1, 140):
+        for number in range(1, count):
             copy = original.replace(dwo_id, (number * 0x01020304050607).to_bytes(8, "little"))
             (tmp_path / f"unit{number:03}.{suffix}").write_bytes(
                 copy.replace(b"unit000.dwo", b"unit%03d.dwo" % number))
     run("gcc", "-shared", *sorted(tmp_path.glob("*.o")), "-o", tmp_path / "many.so")
+    missing = sorted(tmp_path.glob("*.dwo"))[count - lost:]
+    for path in missing:
+        path.unlink()
     result = client.run("upload", "--format", "json", tmp_path / "many.so")
-    assert result.json["binaries"][0]["wants"] == [] and result.stderr == ""
-    assert client.run("status", "--format", "json").json["binaries"] == 141
+    (binary,) = result.json["binaries"]
+    assert sorted(want["name"] for want in binary["wants"]) == [str(path) for path in missing]
+    assert bool(result.stderr) == bool(lost)
+    assert client.run("status", "--format", "json").json["binaries"] == 1 + count - lost
