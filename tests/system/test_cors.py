@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from harness.access import caller, secret, token_flags
-from harness.browser import Browser
+from harness.browser import Chromium
 from harness.http import Http
 
 FETCH = """const [url, options] = arguments;
@@ -29,7 +29,7 @@ class BlankPage(BaseHTTPRequestHandler):
 
 @pytest.fixture(scope="module")
 def browser():
-    with Browser() as running:
+    with Chromium() as running:
         yield running
 
 

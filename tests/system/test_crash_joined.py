@@ -162,8 +162,8 @@ def test_a_line_of_any_length(shared_client, app):
 
 
 def test_stacks_of_joined_lines(shared_client, app):
-    frame = styles(app)[2][0]
-    log = 2 * (json.dumps({"msg": f"first\n{frame}\n{frame}\nsecond\n{frame}"}) + "\n")
+    frame, caller = styles(app)[2][0], "/opt/libother.so(+0x1234) [0x7f0000001234]"
+    log = 2 * (json.dumps({"msg": f"first\n{frame}\n{caller}\nsecond\n{frame}"}) + "\n")
     stacks = shared_client.run("symbolize", "--format", "json", input=log).json["stacks"]
     assert [[(entry["text_line"], entry["text_lines"]) for entry in stack["entries"]]
             for stack in stacks] == [[(1, 1), (1, 1)], [(1, 1)], [(2, 1), (2, 1)], [(2, 1)]]

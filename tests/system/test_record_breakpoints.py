@@ -247,7 +247,9 @@ def test_job_control(start, actor, tmp_path, stops_recording):
     assert ("step_b" in steps((tmp_path / "trace").read_text())) != stops_recording
 
 
-def test_ctrl_c_ends_the_program_and_leaves_the_trace(start, tmp_path):
+def test_ctrl_c_ends_the_program_and_leaves_the_trace(start, tmp_path, cleanup):
+    # A shell starts a background job with SIGINT ignored, and the program would inherit that.
+    cleanup.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.SIG_DFL))
     process, _ = start("pause_here")
     os.killpg(process.pid, signal.SIGINT)
     assert process.wait(TIMEOUT_SECONDS) == 128 + signal.SIGINT

@@ -100,12 +100,12 @@ def test_a_trace_has_the_views_and_formats_that_it_lists(shared_daemon, post):
     binary = build_id(till().program)
     for trace, title, views, routes in [
         (till().tree(OUTLINE), "Call tree", "tree flame pages", "symbolize orderfile"),
-        (crash_log(["main"]), "Crash log", "log tree flame", "symbolize"),
-        (b"no frame here\n", "Crash log", "log", "symbolize"),
+        (crash_log(["main"]), "Crash log", "log tree flame", "symbolize crashes"),
+        (b"no frame here\n", "Crash log", "log", "symbolize crashes"),
         (b"# FDATA: 1 main #main# 3\n", "BOLT directives", "", "fdata"),
     ]:
         stored = shared_daemon.post("/v1/traces", trace).ok().json
-        assert (stored["title"], stored["views"]) == (title, views.split())
+        assert (stored["kind_title"], stored["views"]) == (title, views.split())
         assert stored["is_log"] == ("log" in views)
         assert {each["route"] for each in stored["formats"]} == set(routes.split())
         for each in stored["formats"]:

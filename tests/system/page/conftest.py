@@ -62,10 +62,16 @@ def show(request, page, team):
     """Stores a trace and its program as alice, and opens a view of it. That goes through
     `gateway`, if the test has it."""
     server = request.getfixturevalue("gateway") if "gateway" in request.fixturenames else team.tcp
+    api, stored = caller(team, "alice"), set()
+
+    def store(trace):
+        return api.post("/v1/traces", trace, name="a.trace").ok().json["trace_id"]
 
     def shown(trace, view="", program=till().program, module="till"):
-        api = caller(team, "alice")
-        trace_id = api.post("/v1/traces", trace, name="a.trace").ok().json["trace_id"]
+        trace_id = store(trace)
+        if trace_id not in stored:  # An earlier test may have left bindings with it.
+            api.delete(f"/v1/traces/{trace_id}").ok()
+            stored.add(store(trace))
         modules = {module: api.upload(program)["digest"]} if program else {}
         page.visit(trace_link(server.address, trace_id, view, modules, token=secret("alice")))
         return {"traces": [trace_id], "modules": modules}

@@ -82,10 +82,11 @@ def test_dropped_crashes_fall_into_groups(page, office, shop, tmp_path):
     page.expect(".tally", ["1", "1"])
 
 
-def test_crashes_without_build_ids_take_a_binary_on_their_module(page, team):
+def test_crashes_without_build_ids_take_a_binary_on_their_module(page, office):
     logs = [re.sub(rb" \(BuildId.*", b"", crash_log([name, "main"])) for name in ("refund", "main")]
-    ids = [caller(team, "bob").post("/v1/traces", log).json["trace_id"] for log in logs]
-    page.visit(f"{team.tcp.address}/#/crashes?trace={ids[0]}&trace={ids[1]}&token={secret('bob')}")
+    ids = [caller(office, "bob").post("/v1/traces", log).json["trace_id"] for log in logs]
+    page.visit(f"{office.tcp.address}/#/crashes?trace={ids[0]}&trace={ids[1]}"
+               f"&token={secret('bob')}")
     page.choose(".module", till().program)
     page.until(lambda: sorted(page.texts("summary code")) == ["main", "refund"], "names")
     page.click(".files a")
