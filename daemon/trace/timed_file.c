@@ -52,16 +52,11 @@ static struct ts_error *take_item(struct item_reader *reader, struct item *item)
 		unsigned char numbers;
 		bool has_bytes;
 	} shapes[] = {
-		[TS_TIMED_ENTER] = { 1, false },
-		[TS_TIMED_EXIT] = { 1, false },
-		[TS_TIMED_TAIL_EXIT] = { 1, false },
-		[TS_TIMED_ENTER_ARGUMENT] = { 2, false },
-		[TS_TIMED_CUSTOM_EVENT] = { 1, true },
-		[TS_TIMED_TYPED_EVENT] = { 2, true },
-		[TS_TIMED_THREAD] = { 2, false },
-		[TS_TIMED_MODULE] = { 0, true },
-		[TS_TIMED_FUNCTION] = { 1, false },
-		[TS_TIMED_END] = { 0, false },
+		[TS_TIMED_ENTER] = { 1, false },       [TS_TIMED_EXIT] = { 1, false },
+		[TS_TIMED_TAIL_EXIT] = { 1, false },   [TS_TIMED_ENTER_ARGUMENT] = { 2, false },
+		[TS_TIMED_CUSTOM_EVENT] = { 1, true }, [TS_TIMED_TYPED_EVENT] = { 2, true },
+		[TS_TIMED_THREAD] = { 2, false },      [TS_TIMED_MODULE] = { 0, true },
+		[TS_TIMED_FUNCTION] = { 1, false },    [TS_TIMED_END] = { 0, false },
 	};
 	struct ts_window *window = &reader->window;
 	uint64_t left = window->end - reader->offset;
