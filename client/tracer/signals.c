@@ -97,13 +97,44 @@ static void set_action(struct ts_tasks *tasks, struct ts_task *task, int number)
 	ts_space_write(task->space, place, &beneath, sizeof(beneath));
 }
 
+static uint64_t due_signals(const struct ts_task *task, uint64_t among)
+{
+	uint64_t pending = ts_task_status(task, "SigPnd", 16) & among;
+	return pending ? pending & ~ts_task_status(task, "SigBlk", 16) : 0;
+}
+
+/* To ignore a signal discards it in all threads, and one that lost a breakpoint's would go on in
+ * the middle of an instruction. So this is left to the last thread that has one. */
+static void ignore_traps_again(struct ts_tasks *tasks, struct ts_task *task)
+{
+	ts_tasks_pause(tasks, task->space);
+	ts_vector_for_each (other, &tasks->all)
+		if (*other != task && (*other)->actions == task->actions &&
+		    due_signals(*other, TS_SIGNAL_BIT(SIGTRAP)))
+			return;
+	set_action(tasks, task, SIGTRAP);
+}
+
+bool ts_signals_drop_ignored_trap(struct ts_tasks *tasks, struct ts_task *task)
+{
+	siginfo_t info;
+	if (task->actions->of[SIGTRAP].handler != IGNORE ||
+	    ptrace(PTRACE_GETSIGINFO, task->tid, NULL, &info) < 0 || info.si_code > 0)
+		return false;
+	if (task->space->gate)
+		ignore_traps_again(tasks, task);
+	return true;
+}
+
 void ts_signals_repair(struct ts_tasks *tasks, struct ts_task *task, int number)
 {
 	uint64_t handler = task->actions->of[number].handler;
 	bool was_blocked = task->blocked & TS_SIGNAL_BIT(number);
 	if (was_blocked)
 		ts_task_write_mask(task, ts_task_read_mask(task) | TS_SIGNAL_BIT(number));
-	if (handler == IGNORE || (was_blocked && handler != DEFAULT))
+	if (handler == IGNORE && number == SIGTRAP)
+		ignore_traps_again(tasks, task);
+	else if (handler == IGNORE || (was_blocked && handler != DEFAULT))
 		set_action(tasks, task, number);
 }
 
@@ -150,7 +181,5 @@ bool ts_signals_secure_handler(struct ts_tasks *tasks, struct ts_task *task, int
 
 bool ts_signals_has_pending_fault(const struct ts_task *task)
 {
-	uint64_t faults = ts_task_status(task, "SigPnd", 16) &
-			  (TS_SIGNAL_BIT(SIGTRAP) | TS_SIGNAL_BIT(SIGSEGV));
-	return faults && (faults & ~ts_task_status(task, "SigBlk", 16));
+	return due_signals(task, TS_SIGNAL_BIT(SIGTRAP) | TS_SIGNAL_BIT(SIGSEGV));
 }

@@ -34,6 +34,9 @@ void ts_signals_note_action(struct ts_task *task);
 void ts_signals_note_delivery(struct ts_task *task, int number);
 /** It has stopped for the signal @p number, which is our doing. */
 void ts_signals_repair(struct ts_tasks *tasks, struct ts_task *task, int number);
+/** It has stopped for the program's own SIGTRAP. Whether the program ignores that, so that it must
+ * not get it: another thread's breakpoint may have reset the action. */
+bool ts_signals_drop_ignored_trap(struct ts_tasks *tasks, struct ts_task *task);
 /** It has stopped for the program's own signal @p number. If another thread could cost that its
  * handler, this pauses the others, puts the handler back, and returns true. They must then stay
  * paused until the thread has taken the signal. */

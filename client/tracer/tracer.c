@@ -107,8 +107,11 @@ static void on_signal(struct ts_tracer *tracer, struct ts_task *task, int number
 		proceed(tracer, task);
 		return;
 	}
+	if (number == SIGTRAP && ts_signals_drop_ignored_trap(&tracer->tasks, task))
+		number = 0;
 	bool has_paused = ts_signals_secure_handler(&tracer->tasks, task, number);
-	ts_signals_note_delivery(task, number);
+	if (number)
+		ts_signals_note_delivery(task, number);
 	/* Behind this signal, one of ours may be pending still. */
 	if (task->space->state == TS_SPACE_RELEASED && !ts_signals_has_pending_fault(task)) {
 		detach(tracer, task, number);

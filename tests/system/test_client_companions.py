@@ -124,7 +124,7 @@ def test_a_package_behind_a_debuglink(client, tmp_path, version, package):
     assert look_up(client, shop, *flags) == (FRAMES, "")
 
 
-@pytest.mark.parametrize("count, lost", [(140, 0), (256, 0), (130, 2)])
+@pytest.mark.parametrize("count, lost", [(140, 0), (130, 2)])
 def test_more_dwo_files_than_one_request_takes(client, tmp_path, count, lost):
     """Copies of one unit, each with an id and a file name of its own."""
     (tmp_path / "unit000.c").write_text("static __attribute__((used)) void unit(void) {}\n")

@@ -121,6 +121,32 @@ def test_its_own_sigtrap_while_another_thread_makes_first_calls(tmp_path, record
     assert [name for name in called if re.fullmatch(r"f\d+", name)] == many
 
 
+def test_threads_make_first_calls_while_sigtrap_is_ignored(tmp_path, record):
+    """Ignoring it again after one thread's breakpoint must not discard another's."""
+    many = [[f"f{thread}_{n}" for n in range(1000)] for thread in range(3)]
+    program = compile_program(tmp_path / "app", """
+        #include <pthread.h>
+        #include <signal.h>
+    """ + "".join(
+        "".join(f"void {name}(void) {{}}" for name in own)
+        + f"void *work{thread}(void *unused) {{ {'();'.join(own)}(); return 0; }}"
+        for thread, own in enumerate(many)) + """
+        int main(void) {
+            void *(*works[])(void *) = { work0, work1, work2 };
+            pthread_t threads[3];
+            signal(SIGTRAP, SIG_IGN);
+            for (int i = 0; i < 3; i++)
+                pthread_create(threads + i, 0, works[i], 0);
+            for (int i = 0; i < 3; i++)
+                pthread_join(threads[i], 0);
+            return signal(SIGTRAP, SIG_DFL) != SIG_IGN;
+        }
+    """, "-pthread")
+    called = names(record(program, kind="cygprofile"))
+    assert [[name for name in called if name.startswith(f"f{thread}_")]
+            for thread in range(3)] == many
+
+
 @pytest.mark.parametrize("script, number, expected", [
     ("a crash", signal.SIGSEGV, ["step_a", "step_c"]),
     ("a deadly_trap", signal.SIGTRAP, ["step_a"])])
