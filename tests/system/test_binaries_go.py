@@ -47,9 +47,10 @@ def test_lines_and_inlined_calls_with_dwarf_and_without(case):
     case.write({"src/probe.go": PROBE.replace("CGO", "")})
     build(case)
     assert case.check() == ""
-    # Another build: from Go 1.24 on, a build-id would lead to the DWARF that was just uploaded.
-    build(case, "-ldflags=-w")
+    # Each has a build-id of its own, or that would lead to the fuller file before it.
+    build(case, "'-ldflags=-w -B 0x60601111aaaa1111'")
     assert case.check() == ""
+    build(case, "'-ldflags=-w -B 0x60602222aaaa2222'")
     case.run("strip program")
     assert case.check() == ""
     # As llvm-strip leaves a program from an older Go: with sections, but without their names.
