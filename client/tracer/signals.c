@@ -121,8 +121,12 @@ bool ts_signals_drop_ignored_trap(struct ts_tasks *tasks, struct ts_task *task)
 	if (task->actions->of[SIGTRAP].handler != IGNORE ||
 	    ptrace(PTRACE_GETSIGINFO, task->tid, NULL, &info) < 0 || info.si_code > 0)
 		return false;
-	if (task->space->gate)
+	if (task->space->gate) {
 		ignore_traps_again(tasks, task);
+		/* The kernel restarts the call that the signal broke only if the thread is woken.
+		 */
+		ts_task_interrupt(task);
+	}
 	return true;
 }
 

@@ -121,6 +121,30 @@ def test_its_own_sigtrap_while_another_thread_makes_first_calls(tmp_path, record
     assert [name for name in called if re.fullmatch(r"f\d+", name)] == many
 
 
+@pytest.mark.parametrize("wait", ["poll(&(struct pollfd){ ends[0], POLLIN }, 1, 60000)",
+                                  "read(ends[0], &(char){ 0 }, 1)"])
+def test_an_ignored_sigtrap_breaks_no_wait(tmp_path, record, wait):
+    program = compile_program(tmp_path / "app", """
+        #include <poll.h>
+        #include <signal.h>
+        #include <unistd.h>
+        void went_on(void) {}
+        int main(void) {
+            int ends[2], parent = getpid();
+            signal(SIGTRAP, SIG_IGN);
+            pipe(ends);
+            if (!fork()) {
+                for (int i = 0; i < 20; i++)
+                    usleep(5000), kill(parent, SIGTRAP);
+                return write(ends[1], "x", 1) != 1;
+            }
+            if (WAIT == 1)
+                went_on();
+        }
+    """.replace("WAIT", wait))
+    assert "went_on" in names(record(program, kind="cygprofile"))
+
+
 def test_threads_make_first_calls_while_sigtrap_is_ignored(tmp_path, record):
     """Ignoring it again after one thread's breakpoint must not discard another's."""
     many = [[f"f{thread}_{n}" for n in range(1000)] for thread in range(3)]
