@@ -472,9 +472,14 @@ static struct ts_error *bind_to_kernel(struct local_binder *binder,
 	bool is_map;
 	if ((err = read_build_id(ts_path_of_fd(copy.fd).text, &found, &is_map)) ||
 	    (err = check_named_in(binder, trace, module->name)) ||
-	    (err = check_build(module, &found, is_map)) ||
-	    (err = ts_kernel_copy_send_indexed(binder->client, &copy, &digest)) ||
-	    (err = add_binding(binder, module, digest)))
+	    (err = check_build(module, &found, is_map)))
+		return reason;
+	const char *exe = prefer_exe(binder, NULL, found.text);
+	if (exe)
+		err = bind_to(binder, module, exe, false);
+	else if (!(err = ts_kernel_copy_send_indexed(binder->client, &copy, &digest)))
+		err = add_binding(binder, module, digest);
+	if (err)
 		return reason;
 	ts_error_destroy(reason);
 	return NULL;
