@@ -237,24 +237,27 @@ static struct ts_error *send_wanted(const struct sender *sender, struct ts_compa
 				    bool *has_sent_ret)
 {
 	ts_cleanup_json json_t *wants = wants_of(sender->binary);
+	ts_cleanup_json json_t *description = json_incref(sender->binary->description);
 	struct sender batcher = *sender;
+	bool was_brief = false;
+	size_t position = 0;
 	*has_sent_ret = false;
 	if (!wants)
 		return &ts_enomem;
-	for (size_t position = 0;;) {
+	do {
 		ts_cleanup(ts_companion_batch_deinit) struct ts_companion_batch batch = { 0 };
 		struct ts_error *err = ts_companion_search_next(search, wants, &position, &batch);
-		if (err || (!batch.count && !batcher.is_brief))
-			return err;
-		if (!batch.count)
-			return sender->flags & TS_SEND_KEEP ? ask(sender, "POST", "/keep")
-							    : ask(sender, "GET", "");
-		*has_sent_ret = true;
+		*has_sent_ret |= batch.count > 0;
 		batcher.is_brief = position < json_array_size(wants) &&
 				   batch.count == TS_MAX_COMPANIONS_AT_ONCE;
-		if ((err = send_batch(&batcher, &batch)) || !batcher.is_brief)
+		was_brief |= batcher.is_brief;
+		if (err || (err = send_batch(&batcher, &batch)))
 			return err;
-	}
+	} while (batcher.is_brief);
+	/* The last batch may have been empty, or refused. */
+	if (!was_brief || sender->binary->description != description)
+		return NULL;
+	return sender->flags & TS_SEND_KEEP ? ask(sender, "POST", "/keep") : ask(sender, "GET", "");
 }
 
 static struct ts_error *send_companions(const struct sender *sender)

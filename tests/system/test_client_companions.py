@@ -124,8 +124,7 @@ def test_a_package_behind_a_debuglink(client, tmp_path, version, package):
     assert look_up(client, shop, *flags) == (FRAMES, "")
 
 
-@pytest.mark.parametrize("count, lost", [(140, 0), (130, 2)])
-def test_more_dwo_files_than_one_request_takes(client, tmp_path, count, lost):
+def build_many_units(tmp_path, count):
     """Copies of one unit, each with an id and a file name of its own."""
     (tmp_path / "unit000.c").write_text("static __attribute__((used)) void unit(void) {}\n")
     run("gcc", "-g", "-gdwarf-5", "-gsplit-dwarf", "-c", "unit000.c", cwd=tmp_path)
@@ -138,11 +137,23 @@ def test_more_dwo_files_than_one_request_takes(client, tmp_path, count, lost):
             (tmp_path / f"unit{number:03}.{suffix}").write_bytes(
                 copy.replace(b"unit000.dwo", b"unit%03d.dwo" % number))
     run("gcc", "-shared", *sorted(tmp_path.glob("*.o")), "-o", tmp_path / "many.so")
-    missing = sorted(tmp_path.glob("*.dwo"))[count - lost:]
-    for path in missing:
-        path.unlink()
-    result = client.run("upload", "--format", "json", tmp_path / "many.so")
-    (binary,) = result.json["binaries"]
-    assert sorted(want["name"] for want in binary["wants"]) == [str(path) for path in missing]
-    assert bool(result.stderr) == bool(lost)
-    assert client.run("status", "--format", "json").json["binaries"] == 1 + count - lost
+    return tmp_path / "many.so"
+
+
+def test_more_dwo_files_than_one_request_takes(client, tmp_path):
+    result = client.run("upload", "--format", "json", build_many_units(tmp_path, 140))
+    assert result.json["binaries"][0]["wants"] == [] and result.stderr == ""
+    assert client.run("status", "--format", "json").json["binaries"] == 141
+
+
+def test_dwo_files_join_their_programs_builds_though_the_last_is_refused(
+        start_daemon, make_client, tmp_path):
+    daemon = start_daemon("--max-upload", "1M")
+    client, program = make_client(daemon.address), build_many_units(tmp_path, 129)
+    digest = daemon.post("/v1/binaries", program, label="build=1", index=False).ok().json["digest"]
+    last = tmp_path / "unit128.dwo"
+    last.write_bytes(last.read_bytes() + bytes(2 << 20))
+    assert "ignoring" in client.run("upload", "--label", "build=2", program).stderr
+    client.run("delete", "--label", "build=2")
+    wants = daemon.get(f"/v1/binaries/{digest}").ok().json["wants"]
+    assert [want["name"] for want in wants] == [str(last)]
