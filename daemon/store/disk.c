@@ -9,7 +9,8 @@
 #define RESERVE "reserve"
 
 enum {
-	RESERVE_SIZE = 384 << 10,
+	/* At most half of MARGIN, or a new one would be drawn on at once. */
+	RESERVE_SIZE = 512 << 10,
 	/* All files leave this much to the databases. */
 	MARGIN = 1 << 20,
 	/* The headroom is a part of the disk, and a small file a part of that. */
